@@ -1,0 +1,188 @@
+//! Who a broadcast is for. `Audience::includes` is the one rule that listing, counting and sending all apply.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Address, Channel, Invalid, Name, PushHosts, RegistrationInput, Subscription, SubscriptionKey, present};
+
+const MAX_LISTED: usize = 10_000;
+const MAX_TOPICS: usize = 1000;
+
+/// `all`, or any of `topics`, `users` and `subscriptions`, narrowed by `channels` and `except_topics`; or `recipients`
+/// alone. Any value of a list matches, and all members must hold.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Audience)]
+pub struct AudienceInput {
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    all: Option<bool>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    topics: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    users: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    subscriptions: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    channels: Option<Vec<Channel>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    except_topics: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    recipients: Option<Vec<RegistrationInput>>,
+}
+
+/// Conditions on subscriptions. `None` sets no condition, while an empty set matches nobody.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Audience {
+    pub topics: Option<BTreeSet<Name>>,
+    pub users: Option<BTreeSet<Name>>,
+    pub subscriptions: Option<BTreeSet<SubscriptionKey>>,
+    pub channels: Option<BTreeSet<Channel>>,
+    pub except_topics: BTreeSet<Name>,
+}
+
+/// An address that is sent to without being registered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipient {
+    /// Its index in the request, by which deliveries name it.
+    pub position: i64,
+    pub address: Address,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+}
+
+pub enum Target {
+    Registered(Audience),
+    Inline(Vec<Recipient>),
+}
+
+/// What is kept of an audience for good. It counts users and addresses but names none, so erasure has nothing to find.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AudienceSummary {
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topics: Option<Vec<Name>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channels: Option<Vec<Channel>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub except_topics: Option<Vec<Name>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_count: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscription_count: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recipient_count: Option<usize>,
+}
+
+impl AudienceInput {
+    pub fn summary(&self) -> AudienceSummary {
+        AudienceSummary {
+            all: self.all == Some(true),
+            topics: self.topics.clone(),
+            channels: self.channels.clone(),
+            except_topics: self.except_topics.clone(),
+            user_count: self.users.as_ref().map(Vec::len),
+            subscription_count: self.subscriptions.as_ref().map(Vec::len),
+            recipient_count: self.recipients.as_ref().map(Vec::len),
+        }
+    }
+
+    pub fn check(self, hosts: &PushHosts) -> Result<Target, Invalid> {
+        for (field, length, most) in [
+            ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
+            ("except_topics", self.except_topics.as_ref().map(Vec::len), MAX_TOPICS),
+            ("users", self.users.as_ref().map(Vec::len), MAX_LISTED),
+            ("subscriptions", self.subscriptions.as_ref().map(Vec::len), MAX_LISTED),
+            ("recipients", self.recipients.as_ref().map(Vec::len), MAX_LISTED),
+        ] {
+            if let Some(length) = length.filter(|length| *length > most) {
+                let detail = format!("`{field}` has {length} values; send at most {most} in one broadcast");
+                return Err(Invalid::new("audience_too_long", field, detail));
+            }
+        }
+        let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
+        let narrows = self.channels.is_some() || self.except_topics.is_some();
+        let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
+        match (self.all, selects, self.recipients) {
+            (None, false, Some(recipients)) if !narrows => inline(recipients, hosts).map(Target::Inline),
+            (_, _, Some(_)) => refuse("`recipients` stands alone; leave the audience's other members out"),
+            (Some(false), ..) => {
+                refuse("`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`")
+            }
+            (Some(true), true, _) => refuse("give either `all` or `topics`, `users` and `subscriptions`, not both"),
+            (None, false, _) => refuse("name `topics`, `users`, `subscriptions` or `recipients`, or set `all` to true"),
+            _ => Ok(Target::Registered(Audience {
+                topics: self.topics.map(BTreeSet::from_iter),
+                users: self.users.map(BTreeSet::from_iter),
+                subscriptions: self
+                    .subscriptions
+                    .map(|ids| ids.iter().filter_map(|id| SubscriptionKey::parse(id)).collect()),
+                channels: self.channels.map(BTreeSet::from_iter),
+                except_topics: self.except_topics.into_iter().flatten().collect(),
+            })),
+        }
+    }
+}
+
+fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<Vec<Recipient>, Invalid> {
+    let mut seen = HashSet::new();
+    let mut recipients = Vec::with_capacity(inputs.len());
+    for (position, input) in (0..).zip(inputs) {
+        let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));
+        if input.user.is_some() || input.topics.is_some() || input.previous.is_some() {
+            let detail = "a recipient is not registered, so it takes no `user`, `topics` or `previous`";
+            return Err(locate(Invalid::whole("unknown_member", detail)));
+        }
+        let checked = input.check(hosts).map_err(locate)?;
+        if seen.insert(checked.address.hash("")) {
+            recipients.push(Recipient {
+                position,
+                address: checked.address,
+                locale: checked.locale,
+                timezone: checked.timezone,
+            });
+        }
+    }
+    Ok(recipients)
+}
+
+impl Audience {
+    /// Whatever its status.
+    pub fn includes(&self, subscription: &Subscription) -> bool {
+        let profile = &subscription.profile;
+        let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
+        self.topics.as_ref().is_none_or(has_any)
+            && !has_any(&self.except_topics)
+            && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
+            && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
+            && self.channels.as_ref().is_none_or(|channels| channels.contains(&subscription.address.channel()))
+    }
+}
+
+impl Target {
+    pub fn could_reach(&self, channel: Channel) -> bool {
+        match self {
+            Self::Registered(audience) => audience.channels.as_ref().is_none_or(|channels| channels.contains(&channel)),
+            Self::Inline(recipients) => recipients.iter().any(|recipient| recipient.address.channel() == channel),
+        }
+    }
+
+    pub fn keep_only(&mut self, channel: Channel) {
+        let reached = self.could_reach(channel);
+        match self {
+            Self::Registered(audience) => audience.channels = Some(reached.then_some(channel).into_iter().collect()),
+            Self::Inline(recipients) => recipients.retain(|recipient| recipient.address.channel() == channel),
+        }
+    }
+}

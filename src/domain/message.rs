@@ -1,0 +1,182 @@
+//! What a broadcast says, before any provider's shape is put on it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Invalid, check_depth};
+
+const MAX_TTL: u32 = 28 * 24 * 3600;
+const MAX_COLLAPSE_KEY_BYTES: usize = 255;
+const MAX_LOCALES: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notification {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub icon: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+impl Notification {
+    fn over(self, base: &Self) -> Self {
+        let base = base.clone();
+        Self {
+            title: self.title.or(base.title),
+            body: self.body.or(base.body),
+            image: self.image.or(base.image),
+            icon: self.icon.or(base.icon),
+            url: self.url.or(base.url),
+        }
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        if self.title.is_none() && self.body.is_none() {
+            return Err(Invalid::whole("empty_notification", "a notification needs a `title` or a `body`"));
+        }
+        // Relative URLs and apps' own schemes are fine.
+        let scheme = self.url.as_deref().and_then(|text| url::Url::parse(text).ok());
+        if scheme.is_some_and(|url| ["javascript", "data", "vbscript"].contains(&url.scheme())) {
+            return Err(Invalid::new("invalid_url", "url", "`url` must lead to a page or an app, not hold a script"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    #[default]
+    High,
+    Normal,
+}
+
+/// Its serialised form is stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub notification: Option<Notification>,
+    /// Whole notifications, by folded language tag.
+    pub locales: BTreeMap<String, Notification>,
+    pub data: Option<Map<String, Value>>,
+    pub ttl: u32,
+    pub priority: Priority,
+    pub collapse_key: Option<String>,
+    /// What a device replaces a displayed notification by.
+    pub tag: String,
+    pub fcm: Option<Map<String, Value>>,
+    pub apns: Option<Map<String, Value>>,
+    pub webpush_payload: Option<Value>,
+}
+
+fn fold(tag: &str) -> String {
+    tag.to_ascii_lowercase().replace('_', "-")
+}
+
+impl Message {
+    pub fn is_for_browsers_only(&self) -> bool {
+        self.notification.is_none() && self.data.is_none()
+    }
+
+    /// The key in `locales` that serves a recipient: its whole tag, else its language.
+    pub fn locale_for(&self, recipient: Option<&str>) -> Option<&str> {
+        let tag = fold(recipient.filter(|_| !self.locales.is_empty())?);
+        let language = tag.split('-').next()?;
+        [tag.as_str(), language].iter().find_map(|key| self.locales.get_key_value(*key)).map(|(key, _)| key.as_str())
+    }
+
+    pub fn notification_in(&self, locale: Option<&str>) -> Option<&Notification> {
+        locale.and_then(|key| self.locales.get(key)).or(self.notification.as_ref())
+    }
+
+    pub(super) fn translate(&mut self, locales: BTreeMap<String, Notification>) -> Result<(), Invalid> {
+        let refuse = |detail: String| Invalid::new("invalid_locales", "locales", detail);
+        if locales.len() > MAX_LOCALES {
+            return Err(refuse(format!("there are {} locales; give at most {MAX_LOCALES}", locales.len())));
+        }
+        for (tag, changes) in locales {
+            let base = self.notification.as_ref();
+            let whole =
+                changes.over(base.ok_or_else(|| refuse("`locales` needs a `notification` to fall back on".into()))?);
+            whole.check().map_err(|invalid| invalid.within(&format!("locales.{tag}")))?;
+            if tag.is_empty() || self.locales.insert(fold(&tag), whole).is_some() {
+                return Err(refuse(format!(
+                    "the tag `{tag}` is empty or given twice; letter case and `_` make no difference"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        if self.is_for_browsers_only() && self.webpush_payload.is_none() {
+            return Err(Invalid::new(
+                "empty_message",
+                "notification",
+                "give `notification`, `data` or `webpush.payload`",
+            ));
+        }
+        if let Some(notification) = &self.notification {
+            notification.check().map_err(|invalid| invalid.within("notification"))?;
+        }
+        if self.ttl > MAX_TTL {
+            return Err(Invalid::new(
+                "ttl_too_long",
+                "ttl",
+                format!("`ttl` is in seconds; use at most {MAX_TTL} (28 days)"),
+            ));
+        }
+        if self.collapse_key.as_ref().is_some_and(|key| !(1..=MAX_COLLAPSE_KEY_BYTES).contains(&key.len())) {
+            let detail = format!("`collapse_key` must be 1 to {MAX_COLLAPSE_KEY_BYTES} bytes long");
+            return Err(Invalid::new("invalid_value", "collapse_key", detail));
+        }
+        for (field, members) in [("data", &self.data), ("fcm", &self.fcm), ("apns", &self.apns)] {
+            members.iter().flat_map(Map::values).try_for_each(|value| check_depth(field, value))?;
+        }
+        self.webpush_payload.iter().try_for_each(|value| check_depth("webpush.payload", value))?;
+        for (field, members) in [("fcm", &self.fcm), ("apns", &self.apns)] {
+            let names = |target: &&str| members.as_ref().is_some_and(|members| members.contains_key(*target));
+            if let Some(target) = ["token", "fid", "topic", "condition"].into_iter().find(names) {
+                let detail = format!("`{field}.{target}` would redirect the message; choose recipients in `audience`");
+                return Err(Invalid::new("target_in_override", format!("{field}.{target}"), detail));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn titled(title: &str) -> Notification {
+        Notification { title: Some(title.into()), ..Notification::default() }
+    }
+
+    #[test]
+    fn a_recipient_gets_its_whole_tag_then_its_language_then_the_default() {
+        let base = Notification { body: Some("shared".into()), ..titled("Hello") };
+        let mut message = Message { notification: Some(base), ..Message::default() };
+        message.translate([("pt".into(), titled("Olá")), ("pt_BR".into(), titled("Oi"))].into()).unwrap();
+        for (locale, title) in [(Some("PT-br"), "Oi"), (Some("pt_PT"), "Olá"), (Some("ko"), "Hello"), (None, "Hello")]
+        {
+            let shown = message.notification_in(message.locale_for(locale)).unwrap();
+            assert_eq!((shown.title.as_deref(), shown.body.as_deref()), (Some(title), Some("shared")));
+        }
+    }
+
+    #[test]
+    fn two_spellings_of_one_tag_are_refused() {
+        let mut message = Message { notification: Some(titled("Hello")), ..Message::default() };
+        let twice = [("pt-br".into(), titled("a")), ("pt_BR".into(), titled("b"))];
+        assert_eq!(message.translate(twice.into()).unwrap_err().code, "invalid_locales");
+    }
+}

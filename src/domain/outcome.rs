@@ -1,0 +1,119 @@
+//! How recipients end, and the counts of that.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+use utoipa::ToSchema;
+
+use super::Channel;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Success,
+    Failed,
+    Cancelled,
+    Pending,
+}
+
+/// Why a recipient failed.
+// Ledgers store a reason by its position: add new ones at the end.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray, ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Gone,
+    InvalidAddress,
+    MessageRejected,
+    Credentials,
+    NotConfigured,
+    Timeout,
+    Throttled,
+    Unavailable,
+    Expired,
+    Unknown,
+}
+
+/// Counts from which every figure of `BroadcastStats` follows. Its serialised form is stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub success: u64,
+    pub cancelled: u64,
+    pub pending: u64,
+    pub attempts: u64,
+    pub failures: BTreeMap<Reason, u64>,
+}
+
+impl Tally {
+    pub fn failed_as(&self, reason: Reason) -> u64 {
+        self.failures.get(&reason).copied().unwrap_or(0)
+    }
+}
+
+impl AddAssign<&Tally> for Tally {
+    fn add_assign(&mut self, other: &Tally) {
+        self.success += other.success;
+        self.cancelled += other.cancelled;
+        self.pending += other.pending;
+        self.attempts += other.attempts;
+        for (reason, count) in &other.failures {
+            *self.failures.entry(*reason).or_default() += count;
+        }
+    }
+}
+
+/// A broadcast's counts, by channel.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Totals(pub BTreeMap<Channel, Tally>);
+
+impl Totals {
+    pub fn add(&mut self, channel: Channel, tally: &Tally) {
+        *self.0.entry(channel).or_default() += tally;
+    }
+
+    pub fn sum(&self) -> Tally {
+        self.0.values().fold(Tally::default(), |mut sum, tally| {
+            sum += tally;
+            sum
+        })
+    }
+}
+
+/// At every read, `total = success + failed + cancelled + pending`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct BroadcastStats {
+    pub total: u64,
+    /// Accepted by the provider.
+    pub success: u64,
+    pub failed: u64,
+    /// The part of `failed` whose subscription is dead, on any channel.
+    pub gone_410: u64,
+    pub cancelled: u64,
+    pub pending: u64,
+    /// Calls made, retries included.
+    pub attempts: u64,
+    /// The reasons that occurred.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub failures: BTreeMap<Reason, u64>,
+}
+
+impl From<&Tally> for BroadcastStats {
+    fn from(tally: &Tally) -> Self {
+        let failed = tally.failures.values().sum();
+        Self {
+            total: tally.success + failed + tally.cancelled + tally.pending,
+            success: tally.success,
+            failed,
+            gone_410: tally.failed_as(Reason::Gone),
+            cancelled: tally.cancelled,
+            pending: tally.pending,
+            attempts: tally.attempts,
+            failures: tally.failures.clone(),
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Registering and changing a subscription: the input, its checks, and what it does to the stored one.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::schedule::find_timezone;
+use super::{
+    Address, AddressHash, BrowserKeys, Channel, Environment, Invalid, Name, Profile, PushHosts, Status, Subscription,
+    SubscriptionKey, Time, present,
+};
+
+const MAX_ADDRESS_BYTES: usize = 4096;
+const MAX_LOCALE_BYTES: usize = 64;
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeysInput {
+    pub p256dh: String,
+    pub auth: String,
+}
+
+/// One of `token`, `fid` and `endpoint`, with what is known of the device. A browser's own JSON is one as it stands.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Registration)]
+pub struct RegistrationInput {
+    pub channel: Option<Channel>,
+    pub token: Option<String>,
+    pub fid: Option<String>,
+    pub endpoint: Option<String>,
+    pub keys: Option<KeysInput>,
+    /// Accepted because browsers send it. Only the push service's answer ends a subscription.
+    #[serde(rename = "expirationTime")]
+    pub expiration_time: Option<f64>,
+    pub environment: Option<Environment>,
+    pub user: Option<Name>,
+    pub topics: Option<Vec<Name>>,
+    pub locale: Option<String>,
+    pub timezone: Option<String>,
+    #[schema(no_recursion)]
+    pub previous: Option<Previous>,
+}
+
+/// The address that a device had before: an object like a registration's, or bare text on the same channel.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Previous {
+    Text(String),
+    Address(Box<RegistrationInput>),
+}
+
+// Serde's untagged reader would hide which member of the object is wrong.
+impl<'de> Deserialize<'de> for Previous {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self::Text(text)),
+            other => serde_json::from_value(other).map(Self::Address).map_err(serde::de::Error::custom),
+        }
+    }
+}
+
+/// Enough of an address to find its subscription.
+#[derive(Clone)]
+pub struct Locator {
+    channel: Channel,
+    text: String,
+}
+
+impl Locator {
+    pub fn new(channel: Channel, field: &str, text: &str) -> Result<Self, Invalid> {
+        let refuse = |detail: String| Err(Invalid::new("invalid_address", field, detail));
+        if !(1..=MAX_ADDRESS_BYTES).contains(&text.len()) {
+            return refuse(format!("`{field}` is {} bytes long; it must be 1 to {MAX_ADDRESS_BYTES}", text.len()));
+        }
+        match channel {
+            Channel::Apns if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                refuse("an APNs token must be hexadecimal digits, without spaces or brackets".into())
+            }
+            Channel::Apns => Ok(Self { channel, text: text.to_ascii_lowercase() }),
+            Channel::Fcm | Channel::WebPush => Ok(Self { channel, text: text.to_owned() }),
+        }
+    }
+
+    pub fn hash(&self, app: &str) -> AddressHash {
+        AddressHash::new(app, self.channel, &self.text)
+    }
+}
+
+impl RegistrationInput {
+    pub fn locator(&self) -> Result<Locator, Invalid> {
+        let (field, text, implied) = match (&self.token, &self.fid, &self.endpoint) {
+            (Some(token), None, None) => ("token", token, None),
+            (None, Some(fid), None) => ("fid", fid, Some(Channel::Fcm)),
+            (None, None, Some(endpoint)) => ("endpoint", endpoint, Some(Channel::WebPush)),
+            _ => {
+                return Err(Invalid::new(
+                    "address_required",
+                    "token",
+                    "give exactly one of `token`, `fid` and `endpoint`",
+                ));
+            }
+        };
+        let channel = self.channel.or(implied).ok_or_else(|| {
+            Invalid::new(
+                "channel_required",
+                "channel",
+                "a token does not tell its channel; give `channel`: fcm or apns",
+            )
+        })?;
+        if implied.map_or(channel == Channel::WebPush, |implied| implied != channel) {
+            let detail = format!("`{field}` is not an address on the channel {}; correct one of them", channel.name());
+            return Err(Invalid::new("channel_mismatch", "channel", detail));
+        }
+        Locator::new(channel, field, text)
+    }
+
+    pub fn address(&self, hosts: &PushHosts) -> Result<Address, Invalid> {
+        let Locator { channel, text } = self.locator()?;
+        let stray = |field: &str, owner: &str| {
+            Err(Invalid::new("channel_mismatch", field, format!("only {owner} has `{field}`; leave it out")))
+        };
+        match (channel, &self.keys) {
+            (Channel::Fcm | Channel::WebPush, _) if self.environment.is_some() => stray("environment", "an APNs token"),
+            (Channel::Fcm | Channel::Apns, Some(_)) => stray("keys", "a browser's endpoint"),
+            (Channel::Fcm, None) if self.fid.is_some() => Ok(Address::Fid(text)),
+            (Channel::Fcm, None) => Ok(Address::Token(text)),
+            (Channel::Apns, None) => {
+                Ok(Address::Apns { token: text, environment: self.environment.unwrap_or_default() })
+            }
+            (Channel::WebPush, Some(keys)) => {
+                hosts.check(&text)?;
+                Ok(Address::Browser { endpoint: text, keys: BrowserKeys::new(&keys.p256dh, &keys.auth)? })
+            }
+            (Channel::WebPush, None) => Err(Invalid::new(
+                "keys_required",
+                "keys",
+                "a browser's endpoint needs `keys`, with `p256dh` and `auth`",
+            )),
+        }
+    }
+
+    pub fn check(self, hosts: &PushHosts) -> Result<Registration, Invalid> {
+        let address = self.address(hosts)?;
+        check_locale_and_zone(self.locale.as_deref(), self.timezone.as_deref())?;
+        if let Some(topics) = &self.topics {
+            Profile::default().set_topics(topics.clone())?;
+        }
+        let previous = match self.previous {
+            None => None,
+            Some(Previous::Text(text)) => Some(Locator::new(address.channel(), "previous", &text)?),
+            Some(Previous::Address(mut input)) => {
+                if input.token.is_some() {
+                    input.channel.get_or_insert(address.channel());
+                }
+                Some(input.locator().map_err(|invalid| invalid.within("previous"))?)
+            }
+        };
+        Ok(Registration {
+            address,
+            environment_given: self.environment.is_some(),
+            user: self.user,
+            topics: self.topics,
+            locale: self.locale,
+            timezone: self.timezone,
+            status: Status::Active,
+            previous,
+        })
+    }
+}
+
+fn check_locale_and_zone(locale: Option<&str>, timezone: Option<&str>) -> Result<(), Invalid> {
+    if locale.is_some_and(|locale| !(1..=MAX_LOCALE_BYTES).contains(&locale.len())) {
+        let detail = format!("`locale` must be a language tag such as ko-KR, of 1 to {MAX_LOCALE_BYTES} bytes");
+        return Err(Invalid::new("invalid_locale", "locale", detail));
+    }
+    timezone.map_or(Ok(()), |name| find_timezone("timezone", name).map(drop))
+}
+
+/// A checked registration. Members that are `None` stay as they are stored.
+#[derive(Clone)]
+pub struct Registration {
+    pub address: Address,
+    environment_given: bool,
+    pub user: Option<Name>,
+    pub topics: Option<Vec<Name>>,
+    pub locale: Option<String>,
+    pub timezone: Option<String>,
+    pub status: Status,
+    pub previous: Option<Locator>,
+}
+
+impl Registration {
+    /// The subscription that results from registering over `stored`, with what `rotated` hands down.
+    pub fn apply(
+        &self,
+        app: &Arc<str>,
+        vapid_key: &str,
+        stored: Option<&Subscription>,
+        rotated: Option<&Profile>,
+        now: Time,
+    ) -> Result<Subscription, Invalid> {
+        let mut profile = stored.map(|stored| stored.profile.clone()).unwrap_or_default();
+        if let Some(rotated) = rotated {
+            if let Some(user) = &rotated.user {
+                profile.hand_to(user.clone());
+            }
+            profile.set_topics([profile.topics.as_slice(), &rotated.topics].concat())?;
+            profile.locale = profile.locale.or_else(|| rotated.locale.clone());
+            profile.timezone = profile.timezone.or_else(|| rotated.timezone.clone());
+        }
+        if let Some(user) = &self.user {
+            profile.hand_to(user.clone());
+        }
+        if let Some(topics) = &self.topics {
+            profile.set_topics(topics.clone())?;
+        }
+        profile.locale = self.locale.clone().or(profile.locale);
+        profile.timezone = self.timezone.clone().or(profile.timezone);
+
+        let address = match stored {
+            Some(stored) if self.address.channel() == Channel::Apns && !self.environment_given => &stored.address,
+            _ => &self.address,
+        };
+        Ok(Subscription {
+            key: stored.map_or_else(|| SubscriptionKey::generate(now), |stored| stored.key),
+            app: app.clone(),
+            address: address.clone(),
+            profile,
+            status: self.status,
+            inactive_since: (self.status != Status::Active).then_some(now),
+            registered_at: stored.map_or(now, |stored| now.max(Time(stored.registered_at.0 + 1))),
+            vapid_key: (address.channel() == Channel::WebPush).then(|| vapid_key.to_owned()),
+            revision: stored.map_or(0, |stored| stored.revision + 1),
+        })
+    }
+}
+
+/// Absent members stay; `null` clears.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = SubscriptionPatch)]
+pub struct Patch {
+    #[serde(default, deserialize_with = "present")]
+    user: Option<Option<Name>>,
+    #[serde(default, deserialize_with = "present")]
+    topics: Option<Option<Vec<Name>>>,
+    add_topics: Option<Vec<Name>>,
+    remove_topics: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "present")]
+    locale: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    timezone: Option<Option<String>>,
+}
+
+impl Patch {
+    pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
+        let (locale, timezone) = (self.locale.clone(), self.timezone.clone());
+        check_locale_and_zone(locale.clone().flatten().as_deref(), timezone.clone().flatten().as_deref())?;
+        match &self.user {
+            Some(Some(user)) => profile.hand_to(user.clone()),
+            Some(None) => profile.user = None,
+            None => {}
+        }
+        let mut topics = self.topics.clone().map_or_else(|| profile.topics.clone(), Option::unwrap_or_default);
+        topics.extend(self.add_topics.iter().flatten().cloned());
+        let removed: std::collections::HashSet<_> = self.remove_topics.iter().flatten().collect();
+        topics.retain(|topic| !removed.contains(topic));
+        profile.set_topics(topics)?;
+        profile.locale = locale.unwrap_or_else(|| profile.locale.take());
+        profile.timezone = timezone.unwrap_or_else(|| profile.timezone.take());
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
+use utoipa::ToSchema;
+
+use super::{Address, Invalid, Name, Time};
+
+const MAX_TOPICS: usize = 1000;
+/// The low bits of a key, under its creation time in milliseconds.
+const SEQUENCE_BITS: u32 = 20;
+
+/// Orders subscriptions by age. The random start in each millisecond keeps nodes apart and hides how many there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SubscriptionKey(pub i64);
+
+impl SubscriptionKey {
+    pub fn generate(now: Time) -> Self {
+        static LAST: AtomicI64 = AtomicI64::new(0);
+        let fresh = (now.0 << SEQUENCE_BITS) | fastrand::i64(0..1 << (SEQUENCE_BITS - 1));
+        let next = |last: i64| fresh.max(last + 1);
+        Self(next(LAST.update(Ordering::Relaxed, Ordering::Relaxed, next)))
+    }
+
+    pub fn parse(id: &str) -> Option<Self> {
+        let key = Self(i64::from_str_radix(id.strip_prefix("sub_")?, 16).ok()?);
+        (key.to_string() == id).then_some(key)
+    }
+
+    pub fn created_at(self) -> Time {
+        Time(self.0 >> SEQUENCE_BITS)
+    }
+}
+
+impl fmt::Display for SubscriptionKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "sub_{:016x}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Active,
+    Gone,
+    Invalid,
+}
+
+/// Whose a device is, and what it wants.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Profile {
+    pub user: Option<Name>,
+    pub topics: Vec<Name>,
+    pub locale: Option<String>,
+    pub timezone: Option<String>,
+}
+
+impl Profile {
+    /// One user's topics must not follow the device to the next.
+    pub fn hand_to(&mut self, user: Name) {
+        if self.user.as_ref().is_some_and(|current| *current != user) {
+            self.topics.clear();
+        }
+        self.user = Some(user);
+    }
+
+    pub fn set_topics(&mut self, mut topics: Vec<Name>) -> Result<(), Invalid> {
+        let mut seen = HashSet::new();
+        topics.retain(|topic| seen.insert(topic.clone()));
+        if topics.len() > MAX_TOPICS {
+            let detail = format!("that makes {} topics; a subscription holds at most {MAX_TOPICS}", topics.len());
+            return Err(Invalid::new("too_many_topics", "topics", detail));
+        }
+        self.topics = topics;
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subscription {
+    pub key: SubscriptionKey,
+    pub app: Arc<str>,
+    pub address: Address,
+    pub profile: Profile,
+    pub status: Status,
+    pub inactive_since: Option<Time>,
+    /// Grows with every registration, so a provider's "gone" can be matched to the one that it is about.
+    pub registered_at: Time,
+    /// For a browser, the fingerprint of the VAPID key that it came under.
+    pub vapid_key: Option<String>,
+    /// Grows with every write.
+    pub revision: i64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_grow_even_when_the_clock_steps_back() {
+        let now = Time::system();
+        let keys = [now, now, Time(now.0 - 5000)].map(SubscriptionKey::generate);
+        assert!(keys[0] < keys[1] && keys[1] < keys[2]);
+    }
+
+    #[test]
+    fn an_id_has_one_spelling() {
+        let key = SubscriptionKey(0xabc);
+        assert_eq!(SubscriptionKey::parse(&key.to_string()), Some(key));
+        assert_eq!(SubscriptionKey::parse("sub_abc"), None);
+    }
+}

@@ -1,0 +1,20 @@
+//! Flow-control policies. They do no I/O and are told the time, so they are tested on a paused clock.
+
+mod backoff;
+mod breaker;
+mod budget;
+mod rate;
+mod window;
+
+pub use backoff::Backoff;
+pub use breaker::{Breaker, BreakerPolicy, BreakerState, BreakerWindow, Health, Ticket};
+pub use budget::RetryBudget;
+pub use rate::Pacer;
+pub use window::{Window, WindowPermit};
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(8291);
+    proptest::test_runner::Config { cases: 128, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,5 @@
+mod config;
+mod domain;
+mod flow;
+mod metrics;
+mod store;
