@@ -1,0 +1,181 @@
+//! Settings: a TOML file under the environment. Nothing unknown or malformed gets past `Settings::load`.
+
+mod sections;
+mod values;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use serde::Deserialize;
+
+pub use sections::{Apns, App, Fcm, Intake, Overflow, Public, Retry, Send, WebPush};
+pub use values::StoreUrl;
+use values::{duration, list, optional, parsed};
+
+pub const DEFAULT_APP: &str = "default";
+const PREFIX: &str = "FANFARE_";
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(deserialize_with = "parsed")]
+    pub listen: SocketAddr,
+    #[serde(deserialize_with = "parsed")]
+    pub store: StoreUrl,
+    pub ca_file: Option<PathBuf>,
+    pub send: Send,
+    pub retry: Retry,
+    pub breaker: sections::Breaker,
+    pub intake: Intake,
+    #[serde(deserialize_with = "duration")]
+    pub lease: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub retention: Duration,
+    pub metrics: Metrics,
+    /// After loading, it holds the default app too.
+    pub apps: BTreeMap<String, App>,
+
+    // The default app's, moved into `apps`. Serde cannot flatten a table and still refuse unknown keys.
+    #[serde(deserialize_with = "list")]
+    api_key: Vec<String>,
+    fcm: Fcm,
+    webpush: WebPush,
+    apns: Apns,
+    public: Public,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    #[serde(deserialize_with = "optional")]
+    pub listen: Option<SocketAddr>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8080).into(),
+            store: StoreUrl::Sqlite("fanfare.db".into()),
+            ca_file: None,
+            send: Send::default(),
+            retry: Retry::default(),
+            breaker: sections::Breaker::default(),
+            intake: Intake::default(),
+            lease: Duration::from_secs(15),
+            retention: Duration::from_hours(30 * 24),
+            metrics: Metrics::default(),
+            apps: BTreeMap::new(),
+            api_key: Vec::new(),
+            fcm: Fcm::default(),
+            webpush: WebPush::default(),
+            apns: Apns::default(),
+            public: Public::default(),
+        }
+    }
+}
+
+/// A setting's key as it is written for `app`.
+pub fn key_for(app: &str, key: &str) -> String {
+    if app == DEFAULT_APP { key.to_owned() } else { format!("apps.{app}.{key}") }
+}
+
+/// Both spellings of a key, for messages.
+pub fn describe(key: &str) -> String {
+    format!("setting `{key}` ({PREFIX}{})", key.replace('.', "__").to_uppercase())
+}
+
+/// The clients' URL, the tests' switches, and what Kubernetes injects for a service named `fanfare`.
+fn is_not_a_setting(name: &str) -> bool {
+    let injected = !name.starts_with("FANFARE_APPS__") && (name.contains("_PORT") || name.contains("_SERVICE_"));
+    name == "FANFARE_URL" || name.starts_with("FANFARE_TEST_") || injected
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>, environment: &HashMap<String, String>) -> anyhow::Result<Self> {
+        let mut sources = config::Config::builder();
+        if let Some(path) = file {
+            let text = std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read the settings file {} as UTF-8 text", path.display()))?;
+            sources = sources.add_source(config::File::from_str(&text, config::FileFormat::Toml));
+        }
+        for (name, value) in environment.iter().filter(|(name, _)| !is_not_a_setting(name)) {
+            if let Some(key) = name.strip_prefix(PREFIX) {
+                let key = key.replace("__", ".").to_lowercase();
+                sources =
+                    sources.set_override(key, value.as_str()).with_context(|| format!("{name} is not a setting"))?;
+            }
+        }
+        let merged = sources.build().context("the settings file is not valid TOML")?;
+        let mut settings: Self = serde_path_to_error::deserialize(merged)
+            .map_err(|error| anyhow::anyhow!("{}: {}", describe(&error.path().to_string()), error.inner()))?;
+
+        let mut default = App {
+            api_key: std::mem::take(&mut settings.api_key),
+            fcm: std::mem::take(&mut settings.fcm),
+            webpush: std::mem::take(&mut settings.webpush),
+            apns: std::mem::take(&mut settings.apns),
+            public: std::mem::take(&mut settings.public),
+        };
+        let ambient = environment.get("GOOGLE_APPLICATION_CREDENTIALS").filter(|path| !path.is_empty());
+        default.fcm.credentials = default.fcm.credentials.or(ambient.map(PathBuf::from));
+        if settings.apps.insert(DEFAULT_APP.into(), default).is_some() {
+            bail!("{}: the top level is the app `default`; move its keys there", describe("apps.default"));
+        }
+        settings.check()?;
+        Ok(settings)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        let (send, retry, breaker, intake) = (&self.send, &self.retry, &self.breaker, &self.intake);
+        let is_share = |share: f64| share > 0.0 && share <= 1.0;
+        let rules = [
+            ("lease", self.lease >= Duration::from_secs(1), "1s or more"),
+            ("retention", !self.retention.is_zero(), "above zero"),
+            ("send.timeout", !send.timeout.is_zero(), "above zero"),
+            ("send.concurrency", (1..=1_000_000).contains(&send.concurrency), "from 1 to 1000000"),
+            ("send.window", send.window.0 > 0, "above zero"),
+            ("retry.initial", !retry.initial.is_zero(), "above zero"),
+            ("retry.max", !retry.max.is_zero(), "above zero"),
+            ("retry.attempts", retry.attempts > 0, "1 or more: it includes the first attempt"),
+            ("retry.give_up_after", !retry.give_up_after.is_zero(), "above zero"),
+            ("retry.budget", (0.0..f64::INFINITY).contains(&retry.budget), "0 or more, such as 0.2"),
+            ("breaker.min_calls", breaker.min_calls > 0, "1 or more"),
+            ("breaker.failure_rate", is_share(breaker.failure_rate), "above 0 and at most 1"),
+            ("breaker.slow_call", !breaker.slow_call.is_zero(), "above zero"),
+            ("breaker.slow_rate", is_share(breaker.slow_rate), "above 0 and at most 1"),
+            ("breaker.open_for", !breaker.open_for.is_zero(), "above zero"),
+            ("breaker.probes", breaker.probes > 0, "1 or more"),
+            ("intake.window", intake.window.0 > 0, "above zero"),
+            ("intake.backlog", intake.backlog > 0, "1 or more"),
+        ];
+        if let Some((key, _, rule)) = rules.iter().find(|(_, holds, _)| !holds) {
+            bail!("{} must be {rule}", describe(key));
+        }
+        let mut owners = HashMap::new();
+        for (name, app) in &self.apps {
+            let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+            if !(1..=64).contains(&name.len()) || !name.bytes().all(plain) {
+                bail!("{}: an app's name is 1 to 64 letters, digits, `-` and `_`", describe(&format!("apps.{name}")));
+            }
+            let setting = |key| describe(&key_for(name, key));
+            if let Some((key, rule)) = app.broken_rule() {
+                bail!("{} must be {rule}", setting(key));
+            }
+            if app.api_key.is_empty() && matches!(self.store, StoreUrl::MongoDb(_)) {
+                bail!("{} is required with MongoDB, so that every node accepts the same key", setting("api_key"));
+            }
+            for key in &app.api_key {
+                if let Some(other) = owners.insert(key, name).filter(|other| *other != name) {
+                    bail!("{} repeats a key of the app `{other}`; a key selects one app", setting("api_key"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

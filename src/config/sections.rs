@@ -1,0 +1,244 @@
+//! The tables of the settings, with their defaults.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use url::Url;
+
+use super::values::{breaker_window, duration, list, optional, parsed};
+use crate::domain::HostPattern;
+use crate::flow::{BreakerPolicy, BreakerWindow};
+
+const LEAST_SECRET_BYTES: usize = 16;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct App {
+    #[serde(deserialize_with = "list")]
+    pub api_key: Vec<String>,
+    pub fcm: Fcm,
+    pub webpush: WebPush,
+    pub apns: Apns,
+    pub public: Public,
+}
+
+impl App {
+    /// The first key with an unusable value, and what it must be.
+    pub(super) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
+        let is_base = |url: &Option<Url>| {
+            url.as_ref().is_none_or(|url| ["http", "https"].contains(&url.scheme()) && url.query().is_none())
+        };
+        let apns = &self.apns;
+        let apns_parts = [apns.key_file.is_some(), apns.key_id.is_some(), apns.team_id.is_some(), apns.topic.is_some()];
+        let has_apns_part = |index: usize| apns_parts[index] || !apns_parts.contains(&true);
+        let with_the_rest = "set: APNs needs `key_file`, `key_id`, `team_id` and `topic`";
+        let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
+        let is_token = |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let rules = [
+            ("api_key", self.api_key.iter().all(is_token), "printable ASCII without spaces"),
+            ("fcm.url", is_base(&self.fcm.url), "an http:// or https:// base URL"),
+            ("fcm.rate", (0.0..f64::INFINITY).contains(&self.fcm.rate), "0 (no limit) or more"),
+            (
+                "webpush.subject",
+                self.webpush.subject.as_deref().is_none_or(is_subject),
+                "a mailto: address or an https: URL",
+            ),
+            ("apns.url", is_base(&apns.url), "an http:// or https:// base URL"),
+            ("apns.sandbox_url", is_base(&apns.sandbox_url), "an http:// or https:// base URL"),
+            ("apns.key_file", has_apns_part(0), with_the_rest),
+            ("apns.key_id", has_apns_part(1), with_the_rest),
+            ("apns.team_id", has_apns_part(2), with_the_rest),
+            ("apns.topic", has_apns_part(3), with_the_rest),
+            ("apns.topic", apns.topic.iter().all(is_token), "the app's bundle id"),
+            ("public.origins", self.public.origins.iter().all(is_origin), "origins such as https://shop.example"),
+            ("public.rate", self.public.rate > 0, "1 or more"),
+            (
+                "public.secret",
+                self.public.secret.iter().all(|secret| secret.len() >= LEAST_SECRET_BYTES),
+                "16 bytes or longer",
+            ),
+        ];
+        rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, rule)| (key, rule))
+    }
+}
+
+/// Apple refuses spaces and angle brackets, which other services let pass.
+fn is_subject(subject: &str) -> bool {
+    let addressed = subject.strip_prefix("mailto:").is_some_and(|address| address.contains('@'));
+    let linked = subject.starts_with("https://") && Url::parse(subject).is_ok();
+    (addressed || linked) && !subject.contains([' ', '<', '>'])
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fcm {
+    pub credentials: Option<PathBuf>,
+    #[serde(deserialize_with = "optional")]
+    pub url: Option<Url>,
+    #[serde(deserialize_with = "parsed")]
+    pub rate: f64,
+    #[serde(deserialize_with = "duration")]
+    pub ramp: Duration,
+}
+
+impl Default for Fcm {
+    fn default() -> Self {
+        Self { credentials: None, url: None, rate: 10_000.0, ramp: Duration::from_secs(60) }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebPush {
+    pub private_key: Option<String>,
+    pub allow_key_change: bool,
+    pub subject: Option<String>,
+    #[serde(deserialize_with = "list")]
+    pub extra_hosts: Vec<HostPattern>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apns {
+    pub key_file: Option<PathBuf>,
+    pub key_id: Option<String>,
+    pub team_id: Option<String>,
+    pub topic: Option<String>,
+    #[serde(deserialize_with = "optional")]
+    pub url: Option<Url>,
+    /// For the sandbox environment alone; `url` serves both otherwise.
+    #[serde(deserialize_with = "optional")]
+    pub sandbox_url: Option<Url>,
+}
+
+/// The routes that browsers call.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Public {
+    #[serde(deserialize_with = "list")]
+    pub origins: Vec<Url>,
+    #[serde(deserialize_with = "list")]
+    pub topics: Vec<String>,
+    pub secret: Option<String>,
+    /// Requests a minute, per client and node.
+    #[serde(deserialize_with = "parsed")]
+    pub rate: u32,
+    /// How many reverse proxies stand in front, each adding to `X-Forwarded-For`.
+    #[serde(deserialize_with = "parsed")]
+    pub proxies: usize,
+}
+
+impl Default for Public {
+    fn default() -> Self {
+        Self { origins: Vec::new(), topics: Vec::new(), secret: None, rate: 60, proxies: 0 }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Send {
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub concurrency: usize,
+    #[serde(deserialize_with = "parsed")]
+    pub window: ByteSize,
+}
+
+impl Default for Send {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(10), concurrency: 1000, window: ByteSize::mib(16) }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    #[serde(deserialize_with = "duration")]
+    pub initial: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub max: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub attempts: u32,
+    #[serde(deserialize_with = "duration")]
+    pub give_up_after: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub budget: f64,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let (initial, max) = (Duration::from_secs(15), Duration::from_mins(5));
+        Self { initial, max, attempts: 20, give_up_after: Duration::from_hours(1), budget: 0.2 }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Breaker {
+    #[serde(deserialize_with = "breaker_window")]
+    pub window: BreakerWindow,
+    #[serde(deserialize_with = "parsed")]
+    pub min_calls: u32,
+    #[serde(deserialize_with = "parsed")]
+    pub failure_rate: f64,
+    #[serde(deserialize_with = "duration")]
+    pub slow_call: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub slow_rate: f64,
+    #[serde(deserialize_with = "duration")]
+    pub open_for: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub probes: u32,
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self {
+            window: BreakerWindow::Calls(100),
+            min_calls: 100,
+            failure_rate: 0.5,
+            slow_call: Duration::from_secs(5),
+            slow_rate: 1.0,
+            open_for: Duration::from_secs(10),
+            probes: 10,
+        }
+    }
+}
+
+impl Breaker {
+    pub fn policy(&self) -> BreakerPolicy {
+        let Self { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes } = *self;
+        BreakerPolicy { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overflow {
+    Reject,
+    DropOldest,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Intake {
+    #[serde(deserialize_with = "parsed")]
+    pub window: ByteSize,
+    #[serde(deserialize_with = "duration")]
+    pub wait: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub rate: u32,
+    #[serde(deserialize_with = "parsed")]
+    pub backlog: u64,
+    pub overflow: Overflow,
+}
+
+impl Default for Intake {
+    fn default() -> Self {
+        let (window, wait) = (ByteSize::mib(64), Duration::from_secs(5));
+        Self { window, wait, rate: 0, backlog: 100_000, overflow: Overflow::Reject }
+    }
+}

@@ -1,0 +1,73 @@
+//! How single values are read. All go through text, so the file and the environment accept the same spellings.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::flow::BreakerWindow;
+
+/// Far beyond any use, and small enough that adding it to a clock cannot overflow.
+const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+
+fn parse<T: FromStr<Err: Display>, E: Error>(text: &str) -> Result<T, E> {
+    text.trim().parse().map_err(E::custom)
+}
+
+pub fn parsed<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    parse(&String::deserialize(deserializer)?)
+}
+
+pub fn optional<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    parsed(deserializer).map(Some)
+}
+
+/// An array, or comma-separated text.
+pub fn list<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    let items = match config::Value::deserialize(deserializer)? {
+        config::Value { kind: config::ValueKind::Array(items), .. } => {
+            items.into_iter().map(config::Value::into_string).collect()
+        }
+        single => single.into_string().map(|text| text.split(',').map(str::to_owned).collect()),
+    };
+    let items: Vec<String> = items.map_err(D::Error::custom)?;
+    items.iter().filter(|item| !item.trim().is_empty()).map(|item| parse(item)).collect()
+}
+
+fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
+    let duration = humantime::parse_duration(text.trim()).ok().filter(|duration| *duration <= LONGEST);
+    duration.ok_or_else(|| E::custom(format!("`{text}` is not a duration such as 250ms, 10s, 1h or 30d")))
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?)
+}
+
+pub fn breaker_window<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BreakerWindow, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    match (text.trim().parse(), parse_duration::<D::Error>(&text)) {
+        (Ok(calls @ 1..=1_000_000), _) => Ok(BreakerWindow::Calls(calls)),
+        (_, Ok(span)) if !span.is_zero() => Ok(BreakerWindow::Time(span)),
+        _ => Err(Error::custom("give a number of calls from 1 to 1000000, or a duration such as 30s")),
+    }
+}
+
+pub enum StoreUrl {
+    Sqlite(PathBuf),
+    MongoDb(String),
+}
+
+impl FromStr for StoreUrl {
+    type Err = &'static str;
+
+    fn from_str(url: &str) -> Result<Self, Self::Err> {
+        match url.split_once("://") {
+            Some(("sqlite", path)) if !path.is_empty() && path != ":memory:" => Ok(Self::Sqlite(path.into())),
+            Some(("mongodb" | "mongodb+srv", _)) => Ok(Self::MongoDb(url.to_owned())),
+            _ => Err("give sqlite://FILE, mongodb://HOST/DATABASE or mongodb+srv://HOST/DATABASE"),
+        }
+    }
+}

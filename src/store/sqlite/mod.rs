@@ -1,0 +1,180 @@
+//! The store of a single node: one file, one writer thread that commits in groups, and a few readers.
+
+mod broadcasts;
+mod cluster;
+mod subscriptions;
+mod work;
+mod writer;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use rusqlite::{Connection, Params, Row};
+use tokio::sync::Semaphore;
+
+use super::meter::{DEADLINE, Meter};
+use super::migration::{self, Format, Migration};
+use super::records::from_json;
+use super::{Result, StoreError};
+use crate::domain::{BroadcastId, Time};
+use crate::metrics::Metrics;
+use writer::{Durability, Writer};
+
+const MIGRATIONS: &[Migration] = &[Migration {
+    format: Format { version: 1, oldest_reader: 1 },
+    script: include_str!("../../../migrations/sqlite/0001_initial.sql"),
+}];
+const READERS: usize = 4;
+
+pub struct Sqlite {
+    readers: Arc<Mutex<Vec<Connection>>>,
+    idle_readers: Arc<Semaphore>,
+    writer: Writer,
+    meter: Meter,
+    _lock: File,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
+        Self::try_open(path, metrics).with_context(|| format!("cannot open the SQLite file {}", path.display()))
+    }
+
+    fn try_open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
+        let lock = create_private(&path.with_added_extension("lock"))?;
+        lock.try_lock().context("another Fanfare is using it; several nodes need MongoDB")?;
+        // It will hold device tokens and the VAPID key, and SQLite gives its other files the same mode.
+        drop(create_private(path)?);
+
+        let mut connection = connect(path)?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
+             PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST;",
+        )?;
+        migrate(&mut connection)?;
+        // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to run out.
+        let now = Time::system().0;
+        let resumed = connection
+            .execute(
+                "UPDATE batches INDEXED BY batches_open SET leased = 0, due = ?1 WHERE due IS NOT NULL AND leased",
+                [now],
+            )
+            .and_then(|_| {
+                connection.execute("UPDATE broadcasts SET attend_at = max(?1, starts_at) WHERE attend_at > ?1", [now])
+            });
+        if let Err(error) = resumed {
+            tracing::warn!(%error, "unfinished work will resume when its leases run out");
+        }
+
+        let readers = (0..READERS).map(|_| connect(path)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            readers: Arc::new(Mutex::new(readers)),
+            idle_readers: Arc::new(Semaphore::new(READERS)),
+            writer: Writer::start(connection)?,
+            meter: Meter::new(metrics),
+            _lock: lock,
+        })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        operation: &str,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read_within(operation, DEADLINE, query).await
+    }
+
+    async fn read_within<T: Send + 'static>(
+        &self,
+        operation: &str,
+        deadline: Duration,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let call = async {
+            let permit = self.idle_readers.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+            let readers = self.readers.clone();
+            let on_thread = tokio::task::spawn_blocking(move || {
+                let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
+                // One snapshot for all of the query's statements, and one round of file locks.
+                let result =
+                    connection.unchecked_transaction().map_err(Into::into).and_then(|snapshot| query(&snapshot));
+                readers.lock().push(connection);
+                drop(permit);
+                result
+            });
+            on_thread.await.map_err(|_| StoreError::Closed)?
+        };
+        self.meter.run(operation, deadline, call).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        operation: &str,
+        durability: Durability,
+        change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.meter.run(operation, DEADLINE, self.writer.submit(durability, change)).await
+    }
+}
+
+fn create_private(path: &Path) -> std::io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).open(path)
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
+    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(connection)
+}
+
+fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
+    let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    transaction
+        .execute("CREATE TABLE IF NOT EXISTS format (version INTEGER PRIMARY KEY, oldest_reader INTEGER)", [])?;
+    let newest = "SELECT version, oldest_reader FROM format ORDER BY version DESC LIMIT 1";
+    let stored = rows(&transaction, newest, [], |row| Ok(Format { version: row.get(0)?, oldest_reader: row.get(1)? }))?;
+    for Migration { format, script } in migration::pending(MIGRATIONS, stored.first().copied().unwrap_or_default())? {
+        transaction.execute_batch(script)?;
+        transaction.execute("INSERT INTO format VALUES (?1, ?2)", [format.version, format.oldest_reader])?;
+    }
+    Ok(transaction.commit()?)
+}
+
+fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    connection.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+}
+
+/// Whether the statement changed a row.
+fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<bool> {
+    Ok(connection.prepare_cached(sql)?.execute(params)? > 0)
+}
+
+fn optional_text<'a>(row: &'a Row, column: usize) -> Result<Option<&'a str>> {
+    row.get_ref(column)?.as_str_or_null().map_err(|error| StoreError::Unreadable(error.to_string()))
+}
+
+fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+    Ok(optional_text(row, column)?.unwrap_or_default())
+}
+
+fn optional_json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<Option<T>> {
+    optional_text(row, column)?.map(from_json).transpose()
+}
+
+fn broadcast_id(row: &Row, column: usize) -> Result<BroadcastId> {
+    BroadcastId::parse(text(row, column)?).ok_or_else(|| StoreError::Unreadable("a broadcast's id".into()))
+}

@@ -1,0 +1,234 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use rusqlite::{Connection, Row, params};
+
+use super::Durability::Synced;
+use super::{Sqlite, execute, rows, text};
+use crate::domain::{AddressHash, Name, Profile, Status, Subscription, SubscriptionKey, Time};
+use crate::store::meter::REPORT_DEADLINE;
+use crate::store::records::{from_json, to_json};
+use crate::store::{Change, Cluster, Deactivation, Index, Result, StoreError, Subscriptions};
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, registered_at, ",
+            "vapid_key, revision FROM subscriptions ",
+            $rest
+        )
+    };
+}
+
+fn subscription(row: &Row) -> Result<Subscription> {
+    Ok(Subscription {
+        key: SubscriptionKey(row.get(0)?),
+        app: text(row, 1)?.into(),
+        address: from_json(text(row, 2)?)?,
+        profile: Profile {
+            user: row.get::<_, Option<String>>(3)?.map(Name),
+            topics: from_json(text(row, 4)?)?,
+            locale: row.get(5)?,
+            timezone: row.get(6)?,
+        },
+        status: text(row, 7)?.parse().map_err(|_| StoreError::Unreadable("a subscription's status".into()))?,
+        inactive_since: row.get::<_, Option<i64>>(8)?.map(Time),
+        registered_at: Time(row.get(9)?),
+        vapid_key: row.get(10)?,
+        revision: row.get(11)?,
+    })
+}
+
+fn load(connection: &Connection, keys: &impl serde::Serialize) -> Result<Vec<Subscription>> {
+    rows(
+        connection,
+        select!("WHERE key IN (SELECT value FROM json_each(?1)) ORDER BY key"),
+        [to_json(keys)],
+        subscription,
+    )
+}
+
+/// The smallest `limit` keys over one cursor for each name. Once there are enough, the rest need only beat the last.
+fn merge(
+    connection: &Connection,
+    sql: &str,
+    app: &str,
+    names: &[Name],
+    after: i64,
+    limit: i64,
+) -> Result<BTreeSet<i64>> {
+    let (mut keys, mut bound) = (BTreeSet::new(), i64::MAX);
+    for name in names {
+        keys.extend(rows(connection, sql, params![app, name.0, after, bound, limit], |row| Ok(row.get::<_, i64>(0)?))?);
+        while keys.len() as i64 > limit {
+            bound = keys.pop_last().unwrap_or(bound);
+        }
+    }
+    Ok(keys)
+}
+
+fn index_topics(connection: &Connection, subscription: &Subscription) -> Result<()> {
+    let active = subscription.status == Status::Active;
+    for topic in &subscription.profile.topics {
+        let sql = "INSERT OR REPLACE INTO subscription_topics VALUES (?1, ?2, ?3, ?4)";
+        execute(connection, sql, params![subscription.app, topic.0, subscription.key.0, active])?;
+    }
+    Ok(())
+}
+
+fn insert(connection: &Connection, new: &Subscription) -> Result<bool> {
+    let inserted = execute(
+        connection,
+        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
+        params![
+            new.key.0,
+            new.app,
+            to_json(&new.address),
+            new.profile.user.as_ref().map(|user| &user.0),
+            to_json(&new.profile.topics),
+            new.profile.locale,
+            new.profile.timezone,
+            <&str>::from(new.status),
+            new.inactive_since.map(|time| time.0),
+            new.registered_at.0,
+            new.vapid_key,
+            new.revision,
+            new.address.hash(&new.app).0,
+        ],
+    )?;
+    if inserted {
+        index_topics(connection, new)?;
+    }
+    Ok(inserted)
+}
+
+fn delete(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<bool> {
+    let sql = select!("WHERE key = ?1 AND revision = ?2");
+    let Some(old) = rows(connection, sql, [key.0, revision], subscription)?.pop() else { return Ok(false) };
+    for topic in &old.profile.topics {
+        let sql = "DELETE FROM subscription_topics WHERE app = ?1 AND topic = ?2 AND key = ?3";
+        execute(connection, sql, params![old.app, topic.0, key.0])?;
+    }
+    execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [key.0])
+}
+
+fn replace(connection: &Connection, new: &Subscription) -> Result<bool> {
+    Ok(delete(connection, new.key, new.revision - 1)? && insert(connection, new)?)
+}
+
+#[async_trait]
+impl Subscriptions for Sqlite {
+    async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
+        self.read("subscriptions", move |connection| load(connection, &keys)).await
+    }
+
+    async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
+        self.read("subscriptions_by_hash", move |connection| {
+            let mut found = Vec::new();
+            for hash in hashes {
+                found.extend(rows(connection, select!("WHERE hash = ?1"), [hash.0], subscription)?);
+            }
+            Ok(found)
+        })
+        .await
+    }
+
+    async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>> {
+        let (app, limit) = (app.to_owned(), limit as i64);
+        self.read("page", move |connection| {
+            let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
+            let merged = |sql, names: &[Name]| load(connection, &merge(connection, sql, &app, names, after.0, limit)?);
+            match &index {
+                Index::All => {
+                    scan(select!("INDEXED BY subscriptions_by_app WHERE app = ?1 AND key > ?2 ORDER BY key LIMIT ?3"))
+                }
+                Index::Inactive => scan(select!(
+                    "INDEXED BY subscriptions_inactive
+                     WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
+                )),
+                Index::Topics(topics) => merged(
+                    "SELECT key FROM subscription_topics
+                     WHERE app = ?1 AND topic = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
+                    topics,
+                ),
+                Index::Users(users) => merged(
+                    "SELECT key FROM subscriptions INDEXED BY subscriptions_by_user
+                     WHERE app = ?1 AND user = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
+                    users,
+                ),
+            }
+        })
+        .await
+    }
+
+    async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {
+        self.write("change_subscriptions", Synced, move |connection| {
+            let apply = |change: &Change| match change {
+                Change::Insert(new) => insert(connection, new),
+                Change::Replace(new) => replace(connection, new),
+                Change::Delete(key, revision) => delete(connection, *key, *revision),
+            };
+            changes.iter().map(apply).collect()
+        })
+        .await
+    }
+
+    async fn deactivate(&self, dead: Vec<Deactivation>) -> Result<()> {
+        let now = self.now();
+        // The checkpoint that follows is synced, and the log is written in order.
+        self.write("deactivate", super::Durability::Repeatable, move |connection| {
+            for Deactivation { key, registered_at, status } in dead {
+                let changed = execute(
+                    connection,
+                    "UPDATE subscriptions SET status = ?3, inactive_since = ?4, revision = revision + 1
+                     WHERE key = ?1 AND registered_at = ?2 AND inactive_since IS NULL",
+                    params![key.0, registered_at.0, <&str>::from(status), now.0],
+                )?;
+                if changed {
+                    load(connection, &[key])?.iter().try_for_each(|changed| index_topics(connection, changed))?;
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn newest_key(&self) -> Result<SubscriptionKey> {
+        self.read("newest_key", |connection| {
+            let sql = "SELECT key FROM subscriptions ORDER BY key DESC LIMIT 1";
+            Ok(rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?.pop().unwrap_or_default())
+        })
+        .await
+    }
+
+    async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
+        let (app, after) = (app.to_owned(), after.to_owned());
+        self.read_within("topics", REPORT_DEADLINE, move |connection| {
+            rows(
+                connection,
+                "SELECT topic, count(*) FROM subscription_topics WHERE app = ?1 AND topic > ?2 AND active
+                 GROUP BY topic ORDER BY topic LIMIT ?3",
+                params![app, after, limit as i64],
+                |row| Ok((Name(row.get(0)?), row.get::<_, i64>(1)? as u64)),
+            )
+        })
+        .await
+    }
+
+    async fn has_other_vapid_key(&self, app: &str, fingerprint: &str) -> Result<bool> {
+        let (app, fingerprint) = (app.to_owned(), fingerprint.to_owned());
+        self.read("has_other_vapid_key", move |connection| {
+            let sql = "SELECT 1 FROM subscriptions WHERE app = ?1 AND vapid_key < ?2 AND inactive_since IS NULL UNION ALL
+                       SELECT 1 FROM subscriptions WHERE app = ?1 AND vapid_key > ?2 AND inactive_since IS NULL LIMIT 1";
+            Ok(connection.prepare(sql)?.exists([app, fingerprint])?)
+        })
+        .await
+    }
+
+    async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>> {
+        self.read("inactive_before", move |connection| {
+            rows(connection, select!("WHERE inactive_since < ?1 LIMIT ?2"), [time.0, limit as i64], subscription)
+        })
+        .await
+    }
+}
