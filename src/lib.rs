@@ -3,3 +3,4 @@ mod domain;
 mod flow;
 mod metrics;
 mod store;
+mod provider;

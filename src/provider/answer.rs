@@ -1,0 +1,106 @@
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+
+use crate::domain::{Time, Words};
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(366 * 24);
+
+/// What became of one call. Only `Gone` and `BadAddress` may cost a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Accepted,
+    /// With the time at which the provider last found it so, if it says.
+    Gone(Option<Time>),
+    BadAddress,
+    MessageRejected,
+    /// Our own credentials or configuration were refused.
+    Credentials,
+    /// Either we are misconfigured or this recipient belongs to other credentials.
+    ForeignCredentials,
+    /// Our token was refused and has been dropped; a fresh one may do.
+    StaleToken,
+    /// Too much for this recipient.
+    Throttled,
+    /// Too much for the whole project.
+    QuotaExhausted,
+    /// A server error or a broken connection. The message may have been taken.
+    Unavailable,
+    /// No whole answer in time. The message may have been taken.
+    Timeout,
+    /// The message was not taken: there was no connection or token, or the server asked for a new connection.
+    Unreachable,
+    /// The server gave its word that it never looked at the stream.
+    Unprocessed,
+    /// Connections were open, but no stream came free in time.
+    Starved,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub verdict: Verdict,
+    pub words: Words,
+    pub retry_after: Option<Duration>,
+    /// The connection should not be used again.
+    pub(super) reconnect: bool,
+}
+
+impl Answer {
+    /// For a call that got no reply from the provider.
+    pub fn unanswered(verdict: Verdict, text: impl Into<String>) -> Self {
+        Self { verdict, words: Words { status: None, text: text.into() }, retry_after: None, reconnect: false }
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn answer(&self, verdict: Verdict, text: impl Into<String>) -> Answer {
+        let words = Words { status: Some(self.status), text: text.into() };
+        Answer { verdict, words, retry_after: self.retry_after(), reconnect: false }
+    }
+
+    /// For a reply in which nothing more telling was recognised.
+    pub fn verdict_by_status(&self) -> Verdict {
+        match self.status {
+            401 | 403 => Verdict::Credentials,
+            408 => Verdict::Timeout,
+            429 => Verdict::Throttled,
+            500.. => Verdict::Unavailable,
+            _ => Verdict::MessageRejected,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).trim().to_owned()
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
+        let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn retry_after(value: &str) -> Option<u64> {
+        let headers = HeaderMap::from_iter([(http::header::RETRY_AFTER, value.parse().unwrap())]);
+        Reply { status: 429, headers, body: Vec::new() }.retry_after().map(|wait| wait.as_secs())
+    }
+
+    #[test]
+    fn retry_after_reads_in_both_spellings() {
+        assert_eq!(retry_after("120"), Some(120));
+        let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
+        assert!((3500..=3600).contains(&retry_after(&date).unwrap()));
+        assert_eq!(retry_after("18446744073709551615"), Some(LONGEST_RETRY_AFTER.as_secs()));
+        assert_eq!(["soon", "-1", "Wed, 21 Oct 2015 07:28:00 GMT"].map(retry_after), [None; 3]);
+    }
+}

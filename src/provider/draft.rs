@@ -1,0 +1,117 @@
+//! A broadcast's message in one provider's shape, before it is addressed. Checking, previewing and sending all start
+//! from the same draft, so what was checked is what is sent.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_lc_rs::digest;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value};
+
+use super::{apns, fcm, webpush};
+use crate::domain::{Broadcast, BroadcastId, Channel, Invalid, Message, Notification, Time};
+
+/// What one locale's recipients are to get.
+pub struct Content<'a> {
+    pub(super) broadcast: BroadcastId,
+    pub(super) message: &'a Message,
+    pub(super) notification: Option<&'a Notification>,
+    /// Seconds, cut short by `expires_at`.
+    pub(super) ttl: u32,
+    pub(super) now: Time,
+}
+
+impl<'a> Content<'a> {
+    /// `shelf_life` is how long after `now` the message may yet be sent.
+    pub fn new(broadcast: &'a Broadcast, locale: Option<&str>, now: Time, shelf_life: Duration) -> Self {
+        let (message, expires_at) = (&broadcast.spec.message, broadcast.spec.schedule.expires_at);
+        let left = expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
+        let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
+        Self { broadcast: broadcast.id, message, notification: message.notification_in(locale), ttl, now }
+    }
+
+    /// The caller's data, with the broadcast's id and the notification's URL unless it has those keys.
+    pub(super) fn app_data(&self) -> Map<String, Value> {
+        let mut data = self.message.data.clone().unwrap_or_default();
+        data.entry("broadcast").or_insert_with(|| self.broadcast.to_string().into());
+        if let Some(url) = self.notification.and_then(|notification| notification.url.as_deref()) {
+            data.entry("url").or_insert_with(|| url.into());
+        }
+        data
+    }
+}
+
+pub struct Draft {
+    pub headers: BTreeMap<String, String>,
+    /// Text is sent as it is, anything else as JSON.
+    pub payload: Value,
+    /// The bytes that count towards `limit`.
+    pub size: usize,
+    pub limit: usize,
+}
+
+pub struct Rendered {
+    pub(super) headers: HeaderMap,
+    pub(super) payload: Vec<u8>,
+}
+
+impl Draft {
+    pub fn new(channel: Channel, content: &Content) -> Result<Self, Invalid> {
+        match channel {
+            Channel::Fcm => fcm::draft(content),
+            Channel::WebPush => Ok(webpush::draft(content)),
+            Channel::Apns => apns::draft(content),
+        }
+    }
+
+    pub fn render(&self) -> Rendered {
+        let header = |(name, value): (&String, &String)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        };
+        Rendered { headers: self.headers.iter().filter_map(header).collect(), payload: bytes_of(&self.payload) }
+    }
+}
+
+/// Refuses what `channel` would refuse, in any locale. Size matters only where something would be sent.
+pub fn check_message(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<(), Invalid> {
+    let message = &broadcast.spec.message;
+    for locale in [None].into_iter().chain(message.locales.keys().map(|tag| Some(tag.as_str()))) {
+        let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
+        let Draft { size, limit, .. } = Draft::new(channel, &content)?;
+        if configured && size > limit {
+            let detail = format!(
+                "the message{} is {size} bytes on {}, which takes at most {limit} bytes; shorten it, or leave that \
+                 channel out with `audience.channels`",
+                locale.map(|tag| format!(" in {tag}")).unwrap_or_default(),
+                channel.name(),
+            );
+            return Err(Invalid { code: "message_too_large", field: locale.map(|tag| format!("locales.{tag}")), detail });
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn bytes_of(payload: &Value) -> Vec<u8> {
+    payload.as_str().map_or_else(|| payload.to_string(), str::to_owned).into_bytes()
+}
+
+/// Drops the nulls, and the objects that this leaves empty, from a message written with `json!`.
+pub(super) fn pruned(mut value: Value) -> Value {
+    if let Value::Object(members) = &mut value {
+        members.retain(|_, member| {
+            *member = pruned(member.take());
+            !member.is_null()
+        });
+        if members.is_empty() {
+            return Value::Null;
+        }
+    }
+    value
+}
+
+/// 32 base64url characters that stand for `key`, which every provider's collapse header accepts.
+pub(super) fn short_hash(key: &str) -> String {
+    URL_SAFE_NO_PAD.encode(&digest::digest(&digest::SHA256, key.as_bytes()).as_ref()[..24])
+}

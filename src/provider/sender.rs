@@ -1,0 +1,69 @@
+//! One call, in two steps with a deadline each: getting a token and a stream, then the exchange itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use http::{HeaderValue, Method};
+
+use super::pool::{Pool, Stream};
+use super::{Answer, Network, Provider, Request, Verdict};
+use crate::domain::{Channel, Destination};
+use crate::metrics::ConnectionMetrics;
+
+/// A provider, and the connections to one of its destinations.
+pub struct Sender {
+    pub provider: Arc<dyn Provider>,
+    pool: Pool,
+    timeout: Duration,
+}
+
+/// A request with all that it needs to go on the wire at once.
+pub struct Call<'a> {
+    sender: &'a Sender,
+    request: Request,
+    authorization: HeaderValue,
+    stream: Stream,
+}
+
+impl Sender {
+    pub fn new(
+        provider: Arc<dyn Provider>,
+        destination: &Destination,
+        network: &Network,
+        timeout: Duration,
+        metrics: ConnectionMetrics,
+    ) -> Self {
+        let pool = Pool::new(network.clone(), destination.channel() == Channel::Apns, timeout, metrics);
+        Self { provider, pool, timeout }
+    }
+
+    pub async fn prepare(&self, request: Request) -> Result<Call<'_>, Answer> {
+        let authorization = self.provider.authorize(&request.uri).await?;
+        let stream = self.pool.stream(&request.uri).await?;
+        Ok(Call { sender: self, request, authorization, stream })
+    }
+}
+
+impl Call<'_> {
+    pub async fn send(self) -> Answer {
+        let Self { sender, request: Request { uri, mut headers, body }, authorization, mut stream } = self;
+        headers.insert(AUTHORIZATION, authorization.clone());
+        headers.insert(CONTENT_LENGTH, body.len().into());
+        let mut head = http::Request::new(());
+        (*head.method_mut(), *head.uri_mut(), *head.headers_mut()) = (Method::POST, uri, headers);
+
+        let answer = match tokio::time::timeout(sender.timeout, stream.exchange(head, body)).await {
+            Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization),
+            Ok(Err(failure)) => failure,
+            Err(_) => {
+                stream.suspect();
+                Answer::unanswered(Verdict::Timeout, format!("no answer within {}", humantime::format_duration(sender.timeout)))
+            }
+        };
+        if answer.reconnect {
+            stream.retire();
+        }
+        answer
+    }
+}
