@@ -1,6 +1,7 @@
 mod config;
 mod domain;
+mod engine;
 mod flow;
 mod metrics;
-mod store;
 mod provider;
+mod store;

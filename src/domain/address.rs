@@ -55,6 +55,14 @@ impl Address {
     pub fn hash(&self, app: &str) -> AddressHash {
         AddressHash::new(app, self.channel(), self.text())
     }
+
+    /// `words` without this address, or an endpoint's last part. A very short one is left, as it matches plain words.
+    pub fn redact(&self, words: &str) -> String {
+        let whole = self.text();
+        let secrets = [whole, whole.rsplit(['/', '=']).next().unwrap_or(whole)];
+        let telling = secrets.into_iter().filter(|secret| secret.len() >= 8);
+        telling.fold(words.to_owned(), |words, secret| words.replace(secret, "[address]"))
+    }
 }
 
 // Written out so that a stray `{:?}` cannot put an address in a log.

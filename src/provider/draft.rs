@@ -87,7 +87,11 @@ pub fn check_message(broadcast: &Broadcast, channel: Channel, configured: bool) 
                 locale.map(|tag| format!(" in {tag}")).unwrap_or_default(),
                 channel.name(),
             );
-            return Err(Invalid { code: "message_too_large", field: locale.map(|tag| format!("locales.{tag}")), detail });
+            return Err(Invalid {
+                code: "message_too_large",
+                field: locale.map(|tag| format!("locales.{tag}")),
+                detail,
+            });
         }
     }
     Ok(())

@@ -58,7 +58,10 @@ impl Call<'_> {
             Ok(Err(failure)) => failure,
             Err(_) => {
                 stream.suspect();
-                Answer::unanswered(Verdict::Timeout, format!("no answer within {}", humantime::format_duration(sender.timeout)))
+                Answer::unanswered(
+                    Verdict::Timeout,
+                    format!("no answer within {}", humantime::format_duration(sender.timeout)),
+                )
             }
         };
         if answer.reconnect {

@@ -22,8 +22,15 @@ pub fn verdict_for_reason(reason: &str) -> Option<Verdict> {
         "MissingDeviceToken" | "BadPath" => Verdict::BadAddress,
         "BadCollapseId" | "BadExpirationDate" | "BadMessageId" | "BadPriority" | "InvalidPushType"
         | "DuplicateHeaders" | "PayloadEmpty" | "MethodNotAllowed" | "PayloadTooLarge" => Verdict::MessageRejected,
-        "BadTopic" | "MissingTopic" | "TopicDisallowed" | "InvalidProviderToken" | "MissingProviderToken"
-        | "Forbidden" | "BadCertificate" | "BadCertificateEnvironment" | "BadEnvironmentKeyIdInToken"
+        "BadTopic"
+        | "MissingTopic"
+        | "TopicDisallowed"
+        | "InvalidProviderToken"
+        | "MissingProviderToken"
+        | "Forbidden"
+        | "BadCertificate"
+        | "BadCertificateEnvironment"
+        | "BadEnvironmentKeyIdInToken"
         | "BadEnvironmentKeyInToken" => Verdict::Credentials,
         "ExpiredProviderToken" => Verdict::StaleToken,
         "UnrelatedKeyIdInToken" | "IdleTimeout" => Verdict::Unreachable,

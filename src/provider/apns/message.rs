@@ -38,7 +38,11 @@ pub fn flags(content: &Content) -> Value {
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let mut payload = content.app_data();
     if payload.contains_key("aps") {
-        return Err(Invalid::new("reserved_data_key", "data.aps", "APNs reserves the data key `aps`; put it in `apns`"));
+        return Err(Invalid::new(
+            "reserved_data_key",
+            "data.aps",
+            "APNs reserves the data key `aps`; put it in `apns`",
+        ));
     }
     let mut aps = flags(content);
     if let Some(shown) = content.notification {
@@ -63,7 +67,12 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         }
     }
     let voip = headers.get("apns-push-type").is_some_and(|kind| kind == "voip");
-    Ok(Draft { headers, size: payload.to_string().len(), payload, limit: if voip { MAX_VOIP_BYTES } else { MAX_BYTES } })
+    Ok(Draft {
+        headers,
+        size: payload.to_string().len(),
+        payload,
+        limit: if voip { MAX_VOIP_BYTES } else { MAX_BYTES },
+    })
 }
 
 fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value) -> Result<(), Invalid> {
@@ -73,6 +82,10 @@ fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value)
         let detail = "`apns.headers` takes a few short `apns-*` headers, each with one line of text";
         return Err(Invalid::new("invalid_header", format!("apns.headers.{name}"), detail));
     }
-    if value.is_null() { headers.remove(&key) } else { headers.insert(key, text) };
+    if value.is_null() {
+        headers.remove(&key)
+    } else {
+        headers.insert(key, text)
+    };
     Ok(())
 }

@@ -30,7 +30,14 @@ pub struct Apns {
 impl Apns {
     /// One provider for each environment, sharing a token; none if APNs is not configured.
     pub fn environments(settings: &config::Apns) -> anyhow::Result<Vec<(Environment, Self)>> {
-        let config::Apns { key_file: Some(path), key_id: Some(key_id), team_id: Some(team_id), topic: Some(topic), url, sandbox_url } = settings
+        let config::Apns {
+            key_file: Some(path),
+            key_id: Some(key_id),
+            team_id: Some(team_id),
+            topic: Some(topic),
+            url,
+            sandbox_url,
+        } = settings
         else {
             return Ok(Vec::new());
         };

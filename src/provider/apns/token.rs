@@ -32,7 +32,8 @@ pub struct ProviderTokens {
 impl ProviderTokens {
     pub fn new(pem: &[u8], key_id: String, team_id: String) -> anyhow::Result<Self> {
         let wanted = "it is not the .p8 key that Apple issues: a P-256 key in PKCS#8 PEM";
-        let tokens = Self { key: EncodingKey::from_ec_pem(pem).context(wanted)?, key_id, team_id, cache: Mutex::default() };
+        let tokens =
+            Self { key: EncodingKey::from_ec_pem(pem).context(wanted)?, key_id, team_id, cache: Mutex::default() };
         tokens.sign().context(wanted)?;
         Ok(tokens)
     }
@@ -47,7 +48,9 @@ impl ProviderTokens {
 
     pub fn discard(&self, stale: &HeaderValue, now: Instant) {
         let mut cache = self.cache.lock();
-        if cache.keep_until.is_none_or(|until| now >= until) && cache.token.take_if(|(header, _)| header == stale).is_some() {
+        if cache.keep_until.is_none_or(|until| now >= until)
+            && cache.token.take_if(|(header, _)| header == stale).is_some()
+        {
             cache.keep_until = Some(now + LEAST_FORCED_GAP);
         }
     }
@@ -59,7 +62,8 @@ impl ProviderTokens {
     fn sign(&self) -> anyhow::Result<HeaderValue> {
         let mut header = Header::new(Algorithm::ES256);
         (header.typ, header.kid) = (None, Some(self.key_id.clone()));
-        let token = jsonwebtoken::encode(&header, &json!({"iss": self.team_id, "iat": Time::system().seconds()}), &self.key)?;
+        let token =
+            jsonwebtoken::encode(&header, &json!({"iss": self.team_id, "iat": Time::system().seconds()}), &self.key)?;
         Ok(format!("bearer {token}").try_into()?)
     }
 }
@@ -69,13 +73,15 @@ mod tests {
     use super::*;
 
     fn tokens() -> ProviderTokens {
-        ProviderTokens::new(rcgen::KeyPair::generate().unwrap().serialize_pem().as_bytes(), "KEY".into(), "TEAM".into()).unwrap()
+        ProviderTokens::new(rcgen::KeyPair::generate().unwrap().serialize_pem().as_bytes(), "KEY".into(), "TEAM".into())
+            .unwrap()
     }
 
     #[test]
     fn it_is_renewed_between_20_and_60_minutes_of_age() {
         let (tokens, start) = (tokens(), Instant::now());
-        let [first, at_20, at_59] = [0, 20, 59].map(|minutes| tokens.header(start + Duration::from_mins(minutes)).unwrap());
+        let [first, at_20, at_59] =
+            [0, 20, 59].map(|minutes| tokens.header(start + Duration::from_mins(minutes)).unwrap());
         assert_eq!(first, at_20);
         assert_ne!(first, at_59);
     }

@@ -31,7 +31,8 @@ pub fn classify(reply: &Reply) -> Answer {
     let (code, from_apns) = (member(".FcmError", "errorCode"), member(".ApnsError", "reason"));
     let message = error["message"].as_str().unwrap_or_default();
     let mut violations = details(".BadRequest").filter_map(|detail| detail["fieldViolations"].as_array()).flatten();
-    let blames_token = violations.any(|violation| violation["field"] == "message.token" || violation["field"] == "message.fid")
+    let blames_token = violations
+        .any(|violation| violation["field"] == "message.token" || violation["field"] == "message.fid")
         || message.contains("The registration token is not a valid FCM registration token");
 
     let verdict = match (reply.status, code) {

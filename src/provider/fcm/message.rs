@@ -30,7 +30,9 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     if let Some(changes) = &message.fcm {
         json_patch::merge(&mut payload, &changes.clone().into());
     }
-    for (pointer, field) in [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")] {
+    for (pointer, field) in
+        [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
+    {
         for (key, value) in payload.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten() {
             check_key(field, key)?;
             if !value.is_string() {
@@ -59,6 +61,10 @@ fn size(payload: &Value) -> usize {
     let bytes = |pointers: &[&str]| -> usize {
         pointers.iter().filter_map(|pointer| payload.pointer(pointer)).map(|part| part.to_string().len()).sum()
     };
-    let platforms = [["/android/data", "/android/notification"].as_slice(), &["/apns/payload"], &["/webpush/data", "/webpush/notification"]];
+    let platforms = [
+        ["/android/data", "/android/notification"].as_slice(),
+        &["/apns/payload"],
+        &["/webpush/data", "/webpush/notification"],
+    ];
     bytes(&["/data", "/notification"]) + platforms.into_iter().map(bytes).max().unwrap_or(0)
 }

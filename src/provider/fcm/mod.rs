@@ -28,7 +28,8 @@ pub struct Fcm {
 
 impl Fcm {
     pub fn new(credentials: &Path, url: Option<&Url>, network: &Network, timeout: Duration) -> anyhow::Result<Self> {
-        let account = ServiceAccount::read(credentials).with_context(|| format!("cannot use {}", credentials.display()))?;
+        let account =
+            ServiceAccount::read(credentials).with_context(|| format!("cannot use {}", credentials.display()))?;
         let base = url.map_or(GOOGLE, Url::as_str).trim_end_matches('/');
         let uri = format!("{base}/v1/projects/{}/messages:send", account.project_id);
         Ok(Self {

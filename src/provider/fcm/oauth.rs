@@ -54,7 +54,8 @@ impl ServiceAccount {
             project_id: file.project_id,
             email: file.client_email,
             key_id: file.private_key_id,
-            key: EncodingKey::from_rsa_pem(file.private_key.as_bytes()).context("its `private_key` is not an RSA key in PEM")?,
+            key: EncodingKey::from_rsa_pem(file.private_key.as_bytes())
+                .context("its `private_key` is not an RSA key in PEM")?,
             token_uri: file.token_uri.map_or_else(|| AUDIENCE.parse(), Ok)?,
         };
         account.assertion().context("its `private_key` cannot sign")?;
@@ -130,7 +131,8 @@ impl AccessTokens {
             let fetched = tokens.fetch().await;
             let mut cache = tokens.cache.lock();
             (cache.refresh, cache.last_fetch) = (None, Some(started));
-            let token = fetched.inspect_err(|failure| tracing::warn!(cause = failure.words.text, "no access token for FCM"))?;
+            let token =
+                fetched.inspect_err(|failure| tracing::warn!(cause = failure.words.text, "no access token for FCM"))?;
             Ok(cache.token.insert(token).header.clone())
         };
         let start = || {
@@ -143,12 +145,17 @@ impl AccessTokens {
 
     async fn fetch(&self) -> Result<Token, Answer> {
         let unreachable = |error: reqwest::Error| {
-            Answer::unanswered(Verdict::Unreachable, format!("token endpoint: {:#}", anyhow::Error::from(error.without_url())))
+            Answer::unanswered(
+                Verdict::Unreachable,
+                format!("token endpoint: {:#}", anyhow::Error::from(error.without_url())),
+            )
         };
-        let assertion = self.account.assertion().map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))?;
+        let assertion =
+            self.account.assertion().map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))?;
         let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
         let asked = Instant::now();
-        let response = self.client.post(self.account.token_uri.clone()).form(&form).send().await.map_err(unreachable)?;
+        let response =
+            self.client.post(self.account.token_uri.clone()).form(&form).send().await.map_err(unreachable)?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let reply = Reply { status, headers, body: response.bytes().await.map_err(unreachable)?.into() };
 
@@ -156,7 +163,8 @@ impl AccessTokens {
         let granted = body["access_token"].as_str().filter(|_| status == 200);
         if let Some(header) = granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
             let life = Duration::from_secs(body["expires_in"].as_u64().unwrap_or(u64::MAX).min(LONGEST_LIFE_SECONDS));
-            let (renew_at, retire_at) = (asked + life - RENEW_EARLY.min(life / 2), asked + life - RETIRE_EARLY.min(life / 4));
+            let (renew_at, retire_at) =
+                (asked + life - RENEW_EARLY.min(life / 2), asked + life - RETIRE_EARLY.min(life / 4));
             return Ok(Token { header, renew_at, retire_at });
         }
         let error = body["error"].as_str().unwrap_or("no access token");

@@ -33,7 +33,8 @@ impl Network {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         if let Some(path) = ca_file {
             let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let (added, _) = roots.add_parsable_certificates(read.with_context(|| format!("cannot read {}", path.display()))?);
+            let (added, _) =
+                roots.add_parsable_certificates(read.with_context(|| format!("cannot read {}", path.display()))?);
             anyhow::ensure!(added > 0, "{} holds no PEM certificate", path.display());
         }
         let mut tls = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())

@@ -23,7 +23,13 @@ pub fn encrypt(keys: &BrowserKeys, plaintext: &[u8]) -> Option<Vec<u8>> {
     seal(&PrivateKey::generate(&ECDH_P256).ok()?, &salt, &receiver, &auth, plaintext).ok()
 }
 
-fn seal(sender: &PrivateKey, salt: &[u8; 16], receiver: &[u8], auth: &[u8], plaintext: &[u8]) -> Result<Vec<u8>, Unspecified> {
+fn seal(
+    sender: &PrivateKey,
+    salt: &[u8; 16],
+    receiver: &[u8],
+    auth: &[u8],
+    plaintext: &[u8],
+) -> Result<Vec<u8>, Unspecified> {
     let sender_public = sender.compute_public_key()?;
     let input_key: [u8; 32] = agree(sender, UnparsedPublicKey::new(&ECDH_P256, receiver), Unspecified, |shared| {
         expand(&Salt::new(HKDF_SHA256, auth).extract(shared), &[b"WebPush: info\0", receiver, sender_public.as_ref()])
@@ -33,7 +39,8 @@ fn seal(sender: &PrivateKey, salt: &[u8; 16], receiver: &[u8], auth: &[u8], plai
     let nonce = Nonce::assume_unique_for_key(expand(&secret, &[b"Content-Encoding: nonce\0"])?);
 
     let mut body = Vec::with_capacity(OVERHEAD + plaintext.len());
-    for part in [salt.as_slice(), &RECORD_SIZE.to_be_bytes(), &[65], sender_public.as_ref(), plaintext, &[LAST_RECORD]] {
+    for part in [salt.as_slice(), &RECORD_SIZE.to_be_bytes(), &[65], sender_public.as_ref(), plaintext, &[LAST_RECORD]]
+    {
         body.extend_from_slice(part);
     }
     let record = body.len() - plaintext.len() - 1;
@@ -65,7 +72,8 @@ mod tests {
     #[test]
     fn it_reproduces_the_vector_of_rfc_8291() {
         let bytes = |text| URL_SAFE_NO_PAD.decode(text).unwrap();
-        let sender = PrivateKey::from_private_key(&ECDH_P256, &bytes("yfWPiYE-n46HLnH0KqZOF1fJJU3MYrct3AELtAQ-oRw")).unwrap();
+        let sender =
+            PrivateKey::from_private_key(&ECDH_P256, &bytes("yfWPiYE-n46HLnH0KqZOF1fJJU3MYrct3AELtAQ-oRw")).unwrap();
         let salt = bytes("DGv6ra1nlYgDCS1FRnbzlw").try_into().unwrap();
         let body = seal(&sender, &salt, &bytes(RECEIVER), &bytes(AUTH), b"When I grow up, I want to be a watermelon");
         assert_eq!(

@@ -41,7 +41,10 @@ impl VapidKey {
         };
         let key = key.context("give a P-256 private key, as 32 bytes in base64url or as PEM text")?;
         let pkcs8: Pkcs8V1Der = key.as_der()?;
-        Ok(Self { signing: EncodingKey::from_ec_der(pkcs8.as_ref()), public: URL_SAFE_NO_PAD.encode(key.compute_public_key()?) })
+        Ok(Self {
+            signing: EncodingKey::from_ec_der(pkcs8.as_ref()),
+            public: URL_SAFE_NO_PAD.encode(key.compute_public_key()?),
+        })
     }
 
     /// Enough of the public key to tell it from another.
@@ -88,7 +91,8 @@ mod tests {
     #[test]
     fn a_scalar_and_its_pem_are_the_same_key() {
         let pair = rcgen::KeyPair::generate().unwrap();
-        let scalar: EcPrivateKeyBin = PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
+        let scalar: EcPrivateKeyBin =
+            PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
         let padded = base64::engine::general_purpose::STANDARD.encode(scalar.as_ref());
         for text in [pair.serialize_pem(), pair.serialize_pem().replace('\n', "\r\n"), padded] {
             assert_eq!(VapidKey::parse(&text).unwrap().public, URL_SAFE_NO_PAD.encode(pair.public_key_raw()));
@@ -98,8 +102,12 @@ mod tests {
 
     #[test]
     fn the_audience_is_the_origin_with_only_an_unusual_port() {
-        let tokens = VapidTokens::new(VapidKey::parse(&VapidKey::generate().unwrap()).unwrap(), "mailto:a@example.org".into());
-        for (endpoint, origin) in [("https://Push.example:443/a", "https://push.example"), ("https://push.example:8443/a?b", "https://push.example:8443")] {
+        let tokens =
+            VapidTokens::new(VapidKey::parse(&VapidKey::generate().unwrap()).unwrap(), "mailto:a@example.org".into());
+        for (endpoint, origin) in [
+            ("https://Push.example:443/a", "https://push.example"),
+            ("https://push.example:8443/a?b", "https://push.example:8443"),
+        ] {
             let header = tokens.header(&endpoint.parse().unwrap()).unwrap();
             let claims = URL_SAFE_NO_PAD.decode(header.to_str().unwrap().split('.').nth(1).unwrap()).unwrap();
             assert_eq!(serde_json::from_slice::<serde_json::Value>(&claims).unwrap()["aud"], origin);
