@@ -1,7 +1,10 @@
+mod api;
+mod app;
 mod config;
 mod domain;
 mod engine;
 mod flow;
+mod import;
 mod metrics;
 mod provider;
 mod store;

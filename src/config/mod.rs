@@ -84,7 +84,11 @@ pub fn key_for(app: &str, key: &str) -> String {
 
 /// Both spellings of a key, for messages.
 pub fn describe(key: &str) -> String {
-    format!("setting `{key}` ({PREFIX}{})", key.replace('.', "__").to_uppercase())
+    format!("setting `{key}` ({})", variable_for(key))
+}
+
+pub fn variable_for(key: &str) -> String {
+    format!("{PREFIX}{}", key.replace('.', "__").to_uppercase())
 }
 
 /// The clients' URL, the tests' switches, and what Kubernetes injects for a service named `fanfare`.

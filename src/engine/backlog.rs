@@ -37,13 +37,13 @@ struct Estimate {
 }
 
 impl Engine {
-    /// Durable when it returns true. False if the idempotency key is taken.
+    /// Returns the broadcast once it is durable, or `None` if the idempotency key is taken.
     pub async fn accept(
         self: Arc<Self>,
         mut broadcast: Broadcast,
         recipients: Option<Vec<Recipient>>,
         idempotency: Option<(String, String)>,
-    ) -> Result<bool, AcceptError> {
+    ) -> Result<Option<Broadcast>, AcceptError> {
         let admitted = self.admit(&broadcast.app).await?;
         let (now, starts_at) = (self.store.now(), broadcast.spec.schedule.starts_at);
         let mut attendant = None;
@@ -55,16 +55,16 @@ impl Engine {
         let recipients = recipients.map(Arc::new);
         let new = NewBroadcast { broadcast: broadcast.clone(), recipients, idempotency, attend_at };
         if !self.store.insert_broadcast(new).await? {
-            return Ok(false);
+            return Ok(None);
         }
         drop(admitted);
         self.metrics.broadcasts.with_label_values(&[&*broadcast.app, "accepted"]).inc();
         // The planner does this too, in case the node dies here.
         self.cancel_replaced(&broadcast).await.ok();
         if let Some(permit) = attendant {
-            self.attend_in_background(broadcast, permit);
+            self.attend_in_background(broadcast.clone(), permit);
         }
-        Ok(true)
+        Ok(Some(broadcast))
     }
 
     pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<()> {

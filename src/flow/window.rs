@@ -18,11 +18,14 @@ impl Window {
 
     /// Something larger than the window takes all of it, so an empty window admits any one request.
     pub async fn take(&self, amount: usize) -> WindowPermit {
-        let amount = amount.min(self.size) as u32;
-        match self.free.clone().try_acquire_many_owned(amount) {
-            Ok(permit) => permit,
-            Err(_) => self.free.clone().acquire_many_owned(amount).await.expect("the semaphore is never closed"),
+        if let Some(permit) = self.try_take(amount) {
+            return permit;
         }
+        self.free.clone().acquire_many_owned(amount.min(self.size) as u32).await.expect("the semaphore is never closed")
+    }
+
+    pub fn try_take(&self, amount: usize) -> Option<WindowPermit> {
+        self.free.clone().try_acquire_many_owned(amount.min(self.size) as u32).ok()
     }
 
     pub fn size(&self) -> usize {

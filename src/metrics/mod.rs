@@ -14,7 +14,7 @@ use crate::domain::{Channel, Reason, Tally};
 
 const CALL_BUCKETS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 const LOCAL_BUCKETS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-pub const REFUSALS: [&str; 4] = ["rate_limited", "intake_full", "backlog_full", "body_stalled"];
+const REFUSALS: [&str; 4] = ["rate_limited", "intake_full", "backlog_full", "body_stalled"];
 
 pub struct Metrics {
     registry: Registry,
@@ -47,7 +47,7 @@ pub struct Metrics {
     http_requests: IntCounterVec,
     http_duration: HistogramVec,
     pub intake_window_bytes: IntGauge,
-    pub intake_refused: IntCounterVec,
+    intake_refused: IntCounterVec,
     pub store_duration: HistogramVec,
     pub store_errors: IntCounterVec,
     pub store_up: IntGauge,
@@ -175,6 +175,13 @@ impl Metrics {
     pub fn count_request(&self, route: &str, status: http::StatusCode, took: Duration) {
         self.http_requests.with_label_values(&[route, status.as_str()]).inc();
         self.http_duration.with_label_values(&[route]).observe(took.as_secs_f64());
+    }
+
+    /// Counts a refused request if its code tells of overload.
+    pub fn count_refusal(&self, code: &str) {
+        if REFUSALS.contains(&code) {
+            self.intake_refused.with_label_values(&[code]).inc();
+        }
     }
 
     pub fn render(&self) -> String {

@@ -119,6 +119,8 @@ pub trait Cluster {
     /// The store's clock, by which all nodes judge leases.
     fn now(&self) -> Time;
     async fn ping(&self) -> Result<()>;
+    /// Leaves the store as a backup would want to find it.
+    async fn close(&self) -> Result<()>;
     async fn destinations(&self) -> Result<Vec<DestinationRecord>>;
     async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<()>;
     async fn announce(&self, presence: &Presence) -> Result<()>;

@@ -23,7 +23,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 #[derive(Clone)]
 pub struct Network {
     tls: Arc<ClientConfig>,
-    proxies: Arc<Matcher>,
+    proxies: Option<Arc<Matcher>>,
 }
 
 impl Network {
@@ -42,12 +42,17 @@ impl Network {
             .with_root_certificates(roots)
             .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Self { tls: tls.into(), proxies: Matcher::from_env().into() })
+        Ok(Self { tls: tls.into(), proxies: Some(Matcher::from_env().into()) })
+    }
+
+    pub fn without_proxies(self) -> Self {
+        Self { proxies: None, ..self }
     }
 
     /// For the occasional request that is not a message.
     pub fn client(&self, timeout: Duration) -> reqwest::Result<reqwest::Client> {
-        reqwest::Client::builder()
+        let builder = reqwest::Client::builder();
+        (if self.proxies.is_some() { builder } else { builder.no_proxy() })
             .tls_backend_preconfigured(ClientConfig::clone(&self.tls))
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
@@ -64,7 +69,7 @@ impl Network {
         if uri.scheme_str() == Some("http") {
             return Ok((Box::new(tcp.call(uri.clone()).await?.into_inner()), false));
         }
-        let socket = match self.proxies.intercept(uri) {
+        let socket = match self.proxies.as_ref().and_then(|proxies| proxies.intercept(uri)) {
             None => tcp.call(uri.clone()).await?,
             Some(proxy) => {
                 anyhow::ensure!(proxy.uri().scheme_str() == Some("http"), "HTTPS_PROXY must be an http:// URL");

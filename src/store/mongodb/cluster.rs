@@ -42,6 +42,11 @@ impl Cluster for MongoDb {
         Ok(())
     }
 
+    // The server keeps its own files in order.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn destinations(&self) -> Result<Vec<DestinationRecord>> {
         let records = self.collection::<Record>("destinations");
         let found = self.run("destinations", async move { all(records.find(doc! {})).await }).await?;

@@ -3,9 +3,9 @@ use rusqlite::params;
 use rusqlite::types::Value;
 
 use super::Durability::Synced;
-use super::{Sqlite, execute, rows, text};
+use super::{Sqlite, connect, execute, rows, text};
 use crate::domain::{LaneId, Time};
-use crate::store::{Cluster, DestinationChange, DestinationRecord, Presence, Result};
+use crate::store::{Cluster, DestinationChange, DestinationRecord, Presence, Result, StoreError};
 
 #[async_trait]
 impl Cluster for Sqlite {
@@ -15,6 +15,13 @@ impl Cluster for Sqlite {
 
     async fn ping(&self) -> Result<()> {
         self.read("ping", |connection| rows(connection, "SELECT version FROM format", [], |_| Ok(())).map(drop)).await
+    }
+
+    /// Folds the log into the file, so that a copy of the file alone is whole.
+    async fn close(&self) -> Result<()> {
+        let path = self.path.clone();
+        let fold = move || connect(&path)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        Ok(tokio::task::spawn_blocking(fold).await.map_err(|_| StoreError::Closed)??)
     }
 
     async fn destinations(&self) -> Result<Vec<DestinationRecord>> {

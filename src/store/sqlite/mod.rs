@@ -7,7 +7,7 @@ mod work;
 mod writer;
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,7 @@ const MIGRATIONS: &[Migration] = &[Migration {
 const READERS: usize = 4;
 
 pub struct Sqlite {
+    path: PathBuf,
     readers: Arc<Mutex<Vec<Connection>>>,
     idle_readers: Arc<Semaphore>,
     writer: Writer,
@@ -71,6 +72,7 @@ impl Sqlite {
 
         let readers = (0..READERS).map(|_| connect(path)).collect::<Result<_, _>>()?;
         Ok(Self {
+            path: path.to_owned(),
             readers: Arc::new(Mutex::new(readers)),
             idle_readers: Arc::new(Semaphore::new(READERS)),
             writer: Writer::start(connection)?,

@@ -1,0 +1,125 @@
+//! Each recipient's outcome, read from the batches' ledgers. They hold no user and no address.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::caller::{Caller, Segment};
+use super::list::{List, Paging};
+use super::{Api, Reply, Routes};
+use crate::domain::{Batch, Channel, Destination, Outcome, Reason, Standing, SubscriptionKey};
+use crate::store::Summary;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_deliveries))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Delivery)]
+struct DeliveryView {
+    /// Null for one of `audience.recipients`.
+    subscription: Option<String>,
+    /// Its index in `audience.recipients`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recipient: Option<i64>,
+    channel: Channel,
+    destination: String,
+    outcome: Outcome,
+    /// Why it failed; while it is pending, why its last attempt did.
+    reason: Option<Reason>,
+    attempts: u32,
+    provider_status: Option<u16>,
+    /// The provider's own words, or what happened instead of an answer.
+    provider_message: Option<String>,
+    /// While it is pending, the earliest time of its next attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
+    due_at: Option<String>,
+}
+
+impl DeliveryView {
+    fn new(batch: &Batch, index: usize, inline: bool) -> Self {
+        let (member, entry) = (batch.members[index], &batch.ledger.entries[index]);
+        let (destination, (outcome, reason)) = (&batch.id.lane.destination, entry.outcome());
+        Self {
+            subscription: (!inline).then(|| SubscriptionKey(member).to_string()),
+            recipient: inline.then_some(member),
+            channel: destination.channel(),
+            destination: destination.name().to_owned(),
+            outcome,
+            reason,
+            attempts: entry.attempts,
+            provider_status: entry.status,
+            provider_message: batch.ledger.phrase(entry).map(str::to_owned),
+            due_at: match entry.standing {
+                Standing::Waiting { due, .. } => Some(due.rfc3339()),
+                _ => None,
+            },
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Params {
+    outcome: Option<Outcome>,
+    reason: Option<Reason>,
+    channel: Option<Channel>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+impl Params {
+    /// Spares reading a batch whose counts show that it has nobody to list.
+    fn may_match(&self, Summary { id, tally, .. }: &Summary) -> bool {
+        let has_outcome = |outcome| match outcome {
+            Outcome::Success => tally.success > 0,
+            Outcome::Failed => !tally.failures.is_empty(),
+            Outcome::Cancelled => tally.cancelled > 0,
+            Outcome::Pending => tally.pending > 0,
+        };
+        self.channel.is_none_or(|channel| channel == id.lane.destination.channel())
+            && self.outcome.is_none_or(has_outcome)
+            && self.reason.is_none_or(|reason| tally.pending > 0 || tally.failed_as(reason) > 0)
+    }
+
+    fn matches(&self, (outcome, reason): (Outcome, Option<Reason>)) -> bool {
+        self.outcome.is_none_or(|wanted| wanted == outcome) && (self.reason.is_none() || self.reason == reason)
+    }
+}
+
+/// List a broadcast's recipients and what became of each
+#[utoipa::path(get, path = "/v1/broadcasts/{id}/deliveries", tag = "broadcasts", params(("id" = String, Path), Params),
+    responses((status = 200, description = "One page", body = List<DeliveryView>)))]
+async fn list_deliveries(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, params): Caller<Params>,
+    Segment(id): Segment,
+) -> Reply<Json<List<DeliveryView>>> {
+    let (after, limit) = Paging { cursor: params.cursor.clone(), limit: params.limit }.read::<(Destination, i64)>()?;
+    let is_ahead = |destination: &Destination, member| Some((destination.clone(), member)) > after;
+    let (broadcast, store) = (api.find_broadcast(&tenant, &id).await?, &api.engine.store);
+    let mut found = Vec::new();
+    for summary in store.summaries(broadcast.id).await? {
+        let destination = &summary.id.lane.destination;
+        if found.len() <= limit
+            && is_ahead(destination, summary.last)
+            && params.may_match(&summary)
+            && let Some(batch) = store.batch(&summary.id).await?
+        {
+            let wanted = (batch.members.iter().zip(&batch.ledger.entries).enumerate())
+                .filter(|(_, (member, entry))| is_ahead(destination, **member) && params.matches(entry.outcome()));
+            found.extend(wanted.take(limit + 1 - found.len()).map(|(index, (member, _))| {
+                ((destination.clone(), *member), DeliveryView::new(&batch, index, broadcast.has_inline_recipients()))
+            }));
+        }
+    }
+    Ok(Json(List::page(found, limit)))
+}

@@ -1,0 +1,82 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::caller::{Caller, Segment};
+use super::intake::Input;
+use super::list::{List, Paging};
+use super::problem::Problem;
+use super::tenant::Tenant;
+use super::{Api, Reply, Routes};
+use crate::domain::{Destination, Invalid, present};
+use crate::engine::{DestinationState, Lane};
+use crate::store::DestinationChange;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_destinations)).routes(routes!(get_destination, change_destination))
+}
+
+fn find<'a>(api: &'a Api, tenant: &'a Tenant, name: &str) -> Reply<&'a Arc<Lane>> {
+    let found = api.engine.lanes_of(&tenant.name).find(|lane| lane.id.destination.name() == name);
+    found.ok_or_else(|| Problem::not_found("destination"))
+}
+
+/// List the destinations that the app is configured for
+#[utoipa::path(get, path = "/v1/destinations", tag = "destinations", params(Paging), responses(
+    (status = 200, description = "One page", body = List<DestinationState>),
+))]
+async fn list_destinations(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, paging): Caller<Paging>,
+) -> Reply<Json<List<DestinationState>>> {
+    let ((after, limit), now) = (paging.read::<Destination>()?, api.engine.store.now());
+    let lanes = api.engine.lanes_of(&tenant.name).filter(|lane| Some(&lane.id.destination) > after.as_ref());
+    Ok(Json(List::page(lanes.map(|lane| (&lane.id.destination, lane.state(now))).collect(), limit)))
+}
+
+/// Read a destination's state
+#[utoipa::path(get, path = "/v1/destinations/{name}", tag = "destinations", params(("name" = String, Path)),
+    responses((status = 200, description = "The destination", body = DestinationState)))]
+async fn get_destination(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, _): Caller,
+    Segment(name): Segment,
+) -> Reply<Json<DestinationState>> {
+    Ok(Json(find(&api, &tenant, &name)?.state(api.engine.store.now())))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct DestinationPatch {
+    /// Requests a second over all nodes; 0 is no limit, and null returns to the settings' rate.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(minimum = 0)]
+    rate: Option<Option<f64>>,
+    /// Holds the breaker open: nothing is sent, and nobody is given up.
+    held: Option<bool>,
+}
+
+/// Change a destination's rate, or hold its breaker open, on all nodes
+#[utoipa::path(patch, path = "/v1/destinations/{name}", tag = "destinations", params(("name" = String, Path)),
+    request_body = DestinationPatch,
+    responses((status = 200, description = "The destination", body = DestinationState)))]
+async fn change_destination(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, _): Caller,
+    Segment(name): Segment,
+    Input(patch, _room): Input<DestinationPatch>,
+) -> Reply<Json<DestinationState>> {
+    let lane = find(&api, &tenant, &name)?;
+    if patch.rate.flatten().is_some_and(|rate| rate < 0.0) {
+        return Err(Invalid::new("invalid_rate", "rate", "`rate` is in requests a second: 0 (no limit) or more").into());
+    }
+    let hold = patch.held.map(|held| if held { DestinationChange::Hold } else { DestinationChange::Release });
+    for change in patch.rate.map(DestinationChange::Rate).into_iter().chain(hold) {
+        api.engine.change_destination(&lane.id, change).await?;
+    }
+    Ok(Json(lane.state(api.engine.store.now())))
+}

@@ -1,0 +1,145 @@
+//! What an app is set up for, and whether that works. The checks run here, where the credentials and the network are.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::caller::Caller;
+use super::tenant::Tenant;
+use super::{Api, Routes};
+use crate::config::key_for;
+use crate::domain::Channel;
+use crate::engine::Lane;
+use crate::provider::{Answer, Verdict};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(get_app)).routes(routes!(diagnose))
+}
+
+#[derive(Serialize, ToSchema)]
+struct App {
+    name: String,
+    /// Those that it has credentials for.
+    channels: Vec<Channel>,
+    version: &'static str,
+}
+
+/// Read which app the key selects
+#[utoipa::path(get, path = "/v1/app", tag = "operating", responses((status = 200, description = "The app", body = App)))]
+async fn get_app(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<App> {
+    let channels = Channel::VARIANTS.iter().copied().filter(|channel| api.engine.serves(&tenant.name, *channel));
+    Json(App { name: tenant.name.to_string(), channels: channels.collect(), version: env!("CARGO_PKG_VERSION") })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// Not configured, which may be meant.
+    Off,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Check {
+    pub name: String,
+    pub level: Level,
+    pub detail: String,
+    pub cure: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Diagnosis {
+    /// No check failed.
+    pub ok: bool,
+    pub checks: Vec<Check>,
+}
+
+fn check(name: &str, level: Level, detail: impl Into<String>, cure: Option<String>) -> Check {
+    Check { name: name.to_owned(), level, detail: detail.into(), cure }
+}
+
+/// Check the store, each provider's credentials and the VAPID subject
+///
+/// It makes one call to FCM and to each APNs environment, which reaches no device.
+#[utoipa::path(get, path = "/v1/doctor", tag = "operating", responses(
+    (status = 200, description = "The findings", body = Diagnosis),
+))]
+async fn diagnose(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<Diagnosis> {
+    let probes = futures::future::join_all(api.engine.lanes_of(&tenant.name).map(|lane| probe(lane)));
+    let (store, probes) = tokio::join!(api.engine.store.ping(), probes);
+    let mut checks = vec![match store {
+        Ok(()) => check("store", Level::Ok, "it answers", None),
+        Err(error) => {
+            check("store", Level::Failed, error.to_string(), Some("check `store`, and that its server is up".into()))
+        }
+    }];
+    checks.extend(probes.into_iter().flatten());
+    for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.serves(&tenant.name, **channel)) {
+        let cure = format!("to use it, set {}", credentials_of(&tenant.name, *channel));
+        checks.push(check(channel.name(), Level::Off, "its recipients fail as `not_configured`", Some(cure)));
+    }
+    checks.push(check_subject(&tenant));
+    Json(Diagnosis { ok: checks.iter().all(|check| check.level != Level::Failed), checks })
+}
+
+fn credentials_of(app: &str, channel: Channel) -> String {
+    match channel {
+        Channel::Fcm => format!(
+            "`{}` to a current key file of a service account that may send with the FCM API",
+            key_for(app, "fcm.credentials")
+        ),
+        Channel::WebPush => format!("`{}` to the key that browsers subscribed under", key_for(app, "webpush.private_key")),
+        Channel::Apns => format!(
+            "`{}`, `key_id`, `team_id` and `topic` as Apple's developer account shows them",
+            key_for(app, "apns.key_file")
+        ),
+    }
+}
+
+async fn probe(lane: &Lane) -> Option<Check> {
+    let call = async || match lane.sender.prepare(lane.sender.provider.probe()?).await {
+        Ok(call) => Some(call.send().await),
+        Err(failure) => Some(failure),
+    };
+    let mut answer = call().await?;
+    if matches!(answer.verdict, Verdict::StaleToken | Verdict::Unprocessed) {
+        answer = call().await?;
+    }
+    let (name, Answer { verdict, words, .. }) = (lane.id.destination.name(), answer);
+    let said = format!("{}{}", words.status.map(|status| format!("{status} ")).unwrap_or_default(), words.text);
+    Some(match verdict {
+        // The made-up address is looked at only once the credentials have passed.
+        Verdict::Accepted | Verdict::Gone(_) | Verdict::BadAddress | Verdict::ForeignCredentials => {
+            check(name, Level::Ok, "the credentials are accepted", None)
+        }
+        Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
+            let cure = format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
+            check(name, Level::Failed, format!("refused: {said}"), Some(cure))
+        }
+        Verdict::Throttled | Verdict::QuotaExhausted => {
+            check(name, Level::Warning, format!("throttled: {said}"), Some("lower the rate, or ask for more quota".into()))
+        }
+        _ => {
+            let cure = "check the provider's status page, its `url` setting, `ca_file`, HTTPS_PROXY and the firewall";
+            check(name, Level::Failed, format!("no usable answer: {said}"), Some(cure.into()))
+        }
+    })
+}
+
+fn check_subject(tenant: &Tenant) -> Check {
+    let name = key_for(&tenant.name, "webpush.subject");
+    let warn = |detail| check(&name, Level::Warning, detail, Some(format!("set `{name}` to your mailto: or https: URL")));
+    match &tenant.vapid_subject {
+        None => warn("it is a placeholder, so a push service cannot tell you of trouble"),
+        Some(subject) if subject.contains("localhost") => warn("Apple refuses a subject on localhost"),
+        Some(subject) => check(&name, Level::Ok, subject, None),
+    }
+}

@@ -1,0 +1,33 @@
+//! Completes what the routes say of themselves with what holds for all of them.
+
+use std::sync::Arc;
+
+use axum::http::header;
+use axum::routing::{MethodRouter, get};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use super::Api;
+use super::problem::Problem;
+use crate::store::OnConflict;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict)), security(("api_key" = [])))]
+struct Frame;
+
+pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
+    let mut document = json!(Frame::openapi().merge_from(routes));
+    document["components"]["securitySchemes"] = json!({"api_key": {"type": "http", "scheme": "bearer"}});
+    let problem = |description| {
+        let schema = json!({"$ref": "#/components/schemas/Problem"});
+        json!({"description": description, "content": {"application/problem+json": {"schema": schema}}})
+    };
+    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
+    for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
+        operation["responses"]["4XX"] = problem("Refused; `detail` says why, and a 429 has `Retry-After`");
+        operation["responses"]["503"] = problem("The store is away; try again after `Retry-After`");
+    }
+    let body = Bytes::from(document.to_string());
+    get(async move || ([(header::CONTENT_TYPE, "application/json")], body))
+}

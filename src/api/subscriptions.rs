@@ -1,0 +1,222 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::caller::{Caller, Segment};
+use super::intake::Input;
+use super::list::{List, Paging};
+use super::problem::Problem;
+use super::tenant::Tenant;
+use super::{Reply, Routes};
+use crate::domain::{
+    Address, Audience, Channel, Environment, Invalid, Name, Patch, Profile, RegistrationInput, Status, Subscription,
+    SubscriptionKey,
+};
+use crate::store::{Registered, Walk};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(register_subscription, list_subscriptions))
+        .routes(routes!(get_subscription, change_subscription, delete_subscription))
+        .routes(routes!(log_out))
+        .routes(routes!(erase_user))
+}
+
+/// It has one of `token`, `fid` and `endpoint`.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Subscription)]
+struct SubscriptionView {
+    id: String,
+    channel: Channel,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    environment: Option<Environment>,
+    user: Option<Name>,
+    topics: Vec<Name>,
+    locale: Option<String>,
+    timezone: Option<String>,
+    status: Status,
+    #[schema(format = DateTime)]
+    created_at: String,
+    #[schema(format = DateTime)]
+    registered_at: String,
+}
+
+impl From<Subscription> for SubscriptionView {
+    fn from(Subscription { key, address, profile, status, registered_at, .. }: Subscription) -> Self {
+        let (channel, Profile { user, topics, locale, timezone }) = (address.channel(), profile);
+        let (token, fid, endpoint, environment) = match address {
+            Address::Token(token) => (Some(token), None, None, None),
+            Address::Fid(fid) => (None, Some(fid), None, None),
+            Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
+            Address::Apns { token, environment } => (Some(token), None, None, Some(environment)),
+        };
+        let (id, created_at, registered_at) = (key.to_string(), key.created_at().rfc3339(), registered_at.rfc3339());
+        Self {
+            id,
+            channel,
+            token,
+            fid,
+            endpoint,
+            environment,
+            user,
+            topics,
+            locale,
+            timezone,
+            status,
+            created_at,
+            registered_at,
+        }
+    }
+}
+
+fn missing() -> Problem {
+    Problem::not_found("subscription")
+}
+
+fn key_of(id: &str) -> Reply<SubscriptionKey> {
+    SubscriptionKey::parse(id).ok_or_else(missing)
+}
+
+/// Register a device, or register it again
+#[utoipa::path(post, path = "/v1/subscriptions", tag = "subscriptions", request_body = RegistrationInput, responses(
+    (status = 201, description = "A new subscription", body = SubscriptionView),
+    (status = 200, description = "The address was known", body = SubscriptionView),
+))]
+async fn register_subscription(
+    Caller(tenant, _): Caller,
+    Input(input, _room): Input<RegistrationInput>,
+) -> Reply<(StatusCode, Json<SubscriptionView>)> {
+    let (subscription, registered) = tenant.directory.register(&input.check(&tenant.hosts)?).await?;
+    let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(subscription.into())))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    topic: Option<Name>,
+    user: Option<Name>,
+    channel: Option<Channel>,
+    status: Option<Status>,
+}
+
+impl Filter {
+    pub fn walk(self, tenant: &Tenant) -> Walk {
+        let audience = Audience {
+            topics: self.topic.map(|topic| [topic].into()),
+            users: self.user.map(|user| [user].into()),
+            channels: self.channel.map(|channel| [channel].into()),
+            ..Audience::default()
+        };
+        Walk::new(tenant.directory.store.clone(), tenant.name.clone(), Arc::new(audience), self.status)
+    }
+}
+
+/// `Filter` and `Paging`: serde cannot flatten them and still refuse unknown parameters.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListParams {
+    topic: Option<Name>,
+    user: Option<Name>,
+    channel: Option<Channel>,
+    status: Option<Status>,
+    cursor: Option<String>,
+    limit: Option<usize>,
+}
+
+/// List subscriptions, oldest first
+#[utoipa::path(get, path = "/v1/subscriptions", tag = "subscriptions", params(Filter, Paging), responses(
+    (status = 200, description = "One page", body = List<SubscriptionView>),
+))]
+async fn list_subscriptions(Caller(tenant, params): Caller<ListParams>) -> Reply<Json<List<SubscriptionView>>> {
+    let ListParams { topic, user, channel, status, cursor, limit } = params;
+    let (after, limit) = Paging { cursor, limit }.read()?;
+    let walk = Filter { topic, user, channel, status }.walk(&tenant);
+    let mut walk = walk.after(after.unwrap_or_default()).in_steps_of((limit + 1).max(200));
+    let mut found = Vec::new();
+    while found.len() <= limit && !walk.is_done() {
+        found.extend(walk.step().await?.into_iter().map(|subscription| (subscription.key, subscription.into())));
+    }
+    Ok(Json(List::page(found, limit)))
+}
+
+/// Read a subscription
+#[utoipa::path(get, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses(
+    (status = 200, description = "The subscription", body = SubscriptionView),
+))]
+async fn get_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Reply<Json<SubscriptionView>> {
+    Ok(Json(tenant.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
+}
+
+/// Change a subscription's user, topics, locale or time zone
+#[utoipa::path(patch, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
+    request_body = Patch, responses((status = 200, description = "The subscription", body = SubscriptionView)))]
+async fn change_subscription(
+    Caller(tenant, _): Caller,
+    Segment(id): Segment,
+    Input(patch, _room): Input<Patch>,
+) -> Reply<Json<SubscriptionView>> {
+    let changed = tenant.directory.edit(key_of(&id)?, |profile| patch.apply(profile)).await?;
+    Ok(Json(changed.ok_or_else(missing)?.into()))
+}
+
+/// Delete a subscription
+#[utoipa::path(delete, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
+    responses((status = 204, description = "It is deleted")))]
+async fn delete_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Reply<StatusCode> {
+    tenant.directory.delete(key_of(&id)?).await?.then_some(StatusCode::NO_CONTENT).ok_or_else(missing)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Logout {
+    /// False if the address is unknown, or is no longer that user's.
+    logged_out: bool,
+}
+
+/// Clear a device's user and topics, if it is still that user's
+///
+/// The body is an address, as in a registration, and the `user`.
+#[utoipa::path(post, path = "/v1/subscriptions/logout", tag = "subscriptions", request_body = RegistrationInput,
+    responses((status = 200, description = "Whether anything was cleared", body = Logout)))]
+async fn log_out(Caller(tenant, _): Caller, Input(input, _room): Input<RegistrationInput>) -> Reply<Json<Logout>> {
+    let locator = input.locator()?;
+    if input.user.is_none() {
+        let detail = "give the `user` who is logging out, so that a late request cannot log out the device's next user";
+        return Err(Invalid::new("user_required", "user", detail).into());
+    }
+    let is_theirs = |profile: &Profile| profile.user == input.user;
+    let found = tenant.directory.find(&locator).await?.filter(|found| is_theirs(&found.profile));
+    let Some(Subscription { key, .. }) = found else { return Ok(Json(Logout { logged_out: false })) };
+    let clear = |profile: &mut Profile| {
+        if is_theirs(profile) {
+            (profile.user, profile.topics) = (None, Vec::new());
+        }
+        Ok(())
+    };
+    let after = tenant.directory.edit(key, clear).await?;
+    Ok(Json(Logout { logged_out: after.is_some_and(|after| after.profile.user.is_none()) }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Erasure {
+    /// The number of subscriptions that the user had.
+    deleted: usize,
+}
+
+/// Erase a user: delete all of their subscriptions
+#[utoipa::path(delete, path = "/v1/users/{user}", tag = "subscriptions", params(("user" = String, Path)),
+    responses((status = 200, description = "The user has no subscription left", body = Erasure)))]
+async fn erase_user(Caller(tenant, _): Caller, Segment(user): Segment) -> Reply<Json<Erasure>> {
+    Ok(Json(Erasure { deleted: tenant.directory.erase(Name(user)).await? }))
+}

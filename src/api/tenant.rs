@@ -1,0 +1,54 @@
+//! One app, as the API sees it.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use aws_lc_rs::digest;
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+
+use super::problem::Problem;
+use super::public::Gate;
+use crate::config;
+use crate::domain::PushHosts;
+use crate::provider::VapidKey;
+use crate::store::{Directory, Store};
+
+/// Keys are stored and compared as hashes, so neither the store nor a comparison's timing gives one away.
+pub type KeyHash = String;
+
+pub fn hash_key(key: &str) -> KeyHash {
+    hex::encode(digest::digest(&digest::SHA256, key.as_bytes()))
+}
+
+pub struct Tenant {
+    pub name: Arc<str>,
+    pub hosts: Arc<PushHosts>,
+    pub(super) directory: Directory,
+    pub(super) vapid_public_key: String,
+    pub(super) vapid_subject: Option<String>,
+    pub(super) gate: Gate,
+    limiter: Option<DefaultDirectRateLimiter>,
+}
+
+impl Tenant {
+    pub fn new(name: &str, app: &config::App, intake: &config::Intake, vapid: &VapidKey, store: Arc<dyn Store>) -> Self {
+        Self {
+            name: name.into(),
+            hosts: PushHosts::new(&app.webpush.extra_hosts).into(),
+            directory: Directory { store, app: name.into(), vapid_key: vapid.fingerprint().into() },
+            vapid_public_key: vapid.public.clone(),
+            vapid_subject: app.webpush.subject.clone(),
+            gate: Gate::new(&app.public),
+            limiter: NonZero::new(intake.rate).map(|rate| RateLimiter::direct(Quota::per_second(rate))),
+        }
+    }
+
+    pub(super) fn admit(&self) -> Result<(), Problem> {
+        let Some(limiter) = &self.limiter else { return Ok(()) };
+        limiter.check().map_err(|refusal| {
+            let detail = "this app is making more requests a second than `intake.rate` allows; slow down";
+            Problem::busy("rate_limited", detail, refusal.wait_time_from(limiter.clock().now()))
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Import and export. Both stream, so neither grows with the file.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use tokio_util::io::StreamReader;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::caller::Caller;
+use super::intake::next_chunk;
+use super::problem::Problem;
+use super::subscriptions::Filter;
+use super::{Api, Reply, Routes};
+use crate::domain::Channel;
+use crate::import::{Format, Import, ImportError, Report, Source, export};
+use crate::store::{OnConflict, StoreError};
+
+/// About what an import holds of its file at any time.
+const IMPORT_BYTES: usize = 4 << 20;
+/// Longer than for other bodies, since a file is often piped from a query.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(import_subscriptions)).routes(routes!(export_subscriptions))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ImportParams {
+    /// What becomes of an address that is known; `skip` by default.
+    on_conflict: Option<OnConflict>,
+    /// The channel of the tokens whose rows do not tell it.
+    channel: Option<Channel>,
+    /// Report, and store nothing.
+    dry_run: Option<bool>,
+}
+
+fn lowercase(headers: &HeaderMap, name: HeaderName) -> String {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
+}
+
+fn source(headers: &HeaderMap) -> Reply<Source> {
+    let unsupported = |detail| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", detail);
+    let content_type = lowercase(headers, header::CONTENT_TYPE);
+    let mut parts = content_type.split(';').map(str::trim);
+    let format = match parts.next().unwrap_or_default() {
+        "text/csv" | "text/tab-separated-values" => Format::Csv,
+        "application/json" | "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::Json,
+        _ => return Err(unsupported("set Content-Type to application/x-ndjson, application/json or text/csv")),
+    };
+    let encoding = parts.find_map(|part| part.strip_prefix("charset=")).map(|label| {
+        let known = encoding_rs::Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes());
+        known.ok_or_else(|| unsupported("the `charset` is not one that browsers know; save the file as UTF-8"))
+    });
+    if !["", "identity"].contains(&lowercase(headers, header::CONTENT_ENCODING).as_str()) {
+        return Err(unsupported("send the file uncompressed, or with `fanfare import`, which unpacks gzip"));
+    }
+    Ok(Source { format, encoding: encoding.transpose()? })
+}
+
+/// Import subscriptions from NDJSON, a JSON array or CSV
+///
+/// A bad row is reported by its line, and the others go in. An import that was cut off can be run again.
+#[utoipa::path(post, path = "/v1/subscriptions/import", tag = "subscriptions", params(ImportParams),
+    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<Object> = "application/json"))),
+    responses((status = 200, description = "What became of the rows", body = Report)))]
+async fn import_subscriptions(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, params): Caller<ImportParams>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Json<Report>> {
+    let (source, _room) = (source(&headers)?, api.intake.room_for(IMPORT_BYTES).await?);
+    let mut cut_off = None;
+    let chunks = futures::stream::try_unfold(body.into_data_stream(), async |mut chunks| {
+        Ok(next_chunk(&mut chunks, LONGEST_SILENCE).await?.map(|chunk| (chunk, chunks)))
+    });
+    let chunks = chunks.map_err(|problem: Problem| {
+        cut_off = Some(problem);
+        io::Error::other("the body was cut off")
+    });
+    let import = Import {
+        directory: tenant.directory.clone(),
+        hosts: tenant.hosts.clone(),
+        channel: params.channel,
+        on_conflict: params.on_conflict.unwrap_or_default(),
+        dry_run: params.dry_run.unwrap_or(false),
+    };
+    let (report, ending) = import.run(source, StreamReader::new(chunks.boxed())).await;
+    let Err(error) = ending else { return Ok(Json(report)) };
+    let problem = cut_off.unwrap_or_else(|| match error {
+        ImportError::Unreadable(detail) => Problem::unreadable("unreadable_file", detail),
+        ImportError::Refused(invalid) => invalid.into(),
+        ImportError::Directory(error) => error.into(),
+    });
+    Err(match report.created + report.updated {
+        stored if stored == 0 || params.dry_run == Some(true) => problem,
+        stored => problem.noting(&format!("{stored} rows before that are stored, and the import can be run again")),
+    })
+}
+
+/// Export subscriptions with all that an import needs, keys included
+///
+/// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
+#[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(Filter), responses(
+    (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
+))]
+async fn export_subscriptions(Caller(tenant, filter): Caller<Filter>, headers: HeaderMap) -> Response {
+    let (format, content_type) = match lowercase(&headers, header::ACCEPT).contains("text/csv") {
+        true => (Format::Csv, "text/csv; charset=utf-8"),
+        false => (Format::Json, "application/x-ndjson"),
+    };
+    // An error breaks the connection off, so that a part cannot be taken for the whole.
+    let lines = export(filter.walk(&tenant), format)
+        .inspect_err(|error: &StoreError| tracing::warn!(%error, "an export was broken off"));
+    ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], Body::from_stream(lines)).into_response()
+}

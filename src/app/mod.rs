@@ -1,0 +1,90 @@
+//! Puts the parts together, starts them, and stops them in order.
+
+mod apps;
+mod server;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use crate::api::Api;
+use crate::config::{Settings, describe};
+use crate::engine::Engine;
+use crate::metrics::Metrics;
+use crate::provider::Network;
+use crate::store;
+use apps::AppParts;
+use server::Server;
+
+/// Beyond `send.timeout`, for recording the last answers.
+const STOPPING_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Service {
+    pub address: SocketAddr,
+    engine: Arc<Engine>,
+    server: Server,
+    longest_stop: Duration,
+}
+
+impl Service {
+    /// `show_key` is given each API key that is made, with the variable that would set it. No other copy is kept.
+    pub async fn start(settings: &Settings, network: &Network, show_key: impl Fn(&str, &str)) -> anyhow::Result<Self> {
+        // Ten connections for each destination, or a thousand where a service has only HTTP/1.1.
+        rlimit::increase_nofile_limit(u64::MAX).ok();
+        let listener = bind(settings.listen, "listen").await?;
+        let metrics_listener = match settings.metrics.listen {
+            Some(address) => Some(bind(address, "metrics.listen").await?),
+            None => None,
+        };
+        let metrics = Arc::new(Metrics::new(settings.apps.keys().map(String::as_str)));
+        let store = store::open(&settings.store, &metrics).await.with_context(|| describe("store"))?;
+
+        let (mut tenants, mut lanes) = (Vec::new(), Vec::new());
+        for name in settings.apps.keys() {
+            let parts = AppParts::new(name, settings, network, &metrics, &store).await?;
+            tenants.push(parts.tenant);
+            lanes.extend(parts.lanes);
+        }
+        let hosts = tenants.iter().map(|tenant| (tenant.name.clone(), tenant.hosts.clone()));
+        let engine = Engine::new(settings, store.clone(), metrics.clone(), hosts, lanes);
+        // Last, so that a start which fails has not used up the one showing of a key.
+        let mut with_keys = Vec::new();
+        for tenant in tenants {
+            let keys = apps::api_keys(&tenant.name, &settings.apps[&*tenant.name], &*store, &show_key).await?;
+            with_keys.push((tenant, keys));
+        }
+        engine.start().await?;
+
+        let (api, server) = (Api::new(engine.clone(), metrics, &settings.intake, with_keys), Server::default());
+        let address = listener.local_addr()?;
+        server.serve(listener, api.router(metrics_listener.is_none()));
+        if let Some(listener) = metrics_listener {
+            tracing::info!(address = %listener.local_addr()?, "serving metrics");
+            server.serve(listener, api.metrics_router());
+        }
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
+        Ok(Self { address, engine, server, longest_stop: settings.send.timeout + STOPPING_GRACE })
+    }
+
+    /// Lets the calls and requests under way finish and records them, so that the next start repeats nothing.
+    pub async fn stop(self) {
+        tracing::info!("stopping: no new call starts, and those under way are awaited");
+        let (drained, _) = tokio::join!(
+            tokio::time::timeout(self.longest_stop, self.engine.drain()),
+            tokio::time::timeout(STOPPING_GRACE, self.server.stop()),
+        );
+        if drained.is_err() {
+            tracing::warn!("some answers could not be recorded; their recipients will be sent to again");
+        }
+        if let Err(error) = self.engine.store.close().await {
+            tracing::warn!(%error, "the store was not closed cleanly; nothing is lost");
+        }
+    }
+}
+
+async fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("{}: cannot listen on {address}", describe(key)))
+}

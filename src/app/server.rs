@@ -1,0 +1,77 @@
+//! Serves a router over HTTP/1.1, with a bound on connections and a deadline on each request's head. With one request
+//! on a connection at a time, a request's share of the intake window is also the connection's.
+
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower_service::Service;
+
+use crate::api::Peer;
+
+const MAX_CONNECTIONS: usize = 10_000;
+/// Also how long a connection may idle, so it is above the minute that load balancers keep theirs.
+const HEAD_DEADLINE: Duration = Duration::from_secs(75);
+const LINGER: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Default)]
+pub struct Server {
+    stopping: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Server {
+    pub fn serve(&self, mut listener: TcpListener, router: Router) {
+        let (server, room) = (self.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async move {
+            while let Ok(permit) = room.clone().acquire_owned().await {
+                let (mut socket, peer) = Listener::accept(&mut listener).await;
+                let (server, router, tracked) = (server.clone(), router.clone(), server.connections.token());
+                tokio::spawn(async move {
+                    server.converse(&mut socket, peer.ip(), router).await;
+                    drop(tracked);
+                    linger(socket).await;
+                    drop(permit);
+                });
+            }
+        }));
+    }
+
+    async fn converse(&self, socket: &mut TcpStream, peer: IpAddr, router: Router) {
+        socket.set_nodelay(true).ok();
+        let service = hyper::service::service_fn(move |mut request| {
+            request.extensions_mut().insert(Peer(peer));
+            router.clone().call(request)
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+        if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            connection.await.ok();
+        }
+    }
+
+    /// Returns when the requests under way are answered.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+}
+
+/// Closing with a refused body unread would reset the connection, and the caller would never see why.
+async fn linger(mut socket: TcpStream) {
+    socket.shutdown().await.ok();
+    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await.ok();
+}

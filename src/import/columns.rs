@@ -1,0 +1,89 @@
+//! The names by which Fanfare, OneSignal, ntfy, Laravel and django-push-notifications call a subscription's parts.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
+pub enum Column {
+    Channel,
+    Token,
+    Fid,
+    Endpoint,
+    /// A token or an endpoint.
+    Identifier,
+    P256dh,
+    Auth,
+    Environment,
+    User,
+    Topics,
+    Locale,
+    Timezone,
+    Status,
+    Active,
+    DeviceType,
+    InvalidIdentifier,
+    Tags,
+    /// Known, and of no use here.
+    Unneeded,
+}
+
+/// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
+const NAMES: [(&str, Column); 32] = [
+    ("channel", Column::Channel),
+    ("token", Column::Token),
+    ("fid", Column::Fid),
+    ("endpoint", Column::Endpoint),
+    ("identifier", Column::Identifier),
+    ("registration_id", Column::Identifier),
+    ("p256dh", Column::P256dh),
+    ("keys.p256dh", Column::P256dh),
+    ("web_p256", Column::P256dh),
+    ("key_p256dh", Column::P256dh),
+    ("public_key", Column::P256dh),
+    ("auth", Column::Auth),
+    ("keys.auth", Column::Auth),
+    ("web_auth", Column::Auth),
+    ("key_auth", Column::Auth),
+    ("auth_token", Column::Auth),
+    ("environment", Column::Environment),
+    ("user", Column::User),
+    ("external_user_id", Column::User),
+    ("user_id", Column::User),
+    ("subscribable_id", Column::User),
+    ("topics", Column::Topics),
+    ("locale", Column::Locale),
+    ("timezone_id", Column::Timezone),
+    ("timezone", Column::Timezone),
+    ("status", Column::Status),
+    ("active", Column::Active),
+    ("language", Column::Locale),
+    ("device_type", Column::DeviceType),
+    ("invalid_identifier", Column::InvalidIdentifier),
+    ("tags", Column::Tags),
+    ("content_encoding", Column::Unneeded),
+];
+/// Too common as names to be read in any file but OneSignal's.
+const ONESIGNAL_ONLY: [&str; 4] = ["language", "device_type", "invalid_identifier", "tags"];
+
+pub const ADDRESS_NAMES: &str = "`token`, `fid`, `endpoint`, `identifier` or `registration_id`";
+
+/// For each of a file's names, the part that it holds, if any.
+pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
+    let place = |wanted: &str| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted));
+    let has_own_address = ["token", "fid", "endpoint"].into_iter().any(|name| place(name).is_some());
+    let is_onesignal = !has_own_address && place("identifier").is_some();
+    let mut columns = vec![None; names.len()];
+    for (name, column) in NAMES {
+        let means_something_else = match name {
+            // OneSignal's is an offset in seconds.
+            "timezone" => is_onesignal,
+            "identifier" | "registration_id" => has_own_address,
+            _ => !is_onesignal && ONESIGNAL_ONLY.contains(&name),
+        };
+        if let Some(place) = place(name).filter(|_| !means_something_else && !columns.contains(&Some(column))) {
+            columns[place] = Some(column);
+        }
+    }
+    columns
+}
+
+pub fn has_address(columns: &[Option<Column>]) -> bool {
+    columns.iter().flatten().any(|column| matches!(column, Column::Token | Column::Fid | Column::Endpoint | Column::Identifier))
+}

@@ -1,0 +1,108 @@
+//! Subscriptions out, in the layout that an import reads back whole.
+
+use futures::{Stream, StreamExt};
+use serde::Serialize;
+
+use super::{Format, cell};
+use crate::domain::{Address, BrowserKeys, Channel, Environment, Name, Status, Subscription};
+use crate::store::{Result, Walk};
+
+/// The byte-order mark makes spreadsheets read it as UTF-8.
+const CSV_HEADER: &str =
+    "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status\n";
+
+#[derive(Serialize)]
+struct Line<'a> {
+    id: String,
+    channel: Channel,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fid: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keys: Option<&'a BrowserKeys>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    environment: Option<Environment>,
+    user: Option<&'a str>,
+    topics: &'a [Name],
+    locale: Option<&'a str>,
+    timezone: Option<&'a str>,
+    status: Status,
+}
+
+impl<'a> Line<'a> {
+    fn new(Subscription { key, address, profile, status, .. }: &'a Subscription) -> Self {
+        let (token, fid, endpoint, keys, environment) = match address {
+            Address::Token(token) => (Some(token.as_str()), None, None, None, None),
+            Address::Fid(fid) => (None, Some(fid.as_str()), None, None, None),
+            Address::Browser { endpoint, keys } => (None, None, Some(endpoint.as_str()), Some(keys), None),
+            Address::Apns { token, environment } => (Some(token.as_str()), None, None, None, Some(*environment)),
+        };
+        Self {
+            id: key.to_string(),
+            channel: address.channel(),
+            token,
+            fid,
+            endpoint,
+            keys,
+            environment,
+            user: profile.user.as_ref().map(|Name(user)| user.as_str()),
+            topics: &profile.topics,
+            locale: profile.locale.as_deref(),
+            timezone: profile.timezone.as_deref(),
+            status: *status,
+        }
+    }
+
+    fn write_csv(&self, table: &mut csv::Writer<&mut Vec<u8>>) -> csv::Result<()> {
+        let topics = cell::join_topics(self.topics);
+        let cells = [
+            Some(self.id.as_str()),
+            Some(self.channel.name()),
+            self.token,
+            self.fid,
+            self.endpoint,
+            self.keys.map(|keys| keys.p256dh.as_str()),
+            self.keys.map(|keys| keys.auth.as_str()),
+            self.environment.map(Environment::name),
+            self.user,
+            Some(&topics),
+            self.locale,
+            self.timezone,
+            Some(self.status.into()),
+        ];
+        table.write_record(cells.map(|text| cell::write(text.unwrap_or_default())).iter().map(|text| text.as_bytes()))
+    }
+}
+
+pub(super) fn write(subscriptions: &[Subscription], format: Format) -> Vec<u8> {
+    let (mut bytes, lines) = (Vec::new(), subscriptions.iter().map(Line::new));
+    let infallible = "plain text can be written to memory";
+    match format {
+        Format::Csv => {
+            let mut table = csv::Writer::from_writer(&mut bytes);
+            lines.for_each(|line| line.write_csv(&mut table).expect(infallible));
+        }
+        Format::Json => lines.for_each(|line| {
+            serde_json::to_writer(&mut bytes, &line).expect(infallible);
+            bytes.push(b'\n');
+        }),
+    }
+    bytes
+}
+
+pub(super) fn opening(format: Format) -> Vec<u8> {
+    if format == Format::Csv { CSV_HEADER.into() } else { Vec::new() }
+}
+
+pub fn export(walk: Walk, format: Format) -> impl Stream<Item = Result<Vec<u8>>> {
+    let pages = futures::stream::try_unfold(walk, move |mut walk| async move {
+        if walk.is_done() {
+            return Ok(None);
+        }
+        Ok(Some((write(&walk.step().await?, format), walk)))
+    });
+    futures::stream::iter([Ok(opening(format))]).chain(pages)
+}

@@ -1,0 +1,71 @@
+//! Prepares CSV as people save it for a strict parser.
+
+use std::io::{self, BufRead, Read};
+
+use super::MAX_ROW_BYTES;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    BeforeCell,
+    Unquoted,
+    Quoted,
+    AfterQuote,
+}
+
+/// Ends every row with one `\n`, drops the spaces that would hide a cell's opening quote, and fails on a quote that is
+/// never closed, which would otherwise swallow the rest of the file into one cell.
+pub struct Tidy<R> {
+    text: R,
+    delimiter: u8,
+    place: Place,
+    after_return: bool,
+    row_bytes: usize,
+}
+
+impl<R: BufRead> Tidy<R> {
+    pub fn new(text: R, delimiter: u8) -> Self {
+        Self { text, delimiter, place: Place::BeforeCell, after_return: false, row_bytes: 0 }
+    }
+
+    fn pass(&mut self, byte: u8) -> Option<u8> {
+        let is_second_half = std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
+        let byte = if byte == b'\r' { b'\n' } else { byte };
+        let is_padding = self.place == Place::BeforeCell && byte != self.delimiter && b" \t".contains(&byte);
+        if is_second_half || is_padding {
+            return None;
+        }
+        self.place = match (self.place, byte) {
+            (Place::Quoted, b'"') => Place::AfterQuote,
+            (Place::Quoted, _) | (Place::BeforeCell | Place::AfterQuote, b'"') => Place::Quoted,
+            _ if byte == b'\n' || byte == self.delimiter => Place::BeforeCell,
+            _ => Place::Unquoted,
+        };
+        self.row_bytes = if byte == b'\n' && self.place == Place::BeforeCell { 0 } else { self.row_bytes + 1 };
+        Some(byte)
+    }
+}
+
+impl<R: BufRead> Read for Tidy<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut kept = 0;
+        while kept == 0 && !buffer.is_empty() {
+            let mut count = self.text.read(buffer)?;
+            if self.row_bytes > MAX_ROW_BYTES || (count == 0 && self.place == Place::Quoted) {
+                let cause = format!("a quote is never closed, or the row is over {MAX_ROW_BYTES} bytes long");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+            }
+            match (count, self.row_bytes) {
+                (0, 0) => break,
+                (0, _) => (buffer[0], count) = (b'\n', 1),
+                _ => {}
+            }
+            for at in 0..count {
+                if let Some(byte) = self.pass(buffer[at]) {
+                    buffer[kept] = byte;
+                    kept += 1;
+                }
+            }
+        }
+        Ok(kept)
+    }
+}
