@@ -96,7 +96,9 @@ fn credentials_of(app: &str, channel: Channel) -> String {
             "`{}` to a current key file of a service account that may send with the FCM API",
             key_for(app, "fcm.credentials")
         ),
-        Channel::WebPush => format!("`{}` to the key that browsers subscribed under", key_for(app, "webpush.private_key")),
+        Channel::WebPush => {
+            format!("`{}` to the key that browsers subscribed under", key_for(app, "webpush.private_key"))
+        }
         Channel::Apns => format!(
             "`{}`, `key_id`, `team_id` and `topic` as Apple's developer account shows them",
             key_for(app, "apns.key_file")
@@ -121,12 +123,16 @@ async fn probe(lane: &Lane) -> Option<Check> {
             check(name, Level::Ok, "the credentials are accepted", None)
         }
         Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
-            let cure = format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
+            let cure =
+                format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
             check(name, Level::Failed, format!("refused: {said}"), Some(cure))
         }
-        Verdict::Throttled | Verdict::QuotaExhausted => {
-            check(name, Level::Warning, format!("throttled: {said}"), Some("lower the rate, or ask for more quota".into()))
-        }
+        Verdict::Throttled | Verdict::QuotaExhausted => check(
+            name,
+            Level::Warning,
+            format!("throttled: {said}"),
+            Some("lower the rate, or ask for more quota".into()),
+        ),
         _ => {
             let cure = "check the provider's status page, its `url` setting, `ca_file`, HTTPS_PROXY and the firewall";
             check(name, Level::Failed, format!("no usable answer: {said}"), Some(cure.into()))
@@ -136,7 +142,8 @@ async fn probe(lane: &Lane) -> Option<Check> {
 
 fn check_subject(tenant: &Tenant) -> Check {
     let name = key_for(&tenant.name, "webpush.subject");
-    let warn = |detail| check(&name, Level::Warning, detail, Some(format!("set `{name}` to your mailto: or https: URL")));
+    let warn =
+        |detail| check(&name, Level::Warning, detail, Some(format!("set `{name}` to your mailto: or https: URL")));
     match &tenant.vapid_subject {
         None => warn("it is a placeholder, so a push service cannot tell you of trouble"),
         Some(subject) if subject.contains("localhost") => warn("Apple refuses a subject on localhost"),

@@ -30,7 +30,7 @@ use tokio::time::Instant;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use broadcasts::BroadcastView;
-pub use doctor::{Diagnosis, Level};
+pub use doctor::Diagnosis;
 pub use public::Peer;
 pub use tenant::{KeyHash, Tenant, hash_key};
 

@@ -32,7 +32,13 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub fn new(name: &str, app: &config::App, intake: &config::Intake, vapid: &VapidKey, store: Arc<dyn Store>) -> Self {
+    pub fn new(
+        name: &str,
+        app: &config::App,
+        intake: &config::Intake,
+        vapid: &VapidKey,
+        store: Arc<dyn Store>,
+    ) -> Self {
         Self {
             name: name.into(),
             hosts: PushHosts::new(&app.webpush.extra_hosts).into(),

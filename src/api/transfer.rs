@@ -123,5 +123,6 @@ async fn export_subscriptions(Caller(tenant, filter): Caller<Filter>, headers: H
     // An error breaks the connection off, so that a part cannot be taken for the whole.
     let lines = export(filter.walk(&tenant), format)
         .inspect_err(|error: &StoreError| tracing::warn!(%error, "an export was broken off"));
-    ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], Body::from_stream(lines)).into_response()
+    ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], Body::from_stream(lines))
+        .into_response()
 }

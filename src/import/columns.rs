@@ -85,5 +85,8 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
 }
 
 pub fn has_address(columns: &[Option<Column>]) -> bool {
-    columns.iter().flatten().any(|column| matches!(column, Column::Token | Column::Fid | Column::Endpoint | Column::Identifier))
+    columns
+        .iter()
+        .flatten()
+        .any(|column| matches!(column, Column::Token | Column::Fid | Column::Endpoint | Column::Identifier))
 }

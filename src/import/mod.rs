@@ -170,7 +170,8 @@ impl Import {
         let (hosts, channel, bytes) = (self.hosts.clone(), self.channel, SyncIoBridge::new(pipe));
         let reading = tokio::task::spawn_blocking(move || {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
-            let sink = Sink { hosts: &hosts, channel, report: Report::default(), chunk: vec![], chunk_bytes: 0, deliver };
+            let sink =
+                Sink { hosts: &hosts, channel, report: Report::default(), chunk: vec![], chunk_bytes: 0, deliver };
             sink.read(source, bytes.chain(Ending(was_whole)))
         });
         let (mut counts, mut seen) = (Report::default(), HashSet::new());

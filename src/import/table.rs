@@ -28,7 +28,8 @@ fn parser<R: BufRead>(text: R, delimiter: u8) -> Reader<Tidy<R>> {
 }
 
 fn count_lines(text: &[u8]) -> u64 {
-    let ends_line = |(at, byte): &(usize, &u8)| **byte == b'\n' || (**byte == b'\r' && text.get(at + 1) != Some(&b'\n'));
+    let ends_line =
+        |(at, byte): &(usize, &u8)| **byte == b'\n' || (**byte == b'\r' && text.get(at + 1) != Some(&b'\n'));
     text.iter().enumerate().filter(ends_line).count() as u64
 }
 
@@ -65,7 +66,8 @@ impl Header {
         for line in head.split_inclusive(|byte| b"\r\n".contains(byte)).take(2 * HEAD_LINES) {
             for delimiter in DELIMITERS {
                 let cells = parser(line, delimiter).byte_records().next().and_then(Result::ok).unwrap_or_default();
-                let names: Vec<_> = cells.iter().map(|name| String::from_utf8_lossy(name.trim_ascii()).into()).collect();
+                let names: Vec<_> =
+                    cells.iter().map(|name| String::from_utf8_lossy(name.trim_ascii()).into()).collect();
                 candidates.push(Self { offset, delimiter, columns: columns::identify(&names), names });
             }
             offset += line.len();
@@ -84,7 +86,8 @@ impl Header {
     }
 
     fn check(&self, sink: &mut Sink) -> Result<(), Invalid> {
-        for (name, _) in self.names.iter().zip(&self.columns).filter(|(name, used)| used.is_none() && !name.is_empty()) {
+        for (name, _) in self.names.iter().zip(&self.columns).filter(|(name, used)| used.is_none() && !name.is_empty())
+        {
             let mut used = self.names.iter().zip(&self.columns).filter(|(_, column)| column.is_some());
             if used.any(|(other, _)| other.eq_ignore_ascii_case(name)) {
                 let detail = format!("the header has `{name}` twice, and either could be meant; remove or rename one");

@@ -1,0 +1,94 @@
+//! The HTTP client of a running service.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::{Host, Url};
+
+use super::output::say;
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The service's base URL
+    #[arg(long, env = "FANFARE_URL", default_value = "http://127.0.0.1:8080", help_heading = "Service")]
+    pub service: Url,
+    /// The app's API key
+    #[arg(long, env = "FANFARE_API_KEY", hide_env_values = true, help_heading = "Service")]
+    pub api_key: String,
+    /// Print the result as JSON
+    #[arg(long, help_heading = "Service")]
+    pub json: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("no answer from the service; check FANFARE_URL, and that `fanfare serve` is running")]
+    Unreachable(#[source] reqwest::Error),
+    #[error("{detail} ({status})")]
+    Refused { status: StatusCode, detail: String },
+}
+
+impl ClientError {
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Unreachable(_) => true,
+            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+        }
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    connection: Connection,
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> anyhow::Result<Self> {
+        let is_local = match connection.service.host().context("FANFARE_URL must begin with http:// or https://")? {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.is_loopback(),
+        };
+        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        Ok(Self { http: if is_local { builder.no_proxy() } else { builder }.build()?, connection })
+    }
+
+    /// `path` is what follows `/v1`.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.connection.service.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(path);
+        }
+        // On the service's own machine, the variable may list several.
+        let key = self.connection.api_key.split(',').next().unwrap_or_default();
+        self.http.request(method, url).bearer_auth(key.trim())
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let response = request.send().await.map_err(ClientError::Unreachable)?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem: Value = response.json().await.unwrap_or_default();
+        if self.connection.json && problem.is_object() {
+            say(&problem);
+        }
+        let detail = problem["detail"].as_str().unwrap_or("the answer is not Fanfare's; check FANFARE_URL");
+        Err(ClientError::Refused { status, detail: detail.to_owned() })
+    }
+
+    pub async fn fetch(&self, request: RequestBuilder) -> Result<Value, ClientError> {
+        self.send(request).await?.json().await.map_err(ClientError::Unreachable)
+    }
+
+    /// Prints a reply as it came with `--json`, and in `describe`'s words without.
+    pub fn show<T: DeserializeOwned>(&self, reply: &Value, describe: impl Fn(&T) -> String) -> anyhow::Result<T> {
+        let read = T::deserialize(reply).context("the answer is not what this version of the command expects")?;
+        say(if self.connection.json { reply.to_string() } else { super::output::printable(&describe(&read)) });
+        Ok(read)
+    }
+}

@@ -1,0 +1,113 @@
+//! The story that Fanfare was built for: one good token among a thousand fake ones. It runs the real service against
+//! the sandbox, on a store of its own.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::time::Instant;
+
+use anyhow::ensure;
+use reqwest::{Method, header};
+use serde_json::{Value, json};
+
+use super::Exit;
+use super::broadcast::follow;
+use super::client::{Client, Connection};
+use super::output::{describe_broadcast, say};
+use super::serve::stop_requested;
+use crate::app::Service;
+use crate::config::Settings;
+use crate::provider::Network;
+use crate::sandbox::{self, Sandbox};
+
+const TIMEOUT: &str = "2s";
+const CAST: [(sandbox::Service, &str, usize); 8] = [
+    (sandbox::Service::Fcm, "good", 1),
+    (sandbox::Service::Fcm, "gone", 400),
+    (sandbox::Service::Fcm, "malformed", 300),
+    (sandbox::Service::Fcm, "hanging", 300),
+    (sandbox::Service::Push, "good", 200),
+    (sandbox::Service::Push, "gone", 100),
+    (sandbox::Service::Apns, "good", 50),
+    (sandbox::Service::Apns, "gone", 10),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Stay up afterwards, with the console and the API
+    #[arg(long)]
+    keep: bool,
+    /// The service's port [default: a free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
+    let (stop, directory) = (stop_requested()?, tempfile::tempdir()?);
+    let local =
+        sandbox::Options { directory: directory.path(), bind: Ipv4Addr::LOCALHOST.into(), host: "127.0.0.1", port: 0 };
+    let sandbox = Sandbox::start(&local).await?;
+    let api_key = format!("demo_{}", uuid::Uuid::new_v4().simple());
+    let mut environment: HashMap<_, _> = sandbox.settings().into_iter().collect();
+    let own_settings = [
+        ("FANFARE_LISTEN", format!("127.0.0.1:{}", options.port)),
+        ("FANFARE_STORE", format!("sqlite://{}", directory.path().join("demo.db").display())),
+        ("FANFARE_API_KEY", api_key.clone()),
+        ("FANFARE_SEND__TIMEOUT", TIMEOUT.into()),
+        ("FANFARE_RETRY__ATTEMPTS", "1".into()),
+        ("FANFARE_FCM__RAMP", "0s".into()),
+    ];
+    environment.extend(own_settings.map(|(variable, value)| (variable.into(), value)));
+    let settings = Settings::load(None, &environment)?;
+    let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
+    let service = Service::start(&settings, &network, |_, _| {}).await?;
+    let url = format!("http://{}", service.address);
+    let client = Client::new(Connection { service: url.parse()?, api_key: api_key.clone(), json: false })?;
+
+    let play = async {
+        tell_story(&client, &sandbox).await?;
+        if options.keep {
+            say(format!("\nThe console is at {url}/console/#key={api_key}"));
+            say(format!("The sandbox is controlled at {}\n", sandbox.control_url));
+            say(format!("export FANFARE_URL={url}\nexport FANFARE_API_KEY={api_key}\n\nCtrl-C ends the demo."));
+            std::future::pending::<()>().await;
+        }
+        anyhow::Ok(())
+    };
+    let ending = tokio::select! { ending = play => ending, () = stop => Ok(()) };
+    service.stop().await;
+    ending.map(|()| Exit::Done)
+}
+
+async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
+    say("Fanfare and a sandbox of FCM, a push service and APNs are running on this machine. Registering:\n");
+    let mut lines = String::new();
+    for (service, behaviour, count) in CAST {
+        let kind = match service {
+            sandbox::Service::Fcm => "FCM tokens",
+            sandbox::Service::Apns => "APNs tokens",
+            _ => "browsers",
+        };
+        say(format!("{count:>8} {behaviour:10} {kind}"));
+        for number in 0..count {
+            let mut registration = sandbox.recipient(service, &format!("{behaviour}-{number}"));
+            registration["topics"] = json!(["news"]);
+            lines += &format!("{registration}\n");
+        }
+    }
+    let import = client.request(Method::POST, &["subscriptions", "import"]);
+    let report = client.fetch(import.header(header::CONTENT_TYPE, "application/x-ndjson").body(lines)).await?;
+    ensure!(report["rejected"] == 0, "the sandbox's recipients were refused: {report}");
+
+    say(format!("\nOne call broadcasts to all of them, with a timeout of {TIMEOUT} for each and no retries.\n"));
+    let audience = json!({"topics": ["news"]});
+    let broadcast = json!({"audience": audience, "notification": {"title": "Hello", "body": "Fanfare is running."}});
+    let began = Instant::now();
+    let accepted = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
+    client.show(&follow(client, accepted["id"].as_str().unwrap_or_default()).await?, describe_broadcast)?;
+    let seconds = began.elapsed().as_secs_f64();
+
+    let left: Value = client.fetch(client.request(Method::POST, &["audience", "count"]).json(&audience)).await?;
+    say(format!("\nThat took {seconds:.1} s: the hanging tokens waited side by side, and held up nobody."));
+    say(format!("Dead subscriptions are now switched off, so the next broadcast would go to {}.", left["total"]));
+    Ok(())
+}

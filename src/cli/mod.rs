@@ -1,0 +1,108 @@
+//! The command line.
+
+mod broadcast;
+mod client;
+mod demo;
+mod doctor;
+mod output;
+mod serve;
+mod transfer;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use client::{Client, ClientError, Connection};
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad usage, 3 the service is unreachable or \
+                          overloaded (try again), 4 done, but some recipients or rows failed.";
+
+/// Push-notification broadcasts to FCM, Web Push and APNs, with exact counts.
+#[derive(Parser)]
+#[command(name = "fanfare", version, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve {
+        /// A TOML file of settings; FANFARE_* variables override it
+        #[arg(long, short)]
+        config: Option<PathBuf>,
+    },
+    /// Broadcast to good, dead and fake recipients in a sandbox, and show the stats
+    Demo(demo::Options),
+    /// Run a strict local stand-in for the providers, and print the settings that point `serve` at it
+    Sandbox(serve::SandboxOptions),
+    /// Send a broadcast and follow it to its end
+    Send(Box<broadcast::Send>),
+    /// Show a broadcast's stats, or list the latest broadcasts
+    Status(broadcast::Status),
+    /// Cancel what is left of a broadcast
+    Cancel(broadcast::Named),
+    /// Pause a broadcast
+    Pause(broadcast::Named),
+    /// Resume a paused broadcast
+    Resume(broadcast::Named),
+    /// Change a broadcast's rate in flight
+    Pace(broadcast::Pace),
+    /// Import subscriptions from CSV, NDJSON or a JSON array, gzipped or not
+    Import(transfer::Import),
+    /// Export subscriptions, with all that an import needs
+    Export(transfer::Export),
+    /// Check the store, the providers' credentials and the VAPID subject
+    Doctor(Connection),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    TryAgain = 3,
+    PartlyFailed = 4,
+}
+
+/// Runs the `fanfare` command with the process's arguments.
+pub fn run() -> ExitCode {
+    let command = Arguments::parse().command;
+    let ending = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let ending = runtime.block_on(execute(command));
+        // A read of standard input, for one, would never end.
+        runtime.shutdown_background();
+        ending
+    });
+    let exit = ending.unwrap_or_else(|error| {
+        eprintln!("fanfare: {}", output::printable(&format!("{error:#}")));
+        if error.downcast_ref().is_some_and(ClientError::is_passing) { Exit::TryAgain } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn execute(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Serve { config } => serve::serve(config.as_deref()).await,
+        Command::Demo(options) => demo::run(options).await,
+        Command::Sandbox(options) => serve::sandbox(options).await,
+        Command::Send(options) => options.run().await,
+        Command::Status(options) => options.run().await,
+        Command::Cancel(named) => named.steer("cancel").await,
+        Command::Pause(named) => named.steer("pause").await,
+        Command::Resume(named) => named.steer("resume").await,
+        Command::Pace(options) => options.run().await,
+        Command::Import(options) => options.run().await,
+        Command::Export(options) => options.run().await,
+        Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "fanfare", &mut script);
+            output::say(String::from_utf8(script)?);
+            Ok(Exit::Done)
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The commands that stay up, with their logs and signals.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use tracing_subscriber::EnvFilter;
+
+use super::Exit;
+use super::output::say;
+use crate::app::Service;
+use crate::config::{Settings, describe};
+use crate::provider::Network;
+use crate::sandbox::{self, Sandbox};
+
+/// Logs go to standard error: as text on a terminal, and as JSON lines otherwise.
+fn start_logs() {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,fanfare=info".into());
+    // A full disk under the log must not stop the service.
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    if std::io::stderr().is_terminal() {
+        logs.with_target(false).init()
+    } else {
+        logs.json().flatten_event(true).init()
+    }
+}
+
+/// Listens from the moment of the call, so that a signal during the start is a clean stop too.
+#[cfg(unix)]
+pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    const FILE_TOO_LARGE: i32 = 25;
+    // With a handler, a write past the limit on file size fails like one to a full disk, instead of killing us.
+    drop(signal(SignalKind::from_raw(FILE_TOO_LARGE))?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+pub async fn serve(config: Option<&Path>) -> anyhow::Result<Exit> {
+    let stop = stop_requested()?;
+    let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+    let environment: HashMap<_, _> = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    let settings = Settings::load(config, &environment)?;
+    start_logs();
+    let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
+    let show_key =
+        |variable: &str, key: &str| say(format!("# A new API key. It is shown only once.\n{variable}={key}"));
+    let service = Service::start(&settings, &network, show_key).await?;
+    stop.await;
+    service.stop().await;
+    Ok(Exit::Done)
+}
+
+#[derive(clap::Args)]
+pub struct SandboxOptions {
+    /// The control port; the six after it are the providers'. 0 takes free ones
+    #[arg(long, default_value_t = 9440)]
+    port: u16,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The name by which the service will reach it
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// Keep its certificate and keys here, and use them again [default: a temporary directory]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+pub async fn sandbox(SandboxOptions { port, bind, host, dir }: SandboxOptions) -> anyhow::Result<Exit> {
+    let stop = stop_requested()?;
+    let mut temporary = None;
+    let directory = match &dir {
+        Some(directory) => directory,
+        None => temporary.insert(tempfile::tempdir()?).path(),
+    };
+    let sandbox = Sandbox::start(&sandbox::Options { directory, bind, host: &host, port }).await?;
+    for (variable, value) in sandbox.settings() {
+        say(format!("export {variable}='{}'", value.replace('\'', r"'\''")));
+    }
+    say(format!("# The sandbox is controlled at {}", sandbox.control_url));
+    stop.await;
+    Ok(Exit::Done)
+}

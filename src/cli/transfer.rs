@@ -1,0 +1,167 @@
+//! `fanfare import` and `fanfare export`.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use async_compression::tokio::bufread::GzipDecoder;
+use futures::TryStreamExt;
+use indicatif::ProgressBar;
+use reqwest::{Body, Method, header};
+use tokio::fs::File;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio_util::io::{InspectReader, ReaderStream};
+
+use super::Exit;
+use super::client::{Client, ClientError, Connection};
+use super::output::{progress_bar, say};
+use crate::import::Report;
+
+const SHOWN_ERRORS: usize = 20;
+const CHUNK_BYTES: usize = 64 << 10;
+
+type Bytes = Box<dyn AsyncRead + Send + Unpin>;
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// The channel of tokens whose rows do not tell it
+    #[arg(long, value_parser = ["fcm", "apns", "webpush"])]
+    channel: Option<String>,
+    /// What becomes of an address that is known
+    #[arg(long, value_parser = ["skip", "update"], default_value = "skip")]
+    on_conflict: String,
+    /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
+    #[arg(long)]
+    encoding: Option<String>,
+    /// Report, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// The first bytes, and a reader that still begins with them.
+async fn peek(mut bytes: Bytes) -> std::io::Result<(Vec<u8>, Bytes)> {
+    let mut head = Vec::new();
+    (&mut bytes).take(256).read_to_end(&mut head).await?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
+}
+
+/// The unpacked file and its media type, which its beginning tells better than its name does.
+async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static str)> {
+    let raw: Bytes = if path == "-" {
+        Box::new(tokio::io::stdin())
+    } else {
+        let file = File::open(path).await?;
+        bar.set_length(file.metadata().await?.len());
+        Box::new(file)
+    };
+    let (mut head, mut bytes) = peek(Box::new(InspectReader::new(raw, move |read| bar.inc(read.len() as u64)))).await?;
+    if head.starts_with(&[0x1f, 0x8b]) {
+        let mut unpacked = GzipDecoder::new(BufReader::new(bytes));
+        unpacked.multiple_members(true);
+        (head, bytes) = peek(Box::new(unpacked)).await?;
+    }
+    head.retain(u8::is_ascii_graphic);
+    let is_json = matches!(head[..], [b'{', ..] | [b'[', b'{' | b']', ..]);
+    Ok((bytes, if is_json { "application/json" } else { "text/csv" }))
+}
+
+impl Import {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let (client, bar) =
+            (Client::new(self.connection)?, progress_bar("{wide_bar} {bytes}/{total_bytes}  {elapsed}"));
+        let cannot_read = format!("cannot read {}", self.file.display());
+        let (bytes, media_type) = open(&self.file, bar.clone()).await.context(cannot_read.clone())?;
+        let read_error = Arc::new(std::sync::OnceLock::new());
+        let noted = read_error.clone();
+        let chunks =
+            ReaderStream::with_capacity(bytes, CHUNK_BYTES).inspect_err(move |error| _ = noted.set(error.to_string()));
+        let charset = self.encoding.map(|encoding| format!("; charset={encoding}")).unwrap_or_default();
+        let request = client
+            .request(Method::POST, &["subscriptions", "import"])
+            .query(&[("channel", self.channel), ("on_conflict", Some(self.on_conflict))])
+            .query(&[("dry_run", self.dry_run)])
+            .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
+            .body(Body::wrap_stream(chunks));
+        let reply = client.fetch(request).await;
+        bar.finish_and_clear();
+        if let Some(error) = read_error.get() {
+            anyhow::bail!("{cannot_read} to its end: {error}; import it again once it is mended");
+        }
+        let report = client.show(&reply?, |report| describe(report, self.dry_run))?;
+        Ok(if report.rejected > 0 { Exit::PartlyFailed } else { Exit::Done })
+    }
+}
+
+fn describe(Report { created, updated, skipped, rejected, ignored, errors }: &Report, dry_run: bool) -> String {
+    let mut lines = vec![format!("{created} created, {updated} updated, {skipped} skipped, {rejected} rejected")];
+    lines.extend(dry_run.then(|| "This was a dry run: nothing was stored.".into()));
+    lines.extend((!ignored.is_empty()).then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))));
+    lines.extend(errors.iter().take(SHOWN_ERRORS).map(|error| format!("Line {}: {}", error.line, error.detail)));
+    lines.extend((errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()));
+    lines.join("\n")
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The file to write [default: standard output]
+    file: Option<PathBuf>,
+    /// [default: csv if the file's name ends so, else ndjson]
+    #[arg(long, value_parser = ["ndjson", "csv"])]
+    format: Option<String>,
+    /// Only those with this topic
+    #[arg(long)]
+    topic: Option<String>,
+    /// Only this user's
+    #[arg(long)]
+    user: Option<String>,
+    /// Only on this channel
+    #[arg(long, value_parser = ["fcm", "webpush", "apns"])]
+    channel: Option<String>,
+    /// Only with this status
+    #[arg(long, value_parser = ["active", "gone", "invalid"])]
+    status: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Export {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let (json, path) = (self.connection.json, self.file.filter(|path| path != "-"));
+        let named_csv =
+            path.as_ref().and_then(|path| path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("csv"));
+        let is_csv = self.format.map_or(named_csv, |format| format == "csv");
+        let client = Client::new(self.connection)?;
+        let request = client
+            .request(Method::GET, &["subscriptions", "export"])
+            .query(&[("topic", self.topic), ("user", self.user), ("channel", self.channel), ("status", self.status)])
+            .header(header::ACCEPT, if is_csv { "text/csv" } else { "application/x-ndjson" });
+        let response = client.send(request).await?;
+        let Some(path) = path else { return copy(response, tokio::io::stdout()).await.map(|_| Exit::Done) };
+
+        // It holds secrets, so only its owner may read it; and it takes its name only once it is whole.
+        let cannot_write = || format!("cannot write {}", path.display());
+        let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot_write)?;
+        let count = copy(response, File::from_std(draft.reopen()?)).await? - usize::from(is_csv);
+        draft.persist(&path).with_context(cannot_write)?;
+        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("{count} subscriptions exported") });
+        Ok(Exit::Done)
+    }
+}
+
+/// Returns the number of lines.
+async fn copy(mut response: reqwest::Response, mut output: impl AsyncWrite + Unpin) -> anyhow::Result<usize> {
+    let (bar, mut lines) = (progress_bar("{spinner} {human_pos} subscriptions  {elapsed}"), 0);
+    while let Some(chunk) = response.chunk().await.map_err(ClientError::Unreachable).context("the export broke off")? {
+        output.write_all(&chunk).await?;
+        lines += chunk.iter().filter(|byte| **byte == b'\n').count();
+        bar.set_position(lines as u64);
+    }
+    output.flush().await?;
+    bar.finish_and_clear();
+    Ok(lines)
+}

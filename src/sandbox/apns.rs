@@ -1,0 +1,64 @@
+//! APNs. A device token is the hex of a recipient's name.
+
+use aws_lc_rs::signature::ECDSA_P256_SHA256_FIXED;
+use serde_json::{Value, json};
+
+use super::Sandbox;
+use super::credentials::{now_seconds, read_jwt};
+use super::exchange::{Reading, Request};
+use super::faults::{Answer, Behaviour};
+
+pub const KEY_ID: &str = "SANDBOXKEY";
+pub const TEAM_ID: &str = "SANDBOXTEA";
+pub const TOPIC: &str = "com.example.fanfare";
+/// Stands for Apple's other host.
+pub const DEVELOPMENT_PREFIX: &str = "/development";
+const PUSH_TYPES: [&str; 8] =
+    ["alert", "background", "voip", "liveactivity", "location", "complication", "fileprovider", "mdm"];
+
+fn refusal(status: u16, reason: &str) -> Answer {
+    Answer::new(status, json!({"reason": reason}))
+}
+
+pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Result<Answer, Answer> {
+    let path = request.head.uri.path().trim_start_matches(DEVELOPMENT_PREFIX);
+    let device = path.strip_prefix("/3/device/").ok_or_else(|| refusal(404, "BadPath"))?;
+    reading.name = hex::decode(device).ok().and_then(|name| String::from_utf8(name).ok()).unwrap_or(device.into());
+    reading.payload = serde_json::from_slice(&request.body).unwrap_or_default();
+
+    let token = request.header("authorization").and_then(|header| header.strip_prefix("bearer "));
+    let (token, key) = (token.ok_or_else(|| refusal(403, "MissingProviderToken"))?, &sandbox.credentials.apns_key);
+    let claims = sandbox
+        .verified_once(token, || read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw()))
+        .filter(|claims| claims["header"]["alg"] == "ES256" && claims["header"]["kid"] == KEY_ID)
+        .filter(|claims| claims["iss"] == TEAM_ID)
+        .ok_or_else(|| refusal(403, "InvalidProviderToken"))?;
+
+    let header = |name| request.header(name);
+    let (kind, priority) = (header("apns-push-type").unwrap_or_default(), header("apns-priority").unwrap_or("10"));
+    let rules = [
+        (claims["iat"].as_i64().is_some_and(|issued| now_seconds() - issued < 3600), 403, "ExpiredProviderToken"),
+        (!device.is_empty(), 400, "MissingDeviceToken"),
+        (header("apns-topic").is_some(), 400, "MissingTopic"),
+        (header("apns-topic").is_some_and(|topic| topic.starts_with(TOPIC)), 400, "TopicDisallowed"),
+        (PUSH_TYPES.contains(&kind), 400, "InvalidPushType"),
+        (["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"), 400, "BadPriority"),
+        (header("apns-expiration").is_none_or(|time| time.parse::<u32>().is_ok()), 400, "BadExpirationDate"),
+        (header("apns-collapse-id").is_none_or(|id| id.len() <= 64), 400, "BadCollapseId"),
+        (reading.payload.is_object(), 400, "PayloadEmpty"),
+        (request.body.len() <= if kind == "voip" { 5120 } else { 4096 }, 413, "PayloadTooLarge"),
+    ];
+    if let Some((_, status, reason)) = rules.into_iter().find(|(holds, ..)| !holds) {
+        return Err(refusal(status, reason));
+    }
+    Ok(match Behaviour::of(&reading.name) {
+        Behaviour::Good | Behaviour::Slow | Behaviour::Hanging => Answer::new(200, Value::Null),
+        Behaviour::Gone => {
+            Answer::new(410, json!({"reason": "Unregistered", "timestamp": jiff::Timestamp::now().as_millisecond()}))
+        }
+        Behaviour::Malformed => refusal(400, "BadDeviceToken"),
+        Behaviour::Foreign => refusal(400, "DeviceTokenNotForTopic"),
+        Behaviour::Throttled => refusal(429, "TooManyRequests"),
+        Behaviour::Failing => refusal(503, "ServiceUnavailable"),
+    })
+}

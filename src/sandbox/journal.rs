@@ -1,0 +1,96 @@
+//! What the sandbox has seen, for tests and benchmarks to check Fanfare's counts against.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Service;
+
+const MAX_CALLS: usize = 300_000;
+const MAX_MESSAGES: usize = 1000;
+const MAX_DISTINCT: usize = 10_000_000;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Counts {
+    /// Those that were looked at.
+    pub calls: u64,
+    pub accepted: u64,
+    /// Accepted for a recipient that had that broadcast already.
+    pub duplicates: u64,
+    pub refused_streams: u64,
+    pub connections: u64,
+    pub unanswered: u64,
+    pub unanswered_bytes: u64,
+    pub peak_unanswered: u64,
+    pub peak_unanswered_bytes: u64,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Call {
+    /// Its arrival, in milliseconds since the Unix epoch.
+    pub at: i64,
+    pub service: Service,
+    pub name: String,
+    pub broadcast: Option<String>,
+    /// What it was or will be answered; 0 for a recipient that hangs.
+    pub status: u16,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Message {
+    #[serde(flatten)]
+    pub call: Call,
+    pub path: String,
+    pub headers: BTreeMap<String, String>,
+    /// Decrypted.
+    pub payload: Value,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub counts: BTreeMap<Service, Counts>,
+    /// The latest of each.
+    pub calls: VecDeque<Call>,
+    pub messages: VecDeque<Message>,
+    delivered: HashSet<u64>,
+    hasher: RandomState,
+}
+
+impl Journal {
+    pub fn of(&mut self, service: Service) -> &mut Counts {
+        self.counts.entry(service).or_default()
+    }
+
+    pub fn note(&mut self, message: Message) {
+        let call = message.call.clone();
+        if (200..300).contains(&call.status) {
+            if self.delivered.len() >= MAX_DISTINCT {
+                self.delivered.clear();
+            }
+            let is_new = self.delivered.insert(self.hasher.hash_one((call.service as u8, &call.name, &call.broadcast)));
+            let counts = self.of(call.service);
+            counts.accepted += 1;
+            counts.duplicates += u64::from(!is_new && call.broadcast.is_some());
+        }
+        self.of(call.service).calls += 1;
+        push(&mut self.calls, call, MAX_CALLS);
+        push(&mut self.messages, message, MAX_MESSAGES);
+    }
+
+    /// Keeps count of the calls that are still unanswered.
+    pub fn clear(&mut self) {
+        for counts in std::mem::take(self).counts {
+            let (service, Counts { unanswered, unanswered_bytes, .. }) = counts;
+            *self.of(service) = Counts { unanswered, unanswered_bytes, ..Counts::default() };
+        }
+    }
+}
+
+fn push<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
+    if latest.len() >= most {
+        latest.pop_front();
+    }
+    latest.push_back(item);
+}
