@@ -17,9 +17,7 @@ mod time;
 pub use address::{Address, AddressHash, BrowserKeys, Environment, decode_base64};
 pub use audience::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use batch::{Batch, BatchId};
-pub use broadcast::{
-    Broadcast, BroadcastId, BroadcastInput, Control, Delivery, Ending, Listing, Spec, State, check_rate,
-};
+pub use broadcast::{Broadcast, BroadcastId, BroadcastInput, Control, Delivery, Ending, Listing, State, check_rate};
 pub use destination::{Channel, Destination, HostPattern, LaneId, PushHosts};
 pub use input::{Invalid, Name, check_depth, present};
 pub use ledger::{Entry, Ledger, Standing, Words};

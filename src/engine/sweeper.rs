@@ -111,7 +111,10 @@ impl Engine {
                         lane.look_for_work();
                         self.give_up_on(&id, lane.condition.outage()).await
                     }
-                    None if self.is_served(&id) => Ok(drop(orphaned_since.remove(&id))),
+                    None if self.is_served(&id) => {
+                        orphaned_since.remove(&id);
+                        Ok(())
+                    }
                     // The node that serves it may only be restarting.
                     None if orphaned_since.entry(id.clone()).or_insert_with(Instant::now).elapsed() < self.lease => {
                         Ok(())

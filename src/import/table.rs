@@ -101,8 +101,7 @@ impl Header {
     }
 
     fn row(&self, record: &ByteRecord) -> Result<Row, Invalid> {
-        let filled = record.iter().enumerate().filter(|(_, cell)| !cell.trim_ascii().is_empty());
-        let width = filled.last().map_or(0, |(at, _)| at + 1);
+        let width = record.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |at| at + 1);
         // A footer such as "(3 rows)" must not become a token.
         let is_remark = width == 1 && record[0].trim_ascii().contains(&b' ');
         if width > self.columns.len() || is_remark {

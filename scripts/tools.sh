@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Source this from the repository's root. It installs what is missing of the tools that the tests and the load tests
+# use, and puts them on PATH. System packages come from Debian, the rest from conda-forge and npm.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/fanfare-tools
+
+need_debian() {
+  local package missing=() root=()
+  for package in "$@"; do
+    dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || {
+    echo "This is not Debian, so install the equivalents of these yourself: ${missing[*]}" >&2
+    return 0
+  }
+  ((EUID == 0)) || root=(sudo)
+  "${root[@]}" apt-get update -qq
+  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_conda ENVIRONMENT PROGRAM PACKAGE...: makes the environment unless it has the program.
+need_conda() {
+  local prefix=$tools/$1 program=$2
+  shift 2
+  if [[ ! -x $prefix/bin/$program ]]; then
+    command -v micromamba >/dev/null || {
+      echo "micromamba is needed to install $*; see the installation page of Mamba's documentation" >&2
+      return 1
+    }
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  fi
+  export PATH=$prefix/bin:$PATH
+}
+
+need_common() {
+  need_debian build-essential pkg-config libssl-dev curl jq procps util-linux
+  need_conda conda k6 mongodb=8.0 k6 nodejs=24 docker-compose
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --no-audit --no-fund
+}
