@@ -1,0 +1,76 @@
+// Numbers, times and the API's names, for people.
+
+/** @import { AudienceSummary, Broadcast } from "./types.js" */
+
+/** @type {Record<string, string>} */
+export const CHANNELS = { fcm: "FCM", webpush: "Web Push", apns: "APNs" };
+
+/** @type {Record<string, string>} */
+export const REASONS = {
+  gone: "Uninstalled or unsubscribed; switched off",
+  invalid_address: "The provider does not know the address",
+  message_rejected: "The provider refused the message",
+  credentials: "The provider refused this app's credentials",
+  not_configured: "The app has no credentials for the channel",
+  timeout: "The provider did not answer in time",
+  throttled: "The provider kept asking to slow down",
+  unavailable: "The provider was down or unreachable",
+  expired: "Not sent before the broadcast expired",
+  unknown: "May have been sent, so it was not repeated",
+};
+
+/** @param {number} value */
+export const number = (value) => value.toLocaleString();
+
+/** @param {number} count @param {string} noun */
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {string} name */
+export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** @param {string} channel */
+export const channelName = (channel) => CHANNELS[channel] ?? channel;
+
+/** @param {string} time */
+export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+/** Rounded down, so that 100% means all. @param {number} part @param {number} whole */
+export const percent = (part, whole) => `${number(whole ? Math.floor((1000 * part) / whole) / 10 : 0)}%`;
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  /** @type {[number, string][]} */
+  const units = [[86_400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+  const [size, unit] = units.find(([size]) => seconds >= size) ?? [0.001, "ms"];
+  return `${number(Math.round((10 * seconds) / size) / 10)} ${unit}`;
+}
+
+/** @param {Broadcast} broadcast */
+export const titleOf = ({ notification }) => notification?.title || notification?.body || "Data message";
+
+/** @param {AudienceSummary} audience */
+export function audienceText(audience) {
+  const { all, topics, except_topics: except, channels } = audience;
+  const counts = { user: audience.user_count, subscription: audience.subscription_count };
+  const parts = [
+    all && "Everyone",
+    topics && `${topics.length === 1 ? "Topic" : "Topics"} ${topics.join(", ")}`,
+    ...Object.entries({ ...counts, recipient: audience.recipient_count }).map(
+      ([noun, count]) => typeof count === "number" && counted(count, noun),
+    ),
+    except?.length && `except ${except.join(", ")}`,
+    channels && `on ${channels.map(channelName).join(", ")}`,
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** Names with commas between them; one that holds a comma is in double quotes. @param {string} text */
+export function parseNames(text) {
+  const names = [...text.matchAll(/\s*(?:"((?:[^"]|"")*)"\s*(?=,|$)|([^,]+))/g)];
+  return names.map(([, quoted, bare]) => quoted?.replaceAll('""', '"') ?? bare.trim()).filter(Boolean);
+}
+
+/** @param {string[]} names */
+export function joinNames(names) {
+  return names.map((name) => (/[,"]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
+}

@@ -1,0 +1,86 @@
+// The parts of the API's answers that the console reads, and what a page is.
+
+/**
+ * @typedef {{ name: string, channels: string[], version: string, key: string }} Account An app, and the key to it.
+ *
+ * @typedef {object} Visit
+ * @property {Account} account
+ * @property {string} id What follows the page's name in the address.
+ * @property {URLSearchParams} query
+ * @property {AbortSignal} signal Aborted when the page is left.
+ *
+ * @typedef {(visit: Visit) => Node[]} Page
+ *
+ * @typedef {"success" | "failed" | "cancelled" | "pending"} Outcome
+ * @typedef {Record<Outcome | "total" | "gone_410" | "attempts", number> & { failures: Record<string, number> }} Stats
+ * @typedef {{ title?: string, body?: string, url?: string, icon?: string, image?: string }} Content
+ *
+ * @typedef {object} AudienceSummary
+ * @property {boolean} [all]
+ * @property {string[]} [topics]
+ * @property {string[]} [except_topics]
+ * @property {string[]} [channels]
+ * @property {number} [user_count]
+ * @property {number} [subscription_count]
+ * @property {number} [recipient_count]
+ *
+ * @typedef {object} Broadcast
+ * @property {string} id
+ * @property {string} state
+ * @property {string} created_at
+ * @property {string} send_at
+ * @property {string | null} finished_at
+ * @property {string | null} expires_at
+ * @property {Stats} stats
+ * @property {Record<string, Stats>} channels
+ * @property {AudienceSummary} audience
+ * @property {Content | null} notification
+ * @property {object | null} data
+ * @property {number} ttl
+ * @property {string} priority
+ * @property {string} delivery
+ * @property {number | null} rate
+ * @property {string | null} collapse_key
+ * @property {string | null} local_time
+ * @property {string | null} replaces
+ *
+ * @typedef {object} Delivery
+ * @property {string | null} subscription
+ * @property {number} [recipient]
+ * @property {string} destination
+ * @property {string} outcome
+ * @property {string | null} reason
+ * @property {number} attempts
+ * @property {number | null} provider_status
+ * @property {string | null} provider_message
+ * @property {string} [due_at]
+ *
+ * @typedef {object} Subscription
+ * @property {string} id
+ * @property {string} channel
+ * @property {string} [token]
+ * @property {string} [fid]
+ * @property {string} [endpoint]
+ * @property {string | null} user
+ * @property {string[]} topics
+ * @property {string | null} locale
+ * @property {string | null} timezone
+ * @property {string} status
+ * @property {string} registered_at
+ *
+ * @typedef {object} Destination
+ * @property {string} name
+ * @property {string} state
+ * @property {boolean} held
+ * @property {number} rate
+ * @property {number} configured_rate
+ * @property {string | null} paused_until
+ * @property {string | null} outage_since
+ * @property {number} in_flight
+ * @property {number} connections
+ *
+ * @typedef {{ total: number, channels: Record<string, number> }} AudienceSize
+ * @typedef {{ headers: object, message: unknown, size: number, limit: number, locales?: object }} ProviderMessage
+ */
+
+export {};

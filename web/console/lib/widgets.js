@@ -1,0 +1,119 @@
+// The small pieces that every page is made of.
+
+import { fill, h } from "./dom.js";
+import { words } from "./format.js";
+
+/** @import { Attributes, Child } from "./dom.js" */
+
+let fieldCount = 0;
+
+/** @param {string} title @param {Child | Child[]} subtitle @param {...Child} actions */
+export function pageHeader(title, subtitle, ...actions) {
+  return h("header", { class: "page-header" },
+    h("div", {}, h("h1", { tabindex: -1 }, title), h("p", { class: "muted" }, subtitle)),
+    h("div", { class: "actions" }, actions));
+}
+
+/** @param {string} title @param {...(Child | Child[])} content */
+export function card(title, ...content) {
+  return h("section", { class: "card", "aria-label": title }, h("h2", {}, title), ...content);
+}
+
+/** @param {string} label @param {(event: Event) => unknown} onclick @param {Attributes} [attributes] */
+export function button(label, onclick, attributes) {
+  return h("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/** @param {string} state @param {string} [label] */
+export function badge(state, label = words(state)) {
+  return h("span", { class: "badge", "data-state": state }, label);
+}
+
+/** @param {string} label @param {HTMLElement} control @param {string} [hint] */
+export function field(label, control, hint) {
+  control.id ||= `field-${++fieldCount}`;
+  if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
+  return h("div", { class: "field" },
+    h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
+}
+
+/** @param {string} name @param {Record<string, string>} labels By value. @param {string | null} [chosen] */
+export function select(name, labels, chosen) {
+  return h("select", { name },
+    Object.entries(labels).map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+}
+
+/** @param {(Child | Child[])[][]} rows The first cell is the term; a row without a value is left out. */
+export function facts(rows) {
+  const given = rows.filter(([, value]) => value);
+  return h("dl", {}, given.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
+}
+
+/**
+ * On a phone each row becomes a block, whose cells are labelled from `data-label`.
+ * @param {string[]} columns One that starts with # holds numbers; an empty one, buttons.
+ * @param {(Child | Child[])[][]} rows
+ */
+export function table(columns, rows) {
+  const labels = columns.map((column) => column.replace("#", ""));
+  const kinds = columns.map((column) => (column.startsWith("#") ? "number" : column ? undefined : "buttons"));
+  /** @type {(content: Child | Child[], at: number) => Node} */
+  const cell = (content, at) => h("td", { class: kinds[at], "data-label": labels[at] }, content);
+  const heads = labels.map((label, at) =>
+    h("th", { scope: "col", class: kinds[at] }, label || h("span", { class: "unseen" }, "Actions")));
+  return h("table", {},
+    h("thead", {}, h("tr", {}, heads)),
+    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell)))));
+}
+
+/** @param {string} title @param {Child} [advice] */
+export function empty(title, advice) {
+  return h("div", { class: "empty" }, h("strong", {}, title), h("p", { class: "muted" }, advice));
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : `${error}`;
+}
+
+/** A place for errors, unseen while there is none. */
+export class Alert {
+  element = h("p", { class: "alert", role: "alert" });
+
+  /** @param {string} message The API puts names between backticks. */
+  show(message) {
+    const sentence = message.replace(/^[a-z]+ /, (word) => words(word));
+    fill(this.element, sentence.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part)));
+  }
+
+  /**
+   * Shows why `work` failed, or clears what was shown.
+   * @template T
+   * @param {() => Promise<T>} work
+   * @returns {Promise<T | undefined>}
+   */
+  async attempt(work) {
+    try {
+      const result = await work();
+      this.show("");
+      return result;
+    } catch (error) {
+      if (!(error instanceof DOMException && error.name === "AbortError")) this.show(messageOf(error));
+      return undefined;
+    }
+  }
+}
+
+/**
+ * A listener that ignores events while it is at work. The button is not disabled, which would drop its focus.
+ * @param {HTMLElement} control
+ * @param {() => Promise<unknown>} work
+ */
+export function oneAtATime(control, work) {
+  return async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    if (control.ariaDisabled) return;
+    control.ariaDisabled = "true";
+    await work().finally(() => (control.ariaDisabled = null));
+  };
+}

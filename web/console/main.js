@@ -1,0 +1,66 @@
+// Chooses the page from the address's fragment, and signs in from a `#key=` link.
+
+import { signIn } from "./lib/api.js";
+import { h } from "./lib/dom.js";
+import { currentAccount } from "./lib/session.js";
+import { messageOf, pageHeader } from "./lib/widgets.js";
+import { broadcastPage } from "./pages/broadcast.js";
+import { composePage } from "./pages/compose.js";
+import { destinationsPage } from "./pages/destinations.js";
+import { historyPage } from "./pages/history.js";
+import { signInPage } from "./pages/sign-in.js";
+import { subscriptionsPage } from "./pages/subscriptions.js";
+import { shell } from "./parts/shell.js";
+
+/** @import { Page } from "./lib/types.js" */
+
+/** @type {Map<string, Page>} */
+const PAGES = new Map([
+  ["broadcasts", (visit) => (visit.id ? broadcastPage(visit) : historyPage(visit))],
+  ["compose", composePage],
+  ["subscriptions", subscriptionsPage],
+  ["destinations", destinationsPage],
+]);
+
+/** @type {Page} */
+const missingPage = () => [pageHeader("No such page", h("a", { href: "#/broadcasts" }, "Go to the broadcasts"))];
+
+let leaving = new AbortController();
+
+/** @returns {Promise<string>} Why the link's key was refused, if it was. */
+async function signInFromLink() {
+  if (!location.hash.startsWith("#key=")) return "";
+  const key = location.hash.slice("#key=".length);
+  history.replaceState(null, "", "#/broadcasts");
+  try {
+    await signIn(decodeURIComponent(key));
+    return "";
+  } catch (error) {
+    history.replaceState(null, "", "#/sign-in");
+    return messageOf(error);
+  }
+}
+
+async function show() {
+  leaving.abort();
+  leaving = new AbortController();
+  const { signal } = leaving;
+  const refusal = await signInFromLink();
+  if (signal.aborted) return;
+
+  const [, name, id = "", search] = /^#\/([^/?]+)\/?([^?]+)?(\?.*)?/.exec(location.hash) ?? ["", "broadcasts"];
+  const account = currentAccount();
+  if (account && name !== "sign-in") {
+    const content = (PAGES.get(name) ?? missingPage)({ account, id, query: new URLSearchParams(search), signal });
+    document.body.replaceChildren(shell(account, name, content));
+  } else {
+    document.body.replaceChildren(signInPage(refusal));
+  }
+  document.title = `${document.querySelector("h1")?.textContent} · Fanfare`;
+  scrollTo(0, 0);
+  // No page loads, so a keyboard or a screen reader must be taken to the new content.
+  /** @type {HTMLElement | null} */ (document.querySelector("#key, h1[tabindex]"))?.focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", show);
+show();

@@ -1,0 +1,48 @@
+// A broadcast's recipients, each with what the provider said.
+
+import { h } from "../lib/dom.js";
+import { CHANNELS, REASONS, moment, number, words } from "../lib/format.js";
+import { badge, button, card, empty, field, select, table } from "../lib/widgets.js";
+import { PagedList } from "./paged-list.js";
+
+/** @import { Delivery } from "../lib/types.js" */
+
+/** @param {Delivery[]} items */
+function render(items) {
+  if (items.length === 0) return empty("No deliveries match");
+  return table(["Subscription", "Destination", "Outcome", "#Attempts", "Provider's answer"], items.map((item) => [
+    h("code", {}, item.subscription ?? `recipients[${item.recipient}]`),
+    item.destination,
+    [
+      badge(item.outcome, words(item.reason && item.outcome === "failed" ? item.reason : item.outcome)),
+      item.due_at && h("small", {}, `Due ${moment(item.due_at)}`),
+    ],
+    number(item.attempts),
+    h("code", { class: "prose" }, [item.provider_status, item.provider_message].filter(Boolean).join(" ") || "–"),
+  ]));
+}
+
+/** @param {string} path The broadcast's. @param {AbortSignal} signal */
+export function deliveries(path, signal) {
+  const named = (/** @type {string[]} */ names) => Object.fromEntries(names.map((name) => [name, words(name)]));
+  const outcome = select("outcome", { "": "Any", ...named(["success", "failed", "cancelled", "pending"]) });
+  const reason = select("reason", { "": "Any", ...named(Object.keys(REASONS)) });
+  const channel = select("channel", { "": "Any", ...CHANNELS });
+  const query = () => ({ outcome: outcome.value, reason: reason.value, channel: channel.value, limit: 10 });
+  const list = new PagedList(`${path}/deliveries`, query, render, signal);
+  const element = card("Deliveries",
+    h("div", { class: "filters", onchange: () => list.restart() },
+      field("Outcome", outcome), field("Reason", reason), field("Channel", channel),
+      button("Refresh", () => list.load())),
+    list.element);
+  return {
+    element,
+    load: () => list.load(),
+    /** @param {string} name */
+    async showReason(name) {
+      [outcome.value, reason.value, channel.value] = ["failed", name, ""];
+      await list.restart();
+      list.element.focus();
+    },
+  };
+}
