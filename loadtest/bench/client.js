@@ -1,0 +1,94 @@
+// Calls to Fanfare. On node:http, since fetch would take CPU time from the service, and times out on a long import.
+
+import { once } from "node:events";
+import { createReadStream } from "node:fs";
+import { Agent, request } from "node:http";
+import { json, text } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { API_KEY } from "../lib/stack.js";
+
+/** @typedef {import("../lib/stack.js").Service} Service */
+
+export const MESSAGE = {
+  notification: {
+    title: "Your order is on its way",
+    body: "It left our warehouse this morning, and should reach you by Thursday.",
+    url: "https://example.com/orders/20481",
+  },
+  data: { order: "20481", kind: "shipping" },
+};
+const MEDIA_TYPES = { ndjson: "application/x-ndjson", csv: "text/csv" };
+const LONGEST_STALL_SECONDS = 60;
+const agent = new Agent({ keepAlive: true, timeout: 4000 });
+
+/**
+ * @param {string} url
+ * @param {Record<string, string>} headers
+ * @param {string | import("node:stream").Readable} [body] With one, it is a POST.
+ * @returns {Promise<import("node:http").IncomingMessage>}
+ */
+async function open(url, headers, body) {
+  const method = body ? "POST" : "GET";
+  const outgoing = request(url, { method, agent, headers: { authorization: `Bearer ${API_KEY}`, ...headers } });
+  const sending = typeof body === "object" ? pipeline(body, outgoing) : outgoing.end(body);
+  const [[response]] = await Promise.all([once(outgoing, "response"), sending]);
+  if (response.statusCode >= 300) throw new Error(`${method} ${url}: ${response.statusCode} ${await text(response)}`);
+  return response;
+}
+
+/**
+ * @param {Service} node
+ * @param {object} audience
+ * @param {string} query
+ * @returns {Promise<any>}
+ */
+export async function submit(node, audience, query = "") {
+  const body = JSON.stringify({ audience, ...MESSAGE });
+  return json(await open(`${node.url}/v1/broadcasts${query}`, { "content-type": "application/json" }, body));
+}
+
+/**
+ * Returns once all outcomes are recorded, and throws unless they are `expected` successes.
+ * @param {Service} node
+ * @param {object} audience
+ * @param {number} expected
+ * @returns {Promise<number>} The seconds that it took.
+ */
+export async function broadcast(node, audience, expected) {
+  const [began, query] = [performance.now(), `?wait=${LONGEST_STALL_SECONDS}`];
+  let view = await submit(node, audience, query);
+  for (let before = 0; !view.finished_at && view.stats.success > before; ) {
+    before = view.stats.success;
+    view = await node.call("GET", `/v1/broadcasts/${view.id}${query}`);
+  }
+  if (!view.finished_at || view.stats.success !== expected || view.stats.total !== expected) {
+    throw new Error(`expected ${expected} successes, not ${JSON.stringify(view.stats)}`);
+  }
+  return (performance.now() - began) / 1000;
+}
+
+/**
+ * @param {Service} node
+ * @param {string} path
+ * @param {"ndjson" | "csv"} format
+ * @param {number} rows
+ */
+export async function importFile(node, path, format, rows) {
+  const headers = { "content-type": MEDIA_TYPES[format] };
+  /** @type {any} */
+  const report = await json(await open(`${node.url}/v1/subscriptions/import`, headers, createReadStream(path)));
+  if (report.created !== rows) throw new Error(`expected ${rows} rows, not ${JSON.stringify(report).slice(0, 500)}`);
+}
+
+/**
+ * @param {Service} node
+ * @param {"ndjson" | "csv"} format
+ * @param {number} rows
+ */
+export async function exportAll(node, format, rows) {
+  let seen = format === "csv" ? -1 : 0;
+  for await (const chunk of await open(`${node.url}/v1/subscriptions/export`, { accept: MEDIA_TYPES[format] })) {
+    for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) seen++;
+  }
+  if (seen !== rows) throw new Error(`the export has ${seen} rows, not ${rows}`);
+}

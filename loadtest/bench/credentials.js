@@ -1,0 +1,41 @@
+// The Authorization headers that peers are handed, made from the sandbox's keys.
+
+import { sign } from "node:crypto";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { request } from "node:https";
+import { text } from "node:stream/consumers";
+
+/**
+ * @param {object} header
+ * @param {object} claims
+ * @param {string} key
+ */
+function jwt(header, claims, key) {
+  const signed = [header, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${signed}.${sign("sha256", Buffer.from(signed), { key, dsaEncoding: "ieee-p1363" }).toString("base64url")}`;
+}
+
+/**
+ * @param {Record<string, string>} settings The sandbox's.
+ * @returns {Promise<{ project: string, authorization: string }>}
+ */
+export async function fcmCredentials(settings) {
+  const account = JSON.parse(await readFile(settings.FANFARE_FCM__CREDENTIALS, "utf8"));
+  const [iat, scope] = [Math.floor(Date.now() / 1000), "https://www.googleapis.com/auth/firebase.messaging"];
+  const claims = { iss: account.client_email, scope, aud: "https://oauth2.googleapis.com/token", iat, exp: iat + 3600 };
+  const assertion = jwt({ alg: "RS256" }, claims, account.private_key);
+  const form = new URLSearchParams({ grant_type: "urn:ietf:params:oauth:grant-type:jwt-bearer", assertion });
+  const outgoing = request(account.token_uri, { method: "POST", ca: await readFile(settings.FANFARE_CA_FILE) });
+  const [response] = await once(outgoing.end(`${form}`), "response");
+  const answer = await text(response);
+  if (response.statusCode !== 200) throw new Error(`the sandbox gave no access token: ${answer}`);
+  return { project: account.project_id, authorization: `Bearer ${JSON.parse(answer).access_token}` };
+}
+
+/** @param {Record<string, string>} settings The sandbox's. */
+export async function apnsAuthorization(settings) {
+  const claims = { iss: settings.FANFARE_APNS__TEAM_ID, iat: Math.floor(Date.now() / 1000) };
+  const key = await readFile(settings.FANFARE_APNS__KEY_FILE, "utf8");
+  return `bearer ${jwt({ alg: "ES256", kid: settings.FANFARE_APNS__KEY_ID }, claims, key)}`;
+}

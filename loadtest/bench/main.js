@@ -1,0 +1,63 @@
+// The benchmark: Markdown on standard output, progress on standard error. loadtest/README.md gives the method.
+
+import { parseArgs } from "node:util";
+import { Stack } from "../lib/stack.js";
+import { describeMachine, printTable, printTargets } from "./report.js";
+import { Rig } from "./rig.js";
+import { apns, fcm, webpush } from "./sections/channels.js";
+import { scale, topic } from "./sections/growth.js";
+import { latency } from "./sections/latency.js";
+import { mongodb } from "./sections/mongodb.js";
+import { fairness, sends } from "./sections/one-user.js";
+import { transfer } from "./sections/transfer.js";
+
+/** @typedef {(rig: Rig) => Promise<import("./report.js").Target[]>} Section It prints its own table. */
+
+/** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
+const SECTIONS = { fcm, webpush, apns, latency, scale, fairness, sends, transfer, mongodb, topic };
+const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION]
+sections: ${Object.keys(SECTIONS).join(", ")}`;
+
+function readOptions() {
+  const { values } = parseArgs({
+    options: {
+      only: { type: "string", default: Object.keys(SECTIONS).join() },
+      rounds: { type: "string", default: "3" },
+      scale: { type: "string", default: "1" },
+    },
+  });
+  const [names, rounds, scale] = [values.only.split(","), Number(values.rounds), Number(values.scale)];
+  const unknown = names.find((name) => !Object.hasOwn(SECTIONS, name));
+  if (unknown !== undefined) throw new Error(`there is no section "${unknown}"`);
+  if (!Number.isInteger(rounds) || rounds < 1) throw new Error("--rounds takes a whole number from 1");
+  if (!(scale > 0 && scale <= 1)) throw new Error("--scale takes a fraction above 0, up to 1");
+  return { names, rounds, scale };
+}
+
+let options, stack;
+try {
+  [options, stack] = [readOptions(), new Stack()];
+} catch (error) {
+  console.error(`${/** @type {Error} */ (error).message}\n${USAGE}`);
+  process.exit(2);
+}
+
+try {
+  const rig = await Rig.start(stack, options);
+  for (const signal of ["SIGINT", "SIGTERM"]) {
+    process.once(signal, () => rig.closeScopes().then(() => rig.stack.close()).finally(() => process.exit(1)));
+  }
+  const reduced = options.scale < 1 ? ` Sizes are cut to ${options.scale} of those that the targets are for.` : "";
+  console.log(`${describeMachine(stack.binary)} Rounds for each median: ${options.rounds}.${reduced}\n`);
+  const targets = [];
+  for (const name of options.names) {
+    console.error(`${name}, at ${Math.round(process.uptime())} s`);
+    targets.push(...(await SECTIONS[name](rig)));
+  }
+  if (rig.imports.length) {
+    printTable("Filling the stores above (run once)", ["Store", "Channels", "Rows", "Rows a second"], rig.imports);
+  }
+  printTargets(targets);
+} finally {
+  await stack.close();
+}

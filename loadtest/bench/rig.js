@@ -1,0 +1,205 @@
+// What the sections share: the sink, the sandbox, and inputs and stores that are made once.
+
+import { copyFile, open, readdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Stack } from "../lib/stack.js";
+import { FEW_MEMBERS, writeAudience } from "./audience.js";
+import { importFile, MESSAGE } from "./client.js";
+import { apnsAuthorization, fcmCredentials } from "./credentials.js";
+import { shown } from "./report.js";
+import { Sink } from "./sink.js";
+
+/**
+ * @typedef {import("./audience.js").Audience} Audience
+ * @typedef {import("../lib/stack.js").Service} Service
+ * @typedef {"SQLite" | "MongoDB"} StoreKind
+ * @typedef {{ rounds: number, scale: number }} Options
+ * @typedef {{ url: string, headers: Record<string, string>, message: any }} Draft
+ */
+
+export class Rig {
+  /** @type {Map<string, Promise<any>>} */
+  #made = new Map();
+  /** @type {Set<Stack>} */
+  #scopes = new Set();
+  /** @type {(string | number)[][]} The store, channels, rows and rows a second of each import. */
+  imports = [];
+
+  /**
+   * @param {Stack} stack
+   * @param {Options} options
+   */
+  static async start(stack, options) {
+    const sandbox = await stack.sandbox();
+    const sink = await Sink.start(stack, sandbox.settings.FANFARE_CA_FILE);
+    return new Rig(stack, options, sandbox, sink);
+  }
+
+  /**
+   * @param {Stack} stack
+   * @param {Options} options
+   * @param {import("../lib/stack.js").Sandbox} sandbox
+   * @param {Sink} sink
+   */
+  constructor(stack, { rounds, scale }, sandbox, sink) {
+    this.stack = stack;
+    this.rounds = rounds;
+    this.scale = scale;
+    this.sandbox = sandbox;
+    this.sink = sink;
+    /** @type {Record<string, string>} */
+    this.toSandbox = { ...sandbox.settings, FANFARE_FCM__RATE: "0" };
+    /** @type {Record<string, string>} */
+    this.toSink = {
+      ...this.toSandbox,
+      FANFARE_FCM__URL: sink.url,
+      FANFARE_APNS__URL: sink.url,
+      FANFARE_WEBPUSH__EXTRA_HOSTS: new URL(sink.url).host,
+    };
+  }
+
+  /** @param {number} fullSize */
+  scaled(fullSize) {
+    return Math.max(FEW_MEMBERS, Math.round(fullSize * this.scale));
+  }
+
+  /**
+   * @param {import("./audience.js").Channel} channel
+   * @param {number} fullSize
+   * @returns {Audience}
+   */
+  audience(channel, fullSize) {
+    return { channels: [channel], size: this.scaled(fullSize) };
+  }
+
+  /**
+   * @template T
+   * @param {unknown[]} key
+   * @param {() => Promise<T>} make
+   * @returns {Promise<T>}
+   */
+  #once(key, make) {
+    const name = JSON.stringify(key);
+    const made = this.#made.get(name) ?? make();
+    this.#made.set(name, made);
+    return made;
+  }
+
+  /**
+   * Whatever `use` starts or writes on the stack that it is given is gone afterwards.
+   * @template T
+   * @param {(stack: Stack) => Promise<T>} use
+   * @returns {Promise<T>}
+   */
+  async scope(use) {
+    const stack = new Stack(this.stack.binary);
+    this.#scopes.add(stack);
+    try {
+      return await use(stack);
+    } finally {
+      await stack.close();
+      this.#scopes.delete(stack);
+    }
+  }
+
+  async closeScopes() {
+    for (const stack of this.#scopes) await stack.close();
+  }
+
+  /**
+   * @param {Audience} audience
+   * @param {"ndjson" | "csv"} format
+   */
+  file(audience, format = "ndjson") {
+    return this.#once(["file", audience, format], async () => {
+      const path = join(await this.stack.directory(), `subscriptions.${format}`);
+      await writeAudience(path, audience, format, this.sink.url);
+      return path;
+    });
+  }
+
+  /** @param {unknown} payload */
+  async payloadFile(payload) {
+    const path = join(await this.stack.directory(), "payload.json");
+    await writeFile(path, JSON.stringify(payload));
+    return path;
+  }
+
+  mongod() {
+    return this.#once(["mongod"], () => this.stack.mongod());
+  }
+
+  /**
+   * @param {StoreKind} kind
+   * @param {Audience} audience
+   * @param {string} store
+   */
+  async #fill(kind, audience, store) {
+    console.error(`  importing ${shown(audience.size)} rows into ${kind}`);
+    const [path, settings] = [await this.file(audience), audience.browser ? this.toSandbox : this.toSink];
+    await this.scope(async (stack) => {
+      const [node, began] = [await stack.service({ ...settings, FANFARE_STORE: store }), performance.now()];
+      await importFile(node, path, "ndjson", audience.size);
+      const rate = (audience.size * 1000) / (performance.now() - began);
+      this.imports.push([kind, audience.channels.join(", "), audience.size, rate]);
+      await node.stop();
+    });
+  }
+
+  /**
+   * The value of FANFARE_STORE for a store that holds `audience`. On SQLite it is a copy, which ends with `stack`.
+   * @param {Stack} stack
+   * @param {StoreKind} kind
+   * @param {Audience} audience
+   */
+  async store(stack, kind, audience) {
+    const original = await this.#once([kind, audience], async () => {
+      const isFile = kind === "SQLite";
+      const place = isFile ? await this.stack.directory() : `${(await this.mongod()).url}${this.imports.length}`;
+      await this.#fill(kind, audience, isFile ? `sqlite://${place}/fanfare.db` : place);
+      return place;
+    });
+    if (kind === "MongoDB") return original;
+    const copy = await stack.directory();
+    for (const name of await readdir(original)) {
+      await copyFile(join(original, name), join(copy, name));
+      // Or the service's first commit would pay for writing the copy out.
+      const file = await open(join(copy, name));
+      await file.sync().finally(() => file.close());
+    }
+    return `sqlite://${copy}/fanfare.db`;
+  }
+
+  /**
+   * A fresh process that sends to the sink.
+   * @param {Stack} stack
+   * @param {StoreKind} kind
+   * @param {Audience} audience
+   * @param {Record<string, string>} settings
+   */
+  async node(stack, kind, audience, settings = {}) {
+    return stack.service({ ...this.toSink, FANFARE_STORE: await this.store(stack, kind, audience), ...settings });
+  }
+
+  /**
+   * Each provider's request as Fanfare's dry run shows it, so that peers send the same message.
+   * @param {Record<string, string>} settings
+   * @returns {Promise<{ project: string, fcm: Draft, apns: Draft, webpush: Omit<Draft, "url"> }>}
+   */
+  async drafts(settings) {
+    const body = { audience: { all: true }, ...MESSAGE, dry_run: true };
+    const { messages } = await this.scope(async (stack) =>
+      (await stack.service(settings)).call("POST", "/v1/broadcasts", body),
+    );
+    const { project, authorization } = await fcmCredentials(settings);
+    const { fcm, apns, webpush } = messages;
+    Object.assign(fcm.headers, { authorization });
+    Object.assign(apns.headers, {
+      authorization: await apnsAuthorization(settings),
+      "apns-topic": settings.FANFARE_APNS__TOPIC,
+    });
+    fcm.url = `${settings.FANFARE_FCM__URL}/v1/projects/${project}/messages:send`;
+    apns.url = `${settings.FANFARE_APNS__URL}/3/device/`;
+    return { project, fcm, apns, webpush };
+  }
+}
