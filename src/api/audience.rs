@@ -17,7 +17,7 @@ use super::intake::{BROADCAST_BYTES, Input};
 use super::list::{List, Paging};
 use super::tenant::Tenant;
 use super::{Api, Reply, Routes};
-use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, Name, Status, Target};
+use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, Name, Status, Target, read_strictly};
 use crate::provider::{Content, Draft};
 use crate::store::Walk;
 
@@ -77,8 +77,7 @@ async fn count_audience(
     Input(mut body, _room): Input<Map<String, Value>, BROADCAST_BYTES>,
 ) -> Reply<Json<AudienceSize>> {
     let wrapped = if body.len() == 1 { body.remove("audience") } else { None };
-    let audience: AudienceInput =
-        serde_path_to_error::deserialize(wrapped.unwrap_or(body.into())).map_err(Invalid::from)?;
+    let audience: AudienceInput = read_strictly(wrapped.unwrap_or(body.into()))?;
     measure(&tenant, audience.check(&tenant.hosts)?).await.map(Json)
 }
 

@@ -8,13 +8,13 @@ use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::problem::Problem;
 use super::{Api, Reply};
 use crate::config;
-use crate::domain::Invalid;
+use crate::domain::{Invalid, read_strictly};
 use crate::flow::{Window, WindowPermit};
 
 pub const BROADCAST_BYTES: usize = 15 << 20;
@@ -109,14 +109,10 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<A
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let broken = |error: &serde_json::Error| {
+    let value = serde_json::from_slice(bytes).map_err(|error| {
         Problem::unreadable("invalid_json", format!("the body is not JSON in UTF-8 that can be read: {error}"))
-    };
-    serde_json::from_slice::<IgnoredAny>(bytes).map_err(|error| broken(&error))?;
-    // Serde would fill a struct from an array, by position.
-    if !bytes.trim_ascii_start().starts_with(b"{") {
-        return Err(Invalid::whole("invalid_value", "the body must be one JSON object").into());
-    }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
-        .map_err(|error| if error.inner().is_data() { Invalid::from(error).into() } else { broken(error.inner()) })
+    })?;
+    read_strictly::<T>(value)?;
+    // Read again from the text, since a parsed value keeps only the last of two members with one name.
+    Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).map_err(Invalid::from)?)
 }

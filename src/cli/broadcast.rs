@@ -87,7 +87,7 @@ pub struct Send {
     #[arg(long, help_heading = "Control")]
     expires_at: Option<String>,
     /// Messages a second
-    #[arg(long, help_heading = "Control", value_parser = parse_json)]
+    #[arg(long, help_heading = "Control", value_parser = parse_rate)]
     rate: Option<Value>,
     /// Cancel this earlier broadcast and replace it on devices
     #[arg(long, help_heading = "Control")]
@@ -111,6 +111,10 @@ pub struct Send {
 
 fn parse_json(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
+}
+
+fn parse_rate(text: &str) -> Result<Value, &'static str> {
+    parse_json(text).map_err(|_| "give a number of messages a second")
 }
 
 impl Send {
@@ -267,7 +271,7 @@ pub struct Pace {
     #[command(flatten)]
     broadcast: Named,
     /// Messages a second, or null for no limit
-    #[arg(value_parser = parse_json)]
+    #[arg(value_parser = parse_rate)]
     rate: Value,
 }
 

@@ -16,7 +16,13 @@ pub struct Connection {
     #[arg(long, env = "FANFARE_URL", default_value = "http://127.0.0.1:8080", help_heading = "Service")]
     pub service: Url,
     /// The app's API key
-    #[arg(long, env = "FANFARE_API_KEY", hide_env_values = true, help_heading = "Service")]
+    #[arg(
+        long,
+        env = "FANFARE_API_KEY",
+        hide_env_values = true,
+        value_name = "FANFARE_API_KEY",
+        help_heading = "Service"
+    )]
     pub api_key: String,
     /// Print the result as JSON
     #[arg(long, help_heading = "Service")]

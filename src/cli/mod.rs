@@ -78,6 +78,9 @@ pub fn run() -> ExitCode {
         ending
     });
     let exit = ending.unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return Exit::Done;
+        }
         eprintln!("fanfare: {}", output::printable(&format!("{error:#}")));
         if error.downcast_ref().is_some_and(ClientError::is_passing) { Exit::TryAgain } else { Exit::Failed }
     });

@@ -17,6 +17,7 @@ use values::{duration, list, optional, parsed};
 
 pub const DEFAULT_APP: &str = "default";
 const PREFIX: &str = "FANFARE_";
+const MAY_BE_EMPTY: [&str; 3] = ["webpush.extra_hosts", "public.origins", "public.topics"];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -108,13 +109,28 @@ impl Settings {
         for (name, value) in environment.iter().filter(|(name, _)| !is_not_a_setting(name)) {
             if let Some(key) = name.strip_prefix(PREFIX) {
                 let key = key.replace("__", ".").to_lowercase();
+                // It is what an orchestrator gives for a secret that is missing, so it must not mean the default.
+                if value.trim().is_empty() && !MAY_BE_EMPTY.iter().any(|list| key.ends_with(list)) {
+                    bail!("{name} is empty; give it a value, or unset it");
+                }
                 sources =
                     sources.set_override(key, value.as_str()).with_context(|| format!("{name} is not a setting"))?;
             }
         }
-        let merged = sources.build().context("the settings file is not valid TOML")?;
-        let mut settings: Self = serde_path_to_error::deserialize(merged)
-            .map_err(|error| anyhow::anyhow!("{}: {}", describe(&error.path().to_string()), error.inner()))?;
+        let merged = sources.build().map_err(|error| {
+            // The parser quotes the line between its first and last, and that may hold a key.
+            let report = error.to_string();
+            let unquoted: Vec<_> = report.lines().filter(|line| !line.contains('|')).collect();
+            anyhow::anyhow!("the settings file is not valid TOML: {}", unquoted.join(": "))
+        })?;
+        let mut settings: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
+            let cause = error.inner().to_string();
+            anyhow::anyhow!(
+                "{}: {}",
+                describe(&error.path().to_string()),
+                cause.split(" for key `").next().unwrap_or(&cause)
+            )
+        })?;
 
         let mut default = App {
             api_key: std::mem::take(&mut settings.api_key),
@@ -163,6 +179,9 @@ impl Settings {
             let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
             if !(1..=64).contains(&name.len()) || !name.bytes().all(plain) {
                 bail!("{}: an app's name is 1 to 64 letters, digits, `-` and `_`", describe(&format!("apps.{name}")));
+            }
+            if *name != name.to_lowercase() && self.apps.contains_key(&name.to_lowercase()) {
+                bail!("{}: variables reach only an app that is named in lowercase", describe(&format!("apps.{name}")));
             }
             let setting = |key| describe(&key_for(name, key));
             if let Some((key, rule)) = app.broken_rule() {

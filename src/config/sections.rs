@@ -215,8 +215,8 @@ impl Breaker {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Overflow {
     Reject,
     DropOldest,
@@ -233,6 +233,7 @@ pub struct Intake {
     pub rate: u32,
     #[serde(deserialize_with = "parsed")]
     pub backlog: u64,
+    #[serde(deserialize_with = "parsed")]
     pub overflow: Overflow,
 }
 

@@ -42,6 +42,7 @@ fn what_others_inject_is_not_a_setting() {
 fn a_bad_variable_is_named() {
     for (name, value) in [
         ("FANFARE_BOGUS", "1"),
+        ("FANFARE_API_KEY", ""),
         ("FANFARE_FCM_URL", "https://a.example"),
         ("FANFARE_SEND__TIMEOUTS", "1s"),
         ("FANFARE_SEND__TIMEOUT", "10"),
@@ -78,4 +79,16 @@ fn a_bad_file_names_the_key() {
         let error = load(toml, &[]).err().unwrap_or_default();
         assert!(error.contains(named), "{toml}: {error}");
     }
+}
+
+#[test]
+fn a_broken_line_is_not_quoted() {
+    let error = load("api_key = 'secret", &[]).err().unwrap_or_default();
+    assert!(error.contains("line 1") && !error.contains("secret"), "{error}");
+}
+
+#[test]
+fn a_variable_does_not_make_a_twin_of_an_app() {
+    let error = load("[apps.Shop]\napi_key = 'k'", &[("FANFARE_APPS__SHOP__FCM__RATE", "5")]).err().unwrap_or_default();
+    assert!(error.contains("lowercase"), "{error}");
 }

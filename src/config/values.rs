@@ -1,32 +1,61 @@
 //! How single values are read. All go through text, so the file and the environment accept the same spellings.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
+use super::Overflow;
+use crate::domain::HostPattern;
 use crate::flow::BreakerWindow;
 
 /// Far beyond any use, and small enough that adding it to a clock cannot overflow.
 const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
-fn parse<T: FromStr<Err: Display>, E: Error>(text: &str) -> Result<T, E> {
-    text.trim().parse().map_err(E::custom)
+/// A value that is read from text.
+pub trait Text: FromStr<Err: Display> {
+    /// Said instead of the type's own error, where that does not tell what is wanted.
+    const CURE: Option<&str> = None;
 }
 
-pub fn parsed<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+macro_rules! cures {
+    ($($kind:ty => $cure:literal,)+) => { $(impl Text for $kind { const CURE: Option<&str> = Some($cure); })+ };
+}
+
+cures! {
+    SocketAddr => "give an IP address and a port, such as 127.0.0.1:8080 or 0.0.0.0:8080",
+    ByteSize => "give a size such as 16MiB",
+    Url => "give a whole URL, such as https://example.com",
+    Overflow => "give reject or drop_oldest",
+    f64 => "give a number",
+    u32 => "give a whole number, 0 or more",
+    u64 => "give a whole number, 0 or more",
+    usize => "give a whole number, 0 or more",
+}
+impl Text for String {}
+impl Text for HostPattern {}
+impl Text for StoreUrl {}
+
+fn parse<T: Text, E: Error>(text: &str) -> Result<T, E> {
+    text.trim().parse().map_err(|error| E::custom(T::CURE.map_or_else(|| format!("{error}"), str::to_owned)))
+}
+
+pub fn parsed<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     parse(&String::deserialize(deserializer)?)
 }
 
-pub fn optional<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub fn optional<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     parsed(deserializer).map(Some)
 }
 
 /// An array, or comma-separated text.
-pub fn list<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     let items = match config::Value::deserialize(deserializer)? {
         config::Value { kind: config::ValueKind::Array(items), .. } => {
             items.into_iter().map(config::Value::into_string).collect()

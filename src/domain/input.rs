@@ -9,6 +9,15 @@ use utoipa::ToSchema;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_DEPTH: usize = 32;
+const PLAIN_WORDS: [(&str, &str); 7] = [
+    ("unknown field", "unknown member"),
+    ("missing field", "missing member"),
+    ("unknown variant", "unknown value"),
+    ("expected u32", "expected a whole number, 0 or more"),
+    ("expected f64", "expected a number"),
+    ("expected a sequence", "expected an array"),
+    ("expected a map", "expected an object"),
+];
 
 /// Input that was understood and refused. `detail` names the cause and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,9 +49,11 @@ impl<E: fmt::Display> From<serde_path_to_error::Error<E>> for Invalid {
         // Serde quotes the offending value, which can be as long as the request.
         let cause: String = error.inner().to_string().chars().take(600).collect();
         let code = if cause.starts_with("unknown field") { "unknown_member" } else { "invalid_value" };
+        let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')).map(str::to_owned);
+        let cause = PLAIN_WORDS.iter().fold(cause, |cause, (rusts, ours)| cause.replace(rusts, ours));
         match error.path().to_string().as_str() {
-            "." => Self::whole(code, cause),
-            path => Self::new(code, path, format!("`{path}`: {cause}")),
+            "." => Self { field: missing, ..Self::whole(code, cause) },
+            path => Self { field: missing, ..Self::whole(code, format!("`{path}`: {cause}")) }.within(path),
         }
     }
 }

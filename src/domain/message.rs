@@ -40,7 +40,7 @@ impl Notification {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        if self.title.is_none() && self.body.is_none() {
+        if [&self.title, &self.body].into_iter().flatten().all(String::is_empty) {
             return Err(Invalid::whole("empty_notification", "a notification needs a `title` or a `body`"));
         }
         // Relative URLs and apps' own schemes are fine.

@@ -11,6 +11,7 @@ mod message;
 mod outcome;
 mod registration;
 mod schedule;
+mod strict;
 mod subscription;
 mod time;
 
@@ -25,5 +26,6 @@ pub use message::{Message, Notification, Priority};
 pub use outcome::{BroadcastStats, Outcome, Reason, Tally, Totals};
 pub use registration::{KeysInput, Locator, Patch, Previous, Registration, RegistrationInput};
 pub use schedule::Schedule;
+pub use strict::read_strictly;
 pub use subscription::{Profile, Status, Subscription, SubscriptionKey};
 pub use time::Time;

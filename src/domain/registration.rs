@@ -57,7 +57,7 @@ impl<'de> Deserialize<'de> for Previous {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) => Ok(Self::Text(text)),
-            other => serde_json::from_value(other).map(Self::Address).map_err(serde::de::Error::custom),
+            other => super::read_strictly(other).map(Self::Address).map_err(serde::de::Error::custom),
         }
     }
 }

@@ -55,6 +55,8 @@ impl Schedule {
         })?;
         if let Some(name) = &default_timezone {
             find_timezone("default_timezone", name)?;
+            let detail = "`default_timezone` means something only with `local_time`; give that too, or leave it out";
+            local_time.ok_or_else(|| Invalid::new("invalid_time", "local_time", detail))?;
         }
         Ok(Self { starts_at, expires_at, local_time, default_timezone })
     }

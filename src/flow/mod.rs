@@ -14,7 +14,7 @@ pub use window::{Window, WindowPermit};
 
 /// The same cases on every run.
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
+pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(8291);
     proptest::test_runner::Config { cases: 128, rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -40,14 +40,22 @@ fn read_lines(mut text: impl BufRead, first_line: u64, sink: &mut Sink) -> Resul
             }
             Ok(json) if json.trim().is_empty() => continue,
             // Zero bytes are UTF-16 without its byte-order mark.
-            Ok(json) if !json.contains('\0') => serde_json::from_str(json)
-                .map_err(|error| Invalid::whole("invalid_json", format!("the line is not one JSON object: {error}")))
+            Ok(json) if !json.contains('\0') => serde_json::from_str(json.trim_end())
+                .map_err(|error| not_one_object(&error))
                 .and_then(|value| row_of(value, sink)),
             _ => Err(not_utf8()),
         };
         sink.take(line, bytes.len(), row)?;
     }
     Ok(())
+}
+
+fn not_one_object(error: &serde_json::Error) -> Invalid {
+    let cause = error.to_string().replace(" line 1 ", " ");
+    Invalid::whole(
+        "invalid_json",
+        format!("the line is not JSON ({cause}); give one object on each line, or one array"),
+    )
 }
 
 fn row_of(value: Value, sink: &mut Sink) -> Result<Row, Invalid> {

@@ -141,3 +141,6 @@ pub async fn open(url: &StoreUrl, metrics: &Metrics) -> anyhow::Result<Arc<dyn S
         StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, metrics).await?),
     })
 }
+
+#[cfg(test)]
+mod tests;

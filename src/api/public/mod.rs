@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode, header};
+use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -89,7 +89,8 @@ struct WebPushKey {
 #[utoipa::path(get, path = "/v1/public/{app}/webpush-key", tag = "browsers", security(()),
     params(("app" = String, Path, example = "default")),
     responses((status = 200, description = "The key", body = WebPushKey)))]
-async fn get_webpush_key(State(api): State<Arc<Api>>, Segment(app): Segment) -> Reply<Response> {
+async fn get_webpush_key(State(api): State<Arc<Api>>, Segment(app): Segment, uri: Uri) -> Reply<Response> {
+    query::<NoParams>(&uri)?;
     let public_key = tenant_named(&api, &app)?.vapid_public_key.clone();
     Ok(([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], Json(WebPushKey { public_key })).into_response())
 }

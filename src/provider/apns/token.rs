@@ -73,8 +73,12 @@ mod tests {
     use super::*;
 
     fn tokens() -> ProviderTokens {
-        ProviderTokens::new(rcgen::KeyPair::generate().unwrap().serialize_pem().as_bytes(), "KEY".into(), "TEAM".into())
-            .unwrap()
+        ProviderTokens::new(
+            rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_pem().as_bytes(),
+            "KEY".into(),
+            "TEAM".into(),
+        )
+        .unwrap()
     }
 
     #[test]

@@ -28,6 +28,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     }));
     payload["data"] = content.app_data().into();
     if let Some(changes) = &message.fcm {
+        changes.iter().try_for_each(|(name, change)| check_override(name, change))?;
         json_patch::merge(&mut payload, &changes.clone().into());
     }
     for (pointer, field) in
@@ -42,6 +43,16 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     }
     let headers = [("content-type".into(), "application/json".into())].into();
     Ok(Draft { headers, size: size(&payload), payload, limit: MAX_BYTES })
+}
+
+/// All of a message's members but its target are objects. Which ones exist is left to FCM, which may add some.
+fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
+    let detail = match name {
+        "message" => "`fcm` is merged over FCM's message itself; leave the `message` around it out".into(),
+        _ if change.is_object() || change.is_null() => return Ok(()),
+        _ => format!("`fcm.{name}` must be an object, as the members of FCM's message are"),
+    };
+    Err(Invalid::new("invalid_value", format!("fcm.{name}"), detail))
 }
 
 fn check_key(field: &str, key: &str) -> Result<(), Invalid> {

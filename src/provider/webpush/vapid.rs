@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_scalar_and_its_pem_are_the_same_key() {
-        let pair = rcgen::KeyPair::generate().unwrap();
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let scalar: EcPrivateKeyBin =
             PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
         let padded = base64::engine::general_purpose::STANDARD.encode(scalar.as_ref());

@@ -1,0 +1,145 @@
+//! Kills, stops and a store that goes away.
+
+use serde_json::json;
+
+use crate::support::*;
+
+on_both_stores!(
+    three_kills_lose_nobody_and_repeat_few,
+    a_clean_stop_repeats_nobody,
+    broadcasts_accepted_in_an_outage_survive_a_kill,
+    at_most_once_repeats_nobody_over_ten_kills,
+);
+
+/// 20 calls at a time and 50 ms for each: a batch takes seconds, and 250 ms are 100 answers.
+const SLOW: Settings = &[("SEND__CONCURRENCY", "20"), ("LEASE", "2s")];
+const MOST_REPEATED_BY_A_KILL: usize = 20 + 100;
+
+async fn slow_broadcast(world: &World, groups: &[(&str, &str, usize)], broadcast: serde_json::Value) -> (Node, String) {
+    let node = world.node(SLOW).await;
+    node.populate(&world.sandbox, groups).await;
+    world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
+    let id = node.start(broadcast).await;
+    (node, id)
+}
+
+async fn three_kills_lose_nobody_and_repeat_few(world: World) {
+    let (mut node, id) = slow_broadcast(&world, &[("fcm", "gone", 500), ("fcm", "good", 2000)], to_all()).await;
+    for calls in [400, 1200, 2000] {
+        world.sandbox.reaches("fcm", "calls", calls).await;
+        drop(node);
+        node = world.node(SLOW).await;
+    }
+    assert_has(&node.ended(&id).await["stats"], json!({"total": 2500, "success": 2000, "gone_410": 500}));
+    assert_eq!(world.sandbox.received().await.len(), 2000);
+    let repeated = world.sandbox.calls().await.len() - 2500;
+    assert!(repeated <= 3 * MOST_REPEATED_BY_A_KILL, "{repeated} repeated");
+    assert_eq!(node.list("/v1/subscriptions?status=gone&limit=1000").await.len(), 500);
+}
+
+async fn a_clean_stop_repeats_nobody(world: World) {
+    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
+    for calls in [300, 900] {
+        world.sandbox.reaches("fcm", "calls", calls).await;
+        node.stop().await;
+        assert!(world.sandbox.count("fcm", "calls").await < 1500, "it must stop without finishing");
+        node = world.node(SLOW).await;
+    }
+    assert_has(&node.ended(&id).await["stats"], json!({"success": 1500, "attempts": 1500}));
+    world.sandbox.assert_each_got_one(1500).await;
+}
+
+async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
+    let settings = &[("RETRY__INITIAL", "200ms"), ("RETRY__MAX", "1s"), ("BREAKER__OPEN_FOR", "500ms")];
+    let node = world.node(settings).await;
+    world.sandbox.faults("fcm", json!({"answer": {"status": 503}})).await;
+    for twenty in 0..50 {
+        let recipient = |one| world.sandbox.address("fcm", &format!("good-{twenty}-{one}"));
+        futures::future::join_all((0..20).map(|one| node.start(hello(json!({"recipients": [recipient(one)]}))))).await;
+    }
+    drop(node);
+    let node = world.node(settings).await;
+    world.sandbox.faults("fcm", json!({})).await;
+    world.sandbox.reaches("fcm", "accepted", 1000).await;
+    let all_finished = async || {
+        let all = node.list("/v1/broadcasts?limit=1000").await;
+        all.iter().all(|one| one["state"] == "finished" && one["stats"]["success"] == 1).then_some(all.len())
+    };
+    assert_eq!(eventually("all to finish", all_finished).await, 1000);
+    world.sandbox.assert_each_got_one(1000).await;
+}
+
+async fn at_most_once_repeats_nobody_over_ten_kills(world: World) {
+    let broadcast = merged(to_all(), json!({"delivery": "at_most_once"}));
+    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], broadcast).await;
+    for kill in 1..=10 {
+        world.sandbox.reaches("fcm", "calls", kill * 120).await;
+        drop(node);
+        node = world.node(SLOW).await;
+    }
+    let stats = &node.ended(&id).await["stats"];
+    let [success, unknown] =
+        [&stats["success"], &stats["failures"]["unknown"]].map(|count| count.as_u64().unwrap() as usize);
+    assert_eq!(success + unknown, 2000, "{stats}");
+    assert!(unknown <= 10 * (MOST_REPEATED_BY_A_KILL + 20), "{stats}");
+    let received = world.sandbox.received().await;
+    assert!(received.len() >= success && received.values().all(|count| *count == 1));
+}
+
+#[tokio::test]
+async fn at_most_once_retries_only_what_surely_did_not_arrive() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[("SEND__TIMEOUT", "2s"), ("RETRY__INITIAL", "20ms")]).await;
+    node.populate(&world.sandbox, &[("fcm", "hanging", 1), ("fcm", "failing", 1), ("fcm", "good", 1)]).await;
+    world.sandbox.scripts(json!({"good-fcm-0": [{"status": 429}]})).await;
+    let ended = node.send(merged(to_all(), json!({"delivery": "at_most_once"}))).await;
+    assert_has(&ended["stats"], json!({"success": 1, "failures": {"unknown": 2}, "attempts": 4}));
+}
+
+#[tokio::test]
+async fn without_its_store_a_node_stops_sending_and_then_recovers_unaided() {
+    let mut world = World::on_mongodb().await;
+    let (node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], to_all()).await;
+    world.sandbox.reaches("fcm", "calls", 300).await;
+    world.mongods[0].kill();
+    let at_the_loss = world.sandbox.count("fcm", "calls").await;
+    eventually("unreadiness", async || (node.get("/readyz").await.status == 503).then_some(())).await;
+    node.post("/v1/broadcasts", to_all()).await.refused(503, "store_unavailable");
+    node.get("/healthz").await.ok();
+    let unrecorded = world.sandbox.count("fcm", "calls").await - at_the_loss;
+    assert!(unrecorded <= 2 * MOST_REPEATED_BY_A_KILL as u64, "{unrecorded} calls without a store");
+
+    world.mongods[0].process = world.mongods[0].command.spawn().unwrap();
+    assert_has(&node.ended(&id).await["stats"], json!({"total": 2000, "success": 2000}));
+    node.get("/readyz").await.ok();
+    assert_eq!(world.sandbox.received().await.len(), 2000);
+}
+
+#[tokio::test]
+async fn a_full_disk_gives_503_and_loses_nothing_that_was_accepted() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    node.change_destination("fcm", json!({"held": true})).await;
+    let limit_files = |bytes: &str| {
+        let arguments = ["--pid", &node.program.id(), &format!("--fsize={bytes}:")];
+        assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
+    };
+    limit_files("2000000");
+    let mut accepted = Vec::new();
+    let refusal = loop {
+        let recipient = world.sandbox.address("fcm", &format!("good-{}", accepted.len()));
+        match node.post("/v1/broadcasts", hello(json!({"recipients": [recipient]}))).await {
+            reply if reply.status == 202 && accepted.len() < 5000 => accepted.push(id_of(&reply.body)),
+            refusal => break refusal,
+        }
+    };
+    refusal.refused(503, "store_unavailable");
+    node.broadcast(&accepted[0]).await;
+
+    limit_files("unlimited");
+    node.change_destination("fcm", json!({"held": false})).await;
+    for id in &accepted {
+        assert_eq!(node.ended(id).await["stats"]["success"], 1);
+    }
+    world.sandbox.assert_each_got_one(accepted.len()).await;
+}

@@ -1,0 +1,34 @@
+//! Tests against the real binary, its sandbox and a real `mongod`. They are one program, since linking takes long.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+/// Makes two tests of each named function, one for each store.
+macro_rules! on_both_stores {
+    ($($case:ident),+ $(,)?) => {
+        mod sqlite {
+            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_sqlite().await).await })+
+        }
+        mod mongodb {
+            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_mongodb().await).await })+
+        }
+    };
+}
+
+mod answers;
+mod apps;
+mod bad_input;
+mod broadcasts;
+mod cluster;
+mod command_line;
+mod connections;
+mod control;
+mod crashes;
+mod formats;
+mod messages;
+mod outages;
+mod overload;
+mod public;
+mod startup;
+mod subscriptions;
+mod support;
+mod transfer;

@@ -1,0 +1,132 @@
+mod http;
+mod mongod;
+mod node;
+mod program;
+mod sandbox;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub use http::{Http, Reply};
+pub use mongod::Mongod;
+pub use node::Node;
+pub use program::{Program, fanfare};
+pub use sandbox::Sandbox;
+
+pub const KEY: &str = "test-key";
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Settings by their variable's name, less `FANFARE_`. An empty value unsets one.
+pub type Settings<'a> = &'a [(&'a str, &'a str)];
+
+/// A sandbox and a store, on which nodes come and go.
+pub struct World {
+    pub sandbox: Sandbox,
+    pub store: String,
+    pub mongods: Vec<Mongod>,
+    directory: tempfile::TempDir,
+}
+
+impl World {
+    pub async fn on_sqlite() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let store = format!("sqlite://{}", directory.path().join("fanfare.db").display());
+        Self { sandbox: Sandbox::start(directory.path()).await, store, mongods: Vec::new(), directory }
+    }
+
+    pub async fn on_mongodb() -> Self {
+        let (mongod, world) = tokio::join!(Mongod::start(&[]), Self::on_sqlite());
+        Self { store: mongod.url(), mongods: vec![mongod], ..world }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn serve(&self, settings: Settings) -> Command {
+        let mut command = fanfare(&["serve"]);
+        let of_sandbox = self.sandbox.about["settings"].as_object().unwrap();
+        command.envs(of_sandbox.iter().map(|(name, value)| (name, value.as_str().unwrap())));
+        let usual = [("LISTEN", "127.0.0.1:0"), ("STORE", &self.store), ("API_KEY", KEY), ("FCM__RATE", "0")];
+        for (name, value) in usual.iter().chain(&[("FCM__RAMP", "0s"), ("LEASE", "3s")]).chain(settings) {
+            match (format!("FANFARE_{name}"), *value) {
+                (name, "") => command.env_remove(name),
+                (name, value) => command.env(name, value),
+            };
+        }
+        command
+    }
+
+    pub async fn node(&self, settings: Settings<'_>) -> Node {
+        Self::launch(self.serve(settings)).await
+    }
+
+    pub async fn launch(command: Command) -> Node {
+        let program = Program::start(command);
+        Node { api: Http::new(&program.word_after("the console is at ").await, KEY), program }
+    }
+
+    /// What a start that must fail prints.
+    pub async fn refused_start(&self, settings: Settings<'_>) -> String {
+        let mut program = Program::start(self.serve(settings));
+        assert_eq!(program.ended().await.code(), Some(1), "{}", program.output());
+        program.output()
+    }
+}
+
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub async fn sleep_ms(milliseconds: u64) {
+    tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+}
+
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub fn rfc3339(milliseconds: i64) -> String {
+    jiff::Timestamp::from_millisecond(milliseconds).unwrap().to_string()
+}
+
+pub fn id_of(resource: &Value) -> String {
+    resource["id"].as_str().unwrap().to_owned()
+}
+
+/// `base` with the top-level members of `more`.
+pub fn merged(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+pub fn hello(audience: Value) -> Value {
+    json!({"audience": audience, "notification": {"title": "Hello"}})
+}
+
+pub fn to_all() -> Value {
+    hello(json!({"all": true}))
+}
+
+pub fn to_topic(topic: &str) -> Value {
+    hello(json!({"topics": [topic]}))
+}
+
+/// Compares the members that `expected` has.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(&actual[name], value, "`{name}` in {actual}");
+    }
+}

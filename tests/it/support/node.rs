@@ -1,0 +1,128 @@
+use std::ops::Deref;
+
+use serde_json::{Value, json};
+
+use super::{Http, Program, Reply, Sandbox, eventually};
+
+/// A running `fanfare serve`. Dropping it is `kill -9`.
+pub struct Node {
+    pub program: Program,
+    pub api: Http,
+}
+
+impl Deref for Node {
+    type Target = Http;
+
+    fn deref(&self) -> &Http {
+        &self.api
+    }
+}
+
+impl Node {
+    pub async fn stop(mut self) {
+        self.program.signal("TERM");
+        assert!(self.program.ended().await.success());
+    }
+
+    pub fn with_key(&self, key: &str) -> Http {
+        Http::new(&self.url, key)
+    }
+}
+
+impl Http {
+    pub async fn register(&self, registration: Value) -> String {
+        super::id_of(&self.post("/v1/subscriptions", registration).await.ok())
+    }
+
+    pub async fn subscription(&self, id: &str) -> Value {
+        self.get(&format!("/v1/subscriptions/{id}")).await.ok()
+    }
+
+    pub async fn import(&self, query: &str, content_type: &str, body: impl Into<reqwest::Body>) -> Reply {
+        let request = self.request("POST", &format!("/v1/subscriptions/import{query}"));
+        Reply::to(request.header("content-type", content_type).body(body)).await
+    }
+
+    /// Imports `count` recipients of each service and name, with the service and the name as their topics.
+    pub async fn populate(&self, sandbox: &Sandbox, groups: &[(&str, &str, usize)]) {
+        let mut lines = String::new();
+        for (service, name, count) in groups {
+            for number in 0..*count {
+                let address = sandbox.address(service, &format!("{name}-{service}-{number}"));
+                lines += &format!("{}\n", super::merged(address, json!({"topics": [service, name]})));
+            }
+        }
+        let report = self.import("", "application/x-ndjson", lines).await.ok();
+        assert_eq!(report["created"], groups.iter().map(|group| group.2).sum::<usize>(), "{report}");
+    }
+
+    /// Returns the broadcast's id.
+    pub async fn start(&self, broadcast: Value) -> String {
+        let reply = self.post("/v1/broadcasts", broadcast).await;
+        assert_eq!(reply.status, 202, "{}", reply.body);
+        super::id_of(&reply.body)
+    }
+
+    /// Also checks what must hold at every read.
+    pub async fn broadcast(&self, id: &str) -> Value {
+        let broadcast = self.get(&format!("/v1/broadcasts/{id}")).await.ok();
+        let count = |name: &str| broadcast["stats"][name].as_u64().unwrap();
+        assert_eq!(count("total"), ["success", "failed", "cancelled", "pending"].map(count).iter().sum::<u64>());
+        assert!(broadcast["finished_at"].is_null() || count("pending") == 0, "{broadcast}");
+        broadcast
+    }
+
+    pub async fn ended(&self, id: &str) -> Value {
+        let read =
+            async || self.get(&format!("/v1/broadcasts/{id}?wait=1")).await.body["finished_at"].as_str().map(drop);
+        eventually("the broadcast's end", read).await;
+        self.broadcast(id).await
+    }
+
+    pub async fn send(&self, broadcast: Value) -> Value {
+        self.ended(&self.start(broadcast).await).await
+    }
+
+    pub async fn steer(&self, id: &str, action: &str) -> Reply {
+        self.post(&format!("/v1/broadcasts/{id}/{action}"), Value::Null).await
+    }
+
+    /// Every page of a list. `path` must have a query.
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("{path}{cursor}")).await.ok();
+            items.extend_from_slice(page["items"].as_array().unwrap());
+            let Some(next) = page["next_cursor"].as_str() else { return items };
+            cursor = format!("&cursor={next}");
+        }
+    }
+
+    pub async fn deliveries(&self, broadcast: &Value) -> Vec<Value> {
+        self.list(&format!("/v1/broadcasts/{}/deliveries?limit=1000", super::id_of(broadcast))).await
+    }
+
+    pub async fn change_destination(&self, name: &str, change: Value) -> Value {
+        self.call("PATCH", &format!("/v1/destinations/{name}"), change).await.ok()
+    }
+
+    pub async fn destination(&self, name: &str) -> Value {
+        self.get(&format!("/v1/destinations/{name}")).await.ok()
+    }
+
+    pub async fn breaker_becomes(&self, name: &str, state: &str) {
+        eventually(state, async || (self.destination(name).await["state"] == state).then_some(())).await;
+    }
+
+    /// The sum of the series with that name and all of `labels`. There must be one.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let text = self.get("/metrics").await.text();
+        let is_wanted = |line: &&str| {
+            line.split(['{', ' ']).next() == Some(name)
+                && labels.iter().all(|label| line.contains(&format!("\"{label}\"")))
+        };
+        let values =
+            text.lines().filter(is_wanted).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+        values.reduce(|sum, value| sum + value).expect(name)
+    }
+}

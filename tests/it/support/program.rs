@@ -1,0 +1,63 @@
+//! The `fanfare` binary as a child process.
+
+use std::process::{Child, Command, ExitStatus};
+
+use tempfile::NamedTempFile;
+
+use super::eventually;
+
+/// It inherits no environment, so no proxy, credential or setting of the developer's reaches a test.
+pub fn fanfare(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fanfare"));
+    command.args(arguments).env_clear();
+    command
+}
+
+pub struct Program {
+    child: Child,
+    output: NamedTempFile,
+}
+
+impl Program {
+    pub fn start(mut command: Command) -> Self {
+        let output = NamedTempFile::new().unwrap();
+        let file = || std::fs::File::options().append(true).open(&output).unwrap();
+        Self { child: command.stdout(file()).stderr(file()).spawn().unwrap(), output }
+    }
+
+    pub fn id(&self) -> String {
+        self.child.id().to_string()
+    }
+
+    pub fn output(&self) -> String {
+        std::fs::read_to_string(&self.output).unwrap()
+    }
+
+    /// Waits for `opening` to be printed, and returns what follows it up to a space or a quote.
+    pub async fn word_after(&self, opening: &str) -> String {
+        let word = async || {
+            let output = self.output();
+            assert!(!output.starts_with("fanfare: "), "{output}");
+            Some(output.split_once(opening)?.1.split_once([' ', '"', '\n'])?.0.to_owned())
+        };
+        eventually(opening, word).await
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("kill").args([&format!("-{name}"), &self.id()]).status().unwrap().success());
+    }
+
+    pub async fn ended(&mut self) -> ExitStatus {
+        eventually("the program's end", async || self.child.try_wait().unwrap()).await
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        if std::thread::panicking() {
+            self.output().lines().rev().take(15).for_each(|line| eprintln!("  {}: {line:.400}", self.id()));
+        }
+    }
+}
