@@ -1,0 +1,100 @@
+// Gathers the audits, and prints what they come to.
+
+import { audit, isAccepted } from "./audit.js";
+import { explain, findDuplicates, isExposed, PROMISED_MS } from "./duplicates.js";
+
+/**
+ * @typedef {import("./audit.js").Call} Call
+ * @typedef {import("./cluster.js").Blow} Blow
+ * @typedef {import("./weather.js").Spell} Spell
+ */
+
+const EXAMPLES = 10;
+const BLOW_NAMES = { kill: "kill -9", stop: "SIGTERM", freeze: "freezes past the lease", store: "store restarts" };
+
+/**
+ * @param {string} label
+ * @param {string[]} findings
+ */
+function printFindings(label, findings) {
+  console.log([`${label}: ${findings.length}`, ...findings.slice(0, EXAMPLES)].join("\n  "));
+}
+
+/** @param {string[]} names */
+function tally(names) {
+  return [...Map.groupBy(names.toSorted(), String)].map(([name, all]) => `${name} ${all.length}`).join(", ") || "none";
+}
+
+export class Report {
+  broadcasts = 0;
+  recipients = 0;
+  calls = 0;
+  refusedTwice = 0;
+  /** @type {string[]} */
+  lost = [];
+  /** @type {string[]} */
+  miscounts = [];
+  /** @type {import("./duplicates.js").Duplicate[]} */
+  #duplicates = [];
+  /** @type {Call[][]} */
+  #accepted = [];
+
+  /**
+   * @param {import("./traffic.js").Sent} sent
+   * @param {import("./audit.js").Delivery[]} deliveries
+   * @param {Call[]} calls
+   */
+  add(sent, deliveries, calls) {
+    const { lost, miscounts, refusedTwice } = audit(sent, deliveries, calls);
+    const located = (/** @type {string} */ finding) => `broadcast ${sent.view.id}: ${finding}`;
+    this.broadcasts++;
+    this.recipients += sent.recipients.size;
+    this.calls += calls.length;
+    this.refusedTwice += refusedTwice;
+    this.lost.push(...lost.map(located));
+    this.miscounts.push(...miscounts.map(located));
+    this.#duplicates.push(...findDuplicates(calls));
+    this.#accepted.push(calls.filter(isAccepted));
+  }
+
+  /**
+   * @param {Blow[]} blows
+   * @param {Spell[]} spells
+   */
+  #printDuplicates(blows, spells) {
+    const causes = this.#duplicates.map((each) => ({ ...each, ...explain(each, blows, spells) }));
+    const names = causes.map(({ blow, spell }) => (blow ? BLOW_NAMES[blow.kind] : (spell?.name ?? "no known cause")));
+    console.log(`Duplicates: ${causes.length}\n  by cause: ${tally(names)}`);
+
+    const [kills, accepted] = [blows.filter(({ kind }) => kind === "kill"), this.#accepted.flat()];
+    const perKill = kills.map((kill) => causes.filter(({ blow }) => blow === kill).length);
+    const exposed = kills.map((kill) => accepted.filter((call) => isExposed(call, kill, spells)).length);
+    const spread = (/** @type {number[]} */ counts) =>
+      `mean ${(counts.reduce((sum, count) => sum + count) / counts.length).toFixed(1)}, most ${Math.max(...counts)}`;
+    console.log(`  for each kill: ${spread(perKill)}`);
+    console.log(`  calls in flight on any node, or answered in the last ${PROMISED_MS} ms: ${spread(exposed)}`);
+    console.log(`  kills with more duplicates than that: ${perKill.filter((count, at) => count > exposed[at]).length}`);
+
+    const unexcused = causes.filter(({ isExcused }) => !isExcused);
+    const described = unexcused.map(({ first, repeat, blow }) => {
+      const then = blow ? `; ${BLOW_NAMES[blow.kind]} came ${blow.from - first.at} ms after the first` : "";
+      return `${first.service}/${first.name} again after ${repeat.at - first.at} ms${then}`;
+    });
+    printFindings("Duplicates that no fault's timing excuses", described);
+  }
+
+  /**
+   * @param {Blow[]} blows
+   * @param {Spell[]} spells
+   */
+  print(blows, spells) {
+    console.log(`Broadcasts: ${this.broadcasts}, to ${this.recipients} recipients in ${this.calls} calls`);
+    console.log(`Faults of nodes: ${tally(blows.map(({ kind }) => BLOW_NAMES[kind]))}`);
+    console.log(`Faults of providers, beside constant GOAWAYs: ${tally(spells.map(({ name }) => name))}`);
+    console.log(`Kills survived: ${blows.filter(({ kind }) => kind === "kill").length}`);
+    printFindings("Recipients lost", this.lost);
+    printFindings("Counts that disagree", this.miscounts);
+    console.log(`Recorded as failed after two revoked tokens: ${this.refusedTwice}`);
+    this.#printDuplicates(blows, spells);
+  }
+}

@@ -1,0 +1,90 @@
+// The recipients, and the broadcasts that keep going out to them.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { PATIENCE_MS } from "./cluster.js";
+import { SERVICES } from "./weather.js";
+
+/**
+ * @typedef {object} Sent
+ * @property {any} view The broadcast as it was last read.
+ * @property {Map<string, string>} recipients By subscription id: the sandbox's service and name, with a slash between.
+ * @property {string[]} complaints About what was read on the way.
+ */
+
+const REGULARS = "regulars";
+/** FCM's fill more than one batch. */
+const GOOD = { fcm: 1100, apns: 300, push: 200, http1_push: 50 };
+const SLOW = 2;
+const BAD = 5;
+
+export class Traffic {
+  /** @type {Map<string, string>} */
+  #regulars = new Map();
+  #started = 0;
+
+  /**
+   * @param {import("./cluster.js").Cluster} cluster
+   * @param {import("../lib/stack.js").Sandbox} sandbox
+   */
+  constructor(cluster, sandbox) {
+    this.cluster = cluster;
+    this.sandbox = sandbox;
+  }
+
+  /**
+   * @param {string} topic
+   * @param {[service: string, name: string, count: number][]} groups
+   * @returns {Promise<Map<string, string>>}
+   */
+  async #register(topic, groups) {
+    const rows = [];
+    for (const [service, name, count] of groups) {
+      const lines = `${await this.sandbox.call("GET", `/recipients/${service}/${name}?count=${count}&topic=${topic}`)}`;
+      const named = (/** @type {string} */ line, /** @type {number} */ number) =>
+        JSON.stringify({ ...JSON.parse(line), user: `${service}/${name}-${number}` });
+      rows.push(...lines.trim().split("\n").map(named));
+    }
+    const headers = { "content-type": "application/x-ndjson" };
+    await this.cluster.call("POST", "/v1/subscriptions/import", rows.join("\n"), headers);
+    const stored = await this.cluster.list(`/v1/subscriptions?topic=${topic}`);
+    if (stored.length !== rows.length) throw new Error(`${rows.length} were imported, and ${stored.length} are there`);
+    return new Map(stored.map(({ id, user }) => [id, user]));
+  }
+
+  async prepare() {
+    /** @type {[string, string, number][]} */
+    const groups = [];
+    for (const [service, count] of Object.entries(GOOD)) groups.push([service, "good", count], [service, "slow", SLOW]);
+    this.#regulars = await this.#register(REGULARS, groups);
+  }
+
+  /** How many good subscriptions are no longer active. */
+  async countDeactivated() {
+    return this.#regulars.size - (await this.cluster.list(`/v1/subscriptions?topic=${REGULARS}&status=active`)).length;
+  }
+
+  /**
+   * To the regulars, and to bad addresses of its own, since one broadcast deactivates those.
+   * @returns {Promise<Sent>} Once it has ended, or stood still for too long.
+   */
+  async broadcast() {
+    const topic = `round${++this.#started}`;
+    /** @type {[string, string, number][]} */
+    const groups = [];
+    for (const each of SERVICES) groups.push([each, `gone-${topic}`, BAD], [each, `malformed-${topic}`, BAD]);
+    const recipients = new Map([...this.#regulars, ...(await this.#register(topic, groups))]);
+    const body = { audience: { topics: [REGULARS, topic] }, notification: { title: topic } };
+    let view = await this.cluster.call("POST", "/v1/broadcasts", body, { "idempotency-key": topic });
+    const complaints = [];
+    for (let movedAt = Date.now(); !view.finished_at && Date.now() - movedAt < PATIENCE_MS; await sleep(100)) {
+      const before = view.stats;
+      view = await this.cluster.call("GET", `/v1/broadcasts/${view.id}`);
+      const { total, success, failed, cancelled, pending } = view.stats;
+      if (total !== success + failed + cancelled + pending || success < before.success || failed < before.failed) {
+        complaints.push(`its stats went from ${JSON.stringify(before)} to ${JSON.stringify(view.stats)}`);
+      }
+      if (pending !== before.pending) movedAt = Date.now();
+    }
+    return { view, recipients, complaints };
+  }
+}

@@ -1,0 +1,42 @@
+// A short soak on each store, and proof that its audit notices what it is there to notice.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { audit } from "../../loadtest/soak/audit.js";
+import { explain, findDuplicates } from "../../loadtest/soak/duplicates.js";
+
+const SOAK = join(import.meta.dirname, "../../loadtest/soak.js");
+
+for (const store of ["sqlite", "mongodb"]) {
+  test(`three kills on ${store} lose nobody`, async () => {
+    const args = [SOAK, "--seed", "1", "--kills", "3", "--store", store];
+    const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: 240_000 }).catch((error) =>
+      assert.fail(`${error.stdout}${error.stderr}`),
+    );
+    assert.match(stdout, /^Kills survived: 3\nRecipients lost: 0\nCounts that disagree: 0$/m);
+  });
+}
+
+/** @param {number} at */
+const accepted = (at) => ({ at, service: "fcm", name: "good-0", status: 200 });
+
+test("the audit finds a success that never arrived, and stats that differ from the deliveries", () => {
+  const stats = { total: 1, success: 1, failed: 0, gone_410: 0, cancelled: 0, pending: 0, attempts: 1, failures: {} };
+  const view = { state: "finished", stats, channels: { fcm: stats } };
+  const sent = { view, recipients: new Map([["id", "fcm/good-0"]]), complaints: [] };
+  const deliveries = [{ subscription: "id", channel: "fcm", outcome: "success", attempts: 1 }];
+  assert.deepEqual(audit(sent, deliveries, [accepted(0)]), { lost: [], miscounts: [], refusedTwice: 0 });
+  assert.equal(audit(sent, deliveries, []).lost.length, 1);
+  const overstated = { ...sent, view: { ...view, stats: { ...stats, success: 2 } } };
+  assert.equal(audit(overstated, deliveries, [accepted(0)]).miscounts.length, 1);
+});
+
+test("a duplicate is excused by a kill just after its answer, but not by a later one or a clean stop", () => {
+  const [duplicate] = findDuplicates([accepted(1000), accepted(5000)]);
+  /** @type {(kind: "kill" | "stop", from: number) => boolean} */
+  const excuses = (kind, from) => explain(duplicate, [{ kind, from, until: from }], []).isExcused;
+  assert.deepEqual([excuses("kill", 1200), excuses("kill", 1400), excuses("stop", 1010)], [true, false, false]);
+});
