@@ -34,6 +34,24 @@ function readOptions() {
   return { names, rounds, scale };
 }
 
+/**
+ * @param {Rig} rig
+ * @param {string[]} names
+ */
+async function run(rig, names) {
+  const reduced = rig.scale < 1 ? ` Sizes are cut to ${rig.scale} of those that the targets are for.` : "";
+  console.log(`${describeMachine(rig.stack.binary)} Rounds for each median: ${rig.rounds}.${reduced}\n`);
+  const targets = [];
+  for (const name of names) {
+    console.error(`${name}, at ${Math.round(process.uptime())} s`);
+    targets.push(...(await SECTIONS[name](rig)));
+  }
+  if (rig.imports.length) {
+    printTable("Filling the stores above (run once)", ["Store", "Channels", "Rows", "Rows a second"], rig.imports);
+  }
+  printTargets(targets);
+}
+
 let options, stack;
 try {
   [options, stack] = [readOptions(), new Stack()];
@@ -42,22 +60,13 @@ try {
   process.exit(2);
 }
 
+const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+let isComplete;
 try {
   const rig = await Rig.start(stack, options);
-  for (const signal of ["SIGINT", "SIGTERM"]) {
-    process.once(signal, () => rig.closeScopes().then(() => rig.stack.close()).finally(() => process.exit(1)));
-  }
-  const reduced = options.scale < 1 ? ` Sizes are cut to ${options.scale} of those that the targets are for.` : "";
-  console.log(`${describeMachine(stack.binary)} Rounds for each median: ${options.rounds}.${reduced}\n`);
-  const targets = [];
-  for (const name of options.names) {
-    console.error(`${name}, at ${Math.round(process.uptime())} s`);
-    targets.push(...(await SECTIONS[name](rig)));
-  }
-  if (rig.imports.length) {
-    printTable("Filling the stores above (run once)", ["Store", "Channels", "Rows", "Rows a second"], rig.imports);
-  }
-  printTargets(targets);
+  const ends = [run(rig, options.names).then(() => true), interrupted.then(() => false)];
+  isComplete = await Promise.race(ends).finally(() => rig.closeScopes());
 } finally {
   await stack.close();
 }
+if (!isComplete) process.exit(1);

@@ -64,7 +64,7 @@ export async function fcm(rig) {
   const drafts = await rig.drafts(rig.toSink);
   const [{ url, headers, message }, payload] = [drafts.fcm, await rig.payloadFile(drafts)];
   const [value] = await compare(rig, "FCM", rig.audience("fcm", 200_000), [
-    { name: "firebase-admin multicasts", command: nodePeer("firebase-admin"), payload, levels: [1, 2, 4, 8] },
+    { name: "firebase-admin multicasts", command: nodePeer("firebase-admin"), payload, levels: [1, 4, 8, 16] },
     await floor(rig, url, headers, { message: { token: token(0, "base64url"), ...message } }),
   ]);
   return [{ measure: "FCM, CPU time against firebase-admin's", value, most: 1 / 5, unit: "×" }];
