@@ -46,7 +46,9 @@ export async function askPermission() {
  * @param {RegistrationOptions} [options]
  */
 export async function startWorker(script, options) {
-  const registration = await navigator.serviceWorker.register(script, options);
+  const registration = await navigator.serviceWorker.register(script, options).catch((error) => {
+    throw new FanfareError("worker_failed", `The service worker ${script} cannot be registered: ${error}`);
+  });
   while (!registration.active) {
     const worker = registration.installing ?? registration.waiting;
     if (!worker) throw new FanfareError("worker_failed", `The service worker ${script} failed to install.`);
@@ -86,6 +88,21 @@ async function call(method, url, body) {
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new FanfareError(answer.code ?? "refused", answer.detail ?? `HTTP ${response.status}`);
   return answer;
+}
+
+/**
+ * @param {string} route
+ * @param {object} registration
+ * @param {boolean} zoneIsGuessed A browser may report a zone that the service does not know, such as Etc/Unknown.
+ * @returns {Promise<string>}
+ */
+async function post(route, registration, zoneIsGuessed) {
+  try {
+    return (await call("POST", route, registration)).id;
+  } catch (error) {
+    if (!zoneIsGuessed || /** @type {FanfareError} */ (error).code !== "unknown_timezone") throw error;
+    return post(route, { ...registration, timezone: undefined }, false);
+  }
 }
 
 /**
@@ -176,7 +193,8 @@ export class Fanfare {
     // One made before the kit came must be remembered before it is ended, or a failure would lose its topics.
     if (previous && !saved) await save({ route, subscription: previous });
 
-    const subscription = (await subscribeUnder(registration, key)).toJSON();
+    const current = await subscribeUnder(registration, key);
+    const subscription = current.toJSON();
     const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
     const profile = { locale: navigator.language, timezone: timeZone, ...given };
     const details = JSON.stringify(profile);
@@ -184,9 +202,9 @@ export class Fanfare {
     if (saved?.id && !evenIfUnchanged && !moved && saved.details === details && saved.route === route) return saved.id;
 
     const body = { ...profile, ...subscription, previous: moved ? previous : undefined };
-    const { id } = await call("POST", route, body).catch(async (error) => {
-      // A browser may report a zone that the service does not know, such as Etc/Unknown.
-      if (error.code === "unknown_timezone" && !given.timezone) return call("POST", route, { ...body, timezone: null });
+    const id = await post(route, body, !given.timezone).catch(async (error) => {
+      // Otherwise the next refresh() would adopt it, without what the page asked for.
+      if (!previous) await current.unsubscribe();
       throw error;
     });
     await save({ route, subscription, id, details });

@@ -82,6 +82,7 @@ export function broadcastPage({ id, signal }) {
   const [readAlert, actionAlert] = [new Alert(), new Alert()];
   const [summary, controls] = [h("span", { class: "summary" }), h("div", { class: "actions" })];
   const header = pageHeader("Broadcast", summary, controls);
+  const heading = /** @type {HTMLElement} */ (header.querySelector("h1"));
   const overview = h("div", { class: "columns" });
   const recipients = deliveries(path, signal);
   const nextSignal = latestOnly(signal);
@@ -104,7 +105,7 @@ export function broadcastPage({ id, signal }) {
     verb: "Cancel broadcast",
     danger: true,
     act: () => steer("POST", "/cancel"),
-  });
+  }).then((done) => done && heading.focus());
 
   function changeRate() {
     const rate = h("input", { type: "number", step: "any", value: shown?.rate ?? "", placeholder: "No limit" });
@@ -124,14 +125,16 @@ export function broadcastPage({ id, signal }) {
     shown = broadcast;
     recipients.element.hidden = false;
     document.title = `${format.titleOf(broadcast)} · Fanfare`;
-    fill(/** @type {Element} */ (header.querySelector("h1")), format.titleOf(broadcast));
+    fill(heading, format.titleOf(broadcast));
     fill(summary,
       h("span", { role: "status" }, badge(state)), `${format.audienceText(audience)} · ${progress(broadcast)}`);
+    const hadFocus = controls.contains(document.activeElement);
     fill(controls, broadcast.finished_at ? [] : [
       button(state === "paused" ? "Resume" : "Pause", togglePause, { "data-key": "pause" }),
       button("Change rate", changeRate, { "data-key": "rate" }),
       button("Cancel", cancel, { class: "danger" }),
     ], correctionLink(broadcast));
+    if (hadFocus && !controls.contains(document.activeElement)) heading.focus();
     fill(overview,
       h("div", { class: "stack" },
         card("Outcomes", outcomeChart(stats), stats.total > 0 && channelTable(broadcast)),
