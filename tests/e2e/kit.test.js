@@ -1,0 +1,231 @@
+// The browser kit in a real Firefox, on a site that is made of the examples in docs/browsers.md.
+
+import assert from "node:assert/strict";
+import { generateKeyPairSync } from "node:crypto";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { after, before, beforeEach, describe, test } from "node:test";
+import { runInNewContext } from "node:vm";
+import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
+import { launchFirefox } from "./browser/firefox.js";
+import { PushService } from "./browser/push-service.js";
+import { until } from "./browser/until.js";
+
+const SECRET = "a secret for signing users";
+const read = (path) => readFile(new URL(`../../${path}`, import.meta.url), "utf8");
+const examples = [...(await read("docs/browsers.md")).matchAll(/```\w+\n(.*?)```/gs)].map(([, code]) => code);
+const example = (word) => examples.find((code) => code.includes(word));
+const { signedUser } = await import(`data:text/javascript,${encodeURIComponent(example("createHmac"))}`);
+
+describe("in Firefox", { timeout: 300_000 }, () => {
+  const stack = new Stack();
+  let pushService, site, siteUrl, settings, service, firefox;
+
+  async function restartService(changes) {
+    await service.stop();
+    service = await stack.service({ ...settings, ...changes });
+  }
+
+  /** Calls a method of the kit in the page. A failure answers its code. */
+  const kit = (method, details, options) =>
+    firefox.run(async (url, method, details, options) => {
+      const { Fanfare } = await import(`${url}/kit/fanfare.js`);
+      return new Fanfare(options)[method](details).catch((error) => ({ code: error.code ?? `${error}` }));
+    }, service.url, method, details ?? {}, options ?? {});
+
+  async function subscribe(details) {
+    const id = await kit("subscribe", details);
+    assert.equal(typeof id, "string", id.code);
+    return id;
+  }
+
+  const subscriptions = async () => (await service.call("GET", "/v1/subscriptions")).items;
+
+  const shown = (scope = "/") =>
+    firefox.run(async (scope) => {
+      const notifications = await (await navigator.serviceWorker.getRegistration(scope)).getNotifications();
+      return notifications.map(({ title, body, tag, data }) => ({ title, body, tag, data }));
+    }, scope);
+
+  /** Answers the notification that Firefox shows for a broadcast. */
+  async function deliver(audience, message) {
+    const acknowledged = once(pushService, "ack");
+    const { id, stats } = await service.call("POST", "/v1/broadcasts?wait=20", { audience, ...message });
+    assert.deepEqual([stats.total, stats.success], [1, 1]);
+    const [{ updates }] = await acknowledged;
+    assert.equal(updates[0].code, 100, "101 means that Firefox could not decrypt it");
+    return until(async () => (await shown()).find(({ tag }) => tag === id));
+  }
+
+  before(async () => {
+    const sandbox = await stack.sandbox();
+    pushService = await PushService.start(sandbox.settings.FANFARE_CA_FILE);
+    site = createServer((request, response) => {
+      const isWorker = request.url === "/fanfare-sw.js";
+      response.setHeader("content-type", isWorker ? "text/javascript" : "text/html");
+      response.end(example(isWorker ? "importScripts" : "<button").replace("https://push.example", service.url));
+    });
+    await once(site.listen(0, "127.0.0.1"), "listening");
+    siteUrl = `http://127.0.0.1:${site.address().port}`;
+    settings = {
+      FANFARE_LISTEN: `127.0.0.1:${await freePort()}`,
+      FANFARE_STORE: `sqlite://${await stack.directory()}/fanfare.db`,
+      FANFARE_CA_FILE: sandbox.settings.FANFARE_CA_FILE,
+      FANFARE_WEBPUSH__EXTRA_HOSTS: pushService.host,
+      FANFARE_WEBPUSH__ALLOW_KEY_CHANGE: "true",
+      FANFARE_PUBLIC__ORIGINS: siteUrl,
+      FANFARE_PUBLIC__TOPICS: "news,offers",
+      FANFARE_PUBLIC__SECRET: SECRET,
+    };
+    service = await stack.service(settings);
+    firefox = await launchFirefox(stack, pushService);
+  }, { timeout: 120_000 });
+
+  after(async () => {
+    await firefox?.close();
+    await stack.close();
+    pushService?.close();
+    site?.close().closeAllConnections();
+  });
+
+  beforeEach(async () => {
+    await firefox.open(siteUrl);
+    await kit("unsubscribe");
+    for (const { id } of await subscriptions()) await service.call("DELETE", `/v1/subscriptions/${id}`);
+  });
+
+  test("the manual's page subscribes, and a broadcast is decrypted and shown", async () => {
+    await until(() => firefox.run(() => Boolean(document.querySelector("#subscribe").onclick)));
+    assert.equal(await kit("state"), "unsubscribed");
+    await firefox.run(() => document.querySelector("#subscribe").click());
+    await until(async () => (await kit("state")) === "subscribed");
+    const [{ topics, locale, timezone, user }] = await subscriptions();
+    assert.deepEqual([topics, locale, timezone, user], [["news"], "en-US", "Asia/Seoul", null]);
+
+    const notification = { title: "안녕 🎺", body: "It works.", url: "https://shop.example/sale" };
+    const { title, body, data } = await deliver({ topics: ["news"] }, { notification, data: { order: 42 } });
+    assert.deepEqual([title, body, data.url, data.data], [...Object.values(notification), { order: 42 }]);
+  });
+
+  test("a message without a notification reaches the open page", async () => {
+    await subscribe();
+    await firefox.run(() => void navigator.serviceWorker.addEventListener("message", ({ data }) => (self.got = data)));
+    const { id } = await service.call("POST", "/v1/broadcasts", { audience: { all: true }, data: { score: 2 } });
+    const message = await until(() => firefox.run(() => self.got));
+    assert.deepEqual(message, { type: "fanfare:push", broadcast: id, data: { score: 2 } });
+  });
+
+  test("a user signed as in the manual is taken, and a forged one or an unlisted topic is not", async () => {
+    assert.deepEqual(await kit("subscribe", { ...signedUser(42, SECRET), user: "43" }), { code: "invalid_signature" });
+    assert.deepEqual(await kit("subscribe", { topics: ["staff"] }), { code: "topic_not_allowed" });
+    assert.deepEqual([await subscriptions(), await kit("state")], [[], "unsubscribed"]);
+    assert.equal(await kit("refresh"), null, "a refused subscription must not be registered behind the page's back");
+
+    const id = await subscribe();
+    assert.equal(await kit("refresh", signedUser(42, SECRET)), id);
+    await deliver({ users: ["42"] }, { notification: { title: "For you" } });
+  });
+
+  test("unsubscribing ends it at Fanfare and at the push service, and a refresh does not undo that", async () => {
+    await subscribe({ topics: ["news"] });
+    await kit("unsubscribe");
+    assert.equal(await kit("refresh"), null);
+    assert.deepEqual([await subscriptions(), await kit("state")], [[], "unsubscribed"]);
+    await until(() => pushService.channels.size === 0);
+  });
+
+  test("a refresh does not bring back an erased user", async () => {
+    await subscribe(signedUser(7, SECRET));
+    await service.call("DELETE", "/v1/users/7");
+    await kit("refresh", signedUser(7, SECRET));
+    assert.deepEqual(await subscriptions(), []);
+  });
+
+  test("a refresh adopts a subscription from before the kit, and bears a time zone that is unknown", async () => {
+    const { public_key: key } = await service.call("GET", "/v1/public/default/webpush-key");
+    const endpoint = await firefox.run(async (applicationServerKey) => {
+      Intl.DateTimeFormat.prototype.resolvedOptions = () => ({ timeZone: "Etc/Unknown" });
+      await navigator.serviceWorker.register("/fanfare-sw.js");
+      const { pushManager } = await navigator.serviceWorker.ready;
+      return (await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey })).endpoint;
+    }, key);
+    await kit("refresh");
+    assert.deepEqual((await subscriptions()).map((found) => [found.endpoint, found.timezone]), [[endpoint, null]]);
+  });
+
+  test("a worker that is missing is named as the cause", async () => {
+    assert.deepEqual(await kit("subscribe", {}, { worker: "/missing/sw.js" }), { code: "worker_failed" });
+  });
+
+  test("the worker follows a subscription that the browser replaces, with no page open", async () => {
+    const old = await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    await firefox.open("about:blank");
+    pushService.forgetBrowser();
+    await until(async () => (await subscriptions()).every(({ id }) => id !== old));
+    await firefox.open(siteUrl);
+    await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Still here" } });
+  });
+
+  test("the next page load follows a changed VAPID key, and keeps the user and the topics", async () => {
+    const old = await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    const { d: key } = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ format: "jwk" });
+    await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: key });
+    await firefox.open(`${siteUrl}/another-page`);
+    await until(async () => (await subscriptions()).every(({ id }) => id !== old));
+    await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Under the new key" } });
+  });
+
+  test("without public.origins the kit says so, and the console's one click still shows a notification", async () => {
+    await restartService({ FANFARE_PUBLIC__ORIGINS: undefined });
+    assert.deepEqual(await kit("subscribe"), { code: "unreachable" });
+
+    await firefox.open(`${service.url}/console/#key=${API_KEY}`);
+    await until(() => firefox.run(() => Boolean(document.querySelector(".try-it button"))));
+    await firefox.run(() => document.querySelector(".try-it button").click());
+    await until(() => firefox.run(() => document.querySelector(".try-it").textContent.includes("It arrived")));
+    assert.deepEqual((await shown("/kit/console/default/")).map(({ title }) => title), ["Hello from Fanfare"]);
+    assert.equal((await subscriptions()).length, 1);
+  });
+});
+
+// A headless browser has no notification to click, so the worker's script runs against a stand-in for its globals.
+describe("the worker alone", () => {
+  async function dispatch(type, event, openPages = []) {
+    const [listeners, done] = [{}, []];
+    const self = {
+      addEventListener: (name, listener) => (listeners[name] = listener),
+      registration: { scope: "https://shop.example/", showNotification: (title) => done.push(`show ${title}`) },
+      clients: {
+        matchAll: async () => openPages.map((url) => ({ url, focus: async () => done.push(`focus ${url}`) })),
+        openWindow: async (url) => done.push(`open ${url}`),
+      },
+    };
+    runInNewContext(await read("web/kit/fanfare-sw.js"), { self, URL });
+    let work;
+    listeners[type]({ ...event, waitUntil: (promise) => (work = promise) });
+    await work;
+    return done;
+  }
+
+  const click = (url, openPages) =>
+    dispatch("notificationclick", { notification: { data: { broadcast: "b", url }, close() {} } }, openPages);
+
+  test("a click opens a web URL, or focuses the tab that is on it", async () => {
+    const url = "https://shop.example/sale";
+    assert.deepEqual(await click(url, ["https://shop.example/"]), [`open ${url}`]);
+    assert.deepEqual(await click(url, [url]), [`focus ${url}`]);
+  });
+
+  test("a click opens nothing else", async () => {
+    for (const url of ["javascript:alert(1)", " JavaScript:1", "data:text/html,x", "myapp://x", "http://", "", null]) {
+      assert.deepEqual(await click(url), [], `${url}`);
+    }
+  });
+
+  test("a payload of another shape is left alone", async () => {
+    for (const text of ['{"notification": {"title": "Theirs"}}', "plain text", "null"]) {
+      assert.deepEqual(await dispatch("push", { data: { json: () => JSON.parse(text) } }), []);
+    }
+  });
+});
