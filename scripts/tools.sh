@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Source this from the repository's root. It installs what is missing of the tools that the tests and the load tests
-# use, and puts them on PATH. System packages come from Debian, the rest from conda-forge and npm.
+# use, and puts them on PATH. System packages come from Debian, the rest from conda-forge, npm and PyPI.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/fanfare-tools
 
@@ -31,6 +31,18 @@ need_conda() {
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
   fi
   export PATH=$prefix/bin:$PATH
+}
+
+# Hypothesis is pinned too, since its version decides which requests a seed gives.
+need_schemathesis() {
+  local venv=$tools/schemathesis packages=(schemathesis==4.32.5 hypothesis==6.177.3)
+  if [[ $(cat "$venv/installed" 2>/dev/null) != "${packages[*]}" ]]; then
+    need_debian python3-venv
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "${packages[@]}"
+    echo "${packages[*]}" >"$venv/installed"
+  fi
+  export PATH=$PATH:$venv/bin
 }
 
 need_common() {

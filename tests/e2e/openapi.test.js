@@ -1,0 +1,121 @@
+// Schemathesis generates valid and invalid requests from the service's own OpenAPI document, and checks the replies
+// against it. FANFARE_TEST_SEED chooses other requests.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
+
+import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
+
+const ORIGIN = "https://shop.example";
+const CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
+const DEADLINE_MS = 300_000;
+
+/** For each operation, requests that succeed. */
+async function seed(service, sandbox) {
+  const recipient = async (path) => JSON.parse(await sandbox.call("GET", `/recipients/${path}`));
+  const register = async (address) =>
+    (await service.call("POST", "/v1/subscriptions", { ...address, user: "42", topics: ["news"] })).id;
+  const ids = [];
+  for (const path of ["fcm/good", "push/good", "apns/good", "fcm/gone", "push/failing", "fcm/good-to-delete"]) {
+    ids.push(await register(await recipient(path)));
+  }
+  const [audience, notification] = [{ topics: ["news"] }, { title: "Hello", url: `${ORIGIN}/news` }];
+  const message = { audience, notification, data: { number: 1 }, locales: { ko: { title: "안녕" } } };
+  const send = async (more, wait = 0) =>
+    (await service.call("POST", `/v1/broadcasts?wait=${wait}`, { ...message, ...more })).id;
+  const later = { send_at: new Date(Date.now() + 86_400_000).toISOString(), local_time: "09:00", rate: 5 };
+  const inline = { audience: { recipients: [await recipient("fcm/gone")] } };
+  // The failing browser keeps the first one sending, with deliveries of every outcome but `cancelled`.
+  const [sending, ended] = [await send({}, 1), await send(inline, 30)];
+  const [scheduled, toCancel] = [await send(later), await send(later)];
+
+  const json = (body) => ({ body, media_type: "application/json" });
+  const at = (id) => ({ path_parameters: { id } });
+  const fcm = { path_parameters: { name: "fcm" } };
+  const browser = { path_parameters: { app: "default" }, ...json(await recipient("push/good-visitor")) };
+  return {
+    "POST /v1/subscriptions": [json({ fid: "good-fid" }), json(await recipient("apns/good"))],
+    "GET /v1/subscriptions/{id}": ids.slice(0, 3).map(at),
+    "PATCH /v1/subscriptions/{id}": [{ ...at(ids[1]), ...json({ locale: "ko", timezone: "Asia/Seoul" }) }],
+    "DELETE /v1/subscriptions/{id}": [at(ids.at(-1))],
+    "POST /v1/subscriptions/logout": [json({ fid: "good-fid", user: "42" })],
+    "POST /v1/subscriptions/import": [json([{ fid: "good-imported", other: 1 }, {}])],
+    "POST /v1/audience/count": [json(audience)],
+    "POST /v1/broadcasts": [json(message), json({ ...message, dry_run: true })],
+    "GET /v1/broadcasts/{id}": [sending, ended, scheduled].map(at),
+    "GET /v1/broadcasts/{id}/deliveries": [sending, ended].map(at),
+    "PATCH /v1/broadcasts/{id}": [{ ...at(scheduled), ...json({ rate: 10 }) }],
+    "POST /v1/broadcasts/{id}/pause": [at(scheduled)],
+    "POST /v1/broadcasts/{id}/resume": [at(scheduled)],
+    "POST /v1/broadcasts/{id}/cancel": [at(toCancel)],
+    "GET /v1/destinations/{name}": [fcm],
+    "PATCH /v1/destinations/{name}": [{ ...fcm, ...json({ rate: 100 }) }],
+    "POST /v1/public/{app}/subscriptions": [browser],
+    "DELETE /v1/public/{app}/subscriptions": [browser],
+  };
+}
+
+// Schemathesis only warns of these, and leaves the request bodies that hold them untested.
+test("every reference in the document leads to a schema", async (t) => {
+  const stack = new Stack();
+  t.after(() => stack.close());
+  const document = await (await stack.service({})).call("GET", "/openapi.json");
+  const names = JSON.stringify(document).match(/(?<="\$ref":"#\/components\/schemas\/)[^"]+/g);
+  assert.deepEqual(names.filter((name) => !(name in document.components.schemas)), []);
+});
+
+test("generated requests get no 5xx, and no reply outside the schema", async (t) => {
+  const stack = new Stack();
+  t.after(() => stack.close());
+  const [sandbox, directory] = await Promise.all([stack.sandbox(), stack.directory()]);
+  const service = await stack.service({
+    ...sandbox.settings,
+    // A generated endpoint may name a real push service. Calls to it end at a proxy that is not there.
+    HTTPS_PROXY: `http://127.0.0.1:${await freePort()}`,
+    NO_PROXY: "127.0.0.1",
+    FANFARE_PUBLIC__ORIGINS: ORIGIN,
+    FANFARE_PUBLIC__RATE: "1000000",
+  });
+
+  const options = {
+    checks: CHECKS,
+    phases: "examples,coverage,fuzzing",
+    seed: process.env.FANFARE_TEST_SEED ?? 1,
+    "max-examples": 10,
+    "generation-database": "none",
+    "suppress-health-check": "all",
+    "request-timeout": 30,
+    warnings: "off",
+  };
+  const args = [
+    ...["run", `${service.url}/openapi.json`, "--no-color"],
+    ...Object.entries(options).map(([name, value]) => `--${name}=${value}`),
+    ...[`Authorization: Bearer ${API_KEY}`, `Origin: ${ORIGIN}`].flatMap((header) => ["--header", header]),
+  ];
+  const env = {
+    PATH: process.env.PATH,
+    PYTHONDONTWRITEBYTECODE: "1",
+    PYTHONHASHSEED: "0",
+    SCHEMATHESIS_HOOKS: join(import.meta.dirname, "openapi_hooks.py"),
+    SEEDS: JSON.stringify(await seed(service, sandbox)),
+    STATUS_LOG: join(directory, "statuses"),
+  };
+  await promisify(execFile)("schemathesis", args, { cwd: directory, env, timeout: DEADLINE_MS }).catch((failure) =>
+    assert.fail(`${failure.message}\n${failure.stdout}`),
+  );
+
+  const replies = (await readFile(env.STATUS_LOG, "utf8")).trim().split("\n").map((line) => JSON.parse(line));
+  const successes = replies.filter(([, status]) => status < 300);
+  t.diagnostic(`${replies.length} requests, of which ${successes.length} succeeded`);
+  const { paths } = await service.call("GET", "/openapi.json");
+  const operations = Object.entries(paths).flatMap(([path, methods]) =>
+    Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
+  );
+  const neverSucceeded = new Set(operations).difference(new Set(successes.map(([operation]) => operation)));
+  assert.deepEqual([...neverSucceeded], [], "seed these, so that their success is checked too");
+  assert.deepEqual(service.lines.filter((line) => line.includes("panicked")), []);
+});
