@@ -7,7 +7,8 @@
 //   <!-- answers 422 -->      its `curl` calls must get this status instead
 //   <!-- not run: REASON -->  it is reported as skipped
 //
-// Lines that set one of the variables provided here are left out, since the reader's values are not ours.
+// Examples can use FANFARE_URL, FANFARE_API_KEY, SANDBOX_URL, FCM_TOKEN and APNS_TOKEN, and lines that set these are
+// left out. They also get a finished broadcast's id in ID, and a browser's JSON in subscription.json.
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
@@ -132,6 +133,8 @@ async function runPage(stack, examples) {
     FANFARE_PUBLIC__TOPICS: "news,offers",
   });
   await writeFile(join(home, "subscription.json"), await sandbox.call("GET", "/recipients/push/good-browser"));
+  const earlier = { audience: { recipients: [{ fid: "gone" }] }, data: {} };
+  const { id } = await service.call("POST", "/v1/broadcasts?wait=30", earlier);
   await symlink(resolve(stack.binary), join(records, "fanfare"));
   await Promise.all(examples.map((_, index) => mkdir(join(records, `${index}`))));
   const steps = examples.map(
@@ -145,6 +148,7 @@ async function runPage(stack, examples) {
     FANFARE_URL: service.url,
     FANFARE_API_KEY: API_KEY,
     SANDBOX_URL: sandbox.url,
+    ID: id,
     FCM_TOKEN: "good-token",
     APNS_TOKEN: Buffer.from("good-token").toString("hex"),
   };
