@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Exit;
 use super::client::{Client, Connection};
@@ -121,7 +121,7 @@ impl Send {
     fn broadcast(&self) -> anyhow::Result<Value> {
         let mut broadcast = match &self.file {
             Some(path) => read_json(path).with_context(|| format!("cannot read {} as JSON", path.display()))?,
-            None => json!({"audience": {}}),
+            None => Map::from_iter([("audience".into(), json!({}))]),
         };
         let list = |values: &[String]| (!values.is_empty()).then(|| values.to_vec());
         let groups = [
@@ -151,11 +151,15 @@ impl Send {
         ];
         for (parent, members) in groups {
             for (name, value) in members.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-                let member = json!({name: value});
-                json_patch::merge(&mut broadcast, &parent.map_or(member.clone(), |parent| json!({parent: member})));
+                let holder = match parent {
+                    Some(parent) => broadcast.entry(parent).or_insert_with(|| json!({})).as_object_mut(),
+                    None => Some(&mut broadcast),
+                };
+                // The service refuses a holder that is no object, and says so.
+                holder.map(|holder| holder.insert(name.clone(), value.clone()));
             }
         }
-        Ok(broadcast)
+        Ok(broadcast.into())
     }
 
     pub async fn run(self) -> anyhow::Result<Exit> {
@@ -179,7 +183,7 @@ impl Send {
     }
 }
 
-fn read_json(path: &PathBuf) -> anyhow::Result<Value> {
+fn read_json(path: &PathBuf) -> anyhow::Result<Map<String, Value>> {
     let bytes: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);

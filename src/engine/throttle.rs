@@ -56,6 +56,14 @@ impl Throttle {
         }
     }
 
+    /// For a call that was held up for `waited` after it took its permit. Others may have been given one meanwhile,
+    /// and all would leave at once.
+    pub async fn take_again(&self, waited: Duration, rate: impl Fn() -> Option<f64>) {
+        if rate().is_some_and(|rate| waited.as_secs_f64() * rate >= 1.0) {
+            self.take(rate).await;
+        }
+    }
+
     fn try_take(&self, rate: f64) -> Result<(), Duration> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         state.last_wanted = Some(now);

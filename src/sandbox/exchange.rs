@@ -68,7 +68,8 @@ impl Sandbox {
         let number = {
             let mut journal = self.journal.lock();
             let counts = journal.of(request.service);
-            counts.calls + counts.refused_streams + 1
+            counts.arrivals += 1;
+            counts.arrivals
         };
         let strikes = |every: Option<u64>| every.is_some_and(|every| number.is_multiple_of(every));
         if strikes(faults.refuse_every) {

@@ -14,6 +14,8 @@ const MAX_DISTINCT: usize = 10_000_000;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Counts {
+    #[serde(skip)]
+    pub arrivals: u64,
     /// Those that were looked at.
     pub calls: u64,
     pub accepted: u64,

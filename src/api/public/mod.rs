@@ -11,6 +11,7 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use axum::routing::options;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,6 +37,7 @@ pub struct Peer(pub IpAddr);
 
 pub fn routes(api: &Arc<Api>) -> Routes {
     let guarded = Routes::new().routes(routes!(subscribe_browser, unsubscribe_browser));
+    let guarded = guarded.route("/v1/public/{app}/subscriptions", options(async || StatusCode::NO_CONTENT));
     guarded.layer(middleware::from_fn_with_state(api.clone(), guard)).routes(routes!(get_webpush_key))
 }
 
@@ -59,7 +61,7 @@ async fn guard(
     let origin = tenant.gate.check_origin(request.headers())?;
     let answer = async {
         if request.method() == Method::OPTIONS {
-            return Ok(StatusCode::NO_CONTENT.into_response());
+            return Ok(next.run(request).await);
         }
         tenant.gate.admit(peer, request.headers())?;
         query::<NoParams>(request.uri())?;

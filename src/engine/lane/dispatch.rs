@@ -41,8 +41,9 @@ pub async fn dispatch(engine: Arc<Engine>, lane: Arc<Lane>) {
 impl Dispatcher {
     async fn take_work(&mut self) -> Result<()> {
         self.runs.retain(|run| run.strong_count() > 0);
-        // A batch whose lease has lapsed would be leased again, and what its calls have done would be lost.
-        if !self.engine.is_store_up() || self.runs().any(|run| run.has_lapsed()) {
+        // A batch whose lease has lapsed would be leased again, and what its calls have done would be lost. And
+        // while one cannot record its answers, another would only add to what a crash repeats.
+        if !self.engine.is_store_up() || self.runs().any(|run| run.has_lapsed() || run.is_behind()) {
             return Ok(());
         }
         match self.lane.condition.access(self.engine.store.now()) {

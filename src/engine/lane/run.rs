@@ -25,7 +25,7 @@ use crate::store::{Checkpoint, Deactivation, Result};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(100);
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(240);
-/// A call that waited longer for a token or a stream takes a new rate permit, or all who waited would leave at once.
+/// A call that waited longer for a token or a stream is paced again.
 const PERMIT_LIFE: Duration = Duration::from_millis(20);
 
 /// Whether batches of each size are waiting for a place in the lane.
@@ -140,10 +140,11 @@ impl Run {
         let (lane, began) = (&self.lane, Instant::now());
         let answered = match lane.sender.prepare(request).await {
             Ok(call) => {
-                if began.elapsed() > PERMIT_LIFE {
+                let waited = began.elapsed();
+                if waited > PERMIT_LIFE {
                     let paced_again = async {
-                        self.live.throttle.take(|| self.live.control().rate).await;
-                        lane.throttle.take(|| lane.rate()).await;
+                        self.live.throttle.take_again(waited, || self.live.control().rate).await;
+                        lane.throttle.take_again(waited, || lane.rate()).await;
                     };
                     timeout(STAGE_LIFE, paced_again).await.ok();
                 }
@@ -216,7 +217,7 @@ impl Run {
         oldest.filter(|_| self.tenure.get() != Tenure::Over)
     }
 
-    fn is_behind(&self) -> bool {
+    pub fn is_behind(&self) -> bool {
         self.unrecorded_since().is_some_and(|since| since.elapsed() >= LONGEST_UNRECORDED)
     }
 

@@ -5,6 +5,7 @@ use rusqlite::types::Value;
 use super::Durability::Synced;
 use super::{Sqlite, connect, execute, rows, text};
 use crate::domain::{LaneId, Time};
+use crate::store::meter::DEADLINE;
 use crate::store::{Cluster, DestinationChange, DestinationRecord, Presence, Result, StoreError};
 
 #[async_trait]
@@ -13,8 +14,12 @@ impl Cluster for Sqlite {
         Time::system()
     }
 
+    /// On a connection of its own: a queue for the readers means that the store is busy, not that it is away.
     async fn ping(&self) -> Result<()> {
-        self.read("ping", |connection| rows(connection, "SELECT version FROM format", [], |_| Ok(())).map(drop)).await
+        let connection = self.ping_connection.clone().lock_owned().await;
+        let read = move || rows(&connection, "SELECT version FROM format", [], |_| Ok(())).map(drop);
+        let on_thread = async { tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)? };
+        self.meter.run("ping", DEADLINE, on_thread).await
     }
 
     /// Folds the log into the file, so that a copy of the file alone is whole.

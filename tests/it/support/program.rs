@@ -57,7 +57,9 @@ impl Drop for Program {
         self.child.kill().ok();
         self.child.wait().ok();
         if std::thread::panicking() {
-            self.output().lines().rev().take(15).for_each(|line| eprintln!("  {}: {line:.400}", self.id()));
+            let output = self.output();
+            let logs = output.lines().filter(|line| !line.starts_with("export "));
+            logs.rev().take(15).for_each(|line| eprintln!("  {}: {line:.400}", self.id()));
         }
     }
 }
