@@ -110,7 +110,8 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<A
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let value = serde_json::from_slice(bytes).map_err(|error| {
-        Problem::unreadable("invalid_json", format!("the body is not JSON in UTF-8 that can be read: {error}"))
+        let cause = error.to_string().replace("recursion limit exceeded", "it is nested too deeply; flatten it");
+        Problem::unreadable("invalid_json", format!("the body cannot be read as JSON in UTF-8: {cause}"))
     })?;
     read_strictly::<T>(value)?;
     // Read again from the text, since a parsed value keeps only the last of two members with one name.

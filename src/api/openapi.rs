@@ -10,10 +10,11 @@ use utoipa::OpenApi;
 
 use super::Api;
 use super::problem::Problem;
+use crate::domain::Previous;
 use crate::store::OnConflict;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict)), security(("api_key" = [])))]
+#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict, Previous)), security(("api_key" = [])))]
 struct Frame;
 
 pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {

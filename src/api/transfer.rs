@@ -105,7 +105,9 @@ async fn import_subscriptions(
     });
     Err(match report.created + report.updated {
         stored if stored == 0 || params.dry_run == Some(true) => problem,
-        stored => problem.noting(&format!("{stored} rows before that are stored, and the import can be run again")),
+        stored => {
+            problem.noting(&format!("The rows before that are stored ({stored}), and the import can be run again"))
+        }
     })
 }
 

@@ -28,7 +28,7 @@ pub struct Import {
     /// The file, or - for standard input
     file: PathBuf,
     /// The channel of tokens whose rows do not tell it
-    #[arg(long, value_parser = ["fcm", "apns", "webpush"])]
+    #[arg(long, value_parser = ["fcm", "apns"])]
     channel: Option<String>,
     /// What becomes of an address that is known
     #[arg(long, value_parser = ["skip", "update"], default_value = "skip")]
@@ -148,7 +148,7 @@ impl Export {
         let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot_write)?;
         let count = copy(response, File::from_std(draft.reopen()?)).await? - usize::from(is_csv);
         draft.persist(&path).with_context(cannot_write)?;
-        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("{count} subscriptions exported") });
+        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("Subscriptions exported: {count}") });
         Ok(Exit::Done)
     }
 }

@@ -47,6 +47,8 @@ pub enum Health {
     Unwell,
     /// No answer came. That may be the recipient's doing, so it counts only if nothing else was answered.
     Silent,
+    /// No answer came for a recipient that had none before either. A wave of retries may hold only such.
+    SilentAgain,
     /// The call was not made, or not looked at.
     Untold,
 }
@@ -150,9 +152,13 @@ impl Breaker {
         if ticket.generation != self.generation {
             return;
         }
-        // Probes are judged together, so an answer to any of them excuses another's silence.
-        let watched_from = if matches!(self.phase, Phase::HalfOpen { .. }) { self.entered } else { now - took };
-        let excused = health == Health::Silent && self.last_answer.is_some_and(|answer| answer >= watched_from);
+        let excused = match (health, &self.phase) {
+            // Probes are judged together, so an answer to any of them excuses another's silence.
+            (Health::Silent | Health::SilentAgain, Phase::HalfOpen { .. }) => self.last_answer >= Some(self.entered),
+            // Answers from just before the call count too, or hanging tokens at an audience's end would open it.
+            (Health::Silent, _) => self.last_answer.is_some_and(|answer| now - answer <= 2 * took),
+            (health, _) => health == Health::SilentAgain,
+        };
         let call = match health {
             Health::Untold => Counts::default(),
             _ if excused => Counts::default(),

@@ -129,6 +129,34 @@ async fn the_budget_keeps_retries_from_multiplying_the_traffic() {
 }
 
 #[tokio::test]
+async fn retries_of_hanging_tokens_do_not_open_the_breaker() {
+    let world = World::on_sqlite().await;
+    let node = world
+        .node(&[
+            ("SEND__TIMEOUT", "2s"),
+            ("RETRY__ATTEMPTS", "2"),
+            ("RETRY__INITIAL", "2s"),
+            ("BREAKER__OPEN_FOR", "1h"),
+        ])
+        .await;
+    node.populate(&world.sandbox, &[("fcm", "good", 1), ("fcm", "hanging", 300)]).await;
+    assert_has(&node.send(to_all()).await["stats"], json!({"success": 1, "attempts": 601}));
+    assert_eq!(node.destination("fcm").await["state"], "closed");
+}
+
+#[tokio::test]
+async fn a_provider_that_hangs_opens_the_breaker() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[QUICK, &[("SEND__TIMEOUT", "1s")]].concat()).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 2000)]).await;
+    world.sandbox.faults("fcm", json!({"hang": true})).await;
+    let id = node.start(to_all()).await;
+    node.breaker_becomes("fcm", "open").await;
+    world.sandbox.faults("fcm", json!({})).await;
+    assert_eq!(node.ended(&id).await["stats"]["success"], 2000);
+}
+
+#[tokio::test]
 async fn tokens_that_always_hang_do_not_keep_the_breaker_open() {
     let world = World::on_sqlite().await;
     let node = world.node(&[QUICK, &[("SEND__TIMEOUT", "1s"), ("RETRY__ATTEMPTS", "2")]].concat()).await;

@@ -84,7 +84,11 @@ impl Rules<'_> {
                 (self.retry(entry, Reason::Unavailable, answer), Health::Unwell, true)
             }
             Verdict::Unavailable => (self.retry_if_safe(entry, Reason::Unavailable, answer), Health::Unwell, true),
-            Verdict::Timeout => (self.retry_if_safe(entry, Reason::Timeout, answer), Health::Silent, true),
+            Verdict::Timeout => {
+                let health =
+                    if entry.outcome().1 == Some(Reason::Timeout) { Health::SilentAgain } else { Health::Silent };
+                (self.retry_if_safe(entry, Reason::Timeout, answer), health, true)
+            }
         };
         entry.standing = standing;
         entry.attempts += u32::from(is_attempt);

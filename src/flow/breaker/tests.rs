@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use tokio::time::advance;
 
 use super::BreakerState::{Closed, HalfOpen, Open};
-use super::Health::{Silent, Untold, Unwell, Well};
+use super::Health::{Silent, SilentAgain, Untold, Unwell, Well};
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -67,9 +67,10 @@ async fn slow_answers_open_it() {
 async fn timeouts_count_only_when_nothing_else_is_answered() {
     let mut breaker = Breaker::new(POLICY, Instant::now());
     calls(&mut breaker, 1, Well, SECOND);
-    advance(SECOND * 9).await;
+    advance(SECOND * 19).await;
     assert_eq!(calls(&mut breaker, 500, Silent, SECOND * 10), Closed);
     advance(SECOND * 2).await;
+    assert_eq!(calls(&mut breaker, 500, SilentAgain, SECOND * 10), Closed);
     assert_eq!(calls(&mut breaker, 9, Silent, SECOND * 10), Open);
 }
 
@@ -104,7 +105,7 @@ proptest! {
 
     #[test]
     fn whatever_came_before_a_well_destination_closes_it(
-        history in prop::collection::vec((prop::sample::select(vec![Well, Unwell, Silent, Untold]), 0..8000u64), 0..200),
+        history in prop::collection::vec((prop::sample::select(vec![Well, Unwell, Silent, SilentAgain, Untold]), 0..8000u64), 0..200),
     ) {
         let mut now = Instant::now() + SECOND * 60;
         let mut breaker = Breaker::new(POLICY, now);
