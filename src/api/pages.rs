@@ -1,4 +1,4 @@
-//! The console and the browser kit, from `web/`. A release build embeds them; a debug build reads them from disk.
+//! The console and the browser kit, embedded from `web/`.
 
 use std::sync::Arc;
 
