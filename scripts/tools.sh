@@ -34,8 +34,8 @@ need_conda() {
 }
 
 # Hypothesis is pinned too, since its version decides which requests a seed gives.
-need_schemathesis() {
-  local venv=$tools/schemathesis packages=(schemathesis==4.32.5 hypothesis==6.177.3)
+need_python_tools() {
+  local venv=$tools/python packages=(schemathesis==4.32.5 hypothesis==6.177.3 ruff==0.17.8)
   if [[ $(cat "$venv/installed" 2>/dev/null) != "${packages[*]}" ]]; then
     need_debian python3-venv
     python3 -m venv --clear "$venv"
