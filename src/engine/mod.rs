@@ -42,7 +42,6 @@ pub struct Engine {
     metrics: Arc<Metrics>,
     retry: config::Retry,
     intake: config::Intake,
-    concurrency: usize,
     lease: Duration,
     retention: Duration,
     apps: BTreeMap<Arc<str>, App>,
@@ -76,7 +75,6 @@ impl Engine {
             metrics,
             retry: settings.retry.clone(),
             intake: settings.intake.clone(),
-            concurrency: settings.send.concurrency,
             lease: settings.lease,
             retention: settings.retention,
             apps: hosts

@@ -49,6 +49,11 @@ impl Live {
         }
     }
 
+    /// How long the broadcast's own `rate` keeps its next call back.
+    pub fn pace_wait(&self) -> Option<Duration> {
+        self.throttle.wait(self.control().rate?)
+    }
+
     /// How those who still wait must end, if the broadcast is over for them.
     pub fn last_word(&self, now: Time) -> Option<Standing> {
         if self.control().cancelled || self.ended.is_cancelled() {
@@ -116,10 +121,16 @@ impl Roster {
         paused.map(|live| live.broadcast.id).collect()
     }
 
-    /// Forgets whoever is not needed, and returns the rest.
+    /// Forgets whoever is not needed, and returns the rest. A throttle that is made anew has a permit at hand, so one
+    /// that has none is needed.
     pub fn prune(&self) -> Vec<Arc<Live>> {
         let mut members = self.members.lock();
-        members.retain(|_, live| Arc::strong_count(live) > 1 || live.control().paused || live.throttle.is_busy());
+        members.retain(|_, live| {
+            Arc::strong_count(live) > 1
+                || live.control().paused
+                || live.throttle.is_busy()
+                || live.pace_wait().is_some()
+        });
         members.values().cloned().collect()
     }
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Engine;
 use super::poller::POLL;
 use super::roster::Live;
+use super::{Engine, Lane};
 use crate::domain::{Batch, Broadcast, BroadcastId, LaneId, Reason, Standing, Time};
 use crate::store::{Checkpoint, Result, Wanted};
 
@@ -18,6 +18,20 @@ const CLAIM: usize = 32;
 const SETTLE: usize = 32;
 /// A broadcast that is merely waiting is looked at ever less often, up to this.
 const LONGEST_NEGLECT: Duration = Duration::from_mins(10);
+
+/// Those who have waited since `cutoff` are given up.
+pub(super) struct Overdue {
+    cutoff: Time,
+    reason: Reason,
+}
+
+impl Overdue {
+    pub fn verdict(&self, live: &Live, since: Time, last_failure: Option<Reason>) -> Option<Standing> {
+        let control = live.control();
+        let is_overdue = !control.paused && since.max(control.resumed_at) <= self.cutoff;
+        is_overdue.then_some(Standing::Failed(last_failure.unwrap_or(self.reason)))
+    }
+}
 
 impl Engine {
     pub(super) async fn attend_to_due(self: Arc<Self>) {
@@ -109,7 +123,8 @@ impl Engine {
                 let swept = match self.lanes.get(&id) {
                     Some(lane) => {
                         lane.look_for_work();
-                        self.give_up_on(&id, lane.condition.outage()).await
+                        let Some(overdue) = self.overdue(lane) else { continue };
+                        self.sweep(&id, overdue.cutoff, |live, since, last| overdue.verdict(live, since, last)).await
                     }
                     None if self.is_served(&id) => {
                         orphaned_since.remove(&id);
@@ -130,20 +145,13 @@ impl Engine {
         }
     }
 
-    /// Ends those who have waited for `retry.give_up_after` within one unbroken outage.
-    async fn give_up_on(&self, lane: &LaneId, outage: Option<(Time, Reason)>) -> Result<()> {
+    /// `None` unless the lane's outage has lasted for `retry.give_up_after` without a break.
+    pub(super) fn overdue(&self, lane: &Lane) -> Option<Overdue> {
         let cutoff = self.store.now() - self.retry.give_up_after;
-        let Some((_, reason)) = outage.filter(|(began, _)| *began <= cutoff) else { return Ok(()) };
+        let (_, reason) = lane.condition.outage().filter(|(began, _)| *began <= cutoff)?;
         // The fault is this node's alone if another is getting through.
-        if self.peers.lock().iter().any(|peer| peer.busy.contains(&lane.to_string())) {
-            return Ok(());
-        }
-        self.sweep(lane, cutoff, |live, since, last_failure| {
-            let control = live.control();
-            let overdue = !control.paused && since.max(control.resumed_at) <= cutoff;
-            overdue.then_some(Standing::Failed(last_failure.unwrap_or(reason)))
-        })
-        .await
+        let is_local = self.peers.lock().iter().any(|peer| peer.busy.contains(&lane.id.to_string()));
+        (!is_local).then_some(Overdue { cutoff, reason })
     }
 
     /// Works for about one poll, so that a long sweep does not keep other lanes from hearing of their work.

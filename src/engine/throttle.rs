@@ -71,6 +71,13 @@ impl Throttle {
         state.pacer.take(share, now)
     }
 
+    /// How long until the next permit, unless one is at hand.
+    pub fn wait(&self, rate: f64) -> Option<Duration> {
+        let mut state = self.state.lock();
+        let share = state.share_of(rate);
+        state.pacer.wait(share, Instant::now())
+    }
+
     /// Counts as use without a permit, so that a limit which is set later is shared from its first moment.
     pub fn touch(&self) {
         self.state.lock().last_wanted = Some(Instant::now());

@@ -23,12 +23,16 @@ impl Pacer {
     /// Takes a permit, or says how long until the next. The rate is passed each time, since operators and other
     /// nodes change it.
     pub fn take(&mut self, rate: f64, now: Instant) -> Result<(), Duration> {
+        self.wait(rate, now).map_or(Ok(()), Err)?;
+        self.permits -= 1.0;
+        Ok(())
+    }
+
+    /// How long until the next permit, unless one is at hand.
+    pub fn wait(&mut self, rate: f64, now: Instant) -> Option<Duration> {
         self.refill(rate, now);
-        if self.permits >= 1.0 {
-            self.permits -= 1.0;
-            return Ok(());
-        }
-        Err(Duration::try_from_secs_f64((1.0 - self.permits) / (rate * self.warmth)).unwrap_or(Duration::MAX))
+        let seconds = (1.0 - self.permits) / (rate * self.warmth);
+        (self.permits < 1.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     }
 
     pub fn available(&mut self, rate: f64, now: Instant) -> f64 {

@@ -24,6 +24,15 @@ impl Window {
         self.free.clone().acquire_many_owned(amount.min(self.size) as u32).await.expect("the semaphore is never closed")
     }
 
+    /// Waits for one, and takes as many more as are free.
+    pub async fn take_up_to(&self, most: usize) -> WindowPermit {
+        let mut permit = self.take(1).await;
+        if let Some(more) = self.try_take(self.available().min(most.saturating_sub(1))) {
+            permit.merge(more);
+        }
+        permit
+    }
+
     pub fn try_take(&self, amount: usize) -> Option<WindowPermit> {
         self.free.clone().try_acquire_many_owned(amount.min(self.size) as u32).ok()
     }

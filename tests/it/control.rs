@@ -117,3 +117,17 @@ async fn the_rate_changes_in_flight() {
     assert_eq!(node.ended(&id).await["stats"]["success"], 500);
     assert!(world.sandbox.busiest_second().await <= 300);
 }
+
+#[tokio::test]
+async fn more_paced_broadcasts_than_places_keep_their_rates_and_let_others_by() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 2)]).await;
+    for _ in 0..30 {
+        futures::future::join_all((0..20).map(|_| node.start(merged(to_all(), json!({"rate": 0.001}))))).await;
+    }
+    world.sandbox.reaches("fcm", "calls", 600).await;
+    assert_eq!(node.send(to_all()).await["stats"]["success"], 2);
+    sleep_ms(5000).await;
+    assert_eq!(world.sandbox.count("fcm", "calls").await, 602);
+}

@@ -143,3 +143,23 @@ async fn a_full_disk_gives_503_and_loses_nothing_that_was_accepted() {
     }
     world.sandbox.assert_each_got_one(accepted.len()).await;
 }
+
+#[tokio::test]
+async fn many_at_most_once_broadcasts_share_one_bound_on_the_unknown() {
+    let world = World::on_sqlite().await;
+    let node = world.node(SLOW).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 5)]).await;
+    world.sandbox.faults("fcm", json!({"hang": true})).await;
+    let mut ids = Vec::new();
+    for _ in 0..60 {
+        ids.push(node.start(merged(to_all(), json!({"delivery": "at_most_once"}))).await);
+    }
+    world.sandbox.reaches("fcm", "unanswered", 20).await;
+    drop(node);
+    world.sandbox.faults("fcm", json!({})).await;
+    let (node, mut success) = (world.node(SLOW).await, 0);
+    for id in ids {
+        success += node.ended(&id).await["stats"]["success"].as_u64().unwrap();
+    }
+    assert!((300 - 20 - 20..=300 - 20).contains(&success), "{success}");
+}

@@ -17,6 +17,7 @@ macro_rules! on_both_stores {
 mod answers;
 mod apps;
 mod bad_input;
+mod breaker;
 mod broadcasts;
 mod cluster;
 mod command_line;

@@ -11,7 +11,8 @@ on_both_stores!(
     a_hold_survives_a_restart_and_stops_the_clock_for_giving_up,
 );
 
-const QUICK: Settings = &[("RETRY__INITIAL", "300ms"), ("BREAKER__OPEN_FOR", "500ms"), ("SEND__CONCURRENCY", "200")];
+pub const QUICK: Settings =
+    &[("RETRY__INITIAL", "300ms"), ("BREAKER__OPEN_FOR", "500ms"), ("SEND__CONCURRENCY", "200")];
 
 async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World) {
     let node = world.node(QUICK).await;
@@ -129,37 +130,11 @@ async fn the_budget_keeps_retries_from_multiplying_the_traffic() {
 }
 
 #[tokio::test]
-async fn retries_of_hanging_tokens_do_not_open_the_breaker() {
+async fn retries_of_throttled_devices_do_not_pause_the_destination() {
     let world = World::on_sqlite().await;
-    let node = world
-        .node(&[
-            ("SEND__TIMEOUT", "2s"),
-            ("RETRY__ATTEMPTS", "2"),
-            ("RETRY__INITIAL", "2s"),
-            ("BREAKER__OPEN_FOR", "1h"),
-        ])
-        .await;
-    node.populate(&world.sandbox, &[("fcm", "good", 1), ("fcm", "hanging", 300)]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 1, "attempts": 601}));
-    assert_eq!(node.destination("fcm").await["state"], "closed");
-}
-
-#[tokio::test]
-async fn a_provider_that_hangs_opens_the_breaker() {
-    let world = World::on_sqlite().await;
-    let node = world.node(&[QUICK, &[("SEND__TIMEOUT", "1s")]].concat()).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 2000)]).await;
-    world.sandbox.faults("fcm", json!({"hang": true})).await;
-    let id = node.start(to_all()).await;
-    node.breaker_becomes("fcm", "open").await;
-    world.sandbox.faults("fcm", json!({})).await;
-    assert_eq!(node.ended(&id).await["stats"]["success"], 2000);
-}
-
-#[tokio::test]
-async fn tokens_that_always_hang_do_not_keep_the_breaker_open() {
-    let world = World::on_sqlite().await;
-    let node = world.node(&[QUICK, &[("SEND__TIMEOUT", "1s"), ("RETRY__ATTEMPTS", "2")]].concat()).await;
-    node.populate(&world.sandbox, &[("fcm", "hanging", 600), ("fcm", "good", 600)]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 600, "failures": {"timeout": 600}}));
+    let node = world.node(&[("RETRY__INITIAL", "20ms"), ("RETRY__ATTEMPTS", "3")]).await;
+    node.populate(&world.sandbox, &[("apns", "good", 400)]).await;
+    world.sandbox.faults("apns", json!({"answer": {"status": 429}})).await;
+    assert_has(&node.send(to_all()).await["stats"], json!({"failures": {"throttled": 400}, "attempts": 1200}));
+    assert_has(&node.destination("apns:production").await, json!({"paused_until": null}));
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ruling::{Allowance, Rules};
-use crate::domain::{Batch, Standing, Time, Words};
+use crate::domain::{Batch, Reason, Standing, Time, Words};
 use crate::store::Deactivation;
 
 /// How long retries that the budget refuses are put off, on average.
@@ -46,8 +46,15 @@ impl Book {
     }
 
     /// Someone untried if there is one, and at random, so that addresses which always hang do not keep being picked.
+    /// Before them comes one whose access token was refused: only its second answer tells the breaker anything.
     pub fn probe(&self, now: Time) -> Option<usize> {
-        self.due(now).min_by_key(|index| (self.batch.ledger.entries[*index].attempts, fastrand::u32(..)))
+        self.due(now).min_by_key(|index| {
+            (!self.allowances[*index].renewed_token, self.batch.ledger.entries[*index].attempts, fastrand::u32(..))
+        })
+    }
+
+    pub fn has_answers(&self) -> bool {
+        self.batch.ledger.entries.iter().any(|entry| entry.status.is_some())
     }
 
     pub fn take(&mut self, index: usize) {
@@ -79,10 +86,14 @@ impl Book {
         self.touch();
     }
 
-    /// Ends all who wait, due or not.
-    pub fn end_waiting(&mut self, standing: Standing) {
+    /// Ends each who waits, due or not, for whom `verdict`, given its `since` and last failure, has an ending.
+    pub fn settle(&mut self, verdict: impl Fn(Time, Option<Reason>) -> Option<Standing>) {
         for index in self.due(Time(i64::MAX)).collect::<Vec<_>>() {
-            self.end(index, standing);
+            if let Standing::Waiting { since, last_failure, .. } = self.batch.ledger.entries[index].standing
+                && let Some(ending) = verdict(since, last_failure)
+            {
+                self.end(index, ending);
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::ruling::Ruling;
 use crate::domain::{LaneId, Reason, Time};
 use crate::flow::{Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, Ticket};
 use crate::provider::{Answer, Verdict};
@@ -12,7 +13,7 @@ use crate::store::DestinationRecord;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// So many 429s in a row are about the project, whatever each of them says.
+/// 429s for so many recipients in a row are about the project, whatever each of them says.
 const WIDESPREAD: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,13 +136,16 @@ impl Condition {
     }
 
     /// Returns whether the answer closed the breaker.
-    pub fn record(&self, ticket: Ticket, answer: &Answer, health: Health, took: Duration, now: Time) -> bool {
+    pub fn record(&self, ticket: Ticket, answer: &Answer, ruling: &Ruling, took: Duration, now: Time) -> bool {
         let (mut state, instant) = (self.0.lock(), Instant::now());
         let before = state.breaker.state(instant);
-        state.breaker.record(ticket, health, took, instant);
+        state.breaker.record(ticket, ruling.health, took, instant);
         let after = state.breaker.state(instant);
 
-        state.throttled_in_a_row = if answer.verdict == Verdict::Throttled { state.throttled_in_a_row + 1 } else { 0 };
+        state.throttled_in_a_row = match answer.verdict {
+            Verdict::Throttled => state.throttled_in_a_row + u32::from(!ruling.was_throttled),
+            _ => 0,
+        };
         if answer.verdict == Verdict::QuotaExhausted || state.throttled_in_a_row >= WIDESPREAD {
             state.throttled_in_a_row = 0;
             let pause = answer.retry_after.unwrap_or(USUAL_PAUSE).clamp(Duration::from_secs(1), LONGEST_PAUSE);
@@ -149,7 +153,7 @@ impl Condition {
         } else if after == BreakerState::Open && before != after {
             tracing::warn!(lane = %state.record.lane, status = answer.words.status, cause = answer.words.text, "the breaker opened");
             state.outage = Some((state.outage.map_or(now, |(since, _)| since), Reason::Unavailable));
-        } else if after == BreakerState::Closed && health == Health::Well && now >= state.record.paused_until {
+        } else if after == BreakerState::Closed && ruling.health == Health::Well && now >= state.record.paused_until {
             state.outage = None;
         }
         let closed = after == BreakerState::Closed && before != after;

@@ -24,11 +24,19 @@ struct Dispatcher {
     crowding: Rc<Crowding>,
     /// While there are more large broadcasts than places, those that have had one in this round.
     served: Vec<BroadcastId>,
+    last_probe_was_small: bool,
 }
 
 /// Returns when the node drains. It must run on a `LocalSet`.
 pub async fn dispatch(engine: Arc<Engine>, lane: Arc<Lane>) {
-    let mut dispatcher = Dispatcher { engine, lane, runs: Vec::new(), crowding: Rc::default(), served: Vec::new() };
+    let mut dispatcher = Dispatcher {
+        engine,
+        lane,
+        runs: Vec::new(),
+        crowding: Rc::default(),
+        served: Vec::new(),
+        last_probe_was_small: false,
+    };
     while !dispatcher.engine.is_draining() {
         // What was wanted is wanted again at the next poll.
         if let Err(error) = dispatcher.take_work().await {
@@ -103,23 +111,29 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Each probe comes from another broadcast, or failing that another batch, so that no one group of addresses
-    /// decides for the destination.
     async fn take_probes(&mut self, probes: usize) -> Result<()> {
         if !self.lane.small_wanted.swap(false, Relaxed) {
             return Ok(());
         }
         let mut room = probes.saturating_sub(self.feeding(true).len() + self.feeding(false).len());
-        for (small, from_others) in [(false, true), (true, true), (false, false)] {
-            while room > 0 {
-                let except = if from_others { self.feeding(small) } else { Vec::new() };
-                if self.lease(small, except, 1).await? == 0 {
-                    break;
-                }
-                room -= 1;
-            }
+        while room > 0 && self.take_probe().await? {
+            room -= 1;
         }
         Ok(())
+    }
+
+    /// Small and large take turns, and each probe comes from another broadcast, or failing that another batch, so
+    /// that no one group of addresses decides for the destination.
+    async fn take_probe(&mut self) -> Result<bool> {
+        let last = self.last_probe_was_small;
+        for (small, from_others) in [(!last, true), (last, true), (false, false)] {
+            let except = if from_others { self.feeding(small) } else { Vec::new() };
+            if self.lease(small, except, 1).await? == 1 {
+                self.last_probe_was_small = small;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn lease(&mut self, small: bool, mut except: Vec<BroadcastId>, limit: usize) -> Result<usize> {

@@ -9,6 +9,7 @@ use super::condition::{Access, Refusal};
 use super::run::{Run, Start};
 use super::stage::Stage;
 use crate::domain::Delivery;
+use crate::flow::WindowPermit;
 
 const FIRST_STAGE: usize = 100;
 const LARGEST_STAGE: usize = 256;
@@ -16,10 +17,15 @@ const LARGEST_STAGE: usize = 256;
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a batch keeps its place while others wait for one.
 const TURN: Duration = Duration::from_secs(2);
+/// How long a small batch may then wait for its own rate.
+const LONGEST_IDLE: Duration = Duration::from_millis(200);
 
 pub struct Feeder<'a> {
     run: &'a Run,
     stage: Option<Stage<'a>>,
+    /// How many may be staged for an at-most-once call. It outlasts a stage, so that nobody waits for more while
+    /// holding a pass that their holders need.
+    intents: Option<WindowPermit>,
     /// Follows what was used of the last stage, so that a slow pace does not encrypt for nothing.
     started_of_stage: usize,
     began: Instant,
@@ -32,6 +38,7 @@ impl<'a> Feeder<'a> {
         Self {
             run,
             stage: None,
+            intents: None,
             started_of_stage: FIRST_STAGE / 2,
             began: Instant::now(),
             has_probed: false,
@@ -46,10 +53,10 @@ impl<'a> Feeder<'a> {
             if let Some(start) = self.try_next().await {
                 return Some(start);
             }
-            self.stage = None;
+            (self.stage, self.intents) = (None, None);
             let now = run.engine.store.now();
             if let Some(ending) = run.live.last_word(now) {
-                run.book.borrow_mut().end_waiting(ending);
+                run.book.borrow_mut().settle(|_, _| Some(ending));
             }
             if self.access() != Access::None && run.book.borrow().due(now).next().is_some() {
                 continue;
@@ -74,34 +81,67 @@ impl<'a> Feeder<'a> {
         let run = self.run;
         if matches!(self.access(), Access::Probes(_)) {
             self.stage = None;
+            // The sweeper cannot reach a batch that is held for one round of probes after another.
+            if let Some(overdue) = run.engine.overdue(&run.lane) {
+                run.book.borrow_mut().settle(|since, last| overdue.verdict(&run.live, since, last));
+            }
             // Leaves the other probes to other batches, if there are any.
             if std::mem::replace(&mut self.has_probed, true) {
                 sleep(GLANCE).await;
             }
         }
+        if self.stage.as_ref().is_none_or(Stage::is_empty) {
+            self.give_way_if_due();
+            if self.access() == Access::None || run.book.borrow().due(run.engine.store.now()).next().is_none() {
+                return None;
+            }
+            run.feeding.set(true);
+        }
+        // The broadcast's own pace comes first, so that it waits for that without holding what others need.
+        self.unless_stopped(run.live.throttle.take(|| run.live.control().rate)).await?;
+        if self.is_at_most_once() && self.intents.as_ref().is_none_or(|intents| intents.num_permits() == 0) {
+            let intents = if run.small { &run.lane.small_intents } else { &run.lane.large_intents };
+            let wanted = self.candidates().len().min(intents.size().div_ceil(2));
+            self.intents = Some(self.unless_stopped(intents.take_up_to(wanted)).await?);
+        }
         let (_, size) = self.peek().await?;
         let entering = async {
-            run.live.throttle.take(|| run.live.control().rate).await;
             run.wait_for_recorder().await;
             run.lane.enter(run.small, size).await
         };
-        let pass = tokio::select! {
-            biased;
-            pass = entering => pass,
-            () = self.until_stopped() => return None,
-        };
+        let pass = self.unless_stopped(entering).await?;
         self.start(pass, size).await
     }
 
-    async fn until_stopped(&mut self) {
-        while self.access() != Access::None {
-            sleep(GLANCE).await;
-            self.give_way_if_due();
+    fn is_at_most_once(&self) -> bool {
+        self.run.live.broadcast.spec.delivery == Delivery::AtMostOnce
+    }
+
+    async fn unless_stopped<T>(&mut self, waiting: impl Future<Output = T>) -> Option<T> {
+        let stopped = async {
+            while self.access() != Access::None {
+                sleep(GLANCE).await;
+                self.give_way_if_due();
+            }
+        };
+        tokio::select! {
+            biased;
+            done = waiting => Some(done),
+            () = stopped => None,
         }
     }
 
     fn give_way_if_due(&mut self) {
-        self.gave_way |= self.began.elapsed() >= TURN && self.run.is_crowded();
+        let run = self.run;
+        if !run.is_crowded() {
+            return;
+        }
+        // Small sends cannot wait a turn for one that has nothing to do.
+        if let Some(wait) = run.live.pace_wait().filter(|wait| run.small && *wait > LONGEST_IDLE) {
+            run.rest_until.set(run.engine.store.now() + wait.min(TURN));
+            self.gave_way = true;
+        }
+        self.gave_way |= self.began.elapsed() >= TURN;
     }
 
     /// The wait for the pass may have been long. The pass is kept over a fresh stage, or a slow lane would starve.
@@ -118,6 +158,7 @@ impl<'a> Feeder<'a> {
             Ok(ticket) => {
                 let (addressee, request) = self.stage.as_mut()?.pop()?;
                 self.started_of_stage += 1;
+                drop(self.intents.as_mut().and_then(|intents| intents.split(1)));
                 run.in_flight.update(|calls| calls + 1);
                 Some(Start { addressee, request, pass, ticket })
             }
@@ -144,7 +185,6 @@ impl<'a> Feeder<'a> {
             if indices.is_empty() {
                 return None;
             }
-            self.run.feeding.set(true);
             self.run.lane.throttle.touch();
             match Stage::load(self.run, indices).await {
                 Ok(stage) => self.stage = Some(stage),
@@ -154,14 +194,18 @@ impl<'a> Feeder<'a> {
     }
 
     fn pick(&mut self) -> Vec<usize> {
-        self.give_way_if_due();
+        let mut picked = self.candidates();
+        if let Some(intents) = &self.intents {
+            picked.truncate(intents.num_permits());
+        }
+        self.started_of_stage = 0;
+        picked
+    }
+
+    fn candidates(&self) -> Vec<usize> {
         let (run, now) = (self.run, self.run.engine.store.now());
-        // Whoever is staged for an at-most-once call is lost in a crash.
-        let most = match run.live.broadcast.spec.delivery {
-            Delivery::AtLeastOnce => LARGEST_STAGE,
-            Delivery::AtMostOnce => (run.engine.concurrency / 4).clamp(1, LARGEST_STAGE),
-        };
-        let size = (2 * std::mem::take(&mut self.started_of_stage)).max(8).min(most);
+        let paced = run.live.control().rate.map_or(usize::MAX, |rate| (rate / 2.0).ceil() as usize);
+        let size = (2 * self.started_of_stage).clamp(8, LARGEST_STAGE).min(paced);
         match self.access() {
             Access::Full => run.book.borrow().due(now).take(size).collect(),
             Access::Probes(_) => run.book.borrow().probe(now).into_iter().collect(),

@@ -37,6 +37,9 @@ pub struct Lane {
     shared_calls: Window,
     calls_kept_for_small: Window,
     bytes: Window,
+    /// At-most-once recipients whose intent is stored and whose call has not begun. A crash leaves them `unknown`.
+    small_intents: Window,
+    large_intents: Window,
     metrics: LaneMetrics,
     connections: ConnectionMetrics,
 
@@ -98,6 +101,8 @@ impl Lane {
             shared_calls: Window::new((concurrency - kept_for_small) as u64),
             calls_kept_for_small: Window::new(kept_for_small as u64),
             bytes: Window::new(window.0),
+            small_intents: Window::new((concurrency / 4).max(1) as u64),
+            large_intents: Window::new((concurrency / 2).max(1) as u64),
             metrics: metrics.lane(&id),
             connections,
             wake: Notify::new(),

@@ -14,7 +14,7 @@ const MAX_BOUNCES: u8 = 8;
 #[derive(Clone, Copy, Default)]
 pub struct Allowance {
     bounces: u8,
-    renewed_token: bool,
+    pub renewed_token: bool,
 }
 
 pub struct Rules<'a> {
@@ -29,6 +29,8 @@ pub struct Ruling {
     pub health: Health,
     /// Whether it counts as a call made.
     pub is_attempt: bool,
+    /// The recipient's call before this one was throttled.
+    pub was_throttled: bool,
     pub deactivate: Option<Status>,
 }
 
@@ -46,7 +48,7 @@ impl Rules<'_> {
         allowance: &mut Allowance,
         registered_at: Option<Time>,
     ) -> Ruling {
-        let mut deactivate = None;
+        let (mut deactivate, last_failure) = (None, entry.outcome().1);
         let (standing, health, is_attempt) = match answer.verdict {
             Verdict::Accepted => (Standing::Success, Health::Well, true),
             Verdict::Gone(as_of) => {
@@ -85,14 +87,13 @@ impl Rules<'_> {
             }
             Verdict::Unavailable => (self.retry_if_safe(entry, Reason::Unavailable, answer), Health::Unwell, true),
             Verdict::Timeout => {
-                let health =
-                    if entry.outcome().1 == Some(Reason::Timeout) { Health::SilentAgain } else { Health::Silent };
+                let health = if last_failure == Some(Reason::Timeout) { Health::SilentAgain } else { Health::Silent };
                 (self.retry_if_safe(entry, Reason::Timeout, answer), health, true)
             }
         };
         entry.standing = standing;
         entry.attempts += u32::from(is_attempt);
-        Ruling { health, is_attempt, deactivate }
+        Ruling { health, is_attempt, was_throttled: last_failure == Some(Reason::Throttled), deactivate }
     }
 
     fn first_failure(&self, entry: &Entry) -> Time {

@@ -19,7 +19,7 @@ use super::{Lane, Pass};
 use crate::domain::{Batch, Standing, SubscriptionKey, Tally, Time};
 use crate::engine::Engine;
 use crate::engine::roster::{Live, STAGE_LIFE};
-use crate::flow::Ticket;
+use crate::flow::{Health, Ticket};
 use crate::provider::{Answer, Request, Verdict};
 use crate::store::{Checkpoint, Deactivation, Result};
 
@@ -60,6 +60,8 @@ pub struct Run {
     pub feeding: Cell<bool>,
     pub in_flight: Cell<usize>,
     pub needs_feeding: Notify,
+    /// Once given back, the batch is not due before this.
+    pub rest_until: Cell<Time>,
     crowding: Rc<Crowding>,
     tenure: Cell<Tenure>,
     /// When the oldest change was made that the checkpoint under way holds.
@@ -90,6 +92,7 @@ impl Run {
             feeding: true.into(),
             in_flight: 0.into(),
             needs_feeding: Notify::new(),
+            rest_until: Time(0).into(),
             tenure: Tenure::Held(leased_at).into(),
             recording_since: None.into(),
             calls_over: false.into(),
@@ -184,7 +187,7 @@ impl Run {
         }
         let book = &mut *self.book.borrow_mut();
         let entry = &mut book.batch.ledger.entries[index];
-        let ruling = rules.apply(&answer, entry, &mut book.allowances[index], registered_at);
+        let mut ruling = rules.apply(&answer, entry, &mut book.allowances[index], registered_at);
         if ruling.is_attempt {
             self.count_call(&answer, took, entry.attempts > 1);
             book.quote(index, &answer.words);
@@ -192,7 +195,11 @@ impl Run {
         if let Some((status, registered_at)) = ruling.deactivate.zip(registered_at) {
             book.dead.push(Deactivation { key: SubscriptionKey(book.batch.members[index]), registered_at, status });
         }
-        if self.lane.condition.record(ticket, &answer, ruling.health, took, rules.now) {
+        // Unless others beside it were answered, nothing says that the recipient is what hangs.
+        if ruling.health == Health::SilentAgain && !book.has_answers() {
+            ruling.health = Health::Silent;
+        }
+        if self.lane.condition.record(ticket, &answer, &ruling, took, rules.now) {
             self.lane.look_for_work();
         }
     }
@@ -267,7 +274,8 @@ impl Run {
         let (checkpoint, dead) = {
             let (mut book, now) = (self.book.borrow_mut(), store.now());
             self.recording_since.set(self.recording_since.get().or(book.changed_at.take()));
-            (Checkpoint::of(&book.batch, serial, (!is_last).then_some(now + *lease), now), book.dead.clone())
+            let keep_until = (!is_last).then_some(now + *lease);
+            (Checkpoint::of(&book.batch, serial, keep_until, now.max(self.rest_until.get())), book.dead.clone())
         };
         if !dead.is_empty() {
             let count = dead.len();

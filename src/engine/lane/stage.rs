@@ -119,6 +119,10 @@ impl<'a> Stage<'a> {
         });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
     pub fn is_stale(&self) -> bool {
         self.loaded_at.elapsed() >= STAGE_LIFE / 2
     }
