@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub use sections::{Apns, App, Fcm, Intake, Overflow, Public, Retry, Send, WebPush};
 pub use values::StoreUrl;
-use values::{duration, list, optional, parsed};
+use values::{duration, keys, optional, parsed};
 
 pub const DEFAULT_APP: &str = "default";
 const PREFIX: &str = "FANFARE_";
@@ -40,7 +40,7 @@ pub struct Settings {
     pub apps: BTreeMap<String, App>,
 
     // The default app's, moved into `apps`. Serde cannot flatten a table and still refuse unknown keys.
-    #[serde(deserialize_with = "list")]
+    #[serde(deserialize_with = "keys")]
     api_key: Vec<String>,
     fcm: Fcm,
     webpush: WebPush,

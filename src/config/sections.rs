@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{breaker_window, duration, list, optional, parsed};
+use super::values::{breaker_window, duration, keys, list, optional, parsed};
 use crate::domain::HostPattern;
 use crate::flow::{BreakerPolicy, BreakerWindow};
 
@@ -16,7 +16,7 @@ const LEAST_SECRET_BYTES: usize = 16;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct App {
-    #[serde(deserialize_with = "list")]
+    #[serde(deserialize_with = "keys")]
     pub api_key: Vec<String>,
     pub fcm: Fcm,
     pub webpush: WebPush,

@@ -75,6 +75,8 @@ fn a_bad_file_names_the_key() {
         ("[apps.default]\napi_key = 'k'", "apps.default"),
         ("[apns]\nkey_file = 'key.p8'", "apns.key_id"),
         ("listen = ", "line 1"),
+        ("api_key = ''", "`api_key`"),
+        ("[apps.blog]\napi_key = []", "apps.blog.api_key"),
     ] {
         let error = load(toml, &[]).err().unwrap_or_default();
         assert!(error.contains(named), "{toml}: {error}");

@@ -66,6 +66,13 @@ pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T
     items.iter().filter(|item| !item.trim().is_empty()).map(|item| parse(item)).collect()
 }
 
+/// Without a key, the one that Fanfare once made would be valid again, so none must not be said by accident.
+pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Some(list(deserializer)?)
+        .filter(|keys| !keys.is_empty())
+        .ok_or_else(|| D::Error::custom("it is empty; give a key, or leave it out"))
+}
+
 fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
     let duration = humantime::parse_duration(text.trim()).ok().filter(|duration| *duration <= LONGEST);
     duration.ok_or_else(|| E::custom(format!("`{text}` is not a duration such as 250ms, 10s, 1h or 30d")))
