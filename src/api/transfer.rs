@@ -55,7 +55,8 @@ fn source(headers: &HeaderMap) -> Reply<Source> {
     let mut parts = content_type.split(';').map(str::trim);
     let format = match parts.next().unwrap_or_default() {
         "text/csv" | "text/tab-separated-values" => Format::Csv,
-        "application/json" | "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::Json,
+        "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::JsonLines,
+        "application/json" => Format::Json,
         _ => return Err(unsupported("set Content-Type to application/x-ndjson, application/json or text/csv")),
     };
     let encoding = parts.find_map(|part| part.strip_prefix("charset=")).map(|label| {
@@ -120,7 +121,7 @@ async fn import_subscriptions(
 async fn export_subscriptions(Caller(tenant, filter): Caller<Filter>, headers: HeaderMap) -> Response {
     let (format, content_type) = match lowercase(&headers, header::ACCEPT).contains("text/csv") {
         true => (Format::Csv, "text/csv; charset=utf-8"),
-        false => (Format::Json, "application/x-ndjson"),
+        false => (Format::JsonLines, "application/x-ndjson"),
     };
     // An error breaks the connection off, so that a part cannot be taken for the whole.
     let lines = export(filter.walk(&tenant), format)

@@ -11,6 +11,9 @@ use super::{Invalid, check_depth};
 const MAX_TTL: u32 = 28 * 24 * 3600;
 const MAX_COLLAPSE_KEY_BYTES: usize = 255;
 const MAX_LOCALES: usize = 200;
+/// Of all that is stored, which includes what no provider's own limit counts.
+const MAX_BYTES: usize = 64 << 10;
+const MAX_BYTES_WITH_LOCALES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -113,7 +116,17 @@ impl Message {
                 )));
             }
         }
-        Ok(())
+        self.check_size(MAX_BYTES_WITH_LOCALES)
+    }
+
+    fn check_size(&self, limit: usize) -> Result<(), Invalid> {
+        match serde_json::to_vec(self).map_or(0, |json| json.len()) {
+            size if size > limit => Err(Invalid::whole(
+                "message_too_large",
+                format!("the message is {size} bytes in all, and a provider takes about 4096; shorten it"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), Invalid> {
@@ -149,7 +162,7 @@ impl Message {
                 return Err(Invalid::new("target_in_override", format!("{field}.{target}"), detail));
             }
         }
-        Ok(())
+        self.check_size(MAX_BYTES)
     }
 }
 

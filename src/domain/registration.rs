@@ -207,7 +207,9 @@ impl Registration {
             if let Some(user) = &rotated.user {
                 profile.hand_to(user.clone());
             }
-            profile.set_topics([profile.topics.as_slice(), &rotated.topics].concat())?;
+            if self.topics.is_none() {
+                profile.set_topics([profile.topics.as_slice(), &rotated.topics].concat())?;
+            }
             profile.locale = profile.locale.or_else(|| rotated.locale.clone());
             profile.timezone = profile.timezone.or_else(|| rotated.timezone.clone());
         }

@@ -4,19 +4,44 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::domain::Name;
+use crate::domain::{Invalid, Name};
 
-/// How database dumps spell an absent value.
-const NULLS: [&str; 2] = ["NULL", "\\N"];
+/// How database tools and spreadsheets spell an absent value.
+const NULLS: [&str; 6] = ["NULL", "\\N", "(null)", "[null]", "<null>", "#N/A"];
+/// A floating-point number keeps this many digits.
+const EXACT_DIGITS: usize = 15;
+
+fn is_null(text: &str) -> bool {
+    NULLS.iter().any(|null| null.eq_ignore_ascii_case(text))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The `7` of `7.0`, which is how pandas saves whole numbers in a column with gaps.
+fn whole_part(text: &str) -> Option<&str> {
+    text.strip_suffix(".0").filter(|whole| is_digits(whole))
+}
+
+/// Such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
+fn is_rounded(text: &str) -> bool {
+    let is_scientific = text.split_once('+').is_some_and(|(number, exponent)| {
+        number.strip_suffix(['e', 'E']).is_some_and(|digits| digits.split(['.', ',']).all(is_digits))
+            && is_digits(exponent)
+    });
+    is_scientific || whole_part(text).is_some_and(|whole| whole.len() > EXACT_DIGITS)
+}
 
 /// Counts text that is already guarded too, so that the guard which `read` takes off is always ours.
 fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
 }
 
-/// A formula gets an apostrophe. Text that reading would trim or drop gets one before its JSON.
+/// A formula gets an apostrophe. Text that reading would change or refuse gets one before its JSON.
 pub fn write(text: &str) -> Cow<'_, str> {
-    if text != text.trim() || text.contains(char::is_control) || NULLS.contains(&text) || text.starts_with("'\"") {
+    let is_misread = is_null(text) || whole_part(text).is_some() || is_rounded(text) || text.starts_with("'\"");
+    if is_misread || text != text.trim() || text.contains(char::is_control) {
         format!("'{}", Value::from(text)).into()
     } else if is_formula(text) {
         format!("'{text}").into()
@@ -30,18 +55,43 @@ pub fn read(cell: &str) -> Option<String> {
     match cell.strip_prefix('\'') {
         Some(guarded) if is_formula(guarded) => Some(guarded.to_owned()),
         Some(json) if json.starts_with('"') => Some(serde_json::from_str(json).unwrap_or_else(|_| cell.to_owned())),
-        _ => (!NULLS.contains(&cell)).then(|| cell.to_owned()),
+        _ => (!is_null(cell)).then(|| cell.to_owned()),
     }
+}
+
+/// For an id or a code, which a program may have taken for a number.
+pub fn read_exact(cell: &str) -> Result<Option<String>, Invalid> {
+    let cell = cell.trim();
+    if is_rounded(cell) {
+        let detail =
+            format!("`{cell:.40}` is an id that has lost digits; save the file again with that column as text");
+        return Err(Invalid::whole("rounded_number", detail));
+    }
+    Ok(read(whole_part(cell).unwrap_or(cell)))
 }
 
 /// With commas, unless only a JSON array can hold them.
 pub fn join_topics(topics: &[Name]) -> String {
     let names: Vec<_> = topics.iter().map(|Name(name)| name.as_str()).collect();
-    let is_plain = |name: &&str| !name.contains(',') && !name.starts_with('[') && name.trim() == *name;
+    let is_plain = |name: &&str| !name.contains(',') && !name.starts_with(['[', '{']) && name.trim() == *name;
     if names.iter().all(is_plain) { names.join(",") } else { Value::from(names).to_string() }
 }
 
-pub fn split_topics(text: &str) -> Value {
-    let array = Some(text).filter(|text| text.starts_with('[')).and_then(|text| serde_json::from_str(text).ok());
-    array.unwrap_or_else(|| text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect())
+/// Also reads arrays as PostgreSQL and Python print them. `None` for one that needs their rules of quoting.
+pub fn split_topics(text: &str) -> Option<Value> {
+    fn split(list: &str) -> impl Iterator<Item = &str> {
+        list.split(',').map(str::trim).filter(|name| !name.is_empty())
+    }
+    let between = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
+    let Some(items) = [('[', ']'), ('{', '}')].into_iter().find_map(between) else {
+        return Some(split(text).collect());
+    };
+    let json = serde_json::from_str(text).ok().map(Value::Array);
+    json.or_else(|| {
+        let names = split(items).map(|item| {
+            let name = ['"', '\''].iter().find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));
+            Some(name.unwrap_or(item)).filter(|name| !name.contains(['"', '\'', '\\']))
+        });
+        names.collect()
+    })
 }

@@ -85,7 +85,7 @@ pub(super) fn write(subscriptions: &[Subscription], format: Format) -> Vec<u8> {
             let mut table = csv::Writer::from_writer(&mut bytes);
             lines.for_each(|line| line.write_csv(&mut table).expect(infallible));
         }
-        Format::Json => lines.for_each(|line| {
+        Format::JsonLines | Format::Json => lines.for_each(|line| {
             serde_json::to_writer(&mut bytes, &line).expect(infallible);
             bytes.push(b'\n');
         }),

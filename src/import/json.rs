@@ -24,14 +24,15 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
     read_lines(text, blank_lines + 1, sink)
 }
 
-fn read_lines(mut text: impl BufRead, first_line: u64, sink: &mut Sink) -> Result<(), ImportError> {
+pub fn read_lines(mut text: impl BufRead, first_line: u64, sink: &mut Sink) -> Result<(), ImportError> {
     let mut bytes = Vec::new();
     for line in first_line.. {
         bytes.clear();
         if (&mut text).take(MAX_ROW_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
-        let row = match str::from_utf8(&bytes) {
+        // Files that were joined together have a byte-order mark each.
+        let row = match str::from_utf8(&bytes).map(|json| json.trim_start_matches('\u{feff}')) {
             _ if bytes.len() > MAX_ROW_BYTES => {
                 if !bytes.ends_with(b"\n") {
                     text.skip_until(b'\n')?;
@@ -54,13 +55,16 @@ fn not_one_object(error: &serde_json::Error) -> Invalid {
     let cause = error.to_string().replace(" line 1 ", " ");
     Invalid::whole(
         "invalid_json",
-        format!("the line is not JSON ({cause}); give one object on each line, or one array"),
+        format!("the line is not JSON ({cause}); give one object on each line, or an array as application/json"),
     )
 }
 
 fn row_of(value: Value, sink: &mut Sink) -> Result<Row, Invalid> {
     let Value::Object(object) = value else {
-        return Err(Invalid::whole("invalid_value", "a subscription must be a JSON object"));
+        return Err(Invalid::whole(
+            "invalid_value",
+            "a subscription must be a JSON object; send an array of them as application/json",
+        ));
     };
     let (mut names, mut values) = (Vec::new(), Vec::new());
     for (name, value) in object {

@@ -12,6 +12,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -37,7 +38,9 @@ const PIPE_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Csv,
-    /// One object on each line, or an array of them.
+    /// One object on each line.
+    JsonLines,
+    /// That, or an array of them.
     Json,
 }
 
@@ -45,7 +48,7 @@ pub enum Format {
 pub struct Source {
     pub format: Format,
     /// Without it, text is UTF-8 unless a byte-order mark says otherwise.
-    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub encoding: Option<&'static Encoding>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,12 +100,30 @@ struct Sink<'a> {
     hosts: &'a PushHosts,
     channel: Option<Channel>,
     report: Report,
+    /// Then U+FFFD stands for bytes that the decoder could not read.
+    is_transcoded: bool,
     chunk: Vec<Registration>,
     chunk_bytes: usize,
     deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
 }
 
-impl Sink<'_> {
+impl<'a> Sink<'a> {
+    fn new(
+        hosts: &'a PushHosts,
+        channel: Option<Channel>,
+        deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
+    ) -> Self {
+        Self {
+            hosts,
+            channel,
+            report: Report::default(),
+            is_transcoded: false,
+            chunk: Vec::new(),
+            chunk_bytes: 0,
+            deliver,
+        }
+    }
+
     fn ignore(&mut self, name: &str) {
         if self.report.ignored.len() < MAX_IGNORED && !self.report.ignored.contains(name) {
             self.report.ignored.insert(name.chars().take(100).collect());
@@ -110,7 +131,14 @@ impl Sink<'_> {
     }
 
     fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
-        match row.and_then(|row| row.check(self.channel, self.hosts)) {
+        let checked = row.and_then(|row| {
+            if self.is_transcoded && row.has_replacement_character() {
+                let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
+                return Err(Invalid::whole("unknown_encoding", detail));
+            }
+            row.check(self.channel, self.hosts)
+        });
+        match checked {
             Ok(registration) => self.chunk.push(registration),
             Err(Invalid { code, detail, .. }) => {
                 self.report.rejected += 1;
@@ -129,17 +157,25 @@ impl Sink<'_> {
         if delivered { Ok(()) } else { Err(ImportError::Unreadable("the import was stopped".into())) }
     }
 
-    fn read(mut self, source: Source, bytes: impl Read) -> (Report, Result<(), ImportError>) {
+    fn read(mut self, source: Source, mut bytes: impl Read) -> (Report, Result<(), ImportError>) {
+        let mut mark = Vec::new();
+        if let Err(error) = (&mut bytes).take(3).read_to_end(&mut mark) {
+            return (self.report, Err(error.into()));
+        }
+        let encoding = Encoding::for_bom(&mark).map(|(marked, _)| marked).or(source.encoding);
+        let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+        self.is_transcoded = encoding.is_some();
         // UTF-8 is passed through, so that what is not valid can be refused instead of replaced.
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .encoding(source.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8))
+            .encoding(encoding)
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(bytes);
+            .build(mark.chain(bytes));
         let text = BufReader::with_capacity(64 << 10, text);
         let ending = match source.format {
             Format::Csv => table::read(text, &mut self),
+            Format::JsonLines => json::read_lines(text, 1, &mut self),
             Format::Json => json::read(text, &mut self),
         };
         let flushed = self.flush();
@@ -170,9 +206,7 @@ impl Import {
         let (hosts, channel, bytes) = (self.hosts.clone(), self.channel, SyncIoBridge::new(pipe));
         let reading = tokio::task::spawn_blocking(move || {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
-            let sink =
-                Sink { hosts: &hosts, channel, report: Report::default(), chunk: vec![], chunk_bytes: 0, deliver };
-            sink.read(source, bytes.chain(Ending(was_whole)))
+            Sink::new(&hosts, channel, deliver).read(source, bytes.chain(Ending(was_whole)))
         });
         let (mut counts, mut seen) = (Report::default(), HashSet::new());
         let storing = async {

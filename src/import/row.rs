@@ -30,8 +30,16 @@ fn plain(value: Value) -> String {
 }
 
 impl Row {
-    pub fn set(&mut self, column: Column, value: Value) {
+    pub fn set(&mut self, column: Column, mut value: Value) {
+        // pandas writes 7.0 for the ids of a column with gaps.
+        if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
+            value = (whole as i64).into();
+        }
         self.0[column as usize] = Some(value).filter(|value| !value.is_null() && value != "");
+    }
+
+    pub fn has_replacement_character(&self) -> bool {
+        self.0.iter().flatten().any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
     }
 
     fn take(&mut self, column: Column) -> Option<Value> {
@@ -78,7 +86,11 @@ impl Row {
         match (self.typed::<String>(Column::Identifier, "identifier")?, self.take(Column::DeviceType)) {
             (Some(url), _) if url.starts_with("https://") && input.keys.is_some() => input.endpoint = Some(url),
             (token, Some(device_type)) => {
-                (input.token, input.channel, input.keys) = (token, Some(channel_of(&plain(device_type))?), None);
+                let channel = channel_of(&plain(device_type))?;
+                match token {
+                    Some(url) if url.starts_with("https://") => input.endpoint = Some(url),
+                    token => (input.token, input.channel, input.keys) = (token, Some(channel), None),
+                }
             }
             (Some(url), None) if url.starts_with("https://") || input.keys.is_some() => input.endpoint = Some(url),
             (token, None) => input.token = input.token.or(token),
@@ -99,11 +111,17 @@ impl Row {
     fn topics(&mut self) -> Result<Option<Vec<Name>>, Invalid> {
         let (listed, name) = match (self.take(Column::Topics), self.take(Column::Tags)) {
             (None, None) => return Ok(None),
-            (Some(Value::String(text)), _) => (cell::split_topics(&text), "topics"),
+            (Some(Value::String(text)), _) => {
+                let unclear = || refuse("topics", "give names between commas, or a JSON array of them");
+                (cell::split_topics(&text).ok_or_else(unclear)?, "topics")
+            }
             (Some(list), _) => (list, "topics"),
             (None, Some(tags)) => {
-                let tags: Map<String, Value> = serde_json::from_str(&plain(tags))
+                // PHP writes an empty object as `[]`.
+                let tags = Some(plain(tags)).filter(|tags| tags != "[]");
+                let mut tags: Map<String, Value> = serde_json::from_str(tags.as_deref().unwrap_or("{}"))
                     .map_err(|_| refuse("tags", r#"it must be a JSON object, such as {"plan": "pro"}"#))?;
+                tags.retain(|_, value| !value.is_null());
                 (tags.into_iter().map(|(key, value)| format!("{key}:{}", plain(value))).collect(), "tags")
             }
         };

@@ -36,12 +36,12 @@ fn count_lines(text: &[u8]) -> u64 {
 pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> {
     let mut head = Vec::new();
     (&mut text).take(HEAD_BYTES).read_to_end(&mut head)?;
-    let header = Header::find(&head)?;
+    let mut header = Header::find(&head)?;
     header.check(sink)?;
 
     let lines_above = count_lines(&head[..header.offset]);
     let mut rows = parser((&head[header.offset..]).chain(text), header.delimiter);
-    let mut record = ByteRecord::new();
+    let (mut record, mut has_short_rows) = (ByteRecord::new(), false);
     loop {
         let next_line = lines_above + rows.position().line();
         match rows.read_byte_record(&mut record) {
@@ -49,14 +49,25 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
             Ok(false) => return Ok(()),
             Err(error) => return Err(ImportError::Unreadable(format!("from line {next_line} on, {error}"))),
         }
-        let is_blank = record.iter().all(|cell| cell.trim_ascii().is_empty());
-        // Files that were joined together repeat their header.
-        let is_header = record.iter().map(<[u8]>::trim_ascii).eq(header.names.iter().map(String::as_bytes));
-        if !is_blank && !is_header {
-            let line = lines_above + rows.position().line() - 1 - count_lines(record.as_slice());
-            sink.take(line, record.as_slice().len(), header.row(&record))?;
+        if is_blank_or_ruler(&record) || header.follow_repeat(&record) {
+            continue;
         }
+        let is_short = header.columns.iter().skip(record.len()).any(Option::is_some);
+        let row = if is_short && !has_short_rows && rows.get_ref().has_added_newline() {
+            let detail = "the file ends in the middle of this row; if it is whole, end it with a newline";
+            Err(Invalid::whole("wrong_cell_count", detail))
+        } else {
+            header.row(&record)
+        };
+        has_short_rows |= is_short && row.is_ok();
+        let line = lines_above + rows.position().line() - 1 - count_lines(record.as_slice());
+        sink.take(line, record.as_slice().len(), row)?;
     }
+}
+
+/// Database clients draw a line such as `---+---` under the header.
+fn is_blank_or_ruler(record: &ByteRecord) -> bool {
+    record.as_slice().iter().all(|byte| byte.is_ascii_whitespace() || b"-+=:|".contains(byte))
 }
 
 impl Header {
@@ -85,6 +96,21 @@ impl Header {
         })
     }
 
+    /// Files that were joined together repeat their header, perhaps after a byte-order mark or in another order.
+    fn follow_repeat(&mut self, record: &ByteRecord) -> bool {
+        let as_name = |cell| {
+            let name = str::from_utf8(cell).ok()?.trim_start_matches('\u{feff}').trim().trim_matches('"');
+            (name.is_empty() || self.names.iter().any(|known| known.eq_ignore_ascii_case(name))).then_some(name)
+        };
+        let Some(names) = record.iter().map(as_name).collect::<Option<Vec<_>>>() else { return false };
+        let columns = columns::identify(&names);
+        let is_repeat = self.columns.iter().flatten().all(|column| columns.contains(&Some(*column)));
+        if is_repeat {
+            self.columns = columns;
+        }
+        is_repeat
+    }
+
     fn check(&self, sink: &mut Sink) -> Result<(), Invalid> {
         for (name, _) in self.names.iter().zip(&self.columns).filter(|(name, used)| used.is_none() && !name.is_empty())
         {
@@ -102,8 +128,9 @@ impl Header {
 
     fn row(&self, record: &ByteRecord) -> Result<Row, Invalid> {
         let width = record.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |at| at + 1);
-        // A footer such as "(3 rows)" must not become a token.
-        let is_remark = width == 1 && record[0].trim_ascii().contains(&b' ');
+        // A comment, or a footer such as "(3 rows)", must not become a token.
+        let is_remark =
+            width == 1 && (record[0].starts_with(b"#") || !record[0].trim_ascii().iter().all(u8::is_ascii_graphic));
         if width > self.columns.len() || is_remark {
             let detail = format!(
                 "the row has {width} cells under a header of {}; remove a remark, and quote a cell that holds `{}`",
@@ -114,7 +141,8 @@ impl Header {
         }
         let mut row = Row::default();
         for (column, bytes) in self.columns.iter().zip(record).filter_map(|(column, bytes)| Some(((*column)?, bytes))) {
-            row.set(column, cell::read(str::from_utf8(bytes).map_err(|_| not_utf8())?).into());
+            let text = str::from_utf8(bytes).map_err(|_| not_utf8())?;
+            row.set(column, if column == Column::Topics { cell::read(text) } else { cell::read_exact(text)? }.into());
         }
         Ok(row)
     }

@@ -20,9 +20,7 @@ fn subscriptions_in(source: Source, file: &[u8]) -> (Vec<Subscription>, Report, 
         registrations.extend(chunk);
         true
     };
-    let hosts = &PushHosts::new(&[]);
-    let sink = Sink { hosts, channel: None, report: Report::default(), chunk: Vec::new(), chunk_bytes: 0, deliver };
-    let (report, ending) = sink.read(source, file);
+    let (report, ending) = Sink::new(&PushHosts::new(&[]), None, deliver).read(source, file);
     let register = |new: &Registration| new.apply(&"app".into(), "", None, None, Time(1)).unwrap();
     (registrations.iter().map(register).collect(), report, ending)
 }
@@ -71,6 +69,16 @@ fn a_table_as_people_save_it_reads_like_a_clean_one() {
         ("letter case", CLEAN.replace("token,channel", "TOKEN,Channel").replace("fcm", "FCM").into()),
         ("order", "topics,user,channel,token\n\"news, sport\",José,fcm,first\nnews,NULL,fcm,second".into()),
         ("two files joined", CLEAN.replace("second", "token,channel,user,topics\nsecond").into()),
+        ("joined with a mark", CLEAN.replace("second", "\u{feff}\"Token\",channel,user,topics\nsecond").into()),
+        (
+            "joined in another order",
+            CLEAN.replace("second,fcm,,news", "topics,user,channel,token\nnews,,fcm,second").into(),
+        ),
+        ("ruler", CLEAN.replace("first", "------+-------+--\nfirst").into()),
+        ("null", CLEAN.replace(",,", ",null,").into()),
+        ("a spreadsheet's null", CLEAN.replace(",,", ",#N/A,").into()),
+        ("PostgreSQL's array", CLEAN.replace("news,sport", "{news,\"\"sport\"\"}").into()),
+        ("Python's list", CLEAN.replace("news,sport", "['news', 'sport']").into()),
         ("UTF-16 with its mark", utf16(&format!("\u{feff}{}", with("\t")))),
     ];
     for (name, file) in variants {
@@ -86,6 +94,7 @@ fn json_as_people_save_it_reads_like_the_table() {
         format!("{first}\n{second}\n").into_bytes(),
         format!("\u{feff}\r\n  {first} \r\n\r\n{second}").into(),
         format!("\u{feff}\n[\r\n  {first},\r\n  {second}\r\n]\r\n").into(),
+        format!("\u{feff}{first}\n\u{feff}{second}").into(),
         utf16(&format!("\u{feff}[{first},{second}]")),
     ] {
         assert_eq!(read(Format::Json, file), read(Format::Csv, CLEAN));
@@ -105,6 +114,30 @@ fn text_in_an_encoding_that_cannot_be_told_is_never_stored() {
 
     let told = Source { format: Format::Csv, encoding: Some(encoding_rs::WINDOWS_1252) };
     assert_eq!(subscriptions_in(told, &windows_1252(CLEAN)).0[0].profile.user, names(&["José"]).pop());
+    let mistold = Source { format: Format::Csv, encoding: Some(encoding_rs::EUC_KR) };
+    assert_eq!(subscriptions_in(mistold, &windows_1252(CLEAN)).1.errors[0].code, "unknown_encoding");
+    let half_a_pair = [utf16("\u{feff}fid,user\na,"), vec![0x00, 0xd8], utf16("\n")].concat();
+    assert_eq!(read(Format::Csv, half_a_pair).errors, [(2, "unknown_encoding".into())]);
+}
+
+#[test]
+fn ids_that_were_taken_for_numbers_are_restored_or_refused() {
+    let clean = read(Format::Csv, "fid,user_id,active\na,7,0\n");
+    assert_eq!(read(Format::Csv, "fid,user_id,active\na,7.0,0.0\n"), clean);
+    assert_eq!(read(Format::Json, r#"{"fid": "a", "user_id": 7.0, "active": 0.0}"#), clean);
+    for rounded in ["1.23457E+15", "1,23457E+15", "1e+20", "12345678901234568.0"] {
+        assert_eq!(read(Format::Csv, format!("fid;user\na;{rounded}\n")).errors, [(2, "rounded_number".into())]);
+    }
+}
+
+#[test]
+fn what_is_not_a_whole_row_is_not_stored() {
+    for last in ["#end\n", "\u{1a}", "half-a-tok"] {
+        let reading = read(Format::Csv, format!("fid,user\na,u\n{last}"));
+        assert_eq!((reading.rows.len(), reading.errors), (1, vec![(3, "wrong_cell_count".into())]), "{last}");
+    }
+    assert_eq!(read(Format::Csv, "fid,user\na\nb").rows.len(), 2, "a file may leave out empty cells throughout");
+    assert_eq!(read(Format::Csv, "fid,topics\na,\"['x,y']\"\n").errors, [(2, "invalid_value".into())]);
 }
 
 #[test]
@@ -115,8 +148,8 @@ fn a_bad_row_is_named_by_its_line_in_the_file() {
     let errors = [(5, "invalid_value"), (8, "address_required"), (9, "wrong_cell_count"), (10, "wrong_cell_count")];
     assert_eq!((reading.rows.len(), reading.errors), (1, errors.map(|(line, code)| (line, code.into())).into()));
 
-    let long = format!("\n\n[]x\n{}\n{{\"fid\": \"f\"}}\n7", "x".repeat(3 << 20)).replacen("[]", "{}", 1);
-    let reading = read(Format::Json, long);
+    let long = format!("\n\n[]x\n{}\n{{\"fid\": \"f\"}}\n7", "x".repeat(3 << 20));
+    let reading = read(Format::JsonLines, long);
     let errors = [(3, "invalid_json"), (4, "row_too_long"), (6, "invalid_value")];
     assert_eq!((reading.rows.len(), reading.errors), (1, errors.map(|(line, code)| (line, code.into())).into()));
 }
@@ -141,10 +174,11 @@ fn onesignals_layout_is_read_in_its_own_terms() {
     let file = format!(
         "id,identifier,device_type,invalid_identifier,language,timezone,timezone_id,tags,external_user_id,web_p256,web_auth\n\
          1,android,1,f,ko,32400,Asia/Seoul,\"{{\"\"plan\"\": \"\"pro\"\", \"\"level\"\": 3}}\",42,,\n\
-         2,00FF,0,t,en,-18000,,{{}},,,\n\
+         2,00FF,0,t,en,-18000,,[],,,\n\
          3,https://fcm.googleapis.com/fcm/send/x,5,f,,,,,,{KEYS}\n\
          4,someone@example.com,11,f,,,,,,,\n\
-         5,,1,f,,,,,,,\n"
+         5,,1,f,,,,,,,\n\
+         6,https://fcm.googleapis.com/fcm/send/y,1,f,,,,,,,\n"
     );
     let Reading { rows, errors, .. } = read(Format::Csv, &file);
     let (locale, timezone) = (Some("ko".into()), Some("Asia/Seoul".into()));
@@ -152,7 +186,10 @@ fn onesignals_layout_is_read_in_its_own_terms() {
     assert_eq!(rows[0], (Address::Token("android".into()), profile, Status::Active));
     assert_eq!((rows[1].0.channel(), rows[1].0.text(), rows[1].2), (Channel::Apns, "00ff", Status::Gone));
     assert_eq!(rows[2].0.channel(), Channel::WebPush);
-    assert_eq!(errors, [(5, "unsupported_device_type".into()), (6, "address_required".into())]);
+    assert_eq!(
+        errors,
+        [(5, "unsupported_device_type".into()), (6, "address_required".into()), (7, "keys_required".into())]
+    );
     let report = subscriptions_in(Source { format: Format::Csv, encoding: None }, file.as_bytes()).1;
     assert_eq!(Vec::from_iter(report.ignored), ["id", "timezone"]);
     assert!(report.errors[0].detail.contains("email"));
@@ -163,7 +200,7 @@ proptest! {
 
     #[test]
     fn any_text_survives_an_export_and_no_cell_is_a_formula(
-        texts in prop::collection::vec("([-=+@'\" ,;\\[\\]\t\r\n\\\\aé\u{a0}]|NULL){1,5}", 3..6),
+        texts in prop::collection::vec("([-=+@'\" ,;\\[\\]\t\r\n\\\\aé\u{a0}{}\u{fffd}]|NULL|#N/A|7\\.0|1E\\+9){1,5}", 3..6),
     ) {
         let line = serde_json::json!({"channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..]});
         let stored = subscriptions_in(Source { format: Format::Json, encoding: None }, line.to_string().as_bytes()).0;

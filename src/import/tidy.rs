@@ -20,11 +20,17 @@ pub struct Tidy<R> {
     place: Place,
     after_return: bool,
     row_bytes: usize,
+    has_added_newline: bool,
 }
 
 impl<R: BufRead> Tidy<R> {
     pub fn new(text: R, delimiter: u8) -> Self {
-        Self { text, delimiter, place: Place::BeforeCell, after_return: false, row_bytes: 0 }
+        Self { text, delimiter, place: Place::BeforeCell, after_return: false, row_bytes: 0, has_added_newline: false }
+    }
+
+    /// Whether the text has ended without one.
+    pub fn has_added_newline(&self) -> bool {
+        self.has_added_newline
     }
 
     fn pass(&mut self, byte: u8) -> Option<u8> {
@@ -56,7 +62,7 @@ impl<R: BufRead> Read for Tidy<R> {
             }
             match (count, self.row_bytes) {
                 (0, 0) => break,
-                (0, _) => (buffer[0], count) = (b'\n', 1),
+                (0, _) => (buffer[0], count, self.has_added_newline) = (b'\n', 1, true),
                 _ => {}
             }
             for at in 0..count {

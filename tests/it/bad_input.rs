@@ -52,6 +52,9 @@ async fn bad_broadcasts_are_refused_by_name() {
     }
     let large = merged(to_all(), json!({"data": {"text": "x".repeat(5000)}}));
     assert!(node.post("/v1/broadcasts", large).await.refused(422, "message_too_large").contains("4096"));
+    let unsent =
+        json!({"audience": {"all": true, "channels": ["webpush"]}, "fcm": {"android": {"a": "x".repeat(70_000)}}});
+    node.post("/v1/broadcasts", merged(to_all(), unsent)).await.refused(422, "message_too_large");
 
     let raw = async |body: Vec<u8>| Reply::to(node.request("POST", "/v1/broadcasts").body(body)).await;
     let nested =
