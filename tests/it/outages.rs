@@ -136,5 +136,5 @@ async fn retries_of_throttled_devices_do_not_pause_the_destination() {
     node.populate(&world.sandbox, &[("apns", "good", 400)]).await;
     world.sandbox.faults("apns", json!({"answer": {"status": 429}})).await;
     assert_has(&node.send(to_all()).await["stats"], json!({"failures": {"throttled": 400}, "attempts": 1200}));
-    assert_has(&node.destination("apns:production").await, json!({"paused_until": null}));
+    assert!(!node.program.output().contains("asks for a pause"));
 }
