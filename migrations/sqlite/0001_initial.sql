@@ -12,8 +12,7 @@ CREATE TABLE subscriptions (
     inactive_since INTEGER,
     registered_at  INTEGER NOT NULL,
     vapid_key      TEXT,
-    revision       INTEGER NOT NULL,
-    hash           BLOB    NOT NULL UNIQUE
+    revision       INTEGER NOT NULL
 ) STRICT;
 -- Every index ends in the key, so each is also a cursor in key order.
 CREATE INDEX subscriptions_by_app ON subscriptions (app);
@@ -22,6 +21,14 @@ CREATE INDEX subscriptions_inactive ON subscriptions (app) WHERE inactive_since 
 CREATE INDEX subscriptions_to_purge ON subscriptions (inactive_since) WHERE inactive_since IS NOT NULL;
 CREATE INDEX subscriptions_by_vapid_key ON subscriptions (app, vapid_key)
     WHERE vapid_key IS NOT NULL AND inactive_since IS NULL;
+
+-- One row for each subscription. Imported ones are `recent` at first, which keeps an import's writes close together.
+CREATE TABLE addresses (
+    recent INTEGER NOT NULL,
+    hash   BLOB    NOT NULL,
+    key    INTEGER NOT NULL,
+    PRIMARY KEY (recent, hash)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE subscription_topics (
     app    TEXT    NOT NULL,

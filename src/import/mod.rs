@@ -28,7 +28,7 @@ use row::Row;
 const MAX_ROW_BYTES: usize = 1 << 20;
 const MAX_ERRORS: usize = 1000;
 const MAX_IGNORED: usize = 100;
-/// Rows in one write. Larger ones touch the address index's pages less often, and hold up other writers longer.
+/// Rows in one write. Larger ones touch the indexes' pages less often, and hold up other writers longer.
 const CHUNK_ROWS: usize = 4000;
 const CHUNK_BYTES: usize = 2 << 20;
 /// How many addresses a dry run remembers, to find those that the file repeats.
@@ -211,7 +211,12 @@ impl Import {
         let (mut counts, mut seen) = (Report::default(), HashSet::new());
         let storing = async {
             while let Some(chunk) = arrivals.recv().await {
-                for registered in self.store(&chunk, &mut seen).await? {
+                let likely_new = counts.created > 10 * (counts.updated + counts.skipped);
+                let results = match self.dry_run {
+                    true => self.foresee(&chunk, &mut seen).await?,
+                    false => self.directory.register_many(&chunk, self.on_conflict, likely_new).await?,
+                };
+                for registered in results {
                     *match registered {
                         Registered::Created => &mut counts.created,
                         Registered::Updated => &mut counts.updated,
@@ -232,11 +237,12 @@ impl Import {
         (Report { rejected, ignored, errors, ..counts }, stored.map_err(ImportError::from).and(read))
     }
 
-    async fn store(&self, chunk: &[Registration], seen: &mut HashSet<u64>) -> Result<Vec<Registered>, DirectoryError> {
+    async fn foresee(
+        &self,
+        chunk: &[Registration],
+        seen: &mut HashSet<u64>,
+    ) -> Result<Vec<Registered>, DirectoryError> {
         let Directory { store, app, .. } = &self.directory;
-        if !self.dry_run {
-            return self.directory.register_many(chunk, self.on_conflict).await;
-        }
         let hashes: Vec<_> = chunk.iter().map(|registration| registration.address.hash(app)).collect();
         let stored = store.subscriptions_by_hash(hashes.clone()).await?;
         let stored: HashSet<_> = stored.iter().map(|known| known.address.hash(app)).collect();

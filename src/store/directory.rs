@@ -89,17 +89,22 @@ impl Directory {
     }
 
     /// As if one after the other, but in as few writes as repeated addresses allow. `previous` is not looked at.
+    /// With `likely_new`, only those whose insert fails are looked up.
     pub async fn register_many(
         &self,
         registrations: &[Registration],
         on_conflict: OnConflict,
+        mut likely_new: bool,
     ) -> Result<Vec<Registered>, DirectoryError> {
         let hashes: Vec<_> = registrations.iter().map(|registration| registration.address.hash(&self.app)).collect();
         let mut results = vec![Registered::Skipped; registrations.len()];
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
         while !left.is_empty() {
-            let found = self.store.subscriptions_by_hash(left.iter().map(|at| hashes[*at]).collect()).await?;
+            let found = match std::mem::take(&mut likely_new) {
+                true => Vec::new(),
+                false => self.store.subscriptions_by_hash(left.iter().map(|at| hashes[*at]).collect()).await?,
+            };
             let stored: HashMap<_, _> = found.iter().map(|known| (known.address.hash(&self.app), known)).collect();
             let (mut seen, mut changes, mut written, mut again) = (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
             for at in left {

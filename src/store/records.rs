@@ -18,7 +18,7 @@ pub enum Index {
 
 pub enum Change {
     Insert(Subscription),
-    /// Replaces the revision before this one.
+    /// Replaces the revision before this one, which has the same address.
     Replace(Subscription),
     Delete(SubscriptionKey, i64),
 }

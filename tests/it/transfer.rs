@@ -5,7 +5,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
 
-on_both_stores!(each_layout_imports_and_receives_a_broadcast, known_addresses_are_skipped_or_updated);
+on_both_stores!(
+    each_layout_imports_and_receives_a_broadcast,
+    known_addresses_are_skipped_or_updated,
+    known_addresses_are_found_far_down_a_file_of_new_ones
+);
 
 async fn export(api: &Http, accept: &str) -> String {
     Reply::to(api.request("GET", "/v1/subscriptions/export").header("accept", accept)).await.text()
@@ -59,6 +63,17 @@ async fn known_addresses_are_skipped_or_updated(world: World) {
     assert_eq!(node.subscription(&known).await["user"], "before");
     assert_has(&import("?on_conflict=update").await, json!({"created": 0, "updated": 3}));
     assert_has(&node.subscription(&known).await, json!({"user": "after", "status": "gone"}));
+}
+
+async fn known_addresses_are_found_far_down_a_file_of_new_ones(world: World) {
+    let node = world.node(&[]).await;
+    let id = node.register(json!({"fid": "known"})).await;
+    let new: String = (0..9000).map(|number| format!("new-{number},\n")).collect();
+    let file = format!("fid,user\n{new}known,first\nnew-0,\nknown,last\n");
+    let report = node.import("?on_conflict=update", "text/csv", file).await.ok();
+    assert_has(&report, json!({"created": 9000, "updated": 3}));
+    assert_eq!(node.subscription(&id).await["user"], "last");
+    assert_eq!(node.post("/v1/subscriptions", json!({"fid": "new-8999"})).await.status, 200);
 }
 
 #[tokio::test]

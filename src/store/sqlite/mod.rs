@@ -1,5 +1,6 @@
 //! The store of a single node: one file, one writer thread that commits in groups, and a few readers.
 
+mod addresses;
 mod broadcasts;
 mod cluster;
 mod subscriptions;
@@ -9,6 +10,7 @@ mod writer;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -36,6 +38,7 @@ pub struct Sqlite {
     idle_readers: Arc<Semaphore>,
     ping_connection: Arc<tokio::sync::Mutex<Connection>>,
     writer: Writer,
+    bulk_writes: AtomicU8,
     meter: Meter,
     _lock: File,
 }
@@ -78,6 +81,7 @@ impl Sqlite {
             idle_readers: Arc::new(Semaphore::new(READERS)),
             ping_connection: Arc::new(connect(path)?.into()),
             writer: Writer::start(connection)?,
+            bulk_writes: fastrand::u8(..).into(),
             meter: Meter::new(metrics),
             _lock: lock,
         })

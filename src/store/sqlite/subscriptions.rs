@@ -1,14 +1,18 @@
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
 use super::Durability::Synced;
-use super::{Sqlite, execute, rows, text};
+use super::{Sqlite, addresses, execute, rows, text};
 use crate::domain::{AddressHash, Name, Profile, Status, Subscription, SubscriptionKey, Time};
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{from_json, to_json};
 use crate::store::{Change, Cluster, Deactivation, Index, Result, StoreError, Subscriptions};
+
+/// So many changes in one write are an import's.
+const BULK: usize = 100;
 
 macro_rules! select {
     ($rest:literal) => {
@@ -76,10 +80,10 @@ fn index_topics(connection: &Connection, subscription: &Subscription) -> Result<
     Ok(())
 }
 
-fn insert(connection: &Connection, new: &Subscription) -> Result<bool> {
+fn insert_row(connection: &Connection, new: &Subscription) -> Result<bool> {
     let inserted = execute(
         connection,
-        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
+        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT DO NOTHING",
         params![
             new.key.0,
             new.app,
@@ -93,7 +97,6 @@ fn insert(connection: &Connection, new: &Subscription) -> Result<bool> {
             new.registered_at.0,
             new.vapid_key,
             new.revision,
-            new.address.hash(&new.app).0,
         ],
     )?;
     if inserted {
@@ -102,18 +105,45 @@ fn insert(connection: &Connection, new: &Subscription) -> Result<bool> {
     Ok(inserted)
 }
 
-fn delete(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<bool> {
+fn delete_row(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<Option<Subscription>> {
     let sql = select!("WHERE key = ?1 AND revision = ?2");
-    let Some(old) = rows(connection, sql, [key.0, revision], subscription)?.pop() else { return Ok(false) };
+    let Some(old) = rows(connection, sql, [key.0, revision], subscription)?.pop() else { return Ok(None) };
     for topic in &old.profile.topics {
         let sql = "DELETE FROM subscription_topics WHERE app = ?1 AND topic = ?2 AND key = ?3";
         execute(connection, sql, params![old.app, topic.0, key.0])?;
     }
-    execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [key.0])
+    execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [key.0])?;
+    Ok(Some(old))
 }
 
-fn replace(connection: &Connection, new: &Subscription) -> Result<bool> {
-    Ok(delete(connection, new.key, new.revision - 1)? && insert(connection, new)?)
+/// Addresses are claimed first and in their order, so that no page of their index is read twice.
+fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<Vec<bool>> {
+    let claim = |(at, change): (usize, &Change)| match change {
+        Change::Insert(new) => Some((new.address.hash(&new.app), at, new.key)),
+        _ => None,
+    };
+    let mut claimed = vec![None; changes.len()];
+    for (hash, at, key) in changes.iter().enumerate().filter_map(claim).collect::<BTreeSet<_>>() {
+        claimed[at] = addresses::claim(connection, hash, key, in_bulk)?.then_some(hash);
+    }
+    let apply_one = |(change, claimed): (&Change, Option<AddressHash>)| match (change, claimed) {
+        (Change::Insert(_), None) => Ok(false),
+        (Change::Insert(new), Some(hash)) => {
+            let inserted = insert_row(connection, new)?;
+            if !inserted {
+                addresses::remove(connection, hash)?;
+            }
+            Ok(inserted)
+        }
+        (Change::Replace(new), _) => {
+            Ok(delete_row(connection, new.key, new.revision - 1)?.is_some() && insert_row(connection, new)?)
+        }
+        (Change::Delete(key, revision), _) => match delete_row(connection, *key, *revision)? {
+            Some(old) => addresses::remove(connection, old.address.hash(&old.app)),
+            None => Ok(false),
+        },
+    };
+    changes.iter().zip(claimed).map(apply_one).collect()
 }
 
 #[async_trait]
@@ -122,13 +152,11 @@ impl Subscriptions for Sqlite {
         self.read("subscriptions", move |connection| load(connection, &keys)).await
     }
 
-    async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
+    async fn subscriptions_by_hash(&self, mut hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
         self.read("subscriptions_by_hash", move |connection| {
-            let mut found = Vec::new();
-            for hash in hashes {
-                found.extend(rows(connection, select!("WHERE hash = ?1"), [hash.0], subscription)?);
-            }
-            Ok(found)
+            hashes.sort_unstable();
+            let keys = hashes.into_iter().filter_map(|hash| addresses::find(connection, hash).transpose());
+            load(connection, &keys.collect::<Result<Vec<_>>>()?)
         })
         .await
     }
@@ -162,13 +190,12 @@ impl Subscriptions for Sqlite {
     }
 
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {
+        let bulk_turn = (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
         self.write("change_subscriptions", Synced, move |connection| {
-            let apply = |change: &Change| match change {
-                Change::Insert(new) => insert(connection, new),
-                Change::Replace(new) => replace(connection, new),
-                Change::Delete(key, revision) => delete(connection, *key, *revision),
-            };
-            changes.iter().map(apply).collect()
+            if let Some(turn) = bulk_turn {
+                addresses::settle(connection, turn)?;
+            }
+            apply(connection, &changes, bulk_turn.is_some())
         })
         .await
     }

@@ -1,4 +1,17 @@
 BEGIN TRANSACTION;
+CREATE TABLE addresses (
+    recent INTEGER NOT NULL,
+    hash   BLOB    NOT NULL,
+    key    INTEGER NOT NULL,
+    PRIMARY KEY (recent, hash)
+) STRICT, WITHOUT ROWID;
+INSERT INTO "addresses" VALUES(0,X'43DE98230F778BE2BCF2484BD70A4D5C',1885587913484395933);
+INSERT INTO "addresses" VALUES(0,X'79C24C233FA9C501B7FB1EB44FBA3C51',1885587913594800257);
+INSERT INTO "addresses" VALUES(0,X'843A777DD11A1B7CE8A7238DB9509109',1885587913560113844);
+INSERT INTO "addresses" VALUES(0,X'D031E38CB07F42C61821A3BE3ABF4AB0',1885587913529483579);
+INSERT INTO "addresses" VALUES(1,X'532FCC8EA025582FC34D43668CB3516A',1885587913517216696);
+INSERT INTO "addresses" VALUES(1,X'669C494D5E65A2FCBD49345143434A46',1885587913571523331);
+INSERT INTO "addresses" VALUES(1,X'848DF3337630651AE80C4FEAE6D6BCE9',1885587913546342025);
 CREATE TABLE batches (
     broadcast TEXT    NOT NULL,
     lane      TEXT    NOT NULL, -- app/destination
@@ -86,16 +99,15 @@ CREATE TABLE subscriptions (
     inactive_since INTEGER,
     registered_at  INTEGER NOT NULL,
     vapid_key      TEXT,
-    revision       INTEGER NOT NULL,
-    hash           BLOB    NOT NULL UNIQUE
+    revision       INTEGER NOT NULL
 ) STRICT;
-INSERT INTO "subscriptions" VALUES(1885587913484395933,'default','{"token":"good"}','42','["news","late"]','ko-KR','Asia/Seoul','active',NULL,1798236764416,NULL,0,X'43DE98230F778BE2BCF2484BD70A4D5C');
-INSERT INTO "subscriptions" VALUES(1885587913517216696,'default','{"fid":"installation"}',NULL,'["news"]',NULL,NULL,'active',NULL,1798236764447,NULL,0,X'532FCC8EA025582FC34D43668CB3516A');
-INSERT INTO "subscriptions" VALUES(1885587913529483579,'default','{"token":"gone"}',NULL,'["news"]',NULL,NULL,'gone',1798236764576,1798236764459,NULL,1,X'D031E38CB07F42C61821A3BE3ABF4AB0');
-INSERT INTO "subscriptions" VALUES(1885587913546342025,'default','{"token":"malformed"}',NULL,'["news"]',NULL,NULL,'invalid',1798236764576,1798236764475,NULL,1,X'848DF3337630651AE80C4FEAE6D6BCE9');
-INSERT INTO "subscriptions" VALUES(1885587913560113844,'default','{"apns":{"token":"70686f6e65","environment":"sandbox"}}',NULL,'["news"]',NULL,NULL,'active',NULL,1798236764488,NULL,0,X'843A777DD11A1B7CE8A7238DB9509109');
-INSERT INTO "subscriptions" VALUES(1885587913571523331,'default','{"token":"retried"}',NULL,'["late"]',NULL,NULL,'active',NULL,1798236764499,NULL,0,X'669C494D5E65A2FCBD49345143434A46');
-INSERT INTO "subscriptions" VALUES(1885587913594800257,'default','{"browser":{"endpoint":"https://updates.push.services.mozilla.com/wpush/v2/never-called","keys":{"p256dh":"BCWSmKWLbb9hv6IYYjrmGqST9GKMQtBdclyl2Hod72h2XslXL4b5fjqsC83sfGbusbx8TbrW01Kg21MDcKRJJRU","auth":"c2FuZGJveCdzIHNlY3JldA"}}}','43','[]',NULL,NULL,'active',NULL,1798236764521,'BPHDLWrkOuSGXHRU',0,X'79C24C233FA9C501B7FB1EB44FBA3C51');
+INSERT INTO "subscriptions" VALUES(1885587913484395933,'default','{"token":"good"}','42','["news","late"]','ko-KR','Asia/Seoul','active',NULL,1798236764416,NULL,0);
+INSERT INTO "subscriptions" VALUES(1885587913517216696,'default','{"fid":"installation"}',NULL,'["news"]',NULL,NULL,'active',NULL,1798236764447,NULL,0);
+INSERT INTO "subscriptions" VALUES(1885587913529483579,'default','{"token":"gone"}',NULL,'["news"]',NULL,NULL,'gone',1798236764576,1798236764459,NULL,1);
+INSERT INTO "subscriptions" VALUES(1885587913546342025,'default','{"token":"malformed"}',NULL,'["news"]',NULL,NULL,'invalid',1798236764576,1798236764475,NULL,1);
+INSERT INTO "subscriptions" VALUES(1885587913560113844,'default','{"apns":{"token":"70686f6e65","environment":"sandbox"}}',NULL,'["news"]',NULL,NULL,'active',NULL,1798236764488,NULL,0);
+INSERT INTO "subscriptions" VALUES(1885587913571523331,'default','{"token":"retried"}',NULL,'["late"]',NULL,NULL,'active',NULL,1798236764499,NULL,0);
+INSERT INTO "subscriptions" VALUES(1885587913594800257,'default','{"browser":{"endpoint":"https://updates.push.services.mozilla.com/wpush/v2/never-called","keys":{"p256dh":"BCWSmKWLbb9hv6IYYjrmGqST9GKMQtBdclyl2Hod72h2XslXL4b5fjqsC83sfGbusbx8TbrW01Kg21MDcKRJJRU","auth":"c2FuZGJveCdzIHNlY3JldA"}}}','43','[]',NULL,NULL,'active',NULL,1798236764521,'BPHDLWrkOuSGXHRU',0);
 CREATE INDEX subscriptions_by_app ON subscriptions (app);
 CREATE INDEX subscriptions_by_user ON subscriptions (app, user) WHERE user IS NOT NULL;
 CREATE INDEX subscriptions_inactive ON subscriptions (app) WHERE inactive_since IS NOT NULL;
