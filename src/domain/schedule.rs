@@ -28,7 +28,9 @@ pub(super) fn find_timezone(field: &str, name: &str) -> Result<TimeZone, Invalid
 
 fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
     text.parse::<Timestamp>().map(Time::from).map_err(|_| {
-        let detail = format!("`{field}` must be an RFC 3339 time with its offset, such as 2030-01-31T09:00:00+09:00");
+        let detail = format!(
+            "`{field}` must be an RFC 3339 time with its offset, such as 2030-01-31T09:00:00+09:00, before 9999-12-30"
+        );
         Invalid::new("invalid_time", field, detail)
     })
 }
@@ -98,6 +100,12 @@ mod tests {
         let now = parse_instant("now", start).unwrap();
         let schedule = Schedule::new(None, None, Some(local_time), default.map(str::to_owned), now).unwrap();
         schedule.due(zone).timestamp().to_string()
+    }
+
+    #[test]
+    fn the_last_day_of_9999_is_refused_with_the_limit() {
+        assert!(parse_instant("expires_at", "9999-12-29T23:59:59-12:00").is_ok());
+        assert!(parse_instant("expires_at", "9999-12-31T23:59:59Z").unwrap_err().detail.contains("before 9999-12-30"));
     }
 
     #[test]
