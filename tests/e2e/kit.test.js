@@ -6,7 +6,6 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { after, before, beforeEach, describe, test } from "node:test";
-import { runInNewContext } from "node:vm";
 import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
 import { launchFirefox } from "./browser/firefox.js";
 import { PushService } from "./browser/push-service.js";
@@ -186,46 +185,5 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     await until(() => firefox.run(() => document.querySelector(".try-it").textContent.includes("It arrived")));
     assert.deepEqual((await shown("/kit/console/default/")).map(({ title }) => title), ["Hello from Fanfare"]);
     assert.equal((await subscriptions()).length, 1);
-  });
-});
-
-// A headless browser has no notification to click, so the worker's script runs against a stand-in for its globals.
-describe("the worker alone", () => {
-  async function dispatch(type, event, openPages = []) {
-    const [listeners, done] = [{}, []];
-    const self = {
-      addEventListener: (name, listener) => (listeners[name] = listener),
-      registration: { scope: "https://shop.example/", showNotification: (title) => done.push(`show ${title}`) },
-      clients: {
-        matchAll: async () => openPages.map((url) => ({ url, focus: async () => done.push(`focus ${url}`) })),
-        openWindow: async (url) => done.push(`open ${url}`),
-      },
-    };
-    runInNewContext(await read("web/kit/fanfare-sw.js"), { self, URL });
-    let work;
-    listeners[type]({ ...event, waitUntil: (promise) => (work = promise) });
-    await work;
-    return done;
-  }
-
-  const click = (url, openPages) =>
-    dispatch("notificationclick", { notification: { data: { broadcast: "b", url }, close() {} } }, openPages);
-
-  test("a click opens a web URL, or focuses the tab that is on it", async () => {
-    const url = "https://shop.example/sale";
-    assert.deepEqual(await click(url, ["https://shop.example/"]), [`open ${url}`]);
-    assert.deepEqual(await click(url, [url]), [`focus ${url}`]);
-  });
-
-  test("a click opens nothing else", async () => {
-    for (const url of ["javascript:alert(1)", " JavaScript:1", "data:text/html,x", "myapp://x", "http://", "", null]) {
-      assert.deepEqual(await click(url), [], `${url}`);
-    }
-  });
-
-  test("a payload of another shape is left alone", async () => {
-    for (const text of ['{"notification": {"title": "Theirs"}}', "plain text", "null"]) {
-      assert.deepEqual(await dispatch("push", { data: { json: () => JSON.parse(text) } }), []);
-    }
   });
 });

@@ -1,9 +1,27 @@
-// Fanfare's service worker: shows notifications, opens their URLs and follows a changed subscription.
+// Fanfare's service worker: shows notifications, handles their clicks and follows a changed subscription.
 // A classic script that declares no global, so that a site's own worker can load it with importScripts.
 
 (() => {
+  /**
+   * @typedef {{ action: string, title: string, icon?: string, navigate?: string }} Action
+   * @typedef {NotificationOptions & { title?: string, navigate?: string, actions?: Action[] }} Content
+   * @typedef {{ broadcast: string, notification?: Content, data?: unknown, app_badge?: number }} Message
+   * @typedef {PushEvent & { notification?: Record<string, any> | null }} Push
+   */
+
   const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
   const { registration, clients } = worker;
+  // As in a tab on iOS. The site's worker must still load there.
+  if (!("PushEvent" in worker && "showNotification" in registration)) return;
+
+  const PLACEHOLDER_TAG = "fanfare-placeholder";
+  // WebKit may stop a worker 10 s after a push.
+  const SITE_PATIENCE_MS = 8_000;
+  const CONTENT_MEMBERS = ["title", "body", "icon", "image", "navigate", "tag", "silent", "actions", "data"];
+
+  // WebKit counts a push whose promise is rejected as failed, so errors end here.
+  const report = (/** @type {unknown} */ error) => console.error("Fanfare:", error);
+  const openPages = () => clients.matchAll({ type: "window", includeUncontrolled: true });
 
   /** @param {unknown} text */
   function webUrl(text) {
@@ -15,31 +33,130 @@
     }
   }
 
-  /** Null for a payload of another shape, which is left to the site's own listener. @param {PushEvent} event */
-  function payloadOf(event) {
+  /** By its push service, since browsers on iOS are WebKit under other names. */
+  async function isSafari() {
+    const subscription = await registration.pushManager.getSubscription().catch(report);
+    if (subscription) return new URL(subscription.endpoint).hostname.endsWith(".push.apple.com");
+    return /AppleWebKit/.test(navigator.userAgent) && !/Chrome\//.test(navigator.userAgent);
+  }
+
+  /** Safari does not replace a notification by its tag. @param {string} [tag] */
+  async function makeRoomFor(tag) {
+    if (!tag || !(await isSafari())) return;
+    for (const older of await registration.getNotifications({ tag })) older.close();
+  }
+
+  /** @param {Content} content @param {string} [broadcast] @param {unknown} [data] */
+  async function show({ title = "", navigate, actions, ...options }, broadcast, data) {
+    // No `navigate` is passed on: a browser would follow it without a `notificationclick`.
+    const given = Array.isArray(actions) ? actions.filter(Boolean) : [];
+    const buttons = given.map(({ action, title, icon }) => ({ action, title, icon }));
+    const extra = typeof options.data === "object" && !Array.isArray(options.data) ? { ...options.data } : {};
+    const forClick = { data, ...extra, broadcast, url: webUrl(navigate ?? extra.url) };
+    if (given.length) forClick.actionUrls = Object.fromEntries(given.map((one) => [one.action, webUrl(one.navigate)]));
+
+    const { body, tag, silent } = options;
+    const whole = { ...options, actions: buttons, data: forClick };
+    await makeRoomFor(tag).catch(report);
     try {
-      const payload = event.data?.json();
-      return typeof payload.broadcast === "string" ? payload : null;
+      await registration.showNotification(title, whole);
+    } catch (error) {
+      // Options that a browser refuses, such as `vibrate` with `silent`, should not cost the text.
+      report(error);
+      await registration.showNotification(title, { body, tag, silent, data: forClick });
+    }
+  }
+
+  /** Null for a payload of another shape, which is left to the site. @param {Push} event @returns {Message | null} */
+  function messageOf({ notification: proposed, data }) {
+    try {
+      const message = proposed ? { ...proposed.data, notification: contentOf(proposed) } : data?.json();
+      return typeof message.broadcast === "string" ? message : null;
     } catch {
       return null;
     }
   }
 
-  /** @param {{ broadcast: string, notification?: Record<string, string>, data?: unknown }} payload */
-  async function receive({ broadcast, notification, data }) {
-    if (notification) {
-      const { title = "", navigate, ...options } = notification;
-      await registration.showNotification(title, { ...options, data: { broadcast, url: webUrl(navigate), data } });
-    }
-    for (const page of await clients.matchAll({ type: "window", includeUncontrolled: true })) {
-      page.postMessage({ type: "fanfare:push", broadcast, notification, data });
+  /** A Notification can be neither spread nor posted to a page. @param {Record<string, unknown>} proposed */
+  function contentOf(proposed) {
+    const members = CONTENT_MEMBERS.map((name) => [name, proposed[name]]);
+    return Object.fromEntries(members.filter(([, value]) => (Array.isArray(value) ? value.length : value)));
+  }
+
+  /** @param {Push} event */
+  async function receive(event) {
+    const message = messageOf(event);
+    if (!message) return;
+    const { broadcast, notification, data, app_badge: badge } = message;
+    // The browser shows a declarative message and its badge. WebKit may never answer a call that changes either.
+    if (event.notification) await makeRoomFor(notification?.tag).catch(report);
+    else if (notification) await show(notification, broadcast, data).catch(report);
+    for (const page of await openPages()) page.postMessage({ type: "fanfare:push", broadcast, notification, data });
+    // Zero clears it.
+    if (!event.notification && typeof badge === "number") await navigator.setAppBadge?.(badge);
+  }
+
+  // Safari ends a subscription at the third push that shows nothing. No API tells whether the site's own listeners
+  // have shown something or are still at work, so the two calls that they use for that are observed.
+
+  /** @type {WeakMap<PushEvent, unknown[]>} */
+  const siteWork = new WeakMap();
+  /** Whether each call of showNotification succeeded. A push claims one. @type {Set<Promise<boolean>>} */
+  const unclaimed = new Set();
+  let pushesUnderWay = 0;
+
+  const { waitUntil } = PushEvent.prototype;
+  PushEvent.prototype.waitUntil = function (promise) {
+    waitUntil.call(this, promise);
+    siteWork.set(this, [...(siteWork.get(this) ?? []), promise]);
+  };
+
+  const showNotification = registration.showNotification.bind(registration);
+  registration.showNotification = (...values) => {
+    const call = showNotification(...values);
+    const succeeded = call.then(() => true, () => false);
+    unclaimed.add(succeeded);
+    // Not at once: a listener that was added before the kit's makes its call before the push is counted.
+    setTimeout(() => pushesUnderWay || unclaimed.delete(succeeded));
+    return call;
+  };
+
+  /** @param {PushEvent} event */
+  async function siteIsDone(event) {
+    for (let work; (work = siteWork.get(event)); ) {
+      siteWork.delete(event);
+      await Promise.allSettled(work);
     }
   }
 
-  /** @param {string} url */
-  async function open(url) {
-    const pages = await clients.matchAll({ type: "window", includeUncontrolled: true });
-    await (pages.find((page) => page.url === url)?.focus() ?? clients.openWindow(url));
+  async function claimNotification() {
+    for (const succeeded of unclaimed) {
+      unclaimed.delete(succeeded);
+      if (await succeeded) return true;
+    }
+    return false;
+  }
+
+  /** @param {Push} event @param {Promise<void>} received The kit's own work on it. */
+  async function ensureNotification(event, received) {
+    if (event.notification || !(await isSafari())) return;
+    const tooLate = new Promise((resolve) => setTimeout(resolve, SITE_PATIENCE_MS));
+    await Promise.race([received.then(() => siteIsDone(event)), tooLate]);
+    if (await claimNotification()) return;
+
+    await makeRoomFor(PLACEHOLDER_TAG).catch(report);
+    const options = { body: "Updated in the background.", tag: PLACEHOLDER_TAG, silent: true };
+    await showNotification(location.hostname, { ...options, data: { url: `${location.origin}/` } });
+  }
+
+  /** @param {NotificationEvent} event */
+  async function follow({ notification, action }) {
+    const { broadcast, data, url, actionUrls } = notification.data;
+    const pages = await openPages();
+    const click = { type: "fanfare:click", broadcast, action: action || null, data };
+    if (broadcast) for (const page of pages) page.postMessage(click);
+    const target = webUrl(action && actionUrls ? actionUrls[action] : url);
+    if (target) await (pages.find((page) => page.url === target)?.focus() ?? clients.openWindow(target));
   }
 
   /**
@@ -87,15 +204,17 @@
   }
 
   worker.addEventListener("push", (event) => {
-    const payload = payloadOf(event);
-    if (payload) event.waitUntil(receive(payload));
+    pushesUnderWay++;
+    const received = receive(event).catch(report);
+    const work = Promise.all([received, ensureNotification(event, received).catch(report)]);
+    waitUntil.call(event, work.then(() => --pushesUnderWay || unclaimed.clear()));
   });
 
   worker.addEventListener("notificationclick", (event) => {
-    if (!event.notification.data?.broadcast) return;
-    event.notification.close();
-    const url = webUrl(event.notification.data.url);
-    if (url) event.waitUntil(open(url));
+    const { notification } = event;
+    if (!notification.data?.broadcast && notification.tag !== PLACEHOLDER_TAG) return;
+    notification.close();
+    event.waitUntil(follow(event));
   });
 
   worker.addEventListener("pushsubscriptionchange", (event) => {

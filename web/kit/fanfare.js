@@ -93,12 +93,14 @@ async function call(method, url, body) {
 /**
  * @param {string} route
  * @param {object} registration
- * @param {boolean} zoneIsGuessed A browser may report a zone that the service does not know, such as Etc/Unknown.
+ * @param {boolean} zoneIsGuessed A browser may report a zone such as Etc/Unknown, which an older service refuses.
  * @returns {Promise<string>}
  */
 async function post(route, registration, zoneIsGuessed) {
   try {
-    return (await call("POST", route, registration)).id;
+    const { id, warnings } = await call("POST", route, registration);
+    for (const { code, field, detail } of warnings ?? []) console.warn(`Fanfare: ${field}: ${detail} (${code})`);
+    return id;
   } catch (error) {
     if (!zoneIsGuessed || /** @type {FanfareError} */ (error).code !== "unknown_timezone") throw error;
     return post(route, { ...registration, timezone: undefined }, false);

@@ -1,0 +1,318 @@
+// The kit's service worker in a stand-in for its globals, for what no browser here can do: be Safari, and be clicked.
+
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { describe, test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { createContext, runInContext } from "node:vm";
+
+const KIT = await readFile(new URL("../../web/kit/fanfare-sw.js", import.meta.url), "utf8");
+const SITE = "https://shop.example";
+const SALE = `${SITE}/sale`;
+const PLACEHOLDER = "shop.example";
+const SAFARI = { endpoint: "https://web.push.apple.com/a", agent: "AppleWebKit/605.1.15 Version/26.0 Safari/605.1.15" };
+const CHROME = { endpoint: "https://fcm.googleapis.com/a", agent: "AppleWebKit/537.36 Chrome/140.0 Safari/537.36" };
+
+const DATA_ONLY = { broadcast: "b", data: { score: 2 } };
+const FOREIGN = ['{"notification": {"title": "Theirs"}}', "plain text", "null", "[]", "", undefined];
+const message = (notification, more) => ({ broadcast: "b", notification: { title: "Hi", ...notification }, ...more });
+const asJson = (value) => JSON.parse(JSON.stringify(value));
+
+/** `before` and `after` are the site's own script, around its importScripts. Each is given the worker's `self`. */
+function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}) {
+  const isWebKit = agent === SAFARI.agent;
+  const listeners = [];
+  const seen = { tray: [], posted: [], opened: [], badges: [], errors: [] };
+
+  class ExtendableEvent {
+    promises = [];
+    waitUntil(promise) {
+      this.promises.push(promise);
+    }
+  }
+  class PushEvent extends ExtendableEvent {}
+
+  function display(title, options) {
+    const notification = { ...asJson(options), title, close: () => (seen.tray = seen.tray.filter(isOther)) };
+    const isOther = (other) => other !== notification;
+    if (!isWebKit && options.tag) seen.tray = seen.tray.filter(({ tag }) => tag !== options.tag);
+    seen.tray.push(notification);
+  }
+
+  const self = {
+    PushEvent,
+    URL,
+    setTimeout: (act, milliseconds) => setTimeout(act, milliseconds).unref(),
+    console: { error: (_, error) => void seen.errors.push(error.message) },
+    location: new URL(`${SITE}/fanfare-sw.js`),
+    navigator: { userAgent: agent, setAppBadge: async (count) => void seen.badges.push(count) },
+    addEventListener: (type, listener) => listeners.push({ type, listener }),
+    registration: {
+      scope: `${SITE}/`,
+      pushManager: { getSubscription: async () => endpoint && { endpoint } },
+      getNotifications: async ({ tag }) => seen.tray.filter((shown) => !tag || shown.tag === tag),
+      async showNotification(title, options = {}) {
+        await nextTurn();
+        if (title === "Refused" || (options.silent && options.vibrate)) throw new TypeError("refused");
+        display(title, options);
+      },
+    },
+    clients: {
+      matchAll: async () =>
+        pages.map((url) => ({
+          url,
+          focus: async () => seen.opened.push(`focus ${url}`),
+          postMessage: (posted) => seen.posted.push(asJson(structuredClone(posted))),
+        })),
+      openWindow: async (url) => seen.opened.push(`open ${url}`),
+    },
+  };
+  before?.(self);
+  runInContext(KIT, createContext(Object.assign(self, { self })));
+  after?.(self);
+
+  /** Fails if a promise given to `waitUntil` does, as the event would. */
+  async function dispatch(type, event, members) {
+    Object.assign(event, members);
+    for (const { listener } of listeners.filter((added) => added.type === type)) listener(event);
+    for (const promise of event.promises) await promise;
+  }
+
+  return Object.assign(seen, {
+    self,
+    titles: () => seen.tray.map(({ title }) => title),
+
+    push(payload) {
+      const text = typeof payload === "object" ? JSON.stringify(payload) : payload;
+      return dispatch("push", new PushEvent(), { data: text === undefined ? null : { json: () => JSON.parse(text) } });
+    },
+
+    /** The worker gets a Notification, whose members are inherited, and the browser shows it afterwards. */
+    async pushDeclarative(content) {
+      const notification = Object.create({ body: "", icon: "", silent: null, data: null, ...content });
+      await dispatch("push", new PushEvent(), { data: null, notification });
+      display(content.title, content);
+    },
+
+    click: (action = "", notification = seen.tray.at(-1)) =>
+      dispatch("notificationclick", new ExtendableEvent(), { notification, action }),
+  });
+}
+
+/** A site's script that has a `push` listener. */
+const onPush = (listener) => (self) => self.addEventListener("push", (event) => listener(event, self.registration));
+
+describe("on Safari", () => {
+  test("a push that would show nothing gets a silent placeholder, which opens the site", async () => {
+    for (const payload of [DATA_ONLY, ...FOREIGN]) {
+      const worker = startWorker(SAFARI, { pages: [] });
+      await worker.push(payload);
+      assert.deepEqual(worker.tray.map(({ title, silent }) => [title, silent]), [[PLACEHOLDER, true]], `${payload}`);
+      await worker.click();
+      assert.deepEqual([worker.tray, worker.opened], [[], [`open ${SITE}/`]]);
+    }
+  });
+
+  test("each such push shows a placeholder anew, in place of the last, and pages still get the data", async () => {
+    const worker = startWorker(SAFARI);
+    await worker.push(message());
+    await worker.push(DATA_ONLY);
+    const first = worker.tray.at(-1);
+    await worker.push(DATA_ONLY);
+    assert.deepEqual(worker.titles(), ["Hi", PLACEHOLDER]);
+    assert.notEqual(worker.tray.at(-1), first);
+    assert.deepEqual(worker.posted.at(-1), { type: "fanfare:push", ...DATA_ONLY });
+  });
+
+  test("a notification that cannot be shown gets a placeholder, and the push does not fail", async () => {
+    const worker = startWorker(SAFARI);
+    await worker.push(message({ title: "Refused" }));
+    assert.deepEqual([worker.titles(), worker.errors], [[PLACEHOLDER], ["refused", "refused"]]);
+  });
+
+  test("no other call that fails costs the notification", async () => {
+    const fail = () => Promise.reject(new Error("broken"));
+    const before = ({ registration, clients, navigator }) => {
+      registration.getNotifications = registration.pushManager.getSubscription = fail;
+      clients.matchAll = navigator.setAppBadge = fail;
+    };
+    const worker = startWorker(SAFARI, { before });
+    await worker.push(message({ tag: "t" }, { app_badge: 1 }));
+    await worker.push(DATA_ONLY);
+    assert.deepEqual(worker.titles(), ["Hi", PLACEHOLDER]);
+  });
+
+  const sites = {
+    "at once": (event, registration) => event.waitUntil(registration.showNotification("Ours")),
+    "without waitUntil": (_, registration) => void registration.showNotification("Ours"),
+    "after other work": (event, registration) =>
+      event.waitUntil(nextTurn().then(nextTurn).then(() => registration.showNotification("Ours"))),
+    "in a later waitUntil": (event, registration) => {
+      const show = () => nextTurn().then(nextTurn).then(() => registration.showNotification("Ours"));
+      event.waitUntil(nextTurn().then(() => event.waitUntil(show())));
+    },
+  };
+  for (const [how, listener] of Object.entries(sites)) {
+    test(`nothing is added to what the site shows ${how}, whichever listener is first`, async () => {
+      for (const place of ["before", "after"]) {
+        for (const payload of [DATA_ONLY, "plain text"]) {
+          const worker = startWorker(SAFARI, { [place]: onPush(listener) });
+          await worker.push(payload);
+          assert.deepEqual(worker.titles(), ["Ours"], place);
+        }
+      }
+    });
+  }
+
+  test("a site's listener that shows nothing, or fails to, is covered for", async () => {
+    const idle = (event) => event.waitUntil(nextTurn());
+    const failing = (event, registration) => event.waitUntil(registration.showNotification("Refused").catch(() => {}));
+    for (const listener of [idle, failing]) {
+      const worker = startWorker(SAFARI, { after: onPush(listener) });
+      await worker.push(DATA_ONLY);
+      assert.deepEqual(worker.titles(), [PLACEHOLDER]);
+    }
+  });
+
+  test("a site's listener that hangs is waited for, but not until WebKit stops the worker", async () => {
+    const [hanging, timer] = [Promise.withResolvers(), Promise.withResolvers()];
+    const before = (self) => (self.setTimeout = (fire, milliseconds) => timer.resolve({ fire, milliseconds }));
+    const worker = startWorker(SAFARI, { before, after: onPush((event) => event.waitUntil(hanging.promise)) });
+    const pushed = worker.push(DATA_ONLY);
+    const { fire, milliseconds } = await timer.promise;
+    await nextTurn().then(nextTurn);
+    assert.deepEqual([worker.titles(), milliseconds < 10_000], [[], true]);
+    fire();
+    await nextTurn().then(nextTurn);
+    assert.deepEqual(worker.titles(), [PLACEHOLDER]);
+    hanging.resolve();
+    await pushed;
+  });
+
+  test("a notification counts for one push only, and for none if it was shown between pushes", async () => {
+    const worker = startWorker(SAFARI);
+    await Promise.all([worker.push(message()), worker.push(DATA_ONLY)]);
+    assert.deepEqual(worker.titles().sort(), ["Hi", PLACEHOLDER]);
+
+    await worker.self.registration.showNotification("Reminder");
+    await new Promise((resolve) => setTimeout(resolve));
+    await worker.push(DATA_ONLY);
+    assert.deepEqual(worker.titles(), ["Hi", "Reminder", PLACEHOLDER]);
+  });
+
+  test("a notification replaces the one with its tag, and no other", async () => {
+    const worker = startWorker(SAFARI);
+    for (const [title, tag] of [["1:0", "match"], ["News", "news"], ["Untagged"], ["2:0", "match"]]) {
+      await worker.push(message({ title, tag }));
+    }
+    assert.deepEqual(worker.titles(), ["News", "Untagged", "2:0"]);
+  });
+
+  test("a declarative message is left to the browser, replaces its tag, and reaches pages with its data", async () => {
+    const worker = startWorker(SAFARI);
+    await worker.push(message({ title: "1:0", tag: "match" }));
+    const notification = { title: "2:0", tag: "match", navigate: SALE, data: { ...DATA_ONLY, url: SALE } };
+    await worker.pushDeclarative(notification);
+    assert.deepEqual([worker.titles(), worker.badges], [["2:0"], []]);
+    assert.deepEqual(worker.posted.at(-1), { type: "fanfare:push", notification, ...DATA_ONLY });
+  });
+
+  test("a declarative message of another shape gets no placeholder", async () => {
+    const worker = startWorker(SAFARI);
+    await worker.pushDeclarative({ title: "Theirs", navigate: SALE });
+    assert.deepEqual([worker.titles(), worker.posted], [["Theirs"], []]);
+  });
+
+  test("Safari is told by its push service, and by its name only without a subscription", async () => {
+    for (const [browser, expected] of [
+      [{ ...CHROME, endpoint: SAFARI.endpoint }, [PLACEHOLDER]],
+      [{ ...SAFARI, endpoint: "https://push.example/web.push.apple.com" }, []],
+      [{ ...SAFARI, endpoint: null }, [PLACEHOLDER]],
+      [{ ...CHROME, endpoint: null }, []],
+    ]) {
+      const worker = startWorker(browser);
+      await worker.push(DATA_ONLY);
+      assert.deepEqual(worker.titles(), expected, JSON.stringify(browser));
+    }
+  });
+
+  test("the script loads in a tab on iOS, which has no push", () => {
+    const before = (self) => delete self.PushEvent && delete self.registration.showNotification;
+    assert.doesNotThrow(() => startWorker(SAFARI, { before }));
+  });
+});
+
+describe("elsewhere", () => {
+  test("a payload of another shape is left alone, and a message without a notification shows none", async () => {
+    const worker = startWorker(CHROME);
+    for (const payload of [...FOREIGN, DATA_ONLY]) await worker.push(payload);
+    assert.deepEqual([worker.tray, worker.posted], [[], [{ type: "fanfare:push", ...DATA_ONLY }]]);
+  });
+
+  test("the sender's options and data are passed on, but no `navigate`, which would bypass the worker", async () => {
+    const worker = startWorker(CHROME);
+    const options = { silent: true, requireInteraction: true, badge: "/small.png" };
+    const actions = [{ action: "buy", title: "Buy", icon: "/buy.png" }];
+    const links = { navigate: SALE, actions: [{ ...actions[0], navigate: "/cart" }] };
+    await worker.push(message({ ...options, ...links, data: { own: 1, url: `${SITE}/overridden` } }, DATA_ONLY));
+    const data = { ...DATA_ONLY, own: 1, url: SALE, actionUrls: { buy: `${SITE}/cart` } };
+    assert.deepEqual(asJson(worker.tray), [{ title: "Hi", ...options, actions, data }]);
+  });
+
+  test("options that the browser refuses do not cost the text or the link", async () => {
+    const worker = startWorker(CHROME);
+    await worker.push(message({ body: "There", navigate: SALE, silent: true, vibrate: [100] }));
+    const data = { broadcast: "b", url: SALE };
+    assert.deepEqual(asJson(worker.tray), [{ title: "Hi", body: "There", silent: true, data }]);
+  });
+
+  test("the app's badge is set, cleared or left, and a browser without one shows the rest", async () => {
+    const worker = startWorker(CHROME);
+    for (const app_badge of [3, undefined, 0]) await worker.push(message({}, { app_badge }));
+    await worker.push({ broadcast: "b", app_badge: 7 });
+    assert.deepEqual(worker.badges, [3, 0, 7]);
+
+    const without = startWorker(CHROME, { before: (self) => delete self.navigator.setAppBadge });
+    await without.push(message({}, { app_badge: 3 }));
+    assert.deepEqual([without.titles(), without.errors], [["Hi"], []]);
+  });
+});
+
+describe("a click", () => {
+  const actions = [{ action: "buy", title: "Buy", navigate: `${SITE}/cart` }, { action: "later", title: "Later" }];
+
+  async function clicked(notification, action, pages) {
+    const worker = startWorker(CHROME, { pages });
+    await worker.push(message(notification, DATA_ONLY));
+    await worker.click(action);
+    assert.deepEqual(worker.tray, []);
+    return worker;
+  }
+
+  test("opens a web URL, or focuses the tab that is on it", async () => {
+    assert.deepEqual((await clicked({ navigate: SALE })).opened, [`open ${SALE}`]);
+    assert.deepEqual((await clicked({ navigate: SALE }, "", [SALE])).opened, [`focus ${SALE}`]);
+  });
+
+  test("opens nothing else, from the notification or from a button", async () => {
+    for (const url of ["javascript:alert(1)", " JavaScript:1", "data:text/html,x", "myapp://x", "http://", "", null]) {
+      const notification = { navigate: url, data: { url }, actions: [{ ...actions[0], navigate: url }] };
+      for (const action of ["", "buy"]) assert.deepEqual((await clicked(notification, action)).opened, [], `${url}`);
+    }
+  });
+
+  test("tells open pages which button it was on, and opens that button's URL if it has one", async () => {
+    for (const [action, opened] of [["buy", [`open ${SITE}/cart`]], ["later", []], [null, [`open ${SALE}`]]]) {
+      const worker = await clicked({ navigate: SALE, actions }, action ?? "");
+      assert.deepEqual(worker.posted.at(-1), { type: "fanfare:click", action, ...DATA_ONLY });
+      assert.deepEqual(worker.opened, opened);
+    }
+  });
+
+  test("on the site's own notification is left to the site", async () => {
+    const worker = startWorker(CHROME);
+    await worker.self.registration.showNotification("Ours", { data: { url: SALE } });
+    await worker.click();
+    assert.deepEqual([worker.titles(), worker.opened, worker.posted], [["Ours"], [], []]);
+  });
+});
