@@ -20,6 +20,9 @@ x-mongo: &mongo
   restart: unless-stopped
   # Each of the three would otherwise take half of the machine's memory.
   command: [mongod, --replSet=fanfare, --bind_ip_all, --wiredTigerCacheSizeGB=0.5, --quiet]
+  environment:
+    # The image sets 0, with which MongoDB 8.0's allocator uses rseq in a way that crashes on Linux 6.19 and some later.
+    GLIBC_TUNABLES: glibc.pthread.rseq=1
   # A member spends 15 s quiescing before it stops.
   stop_grace_period: 40s
   healthcheck:

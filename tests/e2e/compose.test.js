@@ -103,6 +103,11 @@ test("the store's URL, the members and their initiation name one replica set of 
   assert.equal(new Set(members.map((name) => services[name].volumes[0].source)).size, 3);
 });
 
+test("every MongoDB server has the setting that keeps it from crashing on new kernels", () => {
+  const servers = Object.values(services).filter(({ command }) => command?.[0] === "mongod");
+  assert.deepEqual(servers.map(({ environment }) => environment.GLIBC_TUNABLES), Array(3).fill("glibc.pthread.rseq=1"));
+});
+
 test("the service is given time to drain", () => {
   const longestStop = seconds(fanfare.environment.FANFARE_SEND__TIMEOUT) + STOPPING_GRACE_SECONDS;
   assert.ok(seconds(fanfare.stop_grace_period) > longestStop);
