@@ -8,7 +8,8 @@
 //   <!-- not run: REASON -->  it is reported as skipped
 //
 // Examples can use FANFARE_URL, FANFARE_API_KEY, SANDBOX_URL, FCM_TOKEN and APNS_TOKEN, and lines that set these are
-// left out. They also get a finished broadcast's id in ID, and a browser's JSON in subscription.json.
+// left out. They also get a finished broadcast's id in ID, and a browser's JSON in subscription.json. The service's
+// store is fanfare.db in their working directory. backup.test.js runs the commands that back it up and restore it.
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
@@ -27,7 +28,7 @@ const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `do
 const FENCE = /^(?: *<!-- (?<mark>.*) -->\n+)?(?<indent> *)```(?<language>\w*).*\n(?<code>[^]*?)^ *```$/gm;
 const SHELLS = ["sh", "bash", "shell", "console"];
 const CURL = /\bcurl\s/;
-const CLIENT = /\bfanfare (send|status|cancel|pause|resume|pace|import|export|doctor|completions)\b/;
+const CLIENT = /\bfanfare (send|status|cancel|pause|resume|pace|import|export|doctor|completions|vapid-key)\b/;
 const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|sudo)\s/;
 const PROVIDED = /^ *(export )?(FANFARE_URL|FANFARE_API_KEY|SANDBOX_URL|FCM_TOKEN|APNS_TOKEN)=\S*( +#.*)?$/gm;
 const PAGE_DEADLINE_MS = 120_000;
@@ -129,6 +130,7 @@ async function runPage(stack, examples) {
   const service = await stack.service({
     ...sandbox.settings,
     ...proxy,
+    FANFARE_STORE: `sqlite://${home}/fanfare.db`,
     FANFARE_PUBLIC__ORIGINS: "https://shop.example",
     FANFARE_PUBLIC__TOPICS: "news,offers",
   });
