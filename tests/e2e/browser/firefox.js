@@ -18,6 +18,12 @@ function preferences(pushUrl) {
     "permissions.default.desktop-notification": 1,
     "alerts.useSystemBackend": false,
     "network.manage-offline-status": false,
+    // One content process that stays, since starting another for each page and worker is most of a test's time.
+    "fission.autostart": false,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
+    "dom.ipc.processPrelaunch.enabled": false,
+    "browser.newtab.preload": false,
     // No name resolves, and no proxy or DNS over HTTPS offers a way round that.
     "network.dns.disabled": true,
     "network.proxy.type": 0,
@@ -52,7 +58,7 @@ export async function launchFirefox(stack, pushService) {
   }
 
   await send("session.new", { capabilities: {} });
-  const { context } = await send("browsingContext.create", { type: "tab" });
+  const [{ context }] = (await send("browsingContext.getTree", {})).contexts;
   await greeted;
   return {
     open: (url) => send("browsingContext.navigate", { context, url, wait: "complete" }),
