@@ -17,6 +17,17 @@ const examples = [...(await read("docs/browsers.md")).matchAll(/```\w+\n(.*?)```
 const example = (word) => examples.find((code) => code.includes(word));
 const { signedUser } = await import(`data:text/javascript,${encodeURIComponent(example("createHmac"))}`);
 
+/** A site's own worker. Firefox has no badge, so this one notes it, and it can pose as Safari. */
+function ownWorker() {
+  navigator.setAppBadge = async (count) => new BroadcastChannel("badge").postMessage(count);
+  self.addEventListener("push", (event) => {
+    const { asSafari, ownTitle } = event.data.json().data ?? {};
+    const { pushManager } = self.registration;
+    if (asSafari) pushManager.getSubscription = async () => ({ endpoint: "https://web.push.apple.com/unused" });
+    if (ownTitle) event.waitUntil(fetch("/").then(() => self.registration.showNotification(ownTitle)));
+  });
+}
+
 describe("in Firefox", { timeout: 300_000 }, () => {
   const stack = new Stack();
   let pushService, site, siteUrl, settings, service, firefox;
@@ -33,10 +44,16 @@ describe("in Firefox", { timeout: 300_000 }, () => {
       return new Fanfare(options)[method](details).catch((error) => ({ code: error.code ?? `${error}` }));
     }, service.url, method, details ?? {}, options ?? {});
 
-  async function subscribe(details) {
-    const id = await kit("subscribe", details);
+  async function subscribe(details, options) {
+    const id = await kit("subscribe", details, options);
     assert.equal(typeof id, "string", id.code);
     return id;
+  }
+
+  async function subscribeOwnWorker(t) {
+    const options = { worker: "/own/sw.js" };
+    t.after(() => kit("unsubscribe", {}, options));
+    await subscribe({}, options);
   }
 
   const subscriptions = async () => (await service.call("GET", "/v1/subscriptions")).items;
@@ -44,25 +61,28 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   const shown = (scope = "/") =>
     firefox.run(async (scope) => {
       const notifications = await (await navigator.serviceWorker.getRegistration(scope)).getNotifications();
-      return notifications.map(({ title, body, tag, data }) => ({ title, body, tag, data }));
+      return notifications.map(({ title, body, tag, data, actions, silent, lang }) => (
+        { title, body, tag, data, actions, silent, lang }
+      ));
     }, scope);
 
   /** Answers the notification that Firefox shows for a broadcast. */
-  async function deliver(audience, message) {
+  async function deliver(audience, message, scope) {
     const acknowledged = once(pushService, "ack");
     const { id, stats } = await service.call("POST", "/v1/broadcasts?wait=20", { audience, ...message });
     assert.deepEqual([stats.total, stats.success], [1, 1]);
     const [{ updates }] = await acknowledged;
     assert.equal(updates[0].code, 100, "101 means that Firefox could not decrypt it");
-    return until(async () => (await shown()).find(({ tag }) => tag === id));
+    return until(async () => (await shown(scope)).find(({ tag }) => tag === id));
   }
 
   before(async () => {
     const sandbox = await stack.sandbox();
     pushService = await PushService.start(sandbox.settings.FANFARE_CA_FILE);
     site = createServer((request, response) => {
-      const isWorker = request.url === "/fanfare-sw.js";
+      const isWorker = ["/fanfare-sw.js", "/own/sw.js"].includes(request.url);
       response.setHeader("content-type", isWorker ? "text/javascript" : "text/html");
+      if (request.url === "/own/sw.js") response.write(`(${ownWorker})();\n`);
       response.end(example(isWorker ? "importScripts" : "<button").replace("https://push.example", service.url));
     });
     await once(site.listen(0, "127.0.0.1"), "listening");
@@ -107,6 +127,33 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     assert.deepEqual([title, body, data.url, data.data], [...Object.values(notification), { order: 42 }]);
   });
 
+  test("one message hands Firefox its buttons, its silence, the badge and the sender's own options", async (t) => {
+    await subscribeOwnWorker(t);
+    await firefox.run(() => {
+      self.badges = new BroadcastChannel("badge");
+      self.badges.onmessage = ({ data }) => (self.badge = data);
+    });
+    const buttons = [{ id: "buy", title: "Buy", url: `${siteUrl}/cart` }, { id: "later", title: "Later" }];
+    const notification = { title: "Sale", url: `${siteUrl}/sale`, sound: false, badge: 3, actions: buttons };
+    const message = { notification, webpush: { notification: { lang: "ko" } } };
+    const { actions, silent, lang, data } = await deliver({ all: true }, message, "/own/");
+    assert.deepEqual(actions.map(({ action, title }) => [action, title]), [["buy", "Buy"], ["later", "Later"]]);
+    assert.deepEqual([silent, lang], [true, "ko"]);
+    assert.deepEqual(data.actionUrls, { buy: `${siteUrl}/cart`, later: null });
+    assert.equal(await until(() => firefox.run(() => self.badge)), 3);
+  });
+
+  test("posing as Safari, the worker adds a placeholder only where the site's listener shows nothing", async (t) => {
+    await subscribeOwnWorker(t);
+    const titles = async () => (await shown("/own/")).map(({ title }) => title);
+    const send = (data) => service.call("POST", "/v1/broadcasts", { audience: { all: true }, data });
+    await send({ asSafari: true, ownTitle: "Ours" });
+    await until(async () => (await titles()).includes("Ours"));
+    assert.ok(!(await titles()).includes("127.0.0.1"));
+    await send({ asSafari: true });
+    await until(async () => (await titles()).includes("127.0.0.1"));
+  });
+
   test("a message without a notification reaches the open page", async () => {
     await subscribe();
     await firefox.run(() => void navigator.serviceWorker.addEventListener("message", ({ data }) => (self.got = data)));
@@ -141,9 +188,10 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     assert.deepEqual(await subscriptions(), []);
   });
 
-  test("a refresh adopts a subscription from before the kit, and bears a time zone that is unknown", async () => {
+  test("a refresh adopts a subscription from before the kit, and only warns of an unknown time zone", async () => {
     const { public_key: key } = await service.call("GET", "/v1/public/default/webpush-key");
     const endpoint = await firefox.run(async (applicationServerKey) => {
+      console.warn = (text) => (self.warning = text);
       Intl.DateTimeFormat.prototype.resolvedOptions = () => ({ timeZone: "Etc/Unknown" });
       await navigator.serviceWorker.register("/fanfare-sw.js");
       const { pushManager } = await navigator.serviceWorker.ready;
@@ -151,6 +199,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     }, key);
     await kit("refresh");
     assert.deepEqual((await subscriptions()).map((found) => [found.endpoint, found.timezone]), [[endpoint, null]]);
+    assert.match(await firefox.run(() => self.warning), /^Fanfare: timezone: /);
   });
 
   test("a worker that is missing is named as the cause", async () => {
