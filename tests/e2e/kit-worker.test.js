@@ -87,11 +87,12 @@ function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}
       return dispatch("push", new PushEvent(), { data: text === undefined ? null : { json: () => JSON.parse(text) } });
     },
 
-    /** The worker gets a Notification, whose members are inherited, and the browser shows it afterwards. */
+    /** The worker gets a Notification, whose members are inherited, and the browser shows it if nobody else did. */
     async pushDeclarative(content) {
       const notification = Object.create({ body: "", icon: "", silent: null, data: null, ...content });
+      const earlier = new Set(seen.tray);
       await dispatch("push", new PushEvent(), { data: null, notification });
-      display(content.title, content);
+      if (seen.tray.every((shown) => earlier.has(shown))) display(content.title, content);
     },
 
     click: (action = "", notification = seen.tray.at(-1)) =>
@@ -213,7 +214,7 @@ describe("on Safari", () => {
     await worker.push(message({ title: "1:0", tag: "match" }));
     const notification = { title: "2:0", tag: "match", navigate: SALE, data: { ...DATA_ONLY, url: SALE } };
     await worker.pushDeclarative(notification);
-    assert.deepEqual([worker.titles(), worker.badges], [["2:0"], []]);
+    assert.deepEqual([asJson(worker.tray), worker.badges], [[notification], []]);
     assert.deepEqual(worker.posted.at(-1), { type: "fanfare:push", notification, ...DATA_ONLY });
   });
 
@@ -307,6 +308,15 @@ describe("a click", () => {
       assert.deepEqual(worker.posted.at(-1), { type: "fanfare:click", action, ...DATA_ONLY });
       assert.deepEqual(worker.opened, opened);
     }
+  });
+
+  test("on a declarative message's button reaches the worker too", async () => {
+    const worker = startWorker(CHROME);
+    await worker.pushDeclarative({ title: "Hi", navigate: SALE, actions: [actions[0]], data: DATA_ONLY });
+    assert.deepEqual(asJson(worker.tray[0].actions), [{ action: "buy", title: "Buy" }]);
+    await worker.click("buy");
+    assert.deepEqual(worker.posted.at(-1), { type: "fanfare:click", action: "buy", ...DATA_ONLY });
+    assert.deepEqual(worker.opened, [`open ${SITE}/cart`]);
   });
 
   test("on the site's own notification is left to the site", async () => {

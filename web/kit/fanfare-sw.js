@@ -89,7 +89,8 @@
     if (!message) return;
     const { broadcast, notification, data, app_badge: badge } = message;
     // The browser shows a declarative message and its badge. WebKit may never answer a call that changes either.
-    if (event.notification) await makeRoomFor(notification?.tag).catch(report);
+    // One with buttons, which WebKit lacks, is shown here all the same, or their clicks would bypass the worker.
+    if (event.notification && !notification?.actions) await makeRoomFor(notification?.tag).catch(report);
     else if (notification) await show(notification, broadcast, data).catch(report);
     for (const page of await openPages()) page.postMessage({ type: "fanfare:push", broadcast, notification, data });
     // Zero clears it.
