@@ -1,25 +1,26 @@
 //! Looking before sending: topics, an audience's size, and a dry run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
-use serde::Serialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use strum::VariantArray;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::broadcast_view::no_recipients;
 use super::caller::Caller;
-use super::intake::{BROADCAST_BYTES, Input};
+use super::intake::BROADCAST_BYTES;
 use super::list::{List, Paging};
 use super::tenant::Tenant;
 use super::{Api, Reply, Routes};
-use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, Name, Status, Target, read_strictly};
+use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, JsonError, Name, Status, Target, Warning, read_json};
 use crate::provider::{Content, Draft};
-use crate::store::Walk;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_topics)).routes(routes!(count_audience))
@@ -56,8 +57,7 @@ async fn measure(tenant: &Tenant, target: Target) -> Reply<AudienceSize> {
     match target {
         Target::Inline(recipients) => recipients.iter().for_each(|recipient| count(recipient.address.channel())),
         Target::Registered(audience) => {
-            let store = tenant.directory.store.clone();
-            let mut walk = Walk::new(store, tenant.name.clone(), audience.into(), Some(Status::Active));
+            let mut walk = tenant.walk(audience.into(), Some(Status::Active));
             while !walk.is_done() {
                 walk.step().await?.iter().for_each(|subscription| count(subscription.address.channel()));
             }
@@ -73,28 +73,50 @@ async fn measure(tenant: &Tenant, target: Target) -> Reply<AudienceSize> {
     (status = 200, description = "Its size at this moment", body = AudienceSize),
 ))]
 async fn count_audience(
+    State(api): State<Arc<Api>>,
     Caller(tenant, _): Caller,
-    Input(mut body, _room): Input<Map<String, Value>, BROADCAST_BYTES>,
+    body: Body,
 ) -> Reply<Json<AudienceSize>> {
-    let wrapped = if body.len() == 1 { body.remove("audience") } else { None };
-    let audience: AudienceInput = read_strictly(wrapped.unwrap_or(body.into()))?;
-    measure(&tenant, audience.check(&tenant.hosts)?).await.map(Json)
+    let (audience, _room) = api.intake.read_json(body, BROADCAST_BYTES, read_audience).await?;
+    measure(&tenant, audience.check(&tenant.hosts)?.0).await.map(Json)
+}
+
+fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Wrapped<'a> {
+        #[serde(borrow)]
+        audience: &'a RawValue,
+    }
+    let wrapped = serde_json::from_slice::<Wrapped>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
+    read_json(wrapped.map_or(bytes, |wrapped| wrapped.audience.get().as_bytes())).map_err(|error| match error {
+        JsonError::Refused(invalid) if invalid.code == "too_many_topics" => {
+            Invalid { code: "audience_too_long", ..invalid }.into()
+        }
+        other => other,
+    })
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct DryRun {
+    #[schema(schema_with = super::openapi::constant::<true>)]
     dry_run: bool,
     audience: AudienceSize,
     /// For each channel that the broadcast could reach and the app has credentials for.
     #[schema(value_type = BTreeMap<String, Preview>)]
     messages: BTreeMap<Channel, Preview>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
 }
 
 /// A provider's message without its address and, for browsers, before encryption.
 #[derive(Serialize, ToSchema)]
 struct Preview {
     headers: BTreeMap<String, String>,
-    message: Value,
+    // As text, since a tree for each of 200 locales could take a hundred times as much.
+    #[schema(value_type = Value)]
+    message: Box<RawValue>,
     /// The bytes that count towards `limit`.
     size: usize,
     limit: usize,
@@ -105,12 +127,14 @@ struct Preview {
 
 pub async fn dry_run(api: &Api, tenant: &Tenant, broadcast: &Broadcast, target: Target) -> Reply<DryRun> {
     let mut messages = BTreeMap::new();
-    let reached = |channel: &&Channel| target.could_reach(**channel) && api.engine.serves(&tenant.name, **channel);
-    for &channel in Channel::VARIANTS.iter().filter(reached) {
+    let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
+    let audience = measure(tenant, target).await?;
+    for channel in reached.into_iter().filter(|channel| api.engine.serves(&tenant.name, *channel)) {
         let preview = |locale| {
             let content = Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO);
             let Draft { headers, payload, size, limit } = Draft::new(channel, &content)?;
-            Ok::<_, Invalid>(Preview { headers, message: payload, size, limit, locales: BTreeMap::new() })
+            let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
+            Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
         };
         let mut default = preview(None)?;
         for tag in broadcast.spec.message.locales.keys() {
@@ -118,5 +142,6 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, broadcast: &Broadcast, target: 
         }
         messages.insert(channel, default);
     }
-    Ok(DryRun { dry_run: true, audience: measure(tenant, target).await?, messages })
+    let warnings = broadcast.spec.warnings.iter().cloned().chain((audience.total == 0).then(no_recipients)).collect();
+    Ok(DryRun { dry_run: true, audience, messages, warnings })
 }

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,22 +7,18 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use strum::VariantArray;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::audience::{DryRun, dry_run};
+use super::broadcast_view::{BroadcastView, no_recipients};
 use super::caller::{Caller, Segment};
 use super::intake::{BROADCAST_BYTES, Input};
 use super::list::{List, Paging};
 use super::problem::Problem;
 use super::tenant::Tenant;
 use super::{Api, Reply, Routes};
-use crate::domain::{
-    self, AudienceSummary, Broadcast, BroadcastId, BroadcastInput, BroadcastStats, Channel, Delivery, Invalid,
-    Notification, Priority, Target, Time, Totals, check_rate,
-};
+use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Invalid, Status, Target, Totals, check_rate};
 use crate::engine::IDEMPOTENCY_LIFE;
 use crate::provider::check_message;
 use crate::store::Steer;
@@ -40,65 +35,6 @@ pub fn routes() -> Routes {
         .routes(routes!(cancel_broadcast))
         .routes(routes!(pause_broadcast))
         .routes(routes!(resume_broadcast))
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = Broadcast)]
-pub struct BroadcastView {
-    pub id: String,
-    pub state: domain::State,
-    #[schema(format = DateTime)]
-    created_at: String,
-    #[schema(format = DateTime)]
-    finished_at: Option<String>,
-    pub stats: BroadcastStats,
-    /// The channels on which it has recipients.
-    #[schema(value_type = BTreeMap<String, BroadcastStats>)]
-    pub channels: BTreeMap<Channel, BroadcastStats>,
-    audience: AudienceSummary,
-    notification: Option<Notification>,
-    #[schema(value_type = Option<Object>)]
-    data: Option<Map<String, Value>>,
-    ttl: u32,
-    priority: Priority,
-    collapse_key: Option<String>,
-    /// When it starts, or started.
-    #[schema(format = DateTime)]
-    pub send_at: String,
-    local_time: Option<String>,
-    default_timezone: Option<String>,
-    #[schema(format = DateTime)]
-    expires_at: Option<String>,
-    rate: Option<f64>,
-    replaces: Option<String>,
-    delivery: Delivery,
-}
-
-impl BroadcastView {
-    fn new(broadcast: &Broadcast, totals: &Totals) -> Self {
-        let (spec, message, schedule) = (&broadcast.spec, &broadcast.spec.message, &broadcast.spec.schedule);
-        Self {
-            id: broadcast.id.to_string(),
-            state: broadcast.state(),
-            created_at: broadcast.created_at.rfc3339(),
-            finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),
-            stats: (&totals.sum()).into(),
-            channels: totals.0.iter().map(|(channel, tally)| (*channel, tally.into())).collect(),
-            audience: spec.summary.clone(),
-            notification: message.notification.clone(),
-            data: message.data.clone(),
-            ttl: message.ttl,
-            priority: message.priority,
-            collapse_key: message.collapse_key.clone(),
-            send_at: schedule.starts_at.rfc3339(),
-            local_time: schedule.local_time.map(|time| time.strftime("%H:%M").to_string()),
-            default_timezone: schedule.default_timezone.clone(),
-            expires_at: schedule.expires_at.map(Time::rfc3339),
-            rate: broadcast.control.rate,
-            replaces: spec.replaces.map(String::from),
-            delivery: spec.delivery,
-        }
-    }
 }
 
 impl Api {
@@ -142,11 +78,11 @@ impl Api {
             Some(id) => Some(self.find_broadcast(tenant, id).await.map_err(|problem| problem.about("replaces"))?),
             None => None,
         };
-        let (broadcast, target) =
+        let (mut broadcast, target) =
             input.check(tenant.name.clone(), &tenant.hosts, replaced.as_ref(), self.engine.store.now())?;
-        for &channel in Channel::VARIANTS.iter().filter(|channel| target.could_reach(**channel)) {
-            check_message(&broadcast, channel, self.engine.serves(&tenant.name, channel))?;
-        }
+        let configured = |channel| self.engine.serves(&tenant.name, channel);
+        let warnings = check_message(&broadcast, &target.destinations(&tenant.hosts), configured)?;
+        Arc::make_mut(&mut broadcast.spec).warn(warnings);
         Ok((broadcast, target))
     }
 
@@ -217,6 +153,13 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Invalid> {
     headers.get("idempotency-key").map(read).transpose()
 }
 
+/// As far as one short look tells.
+async fn reaches_nobody(tenant: &Tenant, broadcast: &Broadcast) -> bool {
+    let Some(audience) = broadcast.audience.clone() else { return broadcast.spec.summary.recipient_count == Some(0) };
+    let mut walk = tenant.walk(audience, Some(Status::Active)).in_steps_of(100);
+    walk.step().await.is_ok_and(|found| found.is_empty() && walk.is_done())
+}
+
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 enum SendReply {
@@ -246,6 +189,9 @@ async fn send_broadcast(
     let (broadcast, replayed) = api.accept(&tenant, input, key).await?;
     drop(room);
     let mut view = BroadcastView::new(&broadcast, &Totals::default());
+    if patience.is_zero() && !replayed && reaches_nobody(&tenant, &broadcast).await {
+        view.warnings.push(no_recipients());
+    }
     if replayed || !patience.is_zero() {
         match api.view_after(patience, broadcast).await {
             Ok(current) => view = current,

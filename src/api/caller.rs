@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::problem::Problem;
 use super::tenant::{Tenant, hash_key};
 use super::{Api, Reply};
-use crate::domain::Invalid;
+use crate::domain::{Invalid, excerpt, explain};
 
 /// These tell what is wrong, so they answer while the store is away.
 const WITHOUT_STORE: [&str; 3] = ["/v1/app", "/v1/doctor", "/v1/destinations"];
@@ -46,11 +46,12 @@ impl<Params: DeserializeOwned> FromRequestParts<Arc<Api>> for Caller<Params> {
 pub fn query<Params: DeserializeOwned>(uri: &Uri) -> Result<Params, Invalid> {
     let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     if let Some((name, _)) = pairs.into_iter().find(|(_, value)| value.is_empty()) {
+        let name = excerpt(&name);
         let detail = format!("the query parameter `{name}` is empty; give it a value or leave it out");
         return Err(Invalid::new("empty_parameter", name, detail));
     }
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(|error| {
-        let invalid = Invalid::from(error);
+        let invalid = explain("", &error);
         let code = if invalid.code == "unknown_member" { "unknown_parameter" } else { "invalid_parameter" };
         Invalid { code, detail: format!("in the query, {}", invalid.detail), ..invalid }
     })

@@ -119,9 +119,11 @@ async fn probe(lane: &Lane) -> Option<Check> {
     let said = format!("{}{}", words.status.map(|status| format!("{status} ")).unwrap_or_default(), words.text);
     Some(match verdict {
         // The made-up address is looked at only once the credentials have passed.
-        Verdict::Accepted | Verdict::Gone(_) | Verdict::BadAddress | Verdict::ForeignCredentials => {
-            check(name, Level::Ok, "the credentials are accepted", None)
-        }
+        Verdict::Accepted
+        | Verdict::Gone(_)
+        | Verdict::BadAddress
+        | Verdict::ForeignCredentials
+        | Verdict::OtherOwner => check(name, Level::Ok, "the credentials are accepted", None),
         Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
             let cure =
                 format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
@@ -146,7 +148,33 @@ fn check_subject(tenant: &Tenant) -> Check {
         |detail| check(&name, Level::Warning, detail, Some(format!("set `{name}` to your mailto: or https: URL")));
     match &tenant.vapid_subject {
         None => warn("it is a placeholder, so a push service cannot tell you of trouble"),
-        Some(subject) if subject.contains("localhost") => warn("Apple refuses a subject on localhost"),
+        Some(subject) if !can_exist(subject) => warn("Apple refuses a contact that cannot exist on the internet"),
         Some(subject) => check(&name, Level::Ok, subject, None),
+    }
+}
+
+fn can_exist(subject: &str) -> bool {
+    const RESERVED: [&str; 10] =
+        ["localhost", "local", "localdomain", "internal", "lan", "home", "corp", "invalid", "test", "example"];
+    let url = subject.rsplit_once('@').map_or(subject.to_owned(), |(_, domain)| format!("https://{domain}"));
+    let ending = url::Url::parse(&url).ok().and_then(|url| Some(url.domain()?.rsplit_once('.')?.1.to_owned()));
+    ending.is_some_and(|ending| !RESERVED.contains(&ending.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_contact_needs_a_public_domain() {
+        assert!(["mailto:ops@shop.example.com", "https://localhost-tools.com/contact"].into_iter().all(can_exist));
+        let private = [
+            "mailto:ops@shop.local",
+            "mailto:ops@Shop.TEST",
+            "mailto:root@db",
+            "https://localhost:8080",
+            "https://10.0.0.1",
+        ];
+        assert!(!private.into_iter().any(can_exist));
     }
 }

@@ -42,6 +42,6 @@ async fn is_ready(State(api): State<Arc<Api>>) -> Reply<Json<Health>> {
 pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {
     let now = api.engine.store.now();
     api.tenants.keys().flat_map(|app| api.engine.lanes_of(app)).for_each(|lane| lane.update_gauges(now));
-    api.metrics.intake_window_bytes.set(api.intake.window.used() as i64);
+    api.metrics.intake_window_bytes.set(api.intake.used() as i64);
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
 }

@@ -1,4 +1,4 @@
-//! Request bodies: their size, their deadline, and the window on bytes that are taken in and not yet stored.
+//! Request bodies: their size, their deadline, and the window on what is taken in and not yet stored.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,13 +14,15 @@ use tokio::time::{Instant, timeout};
 use super::problem::Problem;
 use super::{Api, Reply};
 use crate::config;
-use crate::domain::{Invalid, read_strictly};
+use crate::domain::{JsonError, parsed_size, read_json};
 use crate::flow::{Window, WindowPermit};
 
 pub const BROADCAST_BYTES: usize = 15 << 20;
 const USUAL_BYTES: usize = 1 << 20;
-/// One request, and so one connection, holds at most this part of the window.
+/// One request, and so one connection, holds at most this part of a window.
 const SHARES: usize = 4;
+/// Each has a thread, busy or not.
+const MAX_IMPORTS: u64 = 128;
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 /// Without it, a byte every few seconds would hold a share for ever.
 const LONGEST_BODY: Duration = Duration::from_secs(60);
@@ -28,28 +30,79 @@ const LONGEST_BODY: Duration = Duration::from_secs(60);
 const LONG_JSON_BYTES: usize = 64 << 10;
 
 pub struct Intake {
-    pub window: Window,
+    requests: Window,
+    /// Imports last long, so they have a window of their own and cannot keep other requests out.
+    import_bytes: Window,
+    imports: Window,
     wait: Duration,
+}
+
+/// A request's part of a window. It grows as the body arrives, so nobody takes room for what is never sent.
+pub struct Share<'a> {
+    window: &'a Window,
+    wait: Duration,
+    held: WindowPermit,
+}
+
+impl Share<'_> {
+    /// If it has to wait, it waits for `foreseen`, so as not to wait again.
+    pub async fn grow_to(&mut self, needed: usize, foreseen: usize) -> Reply<()> {
+        let capped = |bytes: usize| bytes.min(self.window.size().div_ceil(SHARES));
+        match self.window.try_take(capped(needed).saturating_sub(self.held.num_permits())) {
+            Some(more) => self.held.merge(more),
+            // Callers that each held a part while they waited for the rest would all wait for each other.
+            None => {
+                drop(self.held.split(self.held.num_permits()));
+                self.held = take_within(self.wait, self.window, capped(foreseen)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn take_within(wait: Duration, window: &Window, amount: usize) -> Reply<WindowPermit> {
+    timeout(wait, window.take(amount)).await.map_err(|_| {
+        let detail = "requests are arriving faster than they can be stored, and `intake.window` is full; try again";
+        Problem::busy("intake_full", detail, Duration::ZERO)
+    })
 }
 
 impl Intake {
     pub fn new(settings: &config::Intake) -> Self {
-        Self { window: Window::new(settings.window.0), wait: settings.wait }
+        let (size, wait) = (settings.window.0, settings.wait);
+        Self { requests: Window::new(size), import_bytes: Window::new(size), imports: Window::new(MAX_IMPORTS), wait }
     }
 
-    fn charge_for(&self, bytes: usize) -> usize {
-        bytes.min(self.window.size().div_ceil(SHARES))
+    pub fn used(&self) -> usize {
+        self.requests.used()
     }
 
-    pub async fn room_for(&self, bytes: usize) -> Reply<WindowPermit> {
-        timeout(self.wait, self.window.take(self.charge_for(bytes))).await.map_err(|_| {
-            let detail = "requests are arriving faster than they can be stored, and `intake.window` is full; try again";
-            Problem::busy("intake_full", detail, Duration::ZERO)
-        })
+    async fn share_of<'a>(&self, window: &'a Window) -> Share<'a> {
+        Share { window, wait: self.wait, held: window.take(0).await }
     }
 
-    /// Bytes are charged as they arrive, so a caller cannot take room by announcing what it never sends.
-    pub async fn read(&self, body: Body, limit: usize) -> Reply<(Vec<u8>, WindowPermit)> {
+    /// An import's place, and its share, which is empty at first.
+    pub async fn admit_import(&self) -> Reply<(WindowPermit, Share<'_>)> {
+        Ok((take_within(self.wait, &self.imports, 1).await?, self.share_of(&self.import_bytes).await))
+    }
+
+    /// Also returns the room that the request holds until it is done with what was read.
+    pub async fn read_json<T: Send + 'static>(
+        &self,
+        body: Body,
+        limit: usize,
+        read: fn(&[u8]) -> Result<T, JsonError>,
+    ) -> Reply<(T, WindowPermit)> {
+        let (bytes, room) = self.read_bytes(body, limit).await?;
+        // The room goes with the work, which runs on if the caller hangs up.
+        let (value, room) = match bytes.len() {
+            ..LONG_JSON_BYTES => (read(&bytes), room),
+            _ => tokio::task::spawn_blocking(move || (read(&bytes), room)).await?,
+        };
+        Ok((value?, room))
+    }
+
+    async fn read_bytes(&self, body: Body, limit: usize) -> Reply<(Vec<u8>, WindowPermit)> {
         let announced = body.size_hint().exact().map_or(limit, |bytes| bytes.try_into().unwrap_or(usize::MAX));
         let too_large = || {
             let detail = format!("the body is over this route's limit of {limit} bytes; send less in one request");
@@ -59,24 +112,18 @@ impl Intake {
             return Err(too_large());
         }
         let (mut chunks, began) = (body.into_data_stream(), Instant::now());
-        let (mut bytes, mut room) = (Vec::new(), self.window.take(0).await);
+        let (mut bytes, mut length, mut size) = (Vec::new(), 0, 0);
+        let mut share = self.share_of(&self.requests).await;
         let patience = || LONGEST_SILENCE.min(LONGEST_BODY.saturating_sub(began.elapsed()));
         while let Some(chunk) = next_chunk(&mut chunks, patience()).await? {
-            let total = bytes.len() + chunk.len();
-            if total > limit {
+            (length, size) = (length + chunk.len(), size + parsed_size(&chunk));
+            if length > limit {
                 return Err(too_large());
             }
-            match self.window.try_take(self.charge_for(total).saturating_sub(room.num_permits())) {
-                Some(more) => room.merge(more),
-                // Callers that each held a part while they waited for the rest would all wait for each other.
-                None => {
-                    drop(room);
-                    room = self.room_for(announced).await?;
-                }
-            }
+            share.grow_to(size, size.div_ceil(length.max(1)).saturating_mul(announced)).await?;
             bytes.extend_from_slice(&chunk);
         }
-        Ok((bytes, room))
+        Ok((bytes, share.held))
     }
 }
 
@@ -98,22 +145,7 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<A
     type Rejection = Problem;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Reply<Self> {
-        let (bytes, room) = api.intake.read(request.into_body(), LIMIT).await?;
-        let value = match bytes.len() {
-            ..LONG_JSON_BYTES => parse(&bytes),
-            _ => tokio::task::spawn_blocking(move || parse(&bytes)).await?,
-        };
-        Ok(Self(value?, room))
+        let (value, room) = api.intake.read_json(request.into_body(), LIMIT, |bytes| read_json(bytes)).await?;
+        Ok(Self(value, room))
     }
-}
-
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let value = serde_json::from_slice(bytes).map_err(|error| {
-        let cause = error.to_string().replace("recursion limit exceeded", "it is nested too deeply; flatten it");
-        Problem::unreadable("invalid_json", format!("the body cannot be read as JSON in UTF-8: {cause}"))
-    })?;
-    read_strictly::<T>(value)?;
-    // Read again from the text, since a parsed value keeps only the last of two members with one name.
-    Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).map_err(Invalid::from)?)
 }

@@ -1,6 +1,7 @@
 //! The HTTP API: a file for each resource, each registering its routes together with their OpenAPI description.
 
 mod audience;
+mod broadcast_view;
 mod broadcasts;
 mod caller;
 mod deliveries;
@@ -29,7 +30,7 @@ use axum::routing::get;
 use tokio::time::Instant;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use broadcasts::BroadcastView;
+pub use broadcast_view::BroadcastView;
 pub use doctor::Diagnosis;
 pub use public::Peer;
 pub use tenant::{KeyHash, Tenant, hash_key};

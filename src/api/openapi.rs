@@ -7,6 +7,7 @@ use axum::routing::{MethodRouter, get};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
+use utoipa::openapi::{Object, ObjectBuilder, Type};
 
 use super::Api;
 use super::problem::Problem;
@@ -16,6 +17,11 @@ use crate::store::OnConflict;
 #[derive(OpenApi)]
 #[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict, Previous)), security(("api_key" = [])))]
 struct Frame;
+
+/// The schema of `dry_run`, by which a typed client tells a broadcast from a dry run.
+pub fn constant<const VALUE: bool>() -> Object {
+    ObjectBuilder::new().schema_type(Type::Boolean).enum_values(Some([VALUE])).build()
+}
 
 pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
     let mut document = json!(Frame::openapi().merge_from(routes));

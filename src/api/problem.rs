@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::domain::Invalid;
+use crate::domain::{Invalid, JsonError};
 use crate::engine::AcceptError;
 use crate::store::{DirectoryError, StoreError};
 
@@ -93,6 +93,15 @@ impl From<Invalid> for Problem {
     }
 }
 
+impl From<JsonError> for Problem {
+    fn from(error: JsonError) -> Self {
+        match error {
+            JsonError::Refused(invalid) => invalid.into(),
+            broken => Self::unreadable("invalid_json", format!("the body cannot be read as JSON: {broken}")),
+        }
+    }
+}
+
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         tracing::warn!(%error, "a request failed in the store");
@@ -113,6 +122,7 @@ impl From<AcceptError> for Problem {
     fn from(error: AcceptError) -> Self {
         match error {
             AcceptError::BacklogFull(_) => Self::busy("backlog_full", error.to_string(), Duration::from_secs(4)),
+            AcceptError::OlderNode => Self::new(StatusCode::CONFLICT, "older_node", error.to_string()),
             AcceptError::Store(error) => error.into(),
         }
     }

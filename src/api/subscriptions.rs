@@ -14,7 +14,7 @@ use super::tenant::Tenant;
 use super::{Reply, Routes};
 use crate::domain::{
     Address, Audience, Channel, Environment, Invalid, Name, Patch, Profile, RegistrationInput, Status, Subscription,
-    SubscriptionKey,
+    SubscriptionKey, Warning,
 };
 use crate::store::{Registered, Walk};
 
@@ -49,6 +49,10 @@ struct SubscriptionView {
     created_at: String,
     #[schema(format = DateTime)]
     registered_at: String,
+    /// Only in the reply to a registration.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
 }
 
 impl From<Subscription> for SubscriptionView {
@@ -75,6 +79,7 @@ impl From<Subscription> for SubscriptionView {
             status,
             created_at,
             registered_at,
+            warnings: Vec::new(),
         }
     }
 }
@@ -96,9 +101,10 @@ async fn register_subscription(
     Caller(tenant, _): Caller,
     Input(input, _room): Input<RegistrationInput>,
 ) -> Reply<(StatusCode, Json<SubscriptionView>)> {
-    let (subscription, registered) = tenant.directory.register(&input.check(&tenant.hosts)?).await?;
+    let registration = input.check(&tenant.hosts)?;
+    let (subscription, registered) = tenant.directory.register(&registration).await?;
     let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(subscription.into())))
+    Ok((status, Json(SubscriptionView { warnings: registration.warnings, ..subscription.into() })))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -119,7 +125,7 @@ impl Filter {
             channels: self.channel.map(|channel| [channel].into()),
             ..Audience::default()
         };
-        Walk::new(tenant.directory.store.clone(), tenant.name.clone(), Arc::new(audience), self.status)
+        tenant.walk(Arc::new(audience), self.status)
     }
 }
 

@@ -10,9 +10,9 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use super::problem::Problem;
 use super::public::Gate;
 use crate::config;
-use crate::domain::PushHosts;
+use crate::domain::{Audience, PushHosts, Status};
 use crate::provider::VapidKey;
-use crate::store::{Directory, Store};
+use crate::store::{Directory, Store, Walk};
 
 /// Keys are stored and compared as hashes, so neither the store nor a comparison's timing gives one away.
 pub type KeyHash = String;
@@ -48,6 +48,10 @@ impl Tenant {
             gate: Gate::new(&app.public),
             limiter: NonZero::new(intake.rate).map(|rate| RateLimiter::direct(Quota::per_second(rate))),
         }
+    }
+
+    pub(super) fn walk(&self, audience: Arc<Audience>, status: Option<Status>) -> Walk {
+        Walk::new(self.directory.store.clone(), self.name.clone(), self.hosts.clone(), audience, status)
     }
 
     pub(super) fn admit(&self) -> Result<(), Problem> {

@@ -20,12 +20,12 @@ use super::intake::next_chunk;
 use super::problem::Problem;
 use super::subscriptions::Filter;
 use super::{Api, Reply, Routes};
-use crate::domain::Channel;
+use crate::domain::{Channel, parsed_size};
 use crate::import::{Format, Import, ImportError, Report, Source, export};
 use crate::store::{OnConflict, StoreError};
 
-/// About what an import holds of its file at any time.
-const IMPORT_BYTES: usize = 4 << 20;
+/// About the most memory that an import holds.
+const IMPORT_BYTES: usize = 16 << 20;
 /// Longer than for other bodies, since a file is often piped from a query.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
@@ -41,6 +41,8 @@ struct ImportParams {
     on_conflict: Option<OnConflict>,
     /// The channel of the tokens whose rows do not tell it.
     channel: Option<Channel>,
+    /// Where a file has the parts under names of its own, such as `token:deviceToken,user:owner.id`.
+    map: Option<String>,
     /// Report, and store nothing.
     dry_run: Option<bool>,
 }
@@ -73,7 +75,7 @@ fn source(headers: &HeaderMap) -> Reply<Source> {
 ///
 /// A bad row is reported by its line, and the others go in. An import that was cut off can be run again.
 #[utoipa::path(post, path = "/v1/subscriptions/import", tag = "subscriptions", params(ImportParams),
-    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<Object> = "application/json"))),
+    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
     responses((status = 200, description = "What became of the rows", body = Report)))]
 async fn import_subscriptions(
     State(api): State<Arc<Api>>,
@@ -81,11 +83,16 @@ async fn import_subscriptions(
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Json<Report>> {
-    let (source, _room) = (source(&headers)?, api.intake.room_for(IMPORT_BYTES).await?);
+    let (source, mapping) = (source(&headers)?, params.map.as_deref().unwrap_or_default().parse()?);
+    let (_place, mut share) = api.intake.admit_import().await?;
     let mut cut_off = None;
-    let chunks = futures::stream::try_unfold(body.into_data_stream(), async |mut chunks| {
-        Ok(next_chunk(&mut chunks, LONGEST_SILENCE).await?.map(|chunk| (chunk, chunks)))
-    });
+    let chunks =
+        futures::stream::try_unfold((body.into_data_stream(), &mut share, 0), async |(mut chunks, share, size)| {
+            let Some(chunk) = next_chunk(&mut chunks, LONGEST_SILENCE).await? else { return Ok(None) };
+            let size = if size < IMPORT_BYTES { IMPORT_BYTES.min(size + parsed_size(&chunk)) } else { size };
+            share.grow_to(size, IMPORT_BYTES).await?;
+            Ok(Some((chunk, (chunks, share, size))))
+        });
     let chunks = chunks.map_err(|problem: Problem| {
         cut_off = Some(problem);
         io::Error::other("the body was cut off")
@@ -94,6 +101,7 @@ async fn import_subscriptions(
         directory: tenant.directory.clone(),
         hosts: tenant.hosts.clone(),
         channel: params.channel,
+        mapping,
         on_conflict: params.on_conflict.unwrap_or_default(),
         dry_run: params.dry_run.unwrap_or(false),
     };

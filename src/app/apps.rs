@@ -10,7 +10,7 @@ use crate::domain::{Destination, LaneId};
 use crate::engine::Lane;
 use crate::metrics::Metrics;
 use crate::provider::{Apns, Fcm, Network, Provider, VapidKey, WebPush};
-use crate::store::Store;
+use crate::store::{self, Store};
 
 const PLACEHOLDER_SUBJECT: &str = "mailto:fanfare@example.com";
 
@@ -32,12 +32,13 @@ impl AppParts {
             Lane::new(LaneId { app: name.into(), destination }, provider, pace, settings, network, metrics)
         };
         let mut lanes = Vec::new();
-        if let Some(credentials) = &app.fcm.credentials {
-            let fcm = Fcm::new(credentials, app.fcm.url.as_ref(), network, settings.send.timeout);
-            let fcm = fcm.with_context(|| setting("fcm.credentials"))?;
+        if let Some(fcm) =
+            Fcm::new(&app.fcm, network, settings.send.timeout).with_context(|| setting("fcm.credentials"))?
+        {
             lanes.push(lane(Destination::fcm(), Arc::new(fcm), Some(&app.fcm)));
         }
-        for (environment, apns) in Apns::environments(&app.apns).with_context(|| setting("apns.key_file"))? {
+        let apns_key = if app.apns.key.is_some() { "apns.key" } else { "apns.key_file" };
+        for (environment, apns) in Apns::environments(&app.apns).with_context(|| setting(apns_key))? {
             lanes.push(lane(Destination::apns(environment), Arc::new(apns), None));
         }
 
@@ -48,16 +49,25 @@ impl AppParts {
             PLACEHOLDER_SUBJECT
         });
         let webpush = Arc::new(WebPush::new(vapid, subject.to_owned()));
-        lanes.extend(tenant.hosts.destinations().into_iter().map(|service| lane(service, webpush.clone(), None)));
+        lanes.extend(tenant.hosts.services().iter().map(|service| lane(service.clone(), webpush.clone(), None)));
         Ok(Self { tenant, lanes })
     }
+}
+
+fn vapid_secret(app: &str) -> String {
+    format!("vapid_key/{app}")
+}
+
+/// The private key that Fanfare made for the app, if it has made one. The service may be running.
+pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Option<String>> {
+    store::read_secret(&settings.store, &vapid_secret(app)).await.with_context(|| describe("store"))
 }
 
 async fn vapid_key(name: &str, app: &App, store: &dyn Store) -> anyhow::Result<VapidKey> {
     let setting = describe(&key_for(name, "webpush.private_key"));
     let key = match &app.webpush.private_key {
         Some(given) => VapidKey::parse(given).with_context(|| setting.clone())?,
-        None => VapidKey::parse(&store.keep_secret(&format!("vapid_key/{name}"), &VapidKey::generate()?).await?)?,
+        None => VapidKey::parse(&store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?)?,
     };
     ensure!(
         app.webpush.allow_key_change || !store.has_other_vapid_key(name, key.fingerprint()).await?,

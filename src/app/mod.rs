@@ -17,6 +17,7 @@ use crate::metrics::Metrics;
 use crate::provider::Network;
 use crate::store;
 use apps::AppParts;
+pub use apps::made_vapid_key;
 use server::Server;
 
 /// Beyond `send.timeout`, for recording the last answers.

@@ -2,12 +2,19 @@
 //! on a connection at a time, a request's share of the intake window is also the connection's.
 
 use std::net::IpAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
 use axum::serve::Listener;
+use bytes::Bytes;
+use futures::TryFutureExt;
+use http::header::CONNECTION;
+use http::{HeaderValue, Request};
+use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
@@ -49,9 +56,17 @@ impl Server {
 
     async fn converse(&self, socket: &mut TcpStream, peer: IpAddr, router: Router) {
         socket.set_nodelay(true).ok();
-        let service = hyper::service::service_fn(move |mut request| {
+        let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(Peer(peer));
-            router.clone().call(request)
+            let is_read = Arc::new(AtomicBool::new(request.body().is_end_stream()));
+            let answering = router.clone().call(request.map(|body| WatchedBody { body, is_read: is_read.clone() }));
+            answering.map_ok(move |mut response| {
+                // The connection cannot go on past a body that is not read, and the caller must not try.
+                if !is_read.load(Ordering::Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
@@ -67,6 +82,26 @@ impl Server {
         self.stopping.cancel();
         self.connections.close();
         self.connections.wait().await;
+    }
+}
+
+struct WatchedBody {
+    body: Incoming,
+    is_read: Arc<AtomicBool>,
+}
+
+impl Body for WatchedBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        self.is_read.store(frame.is_none() || self.body.is_end_stream(), Ordering::Relaxed);
+        Poll::Ready(frame)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
 

@@ -13,8 +13,15 @@ use super::output::say;
 #[derive(clap::Args)]
 pub struct Connection {
     /// The service's base URL
-    #[arg(long, env = "FANFARE_URL", default_value = "http://127.0.0.1:8080", help_heading = "Service")]
-    pub service: Url,
+    #[arg(
+        long,
+        env = "FANFARE_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8080",
+        help_heading = "Service"
+    )]
+    // Not a `Url`: clap would repeat a wrong value, and that may be the key.
+    pub service: String,
     /// The app's API key
     #[arg(
         long,
@@ -48,23 +55,26 @@ impl ClientError {
 
 pub struct Client {
     http: reqwest::Client,
+    url: Url,
     connection: Connection,
 }
 
 impl Client {
     pub fn new(connection: Connection) -> anyhow::Result<Self> {
-        let is_local = match connection.service.host().context("FANFARE_URL must begin with http:// or https://")? {
+        let cure = "FANFARE_URL must begin with http:// or https://";
+        let url = Url::parse(&connection.service).ok().context(cure)?;
+        let is_local = match url.host().context(cure)? {
             Host::Domain(name) => name == "localhost",
             Host::Ipv4(address) => address.is_loopback(),
             Host::Ipv6(address) => address.is_loopback(),
         };
         let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        Ok(Self { http: if is_local { builder.no_proxy() } else { builder }.build()?, connection })
+        Ok(Self { http: if is_local { builder.no_proxy() } else { builder }.build()?, url, connection })
     }
 
     /// `path` is what follows `/v1`.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let mut url = self.connection.service.clone();
+        let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }

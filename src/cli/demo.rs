@@ -61,7 +61,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
     let service = Service::start(&settings, &network, |_, _| {}).await?;
     let url = format!("http://{}", service.address);
-    let client = Client::new(Connection { service: url.parse()?, api_key: api_key.clone(), json: false })?;
+    let client = Client::new(Connection { service: url.clone(), api_key: api_key.clone(), json: false })?;
 
     let play = async {
         tell_story(&client, &sandbox).await?;

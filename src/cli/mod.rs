@@ -5,8 +5,10 @@ mod client;
 mod demo;
 mod doctor;
 mod output;
+mod send;
 mod serve;
 mod transfer;
+mod vapid;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,7 +41,7 @@ enum Command {
     /// Run a strict local stand-in for the providers, and print the settings that point `serve` at it
     Sandbox(serve::SandboxOptions),
     /// Send a broadcast and follow it to its end
-    Send(Box<broadcast::Send>),
+    Send(Box<send::Send>),
     /// Show a broadcast's stats, or list the latest broadcasts
     Status(broadcast::Status),
     /// Cancel what is left of a broadcast
@@ -56,6 +58,8 @@ enum Command {
     Export(transfer::Export),
     /// Check the store, the providers' credentials and the VAPID subject
     Doctor(Connection),
+    /// Print the VAPID key that Fanfare made, from the store that the settings name
+    VapidKey(vapid::Options),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -101,6 +105,7 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Import(options) => options.run().await,
         Command::Export(options) => options.run().await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
+        Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "fanfare", &mut script);

@@ -6,7 +6,7 @@ use std::io::Write;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::api::BroadcastView;
-use crate::domain::BroadcastStats;
+use crate::domain::{BroadcastStats, excerpt};
 
 /// Unlike `println!`, it takes a closed pipe calmly.
 pub fn say(text: impl Display) {
@@ -23,9 +23,14 @@ pub fn progress_bar(template: &str) -> ProgressBar {
     ProgressBar::new(0).with_style(style)
 }
 
+pub fn title_of(broadcast: &BroadcastView) -> String {
+    let shown = broadcast.notification.iter().flat_map(|shown| [&shown.title, &shown.body]);
+    shown.flatten().find(|text| !text.is_empty()).map_or("(no notification)".into(), |text| excerpt(text))
+}
+
 pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
     let columns = ["total", "success", "failed", "gone_410", "cancelled", "pending", "attempts"];
-    let mut text = format!("Broadcast {}: {}\n\n{:8}", broadcast.id, broadcast.state, "");
+    let mut text = format!("Broadcast {}: {}\n{}\n\n{:8}", broadcast.id, broadcast.state, title_of(broadcast), "");
     text.extend(columns.map(|name| format!("{name:>10}")));
     let channels = broadcast.channels.iter().map(|(channel, stats)| (channel.name(), stats));
     for (name, stats) in channels.chain([("all", &broadcast.stats)]) {
@@ -40,5 +45,6 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
     if !failures.is_empty() {
         write!(text, "\n\nFailures: {}", failures.join(", ")).ok();
     }
+    text.extend(broadcast.warnings.iter().map(|warning| format!("\n\nWarning: {}", warning.detail)));
     text
 }

@@ -35,8 +35,9 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     // With a handler, a write past the limit on file size fails like one to a full disk, instead of killing us.
     drop(signal(SignalKind::from_raw(FILE_TOO_LARGE))?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
     })
 }
 
@@ -45,11 +46,14 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-pub async fn serve(config: Option<&Path>) -> anyhow::Result<Exit> {
-    let stop = stop_requested()?;
+pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
     let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
     let environment: HashMap<_, _> = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-    let settings = Settings::load(config, &environment)?;
+    Settings::load(config, &environment)
+}
+
+pub async fn serve(config: Option<&Path>) -> anyhow::Result<Exit> {
+    let (stop, settings) = (stop_requested()?, load_settings(config)?);
     start_logs();
     let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
     let show_key =

@@ -16,7 +16,7 @@ use tokio_util::io::{InspectReader, ReaderStream};
 use super::Exit;
 use super::client::{Client, ClientError, Connection};
 use super::output::{progress_bar, say};
-use crate::import::Report;
+use crate::import::{Report, RowError, TELLING_BYTES, is_json};
 
 const SHOWN_ERRORS: usize = 20;
 const CHUNK_BYTES: usize = 64 << 10;
@@ -33,6 +33,9 @@ pub struct Import {
     /// What becomes of an address that is known
     #[arg(long, value_parser = ["skip", "update"], default_value = "skip")]
     on_conflict: String,
+    /// Where the file has a part under a name of its own, such as token=deviceToken or user=owner.id; may be repeated
+    #[arg(long, value_name = "PART=NAME")]
+    map: Vec<String>,
     /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
     #[arg(long)]
     encoding: Option<String>,
@@ -46,7 +49,7 @@ pub struct Import {
 /// The first bytes, and a reader that still begins with them.
 async fn peek(mut bytes: Bytes) -> std::io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
-    (&mut bytes).take(256).read_to_end(&mut head).await?;
+    (&mut bytes).take(TELLING_BYTES as u64).read_to_end(&mut head).await?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
@@ -65,9 +68,7 @@ async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static
         unpacked.multiple_members(true);
         (head, bytes) = peek(Box::new(unpacked)).await?;
     }
-    head.retain(u8::is_ascii_graphic);
-    let is_json = matches!(head[..], [b'{', ..] | [b'[', b'{' | b']', ..]);
-    Ok((bytes, if is_json { "application/json" } else { "text/csv" }))
+    Ok((bytes, if is_json(&head) { "application/json" } else { "text/csv" }))
 }
 
 impl Import {
@@ -84,6 +85,7 @@ impl Import {
         let request = client
             .request(Method::POST, &["subscriptions", "import"])
             .query(&[("channel", self.channel), ("on_conflict", Some(self.on_conflict))])
+            .query(&[("map", Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()))])
             .query(&[("dry_run", self.dry_run)])
             .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
             .body(Body::wrap_stream(chunks));
@@ -97,12 +99,18 @@ impl Import {
     }
 }
 
-fn describe(Report { created, updated, skipped, rejected, ignored, errors }: &Report, dry_run: bool) -> String {
+fn describe(report: &Report, dry_run: bool) -> String {
+    let Report { created, updated, revived, skipped, rejected, ignored, errors, warnings } = report;
     let mut lines = vec![format!("{created} created, {updated} updated, {skipped} skipped, {rejected} rejected")];
+    lines.extend(
+        (*revived > 0).then(|| format!("{revived} revived: they had been switched off, and are active again.")),
+    );
     lines.extend(dry_run.then(|| "This was a dry run: nothing was stored.".into()));
     lines.extend((!ignored.is_empty()).then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))));
     lines.extend(errors.iter().take(SHOWN_ERRORS).map(|error| format!("Line {}: {}", error.line, error.detail)));
     lines.extend((errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()));
+    let warning = |RowError { line, detail, .. }: &RowError| format!("Warning, line {line}: {detail}");
+    lines.extend(warnings.iter().take(SHOWN_ERRORS).map(warning));
     lines.join("\n")
 }
 

@@ -1,5 +1,6 @@
 //! Settings: a TOML file under the environment. Nothing unknown or malformed gets past `Settings::load`.
 
+mod secret;
 mod sections;
 mod values;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde::Deserialize;
 
+pub use secret::{pasted_key, read_text_file, shown_path};
 pub use sections::{Apns, App, Fcm, Intake, Overflow, Public, Retry, Send, WebPush};
 pub use values::StoreUrl;
 use values::{duration, keys, optional, parsed};
@@ -98,12 +100,24 @@ fn is_not_a_setting(name: &str) -> bool {
     name == "FANFARE_URL" || name.starts_with("FANFARE_TEST_") || injected
 }
 
+/// The value may be a secret that went into the wrong setting.
+fn without_value(error: &config::ConfigError) -> String {
+    let whole = error.to_string();
+    let cause = whole.rsplit_once(" for key `").map_or(whole.as_str(), |(cause, _)| cause);
+    match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid ")).map(|(_, wanted)| wanted) {
+        Some("a boolean") => "give true or false".into(),
+        Some("a string") => "give text, not a list or a table".into(),
+        Some(_) => "it is a table; give its keys one by one, as the manual's page of settings lists them".into(),
+        None => cause.replace("unknown field", "unknown key"),
+    }
+}
+
 impl Settings {
     pub fn load(file: Option<&Path>, environment: &HashMap<String, String>) -> anyhow::Result<Self> {
         let mut sources = config::Config::builder();
         if let Some(path) = file {
             let text = std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read the settings file {} as UTF-8 text", path.display()))?;
+                .with_context(|| format!("cannot read the settings file as UTF-8 text: {}", shown_path(path)))?;
             sources = sources.add_source(config::File::from_str(&text, config::FileFormat::Toml));
         }
         for (name, value) in environment.iter().filter(|(name, _)| !is_not_a_setting(name)) {
@@ -124,12 +138,7 @@ impl Settings {
             anyhow::anyhow!("the settings file is not valid TOML: {}", unquoted.join(": "))
         })?;
         let mut settings: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
-            let cause = error.inner().to_string();
-            anyhow::anyhow!(
-                "{}: {}",
-                describe(&error.path().to_string()),
-                cause.split(" for key `").next().unwrap_or(&cause)
-            )
+            anyhow::anyhow!("{}: {}", describe(&error.path().to_string()), without_value(error.inner()))
         })?;
 
         let mut default = App {
@@ -140,7 +149,7 @@ impl Settings {
             public: std::mem::take(&mut settings.public),
         };
         let ambient = environment.get("GOOGLE_APPLICATION_CREDENTIALS").filter(|path| !path.is_empty());
-        default.fcm.credentials = default.fcm.credentials.or(ambient.map(PathBuf::from));
+        default.fcm.credentials = default.fcm.credentials.or(ambient.cloned());
         if settings.apps.insert(DEFAULT_APP.into(), default).is_some() {
             bail!("{}: the top level is the app `default`; move its keys there", describe("apps.default"));
         }

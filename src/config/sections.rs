@@ -1,12 +1,13 @@
 //! The tables of the settings, with their defaults.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
 use url::Url;
 
+use super::secret::{pasted_key, read_text_file};
 use super::values::{breaker_window, duration, keys, list, optional, parsed};
 use crate::domain::HostPattern;
 use crate::flow::{BreakerPolicy, BreakerWindow};
@@ -31,14 +32,17 @@ impl App {
             url.as_ref().is_none_or(|url| ["http", "https"].contains(&url.scheme()) && url.query().is_none())
         };
         let apns = &self.apns;
-        let apns_parts = [apns.key_file.is_some(), apns.key_id.is_some(), apns.team_id.is_some(), apns.topic.is_some()];
+        let has_key = apns.key_file.is_some() || apns.key.is_some();
+        let apns_parts = [has_key, apns.key_id.is_some(), apns.team_id.is_some(), apns.topic.is_some()];
         let has_apns_part = |index: usize| apns_parts[index] || !apns_parts.contains(&true);
-        let with_the_rest = "set: APNs needs `key_file`, `key_id`, `team_id` and `topic`";
+        let with_the_rest = "set: APNs needs `key_file` or `key`, `key_id`, `team_id` and `topic`";
         let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
         let is_token = |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_id = |text: &String| is_token(text) && !text.contains([',', ';', '/', '"', '?', '#']);
         let rules = [
             ("api_key", self.api_key.iter().all(is_token), "printable ASCII without spaces"),
             ("fcm.url", is_base(&self.fcm.url), "an http:// or https:// base URL"),
+            ("fcm.project_id", self.fcm.project_id.iter().all(is_id), "a Firebase project's id"),
             ("fcm.rate", (0.0..f64::INFINITY).contains(&self.fcm.rate), "0 (no limit) or more"),
             (
                 "webpush.subject",
@@ -51,7 +55,12 @@ impl App {
             ("apns.key_id", has_apns_part(1), with_the_rest),
             ("apns.team_id", has_apns_part(2), with_the_rest),
             ("apns.topic", has_apns_part(3), with_the_rest),
-            ("apns.topic", apns.topic.iter().all(is_token), "the app's bundle id"),
+            ("apns.key", apns.key.is_none() || apns.key_file.is_none(), "left out when `key_file` is set"),
+            (
+                "apns.topic",
+                apns.topic.iter().all(is_id),
+                "one bundle id, such as com.example.shop; for another, add an app under `apps`",
+            ),
             ("public.origins", self.public.origins.iter().all(is_origin), "origins such as https://shop.example"),
             ("public.rate", self.public.rate > 0, "1 or more"),
             (
@@ -74,7 +83,9 @@ fn is_subject(subject: &str) -> bool {
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fcm {
-    pub credentials: Option<PathBuf>,
+    /// A service account's key file, or the JSON itself.
+    pub credentials: Option<String>,
+    pub project_id: Option<String>,
     #[serde(deserialize_with = "optional")]
     pub url: Option<Url>,
     #[serde(deserialize_with = "parsed")]
@@ -85,7 +96,17 @@ pub struct Fcm {
 
 impl Default for Fcm {
     fn default() -> Self {
-        Self { credentials: None, url: None, rate: 10_000.0, ramp: Duration::from_secs(60) }
+        Self { credentials: None, project_id: None, url: None, rate: 10_000.0, ramp: Duration::from_secs(60) }
+    }
+}
+
+impl Fcm {
+    pub fn account_json(&self) -> anyhow::Result<Option<String>> {
+        let read = |given: &String| match given.trim().trim_matches(['\'', '\u{feff}']) {
+            json if json.starts_with('{') => Ok(json.to_owned()),
+            _ => read_text_file(Path::new(given)),
+        };
+        self.credentials.as_ref().map(read).transpose()
     }
 }
 
@@ -103,6 +124,8 @@ pub struct WebPush {
 #[serde(default, deny_unknown_fields)]
 pub struct Apns {
     pub key_file: Option<PathBuf>,
+    /// The key's PEM text, in place of its file.
+    pub key: Option<String>,
     pub key_id: Option<String>,
     pub team_id: Option<String>,
     pub topic: Option<String>,
@@ -111,6 +134,15 @@ pub struct Apns {
     /// For the sandbox environment alone; `url` serves both otherwise.
     #[serde(deserialize_with = "optional")]
     pub sandbox_url: Option<Url>,
+}
+
+impl Apns {
+    pub fn key_pem(&self) -> anyhow::Result<String> {
+        match &self.key_file {
+            Some(path) => read_text_file(path),
+            None => Ok(pasted_key(self.key.as_deref().unwrap_or_default())),
+        }
+    }
 }
 
 /// The routes that browsers call.

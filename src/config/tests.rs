@@ -74,6 +74,8 @@ fn a_bad_file_names_the_key() {
         ("[apps.'a/b']\napi_key = 'k'", "apps.a/b"),
         ("[apps.default]\napi_key = 'k'", "apps.default"),
         ("[apns]\nkey_file = 'key.p8'", "apns.key_id"),
+        ("[apns]\nkey = 'k'\nkey_id = 'k'\nteam_id = 't'\ntopic = 'com.example.a,com.example.b'", "one bundle id"),
+        ("[apns]\nkey = 'k'\nkey_file = 'f'\nkey_id = 'k'\nteam_id = 't'\ntopic = 'a'", "`apns.key`"),
         ("listen = ", "line 1"),
         ("api_key = ''", "`api_key`"),
         ("[apps.blog]\napi_key = []", "apps.blog.api_key"),

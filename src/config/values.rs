@@ -62,7 +62,7 @@ pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T
         }
         single => single.into_string().map(|text| text.split(',').map(str::to_owned).collect()),
     };
-    let items: Vec<String> = items.map_err(D::Error::custom)?;
+    let items: Vec<String> = items.map_err(|_| D::Error::custom("give a list of texts, or text with commas"))?;
     items.iter().filter(|item| !item.trim().is_empty()).map(|item| parse(item)).collect()
 }
 
@@ -75,7 +75,7 @@ pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
 
 fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
     let duration = humantime::parse_duration(text.trim()).ok().filter(|duration| *duration <= LONGEST);
-    duration.ok_or_else(|| E::custom(format!("`{text}` is not a duration such as 250ms, 10s, 1h or 30d")))
+    duration.ok_or_else(|| E::custom("give a duration such as 250ms, 10s, 1h or 30d"))
 }
 
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

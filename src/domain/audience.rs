@@ -5,13 +5,16 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Address, Channel, Invalid, Name, PushHosts, RegistrationInput, Subscription, SubscriptionKey, present};
+use super::{
+    Address, Channel, Destination, Invalid, Name, PushHosts, RegistrationInput, Subscription, SubscriptionKey, Warning,
+    excerpt, present,
+};
 
 const MAX_LISTED: usize = 10_000;
 const MAX_TOPICS: usize = 1000;
 
-/// `all`, or any of `topics`, `users` and `subscriptions`, narrowed by `channels` and `except_topics`; or `recipients`
-/// alone. Any value of a list matches, and all members must hold.
+/// `all`, or any of `topics`, `users` and `subscriptions`, narrowed by `channels`, `except_topics` and
+/// `except_destinations`; or `recipients` alone. Any value of a list matches, and all members must hold.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Audience)]
@@ -34,6 +37,10 @@ pub struct AudienceInput {
     #[serde(default, deserialize_with = "present")]
     #[schema(nullable = false)]
     except_topics: Option<Vec<Name>>,
+    /// Such as `webpush:apple`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false, value_type = Option<Vec<String>>)]
+    except_destinations: Option<Vec<Destination>>,
     #[serde(default, deserialize_with = "present")]
     #[schema(nullable = false)]
     recipients: Option<Vec<RegistrationInput>>,
@@ -47,6 +54,8 @@ pub struct Audience {
     pub subscriptions: Option<BTreeSet<SubscriptionKey>>,
     pub channels: Option<BTreeSet<Channel>>,
     pub except_topics: BTreeSet<Name>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub except_destinations: BTreeSet<Destination>,
 }
 
 /// An address that is sent to without being registered.
@@ -78,6 +87,9 @@ pub struct AudienceSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub except_topics: Option<Vec<Name>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub except_destinations: Option<BTreeSet<Destination>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub user_count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscription_count: Option<usize>,
@@ -92,13 +104,14 @@ impl AudienceInput {
             topics: self.topics.clone(),
             channels: self.channels.clone(),
             except_topics: self.except_topics.clone(),
+            except_destinations: self.except_destinations.clone().map(BTreeSet::from_iter),
             user_count: self.users.as_ref().map(Vec::len),
             subscription_count: self.subscriptions.as_ref().map(Vec::len),
             recipient_count: self.recipients.as_ref().map(Vec::len),
         }
     }
 
-    pub fn check(self, hosts: &PushHosts) -> Result<Target, Invalid> {
+    pub fn check(self, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
         for (field, length, most) in [
             ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
             ("except_topics", self.except_topics.as_ref().map(Vec::len), MAX_TOPICS),
@@ -111,32 +124,47 @@ impl AudienceInput {
                 return Err(Invalid::new("audience_too_long", field, detail));
             }
         }
+        self.except_destinations.iter().flatten().try_for_each(|name| check_destination(name, hosts))?;
         let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
-        let narrows = self.channels.is_some() || self.except_topics.is_some();
+        let narrows = self.channels.is_some() || self.except_topics.is_some() || self.except_destinations.is_some();
         let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
         match (self.all, selects, self.recipients) {
-            (None, false, Some(recipients)) if !narrows => inline(recipients, hosts).map(Target::Inline),
+            (None, false, Some(recipients)) if !narrows => inline(recipients, hosts),
             (_, _, Some(_)) => refuse("`recipients` stands alone; leave the audience's other members out"),
             (Some(false), ..) => {
                 refuse("`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`")
             }
             (Some(true), true, _) => refuse("give either `all` or `topics`, `users` and `subscriptions`, not both"),
             (None, false, _) => refuse("name `topics`, `users`, `subscriptions` or `recipients`, or set `all` to true"),
-            _ => Ok(Target::Registered(Audience {
-                topics: self.topics.map(BTreeSet::from_iter),
-                users: self.users.map(BTreeSet::from_iter),
-                subscriptions: self
-                    .subscriptions
-                    .map(|ids| ids.iter().filter_map(|id| SubscriptionKey::parse(id)).collect()),
-                channels: self.channels.map(BTreeSet::from_iter),
-                except_topics: self.except_topics.into_iter().flatten().collect(),
-            })),
+            _ => Ok((
+                Target::Registered(Audience {
+                    topics: self.topics.map(BTreeSet::from_iter),
+                    users: self.users.map(BTreeSet::from_iter),
+                    subscriptions: self
+                        .subscriptions
+                        .map(|ids| ids.iter().filter_map(|id| SubscriptionKey::parse(id)).collect()),
+                    channels: self.channels.map(BTreeSet::from_iter),
+                    except_topics: self.except_topics.into_iter().flatten().collect(),
+                    except_destinations: self.except_destinations.into_iter().flatten().collect(),
+                }),
+                Vec::new(),
+            )),
         }
     }
 }
 
-fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<Vec<Recipient>, Invalid> {
-    let mut seen = HashSet::new();
+/// A misspelt name would leave nobody out.
+fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(), Invalid> {
+    if hosts.all_destinations().any(|known| known == destination) {
+        return Ok(());
+    }
+    let names: Vec<_> = hosts.all_destinations().map(Destination::name).collect();
+    let detail = format!("`{}` is not a destination; use one of {}", excerpt(destination.name()), names.join(", "));
+    Err(Invalid::new("invalid_audience", "except_destinations", detail))
+}
+
+fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
+    let (mut seen, mut warnings) = (HashSet::new(), Vec::new());
     let mut recipients = Vec::with_capacity(inputs.len());
     for (position, input) in (0..).zip(inputs) {
         let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));
@@ -145,6 +173,10 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<Vec<Recip
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
         let checked = input.check(hosts).map_err(locate)?;
+        warnings.extend(checked.warnings.into_iter().map(|warning| {
+            let field = warning.field.map(|field| format!("audience.recipients[{position}].{field}"));
+            Warning { field, ..warning }
+        }));
         if seen.insert(checked.address.hash("")) {
             recipients.push(Recipient {
                 position,
@@ -154,12 +186,12 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<Vec<Recip
             });
         }
     }
-    Ok(recipients)
+    Ok((Target::Inline(recipients), warnings))
 }
 
 impl Audience {
     /// Whatever its status.
-    pub fn includes(&self, subscription: &Subscription) -> bool {
+    pub fn includes(&self, subscription: &Subscription, hosts: &PushHosts) -> bool {
         let profile = &subscription.profile;
         let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
         self.topics.as_ref().is_none_or(has_any)
@@ -167,21 +199,32 @@ impl Audience {
             && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
             && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
             && self.channels.as_ref().is_none_or(|channels| channels.contains(&subscription.address.channel()))
+            && (self.except_destinations.is_empty()
+                || !self.except_destinations.contains(hosts.destination(&subscription.address)))
+    }
+
+    fn could_reach(&self, destination: &Destination) -> bool {
+        !self.except_destinations.contains(destination)
+            && self.channels.as_ref().is_none_or(|channels| channels.contains(&destination.channel()))
     }
 }
 
 impl Target {
-    pub fn could_reach(&self, channel: Channel) -> bool {
+    /// Those in which it could have a recipient.
+    pub fn destinations<'a>(&self, hosts: &'a PushHosts) -> BTreeSet<&'a Destination> {
         match self {
-            Self::Registered(audience) => audience.channels.as_ref().is_none_or(|channels| channels.contains(&channel)),
-            Self::Inline(recipients) => recipients.iter().any(|recipient| recipient.address.channel() == channel),
+            Self::Registered(audience) => {
+                hosts.all_destinations().filter(|known| audience.could_reach(known)).collect()
+            }
+            Self::Inline(recipients) => recipients.iter().map(|one| hosts.destination(&one.address)).collect(),
         }
     }
 
     pub fn keep_only(&mut self, channel: Channel) {
-        let reached = self.could_reach(channel);
         match self {
-            Self::Registered(audience) => audience.channels = Some(reached.then_some(channel).into_iter().collect()),
+            Self::Registered(audience) => {
+                audience.channels.get_or_insert_with(|| [channel].into()).retain(|listed| *listed == channel);
+            }
             Self::Inline(recipients) => recipients.retain(|recipient| recipient.address.channel() == channel),
         }
     }

@@ -3,16 +3,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Audience, AudienceInput, AudienceSummary, Channel, Invalid, Message, Notification, Priority, PushHosts, Schedule,
-    SubscriptionKey, Target, Time, Totals,
+    Audience, AudienceInput, AudienceSummary, Channel, Invalid, Members, Message, Notification, Priority, PushHosts,
+    Schedule, SubscriptionKey, Target, Time, Totals, Warning,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
+const MAX_WARNINGS: usize = 20;
 
 /// A version 7 UUID, so ids sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,11 +71,16 @@ pub enum State {
     Cancelled,
 }
 
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebPushInput {
     /// Replaces what browsers would receive. Text is sent as it is, anything else as JSON.
-    payload: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Value>,
+    /// Merged over the browser's notification.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub notification: Option<Members>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -83,20 +89,20 @@ pub struct WebPushInput {
 pub struct BroadcastInput {
     audience: AudienceInput,
     notification: Option<Notification>,
-    #[schema(value_type = Option<Object>)]
-    data: Option<Map<String, Value>>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    data: Option<Members>,
     /// Seconds for which the provider keeps the message; one day by default.
     #[schema(maximum = 2_419_200)]
     ttl: Option<u32>,
     priority: Option<Priority>,
     collapse_key: Option<String>,
     /// Merged over FCM's message.
-    #[schema(value_type = Option<Object>)]
-    fcm: Option<Map<String, Value>>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    fcm: Option<Members>,
     webpush: Option<WebPushInput>,
     /// Merged over APNs's payload; its `headers` set `apns-*` headers.
-    #[schema(value_type = Option<Object>)]
-    apns: Option<Map<String, Value>>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    apns: Option<Members>,
     #[schema(format = DateTime)]
     send_at: Option<String>,
     #[schema(example = "09:00")]
@@ -121,7 +127,7 @@ impl BroadcastInput {
             match value {
                 Value::Array(items) => items.iter_mut().for_each(drop_nulls),
                 Value::Object(members) => members.retain(|name, value| {
-                    if !["data", "fcm", "apns", "payload"].contains(&name.as_str()) {
+                    if !["data", "fcm", "apns", "webpush"].contains(&name.as_str()) {
                         drop_nulls(value);
                     }
                     !value.is_null()
@@ -146,15 +152,18 @@ impl BroadcastInput {
     ) -> Result<(Broadcast, Target), Invalid> {
         let id = BroadcastId::generate();
         let summary = self.audience.summary();
-        let mut target = self.audience.check(hosts).map_err(|invalid| invalid.within("audience"))?;
+        let (mut target, warnings) = self.audience.check(hosts).map_err(|invalid| invalid.within("audience"))?;
+        let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
         let usual_priority = if self.notification.is_some() { Priority::High } else { Priority::Normal };
         let mut message = Message {
             notification: self.notification,
             locales: BTreeMap::new(),
+            given_locales: BTreeMap::new(),
             data: self.data,
             ttl: self.ttl.unwrap_or(DEFAULT_TTL),
             priority: self.priority.unwrap_or(usual_priority),
+            priority_given: self.priority.is_some(),
             tag: earlier
                 .map(|earlier| earlier.tag.clone())
                 .or(self.collapse_key.clone())
@@ -162,7 +171,8 @@ impl BroadcastInput {
             collapse_key: earlier.and_then(|earlier| earlier.collapse_key.clone()).or(self.collapse_key),
             fcm: self.fcm,
             apns: self.apns,
-            webpush_payload: self.webpush.and_then(|webpush| webpush.payload),
+            webpush_payload: webpush.payload,
+            webpush_notification: webpush.notification,
         };
         message.check()?;
         message.translate(self.locales.unwrap_or_default())?;
@@ -170,13 +180,15 @@ impl BroadcastInput {
             target.keep_only(Channel::WebPush);
         }
         let (send_at, expires_at) = (self.send_at.as_deref(), self.expires_at.as_deref());
-        let spec = Spec {
+        let mut spec = Spec {
             message,
             schedule: Schedule::new(send_at, expires_at, self.local_time.as_deref(), self.default_timezone, now)?,
             delivery: self.delivery.unwrap_or_default(),
             summary,
             replaces: replaced.map(|broadcast| broadcast.id),
+            warnings: Vec::new(),
         };
+        spec.warn(warnings);
         let broadcast = Broadcast {
             id,
             app,
@@ -207,6 +219,23 @@ pub struct Spec {
     pub delivery: Delivery,
     pub summary: AudienceSummary,
     pub replaces: Option<BroadcastId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+}
+
+impl Spec {
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        for warning in warnings {
+            if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
+    /// The oldest stored format whose nodes would send it rightly.
+    pub fn oldest_reader(&self) -> u32 {
+        if self.message.fits_format_1() && self.summary.except_destinations.is_none() { 1 } else { 2 }
+    }
 }
 
 /// What an operator has asked of a broadcast.

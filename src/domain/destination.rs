@@ -1,5 +1,6 @@
 //! Channels, destinations, and the guard on which hosts a browser's endpoint may name.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use super::{Address, Environment, Invalid};
+use super::{Address, Environment, Invalid, excerpt};
 
 #[derive(
     Clone,
@@ -60,6 +61,10 @@ impl Destination {
         Self::named(&format!("apns:{}", environment.name()))
     }
 
+    pub fn safari() -> Self {
+        Self::webpush("apple")
+    }
+
     fn webpush(service: &str) -> Self {
         Self::named(&format!("webpush:{service}"))
     }
@@ -104,16 +109,14 @@ pub struct HostPattern {
 }
 
 impl FromStr for HostPattern {
-    type Err = String;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_ascii_lowercase();
         let (dot, rest) = text.strip_prefix("*.").map_or(("", text.as_str()), |suffix| (".", suffix));
         let authority = rest.parse::<Authority>().ok().filter(|_| !rest.contains('*'));
-        let (host, port) = authority
-            .as_ref()
-            .and_then(host_and_port)
-            .ok_or_else(|| format!("`{text}` is not `host`, `host:port` or `*.suffix`"))?;
+        let (host, port) =
+            authority.as_ref().and_then(host_and_port).ok_or("give each as `host`, `host:port` or `*.suffix`")?;
         Ok(Self { host: format!("{dot}{host}"), port, text })
     }
 }
@@ -148,21 +151,41 @@ const KNOWN_SERVICES: [(&str, &str); 6] = [
 /// The push services that an app may call. Browsers choose their endpoints, so this list is all that keeps one from
 /// pointing Fanfare at an internal host.
 #[derive(Clone, Debug)]
-pub struct PushHosts(Vec<(HostPattern, Destination)>);
+pub struct PushHosts {
+    patterns: Vec<(HostPattern, Destination)>,
+    /// Sorted, each once.
+    services: Vec<Destination>,
+    fcm: Destination,
+    apns_production: Destination,
+    apns_sandbox: Destination,
+    unlisted: Destination,
+}
 
 impl PushHosts {
     pub fn new(extra: &[HostPattern]) -> Self {
         let known = KNOWN_SERVICES.iter().map(|(pattern, service)| {
             (pattern.parse().expect("the known hosts are well-formed"), Destination::webpush(service))
         });
-        Self(known.chain(extra.iter().map(|pattern| (pattern.clone(), Destination::webpush(&pattern.text)))).collect())
+        let extra = extra.iter().map(|pattern| (pattern.clone(), Destination::webpush(&pattern.text)));
+        let patterns: Vec<(HostPattern, _)> = known.chain(extra).collect();
+        let services: BTreeSet<_> = patterns.iter().map(|(_, destination)| destination.clone()).collect();
+        Self {
+            patterns,
+            services: services.into_iter().collect(),
+            fcm: Destination::fcm(),
+            apns_production: Destination::apns(Environment::Production),
+            apns_sandbox: Destination::apns(Environment::Sandbox),
+            unlisted: Destination::webpush("(unlisted)"),
+        }
     }
 
-    pub fn destinations(&self) -> Vec<Destination> {
-        let mut all: Vec<_> = self.0.iter().map(|(_, destination)| destination.clone()).collect();
-        all.sort();
-        all.dedup();
-        all
+    pub fn services(&self) -> &[Destination] {
+        &self.services
+    }
+
+    /// Whether or not the app has credentials for them.
+    pub fn all_destinations(&self) -> impl Iterator<Item = &Destination> {
+        [&self.fcm, &self.apns_production, &self.apns_sandbox].into_iter().chain(&self.services)
     }
 
     /// Uses the parser that the sender uses, so that the two cannot disagree about the host.
@@ -172,7 +195,7 @@ impl PushHosts {
         let (host, port) = uri.as_ref().and_then(Uri::authority).and_then(host_and_port).ok_or_else(|| {
             refuse("invalid_endpoint", "the endpoint must be an https:// URL, exactly as the browser gave it".into())
         })?;
-        match self.0.iter().find(|(pattern, _)| pattern.matches(&host, port)) {
+        match self.patterns.iter().find(|(pattern, _)| pattern.matches(&host, port)) {
             Some((_, destination)) => Ok(destination),
             None if host == "permanently-removed.invalid" => Err(refuse(
                 "endpoint_removed",
@@ -180,19 +203,21 @@ impl PushHosts {
             )),
             None => Err(refuse(
                 "host_not_allowed",
-                format!("{host}:{port} is not a known push service; if you trust it, add it to `webpush.extra_hosts`"),
+                format!(
+                    "{}:{port} is not a known push service; if you trust it, add it to `webpush.extra_hosts`",
+                    excerpt(&host)
+                ),
             )),
         }
     }
 
     /// A host that was allowed at registration and no longer is gets a destination that nothing serves.
-    pub fn destination(&self, address: &Address) -> Destination {
+    pub fn destination(&self, address: &Address) -> &Destination {
         match address {
-            Address::Token(_) | Address::Fid(_) => Destination::fcm(),
-            Address::Apns { environment, .. } => Destination::apns(*environment),
-            Address::Browser { endpoint, .. } => {
-                self.check(endpoint).cloned().unwrap_or_else(|_| Destination::webpush("(unlisted)"))
-            }
+            Address::Token(_) | Address::Fid(_) => &self.fcm,
+            Address::Apns { environment: Environment::Production, .. } => &self.apns_production,
+            Address::Apns { environment: Environment::Sandbox, .. } => &self.apns_sandbox,
+            Address::Browser { endpoint, .. } => self.check(endpoint).unwrap_or(&self.unlisted),
         }
     }
 }

@@ -9,15 +9,7 @@ use utoipa::ToSchema;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_DEPTH: usize = 32;
-const PLAIN_WORDS: [(&str, &str); 7] = [
-    ("unknown field", "unknown member"),
-    ("missing field", "missing member"),
-    ("unknown variant", "unknown value"),
-    ("expected u32", "expected a whole number, 0 or more"),
-    ("expected f64", "expected a number"),
-    ("expected a sequence", "expected an array"),
-    ("expected a map", "expected an object"),
-];
+const EXCERPT_CHARS: usize = 100;
 
 /// Input that was understood and refused. `detail` names the cause and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,18 +36,25 @@ impl Invalid {
     }
 }
 
-impl<E: fmt::Display> From<serde_path_to_error::Error<E>> for Invalid {
-    fn from(error: serde_path_to_error::Error<E>) -> Self {
-        // Serde quotes the offending value, which can be as long as the request.
-        let cause: String = error.inner().to_string().chars().take(600).collect();
-        let code = if cause.starts_with("unknown field") { "unknown_member" } else { "invalid_value" };
-        let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')).map(str::to_owned);
-        let cause = PLAIN_WORDS.iter().fold(cause, |cause, (rusts, ours)| cause.replace(rusts, ours));
-        match error.path().to_string().as_str() {
-            "." => Self { field: missing, ..Self::whole(code, cause) },
-            path => Self { field: missing, ..Self::whole(code, format!("`{path}`: {cause}")) }.within(path),
-        }
+/// Input that was accepted, but is probably a mistake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    pub code: String,
+    #[schema(required)]
+    pub field: Option<String>,
+    pub detail: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, field: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { code: code.into(), field: Some(field.into()), detail: detail.into() }
     }
+}
+
+/// As much of a caller's text as an error may quote: the beginning of its first line.
+pub fn excerpt(text: &str) -> String {
+    let kept: String = text.chars().take_while(|letter| !letter.is_control()).take(EXCERPT_CHARS).collect();
+    if kept.len() < text.len() { kept + "…" } else { kept }
 }
 
 /// A user or a topic: case-sensitive text of 1 to 255 bytes. A whole number means its digits.

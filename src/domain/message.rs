@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::{Invalid, check_depth};
+use super::locale::{best_match, fold};
+use super::{Invalid, Notification, check_depth, excerpt};
 
 const MAX_TTL: u32 = 28 * 24 * 3600;
 const MAX_COLLAPSE_KEY_BYTES: usize = 255;
@@ -15,45 +16,8 @@ const MAX_LOCALES: usize = 200;
 const MAX_BYTES: usize = 64 << 10;
 const MAX_BYTES_WITH_LOCALES: usize = 1 << 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Notification {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub title: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub icon: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<String>,
-}
-
-impl Notification {
-    fn over(self, base: &Self) -> Self {
-        let base = base.clone();
-        Self {
-            title: self.title.or(base.title),
-            body: self.body.or(base.body),
-            image: self.image.or(base.image),
-            icon: self.icon.or(base.icon),
-            url: self.url.or(base.url),
-        }
-    }
-
-    fn check(&self) -> Result<(), Invalid> {
-        if [&self.title, &self.body].into_iter().flatten().all(String::is_empty) {
-            return Err(Invalid::whole("empty_notification", "a notification needs a `title` or a `body`"));
-        }
-        // Relative URLs and apps' own schemes are fine.
-        let scheme = self.url.as_deref().and_then(|text| url::Url::parse(text).ok());
-        if scheme.is_some_and(|url| ["javascript", "data", "vbscript"].contains(&url.scheme())) {
-            return Err(Invalid::new("invalid_url", "url", "`url` must lead to a page or an app, not hold a script"));
-        }
-        Ok(())
-    }
-}
+/// A JSON object of any shape.
+pub type Members = Map<String, Value>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -69,19 +33,23 @@ pub struct Message {
     pub notification: Option<Notification>,
     /// Whole notifications, by folded language tag.
     pub locales: BTreeMap<String, Notification>,
-    pub data: Option<Map<String, Value>>,
+    /// `locales` as the caller gave them. Format 1 did not keep that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub given_locales: BTreeMap<String, Notification>,
+    pub data: Option<Members>,
     pub ttl: u32,
     pub priority: Priority,
+    /// The caller named the priority, so a push's type does not decide it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub priority_given: bool,
     pub collapse_key: Option<String>,
     /// What a device replaces a displayed notification by.
     pub tag: String,
-    pub fcm: Option<Map<String, Value>>,
-    pub apns: Option<Map<String, Value>>,
+    pub fcm: Option<Members>,
+    pub apns: Option<Members>,
     pub webpush_payload: Option<Value>,
-}
-
-fn fold(tag: &str) -> String {
-    tag.to_ascii_lowercase().replace('_', "-")
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webpush_notification: Option<Members>,
 }
 
 impl Message {
@@ -89,11 +57,14 @@ impl Message {
         self.notification.is_none() && self.data.is_none()
     }
 
-    /// The key in `locales` that serves a recipient: its whole tag, else its language.
-    pub fn locale_for(&self, recipient: Option<&str>) -> Option<&str> {
-        let tag = fold(recipient.filter(|_| !self.locales.is_empty())?);
-        let language = tag.split('-').next()?;
-        [tag.as_str(), language].iter().find_map(|key| self.locales.get_key_value(*key)).map(|(key, _)| key.as_str())
+    pub(super) fn fits_format_1(&self) -> bool {
+        let mut notifications = self.notification.iter().chain(self.locales.values());
+        self.webpush_notification.is_none() && notifications.all(Notification::fits_format_1)
+    }
+
+    /// The key in `locales` that serves a recipient. It reads every key, so a sender keeps the answer.
+    pub fn locale_for(&self, recipient: &str) -> Option<&str> {
+        best_match(recipient, self.locales.keys().map(String::as_str))
     }
 
     pub fn notification_in(&self, locale: Option<&str>) -> Option<&Notification> {
@@ -105,18 +76,26 @@ impl Message {
         if locales.len() > MAX_LOCALES {
             return Err(refuse(format!("there are {} locales; give at most {MAX_LOCALES}", locales.len())));
         }
-        for (tag, changes) in locales {
+        for (tag, changes) in &locales {
             let base = self.notification.as_ref();
             let whole =
                 changes.over(base.ok_or_else(|| refuse("`locales` needs a `notification` to fall back on".into()))?);
-            whole.check().map_err(|invalid| invalid.within(&format!("locales.{tag}")))?;
-            if tag.is_empty() || self.locales.insert(fold(&tag), whole).is_some() {
+            let named = excerpt(tag);
+            whole.check().map_err(|invalid| {
+                let detail = format!("in `{named}`, {}", invalid.detail);
+                Invalid { detail, ..invalid }.within(&format!("locales.{named}"))
+            })?;
+            if tag.is_empty() || self.locales.insert(fold(tag), whole).is_some() {
                 return Err(refuse(format!(
-                    "the tag `{tag}` is empty or given twice; letter case and `_` make no difference"
+                    "the tag `{named}` is empty or given twice; letter case and `_` make no difference"
                 )));
             }
         }
-        self.check_size(MAX_BYTES_WITH_LOCALES)
+        if !locales.is_empty() {
+            self.check_size(MAX_BYTES_WITH_LOCALES)?;
+        }
+        self.given_locales = locales;
+        Ok(())
     }
 
     fn check_size(&self, limit: usize) -> Result<(), Invalid> {
@@ -130,7 +109,7 @@ impl Message {
     }
 
     pub(super) fn check(&self) -> Result<(), Invalid> {
-        if self.is_for_browsers_only() && self.webpush_payload.is_none() {
+        if self.is_for_browsers_only() && self.webpush_payload.is_none() && self.webpush_notification.is_none() {
             return Err(Invalid::new(
                 "empty_message",
                 "notification",
@@ -151,7 +130,8 @@ impl Message {
             let detail = format!("`collapse_key` must be 1 to {MAX_COLLAPSE_KEY_BYTES} bytes long");
             return Err(Invalid::new("invalid_value", "collapse_key", detail));
         }
-        for (field, members) in [("data", &self.data), ("fcm", &self.fcm), ("apns", &self.apns)] {
+        let browsers = ("webpush.notification", &self.webpush_notification);
+        for (field, members) in [("data", &self.data), ("fcm", &self.fcm), ("apns", &self.apns), browsers] {
             members.iter().flat_map(Map::values).try_for_each(|value| check_depth(field, value))?;
         }
         self.webpush_payload.iter().try_for_each(|value| check_depth("webpush.payload", value))?;
@@ -181,7 +161,7 @@ mod tests {
         message.translate([("pt".into(), titled("Olá")), ("pt_BR".into(), titled("Oi"))].into()).unwrap();
         for (locale, title) in [(Some("PT-br"), "Oi"), (Some("pt_PT"), "Olá"), (Some("ko"), "Hello"), (None, "Hello")]
         {
-            let shown = message.notification_in(message.locale_for(locale)).unwrap();
+            let shown = message.notification_in(locale.and_then(|locale| message.locale_for(locale))).unwrap();
             assert_eq!((shown.title.as_deref(), shown.body.as_deref()), (Some(title), Some("shared")));
         }
     }

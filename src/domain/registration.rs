@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::schedule::find_timezone;
+use super::subscription::distinct_topics;
 use super::{
-    Address, AddressHash, BrowserKeys, Channel, Environment, Invalid, Name, Profile, PushHosts, Status, Subscription,
-    SubscriptionKey, Time, present,
+    Address, BrowserKeys, Channel, Environment, Invalid, Locator, Name, Profile, PushHosts, Status, Subscription,
+    SubscriptionKey, Time, Warning, present,
 };
 
-const MAX_ADDRESS_BYTES: usize = 4096;
 const MAX_LOCALE_BYTES: usize = 64;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -55,37 +56,25 @@ pub enum Previous {
 // Serde's untagged reader would hide which member of the object is wrong.
 impl<'de> Deserialize<'de> for Previous {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::String(text) => Ok(Self::Text(text)),
-            other => super::read_strictly(other).map(Self::Address).map_err(serde::de::Error::custom),
-        }
+        deserializer.deserialize_any(PreviousVisitor)
     }
 }
 
-/// Enough of an address to find its subscription.
-#[derive(Clone)]
-pub struct Locator {
-    channel: Channel,
-    text: String,
-}
+struct PreviousVisitor;
 
-impl Locator {
-    pub fn new(channel: Channel, field: &str, text: &str) -> Result<Self, Invalid> {
-        let refuse = |detail: String| Err(Invalid::new("invalid_address", field, detail));
-        if !(1..=MAX_ADDRESS_BYTES).contains(&text.len()) {
-            return refuse(format!("`{field}` is {} bytes long; it must be 1 to {MAX_ADDRESS_BYTES}", text.len()));
-        }
-        match channel {
-            Channel::Apns if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                refuse("an APNs token must be hexadecimal digits, without spaces or brackets".into())
-            }
-            Channel::Apns => Ok(Self { channel, text: text.to_ascii_lowercase() }),
-            Channel::Fcm | Channel::WebPush => Ok(Self { channel, text: text.to_owned() }),
-        }
+impl<'de> Visitor<'de> for PreviousVisitor {
+    type Value = Previous;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("an address, as text or as an object")
     }
 
-    pub fn hash(&self, app: &str) -> AddressHash {
-        AddressHash::new(app, self.channel, &self.text)
+    fn visit_str<E>(self, text: &str) -> Result<Previous, E> {
+        Ok(Previous::Text(text.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Previous, A::Error> {
+        Deserialize::deserialize(MapAccessDeserializer::new(members)).map(Previous::Address)
     }
 }
 
@@ -117,8 +106,8 @@ impl RegistrationInput {
         Locator::new(channel, field, text)
     }
 
-    pub fn address(&self, hosts: &PushHosts) -> Result<Address, Invalid> {
-        let Locator { channel, text } = self.locator()?;
+    fn address(&self, locator: &Locator, hosts: &PushHosts) -> Result<Address, Invalid> {
+        let Locator { channel, text, .. } = locator.clone();
         let stray = |field: &str, owner: &str| {
             Err(Invalid::new("channel_mismatch", field, format!("only {owner} has `{field}`; leave it out")))
         };
@@ -143,11 +132,16 @@ impl RegistrationInput {
     }
 
     pub fn check(self, hosts: &PushHosts) -> Result<Registration, Invalid> {
-        let address = self.address(hosts)?;
-        check_locale_and_zone(self.locale.as_deref(), self.timezone.as_deref())?;
-        if let Some(topics) = &self.topics {
-            Profile::default().set_topics(topics.clone())?;
-        }
+        let locator = self.locator()?;
+        let address = self.address(&locator, hosts)?;
+        let mut warnings = Vec::new();
+        // A device cannot help what its system calls these, and is worth reaching without them.
+        let mut if_usable = |text: Option<String>, check: fn(&str) -> Result<(), Invalid>| {
+            let Some(Err(Invalid { code, field, detail })) = text.as_deref().map(check) else { return text };
+            warnings.push(Warning { code: code.into(), field, detail: format!("{detail}. It was left out") });
+            None
+        };
+        let (locale, timezone) = (if_usable(self.locale, check_locale), if_usable(self.timezone, check_timezone));
         let previous = match self.previous {
             None => None,
             Some(Previous::Text(text)) => Some(Locator::new(address.channel(), "previous", &text)?),
@@ -159,29 +153,36 @@ impl RegistrationInput {
             }
         };
         Ok(Registration {
+            locator,
             address,
             environment_given: self.environment.is_some(),
             user: self.user,
-            topics: self.topics,
-            locale: self.locale,
-            timezone: self.timezone,
+            topics: self.topics.map(distinct_topics).transpose()?,
+            locale,
+            timezone,
             status: Status::Active,
             previous,
+            warnings,
         })
     }
 }
 
-fn check_locale_and_zone(locale: Option<&str>, timezone: Option<&str>) -> Result<(), Invalid> {
-    if locale.is_some_and(|locale| !(1..=MAX_LOCALE_BYTES).contains(&locale.len())) {
+fn check_locale(locale: &str) -> Result<(), Invalid> {
+    if !(1..=MAX_LOCALE_BYTES).contains(&locale.len()) {
         let detail = format!("`locale` must be a language tag such as ko-KR, of 1 to {MAX_LOCALE_BYTES} bytes");
         return Err(Invalid::new("invalid_locale", "locale", detail));
     }
-    timezone.map_or(Ok(()), |name| find_timezone("timezone", name).map(drop))
+    Ok(())
+}
+
+fn check_timezone(name: &str) -> Result<(), Invalid> {
+    find_timezone("timezone", name).map(drop)
 }
 
 /// A checked registration. Members that are `None` stay as they are stored.
 #[derive(Clone)]
 pub struct Registration {
+    pub locator: Locator,
     pub address: Address,
     environment_given: bool,
     pub user: Option<Name>,
@@ -190,10 +191,11 @@ pub struct Registration {
     pub timezone: Option<String>,
     pub status: Status,
     pub previous: Option<Locator>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Registration {
-    /// The subscription that results from registering over `stored`, with what `rotated` hands down.
+    /// The subscription that results from registering over `stored`, which is of this channel, with what `rotated` hands down.
     pub fn apply(
         &self,
         app: &Arc<str>,
@@ -222,19 +224,21 @@ impl Registration {
         profile.locale = self.locale.clone().or(profile.locale);
         profile.timezone = self.timezone.clone().or(profile.timezone);
 
-        let address = match stored {
-            Some(stored) if self.address.channel() == Channel::Apns && !self.environment_given => &stored.address,
-            _ => &self.address,
+        let address = match stored.map(|stored| &stored.address) {
+            Some(Address::Apns { environment, .. }) if !self.environment_given => {
+                Address::Apns { token: self.address.text().to_owned(), environment: *environment }
+            }
+            _ => self.address.clone(),
         };
         Ok(Subscription {
             key: stored.map_or_else(|| SubscriptionKey::generate(now), |stored| stored.key),
             app: app.clone(),
-            address: address.clone(),
+            address,
             profile,
             status: self.status,
             inactive_since: (self.status != Status::Active).then_some(now),
             registered_at: stored.map_or(now, |stored| now.max(Time(stored.registered_at.0 + 1))),
-            vapid_key: (address.channel() == Channel::WebPush).then(|| vapid_key.to_owned()),
+            vapid_key: (self.address.channel() == Channel::WebPush).then(|| vapid_key.to_owned()),
             revision: stored.map_or(0, |stored| stored.revision + 1),
         })
     }
@@ -260,7 +264,8 @@ pub struct Patch {
 impl Patch {
     pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
         let (locale, timezone) = (self.locale.clone(), self.timezone.clone());
-        check_locale_and_zone(locale.clone().flatten().as_deref(), timezone.clone().flatten().as_deref())?;
+        locale.iter().flatten().try_for_each(|locale| check_locale(locale))?;
+        timezone.iter().flatten().try_for_each(|name| check_timezone(name))?;
         match &self.user {
             Some(Some(user)) => profile.hand_to(user.clone()),
             Some(None) => profile.user = None,

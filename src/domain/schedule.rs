@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, civil};
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Time};
+use super::{Invalid, Time, excerpt};
 
 const FURTHEST_START: Duration = Duration::from_hours(366 * 24);
 
@@ -19,9 +20,26 @@ pub struct Schedule {
     pub default_timezone: Option<String>,
 }
 
+/// An IANA name, or an offset such as `GMT+05:30`, which is what Android gives for a zone that has no name.
+fn zone_named(name: &str) -> Option<TimeZone> {
+    let offset = || {
+        let signed = ["GMT", "UTC"].iter().find_map(|prefix| name.strip_prefix(prefix));
+        let signed = signed.or(name.contains(':').then_some(name))?;
+        let (sign, digits) = signed.split_at_checked(1)?;
+        let padding = if digits.split(':').next()?.len() == 1 { "0" } else { "" };
+        let zone = DateTimeParser::new().parse_time_zone(format!("{sign}{padding}{digits}")).ok()?;
+        zone.to_fixed_offset().is_ok_and(|offset| offset.seconds().abs() <= 18 * 3600).then_some(zone)
+    };
+    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).or_else(offset)
+}
+
 pub(super) fn find_timezone(field: &str, name: &str) -> Result<TimeZone, Invalid> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        let detail = format!("`{field}` is not a known time zone; use an IANA name such as Asia/Seoul");
+    zone_named(name).ok_or_else(|| {
+        let detail = format!(
+            "`{field}` is `{}`, which is not a known time zone; use an IANA name such as Asia/Seoul, or an offset \
+             such as GMT+05:30",
+            excerpt(name)
+        );
         Invalid::new("unknown_timezone", field, detail)
     })
 }
@@ -71,7 +89,7 @@ impl Schedule {
     pub fn due(&self, timezone: Option<&str>) -> Time {
         let Some(time) = self.local_time else { return self.starts_at };
         let names = [timezone, self.default_timezone.as_deref()];
-        let zone = names.into_iter().flatten().find_map(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC);
+        let zone = names.into_iter().flatten().find_map(zone_named).unwrap_or(TimeZone::UTC);
         let today = zone.to_datetime(self.starts_at.timestamp()).date();
         today
             .series(jiff::Span::new().days(1))
@@ -131,6 +149,14 @@ mod tests {
     fn a_half_hour_zone_is_due_today_until_the_time_has_passed() {
         assert_eq!(due("2027-01-01T03:30:00Z", "09:00", Some("Asia/Kolkata"), None), "2027-01-01T03:30:00Z");
         assert_eq!(due("2027-01-01T03:30:01Z", "09:00", Some("Asia/Kolkata"), None), "2027-01-02T03:30:00Z");
+    }
+
+    #[test]
+    fn an_offset_works_as_a_zone() {
+        for (zone, time) in [("GMT+05:30", "03:30"), ("+05:30", "03:30"), ("UTC+0530", "03:30"), ("GMT-8", "17:00")] {
+            assert_eq!(due("2027-01-01T00:00:00Z", "09:00", Some(zone), None), format!("2027-01-01T{time}:00Z"));
+        }
+        assert!(["", "GMT+", "GMT+25", "-120", "3600", "Asia/Hanoi"].iter().all(|name| zone_named(name).is_none()));
     }
 
     #[test]

@@ -70,16 +70,21 @@ impl Profile {
         self.user = Some(user);
     }
 
-    pub fn set_topics(&mut self, mut topics: Vec<Name>) -> Result<(), Invalid> {
-        let mut seen = HashSet::new();
-        topics.retain(|topic| seen.insert(topic.clone()));
-        if topics.len() > MAX_TOPICS {
-            let detail = format!("that makes {} topics; a subscription holds at most {MAX_TOPICS}", topics.len());
-            return Err(Invalid::new("too_many_topics", "topics", detail));
-        }
-        self.topics = topics;
+    pub fn set_topics(&mut self, topics: Vec<Name>) -> Result<(), Invalid> {
+        self.topics = distinct_topics(topics)?;
         Ok(())
     }
+}
+
+pub(super) fn distinct_topics(mut topics: Vec<Name>) -> Result<Vec<Name>, Invalid> {
+    let mut seen = HashSet::new();
+    topics.retain(|topic| seen.insert(topic.clone()));
+    if topics.len() > MAX_TOPICS {
+        let detail = format!("that makes {} topics; a subscription holds at most {MAX_TOPICS}", topics.len());
+        return Err(Invalid::new("too_many_topics", "topics", detail));
+    }
+    topics.shrink_to_fit();
+    Ok(topics)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

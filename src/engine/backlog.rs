@@ -1,6 +1,7 @@
 //! Accepting a broadcast, within the app's limit on unfinished ones.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -16,6 +17,11 @@ const MEASURE_EVERY: Duration = Duration::from_secs(1);
 pub enum AcceptError {
     #[error("the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some")]
     BacklogFull(u64),
+    #[error(
+        "a node of an earlier release is still running on this store, and would send this broadcast wrongly; upgrade \
+         it, or leave out what that release does not know"
+    )]
+    OlderNode,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -44,6 +50,7 @@ impl Engine {
         recipients: Option<Vec<Recipient>>,
         idempotency: Option<(String, String)>,
     ) -> Result<Option<Broadcast>, AcceptError> {
+        self.keep_older_nodes_out(broadcast.spec.oldest_reader()).await?;
         let admitted = self.admit(&broadcast.app).await?;
         let (now, starts_at) = (self.store.now(), broadcast.spec.schedule.starts_at);
         let mut attendant = None;
@@ -65,6 +72,22 @@ impl Engine {
             self.attend_in_background(broadcast.clone(), permit);
         }
         Ok(Some(broadcast))
+    }
+
+    /// An older node ignores what it does not know in a broadcast, such as whom to leave out.
+    async fn keep_older_nodes_out(&self, format: u32) -> Result<(), AcceptError> {
+        if format > self.oldest_reader.load(Ordering::Relaxed) {
+            let check_peers = async || match self.store.peers("").await?.iter().all(|peer| peer.format >= format) {
+                true => Ok(()),
+                false => Err(AcceptError::OlderNode),
+            };
+            check_peers().await?;
+            self.store.require_reader(format).await?;
+            // One may have started in between.
+            check_peers().await?;
+            self.oldest_reader.fetch_max(format, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<()> {

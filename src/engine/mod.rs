@@ -15,7 +15,7 @@ mod throttle;
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -51,6 +51,8 @@ pub struct Engine {
     attendants: Arc<Semaphore>,
     attention_wanted: Notify,
     store_up: AtomicBool,
+    /// The oldest format that a node on this store may have, as far as this node has made sure.
+    oldest_reader: AtomicU32,
     draining: CancellationToken,
     sending: TaskTracker,
     threads: LocalPoolHandle,
@@ -88,6 +90,7 @@ impl Engine {
             attendants: Arc::new(Semaphore::new(ATTENDANTS)),
             attention_wanted: Notify::new(),
             store_up: AtomicBool::new(true),
+            oldest_reader: AtomicU32::new(1),
             draining: CancellationToken::new(),
             sending: TaskTracker::new(),
         })

@@ -2,6 +2,7 @@
 //! starts after its stored predecessor, so any node may plan again after a crash, and two that race cannot overlap.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -34,7 +35,7 @@ struct Chain {
 struct Planner<'a> {
     engine: &'a Engine,
     live: &'a Live,
-    hosts: &'a PushHosts,
+    hosts: Arc<PushHosts>,
     chains: HashMap<Destination, Chain>,
     due_by_zone: HashMap<Option<String>, Time>,
 }
@@ -52,14 +53,7 @@ impl Engine {
             self.store.note_progress(broadcast.id, listing, self.store.now() + self.lease).await?;
         }
         // An app that has left the settings is still listed, so that its recipients get an outcome.
-        let known_hosts;
-        let hosts = match self.apps.get(&broadcast.app) {
-            Some(app) => &*app.hosts,
-            None => {
-                known_hosts = PushHosts::new(&[]);
-                &known_hosts
-            }
-        };
+        let hosts = self.apps.get(&broadcast.app).map_or_else(|| PushHosts::new(&[]).into(), |app| app.hosts.clone());
         let chains = self.store.summaries(broadcast.id).await?.into_iter().map(|stored| {
             (
                 stored.id.lane.destination,
@@ -83,7 +77,7 @@ impl Planner<'_> {
             }
             return Ok(());
         };
-        let walk = Walk::new(store.clone(), broadcast.app.clone(), audience, Some(Status::Active));
+        let walk = Walk::new(store.clone(), broadcast.app.clone(), self.hosts.clone(), audience, Some(Status::Active));
         let mut walk = walk.after(listing.cursor).up_to(listing.horizon.unwrap_or_default());
         let mut flushed = Instant::now();
         while !walk.is_done() {
@@ -109,7 +103,7 @@ impl Planner<'_> {
         zone: Option<String>,
         inline: Option<Recipient>,
     ) -> Result<()> {
-        let destination = self.hosts.destination(address);
+        let destination = self.hosts.destination(address).clone();
         let chain = self.chains.entry(destination.clone()).or_default();
         if chain.last >= Some(member) {
             return Ok(());

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Engine;
 use super::roster::Live;
-use crate::store::{DestinationChange, Presence, Result, StoreError};
+use crate::store::{DestinationChange, FORMAT, Presence, Result, StoreError};
 
 pub const POLL: Duration = Duration::from_millis(200);
 const PING_EVERY: Duration = Duration::from_millis(500);
@@ -89,7 +89,9 @@ impl Engine {
         if announced.as_ref().is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3) {
             let (at, until) = (Instant::now(), self.store.now() + PRESENCE_LIFE);
             let lanes = self.lanes.keys().map(ToString::to_string).collect();
-            self.store.announce(&Presence { node: node.to_owned(), until, lanes, busy: busy.clone() }).await?;
+            self.store
+                .announce(&Presence { node: node.to_owned(), until, lanes, busy: busy.clone(), format: FORMAT })
+                .await?;
             *announced = Some((busy.clone(), at));
         }
         let peers = self.store.peers(node).await?;

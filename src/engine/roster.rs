@@ -20,6 +20,8 @@ const RENDERING_LIFE: Duration = Duration::from_secs(1);
 /// How long a request may wait between loading its address and going out.
 pub const STAGE_LIFE: Duration = Duration::from_secs(2);
 
+const MAX_RENDERINGS: usize = 2000;
+
 type Renderings = HashMap<(Channel, Option<String>), (Time, Option<Arc<Rendered>>)>;
 
 pub struct Live {
@@ -62,14 +64,20 @@ impl Live {
         self.broadcast.spec.schedule.has_expired(now).then_some(Standing::Failed(Reason::Expired))
     }
 
-    /// `locale` is a key of the message's `locales`. `None` if the channel refuses the message.
-    pub fn rendered(&self, channel: Channel, locale: Option<&str>, now: Time) -> Option<Arc<Rendered>> {
+    /// `locale` is the recipient's. `None` if the channel refuses the message.
+    pub fn rendered(&self, channel: Channel, locale: Option<String>, now: Time) -> Option<Arc<Rendered>> {
+        let message = &self.broadcast.spec.message;
+        let locale = locale.filter(|_| !message.locales.is_empty());
         let render = || {
-            let content = Content::new(&self.broadcast, locale, now, RENDERING_LIFE + STAGE_LIFE);
+            let key = locale.as_deref().and_then(|locale| message.locale_for(locale));
+            let content = Content::new(&self.broadcast, key, now, RENDERING_LIFE + STAGE_LIFE);
             (now, Draft::new(channel, &content).ok().map(|draft| Arc::new(draft.render())))
         };
         let mut renderings = self.renderings.lock();
-        let rendering = renderings.entry((channel, locale.map(str::to_owned))).or_insert_with(render);
+        if renderings.len() >= MAX_RENDERINGS {
+            renderings.clear();
+        }
+        let rendering = renderings.entry((channel, locale.clone())).or_insert_with(render);
         if now.since(rendering.0) >= RENDERING_LIFE {
             *rendering = render();
         }

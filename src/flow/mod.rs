@@ -4,12 +4,14 @@ mod backoff;
 mod breaker;
 mod budget;
 mod rate;
+mod throttled;
 mod window;
 
 pub use backoff::Backoff;
 pub use breaker::{Breaker, BreakerPolicy, BreakerState, BreakerWindow, Health, Ticket};
 pub use budget::RetryBudget;
 pub use rate::Pacer;
+pub use throttled::ThrottledShare;
 pub use window::{Window, WindowPermit};
 
 /// The same cases on every run.

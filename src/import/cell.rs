@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::domain::{Invalid, Name};
+use crate::domain::{Invalid, Name, read_json};
 
 /// How database tools and spreadsheets spell an absent value.
 const NULLS: [&str; 6] = ["NULL", "\\N", "(null)", "[null]", "<null>", "#N/A"];
@@ -60,11 +60,12 @@ pub fn read(cell: &str) -> Option<String> {
 }
 
 /// For an id or a code, which a program may have taken for a number.
-pub fn read_exact(cell: &str) -> Result<Option<String>, Invalid> {
+pub fn read_exact(column: &str, cell: &str) -> Result<Option<String>, Invalid> {
     let cell = cell.trim();
     if is_rounded(cell) {
-        let detail =
-            format!("`{cell:.40}` is an id that has lost digits; save the file again with that column as text");
+        let detail = format!(
+            "`{column:.40}` is `{cell:.40}`, an id that has lost digits; save the file again with that column as text"
+        );
         return Err(Invalid::whole("rounded_number", detail));
     }
     Ok(read(whole_part(cell).unwrap_or(cell)))
@@ -86,7 +87,7 @@ pub fn split_topics(text: &str) -> Option<Value> {
     let Some(items) = [('[', ']'), ('{', '}')].into_iter().find_map(between) else {
         return Some(split(text).collect());
     };
-    let json = serde_json::from_str(text).ok().map(Value::Array);
+    let json = read_json(text.as_bytes()).ok().filter(Value::is_array);
     json.or_else(|| {
         let names = split(items).map(|item| {
             let name = ['"', '\''].iter().find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));

@@ -19,13 +19,15 @@ pub enum Column {
     Active,
     DeviceType,
     InvalidIdentifier,
+    /// Above zero while the reader takes notifications.
+    NotificationTypes,
     Tags,
     /// Known, and of no use here.
     Unneeded,
 }
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
-const NAMES: [(&str, Column); 32] = [
+const NAMES: [(&str, Column); 33] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -56,13 +58,25 @@ const NAMES: [(&str, Column); 32] = [
     ("language", Column::Locale),
     ("device_type", Column::DeviceType),
     ("invalid_identifier", Column::InvalidIdentifier),
+    ("notification_types", Column::NotificationTypes),
     ("tags", Column::Tags),
     ("content_encoding", Column::Unneeded),
 ];
 /// Too common as names to be read in any file but OneSignal's.
-const ONESIGNAL_ONLY: [&str; 4] = ["language", "device_type", "invalid_identifier", "tags"];
+const ONESIGNAL_ONLY: [&str; 5] = ["language", "device_type", "invalid_identifier", "notification_types", "tags"];
 
 pub const ADDRESS_NAMES: &str = "`token`, `fid`, `endpoint`, `identifier` or `registration_id`";
+
+impl Column {
+    /// A member with one of these names may be any other token or id of a file that has `map`.
+    pub fn is_token(self) -> bool {
+        matches!(self, Self::Token | Self::Fid | Self::Identifier)
+    }
+}
+
+pub fn named(name: &str) -> Option<Column> {
+    NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, column)| *column)
+}
 
 /// For each of a file's names, the part that it holds, if any.
 pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
@@ -85,8 +99,5 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
 }
 
 pub fn has_address(columns: &[Option<Column>]) -> bool {
-    columns
-        .iter()
-        .flatten()
-        .any(|column| matches!(column, Column::Token | Column::Fid | Column::Endpoint | Column::Identifier))
+    columns.iter().flatten().any(|column| column.is_token() || *column == Column::Endpoint)
 }

@@ -4,33 +4,33 @@ mod cell;
 mod columns;
 mod export;
 mod json;
+mod kind;
+mod mapping;
+mod report;
 mod row;
+mod sink;
 mod table;
 mod tidy;
 
-use std::collections::{BTreeSet, HashSet};
-use std::io::{self, BufReader, Read};
+use std::collections::HashSet;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::io::SyncIoBridge;
-use utoipa::ToSchema;
 
 pub use export::export;
+pub use kind::{TELLING_BYTES, is_json};
+pub use mapping::Mapping;
+pub use report::{Report, RowError};
 
-use crate::domain::{AddressHash, Channel, Invalid, PushHosts, Registration};
+use crate::domain::{Channel, Invalid, PushHosts, Registration};
 use crate::store::{Directory, DirectoryError, OnConflict, Registered};
-use row::Row;
+use sink::Sink;
 
 const MAX_ROW_BYTES: usize = 1 << 20;
-const MAX_ERRORS: usize = 1000;
-const MAX_IGNORED: usize = 100;
-/// Rows in one write. Larger ones touch the indexes' pages less often, and hold up other writers longer.
-const CHUNK_ROWS: usize = 4000;
-const CHUNK_BYTES: usize = 2 << 20;
 /// How many addresses a dry run remembers, to find those that the file repeats.
 const MAX_REMEMBERED: usize = 1_500_000;
 const PIPE_BYTES: usize = 256 << 10;
@@ -67,26 +67,14 @@ impl From<io::Error> for ImportError {
     }
 }
 
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-#[schema(as = ImportReport)]
-pub struct Report {
-    pub created: u64,
-    pub updated: u64,
-    /// Known addresses that were left alone.
-    pub skipped: u64,
-    pub rejected: u64,
-    /// Columns and members that were not used, up to 100.
-    pub ignored: BTreeSet<String>,
-    /// The first 1,000.
-    pub errors: Vec<RowError>,
+impl ImportError {
+    fn stopped() -> Self {
+        Self::Unreadable("the import was stopped".into())
+    }
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct RowError {
-    /// From 1. In a JSON array, the element's place.
-    pub line: u64,
-    pub code: String,
-    pub detail: String,
+fn row_too_long() -> Invalid {
+    Invalid::whole("row_too_long", format!("the row is over {MAX_ROW_BYTES} bytes long; shorten it"))
 }
 
 fn not_utf8() -> Invalid {
@@ -95,98 +83,11 @@ fn not_utf8() -> Invalid {
     Invalid::whole("unknown_encoding", detail)
 }
 
-/// What the readers of each format hand their rows to.
-struct Sink<'a> {
-    hosts: &'a PushHosts,
-    channel: Option<Channel>,
-    report: Report,
-    /// Then U+FFFD stands for bytes that the decoder could not read.
-    is_transcoded: bool,
-    chunk: Vec<Registration>,
-    chunk_bytes: usize,
-    deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
-}
-
-impl<'a> Sink<'a> {
-    fn new(
-        hosts: &'a PushHosts,
-        channel: Option<Channel>,
-        deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
-    ) -> Self {
-        Self {
-            hosts,
-            channel,
-            report: Report::default(),
-            is_transcoded: false,
-            chunk: Vec::new(),
-            chunk_bytes: 0,
-            deliver,
-        }
-    }
-
-    fn ignore(&mut self, name: &str) {
-        if self.report.ignored.len() < MAX_IGNORED && !self.report.ignored.contains(name) {
-            self.report.ignored.insert(name.chars().take(100).collect());
-        }
-    }
-
-    fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
-        let checked = row.and_then(|row| {
-            if self.is_transcoded && row.has_replacement_character() {
-                let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
-                return Err(Invalid::whole("unknown_encoding", detail));
-            }
-            row.check(self.channel, self.hosts)
-        });
-        match checked {
-            Ok(registration) => self.chunk.push(registration),
-            Err(Invalid { code, detail, .. }) => {
-                self.report.rejected += 1;
-                if self.report.errors.len() < MAX_ERRORS {
-                    self.report.errors.push(RowError { line, code: code.into(), detail });
-                }
-            }
-        }
-        self.chunk_bytes += bytes;
-        if self.chunk.len() >= CHUNK_ROWS || self.chunk_bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<(), ImportError> {
-        self.chunk_bytes = 0;
-        let delivered = self.chunk.is_empty() || (self.deliver)(std::mem::take(&mut self.chunk));
-        if delivered { Ok(()) } else { Err(ImportError::Unreadable("the import was stopped".into())) }
-    }
-
-    fn read(mut self, source: Source, mut bytes: impl Read) -> (Report, Result<(), ImportError>) {
-        let mut mark = Vec::new();
-        if let Err(error) = (&mut bytes).take(3).read_to_end(&mut mark) {
-            return (self.report, Err(error.into()));
-        }
-        let encoding = Encoding::for_bom(&mark).map(|(marked, _)| marked).or(source.encoding);
-        let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        self.is_transcoded = encoding.is_some();
-        // UTF-8 is passed through, so that what is not valid can be refused instead of replaced.
-        let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(mark.chain(bytes));
-        let text = BufReader::with_capacity(64 << 10, text);
-        let ending = match source.format {
-            Format::Csv => table::read(text, &mut self),
-            Format::JsonLines => json::read_lines(text, 1, &mut self),
-            Format::Json => json::read(text, &mut self),
-        };
-        let flushed = self.flush();
-        (self.report, ending.and(flushed))
-    }
-}
-
 pub struct Import {
     pub directory: Directory,
     pub hosts: Arc<PushHosts>,
     pub channel: Option<Channel>,
+    pub mapping: Mapping,
     pub on_conflict: OnConflict,
     pub dry_run: bool,
 }
@@ -203,10 +104,11 @@ impl Import {
             feed.shutdown().await.ok();
         };
         let (chunks, mut arrivals) = mpsc::channel(1);
-        let (hosts, channel, bytes) = (self.hosts.clone(), self.channel, SyncIoBridge::new(pipe));
+        let (hosts, channel, mapping) = (self.hosts.clone(), self.channel, self.mapping.clone());
+        let bytes = SyncIoBridge::new(pipe);
         let reading = tokio::task::spawn_blocking(move || {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
-            Sink::new(&hosts, channel, deliver).read(source, bytes.chain(Ending(was_whole)))
+            Sink::new(&hosts, channel, &mapping, deliver).read(source, bytes.chain(Ending(was_whole)))
         });
         let (mut counts, mut seen) = (Report::default(), HashSet::new());
         let storing = async {
@@ -216,13 +118,7 @@ impl Import {
                     true => self.foresee(&chunk, &mut seen).await?,
                     false => self.directory.register_many(&chunk, self.on_conflict, likely_new).await?,
                 };
-                for registered in results {
-                    *match registered {
-                        Registered::Created => &mut counts.created,
-                        Registered::Updated => &mut counts.updated,
-                        Registered::Skipped => &mut counts.skipped,
-                    } += 1;
-                }
+                results.into_iter().for_each(|registered| counts.count(registered));
             }
             Ok::<_, DirectoryError>(())
         };
@@ -232,9 +128,9 @@ impl Import {
         };
         let stored = tokio::select! { stored = storing => stored, never = feeding => never };
         drop(arrivals);
-        let interrupted = |_| (Report::default(), Err(ImportError::Unreadable("the import was stopped".into())));
-        let (Report { rejected, ignored, errors, .. }, read) = reading.await.unwrap_or_else(interrupted);
-        (Report { rejected, ignored, errors, ..counts }, stored.map_err(ImportError::from).and(read))
+        let interrupted = |_| (Report::default(), Err(ImportError::stopped()));
+        let (Report { rejected, ignored, errors, warnings, .. }, read) = reading.await.unwrap_or_else(interrupted);
+        (Report { rejected, ignored, errors, warnings, ..counts }, stored.map_err(ImportError::from).and(read))
     }
 
     async fn foresee(
@@ -242,20 +138,18 @@ impl Import {
         chunk: &[Registration],
         seen: &mut HashSet<u64>,
     ) -> Result<Vec<Registered>, DirectoryError> {
-        let Directory { store, app, .. } = &self.directory;
-        let hashes: Vec<_> = chunk.iter().map(|registration| registration.address.hash(app)).collect();
-        let stored = store.subscriptions_by_hash(hashes.clone()).await?;
-        let stored: HashSet<_> = stored.iter().map(|known| known.address.hash(app)).collect();
-        let foresee = |hash: AddressHash| {
-            let short = u128::from_be_bytes(hash.0) as u64;
+        let found = self.directory.look_up(chunk.iter().map(|new| &new.locator).collect::<Vec<_>>()).await?;
+        let foresee = |new: &Registration| {
+            let short = u128::from_be_bytes(new.address.hash(&self.directory.app).0) as u64;
             let repeats = if seen.len() < MAX_REMEMBERED { !seen.insert(short) } else { seen.contains(&short) };
-            match self.on_conflict {
-                _ if !repeats && !stored.contains(&hash) => Registered::Created,
-                OnConflict::Skip => Registered::Skipped,
-                OnConflict::Update => Registered::Updated,
+            match (self.on_conflict, found.get(&new.locator)) {
+                (_, None) if !repeats => Registered::Created,
+                (OnConflict::Skip, _) => Registered::Skipped,
+                (OnConflict::Update, _) if repeats => Registered::Updated,
+                (OnConflict::Update, known) => Registered::of(new, known),
             }
         };
-        Ok(hashes.into_iter().map(foresee).collect())
+        Ok(chunk.iter().map(foresee).collect())
     }
 }
 

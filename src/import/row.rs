@@ -6,7 +6,10 @@ use strum::EnumCount;
 
 use super::cell;
 use super::columns::{ADDRESS_NAMES, Column};
-use crate::domain::{Channel, Invalid, KeysInput, Name, PushHosts, Registration, RegistrationInput, Status};
+use crate::domain::{
+    Channel, Invalid, KeysInput, MAX_FREE_VALUES, Name, PushHosts, Registration, RegistrationInput, Status, excerpt,
+    explain, read_json,
+};
 
 #[derive(Default)]
 pub struct Row([Option<Value>; Column::COUNT]);
@@ -17,9 +20,12 @@ pub fn channel_required() -> Invalid {
     Invalid::new("channel_required", "channel", detail)
 }
 
-fn refuse(name: &str, cause: impl std::fmt::Display) -> Invalid {
-    let cause: String = cause.to_string().chars().take(300).collect();
-    Invalid::new("invalid_value", name, format!("`{name}`: {cause}"))
+fn refuse(name: &str, cure: &str) -> Invalid {
+    Invalid::new("invalid_value", name, format!("`{name}` {cure}"))
+}
+
+fn read<T: DeserializeOwned>(name: &str, value: Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(value).map_err(|error| explain(name, &error))
 }
 
 fn plain(value: Value) -> String {
@@ -47,13 +53,16 @@ impl Row {
     }
 
     fn typed<T: DeserializeOwned>(&mut self, column: Column, name: &str) -> Result<Option<T>, Invalid> {
-        self.take(column).map(serde_json::from_value).transpose().map_err(|error| refuse(name, error))
+        self.take(column).map(|value| read(name, value)).transpose()
     }
 
     /// One of a few words, in any letter case.
     fn word<T: DeserializeOwned>(&mut self, column: Column, name: &str) -> Result<Option<T>, Invalid> {
-        let lowercase = self.take(column).map(|value| plain(value).to_ascii_lowercase());
-        lowercase.map(|word| serde_json::from_value(word.into())).transpose().map_err(|error| refuse(name, error))
+        let Some(word) = self.take(column).map(plain) else { return Ok(None) };
+        read(name, word.to_ascii_lowercase().into()).map(Some).map_err(|invalid| Invalid {
+            detail: format!("{}, not `{:.20}`", invalid.detail, excerpt(&word)),
+            ..invalid
+        })
     }
 
     fn flag(&mut self, column: Column, name: &str) -> Result<Option<bool>, Invalid> {
@@ -61,7 +70,7 @@ impl Row {
             None => Ok(None),
             Some("t" | "true" | "1" | "yes") => Ok(Some(true)),
             Some("f" | "false" | "0" | "no") => Ok(Some(false)),
-            Some(_) => Err(refuse(name, "it must be true or false, t or f, or 1 or 0")),
+            Some(_) => Err(refuse(name, "must be true or false, t or f, or 1 or 0")),
         }
     }
 
@@ -75,8 +84,8 @@ impl Row {
             environment: self.word(Column::Environment, "environment")?,
             user: self.typed(Column::User, "user")?,
             topics: self.topics()?,
-            locale: self.typed(Column::Locale, "locale")?,
-            timezone: self.typed(Column::Timezone, "timezone")?,
+            locale: self.take(Column::Locale).map(plain),
+            timezone: self.take(Column::Timezone).map(plain),
             ..RegistrationInput::default()
         };
         input.keys = match (self.typed(Column::P256dh, "p256dh")?, self.typed(Column::Auth, "auth")?) {
@@ -84,15 +93,15 @@ impl Row {
             (p256dh, auth) => Some(KeysInput { p256dh: p256dh.unwrap_or_default(), auth: auth.unwrap_or_default() }),
         };
         match (self.typed::<String>(Column::Identifier, "identifier")?, self.take(Column::DeviceType)) {
-            (Some(url), _) if url.starts_with("https://") && input.keys.is_some() => input.endpoint = Some(url),
+            (Some(url), _) if is_https(&url) && input.keys.is_some() => input.endpoint = Some(url),
             (token, Some(device_type)) => {
                 let channel = channel_of(&plain(device_type))?;
                 match token {
-                    Some(url) if url.starts_with("https://") => input.endpoint = Some(url),
+                    Some(url) if is_https(&url) => input.endpoint = Some(url),
                     token => (input.token, input.channel, input.keys) = (token, Some(channel), None),
                 }
             }
-            (Some(url), None) if url.starts_with("https://") || input.keys.is_some() => input.endpoint = Some(url),
+            (Some(url), None) if is_https(&url) || input.keys.is_some() => input.endpoint = Some(url),
             (token, None) => input.token = input.token.or(token),
         }
         if input.token.is_some() {
@@ -101,32 +110,53 @@ impl Row {
             return Err(Invalid::whole("address_required", format!("the row has no address in {ADDRESS_NAMES}")));
         }
         let is_dead = self.flag(Column::InvalidIdentifier, "invalid_identifier")? == Some(true)
-            || self.flag(Column::Active, "active")? == Some(false);
+            || self.flag(Column::Active, "active")? == Some(false)
+            || self.has_opted_out()?;
         let status = self.word(Column::Status, "status")?.or(is_dead.then_some(Status::Gone));
         let mut registration = input.check(hosts)?;
         registration.status = status.unwrap_or_default();
         Ok(registration)
     }
 
+    fn has_opted_out(&mut self) -> Result<bool, Invalid> {
+        let types = self.take(Column::NotificationTypes).map(|value| plain(value).parse::<f64>()).transpose();
+        Ok(types.map_err(|_| refuse("notification_types", "must be a number"))?.is_some_and(|types| types <= 0.0))
+    }
+
     fn topics(&mut self) -> Result<Option<Vec<Name>>, Invalid> {
-        let (listed, name) = match (self.take(Column::Topics), self.take(Column::Tags)) {
+        let listed = match (self.take(Column::Topics), self.take(Column::Tags)) {
             (None, None) => return Ok(None),
             (Some(Value::String(text)), _) => {
-                let unclear = || refuse("topics", "give names between commas, or a JSON array of them");
-                (cell::split_topics(&text).ok_or_else(unclear)?, "topics")
+                let unclear = || refuse("topics", "must be names between commas, or a JSON array of them");
+                if text.matches(',').count() > MAX_FREE_VALUES {
+                    return Err(Invalid::new("too_many_topics", "topics", "`topics` has far too many names"));
+                }
+                cell::split_topics(&text).ok_or_else(unclear)?
             }
-            (Some(list), _) => (list, "topics"),
+            (Some(list), _) => list,
             (None, Some(tags)) => {
                 // PHP writes an empty object as `[]`.
                 let tags = Some(plain(tags)).filter(|tags| tags != "[]");
-                let mut tags: Map<String, Value> = serde_json::from_str(tags.as_deref().unwrap_or("{}"))
-                    .map_err(|_| refuse("tags", r#"it must be a JSON object, such as {"plan": "pro"}"#))?;
+                let mut tags: Map<String, Value> = read_json(tags.as_deref().unwrap_or("{}").as_bytes())
+                    .map_err(|_| refuse("tags", r#"must be a JSON object, such as {"plan": "pro"}"#))?;
                 tags.retain(|_, value| !value.is_null());
-                (tags.into_iter().map(|(key, value)| format!("{key}:{}", plain(value))).collect(), "tags")
+                return tags.into_iter().map(topic_of_tag).collect::<Result<_, _>>().map(Some);
             }
         };
-        serde_json::from_value(listed).map_err(|error| refuse(name, error))
+        read("topics", listed)
     }
+}
+
+fn topic_of_tag((key, value): (String, Value)) -> Result<Name, Invalid> {
+    read("tags", format!("{key}:{}", plain(value)).into()).map_err(|invalid| {
+        let detail =
+            format!("the tag `{:.40}` is too long for a topic, which has 255 bytes with its value", excerpt(&key));
+        Invalid { detail, ..invalid }
+    })
+}
+
+fn is_https(address: &str) -> bool {
+    address.get(..8).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
 }
 
 /// By OneSignal's `device_type`, for a row that is not a browser's endpoint with its keys.
@@ -145,6 +175,9 @@ fn channel_of(device_type: &str) -> Result<Channel, Invalid> {
         "14" => "SMS",
         _ => "unknown",
     };
-    let detail = format!("`device_type` {device_type:.20} is {name}, which Fanfare cannot send to; leave the row out");
+    let detail = format!(
+        "`device_type` {:.20} is {name}, which Fanfare cannot send to; leave the row out",
+        excerpt(device_type)
+    );
     Err(Invalid::new("unsupported_device_type", "device_type", detail))
 }

@@ -1,3 +1,5 @@
+mod other_layouts;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -15,12 +17,21 @@ struct Reading {
 }
 
 fn subscriptions_in(source: Source, file: &[u8]) -> (Vec<Subscription>, Report, Result<(), ImportError>) {
+    subscriptions_with(None, &Mapping::default(), source, file)
+}
+
+fn subscriptions_with(
+    channel: Option<Channel>,
+    mapping: &Mapping,
+    source: Source,
+    file: &[u8],
+) -> (Vec<Subscription>, Report, Result<(), ImportError>) {
     let mut registrations = Vec::new();
     let deliver = &mut |chunk| {
         registrations.extend(chunk);
         true
     };
-    let (report, ending) = Sink::new(&PushHosts::new(&[]), None, deliver).read(source, file);
+    let (report, ending) = Sink::new(&PushHosts::new(&[]), channel, mapping, deliver).read(source, file);
     let register = |new: &Registration| new.apply(&"app".into(), "", None, None, Time(1)).unwrap();
     (registrations.iter().map(register).collect(), report, ending)
 }
@@ -96,6 +107,11 @@ fn json_as_people_save_it_reads_like_the_table() {
         format!("\u{feff}\n[\r\n  {first},\r\n  {second}\r\n]\r\n").into(),
         format!("\u{feff}{first}\n\u{feff}{second}").into(),
         utf16(&format!("\u{feff}[{first},{second}]")),
+        format!("{}\n{second}", first.replace("\"fcm\", \"token\": \"first", "\" fcm \", \"token\": \" first ")).into(),
+        format!("[{first}]\n[{second}]").into(),
+        format!("{first}\n{second}").replace('{', "{\n").replace('}', "\n}").into(),
+        format!("{{\"count\": 2, \"results\": [{first}, {second}], \"next\": [\"]}}\"]}}").into(),
+        format!("{{ \"results\": [\n{first}\n] }}\n{{\n  \"results\": [\n{second}\n]\n}}\n").into(),
     ] {
         assert_eq!(read(Format::Json, file), read(Format::Csv, CLEAN));
     }
@@ -110,7 +126,7 @@ fn text_in_an_encoding_that_cannot_be_told_is_never_stored() {
     for file in [windows_1252(line), utf16(line)] {
         assert_eq!(read(Format::Json, file).errors, [(1, "unknown_encoding".into())]);
     }
-    assert!(read(Format::Json, windows_1252(&format!("[{line}]"))).failure.unwrap().contains("encoding"));
+    assert_eq!(read(Format::Json, windows_1252(&format!("[{line}]"))).errors, [(1, "unknown_encoding".into())]);
 
     let told = Source { format: Format::Csv, encoding: Some(encoding_rs::WINDOWS_1252) };
     assert_eq!(subscriptions_in(told, &windows_1252(CLEAN)).0[0].profile.user, names(&["José"]).pop());
@@ -162,7 +178,14 @@ fn what_is_ambiguous_or_unreadable_stops_with_the_reason() {
         (Format::Csv, "a,fcm\nb,fcm\n".into(), "header"),
         (Format::Csv, "token\na\n".into(), "?channel="),
         (Format::Json, "[{\"fid\": ".into(), "line 1"),
-        (Format::Json, format!("[\"{}\"]", "x".repeat(2 << 20)), "bytes long"),
+        (Format::Csv, "# devices\n{\"token\": \"a\", \"fid\": null}\n".into(), "NDJSON"),
+        (Format::Csv, "device,owner\na,b\n".into(), "`device`, `owner`; say which holds the address with `map`"),
+        (Format::Json, "--\n-- PostgreSQL database dump\n--\n".into(), "pg_dump"),
+        (
+            Format::Csv,
+            "COPY public.devices (id, token, channel, user_id) FROM stdin;\n1\ta\tfcm\t7\n".into(),
+            "pg_dump",
+        ),
     ] {
         let reading = read(format, file);
         assert!(reading.rows.is_empty() && reading.failure.as_ref().unwrap().contains(reason), "{reading:?}");
@@ -202,7 +225,7 @@ proptest! {
     fn any_text_survives_an_export_and_no_cell_is_a_formula(
         texts in prop::collection::vec("([-=+@'\" ,;\\[\\]\t\r\n\\\\aé\u{a0}{}\u{fffd}]|NULL|#N/A|7\\.0|1E\\+9){1,5}", 3..6),
     ) {
-        let line = serde_json::json!({"channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..]});
+        let line = serde_json::json!({"id": "sub_1", "channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..]});
         let stored = subscriptions_in(Source { format: Format::Json, encoding: None }, line.to_string().as_bytes()).0;
         for format in [Format::Csv, Format::Json] {
             let file = [export::opening(format), export::write(&stored, format)].concat();

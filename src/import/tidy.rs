@@ -13,7 +13,7 @@ enum Place {
 }
 
 /// Ends every row with one `\n`, drops the spaces that would hide a cell's opening quote, and fails on a quote that is
-/// never closed, which would otherwise swallow the rest of the file into one cell.
+/// never closed, which would otherwise swallow the rest of the file into one cell. A row that is too long is cut short.
 pub struct Tidy<R> {
     text: R,
     delimiter: u8,
@@ -21,16 +21,36 @@ pub struct Tidy<R> {
     after_return: bool,
     row_bytes: usize,
     has_added_newline: bool,
+    passed_bytes: u64,
+    /// While the rest of a row is dropped: the line breaks that went with it.
+    dropping: Option<u64>,
+    /// The end of the last row that was cut, in the bytes passed on, and those line breaks.
+    last_cut: Option<(u64, u64)>,
 }
 
 impl<R: BufRead> Tidy<R> {
     pub fn new(text: R, delimiter: u8) -> Self {
-        Self { text, delimiter, place: Place::BeforeCell, after_return: false, row_bytes: 0, has_added_newline: false }
+        Self {
+            text,
+            delimiter,
+            place: Place::BeforeCell,
+            after_return: false,
+            row_bytes: 0,
+            has_added_newline: false,
+            passed_bytes: 0,
+            dropping: None,
+            last_cut: None,
+        }
     }
 
     /// Whether the text has ended without one.
     pub fn has_added_newline(&self) -> bool {
         self.has_added_newline
+    }
+
+    /// If the row was cut short, how many of its line breaks were dropped.
+    pub fn cut_row_ending_at(&mut self, offset: u64) -> Option<u64> {
+        self.last_cut.take_if(|(end, _)| *end == offset).map(|(_, lines)| lines)
     }
 
     fn pass(&mut self, byte: u8) -> Option<u8> {
@@ -40,14 +60,32 @@ impl<R: BufRead> Tidy<R> {
         if is_second_half || is_padding {
             return None;
         }
+        let was_quoted = self.place == Place::Quoted;
         self.place = match (self.place, byte) {
             (Place::Quoted, b'"') => Place::AfterQuote,
             (Place::Quoted, _) | (Place::BeforeCell | Place::AfterQuote, b'"') => Place::Quoted,
             _ if byte == b'\n' || byte == self.delimiter => Place::BeforeCell,
             _ => Place::Unquoted,
         };
-        self.row_bytes = if byte == b'\n' && self.place == Place::BeforeCell { 0 } else { self.row_bytes + 1 };
-        Some(byte)
+        let ends_row = byte == b'\n' && self.place == Place::BeforeCell;
+        self.row_bytes = if ends_row { 0 } else { self.row_bytes + 1 };
+        let passed = match &mut self.dropping {
+            Some(lines) if ends_row => {
+                (self.last_cut, self.dropping) = (Some((self.passed_bytes + 1, *lines)), None);
+                byte
+            }
+            Some(lines) => {
+                *lines += u64::from(byte == b'\n');
+                return None;
+            }
+            None if self.row_bytes > MAX_ROW_BYTES => {
+                self.dropping = Some(u64::from(byte == b'\n'));
+                was_quoted.then_some(b'"')?
+            }
+            None => byte,
+        };
+        self.passed_bytes += 1;
+        Some(passed)
     }
 }
 
@@ -56,9 +94,8 @@ impl<R: BufRead> Read for Tidy<R> {
         let mut kept = 0;
         while kept == 0 && !buffer.is_empty() {
             let mut count = self.text.read(buffer)?;
-            if self.row_bytes > MAX_ROW_BYTES || (count == 0 && self.place == Place::Quoted) {
-                let cause = format!("a quote is never closed, or the row is over {MAX_ROW_BYTES} bytes long");
-                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+            if count == 0 && self.place == Place::Quoted {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, "a quote is never closed"));
             }
             match (count, self.row_bytes) {
                 (0, 0) => break,

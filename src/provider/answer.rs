@@ -18,6 +18,8 @@ pub enum Verdict {
     Credentials,
     /// Either we are misconfigured or this recipient belongs to other credentials.
     ForeignCredentials,
+    /// The recipient belongs to another project or app. If all do, the credentials are that other one's.
+    OtherOwner,
     /// Our token was refused and has been dropped; a fresh one may do.
     StaleToken,
     /// Too much for this recipient.

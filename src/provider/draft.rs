@@ -1,7 +1,7 @@
 //! A broadcast's message in one provider's shape, before it is addressed. Checking, previewing and sending all start
 //! from the same draft, so what was checked is what is sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aws_lc_rs::digest;
@@ -11,7 +11,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use super::{apns, fcm, webpush};
-use crate::domain::{Broadcast, BroadcastId, Channel, Invalid, Message, Notification, Time};
+use crate::domain::{
+    Broadcast, BroadcastId, Channel, Destination, Invalid, Message, Notification, Time, Warning, excerpt,
+};
 
 /// What one locale's recipients are to get.
 pub struct Content<'a> {
@@ -74,17 +76,34 @@ impl Draft {
     }
 }
 
-/// Refuses what `channel` would refuse, in any locale. Size matters only where something would be sent.
-pub fn check_message(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<(), Invalid> {
-    let message = &broadcast.spec.message;
+/// Refuses what a provider among `reached` would refuse, in any locale. Size and warnings matter only on the channels
+/// that are `configured`, where something would be sent.
+pub fn check_message(
+    broadcast: &Broadcast,
+    reached: &BTreeSet<&Destination>,
+    configured: impl Fn(Channel) -> bool,
+) -> Result<Vec<Warning>, Invalid> {
+    let mut warnings = Vec::new();
+    if reached.contains(&Destination::safari()) {
+        warnings.extend(webpush::safari_warning(&Content::new(broadcast, None, broadcast.created_at, Duration::ZERO)));
+    }
+    for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
+        warnings.extend(check_channel(broadcast, channel, configured(channel))?);
+    }
+    Ok(warnings)
+}
+
+fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<Vec<Warning>, Invalid> {
+    let (message, mut warnings) = (&broadcast.spec.message, Vec::new());
     for locale in [None].into_iter().chain(message.locales.keys().map(|tag| Some(tag.as_str()))) {
         let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
         let Draft { size, limit, .. } = Draft::new(channel, &content)?;
+        let locale = locale.map(excerpt);
         if configured && size > limit {
             let detail = format!(
                 "the message{} is {size} bytes on {}, which takes at most {limit} bytes; shorten it, or leave that \
                  channel out with `audience.channels`",
-                locale.map(|tag| format!(" in {tag}")).unwrap_or_default(),
+                locale.as_ref().map(|tag| format!(" in {tag}")).unwrap_or_default(),
                 channel.name(),
             );
             return Err(Invalid {
@@ -93,8 +112,31 @@ pub fn check_message(broadcast: &Broadcast, channel: Channel, configured: bool) 
                 detail,
             });
         }
+        if configured && warnings.is_empty() {
+            warnings = match channel {
+                Channel::Fcm => fcm::warnings(&content),
+                Channel::WebPush => webpush::warnings(&content),
+                Channel::Apns => apns::warnings(&content),
+            };
+        }
     }
-    Ok(())
+    Ok(warnings)
+}
+
+/// `effect` says what the provider or the device does about it.
+pub(super) fn unknown_override(parent: &str, name: &str, effect: &str) -> Warning {
+    let field = format!("{parent}.{}", excerpt(name));
+    let detail = format!("`{field}` is not a known name, and {effect} an unknown one; check its spelling");
+    Warning::new("unknown_override", field, detail)
+}
+
+/// None, unless `value` is an object.
+pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub(super) fn is_among(name: &str, names: &str) -> bool {
+    names.split(' ').any(|known| known == name)
 }
 
 pub(super) fn bytes_of(payload: &Value) -> Vec<u8> {

@@ -29,9 +29,15 @@ pub struct Request {
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
+    /// The message chose whom it is sent as, so a refusal of that says nothing of the app's credentials.
+    chose_sender: bool,
 }
 
 impl Request {
+    fn new(uri: Uri, headers: HeaderMap, body: impl Into<Bytes>) -> Self {
+        Self { uri, headers, body: body.into(), chose_sender: false }
+    }
+
     pub fn body_bytes(&self) -> usize {
         self.body.len()
     }
@@ -46,7 +52,7 @@ pub trait Provider: Send + Sync {
     async fn authorize(&self, uri: &Uri) -> Result<HeaderValue, Answer>;
 
     /// Classifies the reply to a request that carried `authorization`, and drops that if the reply calls it stale.
-    fn judge(&self, reply: &Reply, authorization: &HeaderValue) -> Answer;
+    fn judge(&self, reply: &Reply, authorization: &HeaderValue, chose_sender: bool) -> Answer;
 
     /// A request that tests the credentials and reaches no device, if the provider allows one.
     fn probe(&self) -> Option<Request>;

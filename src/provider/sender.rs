@@ -47,14 +47,15 @@ impl Sender {
 
 impl Call<'_> {
     pub async fn send(self) -> Answer {
-        let Self { sender, request: Request { uri, mut headers, body }, authorization, mut stream } = self;
+        let Self { sender, request: Request { uri, mut headers, body, chose_sender }, authorization, mut stream } =
+            self;
         headers.insert(AUTHORIZATION, authorization.clone());
         headers.insert(CONTENT_LENGTH, body.len().into());
         let mut head = http::Request::new(());
         (*head.method_mut(), *head.uri_mut(), *head.headers_mut()) = (Method::POST, uri, headers);
 
         let answer = match tokio::time::timeout(sender.timeout, stream.exchange(head, body)).await {
-            Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization),
+            Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization, chose_sender),
             Ok(Err(failure)) => failure,
             Err(_) => {
                 stream.suspect();

@@ -36,11 +36,17 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
 
     let header = |name| request.header(name);
     let (kind, priority) = (header("apns-push-type").unwrap_or_default(), header("apns-priority").unwrap_or("10"));
+    let suffix = match kind {
+        "voip" => ".voip",
+        "liveactivity" => ".push-type.liveactivity",
+        _ => "",
+    };
     let rules = [
         (claims["iat"].as_i64().is_some_and(|issued| now_seconds() - issued < 3600), 403, "ExpiredProviderToken"),
         (!device.is_empty(), 400, "MissingDeviceToken"),
         (header("apns-topic").is_some(), 400, "MissingTopic"),
         (header("apns-topic").is_some_and(|topic| topic.starts_with(TOPIC)), 400, "TopicDisallowed"),
+        (header("apns-topic").is_some_and(|topic| topic.ends_with(suffix)), 400, "BadTopic"),
         (PUSH_TYPES.contains(&kind), 400, "InvalidPushType"),
         (["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"), 400, "BadPriority"),
         (header("apns-expiration").is_none_or(|time| time.parse::<u32>().is_ok()), 400, "BadExpirationDate"),

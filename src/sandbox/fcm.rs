@@ -10,6 +10,35 @@ pub const PROJECT: &str = "fanfare-sandbox";
 const TARGETS: [&str; 4] = ["token", "fid", "topic", "condition"];
 const MAX_BYTES: usize = 4096;
 const MAX_TTL_SECONDS: f64 = 2_419_200.0;
+/// Google's JSON takes each name in camel case too.
+const NAMES: [(&str, &str); 10] = [
+    ("", "token fid topic condition name notification data android apns webpush fcm_options"),
+    ("/notification", "title body image"),
+    ("/fcm_options", "analytics_label"),
+    (
+        "/android",
+        "bandwidth_constrained_ok collapse_key data direct_boot_ok fcm_options notification priority \
+         restricted_package_name restricted_satellite_ok ttl",
+    ),
+    (
+        "/android/notification",
+        "body body_loc_args body_loc_key bypass_proxy_notification channel_id click_action color \
+         default_light_settings default_sound default_vibrate_timings event_time icon image light_settings local_only \
+         notification_count notification_priority proxy sound sticky tag ticker title title_loc_args title_loc_key \
+         vibrate_timings visibility",
+    ),
+    ("/android/fcm_options", "analytics_label"),
+    ("/apns", "headers payload fcm_options live_activity_token"),
+    ("/apns/fcm_options", "analytics_label image"),
+    ("/webpush", "headers data notification fcm_options"),
+    ("/webpush/fcm_options", "analytics_label link"),
+];
+
+fn camel_case(name: &str) -> String {
+    let mut words = name.split('_');
+    let first = words.next().unwrap_or_default().to_owned();
+    words.fold(first, |joined, word| joined + &word[..1].to_uppercase() + &word[1..])
+}
 
 fn error(code: u16, status: &str, message: &str, details: &[Value]) -> Answer {
     Answer::new(code, json!({"error": {"code": code, "message": message, "status": status, "details": details}}))
@@ -69,16 +98,18 @@ fn members<'a>(message: &'a Value, pointer: &str) -> impl Iterator<Item = (&'a S
 fn check(message: &Value) -> Result<(), Answer> {
     let fault =
         |pointer: &str, description| Err(invalid(&format!("message{}", pointer.replace('/', ".")), description));
-    for (pointer, known) in [
-        ("", "token fid topic condition notification data android apns webpush fcm_options"),
-        ("/notification", "title body image"),
-        ("/android", "ttl priority collapse_key notification data fcm_options restricted_package_name direct_boot_ok"),
-        ("/apns", "headers payload fcm_options live_activity_token"),
-        ("/webpush", "headers data notification fcm_options"),
-    ] {
-        if members(message, pointer).any(|(name, _)| !known.split(' ').any(|known| known == name)) {
+    for (pointer, known) in NAMES {
+        let is_known = |name: &str| known.split(' ').any(|known| known == name || camel_case(known) == name);
+        if members(message, pointer).any(|(name, _)| !is_known(name)) {
             return fault(pointer, "Invalid JSON payload received. Unknown name: Cannot find field.");
         }
+        let object = message.pointer(pointer).unwrap_or(&Value::Null);
+        if !object.is_object() && !object.is_null() {
+            return fault(pointer, "Invalid value: an object is expected.");
+        }
+    }
+    if message.pointer("/android/notification/notification_count").is_some_and(|count| !count.is_u64()) {
+        return fault("/android/notification/notification_count", "Invalid value (TYPE_INT32).");
     }
     for pointer in ["/data", "/notification", "/android/data", "/apns/headers", "/webpush/headers", "/webpush/data"] {
         if members(message, pointer).any(|(_, value)| !value.is_string()) {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Change, Index, Result, Store, StoreError};
-use crate::domain::{Invalid, Locator, Name, Profile, Registration, Subscription, SubscriptionKey};
+use crate::domain::{
+    AddressHash, Invalid, Locator, Name, Profile, Registration, Status, Subscription, SubscriptionKey,
+};
 
 /// Some writer wins each round, so this many may race for one subscription.
 const ROUNDS: u64 = 200;
@@ -31,6 +33,8 @@ pub enum OnConflict {
 pub enum Registered {
     Created,
     Updated,
+    /// Updated, and active again.
+    Revived,
     Skipped,
 }
 
@@ -40,6 +44,33 @@ pub struct Directory {
     pub app: Arc<str>,
     /// The fingerprint of the app's VAPID key.
     pub vapid_key: Arc<str>,
+}
+
+impl Registered {
+    pub fn of(new: &Registration, known: Option<&Subscription>) -> Self {
+        match known {
+            None => Self::Created,
+            Some(known) if known.status != Status::Active && new.status == Status::Active => Self::Revived,
+            Some(_) => Self::Updated,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Found {
+    app: Arc<str>,
+    by_hash: HashMap<AddressHash, Subscription>,
+}
+
+impl Found {
+    pub fn get(&self, locator: &Locator) -> Option<&Subscription> {
+        self.all(locator).next()
+    }
+
+    /// Two, if format 1 stored one endpoint under two spellings.
+    fn all<'a>(&'a self, locator: &Locator) -> impl Iterator<Item = &'a Subscription> {
+        locator.hashes(&self.app).take_while(|_| !self.by_hash.is_empty()).filter_map(|hash| self.by_hash.get(&hash))
+    }
 }
 
 /// Spreads out writers that lost a race.
@@ -57,7 +88,14 @@ impl Directory {
     }
 
     pub async fn find(&self, locator: &Locator) -> Result<Option<Subscription>> {
-        Ok(self.store.subscriptions_by_hash(vec![locator.hash(&self.app)]).await?.pop())
+        Ok(self.look_up([locator]).await?.get(locator).cloned())
+    }
+
+    pub async fn look_up(&self, locators: impl IntoIterator<Item = &Locator>) -> Result<Found> {
+        let hashes = locators.into_iter().flat_map(|locator| locator.hashes(&self.app)).collect();
+        let stored = self.store.subscriptions_by_hash(hashes).await?;
+        let by_hash = stored.into_iter().map(|known| (known.address.hash(&self.app), known)).collect();
+        Ok(Found { app: self.app.clone(), by_hash })
     }
 
     async fn commit(&self, change: Change) -> Result<bool> {
@@ -65,23 +103,28 @@ impl Directory {
     }
 
     pub async fn register(&self, registration: &Registration) -> Result<(Subscription, Registered), DirectoryError> {
-        let hash = registration.address.hash(&self.app);
-        let rotated = match &registration.previous {
-            Some(previous) if previous.hash(&self.app) != hash => self.find(previous).await?,
-            _ => None,
-        };
         let mut round = 0;
         loop {
-            let stored = self.store.subscriptions_by_hash(vec![hash]).await?.pop();
-            let inherited = rotated.as_ref().map(|rotated| &rotated.profile);
-            let new = registration.apply(&self.app, &self.vapid_key, stored.as_ref(), inherited, self.store.now())?;
-            let (change, registered) = upsert(new.clone(), stored.is_some());
-            if self.commit(change).await? {
-                // Second, so that a failure in between leaves two subscriptions rather than none.
-                if let Some(rotated) = rotated {
-                    self.delete(rotated.key).await?;
+            let found = self.look_up([&registration.locator].into_iter().chain(&registration.previous)).await?;
+            let mut spellings = found.all(&registration.locator);
+            let known = spellings.next();
+            let previous = registration.previous.as_ref().and_then(|previous| found.get(previous));
+            let previous = previous.filter(|previous| Some(previous.key) != known.map(|known| known.key));
+            // A new address takes over its predecessor's subscription, so that messages which wait for it still arrive.
+            let (stored, superseded) = match (known, previous) {
+                (None, Some(previous)) if previous.address.channel() == registration.locator.channel => {
+                    (Some(previous), None)
                 }
-                return Ok((new, registered));
+                _ => (known, previous.or(spellings.next())),
+            };
+            let inherited = superseded.map(|superseded| &superseded.profile);
+            let new = registration.apply(&self.app, &self.vapid_key, stored, inherited, self.store.now())?;
+            if self.commit(upsert(new.clone(), stored)).await? {
+                // Second, so that a failure in between leaves two subscriptions rather than none.
+                if let Some(superseded) = superseded {
+                    self.delete(superseded.key).await?;
+                }
+                return Ok((new, Registered::of(registration, known)));
             }
             round += 1;
             step_back(round).await?;
@@ -100,22 +143,21 @@ impl Directory {
         let mut results = vec![Registered::Skipped; registrations.len()];
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
+        likely_new &= registrations.iter().all(|registration| registration.locator.has_one_spelling());
         while !left.is_empty() {
             let found = match std::mem::take(&mut likely_new) {
-                true => Vec::new(),
-                false => self.store.subscriptions_by_hash(left.iter().map(|at| hashes[*at]).collect()).await?,
+                true => Found::default(),
+                false => self.look_up(left.iter().map(|at| &registrations[*at].locator).collect::<Vec<_>>()).await?,
             };
-            let stored: HashMap<_, _> = found.iter().map(|known| (known.address.hash(&self.app), known)).collect();
             let (mut seen, mut changes, mut written, mut again) = (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
             for at in left {
-                let known = stored.get(&hashes[at]).copied();
+                let known = found.get(&registrations[at].locator);
                 if known.is_some() && on_conflict == OnConflict::Skip {
                     results[at] = Registered::Skipped;
                 } else if seen.insert(hashes[at]) {
                     let new = registrations[at].apply(&self.app, &self.vapid_key, known, None, self.store.now())?;
-                    let (change, registered) = upsert(new, known.is_some());
-                    results[at] = registered;
-                    changes.push(change);
+                    results[at] = Registered::of(&registrations[at], known);
+                    changes.push(upsert(new, known));
                     written.push(at);
                 } else {
                     again.push(at);
@@ -188,6 +230,6 @@ impl Directory {
     }
 }
 
-fn upsert(new: Subscription, known: bool) -> (Change, Registered) {
-    if known { (Change::Replace(new), Registered::Updated) } else { (Change::Insert(new), Registered::Created) }
+fn upsert(new: Subscription, stored: Option<&Subscription>) -> Change {
+    if stored.is_some() { Change::Replace(new) } else { Change::Insert(new) }
 }

@@ -3,6 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The format that this binary writes.
+pub const FORMAT: u32 = 2;
+
 pub struct Migration {
     /// The format that the store has after it.
     pub format: Format,

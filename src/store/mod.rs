@@ -14,6 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use directory::{Directory, DirectoryError, OnConflict, Registered};
+pub use migration::FORMAT;
 pub use records::{
     Backlog, Change, Checkpoint, Deactivation, DestinationChange, DestinationRecord, Index, NewBroadcast, Presence,
     Steer, Summary, Wanted,
@@ -126,6 +127,8 @@ pub trait Cluster {
     async fn announce(&self, presence: &Presence) -> Result<()>;
     /// The other nodes whose announcement still stands.
     async fn peers(&self, node: &str) -> Result<Vec<Presence>>;
+    /// Keeps binaries that know only an older format from opening the store.
+    async fn require_reader(&self, format: u32) -> Result<()>;
     /// Stores `candidate` unless `name` has a value, and returns the value that stands.
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
 }
@@ -140,6 +143,14 @@ pub async fn open(url: &StoreUrl, metrics: &Metrics) -> anyhow::Result<Arc<dyn S
         StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, metrics)?),
         StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, metrics).await?),
     })
+}
+
+/// Changes nothing and takes no lock, so a service may be running on the store.
+pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<String>> {
+    match url {
+        StoreUrl::Sqlite(path) => sqlite::read_secret(path, name),
+        StoreUrl::MongoDb(url) => mongodb::read_secret(url, name).await,
+    }
 }
 
 #[cfg(test)]

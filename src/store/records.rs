@@ -18,7 +18,7 @@ pub enum Index {
 
 pub enum Change {
     Insert(Subscription),
-    /// Replaces the revision before this one, which has the same address.
+    /// Replaces the revision before this one. Its address may be a new one that no other subscription has.
     Replace(Subscription),
     Delete(SubscriptionKey, i64),
 }
@@ -140,6 +140,9 @@ pub struct Presence {
     pub lanes: Vec<String>,
     /// The lanes and paced broadcasts that it is sending to.
     pub busy: Vec<String>,
+    /// The newest stored format that it knows. A node of format 1 does not say.
+    #[serde(default)]
+    pub format: u32,
 }
 
 pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {

@@ -6,10 +6,9 @@ mod mongod;
 use std::time::Duration;
 
 use futures::future::join_all;
-use serde_json::json;
 
 use super::*;
-use crate::domain::{BroadcastInput, Destination, Ledger, PushHosts, Standing, Totals, read_strictly};
+use crate::domain::{BroadcastInput, Destination, Ledger, PushHosts, Standing, Totals, read_json};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -27,8 +26,8 @@ macro_rules! on_both_stores {
 
             #[tokio::test]
             async fn mongodb() {
-                let server = mongod::Mongod::start(&[]).await;
-                $case(&*open(&StoreUrl::MongoDb(server.url()), &Metrics::new([])).await.unwrap()).await;
+                let (url, _server) = mongod::empty_database().await;
+                $case(&*open(&StoreUrl::MongoDb(url), &Metrics::new([])).await.unwrap()).await;
             }
         }
     )+};
@@ -90,7 +89,7 @@ async fn racing_owners_never_share_a_batch(store: &dyn Store) {
 }
 
 async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
-    let input: BroadcastInput = read_strictly(json!({"audience": {"all": true}, "data": {"$a.b": 1.5}})).unwrap();
+    let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
     let (broadcast, _) = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap();
     let new = NewBroadcast { broadcast: broadcast.clone(), recipients: None, idempotency: None, attend_at: Time(0) };
     assert!(store.insert_broadcast(new).await.unwrap());

@@ -2,7 +2,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::{Index, Result, Store};
-use crate::domain::{Audience, Status, Subscription, SubscriptionKey};
+use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey};
 
 const PAGE: usize = 1000;
 
@@ -11,6 +11,7 @@ const PAGE: usize = 1000;
 pub struct Walk {
     store: Arc<dyn Store>,
     app: Arc<str>,
+    hosts: Arc<PushHosts>,
     audience: Arc<Audience>,
     status: Option<Status>,
     page: usize,
@@ -20,10 +21,16 @@ pub struct Walk {
 }
 
 impl Walk {
-    pub fn new(store: Arc<dyn Store>, app: Arc<str>, audience: Arc<Audience>, status: Option<Status>) -> Self {
+    pub fn new(
+        store: Arc<dyn Store>,
+        app: Arc<str>,
+        hosts: Arc<PushHosts>,
+        audience: Arc<Audience>,
+        status: Option<Status>,
+    ) -> Self {
         let (cursor, horizon) = (SubscriptionKey::default(), SubscriptionKey(i64::MAX));
         let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
-        Self { store, app, audience, status, page: PAGE, horizon, cursor, done }
+        Self { store, app, hosts, audience, status, page: PAGE, horizon, cursor, done }
     }
 
     pub fn after(self, cursor: SubscriptionKey) -> Self {
@@ -66,7 +73,7 @@ impl Walk {
             subscription.app == self.app
                 && subscription.key <= self.horizon
                 && self.status.is_none_or(|status| subscription.status == status)
-                && self.audience.includes(subscription)
+                && self.audience.includes(subscription, &self.hosts)
         });
         Ok(found)
     }

@@ -78,3 +78,30 @@ async fn probes_whose_access_token_is_always_refused_open_it_again() {
     let refused = world.sandbox.calls().await.iter().filter(|call| call.status == 401).count();
     assert!(refused < 100, "{refused} calls with a refused token");
 }
+
+#[tokio::test]
+async fn another_projects_credentials_hold_the_rest_back_unless_one_message_was_accepted() {
+    let world = World::on_sqlite().await;
+    let settings = &[("SEND__CONCURRENCY", "20"), ("BREAKER__OPEN_FOR", "1h")];
+    let node = world.node(settings).await;
+    node.populate(&world.sandbox, &[("fcm", "foreign", 900), ("fcm", "good", 1)]).await;
+    let id = node.start(to_topic("foreign")).await;
+    node.breaker_becomes("fcm", "open").await;
+    node.steer(&id, "cancel").await.ok();
+    assert!(node.ended(&id).await["stats"]["cancelled"].as_u64() > Some(300));
+
+    node.stop().await;
+    let node = world.node(settings).await;
+    node.send(to_topic("good")).await;
+    assert_eq!(node.send(to_topic("foreign")).await["stats"]["failures"], json!({"credentials": 900}));
+}
+
+#[tokio::test]
+async fn a_topic_that_a_message_chose_costs_that_broadcast_alone() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[("BREAKER__OPEN_FOR", "1h")]).await;
+    node.populate(&world.sandbox, &[("apns", "good", 500)]).await;
+    let typo = merged(to_all(), json!({"apns": {"headers": {"apns-topic": "com.example.typo"}}}));
+    assert_eq!(node.send(typo).await["stats"]["failures"], json!({"message_rejected": 500}));
+    assert_eq!(node.send(to_all()).await["stats"]["success"], 500);
+}

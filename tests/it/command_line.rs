@@ -3,16 +3,6 @@ use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
-/// The exit code, standard output and standard error.
-fn run(api: &Http, arguments: &[&str]) -> (i32, String, String) {
-    let output = fanfare(arguments).env("FANFARE_URL", &api.url).env("FANFARE_API_KEY", &api.key).output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
-
 #[track_caller]
 fn json_of(api: &Http, arguments: &[&str], exit_code: i32) -> Value {
     let (code, output, errors) = run(api, &[arguments, &["--json"]].concat());
@@ -104,4 +94,25 @@ async fn the_doctor_finds_refused_credentials_and_says_how_to_mend_them() {
         ["invalid_grant", "fcm.credentials", "InvalidProviderToken"].iter().all(|word| text.contains(word)),
         "{text}"
     );
+}
+
+#[tokio::test]
+async fn the_commands_take_the_portable_members_and_a_map_and_show_titles_and_warnings() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    let options = "send --topic none --except-destination fcm --title Sale --silent --badge 2 --action buy|Buy|/buy";
+    let arguments = Vec::from_iter(options.split(' '));
+    let shown =
+        json!({"title": "Sale", "sound": false, "badge": 2, "actions": [{"id": "buy", "title": "Buy", "url": "/buy"}]});
+    let audience = json!({"topics": ["none"], "except_destinations": ["fcm"]});
+    assert_has(&json_of(&node, &arguments, 0), json!({"notification": shown, "audience": audience}));
+    assert!(run(&node, &arguments).1.contains("Warning: no active subscription is in the audience"));
+    assert!(run(&node, &["status"]).1.lines().nth(1).unwrap().ends_with("  Sale"));
+
+    let file = world.path("devices.ndjson");
+    std::fs::write(&file, "# exported today\n{\"deviceToken\": \"t\", \"owner\": {\"id\": 7}}\n").unwrap();
+    let maps = ["--map", "token=deviceToken", "--map", "user=owner.id"];
+    let (_, report, _) = run(&node, &[&["import", file.to_str().unwrap(), "--channel", "fcm"], &maps[..]].concat());
+    assert!(report.starts_with("1 created") && report.contains("Line 1: the line is a comment"), "{report}");
+    assert_has(&node.list("/v1/subscriptions?limit=9").await[0], json!({"token": "t", "user": "7"}));
 }

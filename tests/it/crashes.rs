@@ -39,9 +39,9 @@ async fn three_kills_lose_nobody_and_repeat_few(world: World) {
 
 async fn a_clean_stop_repeats_nobody(world: World) {
     let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
-    for calls in [300, 900] {
+    for (calls, signal) in [(300, "TERM"), (900, "HUP")] {
         world.sandbox.reaches("fcm", "calls", calls).await;
-        node.stop().await;
+        node.stop_by(signal).await;
         assert!(world.sandbox.count("fcm", "calls").await < 1500, "it must stop without finishing");
         node = world.node(SLOW).await;
     }
@@ -98,7 +98,7 @@ async fn at_most_once_retries_only_what_surely_did_not_arrive() {
 
 #[tokio::test]
 async fn without_its_store_a_node_stops_sending_and_then_recovers_unaided() {
-    let mut world = World::on_mongodb().await;
+    let mut world = World::on_own_mongod().await;
     let (node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], to_all()).await;
     world.sandbox.reaches("fcm", "calls", 300).await;
     world.mongods[0].kill();

@@ -2,12 +2,18 @@
 //! and half-sent broadcasts, and what the API said of it then. Its VAPID key was made for it alone. Never change one.
 
 use ::mongodb::Client;
-use ::mongodb::bson::{Document, doc};
-use serde_json::Value;
+use ::mongodb::bson::spec::BinarySubtype;
+use ::mongodb::bson::{Binary, Document, doc};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(format_1_opens_whole_and_goes_on, a_newer_format_opens_only_if_it_allows_this_reader);
+on_both_stores!(
+    format_1_opens_whole_and_goes_on,
+    a_newer_format_opens_only_if_it_allows_this_reader,
+    older_readers_are_shut_out_only_by_what_they_cannot_send,
+    an_endpoint_stored_in_another_spelling_stays_one_subscription,
+);
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/it/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -63,4 +69,58 @@ async fn a_newer_format_opens_only_if_it_allows_this_reader(world: World) {
     world.node(&[]).await.stop().await;
     mark(999).await;
     assert!(world.refused_start(&[]).await.contains("a newer Fanfare wrote this store"));
+}
+
+async fn oldest_reader(world: &World) -> i64 {
+    if let Some(path) = world.store.strip_prefix("sqlite://") {
+        let sql = "SELECT oldest_reader FROM format ORDER BY version DESC";
+        return rusqlite::Connection::open(path).unwrap().query_row(sql, [], |row| row.get(0)).unwrap();
+    }
+    let database = Client::with_uri_str(&world.store).await.unwrap().default_database().unwrap();
+    let format = database.collection::<Value>("meta").find_one(doc! {"_id": "format"}).await.unwrap();
+    format.unwrap()["oldest_reader"].as_i64().unwrap()
+}
+
+async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) {
+    let node = world.node(&[]).await;
+    let narrowed = hello(json!({"all": true, "except_destinations": ["webpush:apple"]}));
+    if world.store.starts_with("mongodb") {
+        let older_node = doc! {"_id": "older", "until": i64::MAX, "lanes": [], "busy": []};
+        write(&world, "", vec![doc! {"insert": "nodes", "documents": [older_node]}]).await;
+        let with_sound = merged(to_all(), json!({"locales": {"de": {"sound": false}}}));
+        for newer in [narrowed.clone(), with_sound] {
+            node.post("/v1/broadcasts", newer).await.refused(409, "older_node");
+        }
+    }
+    node.send(to_all()).await;
+    assert_eq!(oldest_reader(&world).await, 1);
+    write(&world, "", vec![doc! {"delete": "nodes", "deletes": [{"q": {"_id": "older"}, "limit": 1}]}]).await;
+    node.send(narrowed).await;
+    assert_eq!(oldest_reader(&world).await, 2);
+}
+
+async fn an_endpoint_stored_in_another_spelling_stays_one_subscription(world: World) {
+    let node = world.node(&[]).await;
+    let plain = world.sandbox.address("push", "browser");
+    let spelled = plain["endpoint"].as_str().unwrap().replace("https", "HTTPS") + "#part";
+    let id = node.register(plain.clone()).await;
+    let digest =
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("default\0webpush\0{spelled}").as_bytes());
+    let hash = &digest.as_ref()[..16];
+    let sql = format!(
+        "UPDATE subscriptions SET address = json_set(address, '$.browser.endpoint', '{spelled}');
+         UPDATE addresses SET hash = x'{}'",
+        hex::encode(hash)
+    );
+    let hash = Binary { subtype: BinarySubtype::Generic, bytes: hash.into() };
+    let change = doc! {"q": {}, "u": {"$set": {"address.browser.endpoint": &spelled, "hash": hash}}};
+    write(&world, &sql, vec![doc! {"update": "subscriptions", "updates": [change]}]).await;
+
+    assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
+    let as_stored = merged(plain.clone(), json!({"endpoint": spelled}));
+    assert_eq!(node.import("", "application/json", as_stored.to_string()).await.ok()["skipped"], 1);
+    for registration in [&as_stored, &plain, &as_stored] {
+        assert_eq!(node.register(registration.clone()).await, id);
+    }
+    assert_eq!(node.subscription(&id).await["endpoint"], plain["endpoint"]);
 }

@@ -5,7 +5,7 @@ use web_push::{ContentEncoding, SubscriptionInfo, VapidSignatureBuilder, WebPush
 
 use crate::support::*;
 
-async fn with_one_of_each() -> (World, Node) {
+pub async fn with_one_of_each() -> (World, Node) {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
     for service in ["fcm", "push", "apns"] {
@@ -42,11 +42,18 @@ async fn a_notification_takes_each_providers_shape() {
     let shown =
         json!({"title": title, "body": "1:0", "icon": "https://example.com/i.png", "navigate": url, "tag": "score"});
     let data = json!({"score": [1, 0], "text": "plain"});
-    assert_eq!(push["payload"], json!({"web_push": 8030, "broadcast": id, "notification": shown, "data": data}));
+    let shown = merged(shown, json!({"mutable": true, "data": {"broadcast": id, "url": url, "data": data}}));
+    assert_eq!(
+        push["payload"],
+        json!({"web_push": 8030, "mutable": true, "broadcast": id, "notification": shown, "data": data})
+    );
     assert_has(&push["headers"], json!({"ttl": "60", "urgency": "high"}));
 
     let apns = world.sandbox.message("apns").await;
-    assert_eq!(apns["payload"]["aps"], json!({"alert": {"title": title, "body": "1:0"}, "badge": 3}));
+    assert_eq!(
+        apns["payload"]["aps"],
+        json!({"alert": {"title": title, "body": "1:0"}, "sound": "default", "badge": 3})
+    );
     assert_has(&apns["payload"], json!({"score": [1, 0], "broadcast": id, "url": url}));
     assert_has(
         &apns["headers"],
@@ -90,11 +97,13 @@ async fn each_apns_environment_has_its_own_host() {
 async fn each_recipient_gets_its_language() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
-    let readers = [("ko-KR", "안녕"), ("PT_br", "Oi"), ("pt-PT", "Olá"), ("de", "Hello")];
+    let readers =
+        [("ko-KR", "안녕"), ("PT_br", "Oi"), ("pt-PT", "Olá"), ("de", "Hello"), ("zh-TW", "妳好"), ("iw_IL", "שלום")];
     for (locale, _) in readers {
         node.register(merged(world.sandbox.address("push", locale), json!({"locale": locale}))).await;
     }
-    let locales = json!({"ko": {"title": "안녕"}, "pt-BR": {"title": "Oi"}, "pt": {"title": "Olá"}});
+    let locales = json!({"ko": {"title": "안녕"}, "pt-BR": {"title": "Oi"}, "pt": {"title": "Olá"},
+        "zh-Hans": {"title": "你好"}, "zh-Hant": {"title": "妳好"}, "he": {"title": "שלום"}});
     node.send(
         json!({"audience": {"all": true}, "notification": {"title": "Hello", "body": "Shared"}, "locales": locales}),
     )

@@ -138,3 +138,15 @@ async fn retries_of_throttled_devices_do_not_pause_the_destination() {
     assert_has(&node.send(to_all()).await["stats"], json!({"failures": {"throttled": 400}, "attempts": 1200}));
     assert!(!node.program.output().contains("asks for a pause"));
 }
+
+#[tokio::test]
+async fn a_destination_that_throttles_nine_calls_in_ten_is_paused() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[("SEND__CONCURRENCY", "20")]).await;
+    let name = |number: usize| format!("{}-{number}", if number.is_multiple_of(10) { "good" } else { "throttled" });
+    let recipients = Vec::from_iter((0..2000).map(|number| world.sandbox.address("apns", &name(number))));
+    node.start(hello(json!({"recipients": recipients}))).await;
+    eventually("the pause", async || node.destination("apns:production").await["paused_until"].as_str().map(drop))
+        .await;
+    assert!(world.sandbox.count("apns", "calls").await < 700);
+}

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(the_vapid_key_stays_unless_a_change_is_allowed);
+on_both_stores!(the_vapid_key_stays_unless_a_change_is_allowed, a_command_prints_the_vapid_key_that_was_made);
 
 #[tokio::test]
 async fn the_first_start_needs_no_setting_and_shows_its_key_once() {
@@ -82,4 +82,15 @@ async fn metrics_exist_from_the_start_and_can_move_to_their_own_address() {
     }
     assert_eq!(metrics.metric("mongodb_driver_pool_waitqueuesize", &[]).await, 0.0);
     metrics.get("/v1/app").await.refused(404, "no_route");
+}
+
+async fn a_command_prints_the_vapid_key_that_was_made(world: World) {
+    let node = world.node(&[]).await;
+    let public_key = node.get("/v1/public/default/webpush-key").await.ok();
+    let output = fanfare(&["vapid-key"]).env("FANFARE_STORE", &world.store).env("FANFARE_API_KEY", KEY).output();
+    let printed = String::from_utf8(output.unwrap().stdout).unwrap();
+    let private_key = printed.split_once("FANFARE_WEBPUSH__PRIVATE_KEY=").unwrap().1.trim();
+    let elsewhere = World::on_sqlite().await;
+    let moved = elsewhere.node(&[("WEBPUSH__PRIVATE_KEY", private_key)]).await;
+    assert_eq!(moved.get("/v1/public/default/webpush-key").await.ok(), public_key);
 }

@@ -26,7 +26,7 @@ use super::tenant::Tenant;
 use super::{Api, Reply, Routes};
 use crate::domain::{
     Address, Channel, Invalid, KeysInput, Locator, Name, Previous, RegistrationInput, Subscription, SubscriptionKey,
-    decode_base64,
+    Warning, decode_base64,
 };
 
 const BODY_BYTES: usize = 32 << 10;
@@ -153,6 +153,9 @@ struct BrowserRegistration {
 #[derive(Serialize, ToSchema)]
 struct Receipt {
     id: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
 }
 
 /// Subscribe a browser, from a page on one of `public.origins`
@@ -199,7 +202,7 @@ async fn subscribe_browser(
         }
         directory.register(&registration).await?.0.key
     };
-    Ok((StatusCode::CREATED, Json(Receipt { id: key.to_string() })))
+    Ok((StatusCode::CREATED, Json(Receipt { id: key.to_string(), warnings: registration.warnings })))
 }
 
 /// Unsubscribe a browser, from a page on one of `public.origins`

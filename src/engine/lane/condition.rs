@@ -7,14 +7,14 @@ use tokio::time::Instant;
 
 use super::ruling::Ruling;
 use crate::domain::{LaneId, Reason, Time};
-use crate::flow::{Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, Ticket};
+use crate::flow::{Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, ThrottledShare, Ticket};
 use crate::provider::{Answer, Verdict};
 use crate::store::DestinationRecord;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// 429s for so many recipients in a row are about the project, whatever each of them says.
-const WIDESPREAD: u32 = 1000;
+/// After so many recipients of another project and not one success, it is the credentials that are the wrong ones.
+const MOST_DISOWNED: u32 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -38,7 +38,9 @@ struct State {
     record_read_at: Instant,
     /// When it began, and how those whom it keeps from being tried fail.
     outage: Option<(Time, Reason)>,
-    throttled_in_a_row: u32,
+    throttled: ThrottledShare,
+    /// Answers that the recipient is another project's; `None` once a message has been accepted.
+    disowned: Option<u32>,
 }
 
 impl State {
@@ -64,7 +66,8 @@ impl Condition {
             record: DestinationRecord { lane, rate: None, held: false, released_at: Time(0), paused_until: Time(0) },
             record_read_at: now,
             outage: None,
-            throttled_in_a_row: 0,
+            throttled: ThrottledShare::default(),
+            disowned: Some(0),
         }))
     }
 
@@ -139,15 +142,16 @@ impl Condition {
     pub fn record(&self, ticket: Ticket, answer: &Answer, ruling: &Ruling, took: Duration, now: Time) -> bool {
         let (mut state, instant) = (self.0.lock(), Instant::now());
         let before = state.breaker.state(instant);
-        state.breaker.record(ticket, ruling.health, took, instant);
+        let is_disowned = answer.verdict == Verdict::OtherOwner;
+        state.disowned =
+            state.disowned.filter(|_| answer.verdict != Verdict::Accepted).map(|count| count + u32::from(is_disowned));
+        let is_suspect = is_disowned && state.disowned > Some(MOST_DISOWNED);
+        state.breaker.record(ticket, if is_suspect { Health::Unwell } else { ruling.health }, took, instant);
         let after = state.breaker.state(instant);
 
-        state.throttled_in_a_row = match answer.verdict {
-            Verdict::Throttled => state.throttled_in_a_row + u32::from(!ruling.was_throttled),
-            _ => 0,
-        };
-        if answer.verdict == Verdict::QuotaExhausted || state.throttled_in_a_row >= WIDESPREAD {
-            state.throttled_in_a_row = 0;
+        let is_throttled = answer.verdict == Verdict::Throttled;
+        let is_widespread = !(is_throttled && ruling.was_throttled) && state.throttled.note(is_throttled);
+        if answer.verdict == Verdict::QuotaExhausted || is_widespread {
             let pause = answer.retry_after.unwrap_or(USUAL_PAUSE).clamp(Duration::from_secs(1), LONGEST_PAUSE);
             state.pause_until(now + pause, now);
         } else if after == BreakerState::Open && before != after {

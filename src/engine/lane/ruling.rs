@@ -61,7 +61,9 @@ impl Rules<'_> {
                 (Standing::Failed(Reason::InvalidAddress), Health::Well, true)
             }
             Verdict::MessageRejected => (Standing::Failed(Reason::MessageRejected), Health::Well, true),
-            Verdict::ForeignCredentials => (Standing::Failed(Reason::Credentials), Health::Well, true),
+            Verdict::ForeignCredentials | Verdict::OtherOwner => {
+                (Standing::Failed(Reason::Credentials), Health::Well, true)
+            }
             Verdict::StaleToken if !allowance.renewed_token => {
                 allowance.renewed_token = true;
                 (entry.standing, Health::Untold, true)

@@ -74,7 +74,6 @@ impl<'a> Stage<'a> {
                 None => self.check(stored.next_if(|next| next.key == key_of(index))),
             };
             let with_message = found.and_then(|(address, locale, registered_at)| {
-                let locale = live.broadcast.spec.message.locale_for(locale.as_deref());
                 let rendered = live.rendered(lane.id.destination.channel(), locale, now);
                 let addressee = Addressee { index, address, registered_at, loaded_at: self.loaded_at };
                 Ok((addressee, rendered.ok_or(Standing::Failed(Reason::MessageRejected))?))
@@ -88,11 +87,11 @@ impl<'a> Stage<'a> {
     }
 
     fn check(&self, found: Option<Subscription>) -> Result<(Address, Option<String>, Option<Time>), Standing> {
-        let Run { lane, live, .. } = self.run;
+        let Run { engine, lane, live, .. } = self.run;
+        let hosts = &engine.apps[&lane.id.app].hosts;
         let belongs = |found: &Subscription| {
-            let moved = matches!(found.address, Address::Apns { environment, .. }
-                if crate::domain::Destination::apns(environment) != lane.id.destination);
-            !moved && live.broadcast.audience.as_ref().is_some_and(|audience| audience.includes(found))
+            *hosts.destination(&found.address) == lane.id.destination
+                && live.broadcast.audience.as_ref().is_some_and(|audience| audience.includes(found, hosts))
         };
         let found = found.filter(belongs).ok_or(Standing::Cancelled)?;
         match found.status {

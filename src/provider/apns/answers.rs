@@ -18,7 +18,8 @@ pub fn verdict_for_reason(reason: &str) -> Option<Verdict> {
     Some(match reason {
         "Unregistered" | "ExpiredToken" => Verdict::Gone(None),
         // `BadDeviceToken` is also the answer to a good token in the wrong environment.
-        "BadDeviceToken" | "DeviceTokenNotForTopic" => Verdict::ForeignCredentials,
+        "BadDeviceToken" => Verdict::ForeignCredentials,
+        "DeviceTokenNotForTopic" => Verdict::OtherOwner,
         "MissingDeviceToken" | "BadPath" => Verdict::BadAddress,
         "BadCollapseId" | "BadExpirationDate" | "BadMessageId" | "BadPriority" | "InvalidPushType"
         | "DuplicateHeaders" | "PayloadEmpty" | "MethodNotAllowed" | "PayloadTooLarge" => Verdict::MessageRejected,
@@ -40,7 +41,7 @@ pub fn verdict_for_reason(reason: &str) -> Option<Verdict> {
     })
 }
 
-pub fn classify(reply: &Reply) -> Answer {
+pub fn classify(reply: &Reply, chose_topic: bool) -> Answer {
     if reply.status == 200 {
         return reply.answer(Verdict::Accepted, "");
     }
@@ -49,6 +50,8 @@ pub fn classify(reply: &Reply) -> Answer {
     };
     let verdict = match verdict_for_reason(&reason) {
         Some(Verdict::Gone(_)) => Verdict::Gone(timestamp),
+        // A key may be limited to some topics, and APNs then blames the key.
+        Some(Verdict::Credentials | Verdict::OtherOwner) if chose_topic => Verdict::MessageRejected,
         other => other.unwrap_or_else(|| reply.verdict_by_status()),
     };
     Answer { reconnect: matches!(verdict, Verdict::StaleToken | Verdict::Unreachable), ..reply.answer(verdict, reason) }

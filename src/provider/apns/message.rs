@@ -3,37 +3,16 @@ use std::collections::BTreeMap;
 use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
-use crate::domain::{Invalid, Priority};
-use crate::provider::draft::{pruned, short_hash};
+use super::push_type::{self, PushType};
+use crate::domain::{Invalid, Warning, excerpt};
+use crate::provider::draft::{is_among, members, pruned, unknown_override};
 use crate::provider::{Content, Draft};
 
 const MAX_BYTES: usize = 4096;
 const MAX_VOIP_BYTES: usize = 5120;
-const MAX_COLLAPSE_ID_BYTES: usize = 64;
-
-/// Also what FCM is told to pass on to APNs.
-pub fn headers(content: &Content) -> BTreeMap<String, String> {
-    let Content { message, ttl, now, .. } = *content;
-    let alerts = content.notification.is_some();
-    let mut headers = BTreeMap::from([
-        ("apns-push-type".into(), if alerts { "alert" } else { "background" }.into()),
-        // A background push must have priority 5.
-        ("apns-priority".into(), if alerts && message.priority == Priority::High { "10" } else { "5" }.into()),
-        ("apns-expiration".into(), if ttl == 0 { 0 } else { now.seconds() + i64::from(ttl) }.to_string()),
-    ]);
-    let tag = &message.tag;
-    let fits = tag.len() <= MAX_COLLAPSE_ID_BYTES && tag.bytes().all(|byte| byte.is_ascii_graphic());
-    headers.insert("apns-collapse-id".into(), if fits { tag.clone() } else { short_hash(tag) });
-    headers
-}
-
-/// The members of `aps` that wake the app, or let it attach the image.
-pub fn flags(content: &Content) -> Value {
-    match content.notification {
-        None => json!({"content-available": 1}),
-        Some(shown) => json!({"mutable-content": shown.image.as_ref().map(|_| 1)}),
-    }
-}
+const APS_MEMBERS: &str = "alert badge sound thread-id category content-available mutable-content target-content-id \
+    interruption-level relevance-score filter-criteria stale-date content-state timestamp event dismissal-date \
+    attributes-type attributes input-push-token input-push-channel content-changed url-args";
 
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let mut payload = content.app_data();
@@ -44,35 +23,47 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
             "APNs reserves the data key `aps`; put it in `apns`",
         ));
     }
-    let mut aps = flags(content);
+    let mut aps = push_type::portable_aps(content);
     if let Some(shown) = content.notification {
         aps["alert"] = json!({"title": shown.title, "body": shown.body});
         if let Some(image) = &shown.image {
             payload.entry("image").or_insert_with(|| image.as_str().into());
         }
     }
-    payload.insert("aps".into(), pruned(aps));
+    let (changes, given_headers) = overrides(content);
+    let merged = |aps: &Value| {
+        let mut whole = Value::from(payload.clone());
+        whole["aps"] = if aps.is_null() { json!({}) } else { aps.clone() };
+        changes.iter().for_each(|change| json_patch::merge(&mut whole, change));
+        whole
+    };
+    let mut aps = pruned(aps);
+    let push_type = PushType::of(chosen_type(&given_headers), &merged(&aps)["aps"], false);
+    push_type.add_defaults(&mut aps, content);
+    let (payload, mut headers) = (merged(&aps), push_type.headers(content));
+    members(&given_headers).try_for_each(|(name, value)| set_header(&mut headers, name, value))?;
 
-    let (mut payload, mut headers) = (Value::from(payload), headers(content));
+    let voip = headers.get(push_type::HEADER).is_some_and(|kind| kind == "voip");
+    let limit = if voip { MAX_VOIP_BYTES } else { MAX_BYTES };
+    Ok(Draft { headers, size: payload.to_string().len(), payload, limit })
+}
+
+/// The changes to the payload, and the headers.
+fn overrides(content: &Content) -> (Vec<Value>, Value) {
+    let (mut changes, mut headers) = (Vec::new(), Value::Null);
     for (name, change) in content.message.apns.iter().flatten() {
         match (name.as_str(), change) {
-            ("headers", Value::Object(given)) => {
-                for (name, value) in given {
-                    set_header(&mut headers, name, value)?;
-                }
-            }
+            ("headers", Value::Object(_)) => headers = change.clone(),
             // FCM's spelling of the same thing.
-            ("payload", Value::Object(_)) => json_patch::merge(&mut payload, change),
-            _ => json_patch::merge(&mut payload, &json!({name: change})),
+            ("payload", Value::Object(_)) => changes.push(change.clone()),
+            _ => changes.push(json!({name: change})),
         }
     }
-    let voip = headers.get("apns-push-type").is_some_and(|kind| kind == "voip");
-    Ok(Draft {
-        headers,
-        size: payload.to_string().len(),
-        payload,
-        limit: if voip { MAX_VOIP_BYTES } else { MAX_BYTES },
-    })
+    (changes, headers)
+}
+
+pub fn chosen_type(headers: &Value) -> Option<&str> {
+    members(headers).find(|(name, _)| name.eq_ignore_ascii_case(push_type::HEADER))?.1.as_str()
 }
 
 fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value) -> Result<(), Invalid> {
@@ -80,7 +71,7 @@ fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value)
     let well_formed = HeaderName::try_from(&key).is_ok() && HeaderValue::try_from(&text).is_ok();
     if !key.starts_with("apns-") || !well_formed || key.len() + text.len() > 512 || headers.len() > 16 {
         let detail = "`apns.headers` takes a few short `apns-*` headers, each with one line of text";
-        return Err(Invalid::new("invalid_header", format!("apns.headers.{name}"), detail));
+        return Err(Invalid::new("invalid_header", format!("apns.headers.{}", excerpt(name)), detail));
     }
     if value.is_null() {
         headers.remove(&key)
@@ -88,4 +79,20 @@ fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value)
         headers.insert(key, text)
     };
     Ok(())
+}
+
+pub fn warnings(content: &Content) -> Vec<Warning> {
+    overrides(content).0.iter().flat_map(|change| payload_warnings("apns", change)).collect()
+}
+
+/// APNs takes any payload, and an iPhone ignores what is misplaced or misspelt in it.
+pub fn payload_warnings(field: &str, payload: &Value) -> Vec<Warning> {
+    let outside = members(payload).filter(|(name, _)| is_among(name, APS_MEMBERS) || name.starts_with("apns-"));
+    let outside = outside.map(|(name, _)| {
+        let (name, place) = (excerpt(name), if name.starts_with("apns-") { "headers" } else { "aps" });
+        let detail = format!("an iPhone ignores `{field}.{name}`, and hands it to the app; move it into `{place}`");
+        Warning::new("misplaced_override", format!("{field}.{name}"), detail)
+    });
+    let unknown = members(&payload["aps"]).filter(|(name, _)| !is_among(name, APS_MEMBERS));
+    outside.chain(unknown.map(|(name, _)| unknown_override(&format!("{field}.aps"), name, "iOS ignores"))).collect()
 }

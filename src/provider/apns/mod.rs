@@ -2,18 +2,19 @@
 
 mod answers;
 mod message;
+mod push_type;
 mod token;
 
 use std::sync::Arc;
 
-use anyhow::Context;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue, Uri};
 use tokio::time::Instant;
 use url::Url;
 
 pub(super) use answers::verdict_for_reason;
-pub(super) use message::{draft, flags, headers};
+pub(super) use message::{chosen_type, draft, payload_warnings, warnings};
+pub(super) use push_type::{PushType, portable_aps};
 use token::ProviderTokens;
 
 use super::answer::Reply;
@@ -30,19 +31,12 @@ pub struct Apns {
 impl Apns {
     /// One provider for each environment, sharing a token; none if APNs is not configured.
     pub fn environments(settings: &config::Apns) -> anyhow::Result<Vec<(Environment, Self)>> {
-        let config::Apns {
-            key_file: Some(path),
-            key_id: Some(key_id),
-            team_id: Some(team_id),
-            topic: Some(topic),
-            url,
-            sandbox_url,
-        } = settings
+        let config::Apns { key_id: Some(key_id), team_id: Some(team_id), topic: Some(topic), url, sandbox_url, .. } =
+            settings
         else {
             return Ok(Vec::new());
         };
-        let read = || ProviderTokens::new(&std::fs::read(path)?, key_id.clone(), team_id.clone());
-        let tokens = Arc::new(read().with_context(|| format!("cannot use {}", path.display()))?);
+        let tokens = Arc::new(ProviderTokens::new(settings.key_pem()?.as_bytes(), key_id.clone(), team_id.clone())?);
         let topic = HeaderValue::try_from(topic)?;
         let at = |url: Option<&Url>, apple| Self {
             base: url.map_or(apple, Url::as_str).trim_end_matches('/').to_owned(),
@@ -56,8 +50,14 @@ impl Apns {
     }
 
     fn post(&self, token: &str, mut headers: HeaderMap, body: Vec<u8>) -> Option<Request> {
-        headers.entry("apns-topic").or_insert_with(|| self.topic.clone());
-        Some(Request { uri: format!("{}/3/device/{token}", self.base).try_into().ok()?, headers, body: body.into() })
+        let suffix = headers.get(push_type::HEADER).and_then(|name| push_type::topic_suffix(name.to_str().ok()?));
+        let topic = match suffix.map(str::as_bytes).filter(|suffix| !self.topic.as_bytes().ends_with(suffix)) {
+            Some(suffix) => HeaderValue::from_bytes(&[self.topic.as_bytes(), suffix].concat()).ok()?,
+            None => self.topic.clone(),
+        };
+        let chose_sender = *headers.entry("apns-topic").or_insert(topic) != self.topic;
+        let uri = format!("{}/3/device/{token}", self.base).try_into().ok()?;
+        Some(Request { chose_sender, ..Request::new(uri, headers, body) })
     }
 }
 
@@ -72,8 +72,8 @@ impl Provider for Apns {
         self.tokens.header(Instant::now()).map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
     }
 
-    fn judge(&self, reply: &Reply, authorization: &HeaderValue) -> Answer {
-        let answer = answers::classify(reply);
+    fn judge(&self, reply: &Reply, authorization: &HeaderValue, chose_topic: bool) -> Answer {
+        let answer = answers::classify(reply, chose_topic);
         if answer.verdict == Verdict::StaleToken {
             self.tokens.discard(authorization, Instant::now());
         } else if answer.words.text == answers::TOO_MANY_RENEWALS {

@@ -33,7 +33,7 @@ impl ProviderTokens {
     pub fn new(pem: &[u8], key_id: String, team_id: String) -> anyhow::Result<Self> {
         let wanted = "it is not the .p8 key that Apple issues: a P-256 key in PKCS#8 PEM";
         let tokens =
-            Self { key: EncodingKey::from_ec_pem(pem).context(wanted)?, key_id, team_id, cache: Mutex::default() };
+            Self { key: EncodingKey::from_ec_pem(pem).ok().context(wanted)?, key_id, team_id, cache: Mutex::default() };
         tokens.sign().context(wanted)?;
         Ok(tokens)
     }

@@ -38,13 +38,14 @@ pub fn classify(reply: &Reply) -> Answer {
     let verdict = match (reply.status, code) {
         (400, _) if details(".ApnsError").next().is_some() => match from_apns.and_then(apns::verdict_for_reason) {
             // The Apple credential is Firebase's to hold, and other platforms work without it.
-            Some(Verdict::Credentials | Verdict::StaleToken) => Verdict::ForeignCredentials,
+            Some(Verdict::Credentials | Verdict::StaleToken | Verdict::OtherOwner) => Verdict::ForeignCredentials,
             Some(Verdict::Unreachable) => Verdict::Unavailable,
             other => other.unwrap_or(Verdict::MessageRejected),
         },
         (400 | 404, _) if message.contains("APNs device token is disabled") => Verdict::Gone(None),
         (400, _) if blames_token => Verdict::BadAddress,
         (401, None) => Verdict::StaleToken,
+        (403, Some("SENDER_ID_MISMATCH")) => Verdict::OtherOwner,
         (401 | 403, Some(_)) => Verdict::ForeignCredentials,
         (404, Some("UNREGISTERED" | "UNREGISTERED_FID")) => Verdict::Gone(None),
         (404, _) => Verdict::Credentials,

@@ -1,35 +1,71 @@
 use serde_json::{Value, json};
 
-use crate::domain::{Invalid, Priority};
-use crate::provider::draft::pruned;
-use crate::provider::{Content, Draft, apns};
+use super::schema;
+use crate::domain::{Invalid, Priority, Warning, excerpt};
+use crate::provider::apns::{self, PushType};
+use crate::provider::draft::{members, pruned};
+use crate::provider::{Content, Draft, webpush};
 
 const MAX_BYTES: usize = 4096;
 
-/// FCM's message without its target.
-pub fn draft(content: &Content) -> Result<Draft, Invalid> {
+fn overrides(content: &Content) -> Option<Value> {
+    content.message.fcm.as_ref().map(|changes| schema::respelled("fcm", &changes.clone().into()))
+}
+
+fn portable_message(content: &Content) -> Value {
     let Content { message, notification, ttl, .. } = *content;
     let high = message.priority == Priority::High;
-    let tag = notification.map(|_| &message.tag);
-    let mut payload = pruned(json!({
+    pruned(json!({
         "notification": notification.map(|shown| json!({"title": shown.title, "body": shown.body, "image": shown.image})),
         "android": {
             "ttl": format!("{ttl}s"),
             "priority": if high { "HIGH" } else { "NORMAL" },
             "collapse_key": message.collapse_key,
-            "notification": {"tag": tag},
+            "notification": notification.map(|shown| json!({
+                "tag": message.tag,
+                "sound": shown.sound_name(),
+                "notification_count": shown.badge,
+                "channel_id": shown.android_channel,
+            })),
         },
-        "apns": {"headers": apns::headers(content), "payload": {"aps": apns::flags(content)}},
+        "apns": {"payload": {"aps": apns::portable_aps(content)}},
         "webpush": {
             "headers": {"TTL": ttl.to_string(), "Urgency": if high { "high" } else { "normal" }},
-            "notification": {"tag": tag, "icon": notification.and_then(|shown| shown.icon.as_ref())},
-            "fcm_options": {"link": notification.and_then(|shown| shown.url.as_ref()).filter(|url| url.starts_with("https://"))},
+            "notification": notification.map(|shown| webpush::options(shown, &message.tag)),
+            "fcm_options": {"link": notification.and_then(|shown| shown.url.as_ref()).filter(|url| is_https(url))},
         },
-    }));
+    }))
+}
+
+fn is_https(url: &str) -> bool {
+    url.starts_with("https://")
+}
+
+/// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.
+fn push_type(sent: &Value) -> PushType {
+    let (for_apple, shown) = (&sent["apns"], &sent["notification"]);
+    let has_alert = !shown["title"].is_null() || !shown["body"].is_null();
+    PushType::of(apns::chosen_type(&for_apple["headers"]), &for_apple["payload"]["aps"], has_alert)
+}
+
+/// FCM's message without its target.
+pub fn draft(content: &Content) -> Result<Draft, Invalid> {
+    let (mut payload, changes) = (portable_message(content), overrides(content));
+    let push_type = match &changes {
+        Some(changes) => {
+            members(changes).try_for_each(|(name, change)| check_override(name, change))?;
+            let mut sent = payload.clone();
+            json_patch::merge(&mut sent, changes);
+            push_type(&sent)
+        }
+        None => push_type(&payload),
+    };
+    let mut aps = payload["apns"]["payload"]["aps"].take();
+    push_type.add_defaults(&mut aps, content);
+    payload["apns"] = pruned(json!({"headers": push_type.headers(content), "payload": {"aps": aps}}));
     payload["data"] = content.app_data().into();
-    if let Some(changes) = &message.fcm {
-        changes.iter().try_for_each(|(name, change)| check_override(name, change))?;
-        json_patch::merge(&mut payload, &changes.clone().into());
+    if let Some(changes) = &changes {
+        json_patch::merge(&mut payload, changes);
     }
     for (pointer, field) in
         [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
@@ -45,9 +81,23 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     Ok(Draft { headers, size: size(&payload), payload, limit: MAX_BYTES })
 }
 
+pub fn warnings(content: &Content) -> Vec<Warning> {
+    let changes = overrides(content).unwrap_or_default();
+    let mut warnings = schema::unknown_names("fcm", &changes);
+    warnings.extend(apns::payload_warnings("fcm.apns.payload", &changes["apns"]["payload"]));
+    let url = content.notification.and_then(|shown| shown.url.as_deref());
+    if url.is_some_and(|url| !is_https(url)) && changes["webpush"]["fcm_options"]["link"].is_null() {
+        let detail = "a browser that is reached through FCM opens only an https:// URL, so a click there opens \
+                      nothing; give one, here or as `fcm.webpush.fcm_options.link`";
+        warnings.push(Warning::new("url_not_https", "notification.url", detail));
+    }
+    warnings
+}
+
 /// All of a message's members but its target are objects. Which ones exist is left to FCM, which may add some.
 fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
-    let detail = match name {
+    let name = excerpt(name);
+    let detail = match name.as_str() {
         "message" => "`fcm` is merged over FCM's message itself; leave the `message` around it out".into(),
         _ if change.is_object() || change.is_null() => return Ok(()),
         _ => format!("`fcm.{name}` must be an object, as the members of FCM's message are"),
@@ -57,6 +107,7 @@ fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
 
 fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
     if ["from", "message_type"].contains(&key) || key.starts_with("google") || key.starts_with("gcm") {
+        let key = excerpt(key);
         let detail = format!(
             "FCM reserves the data key `{key}`, as it does `from`, `message_type` and all that start with `google` or \
              `gcm`; rename it"

@@ -3,8 +3,8 @@
 mod answers;
 mod message;
 mod oauth;
+mod schema;
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,11 +12,12 @@ use async_trait::async_trait;
 use http::{HeaderValue, Uri};
 use url::Url;
 
-pub(super) use message::draft;
+pub(super) use message::{draft, warnings};
 use oauth::{AccessTokens, ServiceAccount};
 
 use super::answer::Reply;
 use super::{Answer, Network, Provider, Rendered, Request, Verdict};
+use crate::config;
 use crate::domain::Address;
 
 const GOOGLE: &str = "https://fcm.googleapis.com";
@@ -27,15 +28,19 @@ pub struct Fcm {
 }
 
 impl Fcm {
-    pub fn new(credentials: &Path, url: Option<&Url>, network: &Network, timeout: Duration) -> anyhow::Result<Self> {
-        let account =
-            ServiceAccount::read(credentials).with_context(|| format!("cannot use {}", credentials.display()))?;
-        let base = url.map_or(GOOGLE, Url::as_str).trim_end_matches('/');
-        let uri = format!("{base}/v1/projects/{}/messages:send", account.project_id);
-        Ok(Self {
-            uri: uri.parse().with_context(|| format!("the `project_id` in {} is malformed", credentials.display()))?,
+    /// `None` if FCM is not configured.
+    pub fn new(settings: &config::Fcm, network: &Network, timeout: Duration) -> anyhow::Result<Option<Self>> {
+        let Some(account) = settings.account_json()? else { return Ok(None) };
+        let account = ServiceAccount::parse(&account)?;
+        let project = settings.project_id.as_ref().or(account.project_id.as_ref());
+        let project = project.context("the service account has no `project_id`; set `fcm.project_id`")?;
+        let base = settings.url.as_ref().map_or(GOOGLE, Url::as_str).trim_end_matches('/');
+        Ok(Some(Self {
+            uri: format!("{base}/v1/projects/{project}/messages:send")
+                .parse()
+                .context("the project's id is malformed")?,
             tokens: AccessTokens::new(account, network.client(timeout)?),
-        })
+        }))
     }
 }
 
@@ -57,14 +62,14 @@ impl Provider for Fcm {
         }
         body.extend_from_slice(members);
         body.push(b'}');
-        Some(Request { uri: self.uri.clone(), headers: rendered.headers.clone(), body: body.into() })
+        Some(Request::new(self.uri.clone(), rendered.headers.clone(), body))
     }
 
     async fn authorize(&self, _: &Uri) -> Result<HeaderValue, Answer> {
         self.tokens.get().await
     }
 
-    fn judge(&self, reply: &Reply, authorization: &HeaderValue) -> Answer {
+    fn judge(&self, reply: &Reply, authorization: &HeaderValue, _: bool) -> Answer {
         let answer = answers::classify(reply);
         if answer.verdict == Verdict::StaleToken {
             self.tokens.discard(authorization);
@@ -75,6 +80,6 @@ impl Provider for Fcm {
     fn probe(&self) -> Option<Request> {
         let body = r#"{"validate_only":true,"message":{"token":"fanfare-doctor","data":{"probe":"1"}}}"#;
         let json = (http::header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Some(Request { uri: self.uri.clone(), headers: [json].into_iter().collect(), body: body.into() })
+        Some(Request::new(self.uri.clone(), [json].into_iter().collect(), body))
     }
 }

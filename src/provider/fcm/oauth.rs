@@ -1,6 +1,5 @@
 //! A service account's access token: one cached, one refresh at a time, and renewed early while the old one serves.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +9,12 @@ use futures::future::{BoxFuture, Shared};
 use http::HeaderValue;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::domain::Time;
+use crate::config::pasted_key;
+use crate::domain::{Time, read_json};
 use crate::provider::answer::Reply;
 use crate::provider::{Answer, Verdict};
 
@@ -29,7 +28,7 @@ const RETIRE_EARLY: Duration = Duration::from_secs(10);
 const LEAST_GAP: Duration = Duration::from_millis(500);
 
 pub struct ServiceAccount {
-    pub project_id: String,
+    pub project_id: Option<String>,
     email: String,
     key_id: Option<String>,
     key: EncodingKey,
@@ -37,26 +36,20 @@ pub struct ServiceAccount {
 }
 
 impl ServiceAccount {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        #[derive(Deserialize)]
-        struct File {
-            project_id: String,
-            client_email: String,
-            private_key: String,
-            private_key_id: Option<String>,
-            token_uri: Option<Url>,
-        }
-        let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(std::fs::File::open(path)?);
-        let file: File = serde_json::from_reader(std::io::BufReader::new(text)).context(
-            "it is not a service account's key file; make one in the Firebase console, under Project settings, Service accounts",
-        )?;
+    /// No error quotes the text, which holds the private key.
+    pub fn parse(json: &str) -> anyhow::Result<Self> {
+        let cure = "it is not a service account's key file; make one in the Firebase console, under Project settings, \
+                    Service accounts";
+        let file: Value = read_json(json.as_bytes()).context(cure)?;
+        let text = |name: &str| file[name].as_str().map(str::to_owned);
+        let needed = |name| text(name).with_context(|| format!("`{name}` is missing")).context(cure);
         let account = Self {
-            project_id: file.project_id,
-            email: file.client_email,
-            key_id: file.private_key_id,
-            key: EncodingKey::from_rsa_pem(file.private_key.as_bytes())
+            project_id: text("project_id"),
+            email: needed("client_email")?,
+            key_id: text("private_key_id"),
+            key: (EncodingKey::from_rsa_pem(pasted_key(&needed("private_key")?).as_bytes()).ok())
                 .context("its `private_key` is not an RSA key in PEM")?,
-            token_uri: file.token_uri.map_or_else(|| AUDIENCE.parse(), Ok)?,
+            token_uri: text("token_uri").as_deref().unwrap_or(AUDIENCE).parse().context("its `token_uri` is no URL")?,
         };
         account.assertion().context("its `private_key` cannot sign")?;
         Ok(account)

@@ -14,11 +14,17 @@ const NOT_OURS: [&str; 5] = [
 ];
 
 pub fn classify(reply: &Reply) -> Answer {
+    let header = |name| reply.headers.get(name).and_then(|value| value.to_str().ok());
     if (200..300).contains(&reply.status) {
-        return reply.answer(Verdict::Accepted, "");
+        return match header("x-wns-status").or(header("x-wns-notificationstatus")).map(str::to_ascii_lowercase) {
+            Some(status) if status == "dropped" => reply.answer(Verdict::MessageRejected, "X-WNS-Status: dropped"),
+            Some(status) if status == "channelthrottled" => {
+                reply.answer(Verdict::Throttled, "X-WNS-Status: channelthrottled")
+            }
+            _ => reply.answer(Verdict::Accepted, ""),
+        };
     }
-    let from_edge = reply.headers.get("x-wns-error-description").and_then(|value| value.to_str().ok());
-    let words = from_edge.map_or_else(|| reply.text(), str::to_owned);
+    let words = header("x-wns-error-description").map_or_else(|| reply.text(), str::to_owned);
     let lowercase = words.to_lowercase();
     let says = |phrase: &str| lowercase.contains(phrase);
     let verdict = match reply.status {

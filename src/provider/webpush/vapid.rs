@@ -15,6 +15,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 
+use crate::config::pasted_key;
 use crate::domain::{Time, decode_base64};
 
 const LIFE_SECONDS: i64 = 12 * 3600;
@@ -35,11 +36,17 @@ impl VapidKey {
     }
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let key = match PrivateKeyDer::from_pem_slice(text.trim().as_bytes()) {
-            Ok(der) => PrivateKey::from_private_key_der(&ECDH_P256, der.secret_der()).ok(),
-            Err(_) => decode_base64(text).and_then(|scalar| PrivateKey::from_private_key(&ECDH_P256, &scalar).ok()),
-        };
-        let key = key.context("give a P-256 private key, as 32 bytes in base64url or as PEM text")?;
+        let text = pasted_key(text);
+        let bytes = PrivateKeyDer::from_pem_slice(text.as_bytes()).map(|der| der.secret_der().to_vec());
+        let key = bytes.ok().or_else(|| decode_base64(&text.replace(char::is_whitespace, ""))).and_then(|bytes| {
+            // Libraries that treat the key as a number drop a leading zero byte, or add one for the sign.
+            match (bytes.len(), &bytes[..]) {
+                (31, scalar) => PrivateKey::from_private_key(&ECDH_P256, &[&[0], scalar].concat()).ok(),
+                (32, scalar) | (33, [0, scalar @ ..]) => PrivateKey::from_private_key(&ECDH_P256, scalar).ok(),
+                (_, der) => PrivateKey::from_private_key_der(&ECDH_P256, der).ok(),
+            }
+        });
+        let key = key.context("give a P-256 private key, as 32 bytes in base64url, as PEM text or as DER in base64")?;
         let pkcs8: Pkcs8V1Der = key.as_der()?;
         Ok(Self {
             signing: EncodingKey::from_ec_der(pkcs8.as_ref()),
@@ -94,10 +101,20 @@ mod tests {
         let scalar: EcPrivateKeyBin =
             PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
         let padded = base64::engine::general_purpose::STANDARD.encode(scalar.as_ref());
-        for text in [pair.serialize_pem(), pair.serialize_pem().replace('\n', "\r\n"), padded] {
+        let (pem, der) =
+            (pair.serialize_pem(), base64::engine::general_purpose::STANDARD.encode(pair.serialized_der()));
+        for text in [pem.replace('\n', "\r\n"), pem.replace('\n', "\\n"), format!("\"{pem}\""), pem, der, padded] {
             assert_eq!(VapidKey::parse(&text).unwrap().public, URL_SAFE_NO_PAD.encode(pair.public_key_raw()));
         }
         assert!(VapidKey::parse(&URL_SAFE_NO_PAD.encode(pair.public_key_raw())).is_err());
+    }
+
+    #[test]
+    fn a_leading_zero_byte_makes_no_difference() {
+        let public = |zeros: usize| {
+            VapidKey::parse(&URL_SAFE_NO_PAD.encode([vec![0; zeros], vec![7; 31]].concat())).unwrap().public
+        };
+        assert_eq!([public(0), public(2)], [public(1), public(1)]);
     }
 
     #[test]

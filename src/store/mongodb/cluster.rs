@@ -77,8 +77,10 @@ impl Cluster for MongoDb {
 
     async fn announce(&self, presence: &Presence) -> Result<()> {
         let forget_at = DateTime::from_millis((presence.until + FORGET_NODES_AFTER).0);
-        let record =
-            doc! {"until": presence.until.0, "lanes": &presence.lanes, "busy": &presence.busy, "forget_at": forget_at};
+        let record = doc! {
+            "until": presence.until.0, "lanes": &presence.lanes, "busy": &presence.busy, "format": presence.format,
+            "forget_at": forget_at,
+        };
         let (nodes, filter) = (self.raw("nodes"), doc! {"_id": &presence.node});
         self.run("announce", async move { Ok(nodes.replace_one(filter, record).upsert(true).await.map(drop)?) }).await
     }
@@ -86,6 +88,12 @@ impl Cluster for MongoDb {
     async fn peers(&self, node: &str) -> Result<Vec<Presence>> {
         let (nodes, filter) = (self.collection("nodes"), doc! {"_id": {"$ne": node}, "until": {"$gt": self.now().0}});
         self.run("peers", async move { all(nodes.find(filter)).await }).await
+    }
+
+    async fn require_reader(&self, format: u32) -> Result<()> {
+        let (meta, raised) = (self.raw("meta"), doc! {"$max": {"oldest_reader": format}});
+        self.run("require_reader", async move { Ok(meta.update_one(doc! {"_id": "format"}, raised).await.map(drop)?) })
+            .await
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {

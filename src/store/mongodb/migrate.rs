@@ -7,10 +7,16 @@ use crate::store::Cluster;
 use crate::store::migration::{self, Format, Migration};
 
 /// Each script is a list of commands that are safe to repeat, since a node may die in the middle of one.
-const MIGRATIONS: &[Migration] = &[Migration {
-    format: Format { version: 1, oldest_reader: 1 },
-    script: include_str!("../../../migrations/mongodb/0001_initial.json"),
-}];
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        format: Format { version: 1, oldest_reader: 1 },
+        script: include_str!("../../../migrations/mongodb/0001_initial.json"),
+    },
+    Migration {
+        format: Format { version: 2, oldest_reader: 1 },
+        script: include_str!("../../../migrations/mongodb/0002_format_2.json"),
+    },
+];
 const LOCK_TIME: Duration = Duration::from_secs(20);
 
 impl MongoDb {

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use futures::TryStreamExt;
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, Document};
+use mongodb::bson::{Binary, Document, doc};
 use mongodb::error::{ErrorKind, WriteFailure};
 use mongodb::event::EventHandler;
 use mongodb::event::cmap::CmapEvent;
@@ -41,18 +41,38 @@ pub struct MongoDb {
     clock_offset: AtomicI64,
 }
 
+/// The client's options, and the database's name.
+async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
+    // The driver's errors quote the URL, which holds the password.
+    let mut options = ClientOptions::parse(url).await.map_err(|error| match *error.kind {
+        ErrorKind::DnsResolve { .. } => anyhow!("the host of the mongodb+srv:// URL has no usable SRV record"),
+        _ => anyhow!(
+            "the MongoDB URL is malformed or has an option that is not supported; check the options' spelling, and \
+             percent-encode : / ? # [ ] @ in the user's name and password"
+        ),
+    })?;
+    let name = options.default_database.clone().context("name a database, as in mongodb://HOST/fanfare")?;
+    // The promises rest on these three, so the URL cannot weaken them.
+    options.write_concern = Some(WriteConcern::majority());
+    options.read_concern = Some(ReadConcern::majority());
+    options.selection_criteria = Some(ReadPreference::Primary.into());
+    options.app_name.get_or_insert_with(|| "fanfare".into());
+    options.max_pool_size.get_or_insert(DEFAULT_POOL_SIZE);
+    // Inside the deadline, so that the driver's own account of the trouble is what gets logged.
+    options.server_selection_timeout.get_or_insert(DEADLINE - Duration::from_secs(1));
+    Ok((options, name))
+}
+
+pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
+    let (options, database) = options_of(url).await?;
+    let secrets = Client::with_options(options)?.database(&database).collection::<Document>("secrets");
+    let stored = secrets.find_one(doc! {"_id": name}).await.map_err(super::StoreError::from)?;
+    Ok(stored.and_then(|secret| secret.get_str("value").map(str::to_owned).ok()))
+}
+
 impl MongoDb {
     pub async fn open(url: &str, metrics: &Metrics) -> anyhow::Result<Self> {
-        let mut options = ClientOptions::parse(url).await.map_err(super::StoreError::from)?;
-        let name = options.default_database.clone().context("name a database, as in mongodb://HOST/fanfare")?;
-        // The promises rest on these three, so the URL cannot weaken them.
-        options.write_concern = Some(WriteConcern::majority());
-        options.read_concern = Some(ReadConcern::majority());
-        options.selection_criteria = Some(ReadPreference::Primary.into());
-        options.app_name.get_or_insert_with(|| "fanfare".into());
-        options.max_pool_size.get_or_insert(DEFAULT_POOL_SIZE);
-        // Inside the deadline, so that the driver's own account of the trouble is what gets logged.
-        options.server_selection_timeout.get_or_insert(DEADLINE - Duration::from_secs(1));
+        let (mut options, name) = options_of(url).await?;
         let waiting = metrics.mongodb_wait_queue.clone();
         options.cmap_event_handler = Some(EventHandler::callback(move |event| match event {
             CmapEvent::ConnectionCheckoutStarted(_) => waiting.inc(),
@@ -120,10 +140,14 @@ async fn all<T: DeserializeOwned + Send + Sync>(
 
 /// False if a unique index refused the write.
 fn was_unique<T>(result: mongodb::error::Result<T>) -> Result<bool> {
+    Ok(if_unique(result)?.is_some())
+}
+
+fn if_unique<T>(result: mongodb::error::Result<T>) -> Result<Option<T>> {
     match result {
-        Ok(_) => Ok(true),
+        Ok(written) => Ok(Some(written)),
         Err(error) => match &*error.kind {
-            ErrorKind::Write(WriteFailure::WriteError(refusal)) if refusal.code == DUPLICATE_KEY => Ok(false),
+            ErrorKind::Write(WriteFailure::WriteError(refusal)) if refusal.code == DUPLICATE_KEY => Ok(None),
             _ => Err(error.into()),
         },
     }

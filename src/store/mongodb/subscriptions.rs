@@ -8,7 +8,7 @@ use mongodb::bson::{Binary, Document, doc};
 use mongodb::error::ErrorKind;
 use serde::{Deserialize, Serialize};
 
-use super::{DUPLICATE_KEY, MongoDb, all, binary, index};
+use super::{DUPLICATE_KEY, MongoDb, all, binary, if_unique, index};
 use crate::domain::{Address, AddressHash, Name, Profile, Status, Subscription, SubscriptionKey, Time};
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::{Change, Cluster, Deactivation, Index, Result, Subscriptions};
@@ -150,7 +150,11 @@ impl Subscriptions for MongoDb {
             let (records, filter) = (self.collection::<Record>(NAME), doc! {"_id": key.0, "revision": revision});
             self.run("change_subscriptions", async move {
                 Ok(match replacement {
-                    Some(record) => (at, records.replace_one(filter, record).await?.matched_count > 0),
+                    Some(record) => (
+                        at,
+                        if_unique(records.replace_one(filter, record).await)?
+                            .is_some_and(|done| done.matched_count > 0),
+                    ),
                     None => (at, records.delete_one(filter).await?.deleted_count > 0),
                 })
             })

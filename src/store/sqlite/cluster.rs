@@ -69,6 +69,11 @@ impl Cluster for Sqlite {
         Ok(Vec::new())
     }
 
+    async fn require_reader(&self, format: u32) -> Result<()> {
+        let sql = "UPDATE format SET oldest_reader = ?1 WHERE version >= ?1 AND oldest_reader < ?1";
+        self.write("require_reader", Synced, move |connection| execute(connection, sql, [format]).map(drop)).await
+    }
+
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
         let (name, candidate) = (name.to_owned(), candidate.to_owned());
         self.write("keep_secret", Synced, move |connection| {

@@ -15,21 +15,28 @@ use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, OpenFlags, Params, Row};
 use tokio::sync::Semaphore;
 
 use super::meter::{DEADLINE, Meter};
 use super::migration::{self, Format, Migration};
 use super::records::from_json;
 use super::{Result, StoreError};
+use crate::config::shown_path;
 use crate::domain::{BroadcastId, Time};
 use crate::metrics::Metrics;
 use writer::{Durability, Writer};
 
-const MIGRATIONS: &[Migration] = &[Migration {
-    format: Format { version: 1, oldest_reader: 1 },
-    script: include_str!("../../../migrations/sqlite/0001_initial.sql"),
-}];
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        format: Format { version: 1, oldest_reader: 1 },
+        script: include_str!("../../../migrations/sqlite/0001_initial.sql"),
+    },
+    Migration {
+        format: Format { version: 2, oldest_reader: 1 },
+        script: include_str!("../../../migrations/sqlite/0002_format_2.sql"),
+    },
+];
 const READERS: usize = 4;
 
 pub struct Sqlite {
@@ -45,7 +52,7 @@ pub struct Sqlite {
 
 impl Sqlite {
     pub fn open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
-        Self::try_open(path, metrics).with_context(|| format!("cannot open the SQLite file {}", path.display()))
+        Self::try_open(path, metrics).with_context(|| cannot_open(path))
     }
 
     fn try_open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
@@ -126,6 +133,17 @@ impl Sqlite {
     ) -> Result<T> {
         self.meter.run(operation, DEADLINE, self.writer.submit(durability, change)).await
     }
+}
+
+fn cannot_open(path: &Path) -> String {
+    format!("cannot open the SQLite file: {}", shown_path(path))
+}
+
+pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
+    // SQLite's own error would repeat the path.
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+    let sql = "SELECT value FROM secrets WHERE name = ?1";
+    Ok(rows(&connection.with_context(|| cannot_open(path))?, sql, [name], |row| Ok(row.get(0)?))?.pop())
 }
 
 fn create_private(path: &Path) -> std::io::Result<File> {

@@ -116,6 +116,17 @@ fn delete_row(connection: &Connection, key: SubscriptionKey, revision: i64) -> R
     Ok(Some(old))
 }
 
+fn replace_row(connection: &Connection, new: &Subscription) -> Result<bool> {
+    let Some(old) = delete_row(connection, new.key, new.revision - 1)? else { return Ok(false) };
+    if old.address.text() != new.address.text() {
+        if !addresses::claim(connection, new.address.hash(&new.app), new.key, false)? {
+            return insert_row(connection, &old).map(|_| false);
+        }
+        addresses::remove(connection, old.address.hash(&old.app))?;
+    }
+    insert_row(connection, new)
+}
+
 /// Addresses are claimed first and in their order, so that no page of their index is read twice.
 fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<Vec<bool>> {
     let claim = |(at, change): (usize, &Change)| match change {
@@ -135,9 +146,7 @@ fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<V
             }
             Ok(inserted)
         }
-        (Change::Replace(new), _) => {
-            Ok(delete_row(connection, new.key, new.revision - 1)?.is_some() && insert_row(connection, new)?)
-        }
+        (Change::Replace(new), _) => replace_row(connection, new),
         (Change::Delete(key, revision), _) => match delete_row(connection, *key, *revision)? {
             Some(old) => addresses::remove(connection, old.address.hash(&old.app)),
             None => Ok(false),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub use http::{Http, Reply};
 pub use mongod::Mongod;
 pub use node::Node;
-pub use program::{Program, fanfare};
+pub use program::{Program, fanfare, run};
 pub use sandbox::Sandbox;
 
 pub const KEY: &str = "test-key";
@@ -39,6 +39,12 @@ impl World {
     }
 
     pub async fn on_mongodb() -> Self {
+        let ((store, mongod), world) = tokio::join!(mongod::empty_database(), Self::on_sqlite());
+        Self { store, mongods: mongod.into_iter().collect(), ..world }
+    }
+
+    /// For a test that stops the server.
+    pub async fn on_own_mongod() -> Self {
         let (mongod, world) = tokio::join!(Mongod::start(&[]), Self::on_sqlite());
         Self { store: mongod.url(), mongods: vec![mongod], ..world }
     }

@@ -38,6 +38,17 @@ impl Mongod {
     }
 }
 
+/// The URL of an empty database. It is on the server that `scripts/test` shares, or else on the one that is returned.
+pub async fn empty_database() -> (String, Option<Mongod>) {
+    match std::env::var("FANFARE_TEST_MONGOD") {
+        Ok(host) => (format!("mongodb://{host}/test_{}", uuid::Uuid::new_v4().simple()), None),
+        Err(_) => {
+            let mongod = Mongod::start(&[]).await;
+            (mongod.url(), Some(mongod))
+        }
+    }
+}
+
 impl Drop for Mongod {
     fn drop(&mut self) {
         self.kill();

@@ -19,8 +19,12 @@ impl Deref for Node {
 }
 
 impl Node {
-    pub async fn stop(mut self) {
-        self.program.signal("TERM");
+    pub async fn stop(self) {
+        self.stop_by("TERM").await;
+    }
+
+    pub async fn stop_by(mut self, signal: &str) {
+        self.program.signal(signal);
         assert!(self.program.ended().await.success());
     }
 

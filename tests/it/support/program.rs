@@ -4,13 +4,23 @@ use std::process::{Child, Command, ExitStatus};
 
 use tempfile::NamedTempFile;
 
-use super::eventually;
+use super::{Http, eventually};
 
 /// It inherits no environment, so no proxy, credential or setting of the developer's reaches a test.
 pub fn fanfare(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fanfare"));
     command.args(arguments).env_clear();
     command
+}
+
+/// The exit code, standard output and standard error.
+pub fn run(api: &Http, arguments: &[&str]) -> (i32, String, String) {
+    let output = fanfare(arguments).env("FANFARE_URL", &api.url).env("FANFARE_API_KEY", &api.key).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 pub struct Program {
@@ -29,6 +39,13 @@ impl Program {
         self.child.id().to_string()
     }
 
+    /// A line of `/proc/PID/status`, such as `VmHWM`, in bytes.
+    pub fn memory(&self, name: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<usize>().unwrap() << 10
+    }
+
     pub fn output(&self) -> String {
         std::fs::read_to_string(&self.output).unwrap()
     }
@@ -45,6 +62,10 @@ impl Program {
 
     pub fn signal(&self, name: &str) {
         assert!(Command::new("kill").args([&format!("-{name}"), &self.id()]).status().unwrap().success());
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub async fn ended(&mut self) -> ExitStatus {

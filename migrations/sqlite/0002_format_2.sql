@@ -1,0 +1,1 @@
+-- Format 2 adds members to the JSON of a broadcast. `oldest_reader` rises to 2 when the first such broadcast is stored.

@@ -1,0 +1,109 @@
+//! A broadcast as the API shows it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::domain::{
+    AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Members, Notification, Priority, State, Time,
+    Totals, Warning, WebPushInput,
+};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Broadcast)]
+pub struct BroadcastView {
+    pub id: String,
+    #[serde(default)]
+    #[schema(schema_with = super::openapi::constant::<false>, required)]
+    dry_run: bool,
+    pub state: State,
+    #[schema(format = DateTime)]
+    created_at: String,
+    #[schema(format = DateTime)]
+    pub finished_at: Option<String>,
+    pub stats: BroadcastStats,
+    /// The channels on which it has recipients.
+    #[schema(value_type = BTreeMap<String, BroadcastStats>)]
+    pub channels: BTreeMap<Channel, BroadcastStats>,
+    audience: AudienceSummary,
+    pub notification: Option<Notification>,
+    locales: Option<BTreeMap<String, Notification>>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    data: Option<Members>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    fcm: Option<Members>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    apns: Option<Members>,
+    webpush: Option<WebPushInput>,
+    ttl: u32,
+    priority: Priority,
+    collapse_key: Option<String>,
+    /// When it starts, or started.
+    #[schema(format = DateTime)]
+    pub send_at: String,
+    local_time: Option<String>,
+    default_timezone: Option<String>,
+    #[schema(format = DateTime)]
+    expires_at: Option<String>,
+    rate: Option<f64>,
+    replaces: Option<String>,
+    delivery: Delivery,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+}
+
+impl BroadcastView {
+    pub(super) fn new(broadcast: &Broadcast, totals: &Totals) -> Self {
+        let (spec, message, schedule) = (&broadcast.spec, &broadcast.spec.message, &broadcast.spec.schedule);
+        let stats = BroadcastStats::from(&totals.sum());
+        let at_end = warning_at_end(&stats).filter(|_| broadcast.state() == State::Finished);
+        let locales = [&message.given_locales, &message.locales].into_iter().find(|locales| !locales.is_empty());
+        let webpush = WebPushInput {
+            payload: message.webpush_payload.clone(),
+            notification: message.webpush_notification.clone(),
+        };
+        Self {
+            dry_run: false,
+            id: broadcast.id.to_string(),
+            state: broadcast.state(),
+            created_at: broadcast.created_at.rfc3339(),
+            finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),
+            stats,
+            channels: totals.0.iter().map(|(channel, tally)| (*channel, tally.into())).collect(),
+            audience: spec.summary.clone(),
+            notification: message.notification.clone(),
+            locales: locales.cloned(),
+            data: message.data.clone(),
+            fcm: message.fcm.clone(),
+            apns: message.apns.clone(),
+            webpush: (webpush.payload.is_some() || webpush.notification.is_some()).then_some(webpush),
+            ttl: message.ttl,
+            priority: message.priority,
+            collapse_key: message.collapse_key.clone(),
+            send_at: schedule.starts_at.rfc3339(),
+            local_time: schedule.local_time.map(|time| time.strftime("%H:%M").to_string()),
+            default_timezone: schedule.default_timezone.clone(),
+            expires_at: schedule.expires_at.map(Time::rfc3339),
+            rate: broadcast.control.rate,
+            replaces: spec.replaces.map(String::from),
+            delivery: spec.delivery,
+            warnings: spec.warnings.iter().cloned().chain(at_end).collect(),
+        }
+    }
+}
+
+pub fn no_recipients() -> Warning {
+    let detail = "no active subscription is in the audience, so nobody is reached; check its names, which are \
+                  case-sensitive";
+    Warning::new("no_recipients", "audience", detail)
+}
+
+fn warning_at_end(stats: &BroadcastStats) -> Option<Warning> {
+    let detail = "nobody was reached; `stats` and the broadcast's deliveries say why".into();
+    match (stats.total, stats.success) {
+        (0, _) => Some(no_recipients()),
+        (_, 0) => Some(Warning { code: "nobody_reached".into(), field: None, detail }),
+        _ => None,
+    }
+}

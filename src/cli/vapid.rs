@@ -1,0 +1,34 @@
+//! `fanfare vapid-key`. It reads the store itself, since the API gives no private key to anybody.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+
+use super::Exit;
+use super::output::say;
+use super::serve::load_settings;
+use crate::app::made_vapid_key;
+use crate::config::{DEFAULT_APP, describe, key_for, variable_for};
+use crate::provider::VapidKey;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The app whose key to print
+    #[arg(long, default_value = DEFAULT_APP)]
+    app: String,
+    /// The service's file of settings; FANFARE_* variables override it
+    #[arg(long, short)]
+    config: Option<PathBuf>,
+}
+
+pub async fn run(Options { app, config }: Options) -> anyhow::Result<Exit> {
+    let (settings, setting) = (load_settings(config.as_deref())?, key_for(&app, "webpush.private_key"));
+    let is_given = settings.apps.get(&app).is_some_and(|app| app.webpush.private_key.is_some());
+    ensure!(!is_given, "the app uses the key in the {}, not one that Fanfare made", describe(&setting));
+    let key = made_vapid_key(&settings, &app).await?;
+    let key = key
+        .context("this store has no VAPID key for that app; check `--app` and `store`, or run `fanfare serve` once")?;
+    say(format!("# Keep it secret. Its public key is {}", VapidKey::parse(&key)?.public));
+    say(format!("{}={key}", variable_for(&setting)));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,59 @@
+//! Reads callers' JSON into the input types, within limits that hold while it is parsed.
+
+mod strict;
+mod wording;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+pub use strict::MAX_FREE_VALUES;
+use strict::{Budget, Strict};
+pub use wording::explain;
+
+use super::Invalid;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("{cause} at line {line}, column {column}")]
+    Broken { cause: String, line: usize, column: usize },
+    #[error(transparent)]
+    Refused(#[from] Invalid),
+}
+
+pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let text = str::from_utf8(bytes).map_err(|error| not_utf8(&bytes[..error.valid_up_to()]))?;
+    let (mut json, budget) = (serde_json::Deserializer::from_str(text), Budget::default());
+    match serde_path_to_error::deserialize(Strict::new(&mut json, &budget)) {
+        Ok(read) => json.end().map(|()| read).map_err(|error| broken(&error)),
+        Err(error) if !error.inner().is_data() => Err(broken(error.inner())),
+        // A refusal may only be the first sign of broken text, and then the break is what needs mending.
+        Err(error) => match serde_json::from_str::<IgnoredAny>(text) {
+            Ok(_) => Err(explain("", &error).into()),
+            Err(error) => Err(broken(&error)),
+        },
+    }
+}
+
+fn broken(error: &serde_json::Error) -> JsonError {
+    JsonError::Broken { cause: wording::of_break(error), line: error.line(), column: error.column() }
+}
+
+fn not_utf8(before: &[u8]) -> JsonError {
+    let mut lines = before.rsplit(|byte| *byte == b'\n');
+    let column = lines.next().map_or(0, <[u8]>::len) + 1;
+    JsonError::Broken { cause: "the text is not UTF-8".into(), line: lines.count() + 1, column }
+}
+
+/// About how much memory JSON takes once it is parsed. Short values take many times their text.
+pub fn parsed_size(json: &[u8]) -> usize {
+    let size = |byte: &u8| match byte {
+        b'[' | b'{' => 320,
+        b',' => 80,
+        _ => 1,
+    };
+    json.iter().map(size).sum()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,140 @@
+//! Cuts JSON text into lines or values without parsing it, so that one which is too long can be passed over.
+
+use std::io::{self, BufRead, Cursor, Read};
+
+use crate::import::MAX_ROW_BYTES;
+
+/// Follows strings and nesting, a byte at a time.
+#[derive(Default)]
+pub struct Nesting {
+    pub depth: usize,
+    in_string: bool,
+    after_backslash: bool,
+}
+
+impl Nesting {
+    /// Of a place just inside an object.
+    pub fn inside() -> Self {
+        Self { depth: 1, ..Self::default() }
+    }
+
+    /// False for a byte inside a string.
+    pub fn follow(&mut self, byte: u8) -> bool {
+        let was_in_string = self.in_string;
+        match byte {
+            _ if self.after_backslash => self.after_backslash = false,
+            b'\\' if self.in_string => self.after_backslash = true,
+            b'"' => self.in_string = !self.in_string,
+            b'[' | b'{' if !self.in_string => self.depth += 1,
+            b']' | b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        !was_in_string
+    }
+}
+
+/// Where a piece ends.
+pub enum Until {
+    LineEnd,
+    /// With the last byte of the value.
+    ValueEnd(Nesting),
+}
+
+pub struct Cutter<R> {
+    /// Text that was taken and put back.
+    ahead: Cursor<Vec<u8>>,
+    text: R,
+    pub line: u64,
+}
+
+impl<R: BufRead> Cutter<R> {
+    pub fn new(text: R) -> Self {
+        Self { ahead: Cursor::default(), text, line: 1 }
+    }
+
+    pub fn put_back(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.line -= count_newlines(bytes);
+        let mut ahead = bytes.to_vec();
+        self.ahead.read_to_end(&mut ahead)?;
+        self.ahead = Cursor::new(ahead);
+        Ok(())
+    }
+
+    /// Takes the first `count(bytes)` of the bytes at hand, which are none only at the text's end.
+    fn take(&mut self, count: impl FnOnce(&[u8]) -> usize) -> io::Result<()> {
+        let mut rest = (&mut self.ahead).chain(&mut self.text);
+        let bytes = rest.fill_buf()?;
+        let count = count(bytes);
+        self.line += count_newlines(&bytes[..count]);
+        rest.consume(count);
+        Ok(())
+    }
+
+    /// Passes over white space and any of `skipped`, and shows the byte after it.
+    pub fn peek(&mut self, skipped: &[u8]) -> io::Result<Option<u8>> {
+        let (mut next, mut has_more) = (None, true);
+        while next.is_none() && has_more {
+            self.take(|bytes| {
+                let found = bytes.iter().position(|byte| !byte.is_ascii_whitespace() && !skipped.contains(byte));
+                (next, has_more) = (found.map(|at| bytes[at]), !bytes.is_empty());
+                found.unwrap_or(bytes.len())
+            })?;
+        }
+        Ok(next)
+    }
+
+    pub fn skip_byte(&mut self) -> io::Result<()> {
+        self.take(|bytes| bytes.len().min(1))
+    }
+
+    /// Fills `piece`, and stops early once that is over a row's limit. True if it came to the piece's end.
+    pub fn cut(&mut self, until: &mut Until, piece: &mut Vec<u8>) -> io::Result<bool> {
+        piece.clear();
+        let mut is_whole = false;
+        while !is_whole && piece.len() <= MAX_ROW_BYTES {
+            self.take(|bytes| {
+                let end = until.find_in(bytes);
+                is_whole = end.is_some() || bytes.is_empty();
+                piece.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
+                end.unwrap_or(bytes.len())
+            })?;
+        }
+        Ok(is_whole)
+    }
+
+    pub fn skip(&mut self, until: &mut Until) -> io::Result<()> {
+        let mut dropped = Vec::new();
+        while !self.cut(until, &mut dropped)? {}
+        Ok(())
+    }
+}
+
+impl Until {
+    pub fn value_end() -> Self {
+        Self::ValueEnd(Nesting::default())
+    }
+
+    /// The length of the piece's rest, if it ends within `bytes`.
+    fn find_in(&mut self, bytes: &[u8]) -> Option<usize> {
+        let Self::ValueEnd(nesting) = self else {
+            return bytes.iter().position(|byte| *byte == b'\n').map(|at| at + 1);
+        };
+        bytes.iter().enumerate().find_map(|(at, byte)| {
+            let was_outside = nesting.depth == 0;
+            match (nesting.follow(*byte), byte) {
+                // A bare value ends at what follows it.
+                (true, b',' | b']') if was_outside => Some(at),
+                (true, b']' | b'}') if nesting.depth == 0 => Some(at + 1),
+                _ => None,
+            }
+        })
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::ValueEnd(nesting) if nesting.depth > 0 || nesting.in_string)
+    }
+}
+
+fn count_newlines(bytes: &[u8]) -> u64 {
+    bytes.iter().filter(|byte| **byte == b'\n').count() as u64
+}

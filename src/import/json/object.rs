@@ -1,0 +1,100 @@
+//! One JSON object as a row: its members by their dotted names.
+
+use serde_json::{Map, Value};
+
+use crate::domain::Invalid;
+use crate::import::Sink;
+use crate::import::columns::{self, Column};
+use crate::import::mapping::Mapping;
+use crate::import::row::Row;
+
+/// How MongoDB's tools wrap a value that JSON has no type for.
+const WRAPPED_TYPES: [&str; 6] = ["$oid", "$date", "$numberLong", "$numberInt", "$numberDouble", "$uuid"];
+/// Each name repeats its parents', so without this a row could take far more memory than its text.
+const MAX_NAME_BYTES: usize = 256;
+
+#[derive(Default)]
+pub struct Members {
+    names: Vec<String>,
+    values: Vec<Value>,
+}
+
+impl Members {
+    pub fn of(value: Value) -> Result<Self, Invalid> {
+        let Value::Object(object) = value else {
+            let detail = "a subscription must be a JSON object; send an array of them as application/json";
+            return Err(Invalid::whole("invalid_value", detail));
+        };
+        let mut members = Self::default();
+        members.add("", object);
+        Ok(members)
+    }
+
+    fn add(&mut self, parent: &str, object: Map<String, Value>) {
+        for (own_name, value) in object {
+            let is_tags = own_name.eq_ignore_ascii_case("tags");
+            let is_unneeded = own_name == "expirationTime" || (own_name == "keys" && value.is_null());
+            let name = if parent.is_empty() { own_name } else { format!("{parent}.{own_name}") };
+            match unwrapped(value) {
+                _ if is_unneeded => {}
+                Value::Object(inner) if !inner.is_empty() && !is_tags && name.len() < MAX_NAME_BYTES => {
+                    self.add(&name, inner);
+                }
+                value => {
+                    self.names.push(name);
+                    self.values.push(value);
+                }
+            }
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    pub fn has_address(&self, mapping: &Mapping) -> bool {
+        columns::has_address(&mapping.identify(&self.names, ""))
+    }
+
+    /// `wrapper` is the member that holds the array which this object is in.
+    pub fn into_row(self, wrapper: &str, sink: &mut Sink) -> Result<Row, Invalid> {
+        let columns = sink.mapping.identify(&self.names, wrapper);
+        let unused = || self.names().zip(&columns).filter(|(_, column)| column.is_none()).map(|(name, _)| name);
+        unused().for_each(|name| sink.ignore(name));
+        if !columns::has_address(&columns) {
+            return Err(Invalid::whole("address_required", sink.mapping.no_address("the row", self.names())));
+        }
+        // Such as an `owner` that is an object, when `map` should have named a member of it.
+        if let Some(name) = unused().find(|name| sink.mapping.is_inside_a_value(name, &columns)) {
+            return Err(Mapping::not_plain(name));
+        }
+        // Fanfare's own export is exact, whatever a token holds.
+        let is_export = self.names.first().is_some_and(|name| name == "id")
+            && self.values[0].as_str().is_some_and(|id| id.starts_with("sub_"));
+        let mut row = Row::default();
+        for (column, value) in columns.into_iter().zip(self.values).filter_map(|(column, value)| Some((column?, value)))
+        {
+            let is_exact = is_export || [Column::User, Column::Topics].contains(&column);
+            row.set(
+                column,
+                match value {
+                    Value::String(text) if !is_exact && text.trim().len() < text.len() => text.trim().into(),
+                    other => other,
+                },
+            );
+        }
+        Ok(row)
+    }
+}
+
+fn unwrapped(value: Value) -> Value {
+    match value {
+        Value::Object(object)
+            if object.len() == 1 && object.keys().all(|name| WRAPPED_TYPES.contains(&name.as_str())) =>
+        {
+            object.into_values().next().map(unwrapped).unwrap_or_default()
+        }
+        Value::Array(items) => items.into_iter().map(unwrapped).collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,110 @@
+//! An import's `map`: which of a file's own columns or nested members hold a subscription's parts.
+
+use std::str::FromStr;
+
+use super::columns::{self, ADDRESS_NAMES, Column};
+use crate::domain::{Invalid, excerpt};
+
+const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user topics locale timezone \
+                     status active";
+const SHOWN_NAMES: usize = 12;
+
+/// Each part with its source.
+#[derive(Clone, Default)]
+pub struct Mapping(Vec<(Column, String)>);
+
+impl FromStr for Mapping {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let refuse = |detail: String| Invalid::new("invalid_parameter", "map", detail);
+        let mut pairs: Vec<(Column, String)> = Vec::new();
+        let mut beside_endpoint = None;
+        for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
+            let split = pair.split_once([':', '=']).map(|(part, source)| (part.trim(), source.trim()));
+            let (part, source) = split.filter(|(_, source)| !source.is_empty()).ok_or_else(|| {
+                refuse(format!("`map` takes pairs such as token:deviceToken,user:owner.id, not `{}`", excerpt(pair)))
+            })?;
+            let parts = match columns::named(part).filter(|column| *column != Column::Unneeded) {
+                Some(column) => vec![(column, source.to_owned())],
+                None if part == "keys" => keys_in(source).into(),
+                None => {
+                    let (part, parts) = (excerpt(part), PARTS.replace(' ', ", "));
+                    return Err(refuse(format!("`map` names `{part}`; put one of these before the colon: {parts}")));
+                }
+            };
+            if pairs.iter().any(|(earlier, _)| parts.iter().any(|(column, _)| column == earlier)) {
+                return Err(refuse(format!("`map` has `{part}` twice; give each part one source")));
+            }
+            beside_endpoint = beside_endpoint.or(source.strip_suffix(".endpoint"));
+            pairs.extend(parts);
+        }
+        // Last, so that they count only if `map` names no others.
+        pairs.extend(beside_endpoint.into_iter().flat_map(|parent| keys_in(&format!("{parent}.keys"))));
+        Ok(Self(pairs))
+    }
+}
+
+fn keys_in(source: &str) -> [(Column, String); 2] {
+    [(Column::P256dh, format!("{source}.p256dh")), (Column::Auth, format!("{source}.auth"))]
+}
+
+impl Mapping {
+    /// For each of a file's names, the part that it holds, if any. A source may begin with the `wrapper`'s name.
+    pub fn identify(&self, names: &[impl AsRef<str>], wrapper: &str) -> Vec<Option<Column>> {
+        let mut columns = columns::identify(names);
+        if self.0.is_empty() {
+            return columns;
+        }
+        let maps_address = columns::has_address(&self.0.iter().map(|(column, _)| Some(*column)).collect::<Vec<_>>());
+        for column in &mut columns {
+            column
+                .take_if(|usual| self.0.iter().any(|(mapped, _)| mapped == usual) || maps_address && usual.is_token());
+        }
+        for (column, source) in &self.0 {
+            let within = source.strip_prefix(wrapper).and_then(|rest| rest.strip_prefix('.')).unwrap_or(source);
+            let place = |wanted: &str| {
+                let exact = names.iter().position(|name| name.as_ref() == wanted);
+                exact.or_else(|| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted)))
+            };
+            if let Some(place) = place(source).or_else(|| place(within)).filter(|_| !columns.contains(&Some(*column))) {
+                columns[place] = Some(*column);
+            }
+        }
+        columns
+    }
+
+    /// The sources that none of `columns` stands for.
+    pub fn missing<'a>(&'a self, columns: &'a [Option<Column>]) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(|(column, _)| !columns.contains(&Some(*column))).map(|(_, source)| source.as_str())
+    }
+
+    /// Whether `name` is a member of an object that stands where a part's plain value should.
+    pub fn is_inside_a_value(&self, name: &str, columns: &[Option<Column>]) -> bool {
+        let is_under = |source: &str| name.strip_prefix(source).is_some_and(|rest| rest.starts_with('.'));
+        let is_usual_part = |(parent, _)| {
+            let part = columns::named(parent).filter(|part| [Column::User, Column::Topics].contains(part));
+            part.is_some_and(|part| !columns.contains(&Some(part)))
+        };
+        self.missing(columns).any(is_under) || name.split_once('.').is_some_and(is_usual_part)
+    }
+
+    pub fn not_plain(name: &str) -> Invalid {
+        let name = excerpt(name);
+        let detail =
+            format!("an object stands where a plain value is needed; name its member in `map`, such as `{name}`");
+        Invalid::whole("invalid_value", detail)
+    }
+
+    /// What to say of `holder`, which has `names` and no address among them.
+    pub fn no_address<'a>(&self, holder: &str, names: impl Iterator<Item = &'a str>) -> String {
+        let mut shown: Vec<_> = names.take(SHOWN_NAMES + 1).map(|name| format!("`{:.40}`", excerpt(name))).collect();
+        shown.iter_mut().skip(SHOWN_NAMES).for_each(|last| *last = "…".into());
+        let place = if self.0.is_empty() { ADDRESS_NAMES } else { "the place that `map` names" };
+        format!(
+            "{holder} has no address in {place}. It has {}; say which holds the address with `map`, such as \
+             map=token:deviceToken (--map token=deviceToken)",
+            if shown.is_empty() { "nothing".into() } else { shown.join(", ") }
+        )
+    }
+}

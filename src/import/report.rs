@@ -1,0 +1,70 @@
+//! What became of a file's rows.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::domain::{Invalid, Warning};
+use crate::store::Registered;
+
+const MAX_LISTED: usize = 1000;
+const MAX_IGNORED: usize = 100;
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = ImportReport)]
+pub struct Report {
+    pub created: u64,
+    pub updated: u64,
+    /// The part of `updated` that had been `gone` or `invalid`, and is active again.
+    #[serde(default)]
+    pub revived: u64,
+    /// Known addresses that were left alone.
+    pub skipped: u64,
+    pub rejected: u64,
+    /// Columns and members that were not used, up to 100.
+    pub ignored: BTreeSet<String>,
+    /// The first 1,000.
+    pub errors: Vec<RowError>,
+    /// Of rows that went in, the first 1,000.
+    #[serde(default)]
+    pub warnings: Vec<RowError>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RowError {
+    /// From 1. In a JSON array, the element's place.
+    pub line: u64,
+    pub code: String,
+    pub detail: String,
+}
+
+impl Report {
+    pub(super) fn count(&mut self, registered: Registered) {
+        self.revived += u64::from(registered == Registered::Revived);
+        *match registered {
+            Registered::Created => &mut self.created,
+            Registered::Updated | Registered::Revived => &mut self.updated,
+            Registered::Skipped => &mut self.skipped,
+        } += 1;
+    }
+
+    pub(super) fn ignore(&mut self, name: &str) {
+        if self.ignored.len() < MAX_IGNORED && !self.ignored.contains(name) {
+            self.ignored.insert(name.chars().take(100).collect());
+        }
+    }
+
+    pub(super) fn reject(&mut self, line: u64, Invalid { code, detail, .. }: Invalid) {
+        self.rejected += 1;
+        if self.errors.len() < MAX_LISTED {
+            self.errors.push(RowError { line, code: code.into(), detail });
+        }
+    }
+
+    pub(super) fn warn(&mut self, line: u64, Warning { code, detail, .. }: Warning) {
+        if self.warnings.len() < MAX_LISTED {
+            self.warnings.push(RowError { line, code, detail });
+        }
+    }
+}
