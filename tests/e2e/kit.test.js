@@ -58,6 +58,11 @@ describe("in Firefox", { timeout: 300_000 }, () => {
 
   const subscriptions = async () => (await service.call("GET", "/v1/subscriptions")).items;
 
+  async function replacementOf(old) {
+    await until(async () => (await subscriptions()).every(({ endpoint }) => endpoint !== old.endpoint));
+    assert.deepEqual((await subscriptions()).map(({ id }) => id), [old.id]);
+  }
+
   const shown = (scope = "/") =>
     firefox.run(async (scope) => {
       const notifications = await (await navigator.serviceWorker.getRegistration(scope)).getNotifications();
@@ -207,20 +212,22 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("the worker follows a subscription that the browser replaces, with no page open", async () => {
-    const old = await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    const [old] = await subscriptions();
     await firefox.open("about:blank");
     pushService.forgetBrowser();
-    await until(async () => (await subscriptions()).every(({ id }) => id !== old));
+    await replacementOf(old);
     await firefox.open(siteUrl);
     await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Still here" } });
   });
 
   test("the next page load follows a changed VAPID key, and keeps the user and the topics", async () => {
-    const old = await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    const [old] = await subscriptions();
     const { d: key } = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ format: "jwk" });
     await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: key });
     await firefox.open(`${siteUrl}/another-page`);
-    await until(async () => (await subscriptions()).every(({ id }) => id !== old));
+    await replacementOf(old);
     await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Under the new key" } });
   });
 
