@@ -1,199 +1,37 @@
-// The console in Chromium, against the real service and the sandbox.
+// Watching and steering in the console: broadcasts, subscriptions, destinations, keys, and a service that is away.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
-import { after, afterEach, before, beforeEach, test } from "node:test";
-import { API_KEY, Stack } from "../../loadtest/lib/stack.js";
-import { launchChromium, watchedPage } from "./browser/chromium.js";
+import { test } from "node:test";
+import {
+  MARKUP, PHONE, allowFailed, broadcast, button, compose, dialog, field, figure, link, open, page, region,
+  restartService, sandbox, see, service, shownBroadcast, signIn, state, subscribe, useConsole,
+} from "./browser/console.js";
 import { until } from "./browser/until.js";
 
-const MARKUP = "<img src=x onerror=console.error(1)>";
-const stack = new Stack();
-let sandbox, service, browser, page, errors;
+useConsole();
 
-const open = (path) => page.goto(`${service.url}/console/#/${path}`);
-const button = (name, within = page) => within.getByRole("button", { name, exact: typeof name === "string" });
-const field = (label, within = page) => within.getByLabel(label, { exact: true });
-const region = (name) => page.getByRole("region", { name });
-const dialog = () => page.getByRole("dialog");
-const see = (text, within = page) => within.getByText(text).first().waitFor();
-const state = (name) => page.locator(`.summary [data-state=${name}]`).waitFor();
-const figure = async (name) => Number(await page.locator(`[data-outcome=${name}] strong`).textContent());
-const shownBroadcast = () => service.call("GET", `/v1/broadcasts/${page.url().split("/").at(-1)}`);
-const titled = async (title) =>
-  (await service.call("GET", "/v1/broadcasts")).items.filter(({ notification }) => notification?.title === title);
+const REFUSED = "ERR_CONNECTION";
+const cell = (column, within = page) => within.locator(`td[data-label="${column}"]`).first();
 
-/** Chromium logs every failed request, so a test that provokes one names it. */
-function allowFailed(status) {
-  errors.splice(0, Infinity, ...errors.filter((error) => !/^Failed to load/.test(error) || !error.includes(status)));
+/** Runs the page's timers early until it shows `text`. */
+async function hurryUntil(text, stepMs = 2000) {
+  await until(async () => {
+    if (await page.getByText(text).filter({ visible: true }).count()) return true;
+    await page.clock.fastForward(stepMs);
+  });
 }
 
-async function signIn(key = API_KEY) {
-  await field("API key").fill(key);
-  await button("Sign in").click();
-}
-
-async function tabTo(target) {
-  await target.waitFor();
-  for (let presses = 0; presses < 60; presses++) {
-    if (await target.evaluate((element) => element === document.activeElement)) return;
-    await page.keyboard.press("Tab");
-  }
-  assert.fail(`Tab never reaches ${target}`);
-}
-
-async function register(provider, name, count, topic) {
-  const lines = await sandbox.call("GET", `/recipients/${provider}/${name}?count=${count}&topic=${topic}`);
-  await service.call("POST", "/v1/subscriptions/import", lines, { "content-type": "application/x-ndjson" });
-}
-
-before(async () => {
-  sandbox = await stack.sandbox();
-  service = await stack.service({ ...sandbox.settings, FANFARE_APPS__STAGING__API_KEY: "staging-key" });
-  await register("fcm", "good", 5, "news");
-  await register("fcm", "gone", 2, "news");
-  await register("push", "good", 3, "news");
-  await register("apns", "good", 1, "news");
-  await register("fcm", "good-crowd", 500, "crowd");
-  await register("fcm", "good-few", 2, "few");
-  browser = await launchChromium();
-});
-
-after(async () => {
-  await browser?.close();
-  await stack.close();
-});
-
-beforeEach(async () => {
-  ({ page, errors } = await watchedPage(browser));
-  await page.goto(`${service.url}/console/#key=${API_KEY}`);
-  await page.getByRole("heading", { name: "Broadcasts" }).waitFor();
-});
-
-afterEach(async () => {
-  await page.close();
-  assert.deepEqual(errors, []);
-});
-
-test("from sign-in to a finished broadcast, whose title stays text", async () => {
-  await button("Sign out").click();
-  await signIn("wrong");
-  await see(/key/, page.getByRole("alert"));
-  allowFailed("401");
-  await signIn();
-  await page.getByRole("link", { name: "New broadcast" }).click();
-  await button("news 11").click();
-  await field("Title").fill(MARKUP);
-  await field("Data").fill('{"order": 12345678901234567890}');
-  await see(MARKUP, region("Preview"));
-  await see(/11 recipients\s*FCM\s*7\s*Web Push\s*3\s*APNs\s*1/, region("Reach"));
-  await page.getByText("Provider messages").click();
-  await see('"order": "12345678901234567890"');
-  assert.equal(await page.locator("main img").count(), 0);
-
-  await button("Send broadcast").dblclick();
-  await state("finished");
-  assert.equal((await titled(MARKUP)).length, 1);
-  assert.equal(await page.locator("h1").textContent(), MARKUP);
-  assert.deepEqual([await figure("success"), await figure("failed")], [9, 2]);
-  await button(/^Gone/).click();
-  await until(async () => (await region("Deliveries").locator("tbody tr").count()) === 2);
-  await see(/404.*UNREGISTERED/, region("Deliveries"));
-  assert.equal(await page.locator("main img").count(), 0);
-
-  await open("broadcasts");
-  await page.getByRole("link", { name: MARKUP }).waitFor();
-  assert.equal(await page.locator("main img").count(), 0);
-});
-
-test("a link's key leaves the address bar; apps are kept apart, and signed out of one by one", async () => {
-  assert.equal(page.url(), `${service.url}/console/#/broadcasts`);
-  await page.getByRole("link", { name: "Add an app" }).click();
+async function addStaging() {
+  await link("Add an app").click();
   await signIn("staging-key");
   await see("No broadcasts yet");
-  assert.equal(await field("App").inputValue(), "staging");
-  await open("subscriptions");
-  await see("No subscriptions here");
-  await field("App").selectOption("default");
-  await see("good-0");
-  await button("Sign out").click();
-  await see("No broadcasts yet");
-  await button("Sign out").click();
-  await field("API key").waitFor();
-  assert.doesNotMatch(await page.evaluate(() => JSON.stringify([sessionStorage, localStorage])), /-key/);
-});
-
-test("by keyboard alone; sending to everyone asks first, and a stray Enter sends nothing", async () => {
-  const { keyboard } = page;
-  await tabTo(page.getByRole("link", { name: "New broadcast" }));
-  await keyboard.press("Enter");
-  await tabTo(page.getByRole("radio", { name: "Topics" }));
-  for (let presses = 0; presses < 3; presses++) await keyboard.press("ArrowRight");
-  await tabTo(field("Title"));
-  await keyboard.type("To all\n");
-  await tabTo(button("Send broadcast"));
-  await keyboard.press("Enter");
-  await see(/goes to 5\d\d recipients of the app “default”/, dialog());
-  await keyboard.press("Enter");
-  await page.locator("dialog, [aria-disabled]").first().waitFor({ state: "detached" });
-  assert.deepEqual(await titled("To all"), []);
-
-  await keyboard.press("Enter");
-  await tabTo(button("Send to everyone"));
-  await keyboard.press("Enter");
-  await state("finished");
-  assert.deepEqual((await shownBroadcast()).audience, { all: true });
-});
-
-test("sending again after a lost answer sends once", async () => {
-  await open("compose?audience.topics=few&notification.title=Once");
-  await page.route("**/v1/broadcasts", async (route) => {
-    if (!route.request().headers()["idempotency-key"]) return route.continue();
-    await route.fetch();
-    await route.abort();
-  });
-  await button("Send broadcast").click();
-  await see("cannot be reached");
-  allowFailed("ERR_FAILED");
-  await page.unrouteAll({ behavior: "wait" });
-  await button("Send broadcast").click();
-  await state("finished");
-  assert.equal((await titled("Once")).length, 1);
-});
-
-test("a refusal is shown at its field, and the advanced members and a correction reach the API", async () => {
-  await open("compose?audience.topics=few&notification.title=Later");
-  await page.getByText("Advanced").click();
-  const start = new Date(Date.now() + 2 * 86_400_000).toISOString().slice(0, 10);
-  await field("Send at").fill(`${start}T18:30`);
-  await field("Local time").fill("09:00");
-  await field("Default time zone").fill("Mars/Olympus");
-  await field("Delivery").selectOption("At most once");
-  await field("Locales").fill("{ko}");
-  await button("Schedule broadcast").click();
-  await see("locales is not JSON");
-  await field("Locales").fill('{"ko": {"title": "나중에"}}');
-  await button("Schedule broadcast").click();
-  await page.locator("[name=default_timezone][aria-invalid]:focus").waitFor();
-  await see("not a known time zone");
-  await field("Default time zone").fill("Europe/Paris");
-  await button("Schedule broadcast").click();
-  await state("scheduled");
-  allowFailed("422");
-  const { id, send_at: sendAt, local_time: time, delivery } = await shownBroadcast();
-  assert.deepEqual([Date.parse(sendAt), time, delivery], [Date.parse(`${start}T09:30Z`), "09:00", "at_most_once"]);
-
-  await page.getByRole("link", { name: "Send a correction" }).click();
-  await button("Send broadcast").click();
-  await state("finished");
-  const { replaces, audience } = await shownBroadcast();
-  assert.deepEqual([replaces, audience], [id, { topics: ["few"] }]);
-});
+}
 
 test("a broadcast shows its progress, and is paused, resumed, slowed and cancelled", async () => {
-  const body = { audience: { topics: ["crowd"] }, notification: { title: "Paced" }, rate: 5 };
-  await open(`broadcasts/${(await service.call("POST", "/v1/broadcasts", body)).id}`);
+  const body = { audience: { topics: ["crowd"] }, notification: { title: "Paced" }, rate: 3 };
+  await open(`broadcasts/${(await broadcast(body)).id}`);
   await button("Pause").focus();
   const first = await figure("success");
   await until(async () => (await figure("success")) > first);
@@ -201,14 +39,14 @@ test("a broadcast shows its progress, and is paused, resumed, slowed and cancell
   await page.keyboard.press("Enter");
   await state("paused");
   assert.equal((await shownBroadcast()).state, "paused");
+  await page.locator("button:focus:not([aria-disabled])").waitFor();
   await page.keyboard.press("Enter");
   await state("sending");
 
   await button("Change rate").click();
   await field("Messages a second").fill("0");
   await button("Set rate").click();
-  await see("rate", dialog().getByRole("alert"));
-  allowFailed("422");
+  await see("above zero", dialog().getByRole("alert"));
   await field("Messages a second").fill("2");
   await button("Set rate").click();
   await see("2 a second");
@@ -217,7 +55,57 @@ test("a broadcast shows its progress, and is paused, resumed, slowed and cancell
   await button("Cancel broadcast").click();
   await state("cancelled");
   assert.ok((await figure("cancelled")) > 0);
-  assert.equal((await figure("cancelled")) + (await figure("success")), 500);
+  assert.equal((await figure("cancelled")) + (await figure("success")), 100);
+});
+
+test("a double click or a double press on Pause pauses once", async () => {
+  const { id } = await broadcast({ audience: { topics: ["crowd"] }, notification: { title: "Slow" }, rate: 0.1 });
+  await open(`broadcasts/${id}`);
+  const asked = [];
+  page.on("request", (request) => request.method() === "POST" && asked.push(request.url().split("/").at(-1)));
+  await button("Pause").click();
+  // However slow, the second click of a double click is marked as one.
+  await button("Resume").and(page.locator(":not([aria-disabled])")).waitFor();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  assert.equal((await shownBroadcast()).state, "paused");
+  assert.deepEqual(asked, ["pause"]);
+
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.keyboard.press("Enter");
+  await button("Pause").waitFor();
+  await page.keyboard.press("Enter");
+  await service.call("POST", `/v1/broadcasts/${id}/cancel`);
+  assert.deepEqual(asked, ["pause", "resume"]);
+});
+
+test("a broadcast's deliveries are live and lead to their user, and its figures and state are truthful", async () => {
+  await subscribe({ token: "gone-ann", user: MARKUP, topics: ["live"] });
+  await service.call("PATCH", "/v1/destinations/fcm", { held: true });
+  await service.call("PATCH", "/v1/destinations/apns:production", { held: true });
+  await subscribe({ channel: "apns", token: Buffer.from("good-bob").toString("hex"), topics: ["live"] });
+  const { id } = await broadcast({ audience: { topics: ["live"] }, notification: { title: "Live" } });
+  await open(`broadcasts/${id}`);
+  const row = region("Deliveries").getByRole("row", { name: /fcm/ });
+  await see("Pending", row);
+  await service.call("PATCH", "/v1/destinations/fcm", { held: false });
+  await see("Gone", row);
+  await service.call("POST", `/v1/broadcasts/${id}/cancel`);
+  await service.call("PATCH", "/v1/destinations/apns:production", { held: false });
+  await see("1", cell("Cancelled", region("Outcomes").getByRole("row", { name: /^APNs/ })));
+  await link(/^sub_/, row).click();
+  await link(MARKUP).click();
+  await see("gone-ann", page.locator(".list"));
+
+  const send = (audience, title) => broadcast({ audience, notification: { title } }, "?wait=20");
+  await send({ topics: ["nobody"] }, "Empty");
+  const failed = await send({ recipients: [{ channel: "fcm", token: "gone-bob" }] }, "Failed");
+  await open("broadcasts");
+  await see("1", cell("Cancelled", page.getByRole("row", { name: /^Live/ })));
+  await see("No recipients", page.getByRole("row", { name: /^Empty/ }));
+  await open(`broadcasts/${failed.id}`);
+  await state("nobody_reached");
+  await see("Nobody was reached");
 });
 
 test("a destination is held, released and given a rate", async () => {
@@ -241,10 +129,10 @@ test("a destination is held, released and given a rate", async () => {
 
 test("subscriptions are paged, filtered, edited, deleted and erased", async () => {
   const user = `a/b ${MARKUP}`;
-  const add = (token) => service.call("POST", "/v1/subscriptions", { channel: "fcm", token, user, topics: ["x, y"] });
+  const add = (token) => subscribe({ token, user, topics: ["x, y"] });
   const [first, second] = [await add("good-a"), await add("good-b"), await add("good-c")];
   await open("subscriptions");
-  await button("crowd 500").click();
+  await button("crowd 100").click();
   await see("good-crowd-19");
   await button("Next").click();
   await see("good-crowd-39");
@@ -269,30 +157,131 @@ test("subscriptions are paged, filtered, edited, deleted and erased", async () =
   await see("No subscriptions match");
 });
 
+test("an erased user's id is trimmed, and an unknown one is nobody", async () => {
+  await subscribe({ token: "good-42", user: "42" });
+  const spaced = await subscribe({ token: "good-spaced", user: " 42 " });
+  await open("subscriptions");
+  await button("Erase a user").click();
+  await field("User id").fill("41");
+  await button("Erase").click();
+  await see("Nobody has the id “41”", dialog());
+  await field("User id").fill(" 42 ");
+  await button("Erase").click();
+  await see("Deleted 1 subscription of the user “42”");
+  await field("User").fill('" 42 "');
+  await button("Filter").click();
+  await link(spaced.id).click();
+  allowFailed("404");
+  await button("Delete").click();
+  await button("Delete", dialog()).click();
+  await see("No such subscription");
+});
+
+test("the topics' chips follow an edit", async () => {
+  const { id } = await subscribe({ token: "good-chips", topics: ["before"] });
+  await open("subscriptions");
+  await button("before 1").click();
+  await button(`Topics: ${id}`).click();
+  await field("Topic names").fill("after");
+  await button("Save").click();
+  await button("after 1").waitFor();
+  assert.equal(await button(/^before/).count(), 0);
+});
+
+test("a link's key leaves the address bar; apps are kept apart, and signing out takes all keys", async () => {
+  assert.equal(page.url(), `${service.url}/console/#/broadcasts`);
+  await compose("few", "A private draft");
+  await addStaging();
+  assert.equal(await field("App").inputValue(), "staging");
+  await open("compose");
+  assert.equal(await field("Title").inputValue(), "");
+  await open("subscriptions");
+  await see("No subscriptions here");
+  await field("App").selectOption("default");
+  await see("good-0");
+  await button("Sign out").click();
+  await field("API key").waitFor();
+  assert.deepEqual(await page.evaluate(() => [sessionStorage.length, localStorage.length]), [0, 0]);
+});
+
+test("a revoked key is given as the reason for signing in again, and the draft waits", async () => {
+  allowFailed(REFUSED, "401");
+  await addStaging();
+  await compose("few", "Interrupted");
+  await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "rotated-key" });
+  await page.reload();
+  await see("no longer accepts the key of “staging”");
+  await signIn("rotated-key");
+  await see("Interrupted", region("Preview"));
+});
+
+test("a stopped service is said to be away, shows no old rows under a new filter, and is found again", async () => {
+  allowFailed(REFUSED);
+  await open("subscriptions");
+  await see("good-0");
+  await restartService(async () => {
+    await field("Topic").fill("few");
+    await button("Filter").click();
+    await see("The service does not answer");
+    assert.equal(await page.getByText("good-0").filter({ visible: true }).count(), 0);
+    await open("destinations");
+    await see("The service does not answer");
+    await open("subscriptions?topic=few");
+    await see("The service does not answer");
+  });
+  await hurryUntil("good-few-1");
+  await button("few 2").waitFor();
+  assert.equal(await page.getByRole("alert").count(), 0);
+});
+
+test("a frozen service is said to be away, and is found again", async () => {
+  const { id } = await broadcast({ audience: { topics: ["crowd"] }, notification: { title: "Frozen" }, rate: 0.1 });
+  await open(`broadcasts/${id}`);
+  await state("sending");
+  service.child.kill("SIGSTOP");
+  try {
+    await button("Cancel").click();
+    await button("Cancel broadcast").click();
+    await hurryUntil("It may have been done all the same", 4000);
+    await hurryUntil("may be out of date", 4000);
+  } finally {
+    service.child.kill("SIGCONT");
+  }
+  await button("Cancel broadcast").click();
+  await state("cancelled");
+  await page.clock.fastForward(2000);
+  await until(async () => (await page.getByRole("alert").count()) === 0);
+});
+
 test("the browser test says what to do when notifications are blocked", async () => {
   await button("Send this browser a test").click();
   await see("allow them in this site's settings");
 });
 
-test("no page is wider than a phone, even with long names", async () => {
+test("at 1,024 px and less, no status is hidden and no page is too wide, even with long names", async () => {
   const long = "W".repeat(200);
-  await service.call("POST", "/v1/subscriptions", { channel: "fcm", token: long, user: long, topics: [long] });
-  const body = { audience: { topics: [long] }, notification: { title: long, body: long }, data: { long } };
-  const { id } = await service.call("POST", "/v1/broadcasts?wait=20", body);
-  await page.setViewportSize({ width: 360, height: 740 });
+  const subscription = await subscribe({ token: long, user: long, topics: [long] });
+  const notification = { title: long, body: long, thread: long };
+  const body = { audience: { topics: [long] }, notification, locales: { ko: { title: long } }, data: { long } };
+  const { id } = await broadcast(body, "?wait=20");
   const pages = {
     broadcasts: "tbody",
     [`broadcasts/${id}`]: "td .prose",
-    [`compose?replaces=${id}&notification.title=${long}`]: ".columns:has(.chips button):has(details pre)",
+    [`compose/${id}`]: ".columns:has(.chips button):has(details pre)",
     [`subscriptions?user=${long}`]: ".card:has(.chips button):has(.clipped)",
+    [`subscriptions/${subscription.id}`]: "dl",
     destinations: "td > strong",
     "sign-in": "#key",
   };
   for (const [path, loaded] of Object.entries(pages)) {
     await open(path);
     await page.locator(loaded).first().waitFor();
-    const widths = await page.locator("html, .list").evaluateAll((all) => all.map((box) => box.scrollWidth));
-    assert.ok(Math.max(...widths) <= 360, `${path} is ${widths} wide`);
+    for (const width of [1024, 900, 768, PHONE.width]) {
+      await page.setViewportSize({ ...PHONE, width });
+      const overflowing = await page.locator("html, .card, .list").evaluateAll((boxes) =>
+        boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className));
+      assert.deepEqual(overflowing, [], `${path} at ${width} px`);
+    }
   }
 });
 
@@ -308,4 +297,15 @@ test("it works behind a proxy that adds a path prefix", async (context) => {
   await page.goto(`http://127.0.0.1:${proxy.address().port}/push/#/subscriptions`);
   await signIn();
   await see("good-0");
+});
+
+// Last, since FCM stays paused.
+test("a throttled destination is not called ready", async () => {
+  const details = [{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", reason: "RATE_LIMIT_EXCEEDED" }];
+  const body = JSON.stringify({ error: { code: 429, status: "RESOURCE_EXHAUSTED", details } });
+  await sandbox.call("PUT", "/faults/fcm", { answer: { status: 429, headers: { "retry-after": "600" }, body } });
+  await broadcast({ audience: { topics: ["few"] }, notification: { title: "Throttled" } });
+  await until(async () => (await service.call("GET", "/v1/destinations/fcm")).paused_until);
+  await open("destinations");
+  assert.equal(await page.getByRole("row", { name: /^fcm/ }).locator(".badge").textContent(), "Throttled");
 });

@@ -2,13 +2,15 @@
 
 import { signIn } from "./lib/api.js";
 import { h } from "./lib/dom.js";
+import { plainly } from "./lib/problem.js";
 import { currentAccount } from "./lib/session.js";
-import { messageOf, pageHeader } from "./lib/widgets.js";
+import { empty, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
 import { broadcastPage } from "./pages/broadcast.js";
 import { composePage } from "./pages/compose.js";
 import { destinationsPage } from "./pages/destinations.js";
 import { historyPage } from "./pages/history.js";
 import { signInPage } from "./pages/sign-in.js";
+import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
 import { shell } from "./parts/shell.js";
 
@@ -18,7 +20,7 @@ import { shell } from "./parts/shell.js";
 const PAGES = new Map([
   ["broadcasts", (visit) => (visit.id ? broadcastPage(visit) : historyPage(visit))],
   ["compose", composePage],
-  ["subscriptions", subscriptionsPage],
+  ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
   ["destinations", destinationsPage],
 ]);
 
@@ -32,12 +34,13 @@ async function signInFromLink() {
   if (!location.hash.startsWith("#key=")) return "";
   const key = location.hash.slice("#key=".length);
   history.replaceState(null, "", "#/broadcasts");
+  document.body.replaceChildren(h("main", {}, empty("Signing in…")));
   try {
     await signIn(decodeURIComponent(key));
     return "";
   } catch (error) {
     history.replaceState(null, "", "#/sign-in");
-    return messageOf(error);
+    return plainly(error);
   }
 }
 
@@ -62,5 +65,6 @@ async function show() {
   /** @type {HTMLElement | null} */ (document.querySelector("#key, h1[tabindex]"))?.focus({ preventScroll: true });
 }
 
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("hashchange", show);
 show();

@@ -1,13 +1,61 @@
-// Calls to the service, once or again and again.
+// Calls to the service. Each one ends, in an answer or a `Problem`.
 
-import { currentAccount, forgetKey, go, useAccount } from "./session.js";
+import { parseExactly } from "./json.js";
+import { Problem } from "./problem.js";
+import { currentAccount, dropRefusedAccount, useAccount } from "./session.js";
+import { pause } from "./timing.js";
 
-export class Problem extends Error {
-  /** @param {string} detail @param {string} [field] The member at fault. @param {number} [status] */
-  constructor(detail, field, status) {
-    super(detail);
-    this.field = field;
-    this.status = status;
+const CHECK_MS = 4000;
+/** Together, longer than the service gives its slowest call to the store. */
+const MOST_CHECKS = 18;
+/** Members of an answer that hold a sender's own JSON. */
+const FREE_FORM = ["data", "fcm", "apns", "webpush", "messages"];
+
+async function isAlive() {
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), CHECK_MS);
+  const response = await fetch("../healthz", { cache: "no-store", signal: late.signal }).catch(() => null);
+  clearTimeout(timer);
+  return response !== null;
+}
+
+/**
+ * Counting a large audience is slow too, so a frozen service is told from a busy one by asking for its health.
+ * @param {AbortController} call Aborted by the caller once it has its answer.
+ */
+async function abortWhenFrozen(call) {
+  for (let checks = 0; checks < MOST_CHECKS; checks++) {
+    await pause(CHECK_MS);
+    if (call.signal.aborted || !(await isAlive())) break;
+  }
+  call.abort();
+}
+
+/** Undefined unless it is JSON, as a proxy's error page is not. @param {string} text */
+function readAnswer(text) {
+  try {
+    const answer = JSON.parse(text);
+    const given = FREE_FORM.filter((name) => answer[name]);
+    const exact = given.length > 0 && parseExactly(text);
+    for (const name of given) answer[name] = exact[name];
+    return answer;
+  } catch {
+    return undefined;
+  }
+}
+
+/** @param {URL} url @param {RequestInit} request */
+async function exchange(url, request) {
+  const call = new AbortController();
+  abortWhenFrozen(call);
+  try {
+    const signal = AbortSignal.any(request.signal ? [call.signal, request.signal] : [call.signal]);
+    const response = await fetch(url, { ...request, signal, cache: "no-store" });
+    return { ok: response.ok, status: response.status, answer: readAnswer(await response.text()) };
+  } catch {
+    return { ok: false, status: 0, answer: undefined };
+  } finally {
+    call.abort();
   }
 }
 
@@ -25,61 +73,21 @@ export class Problem extends Error {
 export async function api(method, path, { body, query = {}, headers, signal, key = currentAccount()?.key } = {}) {
   const url = new URL(`../v1/${path}`, location.href);
   for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, `${value}`);
-  const response = await fetch(url, {
+  const { ok, status, answer } = await exchange(url, {
     method,
     signal,
-    cache: "no-store",
     headers: { authorization: `Bearer ${key}`, "content-type": "application/json", ...headers },
     body: JSON.stringify(body),
-  }).catch(() => null);
-  const answer = await response?.json().catch(() => undefined);
+  });
   signal?.throwIfAborted();
-  if (!response || (response.ok && response.status !== 204 && answer === undefined)) {
-    throw new Problem("The service cannot be reached. Check that it is running, and try again.");
-  }
-  if (response.ok) return answer;
-  if (response.status === 401 && key && key === currentAccount()?.key) {
-    forgetKey(key);
-    go("#/sign-in");
-  }
-  throw new Problem(answer?.detail ?? `The service answered ${response.status}.`, answer?.field, response.status);
+  if (ok && (answer || status === 204)) return answer;
+  if (!answer && (ok || status === 0 || status >= 500)) throw new Problem("no answer", { code: "no_answer" });
+  if (status === 401 && key && key === currentAccount()?.key) dropRefusedAccount();
+  throw new Problem(answer?.detail ?? `The service answered ${status}.`, { ...answer, status });
 }
 
 /** @param {string} key */
 export async function signIn(key) {
   if (!/^[!-~]+$/.test(key)) throw new Problem("An API key is printable ASCII without spaces.");
   useAccount({ ...(await api("GET", "app", { key })), key });
-}
-
-/**
- * Repeats `step` until it answers false or the page is left. A hidden tab asks nothing.
- * @param {AbortSignal} signal
- * @param {number} everyMs
- * @param {() => Promise<unknown>} step
- */
-export async function poll(signal, everyMs, step) {
-  while (!signal.aborted && (await step()) !== false) {
-    await new Promise((resolve) => setTimeout(resolve, everyMs));
-    if (document.hidden) {
-      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
-    }
-  }
-}
-
-/**
- * Gives each call a signal that the next call aborts, so that a late answer cannot replace a newer one.
- * @param {AbortSignal} signal
- */
-export function latestOnly(signal) {
-  let last = new AbortController();
-  return () => {
-    last.abort();
-    last = new AbortController();
-    return AbortSignal.any([signal, last.signal]);
-  };
-}
-
-/** `crypto.randomUUID` is missing on plain HTTP. */
-export function idempotencyKey() {
-  return `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
 }

@@ -45,12 +45,23 @@ export function duration(seconds) {
   return `${number(Math.round((10 * seconds) / size) / 10)} ${unit}`;
 }
 
+/** Such as "Korean (ko)". @param {string} tag */
+export function languageName(tag) {
+  try {
+    const name = new Intl.DisplayNames("en", { type: "language", fallback: "none" }).of(tag.replaceAll("_", "-"));
+    return name ? `${name} (${tag})` : tag;
+  } catch {
+    return tag;
+  }
+}
+
 /** @param {Broadcast} broadcast */
 export const titleOf = ({ notification }) => notification?.title || notification?.body || "Data message";
 
 /** @param {AudienceSummary} audience */
 export function audienceText(audience) {
-  const { all, topics, except_topics: except, channels } = audience;
+  const { all, topics, channels } = audience;
+  const except = [...(audience.except_topics ?? []), ...(audience.except_destinations ?? [])];
   const counts = { user: audience.user_count, subscription: audience.subscription_count };
   const parts = [
     all && "Everyone",
@@ -58,19 +69,8 @@ export function audienceText(audience) {
     ...Object.entries({ ...counts, recipient: audience.recipient_count }).map(
       ([noun, count]) => typeof count === "number" && counted(count, noun),
     ),
-    except?.length && `except ${except.join(", ")}`,
+    except.length && `except ${except.join(", ")}`,
     channels && `on ${channels.map(channelName).join(", ")}`,
   ];
   return parts.filter(Boolean).join(" · ");
-}
-
-/** Names with commas between them; one that holds a comma is in double quotes. @param {string} text */
-export function parseNames(text) {
-  const names = [...text.matchAll(/\s*(?:"((?:[^"]|"")*)"\s*(?=,|$)|([^,]+))/g)];
-  return names.map(([, quoted, bare]) => quoted?.replaceAll('""', '"') ?? bare.trim()).filter(Boolean);
-}
-
-/** @param {string[]} names */
-export function joinNames(names) {
-  return names.map((name) => (/[,"]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
 }

@@ -1,13 +1,28 @@
-// The apps that this tab is signed in to, the current one first. Keys are gone when the tab closes.
+// What this tab remembers until it closes: the apps that it is signed in to, and their drafts.
 
 /** @import { Account } from "./types.js" */
 
 // Two services behind one host, under different prefixes, must not get each other's keys.
-const ITEM = `fanfare ${location.pathname}`;
+const PREFIX = `fanfare ${location.pathname} `;
 
-/** @returns {Account[]} */
+/** @param {string} name */
+export function recall(name) {
+  return JSON.parse(sessionStorage.getItem(PREFIX + name) ?? "null");
+}
+
+/** @param {string} name @param {unknown} value */
+export function remember(name, value) {
+  sessionStorage.setItem(PREFIX + name, JSON.stringify(value));
+}
+
+/** @param {string} name */
+export function forget(name) {
+  sessionStorage.removeItem(PREFIX + name);
+}
+
+/** The current one is first. @returns {Account[]} */
 export function accounts() {
-  return JSON.parse(sessionStorage.getItem(ITEM) ?? "[]");
+  return recall("accounts") ?? [];
 }
 
 /** @returns {Account | undefined} */
@@ -17,12 +32,26 @@ export function currentAccount() {
 
 /** @param {Account} account */
 export function useAccount(account) {
-  sessionStorage.setItem(ITEM, JSON.stringify([account, ...accounts().filter(({ name }) => name !== account.name)]));
+  remember("accounts", [account, ...accounts().filter(({ name }) => name !== account.name)]);
+  forget("refusal");
 }
 
-/** @param {string} key */
-export function forgetKey(key) {
-  sessionStorage.setItem(ITEM, JSON.stringify(accounts().filter((account) => account.key !== key)));
+/** The app's drafts stay, for when it is signed in to again. */
+export function dropRefusedAccount() {
+  const [{ name }, ...others] = accounts();
+  remember("accounts", others);
+  remember("refusal", { app: name, page: location.hash });
+  go("#/sign-in");
+}
+
+/** The app whose key stopped working, and the page that was open. @returns {{ app: string, page: string } | null} */
+export function lastRefusal() {
+  return recall("refusal");
+}
+
+export function signOut() {
+  for (const item of Object.keys(sessionStorage)) if (item.startsWith(PREFIX)) sessionStorage.removeItem(item);
+  go("#/broadcasts");
 }
 
 /** Shows a page afresh, even if it is the present one. @param {string} hash */

@@ -13,12 +13,27 @@
  *
  * @typedef {"success" | "failed" | "cancelled" | "pending"} Outcome
  * @typedef {Record<Outcome | "total" | "gone_410" | "attempts", number> & { failures: Record<string, number> }} Stats
- * @typedef {{ title?: string, body?: string, url?: string, icon?: string, image?: string }} Content
+ * @typedef {{ code: string, field: string | null, detail: string }} Warning
+ * @typedef {{ id: string, title: string, url?: string }} Action
+ *
+ * @typedef {object} Content A notification, or what one language changes in it.
+ * @property {string} [title]
+ * @property {string} [body]
+ * @property {string} [url]
+ * @property {string} [icon]
+ * @property {string} [image]
+ * @property {string | false} [sound]
+ * @property {number} [badge]
+ * @property {string} [thread]
+ * @property {string} [ios_category]
+ * @property {string} [android_channel]
+ * @property {Action[]} [actions]
  *
  * @typedef {object} AudienceSummary
  * @property {boolean} [all]
  * @property {string[]} [topics]
  * @property {string[]} [except_topics]
+ * @property {string[]} [except_destinations]
  * @property {string[]} [channels]
  * @property {number} [user_count]
  * @property {number} [subscription_count]
@@ -35,14 +50,20 @@
  * @property {Record<string, Stats>} channels
  * @property {AudienceSummary} audience
  * @property {Content | null} notification
+ * @property {Record<string, Content> | null} locales
  * @property {object | null} data
+ * @property {object | null} fcm
+ * @property {object | null} apns
+ * @property {object | null} webpush
  * @property {number} ttl
  * @property {string} priority
  * @property {string} delivery
  * @property {number | null} rate
  * @property {string | null} collapse_key
  * @property {string | null} local_time
+ * @property {string | null} default_timezone
  * @property {string | null} replaces
+ * @property {Warning[]} [warnings]
  *
  * @typedef {object} Delivery
  * @property {string | null} subscription

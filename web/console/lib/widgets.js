@@ -1,7 +1,8 @@
 // The small pieces that every page is made of.
 
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { words } from "./format.js";
+import { indented } from "./json.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 
@@ -50,7 +51,7 @@ export function facts(rows) {
 }
 
 /**
- * On a phone each row becomes a block, whose cells are labelled from `data-label`.
+ * Where there is little room each row becomes a block, whose cells are labelled from `data-label`.
  * @param {string[]} columns One that starts with # holds numbers; an empty one, buttons.
  * @param {(Child | Child[])[][]} rows
  */
@@ -71,37 +72,14 @@ export function empty(title, advice) {
   return h("div", { class: "empty" }, h("strong", {}, title), h("p", { class: "muted" }, advice));
 }
 
-/** @param {unknown} error */
-export function messageOf(error) {
-  return error instanceof Error ? error.message : `${error}`;
+/** The API puts names between backticks. @param {string} text */
+export function prose(text) {
+  return text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
-/** A place for errors, unseen while there is none. */
-export class Alert {
-  element = h("p", { class: "alert", role: "alert" });
-
-  /** @param {string} message The API puts names between backticks. */
-  show(message) {
-    const sentence = message.replace(/^[a-z]+ /, (word) => words(word));
-    fill(this.element, sentence.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part)));
-  }
-
-  /**
-   * Shows why `work` failed, or clears what was shown.
-   * @template T
-   * @param {() => Promise<T>} work
-   * @returns {Promise<T | undefined>}
-   */
-  async attempt(work) {
-    try {
-      const result = await work();
-      this.show("");
-      return result;
-    } catch (error) {
-      if (!(error instanceof DOMException && error.name === "AbortError")) this.show(messageOf(error));
-      return undefined;
-    }
-  }
+/** @param {string} title @param {unknown} value */
+export function jsonBlock(title, value) {
+  return h("div", { class: "stack tight" }, h("h3", {}, title), h("pre", { tabindex: 0 }, indented(value)));
 }
 
 /**
@@ -116,4 +94,15 @@ export function oneAtATime(control, work) {
     control.ariaDisabled = "true";
     await work().finally(() => (control.ariaDisabled = null));
   };
+}
+
+/**
+ * By the second click of a double click, the button may mean the opposite, or a dialog's may lie under the pointer.
+ * @param {MouseEvent} event
+ */
+export function ignoreSecondClick(event) {
+  const pressed = event.target instanceof Element && event.target.closest("button");
+  if (event.detail < 2 || !pressed || pressed.closest(".pager")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }

@@ -1,19 +1,26 @@
-import { Problem, api, latestOnly, poll } from "../lib/api.js";
-import { ask } from "../lib/dialog.js";
+import { Alert } from "../lib/alert.js";
+import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { Alert, badge, button, card, facts, field, pageHeader, table } from "../lib/widgets.js";
+import { latestOnly, poll } from "../lib/timing.js";
+import { card, pageHeader, table } from "../lib/widgets.js";
 import { outcomeBar, outcomeChart } from "../parts/charts.js";
 import { deliveries } from "../parts/deliveries.js";
-import { preview } from "../parts/preview.js";
+import { messageDetails } from "../parts/message-details.js";
+import { stateBadge } from "../parts/state-badge.js";
+import { steering } from "../parts/steering.js";
+import { warningList } from "../parts/warnings.js";
 
 /** @import { Broadcast, Page } from "../lib/types.js" */
+
+const REFRESH_MS = 500;
 
 const { counted, duration, moment, number, words } = format;
 
 /** @param {Broadcast} broadcast */
 function progress({ state, stats, send_at: start, finished_at: end }) {
   if (state === "scheduled") return `Starts ${moment(start)}`;
+  if (state === "paused" && stats.total === 0) return `Not started; due ${moment(start)}`;
   if (!end) return `${format.percent(stats.total - stats.pending, stats.total)} done`;
   const seconds = (Date.parse(end) - Date.parse(start)) / 1000;
   return seconds < 0 ? "Never started" : `${counted(stats.attempts, "call")} in ${duration(seconds)}`;
@@ -24,9 +31,9 @@ function channelTable({ channels }) {
   const rows = Object.entries(channels).map(([channel, stats]) => [
     h("strong", {}, format.channelName(channel)),
     outcomeBar(stats),
-    ...[stats.total, stats.success, stats.failed, stats.gone_410, stats.pending].map(number),
+    ...[stats.total, stats.success, stats.failed, stats.gone_410, stats.cancelled, stats.pending].map(number),
   ]);
-  return table(["Channel", "Outcomes", "#Total", "#Success", "#Failed", "#Gone", "#Pending"], rows);
+  return table(["Channel", "Outcomes", "#Total", "#Success", "#Failed", "#Gone", "#Cancelled", "#Pending"], rows);
 }
 
 /** @param {Broadcast} broadcast @param {(reason: string) => unknown} show */
@@ -40,116 +47,64 @@ function failureList({ stats }, show) {
       h("strong", {}, number(count)))));
 }
 
-/** @param {Broadcast} broadcast */
-function details(broadcast) {
-  const { id, expires_at: expiry, rate, replaces, data } = broadcast;
-  return [
-    preview(broadcast.notification, "No notification is shown."),
-    facts([
-      ["Start", moment(broadcast.send_at)],
-      ["Local time", broadcast.local_time],
-      ["Expires", expiry && moment(expiry)],
-      ["Rate", rate ? `${number(rate)} a second` : "No limit"],
-      ["Priority", words(broadcast.priority)],
-      ["Time to live", duration(broadcast.ttl)],
-      ["Delivery", words(broadcast.delivery)],
-      ["Collapse key", broadcast.collapse_key],
-      ["Replaces", replaces && h("a", { href: `#/broadcasts/${replaces}` }, "An earlier broadcast")],
-      ["Id", h("code", {}, id)],
-    ]),
-    data && h("pre", { tabindex: 0 }, JSON.stringify(data, null, 2)),
-  ];
-}
-
-/** The compose page, filled in to replace this broadcast. @param {Broadcast} broadcast */
-function correctionLink({ id, audience, notification, data }) {
-  const start = new URLSearchParams({ replaces: id });
-  // Users and addresses are not kept, and the topics alone would be a wider audience.
-  if (audience.all) start.set("to", "all");
-  else if (typeof audience.user_count === "number") start.set("to", "users");
-  else if (typeof audience.subscription_count === "number") start.set("to", "subscriptions");
-  else start.set("audience.topics", format.joinNames(audience.topics ?? []));
-  start.set("audience.except_topics", format.joinNames(audience.except_topics ?? []));
-  for (const channel of audience.channels ?? []) start.append("audience.channels", channel);
-  for (const [name, value] of Object.entries(notification ?? {})) start.set(`notification.${name}`, value ?? "");
-  if (data) start.set("data", JSON.stringify(data));
-  return h("a", { class: "button", href: `#/compose?${start}` }, "Send a correction");
-}
-
 /** @type {Page} */
 export function broadcastPage({ id, signal }) {
   const path = `broadcasts/${encodeURIComponent(id)}`;
-  const [readAlert, actionAlert] = [new Alert(), new Alert()];
-  const [summary, controls] = [h("span", { class: "summary" }), h("div", { class: "actions" })];
-  const header = pageHeader("Broadcast", summary, controls);
+  const nextSignal = latestOnly(signal);
+  const controls = steering(path, signal, (steered) => {
+    // A read that left before the change would show the old state again.
+    nextSignal();
+    alert.show("");
+    render(steered);
+  });
+  const [alert, summary, warned] = [new Alert(), h("span", { class: "summary" }, "Loading…"), h("div")];
+  const header = pageHeader("Broadcast", summary, controls.element);
   const heading = /** @type {HTMLElement} */ (header.querySelector("h1"));
   const overview = h("div", { class: "columns" });
   const recipients = deliveries(path, signal);
-  const nextSignal = latestOnly(signal);
   /** @type {Broadcast | undefined} */
   let shown;
 
-  /** @param {string} method @param {string} action @param {object} [body] */
-  async function steer(method, action, body) {
-    const steered = await api(method, path + action, { body, signal });
-    // A read that left before the change would show the old state again.
-    nextSignal();
-    render(steered);
-  }
-
-  const togglePause = () => actionAlert.attempt(() => steer("POST", shown?.state === "paused" ? "/resume" : "/pause"));
-
-  const cancel = () => ask({
-    title: "Cancel this broadcast?",
-    text: "Whoever has not been sent to yet will not be. It cannot be resumed.",
-    verb: "Cancel broadcast",
-    danger: true,
-    act: () => steer("POST", "/cancel"),
-  }).then((done) => done && heading.focus());
-
-  function changeRate() {
-    const rate = h("input", { type: "number", step: "any", value: shown?.rate ?? "", placeholder: "No limit" });
-    return ask({
-      title: "Change the rate",
-      text: "It holds for this broadcast, over all destinations and nodes.",
-      verb: "Set rate",
-      fields: [field("Messages a second", rate, "Empty means no limit.")],
-      act: () => steer("PATCH", "", { rate: rate.value ? rate.valueAsNumber : null }),
-    });
-  }
-
   /** @param {Broadcast} broadcast */
   function render(broadcast) {
-    const { state, stats, audience } = broadcast;
-    if (state !== shown?.state || (stats.total > 0 && shown.stats.total === 0)) recipients.load();
+    const { stats, audience } = broadcast;
+    const hadFocus = controls.element.contains(document.activeElement);
+    if (!shown) keepDeliveriesLive(broadcast);
     shown = broadcast;
-    recipients.element.hidden = false;
     document.title = `${format.titleOf(broadcast)} · Fanfare`;
     fill(heading, format.titleOf(broadcast));
     fill(summary,
-      h("span", { role: "status" }, badge(state)), `${format.audienceText(audience)} · ${progress(broadcast)}`);
-    const hadFocus = controls.contains(document.activeElement);
-    fill(controls, broadcast.finished_at ? [] : [
-      button(state === "paused" ? "Resume" : "Pause", togglePause, { "data-key": "pause" }),
-      button("Change rate", changeRate, { "data-key": "rate" }),
-      button("Cancel", cancel, { class: "danger" }),
-    ], correctionLink(broadcast));
-    if (hadFocus && !controls.contains(document.activeElement)) heading.focus();
+      h("span", { role: "status" }, stateBadge(broadcast)),
+      `${format.audienceText(audience)} · ${progress(broadcast)}`);
+    controls.show(broadcast);
+    if (hadFocus && !controls.element.contains(document.activeElement)) heading.focus();
+    fill(warned, warningList(broadcast.warnings));
     fill(overview,
       h("div", { class: "stack" },
         card("Outcomes", outcomeChart(stats), stats.total > 0 && channelTable(broadcast)),
         card("Failures by reason", failureList(broadcast, recipients.showReason))),
-      card("Message", details(broadcast)));
+      card("Message", messageDetails(broadcast)));
+  }
+
+  /** Apart from the figures, since a filtered list can be slow, and only when they move. @param {Broadcast} first */
+  function keepDeliveriesLive(first) {
+    let listed = "";
+    recipients.element.hidden = false;
+    poll(signal, REFRESH_MS, async () => {
+      const { stats, finished_at: end } = shown ?? first;
+      if (listed !== JSON.stringify(stats)) await recipients.load();
+      listed = JSON.stringify(stats);
+      return !end;
+    });
   }
 
   recipients.element.hidden = true;
-  poll(signal, 500, async () => {
-    let missing = false;
-    await readAlert.attempt(() => api("GET", path, { signal: nextSignal() }).then(render, (error) => {
-      missing = error instanceof Problem && error.status === 404;
-      throw error;
-    }));
-    return !missing && !shown?.finished_at;
+  alert.element.classList.add("pinned");
+  poll(signal, REFRESH_MS, async () => {
+    const signal = nextSignal();
+    await alert.persist(signal, async () => render(await api("GET", path, { signal })));
+    if (!shown) fill(summary);
+    return Boolean(shown && !shown.finished_at);
   });
-  return [header, readAlert.element, actionAlert.element, overview, recipients.element];
+  return [header, alert.element, controls.alert, warned, overview, recipients.element];
 }

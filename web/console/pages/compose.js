@@ -1,135 +1,109 @@
-import { Problem, api, idempotencyKey, latestOnly } from "../lib/api.js";
+import { advancedFields } from "../compose/advanced-fields.js";
+import { audienceFields } from "../compose/audience-fields.js";
+import { Controls } from "../compose/controls.js";
+import { copyBroadcast } from "../compose/copy.js";
+import { Draft } from "../compose/draft.js";
+import { languageFields, messageFields } from "../compose/message-fields.js";
+import { outlook, timing } from "../compose/outlook.js";
+import { Pointer } from "../compose/pointer.js";
+import { Reading } from "../compose/reading.js";
+import { send } from "../compose/send.js";
+import { Alert } from "../lib/alert.js";
+import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
-import { channelName, counted, number } from "../lib/format.js";
+import { languageName } from "../lib/format.js";
+import { clearMistakesOnInput } from "../lib/mistakes.js";
 import { go } from "../lib/session.js";
-import { Alert, card, facts, oneAtATime, pageHeader } from "../lib/widgets.js";
-import { composeFields } from "../parts/compose-form.js";
-import { readAudience, readChannels, readMessage, readNotification } from "../parts/draft.js";
+import { button, card, oneAtATime, pageHeader } from "../lib/widgets.js";
 import { preview } from "../parts/preview.js";
 
-/** @import { AudienceSize, Page, ProviderMessage } from "../lib/types.js" */
+/** @import { Page, Visit } from "../lib/types.js" */
 
 const TYPING_PAUSE_MS = 300;
+const UNANSWERED = "The last try got no answer, so it may have been sent. Sending again will not send it twice.";
 
-/** @param {AudienceSize} size @param {string[]} served */
-function reach({ total, channels }, served) {
-  const rows = Object.entries(channels).map(([channel, count]) =>
-    [channelName(channel), number(count) + (count > 0 && !served.includes(channel) ? " (no credentials)" : "")]);
-  return [h("p", { class: "total" }, counted(total, "recipient")), facts(rows)];
-}
-
-/** @param {Record<string, ProviderMessage>} messages */
-function providerMessages(messages) {
-  return Object.entries(messages).flatMap(([channel, { size, limit, ...shown }]) => [
-    h("h3", {}, channelName(channel), h("small", {}, `${number(size)} of ${number(limit)} bytes`)),
-    h("pre", { tabindex: 0 }, JSON.stringify(shown, null, 2)),
-  ]);
-}
-
-/** Takes the focus to the field at fault. @param {HTMLFormElement} form @param {unknown} error */
-function pointAt(form, error) {
-  const path = error instanceof Problem ? `${error.field}.` : "";
-  const controls = /** @type {HTMLInputElement[]} */ ([...form.elements]);
-  const control = controls.find(({ name }) => name && path.startsWith(`${name}.`));
-  control?.closest("details")?.setAttribute("open", "");
-  control?.setAttribute("aria-invalid", "true");
-  control?.focus();
-}
-
-/** @type {Page} */
-export function composePage({ account, query, signal }) {
-  const [alert, countAlert] = [new Alert(), new Alert()];
-  const [screen, size] = [h("div"), h("div", { class: "stack tight", role: "status" })];
-  const messages = h("div", { class: "stack tight" });
-  const submit = h("button", { class: "primary" });
-  const form = h("form", { class: "columns" },
-    h("div", { class: "stack" }, composeFields(query, signal)),
+/** @param {Visit} visit @param {Draft} draft */
+function composeForm(visit, draft) {
+  const { signal } = visit;
+  const form = h("form", { class: "columns", novalidate: true });
+  const [controls, pointer, alert] = [new Controls(draft, signal), new Pointer(form, draft), new Alert()];
+  const ahead = outlook(visit, pointer);
+  const [screen, when, submit] = [h("div"), h("p", { class: "muted" }), h("button", { class: "primary" })];
+  const unanswered = h("p", { class: "caution", role: "status" });
+  form.append(
+    h("div", { class: "stack" },
+      audienceFields(controls), messageFields(controls), languageFields(controls), advancedFields(controls)),
     h("div", { class: "stack sticky" },
       card("Preview", screen),
-      card("Reach", size, countAlert.element, alert.element, submit),
-      h("details", { class: "card" }, h("summary", {}, "Provider messages"), messages)));
+      card("Reach", ahead.size, when, submit, alert.element, unanswered, ahead.warnings),
+      h("details", { class: "card" }, h("summary", {}, "Provider messages"), ahead.messages)));
 
-  const [nextCount, nextDryRun] = [latestOnly(signal), latestOnly(signal)];
-  // One key for one wording, so that sending again after a lost answer cannot send twice.
-  let key = idempotencyKey();
-  let countedAudience = "";
+  function redraw() {
+    const reading = new Reading(draft);
+    fill(screen, preview(reading.notification, "Your notification appears here."));
+    for (const [row, changes] of reading.languages) {
+      fill(/** @type {Element} */ (form.querySelector(`[data-language="${row}"]`)),
+        h("h3", {}, languageName(draft.text(`${row}.tag`).trim())), preview({ ...reading.notification, ...changes }));
+    }
+    fill(when, timing(reading));
+    fill(submit, draft.text("send_at") || draft.text("local_time") ? "Schedule broadcast" : "Send broadcast");
+    fill(unanswered, draft.unanswered && UNANSWERED);
+    return reading;
+  }
+
+  async function sendAndShow() {
+    try {
+      const sent = await send(visit, draft, pointer);
+      if (!sent || signal.aborted) return;
+      go(`#/broadcasts/${sent.id}`);
+      // The page changes a moment later, and until then a click must still find the button busy.
+      await new Promise((resolve) => signal.addEventListener("abort", resolve));
+    } finally {
+      redraw();
+    }
+  }
+
   let timer = 0;
-
-  /** @param {FormData} values */
-  async function count(values) {
-    const audience = readAudience(values);
-    // Counting walks the whole audience, so it is not repeated while the message is typed.
-    if (JSON.stringify(audience) === countedAudience) return;
-    countedAudience = JSON.stringify(audience);
-    const signal = nextCount();
-    fill(size, h("p", { class: "muted" }, audience ? "Counting…" : "Choose an audience to see its size."));
-    await countAlert.attempt(async () => {
-      if (!audience) return;
-      fill(size, reach(await api("POST", "audience/count", { body: audience, signal }), account.channels));
-    });
-    if (countAlert.element.textContent) [size.textContent, countedAudience] = ["", ""];
-  }
-
-  /** @param {FormData} values */
-  async function dryRun(values) {
-    const signal = nextDryRun();
-    fill(messages, h("p", { class: "muted" }, "Write a message to see what each provider would get."));
-    const message = readMessage(values);
-    if (!message.notification && !message.data && !message.webpush) return;
-    // For nobody, which gives the same messages without another count.
-    const body = { ...message, audience: { subscriptions: [], channels: readChannels(values) }, dry_run: true };
-    fill(messages, providerMessages((await api("POST", "broadcasts", { body, signal })).messages));
-  }
-
-  function update() {
-    const values = new FormData(form);
-    for (const part of form.querySelectorAll("[data-to]")) {
-      part.toggleAttribute("hidden", part.getAttribute("data-to") !== values.get("to"));
-    }
-    form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
-    fill(screen, preview(readNotification(values), "Your notification appears here."));
-    fill(submit, values.get("send_at") ? "Schedule broadcast" : "Send broadcast");
-    key = idempotencyKey();
+  form.addEventListener("input", () => {
+    const reading = redraw();
     clearTimeout(timer);
-    timer = setTimeout(() => Promise.all([count(values), alert.attempt(() => dryRun(values))]), TYPING_PAUSE_MS);
-  }
-
-  async function send() {
-    const [values, headers] = [new FormData(form), { "idempotency-key": key }];
-    const audience = readAudience(values);
-    // A dry run that ended later would clear the reason for a refusal.
-    clearTimeout(timer);
-    nextDryRun();
-    count(values);
-    if (!audience) throw new Problem(`Name the ${values.get("to")} to send to.`, `audience.${values.get("to")}`);
-    const body = { audience, ...readMessage(values) };
-    if (values.get("to") === "all") {
-      const { total } = (await api("POST", "broadcasts", { body: { ...body, dry_run: true }, signal })).audience;
-      const text = `This goes to ${counted(total, "recipient")} of the app “${account.name}”. `
-        + "What has been sent cannot be called back.";
-      if (!(await ask({ title: "Send to everyone?", text, verb: "Send to everyone" }))) return;
-    }
-    const { id } = await api("POST", "broadcasts", { body, headers });
-    if (!signal.aborted) go(`#/broadcasts/${id}`);
-    // The page changes a moment later, and until then a click must still find the button busy.
-    if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
-  }
-
-  form.addEventListener("input", update);
+    timer = setTimeout(() => ahead.update(reading), TYPING_PAUSE_MS);
+    draft.save();
+  });
+  clearMistakesOnInput(form);
   // Enter in a field would send a half-written broadcast.
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target instanceof HTMLInputElement) event.preventDefault();
   });
-  // The browser cannot point at a half-filled date inside a closed part.
-  form.addEventListener("invalid", ({ target }) => {
-    /** @type {Element} */ (target).closest("details")?.setAttribute("open", "");
-  }, true);
-  form.addEventListener("submit", oneAtATime(submit, () => alert.attempt(() => send().catch((error) => {
-    pointAt(form, error);
-    throw error;
-  }))));
-  update();
-  count(new FormData(form));
-  return [pageHeader("Compose", "One message, to every channel that the audience is on."), form];
+  form.addEventListener("submit", oneAtATime(submit, () => alert.attempt(sendAndShow, "Your draft is kept.")));
+  ahead.update(redraw());
+  return form;
+}
+
+/** @param {Draft} draft */
+async function startAgain(draft) {
+  const question = { title: "Discard this draft?", text: "What you have written is lost.", verb: "Discard" };
+  if (!(await ask({ ...question, danger: true }))) return;
+  draft.discard();
+  go(location.hash);
+}
+
+/** With an id, it starts as a copy of that broadcast. @type {Page} */
+export function composePage(visit) {
+  const { account, id, signal } = visit;
+  const draft = new Draft(account.name, id);
+  const discard = button("Discard draft", () => startAgain(draft));
+  const original = h("a", { href: `#/broadcasts/${encodeURIComponent(id)}` }, "this broadcast");
+  const header = id
+    ? pageHeader("Correction", ["It replaces ", original, ", and cancels what is left of it."], discard)
+    : pageHeader("Compose", "One message, to every channel that the audience is on.", discard);
+  if (!id || !draft.isEmpty) return [header, composeForm(visit, draft)];
+
+  const alert = new Alert();
+  alert.persist(signal, async () => {
+    copyBroadcast(draft, await api("GET", `broadcasts/${encodeURIComponent(id)}`, { signal }));
+    alert.element.after(composeForm(visit, draft));
+  });
+  return [header, alert.element];
 }

@@ -1,7 +1,9 @@
-import { api, poll } from "../lib/api.js";
+import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
+import { poll } from "../lib/timing.js";
+import { parseRate } from "../lib/typed.js";
 import { badge, button, field, pageHeader, table } from "../lib/widgets.js";
 import { PagedList } from "../parts/paged-list.js";
 
@@ -13,12 +15,21 @@ const HEALTH = { closed: "Ready", open: "Breaker open", half_open: "Probing" };
 /** @param {number} rate */
 const rateText = (rate) => (rate ? `${number(rate)}/s` : "No limit");
 
+/** A closed breaker is not ready while the provider throttles or fails. @param {Destination} destination */
+function stateBadge({ state, held, paused_until: pause, outage_since: outage }) {
+  if (held) return badge("held");
+  if (state === "closed" && pause) return badge("throttled");
+  if (state === "closed" && outage) return badge("failing");
+  return badge(state, HEALTH[state]);
+}
+
 /** @param {Destination} destination */
-function condition({ state, held, paused_until: pause, outage_since: outage }) {
+function condition(destination) {
+  const { held, paused_until: pause, outage_since: outage } = destination;
   return [
-    held ? badge("held") : badge(state, HEALTH[state]),
-    outage && !held && h("small", {}, `Failing since ${moment(outage)}`),
-    pause && h("small", {}, `Throttled until ${new Date(pause).toLocaleTimeString()}`),
+    stateBadge(destination),
+    outage && !held && h("small", {}, `Since ${moment(outage)}`),
+    pause && h("small", {}, `The provider asked for a pause until ${new Date(pause).toLocaleTimeString()}`),
   ];
 }
 
@@ -27,18 +38,18 @@ export function destinationsPage({ signal }) {
   /** @param {string} name @param {object} body */
   async function change(name, body) {
     await api("PATCH", `destinations/${encodeURIComponent(name)}`, { body });
-    await list.load();
+    list.load();
   }
 
   /** @param {Destination} destination */
   function changeRate({ name, rate, configured_rate: usual }) {
-    const input = h("input", { type: "number", step: "any", value: rate === usual ? "" : rate });
+    const input = h("input", { inputmode: "decimal", autocomplete: "off", value: rate === usual ? "" : rate });
     return ask({
       title: `Rate of ${name}`,
       text: "It holds on all nodes at once, without a restart.",
       verb: "Set rate",
-      fields: [field("Requests a second", input, `0 means no limit. Empty means the setting: ${rateText(usual)}.`)],
-      act: () => change(name, { rate: input.value ? input.valueAsNumber : null }),
+      content: [field("Requests a second", input, `0 means no limit. Empty means the setting: ${rateText(usual)}.`)],
+      act: () => change(name, { rate: parseRate(input.value, { zero: true }) }),
     });
   }
 

@@ -1,45 +1,14 @@
-import { api } from "../lib/api.js";
-import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
-import { CHANNELS, channelName, counted, joinNames, moment, parseNames } from "../lib/format.js";
+import { CHANNELS, channelName, moment } from "../lib/format.js";
+import { joinNames, parseName } from "../lib/typed.js";
 import { badge, button, empty, field, pageHeader, select, table } from "../lib/widgets.js";
+import { nameChips } from "../parts/chips.js";
 import { PagedList } from "../parts/paged-list.js";
-import { topicChips } from "../parts/topics.js";
+import { editTopics, eraseUser, remove } from "../parts/subscription-changes.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
 
 const STATUSES = { active: "Active", gone: "Gone", invalid: "Invalid" };
-
-/** @param {Subscription} subscription */
-function editTopics({ id, topics }) {
-  const input = h("input", { value: joinNames(topics), autocomplete: "off" });
-  return ask({
-    title: "Edit topics",
-    text: `Of the subscription ${id}.`,
-    verb: "Save",
-    fields: [field("Topic names", input, "With commas between them.")],
-    act() {
-      const wanted = parseNames(input.value);
-      // As a difference, which keeps what the device has changed meanwhile.
-      const body = {
-        add_topics: wanted.filter((topic) => !topics.includes(topic)),
-        remove_topics: topics.filter((topic) => !wanted.includes(topic)),
-      };
-      return api("PATCH", `subscriptions/${id}`, { body });
-    },
-  });
-}
-
-/** @param {Subscription} subscription */
-function remove({ id }) {
-  return ask({
-    title: "Delete this subscription?",
-    text: `${id} gets nothing more, unless its device registers again.`,
-    verb: "Delete",
-    danger: true,
-    act: () => api("DELETE", `subscriptions/${id}`),
-  });
-}
 
 /** @type {Page} */
 export function subscriptionsPage({ query, signal }) {
@@ -47,21 +16,29 @@ export function subscriptionsPage({ query, signal }) {
   const user = h("input", { name: "user", type: "search", value: query.get("user") ?? "" });
   const channel = select("channel", { "": "Any", ...CHANNELS }, query.get("channel"));
   const status = select("status", { "": "Any", ...STATUSES }, query.get("status"));
-  const filters = () => [topic, user, channel, status].map(({ name, value }) => [name, value]);
+  const controls = [topic, user, channel, status];
+  const filters = () => controls.map(({ name, value }) => [name, parseName(value)]);
   const notice = h("p", { class: "notice", role: "status" });
 
   /** @param {Subscription} item */
   function row(item) {
     const address = item.endpoint ?? item.token ?? item.fid;
     /** @param {string} label @param {typeof remove} change */
-    const action = (label, change) => button(label, async () => (await change(item)) && list.load(), {
+    const action = (label, change) => button(label, async () => {
+      fill(notice);
+      await change(item);
+      refresh();
+    }, {
       class: "small",
       "aria-label": `${label}: ${item.id}`,
       "data-key": joinNames(item.topics),
     });
     const more = item.topics.length > 4 && h("small", {}, `and ${item.topics.length - 4} more`);
     return [
-      [h("code", {}, item.id), h("small", { class: "clipped", title: address }, address)],
+      [
+        h("a", { href: `#/subscriptions/${item.id}` }, h("code", {}, item.id)),
+        h("small", { class: "clipped", title: address }, address),
+      ],
       channelName(item.channel),
       [item.user ?? "–", h("small", {}, [item.locale, item.timezone].filter(Boolean).join(" · "))],
       [item.topics.slice(0, 4).join(", ") || "–", more],
@@ -83,40 +60,37 @@ export function subscriptionsPage({ query, signal }) {
   /** @param {Event} [event] */
   function applyFilters(event) {
     event?.preventDefault();
-    history.replaceState(null, "", `#/subscriptions?${new URLSearchParams(filters().filter(([, value]) => value))}`);
+    const typed = controls.filter(({ value }) => value).map(({ name, value }) => [name, value]);
+    history.replaceState(null, "", `#/subscriptions?${new URLSearchParams(typed)}`);
     list.restart();
   }
 
-  function eraseUser() {
-    const name = h("input", { required: true, value: user.value, autocomplete: "off" });
-    return ask({
-      title: "Erase a user",
-      text: "This deletes all of the user's subscriptions, on every channel. It cannot be undone.",
-      verb: "Erase",
-      danger: true,
-      fields: [field("User id", name)],
-      async act() {
-        const { deleted } = await api("DELETE", `users/${encodeURIComponent(name.value)}`);
-        fill(notice, `Deleted ${counted(deleted, "subscription")} of the user “${name.value}”.`);
-        list.restart();
-      },
-    });
+  /** After every dialog, since a change whose answer was lost may have been made too. */
+  function refresh() {
+    list.load();
+    chips.reload();
   }
 
-  const chips = topicChips((name) => {
-    topic.value = name;
+  async function erase() {
+    fill(notice);
+    fill(notice, await eraseUser(user.value));
+    refresh();
+  }
+
+  const chips = nameChips("topics", signal, (name) => {
+    topic.value = joinNames([name]);
     applyFilters();
-  }, signal);
+  });
   list.load();
   return [
     pageHeader("Subscriptions", "Devices and browsers, oldest first. Only active ones are sent to.",
-      button("Erase a user", eraseUser, { class: "danger" })),
+      button("Erase a user", erase, { class: "danger" })),
     notice,
     h("section", { class: "card" },
       h("form", { class: "filters", onsubmit: applyFilters, onchange: applyFilters },
         field("Topic", topic), field("User", user), field("Channel", channel), field("Status", status),
         h("button", {}, "Filter")),
-      chips,
+      chips.element,
       list.element),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { CHANNELS, REASONS, moment, number, words } from "../lib/format.js";
-import { badge, button, card, empty, field, select, table } from "../lib/widgets.js";
+import { badge, card, empty, field, select, table } from "../lib/widgets.js";
 import { PagedList } from "./paged-list.js";
 
 /** @import { Delivery } from "../lib/types.js" */
@@ -11,10 +11,13 @@ import { PagedList } from "./paged-list.js";
 function render(items) {
   if (items.length === 0) return empty("No deliveries match");
   return table(["Subscription", "Destination", "Outcome", "#Attempts", "Provider's answer"], items.map((item) => [
-    h("code", {}, item.subscription ?? `recipients[${item.recipient}]`),
+    item.subscription
+      ? h("a", { href: `#/subscriptions/${item.subscription}` }, h("code", {}, item.subscription))
+      : h("code", {}, `recipients[${item.recipient}]`),
     item.destination,
     [
       badge(item.outcome, words(item.reason && item.outcome === "failed" ? item.reason : item.outcome)),
+      item.reason && item.outcome === "pending" && h("small", {}, `Last attempt: ${words(item.reason)}`),
       item.due_at && h("small", {}, `Due ${moment(item.due_at)}`),
     ],
     number(item.attempts),
@@ -32,16 +35,15 @@ export function deliveries(path, signal) {
   const list = new PagedList(`${path}/deliveries`, query, render, signal);
   const element = card("Deliveries",
     h("div", { class: "filters", onchange: () => list.restart() },
-      field("Outcome", outcome), field("Reason", reason), field("Channel", channel),
-      button("Refresh", () => list.load())),
+      field("Outcome", outcome), field("Reason", reason), field("Channel", channel)),
     list.element);
   return {
     element,
     load: () => list.load(),
     /** @param {string} name */
-    async showReason(name) {
+    showReason(name) {
       [outcome.value, reason.value, channel.value] = ["failed", name, ""];
-      await list.restart();
+      list.restart();
       list.element.focus();
     },
   };

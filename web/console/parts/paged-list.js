@@ -1,6 +1,8 @@
-import { api, latestOnly } from "../lib/api.js";
+import { Alert } from "../lib/alert.js";
+import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { Alert, button } from "../lib/widgets.js";
+import { latestOnly } from "../lib/timing.js";
+import { button } from "../lib/widgets.js";
 
 /**
  * One page of a list of the API, with buttons to the pages before and after.
@@ -8,7 +10,7 @@ import { Alert, button } from "../lib/widgets.js";
  */
 export class PagedList {
   #alert = new Alert();
-  #body = h("div", {}, h("p", { class: "empty muted" }, "Loading…"));
+  #body = h("div");
   #position = h("span", { class: "muted" });
   #back = button("Previous", () => this.#turn(this.#cursors.slice(0, -1)));
   #forth = button("Next", () => this.#turn([...this.#cursors, this.#next]));
@@ -18,6 +20,8 @@ export class PagedList {
   /** The cursors that led to this page. @type {string[]} */
   #cursors = [];
   #next = "";
+  /** The query that the rows answer, as JSON. */
+  #shown = "";
   #path;
   #query;
   #render;
@@ -42,25 +46,34 @@ export class PagedList {
     return this.load();
   }
 
-  async load() {
-    await this.#alert.attempt(async () => {
-      const query = { ...this.#query(), cursor: this.#cursors.at(-1) };
-      const page = await api("GET", this.#path, { query, signal: this.#nextSignal() });
-      const hadFocus = this.element.contains(document.activeElement);
-      this.#next = page.next_cursor ?? "";
-      fill(this.#body, this.#render(page.items));
-      fill(this.#position, `Page ${this.#cursors.length + 1}`);
-      this.#back.disabled = this.#cursors.length === 0;
-      this.#forth.disabled = !this.#next;
-      this.#pager.hidden = this.#back.disabled && this.#forth.disabled;
-      if (hadFocus && !this.element.querySelector(":focus:not(:disabled)")) this.element.focus({ preventScroll: true });
+  /** Ends when the service has answered, or another load has begun. */
+  load() {
+    const [query, signal] = [{ ...this.#query(), cursor: this.#cursors.at(-1) }, this.#nextSignal()];
+    // Rows of another filter or page are hidden at once, and keep their room so that the page does not jump.
+    if (JSON.stringify(query) !== this.#shown) [this.#body.ariaBusy, this.#next] = ["true", ""];
+    return this.#alert.persist(signal, async () => {
+      this.#show(await api("GET", this.#path, { query, signal }));
+      this.#shown = JSON.stringify(query);
     });
+  }
+
+  /** @param {{ items: Item[], next_cursor: string | null }} page */
+  #show(page) {
+    const hadFocus = this.element.contains(document.activeElement);
+    [this.#body.ariaBusy, this.#next] = [null, page.next_cursor ?? ""];
+    fill(this.#body, this.#render(page.items));
+    fill(this.#position, `Page ${this.#cursors.length + 1}`);
+    this.#back.disabled = this.#cursors.length === 0;
+    this.#forth.disabled = !this.#next;
+    this.#pager.hidden = this.#back.disabled && this.#forth.disabled;
+    if (hadFocus && !this.element.querySelector(":focus:not(:disabled)")) this.element.focus({ preventScroll: true });
   }
 
   /** @param {string[]} cursors */
   async #turn(cursors) {
-    // A second click on "Next" before the answer has no new cursor yet.
-    if (cursors.at(-1) !== this.#cursors.at(-1)) this.#cursors = cursors;
+    // A second click on "Next" before the answer has no cursor yet.
+    if (cursors.includes("")) return;
+    this.#cursors = cursors;
     await this.load();
     this.element.scrollIntoView({ block: "nearest" });
   }

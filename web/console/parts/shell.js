@@ -2,7 +2,7 @@
 
 import { h, icon } from "../lib/dom.js";
 import { words } from "../lib/format.js";
-import { accounts, forgetKey, go, useAccount } from "../lib/session.js";
+import { accounts, go, signOut, useAccount } from "../lib/session.js";
 import { button, field, select } from "../lib/widgets.js";
 
 /** @import { Account } from "../lib/types.js" */
@@ -22,10 +22,6 @@ export function shell(account, section, content) {
     // Without the id or the filters, which belong to the other app.
     go(`#/${section}`);
   });
-  const signOut = () => {
-    forgetKey(account.key);
-    go("#/broadcasts");
-  };
   const links = SECTIONS.map((name) =>
     h("a", { href: `#/${name}`, "aria-current": name === section && "page" }, icon(name), words(name)));
   return h("div", { class: "shell" },

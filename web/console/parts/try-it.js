@@ -1,13 +1,15 @@
 // One click that subscribes this browser and sends it a notification.
 
 import { askPermission, startWorker, subscribeUnder } from "../../kit/fanfare.js";
+import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { fill, h, icon } from "../lib/dom.js";
-import { Alert, oneAtATime } from "../lib/widgets.js";
+import { oneAtATime } from "../lib/widgets.js";
+import { warningList } from "./warnings.js";
 
-/** @import { Broadcast, Visit } from "../lib/types.js" */
+/** @import { Broadcast, Visit, Warning } from "../lib/types.js" */
 
-/** @param {Visit["account"]} account @returns {Promise<string>} The subscription's id. */
+/** @param {Visit["account"]} account @returns {Promise<{ id: string, warnings?: Warning[] }>} */
 async function subscribe({ name, key }) {
   const app = encodeURIComponent(name);
   const { public_key: publicKey } = await api("GET", `public/${app}/webpush-key`, { key });
@@ -16,12 +18,12 @@ async function subscribe({ name, key }) {
   const previous = (await registration.pushManager.getSubscription())?.endpoint;
   const subscription = await subscribeUnder(registration, publicKey);
   const body = { ...subscription.toJSON(), previous, locale: navigator.language };
-  return (await api("POST", "subscriptions", { body, key })).id;
+  return api("POST", "subscriptions", { body, key });
 }
 
 /** @param {Visit} visit */
 export function tryIt({ account, signal }) {
-  const alert = new Alert();
+  const [alert, warned] = [new Alert(), h("div", { class: "wide" })];
   const status = h("p", { class: "muted", role: "status" });
   const rest = () => fill(status, "One click takes a real push through your browser's push service to this screen.");
   /** @type {Set<string>} */
@@ -39,14 +41,16 @@ export function tryIt({ account, signal }) {
 
   async function run() {
     sent = undefined;
+    fill(warned);
     fill(status, "Waiting for your permission…");
     await askPermission();
     fill(status, "Subscribing this browser…");
-    const audience = { subscriptions: [await subscribe(account)] };
+    const { id, warnings = [] } = await subscribe(account);
     fill(status, "Sending…");
     const notification = { title: "Hello from Fanfare", body: "This browser is subscribed." };
-    const body = { audience, notification, ttl: 300 };
+    const body = { audience: { subscriptions: [id] }, notification, ttl: 300 };
     sent = await api("POST", "broadcasts", { body, query: { wait: 10 }, key: account.key });
+    fill(warned, warningList([...warnings, ...(sent?.warnings ?? [])]));
     report();
   }
 
@@ -64,5 +68,6 @@ export function tryIt({ account, signal }) {
     h("span", { class: "tile" }, icon("bell")),
     h("div", {}, h("h2", {}, "Subscribe this browser and see it work"), status),
     start,
+    warned,
     alert.element);
 }

@@ -1,0 +1,55 @@
+// Fills a draft from the broadcast that it corrects.
+
+import { counted } from "../lib/format.js";
+import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS } from "./members.js";
+
+/** @import { AudienceSummary, Broadcast, Content } from "../lib/types.js" */
+/** @import { Draft } from "./draft.js" */
+/** @import { Kind } from "./members.js" */
+
+/** @param {Draft} draft @param {string} prefix @param {Record<string, Kind>} kinds @param {Record<string, any>} from */
+function copyMembers(draft, prefix, kinds, from) {
+  for (const [member, kind] of Object.entries(kinds)) {
+    const value = from[member] ?? null;
+    if (value === null) continue;
+    draft.edit(prefix + member, kind.show(value));
+    // An object's text is exact as it is, and its numbers would be rounded when the draft is read back.
+    if (kind !== OBJECT) draft.exact[prefix + member] = value;
+  }
+}
+
+/** @param {Draft} draft @param {string} part @param {Content} content */
+function copyContent(draft, part, { sound, actions, ...others }) {
+  copyMembers(draft, `${part}.`, CONTENT, sound === false ? others : { sound, ...others });
+  if (sound === false) draft.edit(`${part}.silent`, "on");
+  if (actions?.length === 0) draft.exact[`${part}.actions`] = [];
+  actions?.forEach((action, index) => copyMembers(draft, `${part}.actions.${index}.`, ACTION, action));
+}
+
+/** What is only counted is left empty, which cannot be sent. @param {Draft} draft @param {AudienceSummary} audience */
+function copyAudience(draft, audience) {
+  const { user_count: users, subscription_count: subscriptions, recipient_count: recipients } = audience;
+  let to = audience.all ? "all" : "topics";
+  if (users !== undefined) to = "users";
+  if (subscriptions !== undefined || recipients !== undefined) to = "subscriptions";
+  draft.edit("to", to);
+  copyMembers(draft, "audience.", NARROWING, audience);
+  copyMembers(draft, to === "topics" ? "audience." : "only.", { topics: NAMES }, audience);
+  if (to === "subscriptions" && users !== undefined) draft.edit("only.users", "");
+  const counts = Object.entries({ user: users, subscription: subscriptions, "unregistered device": recipients });
+  draft.unnamed = counts.flatMap(([noun, count]) => (count === undefined ? [] : counted(count, noun))).join(" and ");
+}
+
+/** @param {Draft} draft @param {Broadcast} broadcast */
+export function copyBroadcast(draft, broadcast) {
+  copyAudience(draft, broadcast.audience);
+  copyContent(draft, "notification", broadcast.notification ?? {});
+  Object.entries(broadcast.locales ?? {}).forEach(([tag, changes], index) => {
+    draft.edit(`languages.${index}.tag`, tag);
+    copyContent(draft, `languages.${index}`, changes);
+  });
+  // One that was sent at once has a `send_at` too.
+  const wasScheduled = Date.parse(broadcast.send_at) > Date.parse(broadcast.created_at);
+  const start = wasScheduled ? broadcast.send_at : null;
+  copyMembers(draft, "", OPTIONS, { ...broadcast, send_at: start, replaces: broadcast.id });
+}

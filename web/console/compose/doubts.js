@@ -1,0 +1,46 @@
+// What the service would send without a word, though it is probably not what was meant.
+
+import { moment } from "../lib/format.js";
+
+/** @import { Draft } from "./draft.js" */
+
+/** @typedef {{ field: string | null, detail: string }} Doubt */
+
+const IDEMPOTENCY_LIFE_MS = 24 * 3600 * 1000;
+const WEB_ADDRESS = /^https?:\/\/(localhost|\[.+\]|[^/?#:.]+(\.[^/?#:.]+)+)(:\d+)?([/?#]|$)/i;
+/** Such as `shop://sale` and `tel:112`, but neither a host with its port nor a mistyped `https`. */
+const APP_LINK = /^(tel:|sms:|(?!h?t+p+s*:|ht+s+p*:)[a-z][a-z\d+.-]*:(?!\d+([/?#]|$)))\/*[^/]/i;
+const OWN_SITE = /^\/(?!\/)/;
+const LANGUAGE_TAG = /^[a-z]{2,3}([-_][a-z\d]+)*$/i;
+
+/** @param {string} link */
+function doubtLink(link) {
+  if (/\s/.test(link)) return `The link “${link}” has a space in it.`;
+  if (OWN_SITE.test(link) || APP_LINK.test(link) || (WEB_ADDRESS.test(link) && URL.canParse(link))) return "";
+  if (/^https?:\/\//i.test(link)) return `The link “${link}” names no site, so it leads nowhere.`;
+  return `The link “${link}” does not start with https://, so it will probably lead nowhere.`;
+}
+
+/** @param {string} field @param {string} text */
+function doubtField(field, text) {
+  if (/\.(url|icon|image)$/.test(field)) return doubtLink(text);
+  if (field === "send_at" && Date.parse(text) <= Date.now()) return `${moment(text)} has passed, so it starts now.`;
+  if (field.endsWith(".tag") && !LANGUAGE_TAG.test(text)) {
+    return `“${text}” is not a language tag such as ko or pt-BR, so probably nobody gets that text.`;
+  }
+  return "";
+}
+
+/** @param {Draft} draft @returns {Doubt[]} */
+export function doubtsAbout({ texts, unanswered }) {
+  /** @type {Doubt[]} */
+  const doubts = Object.entries(texts).map(([field, text]) => ({
+    field,
+    detail: text.trim() && doubtField(field, text.trim()),
+  }));
+  if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
+    const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";
+    doubts.push({ field: null, detail });
+  }
+  return doubts.filter(({ detail }) => detail);
+}

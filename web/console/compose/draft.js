@@ -1,0 +1,72 @@
+import { forget, recall, remember } from "../lib/session.js";
+
+/**
+ * What the compose form holds, kept through a reload. A field is named after its member, as in `notification.title`.
+ * Languages and buttons are numbered rows, as in `languages.0.actions.1.title`.
+ */
+export class Draft {
+  /** Each field's text. @type {Record<string, string>} */
+  texts = {};
+  /** A copied value, until its field is edited. Text cannot hold all of one: its milliseconds, or being empty. */
+  exact = /** @type {Record<string, unknown>} */ ({});
+  /** Whom the copied broadcast named, and the service did not keep. */
+  unnamed = "";
+  /** A send that got no answer. @type {{ key: string, at: number } | null} */
+  unanswered = null;
+  #item;
+
+  /** @param {string} app @param {string} corrected The id of the broadcast that it corrects, if any. */
+  constructor(app, corrected) {
+    this.#item = `draft ${app} ${corrected}`;
+    Object.assign(this, recall(this.#item));
+  }
+
+  get isEmpty() {
+    return Object.keys(this.texts).length === 0;
+  }
+
+  /** @param {string} name */
+  text(name) {
+    return this.texts[name] ?? "";
+  }
+
+  /** @param {string} name @param {string} text */
+  edit(name, text) {
+    this.texts[name] = text;
+    delete this.exact[name];
+  }
+
+  /** @param {string} list @returns {string[]} The rows' names. */
+  rows(list) {
+    const within = Object.keys(this.texts).filter((name) => name.startsWith(`${list}.`));
+    return [...new Set(within.map((name) => `${list}.${parseInt(name.slice(list.length + 1))}`))];
+  }
+
+  /** A name for a row, which exists once one of its fields is edited. @param {string} list */
+  newRow(list) {
+    return `${list}.${Math.max(-1, ...this.rows(list).map((row) => Number(row.slice(list.length + 1)))) + 1}`;
+  }
+
+  /** @param {string} row */
+  removeRow(row) {
+    for (const fields of [this.texts, this.exact]) {
+      for (const name of Object.keys(fields)) if (name.startsWith(`${row}.`)) delete fields[name];
+    }
+  }
+
+  /** The field of a member that the API names, such as `locales.ko.actions[1].url`. @param {string} member */
+  fieldOf(member) {
+    const tagged = (/** @type {string} */ row) => `locales.${this.text(`${row}.tag`).trim()}`;
+    const language = this.rows("languages").find((row) => `${member}.`.startsWith(`${tagged(row)}.`));
+    const name = language ? language + member.slice(tagged(language).length) : member.replace(/^locales/, "languages");
+    return name.replace(/^(.*)\[(\d+)\]/, (_, list, index) => this.rows(list)[index] ?? list);
+  }
+
+  save() {
+    remember(this.#item, this);
+  }
+
+  discard() {
+    forget(this.#item);
+  }
+}

@@ -1,0 +1,56 @@
+// The members of a broadcast that have a field each, and how each goes from its text to its value and back.
+
+import { indented, parseExactly } from "../lib/json.js";
+import { Problem } from "../lib/problem.js";
+import { joinNames, parseNames, parseRate, parseWhole } from "../lib/typed.js";
+
+/** @typedef {{ read: (text: string) => unknown, show: (value: any) => string }} Kind `read` throws a `Problem`. */
+
+/** @type {Kind} */
+export const TEXT = { read: String, show: String };
+/** @type {Kind} */
+export const NAMES = { read: parseNames, show: joinNames };
+/** @type {Kind} */
+const WHOLE = { read: parseWhole, show: String };
+/** @type {Kind} */
+const RATE = { read: parseRate, show: String };
+
+/** In the browser's time zone. @type {Kind} */
+const INSTANT = {
+  read: (text) => new Date(text).toISOString(),
+  show(time) {
+    const date = new Date(time);
+    const wallClock = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+    return wallClock.toISOString().slice(0, 19).replace(/:00$/, "");
+  },
+};
+
+/** @type {Kind} */
+export const OBJECT = {
+  read(text) {
+    if (!text.startsWith("{")) throw new Problem('Write a JSON object, such as {"order": 42}.');
+    try {
+      return parseExactly(text);
+    } catch (error) {
+      const place = /line \d+ column \d+/.exec(`${error}`)?.[0].replace(" column", ", column");
+      throw new Problem(`This is not valid JSON${place ? ` at ${place}` : ""}. Check its quotes, commas and braces.`);
+    }
+  },
+  show: indented,
+};
+
+/** Of a notification or a language, apart from `actions`. */
+export const CONTENT = {
+  title: TEXT, body: TEXT, url: TEXT, icon: TEXT, image: TEXT,
+  sound: TEXT, badge: WHOLE, thread: TEXT, ios_category: TEXT, android_channel: TEXT,
+};
+
+export const ACTION = { id: TEXT, title: TEXT, url: TEXT };
+
+export const NARROWING = { channels: NAMES, except_topics: NAMES, except_destinations: NAMES };
+
+export const OPTIONS = {
+  data: OBJECT, fcm: OBJECT, apns: OBJECT, webpush: OBJECT,
+  send_at: INSTANT, expires_at: INSTANT, local_time: TEXT, default_timezone: TEXT, rate: RATE,
+  ttl: WHOLE, priority: TEXT, delivery: TEXT, replaces: TEXT, collapse_key: TEXT,
+};

@@ -1,0 +1,100 @@
+// Sends a draft: after asking about what looks wrong, and at most once.
+
+import { api } from "../lib/api.js";
+import { ask } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { counted } from "../lib/format.js";
+import { Problem, isPassing } from "../lib/problem.js";
+import { warningList } from "../parts/warnings.js";
+import { doubtsAbout } from "./doubts.js";
+import { Reading } from "./reading.js";
+
+/** @import { AudienceSize, Broadcast, Visit, Warning } from "../lib/types.js" */
+/** @import { Draft } from "./draft.js" */
+/** @import { Pointer } from "./pointer.js" */
+
+/** `crypto.randomUUID` is missing on plain HTTP. */
+const idempotencyKey = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+
+/** @param {Visit} visit @param {Draft} draft @param {Pointer} pointer @param {Record<string, any>} body */
+async function isMeant({ account, signal }, draft, pointer, body) {
+  const own = doubtsAbout(draft);
+  /** @type {{ audience: AudienceSize, warnings?: Warning[] }} */
+  const { audience, warnings = [] } = await api("POST", "broadcasts", { body: { ...body, dry_run: true }, signal });
+  const isNews = (/** @type {Warning} */ { field }) => !own.some((doubt) => doubt.field === draft.fieldOf(field ?? ""));
+  const doubts = [...own, ...warnings.filter(isNews).map((one) => ({ ...one, detail: pointer.labelled(one.detail) }))];
+  if (!body.audience.all && doubts.length === 0) return true;
+
+  const verb = body.audience.all ? "Send to everyone" : "Send anyway";
+  const text = `This goes to ${counted(audience.total, "recipient")} of the app “${account.name}”. `
+    + "What has been sent cannot be called back.";
+  const meant = await ask({ title: `${verb}?`, text, verb, content: [warningList(doubts)] });
+  if (!meant) pointer.goTo(doubts[0]?.field);
+  return meant;
+}
+
+/**
+ * The key is stored before the call, and outlives edits and reloads, until the service has said what became of it.
+ * @param {Visit} visit
+ * @param {Draft} draft
+ * @param {object} body
+ * @returns {Promise<Broadcast>}
+ */
+async function post({ account }, draft, body) {
+  const earlier = draft.unanswered;
+  draft.unanswered = earlier ?? { key: idempotencyKey(), at: Date.now() };
+  draft.save();
+  try {
+    const headers = { "idempotency-key": draft.unanswered.key };
+    const broadcast = await api("POST", "broadcasts", { body, headers, key: account.key });
+    draft.discard();
+    return broadcast;
+  } catch (error) {
+    if (!isPassing(error)) {
+      draft.unanswered = earlier;
+      draft.save();
+    }
+    throw error;
+  }
+}
+
+/**
+ * The send without an answer did arrive, and the draft was edited since.
+ * @param {Problem} problem
+ * @returns {Promise<object | null>} What to add to the body, or null to send nothing.
+ */
+async function askAboutSecond({ message }) {
+  const id = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/.exec(message)?.[0];
+  const replace = h("input", { type: "checkbox", checked: true });
+  const meant = await ask({
+    title: "It was sent already",
+    text: "The try that got no answer did arrive, without your later changes.",
+    verb: "Send this one too",
+    content: [
+      h("a", { href: `#/broadcasts/${id ?? ""}` }, "See what was sent"),
+      id && h("div", { class: "checks" }, h("label", {}, replace, "As a correction, which replaces it")),
+    ],
+  });
+  if (!meant) return null;
+  return id && replace.checked ? { replaces: id } : {};
+}
+
+/** @param {Visit} visit @param {Draft} draft @param {Pointer} pointer @returns {Promise<Broadcast | null>} */
+export async function send(visit, draft, pointer) {
+  const { audience, message, mistakes } = new Reading(draft);
+  if (pointer.mark([...pointer.unfinished(), ...mistakes])) return null;
+  const body = { audience, ...message };
+  try {
+    return (await isMeant(visit, draft, pointer, body)) ? await post(visit, draft, body) : null;
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    if (error.code !== "idempotency_key_reused") {
+      if (pointer.mark([error])) return null;
+      throw error;
+    }
+    const addition = await askAboutSecond(error);
+    if (!addition) return null;
+    draft.unanswered = null;
+    return post(visit, draft, { ...body, ...addition });
+  }
+}

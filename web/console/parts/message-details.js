@@ -1,0 +1,35 @@
+// All that a broadcast was given: its notification in each language, its schedule and its data.
+
+import { h } from "../lib/dom.js";
+import { duration, languageName, moment, number, words } from "../lib/format.js";
+import { facts, jsonBlock } from "../lib/widgets.js";
+import { preview } from "./preview.js";
+
+/** @import { Broadcast } from "../lib/types.js" */
+
+/** @param {Broadcast} broadcast */
+export function messageDetails(broadcast) {
+  const { id, notification, expires_at: expiry, rate, replaces, data, fcm, apns, webpush } = broadcast;
+  const languages = Object.entries(broadcast.locales ?? {}).map(([tag, changes]) =>
+    h("section", { class: "stack tight", "aria-label": languageName(tag) },
+      h("h3", {}, languageName(tag)), preview({ ...notification, ...changes })));
+  const blocks = { Data: data, "FCM overrides": fcm, "APNs overrides": apns, "Web Push overrides": webpush };
+  return [
+    preview(notification, "No notification is shown."),
+    ...languages,
+    facts([
+      ["Start", moment(broadcast.send_at)],
+      ["Local time", broadcast.local_time],
+      ["Default time zone", broadcast.default_timezone],
+      ["Expires", expiry && moment(expiry)],
+      ["Rate", rate ? `${number(rate)} a second` : "No limit"],
+      ["Priority", words(broadcast.priority)],
+      ["Time to live", duration(broadcast.ttl)],
+      ["Delivery", words(broadcast.delivery)],
+      ["Collapse key", broadcast.collapse_key],
+      ["Replaces", replaces && h("a", { href: `#/broadcasts/${replaces}` }, "An earlier broadcast")],
+      ["Id", h("code", {}, id)],
+    ]),
+    ...Object.entries(blocks).map(([title, value]) => value && jsonBlock(title, value)),
+  ];
+}
