@@ -58,7 +58,7 @@ test("a broadcast shows its progress, and is paused, resumed, slowed and cancell
   assert.equal((await figure("cancelled")) + (await figure("success")), 100);
 });
 
-test("a double click or a double press on Pause pauses once", async () => {
+test("a double click or a double press on Pause pauses once", async (context) => {
   const { id } = await broadcast({ audience: { topics: ["crowd"] }, notification: { title: "Slow" }, rate: 0.1 });
   await open(`broadcasts/${id}`);
   const asked = [];
@@ -71,7 +71,8 @@ test("a double click or a double press on Pause pauses once", async () => {
   assert.equal((await shownBroadcast()).state, "paused");
   assert.deepEqual(asked, ["pause"]);
 
-  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 60_000));
+  context.after(() => page.clock.resume());
   await page.keyboard.press("Enter");
   await button("Pause").waitFor();
   await page.keyboard.press("Enter");
@@ -211,6 +212,7 @@ test("a revoked key is given as the reason for signing in again, and the draft w
   await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "rotated-key" });
   await page.reload();
   await see("no longer accepts the key of “staging”");
+  await open("compose");
   await signIn("rotated-key");
   await see("Interrupted", region("Preview"));
 });
@@ -280,7 +282,7 @@ test("at 1,024 px and less, no status is hidden and no page is too wide, even wi
       await page.setViewportSize({ ...PHONE, width });
       const overflowing = await page.locator("html, .card, .list").evaluateAll((boxes) =>
         boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className));
-      assert.deepEqual(overflowing, [], `${path} at ${width} px`);
+      assert.deepEqual(overflowing, [], `at ${width} px, ${path}`);
     }
   }
 });
@@ -297,6 +299,7 @@ test("it works behind a proxy that adds a path prefix", async (context) => {
   await page.goto(`http://127.0.0.1:${proxy.address().port}/push/#/subscriptions`);
   await signIn();
   await see("good-0");
+  await open("sign-in");
 });
 
 // Last, since FCM stays paused.

@@ -3,7 +3,7 @@
 import { signIn } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { plainly } from "./lib/problem.js";
-import { currentAccount } from "./lib/session.js";
+import { currentAccount, lastRefusal } from "./lib/session.js";
 import { empty, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
 import { broadcastPage } from "./pages/broadcast.js";
 import { composePage } from "./pages/compose.js";
@@ -53,7 +53,8 @@ async function show() {
 
   const [, name, id = "", search] = /^#\/([^/?]+)\/?([^?]+)?(\?.*)?/.exec(location.hash) ?? ["", "broadcasts"];
   const account = currentAccount();
-  if (account && name !== "sign-in") {
+  // After a refusal, another app must not take over the open page unnoticed.
+  if (account && name !== "sign-in" && !lastRefusal()) {
     const content = (PAGES.get(name) ?? missingPage)({ account, id, query: new URLSearchParams(search), signal });
     document.body.replaceChildren(shell(account, name, content));
   } else {

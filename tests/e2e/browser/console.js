@@ -9,6 +9,7 @@ export const MARKUP = "<img src=x onerror=console.error(1)>";
 export const PHONE = { width: 360, height: 740 };
 export let sandbox, service, page;
 
+const DESKTOP = { width: 1280, height: 720 };
 const stack = new Stack();
 let browser, settings, errors, allowed;
 
@@ -80,9 +81,18 @@ async function startService() {
   await register("fcm", "good-few", 2, "few");
 }
 
-/** Each test of the file starts signed in, in a new profile whose clock it can move, and must log no error. */
+async function startBrowser() {
+  browser = await launchChromium();
+  ({ page, errors } = await watchedPage(browser));
+  await page.clock.install();
+}
+
+/**
+ * Each test of the file starts freshly signed in, may move the page's clock, and must log no error.
+ * They share the page, since loading one takes longer than most tests.
+ */
 export function useConsole() {
-  before(() => Promise.all([startService(), launchChromium().then((launched) => (browser = launched))]));
+  before(() => Promise.all([startService(), startBrowser()]));
 
   after(async () => {
     await browser?.close();
@@ -90,16 +100,16 @@ export function useConsole() {
   });
 
   beforeEach(async () => {
-    ({ page, errors } = await watchedPage(browser));
     allowed = [];
-    await page.clock.install();
+    await page.setViewportSize(DESKTOP);
     await page.goto(`${service.url}/console/#key=${API_KEY}`);
     await page.getByRole("heading", { name: "Broadcasts" }).waitFor();
   });
 
   afterEach(async () => {
-    await page.close();
+    await open("sign-in");
+    await page.evaluate(() => sessionStorage.clear());
     const isAllowed = (error) => error.startsWith("Failed to load") && allowed.some((cause) => error.includes(cause));
-    assert.deepEqual(errors.filter((error) => !isAllowed(error)), []);
+    assert.deepEqual(errors.splice(0).filter((error) => !isAllowed(error)), []);
   });
 }

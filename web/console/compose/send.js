@@ -50,7 +50,8 @@ async function post({ account }, draft, body) {
     draft.discard();
     return broadcast;
   } catch (error) {
-    if (!isPassing(error)) {
+    const mayHaveArrived = error instanceof Problem && isPassing(error) && error.status !== 429;
+    if (!mayHaveArrived) {
       draft.unanswered = earlier;
       draft.save();
     }

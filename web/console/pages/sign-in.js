@@ -1,9 +1,17 @@
 import { Alert } from "../lib/alert.js";
 import { signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { currentAccount, go, lastRefusal } from "../lib/session.js";
-import { field, oneAtATime } from "../lib/widgets.js";
+import { currentAccount, go, lastRefusal, useAccount } from "../lib/session.js";
+import { button, field, oneAtATime } from "../lib/widgets.js";
 import { brand } from "../parts/shell.js";
+
+/** @import { Account } from "../lib/types.js" */
+
+/** @param {Account} account */
+function returnTo(account) {
+  useAccount(account);
+  go("#/broadcasts");
+}
 
 /** @param {string} linkProblem Why the key in a link did not work, if there was one. */
 export function signInPage(linkProblem) {
@@ -26,6 +34,6 @@ export function signInPage(linkProblem) {
       alert.element,
       submit),
     account
-      ? h("a", { href: "#/broadcasts" }, `Back to ${account.name}`)
+      ? button(`Back to ${account.name}`, () => returnTo(account))
       : h("small", {}, "It is your ", h("code", {}, "api_key"), " setting, or the key shown at the first start."));
 }

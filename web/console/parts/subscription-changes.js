@@ -57,7 +57,7 @@ export async function eraseUser(suggestion) {
       // A browser takes these for steps in a path, however they are encoded.
       if (/^\.\.?$/.test(user)) throw new Problem("A browser cannot send this id. Delete its subscriptions.");
       const { deleted } = await api("DELETE", `users/${encodeURIComponent(user)}`);
-      if (deleted === 0) throw new Problem(`Nobody has the id “${user}”, so nothing was erased. Letter case counts.`);
+      if (deleted === 0) throw new Problem(`Nobody has the id “${user}”. Nothing was erased.`);
       report = `Deleted ${counted(deleted, "subscription")} of the user “${user}”.`;
     },
   });
