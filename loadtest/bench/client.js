@@ -17,6 +17,7 @@ export const MESSAGE = {
   },
   data: { order: "20481", kind: "shipping" },
 };
+export const CALLERS = 64;
 const MEDIA_TYPES = { ndjson: "application/x-ndjson", csv: "text/csv" };
 const LONGEST_STALL_SECONDS = 60;
 const agent = new Agent({ keepAlive: true, timeout: 4000 });
@@ -28,7 +29,7 @@ const agent = new Agent({ keepAlive: true, timeout: 4000 });
  * @returns {Promise<import("node:http").IncomingMessage>}
  */
 async function open(url, headers, body) {
-  const method = body ? "POST" : "GET";
+  const method = body === undefined ? "GET" : "POST";
   const outgoing = request(url, { method, agent, headers: { authorization: `Bearer ${API_KEY}`, ...headers } });
   const sending = typeof body === "object" ? pipeline(body, outgoing) : outgoing.end(body);
   const [[response]] = await Promise.all([once(outgoing, "response"), sending]);
@@ -40,11 +41,70 @@ async function open(url, headers, body) {
  * @param {Service} node
  * @param {object} audience
  * @param {string} query
+ * @param {object} members To add to the usual message, or replace in it.
  * @returns {Promise<any>}
  */
-export async function submit(node, audience, query = "") {
-  const body = JSON.stringify({ audience, ...MESSAGE });
+export async function submit(node, audience, query = "", members = {}) {
+  const body = JSON.stringify({ audience, ...MESSAGE, ...members });
   return json(await open(`${node.url}/v1/broadcasts${query}`, { "content-type": "application/json" }, body));
+}
+
+/**
+ * With a text of its own, so that nothing made for one send serves another.
+ * @param {Service} node
+ * @param {number} number The user's.
+ * @param {object} members
+ */
+export function sendToUser(node, number, members = {}) {
+  const notification = { ...MESSAGE.notification, body: `${MESSAGE.notification.body} No. ${number}` };
+  return submit(node, { users: [`user-${number}`] }, "", { notification, ...members });
+}
+
+/**
+ * @param {number} count
+ * @param {(number: number) => Promise<unknown>} call
+ */
+export async function fromCallers(count, call) {
+  const numbers = Array(count).keys();
+  const caller = async () => {
+    for (const number of numbers) await call(number);
+  };
+  await Promise.all(Array.from({ length: CALLERS }, caller));
+}
+
+/**
+ * @param {Service} node
+ * @param {string} id
+ * @param {"pause" | "resume" | "cancel"} action
+ */
+export async function steer(node, id, action) {
+  return json(await open(`${node.url}/v1/broadcasts/${id}/${action}`, {}, ""));
+}
+
+/**
+ * How many broadcasts have not ended, by the node's own gauge.
+ * @param {Service} node
+ */
+export async function unfinished(node) {
+  const gauges = [...`${await node.call("GET", "/metrics")}`.matchAll(/^fanfare_backlog_broadcasts\S* (\d+)/gm)];
+  if (!gauges.length) throw new Error("/metrics has no fanfare_backlog_broadcasts");
+  return gauges.reduce((sum, [, value]) => sum + Number(value), 0);
+}
+
+/**
+ * @param {Service} node
+ * @param {number} most
+ * @returns {Promise<any[]>}
+ */
+export async function newestBroadcasts(node, most) {
+  const views = [];
+  for (let cursor = ""; cursor !== null && views.length < most; ) {
+    const query = `limit=${Math.min(1000, most - views.length)}${cursor && `&cursor=${encodeURIComponent(cursor)}`}`;
+    const page = await node.call("GET", `/v1/broadcasts?${query}`);
+    views.push(...page.items);
+    cursor = page.next_cursor;
+  }
+  return views;
 }
 
 /**

@@ -1,21 +1,26 @@
 // The benchmark: Markdown on standard output, progress on standard error. loadtest/README.md gives the method.
 
+import { accessSync, constants } from "node:fs";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { Stack } from "../lib/stack.js";
 import { describeMachine, printTable, printTargets } from "./report.js";
 import { Rig } from "./rig.js";
 import { apns, fcm, webpush } from "./sections/channels.js";
+import { fairness } from "./sections/fairness.js";
 import { scale, topic } from "./sections/growth.js";
+import { idle } from "./sections/idle.js";
 import { latency } from "./sections/latency.js";
+import { lone } from "./sections/lone.js";
 import { mongodb } from "./sections/mongodb.js";
-import { fairness, sends } from "./sections/one-user.js";
+import { sends } from "./sections/sends.js";
 import { transfer } from "./sections/transfer.js";
 
 /** @typedef {(rig: Rig) => Promise<import("./report.js").Target[]>} Section It prints its own table. */
 
 /** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
-const SECTIONS = { fcm, webpush, apns, latency, scale, fairness, sends, transfer, mongodb, topic };
-const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION]
+const SECTIONS = { fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, mongodb, topic };
+const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION] [--against EARLIER_BINARY]
 sections: ${Object.keys(SECTIONS).join(", ")}`;
 
 function readOptions() {
@@ -24,6 +29,7 @@ function readOptions() {
       only: { type: "string", default: Object.keys(SECTIONS).join() },
       rounds: { type: "string", default: "3" },
       scale: { type: "string", default: "1" },
+      against: { type: "string" },
     },
   });
   const [names, rounds, scale] = [values.only.split(","), Number(values.rounds), Number(values.scale)];
@@ -31,7 +37,9 @@ function readOptions() {
   if (unknown !== undefined) throw new Error(`there is no section "${unknown}"`);
   if (!Number.isInteger(rounds) || rounds < 1) throw new Error("--rounds takes a whole number from 1");
   if (!(scale > 0 && scale <= 1)) throw new Error("--scale takes a fraction above 0, up to 1");
-  return { names, rounds, scale };
+  const against = values.against && resolve(values.against);
+  if (against) accessSync(against, constants.X_OK);
+  return { names, rounds, scale, against };
 }
 
 /**
@@ -46,6 +54,7 @@ async function run(rig, names) {
     console.error(`${name}, at ${Math.round(process.uptime())} s`);
     targets.push(...(await SECTIONS[name](rig)));
   }
+  console.error(`done, at ${Math.round(process.uptime())} s`);
   if (rig.imports.length) {
     printTable("Filling the stores above (run once)", ["Store", "Channels", "Rows", "Rows a second"], rig.imports);
   }

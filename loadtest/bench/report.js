@@ -9,6 +9,7 @@ import { availableParallelism, cpus, release, totalmem } from "node:os";
  * @property {string} measure
  * @property {number} value NaN if the run did not meet the measure's conditions.
  * @property {number} most
+ * @property {number} [aim] Beyond the target.
  * @property {string} unit
  */
 
@@ -23,7 +24,8 @@ export function quantile(values, share) {
 }
 
 /**
- * Runs each in turn, round after round, so that a change in the machine's speed falls on all alike.
+ * Runs each in turn, round after round, so that a change in the machine's speed falls on all alike. Every other
+ * round goes backwards, so that none always follows the same one.
  * @template {Record<string, number>} Figures
  * @param {number} rounds
  * @param {(() => Promise<Figures>)[]} runs
@@ -34,7 +36,8 @@ export async function medians(rounds, runs) {
   const results = runs.map(() => []);
   for (let round = 1; round <= rounds; round++) {
     console.error(`  round ${round} of ${rounds}`);
-    for (const [index, run] of runs.entries()) results[index].push(await run());
+    const order = round % 2 ? [...runs.entries()] : [...runs.entries()].reverse();
+    for (const [index, run] of order) results[index].push(await run());
   }
   return results.map((all) => {
     const middle = Object.keys(all[0]).map((name) => [name, quantile(all.map((figures) => figures[name]), 0.5)]);
@@ -60,13 +63,29 @@ export function printTable(title, heads, rows) {
   console.log(`### ${title}\n\n${lines.join("\n")}\n`);
 }
 
+/**
+ * @param {string} what
+ * @param {string} needs
+ */
+export function printLeftOut(what, needs) {
+  console.log(`Left out: ${what}, which needs \`${needs}\`.\n`);
+}
+
+/** @param {Target} target */
+function verdict({ value, most, aim }) {
+  if (!Number.isFinite(value)) return "not measured";
+  if (value > most) return "missed";
+  return aim !== undefined && value <= aim ? "met, and the aim" : "met";
+}
+
 /** @param {Target[]} targets */
 export function printTargets(targets) {
-  const rows = targets.map(({ measure, value, most, unit }) => {
-    const verdict = Number.isFinite(value) ? (value <= most ? "met" : "missed") : "not measured";
-    return [measure, `${shown(most)} ${unit}`, `${shown(value)} ${unit}`, verdict];
+  const rows = targets.map((target) => {
+    const { measure, value, most, aim, unit } = target;
+    const figures = [value, most, aim].map((figure) => (figure === undefined ? "" : `${shown(figure)} ${unit}`));
+    return [measure, ...figures, verdict(target)];
   });
-  if (rows.length) printTable("Targets", ["Measure", "At most", "Measured", "Result"], rows);
+  if (rows.length) printTable("Targets", ["Measure", "Measured", "At most", "Aim", "Result"], rows);
 }
 
 /** @param {string} binary */

@@ -13,7 +13,7 @@ import { Sink } from "./sink.js";
  * @typedef {import("./audience.js").Audience} Audience
  * @typedef {import("../lib/stack.js").Service} Service
  * @typedef {"SQLite" | "MongoDB"} StoreKind
- * @typedef {{ rounds: number, scale: number }} Options
+ * @typedef {{ rounds: number, scale: number, against?: string }} Options
  * @typedef {{ url: string, headers: Record<string, string>, message: any }} Draft
  */
 
@@ -41,10 +41,13 @@ export class Rig {
    * @param {import("../lib/stack.js").Sandbox} sandbox
    * @param {Sink} sink
    */
-  constructor(stack, { rounds, scale }, sandbox, sink) {
+  constructor(stack, { rounds, scale, against }, sandbox, sink) {
     this.stack = stack;
     this.rounds = rounds;
     this.scale = scale;
+    this.against = against;
+    this.binaries = [{ name: "Fanfare", path: stack.binary }];
+    if (against) this.binaries.push({ name: "The earlier binary", path: against });
     this.sandbox = sandbox;
     this.sink = sink;
     /** @type {Record<string, string>} */
@@ -133,15 +136,17 @@ export class Rig {
    * @param {StoreKind} kind
    * @param {Audience} audience
    * @param {string} store
+   * @param {string} binary
    */
-  async #fill(kind, audience, store) {
+  async #fill(kind, audience, store, binary) {
     console.error(`  importing ${shown(audience.size)} rows into ${kind}`);
     const [path, settings] = [await this.file(audience), audience.browser ? this.toSandbox : this.toSink];
     await this.scope(async (stack) => {
-      const [node, began] = [await stack.service({ ...settings, FANFARE_STORE: store }), performance.now()];
+      const [node, began] = [await stack.service({ ...settings, FANFARE_STORE: store }, binary), performance.now()];
       await importFile(node, path, "ndjson", audience.size);
       const rate = (audience.size * 1000) / (performance.now() - began);
-      this.imports.push([kind, audience.channels.join(", "), audience.size, rate]);
+      const whose = binary === this.stack.binary ? "" : ", by the earlier binary";
+      this.imports.push([kind + whose, audience.channels.join(", "), audience.size, rate]);
       await node.stop();
     });
   }
@@ -151,12 +156,13 @@ export class Rig {
    * @param {Stack} stack
    * @param {StoreKind} kind
    * @param {Audience} audience
+   * @param {string} binary Each fills its own, since their formats may differ.
    */
-  async store(stack, kind, audience) {
-    const original = await this.#once([kind, audience], async () => {
+  async store(stack, kind, audience, binary) {
+    const original = await this.#once([kind, audience, binary], async () => {
       const isFile = kind === "SQLite";
       const place = isFile ? await this.stack.directory() : `${(await this.mongod()).url}${this.imports.length}`;
-      await this.#fill(kind, audience, isFile ? `sqlite://${place}/fanfare.db` : place);
+      await this.#fill(kind, audience, isFile ? `sqlite://${place}/fanfare.db` : place, binary);
       return place;
     });
     if (kind === "MongoDB") return original;
@@ -176,9 +182,11 @@ export class Rig {
    * @param {StoreKind} kind
    * @param {Audience} audience
    * @param {Record<string, string>} settings
+   * @param {string} binary
    */
-  async node(stack, kind, audience, settings = {}) {
-    return stack.service({ ...this.toSink, FANFARE_STORE: await this.store(stack, kind, audience), ...settings });
+  async node(stack, kind, audience, settings = {}, binary = stack.binary) {
+    const store = await this.store(stack, kind, audience, binary);
+    return stack.service({ ...this.toSink, FANFARE_STORE: store, ...settings }, binary);
   }
 
   /**

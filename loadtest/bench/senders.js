@@ -1,6 +1,6 @@
 // One measured send, by Fanfare or by a peer. The meters run from the order to send until the sink has counted it all.
 
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { EVERYONE } from "./audience.js";
 import { broadcast } from "./client.js";
@@ -17,6 +17,7 @@ import { cpuMeter, peakMebibytes } from "./usage.js";
  * @property {string[]} command Without the four arguments of peers/protocol.js.
  * @property {string} payload A file.
  * @property {number[]} levels Of concurrency, to choose from.
+ * @property {boolean} [warmsUp] It sends once unmeasured, since compiling would weigh on so few messages.
  * @property {boolean} [isFloor] It runs as a child, whose memory cannot be read.
  */
 
@@ -27,9 +28,6 @@ export const costCells = ({ cpu, rate, memory, sinkLoad }) => [cpu, rate, memory
 
 /** @param {string} name */
 export const nodePeer = (name) => [process.execPath, join(import.meta.dirname, "peers", `${name}.js`)];
-
-/** @param {Rig} rig */
-export const cratePeer = (rig) => [join(dirname(rig.stack.binary), "examples", "web_push_crate")];
 
 /**
  * @param {Rig} rig
@@ -53,10 +51,11 @@ export async function measure({ sink }, senders, size, send) {
 /**
  * @param {Rig} rig
  * @param {Audience} audience
+ * @param {string} [binary]
  */
-export function measureFanfare(rig, audience) {
+export function measureFanfare(rig, audience, binary) {
   return rig.scope(async (stack) => {
-    const node = await rig.node(stack, "SQLite", audience);
+    const node = await rig.node(stack, "SQLite", audience, {}, binary);
     return measure(rig, [node], audience.size, () => broadcast(node, { topics: [EVERYONE] }, audience.size));
   });
 }
@@ -73,8 +72,9 @@ export async function startPeer(rig, stack, { name, command, payload }, audience
   const args = [...command.slice(1), await rig.file(audience), rig.toSink.FANFARE_CA_FILE, payload, `${level}`];
   const program = await stack.start(command[0], args, /^ready$/);
   const { stdin, stdout } = /** @type {import("node:child_process").ChildProcessWithoutNullStreams} */ (program.child);
+  const lines = createInterface({ input: stdout })[Symbol.asyncIterator]();
   const send = async () => {
-    const [lines, began] = [createInterface({ input: stdout })[Symbol.asyncIterator](), performance.now()];
+    const began = performance.now();
     stdin.write("go\n");
     const { value } = await lines.next();
     if (value === `sent ${audience.size}`) return (performance.now() - began) / 1000;
@@ -92,6 +92,7 @@ export async function startPeer(rig, stack, { name, command, payload }, audience
 export function measurePeer(rig, peer, audience, level) {
   return rig.scope(async (stack) => {
     const { program, send } = await startPeer(rig, stack, peer, audience, level);
+    if (peer.warmsUp) await measure(rig, [program], audience.size, send);
     const cost = await measure(rig, [program], audience.size, send);
     return peer.isFloor ? { ...cost, memory: NaN } : cost;
   });

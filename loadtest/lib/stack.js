@@ -22,6 +22,7 @@ const START_DEADLINE_MS = 60_000;
  *
  * @typedef {Program & { url: string, call: Call }} Service
  * @typedef {Service & { settings: Record<string, string> }} Sandbox
+ * @typedef {Program & { url: string, port: number }} Mongod
  */
 
 /** @returns {Promise<number>} */
@@ -117,10 +118,11 @@ export class Stack {
   /**
    * On a new SQLite file, unless `settings` names a store.
    * @param {Record<string, string>} settings
+   * @param {string} binary
    * @returns {Promise<Service>}
    */
-  async service(settings) {
-    const program = await this.start(this.binary, ["serve"], /the console is at (http:\/\/[^/]+)/, {
+  async service(settings, binary = this.binary) {
+    const program = await this.start(binary, ["serve"], /the console is at (http:\/\/[^/]+)/, {
       FANFARE_LISTEN: "127.0.0.1:0",
       FANFARE_API_KEY: API_KEY,
       FANFARE_STORE: settings.FANFARE_STORE ?? `sqlite://${await this.directory()}/fanfare.db`,
@@ -131,14 +133,16 @@ export class Stack {
   }
 
   /**
-   * A standalone server; `url` is the value for FANFARE_STORE.
-   * @returns {Promise<Program & { url: string }>}
+   * `url` is the value for FANFARE_STORE, while it is a standalone server.
+   * @param {string[]} moreArgs
+   * @returns {Promise<Mongod>}
    */
-  async mongod() {
+  async mongod(moreArgs = []) {
     const port = await freePort();
     const args = ["--dbpath", await this.directory(), "--port", `${port}`, "--bind_ip", "127.0.0.1", "--nounixsocket"];
-    const program = await this.start("mongod", [...args, "--wiredTigerCacheSizeGB", "1"], /Waiting for connections/);
-    return { ...program, url: `mongodb://127.0.0.1:${port}/fanfare` };
+    args.push("--wiredTigerCacheSizeGB", "1", ...moreArgs);
+    const program = await this.start("mongod", args, /Waiting for connections/);
+    return { ...program, port, url: `mongodb://127.0.0.1:${port}/fanfare` };
   }
 
   async close() {

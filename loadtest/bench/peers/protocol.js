@@ -1,8 +1,7 @@
 // How the benchmark drives a peer, so that only its sending is measured. It takes the arguments
-// SUBSCRIPTIONS.ndjson CA.pem PAYLOAD_FILE CONCURRENCY, loads them and prints `ready`. It sends when a line arrives on
-// standard input, prints `sent N`, and stays until that closes, so that its cost can be read.
+// SUBSCRIPTIONS.ndjson CA.pem PAYLOAD_FILE CONCURRENCY, loads them and prints `ready`. For each line on standard
+// input it sends to all and prints `sent N`. It stays until that closes, so that its cost can be read.
 
-import { once } from "node:events";
 import { createReadStream, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
@@ -45,6 +44,5 @@ export async function sendAll(items, send) {
 export async function perform(send) {
   const input = createInterface({ input: process.stdin }).on("close", () => process.exit());
   console.log("ready");
-  await once(input, "line");
-  console.log(`sent ${await send()}`);
+  input.on("line", async () => console.log(`sent ${await send()}`));
 }

@@ -2,13 +2,14 @@
 
 import { EVERYONE } from "../audience.js";
 import { broadcast } from "../client.js";
-import { medians, printTable, shown } from "../report.js";
+import { medians, printTable } from "../report.js";
 import { nodePeer, startPeer } from "../senders.js";
 
 const LATENCY_MS = 50;
 const SERVICES = ["fcm", "push", "apns"];
-/** The loop needs almost two minutes for these. */
 const RECIPIENTS = 2100;
+/** The loop takes the same time for each, and would need two minutes for all. */
+const LOOP_RECIPIENTS = 210;
 
 /** @type {import("../main.js").Section} */
 export async function latency(rig) {
@@ -19,33 +20,37 @@ export async function latency(rig) {
   audience.browser = { url: urls.push, keys };
   for (const service of SERVICES) await call("PUT", `/faults/${service}`, { latency_ms: LATENCY_MS });
 
-  /** @param {() => Promise<number>} send */
-  const counted = async (send) => {
+  /**
+   * @param {number} size
+   * @param {() => Promise<number>} send
+   */
+  const counted = async (size, send) => {
     await call("DELETE", "/calls");
     const [seconds, counts] = [await send(), await call("GET", "/counts")];
     const accepted = SERVICES.reduce((sum, service) => sum + counts[service].accepted, 0);
-    if (accepted !== audience.size) throw new Error(`the sandbox accepted ${accepted}, not ${audience.size}`);
-    return { seconds };
+    if (accepted !== size) throw new Error(`the sandbox accepted ${accepted}, not ${size}`);
+    return { size, seconds, rate: size / seconds };
   };
   const runFanfare = () =>
     rig.scope(async (stack) => {
       const node = await rig.node(stack, "SQLite", audience, rig.toSandbox);
-      return counted(() => broadcast(node, { topics: [EVERYONE] }, audience.size));
+      return counted(audience.size, () => broadcast(node, { topics: [EVERYONE] }, audience.size));
     });
   const [fanfare] = await medians(rig.rounds, [runFanfare]);
 
   const payload = await rig.payloadFile(await rig.drafts(rig.toSandbox));
   const peer = { name: "A loop that awaits each call (run once)", command: nodePeer("loop"), payload, levels: [1] };
-  const loop = await rig.scope(async (stack) => counted((await startPeer(rig, stack, peer, audience, 1)).send));
+  const fewer = { ...audience, size: rig.scaled(LOOP_RECIPIENTS) };
+  const loop = await rig.scope(async (stack) => counted(fewer.size, (await startPeer(rig, stack, peer, fewer, 1)).send));
 
   printTable(
-    `All three channels answering after ${LATENCY_MS} ms, ${shown(audience.size)} recipients`,
-    ["Sender", "Seconds", "Messages a second"],
+    `All three channels answering after ${LATENCY_MS} ms`,
+    ["Sender", "Recipients", "Seconds", "Messages a second"],
     [
-      ["Fanfare", fanfare.seconds, audience.size / fanfare.seconds],
-      [peer.name, loop.seconds, audience.size / loop.seconds],
+      ["Fanfare", fanfare.size, fanfare.seconds, fanfare.rate],
+      [peer.name, loop.size, loop.seconds, loop.rate],
     ],
   );
-  const measure = `Time at ${LATENCY_MS} ms against the loop's`;
-  return [{ measure, value: fanfare.seconds / loop.seconds, most: 1 / 100, unit: "×" }];
+  const measure = `Time a message at ${LATENCY_MS} ms against the loop's`;
+  return [{ measure, value: loop.rate / fanfare.rate, most: 1 / 100, unit: "×" }];
 }

@@ -1,17 +1,15 @@
-// Sends to one user: how long they wait behind a broadcast, and how many go through.
+// How long a send to one user waits behind a broadcast.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { EVERYONE } from "../audience.js";
 import { broadcast, submit } from "../client.js";
 import { medians, printTable, quantile, shown } from "../report.js";
-import { cpuMeter, peakMebibytes } from "../usage.js";
 
 /** @typedef {import("../../lib/stack.js").Service} Service */
 
 const RATE = 5000;
 /** Below this share of the rate, the broadcast leaves permits over, and the wait says nothing about fairness. */
 const SATURATED = 0.9;
-const CALLERS = 64;
 
 /**
  * One send after another, at uneven gaps, so that they do not fall into step with the rate's cycles.
@@ -69,34 +67,4 @@ export async function fairness(rig) {
   );
   const value = waits.rate >= RATE * SATURATED ? waits.added : NaN;
   return [{ measure: "Added wait at p90 behind a broadcast that uses the whole rate", value, most: 100, unit: "ms" }];
-}
-
-/**
- * @param {import("../rig.js").Rig} rig
- * @param {Service} node
- * @param {number} count
- */
-async function sendMany(rig, node, count) {
-  const [users, cpu, began] = [Array(count).keys(), cpuMeter([node]), performance.now()];
-  const caller = async () => {
-    for (const number of users) await submit(node, { users: [`user-${number}`] });
-  };
-  await Promise.all(Array.from({ length: CALLERS }, caller));
-  const [acceptedAt, deliveredAt] = [performance.now(), await rig.sink.confirm(count)];
-  const [accepted, delivered] = [acceptedAt, deliveredAt].map((at) => (count * 1000) / (at - began));
-  return { accepted, delivered, cpu: (cpu() * 1e6) / count, memory: peakMebibytes(node) };
-}
-
-/** @type {import("../main.js").Section} */
-export async function sends(rig) {
-  const [audience, count] = [rig.audience("fcm", 100_000), rig.scaled(10_000)];
-  const [{ accepted, delivered, cpu, memory }] = await medians(rig.rounds, [
-    () => rig.scope(async (stack) => sendMany(rig, await rig.node(stack, "SQLite", audience), count)),
-  ]);
-  printTable(
-    `${shown(count)} one-user sends from ${CALLERS} callers`,
-    ["Accepted a second", "Delivered a second", "CPU µs a send", "Peak MiB"],
-    [[accepted, delivered, cpu, memory]],
-  );
-  return [];
 }
