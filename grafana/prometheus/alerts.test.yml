@@ -112,7 +112,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: a }
             exp_annotations:
-              summary: a cannot reach its store, and accepts and sends nothing.
+              summary: a cannot reach or write to its store, and accepts and sends nothing.
               runbook: docs/runbook.md#fanfarestoredown
       - { alertname: FanfareStoreDown, eval_time: 5m, exp_alerts: [] }
 
@@ -136,6 +136,24 @@ tests:
             exp_annotations:
               summary: The store answers a, but calls to it fail.
               runbook: docs/runbook.md#fanfarestoreerrors
+
+  - name: a record that is set aside hourly fires without a break; an old count does not
+    interval: 1m
+    input_series:
+      - series: fanfare_unreadable_records_total{kind="broadcast", instance="a"}
+        values: 0x4 1x60 2x140
+      - series: fanfare_unreadable_records_total{kind="batch", instance="a"}
+        values: 7x205
+    alert_rule_test:
+      - { alertname: FanfareUnreadableRecords, eval_time: 4m, exp_alerts: [] }
+      - alertname: FanfareUnreadableRecords
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: broadcast }
+            exp_annotations:
+              summary: A stored broadcast cannot be read, so its recipients are not sent to.
+              runbook: docs/runbook.md#fanfareunreadablerecords
+      - { alertname: FanfareUnreadableRecords, eval_time: 200m, exp_alerts: [] }
 
   - name: a standing queue fires; a spike and other jobs do not
     interval: 1m

@@ -51,10 +51,10 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its store, and accepts and sends nothing."
+          summary: "{{ $labels.instance }} cannot reach or write to its store, and accepts and sends nothing."
           runbook: docs/runbook.md#fanfarestoredown
 
-      # A full disk answers pings.
+      # Calls that only miss their deadline leave the store up.
       - alert: FanfareStoreErrors
         expr: |
           sum by (instance) (rate(fanfare_store_errors_total[2m])) > 0
@@ -64,6 +64,14 @@ groups:
         annotations:
           summary: "The store answers {{ $labels.instance }}, but calls to it fail."
           runbook: docs/runbook.md#fanfarestoreerrors
+
+      # An unreadable broadcast is tried again hourly, so a shorter range would let the alert come and go.
+      - alert: FanfareUnreadableRecords
+        expr: sum by (kind) (increase(fanfare_unreadable_records_total[2h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A stored {{ $labels.kind }} cannot be read, so its recipients are not sent to."
+          runbook: docs/runbook.md#fanfareunreadablerecords
 
       # Other programs' drivers use this name too.
       - alert: FanfareMongoPoolQueue
