@@ -1,5 +1,5 @@
-// Keeps broadcasts going while nodes, the store and the providers fail, then holds the ledger against what the
-// sandbox received. It fails if a recipient was lost or a count is wrong. loadtest/README.md gives the method.
+// Keeps broadcasts and one-user sends going while nodes, the store and the providers fail, then holds the ledger
+// against what the sandbox received. loadtest/README.md gives the method, and what fails the run.
 
 import { randomInt } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -15,7 +15,10 @@ import { SERVICES, Weather } from "./soak/weather.js";
 
 const USAGE = "usage: soak.js [--seed N] [--kills N] [--store sqlite|mongodb]";
 const BROADCASTS_AT_ONCE = 4;
-const KILLS_PER_OTHER_BLOW = 10;
+/** Enough to go on through an outage. Many more, all waiting and being read, would keep a slow store from recovering. */
+const ONE_USER_SENDS_AT_ONCE = 32;
+/** The kills for each other blow. A killed primary takes longest to recover from. */
+const KILLS_PER = { stop: 10, freeze: 10, stepDown: 10, store: 25 };
 /** Longer than a freeze, since a node that thaws may still make calls for a broadcast that others have finished. */
 const AUDIT_DELAY_MS = 5000;
 
@@ -39,13 +42,16 @@ function readOptions() {
  * @param {Random} random
  */
 async function strikeAll(cluster, kills, random) {
-  const others = cluster.mongod ? ["stop", "freeze", "store"] : ["stop", "freeze"];
-  const plan = [...Array(kills).fill("kill"), ...Array(Math.ceil(kills / KILLS_PER_OTHER_BLOW)).fill(others).flat()];
+  const others = Object.entries(KILLS_PER)
+    .filter(([kind]) => cluster.replicaSet || kind === "stop" || kind === "freeze")
+    .flatMap(([kind, per]) => Array(Math.ceil(kills / per)).fill(kind));
+  const plan = [...Array(kills).fill("kill"), ...others];
   /** @type {Blow[]} */
   const blows = [];
   for (const kind of random.shuffled(plan)) {
     await sleep(random.between(400, 1400));
-    if (blows.push(await cluster.strike(kind, random)) % 10 === 0) console.error(`${blows.length} of ${plan.length}`);
+    blows.push(await cluster.strike(kind, random));
+    if (blows.length % 10 === 0) console.error(`${blows.length} of ${plan.length}, at ${Math.round(process.uptime())} s`);
   }
   return blows;
 }
@@ -55,22 +61,52 @@ async function strikeAll(cluster, kills, random) {
  * which would drop any that came between the reading and the deleting.
  * @param {Traffic} traffic
  * @param {Report} report
+ * @param {import("./soak/traffic.js").Sent} sent
+ */
+async function auditSoon(traffic, report, sent) {
+  await sleep(AUDIT_DELAY_MS);
+  const deliveries = await traffic.cluster.list(`/v1/broadcasts/${sent.view.id}/deliveries?`);
+  report.add(sent, deliveries, await traffic.sandbox.call("GET", `/calls?broadcast=${sent.view.id}`));
+}
+
+/**
+ * @param {Traffic} traffic
+ * @param {Report} report
  * @param {AbortSignal} calm
  */
-async function keepSending(traffic, report, calm) {
-  let audits = Promise.resolve();
+async function keepBroadcasting(traffic, report, calm) {
+  const audits = [];
   while (!calm.aborted) {
-    const sent = await traffic.broadcast();
-    const [{ id }, settled] = [sent.view, sleep(AUDIT_DELAY_MS)];
-    audits = audits.then(async () => {
-      await settled;
-      const deliveries = await traffic.cluster.list(`/v1/broadcasts/${id}/deliveries?`);
-      report.add(sent, deliveries, await traffic.sandbox.call("GET", `/calls?broadcast=${id}`));
-    });
+    const audit = auditSoon(traffic, report, await traffic.broadcast());
     // It is thrown below, where the stack is closed.
-    audits.catch(() => {});
+    audit.catch(() => {});
+    audits.push(audit);
   }
-  await audits;
+  await Promise.all(audits);
+}
+
+/**
+ * In small bursts, so that some share a write. None waits for the last, or a kill would find them all still waiting
+ * out the lease of the kill before.
+ * @param {Traffic} traffic
+ * @param {Report} report
+ * @param {Random} random
+ * @param {AbortSignal} calm
+ */
+async function keepSendingToUsers(traffic, report, random, calm) {
+  const audits = [];
+  let open = 0;
+  while (!calm.aborted) {
+    for (let burst = random.between(1, 3); burst > 0 && open < ONE_USER_SENDS_AT_ONCE; burst--) {
+      open++;
+      const ended = traffic.sendToUser(random).finally(() => open--);
+      const audit = ended.then((sent) => auditSoon(traffic, report, sent));
+      audit.catch(() => {});
+      audits.push(audit);
+    }
+    await sleep(random.between(100, 400));
+  }
+  await Promise.all(audits);
 }
 
 /**
@@ -88,7 +124,8 @@ async function soak(stack, { seed, kills, store }) {
   const [blows] = await Promise.all([
     strikeAll(cluster, kills, new Random(seed, "blows")).finally(() => calm.abort()),
     weather.play(new Random(seed, "weather"), calm.signal),
-    ...Array.from({ length: BROADCASTS_AT_ONCE }, () => keepSending(traffic, report, calm.signal)),
+    ...Array.from({ length: BROADCASTS_AT_ONCE }, () => keepBroadcasting(traffic, report, calm.signal)),
+    keepSendingToUsers(traffic, report, new Random(seed, "users"), calm.signal),
   ]);
 
   const counts = await sandbox.call("GET", "/counts");
@@ -96,8 +133,7 @@ async function soak(stack, { seed, kills, store }) {
   if (strays) report.miscounts.push(`${strays} calls came long after their broadcast's end, or belong to none`);
   const deactivated = await traffic.countDeactivated();
   if (deactivated) report.lost.push(`${deactivated} good subscriptions are no longer active`);
-  report.print(blows, weather.spells);
-  return report.lost.length + report.miscounts.length === 0;
+  return report.print(blows, weather.spells);
 }
 
 let options, stack;

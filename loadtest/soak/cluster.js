@@ -1,15 +1,16 @@
 // The nodes and their store, what can befall them, and a caller that keeps trying through it.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { ReplicaSet } from "./replica-set.js";
 
 /**
  * @typedef {import("../lib/stack.js").Service} Service
- * @typedef {"kill" | "stop" | "freeze" | "store"} BlowKind
+ * @typedef {"kill" | "stop" | "freeze" | "store" | "stepDown"} BlowKind
  * @typedef {{ kind: BlowKind, from: number, until: number }} Blow Calls that it caught were sent by `until`.
  */
 
 /** Longer on MongoDB, where three nodes on a busy machine would take over batches whose owner is only slow. */
-const LEASE_MS = { sqlite: 1000, mongodb: 2000 };
+const LEASE_MS = { sqlite: 1000, mongodb: 3000 };
 export const TIMEOUT_MS = 3000;
 export const PATIENCE_MS = 90_000;
 /** More than the slow recipients alone would account for. */
@@ -43,22 +44,22 @@ export class Cluster {
    * @param {string} store
    */
   static async start(stack, settings, store) {
-    const mongod = store === "mongodb" ? await stack.mongod() : undefined;
-    const url = mongod?.url ?? `sqlite://${await stack.directory()}/fanfare.db`;
-    const cluster = new Cluster(stack, { ...settings, ...SETTINGS, FANFARE_STORE: url }, mongod);
-    while (cluster.nodes.length < (mongod ? 3 : 1)) cluster.nodes.push(await stack.service(cluster.settings));
+    const replicaSet = store === "mongodb" ? await ReplicaSet.start(stack) : undefined;
+    const url = replicaSet?.url ?? `sqlite://${await stack.directory()}/fanfare.db`;
+    const cluster = new Cluster(stack, { ...settings, ...SETTINGS, FANFARE_STORE: url }, replicaSet);
+    while (cluster.nodes.length < (replicaSet ? 3 : 1)) cluster.nodes.push(await stack.service(cluster.settings));
     return cluster;
   }
 
   /**
    * @param {import("../lib/stack.js").Stack} stack
    * @param {Record<string, string>} settings
-   * @param {import("../lib/stack.js").Program} [mongod]
+   * @param {ReplicaSet} [replicaSet]
    */
-  constructor(stack, settings, mongod) {
+  constructor(stack, settings, replicaSet) {
     this.stack = stack;
-    this.mongod = mongod;
-    this.leaseMs = mongod ? LEASE_MS.mongodb : LEASE_MS.sqlite;
+    this.replicaSet = replicaSet;
+    this.leaseMs = replicaSet ? LEASE_MS.mongodb : LEASE_MS.sqlite;
     this.settings = { ...settings, FANFARE_LEASE: `${this.leaseMs}ms` };
   }
 
@@ -93,7 +94,7 @@ export class Cluster {
 
   /** @param {number} first The node to look at first. */
   async #findBusy(first) {
-    for (let [turn, deadline] = [first, Date.now() + PATIENCE_MS]; Date.now() < deadline; turn++, await sleep(10)) {
+    for (let [turn, deadline] = [first, Date.now() + PATIENCE_MS]; Date.now() < deadline; turn++, await sleep(25)) {
       const node = this.nodes[turn % this.nodes.length];
       const end = node.child.exitCode ?? node.child.signalCode;
       if (end !== null) throw new Error(`a node ended by itself (${end}):\n${node.lines.slice(-20).join("\n")}`);
@@ -110,10 +111,9 @@ export class Cluster {
    */
   async strike(kind, random) {
     const [node, from] = [await this.#findBusy(random.between(0, 2)), Date.now()];
-    if (kind === "store" && this.mongod) {
-      await this.mongod.stop("SIGKILL");
-      await sleep(random.between(0, this.leaseMs));
-      this.mongod = await this.stack.start("mongod", this.mongod.child.spawnargs.slice(1), /Waiting for connections/);
+    if (this.replicaSet && (kind === "store" || kind === "stepDown")) {
+      if (kind === "store") await this.replicaSet.killPrimary(random.between(0, this.leaseMs));
+      else await this.replicaSet.stepDown();
       return { kind, from, until: Date.now() };
     }
     if (kind === "freeze") {

@@ -63,3 +63,21 @@ export function explain({ first, repeat }, blows, spells) {
     .find(({ from }) => answeredAt(first, spells) >= from - SLACK_MS);
   return spell ? { spell, isExcused: true } : { blow: suspects[0], isExcused: false };
 }
+
+/**
+ * The promise is none for a clean stop, and for a kill no more than the calls that it exposed.
+ * @param {Blow[]} blows
+ * @param {Cause[]} causes Of all duplicates.
+ * @param {Call[]} accepted
+ * @param {Spell[]} spells
+ * @returns {{ blow: Blow, repeated: number, allowed: number }[]} For each kill and stop.
+ */
+export function holdToPromise(blows, causes, accepted, spells) {
+  return blows
+    .filter(({ kind }) => kind === "kill" || kind === "stop")
+    .map((blow) => ({
+      blow,
+      repeated: causes.filter((cause) => cause.blow === blow).length,
+      allowed: accepted.filter((call) => isExposed(call, blow, spells)).length,
+    }));
+}

@@ -1,7 +1,7 @@
 // Gathers the audits, and prints what they come to.
 
 import { audit, isAccepted } from "./audit.js";
-import { explain, findDuplicates, isExposed, PROMISED_MS } from "./duplicates.js";
+import { explain, findDuplicates, holdToPromise, PROMISED_MS } from "./duplicates.js";
 
 /**
  * @typedef {import("./audit.js").Call} Call
@@ -10,7 +10,13 @@ import { explain, findDuplicates, isExposed, PROMISED_MS } from "./duplicates.js
  */
 
 const EXAMPLES = 10;
-const BLOW_NAMES = { kill: "kill -9", stop: "SIGTERM", freeze: "freezes past the lease", store: "store restarts" };
+const BLOW_NAMES = {
+  kill: "kill -9",
+  stop: "SIGTERM",
+  freeze: "freezes past the lease",
+  store: "kills of the primary",
+  stepDown: "step-downs of the primary",
+};
 
 /**
  * @param {string} label
@@ -27,6 +33,7 @@ function tally(names) {
 
 export class Report {
   broadcasts = 0;
+  oneUserSends = 0;
   recipients = 0;
   calls = 0;
   refusedTwice = 0;
@@ -47,7 +54,8 @@ export class Report {
   add(sent, deliveries, calls) {
     const { lost, miscounts, refusedTwice } = audit(sent, deliveries, calls);
     const located = (/** @type {string} */ finding) => `broadcast ${sent.view.id}: ${finding}`;
-    this.broadcasts++;
+    if (sent.view.audience.user_count === 1) this.oneUserSends++;
+    else this.broadcasts++;
     this.recipients += sent.recipients.size;
     this.calls += calls.length;
     this.refusedTwice += refusedTwice;
@@ -60,20 +68,24 @@ export class Report {
   /**
    * @param {Blow[]} blows
    * @param {Spell[]} spells
+   * @returns {boolean} Whether they are within the promise.
    */
   #printDuplicates(blows, spells) {
     const causes = this.#duplicates.map((each) => ({ ...each, ...explain(each, blows, spells) }));
     const names = causes.map(({ blow, spell }) => (blow ? BLOW_NAMES[blow.kind] : (spell?.name ?? "no known cause")));
     console.log(`Duplicates: ${causes.length}\n  by cause: ${tally(names)}`);
 
-    const [kills, accepted] = [blows.filter(({ kind }) => kind === "kill"), this.#accepted.flat()];
-    const perKill = kills.map((kill) => causes.filter(({ blow }) => blow === kill).length);
-    const exposed = kills.map((kill) => accepted.filter((call) => isExposed(call, kill, spells)).length);
+    const held = holdToPromise(blows, causes, this.#accepted.flat(), spells);
+    const kills = held.filter(({ blow }) => blow.kind === "kill");
+    const [perKill, exposed] = [kills.map(({ repeated }) => repeated), kills.map(({ allowed }) => allowed)];
     const spread = (/** @type {number[]} */ counts) =>
       `mean ${(counts.reduce((sum, count) => sum + count) / counts.length).toFixed(1)}, most ${Math.max(...counts)}`;
     console.log(`  for each kill: ${spread(perKill)}`);
     console.log(`  calls in flight on any node, or answered in the last ${PROMISED_MS} ms: ${spread(exposed)}`);
-    console.log(`  kills with more duplicates than that: ${perKill.filter((count, at) => count > exposed[at]).length}`);
+    const breaches = held
+      .filter(({ repeated, allowed }) => repeated > allowed)
+      .map(({ blow, repeated, allowed }) => `${BLOW_NAMES[blow.kind]} repeated ${repeated} calls, of ${allowed} allowed`);
+    printFindings("Kills and stops with more duplicates than promised", breaches);
 
     const unexcused = causes.filter(({ isExcused }) => !isExcused);
     const described = unexcused.map(({ first, repeat, blow }) => {
@@ -81,20 +93,23 @@ export class Report {
       return `${first.service}/${first.name} again after ${repeat.at - first.at} ms${then}`;
     });
     printFindings("Duplicates that no fault's timing excuses", described);
+    return breaches.length === 0;
   }
 
   /**
    * @param {Blow[]} blows
    * @param {Spell[]} spells
+   * @returns {boolean} Whether the soak has passed.
    */
   print(blows, spells) {
-    console.log(`Broadcasts: ${this.broadcasts}, to ${this.recipients} recipients in ${this.calls} calls`);
-    console.log(`Faults of nodes: ${tally(blows.map(({ kind }) => BLOW_NAMES[kind]))}`);
+    console.log(`Broadcasts: ${this.broadcasts}, and one-user sends: ${this.oneUserSends}`);
+    console.log(`Recipients: ${this.recipients}, in ${this.calls} calls`);
+    console.log(`Faults of nodes and the store: ${tally(blows.map(({ kind }) => BLOW_NAMES[kind]))}`);
     console.log(`Faults of providers, beside constant GOAWAYs: ${tally(spells.map(({ name }) => name))}`);
     console.log(`Kills survived: ${blows.filter(({ kind }) => kind === "kill").length}`);
     printFindings("Recipients lost", this.lost);
     printFindings("Counts that disagree", this.miscounts);
     console.log(`Recorded as failed after two revoked tokens: ${this.refusedTwice}`);
-    this.#printDuplicates(blows, spells);
+    return this.#printDuplicates(blows, spells) && this.lost.length + this.miscounts.length === 0;
   }
 }

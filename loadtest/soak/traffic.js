@@ -1,4 +1,4 @@
-// The recipients, and the broadcasts that keep going out to them.
+// The recipients, and the broadcasts and one-user sends that keep going out to them.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { PATIENCE_MS } from "./cluster.js";
@@ -16,10 +16,16 @@ const REGULARS = "regulars";
 const GOOD = { fcm: 1100, apns: 300, push: 200, http1_push: 50 };
 const SLOW = 2;
 const BAD = 5;
+const OWNED = "owned";
+/** The nth user has a device at each service that has more than n, so a send makes from one batch to four. */
+const DEVICES = { fcm: 40, apns: 16, push: 8, http1_push: 4 };
+const POLL_MS = { broadcast: 100, oneUser: 1000 };
 
 export class Traffic {
   /** @type {Map<string, string>} */
   #regulars = new Map();
+  /** @type {Map<string, string>[]} Each user's devices. */
+  #users = [];
   #started = 0;
 
   /**
@@ -56,16 +62,26 @@ export class Traffic {
     const groups = [];
     for (const [service, count] of Object.entries(GOOD)) groups.push([service, "good", count], [service, "slow", SLOW]);
     this.#regulars = await this.#register(REGULARS, groups);
+
+    const owned = await this.#register(OWNED, Object.entries(DEVICES).map(([service, count]) => [service, OWNED, count]));
+    for (const [id, recipient] of owned) {
+      const number = Number(recipient.split("-").at(-1));
+      await this.cluster.call("PATCH", `/v1/subscriptions/${id}`, { user: `user-${number}`, topics: [OWNED] });
+      (this.#users[number] ??= new Map()).set(id, recipient);
+    }
   }
 
   /** How many good subscriptions are no longer active. */
   async countDeactivated() {
-    return this.#regulars.size - (await this.cluster.list(`/v1/subscriptions?topic=${REGULARS}&status=active`)).length;
+    const active = async (/** @type {string} */ topic) =>
+      (await this.cluster.list(`/v1/subscriptions?topic=${topic}&status=active`)).length;
+    const good = this.#users.reduce((sum, devices) => sum + devices.size, this.#regulars.size);
+    return good - (await active(REGULARS)) - (await active(OWNED));
   }
 
   /**
    * To the regulars, and to bad addresses of its own, since one broadcast deactivates those.
-   * @returns {Promise<Sent>} Once it has ended, or stood still for too long.
+   * @returns {Promise<Sent>}
    */
   async broadcast() {
     const topic = `round${++this.#started}`;
@@ -74,9 +90,33 @@ export class Traffic {
     for (const each of SERVICES) groups.push([each, `gone-${topic}`, BAD], [each, `malformed-${topic}`, BAD]);
     const recipients = new Map([...this.#regulars, ...(await this.#register(topic, groups))]);
     const body = { audience: { topics: [REGULARS, topic] }, notification: { title: topic } };
-    let view = await this.cluster.call("POST", "/v1/broadcasts", body, { "idempotency-key": topic });
+    const view = await this.cluster.call("POST", "/v1/broadcasts", body, { "idempotency-key": topic });
+    return this.#follow(view, recipients, POLL_MS.broadcast);
+  }
+
+  /**
+   * The key lets it be repeated when a kill takes the answer.
+   * @param {import("./random.js").Random} random
+   * @returns {Promise<Sent>}
+   */
+  async sendToUser(random) {
+    const [key, number] = [`send${++this.#started}`, random.between(0, this.#users.length - 1)];
+    const body = { audience: { users: [`user-${number}`] }, notification: { title: key } };
+    const path = `/v1/broadcasts${random.between(0, 1) ? "?wait=1" : ""}`;
+    const view = await this.cluster.call("POST", path, body, { "idempotency-key": key });
+    return this.#follow(view, this.#users[number], POLL_MS.oneUser);
+  }
+
+  /**
+   * @param {any} view
+   * @param {Map<string, string>} recipients
+   * @param {number} pollMs
+   * @returns {Promise<Sent>} Once it has ended, or stood still for too long.
+   */
+  async #follow(view, recipients, pollMs) {
     const complaints = [];
-    for (let movedAt = Date.now(); !view.finished_at && Date.now() - movedAt < PATIENCE_MS; await sleep(100)) {
+    for (let movedAt = Date.now(); !view.finished_at && Date.now() - movedAt < PATIENCE_MS; ) {
+      await sleep(pollMs);
       const before = view.stats;
       view = await this.cluster.call("GET", `/v1/broadcasts/${view.id}`);
       const { total, success, failed, cancelled, pending } = view.stats;

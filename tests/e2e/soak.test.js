@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { audit } from "../../loadtest/soak/audit.js";
-import { explain, findDuplicates } from "../../loadtest/soak/duplicates.js";
+import { explain, findDuplicates, holdToPromise } from "../../loadtest/soak/duplicates.js";
 
 const SOAK = join(import.meta.dirname, "../../loadtest/soak.js");
 
@@ -17,6 +17,8 @@ for (const store of ["sqlite", "mongodb"]) {
       assert.fail(`${error.stdout}${error.stderr}`),
     );
     assert.match(stdout, /^Kills survived: 3\nRecipients lost: 0\nCounts that disagree: 0$/m);
+    assert.match(stdout, /^Broadcasts: [1-9]\d*, and one-user sends: [1-9]/m);
+    if (store === "mongodb") assert.match(stdout, /step-downs of the primary 1/);
   });
 }
 
@@ -39,4 +41,16 @@ test("a duplicate is excused by a kill just after its answer, but not by a later
   /** @type {(kind: "kill" | "stop", from: number) => boolean} */
   const excuses = (kind, from) => explain(duplicate, [{ kind, from, until: from }], []).isExcused;
   assert.deepEqual([excuses("kill", 1200), excuses("kill", 1400), excuses("stop", 1010)], [true, false, false]);
+});
+
+test("a duplicate breaks the promise after a clean stop, or after a kill that came long after its answer", () => {
+  const calls = [accepted(1000), accepted(5000)];
+  /** @type {(kind: "kill" | "stop", from: number) => boolean} */
+  const breaks = (kind, from) => {
+    const blows = [{ kind, from, until: from }];
+    const causes = findDuplicates(calls).map((duplicate) => explain(duplicate, blows, []));
+    const [{ repeated, allowed }] = holdToPromise(blows, causes, calls, []);
+    return repeated > allowed;
+  };
+  assert.deepEqual([breaks("kill", 1200), breaks("kill", 1400), breaks("stop", 1010)], [false, true, true]);
 });
