@@ -45,8 +45,37 @@ need_python_tools() {
   export PATH=$PATH:$venv/bin
 }
 
+need_npm() {
+  [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] || npm ci --prefix "$1" --no-audit --no-fund
+}
+
+need_build_tools() {
+  need_debian build-essential pkg-config libssl-dev
+}
+
 need_common() {
-  need_debian build-essential pkg-config libssl-dev curl jq procps util-linux
+  need_build_tools
+  need_debian curl jq procps util-linux
   need_conda conda k6 mongodb=8.0 k6 nodejs=24 docker-compose
-  [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --no-audit --no-fund
+  need_npm .
+}
+
+need_test_tools() {
+  need_debian curl jq procps util-linux python3-venv sqlite3 prometheus chromium firefox-esr fonts-dejavu-core
+  need_common
+  need_npm tests/e2e/typescript-client
+  need_python_tools
+}
+
+# Runs its arguments as commands at the same time, and fails if any of them does.
+side_by_side() {
+  local command job jobs=() status=0
+  for command in "$@"; do
+    eval "$command" &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do
+    wait "$job" || status=$?
+  done
+  return "$status"
 }

@@ -17,10 +17,11 @@ use super::broadcast_view::no_recipients;
 use super::caller::Caller;
 use super::intake::BROADCAST_BYTES;
 use super::list::{List, Paging};
+use super::problem::Reply;
+use super::state::{Api, Routes};
 use super::tenant::Tenant;
-use super::{Api, Reply, Routes};
 use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, JsonError, Name, Status, Target, Warning, read_json};
-use crate::provider::{Content, Draft};
+use crate::provider::{Content, Draft, descriptor};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_topics)).routes(routes!(count_audience))
@@ -129,10 +130,10 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, broadcast: &Broadcast, target: 
     let mut messages = BTreeMap::new();
     let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
     let audience = measure(tenant, target).await?;
-    for channel in reached.into_iter().filter(|channel| api.engine.serves(&tenant.name, *channel)) {
+    for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel)) {
         let preview = |locale| {
             let content = Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO);
-            let Draft { headers, payload, size, limit } = Draft::new(channel, &content)?;
+            let Draft { headers, payload, size, limit } = (descriptor(channel).draft)(&content)?;
             let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
             Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
         };

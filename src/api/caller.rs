@@ -8,10 +8,11 @@ use axum::http::{StatusCode, Uri, header};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::problem::Problem;
+use super::problem::{Problem, Reply};
+use super::state::Api;
 use super::tenant::{Tenant, hash_key};
-use super::{Api, Reply};
 use crate::domain::{Invalid, excerpt, explain};
+use crate::engine::StoreState;
 
 /// These tell what is wrong, so they answer while the store is away.
 const WITHOUT_STORE: [&str; 3] = ["/v1/app", "/v1/doctor", "/v1/destinations"];
@@ -36,7 +37,7 @@ impl<Params: DeserializeOwned> FromRequestParts<Arc<Api>> for Caller<Params> {
             .ok_or_else(|| refuse("no app has this key; use the one shown at the first start, or set `api_key`"))?;
         tenant.admit()?;
         let params = query(&parts.uri)?;
-        if !api.engine.is_store_up() && !WITHOUT_STORE.contains(&parts.uri.path()) {
+        if api.engine.store_watch.state() == StoreState::Away && !WITHOUT_STORE.contains(&parts.uri.path()) {
             return Err(Problem::store_away());
         }
         Ok(Self(tenant.clone(), params))

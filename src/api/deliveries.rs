@@ -10,8 +10,9 @@ use utoipa_axum::routes;
 
 use super::caller::{Caller, Segment};
 use super::list::{List, Paging};
-use super::{Api, Reply, Routes};
-use crate::domain::{Batch, Channel, Destination, Outcome, Reason, Standing, SubscriptionKey};
+use super::problem::Reply;
+use super::state::{Api, Routes};
+use crate::domain::{Batch, Channel, Destination, Outcome, Reason, RecipientState, SubscriptionKey};
 use crate::store::Summary;
 
 pub fn routes() -> Routes {
@@ -55,8 +56,8 @@ impl DeliveryView {
             attempts: entry.attempts,
             provider_status: entry.status,
             provider_message: batch.ledger.phrase(entry).map(str::to_owned),
-            due_at: match entry.standing {
-                Standing::Waiting { due, .. } => Some(due.rfc3339()),
+            due_at: match entry.state {
+                RecipientState::Waiting { due, .. } => Some(due.rfc3339()),
                 _ => None,
             },
         }

@@ -7,11 +7,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::caller::{Caller, Segment};
-use super::intake::Input;
+use super::input::Input;
 use super::list::{List, Paging};
-use super::problem::Problem;
+use super::problem::{Problem, Reply};
+use super::state::{Api, Routes};
 use super::tenant::Tenant;
-use super::{Api, Reply, Routes};
 use crate::domain::{Destination, Invalid, present};
 use crate::engine::{DestinationState, Lane};
 use crate::store::DestinationChange;
@@ -21,8 +21,12 @@ pub fn routes() -> Routes {
 }
 
 fn find<'a>(api: &'a Api, tenant: &'a Tenant, name: &str) -> Reply<&'a Arc<Lane>> {
-    let found = api.engine.lanes_of(&tenant.name).find(|lane| lane.id.destination.name() == name);
+    let found = api.engine.lanes.of(&tenant.name).find(|lane| lane.id.destination.name() == name);
     found.ok_or_else(|| Problem::not_found("destination"))
+}
+
+async fn state_of(lane: &Lane) -> Reply<Json<DestinationState>> {
+    lane.state().await.map(Json).ok_or_else(Problem::draining)
 }
 
 /// List the destinations that the app is configured for
@@ -33,9 +37,13 @@ async fn list_destinations(
     State(api): State<Arc<Api>>,
     Caller(tenant, paging): Caller<Paging>,
 ) -> Reply<Json<List<DestinationState>>> {
-    let ((after, limit), now) = (paging.read::<Destination>()?, api.engine.store.now());
-    let lanes = api.engine.lanes_of(&tenant.name).filter(|lane| Some(&lane.id.destination) > after.as_ref());
-    Ok(Json(List::page(lanes.map(|lane| (&lane.id.destination, lane.state(now))).collect(), limit)))
+    let (after, limit) = paging.read::<Destination>()?;
+    let lanes = api.engine.lanes.of(&tenant.name).filter(|lane| Some(&lane.id.destination) > after.as_ref());
+    let mut states = Vec::new();
+    for lane in lanes.collect::<Vec<_>>() {
+        states.push((&lane.id.destination, state_of(lane).await?.0));
+    }
+    Ok(Json(List::page(states, limit)))
 }
 
 /// Read a destination's state
@@ -46,7 +54,7 @@ async fn get_destination(
     Caller(tenant, _): Caller,
     Segment(name): Segment,
 ) -> Reply<Json<DestinationState>> {
-    Ok(Json(find(&api, &tenant, &name)?.state(api.engine.store.now())))
+    state_of(find(&api, &tenant, &name)?).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -76,7 +84,7 @@ async fn change_destination(
     }
     let hold = patch.held.map(|held| if held { DestinationChange::Hold } else { DestinationChange::Release });
     for change in patch.rate.map(DestinationChange::Rate).into_iter().chain(hold) {
-        api.engine.change_destination(&lane.id, change).await?;
+        api.engine.steering.change_destination(lane, change).await?;
     }
-    Ok(Json(lane.state(api.engine.store.now())))
+    state_of(lane).await
 }

@@ -10,12 +10,13 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::caller::Caller;
+use super::state::{Api, Routes};
 use super::tenant::Tenant;
-use super::{Api, Routes};
 use crate::config::key_for;
 use crate::domain::Channel;
 use crate::engine::Lane;
-use crate::provider::{Answer, Verdict};
+use crate::provider::{Answer, Verdict, descriptor};
+use crate::store::Store;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_app)).routes(routes!(diagnose))
@@ -32,7 +33,7 @@ struct App {
 /// Read which app the key selects
 #[utoipa::path(get, path = "/v1/app", tag = "operating", responses((status = 200, description = "The app", body = App)))]
 async fn get_app(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<App> {
-    let channels = Channel::VARIANTS.iter().copied().filter(|channel| api.engine.serves(&tenant.name, *channel));
+    let channels = Channel::VARIANTS.iter().copied().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel));
     Json(App { name: tenant.name.to_string(), channels: channels.collect(), version: env!("CARGO_PKG_VERSION") })
 }
 
@@ -73,16 +74,11 @@ fn check(name: &str, level: Level, detail: impl Into<String>, cure: Option<Strin
     (status = 200, description = "The findings", body = Diagnosis),
 ))]
 async fn diagnose(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<Diagnosis> {
-    let probes = futures::future::join_all(api.engine.lanes_of(&tenant.name).map(|lane| probe(lane)));
-    let (store, probes) = tokio::join!(api.engine.store.ping(), probes);
-    let mut checks = vec![match store {
-        Ok(()) => check("store", Level::Ok, "it answers", None),
-        Err(error) => {
-            check("store", Level::Failed, error.to_string(), Some("check `store`, and that its server is up".into()))
-        }
-    }];
+    let probes = futures::future::join_all(api.engine.lanes.of(&tenant.name).map(|lane| probe(lane)));
+    let (store, probes) = tokio::join!(check_store(&*api.engine.store), probes);
+    let mut checks = vec![store];
     checks.extend(probes.into_iter().flatten());
-    for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.serves(&tenant.name, **channel)) {
+    for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.lanes.serve(&tenant.name, **channel)) {
         let cure = format!("to use it, set {}", credentials_of(&tenant.name, *channel));
         checks.push(check(channel.name(), Level::Off, "its recipients fail as `not_configured`", Some(cure)));
     }
@@ -91,18 +87,18 @@ async fn diagnose(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Jso
 }
 
 fn credentials_of(app: &str, channel: Channel) -> String {
-    match channel {
-        Channel::Fcm => format!(
-            "`{}` to a current key file of a service account that may send with the FCM API",
-            key_for(app, "fcm.credentials")
-        ),
-        Channel::WebPush => {
-            format!("`{}` to the key that browsers subscribed under", key_for(app, "webpush.private_key"))
-        }
-        Channel::Apns => format!(
-            "`{}`, `key_id`, `team_id` and `topic` as Apple's developer account shows them",
-            key_for(app, "apns.key_file")
-        ),
+    let (setting, rest) = descriptor(channel).credentials;
+    format!("`{}`{rest}", key_for(app, setting))
+}
+
+async fn check_store(store: &dyn Store) -> Check {
+    let failed = |detail: String, cure: &str| check("store", Level::Failed, detail, Some(cure.into()));
+    if let Err(error) = store.ping().await {
+        return failed(error.to_string(), "check `store`, and that its server is up");
+    }
+    match store.check_writes().await {
+        Ok(()) => check("store", Level::Ok, "it answers", None),
+        Err(error) => failed(format!("it cannot be written: {error}"), "check that its disk has room"),
     }
 }
 

@@ -1,15 +1,19 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::problem::Problem;
-use super::{Api, Reply, Routes};
+use super::problem::{Problem, Reply};
+use super::state::{Api, Routes};
+use crate::engine::StoreState;
+
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready))
@@ -28,20 +32,23 @@ async fn is_alive() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Whether this node can take requests: its store answers, and it is not stopping
+/// Whether this node can take requests: its store answers and takes writes, and it is not stopping
 #[utoipa::path(get, path = "/readyz", tag = "operating", security(()), responses(
     (status = 200, description = "It can", body = Health),
 ))]
 async fn is_ready(State(api): State<Arc<Api>>) -> Reply<Json<Health>> {
     if api.engine.is_draining() {
-        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "draining", "this node is stopping; use another"));
+        return Err(Problem::draining());
     }
-    api.engine.is_store_up().then_some(Json(Health { status: "ok" })).ok_or_else(Problem::store_away)
+    (api.engine.store_watch.state() == StoreState::Up)
+        .then_some(Json(Health { status: "ok" }))
+        .ok_or_else(Problem::store_away)
 }
 
 pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {
-    let now = api.engine.store.now();
-    api.tenants.keys().flat_map(|app| api.engine.lanes_of(app)).for_each(|lane| lane.update_gauges(now));
+    // A store that is slow must not cost the scrape that would show it.
+    let backlogs = tokio::time::timeout(BACKLOG_PATIENCE, api.engine.backlogs.refresh());
+    let _ = tokio::join!(backlogs, futures::future::join_all(api.engine.lanes.all().map(|lane| lane.update_gauges())));
     api.metrics.intake_window_bytes.set(api.intake.used() as i64);
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
 }

@@ -1,24 +1,19 @@
 //! Request bodies: their size, their deadline, and the window on what is taken in and not yet stored.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
-use super::problem::Problem;
-use super::{Api, Reply};
+use super::problem::{Problem, Reply};
 use crate::config;
-use crate::domain::{JsonError, parsed_size, read_json};
+use crate::domain::{JsonError, parsed_size};
 use crate::flow::{Window, WindowPermit};
 
 pub const BROADCAST_BYTES: usize = 15 << 20;
-const USUAL_BYTES: usize = 1 << 20;
 /// One request, and so one connection, holds at most this part of a window.
 const SHARES: usize = 4;
 /// Each has a thread, busy or not.
@@ -136,16 +131,4 @@ pub async fn next_chunk(
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_stalled", detail)
     })?;
     next.transpose().map_err(|_| Problem::unreadable("body_cut_off", "the body was cut off; send it again"))
-}
-
-/// A JSON object, whatever `Content-Type` says, and the room that it holds until the request is done with it.
-pub struct Input<T, const LIMIT: usize = USUAL_BYTES>(pub T, pub WindowPermit);
-
-impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<Api>> for Input<T, LIMIT> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, api: &Arc<Api>) -> Reply<Self> {
-        let (value, room) = api.intake.read_json(request.into_body(), LIMIT, |bytes| read_json(bytes)).await?;
-        Ok(Self(value, room))
-    }
 }

@@ -45,6 +45,12 @@ pub struct List<T> {
     next_cursor: Option<String>,
 }
 
+impl<T> List<Option<T>> {
+    pub fn flatten(self) -> List<T> {
+        List { items: self.items.into_iter().flatten().collect(), next_cursor: self.next_cursor }
+    }
+}
+
 impl<T> List<T> {
     /// There is a next page if `found` holds more than `limit`.
     pub fn page<Position: Serialize>(mut found: Vec<(Position, T)>, limit: usize) -> Self {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::{Object, ObjectBuilder, Type};
 
-use super::Api;
 use super::problem::Problem;
+use super::state::Api;
 use crate::domain::Previous;
 use crate::store::OnConflict;
 

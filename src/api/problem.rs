@@ -12,6 +12,8 @@ use crate::domain::{Invalid, JsonError};
 use crate::engine::AcceptError;
 use crate::store::{DirectoryError, StoreError};
 
+pub type Reply<T> = Result<T, Problem>;
+
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     r#type: &'static str,
@@ -63,6 +65,10 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", detail)
     }
 
+    pub fn draining() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", "this node is stopping; use another")
+    }
+
     pub fn about(self, field: &str) -> Self {
         Self { field: Some(field.to_owned()), ..self }
     }
@@ -103,8 +109,8 @@ impl From<JsonError> for Problem {
 }
 
 impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        tracing::warn!(%error, "a request failed in the store");
+    /// The store has logged it.
+    fn from(_: StoreError) -> Self {
         Self::store_away()
     }
 }
@@ -123,7 +129,7 @@ impl From<AcceptError> for Problem {
         match error {
             AcceptError::BacklogFull(_) => Self::busy("backlog_full", error.to_string(), Duration::from_secs(4)),
             AcceptError::OlderNode => Self::new(StatusCode::CONFLICT, "older_node", error.to_string()),
-            AcceptError::Store(error) => error.into(),
+            AcceptError::KeyTaken | AcceptError::Store(_) => Self::store_away(),
         }
     }
 }

@@ -7,11 +7,11 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::caller::{Caller, Segment};
-use super::intake::Input;
+use super::input::Input;
 use super::list::{List, Paging};
-use super::problem::Problem;
+use super::problem::{Problem, Reply};
+use super::state::Routes;
 use super::tenant::Tenant;
-use super::{Reply, Routes};
 use crate::domain::{
     Address, Audience, Channel, Environment, Invalid, Name, Patch, Profile, RegistrationInput, Status, Subscription,
     SubscriptionKey, Warning,

@@ -7,8 +7,8 @@ use aws_lc_rs::digest;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
+use super::gate::Gate;
 use super::problem::Problem;
-use super::public::Gate;
 use crate::config;
 use crate::domain::{Audience, PushHosts, Status};
 use crate::provider::VapidKey;

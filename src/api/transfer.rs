@@ -17,9 +17,9 @@ use utoipa_axum::routes;
 
 use super::caller::Caller;
 use super::intake::next_chunk;
-use super::problem::Problem;
+use super::problem::{Problem, Reply};
+use super::state::{Api, Routes};
 use super::subscriptions::Filter;
-use super::{Api, Reply, Routes};
 use crate::domain::{Channel, parsed_size};
 use crate::import::{Format, Import, ImportError, Report, Source, export};
 use crate::store::{OnConflict, StoreError};

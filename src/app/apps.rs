@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use strum::VariantArray;
 
 use crate::api::{KeyHash, Tenant, hash_key};
 use crate::config::{App, Settings, describe, key_for, variable_for};
-use crate::domain::{Destination, LaneId};
-use crate::engine::Lane;
+use crate::domain::Channel;
+use crate::engine::{Inbox, Lane};
 use crate::metrics::Metrics;
-use crate::provider::{Apns, Fcm, Network, Provider, VapidKey, WebPush};
+use crate::provider::{AppSetup, Network, VapidKey, descriptor};
 use crate::store::{self, Store};
-
-const PLACEHOLDER_SUBJECT: &str = "mailto:fanfare@example.com";
 
 pub struct AppParts {
     pub tenant: Tenant,
-    pub lanes: Vec<Lane>,
+    pub lanes: Vec<(Lane, Inbox)>,
 }
 
 impl AppParts {
@@ -27,29 +26,26 @@ impl AppParts {
         metrics: &Metrics,
         store: &Arc<dyn Store>,
     ) -> anyhow::Result<Self> {
-        let (app, setting) = (&settings.apps[name], |key| describe(&key_for(name, key)));
-        let lane = |destination, provider: Arc<dyn Provider>, pace| {
-            Lane::new(LaneId { app: name.into(), destination }, provider, pace, settings, network, metrics)
+        let app = &settings.apps[name];
+        let vapid_private_key = &match &app.webpush.private_key {
+            Some(given) => given.clone(),
+            None => store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?,
+        };
+        let vapid = check_vapid_key(name, app, vapid_private_key, &**store).await?;
+        let tenant = Tenant::new(name, app, &settings.intake, &vapid, store.clone());
+        let setup = AppSetup {
+            name,
+            settings: app,
+            hosts: &tenant.hosts,
+            vapid_private_key,
+            network,
+            timeout: settings.send.timeout,
         };
         let mut lanes = Vec::new();
-        if let Some(fcm) =
-            Fcm::new(&app.fcm, network, settings.send.timeout).with_context(|| setting("fcm.credentials"))?
-        {
-            lanes.push(lane(Destination::fcm(), Arc::new(fcm), Some(&app.fcm)));
+        for channel in Channel::VARIANTS {
+            let routes = (descriptor(*channel).routes)(&setup)?;
+            lanes.extend(routes.into_iter().map(|route| Lane::new(name, route, settings, network, metrics)));
         }
-        let apns_key = if app.apns.key.is_some() { "apns.key" } else { "apns.key_file" };
-        for (environment, apns) in Apns::environments(&app.apns).with_context(|| setting(apns_key))? {
-            lanes.push(lane(Destination::apns(environment), Arc::new(apns), None));
-        }
-
-        let vapid = vapid_key(name, app, &**store).await?;
-        let tenant = Tenant::new(name, app, &settings.intake, &vapid, store.clone());
-        let subject = app.webpush.subject.as_deref().unwrap_or_else(|| {
-            tracing::warn!("{} is not set, so push services cannot tell you of trouble", setting("webpush.subject"));
-            PLACEHOLDER_SUBJECT
-        });
-        let webpush = Arc::new(WebPush::new(vapid, subject.to_owned()));
-        lanes.extend(tenant.hosts.services().iter().map(|service| lane(service.clone(), webpush.clone(), None)));
         Ok(Self { tenant, lanes })
     }
 }
@@ -63,12 +59,9 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
     store::read_secret(&settings.store, &vapid_secret(app)).await.with_context(|| describe("store"))
 }
 
-async fn vapid_key(name: &str, app: &App, store: &dyn Store) -> anyhow::Result<VapidKey> {
+async fn check_vapid_key(name: &str, app: &App, private_key: &str, store: &dyn Store) -> anyhow::Result<VapidKey> {
     let setting = describe(&key_for(name, "webpush.private_key"));
-    let key = match &app.webpush.private_key {
-        Some(given) => VapidKey::parse(given).with_context(|| setting.clone())?,
-        None => VapidKey::parse(&store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?)?,
-    };
+    let key = VapidKey::parse(private_key).with_context(|| setting.clone())?;
     ensure!(
         app.webpush.allow_key_change || !store.has_other_vapid_key(name, key.fingerprint()).await?,
         "{setting}: active browser subscriptions were made under another VAPID key, and push services would refuse \

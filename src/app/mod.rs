@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use crate::api::Api;
+use crate::api::{self, Api};
 use crate::config::{Settings, describe};
 use crate::engine::Engine;
 use crate::metrics::Metrics;
@@ -49,22 +49,21 @@ impl Service {
             tenants.push(parts.tenant);
             lanes.extend(parts.lanes);
         }
-        let hosts = tenants.iter().map(|tenant| (tenant.name.clone(), tenant.hosts.clone()));
-        let engine = Engine::new(settings, store.clone(), metrics.clone(), hosts, lanes);
+        let hosts = tenants.iter().map(|tenant| (tenant.name.clone(), tenant.hosts.clone())).collect();
+        let engine = Engine::start(settings, store.clone(), metrics.clone(), hosts, lanes).await?;
         // Last, so that a start which fails has not used up the one showing of a key.
         let mut with_keys = Vec::new();
         for tenant in tenants {
             let keys = apps::api_keys(&tenant.name, &settings.apps[&*tenant.name], &*store, &show_key).await?;
             with_keys.push((tenant, keys));
         }
-        engine.start().await?;
 
         let (api, server) = (Api::new(engine.clone(), metrics, &settings.intake, with_keys), Server::default());
         let address = listener.local_addr()?;
-        server.serve(listener, api.router(metrics_listener.is_none()));
+        server.serve(listener, api::router(&api, metrics_listener.is_none()));
         if let Some(listener) = metrics_listener {
             tracing::info!(address = %listener.local_addr()?, "serving metrics");
-            server.serve(listener, api.metrics_router());
+            server.serve(listener, api::metrics_router(&api));
         }
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
         Ok(Self { address, engine, server, longest_stop: settings.send.timeout + STOPPING_GRACE })

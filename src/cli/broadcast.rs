@@ -6,8 +6,8 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Exit;
 use super::client::{Client, Connection};
+use super::exit::Exit;
 use super::output::{describe_broadcast, progress_bar, title_of};
 use crate::api::BroadcastView;
 use crate::domain::State;

@@ -1,7 +1,7 @@
 use reqwest::Method;
 
-use super::Exit;
 use super::client::Client;
+use super::exit::Exit;
 use crate::api::Diagnosis;
 
 pub async fn run(client: &Client) -> anyhow::Result<Exit> {

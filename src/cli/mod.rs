@@ -4,6 +4,7 @@ mod broadcast;
 mod client;
 mod demo;
 mod doctor;
+mod exit;
 mod output;
 mod send;
 mod serve;
@@ -16,9 +17,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use client::{Client, ClientError, Connection};
-
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad usage, 3 the service is unreachable or \
-                          overloaded (try again), 4 done, but some recipients or rows failed.";
+use exit::{EXIT_CODES, Exit};
 
 /// Push-notification broadcasts to FCM, Web Push and APNs, with exact counts.
 #[derive(Parser)]
@@ -62,14 +61,6 @@ enum Command {
     VapidKey(vapid::Options),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    TryAgain = 3,
-    PartlyFailed = 4,
 }
 
 /// Runs the `fanfare` command with the process's arguments.

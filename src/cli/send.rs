@@ -7,9 +7,9 @@ use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::Exit;
 use super::broadcast::{PATIENCE, exit_for, follow, parse_rate};
 use super::client::{Client, Connection};
+use super::exit::Exit;
 use super::output::{describe_broadcast, printable};
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tracing_subscriber::EnvFilter;
 
-use super::Exit;
+use super::exit::Exit;
 use super::output::say;
 use crate::app::Service;
 use crate::config::{Settings, describe};
@@ -23,7 +23,7 @@ fn start_logs() {
     if std::io::stderr().is_terminal() {
         logs.with_target(false).init()
     } else {
-        logs.json().flatten_event(true).init()
+        logs.json().flatten_event(true).with_span_list(false).init()
     }
 }
 

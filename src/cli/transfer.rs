@@ -13,8 +13,8 @@ use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio_util::io::{InspectReader, ReaderStream};
 
-use super::Exit;
 use super::client::{Client, ClientError, Connection};
+use super::exit::Exit;
 use super::output::{progress_bar, say};
 use crate::import::{Report, RowError, TELLING_BYTES, is_json};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::Exit;
+use super::exit::Exit;
 use super::output::say;
 use super::serve::load_settings;
 use crate::app::made_vapid_key;

@@ -13,7 +13,8 @@ use anyhow::{Context, bail};
 use serde::Deserialize;
 
 pub use secret::{pasted_key, read_text_file, shown_path};
-pub use sections::{Apns, App, Fcm, Intake, Overflow, Public, Retry, Send, WebPush};
+pub use sections::{Apns, App, Fcm, Intake, Public, Retry, Send, WebPush};
+pub use values::Overflow;
 pub use values::StoreUrl;
 use values::{duration, keys, optional, parsed};
 

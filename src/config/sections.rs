@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::secret::{pasted_key, read_text_file};
-use super::values::{breaker_window, duration, keys, list, optional, parsed};
+use super::values::{Overflow, breaker_window, duration, keys, list, optional, parsed};
 use crate::domain::HostPattern;
 use crate::flow::{BreakerPolicy, BreakerWindow};
 
@@ -245,13 +245,6 @@ impl Breaker {
         let Self { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes } = *self;
         BreakerPolicy { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum Overflow {
-    Reject,
-    DropOldest,
 }
 
 #[derive(Clone, Deserialize)]

@@ -11,12 +11,18 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use super::Overflow;
 use crate::domain::HostPattern;
 use crate::flow::BreakerWindow;
 
 /// Far beyond any use, and small enough that adding it to a clock cannot overflow.
 const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Overflow {
+    Reject,
+    DropOldest,
+}
 
 /// A value that is read from text.
 pub trait Text: FromStr<Err: Display> {

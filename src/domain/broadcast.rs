@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Audience, AudienceInput, AudienceSummary, Channel, Invalid, Members, Message, Notification, Priority, PushHosts,
-    Schedule, SubscriptionKey, Target, Time, Totals, Warning,
+    Audience, AudienceInput, AudienceSummary, Channel, Destination, Invalid, Members, Message, Notification, Priority,
+    PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Target, Time, Totals, Warning,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
@@ -285,6 +285,27 @@ impl Broadcast {
             (None, Control { paused: true, cancelled: false, .. }) => State::Paused,
             (None, _) if self.listing.horizon.is_none() => State::Scheduled,
             (None, _) => State::Sending,
+        }
+    }
+
+    /// The check before every attempt. Returns the subscription if it may be sent to through `destination`, and
+    /// otherwise how the recipient ends.
+    pub fn check_recipient(
+        &self,
+        found: Option<Subscription>,
+        destination: &Destination,
+        hosts: &PushHosts,
+    ) -> Result<Subscription, RecipientState> {
+        let belongs = |found: &Subscription| {
+            hosts.destination(&found.address) == destination
+                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, hosts))
+        };
+        let found = found.filter(belongs).ok_or(RecipientState::Cancelled)?;
+        match found.status {
+            Status::Active => Ok(found),
+            // Deactivating comes before the checkpoint, so this is also what a replay after a crash finds.
+            Status::Gone => Err(RecipientState::Failed(Reason::Gone)),
+            Status::Invalid => Err(RecipientState::Failed(Reason::InvalidAddress)),
         }
     }
 

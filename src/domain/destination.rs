@@ -1,4 +1,4 @@
-//! Channels, destinations, and the guard on which hosts a browser's endpoint may name.
+//! Destinations, and the guard on which hosts a browser's endpoint may name.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,40 +8,8 @@ use std::sync::Arc;
 use http::Uri;
 use http::uri::Authority;
 use serde::{Deserialize, Serialize};
-use strum::{EnumString, IntoStaticStr, VariantArray};
-use utoipa::ToSchema;
 
-use super::{Address, Environment, Invalid, excerpt};
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumString,
-    IntoStaticStr,
-    VariantArray,
-    ToSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Channel {
-    Fcm,
-    WebPush,
-    Apns,
-}
-
-impl Channel {
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-}
+use super::{Address, Channel, Environment, Invalid, excerpt};
 
 /// What fails or throttles as one: a channel's name, then `:` and a part of it where it has several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ const MAX_PHRASES: usize = 64;
 const MAX_PHRASE_CHARS: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum RecipientState {
     Waiting {
         due: Time,
         /// When the clock for giving up started; until a first failure, when the recipient was first due.
@@ -25,7 +25,7 @@ pub enum Standing {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    pub standing: Standing,
+    pub state: RecipientState,
     pub attempts: u32,
     /// The attempts that count towards `retry.attempts`.
     pub strikes: u32,
@@ -34,13 +34,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn is_retry(&self) -> bool {
+        self.strikes > 0
+    }
+
     pub fn outcome(&self) -> (Outcome, Option<Reason>) {
-        match self.standing {
-            Standing::Waiting { last_failure, .. } => (Outcome::Pending, last_failure),
-            Standing::Calling => (Outcome::Pending, None),
-            Standing::Success => (Outcome::Success, None),
-            Standing::Failed(reason) => (Outcome::Failed, Some(reason)),
-            Standing::Cancelled => (Outcome::Cancelled, None),
+        match self.state {
+            RecipientState::Waiting { last_failure, .. } => (Outcome::Pending, last_failure),
+            RecipientState::Calling => (Outcome::Pending, None),
+            RecipientState::Success => (Outcome::Success, None),
+            RecipientState::Failed(reason) => (Outcome::Failed, Some(reason)),
+            RecipientState::Cancelled => (Outcome::Cancelled, None),
         }
     }
 }
@@ -61,8 +65,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn push(&mut self, due: Time) {
-        let standing = Standing::Waiting { due, since: due, last_failure: None };
-        self.entries.push(Entry { standing, attempts: 0, strikes: 0, status: None, phrase: None });
+        let state = RecipientState::Waiting { due, since: due, last_failure: None };
+        self.entries.push(Entry { state, attempts: 0, strikes: 0, status: None, phrase: None });
     }
 
     /// Once the table of phrases is full, only the status is kept.
@@ -84,24 +88,24 @@ impl Ledger {
 
     /// Calls that an earlier owner began and never recorded may have arrived.
     pub fn forget_calls(&mut self) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.standing == Standing::Calling) {
-            entry.standing = Standing::Failed(Reason::Unknown);
+        for entry in self.entries.iter_mut().filter(|entry| entry.state == RecipientState::Calling) {
+            entry.state = RecipientState::Failed(Reason::Unknown);
         }
     }
 
     /// Ends each waiting recipient for whom `verdict`, given its `since` and last failure, has an ending.
-    pub fn settle(&mut self, verdict: impl Fn(Time, Option<Reason>) -> Option<Standing>) {
+    pub fn settle(&mut self, verdict: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
         for entry in &mut self.entries {
-            if let Standing::Waiting { since, last_failure, .. } = entry.standing {
-                entry.standing = verdict(since, last_failure).unwrap_or(entry.standing);
+            if let RecipientState::Waiting { since, last_failure, .. } = entry.state {
+                entry.state = verdict(since, last_failure).unwrap_or(entry.state);
             }
         }
     }
 
     /// The earliest `due` and the earliest `since` among those who wait.
     pub fn earliest(&self) -> Option<(Time, Time)> {
-        let waiting = self.entries.iter().filter_map(|entry| match entry.standing {
-            Standing::Waiting { due, since, .. } => Some((due, since)),
+        let waiting = self.entries.iter().filter_map(|entry| match entry.state {
+            RecipientState::Waiting { due, since, .. } => Some((due, since)),
             _ => None,
         });
         waiting.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1)))
@@ -111,11 +115,11 @@ impl Ledger {
         let mut tally = Tally::default();
         for entry in &self.entries {
             tally.attempts += u64::from(entry.attempts);
-            match entry.standing {
-                Standing::Waiting { .. } | Standing::Calling => tally.pending += 1,
-                Standing::Success => tally.success += 1,
-                Standing::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
-                Standing::Cancelled => tally.cancelled += 1,
+            match entry.state {
+                RecipientState::Waiting { .. } | RecipientState::Calling => tally.pending += 1,
+                RecipientState::Success => tally.success += 1,
+                RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
+                RecipientState::Cancelled => tally.cancelled += 1,
             }
         }
         tally
@@ -130,8 +134,13 @@ mod tests {
     fn the_packed_form_is_stable() {
         let mut ledger = Ledger::default();
         (0..5).for_each(|_| ledger.push(Time(1)));
-        let ended = [Standing::Calling, Standing::Success, Standing::Failed(Reason::Unknown), Standing::Cancelled];
-        ledger.entries[1..].iter_mut().zip(ended).for_each(|(entry, standing)| entry.standing = standing);
+        let ended = [
+            RecipientState::Calling,
+            RecipientState::Success,
+            RecipientState::Failed(Reason::Unknown),
+            RecipientState::Cancelled,
+        ];
+        ledger.entries[1..].iter_mut().zip(ended).for_each(|(entry, state)| entry.state = state);
         ledger.entries[3].attempts = 2;
         ledger.quote(3, &Words { status: Some(503), text: "no".into() });
         let packed = "05_0002020000000000_0100000000_0200000000_0309020001f7030100_0400000000_01026e6f";

@@ -1,6 +1,6 @@
 //! Which of a message's translations serves a device's locale.
 
-use icu_locale::subtags::{Language, Region, Script};
+use icu_locale::subtags::{Language, Region, Script, language};
 use icu_locale::{LanguageIdentifier, Locale, LocaleCanonicalizer, LocaleExpander};
 
 pub fn fold(tag: &str) -> String {
@@ -32,6 +32,8 @@ impl Tag {
         let LanguageIdentifier { language, region, script: named, .. } = locale.id;
         let (script, names_script) = (likely_script(locale.id), named.is_some());
         let stresses_script = names_script || script != likely_script(language.into());
+        // Phones say Bokmål where translators say Norwegian.
+        let language = if language == language!("nb") { language!("no") } else { language };
         Some(Self { language, script, region, names_script, stresses_script })
     }
 
@@ -83,6 +85,8 @@ mod tests {
             ("sr sr-latn", "sr_RS_#Latn", Some("sr-latn")),
             ("he", "iw_IL", Some("he")),
             ("iw", "he-IL", Some("iw")),
+            ("no", "nb-NO", Some("no")),
+            ("nb nn", "no", Some("nb")),
             ("id", "in_ID", Some("id")),
             ("pt pt-br", "PT_br", Some("pt-br")),
             ("pt pt-br", "pt_BR.UTF-8", Some("pt-br")),

@@ -4,6 +4,7 @@ mod address;
 mod audience;
 mod batch;
 mod broadcast;
+mod channel;
 mod destination;
 mod input;
 mod json;
@@ -21,13 +22,16 @@ mod time;
 pub use address::{Address, AddressHash, BrowserKeys, Environment, decode_base64};
 pub use audience::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use batch::{Batch, BatchId};
+#[cfg(test)]
+pub use broadcast::Spec;
 pub use broadcast::{
     Broadcast, BroadcastId, BroadcastInput, Control, Delivery, Ending, Listing, State, WebPushInput, check_rate,
 };
-pub use destination::{Channel, Destination, HostPattern, LaneId, PushHosts};
+pub use channel::Channel;
+pub use destination::{Destination, HostPattern, LaneId, PushHosts};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, present};
 pub use json::{JsonError, MAX_FREE_VALUES, explain, parsed_size, read_json};
-pub use ledger::{Entry, Ledger, Standing, Words};
+pub use ledger::{Entry, Ledger, RecipientState, Words};
 pub use locator::Locator;
 pub use message::{Members, Message, Priority};
 pub use notification::Notification;

@@ -1,147 +1,137 @@
-//! Accepting a broadcast, within the app's limit on unfinished ones.
+//! Each app's limit on unfinished broadcasts. Counting them costs as much as there are, so it is done only while
+//! broadcasts arrive or metrics are scraped, and at most once a second unless a limit seems reached.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Engine;
-use crate::config::Overflow;
-use crate::domain::{Broadcast, BroadcastId, Recipient};
-use crate::store::{NewBroadcast, Result, Steer, StoreError};
+use super::node::Node;
+use super::steering::Steering;
+use crate::config::{Intake, Overflow};
+use crate::domain::BroadcastId;
+use crate::store::Result;
 
-const MEASURE_EVERY: Duration = Duration::from_secs(1);
+const COUNT_LIFE: Duration = Duration::from_secs(1);
 
-#[derive(Debug, thiserror::Error)]
-pub enum AcceptError {
-    #[error("the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some")]
-    BacklogFull(u64),
-    #[error(
-        "a node of an earlier release is still running on this store, and would send this broadcast wrongly; upgrade \
-         it, or leave out what that release does not know"
-    )]
-    OlderNode,
-    #[error(transparent)]
-    Store(#[from] StoreError),
+pub struct Backlogs {
+    node: Arc<Node>,
+    steering: Arc<Steering>,
+    pub limit: u64,
+    overflow: Overflow,
+    apps: BTreeMap<Arc<str>, App>,
+    /// When the last count began.
+    counted_at: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
-/// Counting costs as much as the backlog is long, so it is done only periodically and when the limit seems reached.
 #[derive(Default)]
-pub struct BacklogCount {
-    estimate: tokio::sync::Mutex<Estimate>,
-    /// Each admitted broadcast holds a clone until it is stored.
-    unstored: Arc<()>,
+struct App {
+    estimate: Mutex<Estimate>,
+    /// Admitted, and not yet stored.
+    unstored: AtomicU64,
+    /// Those who find the backlog full go one at a time.
+    overflowing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct Estimate {
-    /// The last count, plus those admitted since.
+    /// The last count, and all that it may have missed.
     at_most: u64,
-    counted_at: Option<Instant>,
+    admitted: u64,
     oldest: Option<BroadcastId>,
 }
 
-impl Engine {
-    /// Returns the broadcast once it is durable, or `None` if the idempotency key is taken.
-    pub async fn accept(
-        self: Arc<Self>,
-        mut broadcast: Broadcast,
-        recipients: Option<Vec<Recipient>>,
-        idempotency: Option<(String, String)>,
-    ) -> Result<Option<Broadcast>, AcceptError> {
-        self.keep_older_nodes_out(broadcast.spec.oldest_reader()).await?;
-        let admitted = self.admit(&broadcast.app).await?;
-        let (now, starts_at) = (self.store.now(), broadcast.spec.schedule.starts_at);
-        let mut attendant = None;
-        if starts_at <= now {
-            broadcast.listing.horizon = Some(self.store.newest_key().await?);
-            attendant = self.attendants.clone().try_acquire_owned().ok().filter(|_| !self.is_draining());
-        }
-        let attend_at = if attendant.is_some() { now + self.lease } else { starts_at };
-        let recipients = recipients.map(Arc::new);
-        let new = NewBroadcast { broadcast: broadcast.clone(), recipients, idempotency, attend_at };
-        if !self.store.insert_broadcast(new).await? {
-            return Ok(None);
-        }
-        drop(admitted);
-        self.metrics.broadcasts.with_label_values(&[&*broadcast.app, "accepted"]).inc();
-        // The planner does this too, in case the node dies here.
-        self.cancel_replaced(&broadcast).await.ok();
-        if let Some(permit) = attendant {
-            self.attend_in_background(broadcast.clone(), permit);
-        }
-        Ok(Some(broadcast))
+/// Held until the broadcast is stored.
+pub struct Admitted<'a>(&'a App);
+
+impl Drop for Admitted<'_> {
+    fn drop(&mut self) {
+        self.0.unstored.fetch_sub(1, SeqCst);
+    }
+}
+
+impl App {
+    fn admit_below(&self, limit: u64) -> Option<Admitted<'_>> {
+        let mut estimate = self.estimate.lock();
+        (estimate.at_most < limit).then(|| {
+            (estimate.at_most, estimate.admitted) = (estimate.at_most + 1, estimate.admitted + 1);
+            self.unstored.fetch_add(1, SeqCst);
+            Admitted(self)
+        })
+    }
+}
+
+impl Backlogs {
+    pub(super) fn new(node: Arc<Node>, steering: Arc<Steering>, intake: &Intake) -> Arc<Self> {
+        let apps = node.hosts.keys().map(|app| (app.clone(), App::default())).collect();
+        Arc::new(Self {
+            node,
+            steering,
+            limit: intake.backlog,
+            overflow: intake.overflow,
+            apps,
+            counted_at: Arc::default(),
+        })
     }
 
-    /// An older node ignores what it does not know in a broadcast, such as whom to leave out.
-    async fn keep_older_nodes_out(&self, format: u32) -> Result<(), AcceptError> {
-        if format > self.oldest_reader.load(Ordering::Relaxed) {
-            let check_peers = async || match self.store.peers("").await?.iter().all(|peer| peer.format >= format) {
-                true => Ok(()),
-                false => Err(AcceptError::OlderNode),
-            };
-            check_peers().await?;
-            self.store.require_reader(format).await?;
-            // One may have started in between.
-            check_peers().await?;
-            self.oldest_reader.fetch_max(format, Ordering::Relaxed);
+    /// `None` if the backlog is full.
+    pub(super) async fn admit(self: &Arc<Self>, name: &str) -> Result<Option<Admitted<'_>>> {
+        let (app, arrived) = (&self.apps[name], Instant::now());
+        if let Some(admitted) = app.admit_below(self.limit) {
+            self.refresh_in_background();
+            return Ok(Some(admitted));
         }
+        let _one_at_a_time = app.overflowing.lock().await;
+        self.count_unless_since(if self.overflow == Overflow::DropOldest { Instant::now() } else { arrived }).await?;
+        if let Some(admitted) = app.admit_below(self.limit) {
+            return Ok(Some(admitted));
+        }
+        let oldest = app.estimate.lock().oldest.filter(|_| self.overflow == Overflow::DropOldest);
+        let Some(oldest) = oldest else { return Ok(None) };
+        tracing::warn!(app = name, broadcast = %oldest, "the backlog is full, so the oldest broadcast is cancelled");
+        self.steering.cancel(oldest).await?;
+        Ok(app.admit_below(u64::MAX))
+    }
+
+    /// Brings in what has ended, and what other nodes have accepted.
+    fn refresh_in_background(self: &Arc<Self>) {
+        if let Ok(mut counted_at) = self.counted_at.clone().try_lock_owned()
+            && counted_at.is_none_or(|at| at.elapsed() >= COUNT_LIFE)
+        {
+            let backlogs = self.clone();
+            self.node.in_background(async move { drop(backlogs.count(&mut counted_at).await) });
+        }
+    }
+
+    /// Also sets the backlog's gauges.
+    pub async fn refresh(&self) -> Result<()> {
+        self.count_unless_since(Instant::now() - COUNT_LIFE).await
+    }
+
+    async fn count_unless_since(&self, since: Instant) -> Result<()> {
+        let mut counted_at = self.counted_at.lock().await;
+        if *counted_at >= Some(since) { Ok(()) } else { self.count(&mut counted_at).await }
+    }
+
+    async fn count(&self, counted_at: &mut Option<Instant>) -> Result<()> {
+        let began = Instant::now();
+        let surely_counted = |app: &App| app.estimate.lock().admitted - app.unstored.load(SeqCst);
+        let before: Vec<_> = self.apps.values().map(surely_counted).collect();
+        let (mut stored, metrics) = (self.node.store.backlogs().await?, &self.node.metrics);
+        for ((name, app), surely_counted) in self.apps.iter().zip(before) {
+            let (backlog, mut estimate) = (stored.remove(name), app.estimate.lock());
+            let count = backlog.map_or(0, |backlog| backlog.count);
+            estimate.at_most = count + (estimate.admitted - surely_counted);
+            estimate.oldest = backlog.map(|backlog| backlog.oldest);
+            let age = backlog.map(|backlog| self.node.store.now().since(backlog.oldest_start)).unwrap_or_default();
+            metrics.backlog.with_label_values(&[name]).set(count as i64);
+            metrics.backlog_age.with_label_values(&[name]).set(age.as_secs_f64());
+        }
+        *counted_at = Some(began);
         Ok(())
-    }
-
-    pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<()> {
-        match broadcast.spec.replaces {
-            Some(id) => self.cancel(id).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn cancel(&self, id: BroadcastId) -> Result<()> {
-        if let Some(broadcast) = self.store.broadcast(id).await? {
-            self.steer(&broadcast, Steer::Cancel).await?;
-        }
-        Ok(())
-    }
-
-    async fn admit(&self, app: &str) -> Result<Arc<()>, AcceptError> {
-        let (count, arrived) = (&self.apps[app].backlog, Instant::now());
-        let mut estimate = count.estimate.lock().await;
-        let is_current = estimate.counted_at.is_some_and(|at| at >= arrived);
-        if estimate.counted_at.is_none() || (estimate.at_most >= self.intake.backlog && !is_current) {
-            *estimate = self.count_backlog(app).await?;
-        }
-        if estimate.at_most >= self.intake.backlog {
-            let oldest = estimate.oldest.filter(|_| self.intake.overflow == Overflow::DropOldest);
-            let oldest = oldest.ok_or(AcceptError::BacklogFull(self.intake.backlog))?;
-            tracing::warn!(app, broadcast = %oldest, "the backlog is full, so the oldest broadcast is cancelled");
-            estimate.counted_at = None;
-            self.cancel(oldest).await?;
-        }
-        estimate.at_most += 1;
-        Ok(count.unstored.clone())
-    }
-
-    async fn count_backlog(&self, app: &str) -> Result<Estimate> {
-        let (counted_at, unstored) = (Instant::now(), Arc::strong_count(&self.apps[app].backlog.unstored) - 1);
-        let backlog = self.store.backlog(app).await?;
-        let age = backlog.oldest.map(|(_, start)| self.store.now().since(start)).unwrap_or_default();
-        self.metrics.backlog.with_label_values(&[app]).set(backlog.count as i64);
-        self.metrics.backlog_age.with_label_values(&[app]).set(age.as_secs_f64());
-        let oldest = backlog.oldest.map(|(id, _)| id);
-        Ok(Estimate { at_most: backlog.count + unstored as u64, counted_at: Some(counted_at), oldest })
-    }
-
-    /// Feeds the metrics, and brings in what other nodes have accepted.
-    pub(super) async fn measure_backlogs(self: Arc<Self>) {
-        loop {
-            for (name, app) in self.apps.iter().filter(|_| self.is_store_up()) {
-                let mut estimate = app.backlog.estimate.lock().await;
-                if let Ok(counted) = self.count_backlog(name).await {
-                    *estimate = counted;
-                }
-            }
-            tokio::time::sleep(MEASURE_EVERY).await;
-        }
     }
 }

@@ -1,106 +1,146 @@
-//! Nodes talk only through the store. This brings in what the others and the operators have written there.
+//! Nodes talk only through the store. This brings in what the others, the operators and the passing of time have
+//! changed there. What it reads grows with the work under way on this node, not with what waits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::Engine;
-use super::roster::Live;
-use crate::store::{DestinationChange, FORMAT, Presence, Result, StoreError};
+use super::active::ActiveBroadcast;
+use super::lane::Lanes;
+use super::machine::Event;
+use super::node::Node;
+use super::sweeper::fail_unconfigured;
+use crate::domain::LaneId;
+use crate::store::{DestinationRecord, FORMAT, Presence, Result};
 
-pub const POLL: Duration = Duration::from_millis(200);
-const PING_EVERY: Duration = Duration::from_millis(500);
-const PING_DEADLINE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(200);
 /// How long a dead node keeps its share of a rate.
 const PRESENCE_LIFE: Duration = Duration::from_secs(3);
 
-impl Engine {
-    pub(super) async fn watch_store(self: Arc<Self>) {
+pub struct Poller {
+    node: Arc<Node>,
+    lanes: Arc<Lanes>,
+    /// As announcements have them, in the order of `lanes`.
+    lane_names: Vec<String>,
+    name: String,
+    announced: Option<(Vec<String>, Instant)>,
+    peers: usize,
+    destinations: HashMap<LaneId, DestinationRecord>,
+    /// Lanes with due batches that no node serves at present.
+    unserved_since: HashMap<LaneId, Instant>,
+}
+
+impl Poller {
+    pub fn new(node: Arc<Node>, lanes: Arc<Lanes>) -> Self {
+        Self {
+            lane_names: lanes.all().map(|lane| lane.id.to_string()).collect(),
+            node,
+            lanes,
+            name: uuid::Uuid::new_v4().to_string(),
+            announced: None,
+            peers: 0,
+            destinations: HashMap::new(),
+            unserved_since: HashMap::new(),
+        }
+    }
+
+    /// The store logs a failure, and the next poll makes up for it.
+    pub async fn keep_polling(mut self) {
         loop {
-            let answer = timeout(PING_DEADLINE, self.store.ping()).await.unwrap_or(Err(StoreError::Deadline));
-            self.metrics.store_up.set(answer.is_ok().into());
-            match (self.store_up.swap(answer.is_ok(), Ordering::Relaxed), answer) {
-                (true, Err(error)) => tracing::error!(%error, "the store is away; nothing is accepted or sent"),
-                (false, Ok(())) => tracing::info!("the store is back"),
-                _ => {}
-            }
-            sleep(PING_EVERY).await;
-        }
-    }
-
-    /// Runs through a drain too, since calls that are under way still end broadcasts and earn pauses.
-    pub(super) async fn poll(self: Arc<Self>) {
-        let node = uuid::Uuid::new_v4().to_string();
-        let mut announced: Option<(Vec<String>, Instant)> = None;
-        while !(self.sending.is_closed() && self.sending.is_empty()) {
-            let roster = self.roster.prune();
-            let meeting = self.meet_peers(&node, &roster, &mut announced);
-            if let Err(error) = tokio::try_join!(self.read_controls(&roster), self.read_destinations(), meeting) {
-                tracing::debug!(%error, "the poll failed");
-            }
-            drop(roster);
             sleep(POLL).await;
+            self.poll().await.ok();
         }
     }
 
-    async fn read_controls(&self, roster: &[Arc<Live>]) -> Result<()> {
-        for some in roster.chunks(1000) {
-            let (read_at, ids) = (Instant::now(), some.iter().map(|live| live.broadcast.id).collect());
-            let controls: HashMap<_, _> = self.store.controls(ids).await?.into_iter().collect();
-            for live in some {
-                match controls.get(&live.broadcast.id) {
-                    Some(control) => live.learn(*control, read_at),
-                    None => self.roster.end(live.broadcast.id),
-                }
+    pub async fn poll(&mut self) -> Result<()> {
+        let (node, read_at) = (self.node.clone(), Instant::now());
+        let active = node.active.prune(self.peers, read_at);
+        let (news, controls, met) =
+            tokio::join!(node.store.news(), read_controls(&node, &active), self.meet_peers(&active));
+        let news = news?;
+        // Before any lane hears of work, so that no call goes out against a hold.
+        for record in news.destinations {
+            if let Some(lane) =
+                self.lanes.get(&record.lane).filter(|_| self.destinations.get(&record.lane) != Some(&record))
+            {
+                lane.tell(Event::Destination { record: record.clone(), read_at });
             }
+            self.destinations.insert(record.lane.clone(), record);
+        }
+        if news.has_due_reviews {
+            node.reviews_due.notify_one();
+        }
+        self.unserved_since.retain(|id, _| news.due_lanes.contains(id));
+        for id in news.due_lanes {
+            match self.lanes.get(&id) {
+                Some(lane) => lane.tell(Event::WorkDue),
+                None => self.sweep_if_unserved(id).await?,
+            }
+        }
+        controls.and(met)
+    }
+
+    /// The node that serves it may only be restarting, so that has the time of a lease.
+    async fn sweep_if_unserved(&mut self, id: LaneId) -> Result<()> {
+        let node = &self.node;
+        if self.lanes.served_elsewhere_until(&*node.store, &id).await? > Some(node.store.now()) {
+            self.unserved_since.remove(&id);
+        } else if self.unserved_since.entry(id.clone()).or_insert_with(Instant::now).elapsed() >= node.lease {
+            fail_unconfigured(node, &id).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn read_destinations(&self) -> Result<()> {
-        let read_at = Instant::now();
-        let records = self.store.destinations().await?;
-        for (id, lane) in &self.lanes {
-            let record = records.iter().find(|record| record.lane == *id);
-            if let Some(until) = lane.condition.learn(record, read_at) {
-                self.store.change_destination(id, DestinationChange::PauseUntil(until)).await?;
-            }
+    /// Busy nodes share a rate equally, so each says which lanes and paced broadcasts it is sending to.
+    async fn meet_peers(&mut self, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
+        let (store, now) = (&self.node.store, Instant::now());
+        if !store.is_shared() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    async fn meet_peers(
-        &self,
-        node: &str,
-        roster: &[Arc<Live>],
-        announced: &mut Option<(Vec<String>, Instant)>,
-    ) -> Result<()> {
-        let lanes =
-            self.lanes.values().map(|lane| (lane.id.to_string(), &lane.throttle, lane.condition.outage().is_none()));
-        let paced = roster.iter().filter(|live| live.control().rate.is_some());
+        let paced = active.iter().filter(|active| active.control().rate.is_some());
+        let paced: Vec<_> = paced.map(|active| (active.broadcast.id.to_string(), &active.pace)).collect();
+        let lanes = self
+            .lane_names
+            .iter()
+            .zip(self.lanes.all())
+            .map(|(name, lane)| (name, &lane.throttle, lane.is_busy_and_well(now)));
         let throttles: Vec<_> =
-            lanes.chain(paced.map(|live| (live.broadcast.id.to_string(), &live.throttle, true))).collect();
-        let busy = throttles.iter().filter(|(_, throttle, well)| *well && throttle.is_busy());
-        let busy: Vec<_> = busy.map(|(name, ..)| name.clone()).collect();
+            lanes.chain(paced.iter().map(|(name, pace)| (name, *pace, pace.is_busy(now)))).collect();
+        let busy: Vec<_> =
+            throttles.iter().filter(|(.., is_busy)| *is_busy).map(|(name, ..)| (*name).clone()).collect();
 
-        if announced.as_ref().is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3) {
-            let (at, until) = (Instant::now(), self.store.now() + PRESENCE_LIFE);
-            let lanes = self.lanes.keys().map(ToString::to_string).collect();
-            self.store
-                .announce(&Presence { node: node.to_owned(), until, lanes, busy: busy.clone(), format: FORMAT })
-                .await?;
-            *announced = Some((busy.clone(), at));
+        if self.announced.as_ref().is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3) {
+            let presence = Presence {
+                node: self.name.clone(),
+                until: store.now() + PRESENCE_LIFE,
+                busy: busy.clone(),
+                format: FORMAT,
+            };
+            store.announce(&presence, &self.lane_names).await?;
+            self.announced = Some((busy, now));
         }
-        let peers = self.store.peers(node).await?;
-        for (name, throttle, _) in throttles {
-            let busy_peers = peers.iter().filter(|peer| peer.busy.contains(&name)).count();
-            throttle.note_poll(busy.contains(&name), peers.len(), busy_peers);
+        let peers = store.peers(&self.name).await?;
+        let peers_busy: Vec<HashSet<_>> = peers.iter().map(|peer| peer.busy.iter().collect()).collect();
+        for (name, throttle, is_busy) in throttles {
+            throttle.note_poll(is_busy, peers.len(), peers_busy.iter().filter(|busy| busy.contains(name)).count());
         }
-        self.roster.peers.store(peers.len(), Ordering::Relaxed);
-        *self.peers.lock() = peers;
+        self.peers = peers.len();
         Ok(())
     }
+}
+
+async fn read_controls(node: &Node, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
+    for some in active.chunks(1000) {
+        let (read_at, ids) = (Instant::now(), some.iter().map(|active| active.broadcast.id).collect());
+        let controls = node.store.controls(ids).await?;
+        for active in some {
+            match controls.get(&active.broadcast.id) {
+                Some(control) => active.learn(*control, read_at),
+                None => active.ended.cancel(),
+            }
+        }
+    }
+    Ok(())
 }

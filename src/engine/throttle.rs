@@ -13,14 +13,10 @@ const LINGER: Duration = Duration::from_secs(1);
 const ANNOUNCEMENTS_TO_SETTLE: u32 = 3;
 /// What all nodes that have not settled may add between them.
 const JOINERS_SHARE: f64 = 0.1;
-/// A waiter looks at the rate again this often, since it may have changed.
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// Below this rate, the calls of a node that has not settled are too few to make a burst.
+const LEAST_RATE_TO_SETTLE: f64 = 10.0;
 
-pub struct Throttle {
-    /// Waiters are served in turn.
-    queue: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
-}
+pub struct Throttle(Mutex<State>);
 
 struct State {
     pacer: Pacer,
@@ -33,72 +29,68 @@ struct State {
 impl State {
     fn share_of(&self, rate: f64) -> f64 {
         let equal = 1.0 / (self.busy_peers + 1) as f64;
-        let settled = self.peers == 0 || self.announcements >= ANNOUNCEMENTS_TO_SETTLE;
+        let settled = self.peers == 0 || rate < LEAST_RATE_TO_SETTLE || self.announcements >= ANNOUNCEMENTS_TO_SETTLE;
         rate * if settled { equal } else { equal.min(JOINERS_SHARE / self.peers as f64) }
     }
 }
 
+/// Each `rate` is the limit over all nodes.
 impl Throttle {
-    pub fn new(ramp: Duration, peers: usize) -> Self {
-        let pacer = Pacer::new(ramp, Instant::now());
-        let state = State { pacer, last_wanted: None, announcements: 0, peers, busy_peers: 0 };
-        Self { queue: tokio::sync::Mutex::new(()), state: Mutex::new(state) }
+    pub fn new(ramp: Duration, peers: usize, now: Instant) -> Self {
+        Self(Mutex::new(State {
+            pacer: Pacer::new(ramp, now),
+            last_wanted: None,
+            announcements: 0,
+            peers,
+            busy_peers: 0,
+        }))
     }
 
-    /// Waits for one permit. `rate` gives the limit over all nodes, if there is one.
-    pub async fn take(&self, rate: impl Fn() -> Option<f64>) {
-        if rate().is_none() {
-            return;
-        }
-        let _turn = self.queue.lock().await;
-        while let Some(Err(wait)) = rate().map(|rate| self.try_take(rate)) {
-            tokio::time::sleep(wait.min(LONGEST_SLEEP)).await;
-        }
-    }
-
-    /// For a call that was held up for `waited` after it took its permit. Others may have been given one meanwhile,
-    /// and all would leave at once.
-    pub async fn take_again(&self, waited: Duration, rate: impl Fn() -> Option<f64>) {
-        if rate().is_some_and(|rate| waited.as_secs_f64() * rate >= 1.0) {
-            self.take(rate).await;
-        }
-    }
-
-    fn try_take(&self, rate: f64) -> Result<(), Duration> {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+    /// False if no permit is at hand.
+    pub fn take(&self, rate: f64, now: Instant) -> bool {
+        let mut state = self.0.lock();
         state.last_wanted = Some(now);
         let share = state.share_of(rate);
-        state.pacer.take(share, now)
+        state.pacer.take(share, now).is_ok()
+    }
+
+    /// For a permit that led to no call.
+    pub fn give_back(&self) {
+        self.0.lock().pacer.give_back();
     }
 
     /// How long until the next permit, unless one is at hand.
-    pub fn wait(&self, rate: f64) -> Option<Duration> {
-        let mut state = self.state.lock();
+    pub fn wait(&self, rate: f64, now: Instant) -> Option<Duration> {
+        let mut state = self.0.lock();
         let share = state.share_of(rate);
-        state.pacer.wait(share, Instant::now())
+        state.pacer.wait(share, now)
     }
 
     /// Counts as use without a permit, so that a limit which is set later is shared from its first moment.
-    pub fn touch(&self) {
-        self.state.lock().last_wanted = Some(Instant::now());
+    pub fn note_use(&self, now: Instant) {
+        self.0.lock().last_wanted = Some(now);
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.state.lock().last_wanted.is_some_and(|at| at.elapsed() < LINGER)
+    pub fn is_busy(&self, now: Instant) -> bool {
+        self.0.lock().last_wanted.is_some_and(|at| now < at + LINGER)
+    }
+
+    pub fn has_busy_peer(&self) -> bool {
+        self.0.lock().busy_peers > 0
     }
 
     /// Takes in one poll: whether this node announced itself as busy, and what the others announced.
     pub fn note_poll(&self, announced: bool, peers: usize, busy_peers: usize) {
-        let mut state = self.state.lock();
+        let mut state = self.0.lock();
         state.announcements = if announced { state.announcements.saturating_add(1) } else { 0 };
         (state.peers, state.busy_peers) = (peers, busy_peers);
     }
 
     /// This node's permits a second at present, and how many it has at hand.
-    pub fn reading(&self, rate: f64) -> (f64, f64) {
-        let mut state = self.state.lock();
+    pub fn reading(&self, rate: f64, now: Instant) -> (f64, f64) {
+        let mut state = self.0.lock();
         let share = state.share_of(rate);
-        let available = state.pacer.available(share, Instant::now());
+        let available = state.pacer.available(share, now);
         (share * state.pacer.warmth(), available)
     }
 }
@@ -107,14 +99,16 @@ impl Throttle {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_joiner_gets_a_tenth_until_the_others_have_made_room() {
-        let throttle = Throttle::new(Duration::ZERO, 0);
-        assert_eq!(throttle.reading(1000.0).0, 1000.0);
+    #[test]
+    fn a_joiner_gets_a_tenth_until_the_others_have_made_room() {
+        let now = Instant::now();
+        let throttle = Throttle::new(Duration::ZERO, 0, now);
+        assert_eq!(throttle.reading(1000.0, now).0, 1000.0);
         let shares = [true, true, true, false].map(|announced| {
             throttle.note_poll(announced, 1, 1);
-            throttle.reading(1000.0).0
+            throttle.reading(1000.0, now).0
         });
         assert_eq!(shares, [100.0, 100.0, 500.0, 100.0]);
+        assert_eq!(throttle.reading(1.0, now).0, 0.5);
     }
 }

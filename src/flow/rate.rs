@@ -28,6 +28,10 @@ impl Pacer {
         Ok(())
     }
 
+    pub fn give_back(&mut self) {
+        self.permits += 1.0;
+    }
+
     /// How long until the next permit, unless one is at hand.
     pub fn wait(&mut self, rate: f64, now: Instant) -> Option<Duration> {
         self.refill(rate, now);
@@ -47,7 +51,8 @@ impl Pacer {
 
     fn refill(&mut self, rate: f64, now: Instant) {
         let elapsed = now.duration_since(self.updated).as_secs_f64();
-        self.updated = now;
+        // Lanes on several threads share a broadcast's pacer, and may tell it the time out of order.
+        self.updated = now.max(self.updated);
         let current = rate * self.warmth;
         let capacity = 1.0 + current * CYCLE.as_secs_f64();
         let filling = ((capacity - self.permits).max(0.0) / current).min(elapsed);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// A bound on calls or bytes under way. Waiters are served in turn, and dropping a permit returns it.
+/// A bound on requests or bytes under way. Waiters are served in turn, and dropping a permit returns it.
 pub struct Window {
     free: Arc<Semaphore>,
     size: usize,
@@ -24,15 +24,6 @@ impl Window {
         self.free.clone().acquire_many_owned(amount.min(self.size) as u32).await.expect("the semaphore is never closed")
     }
 
-    /// Waits for one, and takes as many more as are free.
-    pub async fn take_up_to(&self, most: usize) -> WindowPermit {
-        let mut permit = self.take(1).await;
-        if let Some(more) = self.try_take(self.available().min(most.saturating_sub(1))) {
-            permit.merge(more);
-        }
-        permit
-    }
-
     pub fn try_take(&self, amount: usize) -> Option<WindowPermit> {
         self.free.clone().try_acquire_many_owned(amount.min(self.size) as u32).ok()
     }
@@ -41,7 +32,7 @@ impl Window {
         self.size
     }
 
-    pub fn available(&self) -> usize {
+    fn available(&self) -> usize {
         self.free.available_permits()
     }
 

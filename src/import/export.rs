@@ -3,7 +3,8 @@
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 
-use super::{Format, cell};
+use super::cell;
+use super::source::Format;
 use crate::domain::{Address, BrowserKeys, Channel, Environment, Name, Status, Subscription};
 use crate::store::{Result, Walk};
 

@@ -19,7 +19,6 @@ impl FromStr for Mapping {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let refuse = |detail: String| Invalid::new("invalid_parameter", "map", detail);
         let mut pairs: Vec<(Column, String)> = Vec::new();
-        let mut beside_endpoint = None;
         for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
             let split = pair.split_once([':', '=']).map(|(part, source)| (part.trim(), source.trim()));
             let (part, source) = split.filter(|(_, source)| !source.is_empty()).ok_or_else(|| {
@@ -36,11 +35,8 @@ impl FromStr for Mapping {
             if pairs.iter().any(|(earlier, _)| parts.iter().any(|(column, _)| column == earlier)) {
                 return Err(refuse(format!("`map` has `{part}` twice; give each part one source")));
             }
-            beside_endpoint = beside_endpoint.or(source.strip_suffix(".endpoint"));
             pairs.extend(parts);
         }
-        // Last, so that they count only if `map` names no others.
-        pairs.extend(beside_endpoint.into_iter().flat_map(|parent| keys_in(&format!("{parent}.keys"))));
         Ok(Self(pairs))
     }
 }
@@ -49,20 +45,25 @@ fn keys_in(source: &str) -> [(Column, String); 2] {
     [(Column::P256dh, format!("{source}.p256dh")), (Column::Auth, format!("{source}.auth"))]
 }
 
+/// `name` without `parent` and its dot, if it begins with them.
+fn inside<'a>(parent: &str, name: &'a str) -> &'a str {
+    name.strip_prefix(parent).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name)
+}
+
 impl Mapping {
     /// For each of a file's names, the part that it holds, if any. A source may begin with the `wrapper`'s name.
     pub fn identify(&self, names: &[impl AsRef<str>], wrapper: &str) -> Vec<Option<Column>> {
-        let mut columns = columns::identify(names);
         if self.0.is_empty() {
-            return columns;
+            return columns::identify(names);
         }
+        let mut columns = columns::identify(&self.usual_names(names, wrapper));
         let maps_address = columns::has_address(&self.0.iter().map(|(column, _)| Some(*column)).collect::<Vec<_>>());
         for column in &mut columns {
             column
                 .take_if(|usual| self.0.iter().any(|(mapped, _)| mapped == usual) || maps_address && usual.is_token());
         }
         for (column, source) in &self.0 {
-            let within = source.strip_prefix(wrapper).and_then(|rest| rest.strip_prefix('.')).unwrap_or(source);
+            let within = inside(wrapper, source);
             let place = |wanted: &str| {
                 let exact = names.iter().position(|name| name.as_ref() == wanted);
                 exact.or_else(|| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted)))
@@ -74,8 +75,19 @@ impl Mapping {
         columns
     }
 
+    /// The names as a file without `map` would have them: the members beside the address count as the row's own, and a
+    /// table of OneSignal's is still one if its `identifier` is called something else.
+    fn usual_names<'a>(&self, names: &'a [impl AsRef<str>], wrapper: &str) -> Vec<&'a str> {
+        let address = self.0.iter().find(|(column, _)| columns::has_address(&[Some(*column)]));
+        let address = address.map_or("", |(_, source)| inside(wrapper, source));
+        let parent = address.rsplit_once('.').map_or("", |(parent, _)| parent);
+        let is_onesignal = names.iter().any(|name| inside(parent, name.as_ref()) == "notification_types");
+        let usual = |name: &'a str| if is_onesignal && name == address { "identifier" } else { inside(parent, name) };
+        names.iter().map(|name| usual(name.as_ref())).collect()
+    }
+
     /// The sources that none of `columns` stands for.
-    pub fn missing<'a>(&'a self, columns: &'a [Option<Column>]) -> impl Iterator<Item = &'a str> {
+    pub fn missing<'a>(&'a self, columns: &[Option<Column>]) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(|(column, _)| !columns.contains(&Some(*column))).map(|(_, source)| source.as_str())
     }
 

@@ -2,13 +2,16 @@
 
 mod cell;
 mod columns;
+mod error;
 mod export;
+mod file;
 mod json;
 mod kind;
 mod mapping;
 mod report;
 mod row;
 mod sink;
+mod source;
 mod table;
 mod tidy;
 
@@ -16,72 +19,24 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::io::SyncIoBridge;
 
+pub use error::ImportError;
 pub use export::export;
 pub use kind::{TELLING_BYTES, is_json};
 pub use mapping::Mapping;
 pub use report::{Report, RowError};
+pub use source::{Format, Source};
 
-use crate::domain::{Channel, Invalid, PushHosts, Registration};
+use crate::domain::{Channel, PushHosts, Registration};
 use crate::store::{Directory, DirectoryError, OnConflict, Registered};
 use sink::Sink;
 
-const MAX_ROW_BYTES: usize = 1 << 20;
 /// How many addresses a dry run remembers, to find those that the file repeats.
 const MAX_REMEMBERED: usize = 1_500_000;
 const PIPE_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Csv,
-    /// One object on each line.
-    JsonLines,
-    /// That, or an array of them.
-    Json,
-}
-
-#[derive(Clone, Copy)]
-pub struct Source {
-    pub format: Format,
-    /// Without it, text is UTF-8 unless a byte-order mark says otherwise.
-    pub encoding: Option<&'static Encoding>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ImportError {
-    #[error("{0}")]
-    Unreadable(String),
-    #[error(transparent)]
-    Refused(#[from] Invalid),
-    #[error(transparent)]
-    Directory(#[from] DirectoryError),
-}
-
-impl From<io::Error> for ImportError {
-    fn from(error: io::Error) -> Self {
-        Self::Unreadable(error.to_string())
-    }
-}
-
-impl ImportError {
-    fn stopped() -> Self {
-        Self::Unreadable("the import was stopped".into())
-    }
-}
-
-fn row_too_long() -> Invalid {
-    Invalid::whole("row_too_long", format!("the row is over {MAX_ROW_BYTES} bytes long; shorten it"))
-}
-
-fn not_utf8() -> Invalid {
-    let detail = "the text is not UTF-8, and its encoding cannot be told; save the file as UTF-8, or name the \
-                  encoding as `charset` in Content-Type";
-    Invalid::whole("unknown_encoding", detail)
-}
 
 pub struct Import {
     pub directory: Directory,
@@ -108,7 +63,7 @@ impl Import {
         let bytes = SyncIoBridge::new(pipe);
         let reading = tokio::task::spawn_blocking(move || {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
-            Sink::new(&hosts, channel, &mapping, deliver).read(source, bytes.chain(Ending(was_whole)))
+            file::read(source, bytes.chain(Ending(was_whole)), Sink::new(&hosts, channel, &mapping, deliver))
         });
         let (mut counts, mut seen) = (Report::default(), HashSet::new());
         let storing = async {

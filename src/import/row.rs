@@ -98,7 +98,7 @@ impl Row {
                 let channel = channel_of(&plain(device_type))?;
                 match token {
                     Some(url) if is_https(&url) => input.endpoint = Some(url),
-                    token => (input.token, input.channel, input.keys) = (token, Some(channel), None),
+                    token => (input.token, input.channel, input.keys) = (token.or(input.token), Some(channel), None),
                 }
             }
             (Some(url), None) if is_https(&url) || input.keys.is_some() => input.endpoint = Some(url),

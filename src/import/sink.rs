@@ -1,13 +1,11 @@
 //! What the readers of each format hand their rows to: it checks them, and passes them on in chunks.
 
-use std::io::{BufReader, Read};
-
-use encoding_rs::Encoding;
-
+use super::columns::Column;
+use super::error::ImportError;
 use super::mapping::Mapping;
+use super::report::Report;
 use super::row::Row;
-use super::{Format, ImportError, Report, Source, json, kind, table};
-use crate::domain::{Channel, Invalid, PushHosts, Registration};
+use crate::domain::{Channel, Invalid, PushHosts, Registration, Warning, excerpt};
 
 /// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
 const CHUNK_ROWS: usize = 4000;
@@ -27,8 +25,10 @@ pub struct Sink<'a> {
     pub mapping: &'a Mapping,
     report: Report,
     /// Then U+FFFD stands for bytes that the decoder could not read.
-    is_transcoded: bool,
+    pub is_transcoded: bool,
     chunk: Chunk,
+    /// The sources in `mapping` that no row of a JSON file has had yet.
+    absent_sources: Option<Vec<&'a str>>,
     deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
 }
 
@@ -46,12 +46,18 @@ impl<'a> Sink<'a> {
             report: Report::default(),
             is_transcoded: false,
             chunk: Chunk::default(),
+            absent_sources: None,
             deliver,
         }
     }
 
     pub fn ignore(&mut self, name: &str) {
         self.report.ignore(name);
+    }
+
+    pub fn note_sources(&mut self, columns: &[Option<Column>]) {
+        let missing: Vec<_> = self.mapping.missing(columns).collect();
+        self.absent_sources.get_or_insert_with(|| missing.clone()).retain(|source| missing.contains(source));
     }
 
     pub fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
@@ -81,31 +87,12 @@ impl<'a> Sink<'a> {
         if rows.is_empty() || (self.deliver)(rows) { Ok(()) } else { Err(ImportError::stopped()) }
     }
 
-    pub fn read(mut self, source: Source, bytes: impl Read) -> (Report, Result<(), ImportError>) {
-        let ending = self.read_rows(source, bytes);
+    pub fn finish(mut self) -> (Report, Result<(), ImportError>) {
         let flushed = self.flush();
-        (self.report, ending.and(flushed))
-    }
-
-    fn read_rows(&mut self, source: Source, mut bytes: impl Read) -> Result<(), ImportError> {
-        let mut head = Vec::new();
-        // If this fails, so does the next read, once the rows before it are taken.
-        (&mut bytes).take(kind::TELLING_BYTES as u64).read_to_end(&mut head).ok();
-        kind::check(&head)?;
-        let encoding = Encoding::for_bom(&head).map(|(marked, _)| marked).or(source.encoding);
-        let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        self.is_transcoded = encoding.is_some();
-        // UTF-8 is passed through, so that what is not valid can be refused instead of replaced.
-        let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(head.chain(bytes));
-        let text = BufReader::with_capacity(64 << 10, text);
-        match source.format {
-            Format::Csv => table::read(text, self),
-            format => json::read(text, format == Format::Json, self),
+        for source in self.absent_sources.into_iter().flatten() {
+            let detail = format!("`map` names `{}`, which no row has; check its spelling", excerpt(source));
+            self.report.warn(1, Warning::new("unused_map", "map", detail));
         }
+        (self.report, flushed)
     }
 }

@@ -5,10 +5,12 @@ use std::io::{BufRead, Read};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::columns::{self, Column};
+use super::error::{ImportError, not_utf8, row_too_long};
 use super::mapping::Mapping;
 use super::row::{Row, channel_required};
+use super::sink::Sink;
 use super::tidy::Tidy;
-use super::{ImportError, Sink, cell, kind, not_utf8, row_too_long};
+use super::{cell, kind};
 use crate::domain::{Invalid, excerpt};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -80,9 +82,9 @@ fn too_long(first_line: u64, last_line: u64) -> Invalid {
     invalid
 }
 
-/// Database clients draw a line such as `---+---` under the header.
+/// Database clients draw a line such as `---+---` under the header, and Markdown ends a block with backticks.
 fn is_blank_or_ruler(record: &ByteRecord) -> bool {
-    record.as_slice().iter().all(|byte| byte.is_ascii_whitespace() || b"-+=:|".contains(byte))
+    record.as_slice().iter().all(|byte| byte.is_ascii_whitespace() || b"-+=:|`".contains(byte))
 }
 
 impl Header {

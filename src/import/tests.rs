@@ -31,7 +31,7 @@ fn subscriptions_with(
         registrations.extend(chunk);
         true
     };
-    let (report, ending) = Sink::new(&PushHosts::new(&[]), channel, mapping, deliver).read(source, file);
+    let (report, ending) = file::read(source, file, Sink::new(&PushHosts::new(&[]), channel, mapping, deliver));
     let register = |new: &Registration| new.apply(&"app".into(), "", None, None, Time(1)).unwrap();
     (registrations.iter().map(register).collect(), report, ending)
 }

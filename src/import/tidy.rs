@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::MAX_ROW_BYTES;
+use super::error::MAX_ROW_BYTES;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {

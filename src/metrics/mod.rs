@@ -51,6 +51,7 @@ pub struct Metrics {
     pub store_duration: HistogramVec,
     pub store_errors: IntCounterVec,
     pub store_up: IntGauge,
+    pub unreadable: IntCounterVec,
 }
 
 impl Metrics {
@@ -127,12 +128,16 @@ impl Metrics {
                 LOCAL_BUCKETS,
             ),
             store_errors: counter("fanfare_store_errors_total", "Store calls that failed.", &["operation"]),
-            store_up: single("fanfare_store_up", "1 while the store answers."),
+            store_up: single("fanfare_store_up", "1 while the store answers and takes writes."),
+            unreadable: counter("fanfare_unreadable_records_total", "Stored records that were set aside.", &["kind"]),
             registry,
         };
         apps.into_iter().for_each(|app| metrics.start_app_at_zero(app));
         for code in REFUSALS {
             metrics.intake_refused.with_label_values(&[code]);
+        }
+        for kind in ["broadcast", "batch"] {
+            metrics.unreadable.with_label_values(&[kind]);
         }
         metrics.http_duration.with_label_values(&["/v1/broadcasts"]);
         for status in ["202", "429", "503"] {

@@ -4,6 +4,8 @@ use http::HeaderMap;
 
 use crate::domain::{Time, Words};
 
+/// Nothing that a provider has to say is longer.
+pub const MAX_REPLY_BYTES: usize = 64 * 1024;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(366 * 24);
 
 /// What became of one call. Only `Gone` and `BadAddress` may cost a subscription.

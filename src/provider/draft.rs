@@ -1,7 +1,7 @@
 //! A broadcast's message in one provider's shape, before it is addressed. Checking, previewing and sending all start
 //! from the same draft, so what was checked is what is sent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aws_lc_rs::digest;
@@ -10,10 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use super::{apns, fcm, webpush};
-use crate::domain::{
-    Broadcast, BroadcastId, Channel, Destination, Invalid, Message, Notification, Time, Warning, excerpt,
-};
+use crate::domain::{Broadcast, BroadcastId, Message, Notification, Time, Warning, excerpt};
 
 /// What one locale's recipients are to get.
 pub struct Content<'a> {
@@ -60,67 +57,12 @@ pub struct Rendered {
 }
 
 impl Draft {
-    pub fn new(channel: Channel, content: &Content) -> Result<Self, Invalid> {
-        match channel {
-            Channel::Fcm => fcm::draft(content),
-            Channel::WebPush => Ok(webpush::draft(content)),
-            Channel::Apns => apns::draft(content),
-        }
-    }
-
     pub fn render(&self) -> Rendered {
         let header = |(name, value): (&String, &String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
         Rendered { headers: self.headers.iter().filter_map(header).collect(), payload: bytes_of(&self.payload) }
     }
-}
-
-/// Refuses what a provider among `reached` would refuse, in any locale. Size and warnings matter only on the channels
-/// that are `configured`, where something would be sent.
-pub fn check_message(
-    broadcast: &Broadcast,
-    reached: &BTreeSet<&Destination>,
-    configured: impl Fn(Channel) -> bool,
-) -> Result<Vec<Warning>, Invalid> {
-    let mut warnings = Vec::new();
-    if reached.contains(&Destination::safari()) {
-        warnings.extend(webpush::safari_warning(&Content::new(broadcast, None, broadcast.created_at, Duration::ZERO)));
-    }
-    for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
-        warnings.extend(check_channel(broadcast, channel, configured(channel))?);
-    }
-    Ok(warnings)
-}
-
-fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<Vec<Warning>, Invalid> {
-    let (message, mut warnings) = (&broadcast.spec.message, Vec::new());
-    for locale in [None].into_iter().chain(message.locales.keys().map(|tag| Some(tag.as_str()))) {
-        let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
-        let Draft { size, limit, .. } = Draft::new(channel, &content)?;
-        let locale = locale.map(excerpt);
-        if configured && size > limit {
-            let detail = format!(
-                "the message{} is {size} bytes on {}, which takes at most {limit} bytes; shorten it, or leave that \
-                 channel out with `audience.channels`",
-                locale.as_ref().map(|tag| format!(" in {tag}")).unwrap_or_default(),
-                channel.name(),
-            );
-            return Err(Invalid {
-                code: "message_too_large",
-                field: locale.map(|tag| format!("locales.{tag}")),
-                detail,
-            });
-        }
-        if configured && warnings.is_empty() {
-            warnings = match channel {
-                Channel::Fcm => fcm::warnings(&content),
-                Channel::WebPush => webpush::warnings(&content),
-                Channel::Apns => apns::warnings(&content),
-            };
-        }
-    }
-    Ok(warnings)
 }
 
 /// `effect` says what the provider or the device does about it.

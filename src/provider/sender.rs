@@ -6,9 +6,9 @@ use std::time::Duration;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::{HeaderValue, Method};
 
-use super::pool::{Pool, Stream};
-use super::{Answer, Network, Provider, Request, Verdict};
-use crate::domain::{Channel, Destination};
+use super::answer::{Answer, Verdict};
+use super::channel::{Provider, Request};
+use super::pool::{Network, Pool, Stream};
 use crate::metrics::ConnectionMetrics;
 
 /// A provider, and the connections to one of its destinations.
@@ -27,14 +27,8 @@ pub struct Call<'a> {
 }
 
 impl Sender {
-    pub fn new(
-        provider: Arc<dyn Provider>,
-        destination: &Destination,
-        network: &Network,
-        timeout: Duration,
-        metrics: ConnectionMetrics,
-    ) -> Self {
-        let pool = Pool::new(network.clone(), destination.channel() == Channel::Apns, timeout, metrics);
+    pub fn new(provider: Arc<dyn Provider>, network: &Network, timeout: Duration, metrics: ConnectionMetrics) -> Self {
+        let pool = Pool::new(network.clone(), provider.speaks_only_http2(), timeout, metrics);
         Self { provider, pool, timeout }
     }
 

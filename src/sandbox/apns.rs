@@ -3,10 +3,10 @@
 use aws_lc_rs::signature::ECDSA_P256_SHA256_FIXED;
 use serde_json::{Value, json};
 
-use super::Sandbox;
 use super::credentials::{now_seconds, read_jwt};
-use super::exchange::{Reading, Request};
 use super::faults::{Answer, Behaviour};
+use super::request::{Reading, Request};
+use super::state::Sandbox;
 
 pub const KEY_ID: &str = "SANDBOXKEY";
 pub const TEAM_ID: &str = "SANDBOXTEA";

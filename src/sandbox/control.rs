@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::faults::{Answer, Fate, Faults};
-use super::{Sandbox, Service};
+use super::service::Service;
+use super::state::Sandbox;
 
 const MAX_RECIPIENTS: usize = 1_000_000;
 

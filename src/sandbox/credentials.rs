@@ -11,8 +11,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Service, fcm, oauth};
+use super::service::Service;
 
+pub const PROJECT: &str = "fanfare-sandbox";
+pub const ACCOUNT: &str = "fanfare@sandbox.example.com";
 pub const CERTIFICATE_FILE: &str = "ca.pem";
 pub const ACCOUNT_FILE: &str = "service-account.json";
 pub const APNS_KEY_FILE: &str = "apns.p8";
@@ -44,10 +46,10 @@ impl Credentials {
         fs::write(directory.join(CERTIFICATE_FILE), certificate.pem())?;
         let account = json!({
             "type": "service_account",
-            "project_id": fcm::PROJECT,
+            "project_id": PROJECT,
             "private_key_id": "sandbox",
             "private_key": account_key.serialize_pem(),
-            "client_email": oauth::ACCOUNT,
+            "client_email": ACCOUNT,
             "token_uri": token_uri,
         });
         fs::write(directory.join(ACCOUNT_FILE), format!("{account:#}\n"))?;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use http_body_util::Full;
 use serde_json::Value;
@@ -11,28 +10,12 @@ use tokio::time::sleep;
 
 use super::faults::{Answer, Behaviour};
 use super::journal::{Call, Message};
-use super::{Sandbox, Service, apns, fcm, oauth, webpush};
+use super::request::{Reading, Request};
+use super::service::Service;
+use super::state::Sandbox;
+use super::{apns, fcm, oauth, webpush};
 
 const SLOW: Duration = Duration::from_secs(1);
-
-pub struct Request {
-    pub service: Service,
-    pub head: Parts,
-    pub body: Bytes,
-}
-
-impl Request {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.head.headers.get(name)?.to_str().ok()
-    }
-}
-
-/// What a provider has read from a request so far, for the journal.
-#[derive(Default)]
-pub struct Reading {
-    pub name: String,
-    pub payload: Value,
-}
 
 /// Counts a call as unanswered until it is dropped.
 struct Unanswered<'a>(&'a Sandbox, Service, u64);

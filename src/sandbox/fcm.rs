@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Sandbox;
-use super::exchange::{Reading, Request};
+use super::credentials::PROJECT;
 use super::faults::{Answer, Behaviour};
+use super::request::{Reading, Request};
+use super::state::Sandbox;
 
-pub const PROJECT: &str = "fanfare-sandbox";
 const TARGETS: [&str; 4] = ["token", "fid", "topic", "condition"];
 const MAX_BYTES: usize = 4096;
 const MAX_TTL_SECONDS: f64 = 2_419_200.0;

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Service;
+use super::service::Service;
 
 const MAX_CALLS: usize = 300_000;
 const MAX_MESSAGES: usize = 1000;

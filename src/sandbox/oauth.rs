@@ -1,45 +1,18 @@
 //! Google's token endpoint.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aws_lc_rs::signature::RSA_PKCS1_2048_8192_SHA256;
-use parking_lot::Mutex;
 use serde_json::json;
 
-use super::credentials::{now_seconds, read_jwt};
-use super::exchange::Request;
+use super::credentials::{ACCOUNT, now_seconds, read_jwt};
 use super::faults::Answer;
-use super::{Sandbox, Service};
+use super::request::Request;
+use super::service::Service;
+use super::state::Sandbox;
 
-pub const ACCOUNT: &str = "fanfare@sandbox.example.com";
 const USUAL_LIFE_SECONDS: u64 = 3599;
-/// Google's run to about this, which matters to header compression.
-const TOKEN_BYTES: usize = 1024;
-
-/// Each token, with its expiry.
-#[derive(Default)]
-pub struct AccessTokens(Mutex<HashMap<String, Instant>>);
-
-impl AccessTokens {
-    pub fn is_valid(&self, token: &str) -> bool {
-        self.0.lock().get(token).is_some_and(|expiry| Instant::now() < *expiry)
-    }
-
-    pub fn revoke_all(&self) {
-        self.0.lock().clear();
-    }
-
-    fn issue(&self, life: Duration) -> String {
-        let (mut tokens, now) = (self.0.lock(), Instant::now());
-        let token: String =
-            "ya29.".chars().chain(std::iter::repeat_with(fastrand::alphanumeric)).take(TOKEN_BYTES).collect();
-        tokens.retain(|_, expiry| now < *expiry);
-        tokens.insert(token.clone(), now + life);
-        token
-    }
-}
-
 pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
     let refuse = |error, description| Answer::new(400, json!({"error": error, "error_description": description}));
     let form: HashMap<_, _> = form_urlencoded::parse(&request.body).collect();

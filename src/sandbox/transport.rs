@@ -19,9 +19,10 @@ use tokio::sync::{mpsc, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::codec::{BytesCodec, FramedRead, FramedWrite, LengthDelimitedCodec};
 
-use super::exchange::Request;
 use super::faults::Fate;
-use super::{Sandbox, Service};
+use super::request::Request;
+use super::service::Service;
+use super::state::Sandbox;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const PREFACE_BYTES: usize = 24;

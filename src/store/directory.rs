@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Change, Index, Result, Store, StoreError};
+use super::error::{Result, StoreError};
+use super::records::{Change, Index};
+use super::traits::Store;
 use crate::domain::{
     AddressHash, Invalid, Locator, Name, Profile, Registration, Status, Subscription, SubscriptionKey,
 };

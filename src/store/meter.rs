@@ -1,36 +1,96 @@
+//! Puts a deadline on every store call, times it, logs its failure, and remembers whether writes are failing.
+
 use std::time::Duration;
 
-use prometheus::{HistogramVec, IntCounterVec};
+use parking_lot::Mutex;
+use prometheus::{HistogramVec, IntCounter, IntCounterVec};
 use tokio::time::Instant;
 
-use super::{Result, StoreError};
+use super::error::{Result, StoreError};
+use crate::domain::Batch;
 use crate::metrics::Metrics;
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
 /// For the few queries that read a whole index.
 pub const REPORT_DEADLINE: Duration = Duration::from_secs(60);
+/// In an outage every call fails alike. The metrics count them all.
+const LOG_AT_MOST_EVERY: Duration = Duration::from_secs(1);
+/// On a disk that is nearly full, a small write may succeed between larger ones that fail.
+const FAILURE_STANDS_FOR: Duration = Duration::from_secs(2);
 
-/// Puts a deadline on every store call, and times it.
 pub struct Meter {
     duration: HistogramVec,
     errors: IntCounterVec,
+    unreadable_batches: IntCounter,
+    logged_at: Mutex<Option<Instant>>,
+    failed_write: Mutex<Option<(StoreError, Instant)>>,
 }
 
 impl Meter {
     pub fn new(metrics: &Metrics) -> Self {
-        Self { duration: metrics.store_duration.clone(), errors: metrics.store_errors.clone() }
+        Self {
+            duration: metrics.store_duration.clone(),
+            errors: metrics.store_errors.clone(),
+            unreadable_batches: metrics.unreadable.with_label_values(&["batch"]),
+            logged_at: Mutex::default(),
+            failed_write: Mutex::default(),
+        }
     }
 
-    pub async fn run<T>(
+    pub async fn read<T>(&self, operation: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.read_within(operation, DEADLINE, call).await
+    }
+
+    pub async fn read_within<T>(
         &self,
         operation: &str,
         deadline: Duration,
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let started = Instant::now();
-        let result = tokio::time::timeout(deadline, call).await.unwrap_or(Err(StoreError::Deadline));
-        self.duration.with_label_values(&[operation]).observe(started.elapsed().as_secs_f64());
-        self.errors.with_label_values(&[operation]).inc_by(result.is_err().into());
+        let result = tokio::time::timeout_at(started + deadline, call).await.unwrap_or(Err(StoreError::Deadline));
+        self.observe(operation, started, result.as_ref().err());
         result
+    }
+
+    pub async fn write<T>(&self, operation: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.read(operation, call).await.inspect_err(|error| {
+            if !matches!(error, StoreError::Contended | StoreError::Unreadable(_)) {
+                *self.failed_write.lock() = Some((error.clone(), Instant::now()));
+            }
+        })
+    }
+
+    fn observe(&self, operation: &str, started: Instant, error: Option<&StoreError>) {
+        let (now, error) = (Instant::now(), error.filter(|error| !matches!(error, StoreError::Contended)));
+        self.duration.with_label_values(&[operation]).observe((now - started).as_secs_f64());
+        self.errors.with_label_values(&[operation]).inc_by(error.is_some().into());
+        if let Some(error) = error {
+            let mut logged_at = self.logged_at.lock();
+            if logged_at.is_none_or(|at| now >= at + LOG_AT_MOST_EVERY) {
+                *logged_at = Some(now);
+                tracing::warn!(operation, %error, "a call to the store failed");
+            }
+        }
+    }
+
+    /// `probe` is a write that changes nothing of meaning. A write that was only slow is not held against the store.
+    pub async fn check_writes(&self, probe: impl Future<Output = Result<()>>) -> Result<()> {
+        let Some((error, failed_at)) = self.failed_write.lock().clone() else { return Ok(()) };
+        if failed_at.elapsed() < FAILURE_STANDS_FOR && !matches!(error, StoreError::Deadline) {
+            return Err(error);
+        }
+        self.read("check_writes", probe).await?;
+        self.failed_write.lock().take_if(|(_, at)| *at == failed_at);
+        Ok(())
+    }
+
+    /// A batch that cannot be parsed keeps its lease, and so is out of the others' way until that runs out.
+    pub fn readable(&self, leased: Vec<(String, Result<Batch>)>) -> Vec<Batch> {
+        let report = |(broadcast, batch): (String, Result<Batch>)| {
+            let logged = batch.inspect_err(|error| tracing::error!(broadcast, %error, "a stored batch is set aside"));
+            logged.inspect_err(|_| self.unreadable_batches.inc()).ok()
+        };
+        leased.into_iter().filter_map(report).collect()
     }
 }

@@ -1,12 +1,20 @@
 //! What goes into and comes out of the store's traits, and the encodings that both stores share.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, StoreError};
+use super::error::{Result, StoreError};
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, LaneId, Name, Recipient, Status, Subscription, SubscriptionKey, Tally, Time,
+    Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Recipient, Status, Subscription,
+    SubscriptionKey, Tally, Time, Totals,
 };
+
+/// A resume makes its batches due at once. This bounds their wait if it comes through a node of an earlier release.
+const PUT_OFF_WHILE_PAUSED: Duration = Duration::from_hours(1);
+const SET_ASIDE_FOR: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub enum Index {
@@ -15,6 +23,9 @@ pub enum Index {
     Topics(Vec<Name>),
     Users(Vec<Name>),
 }
+
+/// A read of at most so many subscriptions, or users' subscriptions, is made together with others.
+pub(super) const SHORT_READ: usize = 101;
 
 pub enum Change {
     Insert(Subscription),
@@ -37,29 +48,121 @@ pub struct Deactivation {
     pub status: Status,
 }
 
-#[derive(Clone)]
-pub struct NewBroadcast {
-    pub broadcast: Broadcast,
-    pub recipients: Option<std::sync::Arc<Vec<Recipient>>>,
-    /// The key, and the request's fingerprint.
-    pub idempotency: Option<(String, String)>,
-    pub attend_at: Time,
+pub struct Idempotency {
+    pub key: String,
+    /// Of the request.
+    pub fingerprint: String,
+    /// A broadcast that has had the key for so long that it must give it up.
+    pub expired_holder: Option<BroadcastId>,
 }
 
+pub struct NewBroadcast {
+    pub broadcast: Broadcast,
+    pub recipients: Option<Vec<Recipient>>,
+    pub idempotency: Option<Idempotency>,
+    pub review_at: Time,
+    /// For a small send: its whole listing, with one batch for each destination.
+    pub batches: Option<Vec<NewBatch>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Whole,
+    /// The broadcast is stored, and some of its batches may not be.
+    WithoutBatches,
+    KeyTaken,
+}
+
+pub struct NewBatch {
+    pub small: bool,
+    pub last: i64,
+    pub members: Vec<u8>,
+    pub inline: Option<String>,
+    pub state: Checkpoint,
+}
+
+impl NewBatch {
+    pub fn waiting(batch: &Batch, now: Time) -> Self {
+        Self::of(batch, Checkpoint::giving_back(batch, None, now))
+    }
+
+    pub fn leased(batch: &Batch, until: Time) -> Self {
+        Self::of(batch, Checkpoint::holding(batch, until))
+    }
+
+    fn of(batch: &Batch, state: Checkpoint) -> Self {
+        let inline = batch.inline.as_ref().filter(|_| state.due.is_some()).map(to_json);
+        let last = batch.members.last().copied().unwrap_or_default();
+        Self { small: batch.small, last, members: pack(&batch.members), inline, state }
+    }
+}
+
+pub struct Claim {
+    pub due_by: Time,
+    /// For those that start now: the newest subscription, read after `due_by`.
+    pub horizon: SubscriptionKey,
+    /// Others are kept from the claimed until then.
+    pub until: Time,
+    pub except_apps: Vec<Arc<str>>,
+    pub limit: usize,
+}
+
+/// A stored broadcast that cannot be parsed. It must cost no other its turn.
+#[derive(Debug, PartialEq)]
+pub struct Unreadable {
+    pub id: BroadcastId,
+    pub cause: String,
+}
+
+pub struct Advance {
+    pub broadcast: BroadcastId,
+    /// Each chain's in order.
+    pub batches: Vec<NewBatch>,
+    /// Its cursor and its completion only move forward.
+    pub listing: Listing,
+    pub review_at: Time,
+}
+
+/// `review_at` is for a broadcast that is listed. One that is not keeps its claim, or its start.
 #[derive(Clone, Copy)]
 pub enum Steer {
     Cancel,
-    Pause,
-    Resume,
+    Pause { review_at: Time },
+    Resume { review_at: Time },
     Rate(Option<f64>),
 }
 
+pub struct End {
+    pub broadcast: BroadcastId,
+    pub ending: Ending,
+    /// What the caller takes it to be. It ends only if that is so.
+    pub cancelled: bool,
+    /// The totals are of the batches that it was accepted with, so it ends only if no review can have added one.
+    pub as_accepted: bool,
+}
+
+/// What keeps a broadcast from ending.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remaining {
+    Listing,
+    Batches {
+        earliest_due: Time,
+    },
+    Nothing {
+        control: Control,
+        totals: Totals,
+    },
+    /// Or it has been purged.
+    Ended,
+}
+
 /// An app's broadcasts that are neither ended nor cancelled.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Backlog {
     pub count: u64,
-    /// The one with the earliest start, and that start.
-    pub oldest: Option<(BroadcastId, Time)>,
+    /// The one with the earliest start.
+    pub oldest: BroadcastId,
+    pub oldest_start: Time,
 }
 
 pub struct Summary {
@@ -68,14 +171,47 @@ pub struct Summary {
     pub tally: Tally,
 }
 
+impl Summary {
+    pub fn totals<'a>(all: impl IntoIterator<Item = &'a Self>) -> Totals {
+        let mut totals = Totals::default();
+        all.into_iter().for_each(|batch| totals.add(batch.id.lane.destination.channel(), &batch.tally));
+        totals
+    }
+}
+
 #[derive(Clone)]
 pub enum Wanted {
     /// Due batches of one size class, to send.
     Due { lane: LaneId, small: bool, except: Vec<BroadcastId> },
+    /// Due batches `of` these broadcasts that were leased before, and so may have retries.
+    HeldBefore { lane: LaneId, of: Vec<BroadcastId> },
     /// Due batches in which somebody's clock for giving up started by `since`.
     Overdue { lane: LaneId, since: Time, except: Vec<BroadcastId> },
     /// A broadcast's open batches that nobody holds, due or not.
     Unheld(BroadcastId),
+}
+
+/// Keeps all of a broadcast's unheld batches on a lane from being due before `until`.
+#[derive(Clone, Copy)]
+pub struct PutOff {
+    pub until: Time,
+    /// It holds only if the broadcast has not been steered since this.
+    pub control: Option<Control>,
+}
+
+impl PutOff {
+    pub fn if_paused(control: Control, now: Time) -> Option<Self> {
+        (control.paused && !control.cancelled)
+            .then_some(Self { until: now + PUT_OFF_WHILE_PAUSED, control: Some(control) })
+    }
+
+    pub fn set_aside(now: Time) -> Self {
+        Self { until: now + SET_ASIDE_FOR, control: None }
+    }
+
+    pub fn holds_under(&self, current: Option<Control>) -> bool {
+        self.control.is_none() || self.control == current
+    }
 }
 
 /// A batch's whole state.
@@ -91,24 +227,38 @@ pub struct Checkpoint {
     pub due: Option<Time>,
     pub since: Option<Time>,
     pub leased: bool,
+    /// Deactivated first, unless they have been registered again.
+    pub dead: Vec<Deactivation>,
+    pub put_off: Option<PutOff>,
 }
 
 impl Checkpoint {
-    /// Keeps the lease until `keep_until`, or gives the batch back, to be due no sooner than `now`.
-    pub fn of(batch: &Batch, serial: i64, keep_until: Option<Time>, now: Time) -> Self {
+    pub fn holding(batch: &Batch, until: Time) -> Self {
+        Self { due: Some(until), leased: true, ..Self::giving_back(batch, None, until) }
+    }
+
+    pub fn giving_back(batch: &Batch, put_off: Option<PutOff>, now: Time) -> Self {
         let (earliest, tally) = (batch.ledger.earliest(), batch.ledger.tally());
-        let next_turn = earliest.map_or(now, |(due, _)| due.max(now));
         Self {
             id: batch.id.clone(),
             epoch: batch.epoch,
-            serial,
+            serial: 1,
             ledger: pack(&batch.ledger),
-            due: keep_until.or((tally.pending > 0).then_some(next_turn)),
+            due: (tally.pending > 0).then_some(earliest.map_or(now, |(due, _)| due.max(now))),
             since: earliest.map(|(_, since)| since),
-            leased: keep_until.is_some(),
+            leased: false,
             tally,
+            dead: Vec::new(),
+            put_off,
         }
     }
+}
+
+/// What a poll finds.
+pub struct News {
+    pub due_lanes: Vec<LaneId>,
+    pub has_due_reviews: bool,
+    pub destinations: Vec<DestinationRecord>,
 }
 
 /// What operators and providers have said about a destination, for all nodes.
@@ -136,8 +286,6 @@ pub struct Presence {
     #[serde(rename = "_id")]
     pub node: String,
     pub until: Time,
-    /// The lanes that it is configured for.
-    pub lanes: Vec<String>,
     /// The lanes and paced broadcasts that it is sending to.
     pub busy: Vec<String>,
     /// The newest stored format that it knows. A node of format 1 does not say.
@@ -158,5 +306,8 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 }
 
 pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| StoreError::Unreadable(error.to_string()))
+    serde_json::from_str(text).map_err(|error| {
+        // The parser's own words may quote an address.
+        StoreError::Unreadable(format!("its JSON is not as expected at column {}", error.column()))
+    })
 }

@@ -8,12 +8,15 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::*;
-use crate::domain::{BroadcastInput, Destination, Ledger, PushHosts, Standing, Totals, read_json};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Control, Destination, Ending, LaneId, Ledger, Listing,
+    PushHosts, RecipientState, SubscriptionKey, Time, Totals, read_json,
+};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
 macro_rules! on_both_stores {
-    ($($case:ident),+) => {$(
+    ($($case:ident),+ $(,)?) => {$(
         mod $case {
             use super::*;
 
@@ -36,7 +39,9 @@ macro_rules! on_both_stores {
 on_both_stores!(
     an_owner_whose_lease_was_taken_cannot_write,
     racing_owners_never_share_a_batch,
-    a_broadcast_moves_only_forward_and_ends_once
+    a_broadcast_moves_only_forward_and_ends_once,
+    checkpoints_that_share_a_write_each_learn_their_own_fate,
+    batches_are_put_off_only_while_the_control_stands,
 );
 
 fn lane() -> LaneId {
@@ -53,34 +58,62 @@ fn batch(broadcast: BroadcastId, seq: u32) -> Batch {
     Batch { id, small: false, members: vec![seq.into()], inline: None, ledger, epoch: 0 }
 }
 
+async fn accept(store: &dyn Store) -> Broadcast {
+    let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
+    let (broadcast, _) = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap();
+    let new = NewBroadcast {
+        broadcast: broadcast.clone(),
+        recipients: None,
+        idempotency: None,
+        review_at: Time(0),
+        batches: None,
+    };
+    assert_eq!(store.accept(new).await.unwrap(), Stored::Whole);
+    broadcast
+}
+
+async fn add_batches(store: &dyn Store, broadcast: BroadcastId, count: u32) -> Result<Option<Control>> {
+    let batches = (0..count).map(|seq| NewBatch::waiting(&batch(broadcast, seq), store.now())).collect();
+    let listing = Listing { complete: true, ..Listing::default() };
+    store.advance(Advance { broadcast, batches, listing, review_at: store.now() + MINUTE }).await
+}
+
+async fn due_lanes(store: &dyn Store) -> Vec<LaneId> {
+    store.news().await.unwrap().due_lanes
+}
+
+async fn give_back(store: &dyn Store, batch: &Batch, serial: i64, put_off: Option<PutOff>) -> bool {
+    store.record(Checkpoint { serial, ..Checkpoint::giving_back(batch, put_off, store.now()) }).await.unwrap()
+}
+
 async fn an_owner_whose_lease_was_taken_cannot_write(store: &dyn Store) {
-    let new = batch(BroadcastId::generate(), 0);
-    assert!(store.insert_batch(&new).await.unwrap() && !store.insert_batch(&new).await.unwrap());
+    let id = accept(store).await.id;
+    add_batches(store, id, 1).await.unwrap();
+    assert!(matches!(add_batches(store, id, 2).await, Err(StoreError::Contended)));
+    assert_eq!(store.summaries(id).await.unwrap().len(), 1, "no batch goes in behind one that was refused");
     let mut frozen = store.lease(due(), store.now() - MINUTE, 1).await.unwrap().remove(0);
     let mut successor = store.lease(due(), store.now() + MINUTE, 1).await.unwrap().remove(0);
     assert!(store.lease(due(), store.now() + MINUTE, 1).await.unwrap().is_empty());
-    assert!(store.lease(Wanted::Unheld(new.id.broadcast), store.now() + MINUTE, 1).await.unwrap().is_empty());
+    assert!(store.lease(Wanted::Unheld(id), store.now() + MINUTE, 1).await.unwrap().is_empty());
 
-    let write =
-        async |batch: &Batch, serial| store.checkpoint(Checkpoint::of(batch, serial, None, store.now())).await.unwrap();
-    frozen.ledger.entries[0].standing = Standing::Cancelled;
-    assert!(!write(&frozen, 9).await);
+    frozen.ledger.entries[0].state = RecipientState::Cancelled;
+    assert!(!give_back(store, &frozen, 9, None).await);
     let earlier = successor.clone();
-    successor.ledger.entries[0].standing = Standing::Success;
-    assert!(write(&successor, 2).await);
-    assert!(!write(&earlier, 1).await, "a write that lands late must not undo a later one");
-    assert_eq!(store.batch(&new.id).await.unwrap().unwrap().ledger, successor.ledger);
-    assert!(!store.has_open_batches(new.id.broadcast).await.unwrap() && store.due_lanes().await.unwrap().is_empty());
+    successor.ledger.entries[0].state = RecipientState::Success;
+    assert!(give_back(store, &successor, 2, None).await);
+    assert!(!give_back(store, &earlier, 1, None).await, "a write that lands late must not undo a later one");
+    assert_eq!(store.batch(&successor.id).await.unwrap().unwrap().ledger, successor.ledger);
+    assert!(
+        matches!(store.remaining(id).await.unwrap(), Remaining::Nothing { totals, .. } if totals.sum().success == 1)
+    );
+    assert!(due_lanes(store).await.is_empty());
 }
 
 async fn racing_owners_never_share_a_batch(store: &dyn Store) {
-    let broadcast = BroadcastId::generate();
-    for seq in 0..40 {
-        store.insert_batch(&batch(broadcast, seq)).await.unwrap();
-    }
-    assert_eq!(store.due_lanes().await.unwrap(), [lane()]);
+    add_batches(store, accept(store).await.id, 40).await.unwrap();
+    assert_eq!(due_lanes(store).await, [lane()]);
     let mut leased = Vec::new();
-    while !store.due_lanes().await.unwrap().is_empty() {
+    while !due_lanes(store).await.is_empty() {
         let rounds = join_all([1, 1, 3, 3, 8].map(|limit| store.lease(due(), store.now() + MINUTE, limit))).await;
         leased.extend(rounds.into_iter().flat_map(Result::unwrap).map(|batch| batch.id.seq));
     }
@@ -88,27 +121,54 @@ async fn racing_owners_never_share_a_batch(store: &dyn Store) {
     assert_eq!(leased, Vec::from_iter(0..40));
 }
 
+async fn checkpoints_that_share_a_write_each_learn_their_own_fate(store: &dyn Store) {
+    add_batches(store, accept(store).await.id, 20).await.unwrap();
+    let mut batches = store.lease(due(), store.now() + MINUTE, 20).await.unwrap();
+    batches.iter_mut().step_by(3).for_each(|stale| stale.epoch -= 1);
+    let stored = join_all(batches.iter().map(|batch| give_back(store, batch, 1, None))).await;
+    assert_eq!(stored, Vec::from_iter((0..20).map(|at| at % 3 != 0)));
+}
+
+async fn batches_are_put_off_only_while_the_control_stands(store: &dyn Store) {
+    let id = accept(store).await.id;
+    add_batches(store, id, 3).await.unwrap();
+    let held = store.lease(due(), store.now() + MINUTE, 2).await.unwrap();
+    let review_at = store.now() + MINUTE;
+    let paused = store.steer(id, Steer::Pause { review_at }).await.unwrap().unwrap();
+    assert!(give_back(store, &held[0], 1, PutOff::if_paused(paused, store.now())).await);
+    assert!(due_lanes(store).await.is_empty());
+
+    store.steer(id, Steer::Resume { review_at }).await.unwrap();
+    assert!(give_back(store, &held[1], 1, PutOff::if_paused(paused, store.now())).await);
+    assert_eq!(store.lease(due(), store.now() + MINUTE, 9).await.unwrap().len(), 3, "its holder had not yet heard");
+}
+
 async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
-    let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
-    let (broadcast, _) = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap();
-    let new = NewBroadcast { broadcast: broadcast.clone(), recipients: None, idempotency: None, attend_at: Time(0) };
-    assert!(store.insert_broadcast(new).await.unwrap());
-    let claims = join_all([(); 5].map(|()| store.claim_broadcasts(store.now() + MINUTE, 5))).await;
-    assert_eq!(Vec::from_iter(claims.into_iter().flat_map(Result::unwrap)), std::slice::from_ref(&broadcast));
-
-    let listing = |horizon, cursor, complete| Listing {
-        horizon: Some(SubscriptionKey(horizon)),
-        cursor: SubscriptionKey(cursor),
-        complete,
+    let mut broadcast = accept(store).await;
+    let (id, now) = (broadcast.id, store.now());
+    let claim = |due_by, horizon, except_apps| {
+        store.claim(Claim { due_by, horizon: SubscriptionKey(horizon), until: due_by + MINUTE, except_apps, limit: 5 })
     };
-    for progress in [listing(9, 5, true), listing(20, 3, false)] {
-        store.note_progress(broadcast.id, progress, store.now()).await.unwrap();
-    }
-    assert_eq!(store.broadcast(broadcast.id).await.unwrap().unwrap().listing, listing(9, 5, true));
+    assert!(claim(now, 1, vec!["app".into()]).await.unwrap().is_empty());
+    let claims = join_all([(); 5].map(|()| claim(now, 9, Vec::new()))).await;
+    broadcast.listing.horizon = Some(SubscriptionKey(9));
+    assert_eq!(Vec::from_iter(claims.into_iter().flat_map(Result::unwrap)), [Ok(broadcast)]);
+    assert_eq!(claim(now + 2 * MINUTE, 20, Vec::new()).await.unwrap().len(), 1);
+    assert_eq!(store.remaining(id).await.unwrap(), Remaining::Listing);
 
-    let ending = Ending { at: store.now(), totals: Totals::default() };
-    let enders = join_all([(); 5].map(|()| store.end(broadcast.id, &ending))).await;
-    assert_eq!(enders.into_iter().filter(|ended| *ended.as_ref().unwrap()).count(), 1);
-    assert!(store.steer(broadcast.id, Steer::Cancel).await.unwrap().is_none());
-    assert_eq!(store.backlog("app").await.unwrap().count, 0);
+    let listing =
+        |cursor, complete| Listing { horizon: Some(SubscriptionKey(9)), cursor: SubscriptionKey(cursor), complete };
+    for listing in [listing(5, true), listing(3, false)] {
+        store.advance(Advance { broadcast: id, batches: Vec::new(), listing, review_at: now }).await.unwrap();
+    }
+    assert_eq!(store.broadcast(id).await.unwrap().unwrap().listing, listing(5, true));
+    assert_eq!(store.backlogs().await.unwrap()["app"].oldest, id);
+
+    let ending = Ending { at: now, totals: Totals::default() };
+    let end = |cancelled| store.end(End { broadcast: id, ending: ending.clone(), cancelled, as_accepted: false });
+    assert!(!end(true).await.unwrap());
+    assert_eq!(join_all([false; 5].map(end)).await.into_iter().filter(|ended| *ended.as_ref().unwrap()).count(), 1);
+    assert!(store.steer(id, Steer::Cancel).await.unwrap().is_none());
+    assert!(store.backlogs().await.unwrap().is_empty());
+    assert_eq!(store.remaining(id).await.unwrap(), Remaining::Ended);
 }

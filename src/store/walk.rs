@@ -1,7 +1,10 @@
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Index, Result, Store};
+use super::error::Result;
+use super::records::{Index, SHORT_READ};
+use super::traits::Store;
 use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey};
 
 const PAGE: usize = 1000;
@@ -53,22 +56,48 @@ impl Walk {
         self.done
     }
 
+    /// Whether the audience is a short list of users or subscriptions.
+    pub fn names_few(&self) -> bool {
+        let Audience { subscriptions, users, .. } = &*self.audience;
+        subscriptions
+            .as_ref()
+            .map(BTreeSet::len)
+            .or(users.as_ref().map(BTreeSet::len))
+            .is_some_and(|count| count < SHORT_READ)
+    }
+
+    /// Whether a step reads the index in only a few places.
+    pub fn has_few_cursors(&self) -> bool {
+        let Audience { subscriptions, users, topics, .. } = &*self.audience;
+        let is_named = subscriptions.is_some() || users.is_some();
+        self.names_few() || (!is_named && topics.as_ref().is_none_or(|topics| topics.len() < SHORT_READ))
+    }
+
+    /// A step that is short enough to share its read with others.
+    pub async fn glance(&mut self) -> Result<Vec<Subscription>> {
+        self.step_over(SHORT_READ).await
+    }
+
     pub async fn step(&mut self) -> Result<Vec<Subscription>> {
+        self.step_over(self.page).await
+    }
+
+    async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
         let (mut found, last, count) = match &self.audience.subscriptions {
             Some(keys) => {
                 let keys: Vec<_> =
-                    keys.range((Bound::Excluded(self.cursor), Bound::Unbounded)).take(self.page).copied().collect();
+                    keys.range((Bound::Excluded(self.cursor), Bound::Unbounded)).take(page).copied().collect();
                 let (last, count) = (keys.last().copied(), keys.len());
                 (self.store.subscriptions(keys).await?, last, count)
             }
             None => {
-                let found = self.store.page(&self.app, self.index(), self.cursor, self.page).await?;
+                let found = self.store.page(&self.app, self.index(), self.cursor, page).await?;
                 let (last, count) = (found.last().map(|subscription| subscription.key), found.len());
                 (found, last, count)
             }
         };
         self.cursor = last.unwrap_or(self.cursor);
-        self.done = count < self.page || self.cursor >= self.horizon;
+        self.done = count < page || self.cursor >= self.horizon;
         found.retain(|subscription| {
             subscription.app == self.app
                 && subscription.key <= self.horizon

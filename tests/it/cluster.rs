@@ -54,8 +54,13 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     }
     drop(killed);
     frozen.program.signal("STOP");
-    // Long enough for the steady node to end its batch and take the frozen one's.
-    sleep_ms(6000).await;
+    // A batch's epoch counts the leases on it: the killed node's and the frozen one's must be taken over.
+    let batches = Client::with_uri_str(&world.store).await.unwrap().default_database().unwrap();
+    let batches = batches.collection::<Document>("batches");
+    let all_that_were_held = batches.distinct("_id", doc! {"leased": true}).await.unwrap();
+    let untouched = doc! {"_id": {"$in": all_that_were_held}, "leased": true, "epoch": 1};
+    eventually("the takeover", async || (batches.count_documents(untouched.clone()).await.unwrap() == 0).then_some(()))
+        .await;
     frozen.program.signal("CONT");
     has_made_calls(&frozen, frozen.metric("broadcast_attempt_total", &[]).await + 50.0).await;
     assert_eq!(steady.broadcast(&id).await["state"], "sending");
@@ -113,4 +118,19 @@ async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes() {
     assert!(world.sandbox.calls().await[0].at >= start);
     let busiest = world.sandbox.busiest_second().await;
     assert!(busiest <= 360, "{busiest} calls in one second");
+}
+
+#[tokio::test]
+async fn a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that_restarts() {
+    let world = World::on_mongodb().await;
+    let (with, without) = tokio::join!(world.node(&[]), world.node(&[("FCM__CREDENTIALS", "")]));
+    with.populate(&world.sandbox, &[("fcm", "good", 5)]).await;
+    with.stop().await;
+    // Two leases, after which the stopped node counts as gone.
+    sleep_ms(7000).await;
+    let id = without.start(to_all()).await;
+    let listed = async || Some(without.broadcast(&id).await).filter(|broadcast| broadcast["stats"]["total"] == 5);
+    assert_eq!(eventually("the listing", listed).await["stats"]["pending"], 5);
+    let _with = world.node(&[]).await;
+    assert_eq!(without.ended(&id).await["stats"]["success"], 5);
 }

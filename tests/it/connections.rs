@@ -69,6 +69,14 @@ async fn connections_that_are_cut_or_fall_silent_are_replaced() {
 }
 
 #[tokio::test]
+async fn a_connection_that_goes_dark_gets_no_call_after_its_first_timeout() {
+    let (world, node) = with_faults("fcm", json!({}), 1, &[("SEND__TIMEOUT", "1s")]).await;
+    assert_eq!(node.send(to_all()).await["stats"]["attempts"], 1);
+    world.sandbox.http.post("/connections/fcm/silence", Value::Null).await.ok();
+    assert_has(&node.send(to_all()).await["stats"], json!({"success": 1, "attempts": 2}));
+}
+
+#[tokio::test]
 async fn a_stalled_handshake_opens_the_breaker_and_loses_nobody() {
     let (world, node) = with_faults("fcm", json!({"stall_handshakes": true}), 300, &[("SEND__TIMEOUT", "1s")]).await;
     let id = node.start(to_all()).await;

@@ -76,6 +76,23 @@ async fn local_time_waits_for_each_zone_and_holds_nothing_meanwhile(world: World
     assert_has(&node.ended(&id).await["stats"], json!({"cancelled": 3, "attempts": 0}));
 }
 
+/// It waits for the next whole minute, since `local_time` has no seconds.
+#[tokio::test]
+async fn local_time_delivers_in_the_zone_whose_time_has_come() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    for (name, zone) in [("kolkata", "Asia/Kolkata"), ("seoul", "Asia/Seoul")] {
+        node.register(merged(world.sandbox.address("fcm", name), json!({"timezone": zone}))).await;
+    }
+    let due = (now_ms() + 3000) / 60_000 * 60_000 + 60_000;
+    let id = node.start(merged(to_all(), json!({"local_time": &rfc3339(due + 330 * 60_000)[11..16]}))).await;
+    world.sandbox.reaches("fcm", "accepted", 1).await;
+    let calls = world.sandbox.calls().await;
+    assert!(calls.len() == 1 && calls[0].name == "kolkata" && (due..due + 5000).contains(&calls[0].at), "{calls:?}");
+    node.steer(&id, "cancel").await.ok();
+    assert_has(&node.ended(&id).await["stats"], json!({"success": 1, "cancelled": 1}));
+}
+
 async fn whoever_is_not_reached_in_time_expires(world: World) {
     let node = world.node(&[]).await;
     node.populate(&world.sandbox, &[("fcm", "good", 2500), ("apns", "good", 5)]).await;
@@ -85,11 +102,14 @@ async fn whoever_is_not_reached_in_time_expires(world: World) {
     let calls = world.sandbox.calls().await;
     assert_has(&ended["stats"], json!({"success": calls.len(), "failures": {"expired": 2505 - calls.len()}}));
     assert!(calls.last().unwrap().at < expiry + 500);
-    for message in world.sandbox.http.get("/messages").await.ok().as_array().unwrap() {
-        let ttl: i64 =
-            message["payload"]["android"]["ttl"].as_str().unwrap_or("0s").trim_end_matches('s').parse().unwrap();
+    let messages = world.sandbox.http.get("/messages").await.ok();
+    let life = |message: &serde_json::Value| {
+        let ttl: i64 = message["payload"]["android"]["ttl"].as_str().unwrap().trim_end_matches('s').parse().unwrap();
         assert!(ttl == 0 || message["at"].as_i64().unwrap() + ttl * 1000 <= expiry, "{message}");
-    }
+        ttl
+    };
+    let longest = messages.as_array().unwrap().iter().map(life).max();
+    assert!(longest >= Some(1), "the first messages have seconds to live");
 }
 
 async fn a_replacement_cancels_the_rest_and_takes_the_tag(world: World) {

@@ -115,16 +115,34 @@ async fn without_its_store_a_node_stops_sending_and_then_recovers_unaided() {
     assert_eq!(world.sandbox.received().await.len(), 2000);
 }
 
+fn limit_files(node: &Node, bytes: &str) {
+    let arguments = ["--pid", &node.program.id(), &format!("--fsize={bytes}:")];
+    assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_disk_that_fills_during_a_broadcast_shows_in_the_log_readiness_doctor_and_metrics() {
+    let world = World::on_sqlite().await;
+    let (node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
+    world.sandbox.reaches("fcm", "calls", 100).await;
+    // The log is smaller than this, and every page of the store's journal lies beyond it.
+    limit_files(&node, "50000");
+    eventually("unreadiness", async || (node.get("/readyz").await.status == 503).then_some(())).await;
+    assert_eq!(node.metric("fanfare_store_up", &[]).await, 0.0);
+    assert_has(&node.get("/v1/doctor").await.ok()["checks"][0], json!({"name": "store", "level": "failed"}));
+    assert!(node.program.output().contains("ERROR"));
+
+    limit_files(&node, "unlimited");
+    assert_eq!(node.ended(&id).await["stats"]["success"], 1500);
+    eventually("readiness", async || (node.get("/readyz").await.status == 200).then_some(())).await;
+}
+
 #[tokio::test]
 async fn a_full_disk_gives_503_and_loses_nothing_that_was_accepted() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
     node.change_destination("fcm", json!({"held": true})).await;
-    let limit_files = |bytes: &str| {
-        let arguments = ["--pid", &node.program.id(), &format!("--fsize={bytes}:")];
-        assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
-    };
-    limit_files("2000000");
+    limit_files(&node, "2000000");
     let mut accepted = Vec::new();
     let refusal = loop {
         let recipient = world.sandbox.address("fcm", &format!("good-{}", accepted.len()));
@@ -136,7 +154,7 @@ async fn a_full_disk_gives_503_and_loses_nothing_that_was_accepted() {
     refusal.refused(503, "store_unavailable");
     node.broadcast(&accepted[0]).await;
 
-    limit_files("unlimited");
+    limit_files(&node, "unlimited");
     node.change_destination("fcm", json!({"held": false})).await;
     for id in &accepted {
         assert_eq!(node.ended(id).await["stats"]["success"], 1);

@@ -3,13 +3,14 @@
 
 use ::mongodb::Client;
 use ::mongodb::bson::spec::BinarySubtype;
-use ::mongodb::bson::{Binary, Document, doc};
+use ::mongodb::bson::{Binary, doc};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 on_both_stores!(
     format_1_opens_whole_and_goes_on,
+    format_2_opens_whole_and_goes_on,
     a_newer_format_opens_only_if_it_allows_this_reader,
     older_readers_are_shut_out_only_by_what_they_cannot_send,
     an_endpoint_stored_in_another_spelling_stays_one_subscription,
@@ -17,17 +18,6 @@ on_both_stores!(
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/it/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
-/// Writes to the store directly, in whichever of the two ways it takes.
-async fn write(world: &World, sql: &str, commands: Vec<Document>) {
-    if let Some(path) = world.store.strip_prefix("sqlite://") {
-        return rusqlite::Connection::open(path).unwrap().execute_batch(sql).unwrap();
-    }
-    let database = Client::with_uri_str(&world.store).await.unwrap().default_database().unwrap();
-    for command in commands {
-        database.run_command(command).await.unwrap();
-    }
 }
 
 /// Later releases may add members.
@@ -43,10 +33,19 @@ fn still_says(now: &Value, then: &Value) -> bool {
 }
 
 async fn format_1_opens_whole_and_goes_on(world: World) {
-    write(&world, &fixture("1/sqlite.sql"), serde_json::from_str(&fixture("1/mongodb.json")).unwrap()).await;
+    opens_whole_and_goes_on(world, 1).await;
+}
+
+async fn format_2_opens_whole_and_goes_on(world: World) {
+    opens_whole_and_goes_on(world, 2).await;
+}
+
+async fn opens_whole_and_goes_on(world: World, format: u32) {
+    let fixture = |name: &str| fixture(&format!("{format}/{name}"));
+    world.write_to_store(&fixture("sqlite.sql"), serde_json::from_str(&fixture("mongodb.json")).unwrap()).await;
     let node = world.node(&[("RETENTION", "36500d")]).await;
     let kind = world.store.split(':').next().unwrap();
-    let replies: Value = serde_json::from_str(&fixture(&format!("1/{kind}-replies.json"))).unwrap();
+    let replies: Value = serde_json::from_str(&fixture(&format!("{kind}-replies.json"))).unwrap();
     for (path, then) in replies.as_object().unwrap() {
         let now = node.get(path).await.ok();
         assert!(still_says(&now, then), "{path}\nwas {then}\nand is {now}");
@@ -62,7 +61,7 @@ async fn a_newer_format_opens_only_if_it_allows_this_reader(world: World) {
     let mark = async |oldest_reader: i32| {
         let change = doc! {"q": {"_id": "format"}, "u": {"$set": {"version": 999, "oldest_reader": oldest_reader}}};
         let sql = format!("REPLACE INTO format VALUES (999, {oldest_reader})");
-        write(&world, &sql, vec![doc! {"update": "meta", "updates": [change]}]).await;
+        world.write_to_store(&sql, vec![doc! {"update": "meta", "updates": [change]}]).await;
     };
     world.node(&[]).await.stop().await;
     mark(1).await;
@@ -86,7 +85,7 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
     let narrowed = hello(json!({"all": true, "except_destinations": ["webpush:apple"]}));
     if world.store.starts_with("mongodb") {
         let older_node = doc! {"_id": "older", "until": i64::MAX, "lanes": [], "busy": []};
-        write(&world, "", vec![doc! {"insert": "nodes", "documents": [older_node]}]).await;
+        world.write_to_store("", vec![doc! {"insert": "nodes", "documents": [older_node]}]).await;
         let with_sound = merged(to_all(), json!({"locales": {"de": {"sound": false}}}));
         for newer in [narrowed.clone(), with_sound] {
             node.post("/v1/broadcasts", newer).await.refused(409, "older_node");
@@ -94,7 +93,7 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
     }
     node.send(to_all()).await;
     assert_eq!(oldest_reader(&world).await, 1);
-    write(&world, "", vec![doc! {"delete": "nodes", "deletes": [{"q": {"_id": "older"}, "limit": 1}]}]).await;
+    world.write_to_store("", vec![doc! {"delete": "nodes", "deletes": [{"q": {"_id": "older"}, "limit": 1}]}]).await;
     node.send(narrowed).await;
     assert_eq!(oldest_reader(&world).await, 2);
 }
@@ -114,7 +113,7 @@ async fn an_endpoint_stored_in_another_spelling_stays_one_subscription(world: Wo
     );
     let hash = Binary { subtype: BinarySubtype::Generic, bytes: hash.into() };
     let change = doc! {"q": {}, "u": {"$set": {"address.browser.endpoint": &spelled, "hash": hash}}};
-    write(&world, &sql, vec![doc! {"update": "subscriptions", "updates": [change]}]).await;
+    world.write_to_store(&sql, vec![doc! {"update": "subscriptions", "updates": [change]}]).await;
 
     assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
     let as_stored = merged(plain.clone(), json!({"endpoint": spelled}));

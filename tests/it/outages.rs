@@ -135,8 +135,13 @@ async fn retries_of_throttled_devices_do_not_pause_the_destination() {
     let node = world.node(&[("RETRY__INITIAL", "20ms"), ("RETRY__ATTEMPTS", "3")]).await;
     node.populate(&world.sandbox, &[("apns", "good", 400)]).await;
     world.sandbox.faults("apns", json!({"answer": {"status": 429}})).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"failures": {"throttled": 400}, "attempts": 1200}));
-    assert!(!node.program.output().contains("asks for a pause"));
+    let id = node.start(to_all()).await;
+    let has_ended = async || {
+        assert_eq!(node.destination("apns:production").await["paused_until"], json!(null));
+        Some(node.broadcast(&id).await).filter(|broadcast| broadcast["state"] != "sending")
+    };
+    let ended = eventually("the end", has_ended).await;
+    assert_has(&ended["stats"], json!({"failures": {"throttled": 400}, "attempts": 1200}));
 }
 
 #[tokio::test]

@@ -24,6 +24,13 @@ async fn a_likely_mistake_is_told_in_the_dry_run_the_reply_and_the_broadcast() {
         (json!({"fcm": {"apns": {"payload": {"sound": "a"}}}}), &["misplaced_override fcm.apns.payload.sound"]),
         (json!({"fcm": {"android": {"notifcation": {}}}}), &["unknown_override fcm.android.notifcation"]),
         (json!({"webpush": {"notification": {"vibrat": 1}}}), &["unknown_override webpush.notification.vibrat"]),
+        (json!({"apns": {"aps": {"alert": {"subtitel": "a"}}}}), &["unknown_override apns.aps.alert.subtitel"]),
+        (json!({"apns": {"content_available": 1}}), &["misplaced_override apns.content_available"]),
+        (json!({"notification": {"title": "Hi", "url": "HTTPS://shop.example/"}}), &[]),
+        (
+            merged(unseen.clone(), json!({"webpush": {"notification": {"silent": true}}})),
+            &["silent_web_push notification"],
+        ),
         (unseen.clone(), &["silent_web_push notification"]),
         (merged(unseen, without_safari), &[]),
         (relative.clone(), &["url_not_https notification.url"]),
@@ -50,4 +57,17 @@ async fn the_sandbox_refuses_a_name_that_fcm_would_and_the_end_says_that_nobody_
         assert_eq!(ended["stats"]["failures"], json!({"message_rejected": 1}));
         assert_eq!(warnings(&ended)[1], "nobody_reached -");
     }
+}
+
+#[tokio::test]
+async fn a_header_for_fcm_replaces_fanfares_own_however_it_is_written() {
+    let (world, node) = with_one_of_each().await;
+    let fcm = json!({"apns": {"headers": {"APNS-Priority": 5}}, "webpush": {"headers": {"ttl": 60}}});
+    let recipients = json!({"recipients": [world.sandbox.address("fcm", "phone")]});
+    assert_eq!(node.send(merged(hello(recipients), json!({"fcm": fcm}))).await["stats"]["success"], 1);
+    let sent = &world.sandbox.message("phone").await["payload"];
+    assert_eq!(
+        (&sent["apns"]["headers"]["apns-priority"], &sent["webpush"]["headers"]["TTL"]),
+        (&json!("5"), &json!("60"))
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Cursor, Read};
 
-use crate::import::MAX_ROW_BYTES;
+use crate::import::error::MAX_ROW_BYTES;
 
 /// Follows strings and nesting, a byte at a time.
 #[derive(Default)]
@@ -13,11 +13,6 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    /// Of a place just inside an object.
-    pub fn inside() -> Self {
-        Self { depth: 1, ..Self::default() }
-    }
-
     /// False for a byte inside a string.
     pub fn follow(&mut self, byte: u8) -> bool {
         let was_in_string = self.in_string;
@@ -115,7 +110,7 @@ impl Until {
     }
 
     /// The length of the piece's rest, if it ends within `bytes`.
-    fn find_in(&mut self, bytes: &[u8]) -> Option<usize> {
+    pub fn find_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let Self::ValueEnd(nesting) = self else {
             return bytes.iter().position(|byte| *byte == b'\n').map(|at| at + 1);
         };

@@ -3,17 +3,21 @@
 
 mod cutter;
 mod object;
+mod wrapper;
 
 use std::io::BufRead;
 
 use serde_json::Value;
 
-use super::{ImportError, MAX_ROW_BYTES, Sink, not_utf8, row_too_long};
-use crate::domain::{Invalid, JsonError, MAX_FREE_VALUES, read_json};
-use cutter::{Cutter, Nesting, Until};
+use super::error::{ImportError, MAX_ROW_BYTES, not_utf8, row_too_long};
+use super::sink::Sink;
+use crate::domain::{Invalid, JsonError, MAX_FREE_VALUES, excerpt, read_json};
+use cutter::{Cutter, Until};
 use object::Members;
+use wrapper::{Wrapped, arrays_in};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const MAX_WRAPPED_ARRAYS: usize = 100;
 
 pub fn read(text: impl BufRead, may_be_array: bool, sink: &mut Sink) -> Result<(), ImportError> {
     let mut file = JsonFile { cutter: Cutter::new(text), sink, piece: Vec::new(), elements: 0, has_bare_rows: false };
@@ -40,16 +44,19 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
     fn read_outermost(&mut self) -> Result<(), ImportError> {
         let (line, mut until) = (self.cutter.line, Until::LineEnd);
         let mut is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
-        if self.piece.trim_ascii() == b"{" {
+        let text = self.piece.trim_ascii();
+        if text == b"{"
+            || (is_whole && text.starts_with(b"{") && text.ends_with(b",") && self.cutter.peek(b"")? == Some(b'"'))
+        {
             self.cutter.put_back(&self.piece)?;
             until = Until::value_end();
             is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
         }
-        if let Some((wrapper, array_at)) = self.wrapper() {
-            self.cutter.put_back(&self.piece[array_at..])?;
-            self.read_array(&wrapper)?;
-            return Ok(self.cutter.skip(&mut Until::ValueEnd(Nesting::inside()))?);
+        let mut piece = std::mem::take(&mut self.piece);
+        if self.is_wrapper(&piece)? {
+            return self.read_wrapper(&mut piece);
         }
+        self.piece = piece;
         if !is_whole {
             self.cutter.skip(&mut until)?;
         }
@@ -58,24 +65,57 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         self.take(line, "", value)
     }
 
-    /// The name and the place of the piece's first array of objects, if the object around it has no address itself.
-    fn wrapper(&mut self) -> Option<(String, usize)> {
-        if self.has_bare_rows || !self.piece.starts_with(b"{") {
-            return None;
+    /// Whether the object has an array of objects, and no address itself.
+    fn is_wrapper(&mut self, piece: &[u8]) -> Result<bool, Invalid> {
+        if self.has_bare_rows || !piece.starts_with(b"{") {
+            return Ok(false);
         }
-        let (piece, mut nesting) = (&self.piece, Nesting::default());
-        let array_at = (0..piece.len()).find(|at| {
-            let opens_array = nesting.follow(piece[*at]) && piece[*at] == b'[' && nesting.depth == 2;
-            opens_array && matches!(piece[at + 1..].trim_ascii_start(), [b'{', ..] | [])
-        })?;
-        let Ok(Value::Object(before)) = parse(&[&piece[..array_at], b"null}"].concat()) else { return None };
-        let name = before.keys().next_back()?.clone();
-        let outer = Members::of(parse(piece).unwrap_or(before.into())).ok()?;
-        if outer.has_address(self.sink.mapping) {
-            return None;
+        let arrays = arrays_in(piece);
+        let Some(first) = arrays.first() else { return Ok(false) };
+        let before = || parse(&[&piece[..first.at], b"null", &b"}".repeat(first.depth)].concat());
+        let Ok(outer) = parse(piece).or_else(|_| before()).and_then(Members::of) else { return Ok(false) };
+        if outer.has_address(self.sink.mapping, "") {
+            return Ok(false);
         }
-        outer.names().filter(|other| *other != name).for_each(|other| self.sink.ignore(other));
-        Some((name, array_at))
+        if let Some(name) = outer.name_of_user_or_topics(self.sink.mapping) {
+            let (name, array) = (excerpt(name), &first.name);
+            let detail = format!(
+                "`{name}` stands beside the array `{array}`, not in its rows; give each device a row with all its parts"
+            );
+            return Err(Invalid::whole("invalid_value", detail));
+        }
+        let is_read = |name: &&str| arrays.iter().any(|array| array.name == *name && self.has_addresses(array));
+        let unread: Vec<_> = outer.names().take(100).filter(|name| *name != first.name && !is_read(name)).collect();
+        unread.into_iter().for_each(|name| self.sink.ignore(name));
+        Ok(true)
+    }
+
+    fn has_addresses(&self, array: &Wrapped) -> bool {
+        parse(array.first).and_then(Members::of).is_ok_and(|row| row.has_address(self.sink.mapping, &array.name))
+    }
+
+    /// Reads each array whose first row has an address. If none has, the first is read, so that its rows say why.
+    fn read_wrapper(&mut self, piece: &mut Vec<u8>) -> Result<(), ImportError> {
+        let mut until = Until::value_end();
+        for count in 0..MAX_WRAPPED_ARRAYS {
+            let arrays = arrays_in(piece);
+            let with_addresses = arrays.iter().find(|array| self.has_addresses(array));
+            let Some(array) = with_addresses.or(arrays.first().filter(|_| count == 0)) else {
+                if until.is_open() {
+                    self.cutter.skip(&mut until)?;
+                }
+                return Ok(());
+            };
+            self.cutter.put_back(&piece[array.at..])?;
+            self.read_array(&array.name)?;
+            // What is left of the wrapper is made an object again.
+            self.cutter.put_back(&b"{".repeat(array.depth))?;
+            until = Until::value_end();
+            self.cutter.cut(&mut until, piece)?;
+        }
+        Err(ImportError::Unreadable(format!(
+            "the object wraps {MAX_WRAPPED_ARRAYS} arrays or more; give its rows as one array"
+        )))
     }
 
     fn read_array(&mut self, wrapper: &str) -> Result<(), ImportError> {

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value};
 
 use crate::domain::Invalid;
-use crate::import::Sink;
 use crate::import::columns::{self, Column};
 use crate::import::mapping::Mapping;
 use crate::import::row::Row;
+use crate::import::sink::Sink;
 
 /// How MongoDB's tools wrap a value that JSON has no type for.
 const WRAPPED_TYPES: [&str; 6] = ["$oid", "$date", "$numberLong", "$numberInt", "$numberDouble", "$uuid"];
@@ -52,8 +52,13 @@ impl Members {
         self.names.iter().map(String::as_str)
     }
 
-    pub fn has_address(&self, mapping: &Mapping) -> bool {
-        columns::has_address(&mapping.identify(&self.names, ""))
+    pub fn has_address(&self, mapping: &Mapping, wrapper: &str) -> bool {
+        columns::has_address(&mapping.identify(&self.names, wrapper))
+    }
+
+    pub fn name_of_user_or_topics(&self, mapping: &Mapping) -> Option<&str> {
+        let mut named = self.names().zip(mapping.identify(&self.names, ""));
+        named.find(|(_, column)| matches!(column, Some(Column::User | Column::Topics))).map(|(name, _)| name)
     }
 
     /// `wrapper` is the member that holds the array which this object is in.
@@ -64,6 +69,7 @@ impl Members {
         if !columns::has_address(&columns) {
             return Err(Invalid::whole("address_required", sink.mapping.no_address("the row", self.names())));
         }
+        sink.note_sources(&columns);
         // Such as an `owner` that is an object, when `map` should have named a member of it.
         if let Some(name) = unused().find(|name| sink.mapping.is_inside_a_value(name, &columns)) {
             return Err(Mapping::not_plain(name));
@@ -92,7 +98,8 @@ fn unwrapped(value: Value) -> Value {
         Value::Object(object)
             if object.len() == 1 && object.keys().all(|name| WRAPPED_TYPES.contains(&name.as_str())) =>
         {
-            object.into_values().next().map(unwrapped).unwrap_or_default()
+            let double = object.get("$numberDouble").and_then(Value::as_str).and_then(|text| text.parse::<f64>().ok());
+            double.map(Value::from).or_else(|| object.into_values().next().map(unwrapped)).unwrap_or_default()
         }
         Value::Array(items) => items.into_iter().map(unwrapped).collect(),
         other => other,

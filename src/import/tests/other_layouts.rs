@@ -56,6 +56,46 @@ fn a_row_with_an_array_of_objects_is_no_wrapper() {
 }
 
 #[test]
+fn a_wrapper_gives_every_array_of_subscriptions_and_no_other() {
+    for file in [
+        r#"{"android": [{"token": "a"}], "ios": [{"token": "b"}], "next": null}"#,
+        r#"{"links": [{"rel": "next"}], "results": [{"token": "a"}, {"token": "b"}], "more": [{"rel": "x"}]}"#,
+        r#"{"data": {"devices": [{"token": "a"}, {"token": "b"}]}, "page": 1}"#,
+        "{\"count\": 2,\n \"results\": [\n {\"token\": \"a\"},\n {\"token\": \"b\"}\n]}",
+    ] {
+        let (rows, report) = mapped("", Format::Json, file);
+        assert_eq!((rows, report.rejected), (vec![("a".into(), None), ("b".into(), None)], 0), "{file}");
+    }
+    let source = Source { format: Format::Json, encoding: None };
+    let nested = br#"{"user": "u1", "devices": [{"token": "a"}]}"#;
+    let (rows, _, ending) = subscriptions_with(Some(Channel::Fcm), &Mapping::default(), source, nested);
+    assert!(rows.is_empty() && ending.unwrap_err().to_string().contains("`user` stands beside"));
+}
+
+#[test]
+fn a_map_keeps_the_usual_names_beside_the_address_and_tells_of_a_source_that_no_row_has() {
+    for (map, format, file) in [
+        (
+            "token:fields.registration_id",
+            Format::Json,
+            r#"[{"fields": {"registration_id": "t", "active": false, "user": 7}}]"#,
+        ),
+        ("identifier:push", Format::Csv, "push,device_type,notification_types,user\nt,1,-2,7\n"),
+        ("token:identifier", Format::Csv, "identifier,device_type,notification_types,user\nt,1,-2,7\n"),
+    ] {
+        let source = Source { format, encoding: None };
+        let rows = subscriptions_with(Some(Channel::Fcm), &map.parse().unwrap(), source, file.as_bytes()).0;
+        assert_eq!(
+            (rows[0].status, &rows[0].profile.user),
+            (crate::domain::Status::Gone, &Some(Name("7".into()))),
+            "{map}"
+        );
+    }
+    let report = mapped("user:ownr.id", Format::Json, r#"{"token": "t", "owner": {"id": 7}}"#).1;
+    assert!(report.warnings[0].detail.contains("`ownr.id`"));
+}
+
+#[test]
 fn a_row_that_is_too_long_costs_only_itself_in_every_format() {
     let (long, many) = ("x".repeat(3 << 20), vec!["0"; 200_000].join(","));
     let objects = |between: &str, value: &str| {

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use crate::domain::Time;
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use crate::provider::answer::{Answer, Reply, Verdict};
 
 pub const TOO_MANY_RENEWALS: &str = "TooManyProviderTokenUpdates";
 

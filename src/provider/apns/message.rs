@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 
 use super::push_type::{self, PushType};
 use crate::domain::{Invalid, Warning, excerpt};
-use crate::provider::draft::{is_among, members, pruned, unknown_override};
-use crate::provider::{Content, Draft};
+use crate::provider::draft::{Content, Draft, is_among, members, pruned, unknown_override};
 
 const MAX_BYTES: usize = 4096;
 const MAX_VOIP_BYTES: usize = 5120;
 const APS_MEMBERS: &str = "alert badge sound thread-id category content-available mutable-content target-content-id \
     interruption-level relevance-score filter-criteria stale-date content-state timestamp event dismissal-date \
     attributes-type attributes input-push-token input-push-channel content-changed url-args";
+const ALERT_MEMBERS: &str = "title subtitle body launch-image title-loc-key title-loc-args subtitle-loc-key \
+    subtitle-loc-args loc-key loc-args action-loc-key action summary-arg summary-arg-count sound";
 
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let mut payload = content.app_data();
@@ -87,12 +88,16 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
 
 /// APNs takes any payload, and an iPhone ignores what is misplaced or misspelt in it.
 pub fn payload_warnings(field: &str, payload: &Value) -> Vec<Warning> {
-    let outside = members(payload).filter(|(name, _)| is_among(name, APS_MEMBERS) || name.starts_with("apns-"));
+    let outside = members(payload)
+        .filter(|(name, _)| is_among(&name.replace('_', "-"), APS_MEMBERS) || name.starts_with("apns-"));
     let outside = outside.map(|(name, _)| {
         let (name, place) = (excerpt(name), if name.starts_with("apns-") { "headers" } else { "aps" });
         let detail = format!("an iPhone ignores `{field}.{name}`, and hands it to the app; move it into `{place}`");
         Warning::new("misplaced_override", format!("{field}.{name}"), detail)
     });
     let unknown = members(&payload["aps"]).filter(|(name, _)| !is_among(name, APS_MEMBERS));
-    outside.chain(unknown.map(|(name, _)| unknown_override(&format!("{field}.aps"), name, "iOS ignores"))).collect()
+    let unknown = unknown.map(|(name, _)| unknown_override(&format!("{field}.aps"), name, "iOS ignores"));
+    let in_alert = members(&payload["aps"]["alert"]).filter(|(name, _)| !is_among(name, ALERT_MEMBERS));
+    let in_alert = in_alert.map(|(name, _)| unknown_override(&format!("{field}.aps.alert"), name, "iOS ignores"));
+    outside.chain(unknown).chain(in_alert).collect()
 }

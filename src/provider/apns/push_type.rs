@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::domain::Priority;
-use crate::provider::Content;
-use crate::provider::draft::short_hash;
+use crate::provider::draft::{Content, short_hash};
 
 pub const HEADER: &str = "apns-push-type";
 const MAX_COLLAPSE_ID_BYTES: usize = 64;

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict, apns};
+use crate::provider::answer::{Answer, Reply, Verdict};
+use crate::provider::apns;
 
 #[derive(Deserialize)]
 struct Sent {

@@ -3,13 +3,30 @@ use serde_json::{Value, json};
 use super::schema;
 use crate::domain::{Invalid, Priority, Warning, excerpt};
 use crate::provider::apns::{self, PushType};
-use crate::provider::draft::{members, pruned};
-use crate::provider::{Content, Draft, webpush};
+use crate::provider::draft::{Content, Draft, members, pruned};
+use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
 
 fn overrides(content: &Content) -> Option<Value> {
-    content.message.fcm.as_ref().map(|changes| schema::respelled("fcm", &changes.clone().into()))
+    let mut changes = schema::respelled("fcm", &content.message.fcm.clone()?.into());
+    for pointer in ["/apns/headers", "/webpush/headers"] {
+        if let Some(Value::Object(headers)) = changes.pointer_mut(pointer) {
+            *headers = std::mem::take(headers).into_iter().map(as_header).collect();
+        }
+    }
+    Some(changes)
+}
+
+/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header instead of doubling it.
+fn as_header((name, value): (String, Value)) -> (String, Value) {
+    let name = match name.to_ascii_lowercase() {
+        lower if lower == "ttl" => "TTL".into(),
+        lower if lower == "urgency" => "Urgency".into(),
+        lower if lower.starts_with("apns-") => lower,
+        _ => name,
+    };
+    (name, if value.is_number() { value.to_string().into() } else { value })
 }
 
 fn portable_message(content: &Content) -> Value {
@@ -38,7 +55,7 @@ fn portable_message(content: &Content) -> Value {
 }
 
 fn is_https(url: &str) -> bool {
-    url.starts_with("https://")
+    url.get(..8).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
 }
 
 /// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.

@@ -15,8 +15,7 @@ use url::Url;
 
 use crate::config::pasted_key;
 use crate::domain::{Time, read_json};
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use crate::provider::answer::{Answer, Reply, Verdict};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
 /// Google wants this audience even when `token_uri` is another.

@@ -11,10 +11,8 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
 
-use super::MAX_REPLY_BYTES;
 use super::network::Io;
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use crate::provider::answer::{Answer, MAX_REPLY_BYTES, Reply, Verdict};
 
 /// Without pings there is no telling whether an older one is still there.
 const LONGEST_IDLE: Duration = Duration::from_secs(30);

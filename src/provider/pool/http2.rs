@@ -20,23 +20,23 @@ use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::MAX_REPLY_BYTES;
 use super::network::Io;
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use crate::provider::answer::{Answer, MAX_REPLY_BYTES, Reply, Verdict};
 
 /// `h2` also sizes its tolerance for small DATA frames by this window.
 const RECEIVE_WINDOW: u32 = 16 << 20;
 const MAX_STREAMS: usize = 1000;
 const WRITE_BUFFER: usize = 32 << 10;
 const PING_EVERY: Duration = Duration::from_secs(60);
-const LEAST_PING_GAP: Duration = Duration::from_secs(1);
+/// Servers take many pings for abuse.
+const LEAST_PING_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Condition {
     limit: AtomicUsize,
     retired: AtomicBool,
-    suspected: Notify,
+    is_suspected: AtomicBool,
+    ping_wanted: Notify,
 }
 
 /// The connection closes once this is dropped and its last stream has ended.
@@ -47,11 +47,11 @@ pub struct Connection {
 }
 
 /// Returns once the server's settings are known, without staking any recipient's call on it. The connection works
-/// while the returned future is polled, and calls `limit_changed` when the server moves its stream limit.
+/// while the returned future is polled, and calls `room_changed` when it may have room for other calls than before.
 pub async fn open(
     io: Box<dyn Io>,
     ping_deadline: Duration,
-    limit_changed: impl Fn() + Send + 'static,
+    room_changed: impl Fn() + Clone + Send + Sync + 'static,
 ) -> anyhow::Result<(Arc<Connection>, BoxFuture<'static, ()>)> {
     let io = Gathering(Arc::new(Mutex::new(BufWriter::with_capacity(WRITE_BUFFER, io))));
     let (requests, mut protocol) = h2::client::Builder::new()
@@ -66,7 +66,7 @@ pub async fn open(
     let mut pings = protocol.ping_pong().context("pings are unavailable")?;
     let condition = Arc::new(Condition::default());
 
-    let watched = condition.clone();
+    let (watched, limit_changed) = (condition.clone(), room_changed.clone());
     let mut traffic = Box::pin(poll_fn(move |context| {
         let ended = Pin::new(&mut protocol).poll(context);
         let limit = protocol.max_concurrent_send_streams().min(MAX_STREAMS);
@@ -86,17 +86,20 @@ pub async fn open(
 
     let connection = Arc::new(Connection { requests, in_use: AtomicUsize::new(0), condition: condition.clone() });
     let driver = async move {
-        futures::future::select(traffic, pin!(until_silent(pings, &condition.suspected, ping_deadline))).await;
+        futures::future::select(traffic, pin!(until_silent(pings, &condition, ping_deadline, room_changed))).await;
         condition.retired.store(true, Relaxed);
     };
     Ok((connection, driver.boxed()))
 }
 
-async fn until_silent(mut pings: PingPong, suspected: &Notify, deadline: Duration) {
+async fn until_silent(mut pings: PingPong, condition: &Condition, deadline: Duration, cleared: impl Fn()) {
     loop {
-        timeout(PING_EVERY, suspected.notified()).await.ok();
+        timeout(PING_EVERY, condition.ping_wanted.notified()).await.ok();
         if !matches!(timeout(deadline, pings.ping(Ping::opaque())).await, Ok(Ok(_))) {
             return;
+        }
+        if condition.is_suspected.swap(false, Relaxed) {
+            cleared();
         }
         tokio::time::sleep(LEAST_PING_GAP).await;
     }
@@ -109,7 +112,7 @@ impl Connection {
 
     /// The origin's lock is held around this and `release`.
     pub fn reserve(&self) -> bool {
-        let has_room = self.in_use.load(Relaxed) < self.limit() && !self.is_retired();
+        let has_room = self.in_use.load(Relaxed) < self.limit() && !self.is_retired() && !self.is_suspected();
         if has_room {
             self.in_use.fetch_add(1, Relaxed);
         }
@@ -121,7 +124,13 @@ impl Connection {
     }
 
     pub fn suspect(&self) {
-        self.condition.suspected.notify_one();
+        if !self.condition.is_suspected.swap(true, Relaxed) {
+            self.condition.ping_wanted.notify_one();
+        }
+    }
+
+    pub fn is_suspected(&self) -> bool {
+        self.condition.is_suspected.load(Relaxed)
     }
 
     pub fn retire(&self) {

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use super::{Setup, http1, http2};
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use super::network::Network;
+use super::{http1, http2};
+use crate::metrics::ConnectionMetrics;
+use crate::provider::answer::{Answer, Reply, Verdict};
 
 const MAX_HTTP2_CONNECTIONS: usize = 256;
 const MAX_HANDSHAKES: usize = 64;
@@ -20,6 +21,13 @@ const LONGEST_HANDSHAKE: Duration = Duration::from_secs(5);
 /// The gap between new connections while the server refuses them, or allows one stream on each. APNs does the latter
 /// until it has seen a valid request.
 const CAUTIOUS_GAP: Duration = Duration::from_millis(250);
+
+pub struct Setup {
+    pub network: Network,
+    pub http2_only: bool,
+    pub timeout: Duration,
+    pub metrics: ConnectionMetrics,
+}
 
 enum Line {
     Shared(Arc<http2::Connection>),
@@ -106,9 +114,12 @@ impl Origin {
         }
         let waiting = state.waiting.len();
         let wanted = state.streams_each.map_or(waiting.min(1), |each| waiting.div_ceil(each).min(MAX_HANDSHAKES));
+        // Most often it was a token that hung, and the connection answers its ping before a new one is needed.
+        let awaits_ping = wanted > 0 && state.shared.iter().any(|connection| connection.is_suspected());
+        let after = state.connect_after.max(awaits_ping.then(|| Instant::now() + CAUTIOUS_GAP));
         while state.connecting < wanted && state.shared.len() + state.connecting < MAX_HTTP2_CONNECTIONS {
             state.connecting += 1;
-            tokio::spawn(self.clone().add_connection(state.connect_after));
+            tokio::spawn(self.clone().add_connection(after));
         }
         // A grant that nobody takes is dropped, which comes back here.
         drop(state);
@@ -184,7 +195,7 @@ impl Stream {
         }
     }
 
-    /// After a timeout: finds out whether the connection itself is dead.
+    /// After a timeout: the connection gets no new call until it has answered a ping.
     pub fn suspect(&self) {
         if let Some(Line::Shared(connection)) = &self.line {
             connection.suspect();

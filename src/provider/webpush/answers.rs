@@ -1,7 +1,6 @@
 //! What push services' replies mean. All are read alike, since an extra host may relay any of them.
 
-use crate::provider::answer::Reply;
-use crate::provider::{Answer, Verdict};
+use crate::provider::answer::{Answer, Reply, Verdict};
 
 /// How Chrome, Mozilla, Apple and Edge say that a subscription was made under another VAPID key, and the words with
 /// which Chrome refuses an endpoint that may yet recover.

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::encryption::MAX_PLAINTEXT;
-use crate::domain::{Notification, Priority, Warning};
-use crate::provider::draft::{bytes_of, is_among, pruned, short_hash, unknown_override};
-use crate::provider::{Content, Draft};
+use crate::domain::{Members, Notification, Priority, Warning};
+use crate::provider::draft::{Content, Draft, bytes_of, is_among, pruned, short_hash, unknown_override};
 
 /// Marks Declarative Web Push, which Safari can show without a service worker.
 const DECLARATIVE: u32 = 8030;
@@ -102,7 +101,8 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
 /// For an audience that could include Safari. What a payload of the caller's own shows, only the site's worker knows.
 pub fn safari_warning(content: &Content) -> Option<Warning> {
     let message = content.message;
-    let shows = message.notification.is_some() || message.webpush_notification.is_some();
+    let has_text = |own: &Members| own.contains_key("title") || own.contains_key("body");
+    let shows = message.notification.is_some() || message.webpush_notification.as_ref().is_some_and(has_text);
     let detail = "the message shows nothing, and Safari ends a site's subscriptions at the third push that does not; \
                   give a `notification`, or leave Safari out with `audience.except_destinations`: [\"webpush:apple\"]";
     (!shows && message.webpush_payload.is_none()).then(|| Warning::new("silent_web_push", "notification", detail))

@@ -1,47 +1,54 @@
 //! Taking several documents at once, so that each goes to exactly one node.
 
-use mongodb::Collection;
-use mongodb::action::Find;
 use mongodb::bson::oid::ObjectId;
-use mongodb::bson::{Bson, Document, doc};
-use serde::de::DeserializeOwned;
+use mongodb::bson::{Document, RawDocumentBuf, doc};
 
-use super::{all, index};
-use crate::store::Result;
+use super::commands::{Commands, ids_of};
+use crate::store::error::Result;
 
 /// How often to look again after another node took every candidate.
 const TRIES: usize = 5;
 
-pub struct Claim {
+pub struct Taking {
+    pub collection: &'static str,
     pub filter: Document,
     pub order: Document,
     pub index: &'static str,
-    /// Has a `$set`, after which `filter` no longer matches.
-    pub update: Document,
+    /// A pipeline's `$set`, after which `filter` no longer matches.
+    pub set: Document,
     pub members: Document,
     pub limit: usize,
 }
 
-pub async fn ids(query: Find<'_, Document>) -> Result<Vec<Bson>> {
-    Ok(all(query.projection(doc! {"_id": 1})).await?.into_iter().filter_map(|mut found| found.remove("_id")).collect())
-}
-
-impl Claim {
-    pub async fn take<T: DeserializeOwned + Send + Sync>(mut self, records: Collection<T>) -> Result<Vec<T>> {
-        let (raw, mark) = (records.clone_with_type::<Document>(), ObjectId::new());
-        if let Ok(set) = self.update.get_document_mut("$set") {
-            set.insert("claim", mark);
+impl Taking {
+    pub async fn take(self, commands: &Commands) -> Result<Vec<RawDocumentBuf>> {
+        let (Self { collection, filter, order, index, mut set, members, limit }, mark) = (self, ObjectId::new());
+        set.insert("claim", mark);
+        if limit == 1 {
+            let command = doc! {
+                "findAndModify": collection, "query": filter, "sort": order, "hint": index, "update": [{"$set": set}],
+                "fields": members,
+            };
+            return Ok(commands.modify(command).await?.into_iter().collect());
         }
         for _ in 0..TRIES {
-            let candidates = raw.find(self.filter.clone()).sort(self.order.clone()).hint(index(self.index));
-            let ids = ids(candidates.limit(self.limit as i64)).await?;
-            if ids.is_empty() {
+            let search = doc! {
+                "find": collection, "filter": &filter, "sort": &order, "hint": index, "projection": {"_id": 1},
+                "limit": limit as i64,
+            };
+            let candidates = commands.read(search).await?;
+            if candidates.is_empty() {
                 break;
             }
-            let still_free = doc! {"$and": [{"_id": {"$in": &ids}}, &self.filter]};
-            if raw.update_many(still_free, self.update.clone()).hint(index("_id_")).await?.modified_count > 0 {
-                let taken = records.find(doc! {"_id": {"$in": ids}, "claim": mark});
-                return all(taken.projection(self.members).batch_size(self.limit as u32 + 1)).await;
+            let among_them = doc! {"$in": ids_of(&candidates)};
+            let still_free = doc! {"$and": [{"_id": &among_them}, &filter]};
+            if commands
+                .update(collection, doc! {"q": still_free, "u": [{"$set": &set}], "multi": true, "hint": "_id_"})
+                .await?
+                > 0
+            {
+                let taken = doc! {"_id": among_them, "claim": mark};
+                return commands.read(doc! {"find": collection, "filter": taken, "projection": members}).await;
             }
         }
         Ok(Vec::new())

@@ -3,17 +3,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mongodb::bson::{DateTime, doc};
-use mongodb::options::ReturnDocument;
 use serde::Deserialize;
 
-use super::{MongoDb, all};
+use super::client::MongoDb;
+use super::commands::{decode, decode_all};
+use super::documents::{BATCHES, BROADCASTS};
 use crate::domain::{LaneId, Time};
-use crate::store::{Cluster, DestinationChange, DestinationRecord, Presence, Result, StoreError};
+use crate::store::error::{Result, StoreError};
+use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
+use crate::store::traits::Cluster;
 
 const FORGET_NODES_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Deserialize)]
-struct Record {
+struct DestinationDocument {
     #[serde(rename = "_id")]
     lane: String,
     rate: Option<f64>,
@@ -25,15 +28,25 @@ struct Record {
     paused_until: Time,
 }
 
+impl From<DestinationDocument> for DestinationRecord {
+    fn from(DestinationDocument { lane, rate, held, released_at, paused_until }: DestinationDocument) -> Self {
+        Self { lane: LaneId::parse(&lane), rate, held, released_at, paused_until }
+    }
+}
+
 #[async_trait]
 impl Cluster for MongoDb {
     fn now(&self) -> Time {
         Time(Time::system().0 + self.clock_offset.load(Ordering::Relaxed))
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     async fn ping(&self) -> Result<()> {
-        let (database, asked) = (self.database.clone(), Time::system());
-        let hello = self.run("ping", async move { Ok(database.run_command(doc! {"hello": 1}).await?) }).await?;
+        let asked = Time::system();
+        let hello = self.meter.read("ping", self.commands.run(&doc! {"hello": 1})).await?;
         let theirs = hello.get_datetime("localTime").map_err(|error| StoreError::Unreadable(error.to_string()))?;
         // The server read its clock at some moment of the round trip. The offset moves only as far as that proves
         // it wrong, so a slow answer cannot disturb it.
@@ -47,20 +60,31 @@ impl Cluster for MongoDb {
         Ok(())
     }
 
-    async fn destinations(&self) -> Result<Vec<DestinationRecord>> {
-        let records = self.collection::<Record>("destinations");
-        let found = self.run("destinations", async move { all(records.find(doc! {})).await }).await?;
-        let convert = |Record { lane, rate, held, released_at, paused_until }| DestinationRecord {
-            lane: LaneId::parse(&lane),
-            rate,
-            held,
-            released_at,
-            paused_until,
-        };
-        Ok(found.into_iter().map(convert).collect())
+    async fn check_writes(&self) -> Result<()> {
+        let probe = doc! {"q": {"_id": "write_check"}, "u": {"$inc": {"count": 1}}, "upsert": true};
+        self.meter.check_writes(async { self.commands.update("meta", probe).await.map(drop) }).await
     }
 
-    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<()> {
+    async fn news(&self) -> Result<News> {
+        #[derive(Deserialize)]
+        struct Distinct {
+            values: Vec<String>,
+        }
+        let (commands, due) = (&self.commands, doc! {"$lte": self.now().0});
+        let lanes = doc! {"distinct": BATCHES, "key": "lane", "query": {"lane": {"$gt": ""}, "due": &due}};
+        let review = doc! {"find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1}, "limit": 1};
+        let reads = async {
+            tokio::try_join!(commands.run(&lanes), commands.read(review), commands.read(doc! {"find": "destinations"}))
+        };
+        let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
+        Ok(News {
+            due_lanes: decode::<Distinct>(&lanes)?.values.iter().map(|name| LaneId::parse(name)).collect(),
+            has_due_reviews: !reviews.is_empty(),
+            destinations: decode_all::<DestinationDocument>(&destinations)?.into_iter().map(Into::into).collect(),
+        })
+    }
+
+    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord> {
         let set = match change {
             DestinationChange::Rate(rate) => doc! {"rate": rate},
             DestinationChange::Hold => doc! {"held": true},
@@ -69,40 +93,45 @@ impl Cluster for MongoDb {
             }
             DestinationChange::PauseUntil(time) => doc! {"paused_until": {"$max": ["$paused_until", time.0]}},
         };
-        let (records, filter) = (self.raw("destinations"), doc! {"_id": lane.to_string()});
-        let call =
-            async move { Ok(records.update_one(filter, vec![doc! {"$set": set}]).upsert(true).await.map(drop)?) };
-        self.run("change_destination", call).await
+        let command = doc! {"findAndModify": "destinations", "query": {"_id": lane.to_string()}, "update": [{"$set": set}], "upsert": true};
+        let changed = self.meter.write("change_destination", self.commands.modify(command)).await?;
+        decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
     }
 
-    async fn announce(&self, presence: &Presence) -> Result<()> {
-        let forget_at = DateTime::from_millis((presence.until + FORGET_NODES_AFTER).0);
-        let record = doc! {
-            "until": presence.until.0, "lanes": &presence.lanes, "busy": &presence.busy, "format": presence.format,
-            "forget_at": forget_at,
+    async fn announce(&self, Presence { node, until, busy, format }: &Presence, lanes: &[String]) -> Result<()> {
+        let forget_at = DateTime::from_millis((*until + FORGET_NODES_AFTER).0);
+        let mut set = doc! {"until": until.0, "busy": busy, "format": format, "forget_at": forget_at};
+        let write = async {
+            if self.commands.update("nodes", doc! {"q": {"_id": node}, "u": {"$set": &set}}).await? == 0 {
+                set.insert("lanes", lanes);
+                self.commands.update("nodes", doc! {"q": {"_id": node}, "u": set, "upsert": true}).await?;
+            }
+            Ok(())
         };
-        let (nodes, filter) = (self.raw("nodes"), doc! {"_id": &presence.node});
-        self.run("announce", async move { Ok(nodes.replace_one(filter, record).upsert(true).await.map(drop)?) }).await
+        self.meter.write("announce", write).await
     }
 
     async fn peers(&self, node: &str) -> Result<Vec<Presence>> {
-        let (nodes, filter) = (self.collection("nodes"), doc! {"_id": {"$ne": node}, "until": {"$gt": self.now().0}});
-        self.run("peers", async move { all(nodes.find(filter)).await }).await
+        let filter = doc! {"_id": {"$ne": node}, "until": {"$gt": self.now().0}};
+        let command = doc! {"find": "nodes", "filter": filter, "projection": {"lanes": 0}};
+        decode_all(&self.meter.read("peers", self.commands.read(command)).await?)
+    }
+
+    async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>> {
+        let command = doc! {"find": "nodes", "filter": {"lanes": lane.to_string()}, "projection": {"lanes": 0}};
+        let nodes: Vec<Presence> = decode_all(&self.meter.read("served_until", self.commands.read(command)).await?)?;
+        Ok(nodes.iter().map(|node| node.until).max())
     }
 
     async fn require_reader(&self, format: u32) -> Result<()> {
-        let (meta, raised) = (self.raw("meta"), doc! {"$max": {"oldest_reader": format}});
-        self.run("require_reader", async move { Ok(meta.update_one(doc! {"_id": "format"}, raised).await.map(drop)?) })
-            .await
+        let raise = doc! {"q": {"_id": "format"}, "u": {"$max": {"oldest_reader": format}}};
+        self.meter.write("require_reader", self.commands.update("meta", raise)).await.map(drop)
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
-        let (secrets, filter, update) =
-            (self.raw("secrets"), doc! {"_id": name}, doc! {"$setOnInsert": {"value": candidate}});
-        let call = async move {
-            Ok(secrets.find_one_and_update(filter, update).upsert(true).return_document(ReturnDocument::After).await?)
-        };
-        let stored = self.run("keep_secret", call).await?.unwrap_or_default();
+        let update = doc! {"$setOnInsert": {"value": candidate}};
+        let command = doc! {"findAndModify": "secrets", "query": {"_id": name}, "update": update, "upsert": true};
+        let stored = self.meter.write("keep_secret", self.commands.modify(command)).await?.unwrap_or_default();
         stored.get_str("value").map(str::to_owned).map_err(|error| StoreError::Unreadable(error.to_string()))
     }
 }

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use mongodb::bson::{Document, doc};
 
-use super::{MongoDb, was_unique};
-use crate::store::Cluster;
+use super::commands::{Commands, decode_all, if_unique};
+use crate::domain::Time;
 use crate::store::migration::{self, Format, Migration};
 
 /// Each script is a list of commands that are safe to repeat, since a node may die in the middle of one.
@@ -19,29 +19,24 @@ const MIGRATIONS: &[Migration] = &[
 ];
 const LOCK_TIME: Duration = Duration::from_secs(20);
 
-impl MongoDb {
-    pub(super) async fn migrate(&self) -> anyhow::Result<()> {
-        let meta = self.raw("meta");
-        loop {
-            let stored = self.collection::<Format>("meta").find_one(doc! {"_id": "format"}).await?;
-            let Some(Migration { format, script }) = migration::pending(MIGRATIONS, stored.unwrap_or_default())?.next()
-            else {
-                return Ok(());
-            };
-            let (free, taken) = (
-                doc! {"_id": "migration_lock", "until": {"$lt": self.now().0}},
-                doc! {"$set": {"until": (self.now() + LOCK_TIME).0}},
-            );
-            if !was_unique(meta.update_one(free, taken).upsert(true).await)? {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-                continue;
-            }
-            for command in serde_json::from_str::<Vec<Document>>(script)? {
-                self.database.run_command(command).await?;
-            }
-            let reached = doc! {"$max": {"version": format.version, "oldest_reader": format.oldest_reader}};
-            meta.update_one(doc! {"_id": "format"}, reached).upsert(true).await?;
-            meta.delete_one(doc! {"_id": "migration_lock"}).await?;
+pub async fn migrate(commands: &Commands, now: impl Fn() -> Time) -> anyhow::Result<()> {
+    loop {
+        let stored = decode_all(&commands.read(doc! {"find": "meta", "filter": {"_id": "format"}}).await?)?.pop();
+        let Some(Migration { format, script }) = migration::pending(MIGRATIONS, stored.unwrap_or_default())?.next()
+        else {
+            return Ok(());
+        };
+        let free = doc! {"_id": "migration_lock", "until": {"$lt": now().0}};
+        let lock = doc! {"q": free, "u": {"$set": {"until": (now() + LOCK_TIME).0}}, "upsert": true};
+        if if_unique(commands.update("meta", lock).await)?.is_none() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            continue;
         }
+        for command in serde_json::from_str::<Vec<Document>>(script)? {
+            commands.run(&command).await?;
+        }
+        let reached = doc! {"$max": {"version": format.version, "oldest_reader": format.oldest_reader}};
+        commands.update("meta", doc! {"q": {"_id": "format"}, "u": reached, "upsert": true}).await?;
+        commands.delete("meta", doc! {"_id": "migration_lock"}).await?;
     }
 }

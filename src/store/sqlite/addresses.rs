@@ -3,9 +3,9 @@
 
 use rusqlite::{Connection, params};
 
-use super::{execute, rows};
+use super::rows::{execute, rows};
 use crate::domain::{AddressHash, SubscriptionKey};
-use crate::store::Result;
+use crate::store::error::Result;
 
 /// The small tree holds about half as many writes as this.
 const SLICES: u8 = 32;
@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn an_address_is_found_throughout_a_round_that_empties_the_small_tree() {
         let mut connection = Connection::open_in_memory().unwrap();
-        super::super::migrate(&mut connection).unwrap();
+        crate::store::sqlite::database::migrate(&mut connection).unwrap();
         let mut hashes = vec![AddressHash([0; 16]), AddressHash([u8::MAX; 16])];
         hashes.extend((0..300).map(|number| AddressHash::new("app", Channel::Fcm, &number.to_string())));
         let keyed = || hashes.iter().copied().zip((0..).map(SubscriptionKey));

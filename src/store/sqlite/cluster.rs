@@ -1,12 +1,31 @@
 use async_trait::async_trait;
-use rusqlite::params;
 use rusqlite::types::Value;
+use rusqlite::{Row, params};
 
-use super::Durability::Synced;
-use super::{Sqlite, connect, execute, rows, text};
+use super::database::{Sqlite, connect};
+use super::rows::{execute, rows, text};
+use super::worker::Durability::Synced;
 use crate::domain::{LaneId, Time};
-use crate::store::meter::DEADLINE;
-use crate::store::{Cluster, DestinationChange, DestinationRecord, Presence, Result, StoreError};
+use crate::store::error::{Result, StoreError};
+use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
+use crate::store::traits::Cluster;
+
+const DESTINATION: &str = "lane, rate, held, released_at, paused_until";
+/// Hops from lane to lane in the index, however many batches each has.
+const DUE_LANES: &str = "WITH RECURSIVE lanes (name) AS (
+        SELECT '' UNION ALL
+        SELECT (SELECT min(lane) FROM batches WHERE lane > name AND due IS NOT NULL) FROM lanes WHERE name IS NOT NULL)
+    SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM batches WHERE lane = name AND small IN (0, 1) AND due <= ?1)";
+
+fn destination(row: &Row) -> Result<DestinationRecord> {
+    Ok(DestinationRecord {
+        lane: LaneId::parse(text(row, 0)?),
+        rate: row.get(1)?,
+        held: row.get(2)?,
+        released_at: Time(row.get(3)?),
+        paused_until: Time(row.get(4)?),
+    })
+}
 
 #[async_trait]
 impl Cluster for Sqlite {
@@ -19,7 +38,13 @@ impl Cluster for Sqlite {
         let connection = self.ping_connection.clone().lock_owned().await;
         let read = move || rows(&connection, "SELECT version FROM format", [], |_| Ok(())).map(drop);
         let on_thread = async { tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)? };
-        self.meter.run("ping", DEADLINE, on_thread).await
+        self.meter.read("ping", on_thread).await
+    }
+
+    async fn check_writes(&self) -> Result<()> {
+        // SQLite skips a write that changes nothing.
+        let sql = "REPLACE INTO secrets VALUES ('write_check', hex(randomblob(8)))";
+        self.meter.check_writes(self.writer.submit(Synced, |connection| execute(connection, sql, []).map(drop))).await
     }
 
     /// Folds the log into the file, so that a copy of the file alone is whole.
@@ -29,22 +54,21 @@ impl Cluster for Sqlite {
         Ok(tokio::task::spawn_blocking(fold).await.map_err(|_| StoreError::Closed)??)
     }
 
-    async fn destinations(&self) -> Result<Vec<DestinationRecord>> {
-        self.read("destinations", |connection| {
-            rows(connection, "SELECT lane, rate, held, released_at, paused_until FROM destinations", [], |row| {
-                Ok(DestinationRecord {
-                    lane: LaneId::parse(text(row, 0)?),
-                    rate: row.get(1)?,
-                    held: row.get(2)?,
-                    released_at: Time(row.get(3)?),
-                    paused_until: Time(row.get(4)?),
-                })
+    async fn news(&self) -> Result<News> {
+        let now = self.now().0;
+        self.read_short("news", move |connection| {
+            Ok(News {
+                due_lanes: rows(connection, DUE_LANES, [now], |row| Ok(LaneId::parse(text(row, 0)?)))?,
+                has_due_reviews: connection
+                    .prepare_cached("SELECT 1 FROM broadcasts WHERE attend_at <= ?1")?
+                    .exists([now])?,
+                destinations: rows(connection, &format!("SELECT {DESTINATION} FROM destinations"), [], destination)?,
             })
         })
         .await
     }
 
-    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<()> {
+    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord> {
         let (set, value): (_, Value) = match change {
             DestinationChange::Rate(rate) => ("rate = ?2", rate.into()),
             DestinationChange::Hold => ("held = ?2", true.into()),
@@ -54,19 +78,27 @@ impl Cluster for Sqlite {
         let lane = lane.to_string();
         self.write("change_destination", Synced, move |connection| {
             execute(connection, "INSERT INTO destinations (lane) VALUES (?1) ON CONFLICT DO NOTHING", [&lane])?;
-            execute(connection, &format!("UPDATE destinations SET {set} WHERE lane = ?1"), params![lane, value])
-                .map(drop)
+            let sql = format!("UPDATE destinations SET {set} WHERE lane = ?1 RETURNING {DESTINATION}");
+            rows(connection, &sql, params![lane, value], destination)?.pop().ok_or(StoreError::Contended)
         })
         .await
     }
 
     // The lock on the file makes this the only node, so it has nobody to tell and no peers.
-    async fn announce(&self, _: &Presence) -> Result<()> {
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    async fn announce(&self, _: &Presence, _: &[String]) -> Result<()> {
         Ok(())
     }
 
     async fn peers(&self, _: &str) -> Result<Vec<Presence>> {
         Ok(Vec::new())
+    }
+
+    async fn served_until(&self, _: &LaneId) -> Result<Option<Time>> {
+        Ok(None)
     }
 
     async fn require_reader(&self, format: u32) -> Result<()> {

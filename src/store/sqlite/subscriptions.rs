@@ -1,16 +1,21 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
-use super::Durability::Synced;
-use super::{Sqlite, addresses, execute, rows, text};
+use super::addresses;
+use super::database::Sqlite;
+use super::rows::{execute, rows, text};
+use super::worker::Durability::Synced;
 use crate::domain::{AddressHash, Name, Profile, Status, Subscription, SubscriptionKey, Time};
+use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
-use crate::store::records::{from_json, to_json};
-use crate::store::{Change, Cluster, Deactivation, Index, Result, StoreError, Subscriptions};
+use crate::store::records::{Change, Deactivation, Index, SHORT_READ, from_json, to_json};
+use crate::store::traits::Subscriptions;
 
+/// One write stops at about this many changed rows, those of the topics' index included, so that sends get their turn.
+const ROWS_IN_A_WRITE: u64 = 25_000;
 /// So many changes in one write are an import's.
 const BULK: usize = 100;
 
@@ -71,11 +76,21 @@ fn merge(
     Ok(keys)
 }
 
-fn index_topics(connection: &Connection, subscription: &Subscription) -> Result<()> {
-    let active = subscription.status == Status::Active;
-    for topic in &subscription.profile.topics {
+/// Writes only the entries that differ.
+fn index_topics(connection: &Connection, old: Option<&Subscription>, new: Option<&Subscription>) -> Result<()> {
+    fn entries(subscription: Option<&Subscription>) -> BTreeMap<&str, bool> {
+        let of = |one: &'_ Subscription| one.status == Status::Active;
+        subscription.iter().flat_map(|one| one.profile.topics.iter().map(move |topic| (&*topic.0, of(one)))).collect()
+    }
+    let Some(Subscription { app, key, .. }) = new.or(old) else { return Ok(()) };
+    let (before, after) = (entries(old), entries(new));
+    for topic in before.keys().filter(|topic| !after.contains_key(*topic)) {
+        let sql = "DELETE FROM subscription_topics WHERE app = ?1 AND topic = ?2 AND key = ?3";
+        execute(connection, sql, params![app, topic, key.0])?;
+    }
+    for (topic, active) in after.iter().filter(|(topic, active)| before.get(*topic) != Some(active)) {
         let sql = "INSERT OR REPLACE INTO subscription_topics VALUES (?1, ?2, ?3, ?4)";
-        execute(connection, sql, params![subscription.app, topic.0, subscription.key.0, active])?;
+        execute(connection, sql, params![app, topic, key.0, active])?;
     }
     Ok(())
 }
@@ -99,70 +114,105 @@ fn insert_row(connection: &Connection, new: &Subscription) -> Result<bool> {
             new.revision,
         ],
     )?;
-    if inserted {
-        index_topics(connection, new)?;
-    }
     Ok(inserted)
 }
 
-fn delete_row(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<Option<Subscription>> {
-    let sql = select!("WHERE key = ?1 AND revision = ?2");
-    let Some(old) = rows(connection, sql, [key.0, revision], subscription)?.pop() else { return Ok(None) };
-    for topic in &old.profile.topics {
-        let sql = "DELETE FROM subscription_topics WHERE app = ?1 AND topic = ?2 AND key = ?3";
-        execute(connection, sql, params![old.app, topic.0, key.0])?;
-    }
-    execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [key.0])?;
-    Ok(Some(old))
+fn at_revision(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<Option<Subscription>> {
+    Ok(rows(connection, select!("WHERE key = ?1 AND revision = ?2"), [key.0, revision], subscription)?.pop())
 }
 
-fn replace_row(connection: &Connection, new: &Subscription) -> Result<bool> {
-    let Some(old) = delete_row(connection, new.key, new.revision - 1)? else { return Ok(false) };
+fn delete_row(connection: &Connection, key: SubscriptionKey) -> Result<bool> {
+    execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [key.0])
+}
+
+/// Its address has been claimed for it.
+fn insert(connection: &Connection, new: &Subscription, hash: AddressHash) -> Result<bool> {
+    if !insert_row(connection, new)? {
+        return addresses::remove(connection, hash).map(|_| false);
+    }
+    index_topics(connection, None, Some(new)).map(|()| true)
+}
+
+fn replace(connection: &Connection, new: &Subscription) -> Result<bool> {
+    let Some(old) = at_revision(connection, new.key, new.revision - 1)? else { return Ok(false) };
     if old.address.text() != new.address.text() {
         if !addresses::claim(connection, new.address.hash(&new.app), new.key, false)? {
-            return insert_row(connection, &old).map(|_| false);
+            return Ok(false);
         }
         addresses::remove(connection, old.address.hash(&old.app))?;
     }
-    insert_row(connection, new)
+    index_topics(connection, Some(&old), Some(new))?;
+    Ok(delete_row(connection, new.key)? && insert_row(connection, new)?)
 }
 
-/// Addresses are claimed first and in their order, so that no page of their index is read twice.
+fn delete(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<bool> {
+    let Some(old) = at_revision(connection, key, revision)? else { return Ok(false) };
+    index_topics(connection, Some(&old), None)?;
+    addresses::remove(connection, old.address.hash(&old.app))?;
+    delete_row(connection, key)
+}
+
+/// Applies the first of `changes`, as many as make one write. An insert's work is known, and an import bounds that.
 fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<Vec<bool>> {
     let claim = |(at, change): (usize, &Change)| match change {
         Change::Insert(new) => Some((new.address.hash(&new.app), at, new.key)),
         _ => None,
     };
-    let mut claimed = vec![None; changes.len()];
+    // In the addresses' order, so that no page of their index is read twice.
+    let mut claimed = BTreeMap::new();
     for (hash, at, key) in changes.iter().enumerate().filter_map(claim).collect::<BTreeSet<_>>() {
-        claimed[at] = addresses::claim(connection, hash, key, in_bulk)?.then_some(hash);
+        claimed.extend(addresses::claim(connection, hash, key, in_bulk)?.then_some((at, hash)));
     }
-    let apply_one = |(change, claimed): (&Change, Option<AddressHash>)| match (change, claimed) {
-        (Change::Insert(_), None) => Ok(false),
-        (Change::Insert(new), Some(hash)) => {
-            let inserted = insert_row(connection, new)?;
-            if !inserted {
-                addresses::remove(connection, hash)?;
-            }
-            Ok(inserted)
+    let (mut results, enough) = (Vec::new(), connection.total_changes() + ROWS_IN_A_WRITE);
+    for (at, change) in changes.iter().enumerate() {
+        results.push(match change {
+            Change::Insert(new) => claimed.remove(&at).map_or(Ok(false), |hash| insert(connection, new, hash))?,
+            Change::Replace(new) => replace(connection, new)?,
+            Change::Delete(key, revision) => delete(connection, *key, *revision)?,
+        });
+        if connection.total_changes() >= enough {
+            break;
         }
-        (Change::Replace(new), _) => replace_row(connection, new),
-        (Change::Delete(key, revision), _) => match delete_row(connection, *key, *revision)? {
-            Some(old) => addresses::remove(connection, old.address.hash(&old.app)),
-            None => Ok(false),
-        },
-    };
-    changes.iter().zip(claimed).map(apply_one).collect()
+    }
+    claimed.into_values().try_for_each(|unused| addresses::remove(connection, unused).map(drop))?;
+    Ok(results)
+}
+
+/// Skips any that has been registered again.
+pub fn deactivate(connection: &Connection, dead: &[Deactivation], now: Time) -> Result<()> {
+    for Deactivation { key, registered_at, status } in dead {
+        let changed = execute(
+            connection,
+            "UPDATE subscriptions SET status = ?3, inactive_since = ?4, revision = revision + 1
+             WHERE key = ?1 AND registered_at = ?2 AND inactive_since IS NULL",
+            params![key.0, registered_at.0, <&str>::from(status), now.0],
+        )?;
+        if changed {
+            index_topics(connection, None, load(connection, &[key])?.first())?;
+        }
+    }
+    Ok(())
+}
+
+impl Sqlite {
+    async fn read_some<T: Send + 'static>(
+        &self,
+        operation: &str,
+        count: usize,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if count <= SHORT_READ { self.read_short(operation, query).await } else { self.read(operation, query).await }
+    }
 }
 
 #[async_trait]
 impl Subscriptions for Sqlite {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
-        self.read("subscriptions", move |connection| load(connection, &keys)).await
+        self.read_some("subscriptions", keys.len(), move |connection| load(connection, &keys)).await
     }
 
     async fn subscriptions_by_hash(&self, mut hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
-        self.read("subscriptions_by_hash", move |connection| {
+        self.read_some("subscriptions_by_hash", hashes.len(), move |connection| {
             hashes.sort_unstable();
             let keys = hashes.into_iter().filter_map(|hash| addresses::find(connection, hash).transpose());
             load(connection, &keys.collect::<Result<Vec<_>>>()?)
@@ -171,8 +221,12 @@ impl Subscriptions for Sqlite {
     }
 
     async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>> {
-        let (app, limit) = (app.to_owned(), limit as i64);
-        self.read("page", move |connection| {
+        let cursors = match &index {
+            Index::Topics(names) | Index::Users(names) => names.len(),
+            Index::All | Index::Inactive => 1,
+        };
+        let (app, size, limit) = (app.to_owned(), limit.max(cursors), limit as i64);
+        self.read_some("page", size, move |connection| {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
             let merged = |sql, names: &[Name]| load(connection, &merge(connection, sql, &app, names, after.0, limit)?);
             match &index {
@@ -188,6 +242,12 @@ impl Subscriptions for Sqlite {
                      WHERE app = ?1 AND topic = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
                     topics,
                 ),
+                Index::Users(users) if users.len() == 1 => rows(
+                    connection,
+                    select!("INDEXED BY subscriptions_by_user WHERE app = ?1 AND user = ?4 AND key > ?2 ORDER BY key LIMIT ?3"),
+                    params![app, after.0, limit, users[0].0],
+                    subscription,
+                ),
                 Index::Users(users) => merged(
                     "SELECT key FROM subscriptions INDEXED BY subscriptions_by_user
                      WHERE app = ?1 AND user = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
@@ -198,39 +258,26 @@ impl Subscriptions for Sqlite {
         .await
     }
 
-    async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {
-        let bulk_turn = (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
-        self.write("change_subscriptions", Synced, move |connection| {
-            if let Some(turn) = bulk_turn {
-                addresses::settle(connection, turn)?;
-            }
-            apply(connection, &changes, bulk_turn.is_some())
-        })
-        .await
-    }
-
-    async fn deactivate(&self, dead: Vec<Deactivation>) -> Result<()> {
-        let now = self.now();
-        // The checkpoint that follows is synced, and the log is written in order.
-        self.write("deactivate", super::Durability::Repeatable, move |connection| {
-            for Deactivation { key, registered_at, status } in dead {
-                let changed = execute(
-                    connection,
-                    "UPDATE subscriptions SET status = ?3, inactive_since = ?4, revision = revision + 1
-                     WHERE key = ?1 AND registered_at = ?2 AND inactive_since IS NULL",
-                    params![key.0, registered_at.0, <&str>::from(status), now.0],
-                )?;
-                if changed {
-                    load(connection, &[key])?.iter().try_for_each(|changed| index_topics(connection, changed))?;
+    async fn change_subscriptions(&self, mut changes: Vec<Change>) -> Result<Vec<bool>> {
+        let mut results = Vec::with_capacity(changes.len());
+        while !changes.is_empty() {
+            let bulk_turn = (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
+            let write = self.write("change_subscriptions", Synced, move |connection| {
+                if let Some(turn) = bulk_turn {
+                    addresses::settle(connection, turn)?;
                 }
-            }
-            Ok(())
-        })
-        .await
+                apply(connection, &changes, bulk_turn.is_some()).map(|applied| (applied, changes))
+            });
+            let applied: Vec<_>;
+            (applied, changes) = write.await?;
+            changes.drain(..applied.len());
+            results.extend(applied);
+        }
+        Ok(results)
     }
 
     async fn newest_key(&self) -> Result<SubscriptionKey> {
-        self.read("newest_key", |connection| {
+        self.read_short("newest_key", |connection| {
             let sql = "SELECT key FROM subscriptions ORDER BY key DESC LIMIT 1";
             Ok(rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?.pop().unwrap_or_default())
         })

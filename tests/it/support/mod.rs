@@ -76,6 +76,17 @@ impl World {
         Node { api: Http::new(&program.word_after("the console is at ").await, KEY), program }
     }
 
+    /// Writes to the store directly, in whichever of the two ways it takes.
+    pub async fn write_to_store(&self, sql: &str, commands: Vec<mongodb::bson::Document>) {
+        if let Some(path) = self.store.strip_prefix("sqlite://") {
+            return rusqlite::Connection::open(path).unwrap().execute_batch(sql).unwrap();
+        }
+        let database = mongodb::Client::with_uri_str(&self.store).await.unwrap().default_database().unwrap();
+        for command in commands {
+            database.run_command(command).await.unwrap();
+        }
+    }
+
     /// What a start that must fail prints.
     pub async fn refused_start(&self, settings: Settings<'_>) -> String {
         let mut program = Program::start(self.serve(settings));

@@ -7,8 +7,10 @@ use tempfile::NamedTempFile;
 use super::{Http, eventually};
 
 /// It inherits no environment, so no proxy, credential or setting of the developer's reaches a test.
+/// `FANFARE_TEST_BINARY` names another build, to see that a test fails without the change that it guards.
 pub fn fanfare(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fanfare"));
+    let mut command =
+        Command::new(std::env::var("FANFARE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_fanfare").into()));
     command.args(arguments).env_clear();
     command
 }

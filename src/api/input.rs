@@ -1,0 +1,23 @@
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, Request};
+use serde::de::DeserializeOwned;
+
+use super::problem::{Problem, Reply};
+use super::state::Api;
+use crate::domain::read_json;
+use crate::flow::WindowPermit;
+
+const USUAL_BYTES: usize = 1 << 20;
+
+/// A JSON object, whatever `Content-Type` says, and the room that it holds until the request is done with it.
+pub struct Input<T, const LIMIT: usize = USUAL_BYTES>(pub T, pub WindowPermit);
+
+impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<Api>> for Input<T, LIMIT> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, api: &Arc<Api>) -> Reply<Self> {
+        let (value, room) = api.intake.read_json(request.into_body(), LIMIT, |bytes| read_json(bytes)).await?;
+        Ok(Self(value, room))
+    }
+}

@@ -1,0 +1,217 @@
+//! The routes that browsers call without a key. Knowing a subscription's `auth` secret is what proves it is one's own,
+//! and no answer depends on whether somebody else's exists.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::options;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::caller::{NoParams, Segment, query};
+use super::input::Input;
+use super::problem::{Problem, Reply};
+use super::state::{Api, Routes};
+use super::tenant::Tenant;
+use crate::domain::{
+    Address, Channel, Invalid, KeysInput, Locator, Name, Previous, RegistrationInput, Subscription, SubscriptionKey,
+    Warning, decode_base64,
+};
+use crate::engine::StoreState;
+
+const BODY_BYTES: usize = 32 << 10;
+
+/// The address that a connection came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+pub fn routes(api: &Arc<Api>) -> Routes {
+    let guarded = Routes::new().routes(routes!(subscribe_browser, unsubscribe_browser));
+    let guarded = guarded.route("/v1/public/{app}/subscriptions", options(async || StatusCode::NO_CONTENT));
+    guarded.layer(middleware::from_fn_with_state(api.clone(), guard)).routes(routes!(get_webpush_key))
+}
+
+fn tenant_named<'a>(api: &'a Api, app: &str) -> Reply<&'a Arc<Tenant>> {
+    let detail = "there is no such app; the top level of the settings is the app `default`";
+    api.tenants.get(app).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "not_found", detail))
+}
+
+/// Checks the origin and the rate, answers preflights, and lets the page read refusals too.
+async fn guard(
+    State(api): State<Arc<Api>>,
+    Extension(Peer(peer)): Extension<Peer>,
+    app: Result<Segment, Problem>,
+    mut request: Request,
+    next: Next,
+) -> Reply<Response> {
+    if ![Method::POST, Method::DELETE, Method::OPTIONS].contains(request.method()) {
+        return Ok(next.run(request).await);
+    }
+    let tenant = tenant_named(&api, &app?.0)?.clone();
+    let origin = tenant.gate.check_origin(request.headers())?;
+    let answer = async {
+        if request.method() == Method::OPTIONS {
+            return Ok(next.run(request).await);
+        }
+        tenant.gate.admit(peer, request.headers())?;
+        query::<NoParams>(request.uri())?;
+        if api.engine.store_watch.state() == StoreState::Away {
+            return Err(Problem::store_away());
+        }
+        request.extensions_mut().insert(tenant);
+        Ok(next.run(request).await)
+    };
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "POST, DELETE"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "content-type"),
+        (header::ACCESS_CONTROL_EXPOSE_HEADERS, "retry-after"),
+        (header::ACCESS_CONTROL_MAX_AGE, "7200"),
+        (header::VARY, "origin"),
+    ];
+    Ok(([(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)], allowed, answer.await).into_response())
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebPushKey {
+    /// What `PushManager.subscribe` takes as `applicationServerKey`.
+    public_key: String,
+}
+
+/// Read an app's public VAPID key
+#[utoipa::path(get, path = "/v1/public/{app}/webpush-key", tag = "browsers", security(()),
+    params(("app" = String, Path, example = "default")),
+    responses((status = 200, description = "The key", body = WebPushKey)))]
+async fn get_webpush_key(State(api): State<Arc<Api>>, Segment(app): Segment, uri: Uri) -> Reply<Response> {
+    query::<NoParams>(&uri)?;
+    let public_key = tenant_named(&api, &app)?.vapid_public_key.clone();
+    Ok(([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], Json(WebPushKey { public_key })).into_response())
+}
+
+/// An endpoint with its `auth`, given beside it or in `keys` as a browser's own JSON has it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct OwnSubscription {
+    endpoint: String,
+    auth: Option<String>,
+    keys: Option<OwnKeys>,
+    #[serde(rename = "expirationTime")]
+    _expiration_time: Option<f64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct OwnKeys {
+    auth: String,
+    #[serde(rename = "p256dh")]
+    _p256dh: Option<String>,
+}
+
+impl OwnSubscription {
+    async fn find(&self, tenant: &Tenant) -> Reply<Option<Subscription>> {
+        let auth = self.auth.as_ref().or(self.keys.as_ref().map(|keys| &keys.auth));
+        let auth = auth.ok_or_else(|| Invalid::new("auth_required", "auth", "give the subscription's `auth` too"))?;
+        let found = tenant.directory.find(&Locator::new(Channel::WebPush, "endpoint", &self.endpoint)?).await?;
+        Ok(found.filter(|found| has_auth(found, auth)))
+    }
+}
+
+fn has_auth(subscription: &Subscription, auth: &str) -> bool {
+    let Address::Browser { keys, .. } = &subscription.address else { return false };
+    let secrets = decode_base64(&keys.auth).zip(decode_base64(auth));
+    secrets.is_some_and(|(stored, given)| verify_slices_are_equal(&stored, &given).is_ok())
+}
+
+/// A browser's own JSON, and what the page adds.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct BrowserRegistration {
+    endpoint: String,
+    keys: KeysInput,
+    #[serde(rename = "expirationTime")]
+    expiration_time: Option<f64>,
+    /// They replace its topics among `public.topics`; those that the backend set stay.
+    topics: Option<Vec<Name>>,
+    user: Option<Name>,
+    /// The HMAC-SHA256 of `user` under `public.secret`, in hex.
+    signature: Option<String>,
+    locale: Option<String>,
+    timezone: Option<String>,
+    /// The subscription that this one succeeds, and takes the user and topics of.
+    previous: Option<OwnSubscription>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Receipt {
+    id: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
+}
+
+/// Subscribe a browser, from a page on one of `public.origins`
+#[utoipa::path(post, path = "/v1/public/{app}/subscriptions", tag = "browsers", security(()),
+    params(("app" = String, Path, example = "default")), request_body = BrowserRegistration,
+    responses((status = 201, description = "The same for a new and a known browser", body = Receipt)))]
+async fn subscribe_browser(
+    Extension(tenant): Extension<Arc<Tenant>>,
+    Input(input, _room): Input<BrowserRegistration, BODY_BYTES>,
+) -> Reply<(StatusCode, Json<Receipt>)> {
+    let BrowserRegistration { endpoint, keys, expiration_time, topics, user, signature, locale, timezone, previous } =
+        input;
+    let (gate, directory, auth) = (&tenant.gate, &tenant.directory, keys.auth.clone());
+    gate.check_topics(topics.as_deref().unwrap_or_default())?;
+    user.iter().try_for_each(|user| gate.check_user(user, signature.as_deref()))?;
+    let previous = match previous {
+        Some(previous) => previous.find(&tenant).await?,
+        None => None,
+    };
+    let input = RegistrationInput {
+        endpoint: Some(endpoint),
+        keys: Some(keys),
+        previous: previous.as_ref().map(|previous| Previous::Text(previous.address.text().to_owned())),
+        expiration_time,
+        user,
+        topics,
+        locale,
+        timezone,
+        ..RegistrationInput::default()
+    };
+    let stored = directory.find(&input.locator()?).await?;
+    let mut registration = input.check(&tenant.hosts)?;
+
+    let key = if stored.as_ref().is_some_and(|stored| !has_auth(stored, &auth)) {
+        // Somebody else's endpoint: nothing changes, and the answer looks like any other.
+        SubscriptionKey::generate(directory.store.now())
+    } else {
+        if let Some(topics) = &mut registration.topics {
+            let same_user = |known: &&Subscription| {
+                known.profile.user.as_ref().zip(registration.user.as_ref()).is_none_or(|(old, new)| old == new)
+            };
+            let kept = stored.iter().chain(&previous).filter(same_user).flat_map(|known| &known.profile.topics);
+            topics.extend(kept.filter(|topic| !gate.lists(topic)).cloned());
+        }
+        directory.register(&registration).await?.0.key
+    };
+    Ok((StatusCode::CREATED, Json(Receipt { id: key.to_string(), warnings: registration.warnings })))
+}
+
+/// Unsubscribe a browser, from a page on one of `public.origins`
+#[utoipa::path(delete, path = "/v1/public/{app}/subscriptions", tag = "browsers", security(()),
+    params(("app" = String, Path, example = "default")), request_body = OwnSubscription,
+    responses((status = 204, description = "The same whether or not anything was deleted")))]
+async fn unsubscribe_browser(
+    Extension(tenant): Extension<Arc<Tenant>>,
+    Input(own, _room): Input<OwnSubscription, BODY_BYTES>,
+) -> Reply<StatusCode> {
+    if let Some(subscription) = own.find(&tenant).await? {
+        tenant.directory.delete(subscription.key).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
+}

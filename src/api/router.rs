@@ -1,0 +1,65 @@
+//! Puts the resources' routes together.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use tokio::time::Instant;
+
+use super::problem::{Code, Problem};
+use super::state::{Api, Routes};
+use super::{
+    audience, broadcasts, deliveries, destinations, doctor, health, openapi, pages, public, sending, subscriptions,
+    transfer,
+};
+
+pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
+    let resources = [
+        sending::routes(),
+        broadcasts::routes(),
+        deliveries::routes(),
+        subscriptions::routes(),
+        transfer::routes(),
+        audience::routes(),
+        destinations::routes(),
+        doctor::routes(),
+        public::routes(api),
+        health::routes(),
+    ];
+    let (router, document) = resources.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();
+    let router = router.route("/openapi.json", openapi::route(document)).merge(pages::routes());
+    finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })
+}
+
+pub fn metrics_router(api: &Arc<Api>) -> Router {
+    finish(api, Router::new().route("/metrics", get(health::metrics)))
+}
+
+fn finish(api: &Arc<Api>, router: Router<Arc<Api>>) -> Router {
+    let no_route = || Problem::new(StatusCode::NOT_FOUND, "no_route", "no such route; /openapi.json lists them");
+    let no_method = || {
+        let detail = "this route does not take that method; the Allow header lists those that it does";
+        Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
+    };
+    router
+        .fallback(async move || no_route())
+        .method_not_allowed_fallback(async move || no_method())
+        .layer(middleware::from_fn_with_state(api.clone(), observe))
+        .with_state(api.clone())
+}
+
+async fn observe(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+    let (route, began) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let mut response = next.run(request).await;
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    let route = route.as_ref().map_or("unmatched", MatchedPath::as_str);
+    api.metrics.count_request(route, response.status(), began.elapsed());
+    if let Some(Code(code)) = response.extensions().get() {
+        api.metrics.count_refusal(code);
+    }
+    response
+}

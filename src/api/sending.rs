@@ -1,0 +1,161 @@
+//! `POST /v1/broadcasts`: checking a broadcast, and storing it once however often it is sent.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::audience::{DryRun, dry_run};
+use super::broadcast_view::{BroadcastView, no_recipients};
+use super::broadcasts::Wait;
+use super::caller::Caller;
+use super::input::Input;
+use super::intake::BROADCAST_BYTES;
+use super::problem::Reply;
+use super::state::{Api, Routes};
+use super::tenant::Tenant;
+use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Invalid, Target};
+use crate::engine::{Accepted, IDEMPOTENCY_LIFE};
+use crate::flow::WindowPermit;
+use crate::provider::check_message;
+use crate::store::Idempotency;
+
+const MAX_KEY_BYTES: usize = 255;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(send_broadcast))
+}
+
+enum Sent {
+    Now(Accepted),
+    /// By an earlier request with the same key and body.
+    Before(Broadcast),
+}
+
+enum KeyHolder {
+    Nobody,
+    Expired(BroadcastId),
+    Current(Broadcast),
+}
+
+impl Api {
+    async fn holder_of(&self, tenant: &Tenant, key: Option<&(String, String)>) -> Reply<KeyHolder> {
+        let (Some((key, fingerprint)), store) = (key, &self.engine.store) else { return Ok(KeyHolder::Nobody) };
+        match store.broadcast_by_key(&tenant.name, key).await? {
+            None => Ok(KeyHolder::Nobody),
+            Some((holder, _)) if holder.created_at + IDEMPOTENCY_LIFE <= store.now() => {
+                Ok(KeyHolder::Expired(holder.id))
+            }
+            Some((holder, theirs)) if theirs == *fingerprint => Ok(KeyHolder::Current(holder)),
+            Some((holder, _)) => {
+                let detail = format!("this key made the broadcast {} from another body; use a new key", holder.id);
+                Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into())
+            }
+        }
+    }
+
+    async fn check(&self, tenant: &Tenant, input: BroadcastInput) -> Reply<(Broadcast, Target)> {
+        let replaced = match &input.replaces {
+            Some(id) => Some(self.find_broadcast(tenant, id).await.map_err(|problem| problem.about("replaces"))?),
+            None => None,
+        };
+        let (mut broadcast, target) =
+            input.check(tenant.name.clone(), &tenant.hosts, replaced.as_ref(), self.engine.store.now())?;
+        let configured = |channel| self.engine.lanes.serve(&tenant.name, channel);
+        let warnings = check_message(&broadcast, &target.destinations(&tenant.hosts), configured)?;
+        Arc::make_mut(&mut broadcast.spec).warn(warnings);
+        Ok((broadcast, target))
+    }
+
+    async fn send(
+        &self,
+        tenant: &Tenant,
+        input: BroadcastInput,
+        key: Option<String>,
+        room: WindowPermit,
+    ) -> Reply<Sent> {
+        let key = key.map(|key| (key, input.fingerprint()));
+        // First, so that a retry is answered even if the backlog has filled or `expires_at` has passed since.
+        let expired_holder = match self.holder_of(tenant, key.as_ref()).await? {
+            KeyHolder::Current(earlier) => return Ok(Sent::Before(earlier)),
+            KeyHolder::Expired(holder) => Some(holder),
+            KeyHolder::Nobody => None,
+        };
+        let (broadcast, target) = self.check(tenant, input).await?;
+        let recipients = match target {
+            Target::Inline(recipients) => Some(recipients),
+            Target::Registered(_) => None,
+        };
+        let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
+        // In a task of its own, so that a caller who hangs up cannot leave it stored and not started.
+        let accepting = self.engine.accepting.clone();
+        match tokio::spawn(async move { (accepting.accept(broadcast, recipients, idempotency).await, room).0 }).await? {
+            Ok(accepted) => Ok(Sent::Now(accepted)),
+            Err(refusal) => match self.holder_of(tenant, key.as_ref()).await? {
+                KeyHolder::Current(rival) => Ok(Sent::Before(rival)),
+                _ => Err(refusal.into()),
+            },
+        }
+    }
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Invalid> {
+    let read = |value: &header::HeaderValue| {
+        let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+        let detail = format!("`Idempotency-Key` must be 1 to {MAX_KEY_BYTES} ASCII characters, such as a UUID");
+        key.map(str::to_owned).ok_or_else(|| Invalid::new("invalid_idempotency_key", "Idempotency-Key", detail))
+    };
+    headers.get("idempotency-key").map(read).transpose()
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum SendReply {
+    Broadcast(Box<BroadcastView>),
+    DryRun(DryRun),
+}
+
+/// Send a broadcast
+#[utoipa::path(post, path = "/v1/broadcasts", tag = "broadcasts", request_body = BroadcastInput,
+    params(Wait, ("Idempotency-Key" = Option<String>, Header, nullable = false,
+        description = "For 24 hours, the same key and body answer the same broadcast")),
+    responses(
+        (status = 202, description = "It is stored and will be sent", body = BroadcastView),
+        (status = 200, description = "It ended within `wait`, or was a dry run", body = SendReply),
+))]
+async fn send_broadcast(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, wait): Caller<Wait>,
+    headers: HeaderMap,
+    Input(input, room): Input<BroadcastInput, BROADCAST_BYTES>,
+) -> Reply<Response> {
+    let (patience, key) = (wait.patience()?, idempotency_key(&headers)?);
+    if input.dry_run == Some(true) {
+        let (broadcast, target) = api.check(&tenant, input).await?;
+        return Ok(Json(SendReply::DryRun(dry_run(&api, &tenant, &broadcast, target).await?)).into_response());
+    }
+    let sent = api.send(&tenant, input, key, room).await?;
+    let replayed = matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]);
+    let view = match sent {
+        Sent::Before(broadcast) => api.view_after(patience, broadcast).await?,
+        Sent::Now(Accepted { active, totals, reaches_nobody }) => {
+            let mut waited = None;
+            if !patience.is_zero() {
+                // It is stored, and a 503 would make the caller send it again.
+                waited = api.view_after(patience, active.broadcast.clone()).await.ok();
+            }
+            let mut view = waited.unwrap_or_else(|| BroadcastView::new(&active.broadcast, &totals));
+            view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(no_recipients));
+            view
+        }
+    };
+    let has_ended = wait.wait.is_some() && view.finished_at.is_some();
+    let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
+    let location = [(header::LOCATION, format!("/v1/broadcasts/{}", view.id))];
+    Ok((status, location, replayed, Json(SendReply::Broadcast(view.into()))).into_response())
+}

@@ -1,0 +1,12 @@
+//! How a command ends, for the scripts that call it.
+
+pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad usage, 3 the service is unreachable or \
+                          overloaded (try again), 4 done, but some recipients or rows failed.";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    TryAgain = 3,
+    PartlyFailed = 4,
+}

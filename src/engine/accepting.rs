@@ -1,0 +1,202 @@
+//! Stores a new broadcast. A small send is stored with its batches already leased, and they go straight to their
+//! lanes. They are ordinary batches, so a retry, a cancel or a crash finds nothing special.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::active::ActiveBroadcast;
+use super::backlog::Backlogs;
+use super::clock::Now;
+use super::ending;
+use super::lane::Lanes;
+use super::machine::Event;
+use super::node::Node;
+use super::planner::{Chains, Planner, SMALL, offer, settle_unsendable};
+use super::steering::Steering;
+use crate::domain::{Batch, Broadcast, Recipient, Status, Subscription, SubscriptionKey, Totals};
+use crate::store::{Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AcceptError {
+    #[error("the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some")]
+    BacklogFull(u64),
+    #[error(
+        "a node of an earlier release is still running on this store, and would send this broadcast wrongly; upgrade \
+         it, or leave out what that release does not know"
+    )]
+    OlderNode,
+    #[error("another broadcast has this idempotency key")]
+    KeyTaken,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// A broadcast that is durable.
+pub struct Accepted {
+    pub active: Arc<ActiveBroadcast>,
+    /// Of the batches that it was stored with.
+    pub totals: Totals,
+    /// As far as one short look tells.
+    pub reaches_nobody: bool,
+}
+
+pub struct Accepting {
+    node: Arc<Node>,
+    lanes: Arc<Lanes>,
+    planner: Arc<Planner>,
+    steering: Arc<Steering>,
+    backlogs: Arc<Backlogs>,
+    /// The oldest format that a node on this store may have, as far as this node has made sure.
+    oldest_reader: AtomicU32,
+}
+
+impl Accepting {
+    pub(super) fn new(
+        node: Arc<Node>,
+        lanes: Arc<Lanes>,
+        planner: Arc<Planner>,
+        steering: Arc<Steering>,
+        backlogs: Arc<Backlogs>,
+    ) -> Arc<Self> {
+        Arc::new(Self { node, lanes, planner, steering, backlogs, oldest_reader: 1.into() })
+    }
+
+    pub async fn accept(
+        &self,
+        broadcast: Broadcast,
+        recipients: Option<Vec<Recipient>>,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Accepted, AcceptError> {
+        self.keep_older_nodes_out(broadcast.spec.oldest_reader()).await?;
+        let _admitted =
+            self.backlogs.admit(&broadcast.app).await?.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
+        let (now, found) = (self.node.now(), self.find_few(&broadcast).await?);
+        let few = recipients.as_ref().map(Vec::len).or(found.as_ref().map(Vec::len)).filter(|count| *count <= SMALL);
+        let (app, starts_at) = (broadcast.app.clone(), broadcast.spec.schedule.starts_at);
+        // Cancelling the one that it replaces is left to a review, which outlasts a crash.
+        let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
+        let new = NewBroadcast { broadcast, recipients, idempotency, review_at: starts_at, batches: None };
+        let (active, totals) = match is_small_send {
+            true => self.store_with_batches(new, found.unwrap_or_default(), now).await?,
+            false => (self.store_for_planner(new, now).await?, Totals::default()),
+        };
+        self.node.metrics.broadcasts.with_label_values(&[&*app, "accepted"]).inc();
+        Ok(Accepted { active, totals, reaches_nobody: few == Some(0) })
+    }
+
+    /// An older node ignores what it does not know in a broadcast, such as whom to leave out.
+    async fn keep_older_nodes_out(&self, format: u32) -> Result<(), AcceptError> {
+        if format > self.oldest_reader.load(Relaxed) {
+            let store = &self.node.store;
+            let check_peers = async || match store.peers("").await?.iter().all(|peer| peer.format >= format) {
+                true => Ok(()),
+                false => Err(AcceptError::OlderNode),
+            };
+            check_peers().await?;
+            store.require_reader(format).await?;
+            // One may have started in between.
+            check_peers().await?;
+            self.oldest_reader.fetch_max(format, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The whole audience, if one short step finds it.
+    async fn find_few(&self, broadcast: &Broadcast) -> Result<Option<Vec<Subscription>>> {
+        let (Some(audience), app) = (broadcast.audience.clone(), &broadcast.app) else { return Ok(None) };
+        let mut walk =
+            Walk::new(self.node.store.clone(), app.clone(), self.node.hosts_of(app), audience, Some(Status::Active));
+        let found = if walk.has_few_cursors() && !walk.is_done() { walk.glance().await? } else { Vec::new() };
+        Ok(walk.is_done().then_some(found))
+    }
+
+    async fn store_for_planner(&self, mut new: NewBroadcast, now: Now) -> Result<Arc<ActiveBroadcast>, AcceptError> {
+        let mut place = None;
+        if new.review_at <= now.time {
+            new.broadcast.listing.horizon = Some(self.node.store.newest_key().await?);
+            place = self.planner.free_place(&new.broadcast.app);
+        }
+        if place.is_some() {
+            new.review_at = now.time + self.node.lease;
+        }
+        let broadcast = new.broadcast.clone();
+        if self.node.store.accept(new).await? == Stored::KeyTaken {
+            return Err(AcceptError::KeyTaken);
+        }
+        self.steering.cancel_replaced(&broadcast).await.ok();
+        let active = self.node.active.enter(broadcast.clone(), now.instant);
+        if let Some(place) = place {
+            self.planner.start_review(place, broadcast, active.clone());
+        }
+        Ok(active)
+    }
+
+    async fn store_with_batches(
+        &self,
+        mut new: NewBroadcast,
+        found: Vec<Subscription>,
+        now: Now,
+    ) -> Result<(Arc<ActiveBroadcast>, Totals), AcceptError> {
+        let (node, hosts, lease_end) = (&self.node, self.node.hosts_of(&new.broadcast.app), now.time + self.node.lease);
+        new.broadcast.listing.horizon = Some(found.last().map_or(SubscriptionKey::default(), |last| last.key));
+        let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new());
+        found.iter().for_each(|subscription| chains.add(subscription));
+        new.recipients.iter().flatten().for_each(|recipient| chains.add_inline(recipient.clone()));
+        let mut batches = chains.take_all(true);
+        settle_unsendable(node, &self.lanes, &mut batches, None).await?;
+
+        let mut totals = Totals::default();
+        let mut stored_form = |batch: &mut Batch| {
+            totals.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
+            let is_due = batch.ledger.earliest().is_some_and(|(due, _)| due <= now.time);
+            if !is_due || !self.lanes.get(&batch.id.lane).is_some_and(|lane| lane.takes_immediate.load(Relaxed)) {
+                return NewBatch::waiting(batch, now.time);
+            }
+            batch.epoch = 1;
+            NewBatch::leased(batch, lease_end)
+        };
+        new.batches = Some(batches.iter_mut().map(&mut stored_form).collect());
+        new.review_at = new.broadcast.spec.schedule.expires_at.map_or(lease_end, |expiry| expiry.min(lease_end));
+        let broadcast = new.broadcast.clone();
+        let stored = node.store.accept(new).await?;
+        let active = node.active.enter(broadcast, now.instant);
+        match stored {
+            Stored::KeyTaken => return Err(AcceptError::KeyTaken),
+            // Its review lists it.
+            Stored::WithoutBatches => totals = Totals::default(),
+            Stored::Whole => self.hand_over(&active, batches, found, now).await,
+        }
+        Ok((active, totals))
+    }
+
+    async fn hand_over(
+        &self,
+        active: &Arc<ActiveBroadcast>,
+        batches: Vec<Batch>,
+        mut found: Vec<Subscription>,
+        now: Now,
+    ) {
+        let (leased, unleased): (Vec<_>, Vec<_>) = batches.into_iter().partition(|batch| batch.epoch > 0);
+        let mut others = Totals::default();
+        for batch in &unleased {
+            others.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
+            offer(&self.node, &self.lanes, batch);
+        }
+        let (some_wait, is_done) = (others.sum().pending > 0, leased.is_empty());
+        if !some_wait && !is_done {
+            active.count_down_from(leased.len(), others.clone());
+        }
+        for batch in leased {
+            let found = found.extract_if(.., |one| batch.members.binary_search(&one.key.0).is_ok()).collect();
+            if let Some(lane) = self.lanes.get(&batch.id.lane) {
+                lane.tell(Event::Accepted { batch, broadcast: active.clone(), found, since: now.instant });
+            }
+        }
+        // If these fail, its review makes up for them.
+        if some_wait {
+            ending::note_listed(&self.node, active).await.ok();
+        } else if is_done {
+            ending::end_small_send(&self.node, active, others).await.ok();
+        }
+    }
+}

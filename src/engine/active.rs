@@ -1,0 +1,164 @@
+//! The broadcasts that this node is listing, sending or waiting on. One that only waits is in the store alone.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::throttle::Throttle;
+use crate::domain::{Broadcast, BroadcastId, Channel, Control, Ending, Reason, RecipientState, Tally, Time, Totals};
+
+/// Longer than any read of the store can take.
+const REMEMBER_STEERING: Duration = Duration::from_secs(6);
+
+pub struct ActiveBroadcast {
+    /// As first seen: only its spec and audience stay true.
+    pub broadcast: Broadcast,
+    pub pace: Arc<Throttle>,
+    pub ended: CancellationToken,
+    /// Set before `ended` if it was this node that ended it.
+    pub ending: OnceLock<(Control, Ending)>,
+    /// With the time from which it is known to hold.
+    control: Mutex<(Control, Option<Instant>)>,
+    countdown: Mutex<Option<Countdown>>,
+}
+
+/// Of a small send whose batches were all leased as it was accepted, so that its end needs no read.
+struct Countdown {
+    batches: usize,
+    totals: Totals,
+}
+
+/// What a returned batch means for its broadcast's end.
+pub enum Counted {
+    /// This node still holds others of its batches.
+    NotYet,
+    All(Totals),
+    /// The countdown is given up, since a batch went back to the store unfinished.
+    Abandoned,
+    /// Only the store can tell.
+    Unknown,
+}
+
+impl ActiveBroadcast {
+    pub fn control(&self) -> Control {
+        self.control.lock().0
+    }
+
+    /// A read that began before the last one, or before a change made here, is ignored.
+    pub fn learn(&self, control: Control, read_at: Instant) {
+        let mut known = self.control.lock();
+        if Some(read_at) >= known.1 {
+            *known = (control, Some(read_at));
+        }
+    }
+
+    /// How those who still wait must end, if the broadcast is over for them.
+    pub fn forced_ending(&self, now: Time) -> Option<RecipientState> {
+        if self.control().cancelled || self.ended.is_cancelled() {
+            return Some(RecipientState::Cancelled);
+        }
+        self.broadcast.spec.schedule.has_expired(now).then_some(RecipientState::Failed(Reason::Expired))
+    }
+
+    /// `totals` are those of its batches that were done from the start.
+    pub fn count_down_from(&self, batches: usize, totals: Totals) {
+        *self.countdown.lock() = Some(Countdown { batches, totals });
+    }
+
+    /// `tally` is `None` for a batch that was taken over.
+    pub fn count_returned(&self, channel: Channel, tally: Option<&Tally>) -> Counted {
+        let mut slot = self.countdown.lock();
+        let Some(mut countdown) = slot.take() else { return Counted::Unknown };
+        let Some(tally) = tally.filter(|tally| tally.pending == 0) else { return Counted::Abandoned };
+        countdown.totals.add(channel, tally);
+        countdown.batches -= 1;
+        if countdown.batches == 0 {
+            return Counted::All(countdown.totals);
+        }
+        *slot = Some(countdown);
+        Counted::NotYet
+    }
+
+    /// All of a broadcast's log lines are in such a span.
+    pub fn span(&self) -> tracing::Span {
+        span_of(self.broadcast.id)
+    }
+}
+
+pub fn span_of(id: BroadcastId) -> tracing::Span {
+    tracing::error_span!("broadcast", %id)
+}
+
+#[derive(Default)]
+pub struct ActiveBroadcasts(Mutex<Members>);
+
+#[derive(Default)]
+struct Members {
+    active: HashMap<BroadcastId, Weak<ActiveBroadcast>>,
+    /// A pace that is made anew has a permit at hand, so one that has none outlasts its broadcast's stay.
+    paces: HashMap<BroadcastId, (Arc<Throttle>, Instant)>,
+    /// For a broadcast that was being read from the store while it was steered here.
+    steered: HashMap<BroadcastId, (Control, Instant)>,
+    peers: usize,
+}
+
+impl ActiveBroadcasts {
+    pub fn get(&self, id: BroadcastId) -> Option<Arc<ActiveBroadcast>> {
+        self.0.lock().active.get(&id)?.upgrade()
+    }
+
+    /// `read_at` is no later than when `broadcast` was read from the store.
+    pub fn enter(&self, broadcast: Broadcast, read_at: Instant) -> Arc<ActiveBroadcast> {
+        let (mut members, id, has_ended) = (self.0.lock(), broadcast.id, broadcast.ending.is_some());
+        let known = members.active.get(&id).and_then(Weak::upgrade);
+        let active = known.unwrap_or_else(|| {
+            let pace = members.paces.get(&id).map(|(pace, _)| pace.clone());
+            let steered =
+                members.steered.get(&id).filter(|(_, at)| *at >= read_at).map(|(control, at)| (*control, Some(*at)));
+            let active = Arc::new(ActiveBroadcast {
+                pace: pace.unwrap_or_else(|| Throttle::new(Duration::ZERO, members.peers, read_at).into()),
+                ended: CancellationToken::new(),
+                ending: OnceLock::new(),
+                control: Mutex::new(steered.unwrap_or((broadcast.control, None))),
+                countdown: Mutex::new(None),
+                broadcast,
+            });
+            members.active.insert(id, Arc::downgrade(&active));
+            active
+        });
+        if has_ended {
+            active.ended.cancel();
+        }
+        active
+    }
+
+    pub fn steer(&self, id: BroadcastId, control: Control, now: Instant) {
+        let mut members = self.0.lock();
+        members.steered.insert(id, (control, now));
+        if let Some(active) = members.active.get(&id).and_then(Weak::upgrade) {
+            active.learn(control, now);
+        }
+    }
+
+    /// For a paced broadcast whose batch has gone back to the store.
+    pub fn keep_pace(&self, active: &ActiveBroadcast, now: Instant) {
+        if let Some(wait) = active.control().rate.and_then(|rate| active.pace.wait(rate, now)) {
+            let until = now + wait.min(Duration::from_hours(24 * 366));
+            self.0.lock().paces.insert(active.broadcast.id, (active.pace.clone(), until));
+        }
+    }
+
+    /// Forgets what is no longer needed, and returns those that have not ended. `peers` is the number of other nodes.
+    pub fn prune(&self, peers: usize, now: Instant) -> Vec<Arc<ActiveBroadcast>> {
+        let mut members = self.0.lock();
+        members.peers = peers;
+        members.steered.retain(|_, (_, at)| now < *at + REMEMBER_STEERING);
+        members.paces.retain(|_, (_, until)| now < *until);
+        members.active.retain(|_, active| active.strong_count() > 0);
+        members.active.values().filter_map(Weak::upgrade).filter(|active| !active.ended.is_cancelled()).collect()
+    }
+}

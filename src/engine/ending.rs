@@ -1,0 +1,94 @@
+//! The one place where a broadcast ends. Its counts are sums over stored batches, never increments, so no crash can skew
+//! them.
+
+use super::active::{ActiveBroadcast, Counted};
+use super::node::Node;
+use super::review_time::next_review;
+use crate::domain::{BroadcastStats, Channel, Control, Ending, Listing, Reason, Tally, Time, Totals};
+use crate::store::{Advance, End, Remaining, Result};
+
+/// If this fails, the planner's next review of the broadcast does the same.
+pub async fn after_batch(node: &Node, active: &ActiveBroadcast, channel: Channel, tally: Option<&Tally>) -> Result<()> {
+    match active.count_returned(channel, tally) {
+        Counted::NotYet => Ok(()),
+        Counted::All(totals) => end_small_send(node, active, totals).await,
+        Counted::Abandoned => note_listed(node, active).await,
+        Counted::Unknown if tally.is_some_and(|tally| tally.pending == 0) => end_if_done(node, active).await.map(drop),
+        Counted::Unknown => Ok(()),
+    }
+}
+
+/// `totals` are those of all the batches that it was accepted with, none of them pending.
+pub async fn end_small_send(node: &Node, active: &ActiveBroadcast, totals: Totals) -> Result<()> {
+    if end(node, active, active.control(), totals, true).await? { Ok(()) } else { note_listed(node, active).await }
+}
+
+/// MongoDB stores a small send before its batches, so it cannot say at once that they are all there.
+pub async fn note_listed(node: &Node, active: &ActiveBroadcast) -> Result<()> {
+    let (broadcast, now) = (&active.broadcast, node.store.now());
+    let review_at = next_review(&broadcast.spec.schedule, active.control(), now, node.lease, now);
+    let listing = Listing { complete: true, ..broadcast.listing };
+    node.store.advance(Advance { broadcast: broadcast.id, batches: Vec::new(), listing, review_at }).await?;
+    end_if_done(node, active).await.map(drop)
+}
+
+/// `None` if the broadcast has ended, now or before. Otherwise, when its next batch is due.
+pub async fn end_if_done(node: &Node, active: &ActiveBroadcast) -> Result<Option<Time>> {
+    loop {
+        match node.store.remaining(active.broadcast.id).await? {
+            Remaining::Listing => return Ok(Some(node.store.now())),
+            Remaining::Batches { earliest_due } => return Ok(Some(earliest_due)),
+            // Not if another node was first, or a cancel has come since the read.
+            Remaining::Nothing { control, totals } => {
+                if end(node, active, control, totals, false).await? {
+                    return Ok(None);
+                }
+            }
+            Remaining::Ended => {
+                active.ended.cancel();
+                return Ok(None);
+            }
+        }
+    }
+}
+
+async fn end(
+    node: &Node,
+    active: &ActiveBroadcast,
+    control: Control,
+    totals: Totals,
+    as_accepted: bool,
+) -> Result<bool> {
+    let ending = Ending { at: node.store.now(), totals };
+    let end = End { broadcast: active.broadcast.id, ending: ending.clone(), cancelled: control.cancelled, as_accepted };
+    let has_ended_here = node.store.end(end).await?;
+    if has_ended_here {
+        report(node, active, control, &ending);
+        active.ending.set((control, ending)).ok();
+        active.ended.cancel();
+    }
+    Ok(has_ended_here)
+}
+
+fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Ending) {
+    let (broadcast, _span) = (&active.broadcast, active.span().entered());
+    let (app, state) = (&*broadcast.app, if control.cancelled { "cancelled" } else { "finished" });
+    node.metrics.broadcasts.with_label_values(&[app, state]).inc();
+    let BroadcastStats { total, success, failed, gone_410, cancelled, attempts, failures, .. } =
+        (&ending.totals.sum()).into();
+    let (failures, seconds) =
+        (serde_json::json!(failures), ending.at.since(broadcast.spec.schedule.starts_at).as_secs_f64());
+    tracing::info!(
+        app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts, %failures, seconds,
+        "broadcast ended"
+    );
+    for (channel, tally) in &ending.totals.0 {
+        if tally.success == 0 && tally.failed_as(Reason::Credentials) > 0 {
+            tracing::warn!(
+                app,
+                channel = channel.name(),
+                "credentials were refused and nobody was reached; run `fanfare doctor`"
+            );
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Performs a machine's commands, and tells it what came of them. It decides nothing.
+
+use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep_until};
+
+use super::handle::{Inbox, Lane, Message};
+use super::reports::publish;
+use super::requests::{Outgoing, Requests};
+use crate::domain::Time;
+use crate::engine::machine::{Call, Command, Event, LaneMachine, Written};
+use crate::engine::node::Node;
+use crate::engine::{ending, sweeper};
+use crate::store::DestinationChange;
+
+type LaneEvent = Event<Outgoing>;
+/// Work on the store. A failure has been logged there, and is made up for by a later poll.
+type Chore<'a> = LocalBoxFuture<'a, Option<LaneEvent>>;
+
+struct Driver<'a> {
+    node: &'a Node,
+    lane: &'a Lane,
+    /// Borrowed only between awaits, by this one task.
+    machine: RefCell<LaneMachine<Outgoing>>,
+    requests: Requests<'a>,
+    is_giving_up: Cell<bool>,
+    unshared_pause: Cell<Option<Time>>,
+}
+
+/// Returns when the lane has drained.
+pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
+    let driver = Driver {
+        machine: LaneMachine::new(lane.id.clone(), lane.limits.clone(), lane.throttle.clone(), Instant::now()).into(),
+        requests: Requests::new(&node, &lane.id, &lane.sender.provider),
+        node: &node,
+        lane: &lane,
+        is_giving_up: false.into(),
+        unshared_pause: None.into(),
+    };
+    let (mut calls, mut chores) = (FuturesUnordered::new(), FuturesUnordered::<Chore>::new());
+    let mut tick = pin!(sleep_until(Instant::now()));
+    // What the first poll found, a hold among it, comes before any work.
+    while let Ok(message) = inbox.try_recv() {
+        driver.take(message);
+    }
+    loop {
+        let commands = driver.machine.borrow_mut().advance(node.now());
+        for command in commands {
+            match command {
+                Command::Call { call, request } => calls.push(driver.call(call, request)),
+                Command::Report(report) => publish(report, &lane, &node),
+                other => chores.extend(driver.chore(other)),
+            }
+        }
+        let next_tick = {
+            let mut machine = driver.machine.borrow_mut();
+            if machine.is_drained() && chores.is_empty() && inbox.is_empty() {
+                return;
+            }
+            lane.takes_immediate.store(machine.takes_immediate(node.now()), Relaxed);
+            lane.is_in_outage.store(machine.is_in_outage(), Relaxed);
+            machine.next_tick()
+        };
+        if let Some(next_tick) = next_tick.filter(|next_tick| *next_tick != tick.deadline()) {
+            tick.as_mut().reset(next_tick);
+        }
+        tokio::select! {
+            Some(event) = calls.next() => {
+                let answered = std::iter::from_fn(|| calls.next().now_or_never().flatten());
+                [event].into_iter().chain(answered).for_each(|event| driver.hand_in(event));
+            }
+            Some(event) = chores.next() => event.into_iter().for_each(|event| driver.hand_in(event)),
+            Some(message) = inbox.recv() => driver.take(message),
+            () = &mut tick, if next_tick.is_some() => {}
+        }
+    }
+}
+
+impl Driver<'_> {
+    fn take(&self, message: Message) {
+        match message {
+            Message::Event(event) => self.hand_in(event),
+            Message::Read(reply) => drop(reply.send(self.machine.borrow_mut().reading(self.node.now()))),
+        }
+    }
+
+    fn hand_in(&self, event: LaneEvent) {
+        self.machine.borrow_mut().handle(event, self.node.now());
+    }
+
+    /// The timeout starts only once the call has its token and its stream.
+    async fn call(&self, call: Call, Outgoing { request, address }: Outgoing) -> LaneEvent {
+        let mut began = Instant::now();
+        let mut answer = match self.lane.sender.prepare(request).await {
+            Ok(prepared) => {
+                let now = self.node.now();
+                if !self.machine.borrow_mut().may_send(&call, now) {
+                    return Event::Answered { call, answer: None, took: now.instant - began };
+                }
+                began = now.instant;
+                self.lane.metrics.inflight.inc();
+                let answer = prepared.send().await;
+                self.lane.metrics.inflight.dec();
+                answer
+            }
+            Err(failure) => failure,
+        };
+        // Some providers quote the address, which must stay out of deliveries and logs.
+        if !answer.words.text.is_empty() {
+            answer.words.text = address.redact(&answer.words.text);
+        }
+        Event::Answered { call, answer: Some(answer), took: began.elapsed() }
+    }
+
+    fn chore(&self, command: Command<Outgoing>) -> Option<Chore<'_>> {
+        let (node, lane, store) = (self.node, &self.lane.id, &self.node.store);
+        Some(match command {
+            Command::Lease { queue, wanted, limit } => Box::pin(async move {
+                let leased = store.lease(wanted, store.now() + node.lease, limit).await.unwrap_or_default();
+                Some(Event::Leased { queue, batches: node.with_broadcasts(leased).await.unwrap_or_default() })
+            }),
+            Command::Load { hold, broadcast, addresses } => Box::pin(async move {
+                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast.broadcast, addresses).await })
+            }),
+            Command::Record { hold, checkpoint } => Box::pin(store.record(checkpoint).map(move |result| {
+                let written =
+                    result.map_or(Written::Failed, |stored| if stored { Written::Stored } else { Written::Refused });
+                Some(Event::Recorded { hold, written })
+            })),
+            Command::Returned { broadcast, tally } => Box::pin(async move {
+                if tally.is_none() {
+                    tracing::warn!(parent: broadcast.span(), %lane, broadcast = %broadcast.broadcast.id, "a batch was taken over");
+                    self.lane.metrics.leases_lost.inc();
+                }
+                node.active.keep_pace(&broadcast, Instant::now());
+                ending::after_batch(node, &broadcast, lane.destination.channel(), tally.as_ref()).await.ok();
+                None
+            }),
+            Command::GiveUp(overdue) if !self.is_giving_up.replace(true) => Box::pin(async move {
+                sweeper::give_up(node, lane, overdue).await.ok();
+                self.is_giving_up.set(false);
+                None
+            }),
+            // Every call in flight may bring the same news, and one write at a time tells the latest.
+            Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => Box::pin(async move {
+                while let Some(until) = self.unshared_pause.get() {
+                    store.change_destination(lane, DestinationChange::PauseUntil(until)).await.ok();
+                    self.unshared_pause.update(|latest| latest.filter(|latest| *latest > until));
+                }
+                None
+            }),
+            Command::GiveUp(_) | Command::SharePause(_) | Command::Call { .. } | Command::Report(_) => return None,
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! A lane, as the rest of the node sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::requests::Outgoing;
+use crate::config::Settings;
+use crate::domain::{Channel, LaneId, Time};
+use crate::engine::machine::{Event, Limits, Reading};
+use crate::engine::throttle::Throttle;
+use crate::flow::BreakerState;
+use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
+use crate::provider::{Network, Route, Sender};
+
+#[expect(clippy::large_enum_variant, reason = "nearly all messages are events")]
+pub enum Message {
+    Event(Event<Outgoing>),
+    Read(oneshot::Sender<Reading>),
+}
+
+/// It needs no bound of its own: each message stands for a request, a stored batch or a poll.
+pub type Inbox = mpsc::UnboundedReceiver<Message>;
+
+pub struct Lane {
+    pub id: LaneId,
+    pub sender: Sender,
+    pub(in crate::engine) throttle: Arc<Throttle>,
+    pub(super) limits: Limits,
+    pub(super) metrics: LaneMetrics,
+    /// The driver keeps these two as its machine has them.
+    pub(in crate::engine) takes_immediate: AtomicBool,
+    pub(in crate::engine) is_in_outage: AtomicBool,
+    connections: ConnectionMetrics,
+    messages: mpsc::UnboundedSender<Message>,
+}
+
+/// `rate`, `held` and `paused_until` hold for all nodes; the rest is as the answering node sees it.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Destination)]
+pub struct DestinationState {
+    name: String,
+    channel: Channel,
+    /// The breaker's state; `open` while it is held.
+    state: BreakerState,
+    /// An operator holds the breaker open.
+    held: bool,
+    /// Requests a second over all nodes; 0 is no limit.
+    rate: f64,
+    /// The rate in the settings, which applies unless an operator has set another.
+    configured_rate: f64,
+    /// The provider has asked for a pause until then.
+    #[schema(format = DateTime)]
+    paused_until: Option<String>,
+    #[schema(format = DateTime)]
+    outage_since: Option<String>,
+    in_flight: usize,
+    permits_available: usize,
+    window_bytes: usize,
+    connections: i64,
+}
+
+impl Lane {
+    pub fn new(app: &str, route: Route, settings: &Settings, network: &Network, metrics: &Metrics) -> (Self, Inbox) {
+        let (id, (messages, inbox)) =
+            (LaneId { app: app.into(), destination: route.destination }, mpsc::unbounded_channel());
+        let connections = metrics.connections(&id);
+        let lane = Self {
+            sender: Sender::new(route.provider, network, settings.send.timeout, connections.clone()),
+            throttle: Throttle::new(route.ramp, 0, Instant::now()).into(),
+            limits: Limits {
+                concurrency: settings.send.concurrency,
+                window_bytes: settings.send.window.0.try_into().unwrap_or(usize::MAX),
+                rate: route.rate,
+                lease: settings.lease,
+                retry: settings.retry.clone(),
+                breaker: settings.breaker.policy(),
+            },
+            metrics: metrics.lane(&id),
+            takes_immediate: false.into(),
+            is_in_outage: false.into(),
+            connections,
+            messages,
+            id,
+        };
+        (lane, inbox)
+    }
+
+    /// A lane that has drained hears nothing, and what it was offered stays in the store.
+    pub(in crate::engine) fn tell(&self, event: Event<Outgoing>) {
+        self.messages.send(Message::Event(event)).ok();
+    }
+
+    pub(in crate::engine) fn is_busy_and_well(&self, now: Instant) -> bool {
+        self.throttle.is_busy(now) && !self.is_in_outage.load(Ordering::Relaxed)
+    }
+
+    /// It reflects all that the lane was told before. `None` once the lane has drained.
+    pub async fn state(&self) -> Option<DestinationState> {
+        let (reply, reading) = oneshot::channel();
+        self.messages.send(Message::Read(reply)).ok()?;
+        let reading = reading.await.ok()?;
+        Some(DestinationState {
+            name: self.id.destination.name().to_owned(),
+            channel: self.id.destination.channel(),
+            state: reading.breaker,
+            held: reading.held,
+            rate: reading.rate.unwrap_or(0.0),
+            configured_rate: self.limits.rate,
+            paused_until: reading.paused_until.map(Time::rfc3339),
+            outage_since: reading.outage_since.map(Time::rfc3339),
+            in_flight: reading.in_flight,
+            permits_available: reading.permits_available,
+            window_bytes: reading.window_bytes,
+            connections: self.connections.open.get(),
+        })
+    }
+
+    /// Gauges are set when they are scraped, which keeps them off the path of a call.
+    pub async fn update_gauges(&self) {
+        let (Some(state), metrics) = (self.state().await, &self.metrics) else { return };
+        let limited = (state.rate > 0.0).then(|| self.throttle.reading(state.rate, Instant::now()));
+        let (rate, rate_permits) = limited.unwrap_or_default();
+        metrics.show_breaker(state.state);
+        metrics.held.set(state.held.into());
+        metrics.permits_available.set(state.permits_available as i64);
+        metrics.window_bytes.set(state.window_bytes as i64);
+        metrics.rate_limit.set(rate);
+        metrics.rate_permits_available.set(rate_permits);
+    }
+}

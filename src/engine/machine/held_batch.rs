@@ -1,0 +1,294 @@
+//! A leased batch in memory. Each pending recipient is in one place: waiting, being loaded, loaded, or in a call.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::protocol::{Addresses, Call, Hold, Prepared};
+use super::recorder::{Recorder, Tenure};
+use super::ruling::{Allowance, Rules, Ruling};
+use super::waiting::Waiting;
+use crate::domain::{Batch, Delivery, Reason, RecipientState, Subscription, SubscriptionKey, Time};
+use crate::engine::clock::Now;
+use crate::flow::{Health, Ticket};
+use crate::provider::Answer;
+use crate::store::{Checkpoint, Deactivation, PutOff};
+
+/// An address that has waited this long for its turn is checked against the audience again.
+const RELOAD_AFTER: Duration = Duration::from_secs(1);
+/// How long retries that the budget refuses are put off, on average.
+const DEFERRAL: Duration = Duration::from_secs(1);
+
+pub struct Loaded<R> {
+    pub index: usize,
+    pub prepared: Prepared<R>,
+    pub loaded_at: Instant,
+    /// An at-most-once call waits for the checkpoint with this serial, which says that it may have been made.
+    needs_serial: i64,
+}
+
+pub struct HeldBatch<R> {
+    pub number: u64,
+    batch: Batch,
+    delivery: Delivery,
+    pub recorder: Recorder,
+    allowances: Vec<Allowance>,
+    /// The subscriptions as they were read when the broadcast was accepted.
+    found: Option<(Instant, Vec<Subscription>)>,
+    waiting: Waiting,
+    loading: Option<(Instant, Vec<usize>)>,
+    loaded: VecDeque<Loaded<R>>,
+    /// At-most-once recipients that are loaded or in a call. Checkpoints store them as `Calling`.
+    intents: BTreeSet<usize>,
+    /// Since when it has had the permit for its next call. It keeps that while it loads, or a slow lane would starve.
+    pub permit: Option<Instant>,
+    pub in_flight: usize,
+    pub load_has_failed: bool,
+}
+
+impl<R> HeldBatch<R> {
+    pub fn new(
+        number: u64,
+        mut batch: Batch,
+        delivery: Delivery,
+        found: Vec<Subscription>,
+        leased_at: Instant,
+        now: Time,
+    ) -> Self {
+        let recorder = Recorder::new(batch.ledger.tally(), leased_at);
+        batch.ledger.forget_calls();
+        let mut waiting = Waiting::default();
+        batch.ledger.entries.iter().enumerate().for_each(|(index, entry)| waiting.add(index, entry, now));
+        Self {
+            number,
+            allowances: vec![Allowance::default(); batch.members.len()],
+            batch,
+            delivery,
+            recorder,
+            found: (!found.is_empty()).then_some((leased_at, found)),
+            waiting,
+            loading: None,
+            loaded: VecDeque::new(),
+            intents: BTreeSet::new(),
+            permit: None,
+            in_flight: 0,
+            load_has_failed: false,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.batch.members.len()
+    }
+
+    pub fn may_call(&self, lease: Duration, now: Instant) -> bool {
+        self.recorder.tenure == Tenure::Held && !self.recorder.has_lapsed(lease, now)
+    }
+
+    pub fn has_unloaded(&self) -> bool {
+        self.waiting.has_due()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_unloaded() || self.loaded_or_loading() > 0
+    }
+
+    pub fn has_due_retry(&self) -> bool {
+        self.has_unloaded_retry() || self.loaded.front().is_some_and(|next| self.is_retry(next.index))
+    }
+
+    pub fn is_retry(&self, index: usize) -> bool {
+        self.batch.ledger.entries[index].is_retry()
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.loading.is_some()
+    }
+
+    /// No answer and no load is awaited.
+    pub fn is_at_rest(&self) -> bool {
+        self.in_flight == 0 && !self.is_loading()
+    }
+
+    pub fn has_unloaded_retry(&self) -> bool {
+        self.waiting.has_due_retry()
+    }
+
+    pub fn loaded_or_loading(&self) -> usize {
+        self.loaded.len() + self.loading.as_ref().map_or(0, |(_, indices)| indices.len())
+    }
+
+    /// Takes in the passing of time.
+    pub fn refresh(&mut self, now: Now) {
+        self.waiting.promote(&self.batch.ledger.entries, now.time);
+        if self.permit.is_none() && self.loaded.iter().any(|loaded| now.instant >= loaded.loaded_at + RELOAD_AFTER) {
+            self.unload(now);
+        }
+    }
+
+    /// Up to `most` of the due; only retries, if `untried_too` is false.
+    pub fn begin_load(&mut self, most: usize, untried_too: bool, now: Instant) -> Option<Addresses> {
+        let indices = if untried_too { self.waiting.take_due(most) } else { self.waiting.take_retries(most) };
+        self.load(indices, now)
+    }
+
+    /// Someone untried if there is one, and at random, so that addresses which always hang do not keep being picked.
+    /// Before them comes one whose access token was refused: only its second answer tells the breaker anything.
+    pub fn begin_loading_probe(&mut self, now: Instant) -> Option<Addresses> {
+        let (allowances, entries) = (&self.allowances, &self.batch.ledger.entries);
+        let rank = |index: usize| (!allowances[index].renewed_token, entries[index].attempts, fastrand::u32(..));
+        let probe = self.waiting.take_best(rank)?;
+        self.load(vec![probe], now)
+    }
+
+    fn load(&mut self, indices: Vec<usize>, now: Instant) -> Option<Addresses> {
+        if indices.is_empty() {
+            return None;
+        }
+        let fresh = self.found.take().filter(|(found_at, _)| now < *found_at + RELOAD_AFTER);
+        let (since, addresses) = match (&self.batch.inline, fresh) {
+            (Some(recipients), _) => {
+                (now, Addresses::Inline(indices.iter().map(|at| recipients[*at].clone()).collect()))
+            }
+            (None, Some((found_at, found))) => {
+                (found_at, Addresses::Found(indices.iter().map(|at| found[*at].clone()).collect()))
+            }
+            (None, None) => (now, Addresses::Stored(indices.iter().map(|at| self.key_of(*at)).collect())),
+        };
+        self.loading = Some((since, indices));
+        Some(addresses)
+    }
+
+    fn key_of(&self, index: usize) -> SubscriptionKey {
+        SubscriptionKey(self.batch.members[index])
+    }
+
+    pub fn finish_load(&mut self, requests: Option<Vec<Result<Prepared<R>, RecipientState>>>, now: Now) {
+        let Some((loaded_at, indices)) = self.loading.take() else { return };
+        let Some(requests) = requests else {
+            self.load_has_failed = true;
+            return indices.into_iter().for_each(|index| self.put_back(index, now));
+        };
+        for (index, request) in indices.into_iter().zip(requests) {
+            let prepared = match request {
+                Ok(prepared) => prepared,
+                Err(ending) => {
+                    self.set_state(index, ending, now);
+                    continue;
+                }
+            };
+            let mut loaded = Loaded { index, prepared, loaded_at, needs_serial: 0 };
+            if self.delivery == Delivery::AtMostOnce {
+                self.intents.insert(index);
+                self.recorder.note_urgent_change(now.instant);
+                loaded.needs_serial = self.recorder.serial + 1;
+            }
+            if self.is_retry(index) { self.loaded.push_front(loaded) } else { self.loaded.push_back(loaded) }
+        }
+    }
+
+    /// The recipient that could be called at once.
+    pub fn next(&self) -> Option<&Loaded<R>> {
+        self.loaded.front().filter(|next| next.needs_serial <= self.recorder.stored_serial)
+    }
+
+    pub fn begin_call(&mut self, hold: Hold, ticket: Ticket, permitted_at: Instant) -> Option<(Call, R)> {
+        let Loaded { index, prepared: Prepared { request, bytes, registered_at }, loaded_at, .. } =
+            self.loaded.pop_front()?;
+        self.in_flight += 1;
+        Some((Call { hold, index, ticket, bytes, registered_at, loaded_at, permitted_at }, request))
+    }
+
+    pub fn unload(&mut self, now: Now) {
+        while let Some(loaded) = self.loaded.pop_front() {
+            self.put_back(loaded.index, now);
+        }
+    }
+
+    fn put_back(&mut self, index: usize, now: Now) {
+        if self.intents.remove(&index) {
+            self.recorder.note_change(now.instant);
+        }
+        self.waiting.add(index, &self.batch.ledger.entries[index], now.time);
+    }
+
+    fn set_state(&mut self, index: usize, state: RecipientState, now: Now) {
+        self.batch.ledger.entries[index].state = state;
+        self.recorder.note_change(now.instant);
+    }
+
+    /// For a call that was not made after all.
+    pub fn take_back(&mut self, call: &Call, now: Now) {
+        self.in_flight -= 1;
+        self.put_back(call.index, now);
+    }
+
+    /// Also says whether the call was not the recipient's first.
+    pub fn take_answer(&mut self, call: &Call, answer: &Answer, rules: &Rules, now: Now) -> (Ruling, bool) {
+        let Call { index, registered_at, .. } = *call;
+        let entry = &mut self.batch.ledger.entries[index];
+        let was_tried = entry.attempts > 0;
+        let mut ruling = rules.apply(answer, entry, &mut self.allowances[index], registered_at);
+        if ruling.is_attempt {
+            self.batch.ledger.quote(index, &answer.words);
+            self.recorder.note_change(now.instant);
+        }
+        if let Some((status, registered_at)) = ruling.deactivate.zip(registered_at) {
+            self.recorder.note_dead(Deactivation { key: self.key_of(index), registered_at, status });
+        }
+        // Unless others beside it were answered, nothing says that the recipient is what hangs.
+        if ruling.health == Health::SilentAgain && self.batch.ledger.entries.iter().all(|entry| entry.status.is_none())
+        {
+            ruling.health = Health::Silent;
+        }
+        self.take_back(call, now);
+        (ruling, was_tried)
+    }
+
+    /// Ends each who waits, due or not, for whom `ending`, given its `since` and last failure, has one.
+    pub fn end_waiting(&mut self, now: Now, ending: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
+        for index in self.waiting.take_all() {
+            if let RecipientState::Waiting { since, last_failure, .. } = self.batch.ledger.entries[index].state
+                && let Some(ending) = ending(since, last_failure)
+            {
+                self.set_state(index, ending, now);
+            }
+            self.put_back(index, now);
+        }
+    }
+
+    /// Puts off every due retry, or gives it up if its time has run out. Returns how many there were.
+    pub fn defer_retries(&mut self, rules: &Rules, now: Now) -> usize {
+        self.unload(now);
+        let retries = self.waiting.take_retries(usize::MAX);
+        let due = now.time + DEFERRAL.mul_f64(0.5 + fastrand::f64());
+        for &index in &retries {
+            if let RecipientState::Waiting { since, last_failure: Some(reason), .. } =
+                self.batch.ledger.entries[index].state
+            {
+                let later = RecipientState::Waiting { due, since, last_failure: Some(reason) };
+                let has_time = !rules.time_left(since).is_zero();
+                self.set_state(index, if has_time { later } else { RecipientState::Failed(reason) }, now);
+            }
+            self.put_back(index, now);
+        }
+        retries.len()
+    }
+
+    /// The checkpoint to write now, if one is due. `put_off` applies if it is the last.
+    pub fn checkpoint(&mut self, lease: Duration, put_off: Option<PutOff>, now: Now) -> Option<Checkpoint> {
+        if !self.recorder.is_due(lease, now.instant) {
+            return None;
+        }
+        let checkpoint = if self.recorder.tenure == Tenure::Leaving {
+            Checkpoint::giving_back(&self.batch, put_off, now.time)
+        } else if self.intents.is_empty() {
+            Checkpoint::holding(&self.batch, now.time + lease)
+        } else {
+            let mut marked = self.batch.clone();
+            self.intents.iter().for_each(|index| marked.ledger.entries[*index].state = RecipientState::Calling);
+            Checkpoint::holding(&marked, now.time + lease)
+        };
+        Some(self.recorder.begin(checkpoint, now.instant))
+    }
+}

@@ -1,0 +1,191 @@
+//! What follows from an answer, for the recipient and for the breaker. No I/O.
+
+use std::time::Duration;
+
+use crate::config::Retry;
+use crate::domain::{Delivery, Entry, Reason, RecipientState, Status, Time};
+use crate::flow::{Backoff, Health};
+use crate::provider::{Answer, Verdict};
+
+/// A server that keeps refusing streams is down, and then it costs attempts like any other.
+const MAX_BOUNCES: u8 = 8;
+
+/// What a recipient has been forgiven while its batch is held.
+#[derive(Clone, Copy, Default)]
+pub struct Allowance {
+    bounces: u8,
+    pub renewed_token: bool,
+}
+
+pub struct Rules<'a> {
+    pub retry: &'a Retry,
+    pub delivery: Delivery,
+    pub now: Time,
+    /// The end of the last pause or hold, from which the clock for giving up starts afresh.
+    pub clock_reset_at: Time,
+}
+
+pub struct Ruling {
+    pub health: Health,
+    /// Whether it counts as a call made.
+    pub is_attempt: bool,
+    /// The recipient's call before this one was throttled.
+    pub was_throttled: bool,
+    pub deactivate: Option<Status>,
+}
+
+impl Rules<'_> {
+    /// The time until a recipient whose first failure was at `since` is given up.
+    pub fn time_left(&self, since: Time) -> Duration {
+        (since.max(self.clock_reset_at) + self.retry.give_up_after).since(self.now)
+    }
+
+    /// `entry` stands as it did before the call. `registered_at` is `None` for an inline recipient.
+    pub fn apply(
+        &self,
+        answer: &Answer,
+        entry: &mut Entry,
+        allowance: &mut Allowance,
+        registered_at: Option<Time>,
+    ) -> Ruling {
+        let (mut deactivate, last_failure) = (None, entry.outcome().1);
+        let (state, health, is_attempt) = match answer.verdict {
+            Verdict::Accepted => (RecipientState::Success, Health::Well, true),
+            Verdict::Gone(as_of) => {
+                let registered_since = as_of.is_some() && registered_at > as_of;
+                deactivate = (!registered_since).then_some(Status::Gone);
+                (RecipientState::Failed(Reason::Gone), Health::Well, true)
+            }
+            Verdict::BadAddress => {
+                deactivate = Some(Status::Invalid);
+                (RecipientState::Failed(Reason::InvalidAddress), Health::Well, true)
+            }
+            Verdict::MessageRejected => (RecipientState::Failed(Reason::MessageRejected), Health::Well, true),
+            Verdict::ForeignCredentials | Verdict::OtherOwner => {
+                (RecipientState::Failed(Reason::Credentials), Health::Well, true)
+            }
+            Verdict::StaleToken if !allowance.renewed_token => {
+                allowance.renewed_token = true;
+                (entry.state, Health::Untold, true)
+            }
+            Verdict::Credentials | Verdict::StaleToken => {
+                (RecipientState::Failed(Reason::Credentials), Health::Unwell, true)
+            }
+            Verdict::Unprocessed if allowance.bounces < MAX_BOUNCES => {
+                allowance.bounces += 1;
+                (entry.state, Health::Untold, false)
+            }
+            Verdict::Starved => (entry.state, Health::Silent, false),
+            // The lane's pause does the waiting, and the sweeper the giving up.
+            Verdict::QuotaExhausted => {
+                let since = self.first_failure(entry);
+                (
+                    RecipientState::Waiting { due: self.now, since, last_failure: Some(Reason::Throttled) },
+                    Health::Untold,
+                    true,
+                )
+            }
+            Verdict::Throttled => (self.retry(entry, Reason::Throttled, answer), Health::Well, true),
+            Verdict::Unreachable | Verdict::Unprocessed => {
+                (self.retry(entry, Reason::Unavailable, answer), Health::Unwell, true)
+            }
+            Verdict::Unavailable => (self.retry_if_safe(entry, Reason::Unavailable, answer), Health::Unwell, true),
+            Verdict::Timeout => {
+                let health = if last_failure == Some(Reason::Timeout) { Health::SilentAgain } else { Health::Silent };
+                (self.retry_if_safe(entry, Reason::Timeout, answer), health, true)
+            }
+        };
+        entry.state = state;
+        entry.attempts += u32::from(is_attempt);
+        Ruling { health, is_attempt, was_throttled: last_failure == Some(Reason::Throttled), deactivate }
+    }
+
+    fn first_failure(&self, entry: &Entry) -> Time {
+        match entry.state {
+            RecipientState::Waiting { since, last_failure: Some(_), .. } => since,
+            _ => self.now,
+        }
+    }
+
+    /// For a message that the provider may have taken.
+    fn retry_if_safe(&self, entry: &mut Entry, reason: Reason, answer: &Answer) -> RecipientState {
+        match self.delivery {
+            Delivery::AtLeastOnce => self.retry(entry, reason, answer),
+            Delivery::AtMostOnce => RecipientState::Failed(Reason::Unknown),
+        }
+    }
+
+    fn retry(&self, entry: &mut Entry, reason: Reason, answer: &Answer) -> RecipientState {
+        entry.strikes += 1;
+        let (since, backoff) =
+            (self.first_failure(entry), Backoff { initial: self.retry.initial, max: self.retry.max });
+        let wait = backoff.wait(entry.strikes, answer.retry_after, self.time_left(since), fastrand::f64());
+        match wait.filter(|_| entry.strikes < self.retry.attempts) {
+            // Times are cut to milliseconds, and a retry must never come early.
+            Some(wait) => RecipientState::Waiting {
+                due: self.now + wait + Duration::from_millis(2),
+                since,
+                last_failure: Some(reason),
+            },
+            None => RecipientState::Failed(reason),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Ledger;
+
+    const HOUR: i64 = 3_600_000;
+
+    /// Answers one recipient with each verdict in turn, at the time beside it.
+    fn play(delivery: Delivery, clock_reset_at: i64, answers: &[(i64, Verdict)]) -> Entry {
+        let (retry, mut ledger) = (Retry { attempts: 3, ..Retry::default() }, Ledger::default());
+        ledger.push(Time(0));
+        let mut allowance = Allowance::default();
+        for (now, verdict) in answers {
+            let rules = Rules { retry: &retry, delivery, now: Time(*now), clock_reset_at: Time(clock_reset_at) };
+            rules.apply(&Answer::unanswered(*verdict, ""), &mut ledger.entries[0], &mut allowance, None);
+        }
+        ledger.entries.remove(0)
+    }
+
+    fn is_waiting(entry: &Entry) -> bool {
+        matches!(entry.state, RecipientState::Waiting { .. })
+    }
+
+    #[test]
+    fn the_last_attempt_gives_its_reason() {
+        let entry = play(
+            Delivery::AtLeastOnce,
+            0,
+            &[(0, Verdict::Unavailable), (1, Verdict::Throttled), (2, Verdict::Timeout)],
+        );
+        assert_eq!((entry.state, entry.attempts), (RecipientState::Failed(Reason::Timeout), 3));
+    }
+
+    #[test]
+    fn the_clock_starts_at_the_first_failure_and_again_after_a_pause() {
+        let late = [(5 * HOUR, Verdict::Unavailable), (6 * HOUR, Verdict::Unavailable)];
+        assert!(is_waiting(&play(Delivery::AtLeastOnce, 0, &late[..1])));
+        assert_eq!(play(Delivery::AtLeastOnce, 0, &late).state, RecipientState::Failed(Reason::Unavailable));
+        assert!(is_waiting(&play(Delivery::AtLeastOnce, 6 * HOUR - 1, &late)));
+    }
+
+    #[test]
+    fn refused_streams_and_a_spent_quota_cost_no_attempt() {
+        let bounced = play(Delivery::AtMostOnce, 0, &[(0, Verdict::Unprocessed); MAX_BOUNCES as usize]);
+        assert_eq!((is_waiting(&bounced), bounced.attempts), (true, 0));
+        let paused = play(Delivery::AtMostOnce, 0, &[(0, Verdict::QuotaExhausted); 10]);
+        assert_eq!((is_waiting(&paused), paused.strikes), (true, 0));
+    }
+
+    #[test]
+    fn at_most_once_retries_only_what_surely_did_not_arrive() {
+        for verdict in [Verdict::Timeout, Verdict::Unavailable] {
+            assert_eq!(play(Delivery::AtMostOnce, 0, &[(0, verdict)]).state, RecipientState::Failed(Reason::Unknown));
+        }
+        assert!(is_waiting(&play(Delivery::AtMostOnce, 0, &[(0, Verdict::Unreachable), (1, Verdict::Throttled)])));
+    }
+}

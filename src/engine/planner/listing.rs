@@ -1,0 +1,131 @@
+//! One stretch of a broadcast's listing: it walks the audience in key order, up to the newest subscription at the
+//! start, and stores batches as they fill.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::chains::{Chains, SMALL};
+use super::turns::Place;
+use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Status, Tally, Time};
+use crate::engine::active::ActiveBroadcast;
+use crate::engine::lane::Lanes;
+use crate::engine::machine::Event;
+use crate::engine::node::Node;
+use crate::engine::review_time::next_review;
+use crate::store::{Advance, NewBatch, Result, StoreError, Summary, Walk};
+
+/// A rare destination's recipients wait at most this long for their batch to fill.
+const FLUSH_EVERY: Duration = Duration::from_secs(1);
+/// How far a listing gets before it gives its place to another.
+const PAGES_IN_PLACE: usize = 4;
+
+pub struct Lister<'a> {
+    pub node: &'a Node,
+    pub lanes: &'a Lanes,
+    /// As it was claimed.
+    pub broadcast: &'a Broadcast,
+    pub active: &'a ActiveBroadcast,
+    pub place: &'a Place,
+}
+
+impl Lister<'_> {
+    /// True if the listing is complete. Otherwise it has given way, and goes on at its next claim.
+    pub async fn list(&self) -> Result<bool> {
+        // Most have no batch yet. If one has, the store refuses the first of its chain.
+        if self.broadcast.listing.cursor.0 == 0 {
+            match self.list_after(Vec::new()).await {
+                Err(StoreError::Contended) => {}
+                listed => return listed,
+            }
+        }
+        self.list_after(self.node.store.summaries(self.broadcast.id).await?).await
+    }
+
+    async fn list_after(&self, stored: Vec<Summary>) -> Result<bool> {
+        let (Self { node, broadcast, .. }, hosts) = (self, self.node.hosts_of(&self.broadcast.app));
+        let (mut chains, mut listing) = (Chains::new(broadcast, &hosts, stored), broadcast.listing);
+        let Some(audience) = broadcast.audience.clone() else {
+            // They are read all at once, so few such broadcasts may be in memory together.
+            let is_long = broadcast.spec.summary.recipient_count > Some(SMALL);
+            let _turn = if is_long { Some(self.place.turn().await) } else { None };
+            node.store.inline_recipients(broadcast.id).await?.into_iter().for_each(|one| chains.add_inline(one));
+            return self.complete(chains.take_all(true)).await;
+        };
+        let walk = Walk::new(node.store.clone(), broadcast.app.clone(), hosts.clone(), audience, Some(Status::Active));
+        let mut walk = walk.after(listing.cursor).up_to(listing.horizon.unwrap_or_default());
+        let (mut flushed_at, mut pages) = (Instant::now(), 0);
+        while !walk.is_done() {
+            if self.active.control().cancelled {
+                return self.complete(Vec::new()).await;
+            }
+            // Most audiences are one user's devices, and such reads are shared instead of taking turns.
+            let is_glance = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
+            let turn = if is_glance { None } else { Some(self.place.turn().await) };
+            let found = if is_glance { walk.glance().await? } else { walk.step().await? };
+            found.iter().for_each(|found| chains.add(found));
+            drop(turn);
+            pages += 1;
+            let gives_way = pages >= PAGES_IN_PLACE && self.place.is_crowded();
+            let flushes = gives_way || flushed_at.elapsed() >= FLUSH_EVERY.min(node.lease / 3);
+            if walk.is_done() || !(flushes || chains.has_full()) {
+                continue;
+            }
+            if flushes {
+                (flushed_at, listing.cursor) = (Instant::now(), walk.cursor());
+            }
+            let batches = if flushes { chains.take_all(false) } else { chains.take_full() };
+            let claimed_for = if gives_way { Duration::ZERO } else { node.lease };
+            if !self.store(batches, listing, node.store.now() + claimed_for).await? || gives_way {
+                return Ok(false);
+            }
+        }
+        self.complete(chains.take_all(true)).await
+    }
+
+    async fn complete(&self, last: Vec<Batch>) -> Result<bool> {
+        let (now, schedule) = (self.node.store.now(), &self.broadcast.spec.schedule);
+        let review_at = next_review(schedule, self.active.control(), now, self.node.lease, now);
+        self.store(last, Listing { complete: true, ..self.broadcast.listing }, review_at).await
+    }
+
+    /// False if the broadcast has ended.
+    async fn store(&self, mut batches: Vec<Batch>, listing: Listing, review_at: Time) -> Result<bool> {
+        let (Self { node, lanes, active, .. }, now) = (self, self.node.now());
+        settle_unsendable(node, lanes, &mut batches, active.forced_ending(now.time)).await?;
+        let new = batches.iter().map(|batch| NewBatch::waiting(batch, now.time)).collect();
+        let advance = Advance { broadcast: self.broadcast.id, batches: new, listing, review_at };
+        let Some(control) = node.store.advance(advance).await? else { return Ok(false) };
+        active.learn(control, now.instant);
+        batches.iter().for_each(|batch| offer(node, lanes, batch));
+        Ok(true)
+    }
+}
+
+/// Ends new batches' recipients at once if their broadcast is over, or if no node has had credentials for them lately.
+/// If one has, it may only be restarting.
+pub async fn settle_unsendable(
+    node: &Node,
+    lanes: &Lanes,
+    batches: &mut [Batch],
+    ending: Option<RecipientState>,
+) -> Result<()> {
+    for Batch { id, ledger, .. } in batches {
+        let is_served =
+            lanes.get(&id.lane).is_some() || lanes.served_elsewhere_until(&*node.store, &id.lane).await?.is_some();
+        if let Some(ending) = ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured))) {
+            ledger.settle(|_, _| Some(ending));
+        }
+    }
+    Ok(())
+}
+
+/// For a new batch that is stored and not leased.
+pub fn offer(node: &Node, lanes: &Lanes, batch: &Batch) {
+    let tally = batch.ledger.tally();
+    match lanes.get(&batch.id.lane) {
+        _ if tally.pending == 0 => node.count_outcomes(&batch.id.lane, &Tally::default(), &tally),
+        Some(lane) => lane.tell(Event::Offered { small: batch.small }),
+        None => {}
+    }
+}

@@ -1,0 +1,10 @@
+//! Starts broadcasts that are due, and lists their audiences into batches.
+
+mod chains;
+mod listing;
+mod reviews;
+mod turns;
+
+pub use chains::{Chains, SMALL};
+pub use listing::{offer, settle_unsendable};
+pub use reviews::Planner;

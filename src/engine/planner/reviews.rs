@@ -1,0 +1,112 @@
+//! Claims the broadcasts whose time for a review has come. A review lists what is left of the audience, settles a
+//! cancelled or expired broadcast, and ends one that is done. If it fails, the claim runs out and it is done again.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::listing::Lister;
+use super::turns::{PLACES, Place, Turns};
+use crate::domain::{Broadcast, Listing};
+use crate::engine::active::{ActiveBroadcast, span_of};
+use crate::engine::clock::Now;
+use crate::engine::ending::end_if_done;
+use crate::engine::lane::Lanes;
+use crate::engine::node::Node;
+use crate::engine::review_time::next_review;
+use crate::engine::steering::Steering;
+use crate::engine::sweeper::settle_unheld;
+use crate::store::{Advance, Claim, PutOff, Result, Unreadable};
+
+pub struct Planner {
+    node: Arc<Node>,
+    lanes: Arc<Lanes>,
+    steering: Arc<Steering>,
+    turns: Arc<Turns>,
+}
+
+impl Planner {
+    pub fn new(node: Arc<Node>, lanes: Arc<Lanes>, steering: Arc<Steering>) -> Arc<Self> {
+        Arc::new(Self { turns: Turns::new(node.reviews_due.clone()), node, lanes, steering })
+    }
+
+    pub async fn keep_claiming(self: Arc<Self>) {
+        loop {
+            self.node.reviews_due.notified().await;
+            while self.claim().await.is_ok_and(|claimed| claimed == PLACES) {}
+        }
+    }
+
+    async fn claim(self: &Arc<Self>) -> Result<usize> {
+        let (store, Now { instant: read_at, time: due_by }) = (&self.node.store, self.node.now());
+        let (horizon, except_apps) = (store.newest_key().await?, self.turns.crowded_apps());
+        let claimed =
+            store.claim(Claim { due_by, horizon, until: due_by + self.node.lease, except_apps, limit: PLACES }).await?;
+        let count = claimed.len();
+        for broadcast in claimed {
+            match broadcast {
+                Ok(broadcast) => {
+                    let active = self.node.active.enter(broadcast.clone(), read_at);
+                    active.learn(broadcast.control, read_at);
+                    self.start_review(self.turns.take_place(&broadcast.app), broadcast, active);
+                }
+                Err(Unreadable { id, cause }) => {
+                    self.node.report_unreadable(id, &cause);
+                    let review_at = PutOff::set_aside(due_by).until;
+                    store
+                        .advance(Advance { broadcast: id, batches: Vec::new(), listing: Listing::default(), review_at })
+                        .await?;
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    /// A place in which a new broadcast can be listed at once, unless its app has all taken.
+    pub fn free_place(&self, app: &Arc<str>) -> Option<Place> {
+        Some(self.turns.take_place(app)).filter(|place| !place.is_crowded() && !self.node.draining.is_cancelled())
+    }
+
+    /// `broadcast` is as it was claimed.
+    pub fn start_review(self: &Arc<Self>, place: Place, broadcast: Broadcast, active: Arc<ActiveBroadcast>) {
+        let (planner, span) = (self.clone(), span_of(broadcast.id));
+        let review = async move {
+            if let Err(error) = planner.review(&place, &broadcast, &active).await {
+                tracing::warn!(%error, "the broadcast will be taken up again when its claim runs out");
+            }
+        };
+        self.node.in_background(review.instrument(span));
+    }
+
+    async fn review(&self, place: &Place, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<()> {
+        let (node, lanes) = (&*self.node, &*self.lanes);
+        let was_listed = broadcast.listing.complete;
+        if !was_listed {
+            self.steering.cancel_replaced(broadcast).await?;
+            if !(Lister { node, lanes, broadcast, active, place }).list().await? {
+                return Ok(());
+            }
+        }
+        // Setting the next review overwrites the one that a cancel has asked for meanwhile.
+        while self.settle_and_put_off(active, was_listed).await? {}
+        Ok(())
+    }
+
+    /// True if the broadcast was steered meanwhile.
+    async fn settle_and_put_off(&self, active: &ActiveBroadcast, needs_next_review: bool) -> Result<bool> {
+        let (node, broadcast, control, now) = (&*self.node, &active.broadcast, active.control(), self.node.now());
+        let ending = active.forced_ending(now.time);
+        if let Some(ending) = ending {
+            settle_unheld(node, active, ending).await?;
+        }
+        let Some(earliest_due) = end_if_done(node, active).await? else { return Ok(false) };
+        if !needs_next_review && ending.is_none() {
+            return Ok(false);
+        }
+        let review_at = next_review(&broadcast.spec.schedule, control, earliest_due, node.lease, now.time);
+        let advance = Advance { broadcast: broadcast.id, batches: Vec::new(), listing: Listing::default(), review_at };
+        let Some(stored) = node.store.advance(advance).await? else { return Ok(false) };
+        active.learn(stored, now.instant);
+        Ok(active.control() != control)
+    }
+}

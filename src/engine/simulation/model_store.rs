@@ -1,0 +1,116 @@
+//! What both stores promise, in memory. `store/tests.rs` holds the real ones to the same.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, LaneId, Status, Subscription, Time, Totals};
+use crate::store::{Checkpoint, PutOff, Summary, Wanted};
+
+pub struct Row {
+    pub batch: Batch,
+    pub due: Option<Time>,
+    since: Option<Time>,
+    is_leased: bool,
+    serial: i64,
+}
+
+#[derive(Default)]
+pub struct ModelStore {
+    /// Each at the index that is its key, less one.
+    pub subscriptions: Vec<Subscription>,
+    pub broadcasts: BTreeMap<BroadcastId, Broadcast>,
+    pub rows: Vec<Row>,
+}
+
+impl ModelStore {
+    /// False if its place in the chain is taken.
+    pub fn insert(&mut self, batch: Batch, state: &Checkpoint) -> bool {
+        let is_new = self.rows.iter().all(|row| row.batch.id != batch.id);
+        if is_new {
+            self.rows.push(Row { batch, due: state.due, since: state.since, is_leased: state.leased, serial: 0 });
+        }
+        is_new
+    }
+
+    pub fn rows_of(&self, id: BroadcastId) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.batch.id.broadcast == id)
+    }
+
+    pub fn summaries(&self, id: BroadcastId) -> Vec<Summary> {
+        let summary = |Row { batch, .. }: &Row| Summary {
+            id: batch.id.clone(),
+            last: *batch.members.last().unwrap(),
+            tally: batch.ledger.tally(),
+        };
+        self.rows_of(id).map(summary).collect()
+    }
+
+    pub fn totals(&self, id: BroadcastId) -> Totals {
+        Summary::totals(&self.summaries(id))
+    }
+
+    pub fn has_due(&self, lane: &LaneId, now: Time) -> bool {
+        self.rows.iter().any(|row| row.due.is_some_and(|due| due <= now) && row.batch.id.lane == *lane)
+    }
+
+    pub fn lease(&mut self, wanted: &Wanted, until: Time, limit: usize, now: Time) -> Vec<Batch> {
+        let is_wanted = |row: &&mut Row| {
+            let (BatchId { broadcast, lane: own, .. }, is_due) = (&row.batch.id, row.due.is_some_and(|due| due <= now));
+            match wanted {
+                Wanted::Due { lane, small, except } => {
+                    is_due && own == lane && row.batch.small == *small && !except.contains(broadcast)
+                }
+                Wanted::HeldBefore { lane, of } => {
+                    is_due && own == lane && row.batch.epoch > 0 && of.contains(broadcast)
+                }
+                Wanted::Overdue { lane, since, .. } => is_due && own == lane && row.since <= Some(*since),
+                Wanted::Unheld(id) => broadcast == id && row.due.is_some() && (is_due || !row.is_leased),
+            }
+        };
+        let mut found: Vec<_> = self.rows.iter_mut().filter(is_wanted).collect();
+        found.sort_by_key(|row| row.due);
+        let take = |row: &mut Row| {
+            (row.is_leased, row.due, row.serial, row.batch.epoch) = (true, Some(until), 0, row.batch.epoch + 1);
+            row.batch.clone()
+        };
+        found.into_iter().take(limit).map(take).collect()
+    }
+
+    pub fn record(&mut self, state: &Checkpoint) -> bool {
+        for dead in &state.dead {
+            let subscription = &mut self.subscriptions[dead.key.0 as usize - 1];
+            if subscription.registered_at == dead.registered_at && subscription.status == Status::Active {
+                subscription.status = dead.status;
+            }
+        }
+        let row = self.rows.iter_mut().find(|row| row.batch.id == state.id).unwrap();
+        if row.batch.epoch != state.epoch || row.serial >= state.serial {
+            return false;
+        }
+        row.batch.ledger = postcard::from_bytes(&state.ledger).unwrap();
+        assert_eq!(row.batch.ledger.tally(), state.tally, "promise 2: a tally is its ledger's");
+        (row.serial, row.due, row.since, row.is_leased) = (state.serial, state.due, state.since, state.leased);
+        if let Some(put_off) =
+            state.put_off.filter(|put_off| put_off.holds_under(Some(self.broadcasts[&state.id.broadcast].control)))
+        {
+            self.reschedule(state.id.broadcast, Some(&state.id.lane), |due| due.max(put_off.until));
+        }
+        true
+    }
+
+    pub fn steer(&mut self, id: BroadcastId, change: impl FnOnce(&mut Control), now: Time) -> Option<Control> {
+        let broadcast = self.broadcasts.get_mut(&id).filter(|one| one.ending.is_none() && !one.control.cancelled)?;
+        change(&mut broadcast.control);
+        let control = broadcast.control;
+        self.reschedule(id, None, |due| {
+            PutOff::if_paused(control, now).map_or(due.min(now), |put_off| due.max(put_off.until))
+        });
+        Some(control)
+    }
+
+    fn reschedule(&mut self, id: BroadcastId, lane: Option<&LaneId>, change: impl Fn(Time) -> Time) {
+        let is_meant = |row: &&mut Row| {
+            !row.is_leased && row.batch.id.broadcast == id && lane.is_none_or(|lane| row.batch.id.lane == *lane)
+        };
+        self.rows.iter_mut().filter(is_meant).for_each(|row| row.due = row.due.map(&change));
+    }
+}

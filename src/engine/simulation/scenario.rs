@@ -1,0 +1,160 @@
+//! What happens in one run. Times are milliseconds from its start.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::config::Retry;
+use crate::domain::Delivery;
+use crate::engine::machine::Limits;
+use crate::flow::{BreakerPolicy, BreakerWindow};
+use crate::provider::Verdict;
+
+pub const TIMEOUT: i64 = 400;
+pub const REQUEST_BYTES: usize = 100;
+
+/// The lane whose destination is never at fault, and the one that may be.
+pub const SOUND: usize = 0;
+pub const TROUBLED: usize = 1;
+
+#[derive(Clone, Default)]
+pub struct Device {
+    pub lane: usize,
+    /// What it answers its first calls with. It accepts those after them.
+    pub script: Vec<Verdict>,
+}
+
+#[derive(Clone, Default)]
+pub struct Send {
+    pub devices: Range<usize>,
+    pub rate: Option<f64>,
+    pub delivery: Delivery,
+    pub expires_in: Option<i64>,
+    /// It has a member that a node of format 1 would ignore.
+    pub leaves_out_troubled: bool,
+    /// It goes through the planner even if it is small, as a scheduled one does.
+    pub is_planned: bool,
+}
+
+/// Sends are numbered in the order in which they happen.
+#[derive(Clone)]
+pub enum Happening {
+    Send(Send),
+    Pause(usize),
+    Resume(usize),
+    Cancel(usize),
+    SetRate(usize, Option<f64>),
+    /// The device passes to a user whom no broadcast is for.
+    HandOver(usize),
+    Reregister(usize),
+    Hold(bool),
+    /// Every call to the troubled lane gets this answer, or each device its own again.
+    Outage(Option<Verdict>),
+    Crash(usize),
+    /// A clean stop, and a start.
+    Restart(usize),
+    Freeze(usize, i64),
+    /// Store calls take up to this long, and this share of writes report a failure, landed or not.
+    StoreWeather(i64, f64),
+}
+
+pub struct Scenario {
+    pub seed: u64,
+    pub nodes: usize,
+    pub limits: Limits,
+    pub batch_size: usize,
+    pub latency: Range<i64>,
+    pub devices: Vec<Device>,
+    pub happenings: Vec<(i64, Happening)>,
+}
+
+impl Scenario {
+    /// One node, sound devices, and nothing happening yet.
+    pub fn calm(devices: usize) -> Self {
+        let second = Duration::from_secs(1);
+        let breaker = BreakerPolicy {
+            window: BreakerWindow::Calls(6),
+            min_calls: 6,
+            failure_rate: 0.5,
+            slow_call: 5 * second,
+            slow_rate: 1.0,
+            open_for: second / 2,
+            probes: 2,
+        };
+        let retry = Retry { initial: second / 5, max: second, attempts: 4, give_up_after: 3 * second, budget: 0.2 };
+        Self {
+            seed: 0,
+            nodes: 1,
+            limits: Limits { concurrency: 20, window_bytes: 1 << 20, rate: 0.0, lease: 3 * second / 2, retry, breaker },
+            batch_size: 1000,
+            latency: 10..11,
+            devices: vec![Device::default(); devices],
+            happenings: Vec::new(),
+        }
+    }
+
+    pub fn at(mut self, time: i64, happening: Happening) -> Self {
+        self.happenings.push((time, happening));
+        self
+    }
+
+    pub fn random(seed: u64) -> Self {
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut scenario = Self { seed, nodes: dice.usize(1..=2), batch_size: dice.usize(2..10), ..Self::calm(0) };
+        scenario.limits.concurrency = pick(&mut dice, &[1, 3, 10]);
+        scenario.limits.window_bytes = pick(&mut dice, &[REQUEST_BYTES / 2, 3 * REQUEST_BYTES, 1 << 20, 1 << 20]);
+        scenario.limits.rate = pick(&mut dice, &[0.0, 0.0, 0.0, 50.0]);
+        scenario.latency = 1..pick(&mut dice, &[5, 40, 90]);
+        scenario.devices = (0..dice.usize(4..16)).map(|_| random_device(&mut dice)).collect();
+
+        let (sends, devices, mut time) = (dice.usize(1..=3), scenario.devices.len(), 0);
+        for _ in 0..sends {
+            let first = dice.usize(..devices / 2);
+            let send = Send {
+                devices: first..dice.usize(first + 1..=devices),
+                rate: pick(&mut dice, &[None, None, None, Some(25.0)]),
+                delivery: if dice.u8(..4) == 0 { Delivery::AtMostOnce } else { Delivery::AtLeastOnce },
+                expires_in: (dice.u8(..8) == 0).then(|| dice.i64(1..500)),
+                leaves_out_troubled: dice.u8(..8) == 0,
+                is_planned: dice.bool(),
+            };
+            time += dice.i64(0..60);
+            scenario = scenario.at(time, Happening::Send(send));
+        }
+        for _ in 0..dice.usize(..=3) {
+            let (from, send, node) = (dice.i64(0..300), dice.usize(..sends), dice.usize(..scenario.nodes));
+            let outage = [Verdict::Unavailable, Verdict::Timeout, Verdict::QuotaExhausted, Verdict::Unreachable];
+            let (first, then) = match dice.u8(..13) {
+                0 | 1 => (Happening::Pause(send), Some(Happening::Resume(send))),
+                2 => (Happening::Cancel(send), None),
+                3 => (Happening::SetRate(send, Some(0.1)), Some(Happening::SetRate(send, None))),
+                4 => (Happening::HandOver(dice.usize(..devices)), None),
+                5 => (Happening::Reregister(dice.usize(..devices)), None),
+                6 => (Happening::Hold(true), Some(Happening::Hold(false))),
+                7 => (Happening::Outage(Some(pick(&mut dice, &outage))), Some(Happening::Outage(None))),
+                8 | 9 => (Happening::Crash(node), None),
+                10 => (Happening::Restart(node), None),
+                11 => (Happening::Freeze(node, pick(&mut dice, &[300, 2000])), None),
+                _ => (
+                    Happening::StoreWeather(pick(&mut dice, &[20, 400]), dice.f64() / 2.0),
+                    Some(Happening::StoreWeather(2, 0.0)),
+                ),
+            };
+            scenario = scenario.at(from, first);
+            scenario.happenings.extend(then.map(|then| (from + dice.i64(1..1500), then)));
+        }
+        scenario
+    }
+}
+
+fn pick<T: Copy>(dice: &mut fastrand::Rng, choices: &[T]) -> T {
+    choices[dice.usize(..choices.len())]
+}
+
+fn random_device(dice: &mut fastrand::Rng) -> Device {
+    use Verdict::*;
+    let lane = dice.usize(SOUND..=TROUBLED);
+    let own_faults = [Gone(None), BadAddress, MessageRejected, ForeignCredentials, Throttled, Unprocessed];
+    let faults =
+        if lane == SOUND || dice.bool() { &own_faults[..] } else { &[Timeout, Unavailable, Unreachable, StaleToken] };
+    Device { lane, script: (0..pick(dice, &[0, 0, 0, 1, 1, 2])).map(|_| pick(dice, faults)).collect() }
+}

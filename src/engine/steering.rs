@@ -1,0 +1,73 @@
+//! What operators ask of broadcasts and destinations. A change holds on this node on return, and on the others at their
+//! next poll.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::lane::{Lane, Lanes};
+use super::machine::Event;
+use super::node::Node;
+use super::review_time::next_review;
+use crate::domain::{Broadcast, BroadcastId, Control, Time};
+use crate::store::{DestinationChange, Result, Steer};
+
+pub struct Steering {
+    node: Arc<Node>,
+    lanes: Arc<Lanes>,
+}
+
+/// Those that return a flag return false if the broadcast has ended.
+impl Steering {
+    pub(super) fn new(node: Arc<Node>, lanes: Arc<Lanes>) -> Arc<Self> {
+        Arc::new(Self { node, lanes })
+    }
+
+    pub async fn cancel(&self, id: BroadcastId) -> Result<()> {
+        self.steer(id, Steer::Cancel).await?;
+        self.node.reviews_due.notify_one();
+        Ok(())
+    }
+
+    pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<()> {
+        match broadcast.spec.replaces {
+            Some(id) => self.cancel(id).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn pause(&self, broadcast: &Broadcast) -> Result<bool> {
+        self.steer(broadcast.id, Steer::Pause { review_at: self.review_time(broadcast, true) }).await
+    }
+
+    pub async fn resume(&self, broadcast: &Broadcast) -> Result<bool> {
+        self.steer_and_wake(broadcast, Steer::Resume { review_at: self.review_time(broadcast, false) }).await
+    }
+
+    pub async fn set_rate(&self, broadcast: &Broadcast, rate: Option<f64>) -> Result<bool> {
+        self.steer_and_wake(broadcast, Steer::Rate(rate)).await
+    }
+
+    fn review_time(&self, broadcast: &Broadcast, paused: bool) -> Time {
+        let now = self.node.store.now();
+        next_review(&broadcast.spec.schedule, Control { paused, ..Control::default() }, now, self.node.lease, now)
+    }
+
+    async fn steer_and_wake(&self, broadcast: &Broadcast, steer: Steer) -> Result<bool> {
+        let is_steered = self.steer(broadcast.id, steer).await?;
+        self.lanes.of(&broadcast.app).for_each(|lane| lane.tell(Event::WorkDue));
+        Ok(is_steered)
+    }
+
+    async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<bool> {
+        let control = self.node.store.steer(id, steer).await?;
+        Ok(control.inspect(|control| self.node.active.steer(id, *control, Instant::now())).is_some())
+    }
+
+    pub async fn change_destination(&self, lane: &Lane, change: DestinationChange) -> Result<()> {
+        let record = self.node.store.change_destination(&lane.id, change).await?;
+        lane.tell(Event::Destination { record, read_at: Instant::now() });
+        lane.tell(Event::WorkDue);
+        Ok(())
+    }
+}

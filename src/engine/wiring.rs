@@ -1,0 +1,106 @@
+//! Puts the engine's parts together, starts them, and drains them.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{LocalPoolHandle, TaskTracker};
+
+use super::accepting::Accepting;
+use super::backlog::Backlogs;
+use super::lane::{Inbox, Lane, Lanes, drive};
+use super::machine::Event;
+use super::node::Node;
+use super::planner::Planner;
+use super::poller::Poller;
+use super::progress::Progress;
+use super::retention::keep_purging;
+use super::steering::Steering;
+use super::store_watch::StoreWatch;
+use crate::config::Settings;
+use crate::domain::PushHosts;
+use crate::metrics::Metrics;
+use crate::store::{Result, Store};
+
+/// The parts that the API calls.
+pub struct Engine {
+    pub store: Arc<dyn Store>,
+    pub accepting: Arc<Accepting>,
+    pub steering: Arc<Steering>,
+    pub progress: Progress,
+    pub lanes: Arc<Lanes>,
+    pub backlogs: Arc<Backlogs>,
+    pub store_watch: Arc<StoreWatch>,
+    node: Arc<Node>,
+    drivers: TaskTracker,
+    _threads: LocalPoolHandle,
+}
+
+impl Engine {
+    pub async fn start(
+        settings: &Settings,
+        store: Arc<dyn Store>,
+        metrics: Arc<Metrics>,
+        hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
+        lanes: Vec<(Lane, Inbox)>,
+    ) -> Result<Arc<Self>> {
+        metrics.store_up.set(1);
+        let node = Arc::new(Node {
+            store: store.clone(),
+            metrics,
+            lease: settings.lease,
+            hosts,
+            active: Default::default(),
+            reviews_due: Arc::default(),
+            draining: CancellationToken::new(),
+        });
+        let with_inboxes: Vec<_> = lanes.into_iter().map(|(lane, inbox)| (Arc::new(lane), inbox)).collect();
+        let lanes = Arc::new(Lanes::new(with_inboxes.iter().map(|(lane, _)| lane.clone())));
+        let steering = Steering::new(node.clone(), lanes.clone());
+        let planner = Planner::new(node.clone(), lanes.clone(), steering.clone());
+        let backlogs = Backlogs::new(node.clone(), steering.clone(), &settings.intake);
+        let (mut poller, store_watch) = (Poller::new(node.clone(), lanes.clone()), Arc::new(StoreWatch::default()));
+        backlogs.refresh().await?;
+        poller.poll().await?;
+
+        // A lane and its connections share one thread, away from the API's, so a call crosses no thread.
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let (threads, drivers) = (LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1)), TaskTracker::new());
+        for (lane, inbox) in with_inboxes {
+            let (node, token) = (node.clone(), drivers.token());
+            threads.spawn_pinned(move || async move {
+                drive(node, lane, inbox).await;
+                drop(token);
+            });
+        }
+        drivers.close();
+        node.in_background(poller.keep_polling());
+        node.in_background(planner.clone().keep_claiming());
+        node.in_background(store_watch.clone().keep_watching(node.clone()));
+        node.in_background(keep_purging(node.clone(), settings.retention));
+        Ok(Arc::new(Self {
+            store,
+            accepting: Accepting::new(node.clone(), lanes.clone(), planner, steering.clone(), backlogs.clone()),
+            steering,
+            progress: Progress(node.clone()),
+            lanes,
+            backlogs,
+            store_watch,
+            node,
+            drivers,
+            _threads: threads,
+        }))
+    }
+
+    /// Starts no more calls, and returns when those under way are answered and recorded.
+    pub async fn drain(&self) {
+        self.node.draining.cancel();
+        self.lanes.all().for_each(|lane| lane.tell(Event::Drain));
+        self.drivers.wait().await;
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.node.draining.is_cancelled()
+    }
+}

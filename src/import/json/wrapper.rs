@@ -1,0 +1,47 @@
+//! Finds the array of subscriptions in an object that wraps it, as an API's page does.
+
+use super::cutter::{Nesting, Until};
+
+/// An array of objects that only objects enclose.
+pub struct Wrapped<'a> {
+    /// Dotted, as `map` would name it.
+    pub name: String,
+    /// Where its `[` is.
+    pub at: usize,
+    /// How many objects enclose it.
+    pub depth: usize,
+    /// Its first element, as far as the text goes.
+    pub first: &'a [u8],
+}
+
+/// Deeper arrays belong to a row, if to anything.
+const DEEPEST: usize = 3;
+
+/// `text` begins with an object, and may break off anywhere.
+pub fn arrays_in(text: &[u8]) -> Vec<Wrapped<'_>> {
+    let (mut nesting, mut found) = (Nesting::default(), Vec::new());
+    let (mut names, mut name_at, mut array_depth) = (Vec::new(), 0, None);
+    for (at, byte) in text.iter().enumerate() {
+        let is_structure = nesting.follow(*byte);
+        array_depth = array_depth.filter(|depth| nesting.depth >= *depth);
+        match byte {
+            _ if !is_structure || array_depth.is_some() => {}
+            b'"' => name_at = at,
+            b':' if (1..=DEEPEST).contains(&nesting.depth) => {
+                names.truncate(nesting.depth - 1);
+                let name = serde_json::from_slice::<String>(&text[name_at..at]).unwrap_or_default();
+                names.push(crate::domain::excerpt(&name));
+            }
+            b'[' => {
+                array_depth = Some(nesting.depth);
+                let rest = text[at + 1..].trim_ascii_start();
+                if nesting.depth <= DEEPEST + 1 && matches!(rest, [b'{', ..] | []) {
+                    let first = &rest[..Until::value_end().find_in(rest).unwrap_or(rest.len())];
+                    found.push(Wrapped { name: names.join("."), at, depth: nesting.depth - 1, first });
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}

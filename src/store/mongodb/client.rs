@@ -1,0 +1,131 @@
+//! Connecting, and the commands that requests share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use mongodb::Client;
+use mongodb::bson::{RawDocumentBuf, doc};
+use mongodb::error::ErrorKind;
+use mongodb::event::EventHandler;
+use mongodb::event::cmap::CmapEvent;
+use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern};
+
+use super::commands::{Commands, Update};
+use super::documents::{BATCHES, BROADCASTS};
+use super::migrate::migrate;
+use super::shared::Shared;
+use super::shared_reads::{self, DevicesOf};
+use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
+use crate::metrics::Metrics;
+use crate::store::error::Result;
+use crate::store::meter::{DEADLINE, Meter};
+use crate::store::records::Remaining;
+use crate::store::traits::Cluster;
+
+const DEFAULT_POOL_SIZE: u32 = 50;
+
+type Share<Q, A> = Arc<Shared<Q, A>>;
+/// Each answer may fail alone, if its document is unreadable.
+type ShareRead<Q, A> = Share<Q, Result<Option<A>>>;
+
+pub struct MongoDb {
+    pub(super) commands: Commands,
+    pub(super) meter: Meter,
+    /// The store's clock less this machine's, in milliseconds.
+    pub(super) clock_offset: AtomicI64,
+
+    pub(super) new_broadcasts: Share<RawDocumentBuf, bool>,
+    pub(super) new_batches: Share<RawDocumentBuf, bool>,
+    pub(super) advances: Share<Update, bool>,
+    pub(super) checkpoints: Share<Update, bool>,
+    pub(super) ends: Share<Update, bool>,
+
+    pub(super) broadcasts_by_id: ShareRead<BroadcastId, Broadcast>,
+    pub(super) broadcasts_by_key: ShareRead<(String, String), (Broadcast, String)>,
+    pub(super) controls: Share<BroadcastId, Option<Control>>,
+    pub(super) remaining: Share<BroadcastId, Remaining>,
+    pub(super) subscriptions_by_key: Share<Vec<SubscriptionKey>, Vec<Subscription>>,
+    pub(super) subscriptions_by_user: Share<DevicesOf, Option<Vec<Subscription>>>,
+}
+
+fn share<Q: Send + 'static, A: Send + 'static, F: Future<Output = Result<Vec<A>>> + Send + 'static>(
+    commands: &Commands,
+    serve: impl Fn(Commands, Vec<Q>) -> F + Send + Sync + 'static,
+) -> Share<Q, A> {
+    let commands = commands.clone();
+    Shared::new(move |requests| -> BoxFuture<_> { serve(commands.clone(), requests).boxed() })
+}
+
+/// The client's options, and the database's name.
+async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
+    // The driver's errors quote the URL, which holds the password.
+    let mut options = ClientOptions::parse(url).await.map_err(|error| match *error.kind {
+        ErrorKind::DnsResolve { .. } => anyhow!("the host of the mongodb+srv:// URL has no usable SRV record"),
+        _ => anyhow!(
+            "the MongoDB URL is malformed or has an option that is not supported; check the options' spelling, and \
+             percent-encode : / ? # [ ] @ in the user's name and password"
+        ),
+    })?;
+    let name = options.default_database.clone().context("name a database, as in mongodb://HOST/fanfare")?;
+    // The promises rest on these three, so the URL cannot weaken them.
+    options.write_concern = Some(WriteConcern::majority());
+    options.read_concern = Some(ReadConcern::majority());
+    options.selection_criteria = Some(ReadPreference::Primary.into());
+    options.app_name.get_or_insert_with(|| "fanfare".into());
+    options.max_pool_size.get_or_insert(DEFAULT_POOL_SIZE);
+    // Inside the deadline, so that the driver's own account of the trouble is what gets logged.
+    options.server_selection_timeout.get_or_insert(DEADLINE - Duration::from_secs(1));
+    Ok((options, name))
+}
+
+pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
+    let (options, database) = options_of(url).await?;
+    let commands = Commands::new(Client::with_options(options)?.database(&database));
+    let stored = commands.read(doc! {"find": "secrets", "filter": {"_id": name}}).await?;
+    Ok(stored.first().and_then(|secret| secret.get_str("value").map(str::to_owned).ok()))
+}
+
+impl MongoDb {
+    pub async fn open(url: &str, metrics: &Metrics) -> anyhow::Result<Self> {
+        let (mut options, name) = options_of(url).await?;
+        let waiting = metrics.mongodb_wait_queue.clone();
+        options.cmap_event_handler = Some(EventHandler::callback(move |event| match event {
+            CmapEvent::ConnectionCheckoutStarted(_) => waiting.inc(),
+            CmapEvent::ConnectionCheckedOut(_) | CmapEvent::ConnectionCheckoutFailed(_) => waiting.dec(),
+            _ => {}
+        }));
+        let commands = Commands::new(Client::with_options(options)?.database(&name));
+        let inserts = |collection| {
+            share(&commands, move |commands, new| async move { commands.insert_each(collection, new).await })
+        };
+        let updates = |collection, mark| {
+            share(
+                &commands,
+                move |commands, updates| async move { commands.update_each(collection, mark, updates).await },
+            )
+        };
+        let store = Self {
+            meter: Meter::new(metrics),
+            clock_offset: AtomicI64::new(0),
+            new_broadcasts: inserts(BROADCASTS),
+            new_batches: inserts(BATCHES),
+            advances: updates(BROADCASTS, "advanced_by"),
+            checkpoints: updates(BATCHES, "recorded_by"),
+            ends: updates(BROADCASTS, "ended_by"),
+            broadcasts_by_id: share(&commands, shared_reads::broadcasts_by_id),
+            broadcasts_by_key: share(&commands, shared_reads::broadcasts_by_key),
+            controls: share(&commands, shared_reads::controls),
+            remaining: share(&commands, shared_reads::remaining),
+            subscriptions_by_key: share(&commands, shared_reads::subscriptions_by_key),
+            subscriptions_by_user: share(&commands, shared_reads::subscriptions_by_user),
+            commands,
+        };
+        store.ping().await.context("cannot reach MongoDB")?;
+        migrate(&store.commands, || store.now()).await?;
+        Ok(store)
+    }
+}

@@ -1,0 +1,199 @@
+//! MongoDB's commands, as this store uses them. They are sent as documents: the driver's typed actions would each be
+//! compiled into this crate, and none of them updates several documents in one command before MongoDB 8.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use mongodb::Database;
+use mongodb::bson::oid::ObjectId;
+use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
+use mongodb::error::ErrorKind;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use crate::store::error::{Result, StoreError};
+
+const DUPLICATE_KEY: i32 = 11000;
+/// Bounds the commands that pile up behind a server that has stopped answering.
+const MAX_UNDER_WAY: usize = 2048;
+/// Enough for any page in the first reply, so that no second trip is made.
+const BATCH_SIZE: i32 = 100_000;
+
+#[derive(Clone)]
+pub struct Commands {
+    database: Database,
+    room: Arc<Semaphore>,
+}
+
+/// Changes the document with this `_id`, if it also meets `condition`.
+pub struct Update {
+    pub id: String,
+    pub condition: Document,
+    /// Operators, with a `$set` among them.
+    pub change: Document,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WriteReply {
+    /// Matched, or deleted.
+    #[serde(default)]
+    n: usize,
+    #[serde(default)]
+    write_errors: Vec<Refusal>,
+    write_concern_error: Option<Refusal>,
+    value: Option<RawDocumentBuf>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    code: i32,
+}
+
+pub fn encode(document: &Document) -> RawDocumentBuf {
+    RawDocumentBuf::try_from(document).expect("commands and records are plain data")
+}
+
+pub fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
+    // The parser's own words may quote an address.
+    let unexpected = |_| StoreError::Unreadable("a document's members are not as expected".into());
+    mongodb::bson::deserialize_from_slice(document.as_bytes()).map_err(unexpected)
+}
+
+pub fn decode_all<T: DeserializeOwned>(documents: &[RawDocumentBuf]) -> Result<Vec<T>> {
+    documents.iter().map(|document| decode(document)).collect()
+}
+
+pub fn ids_of(documents: &[RawDocumentBuf]) -> Vec<&str> {
+    documents.iter().filter_map(|document| document.get_str("_id").ok()).collect()
+}
+
+/// What a unique index refuses is `None`.
+pub fn if_unique<T>(written: Result<T>) -> Result<Option<T>> {
+    match written {
+        Err(StoreError::MongoDbWrite(DUPLICATE_KEY)) => Ok(None),
+        Err(StoreError::MongoDb(error)) if matches!(&*error.kind, ErrorKind::Command(refusal) if refusal.code == DUPLICATE_KEY) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+impl Commands {
+    pub fn new(database: Database) -> Self {
+        Self { database, room: Semaphore::new(MAX_UNDER_WAY).into() }
+    }
+
+    /// The driver's futures must not be dropped half-way, so a command that misses its deadline runs on in its task.
+    async fn detached<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.room.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+        Ok(tokio::spawn(async move { (call.await, permit).0 }).await.map_err(|_| StoreError::Closed)??)
+    }
+
+    pub async fn run(&self, command: &Document) -> Result<RawDocumentBuf> {
+        self.run_encoded(encode(command)).await
+    }
+
+    async fn run_encoded(&self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        let database = self.database.clone();
+        self.detached(async move { database.run_raw_command(command).as_raw().await }).await
+    }
+
+    /// A `find` or an `aggregate`. It is tried twice, since the first try may be what finds the primary gone.
+    pub async fn read(&self, mut command: Document) -> Result<Vec<RawDocumentBuf>> {
+        match command.contains_key("find") {
+            true => command.insert("batchSize", BATCH_SIZE),
+            false => command.insert("cursor", doc! {"batchSize": BATCH_SIZE}),
+        };
+        command.insert("readConcern", doc! {"level": "majority"});
+        let (database, command) = (self.database.clone(), encode(&command));
+        self.detached(async move {
+            let cursor = match database.run_raw_cursor_command(command.clone()).await {
+                Err(error) if !matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
+                    database.run_raw_cursor_command(command).await
+                }
+                first => first,
+            };
+            cursor?.with_type().try_collect().await
+        })
+        .await
+    }
+
+    async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
+        command.append(mongodb::bson::raw::cstr!("writeConcern"), rawdoc! {"w": "majority"});
+        let reply: WriteReply = decode(&self.run_encoded(command).await?)?;
+        match reply.write_errors.first().or(reply.write_concern_error.as_ref()) {
+            Some(Refusal { code }) => Err(StoreError::MongoDbWrite(*code)),
+            None => Ok(reply),
+        }
+    }
+
+    /// False if the document is no longer as `filter` says, or a unique index refuses its replacement.
+    pub async fn replace(&self, collection: &str, filter: Document, new: RawDocumentBuf) -> Result<bool> {
+        let command = rawdoc! {"update": collection, "updates": [{"q": encode(&filter), "u": new}]};
+        Ok(if_unique(self.write(command).await)?.is_some_and(|reply| reply.n > 0))
+    }
+
+    /// `statement` has `q` and `u`, and may have `multi`, `upsert` or `hint`. Returns how many documents it matched.
+    pub async fn update(&self, collection: &str, statement: Document) -> Result<usize> {
+        Ok(self.write(rawdoc! {"update": collection, "updates": [encode(&statement)]}).await?.n)
+    }
+
+    /// Returns how many documents it deleted.
+    pub async fn delete(&self, collection: &str, filter: Document) -> Result<usize> {
+        Ok(self.write(rawdoc! {"delete": collection, "deletes": [{"q": encode(&filter), "limit": 0}]}).await?.n)
+    }
+
+    /// `command` is a `findAndModify`. Returns the document as it is afterwards.
+    pub async fn modify(&self, mut command: Document) -> Result<Option<RawDocumentBuf>> {
+        command.insert("new", true);
+        Ok(self.write(encode(&command)).await?.value)
+    }
+
+    /// Says of each whether it went in. It does not if a unique index refuses it.
+    pub async fn insert_each(&self, collection: &str, documents: Vec<RawDocumentBuf>) -> Result<Vec<bool>> {
+        let (mut inserted, collection) =
+            (vec![true; documents.len()], self.database.collection::<RawDocumentBuf>(collection));
+        let inserting = self.detached(async move { collection.insert_many(documents).ordered(false).await.map(drop) });
+        let Err(error) = inserting.await else { return Ok(inserted) };
+        let StoreError::MongoDb(cause) = &error else { return Err(error) };
+        match &*cause.kind {
+            ErrorKind::InsertMany(failure)
+                if failure.write_concern_error.is_none()
+                    && failure.write_errors.iter().flatten().all(|refusal| refusal.code == DUPLICATE_KEY) =>
+            {
+                failure.write_errors.iter().flatten().for_each(|refusal| inserted[refusal.index] = false);
+                Ok(inserted)
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member `mark`,
+    /// which is read back if some did not.
+    pub async fn update_each(&self, collection: &str, mark: &str, updates: Vec<Update>) -> Result<Vec<bool>> {
+        let (mut marked, mut statements) = (Vec::new(), RawArrayBuf::new());
+        for Update { id, mut condition, mut change } in updates {
+            let own_mark = ObjectId::new();
+            condition.insert("_id", &id);
+            if let Ok(set) = change.get_document_mut("$set") {
+                set.insert(mark, own_mark);
+            }
+            statements.push(rawdoc! {"q": encode(&condition), "u": encode(&change), "hint": "_id_"});
+            marked.push((id, own_mark));
+        }
+        let command = rawdoc! {"update": collection, "updates": statements, "ordered": false};
+        if self.write(command).await?.n == marked.len() {
+            return Ok(vec![true; marked.len()]);
+        }
+        let filter = doc! {"_id": {"$in": Vec::from_iter(marked.iter().map(|(id, _)| id))}};
+        let found = self.read(doc! {"find": collection, "filter": filter, "projection": {mark: 1}}).await?;
+        let marks: HashSet<_> = found.iter().filter_map(|document| document.get_object_id(mark).ok()).collect();
+        Ok(marked.iter().map(|(_, own_mark)| marks.contains(own_mark)).collect())
+    }
+}

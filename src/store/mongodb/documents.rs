@@ -1,0 +1,241 @@
+//! The documents of the three large collections.
+
+use std::sync::Arc;
+
+use mongodb::bson::spec::BinarySubtype;
+use mongodb::bson::{Binary, Document, RawDocument, RawDocumentBuf, doc};
+use serde::{Deserialize, Serialize};
+
+use super::commands::{decode, encode};
+use crate::domain::{
+    Address, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Profile, Status,
+    Subscription, SubscriptionKey, Time,
+};
+use crate::store::error::Result;
+use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, unpack};
+
+pub const BROADCASTS: &str = "broadcasts";
+pub const BATCHES: &str = "batches";
+pub const SUBSCRIPTIONS: &str = "subscriptions";
+
+pub fn binary(bytes: impl Into<Vec<u8>>) -> Binary {
+    Binary { subtype: BinarySubtype::Generic, bytes: bytes.into() }
+}
+
+pub fn any_of(ids: impl IntoIterator<Item = BroadcastId>) -> Document {
+    doc! {"$in": ids.into_iter().map(String::from).collect::<Vec<_>>()}
+}
+
+/// Any projection of a broadcast's document. Callers' JSON is kept as text, where no key can mean anything to MongoDB.
+#[derive(Deserialize)]
+pub struct BroadcastDocument {
+    #[serde(rename = "_id")]
+    pub id: BroadcastId,
+    #[serde(default)]
+    pub app: Arc<str>,
+    #[serde(default)]
+    created_at: Time,
+    #[serde(default)]
+    cancelled: bool,
+    #[serde(default)]
+    paused: bool,
+    rate: Option<f64>,
+    #[serde(default)]
+    resumed_at: Time,
+    horizon: Option<SubscriptionKey>,
+    #[serde(default)]
+    cursor: SubscriptionKey,
+    #[serde(default)]
+    pub listed: bool,
+    pub ended_at: Option<Time>,
+    totals: Option<String>,
+    pub fingerprint: Option<String>,
+    #[serde(default)]
+    spec: String,
+    audience: Option<String>,
+    pub recipients: Option<String>,
+}
+
+impl BroadcastDocument {
+    pub fn control(&self) -> Control {
+        Control { cancelled: self.cancelled, paused: self.paused, rate: self.rate, resumed_at: self.resumed_at }
+    }
+
+    pub fn broadcast(&self) -> Result<Broadcast> {
+        let totals = self.totals.as_deref().map(from_json).transpose()?;
+        Ok(Broadcast {
+            id: self.id,
+            app: self.app.clone(),
+            created_at: self.created_at,
+            spec: from_json(&self.spec)?,
+            audience: self.audience.as_deref().map(from_json).transpose()?,
+            control: self.control(),
+            listing: Listing { horizon: self.horizon, cursor: self.cursor, complete: self.listed },
+            ending: self.ended_at.zip(totals).map(|(at, totals)| Ending { at, totals }),
+        })
+    }
+}
+
+pub fn broadcast_if_readable(document: &RawDocument) -> Result<Result<Broadcast, Unreadable>> {
+    #[derive(Deserialize)]
+    struct Identified {
+        #[serde(rename = "_id")]
+        id: BroadcastId,
+    }
+    match decode(document).and_then(|stored: BroadcastDocument| stored.broadcast()) {
+        Ok(broadcast) => Ok(Ok(broadcast)),
+        Err(error) => decode(document).map(|Identified { id }| Err(Unreadable { id, cause: error.to_string() })),
+    }
+}
+
+pub fn new_broadcast(
+    NewBroadcast { broadcast, recipients, idempotency, review_at, .. }: &NewBroadcast,
+) -> RawDocumentBuf {
+    let mut document = doc! {
+        "_id": broadcast.id.to_string(),
+        "app": &*broadcast.app,
+        "backlog_of": &*broadcast.app,
+        "created_at": broadcast.created_at.0,
+        "starts_at": broadcast.spec.schedule.starts_at.0,
+        "rate": broadcast.control.rate,
+        "horizon": broadcast.listing.horizon.map(|key| key.0),
+        "attend_at": review_at.0,
+        "spec": to_json(&broadcast.spec),
+        "audience": broadcast.audience.as_ref().map(to_json),
+        "recipients": recipients.as_ref().map(to_json),
+    };
+    if let Some(idempotency) = idempotency {
+        document.extend(doc! {"idempotency_key": &idempotency.key, "fingerprint": &idempotency.fingerprint});
+    }
+    encode(&document)
+}
+
+#[derive(Deserialize)]
+pub struct BatchDocument {
+    broadcast: BroadcastId,
+    lane: String,
+    seq: u32,
+    small: bool,
+    last: i64,
+    epoch: i64,
+    tally: String,
+    members: Option<Binary>,
+    inline: Option<String>,
+    ledger: Option<Binary>,
+}
+
+impl BatchDocument {
+    pub fn summary(&self) -> Result<Summary> {
+        Ok(Summary { id: self.id(), last: self.last, tally: from_json(&self.tally)? })
+    }
+
+    fn id(&self) -> BatchId {
+        BatchId { broadcast: self.broadcast, lane: LaneId::parse(&self.lane), seq: self.seq }
+    }
+
+    pub fn batch(&self) -> Result<Batch> {
+        fn bytes(member: &Option<Binary>) -> &[u8] {
+            member.as_ref().map_or(&[], |binary| &binary.bytes)
+        }
+        Ok(Batch {
+            id: self.id(),
+            small: self.small,
+            members: unpack(bytes(&self.members))?,
+            inline: self.inline.as_deref().map(from_json).transpose()?,
+            ledger: unpack(bytes(&self.ledger))?,
+            epoch: self.epoch,
+        })
+    }
+}
+
+pub fn batch_key(id: &BatchId) -> String {
+    format!("{}/{}/{}", id.broadcast, id.lane, id.seq)
+}
+
+pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> RawDocumentBuf {
+    let mut document = doc! {
+        "_id": batch_key(&state.id),
+        "broadcast": state.id.broadcast.to_string(),
+        "lane": state.id.lane.to_string(),
+        "seq": i64::from(state.id.seq),
+        "small": small,
+        "last": last,
+        "since": state.since.map(|time| time.0),
+        "leased": state.leased,
+        "epoch": state.epoch,
+        "serial": 0_i64,
+        "tally": to_json(&state.tally),
+        "members": binary(members),
+        "ledger": binary(state.ledger),
+    };
+    if let Some(due) = state.due {
+        document.extend(doc! {"due": due.0, "inline": inline});
+    }
+    encode(&document)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SubscriptionDocument {
+    #[serde(rename = "_id")]
+    key: SubscriptionKey,
+    app: Arc<str>,
+    hash: Binary,
+    address: Address,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<Name>,
+    topics: Vec<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locale: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timezone: Option<String>,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inactive_since: Option<Time>,
+    registered_at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vapid_key: Option<String>,
+    revision: i64,
+}
+
+impl From<Subscription> for SubscriptionDocument {
+    fn from(subscription: Subscription) -> Self {
+        let Subscription { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision } =
+            subscription;
+        let Profile { user, topics, locale, timezone } = profile;
+        let hash = binary(address.hash(&app).0);
+        Self {
+            key,
+            app,
+            hash,
+            address,
+            user,
+            topics,
+            locale,
+            timezone,
+            status,
+            inactive_since,
+            registered_at,
+            vapid_key,
+            revision,
+        }
+    }
+}
+
+impl From<SubscriptionDocument> for Subscription {
+    fn from(record: SubscriptionDocument) -> Self {
+        let SubscriptionDocument {
+            key, app, address, status, inactive_since, registered_at, vapid_key, revision, ..
+        } = record;
+        let profile =
+            Profile { user: record.user, topics: record.topics, locale: record.locale, timezone: record.timezone };
+        Self { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision }
+    }
+}
+
+pub fn subscriptions_in(documents: &[RawDocumentBuf]) -> Result<Vec<Subscription>> {
+    documents.iter().map(|document| decode::<SubscriptionDocument>(document).map(Into::into)).collect()
+}
+
+pub fn new_subscription(subscription: Subscription) -> RawDocumentBuf {
+    mongodb::bson::serialize_to_raw_document_buf(&SubscriptionDocument::from(subscription)).expect("it is plain data")
+}

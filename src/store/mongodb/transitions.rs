@@ -1,0 +1,250 @@
+//! A transition that changes several documents does so in an order that is safe to break off anywhere.
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use mongodb::bson::{Bson, Document, doc};
+
+use super::claim::Taking;
+use super::client::MongoDb;
+use super::commands::{Update, decode, ids_of};
+use super::documents::{
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, any_of, batch_key, binary, broadcast_if_readable, new_batch,
+    new_broadcast,
+};
+use super::subscriptions::deactivate;
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Time};
+use crate::store::error::{Result, StoreError};
+use crate::store::records::{
+    Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
+};
+use crate::store::traits::{Cluster, Transitions};
+
+/// How many broadcasts, and how many batches, one step of a purge deletes.
+const PURGE_STEP: i64 = 200;
+const LARGEST_SHARED_BYTES: usize = 256 << 10;
+
+fn unfinished() -> Document {
+    doc! {"ended_at": {"$exists": false}}
+}
+
+impl MongoDb {
+    /// `filter` says which of the broadcast's unheld batches.
+    async fn make_due_at(&self, time: Time, broadcast: BroadcastId, mut filter: Document) -> Result<()> {
+        filter.extend(doc! {"broadcast": broadcast.to_string(), "leased": false});
+        let statement = doc! {"q": filter, "u": {"$set": {"due": time.0}}, "multi": true, "hint": "by_broadcast"};
+        self.commands.update(BATCHES, statement).await.map(drop)
+    }
+
+    /// On one lane, or on all. The control is read after this is written, and a steer makes batches due after its own
+    /// write, so whichever of the two comes second sees the other.
+    async fn put_off(&self, broadcast: BroadcastId, of: Option<&BatchId>, put_off: PutOff) -> Result<()> {
+        let mut filter = doc! {"due": {"$lt": put_off.until.0}};
+        filter.extend(of.map(|batch| ("lane".to_owned(), batch.lane.to_string().into())));
+        self.make_due_at(put_off.until, broadcast, filter).await?;
+        if put_off.holds_under(self.controls.ask(broadcast).await?) { Ok(()) } else { self.wake(broadcast).await }
+    }
+
+    async fn wake(&self, broadcast: BroadcastId) -> Result<()> {
+        self.make_due_at(self.now(), broadcast, doc! {"due": {"$gt": self.now().0}}).await
+    }
+
+    async fn purge_step(&self, time: Time, keys_from: Time) -> Result<bool> {
+        let some = async |collection: &str, filter: Document, index: &str| {
+            let members = doc! {"_id": 1};
+            self.commands.read(doc! {"find": collection, "filter": filter, "hint": index, "projection": members, "limit": PURGE_STEP}).await
+        };
+        let unneeded = doc! {
+            "ended_at": {"$lt": time.0},
+            "$or": [{"idempotency_key": {"$exists": false}}, {"created_at": {"$lt": keys_from.0}}],
+        };
+        let broadcasts = some(BROADCASTS, unneeded, "to_purge").await?;
+        if broadcasts.is_empty() {
+            return Ok(false);
+        }
+        // Batches go first, so that none is left without the broadcast that leads to it.
+        let batches = some(BATCHES, doc! {"broadcast": {"$in": ids_of(&broadcasts)}}, "by_broadcast").await?;
+        let (collection, documents) = if batches.is_empty() { (BROADCASTS, broadcasts) } else { (BATCHES, batches) };
+        self.commands.delete(collection, doc! {"_id": {"$in": ids_of(&documents)}}).await.map(|_| true)
+    }
+}
+
+#[async_trait]
+impl Transitions for MongoDb {
+    /// The broadcast comes first, as not yet listed, so that a review makes up for batches that are missing.
+    async fn accept(&self, mut new: NewBroadcast) -> Result<Stored> {
+        let (document, batches) = (new_broadcast(&new), new.batches.take());
+        let expired_holder = new.idempotency.take().and_then(|idempotency| idempotency.expired_holder);
+        drop(new);
+        let insert = async {
+            if let Some(holder) = expired_holder {
+                let release = doc! {"q": {"_id": holder.to_string()}, "u": {"$unset": {"idempotency_key": 1}}};
+                self.commands.update(BROADCASTS, release).await?;
+            }
+            match document.as_bytes().len() {
+                ..=LARGEST_SHARED_BYTES => self.new_broadcasts.ask(document).await,
+                _ => self.new_broadcasts.ask_alone(document).await,
+            }
+        };
+        if !self.meter.write("accept", insert).await? {
+            return Ok(Stored::KeyTaken);
+        }
+        let Some(batches) = batches else { return Ok(Stored::Whole) };
+        let inserts = try_join_all(batches.into_iter().map(|batch| self.new_batches.ask(new_batch(batch))));
+        let is_whole =
+            self.meter.write("accept_batches", inserts).await.is_ok_and(|inserted| !inserted.contains(&false));
+        Ok(if is_whole { Stored::Whole } else { Stored::WithoutBatches })
+    }
+
+    async fn claim(
+        &self,
+        Claim { due_by, horizon, until, except_apps, limit }: Claim,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let taking = Taking {
+            collection: BROADCASTS,
+            filter: doc! {"attend_at": {"$lte": due_by.0}, "app": {"$nin": Vec::from_iter(except_apps.iter().map(|app| &**app))}},
+            order: doc! {"attend_at": 1},
+            index: "to_attend",
+            set: doc! {"attend_at": until.0, "horizon": {"$ifNull": ["$horizon", horizon.0]}},
+            members: doc! {"recipients": 0},
+            limit,
+        };
+        let claimed = self.meter.write("claim", taking.take(&self.commands)).await?;
+        claimed.iter().map(|document| broadcast_if_readable(document)).collect()
+    }
+
+    async fn advance(&self, Advance { broadcast, batches, listing, review_at }: Advance) -> Result<Option<Control>> {
+        // One at a time, so that no batch goes in behind one that another node's has beaten.
+        for batch in batches {
+            if !self.meter.write("advance", self.new_batches.ask(new_batch(batch))).await? {
+                return Err(StoreError::Contended);
+            }
+        }
+        let mut change = doc! {"$max": {"cursor": listing.cursor.0}, "$set": {"attend_at": review_at.0}};
+        if listing.complete {
+            change.extend(doc! {"$set": {"attend_at": review_at.0, "listed": true}, "$unset": {"recipients": 1}});
+        }
+        let write = async {
+            self.advances.ask(Update { id: broadcast.to_string(), condition: unfinished(), change }).await?;
+            self.controls.ask(broadcast).await
+        };
+        self.meter.write("advance", write).await
+    }
+
+    async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
+        let (now, mut query) = (self.now(), doc! {"_id": id.to_string(), "ended_at": {"$exists": false}});
+        let if_listed = |review_at: Time| doc! {"$cond": ["$listed", review_at.0, "$attend_at"]};
+        let set = match steer {
+            Steer::Cancel => {
+                let is_unclaimed =
+                    doc! {"$or": ["$listed", {"$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null]}]};
+                doc! {"cancelled": true, "attend_at": {"$cond": [is_unclaimed, now.0, "$attend_at"]}, "backlog_of": "$$REMOVE"}
+            }
+            Steer::Pause { review_at } => doc! {"paused": true, "attend_at": if_listed(review_at)},
+            Steer::Resume { review_at } => doc! {
+                "paused": false, "resumed_at": {"$cond": ["$paused", now.0, "$resumed_at"]}, "attend_at": if_listed(review_at),
+            },
+            Steer::Rate(rate) => doc! {"rate": rate},
+        };
+        // What a cancel has set must stand.
+        if !matches!(steer, Steer::Cancel) {
+            query.insert("cancelled", doc! {"$ne": true});
+        }
+        let members = doc! {"cancelled": 1, "paused": 1, "rate": 1, "resumed_at": 1};
+        let command = doc! {"findAndModify": BROADCASTS, "query": query, "update": [{"$set": set}], "fields": members};
+        let write = async {
+            let Some(steered) = self.commands.modify(command).await? else { return Ok(None) };
+            let control = decode::<BroadcastDocument>(&steered)?.control();
+            match PutOff::if_paused(control, now) {
+                Some(put_off) => self.put_off(id, None, put_off).await?,
+                None if !control.cancelled => self.wake(id).await?,
+                None => {}
+            }
+            Ok(Some(control))
+        };
+        self.meter.write("steer", write).await
+    }
+
+    async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
+        let due = doc! {"$lte": self.now().0};
+        let none_of = |ids: Vec<BroadcastId>| doc! {"$nin": ids.into_iter().map(String::from).collect::<Vec<_>>()};
+        let (index, filter) = match wanted {
+            Wanted::Due { lane, small, except } => {
+                ("due", doc! {"lane": lane.to_string(), "small": small, "due": due, "broadcast": none_of(except)})
+            }
+            Wanted::HeldBefore { lane, of } => (
+                "by_broadcast",
+                doc! {"broadcast": any_of(of), "due": due, "lane": lane.to_string(), "epoch": {"$gt": 0}},
+            ),
+            Wanted::Overdue { lane, since, except } => (
+                "due",
+                doc! {
+                    "lane": lane.to_string(), "small": {"$in": [false, true]}, "due": due, "broadcast": none_of(except),
+                    "since": {"$not": {"$gt": since.0}},
+                },
+            ),
+            Wanted::Unheld(broadcast) => (
+                "by_broadcast",
+                doc! {"broadcast": broadcast.to_string(), "due": {"$gte": 0}, "$or": [{"leased": false}, {"due": due}]},
+            ),
+        };
+        let set =
+            doc! {"leased": true, "due": until.0, "serial": {"$literal": 0_i64}, "epoch": {"$add": ["$epoch", 1_i64]}};
+        let taking =
+            Taking { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
+        let leased = self.meter.write("lease", taking.take(&self.commands)).await?;
+        let read = |document: mongodb::bson::RawDocumentBuf| {
+            let batch = decode(&document).and_then(|stored: BatchDocument| stored.batch());
+            (document.get_str("broadcast").unwrap_or_default().to_owned(), batch)
+        };
+        Ok(self.meter.readable(leased.into_iter().map(read).collect()))
+    }
+
+    async fn record(&self, state: Checkpoint) -> Result<bool> {
+        let mut set = doc! {
+            "serial": state.serial,
+            "ledger": binary(state.ledger),
+            "tally": to_json(&state.tally),
+            "since": state.since.map(|time| time.0),
+            "leased": state.leased,
+        };
+        set.extend(state.due.map(|due| ("due".to_owned(), due.0.into())));
+        let mut change = doc! {"$set": set};
+        if state.due.is_none() {
+            change.insert("$unset", doc! {"due": 1, "inline": 1});
+        }
+        let condition = doc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
+        let write = async {
+            deactivate(&self.commands, &state.dead, self.now()).await?;
+            let is_stored = self.checkpoints.ask(Update { id: batch_key(&state.id), condition, change }).await?;
+            if let Some(put_off) = state.put_off.filter(|_| is_stored) {
+                self.put_off(state.id.broadcast, Some(&state.id), put_off).await?;
+            }
+            Ok(is_stored)
+        };
+        self.meter.write("record", write).await
+    }
+
+    async fn end(&self, End { broadcast, ending, cancelled, as_accepted }: End) -> Result<bool> {
+        let mut condition = unfinished();
+        condition.insert(
+            "cancelled",
+            if cancelled {
+                doc! {"$eq": true}
+            } else {
+                doc! {"$ne": true}
+            },
+        );
+        if as_accepted {
+            condition.insert("claim", doc! {"$exists": false});
+        }
+        let change = doc! {
+            "$set": {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true},
+            "$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1},
+        };
+        self.meter.write("end", self.ends.ask(Update { id: broadcast.to_string(), condition, change })).await
+    }
+
+    async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
+        self.meter.write("purge", self.purge_step(time, keys_from)).await
+    }
+}

@@ -1,0 +1,185 @@
+//! Opening the file, and the ways to read and write it.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::Semaphore;
+
+use super::rows::rows;
+use super::worker::{Durability, Worker};
+use crate::config::shown_path;
+use crate::domain::Time;
+use crate::metrics::Metrics;
+use crate::store::error::{Result, StoreError};
+use crate::store::meter::{DEADLINE, Meter};
+use crate::store::migration::{self, Format, Migration};
+
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        format: Format { version: 1, oldest_reader: 1 },
+        script: include_str!("../../../migrations/sqlite/0001_initial.sql"),
+    },
+    Migration {
+        format: Format { version: 2, oldest_reader: 1 },
+        script: include_str!("../../../migrations/sqlite/0002_format_2.sql"),
+    },
+];
+const READERS: usize = 4;
+
+pub struct Sqlite {
+    pub(super) path: PathBuf,
+    readers: Arc<Mutex<Vec<Connection>>>,
+    idle_readers: Arc<Semaphore>,
+    pub(super) ping_connection: Arc<tokio::sync::Mutex<Connection>>,
+    short_reader: Worker,
+    pub(super) writer: Worker,
+    pub(super) bulk_writes: AtomicU8,
+    pub(super) meter: Meter,
+    _lock: File,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
+        Self::try_open(path, metrics).with_context(|| cannot_open(path))
+    }
+
+    fn try_open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
+        let lock = create_private(&path.with_added_extension("lock"))?;
+        lock.try_lock().context("another Fanfare is using it; several nodes need MongoDB")?;
+        // It will hold device tokens and the VAPID key, and SQLite gives its other files the same mode.
+        drop(create_private(path)?);
+
+        let mut connection = connect(path)?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
+             PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST;",
+        )?;
+        migrate(&mut connection)?;
+        // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to run out.
+        let now = Time::system().0;
+        let resumed = connection
+            .execute(
+                "UPDATE batches INDEXED BY batches_open SET leased = 0, due = ?1 WHERE due IS NOT NULL AND leased",
+                [now],
+            )
+            .and_then(|_| {
+                let sql =
+                    "UPDATE broadcasts SET attend_at = ?1 WHERE attend_at > ?1 AND (horizon IS NOT NULL OR cancelled)";
+                connection.execute(sql, [now])
+            });
+        if let Err(error) = resumed {
+            tracing::warn!(%error, "unfinished work will resume when its leases run out");
+        }
+
+        let readers = (0..READERS).map(|_| connect(path)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            path: path.to_owned(),
+            readers: Arc::new(Mutex::new(readers)),
+            idle_readers: Arc::new(Semaphore::new(READERS)),
+            ping_connection: Arc::new(connect(path)?.into()),
+            short_reader: Worker::reader(connect(path)?)?,
+            writer: Worker::writer(connection)?,
+            bulk_writes: fastrand::u8(..).into(),
+            meter: Meter::new(metrics),
+            _lock: lock,
+        })
+    }
+
+    /// For a look-up that takes microseconds. Those that arrive together share a thread's waking and a snapshot.
+    pub(super) async fn read_short<T: Send + 'static>(
+        &self,
+        operation: &str,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        // Wrapped, so that its failure is not the group's.
+        let call =
+            async { self.short_reader.submit(Durability::Repeatable, move |snapshot| Ok(query(snapshot))).await? };
+        self.meter.read(operation, call).await
+    }
+
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        operation: &str,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read_within(operation, DEADLINE, query).await
+    }
+
+    pub(super) async fn read_within<T: Send + 'static>(
+        &self,
+        operation: &str,
+        deadline: Duration,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let call = async {
+            let permit = self.idle_readers.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+            let readers = self.readers.clone();
+            let on_thread = tokio::task::spawn_blocking(move || {
+                let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
+                // One snapshot for all of the query's statements, and one round of file locks.
+                let result =
+                    connection.unchecked_transaction().map_err(Into::into).and_then(|snapshot| query(&snapshot));
+                readers.lock().push(connection);
+                drop(permit);
+                result
+            });
+            on_thread.await.map_err(|_| StoreError::Closed)?
+        };
+        self.meter.read_within(operation, deadline, call).await
+    }
+
+    pub(super) async fn write<T: Send + 'static>(
+        &self,
+        operation: &str,
+        durability: Durability,
+        change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.meter.write(operation, self.writer.submit(durability, change)).await
+    }
+}
+
+fn cannot_open(path: &Path) -> String {
+    format!("cannot open the SQLite file: {}", shown_path(path))
+}
+
+pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
+    // SQLite's own error would repeat the path.
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+    let sql = "SELECT value FROM secrets WHERE name = ?1";
+    Ok(rows(&connection.with_context(|| cannot_open(path))?, sql, [name], |row| Ok(row.get(0)?))?.pop())
+}
+
+fn create_private(path: &Path) -> std::io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).open(path)
+}
+
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
+    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(connection)
+}
+
+pub(super) fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
+    let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    transaction
+        .execute("CREATE TABLE IF NOT EXISTS format (version INTEGER PRIMARY KEY, oldest_reader INTEGER)", [])?;
+    let newest = "SELECT version, oldest_reader FROM format ORDER BY version DESC LIMIT 1";
+    let stored = rows(&transaction, newest, [], |row| Ok(Format { version: row.get(0)?, oldest_reader: row.get(1)? }))?;
+    for Migration { format, script } in migration::pending(MIGRATIONS, stored.first().copied().unwrap_or_default())? {
+        transaction.execute_batch(script)?;
+        transaction.execute("INSERT INTO format VALUES (?1, ?2)", [format.version, format.oldest_reader])?;
+    }
+    Ok(transaction.commit()?)
+}

@@ -1,0 +1,249 @@
+//! Each transition is one job for the writer, and so one transaction or a part of one.
+
+use async_trait::async_trait;
+use rusqlite::types::Value;
+use rusqlite::{Connection, params, params_from_iter};
+
+use super::database::Sqlite;
+use super::rows::{
+    BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
+};
+use super::subscriptions::deactivate;
+use super::worker::Durability::{Repeatable, Synced};
+use crate::domain::{Batch, Broadcast, BroadcastId, Control, Time};
+use crate::store::error::{Result, StoreError};
+use crate::store::records::{
+    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
+};
+use crate::store::traits::{Cluster, Transitions};
+
+/// How many broadcasts, and how many batches, one step of a purge deletes.
+const PURGE_STEP: i64 = 200;
+
+fn insert_batch(connection: &Connection, NewBatch { small, last, members, inline, state }: &NewBatch) -> Result<bool> {
+    execute(
+        connection,
+        "INSERT INTO batches (broadcast, lane, seq, small, last, due, since, leased, epoch, tally, members, inline, ledger)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
+        params![
+            state.id.broadcast.to_string(),
+            state.id.lane.to_string(),
+            state.id.seq,
+            small,
+            last,
+            state.due.map(|time| time.0),
+            state.since.map(|time| time.0),
+            state.leased,
+            state.epoch,
+            to_json(&state.tally),
+            members,
+            inline,
+            state.ledger,
+        ],
+    )
+}
+
+/// `None` if the broadcast has ended.
+fn control_of(connection: &Connection, id: &str) -> Result<Option<Control>> {
+    let sql = format!("SELECT {CONTROL} FROM broadcasts WHERE id = ?1 AND ended_at IS NULL");
+    Ok(rows(connection, &sql, [id], control)?.pop())
+}
+
+/// On one lane, or on all.
+fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -> Result<bool> {
+    let sql = "UPDATE batches INDEXED BY batches_open SET due = ?3
+               WHERE broadcast = ?1 AND (?2 IS NULL OR lane = ?2) AND due < ?3 AND NOT leased";
+    execute(connection, sql, params![id, lane, until.0])
+}
+
+#[async_trait]
+impl Transitions for Sqlite {
+    async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
+        let NewBroadcast { broadcast, recipients, idempotency, review_at, batches } = new;
+        let (spec, audience) = (to_json(&broadcast.spec), broadcast.audience.as_ref().map(to_json));
+        let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
+        self.write("accept", Synced, move |connection| {
+            if let Some(holder) = idempotency.as_ref().and_then(|idempotency| idempotency.expired_holder) {
+                execute(connection, "UPDATE broadcasts SET idempotency_key = NULL WHERE id = ?1", [holder.to_string()])?;
+            }
+            let is_new = execute(
+                connection,
+                "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at, idempotency_key,
+                     fingerprint, spec, audience, recipients)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
+                params![
+                    broadcast.id.to_string(),
+                    broadcast.app,
+                    broadcast.created_at.0,
+                    broadcast.spec.schedule.starts_at.0,
+                    broadcast.control.rate,
+                    broadcast.listing.horizon.map(|key| key.0),
+                    batches.is_some(),
+                    review_at.0,
+                    idempotency.as_ref().map(|idempotency| &idempotency.key),
+                    idempotency.as_ref().map(|idempotency| &idempotency.fingerprint),
+                    spec,
+                    audience,
+                    recipients,
+                ],
+            )?;
+            if !is_new {
+                return Ok(Stored::KeyTaken);
+            }
+            batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
+            Ok(Stored::Whole)
+        })
+        .await
+    }
+
+    async fn claim(
+        &self,
+        Claim { due_by, horizon, until, except_apps, limit }: Claim,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let sql = format!(
+            "UPDATE broadcasts SET attend_at = ?2, horizon = coalesce(horizon, ?3) WHERE rowid IN (
+                 SELECT rowid FROM broadcasts INDEXED BY broadcasts_to_attend
+                 WHERE attend_at <= ?1 AND app NOT IN (SELECT value FROM json_each(?4)) ORDER BY attend_at LIMIT ?5)
+             RETURNING {BROADCAST}, audience"
+        );
+        let params = (due_by.0, until.0, horizon.0, to_json(&except_apps), limit as i64);
+        self.write("claim", Repeatable, move |connection| rows(connection, &sql, params, broadcast_if_readable)).await
+    }
+
+    async fn advance(&self, Advance { broadcast, batches, listing, review_at }: Advance) -> Result<Option<Control>> {
+        let write = self.write("advance", Repeatable, move |connection| {
+            let id = broadcast.to_string();
+            let Some(control) = control_of(connection, &id)? else { return Ok(Ok(None)) };
+            for batch in &batches {
+                if !insert_batch(connection, batch)? {
+                    return Ok(Err(StoreError::Contended));
+                }
+            }
+            let sql = "UPDATE broadcasts SET cursor = max(cursor, ?2), listed = max(listed, ?3),
+                           recipients = iif(?3, NULL, recipients), attend_at = ?4 WHERE id = ?1";
+            execute(connection, sql, params![id, listing.cursor.0, listing.complete, review_at.0])?;
+            Ok(Ok(Some(control)))
+        });
+        write.await?
+    }
+
+    async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
+        let now = self.now();
+        let (set, value): (_, Value) = match steer {
+            Steer::Cancel => ("cancelled = ?3, attend_at = iif(listed OR horizon IS NULL, ?2, attend_at)", true.into()),
+            Steer::Pause { review_at } => ("paused = 1, attend_at = iif(listed, ?3, attend_at)", review_at.0.into()),
+            Steer::Resume { review_at } => (
+                "resumed_at = iif(paused, ?2, resumed_at), paused = 0, attend_at = iif(listed, ?3, attend_at)",
+                review_at.0.into(),
+            ),
+            Steer::Rate(rate) => ("rate = ?3", rate.into()),
+        };
+        // What a cancel has set must stand.
+        let unless = if matches!(steer, Steer::Cancel) { "" } else { "AND NOT cancelled" };
+        let sql =
+            format!("UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless} RETURNING {CONTROL}");
+        self.write("steer", Synced, move |connection| {
+            let id = id.to_string();
+            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop() else { return Ok(None) };
+            if let Some(PutOff { until, .. }) = PutOff::if_paused(control, now) {
+                put_off(connection, &id, None, until)?;
+            } else if !control.cancelled {
+                let sql = "UPDATE batches INDEXED BY batches_open SET due = ?2 WHERE broadcast = ?1 AND due > ?2 AND NOT leased";
+                execute(connection, sql, params![id, now.0])?;
+            }
+            Ok(Some(control))
+        })
+        .await
+    }
+
+    async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
+        let (condition, values): (_, Vec<Value>) = match wanted {
+            Wanted::Due { lane, small, except } => (
+                "INDEXED BY batches_due WHERE lane = ?4 AND small = ?5 AND due <= ?1
+                 AND broadcast NOT IN (SELECT value FROM json_each(?6)) ORDER BY due",
+                vec![lane.to_string().into(), small.into(), to_json(&except).into()],
+            ),
+            Wanted::HeldBefore { lane, of } => (
+                "INDEXED BY batches_open WHERE broadcast IN (SELECT value FROM json_each(?5)) AND due <= ?1
+                 AND lane = ?4 AND epoch > 0 ORDER BY due",
+                vec![lane.to_string().into(), to_json(&of).into()],
+            ),
+            Wanted::Overdue { lane, since, except } => (
+                "INDEXED BY batches_due WHERE lane = ?4 AND small IN (0, 1) AND due <= ?1 AND coalesce(since, 0) <= ?5
+                 AND broadcast NOT IN (SELECT value FROM json_each(?6))",
+                vec![lane.to_string().into(), since.0.into(), to_json(&except).into()],
+            ),
+            Wanted::Unheld(broadcast) => (
+                "INDEXED BY batches_open WHERE broadcast = ?4 AND due IS NOT NULL AND (NOT leased OR due <= ?1)",
+                vec![broadcast.to_string().into()],
+            ),
+        };
+        let sql = format!(
+            "UPDATE batches SET leased = 1, due = ?2, epoch = epoch + 1, serial = 0
+             WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3) RETURNING {BATCH}"
+        );
+        let params = [self.now().0, until.0, limit as i64].map(Value::from).into_iter().chain(values);
+        // A power cut that undoes a lease also ends its holder.
+        let leased = self.write("lease", Repeatable, move |connection| {
+            rows(connection, &sql, params_from_iter(params), |row| Ok((text(row, 0)?.to_owned(), batch(row))))
+        });
+        Ok(self.meter.readable(leased.await?))
+    }
+
+    async fn record(&self, state: Checkpoint) -> Result<bool> {
+        let (now, tally) = (self.now(), to_json(&state.tally));
+        self.write("record", Synced, move |connection| {
+            let (id, lane) = (state.id.broadcast.to_string(), state.id.lane.to_string());
+            deactivate(connection, &state.dead, now)?;
+            let is_stored = execute(
+                connection,
+                "UPDATE batches SET serial = ?5, ledger = ?6, tally = ?7, due = ?8, since = ?9, leased = ?10,
+                     inline = iif(?8 IS NULL, NULL, inline)
+                 WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3 AND epoch = ?4 AND serial < ?5",
+                params![
+                    id,
+                    lane,
+                    state.id.seq,
+                    state.epoch,
+                    state.serial,
+                    state.ledger,
+                    tally,
+                    state.due.map(|time| time.0),
+                    state.since.map(|time| time.0),
+                    state.leased,
+                ],
+            )?;
+            if let Some(rest) = state.put_off.filter(|_| is_stored)
+                && rest.holds_under(control_of(connection, &id)?)
+            {
+                put_off(connection, &id, Some(&lane), rest.until)?;
+            }
+            Ok(is_stored)
+        })
+        .await
+    }
+
+    // A small send is stored here as listed, so no review adds to it.
+    async fn end(&self, End { broadcast, ending, cancelled, .. }: End) -> Result<bool> {
+        let params = (broadcast.to_string(), ending.at.0, to_json(&ending.totals), cancelled);
+        let sql =
+            "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL, audience = NULL, recipients = NULL
+                   WHERE id = ?1 AND ended_at IS NULL AND cancelled = ?4";
+        self.write("end", Repeatable, move |connection| execute(connection, sql, params)).await
+    }
+
+    async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
+        self.write("purge", Repeatable, move |connection| {
+            let sql = "SELECT id FROM broadcasts WHERE ended_at < ?1 AND (idempotency_key IS NULL OR created_at < ?2) LIMIT ?3";
+            let ids = rows(connection, sql, [time.0, keys_from.0, PURGE_STEP], |row| broadcast_id(row, 0))?;
+            let sql = "DELETE FROM batches WHERE rowid IN
+                       (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
+            // Batches go first, so that none is left without the broadcast that leads to it.
+            if !execute(connection, sql, params![to_json(&ids), PURGE_STEP])? {
+                execute(connection, "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))", [to_json(&ids)])?;
+            }
+            Ok(!ids.is_empty())
+        })
+        .await
+    }
+}

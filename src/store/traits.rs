@@ -1,0 +1,110 @@
+//! What differs between SQLite and MongoDB.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::error::Result;
+use super::records::{
+    Advance, Backlog, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index, NewBroadcast, News,
+    Presence, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
+};
+use crate::domain::{
+    AddressHash, Batch, BatchId, Broadcast, BroadcastId, Control, LaneId, Name, Recipient, Subscription,
+    SubscriptionKey, Time,
+};
+
+/// Every change to a broadcast and its batches. Those that arrive during one write share the next.
+#[async_trait]
+pub trait Transitions {
+    /// Durable when it returns.
+    async fn accept(&self, new: NewBroadcast) -> Result<Stored>;
+    /// Takes broadcasts whose review is due, and starts those that have not started.
+    async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>>;
+    /// `None` if the broadcast has ended, and `Contended` if a batch's place in its chain is taken.
+    async fn advance(&self, advance: Advance) -> Result<Option<Control>>;
+    /// A pause also puts off the batches that nobody holds, and a resume or a new rate makes them due. `None` if the
+    /// broadcast has ended.
+    async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>>;
+    /// Takes up to `limit` batches, each under a new epoch, the longest due first.
+    async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>>;
+    /// Durable when it returns. False if the batch has a newer epoch, or a later checkpoint of this one.
+    async fn record(&self, checkpoint: Checkpoint) -> Result<bool>;
+    /// True for the one caller that ended it.
+    async fn end(&self, end: End) -> Result<bool>;
+    /// Deletes a bounded part of what ended before `time`, but no broadcast that has held an idempotency key only
+    /// since `keys_from`. False when nothing was left to delete.
+    async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
+}
+
+/// Reading broadcasts and their batches.
+#[async_trait]
+pub trait Broadcasts {
+    async fn broadcast(&self, id: BroadcastId) -> Result<Option<Broadcast>>;
+    /// The holder of an idempotency key, and the fingerprint of its request.
+    async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>>;
+    /// Newest first, and without their audiences.
+    async fn broadcasts(
+        &self,
+        app: &str,
+        before: Option<BroadcastId>,
+        limit: usize,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>>;
+    /// Empty once the listing is complete.
+    async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>>;
+    /// Of those that have not ended.
+    async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>>;
+    async fn remaining(&self, id: BroadcastId) -> Result<Remaining>;
+    /// Of each app that has one.
+    async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>>;
+    async fn batch(&self, id: &BatchId) -> Result<Option<Batch>>;
+    /// In order of lane and `seq`.
+    async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>>;
+}
+
+#[async_trait]
+pub trait Subscriptions {
+    /// Those of `keys` that exist, of any app, in key order.
+    async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>>;
+    async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>>;
+    /// The first `limit` in `index` with a key above `after`, in key order.
+    async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>>;
+    /// Says of each change whether it took effect. It does not if the subscription is no longer as it was read.
+    async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>>;
+    async fn newest_key(&self) -> Result<SubscriptionKey>;
+    /// Topics after `after`, in byte order, with their numbers of active subscriptions.
+    async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>>;
+    /// Whether any active browser subscription came under another key.
+    async fn has_other_vapid_key(&self, app: &str, fingerprint: &str) -> Result<bool>;
+    async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
+}
+
+#[async_trait]
+pub trait Cluster {
+    /// The store's clock, by which all nodes judge leases.
+    fn now(&self) -> Time;
+    /// Whether other nodes may be using it.
+    fn is_shared(&self) -> bool;
+    async fn ping(&self) -> Result<()>;
+    /// Fails while writes are failing. It writes something itself only after one has.
+    async fn check_writes(&self) -> Result<()>;
+    /// Leaves the store as a backup would want to find it.
+    async fn close(&self) -> Result<()>;
+    async fn news(&self) -> Result<News>;
+    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord>;
+    /// `lanes` are those that the node is configured for. They are written once.
+    async fn announce(&self, presence: &Presence, lanes: &[String]) -> Result<()>;
+    /// The other nodes whose announcement still stands.
+    async fn peers(&self, node: &str) -> Result<Vec<Presence>>;
+    /// The end of the latest announcement by a node that is configured for the lane.
+    async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>>;
+    /// Keeps binaries that know only an older format from opening the store.
+    async fn require_reader(&self, format: u32) -> Result<()>;
+    /// Stores `candidate` unless `name` has a value, and returns the value that stands.
+    async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
+}
+
+pub trait Store: Transitions + Broadcasts + Subscriptions + Cluster + Send + Sync {}
+
+impl<T: Transitions + Broadcasts + Subscriptions + Cluster + Send + Sync> Store for T {}
