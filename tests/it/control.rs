@@ -108,7 +108,7 @@ async fn whoever_is_not_reached_in_time_expires(world: World) {
         assert!(ttl == 0 || message["at"].as_i64().unwrap() + ttl * 1000 <= expiry, "{message}");
         ttl
     };
-    let longest = messages.as_array().unwrap().iter().map(life).max();
+    let longest = messages.as_array().unwrap().iter().filter(|message| message["service"] == "fcm").map(life).max();
     assert!(longest >= Some(1), "the first messages have seconds to live");
 }
 

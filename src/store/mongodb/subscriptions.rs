@@ -18,6 +18,8 @@ use crate::store::traits::Subscriptions;
 /// MongoDB merges up to 200 index cursors in order. With more, it would sort every member for each page.
 const MERGED_TOPICS: usize = 150;
 const PARALLEL_WRITES: usize = 32;
+/// So many reach a busy replica set's majority well within a write's deadline.
+const INSERTS_A_WRITE: usize = 1000;
 
 impl MongoDb {
     /// `search` has a `filter`, and may have a `hint` and a `sort`.
@@ -120,10 +122,10 @@ impl Subscriptions for MongoDb {
                 Change::Delete(key, revision) => conditional.push((at, key, revision, None)),
             }
         }
-        if !new.is_empty() {
-            let inserted =
-                self.meter.write("change_subscriptions", self.commands.insert_each(SUBSCRIPTIONS, new)).await?;
-            positions.into_iter().zip(inserted).for_each(|(at, inserted)| results[at] = inserted);
+        for positions in positions.chunks(INSERTS_A_WRITE) {
+            let insert = self.commands.insert_each(SUBSCRIPTIONS, new.drain(..positions.len()).collect());
+            let inserted = self.meter.write("change_subscriptions", insert).await?;
+            positions.iter().zip(inserted).for_each(|(at, inserted)| results[*at] = inserted);
         }
         let write = |(at, key, revision, new)| async move {
             self.change_if_unchanged(key, revision, new).await.map(|done| (at, done))
