@@ -134,6 +134,7 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, broadcast: &Broadcast, target: 
         let preview = |locale| {
             let content = Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO);
             let Draft { headers, payload, size, limit } = (descriptor(channel).draft)(&content)?;
+            let size = size(&payload);
             let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
             Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
         };

@@ -11,10 +11,12 @@ use super::answer::{Answer, Reply};
 use super::draft::{Content, Draft, Rendered};
 use super::pool::Network;
 use crate::config;
-use crate::domain::{Address, Destination, Invalid, PushHosts, Warning};
+use crate::domain::{Address, Destination, Invalid, Members, PushHosts, Warning};
 
 pub struct Descriptor {
     pub draft: fn(&Content) -> Result<Draft, Invalid>,
+    /// Refuses the keys of `data` that `draft` would.
+    pub check_data: fn(&Members) -> Result<(), Invalid>,
     pub warnings: fn(&Content) -> Vec<Warning>,
     /// The destinations that an app has credentials for.
     pub routes: fn(&AppSetup) -> anyhow::Result<Vec<Route>>,

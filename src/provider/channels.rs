@@ -6,7 +6,10 @@ use std::time::Duration;
 use super::channel::Descriptor;
 use super::draft::{Content, Draft};
 use super::{apns, fcm, webpush};
-use crate::domain::{Broadcast, Channel, Destination, Invalid, Warning, excerpt};
+use crate::domain::{Broadcast, Channel, Destination, Invalid, Message, Warning, excerpt};
+
+/// No channel takes more than three times a message's JSON, and a few hundred bytes.
+const PLAIN_BYTES: usize = 1024;
 
 pub fn descriptor(channel: Channel) -> &'static Descriptor {
     match channel {
@@ -23,21 +26,40 @@ pub fn check_message(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
+    let message = &broadcast.spec.message;
+    let (content, is_plain) = (Content::new(broadcast, None, broadcast.created_at, Duration::ZERO), is_plain(message));
     let mut warnings = Vec::new();
     if reached.contains(&Destination::safari()) {
-        warnings.extend(webpush::safari_warning(&Content::new(broadcast, None, broadcast.created_at, Duration::ZERO)));
+        warnings.extend(webpush::safari_warning(&content));
     }
     for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
-        warnings.extend(check_channel(broadcast, channel, configured(channel))?);
+        if !is_plain {
+            warnings.extend(check_channel(broadcast, channel, configured(channel))?);
+            continue;
+        }
+        message.data.iter().try_for_each(descriptor(channel).check_data)?;
+        if configured(channel) {
+            warnings.extend((descriptor(channel).warnings)(&content));
+        }
     }
     Ok(warnings)
+}
+
+/// Short, and without overrides or translations. Most sends are, and drafting them for every channel only to check them
+/// would be a quarter of their cost.
+fn is_plain(message: &Message) -> bool {
+    let Message { notification, data, tag, collapse_key, .. } = message;
+    let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification].iter().any(|own| own.is_some());
+    let fits = || serde_json::to_writer(&mut [0; PLAIN_BYTES][..], &(notification, data, tag, collapse_key)).is_ok();
+    !has_overrides && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
 }
 
 fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<Vec<Warning>, Invalid> {
     let (message, mut warnings) = (&broadcast.spec.message, Vec::new());
     for locale in [None].into_iter().chain(message.locales.keys().map(|tag| Some(tag.as_str()))) {
         let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
-        let Draft { size, limit, .. } = (descriptor(channel).draft)(&content)?;
+        let Draft { payload, size, limit, .. } = (descriptor(channel).draft)(&content)?;
+        let size = size(&payload);
         let locale = locale.map(excerpt);
         if configured && size > limit {
             let detail = format!(
@@ -57,4 +79,33 @@ fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> R
         }
     }
     Ok(warnings)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::domain::{BroadcastInput, PushHosts, Time};
+
+    #[test]
+    fn the_longest_plain_message_fits_every_channel() {
+        // A URL is repeated most often, and FCM escapes nested data twice.
+        let growing: [fn(usize) -> serde_json::Value; 2] = [
+            |length| json!({"title": "a", "url": format!("https://example.com/{}", "a".repeat(length))}),
+            |length| json!({"a": ["\"".repeat(length / 2)]}),
+        ];
+        for (member, grown) in ["notification", "data"].into_iter().zip(growing) {
+            let broadcast = |length| {
+                let input = json!({"audience": {"all": true}, member: grown(length)}).to_string();
+                let input: BroadcastInput = serde_json::from_str(&input).unwrap();
+                input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().0
+            };
+            let longest = (0..PLAIN_BYTES).rev().map(broadcast).find(|one| is_plain(&one.spec.message)).unwrap();
+            for channel in Channel::VARIANTS {
+                check_channel(&longest, *channel, true).unwrap();
+            }
+        }
+    }
 }

@@ -46,8 +46,8 @@ pub struct Draft {
     pub headers: BTreeMap<String, String>,
     /// Text is sent as it is, anything else as JSON.
     pub payload: Value,
-    /// The bytes that count towards `limit`.
-    pub size: usize,
+    /// Counts the payload's bytes as the provider does for `limit`.
+    pub size: fn(&Value) -> usize,
     pub limit: usize,
 }
 
@@ -82,7 +82,13 @@ pub(super) fn is_among(name: &str, names: &str) -> bool {
 }
 
 pub(super) fn bytes_of(payload: &Value) -> Vec<u8> {
-    payload.as_str().map_or_else(|| payload.to_string(), str::to_owned).into_bytes()
+    payload.as_str().map_or_else(|| serde_json::to_vec(payload).unwrap_or_default(), Vec::from)
+}
+
+/// Leaves out the nulls, and is null if nothing else is given. Unlike `json!`, it does not copy its members.
+pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
+    let given = members.into_iter().filter(|(_, value)| !value.is_null());
+    Some(Map::from_iter(given.map(|(name, value)| (name.to_owned(), value)))).filter(|map| !map.is_empty()).into()
 }
 
 /// Drops the nulls, and the objects that this leaves empty, from a message written with `json!`.

@@ -2,7 +2,8 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { adminCommand } from "../../lib/mongo-command.js";
-import { CALLERS, fromCallers, newestBroadcasts, sendToUser, unfinished } from "../client.js";
+import { sendToEach } from "../callers.js";
+import { CALLERS, newestBroadcasts, unfinished } from "../client.js";
 import { medians, printTable, shown } from "../report.js";
 import { measurePeer, nodePeer } from "../senders.js";
 import { cpuMeter, peakMebibytes } from "../usage.js";
@@ -26,7 +27,7 @@ const LONGEST_ENDING_MS = 120_000;
  */
 async function sendAndEnd(rig, node, first, count) {
   const began = performance.now();
-  await fromCallers(count, (number) => sendToUser(node, first + number));
+  await sendToEach(node, first, count);
   const [acceptedAt, deliveredAt] = [performance.now(), await rig.sink.confirm(count)];
   do {
     if (performance.now() - deliveredAt > LONGEST_ENDING_MS) throw new Error("delivered sends have not ended");

@@ -4,7 +4,7 @@ use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::push_type::{self, PushType};
-use crate::domain::{Invalid, Warning, excerpt};
+use crate::domain::{Invalid, Members, Warning, excerpt};
 use crate::provider::draft::{Content, Draft, is_among, members, pruned, unknown_override};
 
 const MAX_BYTES: usize = 4096;
@@ -15,15 +15,15 @@ const APS_MEMBERS: &str = "alert badge sound thread-id category content-availabl
 const ALERT_MEMBERS: &str = "title subtitle body launch-image title-loc-key title-loc-args subtitle-loc-key \
     subtitle-loc-args loc-key loc-args action-loc-key action summary-arg summary-arg-count sound";
 
+pub fn check_data(data: &Members) -> Result<(), Invalid> {
+    let reserved =
+        || Invalid::new("reserved_data_key", "data.aps", "APNs reserves the data key `aps`; put it in `apns`");
+    if data.contains_key("aps") { Err(reserved()) } else { Ok(()) }
+}
+
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let mut payload = content.app_data();
-    if payload.contains_key("aps") {
-        return Err(Invalid::new(
-            "reserved_data_key",
-            "data.aps",
-            "APNs reserves the data key `aps`; put it in `apns`",
-        ));
-    }
+    check_data(&payload)?;
     let mut aps = push_type::portable_aps(content);
     if let Some(shown) = content.notification {
         aps["alert"] = json!({"title": shown.title, "body": shown.body});
@@ -46,7 +46,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 
     let voip = headers.get(push_type::HEADER).is_some_and(|kind| kind == "voip");
     let limit = if voip { MAX_VOIP_BYTES } else { MAX_BYTES };
-    Ok(Draft { headers, size: payload.to_string().len(), payload, limit })
+    Ok(Draft { headers, size: |payload| payload.to_string().len(), payload, limit })
 }
 
 /// The changes to the payload, and the headers.

@@ -17,6 +17,7 @@ use crate::provider::draft::Rendered;
 
 pub const DESCRIPTOR: Descriptor = Descriptor {
     draft: message::draft,
+    check_data: message::check_data,
     warnings: message::warnings,
     routes,
     credentials: ("apns.key_file", ", `key_id`, `team_id` and `topic` as Apple's developer account shows them"),

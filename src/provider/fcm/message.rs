@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::schema;
-use crate::domain::{Invalid, Priority, Warning, excerpt};
+use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt};
 use crate::provider::apns::{self, PushType};
-use crate::provider::draft::{Content, Draft, members, pruned};
+use crate::provider::draft::{Content, Draft, members, object, pruned};
 use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
@@ -32,26 +32,36 @@ fn as_header((name, value): (String, Value)) -> (String, Value) {
 fn portable_message(content: &Content) -> Value {
     let Content { message, notification, ttl, .. } = *content;
     let high = message.priority == Priority::High;
-    pruned(json!({
-        "notification": notification.map(|shown| json!({"title": shown.title, "body": shown.body, "image": shown.image})),
-        "android": {
-            "ttl": format!("{ttl}s"),
-            "priority": if high { "HIGH" } else { "NORMAL" },
-            "collapse_key": message.collapse_key,
-            "notification": notification.map(|shown| json!({
-                "tag": message.tag,
-                "sound": shown.sound_name(),
-                "notification_count": shown.badge,
-                "channel_id": shown.android_channel,
-            })),
-        },
-        "apns": {"payload": {"aps": apns::portable_aps(content)}},
-        "webpush": {
-            "headers": {"TTL": ttl.to_string(), "Urgency": if high { "high" } else { "normal" }},
-            "notification": notification.map(|shown| webpush::options(shown, &message.tag)),
-            "fcm_options": {"link": notification.and_then(|shown| shown.url.as_ref()).filter(|url| is_https(url))},
-        },
-    }))
+    let for_android = |shown: &Notification| {
+        object([
+            ("tag", message.tag.as_str().into()),
+            ("sound", shown.sound_name().into()),
+            ("notification_count", shown.badge.into()),
+            ("channel_id", shown.android_channel.as_deref().into()),
+        ])
+    };
+    let android = object([
+        ("ttl", format!("{ttl}s").into()),
+        ("priority", if high { "HIGH" } else { "NORMAL" }.into()),
+        ("collapse_key", message.collapse_key.as_deref().into()),
+        ("notification", notification.map(for_android).into()),
+    ]);
+    let link = notification.and_then(|shown| shown.url.as_deref()).filter(|url| is_https(url));
+    let for_browsers = object([
+        ("headers", json!({"TTL": ttl.to_string(), "Urgency": if high { "high" } else { "normal" }})),
+        ("notification", notification.map(|shown| pruned(webpush::options(shown, &message.tag))).into()),
+        ("fcm_options", object([("link", link.into())])),
+    ]);
+    let texts = |shown: &Notification| {
+        let [title, body, image] = [&shown.title, &shown.body, &shown.image].map(|text| text.as_deref().into());
+        object([("title", title), ("body", body), ("image", image)])
+    };
+    object([
+        ("notification", notification.map(texts).into()),
+        ("android", android),
+        ("apns", object([("payload", object([("aps", pruned(apns::portable_aps(content)))]))])),
+        ("webpush", for_browsers),
+    ])
 }
 
 fn is_https(url: &str) -> bool {
@@ -79,7 +89,8 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     };
     let mut aps = payload["apns"]["payload"]["aps"].take();
     push_type.add_defaults(&mut aps, content);
-    payload["apns"] = pruned(json!({"headers": push_type.headers(content), "payload": {"aps": aps}}));
+    let headers = Value::from_iter(push_type.headers(content));
+    payload["apns"] = object([("headers", headers), ("payload", object([("aps", aps)]))]);
     payload["data"] = content.app_data().into();
     if let Some(changes) = &changes {
         json_patch::merge(&mut payload, changes);
@@ -95,7 +106,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         }
     }
     let headers = [("content-type".into(), "application/json".into())].into();
-    Ok(Draft { headers, size: size(&payload), payload, limit: MAX_BYTES })
+    Ok(Draft { headers, size, payload, limit: MAX_BYTES })
 }
 
 pub fn warnings(content: &Content) -> Vec<Warning> {
@@ -120,6 +131,10 @@ fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
         _ => format!("`fcm.{name}` must be an object, as the members of FCM's message are"),
     };
     Err(Invalid::new("invalid_value", format!("fcm.{name}"), detail))
+}
+
+pub fn check_data(data: &Members) -> Result<(), Invalid> {
+    data.keys().try_for_each(|key| check_key("data", key))
 }
 
 fn check_key(field: &str, key: &str) -> Result<(), Invalid> {

@@ -17,6 +17,7 @@ const GOOGLE: &str = "https://fcm.googleapis.com";
 
 pub const DESCRIPTOR: Descriptor = Descriptor {
     draft: message::draft,
+    check_data: message::check_data,
     warnings: message::warnings,
     routes: |app| Ok(route(app).with_context(|| app.describe("fcm.credentials"))?.into_iter().collect()),
     credentials: ("fcm.credentials", " to a current key file of a service account that may send with the FCM API"),

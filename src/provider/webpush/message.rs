@@ -29,7 +29,7 @@ pub fn draft(content: &Content) -> Draft {
     ]);
     // Only on request: Chrome's service keeps just four topics for a device, and throttles messages that have one.
     headers.extend(message.collapse_key.as_deref().map(|key| ("topic".into(), short_hash(key))));
-    Draft { headers, size: bytes_of(&payload).len(), payload, limit: MAX_PLAINTEXT }
+    Draft { headers, size: |payload| bytes_of(payload).len(), payload, limit: MAX_PLAINTEXT }
 }
 
 /// The options that FCM's web clients get too.

@@ -15,6 +15,7 @@ const PLACEHOLDER_SUBJECT: &str = "mailto:fanfare@example.com";
 
 pub const DESCRIPTOR: Descriptor = Descriptor {
     draft: |content| Ok(message::draft(content)),
+    check_data: |_| Ok(()),
     warnings: message::warnings,
     routes,
     credentials: ("webpush.private_key", " to the key that browsers subscribed under"),

@@ -20,6 +20,8 @@ const DUPLICATE_KEY: i32 = 11000;
 const MAX_UNDER_WAY: usize = 2048;
 /// Enough for any page in the first reply, so that no second trip is made.
 const BATCH_SIZE: i32 = 100_000;
+/// How far back an update looks for a statement that is the same but for its document.
+const RECENT_STATEMENTS: usize = 4;
 
 #[derive(Clone)]
 pub struct Commands {
@@ -177,15 +179,31 @@ impl Commands {
     /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member `mark`,
     /// which is read back if some did not.
     pub async fn update_each(&self, collection: &str, mark: &str, updates: Vec<Update>) -> Result<Vec<bool>> {
-        let (mut marked, mut statements) = (Vec::new(), RawArrayBuf::new());
-        for Update { id, mut condition, mut change } in updates {
-            let own_mark = ObjectId::new();
-            condition.insert("_id", &id);
+        let (mut marked, mut alike) = (Vec::new(), Vec::<(Document, Document, ObjectId, Vec<String>)>::new());
+        for Update { id, condition, change } in updates {
+            // The server plans each statement, so sends that fared alike share one.
+            let mut recent = alike.iter_mut().rev().take(RECENT_STATEMENTS);
+            match recent.find(|(theirs, their_change, _, ids)| {
+                *their_change == change && *theirs == condition && !ids.contains(&id)
+            }) {
+                Some((_, _, own_mark, ids)) => {
+                    marked.push((id.clone(), *own_mark));
+                    ids.push(id);
+                }
+                None => {
+                    let own_mark = ObjectId::new();
+                    marked.push((id.clone(), own_mark));
+                    alike.push((condition, change, own_mark, vec![id]));
+                }
+            }
+        }
+        let mut statements = RawArrayBuf::new();
+        for (mut condition, mut change, own_mark, ids) in alike {
+            condition.insert("_id", doc! {"$in": ids});
             if let Ok(set) = change.get_document_mut("$set") {
                 set.insert(mark, own_mark);
             }
-            statements.push(rawdoc! {"q": encode(&condition), "u": encode(&change), "hint": "_id_"});
-            marked.push((id, own_mark));
+            statements.push(rawdoc! {"q": encode(&condition), "u": encode(&change), "multi": true, "hint": "_id_"});
         }
         let command = rawdoc! {"update": collection, "updates": statements, "ordered": false};
         if self.write(command).await?.n == marked.len() {
@@ -193,7 +211,8 @@ impl Commands {
         }
         let filter = doc! {"_id": {"$in": Vec::from_iter(marked.iter().map(|(id, _)| id))}};
         let found = self.read(doc! {"find": collection, "filter": filter, "projection": {mark: 1}}).await?;
-        let marks: HashSet<_> = found.iter().filter_map(|document| document.get_object_id(mark).ok()).collect();
-        Ok(marked.iter().map(|(_, own_mark)| marks.contains(own_mark)).collect())
+        let marks: HashSet<_> =
+            found.iter().filter_map(|one| one.get_str("_id").ok().zip(one.get_object_id(mark).ok())).collect();
+        Ok(marked.iter().map(|(id, own_mark)| marks.contains(&(id.as_str(), *own_mark))).collect())
     }
 }
