@@ -166,6 +166,8 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(64);
     connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // In KiB. A reader's cache is emptied by every write, and the system's cache has the pages too.
+    connection.pragma_update(None, "cache_size", -256)?;
     // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
