@@ -14,7 +14,7 @@ use super::node::Node;
 use super::planner::{Chains, Planner, SMALL, offer, settle_unsendable};
 use super::steering::Steering;
 use crate::domain::{Batch, Broadcast, Recipient, Status, Subscription, SubscriptionKey, Totals};
-use crate::store::{Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
+use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
@@ -188,7 +188,10 @@ impl Accepting {
         }
         for batch in leased {
             let found = found.extract_if(.., |one| batch.members.binary_search(&one.key.0).is_ok()).collect();
-            if let Some(lane) = self.lanes.get(&batch.id.lane) {
+            if self.node.draining.is_cancelled() {
+                // Its lane may have stopped already, and another node should not have to wait out the lease.
+                self.node.store.record(Checkpoint::giving_back(&batch, None, now.time)).await.ok();
+            } else if let Some(lane) = self.lanes.get(&batch.id.lane) {
                 lane.tell(Event::Accepted { batch, broadcast: active.clone(), found, since: now.instant });
             }
         }

@@ -12,8 +12,7 @@ const GAP_WHILE_SETTLING: Duration = Duration::from_millis(200);
 
 pub fn next_review(schedule: &Schedule, control: Control, earliest_due: Time, lease: Duration, now: Time) -> Time {
     if control.cancelled || schedule.has_expired(now) {
-        // No lease runs for longer, so what is left has been set aside as unreadable.
-        return if earliest_due > now + 2 * lease { earliest_due } else { now + GAP_WHILE_SETTLING };
+        return now + GAP_WHILE_SETTLING;
     }
     let routine = earliest_due.max(now) + now.since(earliest_due).min(LONGEST_GAP).max(lease);
     let routine = PutOff::if_paused(control, now).map_or(routine, |put_off| put_off.until);

@@ -10,7 +10,7 @@ use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
 use crate::domain::{Broadcast, BroadcastId, Control, Time};
-use crate::store::{DestinationChange, Result, Steer};
+use crate::store::{DestinationChange, Result, Steer, StoreError};
 
 pub struct Steering {
     node: Arc<Node>,
@@ -60,8 +60,13 @@ impl Steering {
     }
 
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<bool> {
-        let control = self.node.store.steer(id, steer).await?;
-        Ok(control.inspect(|control| self.node.active.steer(id, *control, Instant::now())).is_some())
+        let node = self.node.clone();
+        let steering = async move {
+            let control = node.store.steer(id, steer).await?;
+            Ok(control.inspect(|control| node.active.steer(id, *control, Instant::now())).is_some())
+        };
+        // In a task of its own, so that a caller who hangs up cannot leave it half done.
+        tokio::spawn(steering).await.unwrap_or(Err(StoreError::Closed))
     }
 
     pub async fn change_destination(&self, lane: &Lane, change: DestinationChange) -> Result<()> {

@@ -36,7 +36,9 @@ pub async fn give_up(node: &Node, lane: &LaneId, overdue: Overdue) -> Result<()>
 }
 
 pub async fn fail_unconfigured(node: &Node, lane: &LaneId) -> Result<()> {
-    sweep(node, lane, Time(i64::MAX), |_, _, _| Some(RecipientState::Failed(Reason::NotConfigured))).await
+    let unless_paused =
+        |control: Control, _, _| (!control.paused).then_some(RecipientState::Failed(Reason::NotConfigured));
+    sweep(node, lane, Time(i64::MAX), unless_paused).await
 }
 
 /// How a recipient ends, if it does, by its broadcast's control, its `since` and its last failure.

@@ -75,7 +75,11 @@ impl Engine {
             });
         }
         drivers.close();
-        node.in_background(poller.keep_polling());
+        // Through a drain too, so that the other nodes go on counting this one while it has calls under way.
+        let drained = drivers.clone();
+        tokio::spawn(async move {
+            tokio::select! { () = poller.keep_polling() => {}, () = drained.wait() => {} }
+        });
         node.in_background(planner.clone().keep_claiming());
         node.in_background(store_watch.clone().keep_watching(node.clone()));
         node.in_background(keep_purging(node.clone(), settings.retention));

@@ -127,9 +127,15 @@ pub struct Advance {
 #[derive(Clone, Copy)]
 pub enum Steer {
     Cancel,
-    Pause { review_at: Time },
-    Resume { review_at: Time },
+    Pause {
+        review_at: Time,
+    },
+    Resume {
+        review_at: Time,
+    },
     Rate(Option<f64>),
+    /// Changes no control. It finishes a resume that was broken off before it had made the batches due.
+    Wake,
 }
 
 pub struct End {

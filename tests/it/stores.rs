@@ -7,7 +7,25 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(a_broadcast_that_cannot_be_read_is_set_aside_alone);
+on_both_stores!(
+    a_broadcast_that_cannot_be_read_is_set_aside_alone,
+    a_resume_that_was_broken_off_is_finished_by_a_review
+);
+
+async fn a_resume_that_was_broken_off_is_finished_by_a_review(world: World) {
+    let node = world.node(&[]).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 3)]).await;
+    node.change_destination("fcm", json!({"held": true})).await;
+    let id = node.start(to_all()).await;
+    node.steer(&id, "pause").await.ok();
+    node.change_destination("fcm", json!({"held": false})).await;
+    node.stop().await;
+    // The resume's first write, without the one that makes the batches due.
+    let sql = "UPDATE broadcasts SET paused = 0, resumed_at = 1, attend_at = 1";
+    let resumed = doc! {"$set": {"paused": false, "resumed_at": 1_i64, "attend_at": 1_i64}};
+    world.write_to_store(sql, vec![doc! {"update": "broadcasts", "updates": [{"q": {}, "u": resumed}]}]).await;
+    assert_eq!(world.node(&[]).await.ended(&id).await["stats"]["success"], 3);
+}
 
 async fn a_broadcast_that_cannot_be_read_is_set_aside_alone(world: World) {
     let node = world.node(&[]).await;

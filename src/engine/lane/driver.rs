@@ -4,11 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::handle::{Inbox, Lane, Message};
 use super::reports::publish;
@@ -18,6 +19,8 @@ use crate::engine::machine::{Call, Command, Event, LaneMachine, Written};
 use crate::engine::node::Node;
 use crate::engine::{ending, sweeper};
 use crate::store::DestinationChange;
+
+const AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 type LaneEvent = Event<Outgoing>;
 /// Work on the store. A failure has been logged there, and is made up for by a later poll.
@@ -150,7 +153,11 @@ impl Driver<'_> {
             // Every call in flight may bring the same news, and one write at a time tells the latest.
             Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => Box::pin(async move {
                 while let Some(until) = self.unshared_pause.get() {
-                    store.change_destination(lane, DestinationChange::PauseUntil(until)).await.ok();
+                    let is_shared = store.change_destination(lane, DestinationChange::PauseUntil(until)).await.is_ok();
+                    if !is_shared && store.now() < until && !node.draining.is_cancelled() {
+                        sleep(AFTER_FAILURE).await;
+                        continue;
+                    }
                     self.unshared_pause.update(|latest| latest.filter(|latest| *latest > until));
                 }
                 None

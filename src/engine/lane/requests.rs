@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use crate::domain::{Address, Broadcast, BroadcastId, LaneId, Reason, RecipientState, Subscription, Time};
@@ -13,8 +13,9 @@ use crate::provider::{Content, Provider, Rendered, Request, descriptor};
 
 /// A rendering holds times, so it is made again at this age.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
-/// Encryption goes to other threads in pieces of this many messages.
-const PIECE: usize = 32;
+/// Encryption goes to other threads, a piece to each core. A thread costs memory, so no piece is smaller than this.
+const SMALLEST_PIECE: usize = 32;
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct Outgoing {
     pub request: Request,
@@ -58,8 +59,9 @@ impl<'a> Requests<'a> {
         if rest.len() == 1 || !self.provider.encrypts() {
             return Some(build(&**self.provider, rest));
         }
+        let size = rest.len().div_ceil(*CORES).max(SMALLEST_PIECE);
         let pieces = std::iter::from_fn(|| {
-            let (provider, piece): (_, Vec<_>) = (self.provider.clone(), rest.drain(..rest.len().min(PIECE)).collect());
+            let (provider, piece): (_, Vec<_>) = (self.provider.clone(), rest.drain(..rest.len().min(size)).collect());
             (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build(&*provider, piece)))
         });
         Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::listing::Lister;
 use super::turns::{PLACES, Place, Turns};
-use crate::domain::{Broadcast, Listing};
+use crate::domain::{Broadcast, Listing, Time};
 use crate::engine::active::{ActiveBroadcast, span_of};
 use crate::engine::clock::Now;
 use crate::engine::ending::end_if_done;
@@ -16,7 +16,7 @@ use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
 use crate::engine::steering::Steering;
 use crate::engine::sweeper::settle_unheld;
-use crate::store::{Advance, Claim, PutOff, Result, Unreadable};
+use crate::store::{Advance, Claim, PutOff, Result, Steer, Unreadable};
 
 pub struct Planner {
     node: Arc<Node>,
@@ -100,6 +100,10 @@ impl Planner {
             settle_unheld(node, active, ending).await?;
         }
         let Some(earliest_due) = end_if_done(node, active).await? else { return Ok(false) };
+        let was_resumed = !control.paused && control.resumed_at > Time::default();
+        if was_resumed && ending.is_none() && earliest_due > now.time + node.lease {
+            node.store.steer(broadcast.id, Steer::Wake).await?;
+        }
         if !needs_next_review && ending.is_none() {
             return Ok(false);
         }

@@ -17,6 +17,7 @@ pub struct Call {
     pub at: i64,
     pub answered_at: i64,
     pub node: usize,
+    pub lane: usize,
     pub send: usize,
     pub device: usize,
     pub verdict: Verdict,
@@ -57,8 +58,9 @@ impl Audit {
         self.calls.iter().filter(move |call| call.send == send)
     }
 
-    pub fn check_call(&self, call: &Call, lane: usize, in_flight: usize, scenario: &Scenario) {
+    pub fn check_call(&self, call: &Call, in_flight: usize, scenario: &Scenario) {
         let (Sent { send, stopped_at, at, .. }, limits) = (&self.sent[call.send], &scenario.limits);
+        let lane = call.lane;
         let is_past = |since: Option<i64>, grace| since.is_some_and(|since| call.at > since + grace);
         assert!(in_flight <= limits.concurrency, "promise 5: calls are bounded");
         assert!(
@@ -150,8 +152,8 @@ impl Audit {
         }
     }
 
-    /// At the moment of a crash. While the store is slow, the unrecorded answers are no more, but older.
-    pub fn check_crash(&self, node: usize, began: i64, store: &ModelStore) {
+    /// At the moment of a crash. While the store is slow, a lane's unrecorded answers are no more, but older.
+    pub fn check_crash(&self, node: usize, lane: usize, began: i64, store: &ModelStore) {
         let is_unrecorded = |call: &&Call| {
             let mut entries = store
                 .rows_of(self.sent[call.send].id)
@@ -160,7 +162,7 @@ impl Audit {
                 *member == call.device as i64 + 1 && matches!(entry.state, RecipientState::Waiting { .. })
             })
         };
-        let own = || self.calls.iter().filter(|call| call.node == node && call.at >= began);
+        let own = || self.calls.iter().filter(|call| (call.node, call.lane) == (node, lane) && call.at >= began);
         let oldest = own()
             .filter(|call| call.verdict == Verdict::Accepted)
             .filter(is_unrecorded)
@@ -177,7 +179,7 @@ impl Audit {
 
 pub fn is_disturbing(happening: &Happening) -> bool {
     match happening {
-        Happening::Crash(_) | Happening::Freeze(..) => true,
+        Happening::Crash(_) | Happening::Freeze(..) | Happening::SlowWrites(_) => true,
         Happening::StoreWeather(longest, failing) => *longest > 2 || *failing > 0.0,
         _ => false,
     }

@@ -47,9 +47,11 @@ fn happen(world: &mut World, happening: Happening) {
         }
         Happening::Outage(verdict) => world.outage = verdict,
         Happening::StoreWeather(longest, failing) => world.store_weather = (longest, failing),
+        Happening::SlowWrites(delay) => world.write_delay = delay,
         Happening::Crash(node) => {
             if world.nodes[node].frozen_until == 0 {
-                world.audit.check_crash(node, world.started_at[node], &world.store);
+                (0..world.lanes.len())
+                    .for_each(|lane| world.audit.check_crash(node, lane, world.started_at[node], &world.store));
             }
             world.start_again(node);
         }

@@ -55,6 +55,8 @@ pub enum Happening {
     Freeze(usize, i64),
     /// Store calls take up to this long, and this share of writes report a failure, landed or not.
     StoreWeather(i64, f64),
+    /// Checkpoints take this much longer, while reads go on as before.
+    SlowWrites(i64),
 }
 
 pub struct Scenario {
@@ -123,7 +125,7 @@ impl Scenario {
         for _ in 0..dice.usize(..=3) {
             let (from, send, node) = (dice.i64(0..300), dice.usize(..sends), dice.usize(..scenario.nodes));
             let outage = [Verdict::Unavailable, Verdict::Timeout, Verdict::QuotaExhausted, Verdict::Unreachable];
-            let (first, then) = match dice.u8(..13) {
+            let (first, then) = match dice.u8(..15) {
                 0 | 1 => (Happening::Pause(send), Some(Happening::Resume(send))),
                 2 => (Happening::Cancel(send), None),
                 3 => (Happening::SetRate(send, Some(0.1)), Some(Happening::SetRate(send, None))),
@@ -132,6 +134,7 @@ impl Scenario {
                 6 => (Happening::Hold(true), Some(Happening::Hold(false))),
                 7 => (Happening::Outage(Some(pick(&mut dice, &outage))), Some(Happening::Outage(None))),
                 8 | 9 => (Happening::Crash(node), None),
+                12 | 13 => (Happening::SlowWrites(dice.i64(100..450)), Some(Happening::Crash(node))),
                 10 => (Happening::Restart(node), None),
                 11 => (Happening::Freeze(node, pick(&mut dice, &[300, 2000])), None),
                 _ => (

@@ -331,6 +331,13 @@ fn calls_stop_while_answers_cannot_be_recorded() {
 }
 
 #[test]
+fn calls_wait_for_slow_checkpoints() {
+    let slow = Scenario::calm(1000).at(0, Happening::SlowWrites(400));
+    let world = run(slow.send(0, to(0..1000)).at(450, Happening::Crash(0)));
+    assert_eq!(world.calls_within(270..450), 0, "promise 6");
+}
+
+#[test]
 fn a_crash_repeats_little_and_a_clean_stop_nothing() {
     for (stop, most) in [(Happening::Crash(0), 19 + 19 * 11), (Happening::Restart(0), 0)] {
         let world = run(Scenario::calm(1000).send(0, to(0..1000)).at(333, stop));

@@ -45,6 +45,7 @@ pub struct World {
     pub dice: fastrand::Rng,
     pub outage: Option<Verdict>,
     pub store_weather: (i64, f64),
+    pub write_delay: i64,
     pub troubled: DestinationRecord,
     pub started_at: Vec<i64>,
     pub happenings_left: usize,
@@ -87,6 +88,7 @@ impl World {
             dice: fastrand::Rng::with_seed(!scenario.seed),
             outage: None,
             store_weather: (2, 0.0),
+            write_delay: 0,
             troubled: DestinationRecord {
                 lane: lanes[TROUBLED].clone(),
                 rate: None,
@@ -245,11 +247,13 @@ impl World {
                 let wait = if self.scenario.seed > 0 && self.dice.u8(..10) == 0 { self.dice.i64(1..80) } else { 0 };
                 self.on_node(place, wait, move |world| world.call(place, call, request));
             }
-            Command::Record { hold, checkpoint } => self.in_store(place, move |world, fails| {
-                world.audit.checkpoints += 1;
-                let is_stored = (!fails || world.dice.bool()) && world.store.record(&checkpoint);
-                let written = if is_stored { Written::Stored } else { Written::Refused };
-                Event::Recorded { hold, written: if fails { Written::Failed } else { written } }
+            Command::Record { hold, checkpoint } => self.after(self.write_delay, move |world| {
+                world.in_store(place, move |world, fails| {
+                    world.audit.checkpoints += 1;
+                    let is_stored = (!fails || world.dice.bool()) && world.store.record(&checkpoint);
+                    let written = if is_stored { Written::Stored } else { Written::Refused };
+                    Event::Recorded { hold, written: if fails { Written::Failed } else { written } }
+                })
             }),
             Command::Returned { broadcast, tally } => {
                 self.nodes[place.node].active.keep_pace(&broadcast, asked.instant);
@@ -325,8 +329,16 @@ impl World {
         });
         let took = if verdict == Verdict::Timeout { TIMEOUT } else { self.dice.i64(self.scenario.latency.clone()) };
         let send = self.audit.sent.iter().position(|sent| sent.id == call.hold.broadcast).unwrap();
-        let seen = Call { at: self.time, answered_at: self.time + took, node: place.node, send, device, verdict };
-        self.audit.check_call(&seen, place.lane, in_flight, &self.scenario);
+        let seen = Call {
+            at: self.time,
+            answered_at: self.time + took,
+            node: place.node,
+            lane: place.lane,
+            send,
+            device,
+            verdict,
+        };
+        self.audit.check_call(&seen, in_flight, &self.scenario);
         self.audit.calls.push(seen);
         self.audit.most_in_flight = self.audit.most_in_flight.max(in_flight);
         self.on_node(place, took, move |world| {

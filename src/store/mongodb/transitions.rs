@@ -144,6 +144,7 @@ impl Transitions for MongoDb {
                 "paused": false, "resumed_at": {"$cond": ["$paused", now.0, "$resumed_at"]}, "attend_at": if_listed(review_at),
             },
             Steer::Rate(rate) => doc! {"rate": rate},
+            Steer::Wake => doc! {"rate": "$rate"},
         };
         // What a cancel has set must stand.
         if !matches!(steer, Steer::Cancel) {

@@ -137,6 +137,7 @@ impl Transitions for Sqlite {
                 review_at.0.into(),
             ),
             Steer::Rate(rate) => ("rate = ?3", rate.into()),
+            Steer::Wake => ("rate = coalesce(?3, rate)", Value::Null),
         };
         // What a cancel has set must stand.
         let unless = if matches!(steer, Steer::Cancel) { "" } else { "AND NOT cancelled" };
