@@ -66,7 +66,8 @@ async fn a_batch_that_is_always_probing_is_given_up() {
 #[tokio::test]
 async fn probes_whose_access_token_is_always_refused_open_it_again() {
     let world = World::on_sqlite().await;
-    let node = world.node(QUICK).await;
+    // Calls that are still on their way when the breaker opens get the second fault too, so they are kept few.
+    let node = world.node(&[QUICK, &[("SEND__CONCURRENCY", "20")]].concat()).await;
     node.populate(&world.sandbox, &[("fcm", "good", 3000)]).await;
     world.sandbox.faults("fcm", json!({"answer": {"status": 500}})).await;
     let id = node.start(to_all()).await;
