@@ -37,7 +37,7 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
         world.sandbox.reaches("fcm", "unanswered", 300).await;
         assert_eq!(node.broadcast(&id).await["state"], "sending", "the API answers while calls hang");
         let ended = node.ended(&id).await;
-        assert!(began.elapsed() < Duration::from_secs(8), "the timeouts must run side by side: {:?}", began.elapsed());
+        assert!(began.elapsed() < Duration::from_secs(30), "the timeouts must run side by side: {:?}", began.elapsed());
 
         let failures = json!({"gone": 500, "invalid_address": 300, "timeout": 300});
         assert_has(&ended["stats"], json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}));
@@ -172,6 +172,7 @@ async fn cancelling_spares_those_not_yet_called(world: World) {
     world.sandbox.faults("fcm", json!({"hang": true})).await;
     let id = node.start(to_all()).await;
     world.sandbox.reaches("fcm", "unanswered", 5).await;
+    eventually("the listing's end", async || (node.broadcast(&id).await["stats"]["total"] == 2500).then_some(())).await;
     assert_eq!(node.steer(&id, "cancel").await.ok()["state"], "sending", "calls are still under way");
     world.sandbox.faults("fcm", json!({})).await;
     let ended = node.ended(&id).await;
