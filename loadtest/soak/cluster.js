@@ -59,6 +59,7 @@ export class Cluster {
   constructor(stack, settings, replicaSet) {
     this.stack = stack;
     this.replicaSet = replicaSet;
+    this.failoverEndsAt = 0;
     this.leaseMs = replicaSet ? LEASE_MS.mongodb : LEASE_MS.sqlite;
     this.settings = { ...settings, FANFARE_LEASE: `${this.leaseMs}ms` };
   }
@@ -112,8 +113,10 @@ export class Cluster {
   async strike(kind, random) {
     const [node, from] = [await this.#findBusy(random.between(0, 2)), Date.now()];
     if (this.replicaSet && (kind === "store" || kind === "stepDown")) {
+      this.failoverEndsAt = Infinity;
       if (kind === "store") await this.replicaSet.killPrimary(random.between(0, this.leaseMs));
       else await this.replicaSet.stepDown();
+      this.failoverEndsAt = Date.now() + this.leaseMs;
       return { kind, from, until: Date.now() };
     }
     if (kind === "freeze") {

@@ -117,10 +117,12 @@ export class Traffic {
     const complaints = [];
     for (let movedAt = Date.now(); !view.finished_at && Date.now() - movedAt < PATIENCE_MS; ) {
       await sleep(pollMs);
-      const before = view.stats;
+      const [before, askedAt] = [view.stats, Date.now()];
       view = await this.cluster.call("GET", `/v1/broadcasts/${view.id}`);
       const { total, success, failed, cancelled, pending } = view.stats;
-      if (total !== success + failed + cancelled + pending || success < before.success || failed < before.failed) {
+      // Another node answers each time, and a new primary may at first show it less than the old one showed the last.
+      const wentBack = (success < before.success || failed < before.failed) && askedAt > this.cluster.failoverEndsAt;
+      if (total !== success + failed + cancelled + pending || wentBack) {
         complaints.push(`its stats went from ${JSON.stringify(before)} to ${JSON.stringify(view.stats)}`);
       }
       if (pending !== before.pending) movedAt = Date.now();

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use mongodb::Database;
 use mongodb::bson::oid::ObjectId;
-use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
+use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
 use mongodb::error::ErrorKind;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -27,6 +28,8 @@ const RECENT_STATEMENTS: usize = 4;
 pub struct Commands {
     database: Database,
     room: Arc<Semaphore>,
+    /// The newest state of a replica set that this node has read or written.
+    seen: Arc<Mutex<Option<Timestamp>>>,
 }
 
 /// Changes the document with this `_id`, if it also meets `condition`.
@@ -47,6 +50,7 @@ struct WriteReply {
     write_errors: Vec<Refusal>,
     write_concern_error: Option<Refusal>,
     value: Option<RawDocumentBuf>,
+    operation_time: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +89,12 @@ pub fn if_unique<T>(written: Result<T>) -> Result<Option<T>> {
 
 impl Commands {
     pub fn new(database: Database) -> Self {
-        Self { database, room: Semaphore::new(MAX_UNDER_WAY).into() }
+        Self { database, room: Semaphore::new(MAX_UNDER_WAY).into(), seen: Arc::default() }
+    }
+
+    fn note(&self, time: Option<Timestamp>) {
+        let mut seen = self.seen.lock();
+        *seen = time.max(*seen);
     }
 
     /// The driver's futures must not be dropped half-way, so a command that misses its deadline runs on in its task.
@@ -112,18 +121,26 @@ impl Commands {
             true => command.insert("batchSize", BATCH_SIZE),
             false => command.insert("cursor", doc! {"batchSize": BATCH_SIZE}),
         };
-        command.insert("readConcern", doc! {"level": "majority"});
+        // A new primary would otherwise answer from before what the old one showed: a broadcast that was listed would
+        // seem to have no batches, and end.
+        let mut concern = doc! {"level": "majority"};
+        concern.extend(self.seen.lock().map(|time| ("afterClusterTime".to_owned(), time.into())));
+        command.insert("readConcern", concern);
         let (database, command) = (self.database.clone(), encode(&command));
-        self.detached(async move {
-            let cursor = match database.run_raw_cursor_command(command.clone()).await {
+        let read = self.detached(async move {
+            let mut session = database.client().start_session().causal_consistency(false).await?;
+            let cursor = match database.run_raw_cursor_command(command.clone()).session(&mut session).await {
                 Err(error) if !matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
-                    database.run_raw_cursor_command(command).await
+                    database.run_raw_cursor_command(command).session(&mut session).await
                 }
                 first => first,
             };
-            cursor?.with_type().try_collect().await
-        })
-        .await
+            let found = cursor?.with_type().stream(&mut session).try_collect().await?;
+            Ok((found, session.operation_time()))
+        });
+        let (found, time) = read.await?;
+        self.note(time);
+        Ok(found)
     }
 
     async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
@@ -131,7 +148,10 @@ impl Commands {
         let reply: WriteReply = decode(&self.run_encoded(command).await?)?;
         match reply.write_errors.first().or(reply.write_concern_error.as_ref()) {
             Some(Refusal { code }) => Err(StoreError::MongoDbWrite(*code)),
-            None => Ok(reply),
+            None => {
+                self.note(reply.operation_time);
+                Ok(reply)
+            }
         }
     }
 
