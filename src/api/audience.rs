@@ -1,8 +1,7 @@
-//! Looking before sending: topics, an audience's size, and a dry run.
+//! Looking before sending: the topics and attributes in use, and an audience's size.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
@@ -13,18 +12,18 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::broadcast_view::no_recipients;
 use super::caller::Caller;
 use super::intake::BROADCAST_BYTES;
 use super::list::{List, Paging};
 use super::problem::Reply;
 use super::state::{Api, Routes};
 use super::tenant::Tenant;
-use crate::domain::{AudienceInput, Broadcast, Channel, Invalid, JsonError, Name, Status, Target, Warning, read_json};
-use crate::provider::{Content, Draft, descriptor};
+use crate::domain::{
+    AttributeType, AudienceInput, Channel, Invalid, JsonError, Name, Status, Subscription, Target, Warning, read_json,
+};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_topics)).routes(routes!(count_audience))
+    Routes::new().routes(routes!(list_topics)).routes(routes!(list_attributes)).routes(routes!(count_audience))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -46,25 +45,48 @@ async fn list_topics(State(api): State<Arc<Api>>, Caller(tenant, paging): Caller
 }
 
 #[derive(Serialize, ToSchema)]
-struct AudienceSize {
-    total: u64,
-    #[schema(value_type = BTreeMap<String, u64>)]
-    channels: BTreeMap<Channel, u64>,
+struct Attribute {
+    name: String,
+    types: BTreeSet<AttributeType>,
 }
 
-async fn measure(tenant: &Tenant, target: Target) -> Reply<AudienceSize> {
+/// List the attributes that users or subscriptions have, with their types
+#[utoipa::path(get, path = "/v1/attributes", tag = "audiences", params(Paging), responses(
+    (status = 200, description = "One page", body = List<Attribute>),
+))]
+async fn list_attributes(Caller(tenant, paging): Caller<Paging>) -> Reply<Json<List<Attribute>>> {
+    let (after, limit) = paging.read::<String>()?;
+    let attributes = tenant.directory.attributes_after(after.as_deref(), limit + 1).await?;
+    let found = attributes.into_iter().map(|(name, types)| (name.clone(), Attribute { name, types }));
+    Ok(Json(List::page(found.collect(), limit)))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AudienceSize {
+    pub total: u64,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    channels: BTreeMap<Channel, u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
+}
+
+/// Also returns its `first` subscriptions.
+pub async fn measure(tenant: &Tenant, target: &Target, first: usize) -> Reply<(AudienceSize, Vec<Subscription>)> {
     let mut channels: BTreeMap<_, _> = Channel::VARIANTS.iter().map(|channel| (*channel, 0)).collect();
-    let mut count = |channel| *channels.entry(channel).or_default() += 1;
+    let (mut count, mut kept) = (|channel| *channels.entry(channel).or_default() += 1, Vec::new());
     match target {
         Target::Inline(recipients) => recipients.iter().for_each(|recipient| count(recipient.address.channel())),
         Target::Registered(audience) => {
-            let mut walk = tenant.walk(audience.into(), Some(Status::Active));
+            let mut walk = tenant.walk(audience.clone().into(), Some(Status::Active));
             while !walk.is_done() {
-                walk.step().await?.iter().for_each(|subscription| count(subscription.address.channel()));
+                let page = walk.step().await?;
+                page.iter().for_each(|subscription| count(subscription.address.channel()));
+                kept.extend(page.into_iter().take(first - kept.len()));
             }
         }
     }
-    Ok(AudienceSize { total: channels.values().sum(), channels })
+    Ok((AudienceSize { total: channels.values().sum(), channels, warnings: Vec::new() }, kept))
 }
 
 /// Count the active subscriptions in an audience
@@ -79,7 +101,9 @@ async fn count_audience(
     body: Body,
 ) -> Reply<Json<AudienceSize>> {
     let (audience, _room) = api.intake.read_json(body, BROADCAST_BYTES, read_audience).await?;
-    measure(&tenant, audience.check(&tenant.hosts)?.0).await.map(Json)
+    let (target, _) = audience.check(&tenant.hosts, api.engine.store.now())?;
+    let warnings = tenant.filter_warnings(&target).await?;
+    Ok(Json(AudienceSize { warnings, ..measure(&tenant, &target, 0).await?.0 }))
 }
 
 fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {
@@ -96,54 +120,4 @@ fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {
         }
         other => other,
     })
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct DryRun {
-    #[schema(schema_with = super::openapi::constant::<true>)]
-    dry_run: bool,
-    audience: AudienceSize,
-    /// For each channel that the broadcast could reach and the app has credentials for.
-    #[schema(value_type = BTreeMap<String, Preview>)]
-    messages: BTreeMap<Channel, Preview>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    warnings: Vec<Warning>,
-}
-
-/// A provider's message without its address and, for browsers, before encryption.
-#[derive(Serialize, ToSchema)]
-struct Preview {
-    headers: BTreeMap<String, String>,
-    // As text, since a tree for each of 200 locales could take a hundred times as much.
-    #[schema(value_type = Value)]
-    message: Box<RawValue>,
-    /// The bytes that count towards `limit`.
-    size: usize,
-    limit: usize,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    #[schema(no_recursion, required = false)]
-    locales: BTreeMap<String, Preview>,
-}
-
-pub async fn dry_run(api: &Api, tenant: &Tenant, broadcast: &Broadcast, target: Target) -> Reply<DryRun> {
-    let mut messages = BTreeMap::new();
-    let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
-    let audience = measure(tenant, target).await?;
-    for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel)) {
-        let preview = |locale| {
-            let content = Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO);
-            let Draft { headers, payload, size, limit } = (descriptor(channel).draft)(&content)?;
-            let size = size(&payload);
-            let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
-            Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
-        };
-        let mut default = preview(None)?;
-        for tag in broadcast.spec.message.locales.keys() {
-            default.locales.insert(tag.clone(), preview(Some(tag))?);
-        }
-        messages.insert(channel, default);
-    }
-    let warnings = broadcast.spec.warnings.iter().cloned().chain((audience.total == 0).then(no_recipients)).collect();
-    Ok(DryRun { dry_run: true, audience, messages, warnings })
 }

@@ -36,6 +36,9 @@ pub struct BroadcastView {
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     apns: Option<Members>,
     webpush: Option<WebPushInput>,
+    #[serde(default)]
+    #[schema(required)]
+    template: bool,
     ttl: u32,
     priority: Priority,
     collapse_key: Option<String>,
@@ -78,6 +81,7 @@ impl BroadcastView {
             fcm: message.fcm.clone(),
             apns: message.apns.clone(),
             webpush: (webpush.payload.is_some() || webpush.notification.is_some()).then_some(webpush),
+            template: message.template,
             ttl: message.ttl,
             priority: message.priority,
             collapse_key: message.collapse_key.clone(),

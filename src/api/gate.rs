@@ -1,4 +1,4 @@
-//! What an anonymous browser may do: from which origins, how often, with which topics and as whom.
+//! What an anonymous browser may do: from which origins, how often, with which topics and attributes, and as whom.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
@@ -11,11 +11,12 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::problem::{Problem, Reply};
 use crate::config;
-use crate::domain::Name;
+use crate::domain::{Attributes, Name, excerpt};
 
 pub struct Gate {
     origins: Vec<String>,
     topics: Vec<String>,
+    attributes: Vec<String>,
     signing_key: Option<hmac::Key>,
     proxies: usize,
     /// Clients are hashed into 65,536 buckets, so that their number cannot grow the memory.
@@ -32,6 +33,7 @@ impl Gate {
         Self {
             origins: settings.origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             topics: settings.topics.clone(),
+            attributes: settings.attributes.clone(),
             signing_key: settings.secret.as_ref().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
             proxies: settings.proxies,
             limiter: RateLimiter::keyed(Quota::per_minute(NonZero::new(settings.rate).unwrap_or(NonZero::<u32>::MIN))),
@@ -63,6 +65,14 @@ impl Gate {
     pub(super) fn check_topics(&self, topics: &[Name]) -> Reply<()> {
         let Some(Name(unlisted)) = topics.iter().find(|topic| !self.lists(topic)) else { return Ok(()) };
         Err(forbidden("topic_not_allowed", format!("the topic `{unlisted}` is not in `public.topics`")).about("topics"))
+    }
+
+    pub(super) fn check_attributes(&self, changes: &Attributes) -> Reply<()> {
+        let Some(unlisted) = changes.values().into_keys().find(|name| !self.attributes.contains(name)) else {
+            return Ok(());
+        };
+        let detail = format!("the attribute `{}` is not in `public.attributes`", excerpt(&unlisted));
+        Err(forbidden("attribute_not_allowed", detail).about("attributes"))
     }
 
     pub(super) fn check_user(&self, Name(user): &Name, signature: Option<&str>) -> Reply<()> {

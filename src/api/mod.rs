@@ -7,6 +7,7 @@ mod caller;
 mod deliveries;
 mod destinations;
 mod doctor;
+mod dry_run;
 mod gate;
 mod health;
 mod input;
@@ -22,6 +23,7 @@ mod state;
 mod subscriptions;
 mod tenant;
 mod transfer;
+mod users;
 
 pub use broadcast_view::BroadcastView;
 pub use doctor::Diagnosis;

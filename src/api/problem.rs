@@ -119,6 +119,7 @@ impl From<DirectoryError> for Problem {
     fn from(error: DirectoryError) -> Self {
         match error {
             DirectoryError::Invalid(invalid) => invalid.into(),
+            DirectoryError::OlderNode => Self::new(StatusCode::CONFLICT, "older_node", error.to_string()),
             DirectoryError::Store(error) => error.into(),
         }
     }

@@ -21,8 +21,8 @@ use super::problem::{Problem, Reply};
 use super::state::{Api, Routes};
 use super::tenant::Tenant;
 use crate::domain::{
-    Address, Channel, Invalid, KeysInput, Locator, Name, Previous, RegistrationInput, Subscription, SubscriptionKey,
-    Warning, decode_base64,
+    Address, AttributeChanges, Channel, Invalid, KeysInput, Locator, Name, Previous, RegistrationInput, Subscription,
+    SubscriptionKey, Warning, decode_base64,
 };
 use crate::engine::StoreState;
 
@@ -138,12 +138,17 @@ struct BrowserRegistration {
     expiration_time: Option<f64>,
     /// They replace its topics among `public.topics`; those that the backend set stay.
     topics: Option<Vec<Name>>,
+    add_topics: Option<Vec<Name>>,
+    remove_topics: Option<Vec<Name>>,
+    /// Among `public.attributes`. They are merged over the subscription's own; null removes one.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    attributes: Option<AttributeChanges>,
     user: Option<Name>,
     /// The HMAC-SHA256 of `user` under `public.secret`, in hex.
     signature: Option<String>,
     locale: Option<String>,
     timezone: Option<String>,
-    /// The subscription that this one succeeds, and takes the user and topics of.
+    /// The subscription that this one succeeds, and takes the user, topics and attributes of.
     previous: Option<OwnSubscription>,
 }
 
@@ -163,28 +168,33 @@ async fn subscribe_browser(
     Extension(tenant): Extension<Arc<Tenant>>,
     Input(input, _room): Input<BrowserRegistration, BODY_BYTES>,
 ) -> Reply<(StatusCode, Json<Receipt>)> {
-    let BrowserRegistration { endpoint, keys, expiration_time, topics, user, signature, locale, timezone, previous } =
-        input;
-    let (gate, directory, auth) = (&tenant.gate, &tenant.directory, keys.auth.clone());
-    gate.check_topics(topics.as_deref().unwrap_or_default())?;
-    user.iter().try_for_each(|user| gate.check_user(user, signature.as_deref()))?;
-    let previous = match previous {
+    let (gate, directory, auth) = (&tenant.gate, &tenant.directory, input.keys.auth.clone());
+    [&input.topics, &input.add_topics, &input.remove_topics]
+        .into_iter()
+        .flatten()
+        .try_for_each(|topics| gate.check_topics(topics))?;
+    input.user.iter().try_for_each(|user| gate.check_user(user, input.signature.as_deref()))?;
+    let previous = match input.previous {
         Some(previous) => previous.find(&tenant).await?,
         None => None,
     };
     let input = RegistrationInput {
-        endpoint: Some(endpoint),
-        keys: Some(keys),
+        endpoint: Some(input.endpoint),
+        keys: Some(input.keys),
         previous: previous.as_ref().map(|previous| Previous::Text(previous.address.text().to_owned())),
-        expiration_time,
-        user,
-        topics,
-        locale,
-        timezone,
+        expiration_time: input.expiration_time,
+        user: input.user,
+        topics: input.topics,
+        add_topics: input.add_topics,
+        remove_topics: input.remove_topics,
+        attributes: input.attributes,
+        locale: input.locale,
+        timezone: input.timezone,
         ..RegistrationInput::default()
     };
     let stored = directory.find(&input.locator()?).await?;
     let mut registration = input.check(&tenant.hosts)?;
+    gate.check_attributes(&registration.attributes)?;
 
     let key = if stored.as_ref().is_some_and(|stored| !has_auth(stored, &auth)) {
         // Somebody else's endpoint: nothing changes, and the answer looks like any other.

@@ -14,7 +14,7 @@ use super::problem::{Code, Problem};
 use super::state::{Api, Routes};
 use super::{
     audience, broadcasts, deliveries, destinations, doctor, health, openapi, pages, public, sending, subscriptions,
-    transfer,
+    transfer, users,
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
@@ -23,6 +23,7 @@ pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
         broadcasts::routes(),
         deliveries::routes(),
         subscriptions::routes(),
+        users::routes(),
         transfer::routes(),
         audience::routes(),
         destinations::routes(),

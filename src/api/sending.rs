@@ -10,16 +10,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::audience::{DryRun, dry_run};
 use super::broadcast_view::{BroadcastView, no_recipients};
 use super::broadcasts::Wait;
 use super::caller::Caller;
+use super::dry_run::{DryRun, dry_run};
 use super::input::Input;
 use super::intake::BROADCAST_BYTES;
 use super::problem::Reply;
 use super::state::{Api, Routes};
 use super::tenant::Tenant;
-use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Invalid, Target};
+use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Checked, Invalid};
 use crate::engine::{Accepted, IDEMPOTENCY_LIFE};
 use crate::flow::WindowPermit;
 use crate::provider::check_message;
@@ -59,17 +59,17 @@ impl Api {
         }
     }
 
-    async fn check(&self, tenant: &Tenant, input: BroadcastInput) -> Reply<(Broadcast, Target)> {
+    async fn check(&self, tenant: &Tenant, input: BroadcastInput) -> Reply<Checked> {
         let replaced = match &input.replaces {
             Some(id) => Some(self.find_broadcast(tenant, id).await.map_err(|problem| problem.about("replaces"))?),
             None => None,
         };
-        let (mut broadcast, target) =
+        let Checked { mut broadcast, target, variables } =
             input.check(tenant.name.clone(), &tenant.hosts, replaced.as_ref(), self.engine.store.now())?;
         let configured = |channel| self.engine.lanes.serve(&tenant.name, channel);
         let warnings = check_message(&broadcast, &target.destinations(&tenant.hosts), configured)?;
-        Arc::make_mut(&mut broadcast.spec).warn(warnings);
-        Ok((broadcast, target))
+        Arc::make_mut(&mut broadcast.spec).warn(tenant.filter_warnings(&target).await?.into_iter().chain(warnings));
+        Ok(Checked { broadcast, target, variables })
     }
 
     async fn send(
@@ -86,15 +86,11 @@ impl Api {
             KeyHolder::Expired(holder) => Some(holder),
             KeyHolder::Nobody => None,
         };
-        let (broadcast, target) = self.check(tenant, input).await?;
-        let recipients = match target {
-            Target::Inline(recipients) => Some(recipients),
-            Target::Registered(_) => None,
-        };
+        let checked = self.check(tenant, input).await?;
         let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
         // In a task of its own, so that a caller who hangs up cannot leave it stored and not started.
         let accepting = self.engine.accepting.clone();
-        match tokio::spawn(async move { (accepting.accept(broadcast, recipients, idempotency).await, room).0 }).await? {
+        match tokio::spawn(async move { (accepting.accept(checked, idempotency).await, room).0 }).await? {
             Ok(accepted) => Ok(Sent::Now(accepted)),
             Err(refusal) => match self.holder_of(tenant, key.as_ref()).await? {
                 KeyHolder::Current(rival) => Ok(Sent::Before(rival)),
@@ -136,8 +132,8 @@ async fn send_broadcast(
 ) -> Reply<Response> {
     let (patience, key) = (wait.patience()?, idempotency_key(&headers)?);
     if input.dry_run == Some(true) {
-        let (broadcast, target) = api.check(&tenant, input).await?;
-        return Ok(Json(SendReply::DryRun(dry_run(&api, &tenant, &broadcast, target).await?)).into_response());
+        let checked = api.check(&tenant, input).await?;
+        return Ok(Json(SendReply::DryRun(dry_run(&api, &tenant, checked).await?)).into_response());
     }
     let sent = api.send(&tenant, input, key, room).await?;
     let replayed = matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]);

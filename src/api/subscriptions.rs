@@ -13,8 +13,8 @@ use super::problem::{Problem, Reply};
 use super::state::Routes;
 use super::tenant::Tenant;
 use crate::domain::{
-    Address, Audience, Channel, Environment, Invalid, Name, Patch, Profile, RegistrationInput, Status, Subscription,
-    SubscriptionKey, Warning,
+    Address, Audience, Channel, Environment, Filter, Invalid, Name, Patch, Profile, RegistrationInput, Status,
+    Subscription, SubscriptionKey, Values, Warning, read_json,
 };
 use crate::store::{Registered, Walk};
 
@@ -23,13 +23,12 @@ pub fn routes() -> Routes {
         .routes(routes!(register_subscription, list_subscriptions))
         .routes(routes!(get_subscription, change_subscription, delete_subscription))
         .routes(routes!(log_out))
-        .routes(routes!(erase_user))
 }
 
 /// It has one of `token`, `fid` and `endpoint`.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subscription)]
-struct SubscriptionView {
+pub struct SubscriptionView {
     id: String,
     channel: Channel,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,6 +41,9 @@ struct SubscriptionView {
     environment: Option<Environment>,
     user: Option<Name>,
     topics: Vec<Name>,
+    /// Its own. Its user's go over them.
+    #[schema(value_type = BTreeMap<String, Value>)]
+    attributes: Values,
     locale: Option<String>,
     timezone: Option<String>,
     status: Status,
@@ -57,7 +59,7 @@ struct SubscriptionView {
 
 impl From<Subscription> for SubscriptionView {
     fn from(Subscription { key, address, profile, status, registered_at, .. }: Subscription) -> Self {
-        let (channel, Profile { user, topics, locale, timezone }) = (address.channel(), profile);
+        let (channel, Profile { user, topics, locale, timezone, attributes }) = (address.channel(), profile);
         let (token, fid, endpoint, environment) = match address {
             Address::Token(token) => (Some(token), None, None, None),
             Address::Fid(fid) => (None, Some(fid), None, None),
@@ -74,6 +76,7 @@ impl From<Subscription> for SubscriptionView {
             environment,
             user,
             topics,
+            attributes: attributes.values(),
             locale,
             timezone,
             status,
@@ -110,26 +113,34 @@ async fn register_subscription(
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Filter {
+pub struct Selection {
     topic: Option<Name>,
     user: Option<Name>,
     channel: Option<Channel>,
     status: Option<Status>,
+    /// An audience's `where`, as JSON.
+    r#where: Option<String>,
 }
 
-impl Filter {
-    pub fn walk(self, tenant: &Tenant) -> Walk {
+impl Selection {
+    pub fn walk(self, tenant: &Tenant) -> Result<Walk, Invalid> {
+        let filter = |text: String| {
+            let unreadable =
+                |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
+            Filter::new(read_json(text.as_bytes()).map_err(unreadable)?, tenant.directory.store.now()).map(Arc::new)
+        };
         let audience = Audience {
             topics: self.topic.map(|topic| [topic].into()),
             users: self.user.map(|user| [user].into()),
             channels: self.channel.map(|channel| [channel].into()),
+            filter: self.r#where.map(filter).transpose()?,
             ..Audience::default()
         };
-        tenant.walk(Arc::new(audience), self.status)
+        Ok(tenant.walk(Arc::new(audience), self.status))
     }
 }
 
-/// `Filter` and `Paging`: serde cannot flatten them and still refuse unknown parameters.
+/// `Selection` and `Paging`: serde cannot flatten them and still refuse unknown parameters.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ListParams {
@@ -137,18 +148,19 @@ struct ListParams {
     user: Option<Name>,
     channel: Option<Channel>,
     status: Option<Status>,
+    r#where: Option<String>,
     cursor: Option<String>,
     limit: Option<usize>,
 }
 
 /// List subscriptions, oldest first
-#[utoipa::path(get, path = "/v1/subscriptions", tag = "subscriptions", params(Filter, Paging), responses(
+#[utoipa::path(get, path = "/v1/subscriptions", tag = "subscriptions", params(Selection, Paging), responses(
     (status = 200, description = "One page", body = List<SubscriptionView>),
 ))]
 async fn list_subscriptions(Caller(tenant, params): Caller<ListParams>) -> Reply<Json<List<SubscriptionView>>> {
-    let ListParams { topic, user, channel, status, cursor, limit } = params;
+    let ListParams { topic, user, channel, status, r#where, cursor, limit } = params;
     let (after, limit) = Paging { cursor, limit }.read()?;
-    let walk = Filter { topic, user, channel, status }.walk(&tenant);
+    let walk = Selection { topic, user, channel, status, r#where }.walk(&tenant)?;
     let mut walk = walk.after(after.unwrap_or_default()).in_steps_of((limit + 1).max(200));
     let mut found = Vec::new();
     while found.len() <= limit && !walk.is_done() {
@@ -165,7 +177,7 @@ async fn get_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Re
     Ok(Json(tenant.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
 }
 
-/// Change a subscription's user, topics, locale or time zone
+/// Change a subscription's user, topics, attributes, locale or time zone
 #[utoipa::path(patch, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
     request_body = Patch, responses((status = 200, description = "The subscription", body = SubscriptionView)))]
 async fn change_subscription(
@@ -190,7 +202,7 @@ struct Logout {
     logged_out: bool,
 }
 
-/// Clear a device's user and topics, if it is still that user's
+/// Clear a device's user, topics and attributes, if it is still that user's
 ///
 /// The body is an address, as in a registration, and the `user`.
 #[utoipa::path(post, path = "/v1/subscriptions/logout", tag = "subscriptions", request_body = RegistrationInput,
@@ -206,23 +218,10 @@ async fn log_out(Caller(tenant, _): Caller, Input(input, _room): Input<Registrat
     let Some(Subscription { key, .. }) = found else { return Ok(Json(Logout { logged_out: false })) };
     let clear = |profile: &mut Profile| {
         if is_theirs(profile) {
-            (profile.user, profile.topics) = (None, Vec::new());
+            profile.log_out();
         }
         Ok(())
     };
     let after = tenant.directory.edit(key, clear).await?;
     Ok(Json(Logout { logged_out: after.is_some_and(|after| after.profile.user.is_none()) }))
-}
-
-#[derive(Serialize, ToSchema)]
-struct Erasure {
-    /// The number of subscriptions that the user had.
-    deleted: usize,
-}
-
-/// Erase a user: delete all of their subscriptions
-#[utoipa::path(delete, path = "/v1/users/{user}", tag = "subscriptions", params(("user" = String, Path)),
-    responses((status = 200, description = "The user has no subscription left", body = Erasure)))]
-async fn erase_user(Caller(tenant, _): Caller, Segment(user): Segment) -> Reply<Json<Erasure>> {
-    Ok(Json(Erasure { deleted: tenant.directory.erase(Name(user)).await? }))
 }

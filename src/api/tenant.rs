@@ -8,9 +8,9 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::gate::Gate;
-use super::problem::Problem;
+use super::problem::{Problem, Reply};
 use crate::config;
-use crate::domain::{Audience, PushHosts, Status};
+use crate::domain::{Audience, PushHosts, Status, Target, Warning};
 use crate::provider::VapidKey;
 use crate::store::{Directory, Store, Walk};
 
@@ -42,7 +42,12 @@ impl Tenant {
         Self {
             name: name.into(),
             hosts: PushHosts::new(&app.webpush.extra_hosts).into(),
-            directory: Directory { store, app: name.into(), vapid_key: vapid.fingerprint().into() },
+            directory: Directory {
+                store,
+                app: name.into(),
+                vapid_key: vapid.fingerprint().into(),
+                readers: Arc::default(),
+            },
             vapid_public_key: vapid.public.clone(),
             vapid_subject: app.webpush.subject.clone(),
             gate: Gate::new(&app.public),
@@ -52,6 +57,12 @@ impl Tenant {
 
     pub(super) fn walk(&self, audience: Arc<Audience>, status: Option<Status>) -> Walk {
         Walk::new(self.directory.store.clone(), self.name.clone(), self.hosts.clone(), audience, status)
+    }
+
+    /// What looks like a mistake in the target's filter, given the attributes that are in use.
+    pub(super) async fn filter_warnings(&self, target: &Target) -> Reply<Vec<Warning>> {
+        let Target::Registered(Audience { filter: Some(filter), .. }) = target else { return Ok(Vec::new()) };
+        Ok(filter.warnings(&self.directory.types_of(filter.attribute_names()).await?))
     }
 
     pub(super) fn admit(&self) -> Result<(), Problem> {

@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use serde::Deserialize;
 use tokio_util::io::StreamReader;
 use utoipa::IntoParams;
@@ -19,9 +19,9 @@ use super::caller::Caller;
 use super::intake::next_chunk;
 use super::problem::{Problem, Reply};
 use super::state::{Api, Routes};
-use super::subscriptions::Filter;
+use super::subscriptions::Selection;
 use crate::domain::{Channel, parsed_size};
-use crate::import::{Format, Import, ImportError, Report, Source, export};
+use crate::import::{Format, Import, ImportError, Mapping, Report, Source, Subject, export, export_users};
 use crate::store::{OnConflict, StoreError};
 
 /// About the most memory that an import holds.
@@ -30,7 +30,11 @@ const IMPORT_BYTES: usize = 16 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(import_subscriptions)).routes(routes!(export_subscriptions))
+    Routes::new()
+        .routes(routes!(import_subscriptions))
+        .routes(routes!(export_subscriptions))
+        .routes(routes!(import_users))
+        .routes(routes!(export_users_file))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -83,7 +87,53 @@ async fn import_subscriptions(
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Json<Report>> {
-    let (source, mapping) = (source(&headers)?, params.map.as_deref().unwrap_or_default().parse()?);
+    let import = Import {
+        directory: tenant.directory.clone(),
+        hosts: tenant.hosts.clone(),
+        channel: params.channel,
+        mapping: Mapping::new(Subject::Subscriptions, params.map.as_deref().unwrap_or_default())?,
+        on_conflict: params.on_conflict.unwrap_or_default(),
+        dry_run: params.dry_run.unwrap_or(false),
+    };
+    run(&api, import, source(&headers)?, body).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct UsersParams {
+    /// What becomes of a user who has a record; `update` by default, which merges.
+    on_conflict: Option<OnConflict>,
+    /// Where a file has the user under another name, such as `user:customer_id`.
+    map: Option<String>,
+    /// Report, and store nothing.
+    dry_run: Option<bool>,
+}
+
+/// Import users' attributes from NDJSON, a JSON array or CSV
+///
+/// A JSON row has `user` and `attributes`. In CSV, each column but `user` is an attribute.
+#[utoipa::path(post, path = "/v1/import/users", tag = "users", params(UsersParams),
+    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
+    responses((status = 200, description = "What became of the rows", body = Report)))]
+async fn import_users(
+    State(api): State<Arc<Api>>,
+    Caller(tenant, params): Caller<UsersParams>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Json<Report>> {
+    let import = Import {
+        directory: tenant.directory.clone(),
+        hosts: tenant.hosts.clone(),
+        channel: None,
+        mapping: Mapping::new(Subject::Users, params.map.as_deref().unwrap_or_default())?,
+        on_conflict: params.on_conflict.unwrap_or(OnConflict::Update),
+        dry_run: params.dry_run.unwrap_or(false),
+    };
+    run(&api, import, source(&headers)?, body).await
+}
+
+async fn run(api: &Api, import: Import, source: Source, body: Body) -> Reply<Json<Report>> {
     let (_place, mut share) = api.intake.admit_import().await?;
     let mut cut_off = None;
     let chunks =
@@ -97,14 +147,7 @@ async fn import_subscriptions(
         cut_off = Some(problem);
         io::Error::other("the body was cut off")
     });
-    let import = Import {
-        directory: tenant.directory.clone(),
-        hosts: tenant.hosts.clone(),
-        channel: params.channel,
-        mapping,
-        on_conflict: params.on_conflict.unwrap_or_default(),
-        dry_run: params.dry_run.unwrap_or(false),
-    };
+    let dry_run = import.dry_run;
     let (report, ending) = import.run(source, StreamReader::new(chunks.boxed())).await;
     let Err(error) = ending else { return Ok(Json(report)) };
     let problem = cut_off.unwrap_or_else(|| match error {
@@ -113,7 +156,7 @@ async fn import_subscriptions(
         ImportError::Directory(error) => error.into(),
     });
     Err(match report.created + report.updated {
-        stored if stored == 0 || params.dry_run == Some(true) => problem,
+        stored if stored == 0 || dry_run => problem,
         stored => {
             problem.noting(&format!("The rows before that are stored ({stored}), and the import can be run again"))
         }
@@ -123,17 +166,33 @@ async fn import_subscriptions(
 /// Export subscriptions with all that an import needs, keys included
 ///
 /// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
-#[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(Filter), responses(
+#[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(Selection), responses(
     (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
 ))]
-async fn export_subscriptions(Caller(tenant, filter): Caller<Filter>, headers: HeaderMap) -> Response {
-    let (format, content_type) = match lowercase(&headers, header::ACCEPT).contains("text/csv") {
-        true => (Format::Csv, "text/csv; charset=utf-8"),
-        false => (Format::JsonLines, "application/x-ndjson"),
-    };
+async fn export_subscriptions(Caller(tenant, selection): Caller<Selection>, headers: HeaderMap) -> Reply<Response> {
+    let format = accepted(&headers);
+    Ok(file(format, export(selection.walk(&tenant)?, format)))
+}
+
+/// Export the users who have a record, with their attributes
+///
+/// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
+#[utoipa::path(get, path = "/v1/export/users", operation_id = "export_users", tag = "users", responses(
+    (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
+))]
+async fn export_users_file(Caller(tenant, _): Caller, headers: HeaderMap) -> Reply<Response> {
+    let format = accepted(&headers);
+    Ok(file(format, export_users(tenant.directory.clone(), format).await?))
+}
+
+fn accepted(headers: &HeaderMap) -> Format {
+    if lowercase(headers, header::ACCEPT).contains("text/csv") { Format::Csv } else { Format::JsonLines }
+}
+
+fn file(format: Format, lines: impl Stream<Item = Result<Vec<u8>, StoreError>> + Send + 'static) -> Response {
+    let content_type = if format == Format::Csv { "text/csv; charset=utf-8" } else { "application/x-ndjson" };
     // An error breaks the connection off, so that a part cannot be taken for the whole.
-    let lines = export(filter.walk(&tenant), format)
-        .inspect_err(|error: &StoreError| tracing::warn!(%error, "an export was broken off"));
+    let lines = lines.inspect_err(|error| tracing::warn!(%error, "an export was broken off"));
     ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], Body::from_stream(lines))
         .into_response()
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use reqwest::{Method, header};
@@ -16,6 +16,7 @@ use super::output::{describe_broadcast, say};
 use super::serve::stop_requested;
 use crate::app::Service;
 use crate::config::Settings;
+use crate::domain::Time;
 use crate::provider::Network;
 use crate::sandbox::{self, Sandbox};
 
@@ -30,6 +31,9 @@ const CAST: [(sandbox::Service, &str, usize); 8] = [
     (sandbox::Service::Apns, "good", 50),
     (sandbox::Service::Apns, "gone", 10),
 ];
+
+/// The good devices belong to these, by their numbers.
+const PEOPLE: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -65,6 +69,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 
     let play = async {
         tell_story(&client, &sandbox).await?;
+        send_to_someone(&client).await?;
         if options.keep {
             say(format!("\nThe console is at {url}/console/#key={api_key}"));
             say(format!("The sandbox is controlled at {}\n", sandbox.control_url));
@@ -91,6 +96,9 @@ async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
         for number in 0..count {
             let mut registration = sandbox.recipient(service, &format!("{behaviour}-{number}"));
             registration["topics"] = json!(["news"]);
+            if behaviour == "good" {
+                registration["user"] = (number + 1).to_string().into();
+            }
             lines += &format!("{registration}\n");
         }
     }
@@ -109,5 +117,38 @@ async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
     let left: Value = client.fetch(client.request(Method::POST, &["audience", "count"]).json(&audience)).await?;
     say(format!("\nThat took {seconds:.1} s: the hanging tokens waited side by side, and held up nobody."));
     say(format!("Dead subscriptions are now switched off, so the next broadcast would go to {}.", left["total"]));
+    Ok(())
+}
+
+async fn send_to_someone(client: &Client) -> anyhow::Result<()> {
+    let person = |number: usize| {
+        let attributes = json!({
+            "first_name": (["Ana", "Ben", "Chiara", "Dae-ho", "Emeka", "Farah", "Gus"][number % 7]),
+            "plan": (["pro", "free"][number % 2]),
+            "country": (["DE", "FR", "KR"][number % 3]),
+            "items": number % 5 + 1,
+            "last_purchase": (Time::system() - Duration::from_hours(24 * (number as u64 % 60))).rfc3339(),
+        });
+        format!("{}\n", json!({"user": number + 1, "attributes": attributes}))
+    };
+    let import =
+        client.request(Method::POST, &["import", "users"]).header(header::CONTENT_TYPE, "application/x-ndjson");
+    client.fetch(import.body((0..PEOPLE).map(person).collect::<String>())).await?;
+
+    let filter = json!({"plan": "pro", "country": "DE", "last_purchase": {"$lt": {"$ago": "30d"}}});
+    let title = "Hi {{ first_name }}, {{ items }} in your cart";
+    let mut broadcast = json!({"audience": {"where": filter}, "template": true, "notification": {"title": title}});
+    let accepted = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
+    let ended = follow(client, accepted["id"].as_str().unwrap_or_default()).await?;
+    say(format!("\nThe good devices belong to {PEOPLE} users with attributes. A second call says \"{title}\""));
+    say(format!(
+        "to pro users in Germany who have not bought for 30 days, and reaches {} devices:\n",
+        ended["stats"]["success"]
+    ));
+    broadcast["dry_run"] = true.into();
+    let preview = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
+    for sample in preview["samples"].as_array().into_iter().flatten().take(3) {
+        say(format!("    {}", sample["notification"]["title"].as_str().unwrap_or_default()));
+    }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod output;
 mod send;
 mod serve;
 mod transfer;
+mod users;
 mod vapid;
 
 use std::path::PathBuf;
@@ -55,6 +56,9 @@ enum Command {
     Import(transfer::Import),
     /// Export subscriptions, with all that an import needs
     Export(transfer::Export),
+    /// Show, change, erase, import and export users, and list the attributes in use
+    #[command(subcommand)]
+    Users(users::Users),
     /// Check the store, the providers' credentials and the VAPID subject
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
@@ -95,6 +99,7 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Pace(options) => options.run().await,
         Command::Import(options) => options.run().await,
         Command::Export(options) => options.run().await,
+        Command::Users(command) => command.run().await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
         Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {

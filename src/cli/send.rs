@@ -11,6 +11,7 @@ use super::broadcast::{PATIENCE, exit_for, follow, parse_rate};
 use super::client::{Client, Connection};
 use super::exit::Exit;
 use super::output::{describe_broadcast, printable};
+use crate::domain::{Query, has_tags};
 
 #[derive(clap::Args)]
 pub struct Send {
@@ -21,7 +22,7 @@ pub struct Send {
     /// Everyone
     #[arg(long, help_heading = "Audience")]
     all: bool,
-    /// Those with this topic; may be repeated, like the rest of this group
+    /// Those with this topic; may be repeated, like the five below
     #[arg(long, help_heading = "Audience")]
     topic: Vec<String>,
     /// This user's devices
@@ -39,6 +40,9 @@ pub struct Send {
     /// Not those on this destination, such as webpush:apple
     #[arg(long, help_heading = "Audience")]
     except_destination: Vec<String>,
+    /// Only those who match this filter, such as '{"plan": "pro"}'
+    #[arg(long, help_heading = "Audience", value_name = "JSON", value_parser = parse_filter)]
+    r#where: Option<Value>,
 
     /// The notification's title
     #[arg(long, help_heading = "Message")]
@@ -62,8 +66,8 @@ pub struct Send {
     #[arg(long, help_heading = "Message", conflicts_with = "sound")]
     silent: bool,
     /// The number on the app's icon; 0 clears it
-    #[arg(long, help_heading = "Message")]
-    badge: Option<u32>,
+    #[arg(long, help_heading = "Message", value_parser = parse_badge)]
+    badge: Option<Value>,
     /// What iOS groups it by
     #[arg(long, help_heading = "Message")]
     thread: Option<String>,
@@ -82,6 +86,12 @@ pub struct Send {
     /// Translations, such as {"ko": {"title": "…"}}
     #[arg(long, help_heading = "Message", value_parser = parse_json)]
     locales: Option<Value>,
+    /// The texts are templates, such as 'Hi {{ first_name }}'
+    #[arg(long, help_heading = "Message")]
+    template: bool,
+    /// The templates' values for each user, such as {"42": {"items": 3}}
+    #[arg(long, help_heading = "Message", value_parser = parse_json)]
+    variables: Option<Value>,
     /// Seconds for which the provider keeps it
     #[arg(long, help_heading = "Message")]
     ttl: Option<u32>,
@@ -140,6 +150,17 @@ fn parse_json(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
 }
 
+/// Null, or a name given twice, would silently drop a condition.
+fn parse_filter(text: &str) -> Result<Value, String> {
+    let Query(filter) = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if filter.is_object() { Ok(filter) } else { Err("give a JSON object".into()) }
+}
+
+fn parse_badge(text: &str) -> Result<Value, &'static str> {
+    let number = text.parse::<u32>().map(Value::from).ok();
+    number.or(has_tags(text).then(|| text.into())).ok_or("give a whole number, 0 or more, or a template")
+}
+
 fn parse_action(text: &str) -> Result<Value, &'static str> {
     let mut parts = text.splitn(3, '|');
     let (id, title) = parts.next().zip(parts.next()).ok_or("give 'ID|TITLE' or 'ID|TITLE|URL'")?;
@@ -160,6 +181,7 @@ impl Send {
                     "all": self.all.then_some(true), "topics": list(&self.topic), "users": list(&self.user),
                     "subscriptions": list(&self.subscription), "channels": list(&self.channel),
                     "except_topics": list(&self.except_topic), "except_destinations": list(&self.except_destination),
+                    "where": self.r#where,
                 }),
             ),
             (
@@ -179,6 +201,7 @@ impl Send {
                     "default_timezone": self.default_timezone, "expires_at": self.expires_at, "rate": self.rate,
                     "replaces": self.replaces, "delivery": self.delivery, "dry_run": self.dry_run.then_some(true),
                     "fcm": self.fcm, "apns": self.apns, "webpush": self.webpush,
+                    "template": self.template.then_some(true), "variables": self.variables,
                 }),
             ),
         ];
@@ -223,5 +246,7 @@ fn read_json(path: &PathBuf) -> anyhow::Result<Map<String, Value>> {
     let bytes: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
-    Ok(serde_json::from_reader(std::io::BufReader::new(text))?)
+    // As a filter is read, since the file may hold one.
+    let Query(broadcast) = serde_json::from_reader(std::io::BufReader::new(text))?;
+    Ok(serde_json::from_value(broadcast)?)
 }

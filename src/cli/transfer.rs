@@ -1,4 +1,4 @@
-//! `fanfare import` and `fanfare export`.
+//! `fanfare import` and `fanfare export`, and the same for users.
 
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
@@ -25,14 +25,20 @@ type Bytes = Box<dyn AsyncRead + Send + Unpin>;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// The file, or - for standard input
-    file: PathBuf,
     /// The channel of tokens whose rows do not tell it
     #[arg(long, value_parser = ["fcm", "apns"])]
     channel: Option<String>,
     /// What becomes of an address that is known
     #[arg(long, value_parser = ["skip", "update"], default_value = "skip")]
     on_conflict: String,
+    #[command(flatten)]
+    upload: Upload,
+}
+
+#[derive(clap::Args)]
+pub struct Upload {
+    /// The file, or - for standard input
+    file: PathBuf,
     /// Where the file has a part under a name of its own, such as token=deviceToken or user=owner.id; may be repeated
     #[arg(long, value_name = "PART=NAME")]
     map: Vec<String>,
@@ -73,6 +79,13 @@ async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static
 
 impl Import {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        let query = [("channel", self.channel), ("on_conflict", Some(self.on_conflict))];
+        self.upload.run(&["subscriptions", "import"], &query).await
+    }
+}
+
+impl Upload {
+    pub async fn run(self, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
         let (client, bar) =
             (Client::new(self.connection)?, progress_bar("{wide_bar} {bytes}/{total_bytes}  {elapsed}"));
         let cannot_read = format!("cannot read {}", self.file.display());
@@ -83,8 +96,8 @@ impl Import {
             ReaderStream::with_capacity(bytes, CHUNK_BYTES).inspect_err(move |error| _ = noted.set(error.to_string()));
         let charset = self.encoding.map(|encoding| format!("; charset={encoding}")).unwrap_or_default();
         let request = client
-            .request(Method::POST, &["subscriptions", "import"])
-            .query(&[("channel", self.channel), ("on_conflict", Some(self.on_conflict))])
+            .request(Method::POST, route)
+            .query(query)
             .query(&[("map", Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()))])
             .query(&[("dry_run", self.dry_run)])
             .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
@@ -116,11 +129,6 @@ fn describe(report: &Report, dry_run: bool) -> String {
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// The file to write [default: standard output]
-    file: Option<PathBuf>,
-    /// [default: csv if the file's name ends so, else ndjson]
-    #[arg(long, value_parser = ["ndjson", "csv"])]
-    format: Option<String>,
     /// Only those with this topic
     #[arg(long)]
     topic: Option<String>,
@@ -133,20 +141,42 @@ pub struct Export {
     /// Only with this status
     #[arg(long, value_parser = ["active", "gone", "invalid"])]
     status: Option<String>,
+    /// Only those who match this filter, such as '{"plan": "pro"}'
+    #[arg(long, value_name = "JSON")]
+    r#where: Option<String>,
+    #[command(flatten)]
+    download: Download,
+}
+
+#[derive(clap::Args)]
+pub struct Download {
+    /// The file to write [default: standard output]
+    file: Option<PathBuf>,
+    /// [default: csv if the file's name ends so, else ndjson]
+    #[arg(long, value_parser = ["ndjson", "csv"])]
+    format: Option<String>,
     #[command(flatten)]
     connection: Connection,
 }
 
 impl Export {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        let Self { topic, user, channel, status, r#where, download } = self;
+        let query = [("topic", topic), ("user", user), ("channel", channel), ("status", status), ("where", r#where)];
+        download.run("Subscriptions", &["subscriptions", "export"], &query).await
+    }
+}
+
+impl Download {
+    pub async fn run(self, what: &str, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
         let (json, path) = (self.connection.json, self.file.filter(|path| path != "-"));
         let named_csv =
             path.as_ref().and_then(|path| path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("csv"));
         let is_csv = self.format.map_or(named_csv, |format| format == "csv");
         let client = Client::new(self.connection)?;
         let request = client
-            .request(Method::GET, &["subscriptions", "export"])
-            .query(&[("topic", self.topic), ("user", self.user), ("channel", self.channel), ("status", self.status)])
+            .request(Method::GET, route)
+            .query(query)
             .header(header::ACCEPT, if is_csv { "text/csv" } else { "application/x-ndjson" });
         let response = client.send(request).await?;
         let Some(path) = path else { return copy(response, tokio::io::stdout()).await.map(|_| Exit::Done) };
@@ -156,14 +186,14 @@ impl Export {
         let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot_write)?;
         let count = copy(response, File::from_std(draft.reopen()?)).await? - usize::from(is_csv);
         draft.persist(&path).with_context(cannot_write)?;
-        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("Subscriptions exported: {count}") });
+        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("{what} exported: {count}") });
         Ok(Exit::Done)
     }
 }
 
 /// Returns the number of lines.
 async fn copy(mut response: reqwest::Response, mut output: impl AsyncWrite + Unpin) -> anyhow::Result<usize> {
-    let (bar, mut lines) = (progress_bar("{spinner} {human_pos} subscriptions  {elapsed}"), 0);
+    let (bar, mut lines) = (progress_bar("{spinner} {human_pos} lines  {elapsed}"), 0);
     while let Some(chunk) = response.chunk().await.map_err(ClientError::Unreachable).context("the export broke off")? {
         output.write_all(&chunk).await?;
         lines += chunk.iter().filter(|byte| **byte == b'\n').count();

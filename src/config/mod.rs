@@ -20,7 +20,7 @@ use values::{duration, keys, optional, parsed};
 
 pub const DEFAULT_APP: &str = "default";
 const PREFIX: &str = "FANFARE_";
-const MAY_BE_EMPTY: [&str; 3] = ["webpush.extra_hosts", "public.origins", "public.topics"];
+const MAY_BE_EMPTY: [&str; 4] = ["webpush.extra_hosts", "public.origins", "public.topics", "public.attributes"];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]

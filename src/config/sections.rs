@@ -153,6 +153,8 @@ pub struct Public {
     pub origins: Vec<Url>,
     #[serde(deserialize_with = "list")]
     pub topics: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub attributes: Vec<String>,
     pub secret: Option<String>,
     /// Requests a minute, per client and node.
     #[serde(deserialize_with = "parsed")]
@@ -164,7 +166,7 @@ pub struct Public {
 
 impl Default for Public {
     fn default() -> Self {
-        Self { origins: Vec::new(), topics: Vec::new(), secret: None, rate: 60, proxies: 0 }
+        Self { origins: Vec::new(), topics: Vec::new(), attributes: Vec::new(), secret: None, rate: 60, proxies: 0 }
     }
 }
 

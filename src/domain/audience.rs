@@ -1,19 +1,20 @@
 //! Who a broadcast is for. `Audience::includes` is the one rule that listing, counting and sending all apply.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Address, Channel, Destination, Invalid, Name, PushHosts, RegistrationInput, Subscription, SubscriptionKey, Warning,
-    excerpt, present,
+    Address, Attributes, ByUser, Channel, Destination, Filter, Invalid, Name, PushHosts, Query, RegistrationInput,
+    Subscription, SubscriptionKey, Time, Warning, excerpt, present,
 };
 
 const MAX_LISTED: usize = 10_000;
 const MAX_TOPICS: usize = 1000;
 
-/// `all`, or any of `topics`, `users` and `subscriptions`, narrowed by `channels`, `except_topics` and
+/// `all`, or any of `topics`, `users`, `subscriptions` and `where`, narrowed by `channels`, `except_topics` and
 /// `except_destinations`; or `recipients` alone. Any value of a list matches, and all members must hold.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +32,10 @@ pub struct AudienceInput {
     #[serde(default, deserialize_with = "present")]
     #[schema(nullable = false)]
     subscriptions: Option<Vec<String>>,
+    /// A condition on attributes in MongoDB's query language, such as `{"plan": "pro", "age": {"$gte": 18}}`.
+    #[serde(default, rename = "where", deserialize_with = "present")]
+    #[schema(nullable = false, value_type = Option<BTreeMap<String, Value>>)]
+    filter: Option<Query>,
     #[serde(default, deserialize_with = "present")]
     #[schema(nullable = false)]
     channels: Option<Vec<Channel>>,
@@ -56,6 +61,8 @@ pub struct Audience {
     pub except_topics: BTreeSet<Name>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub except_destinations: BTreeSet<Destination>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Arc<Filter>>,
 }
 
 /// An address that is sent to without being registered.
@@ -68,6 +75,8 @@ pub struct Recipient {
     pub locale: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub variables: Attributes,
 }
 
 pub enum Target {
@@ -89,6 +98,9 @@ pub struct AudienceSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
     pub except_destinations: Option<BTreeSet<Destination>>,
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub filter: Option<Query>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,13 +117,15 @@ impl AudienceInput {
             channels: self.channels.clone(),
             except_topics: self.except_topics.clone(),
             except_destinations: self.except_destinations.clone().map(BTreeSet::from_iter),
+            filter: self.filter.clone(),
             user_count: self.users.as_ref().map(Vec::len),
             subscription_count: self.subscriptions.as_ref().map(Vec::len),
             recipient_count: self.recipients.as_ref().map(Vec::len),
         }
     }
 
-    pub fn check(self, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
+    /// `start` is what `$ago` counts back from.
+    pub fn check(self, hosts: &PushHosts, start: Time) -> Result<(Target, Vec<Warning>), Invalid> {
         for (field, length, most) in [
             ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
             ("except_topics", self.except_topics.as_ref().map(Vec::len), MAX_TOPICS),
@@ -125,17 +139,20 @@ impl AudienceInput {
             }
         }
         self.except_destinations.iter().flatten().try_for_each(|name| check_destination(name, hosts))?;
+        let filter = self.filter.map(|query| Filter::new(query, start).map(Arc::new)).transpose()?;
         let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
         let narrows = self.channels.is_some() || self.except_topics.is_some() || self.except_destinations.is_some();
         let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
         match (self.all, selects, self.recipients) {
-            (None, false, Some(recipients)) if !narrows => inline(recipients, hosts),
+            (None, false, Some(recipients)) if !narrows && filter.is_none() => inline(recipients, hosts),
             (_, _, Some(_)) => refuse("`recipients` stands alone; leave the audience's other members out"),
             (Some(false), ..) => {
                 refuse("`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`")
             }
             (Some(true), true, _) => refuse("give either `all` or `topics`, `users` and `subscriptions`, not both"),
-            (None, false, _) => refuse("name `topics`, `users`, `subscriptions` or `recipients`, or set `all` to true"),
+            (None, false, _) if filter.is_none() => {
+                refuse("name `topics`, `users`, `subscriptions`, `where` or `recipients`, or set `all` to true")
+            }
             _ => Ok((
                 Target::Registered(Audience {
                     topics: self.topics.map(BTreeSet::from_iter),
@@ -146,6 +163,7 @@ impl AudienceInput {
                     channels: self.channels.map(BTreeSet::from_iter),
                     except_topics: self.except_topics.into_iter().flatten().collect(),
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
+                    filter,
                 }),
                 Vec::new(),
             )),
@@ -166,12 +184,15 @@ fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(),
 fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
     let (mut seen, mut warnings) = (HashSet::new(), Vec::new());
     let mut recipients = Vec::with_capacity(inputs.len());
-    for (position, input) in (0..).zip(inputs) {
+    for (position, mut input) in (0..).zip(inputs) {
         let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));
-        if input.user.is_some() || input.topics.is_some() || input.previous.is_some() {
-            let detail = "a recipient is not registered, so it takes no `user`, `topics` or `previous`";
+        let has_topics = [&input.topics, &input.add_topics, &input.remove_topics].iter().any(|list| list.is_some());
+        if has_topics || input.user.is_some() || input.attributes.is_some() || input.previous.is_some() {
+            let detail = "a recipient is not registered, so it takes no `user`, `topics`, `attributes` or `previous`; \
+                          a template's values go in its `variables`";
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
+        let variables = input.variables.take().map(|variables| variables.0).unwrap_or_default();
         let checked = input.check(hosts).map_err(locate)?;
         warnings.extend(checked.warnings.into_iter().map(|warning| {
             let field = warning.field.map(|field| format!("audience.recipients[{position}].{field}"));
@@ -183,6 +204,7 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
                 address: checked.address,
                 locale: checked.locale,
                 timezone: checked.timezone,
+                variables,
             });
         }
     }
@@ -190,8 +212,18 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
 }
 
 impl Audience {
-    /// Whatever its status.
-    pub fn includes(&self, subscription: &Subscription, hosts: &PushHosts) -> bool {
+    /// Whatever its status. `users` has its user's attributes, if the audience `reads_attributes`.
+    pub fn includes(&self, subscription: &Subscription, users: &ByUser, hosts: &PushHosts) -> bool {
+        self.may_include(subscription, hosts)
+            && self.filter.as_ref().is_none_or(|filter| filter.matches(subscription, users.of(subscription)))
+    }
+
+    pub fn reads_attributes(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| !filter.attribute_names().is_empty())
+    }
+
+    /// As far as can be told without its user's record.
+    pub fn may_include(&self, subscription: &Subscription, hosts: &PushHosts) -> bool {
         let profile = &subscription.profile;
         let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
         self.topics.as_ref().is_none_or(has_any)
@@ -217,6 +249,13 @@ impl Target {
                 hosts.all_destinations().filter(|known| audience.could_reach(known)).collect()
             }
             Self::Inline(recipients) => recipients.iter().map(|one| hosts.destination(&one.address)).collect(),
+        }
+    }
+
+    pub fn into_recipients(self) -> Option<Vec<Recipient>> {
+        match self {
+            Self::Registered(_) => None,
+            Self::Inline(recipients) => Some(recipients),
         }
     }
 

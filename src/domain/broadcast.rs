@@ -1,18 +1,15 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Audience, AudienceInput, AudienceSummary, Channel, Destination, Invalid, Members, Message, Notification, Priority,
-    PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Target, Time, Totals, Warning,
+    Audience, AudienceSummary, ByUser, Destination, Invalid, Message, PushHosts, Reason, RecipientState, Schedule,
+    Status, Subscription, SubscriptionKey, Time, Totals, Warning,
 };
 
-const DEFAULT_TTL: u32 = 24 * 3600;
 const MAX_WARNINGS: usize = 20;
 
 /// A version 7 UUID, so ids sort by age.
@@ -71,141 +68,6 @@ pub enum State {
     Cancelled,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct WebPushInput {
-    /// Replaces what browsers would receive. Text is sent as it is, anything else as JSON.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub payload: Option<Value>,
-    /// Merged over the browser's notification.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    pub notification: Option<Members>,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = NewBroadcast)]
-pub struct BroadcastInput {
-    audience: AudienceInput,
-    notification: Option<Notification>,
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    data: Option<Members>,
-    /// Seconds for which the provider keeps the message; one day by default.
-    #[schema(maximum = 2_419_200)]
-    ttl: Option<u32>,
-    priority: Option<Priority>,
-    collapse_key: Option<String>,
-    /// Merged over FCM's message.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    fcm: Option<Members>,
-    webpush: Option<WebPushInput>,
-    /// Merged over APNs's payload; its `headers` set `apns-*` headers.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    apns: Option<Members>,
-    #[schema(format = DateTime)]
-    send_at: Option<String>,
-    #[schema(example = "09:00")]
-    local_time: Option<String>,
-    default_timezone: Option<String>,
-    #[schema(format = DateTime)]
-    expires_at: Option<String>,
-    /// Messages a second, over all destinations and nodes.
-    rate: Option<f64>,
-    locales: Option<BTreeMap<String, Notification>>,
-    /// An earlier broadcast to cancel and to take the tag of.
-    pub replaces: Option<String>,
-    delivery: Option<Delivery>,
-    /// Show the audience's size and each provider's message; store and send nothing.
-    pub dry_run: Option<bool>,
-}
-
-impl BroadcastInput {
-    /// The same for two bodies that differ only in spacing, member order and nulls.
-    pub fn fingerprint(&self) -> String {
-        fn drop_nulls(value: &mut Value) {
-            match value {
-                Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-                Value::Object(members) => members.retain(|name, value| {
-                    if !["data", "fcm", "apns", "webpush"].contains(&name.as_str()) {
-                        drop_nulls(value);
-                    }
-                    !value.is_null()
-                }),
-                _ => {}
-            }
-        }
-        let mut value = serde_json::json!(self);
-        // Without nulls, a member that a later release adds does not change an earlier body's fingerprint.
-        drop_nulls(&mut value);
-        value.sort_all_objects();
-        hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes()))
-    }
-
-    /// `replaced` is the broadcast that `replaces` names.
-    pub fn check(
-        self,
-        app: Arc<str>,
-        hosts: &PushHosts,
-        replaced: Option<&Broadcast>,
-        now: Time,
-    ) -> Result<(Broadcast, Target), Invalid> {
-        let id = BroadcastId::generate();
-        let summary = self.audience.summary();
-        let (mut target, warnings) = self.audience.check(hosts).map_err(|invalid| invalid.within("audience"))?;
-        let webpush = self.webpush.unwrap_or_default();
-        let earlier = replaced.map(|broadcast| &broadcast.spec.message);
-        let usual_priority = if self.notification.is_some() { Priority::High } else { Priority::Normal };
-        let mut message = Message {
-            notification: self.notification,
-            locales: BTreeMap::new(),
-            given_locales: BTreeMap::new(),
-            data: self.data,
-            ttl: self.ttl.unwrap_or(DEFAULT_TTL),
-            priority: self.priority.unwrap_or(usual_priority),
-            priority_given: self.priority.is_some(),
-            tag: earlier
-                .map(|earlier| earlier.tag.clone())
-                .or(self.collapse_key.clone())
-                .unwrap_or_else(|| id.to_string()),
-            collapse_key: earlier.and_then(|earlier| earlier.collapse_key.clone()).or(self.collapse_key),
-            fcm: self.fcm,
-            apns: self.apns,
-            webpush_payload: webpush.payload,
-            webpush_notification: webpush.notification,
-        };
-        message.check()?;
-        message.translate(self.locales.unwrap_or_default())?;
-        if message.is_for_browsers_only() {
-            target.keep_only(Channel::WebPush);
-        }
-        let (send_at, expires_at) = (self.send_at.as_deref(), self.expires_at.as_deref());
-        let mut spec = Spec {
-            message,
-            schedule: Schedule::new(send_at, expires_at, self.local_time.as_deref(), self.default_timezone, now)?,
-            delivery: self.delivery.unwrap_or_default(),
-            summary,
-            replaces: replaced.map(|broadcast| broadcast.id),
-            warnings: Vec::new(),
-        };
-        spec.warn(warnings);
-        let broadcast = Broadcast {
-            id,
-            app,
-            created_at: now,
-            spec: Arc::new(spec),
-            audience: match &target {
-                Target::Registered(audience) => Some(Arc::new(audience.clone())),
-                Target::Inline(_) => None,
-            },
-            control: Control { rate: self.rate.map(check_rate).transpose()?, ..Control::default() },
-            listing: Listing::default(),
-            ending: None,
-        };
-        Ok((broadcast, target))
-    }
-}
-
 pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
     let detail = "`rate` is in messages a second and must be above zero; leave it out for no limit";
     if rate > 0.0 { Ok(rate) } else { Err(Invalid::new("invalid_rate", "rate", detail)) }
@@ -221,6 +83,9 @@ pub struct Spec {
     pub replaces: Option<BroadcastId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+    /// Its users' variables are stored beside it until it ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_variables: bool,
 }
 
 impl Spec {
@@ -234,7 +99,8 @@ impl Spec {
 
     /// The oldest stored format whose nodes would send it rightly.
     pub fn oldest_reader(&self) -> u32 {
-        if self.message.fits_format_1() && self.summary.except_destinations.is_none() { 1 } else { 2 }
+        let AudienceSummary { except_destinations, filter, .. } = &self.summary;
+        if self.message.fits_format_1() && except_destinations.is_none() && filter.is_none() { 1 } else { 2 }
     }
 }
 
@@ -293,12 +159,13 @@ impl Broadcast {
     pub fn check_recipient(
         &self,
         found: Option<Subscription>,
+        users: &ByUser,
         destination: &Destination,
         hosts: &PushHosts,
     ) -> Result<Subscription, RecipientState> {
         let belongs = |found: &Subscription| {
             hosts.destination(&found.address) == destination
-                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, hosts))
+                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, users, hosts))
         };
         let found = found.filter(belongs).ok_or(RecipientState::Cancelled)?;
         match found.status {

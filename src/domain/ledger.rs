@@ -49,6 +49,18 @@ impl Entry {
     }
 }
 
+/// How a recipient ends for whom no request can be made.
+pub struct Unsent {
+    pub state: RecipientState,
+    pub cause: Option<String>,
+}
+
+impl From<RecipientState> for Unsent {
+    fn from(state: RecipientState) -> Self {
+        Self { state, cause: None }
+    }
+}
+
 /// What a provider said, or what happened instead.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Words {

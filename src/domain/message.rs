@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::locale::{best_match, fold};
-use super::{Invalid, Notification, check_depth, excerpt};
+use super::{Badge, Invalid, Notification, check_depth, excerpt};
 
 const MAX_TTL: u32 = 28 * 24 * 3600;
 const MAX_COLLAPSE_KEY_BYTES: usize = 255;
@@ -50,6 +50,9 @@ pub struct Message {
     pub webpush_payload: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webpush_notification: Option<Members>,
+    /// Its texts are templates.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub template: bool,
 }
 
 impl Message {
@@ -59,12 +62,27 @@ impl Message {
 
     pub(super) fn fits_format_1(&self) -> bool {
         let mut notifications = self.notification.iter().chain(self.locales.values());
-        self.webpush_notification.is_none() && notifications.all(Notification::fits_format_1)
+        !self.template && self.webpush_notification.is_none() && notifications.all(Notification::fits_format_1)
     }
 
     /// The key in `locales` that serves a recipient. It reads every key, so a sender keeps the answer.
     pub fn locale_for(&self, recipient: &str) -> Option<&str> {
         best_match(recipient, self.locales.keys().map(String::as_str))
+    }
+
+    /// `None` for the default, and then each key in `locales`.
+    pub fn every_locale(&self) -> impl Iterator<Item = Option<&str>> {
+        [None].into_iter().chain(self.locales.keys().map(|tag| Some(tag.as_str())))
+    }
+
+    fn check_notification(&self, notification: &Notification) -> Result<(), Invalid> {
+        if let Some(Badge::Template(text)) = &notification.badge
+            && !(self.template && (text.contains('{') || text.parse::<u32>().is_ok()))
+        {
+            let detail = "`badge` must be a whole number, 0 or more; with `template`, it may be a template too";
+            return Err(Invalid::new("invalid_value", "badge", detail));
+        }
+        notification.check()
     }
 
     pub fn notification_in(&self, locale: Option<&str>) -> Option<&Notification> {
@@ -81,7 +99,7 @@ impl Message {
             let whole =
                 changes.over(base.ok_or_else(|| refuse("`locales` needs a `notification` to fall back on".into()))?);
             let named = excerpt(tag);
-            whole.check().map_err(|invalid| {
+            self.check_notification(&whole).map_err(|invalid| {
                 let detail = format!("in `{named}`, {}", invalid.detail);
                 Invalid { detail, ..invalid }.within(&format!("locales.{named}"))
             })?;
@@ -117,7 +135,7 @@ impl Message {
             ));
         }
         if let Some(notification) = &self.notification {
-            notification.check().map_err(|invalid| invalid.within("notification"))?;
+            self.check_notification(notification).map_err(|invalid| invalid.within("notification"))?;
         }
         if self.ttl > MAX_TTL {
             return Err(Invalid::new(

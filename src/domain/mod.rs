@@ -1,11 +1,14 @@
 //! What Fanfare talks about, and the rules that go with it. Nothing here does I/O.
 
 mod address;
+mod attributes;
 mod audience;
 mod batch;
 mod broadcast;
+mod broadcast_input;
 mod channel;
 mod destination;
+mod filter;
 mod input;
 mod json;
 mod ledger;
@@ -15,28 +18,37 @@ mod message;
 mod notification;
 mod outcome;
 mod registration;
+mod scalar;
 mod schedule;
 mod subscription;
+mod template;
+mod texts;
 mod time;
+mod user;
+mod variables;
 
 pub use address::{Address, AddressHash, BrowserKeys, Environment, decode_base64};
+pub use attributes::{AttributeChanges, Attributes, Values, check_attribute, check_attribute_name};
 pub use audience::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use batch::{Batch, BatchId};
-#[cfg(test)]
-pub use broadcast::Spec;
-pub use broadcast::{
-    Broadcast, BroadcastId, BroadcastInput, Control, Delivery, Ending, Listing, State, WebPushInput, check_rate,
-};
+pub use broadcast::{Broadcast, BroadcastId, Control, Delivery, Ending, Listing, Spec, State, check_rate};
+pub use broadcast_input::{BroadcastInput, Checked, WebPushInput};
 pub use channel::Channel;
 pub use destination::{Destination, HostPattern, LaneId, PushHosts};
+pub use filter::{Filter, Query};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, present};
-pub use json::{JsonError, MAX_FREE_VALUES, explain, parsed_size, read_json};
-pub use ledger::{Entry, Ledger, RecipientState, Words};
+pub use json::{JsonError, MAX_FREE_VALUES, explain, parsed_size, read_json, with_own_budget};
+pub use ledger::{Entry, Ledger, RecipientState, Unsent, Words};
 pub use locator::Locator;
 pub use message::{Members, Message, Priority};
-pub use notification::Notification;
+pub use notification::{Badge, Notification, Sound};
 pub use outcome::{BroadcastStats, Outcome, Reason, Tally, Totals};
 pub use registration::{KeysInput, Patch, Previous, Registration, RegistrationInput};
+pub use scalar::AttributeType;
 pub use schedule::Schedule;
 pub use subscription::{Profile, Status, Subscription, SubscriptionKey};
+pub use template::{Templates, has_tags};
+pub use texts::{TextKind, Texts};
 pub use time::Time;
+pub use user::{ByUser, User};
+pub use variables::Variables;

@@ -27,10 +27,8 @@ pub struct Notification {
     pub url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sound: Option<Sound>,
-    /// The number on the app's icon; 0 clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(maximum = 2_147_483_647)]
-    pub badge: Option<u32>,
+    pub badge: Option<Badge>,
     /// iOS groups notifications by it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,
@@ -59,6 +57,14 @@ pub enum Sound {
     Silent,
 }
 
+/// The number on the app's icon, of which 0 clears it; or with `template`, a template that gives it.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Badge {
+    Number(u32),
+    Template(String),
+}
+
 impl Notification {
     pub(super) fn over(&self, base: &Self) -> Self {
         let (own, base) = (self.clone(), base.clone());
@@ -84,6 +90,13 @@ impl Notification {
         }
     }
 
+    pub fn badge_number(&self) -> Option<u32> {
+        match self.badge {
+            Some(Badge::Number(number)) => Some(number),
+            Some(Badge::Template(_)) | None => None,
+        }
+    }
+
     pub fn is_silent(&self) -> bool {
         self.sound == Some(Sound::Silent)
     }
@@ -99,7 +112,7 @@ impl Notification {
         if [&self.title, &self.body].into_iter().flatten().all(String::is_empty) {
             return Err(Invalid::whole("empty_notification", "a notification needs a `title` or a `body`"));
         }
-        if self.badge > Some(MAX_BADGE) {
+        if self.badge_number() > Some(MAX_BADGE) {
             return refuse("badge", &format!("`badge` must be from 0 to {MAX_BADGE}"));
         }
         let actions = self.actions.as_deref().unwrap_or_default();
@@ -124,6 +137,15 @@ fn check_url(url: Option<&str>) -> Result<(), Invalid> {
         return Err(Invalid::new("invalid_url", "url", "`url` must lead to a page or an app, not hold a script"));
     }
     Ok(())
+}
+
+impl<'de> Deserialize<'de> for Badge {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        let number = value.as_u64().and_then(|number| number.try_into().ok()).map(Self::Number);
+        let badge = number.or_else(|| value.as_str().map(|text| Self::Template(text.to_owned())));
+        badge.ok_or_else(|| de::Error::invalid_value(Unexpected::Other("badge"), &"a whole number, 0 or more"))
+    }
 }
 
 impl Serialize for Sound {

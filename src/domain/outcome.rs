@@ -36,6 +36,7 @@ pub enum Reason {
     Unavailable,
     Expired,
     Unknown,
+    Template,
 }
 
 /// Counts from which every figure of `BroadcastStats` follows. Its serialised form is stored.

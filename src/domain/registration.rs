@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::schedule::find_timezone;
 use super::subscription::distinct_topics;
 use super::{
-    Address, BrowserKeys, Channel, Environment, Invalid, Locator, Name, Profile, PushHosts, Status, Subscription,
-    SubscriptionKey, Time, Warning, present,
+    Address, AttributeChanges, Attributes, BrowserKeys, Channel, Environment, Invalid, Locator, Name, Profile,
+    PushHosts, Status, Subscription, SubscriptionKey, Time, Variables, Warning, present,
 };
 
 const MAX_LOCALE_BYTES: usize = 64;
@@ -39,10 +39,18 @@ pub struct RegistrationInput {
     pub environment: Option<Environment>,
     pub user: Option<Name>,
     pub topics: Option<Vec<Name>>,
+    pub add_topics: Option<Vec<Name>>,
+    pub remove_topics: Option<Vec<Name>>,
+    /// Merged over the subscription's own; null removes one.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub attributes: Option<AttributeChanges>,
     pub locale: Option<String>,
     pub timezone: Option<String>,
     #[schema(no_recursion)]
     pub previous: Option<Previous>,
+    /// Only for one of `audience.recipients`: its values for the templates.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub variables: Option<Variables>,
 }
 
 /// The address that a device had before: an object like a registration's, or bare text on the same channel.
@@ -134,6 +142,10 @@ impl RegistrationInput {
     pub fn check(self, hosts: &PushHosts) -> Result<Registration, Invalid> {
         let locator = self.locator()?;
         let address = self.address(&locator, hosts)?;
+        if self.variables.is_some() {
+            let detail = "`variables` belong to one broadcast; a subscription has `attributes`";
+            return Err(Invalid::new("unknown_member", "variables", detail));
+        }
         let mut warnings = Vec::new();
         // A device cannot help what its system calls these, and is worth reaching without them.
         let mut if_usable = |text: Option<String>, check: fn(&str) -> Result<(), Invalid>| {
@@ -158,6 +170,9 @@ impl RegistrationInput {
             environment_given: self.environment.is_some(),
             user: self.user,
             topics: self.topics.map(distinct_topics).transpose()?,
+            add_topics: self.add_topics.unwrap_or_default(),
+            remove_topics: self.remove_topics.unwrap_or_default(),
+            attributes: self.attributes.unwrap_or_default().check()?,
             locale,
             timezone,
             status: Status::Active,
@@ -187,6 +202,10 @@ pub struct Registration {
     environment_given: bool,
     pub user: Option<Name>,
     pub topics: Option<Vec<Name>>,
+    add_topics: Vec<Name>,
+    remove_topics: Vec<Name>,
+    /// Changes to them.
+    pub attributes: Attributes,
     pub locale: Option<String>,
     pub timezone: Option<String>,
     pub status: Status,
@@ -212,15 +231,16 @@ impl Registration {
             if self.topics.is_none() {
                 profile.set_topics([profile.topics.as_slice(), &rotated.topics].concat())?;
             }
+            // If both do not fit, the device still has to be reached.
+            profile.attributes = rotated.attributes.changed_by(&profile.attributes).unwrap_or(profile.attributes);
             profile.locale = profile.locale.or_else(|| rotated.locale.clone());
             profile.timezone = profile.timezone.or_else(|| rotated.timezone.clone());
         }
         if let Some(user) = &self.user {
             profile.hand_to(user.clone());
         }
-        if let Some(topics) = &self.topics {
-            profile.set_topics(topics.clone())?;
-        }
+        profile.change_topics(self.topics.clone(), &self.add_topics, &self.remove_topics)?;
+        profile.change_attributes(&self.attributes)?;
         profile.locale = self.locale.clone().or(profile.locale);
         profile.timezone = self.timezone.clone().or(profile.timezone);
 
@@ -255,6 +275,10 @@ pub struct Patch {
     topics: Option<Option<Vec<Name>>>,
     add_topics: Option<Vec<Name>>,
     remove_topics: Option<Vec<Name>>,
+    /// Merged over the subscription's own; null removes one.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    attributes: Option<Option<AttributeChanges>>,
     #[serde(default, deserialize_with = "present")]
     locale: Option<Option<String>>,
     #[serde(default, deserialize_with = "present")]
@@ -268,14 +292,17 @@ impl Patch {
         timezone.iter().flatten().try_for_each(|name| check_timezone(name))?;
         match &self.user {
             Some(Some(user)) => profile.hand_to(user.clone()),
-            Some(None) => profile.user = None,
+            Some(None) if profile.user.is_some() => (profile.user, profile.attributes) = Default::default(),
+            Some(None) | None => {}
+        }
+        let (add, remove) = (self.add_topics.as_deref(), self.remove_topics.as_deref());
+        let all = self.topics.clone().map(Option::unwrap_or_default);
+        profile.change_topics(all, add.unwrap_or_default(), remove.unwrap_or_default())?;
+        match &self.attributes {
+            Some(Some(changes)) => profile.change_attributes(&changes.clone().check()?)?,
+            Some(None) => profile.attributes = Attributes::default(),
             None => {}
         }
-        let mut topics = self.topics.clone().map_or_else(|| profile.topics.clone(), Option::unwrap_or_default);
-        topics.extend(self.add_topics.iter().flatten().cloned());
-        let removed: std::collections::HashSet<_> = self.remove_topics.iter().flatten().collect();
-        topics.retain(|topic| !removed.contains(topic));
-        profile.set_topics(topics)?;
         profile.locale = locale.unwrap_or_else(|| profile.locale.take());
         profile.timezone = timezone.unwrap_or_else(|| profile.timezone.take());
         Ok(())

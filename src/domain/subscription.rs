@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-use super::{Address, Invalid, Name, Time};
+use super::{Address, Attributes, Invalid, Name, Time};
 
 const MAX_TOPICS: usize = 1000;
 /// The low bits of a key, under its creation time in milliseconds.
@@ -59,15 +59,35 @@ pub struct Profile {
     pub topics: Vec<Name>,
     pub locale: Option<String>,
     pub timezone: Option<String>,
+    pub attributes: Attributes,
 }
 
 impl Profile {
-    /// One user's topics must not follow the device to the next.
     pub fn hand_to(&mut self, user: Name) {
         if self.user.as_ref().is_some_and(|current| *current != user) {
-            self.topics.clear();
+            self.log_out();
         }
         self.user = Some(user);
+    }
+
+    /// One user's topics and attributes must not follow the device to the next.
+    pub fn log_out(&mut self) {
+        (self.user, self.topics, self.attributes) = Default::default();
+    }
+
+    /// Removing comes last.
+    pub fn change_topics(&mut self, all: Option<Vec<Name>>, add: &[Name], remove: &[Name]) -> Result<(), Invalid> {
+        let (mut topics, removed) = (all.unwrap_or_else(|| self.topics.clone()), HashSet::<_>::from_iter(remove));
+        topics.extend_from_slice(add);
+        topics.retain(|topic| !removed.contains(topic));
+        self.set_topics(topics)
+    }
+
+    pub fn change_attributes(&mut self, changes: &Attributes) -> Result<(), Invalid> {
+        if !changes.is_empty() {
+            self.attributes = self.attributes.changed_by(changes)?;
+        }
+        Ok(())
     }
 
     pub fn set_topics(&mut self, topics: Vec<Name>) -> Result<(), Invalid> {

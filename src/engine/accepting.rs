@@ -2,7 +2,7 @@
 //! lanes. They are ordinary batches, so a retry, a cancel or a crash finds nothing special.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::active::ActiveBroadcast;
 use super::backlog::Backlogs;
@@ -13,8 +13,8 @@ use super::machine::Event;
 use super::node::Node;
 use super::planner::{Chains, Planner, SMALL, offer, settle_unsendable};
 use super::steering::Steering;
-use crate::domain::{Batch, Broadcast, Recipient, Status, Subscription, SubscriptionKey, Totals};
-use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
+use crate::domain::{Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals};
+use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Readers, Result, StoreError, Stored, Walk};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
@@ -46,8 +46,7 @@ pub struct Accepting {
     planner: Arc<Planner>,
     steering: Arc<Steering>,
     backlogs: Arc<Backlogs>,
-    /// The oldest format that a node on this store may have, as far as this node has made sure.
-    oldest_reader: AtomicU32,
+    readers: Readers,
 }
 
 impl Accepting {
@@ -58,16 +57,18 @@ impl Accepting {
         steering: Arc<Steering>,
         backlogs: Arc<Backlogs>,
     ) -> Arc<Self> {
-        Arc::new(Self { node, lanes, planner, steering, backlogs, oldest_reader: 1.into() })
+        Arc::new(Self { node, lanes, planner, steering, backlogs, readers: Readers::default() })
     }
 
     pub async fn accept(
         &self,
-        broadcast: Broadcast,
-        recipients: Option<Vec<Recipient>>,
+        Checked { broadcast, target, variables }: Checked,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted, AcceptError> {
-        self.keep_older_nodes_out(broadcast.spec.oldest_reader()).await?;
+        if !self.readers.require(&*self.node.store, broadcast.spec.oldest_reader()).await? {
+            return Err(AcceptError::OlderNode);
+        }
+        let recipients = target.into_recipients();
         let _admitted =
             self.backlogs.admit(&broadcast.app).await?.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
         let (now, found) = (self.node.now(), self.find_few(&broadcast).await?);
@@ -75,30 +76,13 @@ impl Accepting {
         let (app, starts_at) = (broadcast.app.clone(), broadcast.spec.schedule.starts_at);
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
         let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
-        let new = NewBroadcast { broadcast, recipients, idempotency, review_at: starts_at, batches: None };
+        let new = NewBroadcast { broadcast, recipients, variables, idempotency, review_at: starts_at, batches: None };
         let (active, totals) = match is_small_send {
             true => self.store_with_batches(new, found.unwrap_or_default(), now).await?,
             false => (self.store_for_planner(new, now).await?, Totals::default()),
         };
         self.node.metrics.broadcasts.with_label_values(&[&*app, "accepted"]).inc();
         Ok(Accepted { active, totals, reaches_nobody: few == Some(0) })
-    }
-
-    /// An older node ignores what it does not know in a broadcast, such as whom to leave out.
-    async fn keep_older_nodes_out(&self, format: u32) -> Result<(), AcceptError> {
-        if format > self.oldest_reader.load(Relaxed) {
-            let store = &self.node.store;
-            let check_peers = async || match store.peers("").await?.iter().all(|peer| peer.format >= format) {
-                true => Ok(()),
-                false => Err(AcceptError::OlderNode),
-            };
-            check_peers().await?;
-            store.require_reader(format).await?;
-            // One may have started in between.
-            check_peers().await?;
-            self.oldest_reader.fetch_max(format, Relaxed);
-        }
-        Ok(())
     }
 
     /// The whole audience, if one short step finds it.

@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::throttle::Throttle;
-use crate::domain::{Broadcast, BroadcastId, Channel, Control, Ending, Reason, RecipientState, Tally, Time, Totals};
+use crate::domain::{
+    Broadcast, BroadcastId, Channel, Control, Ending, Reason, RecipientState, Tally, Templates, Time, Totals,
+};
 
 /// Longer than any read of the store can take.
 const REMEMBER_STEERING: Duration = Duration::from_secs(6);
@@ -21,6 +23,7 @@ pub struct ActiveBroadcast {
     pub ended: CancellationToken,
     /// Set before `ended` if it was this node that ended it.
     pub ending: OnceLock<(Control, Ending)>,
+    templates: OnceLock<Result<Templates, String>>,
     /// With the time from which it is known to hold.
     control: Mutex<(Control, Option<Instant>)>,
     countdown: Mutex<Option<Countdown>>,
@@ -46,6 +49,11 @@ pub enum Counted {
 impl ActiveBroadcast {
     pub fn control(&self) -> Control {
         self.control.lock().0
+    }
+
+    pub fn templates(&self) -> &Result<Templates, String> {
+        self.templates
+            .get_or_init(|| Templates::compile(&self.broadcast.spec.message).map_err(|invalid| invalid.detail))
     }
 
     /// A read that began before the last one, or before a change made here, is ignored.
@@ -123,6 +131,7 @@ impl ActiveBroadcasts {
                 pace: pace.unwrap_or_else(|| Throttle::new(Duration::ZERO, members.peers, read_at).into()),
                 ended: CancellationToken::new(),
                 ending: OnceLock::new(),
+                templates: OnceLock::new(),
                 control: Mutex::new(steered.unwrap_or((broadcast.control, None))),
                 countdown: Mutex::new(None),
                 broadcast,

@@ -60,7 +60,8 @@ async fn end(
     as_accepted: bool,
 ) -> Result<bool> {
     let ending = Ending { at: node.store.now(), totals };
-    let end = End { broadcast: active.broadcast.id, ending: ending.clone(), cancelled: control.cancelled, as_accepted };
+    let (broadcast, has_variables) = (active.broadcast.id, active.broadcast.spec.has_variables);
+    let end = End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, has_variables };
     let has_ended_here = node.store.end(end).await?;
     if has_ended_here {
         report(node, active, control, &ending);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::domain::{Invalid, Name, read_json};
 
@@ -69,6 +69,27 @@ pub fn read_exact(column: &str, cell: &str) -> Result<Option<String>, Invalid> {
         return Err(Invalid::whole("rounded_number", detail));
     }
     Ok(read(whole_part(cell).unwrap_or(cell)))
+}
+
+/// Only a number's own spelling is one, so `007` and `1.50` stay text.
+pub fn number_in(text: &str) -> Option<Value> {
+    text.parse::<Number>().ok().filter(|number| number.to_string() == text).map(Value::Number)
+}
+
+/// `None` for an empty cell. A guarded one is always text.
+pub fn read_attribute(cell: &str) -> Option<Value> {
+    let cell = Some(cell.trim()).filter(|cell| !cell.is_empty())?;
+    let flag = || [true, false].into_iter().find(|flag| cell.eq_ignore_ascii_case(&flag.to_string())).map(Value::Bool);
+    let list = || cell.starts_with('[').then(|| read_json(cell.as_bytes()).ok()).flatten();
+    number_in(cell).or_else(flag).or_else(list).or_else(|| read(cell).map(Value::String))
+}
+
+pub fn write_attribute(value: &Value) -> String {
+    match value.as_str().map(write) {
+        None => value.to_string(),
+        Some(cell) if read_attribute(&cell).as_ref() == Some(value) => cell.into_owned(),
+        Some(_) => format!("'{value}"),
+    }
 }
 
 /// With commas, unless only a JSON array can hold them.

@@ -1,5 +1,13 @@
 //! The names by which Fanfare, OneSignal, ntfy, Laravel and django-push-notifications call a subscription's parts.
 
+/// What a file's rows are.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Subject {
+    #[default]
+    Subscriptions,
+    Users,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
 pub enum Column {
     Channel,
@@ -22,12 +30,16 @@ pub enum Column {
     /// Above zero while the reader takes notifications.
     NotificationTypes,
     Tags,
+    /// All of them, as a JSON object.
+    Attributes,
+    /// One of them. A row may have many such columns.
+    Attribute,
     /// Known, and of no use here.
     Unneeded,
 }
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
-const NAMES: [(&str, Column); 33] = [
+const NAMES: [(&str, Column); 34] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -50,6 +62,7 @@ const NAMES: [(&str, Column); 33] = [
     ("user_id", Column::User),
     ("subscribable_id", Column::User),
     ("topics", Column::Topics),
+    ("attributes", Column::Attributes),
     ("locale", Column::Locale),
     ("timezone_id", Column::Timezone),
     ("timezone", Column::Timezone),
@@ -78,12 +91,37 @@ pub fn named(name: &str) -> Option<Column> {
     NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, column)| *column)
 }
 
+/// The attribute that a `Column::Attribute` of this name holds.
+pub fn attribute_in(name: &str) -> &str {
+    name.strip_prefix("attributes.").or(name.split_once(".attributes.").map(|(_, own)| own)).unwrap_or(name)
+}
+
+fn attribute_columns(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
+    names.iter().map(|name| name.as_ref().starts_with("attributes.").then_some(Column::Attribute)).collect()
+}
+
+/// As `identify` does for subscriptions. `user` is the name of the user's own column.
+pub fn identify_for_users(names: &[impl AsRef<str>], user: &str) -> Vec<Option<Column>> {
+    let mut columns = attribute_columns(names);
+    for (wanted, column) in [("attributes", Column::Attributes), (user, Column::User)] {
+        if let Some(place) = place_of(names, wanted) {
+            columns[place] = Some(column);
+        }
+    }
+    columns
+}
+
+pub fn place_of(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
+    let exact = names.iter().position(|name| name.as_ref() == wanted);
+    exact.or_else(|| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted)))
+}
+
 /// For each of a file's names, the part that it holds, if any.
 pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
     let place = |wanted: &str| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted));
     let has_own_address = ["token", "fid", "endpoint"].into_iter().any(|name| place(name).is_some());
     let is_onesignal = !has_own_address && place("identifier").is_some();
-    let mut columns = vec![None; names.len()];
+    let mut columns = attribute_columns(names);
     for (name, column) in NAMES {
         let means_something_else = match name {
             // OneSignal's is an offset in seconds.

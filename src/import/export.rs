@@ -2,6 +2,7 @@
 
 use futures::{Stream, StreamExt};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::cell;
 use super::source::Format;
@@ -10,7 +11,7 @@ use crate::store::{Result, Walk};
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
 const CSV_HEADER: &str =
-    "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status\n";
+    "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes\n";
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -31,6 +32,8 @@ struct Line<'a> {
     locale: Option<&'a str>,
     timezone: Option<&'a str>,
     status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attributes: Option<&'a RawValue>,
 }
 
 impl<'a> Line<'a> {
@@ -54,6 +57,7 @@ impl<'a> Line<'a> {
             locale: profile.locale.as_deref(),
             timezone: profile.timezone.as_deref(),
             status: *status,
+            attributes: serde_json::from_str(&profile.attributes.0).ok(),
         }
     }
 
@@ -73,6 +77,7 @@ impl<'a> Line<'a> {
             self.locale,
             self.timezone,
             Some(self.status.into()),
+            self.attributes.map(RawValue::get),
         ];
         table.write_record(cells.map(|text| cell::write(text.unwrap_or_default())).iter().map(|text| text.as_bytes()))
     }

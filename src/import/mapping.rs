@@ -1,22 +1,21 @@
-//! An import's `map`: which of a file's own columns or nested members hold a subscription's parts.
+//! An import's `map`: which of a file's own columns or nested members hold a row's parts.
 
-use std::str::FromStr;
-
-use super::columns::{self, ADDRESS_NAMES, Column};
+use super::columns::{self, ADDRESS_NAMES, Column, Subject, place_of};
 use crate::domain::{Invalid, excerpt};
 
 const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user topics locale timezone \
                      status active";
 const SHOWN_NAMES: usize = 12;
 
-/// Each part with its source.
 #[derive(Clone, Default)]
-pub struct Mapping(Vec<(Column, String)>);
+pub struct Mapping {
+    pub subject: Subject,
+    /// Each part with its source.
+    pairs: Vec<(Column, String)>,
+}
 
-impl FromStr for Mapping {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
+impl Mapping {
+    pub fn new(subject: Subject, text: &str) -> Result<Self, Invalid> {
         let refuse = |detail: String| Invalid::new("invalid_parameter", "map", detail);
         let mut pairs: Vec<(Column, String)> = Vec::new();
         for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
@@ -25,6 +24,9 @@ impl FromStr for Mapping {
                 refuse(format!("`map` takes pairs such as token:deviceToken,user:owner.id, not `{}`", excerpt(pair)))
             })?;
             let parts = match columns::named(part).filter(|column| *column != Column::Unneeded) {
+                column if subject == Subject::Users && column != Some(Column::User) => {
+                    return Err(refuse("for users, `map` names only `user`, as in user:customer_id".into()));
+                }
                 Some(column) => vec![(column, source.to_owned())],
                 None if part == "keys" => keys_in(source).into(),
                 None => {
@@ -37,7 +39,7 @@ impl FromStr for Mapping {
             }
             pairs.extend(parts);
         }
-        Ok(Self(pairs))
+        Ok(Self { subject, pairs })
     }
 }
 
@@ -53,21 +55,26 @@ fn inside<'a>(parent: &str, name: &'a str) -> &'a str {
 impl Mapping {
     /// For each of a file's names, the part that it holds, if any. A source may begin with the `wrapper`'s name.
     pub fn identify(&self, names: &[impl AsRef<str>], wrapper: &str) -> Vec<Option<Column>> {
-        if self.0.is_empty() {
+        if self.subject == Subject::Users {
+            return columns::identify_for_users(
+                names,
+                self.pairs.first().map_or("user", |(_, source)| inside(wrapper, source)),
+            );
+        }
+        if self.pairs.is_empty() {
             return columns::identify(names);
         }
         let mut columns = columns::identify(&self.usual_names(names, wrapper));
-        let maps_address = columns::has_address(&self.0.iter().map(|(column, _)| Some(*column)).collect::<Vec<_>>());
+        let maps_address =
+            columns::has_address(&self.pairs.iter().map(|(column, _)| Some(*column)).collect::<Vec<_>>());
         for column in &mut columns {
-            column
-                .take_if(|usual| self.0.iter().any(|(mapped, _)| mapped == usual) || maps_address && usual.is_token());
+            column.take_if(|usual| {
+                self.pairs.iter().any(|(mapped, _)| mapped == usual) || maps_address && usual.is_token()
+            });
         }
-        for (column, source) in &self.0 {
+        for (column, source) in &self.pairs {
             let within = inside(wrapper, source);
-            let place = |wanted: &str| {
-                let exact = names.iter().position(|name| name.as_ref() == wanted);
-                exact.or_else(|| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted)))
-            };
+            let place = |wanted| place_of(names, wanted);
             if let Some(place) = place(source).or_else(|| place(within)).filter(|_| !columns.contains(&Some(*column))) {
                 columns[place] = Some(*column);
             }
@@ -75,10 +82,29 @@ impl Mapping {
         columns
     }
 
+    /// In a table of users, each other column is an attribute.
+    pub fn identify_header(&self, names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
+        let mut columns = self.identify(names, "");
+        for (column, name) in columns.iter_mut().zip(names).filter(|_| self.subject == Subject::Users) {
+            if *column != Some(Column::User) && !name.as_ref().is_empty() {
+                *column = Some(Column::Attribute);
+            }
+        }
+        columns
+    }
+
+    /// Whether `columns` tell whom a row is about: by an address, or in a file of users by the user.
+    pub fn has_key(&self, columns: &[Option<Column>]) -> bool {
+        match self.subject {
+            Subject::Subscriptions => columns::has_address(columns),
+            Subject::Users => columns.contains(&Some(Column::User)),
+        }
+    }
+
     /// The names as a file without `map` would have them: the members beside the address count as the row's own, and a
     /// table of OneSignal's is still one if its `identifier` is called something else.
     fn usual_names<'a>(&self, names: &'a [impl AsRef<str>], wrapper: &str) -> Vec<&'a str> {
-        let address = self.0.iter().find(|(column, _)| columns::has_address(&[Some(*column)]));
+        let address = self.pairs.iter().find(|(column, _)| columns::has_address(&[Some(*column)]));
         let address = address.map_or("", |(_, source)| inside(wrapper, source));
         let parent = address.rsplit_once('.').map_or("", |(parent, _)| parent);
         let is_onesignal = names.iter().any(|name| inside(parent, name.as_ref()) == "notification_types");
@@ -88,7 +114,7 @@ impl Mapping {
 
     /// The sources that none of `columns` stands for.
     pub fn missing<'a>(&'a self, columns: &[Option<Column>]) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(|(column, _)| !columns.contains(&Some(*column))).map(|(_, source)| source.as_str())
+        self.pairs.iter().filter(|(column, _)| !columns.contains(&Some(*column))).map(|(_, source)| source.as_str())
     }
 
     /// Whether `name` is a member of an object that stands where a part's plain value should.
@@ -108,15 +134,20 @@ impl Mapping {
         Invalid::whole("invalid_value", detail)
     }
 
-    /// What to say of `holder`, which has `names` and no address among them.
-    pub fn no_address<'a>(&self, holder: &str, names: impl Iterator<Item = &'a str>) -> String {
+    /// What to say of `holder`, which has `names` and no key among them.
+    pub fn no_key<'a>(&self, holder: &str, names: impl Iterator<Item = &'a str>) -> Invalid {
         let mut shown: Vec<_> = names.take(SHOWN_NAMES + 1).map(|name| format!("`{:.40}`", excerpt(name))).collect();
         shown.iter_mut().skip(SHOWN_NAMES).for_each(|last| *last = "…".into());
-        let place = if self.0.is_empty() { ADDRESS_NAMES } else { "the place that `map` names" };
-        format!(
-            "{holder} has no address in {place}. It has {}; say which holds the address with `map`, such as \
-             map=token:deviceToken (--map token=deviceToken)",
+        let (code, key, usual, part, example) = match self.subject {
+            Subject::Subscriptions => ("address_required", "address", ADDRESS_NAMES, "token", "deviceToken"),
+            Subject::Users => ("user_required", "user", "`user`", "user", "customer_id"),
+        };
+        let place = if self.pairs.is_empty() { usual } else { "the place that `map` names" };
+        let detail = format!(
+            "{holder} has no {key} in {place}. It has {}; say which holds the {key} with `map`, such as \
+             map={part}:{example} (--map {part}={example})",
             if shown.is_empty() { "nothing".into() } else { shown.join(", ") }
-        )
+        );
+        Invalid::whole(code, detail)
     }
 }

@@ -1,10 +1,13 @@
-//! Rows in, subscriptions out, and the way back. A bad row costs only itself, and nothing is stored garbled.
+//! Rows in, subscriptions or users out, and the way back. A bad row costs only itself, and nothing is stored garbled.
 
 mod cell;
 mod columns;
+mod dry_run;
 mod error;
 mod export;
+mod export_users;
 mod file;
+mod header;
 mod json;
 mod kind;
 mod mapping;
@@ -15,7 +18,6 @@ mod source;
 mod table;
 mod tidy;
 
-use std::collections::HashSet;
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -23,19 +25,21 @@ use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::io::SyncIoBridge;
 
+pub use cell::read_attribute;
+pub use columns::Subject;
 pub use error::ImportError;
 pub use export::export;
+pub use export_users::export_users;
 pub use kind::{TELLING_BYTES, is_json};
 pub use mapping::Mapping;
 pub use report::{Report, RowError};
 pub use source::{Format, Source};
 
-use crate::domain::{Channel, PushHosts, Registration};
+use crate::domain::{Channel, Invalid, PushHosts};
 use crate::store::{Directory, DirectoryError, OnConflict, Registered};
-use sink::Sink;
+use dry_run::DryRun;
+use sink::{Chunk, Sink};
 
-/// How many addresses a dry run remembers, to find those that the file repeats.
-const MAX_REMEMBERED: usize = 1_500_000;
 const PIPE_BYTES: usize = 256 << 10;
 
 pub struct Import {
@@ -65,15 +69,18 @@ impl Import {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
             file::read(source, bytes.chain(Ending(was_whole)), Sink::new(&hosts, channel, &mapping, deliver))
         });
-        let (mut counts, mut seen) = (Report::default(), HashSet::new());
+        let (mut counts, mut dry_run) = (Report::default(), DryRun::new(&self.directory, self.on_conflict));
         let storing = async {
             while let Some(chunk) = arrivals.recv().await {
                 let likely_new = counts.created > 10 * (counts.updated + counts.skipped);
-                let results = match self.dry_run {
-                    true => self.foresee(&chunk, &mut seen).await?,
-                    false => self.directory.register_many(&chunk, self.on_conflict, likely_new).await?,
-                };
-                results.into_iter().for_each(|registered| counts.count(registered));
+                let results =
+                    if self.dry_run { dry_run.foresee(&chunk).await? } else { self.store(&chunk, likely_new).await? };
+                for (line, result) in chunk.lines.into_iter().zip(results) {
+                    match result {
+                        Ok(registered) => counts.count(registered),
+                        Err(invalid) => counts.reject(line, invalid),
+                    }
+                }
             }
             Ok::<_, DirectoryError>(())
         };
@@ -84,27 +91,17 @@ impl Import {
         let stored = tokio::select! { stored = storing => stored, never = feeding => never };
         drop(arrivals);
         let interrupted = |_| (Report::default(), Err(ImportError::stopped()));
-        let (Report { rejected, ignored, errors, warnings, .. }, read) = reading.await.unwrap_or_else(interrupted);
-        (Report { rejected, ignored, errors, warnings, ..counts }, stored.map_err(ImportError::from).and(read))
+        let (found, read) = reading.await.unwrap_or_else(interrupted);
+        (counts.with_reading(found), stored.map_err(ImportError::from).and(read))
     }
 
-    async fn foresee(
-        &self,
-        chunk: &[Registration],
-        seen: &mut HashSet<u64>,
-    ) -> Result<Vec<Registered>, DirectoryError> {
-        let found = self.directory.look_up(chunk.iter().map(|new| &new.locator).collect::<Vec<_>>()).await?;
-        let foresee = |new: &Registration| {
-            let short = u128::from_be_bytes(new.address.hash(&self.directory.app).0) as u64;
-            let repeats = if seen.len() < MAX_REMEMBERED { !seen.insert(short) } else { seen.contains(&short) };
-            match (self.on_conflict, found.get(&new.locator)) {
-                (_, None) if !repeats => Registered::Created,
-                (OnConflict::Skip, _) => Registered::Skipped,
-                (OnConflict::Update, _) if repeats => Registered::Updated,
-                (OnConflict::Update, known) => Registered::of(new, known),
+    async fn store(&self, chunk: &Chunk, likely_new: bool) -> Result<Vec<Result<Registered, Invalid>>, DirectoryError> {
+        match self.mapping.subject {
+            Subject::Subscriptions => {
+                self.directory.register_many(&chunk.registrations, self.on_conflict, likely_new).await
             }
-        };
-        Ok(chunk.iter().map(foresee).collect())
+            Subject::Users => Ok(self.directory.patch_users(&chunk.users, self.on_conflict).await?),
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Report {
     /// The part of `updated` that had been `gone` or `invalid`, and is active again.
     #[serde(default)]
     pub revived: u64,
-    /// Known addresses that were left alone.
+    /// Known addresses, or users, that were left alone.
     pub skipped: u64,
     pub rejected: u64,
     /// Columns and members that were not used, up to 100.
@@ -47,6 +47,14 @@ impl Report {
             Registered::Updated | Registered::Revived => &mut self.updated,
             Registered::Skipped => &mut self.skipped,
         } += 1;
+    }
+
+    /// Adds what reading the file found to what storing its rows did.
+    pub(super) fn with_reading(mut self, Self { rejected, ignored, errors, warnings, .. }: Self) -> Self {
+        self.errors.extend(errors);
+        self.errors.sort_by_key(|error| error.line);
+        self.errors.truncate(MAX_LISTED);
+        Self { rejected: self.rejected + rejected, ignored, warnings, ..self }
     }
 
     pub(super) fn ignore(&mut self, name: &str) {

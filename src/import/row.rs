@@ -1,18 +1,23 @@
-//! One row of any layout, on its way to a registration.
+//! One row of any layout, on its way to a registration or a user's record.
 
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use strum::EnumCount;
 
 use super::cell;
 use super::columns::{ADDRESS_NAMES, Column};
 use crate::domain::{
-    Channel, Invalid, KeysInput, MAX_FREE_VALUES, Name, PushHosts, Registration, RegistrationInput, Status, excerpt,
-    explain, read_json,
+    AttributeChanges, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, Name, PushHosts, Registration,
+    RegistrationInput, Status, Values, Warning, check_attribute, excerpt, explain, read_json,
 };
+use crate::store::UserPatch;
 
 #[derive(Default)]
-pub struct Row([Option<Value>; Column::COUNT]);
+pub struct Row {
+    parts: [Option<Value>; Column::COUNT],
+    attributes: Values,
+    has_null_attributes: bool,
+}
 
 pub fn channel_required() -> Invalid {
     let detail = "the file does not tell which channel its tokens are on; add `?channel=fcm` or `?channel=apns` \
@@ -41,15 +46,24 @@ impl Row {
         if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
             value = (whole as i64).into();
         }
-        self.0[column as usize] = Some(value).filter(|value| !value.is_null() && value != "");
+        self.has_null_attributes |= column == Column::Attributes && value.is_null();
+        self.parts[column as usize] = Some(value).filter(|value| !value.is_null() && value != "");
+    }
+
+    pub fn set_attribute(&mut self, name: &str, value: Value) {
+        self.attributes.insert(name.to_owned(), value);
     }
 
     pub fn has_replacement_character(&self) -> bool {
-        self.0.iter().flatten().any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
+        self.parts
+            .iter()
+            .flatten()
+            .chain(self.attributes.values())
+            .any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
     }
 
     fn take(&mut self, column: Column) -> Option<Value> {
-        self.0[column as usize].take()
+        self.parts[column as usize].take()
     }
 
     fn typed<T: DeserializeOwned>(&mut self, column: Column, name: &str) -> Result<Option<T>, Invalid> {
@@ -76,6 +90,7 @@ impl Row {
 
     /// `fallback` is the channel of a token whose row does not tell it.
     pub fn check(mut self, fallback: Option<Channel>, hosts: &PushHosts) -> Result<Registration, Invalid> {
+        let tags = self.tags()?;
         let mut input = RegistrationInput {
             channel: self.word(Column::Channel, "channel")?,
             token: self.typed(Column::Token, "token")?,
@@ -83,7 +98,7 @@ impl Row {
             endpoint: self.typed(Column::Endpoint, "endpoint")?,
             environment: self.word(Column::Environment, "environment")?,
             user: self.typed(Column::User, "user")?,
-            topics: self.topics()?,
+            topics: self.topics(tags.as_ref())?,
             locale: self.take(Column::Locale).map(plain),
             timezone: self.take(Column::Timezone).map(plain),
             ..RegistrationInput::default()
@@ -115,7 +130,40 @@ impl Row {
         let status = self.word(Column::Status, "status")?.or(is_dead.then_some(Status::Gone));
         let mut registration = input.check(hosts)?;
         registration.status = status.unwrap_or_default();
+        // OneSignal keeps numbers as text.
+        let typed = |(name, value): (_, Value)| (name, value.as_str().and_then(cell::number_in).unwrap_or(value));
+        add_attributes(&mut registration, "tags", Ok(tags.into_iter().flatten().map(typed).collect()));
+        add_attributes(&mut registration, "attributes", self.attributes());
         Ok(registration)
+    }
+
+    pub fn check_as_user(mut self) -> Result<UserPatch, Invalid> {
+        let name =
+            self.typed(Column::User, "user")?.ok_or_else(|| Invalid::whole("user_required", "the row has no user"))?;
+        let changes = AttributeChanges::of(&self.attributes()?).check()?;
+        Ok(UserPatch { name, attributes: Some(changes).filter(|_| !self.has_null_attributes) })
+    }
+
+    fn attributes(&mut self) -> Result<Values, Invalid> {
+        let mut all = self.object(Column::Attributes, "attributes")?.map(Values::from_iter).unwrap_or_default();
+        all.append(&mut self.attributes);
+        Ok(all)
+    }
+
+    /// As it is, or as text.
+    fn object(&mut self, column: Column, name: &str) -> Result<Option<Members>, Invalid> {
+        // PHP writes an empty object as `[]`.
+        let text = self.take(column).map(plain).map(|text| if text == "[]" { "{}".into() } else { text });
+        let object = text.map(|text| read_json(text.as_bytes())).transpose();
+        object.map_err(|_| refuse(name, r#"must be a JSON object, such as {"plan": "pro"}"#))
+    }
+
+    fn tags(&mut self) -> Result<Option<Members>, Invalid> {
+        let has_topics = self.parts[Column::Topics as usize].is_some();
+        let mut tags =
+            self.object(Column::Tags, "tags").or_else(|error| if has_topics { Ok(None) } else { Err(error) })?;
+        tags.iter_mut().for_each(|tags| tags.retain(|_, value| !value.is_null()));
+        Ok(tags)
     }
 
     fn has_opted_out(&mut self) -> Result<bool, Invalid> {
@@ -123,8 +171,8 @@ impl Row {
         Ok(types.map_err(|_| refuse("notification_types", "must be a number"))?.is_some_and(|types| types <= 0.0))
     }
 
-    fn topics(&mut self) -> Result<Option<Vec<Name>>, Invalid> {
-        let listed = match (self.take(Column::Topics), self.take(Column::Tags)) {
+    fn topics(&mut self, tags: Option<&Members>) -> Result<Option<Vec<Name>>, Invalid> {
+        let listed = match (self.take(Column::Topics), tags) {
             (None, None) => return Ok(None),
             (Some(Value::String(text)), _) => {
                 let unclear = || refuse("topics", "must be names between commas, or a JSON array of them");
@@ -134,23 +182,30 @@ impl Row {
                 cell::split_topics(&text).ok_or_else(unclear)?
             }
             (Some(list), _) => list,
-            (None, Some(tags)) => {
-                // PHP writes an empty object as `[]`.
-                let tags = Some(plain(tags)).filter(|tags| tags != "[]");
-                let mut tags: Map<String, Value> = read_json(tags.as_deref().unwrap_or("{}").as_bytes())
-                    .map_err(|_| refuse("tags", r#"must be a JSON object, such as {"plan": "pro"}"#))?;
-                tags.retain(|_, value| !value.is_null());
-                return tags.into_iter().map(topic_of_tag).collect::<Result<_, _>>().map(Some);
-            }
+            (None, Some(tags)) => return tags.iter().map(topic_of_tag).collect::<Result<_, _>>().map(Some),
         };
         read("topics", listed)
     }
 }
 
-fn topic_of_tag((key, value): (String, Value)) -> Result<Name, Invalid> {
-    read("tags", format!("{key}:{}", plain(value)).into()).map_err(|invalid| {
+/// Other products have columns of these names too, with anything in them, and such a row is still worth its device.
+fn add_attributes(registration: &mut Registration, column: &str, given: Result<Values, Invalid>) {
+    let Registration { attributes, warnings, .. } = registration;
+    let mut leave_out = |Invalid { code, detail, .. }| {
+        warnings.push(Warning::new(code, column, format!("{detail}. It was left out of the attributes")));
+    };
+    let mut given = given.map_err(&mut leave_out).unwrap_or_default();
+    given.retain(|name, value| check_attribute(name, value).map_err(&mut leave_out).is_ok());
+    if !given.is_empty() {
+        let all = attributes.values().into_iter().chain(given).collect();
+        AttributeChanges::of(&all).check().map_or_else(leave_out, |all| *attributes = all);
+    }
+}
+
+fn topic_of_tag((key, value): (&String, &Value)) -> Result<Name, Invalid> {
+    read("tags", format!("{key}:{}", plain(value.clone())).into()).map_err(|invalid| {
         let detail =
-            format!("the tag `{:.40}` is too long for a topic, which has 255 bytes with its value", excerpt(&key));
+            format!("the tag `{:.40}` is too long for a topic, which has 255 bytes with its value", excerpt(key));
         Invalid { detail, ..invalid }
     })
 }

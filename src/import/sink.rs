@@ -1,20 +1,24 @@
 //! What the readers of each format hand their rows to: it checks them, and passes them on in chunks.
 
-use super::columns::Column;
+use super::columns::{Column, Subject};
 use super::error::ImportError;
 use super::mapping::Mapping;
 use super::report::Report;
 use super::row::Row;
 use crate::domain::{Channel, Invalid, PushHosts, Registration, Warning, excerpt};
+use crate::store::UserPatch;
 
 /// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
 const CHUNK_ROWS: usize = 4000;
 const CHUNK_TOPICS: usize = 12_000;
 const CHUNK_BYTES: usize = 2 << 20;
 
+/// It has either `registrations` or `users`, and a line for each.
 #[derive(Default)]
-struct Chunk {
-    rows: Vec<Registration>,
+pub struct Chunk {
+    pub lines: Vec<u64>,
+    pub registrations: Vec<Registration>,
+    pub users: Vec<UserPatch>,
     topics: usize,
     bytes: usize,
 }
@@ -29,7 +33,7 @@ pub struct Sink<'a> {
     chunk: Chunk,
     /// The sources in `mapping` that no row of a JSON file has had yet.
     absent_sources: Option<Vec<&'a str>>,
-    deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
+    deliver: &'a mut dyn FnMut(Chunk) -> bool,
 }
 
 impl<'a> Sink<'a> {
@@ -37,7 +41,7 @@ impl<'a> Sink<'a> {
         hosts: &'a PushHosts,
         channel: Option<Channel>,
         mapping: &'a Mapping,
-        deliver: &'a mut dyn FnMut(Vec<Registration>) -> bool,
+        deliver: &'a mut dyn FnMut(Chunk) -> bool,
     ) -> Self {
         Self {
             hosts,
@@ -61,30 +65,34 @@ impl<'a> Sink<'a> {
     }
 
     pub fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
-        let checked = row.and_then(|row| {
-            if self.is_transcoded && row.has_replacement_character() {
-                let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
-                return Err(Invalid::whole("unknown_encoding", detail));
-            }
-            row.check(self.channel, self.hosts)
-        });
-        let chunk = &mut self.chunk;
-        match checked {
-            Ok(mut registration) => {
-                std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
-                chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
-                chunk.rows.push(registration);
-            }
+        match row.and_then(|row| self.add(line, row)) {
+            Ok(()) => self.chunk.lines.push(line),
             Err(invalid) => self.report.reject(line, invalid),
         }
+        let chunk = &mut self.chunk;
         chunk.bytes += bytes;
-        let is_full = chunk.rows.len() >= CHUNK_ROWS || chunk.topics >= CHUNK_TOPICS || chunk.bytes >= CHUNK_BYTES;
+        let is_full = chunk.lines.len() >= CHUNK_ROWS || chunk.topics >= CHUNK_TOPICS || chunk.bytes >= CHUNK_BYTES;
         if is_full { self.flush() } else { Ok(()) }
     }
 
+    fn add(&mut self, line: u64, row: Row) -> Result<(), Invalid> {
+        if self.is_transcoded && row.has_replacement_character() {
+            let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
+            return Err(Invalid::whole("unknown_encoding", detail));
+        }
+        if self.mapping.subject == Subject::Users {
+            return row.check_as_user().map(|user| self.chunk.users.push(user));
+        }
+        let mut registration = row.check(self.channel, self.hosts)?;
+        std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
+        self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
+        self.chunk.registrations.push(registration);
+        Ok(())
+    }
+
     fn flush(&mut self) -> Result<(), ImportError> {
-        let rows = std::mem::take(&mut self.chunk).rows;
-        if rows.is_empty() || (self.deliver)(rows) { Ok(()) } else { Err(ImportError::stopped()) }
+        let chunk = std::mem::take(&mut self.chunk);
+        if chunk.lines.is_empty() || (self.deliver)(chunk) { Ok(()) } else { Err(ImportError::stopped()) }
     }
 
     pub fn finish(mut self) -> (Report, Result<(), ImportError>) {

@@ -1,9 +1,10 @@
 mod other_layouts;
+mod users;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::domain::{Address, Name, Profile, Status, Subscription, Time};
+use crate::domain::{Address, Attributes, Name, Profile, Registration, Status, Subscription, Time};
 
 const KEYS: &str =
     "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4,BTBZMqHH6r4Tts7J_aSIgg";
@@ -27,8 +28,8 @@ fn subscriptions_with(
     file: &[u8],
 ) -> (Vec<Subscription>, Report, Result<(), ImportError>) {
     let mut registrations = Vec::new();
-    let deliver = &mut |chunk| {
-        registrations.extend(chunk);
+    let deliver = &mut |chunk: Chunk| {
+        registrations.extend(chunk.registrations);
         true
     };
     let (report, ending) = file::read(source, file, Sink::new(&PushHosts::new(&[]), channel, mapping, deliver));
@@ -205,7 +206,8 @@ fn onesignals_layout_is_read_in_its_own_terms() {
     );
     let Reading { rows, errors, .. } = read(Format::Csv, &file);
     let (locale, timezone) = (Some("ko".into()), Some("Asia/Seoul".into()));
-    let profile = Profile { user: names(&["42"]).pop(), topics: names(&["plan:pro", "level:3"]), locale, timezone };
+    let (topics, attributes) = (names(&["plan:pro", "level:3"]), Attributes(r#"{"level":3,"plan":"pro"}"#.into()));
+    let profile = Profile { user: names(&["42"]).pop(), topics, locale, timezone, attributes };
     assert_eq!(rows[0], (Address::Token("android".into()), profile, Status::Active));
     assert_eq!((rows[1].0.channel(), rows[1].0.text(), rows[1].2), (Channel::Apns, "00ff", Status::Gone));
     assert_eq!(rows[2].0.channel(), Channel::WebPush);
@@ -225,7 +227,8 @@ proptest! {
     fn any_text_survives_an_export_and_no_cell_is_a_formula(
         texts in prop::collection::vec("([-=+@'\" ,;\\[\\]\t\r\n\\\\aé\u{a0}{}\u{fffd}]|NULL|#N/A|7\\.0|1E\\+9){1,5}", 3..6),
     ) {
-        let line = serde_json::json!({"id": "sub_1", "channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..]});
+        let line = serde_json::json!({"id": "sub_1", "channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..],
+            "attributes": {"a": texts[0], "b": texts[1..]}});
         let stored = subscriptions_in(Source { format: Format::Json, encoding: None }, line.to_string().as_bytes()).0;
         for format in [Format::Csv, Format::Json] {
             let file = [export::opening(format), export::write(&stored, format)].concat();

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::channel::Descriptor;
 use super::draft::{Content, Draft};
 use super::{apns, fcm, webpush};
-use crate::domain::{Broadcast, Channel, Destination, Invalid, Message, Warning, excerpt};
+use crate::domain::{Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt, has_tags};
 
 /// No channel takes more than three times a message's JSON, and a few hundred bytes.
 const PLAIN_BYTES: usize = 1024;
@@ -28,7 +30,7 @@ pub fn check_message(
 ) -> Result<Vec<Warning>, Invalid> {
     let message = &broadcast.spec.message;
     let (content, is_plain) = (Content::new(broadcast, None, broadcast.created_at, Duration::ZERO), is_plain(message));
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.contains(&Destination::safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
@@ -45,19 +47,40 @@ pub fn check_message(
     Ok(warnings)
 }
 
-/// Short, and without overrides or translations. Most sends are, and drafting them for every channel only to check them
-/// would be a quarter of their cost.
+fn tags_in_overrides(message: &Message) -> Option<Warning> {
+    fn has_any(value: &Value) -> bool {
+        match value {
+            Value::String(text) => has_tags(text),
+            Value::Array(items) => items.iter().any(has_any),
+            Value::Object(members) => members.values().any(has_any),
+            _ => false,
+        }
+    }
+    let Message { fcm, apns, webpush_notification, webpush_payload, .. } = Some(message).filter(|one| one.template)?;
+    let objects = [("fcm", fcm), ("apns", apns), ("webpush.notification", webpush_notification)];
+    let field =
+        objects.iter().find(|(_, own)| own.iter().flat_map(|own| own.values()).any(has_any)).map(|found| found.0);
+    let field = field.or(webpush_payload.as_ref().filter(|payload| has_any(payload)).map(|_| "webpush.payload"))?;
+    let detail =
+        format!("only `notification`, `locales` and `data` are templates, so `{field}` is sent with its braces");
+    Some(Warning::new("template_in_override", field, detail))
+}
+
+/// Short, and without overrides, templates or translations. Most sends are, and drafting them for every channel only to
+/// check them would be a quarter of their cost.
 fn is_plain(message: &Message) -> bool {
     let Message { notification, data, tag, collapse_key, .. } = message;
     let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification].iter().any(|own| own.is_some());
     let fits = || serde_json::to_writer(&mut [0; PLAIN_BYTES][..], &(notification, data, tag, collapse_key)).is_ok();
-    !has_overrides && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
+    !has_overrides && !message.template && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
 }
 
 fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<Vec<Warning>, Invalid> {
     let (message, mut warnings) = (&broadcast.spec.message, Vec::new());
-    for locale in [None].into_iter().chain(message.locales.keys().map(|tag| Some(tag.as_str()))) {
+    for locale in message.every_locale() {
+        let fixed = message.template.then(|| Templates::fixed_part(Texts::of(message, locale)));
         let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
+        let content = fixed.as_ref().map_or(content, |fixed| content.saying(fixed));
         let Draft { payload, size, limit, .. } = (descriptor(channel).draft)(&content)?;
         let size = size(&payload);
         let locale = locale.map(excerpt);
@@ -100,7 +123,7 @@ mod tests {
             let broadcast = |length| {
                 let input = json!({"audience": {"all": true}, member: grown(length)}).to_string();
                 let input: BroadcastInput = serde_json::from_str(&input).unwrap();
-                input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().0
+                input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast
             };
             let longest = (0..PLAIN_BYTES).rev().map(broadcast).find(|one| is_plain(&one.spec.message)).unwrap();
             for channel in Channel::VARIANTS {

@@ -10,13 +10,17 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use crate::domain::{Broadcast, BroadcastId, Message, Notification, Time, Warning, excerpt};
+use crate::domain::{Broadcast, BroadcastId, Members, Message, Notification, Texts, Time, Warning, excerpt};
 
-/// What one locale's recipients are to get.
+pub(super) const HTTPS: &str = "https://";
+
+/// What one locale's recipients are to get, or one recipient.
+#[derive(Clone, Copy)]
 pub struct Content<'a> {
     pub(super) broadcast: BroadcastId,
     pub(super) message: &'a Message,
     pub(super) notification: Option<&'a Notification>,
+    pub(super) data: Option<&'a Members>,
     /// Seconds, cut short by `expires_at`.
     pub(super) ttl: u32,
     pub(super) now: Time,
@@ -28,12 +32,17 @@ impl<'a> Content<'a> {
         let (message, expires_at) = (&broadcast.spec.message, broadcast.spec.schedule.expires_at);
         let left = expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
         let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
-        Self { broadcast: broadcast.id, message, notification: message.notification_in(locale), ttl, now }
+        let (notification, data) = (message.notification_in(locale), message.data.as_ref());
+        Self { broadcast: broadcast.id, message, notification, data, ttl, now }
+    }
+
+    pub fn saying(self, texts: &'a Texts) -> Self {
+        Self { notification: texts.notification.as_ref(), data: texts.data.as_ref(), ..self }
     }
 
     /// The caller's data, with the broadcast's id and the notification's URL unless it has those keys.
     pub(super) fn app_data(&self) -> Map<String, Value> {
-        let mut data = self.message.data.clone().unwrap_or_default();
+        let mut data = self.data.cloned().unwrap_or_default();
         data.entry("broadcast").or_insert_with(|| self.broadcast.to_string().into());
         if let Some(url) = self.notification.and_then(|notification| notification.url.as_deref()) {
             data.entry("url").or_insert_with(|| url.into());
@@ -75,6 +84,10 @@ pub(super) fn unknown_override(parent: &str, name: &str, effect: &str) -> Warnin
 /// None, unless `value` is an object.
 pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
+}
+
+pub(super) fn is_https(url: &str) -> bool {
+    url.get(..HTTPS.len()).is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
 }
 
 pub(super) fn is_among(name: &str, names: &str) -> bool {

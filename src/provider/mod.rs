@@ -7,14 +7,17 @@ mod channel;
 mod channels;
 mod draft;
 mod fcm;
+mod personal;
 mod pool;
 mod sender;
+mod stencil;
 mod webpush;
 
 pub use answer::{Answer, Verdict};
 pub use channel::{AppSetup, Provider, Request, Route};
 pub use channels::{check_message, descriptor};
 pub use draft::{Content, Draft, Rendered};
+pub use personal::Personaliser;
 pub use pool::Network;
 pub use sender::Sender;
 pub use webpush::VapidKey;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::service::Service;
 
 const MAX_CALLS: usize = 300_000;
-const MAX_MESSAGES: usize = 1000;
+const MAX_MESSAGES: usize = 20_000;
 const MAX_DISTINCT: usize = 10_000_000;
 
 #[derive(Clone, Default, Serialize)]

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::{Result, StoreError};
-use super::records::{Change, Index};
+use super::readers::Readers;
+use super::records::Change;
 use super::traits::Store;
-use crate::domain::{
-    AddressHash, Invalid, Locator, Name, Profile, Registration, Status, Subscription, SubscriptionKey,
-};
+use crate::domain::{AddressHash, Invalid, Locator, Profile, Registration, Status, Subscription, SubscriptionKey};
 
 /// Some writer wins each round, so this many may race for one subscription.
 const ROUNDS: u64 = 200;
@@ -19,6 +18,11 @@ const ROUNDS: u64 = 200;
 pub enum DirectoryError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    #[error(
+        "a node of an earlier release is still running on this store, and would drop a subscription's attributes; \
+         upgrade it, or leave them out"
+    )]
+    OlderNode,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -46,6 +50,7 @@ pub struct Directory {
     pub app: Arc<str>,
     /// The fingerprint of the app's VAPID key.
     pub vapid_key: Arc<str>,
+    pub readers: Arc<Readers>,
 }
 
 impl Registered {
@@ -76,7 +81,7 @@ impl Found {
 }
 
 /// Spreads out writers that lost a race.
-async fn step_back(round: u64) -> Result<()> {
+pub(super) async fn step_back(round: u64) -> Result<()> {
     if round >= ROUNDS {
         return Err(StoreError::Contended);
     }
@@ -104,6 +109,11 @@ impl Directory {
         Ok(self.store.change_subscriptions(vec![change]).await? == [true])
     }
 
+    async fn admit(&self, subscription: &Subscription) -> Result<(), DirectoryError> {
+        let format = if subscription.profile.attributes.is_empty() { 1 } else { 2 };
+        if self.readers.require(&*self.store, format).await? { Ok(()) } else { Err(DirectoryError::OlderNode) }
+    }
+
     pub async fn register(&self, registration: &Registration) -> Result<(Subscription, Registered), DirectoryError> {
         let mut round = 0;
         loop {
@@ -121,6 +131,7 @@ impl Directory {
             };
             let inherited = superseded.map(|superseded| &superseded.profile);
             let new = registration.apply(&self.app, &self.vapid_key, stored, inherited, self.store.now())?;
+            self.admit(&new).await?;
             if self.commit(upsert(new.clone(), stored)).await? {
                 // Second, so that a failure in between leaves two subscriptions rather than none.
                 if let Some(superseded) = superseded {
@@ -140,9 +151,9 @@ impl Directory {
         registrations: &[Registration],
         on_conflict: OnConflict,
         mut likely_new: bool,
-    ) -> Result<Vec<Registered>, DirectoryError> {
+    ) -> Result<Vec<Result<Registered, Invalid>>, DirectoryError> {
         let hashes: Vec<_> = registrations.iter().map(|registration| registration.address.hash(&self.app)).collect();
-        let mut results = vec![Registered::Skipped; registrations.len()];
+        let mut results = vec![Ok(Registered::Skipped); registrations.len()];
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
         likely_new &= registrations.iter().all(|registration| registration.locator.has_one_spelling());
@@ -155,10 +166,13 @@ impl Directory {
             for at in left {
                 let known = found.get(&registrations[at].locator);
                 if known.is_some() && on_conflict == OnConflict::Skip {
-                    results[at] = Registered::Skipped;
+                    results[at] = Ok(Registered::Skipped);
                 } else if seen.insert(hashes[at]) {
-                    let new = registrations[at].apply(&self.app, &self.vapid_key, known, None, self.store.now())?;
-                    results[at] = Registered::of(&registrations[at], known);
+                    let new = registrations[at].apply(&self.app, &self.vapid_key, known, None, self.store.now());
+                    results[at] =
+                        new.as_ref().map(|_| Registered::of(&registrations[at], known)).map_err(Invalid::clone);
+                    let Ok(new) = new else { continue };
+                    self.admit(&new).await?;
                     changes.push(upsert(new, known));
                     written.push(at);
                 } else {
@@ -186,6 +200,7 @@ impl Directory {
         while let Some(mut subscription) = self.get(key).await? {
             edit(&mut subscription.profile)?;
             subscription.revision += 1;
+            self.admit(&subscription).await?;
             if self.commit(Change::Replace(subscription.clone())).await? {
                 return Ok(Some(subscription));
             }
@@ -206,29 +221,6 @@ impl Directory {
             step_back(round).await?;
         }
         Ok(false)
-    }
-
-    /// Returns how many subscriptions the user had.
-    pub async fn erase(&self, user: Name) -> Result<usize> {
-        let mut deleted = 0;
-        for round in 0.. {
-            let found = self.store.page(&self.app, Index::Users(vec![user.clone()]), SubscriptionKey(0), 1000).await?;
-            if found.is_empty() {
-                break;
-            }
-            match self
-                .store
-                .change_subscriptions(found.iter().map(Change::delete).collect())
-                .await?
-                .iter()
-                .filter(|done| **done)
-                .count()
-            {
-                0 => step_back(round).await?,
-                count => deleted += count,
-            }
-        }
-        Ok(deleted)
     }
 }
 

@@ -1,14 +1,17 @@
 //! Durable state. The traits hold only what differs between SQLite and MongoDB; what can be said once, such as
-//! registering or walking an audience, is built on them in `directory` and `walk`.
+//! registering or walking an audience, is built on them in the files beside this one.
 
 mod directory;
 mod error;
 mod meter;
 mod migration;
 mod mongodb;
+mod personal;
+mod readers;
 mod records;
 mod sqlite;
 mod traits;
+mod user_directory;
 mod walk;
 
 use std::sync::Arc;
@@ -16,11 +19,14 @@ use std::sync::Arc;
 pub use directory::{Directory, DirectoryError, OnConflict, Registered};
 pub use error::{Result, StoreError};
 pub use migration::FORMAT;
+pub use personal::Personal;
+pub use readers::Readers;
 pub use records::{
     Advance, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Idempotency, NewBatch,
     NewBroadcast, Presence, PutOff, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
 };
 pub use traits::Store;
+pub use user_directory::UserPatch;
 pub use walk::Walk;
 
 use crate::config::StoreUrl;

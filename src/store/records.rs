@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Recipient, Status, Subscription,
-    SubscriptionKey, Tally, Time, Totals,
+    Attributes, Batch, BatchId, Broadcast, BroadcastId, ByUser, Control, Ending, LaneId, Listing, Name, Recipient,
+    Status, Subscription, SubscriptionKey, Tally, Time, Totals, User,
 };
 
 /// A resume makes its batches due at once. This bounds their wait if it comes through a node of an earlier release.
@@ -40,6 +40,17 @@ impl Change {
     }
 }
 
+pub struct UserChange {
+    pub user: User,
+    /// The revision that it replaces; `None` for a new record.
+    pub replaces: Option<i64>,
+}
+
+/// As `Users::typed_names` spells them.
+pub(super) fn typed_names(app: &str, attributes: &Attributes) -> Vec<String> {
+    attributes.typed_names().iter().map(|name| [app, "/", name].concat()).collect()
+}
+
 #[derive(Clone, Copy)]
 pub struct Deactivation {
     pub key: SubscriptionKey,
@@ -59,6 +70,7 @@ pub struct Idempotency {
 pub struct NewBroadcast {
     pub broadcast: Broadcast,
     pub recipients: Option<Vec<Recipient>>,
+    pub variables: ByUser,
     pub idempotency: Option<Idempotency>,
     pub review_at: Time,
     /// For a small send: its whole listing, with one batch for each destination.
@@ -145,6 +157,7 @@ pub struct End {
     pub cancelled: bool,
     /// The totals are of the batches that it was accepted with, so it ends only if no review can have added one.
     pub as_accepted: bool,
+    pub has_variables: bool,
 }
 
 /// What keeps a broadcast from ending.

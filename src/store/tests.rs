@@ -60,10 +60,11 @@ fn batch(broadcast: BroadcastId, seq: u32) -> Batch {
 
 async fn accept(store: &dyn Store) -> Broadcast {
     let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
-    let (broadcast, _) = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap();
+    let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap().broadcast;
     let new = NewBroadcast {
         broadcast: broadcast.clone(),
         recipients: None,
+        variables: Default::default(),
         idempotency: None,
         review_at: Time(0),
         batches: None,
@@ -165,7 +166,9 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
     assert_eq!(store.backlogs().await.unwrap()["app"].oldest, id);
 
     let ending = Ending { at: now, totals: Totals::default() };
-    let end = |cancelled| store.end(End { broadcast: id, ending: ending.clone(), cancelled, as_accepted: false });
+    let end = |cancelled| {
+        store.end(End { broadcast: id, ending: ending.clone(), cancelled, as_accepted: false, has_variables: false })
+    };
     assert!(!end(true).await.unwrap());
     assert_eq!(join_all([false; 5].map(end)).await.into_iter().filter(|ended| *ended.as_ref().unwrap()).count(), 1);
     assert!(store.steer(id, Steer::Cancel).await.unwrap().is_none());

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use super::error::Result;
 use super::records::{
     Advance, Backlog, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index, NewBroadcast, News,
-    Presence, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
+    Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
 use crate::domain::{
-    AddressHash, Batch, BatchId, Broadcast, BroadcastId, Control, LaneId, Name, Recipient, Subscription,
-    SubscriptionKey, Time,
+    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Control, LaneId, Name, Recipient, Subscription,
+    SubscriptionKey, Time, User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -80,6 +80,21 @@ pub trait Subscriptions {
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
+/// Where a method takes `names`, they are distinct, and those that the store does not have are left out.
+#[async_trait]
+pub trait Users {
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>>;
+    /// In byte order of their names.
+    async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>>;
+    /// Says of each change whether it took effect. It does not if the record is no longer as it was read.
+    async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>>;
+    /// Deletes the record, and the user's variables in every broadcast. False if there was no record.
+    async fn erase_user(&self, app: &str, name: &Name) -> Result<bool>;
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser>;
+    /// Those in use between the two bounds, in byte order. They are spelled `app/name.type`.
+    async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>>;
+}
+
 #[async_trait]
 pub trait Cluster {
     /// The store's clock, by which all nodes judge leases.
@@ -105,6 +120,6 @@ pub trait Cluster {
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
 }
 
-pub trait Store: Transitions + Broadcasts + Subscriptions + Cluster + Send + Sync {}
+pub trait Store: Transitions + Broadcasts + Subscriptions + Users + Cluster + Send + Sync {}
 
-impl<T: Transitions + Broadcasts + Subscriptions + Cluster + Send + Sync> Store for T {}
+impl<T: Transitions + Broadcasts + Subscriptions + Users + Cluster + Send + Sync> Store for T {}

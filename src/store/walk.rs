@@ -3,9 +3,10 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::error::Result;
+use super::personal::Personal;
 use super::records::{Index, SHORT_READ};
 use super::traits::Store;
-use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey};
+use crate::domain::{Audience, ByUser, PushHosts, Status, Subscription, SubscriptionKey};
 
 const PAGE: usize = 1000;
 
@@ -102,8 +103,15 @@ impl Walk {
             subscription.app == self.app
                 && subscription.key <= self.horizon
                 && self.status.is_none_or(|status| subscription.status == status)
-                && self.audience.includes(subscription, &self.hosts)
+                && self.audience.may_include(subscription, &self.hosts)
         });
+        if self.audience.filter.is_some() {
+            let users = match self.audience.reads_attributes() {
+                true => Personal::attributes(&*self.store, &self.app, &found).await?,
+                false => ByUser::default(),
+            };
+            found.retain(|subscription| self.audience.includes(subscription, &users, &self.hosts));
+        }
         Ok(found)
     }
 

@@ -87,9 +87,12 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
         let older_node = doc! {"_id": "older", "until": i64::MAX, "lanes": [], "busy": []};
         world.write_to_store("", vec![doc! {"insert": "nodes", "documents": [older_node]}]).await;
         let with_sound = merged(to_all(), json!({"locales": {"de": {"sound": false}}}));
-        for newer in [narrowed.clone(), with_sound] {
+        let (segment, template) =
+            (hello(json!({"where": {"plan": "pro"}})), merged(to_all(), json!({"template": true})));
+        for newer in [narrowed.clone(), with_sound, segment, template] {
             node.post("/v1/broadcasts", newer).await.refused(409, "older_node");
         }
+        node.post("/v1/subscriptions", json!({"fid": "f", "attributes": {"a": 1}})).await.refused(409, "older_node");
     }
     node.send(to_all()).await;
     assert_eq!(oldest_reader(&world).await, 1);

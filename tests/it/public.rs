@@ -7,7 +7,12 @@ use crate::support::*;
 
 const SITE: &str = "https://shop.example";
 const SECRET: &str = "a secret of the backend";
-const OPEN: Settings = &[("PUBLIC__ORIGINS", SITE), ("PUBLIC__TOPICS", "news,sport"), ("PUBLIC__SECRET", SECRET)];
+const OPEN: Settings = &[
+    ("PUBLIC__ORIGINS", SITE),
+    ("PUBLIC__TOPICS", "news,sport"),
+    ("PUBLIC__ATTRIBUTES", "theme"),
+    ("PUBLIC__SECRET", SECRET),
+];
 
 async fn call(node: &Node, method: &str, origin: &str, body: &Value) -> Reply {
     let request = node.with_key("").request(method, "/v1/public/default/subscriptions");
@@ -33,6 +38,9 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
     }
     for (more, status, code) in [
         (json!({"topics": ["news", "staff"]}), 403, "topic_not_allowed"),
+        (json!({"add_topics": ["staff"]}), 403, "topic_not_allowed"),
+        (json!({"remove_topics": ["staff"]}), 403, "topic_not_allowed"),
+        (json!({"attributes": {"theme": "dark", "plan": null}}), 403, "attribute_not_allowed"),
         (json!({"user": "1"}), 403, "invalid_signature"),
         (merged(signed("2"), json!({"user": "1"})), 403, "invalid_signature"),
         (json!({"token": "t"}), 422, "unknown_member"),
@@ -47,9 +55,10 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
         "POST, DELETE"
     );
 
-    let receipt = call(&node, "POST", SITE, &browser(merged(signed("1"), json!({"topics": ["news"]})))).await.ok();
+    let chosen = json!({"topics": ["news"], "attributes": {"theme": "dark"}});
+    let receipt = call(&node, "POST", SITE, &browser(merged(signed("1"), chosen.clone()))).await.ok();
     assert_eq!(receipt.as_object().unwrap().len(), 1);
-    assert_has(&node.subscription(&id_of(&receipt)).await, json!({"user": "1", "topics": ["news"]}));
+    assert_has(&node.subscription(&id_of(&receipt)).await, merged(chosen, json!({"user": "1"})));
 }
 
 #[tokio::test]

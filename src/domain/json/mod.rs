@@ -6,8 +6,8 @@ mod wording;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-pub use strict::MAX_FREE_VALUES;
 use strict::{Budget, Strict};
+pub use strict::{MAX_FREE_VALUES, with_own_budget};
 pub use wording::explain;
 
 use super::Invalid;

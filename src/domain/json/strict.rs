@@ -3,9 +3,10 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 /// Twice the longest list that any route takes, so that a list which is a little too long gets its own error.
 const MAX_ITEMS: usize = 20_000;
@@ -14,6 +15,26 @@ const MAX_VALUES: usize = 150_000;
 pub const MAX_FREE_VALUES: usize = 32_768;
 
 pub const TOO_MANY: &str = "too many values";
+
+const OWN_BUDGET: &str = "a value with its own budget";
+
+/// For a value that is made small again as soon as it is read, so that it need not count against the whole body.
+pub fn with_own_budget<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<T, D::Error> {
+    struct Inner<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Inner<T> {
+        type Value = T;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a map")
+        }
+
+        fn visit_newtype_struct<D: Deserializer<'de>>(self, value: D) -> Result<T, D::Error> {
+            T::deserialize(value)
+        }
+    }
+    value.deserialize_newtype_struct(OWN_BUDGET, Inner(PhantomData))
+}
 
 #[derive(Default)]
 pub struct Budget {
@@ -82,11 +103,18 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
         self.inner.deserialize_str(Word { words, visitor })
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, D::Error> {
+        match name {
+            OWN_BUDGET => visitor.visit_newtype_struct(Strict::new(self.inner, &Budget::default())),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
     read_strictly!(deserialize_option deserialize_seq deserialize_map);
     read_plainly!(deserialize_bool deserialize_u32 deserialize_f64 deserialize_str deserialize_string
         deserialize_identifier deserialize_ignored_any);
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 i128 u8 u16 u64 u128 f32 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
+        i8 i16 i32 i64 i128 u8 u16 u64 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct
     }
 }
 

@@ -6,7 +6,7 @@ use super::strict::TOO_MANY;
 use crate::domain::{Invalid, excerpt};
 
 /// A recipient is read as a registration, which may have these. Clients send them as null.
-const NOT_FOR_RECIPIENTS: [&str; 3] = [", `user`", ", `topics`", ", `previous`"];
+const NOT_FOR_RECIPIENTS: &[&str] = &["user", "topics", "add_topics", "remove_topics", "attributes", "previous"];
 const AUDIENCE_LIMITS: &str = "give at most 1000 topics, and 10000 of anything else";
 
 /// `parent` names the value that was read, unless that is a whole body.
@@ -20,8 +20,9 @@ pub fn explain(parent: &str, error: &serde_path_to_error::Error<impl Display>) -
 
     let invalid = if cause.starts_with("unknown field") {
         let mut allowed = wanted.unwrap_or("nothing").to_owned();
-        if path.contains("recipients[") {
-            allowed = NOT_FOR_RECIPIENTS.iter().fold(allowed, |allowed, member| allowed.replace(member, ""));
+        if allowed.contains("`fid`") {
+            let unusable = if path.contains("recipients[") { NOT_FOR_RECIPIENTS } else { &["variables"] };
+            allowed = unusable.iter().fold(allowed, |allowed, member| allowed.replace(&format!(", `{member}`"), ""));
         }
         Invalid::whole("unknown_member", format!("{subject} is not known; this place takes {allowed}"))
     } else if let Some(name) = named("missing field `") {
@@ -46,6 +47,9 @@ fn too_many(path: &str) -> Invalid {
             ("message_too_large", name.to_owned(), "a provider takes about 4096 bytes")
         }
         ["locales", ..] => ("invalid_locales", "locales".into(), "give at most 200"),
+        ["audience", "where", ..] | ["where", ..] => ("invalid_filter", path.to_owned(), "list at most 20000"),
+        ["attributes", ..] => ("too_many_attributes", "attributes".into(), "give at most 200, and 16 KiB in all"),
+        ["variables", ..] => ("invalid_variables", "variables".into(), "give at most 16 KiB each to 10000 users"),
         ["audience", name, ..] => ("audience_too_long", format!("audience.{name}"), AUDIENCE_LIMITS),
         [name @ ("users" | "subscriptions" | "recipients" | "except_topics"), ..] => {
             ("audience_too_long", name.to_owned(), AUDIENCE_LIMITS)

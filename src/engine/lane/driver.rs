@@ -129,7 +129,7 @@ impl Driver<'_> {
                 Some(Event::Leased { queue, batches: node.with_broadcasts(leased).await.unwrap_or_default() })
             }),
             Command::Load { hold, broadcast, addresses } => Box::pin(async move {
-                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast.broadcast, addresses).await })
+                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast, addresses).await })
             }),
             Command::Record { hold, checkpoint } => Box::pin(store.record(checkpoint).map(move |result| {
                 let written =

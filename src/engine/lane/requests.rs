@@ -1,19 +1,21 @@
-//! Turns recipients into requests. Addresses are read and checked against the audience here, shortly before every
-//! attempt, so that a message never follows a device to its next user.
+//! Turns recipients into requests.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use crate::domain::{Address, Broadcast, BroadcastId, LaneId, Reason, RecipientState, Subscription, Time};
+use super::addressees::{self, Addressee};
+use crate::domain::{Address, Broadcast, BroadcastId, Channel, LaneId, Reason, RecipientState, Time, Unsent};
+use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Prepared, REQUEST_LIFE};
 use crate::engine::node::Node;
-use crate::provider::{Content, Provider, Rendered, Request, descriptor};
+use crate::provider::{Content, Personaliser, Provider, Rendered, Request, descriptor};
 
 /// A rendering holds times, so it is made again at this age.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
-/// Encryption goes to other threads, a piece to each core. A thread costs memory, so no piece is smaller than this.
+/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, so no piece is smaller
+/// than this.
 const SMALLEST_PIECE: usize = 32;
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
@@ -23,15 +25,10 @@ pub struct Outgoing {
     pub address: Address,
 }
 
-type OrEnding<T> = Result<T, RecipientState>;
+type OrEnding<T> = Result<T, Unsent>;
+type Built = OrEnding<Prepared<Outgoing>>;
 /// By broadcast and recipient's locale. `None` if the channel refuses the message.
 type Renderings = HashMap<(BroadcastId, Option<String>), Option<Arc<Rendered>>>;
-
-struct Addressee {
-    address: Address,
-    locale: Option<String>,
-    registered_at: Option<Time>,
-}
 
 pub struct Requests<'a> {
     node: &'a Node,
@@ -47,51 +44,31 @@ impl<'a> Requests<'a> {
     }
 
     /// `None` if the store could not be read.
-    pub async fn load(&self, broadcast: &Broadcast, addresses: Addresses) -> Option<Vec<OrEnding<Prepared<Outgoing>>>> {
-        let addressees = self.check(broadcast, addresses).await?;
-        let now = self.node.store.now();
+    pub async fn load(&self, active: &Arc<ActiveBroadcast>, addresses: Addresses) -> Option<Vec<Built>> {
+        let (broadcast, destination) = (&active.broadcast, &self.lane.destination);
+        let addressees = addressees::read(self.node, destination, broadcast, addresses).await.ok()?;
+        let (now, provider) = (self.node.store.now(), self.provider.clone());
+        if broadcast.spec.message.template {
+            let (active, channel) = (active.clone(), destination.channel());
+            return on_other_threads(addressees, move |piece| build_personal(&*provider, &active, channel, now, piece))
+                .await;
+        }
         let with_message = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
             let rendered = self.rendered(broadcast, addressee.locale.take(), now);
             Ok((addressee, rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?))
         };
-        let mut rest: Vec<_> = addressees.into_iter().map(with_message).collect();
-        if rest.len() == 1 || !self.provider.encrypts() {
-            return Some(build(&**self.provider, rest));
+        let addressed: Vec<OrEnding<_>> = addressees.into_iter().map(with_message).collect();
+        let build_all = move |piece: Vec<OrEnding<(_, Arc<_>)>>| {
+            piece
+                .into_iter()
+                .map(|one| one.and_then(|(addressee, rendered)| build(&*provider, addressee, &rendered)))
+                .collect()
+        };
+        match addressed.len() > 1 && self.provider.encrypts() {
+            true => on_other_threads(addressed, build_all).await,
+            false => Some(build_all(addressed)),
         }
-        let size = rest.len().div_ceil(*CORES).max(SMALLEST_PIECE);
-        let pieces = std::iter::from_fn(|| {
-            let (provider, piece): (_, Vec<_>) = (self.provider.clone(), rest.drain(..rest.len().min(size)).collect());
-            (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build(&*provider, piece)))
-        });
-        Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
-    }
-
-    async fn check(&self, broadcast: &Broadcast, addresses: Addresses) -> Option<Vec<OrEnding<Addressee>>> {
-        let found = match addresses {
-            Addresses::Inline(recipients) => {
-                let unregistered = recipients
-                    .into_iter()
-                    .map(|one| Ok(Addressee { address: one.address, locale: one.locale, registered_at: None }));
-                return Some(unregistered.collect());
-            }
-            Addresses::Found(found) => found.into_iter().map(Some).collect(),
-            Addresses::Stored(keys) => {
-                let stored = self.node.store.subscriptions(keys.clone()).await.ok()?;
-                let mut by_key: HashMap<_, _> = stored.into_iter().map(|stored| (stored.key, stored)).collect();
-                keys.iter().map(|key| by_key.remove(key)).collect::<Vec<_>>()
-            }
-        };
-        let hosts = self.node.hosts_of(&broadcast.app);
-        let addressee = |found: Option<Subscription>| {
-            let found = broadcast.check_recipient(found, &self.lane.destination, &hosts)?;
-            Ok(Addressee {
-                address: found.address,
-                locale: found.profile.locale,
-                registered_at: Some(found.registered_at),
-            })
-        };
-        Some(found.into_iter().map(addressee).collect())
     }
 
     fn rendered(&self, broadcast: &Broadcast, locale: Option<String>, now: Time) -> Option<Arc<Rendered>> {
@@ -112,14 +89,38 @@ impl<'a> Requests<'a> {
     }
 }
 
-fn build(
+async fn on_other_threads<T: Send + 'static>(
+    mut rest: Vec<T>,
+    build_all: impl Fn(Vec<T>) -> Vec<Built> + Clone + Send + 'static,
+) -> Option<Vec<Built>> {
+    let size = rest.len().div_ceil(*CORES).max(SMALLEST_PIECE);
+    let pieces = std::iter::from_fn(|| {
+        let (build_all, piece): (_, Vec<_>) = (build_all.clone(), rest.drain(..rest.len().min(size)).collect());
+        (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
+    });
+    Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
+}
+
+fn build_personal(
     provider: &dyn Provider,
-    addressed: Vec<OrEnding<(Addressee, Arc<Rendered>)>>,
-) -> Vec<OrEnding<Prepared<Outgoing>>> {
-    let build = |addressed: OrEnding<(Addressee, Arc<Rendered>)>| {
-        let (Addressee { address, registered_at, .. }, rendered) = addressed?;
-        let request = provider.request(&rendered, &address).ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
-        Ok(Prepared { bytes: request.body_bytes(), registered_at, request: Outgoing { request, address } })
+    active: &ActiveBroadcast,
+    channel: Channel,
+    now: Time,
+    addressees: Vec<OrEnding<Addressee>>,
+) -> Vec<Built> {
+    let content = Content::new(&active.broadcast, None, now, RENDERING_LIFE + REQUEST_LIFE);
+    let mut personaliser = active.templates().as_ref().map(|templates| Personaliser::new(content, templates, channel));
+    let failure = |cause| Unsent { state: RecipientState::Failed(Reason::Template), cause: Some(cause) };
+    let build = |addressee: OrEnding<Addressee>| {
+        let (mut addressee, personaliser) =
+            (addressee?, personaliser.as_mut().map_err(|cause| failure(cause.clone()))?);
+        let rendered = personaliser.render(addressee.locale.take(), &addressee.values).map_err(failure)?;
+        build(provider, addressee, &rendered)
     };
-    addressed.into_iter().map(build).collect()
+    addressees.into_iter().map(build).collect()
+}
+
+fn build(provider: &dyn Provider, Addressee { address, registered_at, .. }: Addressee, rendered: &Rendered) -> Built {
+    let request = provider.request(rendered, &address).ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
+    Ok(Prepared { bytes: request.body_bytes(), registered_at, request: Outgoing { request, address } })
 }

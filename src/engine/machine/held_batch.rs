@@ -9,7 +9,7 @@ use super::protocol::{Addresses, Call, Hold, Prepared};
 use super::recorder::{Recorder, Tenure};
 use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
-use crate::domain::{Batch, Delivery, Reason, RecipientState, Subscription, SubscriptionKey, Time};
+use crate::domain::{Batch, Delivery, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent, Words};
 use crate::engine::clock::Now;
 use crate::flow::{Health, Ticket};
 use crate::provider::Answer;
@@ -163,7 +163,7 @@ impl<R> HeldBatch<R> {
         SubscriptionKey(self.batch.members[index])
     }
 
-    pub fn finish_load(&mut self, requests: Option<Vec<Result<Prepared<R>, RecipientState>>>, now: Now) {
+    pub fn finish_load(&mut self, requests: Option<Vec<Result<Prepared<R>, Unsent>>>, now: Now) {
         let Some((loaded_at, indices)) = self.loading.take() else { return };
         let Some(requests) = requests else {
             self.load_has_failed = true;
@@ -172,8 +172,11 @@ impl<R> HeldBatch<R> {
         for (index, request) in indices.into_iter().zip(requests) {
             let prepared = match request {
                 Ok(prepared) => prepared,
-                Err(ending) => {
-                    self.set_state(index, ending, now);
+                Err(Unsent { state, cause }) => {
+                    if let Some(text) = cause {
+                        self.batch.ledger.quote(index, &Words { status: None, text });
+                    }
+                    self.set_state(index, state, now);
                     continue;
                 }
             };

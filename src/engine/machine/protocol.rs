@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::health::Overdue;
 use crate::config::Retry;
-use crate::domain::{Batch, BroadcastId, Recipient, RecipientState, Subscription, SubscriptionKey, Tally, Time, Words};
+use crate::domain::{Batch, BroadcastId, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words};
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
 use crate::provider::{Answer, Verdict};
@@ -50,7 +50,7 @@ pub enum Event<R> {
     /// Answers [`Command::Lease`], with no batches if that failed.
     Leased { queue: Queue, batches: Vec<(Batch, Arc<ActiveBroadcast>)> },
     /// Answers [`Command::Load`], in its order: a request, or how the recipient ends without one. `None` if it failed.
-    Loaded { hold: Hold, requests: Option<Vec<Result<Prepared<R>, RecipientState>>> },
+    Loaded { hold: Hold, requests: Option<Vec<Result<Prepared<R>, Unsent>>> },
     /// Answers [`Command::Call`], with `None` if the call was not made after all.
     Answered { call: Call, answer: Option<Answer>, took: Duration },
     /// Answers [`Command::Record`].

@@ -70,7 +70,7 @@ impl<'a> Chains<'a> {
         };
         chain.members.push(member);
         chain.ledger.push(due);
-        chain.inline_bytes += inline.as_ref().map_or(0, |recipient| recipient.address.text().len());
+        chain.inline_bytes += inline.as_ref().map_or(0, |one| one.address.text().len() + one.variables.0.len());
         chain.inline.extend(inline);
         if chain.members.len() >= self.batch_size || chain.inline_bytes >= INLINE_BATCH_BYTES {
             self.cut.push(chain.cut(self.broadcast, destination, false));

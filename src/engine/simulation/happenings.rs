@@ -114,7 +114,7 @@ fn accept(world: &mut World, send: Send) {
 fn cut(world: &World, id: BroadcastId, stored: Vec<Summary>) -> (Vec<Subscription>, Vec<Batch>) {
     let (broadcast, sent) = (&world.store.broadcasts[&id], world.audit.sent.iter().find(|sent| sent.id == id).unwrap());
     let is_in = |one: &&Subscription| {
-        one.status == Status::Active && broadcast.audience.as_ref().unwrap().includes(one, &world.hosts)
+        one.status == Status::Active && broadcast.audience.as_ref().unwrap().may_include(one, &world.hosts)
     };
     let found: Vec<_> = world.store.subscriptions[sent.send.devices.clone()].iter().filter(is_in).cloned().collect();
     let mut chains = Chains::new(broadcast, &world.hosts, stored).in_batches_of(world.scenario.batch_size);

@@ -11,8 +11,8 @@ use super::model_node::ModelNode;
 use super::model_store::ModelStore;
 use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED};
 use crate::domain::{
-    Address, Batch, BroadcastId, Destination, Ending, Environment, LaneId, Name, Profile, PushHosts, Reason,
-    RecipientState, Status, Subscription, SubscriptionKey, Time,
+    Address, Batch, BroadcastId, ByUser, Destination, Ending, Environment, LaneId, Name, Profile, PushHosts, Reason,
+    RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
 };
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
@@ -298,11 +298,15 @@ impl World {
         place: Place,
         active: &ActiveBroadcast,
         found: Vec<Subscription>,
-    ) -> Vec<Result<Prepared<usize>, RecipientState>> {
+    ) -> Vec<Result<Prepared<usize>, Unsent>> {
         self.audit.loaded += found.len();
         let request = |found| {
-            let found =
-                active.broadcast.check_recipient(Some(found), &self.lanes[place.lane].destination, &self.hosts)?;
+            let found = active.broadcast.check_recipient(
+                Some(found),
+                &ByUser::default(),
+                &self.lanes[place.lane].destination,
+                &self.hosts,
+            )?;
             Ok(Prepared {
                 request: found.key.0 as usize - 1,
                 bytes: REQUEST_BYTES,

@@ -74,7 +74,7 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         let Some(first) = arrays.first() else { return Ok(false) };
         let before = || parse(&[&piece[..first.at], b"null", &b"}".repeat(first.depth)].concat());
         let Ok(outer) = parse(piece).or_else(|_| before()).and_then(Members::of) else { return Ok(false) };
-        if outer.has_address(self.sink.mapping, "") {
+        if outer.has_key(self.sink.mapping, "") {
             return Ok(false);
         }
         if let Some(name) = outer.name_of_user_or_topics(self.sink.mapping) {
@@ -84,14 +84,14 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             );
             return Err(Invalid::whole("invalid_value", detail));
         }
-        let is_read = |name: &&str| arrays.iter().any(|array| array.name == *name && self.has_addresses(array));
+        let is_read = |name: &&str| arrays.iter().any(|array| array.name == *name && self.has_keys(array));
         let unread: Vec<_> = outer.names().take(100).filter(|name| *name != first.name && !is_read(name)).collect();
         unread.into_iter().for_each(|name| self.sink.ignore(name));
         Ok(true)
     }
 
-    fn has_addresses(&self, array: &Wrapped) -> bool {
-        parse(array.first).and_then(Members::of).is_ok_and(|row| row.has_address(self.sink.mapping, &array.name))
+    fn has_keys(&self, array: &Wrapped) -> bool {
+        parse(array.first).and_then(Members::of).is_ok_and(|row| row.has_key(self.sink.mapping, &array.name))
     }
 
     /// Reads each array whose first row has an address. If none has, the first is read, so that its rows say why.
@@ -99,8 +99,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         let mut until = Until::value_end();
         for count in 0..MAX_WRAPPED_ARRAYS {
             let arrays = arrays_in(piece);
-            let with_addresses = arrays.iter().find(|array| self.has_addresses(array));
-            let Some(array) = with_addresses.or(arrays.first().filter(|_| count == 0)) else {
+            let with_keys = arrays.iter().find(|array| self.has_keys(array));
+            let Some(array) = with_keys.or(arrays.first().filter(|_| count == 0)) else {
                 if until.is_open() {
                     self.cutter.skip(&mut until)?;
                 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::domain::Invalid;
-use crate::import::columns::{self, Column};
+use crate::import::columns::{Column, attribute_in};
 use crate::import::mapping::Mapping;
 use crate::import::row::Row;
 use crate::import::sink::Sink;
@@ -22,7 +22,7 @@ pub struct Members {
 impl Members {
     pub fn of(value: Value) -> Result<Self, Invalid> {
         let Value::Object(object) = value else {
-            let detail = "a subscription must be a JSON object; send an array of them as application/json";
+            let detail = "a row must be a JSON object; send an array of them as application/json";
             return Err(Invalid::whole("invalid_value", detail));
         };
         let mut members = Self::default();
@@ -33,7 +33,8 @@ impl Members {
     fn add(&mut self, parent: &str, object: Map<String, Value>) {
         for (own_name, value) in object {
             let is_tags = own_name.eq_ignore_ascii_case("tags");
-            let is_unneeded = own_name == "expirationTime" || (own_name == "keys" && value.is_null());
+            let is_unneeded =
+                parent != "attributes" && (own_name == "expirationTime" || (own_name == "keys" && value.is_null()));
             let name = if parent.is_empty() { own_name } else { format!("{parent}.{own_name}") };
             match unwrapped(value) {
                 _ if is_unneeded => {}
@@ -52,8 +53,8 @@ impl Members {
         self.names.iter().map(String::as_str)
     }
 
-    pub fn has_address(&self, mapping: &Mapping, wrapper: &str) -> bool {
-        columns::has_address(&mapping.identify(&self.names, wrapper))
+    pub fn has_key(&self, mapping: &Mapping, wrapper: &str) -> bool {
+        mapping.has_key(&mapping.identify(&self.names, wrapper))
     }
 
     pub fn name_of_user_or_topics(&self, mapping: &Mapping) -> Option<&str> {
@@ -66,8 +67,8 @@ impl Members {
         let columns = sink.mapping.identify(&self.names, wrapper);
         let unused = || self.names().zip(&columns).filter(|(_, column)| column.is_none()).map(|(name, _)| name);
         unused().for_each(|name| sink.ignore(name));
-        if !columns::has_address(&columns) {
-            return Err(Invalid::whole("address_required", sink.mapping.no_address("the row", self.names())));
+        if !sink.mapping.has_key(&columns) {
+            return Err(sink.mapping.no_key("the row", self.names()));
         }
         sink.note_sources(&columns);
         // Such as an `owner` that is an object, when `map` should have named a member of it.
@@ -78,16 +79,19 @@ impl Members {
         let is_export = self.names.first().is_some_and(|name| name == "id")
             && self.values[0].as_str().is_some_and(|id| id.starts_with("sub_"));
         let mut row = Row::default();
-        for (column, value) in columns.into_iter().zip(self.values).filter_map(|(column, value)| Some((column?, value)))
-        {
-            let is_exact = is_export || [Column::User, Column::Topics].contains(&column);
-            row.set(
-                column,
-                match value {
-                    Value::String(text) if !is_exact && text.trim().len() < text.len() => text.trim().into(),
-                    other => other,
-                },
-            );
+        for ((column, name), value) in columns.into_iter().zip(&self.names).zip(self.values) {
+            match (column, value) {
+                (None, _) => {}
+                (Some(Column::Attribute), value) => row.set_attribute(attribute_in(name), value),
+                (Some(column), Value::String(text))
+                    if !is_export
+                        && ![Column::User, Column::Topics].contains(&column)
+                        && text.trim().len() < text.len() =>
+                {
+                    row.set(column, text.trim().into());
+                }
+                (Some(column), value) => row.set(column, value),
+            }
         }
         Ok(row)
     }

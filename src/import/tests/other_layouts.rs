@@ -3,7 +3,7 @@
 use super::*;
 
 fn mapped(map: &str, format: Format, file: &str) -> (Vec<(String, Option<String>)>, Report) {
-    let (source, mapping) = (Source { format, encoding: None }, map.parse().unwrap());
+    let (source, mapping) = (Source { format, encoding: None }, Mapping::new(Subject::Subscriptions, map).unwrap());
     let (rows, report, ending) = subscriptions_with(Some(Channel::Fcm), &mapping, source, file.as_bytes());
     ending.unwrap();
     let brief = |row: Subscription| (row.address.text().to_owned(), row.profile.user.map(|Name(user)| user));
@@ -39,9 +39,10 @@ fn a_map_finds_any_column_or_member_and_without_it_the_error_names_them() {
 #[test]
 fn a_map_that_is_wrong_says_so() {
     for (map, cause) in [("tokn:a", "`tokn`"), ("token", "pairs"), ("user:a,user:b", "twice")] {
-        assert!(map.parse::<Mapping>().err().unwrap().detail.contains(cause), "{map}");
+        assert!(Mapping::new(Subject::Subscriptions, map).err().unwrap().detail.contains(cause), "{map}");
     }
-    let (source, mapping) = (Source { format: Format::Csv, encoding: None }, "user:owner".parse().unwrap());
+    let (source, mapping) =
+        (Source { format: Format::Csv, encoding: None }, Mapping::new(Subject::Subscriptions, "user:owner").unwrap());
     assert!(subscriptions_with(None, &mapping, source, b"fid\na\n").2.unwrap_err().to_string().contains("`owner`"));
     for (map, member) in [("user:owner", "owner"), ("", "user")] {
         let report = mapped(map, Format::Json, &format!(r#"{{"token": "t", "{member}": {{"id": 7}}}}"#)).1;
@@ -84,7 +85,13 @@ fn a_map_keeps_the_usual_names_beside_the_address_and_tells_of_a_source_that_no_
         ("token:identifier", Format::Csv, "identifier,device_type,notification_types,user\nt,1,-2,7\n"),
     ] {
         let source = Source { format, encoding: None };
-        let rows = subscriptions_with(Some(Channel::Fcm), &map.parse().unwrap(), source, file.as_bytes()).0;
+        let rows = subscriptions_with(
+            Some(Channel::Fcm),
+            &Mapping::new(Subject::Subscriptions, map).unwrap(),
+            source,
+            file.as_bytes(),
+        )
+        .0;
         assert_eq!(
             (rows[0].status, &rows[0].profile.user),
             (crate::domain::Status::Gone, &Some(Name("7".into()))),

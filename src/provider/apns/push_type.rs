@@ -30,7 +30,7 @@ pub fn portable_aps(content: &Content) -> Value {
     content.notification.map_or(Value::Null, |shown| {
         json!({
             "sound": shown.sound_name(),
-            "badge": shown.badge,
+            "badge": shown.badge_number(),
             "thread-id": shown.thread,
             "category": shown.ios_category,
             "mutable-content": shown.image.as_ref().map(|_| 1),

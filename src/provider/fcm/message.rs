@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::schema;
 use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt};
 use crate::provider::apns::{self, PushType};
-use crate::provider::draft::{Content, Draft, members, object, pruned};
+use crate::provider::draft::{Content, Draft, is_https, members, object, pruned};
 use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
@@ -36,7 +36,7 @@ fn portable_message(content: &Content) -> Value {
         object([
             ("tag", message.tag.as_str().into()),
             ("sound", shown.sound_name().into()),
-            ("notification_count", shown.badge.into()),
+            ("notification_count", shown.badge_number().into()),
             ("channel_id", shown.android_channel.as_deref().into()),
         ])
     };
@@ -62,10 +62,6 @@ fn portable_message(content: &Content) -> Value {
         ("apns", object([("payload", object([("aps", pruned(apns::portable_aps(content)))]))])),
         ("webpush", for_browsers),
     ])
-}
-
-fn is_https(url: &str) -> bool {
-    url.get(..8).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
 }
 
 /// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.

@@ -50,7 +50,7 @@ fn plain_payload(content: &Content) -> Value {
     let Content { message, notification, .. } = *content;
     let mut payload = pruned(json!({
         "broadcast": content.broadcast,
-        "app_badge": notification.and_then(|shown| shown.badge),
+        "app_badge": notification.and_then(Notification::badge_number),
         "notification": notification.map(|shown| {
             let mut texts = json!({"title": shown.title, "body": shown.body, "image": shown.image, "navigate": shown.url});
             json_patch::merge(&mut texts, &options(shown, &message.tag));
@@ -61,7 +61,7 @@ fn plain_payload(content: &Content) -> Value {
         payload["notification"]["tag"] = message.tag.as_str().into();
         json_patch::merge(&mut payload["notification"], &changes.clone().into());
     }
-    if let Some(data) = &message.data {
+    if let Some(data) = content.data {
         payload["data"] = data.clone().into();
     }
     payload

@@ -8,15 +8,20 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::{decode, encode};
 use crate::domain::{
-    Address, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Profile, Status,
-    Subscription, SubscriptionKey, Time,
+    Address, Attributes, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Profile,
+    Status, Subscription, SubscriptionKey, Time,
 };
 use crate::store::error::Result;
-use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, unpack};
+use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, typed_names, unpack};
 
 pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
 pub const SUBSCRIPTIONS: &str = "subscriptions";
+
+/// A user's key in `users` and in `variables`.
+pub fn user_key(app: &str, user: &str) -> String {
+    [app, "/", user].concat()
+}
 
 pub fn binary(bytes: impl Into<Vec<u8>>) -> Binary {
     Binary { subtype: BinarySubtype::Generic, bytes: bytes.into() }
@@ -188,6 +193,11 @@ pub struct SubscriptionDocument {
     locale: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timezone: Option<String>,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    attributes: Attributes,
+    /// For their index alone.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    typed_names: Vec<String>,
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     inactive_since: Option<Time>,
@@ -201,9 +211,11 @@ impl From<Subscription> for SubscriptionDocument {
     fn from(subscription: Subscription) -> Self {
         let Subscription { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision } =
             subscription;
-        let Profile { user, topics, locale, timezone } = profile;
+        let Profile { user, topics, locale, timezone, attributes } = profile;
         let hash = binary(address.hash(&app).0);
         Self {
+            typed_names: typed_names(&app, &attributes),
+            attributes,
             key,
             app,
             hash,
@@ -226,8 +238,8 @@ impl From<SubscriptionDocument> for Subscription {
         let SubscriptionDocument {
             key, app, address, status, inactive_since, registered_at, vapid_key, revision, ..
         } = record;
-        let profile =
-            Profile { user: record.user, topics: record.topics, locale: record.locale, timezone: record.timezone };
+        let SubscriptionDocument { user, topics, locale, timezone, attributes, .. } = record;
+        let profile = Profile { user, topics, locale, timezone, attributes };
         Self { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision }
     }
 }

@@ -13,5 +13,7 @@ mod shared_reads;
 mod subscriptions;
 mod topics;
 mod transitions;
+mod users;
+mod variables;
 
 pub use client::{MongoDb, read_secret};

@@ -12,6 +12,7 @@ use super::documents::{
     new_broadcast,
 };
 use super::subscriptions::deactivate;
+use super::variables;
 use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
@@ -48,6 +49,13 @@ impl MongoDb {
         self.make_due_at(self.now(), broadcast, doc! {"due": {"$gt": self.now().0}}).await
     }
 
+    /// If this fails, the purge does it.
+    async fn drop_variables(&self, broadcast: BroadcastId, has_any: bool) {
+        if has_any {
+            self.meter.write("drop_variables", variables::drop_all(&self.commands, broadcast)).await.ok();
+        }
+    }
+
     async fn purge_step(&self, time: Time, keys_from: Time) -> Result<bool> {
         let some = async |collection: &str, filter: Document, index: &str| {
             let members = doc! {"_id": 1};
@@ -74,6 +82,10 @@ impl Transitions for MongoDb {
     async fn accept(&self, mut new: NewBroadcast) -> Result<Stored> {
         let (document, batches) = (new_broadcast(&new), new.batches.take());
         let expired_holder = new.idempotency.take().and_then(|idempotency| idempotency.expired_holder);
+        let (id, has_variables) = (new.broadcast.id, new.broadcast.spec.has_variables);
+        if has_variables {
+            variables::insert(&self.commands, &self.meter, &new.broadcast, std::mem::take(&mut new.variables)).await?;
+        }
         drop(new);
         let insert = async {
             if let Some(holder) = expired_holder {
@@ -86,6 +98,7 @@ impl Transitions for MongoDb {
             }
         };
         if !self.meter.write("accept", insert).await? {
+            self.drop_variables(id, has_variables).await;
             return Ok(Stored::KeyTaken);
         }
         let Some(batches) = batches else { return Ok(Stored::Whole) };
@@ -225,7 +238,7 @@ impl Transitions for MongoDb {
         self.meter.write("record", write).await
     }
 
-    async fn end(&self, End { broadcast, ending, cancelled, as_accepted }: End) -> Result<bool> {
+    async fn end(&self, End { broadcast, ending, cancelled, as_accepted, has_variables }: End) -> Result<bool> {
         let mut condition = unfinished();
         condition.insert(
             "cancelled",
@@ -242,10 +255,14 @@ impl Transitions for MongoDb {
             "$set": {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true},
             "$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1},
         };
-        self.meter.write("end", self.ends.ask(Update { id: broadcast.to_string(), condition, change })).await
+        let update = Update { id: broadcast.to_string(), condition, change };
+        let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
+        self.drop_variables(broadcast, has_ended && has_variables).await;
+        Ok(has_ended)
     }
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
-        self.meter.write("purge", self.purge_step(time, keys_from)).await
+        let checked_variables = self.meter.write("purge", variables::purge(&self.commands, self.now())).await?;
+        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await? || checked_variables)
     }
 }

@@ -19,6 +19,7 @@ use crate::metrics::Metrics;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::migration::{self, Format, Migration};
+use crate::store::records::SHORT_READ;
 
 const MIGRATIONS: &[Migration] = &[
     Migration {
@@ -103,6 +104,16 @@ impl Sqlite {
         self.meter.read(operation, call).await
     }
 
+    /// For a query of `count` rows.
+    pub(super) async fn read_some<T: Send + 'static>(
+        &self,
+        operation: &str,
+        count: usize,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if count <= SHORT_READ { self.read_short(operation, query).await } else { self.read(operation, query).await }
+    }
+
     pub(super) async fn read<T: Send + 'static>(
         &self,
         operation: &str,
@@ -164,7 +175,7 @@ fn create_private(path: &Path) -> std::io::Result<File> {
 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(96);
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     // In KiB. A reader's cache is emptied by every write, and the system's cache has the pages too.
     connection.pragma_update(None, "cache_size", -256)?;

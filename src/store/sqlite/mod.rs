@@ -1,12 +1,14 @@
 //! The store of a single node: one file, one writer thread that commits in groups, and a few readers.
 
 mod addresses;
+mod attributes;
 mod broadcasts;
 mod cluster;
 mod database;
 mod rows;
 mod subscriptions;
 mod transitions;
+mod users;
 mod worker;
 
 pub use database::{Sqlite, read_secret};

@@ -5,13 +5,14 @@ use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
 use super::addresses;
+use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::Synced;
-use crate::domain::{AddressHash, Name, Profile, Status, Subscription, SubscriptionKey, Time};
+use crate::domain::{AddressHash, Attributes, Name, Profile, Status, Subscription, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
-use crate::store::records::{Change, Deactivation, Index, SHORT_READ, from_json, to_json};
+use crate::store::records::{Change, Deactivation, Index, from_json, to_json};
 use crate::store::traits::Subscriptions;
 
 /// One write stops at about this many changed rows, those of the topics' index included, so that sends get their turn.
@@ -23,7 +24,9 @@ macro_rules! select {
     ($rest:literal) => {
         concat!(
             "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, registered_at, ",
-            "vapid_key, revision FROM subscriptions ",
+            "vapid_key, revision, ",
+            "(SELECT attributes FROM subscription_attributes AS own WHERE own.key = subscriptions.key) ",
+            "FROM subscriptions ",
             $rest
         )
     };
@@ -39,6 +42,7 @@ fn subscription(row: &Row) -> Result<Subscription> {
             topics: from_json(text(row, 4)?)?,
             locale: row.get(5)?,
             timezone: row.get(6)?,
+            attributes: Attributes(text(row, 12)?.to_owned()),
         },
         status: text(row, 7)?.parse().map_err(|_| StoreError::Unreadable("a subscription's status".into()))?,
         inactive_since: row.get::<_, Option<i64>>(8)?.map(Time),
@@ -95,6 +99,27 @@ fn index_topics(connection: &Connection, old: Option<&Subscription>, new: Option
     Ok(())
 }
 
+/// Writes what is kept beside a subscription's row.
+fn index(
+    connection: &Connection,
+    holders: &mut Holders,
+    old: Option<&Subscription>,
+    new: Option<&Subscription>,
+) -> Result<()> {
+    let [before, after] = [old, new].map(|one| one.map_or(Attributes::NONE, |one| &one.profile.attributes));
+    if let Some(Subscription { app, key, .. }) = new.or(old).filter(|_| before != after) {
+        holders.note(app, before, after);
+        if !before.is_empty() {
+            let sql = "DELETE FROM subscription_attributes WHERE key = ?1";
+            leaving_no_trace(connection, || execute(connection, sql, [key.0]))?;
+        }
+        if !after.is_empty() {
+            execute(connection, "INSERT INTO subscription_attributes VALUES (?1, ?2)", params![key.0, after.0])?;
+        }
+    }
+    index_topics(connection, old, new)
+}
+
 fn insert_row(connection: &Connection, new: &Subscription) -> Result<bool> {
     let inserted = execute(
         connection,
@@ -126,14 +151,14 @@ fn delete_row(connection: &Connection, key: SubscriptionKey) -> Result<bool> {
 }
 
 /// Its address has been claimed for it.
-fn insert(connection: &Connection, new: &Subscription, hash: AddressHash) -> Result<bool> {
+fn insert(connection: &Connection, holders: &mut Holders, new: &Subscription, hash: AddressHash) -> Result<bool> {
     if !insert_row(connection, new)? {
         return addresses::remove(connection, hash).map(|_| false);
     }
-    index_topics(connection, None, Some(new)).map(|()| true)
+    index(connection, holders, None, Some(new)).map(|()| true)
 }
 
-fn replace(connection: &Connection, new: &Subscription) -> Result<bool> {
+fn replace(connection: &Connection, holders: &mut Holders, new: &Subscription) -> Result<bool> {
     let Some(old) = at_revision(connection, new.key, new.revision - 1)? else { return Ok(false) };
     if old.address.text() != new.address.text() {
         if !addresses::claim(connection, new.address.hash(&new.app), new.key, false)? {
@@ -141,13 +166,13 @@ fn replace(connection: &Connection, new: &Subscription) -> Result<bool> {
         }
         addresses::remove(connection, old.address.hash(&old.app))?;
     }
-    index_topics(connection, Some(&old), Some(new))?;
+    index(connection, holders, Some(&old), Some(new))?;
     Ok(delete_row(connection, new.key)? && insert_row(connection, new)?)
 }
 
-fn delete(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<bool> {
+fn delete(connection: &Connection, holders: &mut Holders, key: SubscriptionKey, revision: i64) -> Result<bool> {
     let Some(old) = at_revision(connection, key, revision)? else { return Ok(false) };
-    index_topics(connection, Some(&old), None)?;
+    index(connection, holders, Some(&old), None)?;
     addresses::remove(connection, old.address.hash(&old.app))?;
     delete_row(connection, key)
 }
@@ -164,18 +189,21 @@ fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<V
         claimed.extend(addresses::claim(connection, hash, key, in_bulk)?.then_some((at, hash)));
     }
     let (mut results, enough) = (Vec::new(), connection.total_changes() + ROWS_IN_A_WRITE);
+    let mut holders = Holders::default();
     for (at, change) in changes.iter().enumerate() {
         results.push(match change {
-            Change::Insert(new) => claimed.remove(&at).map_or(Ok(false), |hash| insert(connection, new, hash))?,
-            Change::Replace(new) => replace(connection, new)?,
-            Change::Delete(key, revision) => delete(connection, *key, *revision)?,
+            Change::Insert(new) => {
+                claimed.remove(&at).map_or(Ok(false), |hash| insert(connection, &mut holders, new, hash))?
+            }
+            Change::Replace(new) => replace(connection, &mut holders, new)?,
+            Change::Delete(key, revision) => delete(connection, &mut holders, *key, *revision)?,
         });
         if connection.total_changes() >= enough {
             break;
         }
     }
     claimed.into_values().try_for_each(|unused| addresses::remove(connection, unused).map(drop))?;
-    Ok(results)
+    holders.store(connection).map(|()| results)
 }
 
 /// Skips any that has been registered again.
@@ -192,17 +220,6 @@ pub fn deactivate(connection: &Connection, dead: &[Deactivation], now: Time) -> 
         }
     }
     Ok(())
-}
-
-impl Sqlite {
-    async fn read_some<T: Send + 'static>(
-        &self,
-        operation: &str,
-        count: usize,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        if count <= SHORT_READ { self.read_short(operation, query).await } else { self.read(operation, query).await }
-    }
 }
 
 #[async_trait]

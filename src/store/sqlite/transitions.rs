@@ -9,6 +9,7 @@ use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
 };
 use super::subscriptions::deactivate;
+use super::users::{drop_variables, insert_variables};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{Batch, Broadcast, BroadcastId, Control, Time};
 use crate::store::error::{Result, StoreError};
@@ -59,7 +60,7 @@ fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -
 #[async_trait]
 impl Transitions for Sqlite {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
-        let NewBroadcast { broadcast, recipients, idempotency, review_at, batches } = new;
+        let NewBroadcast { broadcast, recipients, variables, idempotency, review_at, batches } = new;
         let (spec, audience) = (to_json(&broadcast.spec), broadcast.audience.as_ref().map(to_json));
         let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
@@ -89,6 +90,9 @@ impl Transitions for Sqlite {
             )?;
             if !is_new {
                 return Ok(Stored::KeyTaken);
+            }
+            if broadcast.spec.has_variables {
+                insert_variables(connection, &broadcast, &variables)?;
             }
             batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
             Ok(Stored::Whole)
@@ -225,12 +229,19 @@ impl Transitions for Sqlite {
     }
 
     // A small send is stored here as listed, so no review adds to it.
-    async fn end(&self, End { broadcast, ending, cancelled, .. }: End) -> Result<bool> {
+    async fn end(&self, End { broadcast, ending, cancelled, has_variables, .. }: End) -> Result<bool> {
         let params = (broadcast.to_string(), ending.at.0, to_json(&ending.totals), cancelled);
         let sql =
             "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL, audience = NULL, recipients = NULL
                    WHERE id = ?1 AND ended_at IS NULL AND cancelled = ?4";
-        self.write("end", Repeatable, move |connection| execute(connection, sql, params)).await
+        self.write("end", Repeatable, move |connection| {
+            let has_ended = execute(connection, sql, params)?;
+            if has_ended && has_variables {
+                drop_variables(connection, broadcast)?;
+            }
+            Ok(has_ended)
+        })
+        .await
     }
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {

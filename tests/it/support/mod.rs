@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use http::{Http, Reply};
-pub use mongod::Mongod;
+pub use mongod::{Mongod, empty_database};
 pub use node::Node;
 pub use program::{Program, fanfare, run};
 pub use sandbox::Sandbox;
@@ -126,6 +126,10 @@ pub fn id_of(resource: &Value) -> String {
 pub fn merged(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
+}
+
+pub fn ndjson(rows: impl IntoIterator<Item = Value>) -> String {
+    rows.into_iter().map(|row| format!("{row}\n")).collect()
 }
 
 pub fn hello(audience: Value) -> Value {

@@ -56,8 +56,24 @@ impl Http {
                 lines += &format!("{}\n", super::merged(address, json!({"topics": [service, name]})));
             }
         }
-        let report = self.import("", "application/x-ndjson", lines).await.ok();
-        assert_eq!(report["created"], groups.iter().map(|group| group.2).sum::<usize>(), "{report}");
+        self.import_all("/v1/subscriptions/import", lines).await;
+    }
+
+    /// A busy machine's store may miss a deadline, and then the import is run again, as its answer says.
+    pub async fn import_all(&self, route: &str, lines: String) {
+        let import = async || {
+            let request = self.request("POST", route).header("content-type", "application/x-ndjson");
+            Some(Reply::to(request.body(lines.clone())).await).filter(|reply| reply.status != 503)
+        };
+        assert_eq!(eventually("the import", import).await.ok()["errors"], json!([]));
+    }
+
+    pub async fn patch_user(&self, user: &str, attributes: Value) -> Value {
+        self.call("PATCH", &format!("/v1/users/{user}"), json!({"attributes": attributes})).await.ok()
+    }
+
+    pub async fn count(&self, audience: Value) -> Value {
+        self.post("/v1/audience/count", audience).await.ok()
     }
 
     /// Returns the broadcast's id.

@@ -112,4 +112,29 @@ CREATE INDEX broadcasts_backlog ON broadcasts (app, starts_at, id) WHERE ended_a
 CREATE INDEX broadcasts_to_purge ON broadcasts (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX batches_due ON batches (lane, small, due, broadcast) WHERE due IS NOT NULL;
 CREATE INDEX batches_open ON batches (broadcast) WHERE due IS NOT NULL;
+CREATE TABLE users (
+    app        TEXT    NOT NULL,
+    name       TEXT    NOT NULL,
+    revision   INTEGER NOT NULL,
+    attributes TEXT    NOT NULL, -- JSON, or empty
+    UNIQUE (app, name)
+) STRICT;
+CREATE TABLE subscription_attributes (
+    key        INTEGER PRIMARY KEY,
+    attributes TEXT NOT NULL -- JSON
+) STRICT;
+CREATE TABLE attribute_names (
+    typed_name TEXT PRIMARY KEY, -- app/name.type
+    holders    INTEGER NOT NULL  -- users and subscriptions
+) STRICT, WITHOUT ROWID;
+CREATE TABLE variables (
+    broadcast TEXT NOT NULL,
+    app       TEXT NOT NULL,
+    user      TEXT NOT NULL,
+    variables TEXT NOT NULL, -- JSON
+    UNIQUE (broadcast, user)
+) STRICT;
+CREATE INDEX variables_by_user ON variables (app, user);
+INSERT INTO users VALUES('default','ada',7,'{"age":36,"plan":"pro"}');
+INSERT INTO attribute_names VALUES('default/age.number',1),('default/plan.text',1);
 COMMIT;

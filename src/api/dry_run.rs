@@ -1,0 +1,123 @@
+//! What a broadcast would be: its audience's size, each provider's message, and its templates' results.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::audience::{AudienceSize, measure};
+use super::broadcast_view::no_recipients;
+use super::problem::Reply;
+use super::state::Api;
+use super::tenant::Tenant;
+use crate::domain::{
+    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Subscription, Target, Templates,
+    Texts, Warning,
+};
+use crate::provider::{Content, Draft, Personaliser, descriptor};
+use crate::store::Personal;
+
+const SAMPLES: usize = 10;
+
+#[derive(Serialize, ToSchema)]
+pub struct DryRun {
+    #[schema(schema_with = super::openapi::constant::<true>)]
+    dry_run: bool,
+    audience: AudienceSize,
+    /// For each channel that the broadcast could reach and the app has credentials for. Templates stay as written.
+    #[schema(value_type = BTreeMap<String, Preview>)]
+    messages: BTreeMap<Channel, Preview>,
+    /// With `template`: what the audience's first ten would get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<Vec<Sample>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<Warning>,
+}
+
+/// A provider's message without its address and, for browsers, before encryption.
+#[derive(Serialize, ToSchema)]
+struct Preview {
+    headers: BTreeMap<String, String>,
+    // As text, since a tree for each of 200 locales could take a hundred times as much.
+    #[schema(value_type = Value)]
+    message: Box<RawValue>,
+    /// The bytes that count towards `limit`.
+    size: usize,
+    limit: usize,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(no_recursion, required = false)]
+    locales: BTreeMap<String, Preview>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sample {
+    /// Null for one of `audience.recipients`.
+    subscription: Option<String>,
+    /// Its index in `audience.recipients`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recipient: Option<i64>,
+    user: Option<Name>,
+    channel: Channel,
+    locale: Option<String>,
+    notification: Option<Notification>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    data: Option<Members>,
+    /// Why this recipient would fail, with the reason `template`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+fn content<'a>(broadcast: &'a Broadcast, locale: Option<&str>) -> Content<'a> {
+    Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO)
+}
+
+pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryRun> {
+    let (broadcast, target, mut messages) = (&checked.broadcast, &checked.target, BTreeMap::new());
+    let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
+    let (audience, first) = measure(tenant, target, SAMPLES).await?;
+    for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel)) {
+        let preview = |locale| {
+            let Draft { headers, payload, size, limit } = (descriptor(channel).draft)(&content(broadcast, locale))?;
+            let size = size(&payload);
+            let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
+            Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
+        };
+        let mut default = preview(None)?;
+        for tag in broadcast.spec.message.locales.keys() {
+            default.locales.insert(tag.clone(), preview(Some(tag))?);
+        }
+        messages.insert(channel, default);
+    }
+    let warnings = broadcast.spec.warnings.iter().cloned().chain((audience.total == 0).then(no_recipients)).collect();
+    let samples = if broadcast.spec.message.template { Some(samples(api, checked, first).await?) } else { None };
+    Ok(DryRun { dry_run: true, audience, messages, samples, warnings })
+}
+
+async fn samples(
+    api: &Api,
+    Checked { broadcast, target, variables }: Checked,
+    first: Vec<Subscription>,
+) -> Reply<Vec<Sample>> {
+    let personal =
+        Personal { attributes: Personal::attributes(&*api.engine.store, &broadcast.app, &first).await?, variables };
+    let templates = Templates::compile(&broadcast.spec.message)?;
+    let sample = |channel, locale: Option<String>, values: &[Attributes]| {
+        let texts = Personaliser::new(content(&broadcast, None), &templates, channel).preview(locale.clone(), values);
+        let error = texts.as_ref().err().cloned();
+        let Texts { notification, data } = texts.unwrap_or_default();
+        Sample { subscription: None, recipient: None, user: None, channel, locale, notification, data, error }
+    };
+    let registered = first.iter().map(|one| Sample {
+        subscription: Some(one.key.to_string()),
+        user: one.profile.user.clone(),
+        ..sample(one.address.channel(), one.profile.locale.clone(), &personal.layers(one))
+    });
+    let inline = Target::into_recipients(target).into_iter().flatten().take(SAMPLES).map(|one| Sample {
+        recipient: Some(one.position),
+        ..sample(one.address.channel(), one.locale, &[one.variables])
+    });
+    Ok(registered.chain(inline).collect())
+}

@@ -1,0 +1,155 @@
+//! MiniJinja, set up so that a template reads only its recipient's values, in bounded time and memory.
+
+use std::collections::HashSet;
+
+use minijinja::machinery::{Instruction, Token, get_compiled_template, parse, tokenize};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Kwargs, Serde, StringInput, ValueKind};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value, filters};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::domain::{TextKind, excerpt};
+
+/// For all of one recipient's texts. A step takes one, and so do 64 bytes of memory.
+const FUEL: u64 = 10_000;
+/// The compiler recurses once for each link of a chain such as `a + a + a`, and must not run out of stack.
+const MAX_TOKENS: usize = 500;
+/// A global whose value is 1. No attribute is read under its name.
+const ONE: &str = "_one_";
+const NOT_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub fn environment(kind: TextKind) -> Environment<'static> {
+    let mut environment = Environment::new();
+    // It makes an error name what is undefined.
+    environment.set_debug(true);
+    environment.set_fuel(Some(FUEL));
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default());
+    // `debug` prints the engine's state, and `namespace` lets a loop nest values without end.
+    ["debug", "namespace", "dict"].into_iter().for_each(|name| environment.remove_global(name));
+    let escape = if kind == TextKind::Url { AutoEscape::Custom("url".into()) } else { AutoEscape::None };
+    environment.set_auto_escape_callback(move |_| escape.clone());
+    environment.set_formatter(move |output, _, value| print(output, kind, value));
+    environment.add_filter("urlencode", |text: String| Value::from_safe_string(url_encoded(&text)));
+    environment.add_global(ONE, 1);
+    // As they are, these take what is undefined for empty text.
+    for name in ["e", "escape"] {
+        environment.add_filter(name, |state: &mut State, value: &Value| filters::escape(state, whole(value)?));
+    }
+    environment.add_filter(
+        "join",
+        |state: &mut State, list: &Value, joiner: Option<StringInput>, attribute: Option<&str>, more: Kwargs| {
+            filters::join(state, whole(list)?, joiner, attribute, more)
+        },
+    );
+    environment
+}
+
+fn is_list(value: &Value) -> bool {
+    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
+}
+
+/// Refuses a value that is undefined, or a list with such an item.
+fn whole(value: &Value) -> Result<&Value, Error> {
+    let has_gap =
+        value.is_undefined() || is_list(value) && value.try_iter()?.any(|item| item.is_undefined() || item.is_none());
+    if has_gap { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
+}
+
+fn url_encoded(text: &str) -> String {
+    utf8_percent_encode(text, NOT_IN_URLS).to_string()
+}
+
+fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error> {
+    Ok(match value.kind() {
+        ValueKind::None => return Err(Error::new(ErrorKind::UndefinedError, "a value is null")),
+        // Such as the function `range`, for a recipient without an attribute of that name.
+        ValueKind::Plain => return Err(ErrorKind::UndefinedError.into()),
+        // A slice of what is undefined is an empty list.
+        _ if is_list(value) && whole(value)?.len() == Some(0) => return Err(ErrorKind::UndefinedError.into()),
+        // As JSON spells it, since apps read `data`.
+        ValueKind::Bool => write!(output, "{}", value.is_true()),
+        _ if kind == TextKind::Url && !value.is_safe() => output.write_str(&url_encoded(&value.to_string())),
+        _ => write!(output, "{value}"),
+    }?)
+}
+
+/// Returns the names of the values that the template reads, or else what is wrong with it.
+pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet<String>, String> {
+    let tokens = tokenize(text, false, environment.syntax().clone()).map_while(Result::ok);
+    let is_code = |token: &Token| {
+        use Token::{BlockEnd, BlockStart, TemplateData, VariableEnd, VariableStart};
+        !matches!(token, TemplateData(_) | VariableStart | VariableEnd | BlockStart | BlockEnd)
+    };
+    if tokens.filter(|(token, _)| is_code(token)).nth(MAX_TOKENS).is_some() {
+        return Err(format!(
+            "has over {MAX_TOKENS} names, values and signs in its tags; use `variables` for the logic"
+        ));
+    }
+    let unreadable = |error: Error| {
+        let place = error.range().and_then(|range| text.get(..range.start)).map(|before| before.chars().count() + 1);
+        let place = place.map(|place| format!(" at character {place}")).unwrap_or_default();
+        format!("cannot be read{place}: {}", excerpt(error.detail().unwrap_or("it is not Jinja")))
+    };
+    parse(text, "", environment.syntax().clone()).map_err(unreadable)?;
+    let source = with_products_left_for_rendering(text, environment.syntax());
+    environment.add_template_owned(text.to_owned(), source).map_err(unreadable)?;
+    let template = environment.get_template(text).map_err(unreadable)?;
+    let (instructions, state) = (&get_compiled_template(&template).instructions, template.new_state());
+    let instructions = || (0..).map_while(|at| instructions.get(at));
+    instructions().try_for_each(|instruction| check_known(instruction, &state))?;
+    // MiniJinja's own list of them misses some, such as a name that is sliced.
+    let read = |instruction: &Instruction| match *instruction {
+        Instruction::Lookup(name) if name != ONE => Some(name.to_owned()),
+        _ => None,
+    };
+    Ok(instructions().filter_map(read).collect())
+}
+
+/// The compiler works out a product of constants, such as `[0] * 99999999`, without any fuel. It leaves one alone that
+/// has a name in it, so `a * b` becomes `a * _one_ * b`.
+fn with_products_left_for_rendering(text: &str, syntax: &SyntaxConfig) -> String {
+    let signs =
+        tokenize(text, false, syntax.clone()).map_while(Result::ok).filter(|(token, _)| matches!(token, Token::Mul));
+    let (mut source, mut copied) = (String::new(), 0);
+    for end in signs.map(|(_, span)| span.end_offset as usize) {
+        source.extend([&text[copied..end], ONE, " * "]);
+        copied = end;
+    }
+    source + &text[copied..]
+}
+
+/// MiniJinja would find these only while rendering, and then every recipient would fail.
+fn check_known(instruction: &Instruction, state: &State) -> Result<(), String> {
+    let (what, name) = match *instruction {
+        Instruction::ApplyFilter(name, ..) if !minijinja::tests::is_filter(state, name) => ("filter", name),
+        Instruction::PerformTest(name, ..) if !minijinja::tests::is_test(state, name) => ("test", name),
+        Instruction::CallFunction(name, _) if name != "range" => ("function", name),
+        Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => ("method", name),
+        _ => return Ok(()),
+    };
+    Err(format!("uses the {what} `{}`, which does not exist; filters are written `name | upper`", excerpt(name)))
+}
+
+pub fn context(names: &[String], values: Vec<Option<serde_json::Value>>) -> Value {
+    let given = names.iter().zip(values).filter_map(|(name, value)| Some((name.as_str(), Value::from(Serde(value?)))));
+    Value::from_pairs(given)
+}
+
+/// Adds what it burns to `burnt`.
+pub fn render(environment: &Environment, text: &str, context: &Value, burnt: &mut u64) -> Result<String, String> {
+    let rendered = environment.get_template(text).and_then(|template| template.render_captured(context.clone()));
+    let rendered = rendered.map_err(|error| cause(&error))?;
+    *burnt += rendered.state().fuel_levels().map_or(0, |(consumed, _)| consumed);
+    if *burnt > FUEL { Err(cause(&ErrorKind::OutOfFuel.into())) } else { Ok(rendered.into_output()) }
+}
+
+/// The details of other errors may quote a value.
+fn cause(error: &Error) -> String {
+    match error.kind() {
+        ErrorKind::UndefinedError => error.detail().map_or("a value is undefined".into(), excerpt),
+        ErrorKind::OutOfFuel => "the template ran out of fuel; it loops too long, or makes too much text".into(),
+        ErrorKind::InvalidOperation => "a value's type does not suit what the template does with it".into(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,57 @@
+//! What storing an import's rows would do.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, Hash, RandomState};
+
+use super::sink::Chunk;
+use crate::domain::{Invalid, Registration};
+use crate::store::{Directory, OnConflict, Registered, Result, UserPatch};
+
+/// How many addresses or users it remembers, to find those that the file repeats.
+const MAX_REMEMBERED: usize = 1_500_000;
+
+type Foreseen = Result<Registered, Invalid>;
+
+pub struct DryRun<'a> {
+    directory: &'a Directory,
+    on_conflict: OnConflict,
+    hasher: RandomState,
+    seen: HashSet<u64>,
+}
+
+impl<'a> DryRun<'a> {
+    pub fn new(directory: &'a Directory, on_conflict: OnConflict) -> Self {
+        Self { directory, on_conflict, hasher: RandomState::new(), seen: HashSet::new() }
+    }
+
+    pub async fn foresee(&mut self, Chunk { registrations, users, .. }: &Chunk) -> Result<Vec<Foreseen>> {
+        let Directory { app, store, .. } = self.directory;
+        if users.is_empty() {
+            let found = self.directory.look_up(Vec::from_iter(registrations.iter().map(|new| &new.locator))).await?;
+            let foresee = |new: &Registration| {
+                let known = found.get(&new.locator);
+                let update = || new.apply(app, "", known, None, store.now()).map(|_| Registered::of(new, known));
+                self.outcome(new.address.hash(app), known.is_some(), update)
+            };
+            return Ok(registrations.iter().map(foresee).collect());
+        }
+        let found = self.directory.look_up_users(users.iter().map(|patch| &patch.name).collect()).await?;
+        let foresee = |patch: &UserPatch| {
+            let known = found.get(&patch.name);
+            self.outcome(&patch.name, known.is_some(), || patch.apply(known).map(|_| Registered::Updated))
+        };
+        Ok(users.iter().map(foresee).collect())
+    }
+
+    fn outcome(&mut self, key: impl Hash, is_known: bool, update: impl FnOnce() -> Foreseen) -> Foreseen {
+        let short = self.hasher.hash_one(key);
+        let repeats =
+            if self.seen.len() < MAX_REMEMBERED { !self.seen.insert(short) } else { self.seen.contains(&short) };
+        match self.on_conflict {
+            _ if !is_known && !repeats => Ok(Registered::Created),
+            OnConflict::Skip => Ok(Registered::Skipped),
+            OnConflict::Update if repeats => Ok(Registered::Updated),
+            OnConflict::Update => update(),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Users out, in the layout that an import reads back whole.
+
+use std::collections::BTreeSet;
+
+use futures::{Stream, StreamExt, TryStreamExt};
+use serde_json::json;
+
+use super::cell;
+use super::source::Format;
+use crate::domain::{Invalid, User};
+use crate::store::{Directory, DirectoryError, Result};
+
+const PAGE: usize = 1000;
+/// An import looks for the header in 64 KiB, and escaping may double a name.
+const MAX_HEADER_BYTES: usize = 30 << 10;
+
+fn pages(Directory { store, app, .. }: Directory) -> impl Stream<Item = Result<Vec<User>>> {
+    futures::stream::try_unfold(String::new(), move |after| {
+        let (store, app) = (store.clone(), app.clone());
+        async move {
+            let page = store.users_after(&app, &after, PAGE).await?;
+            Ok(page.last().map(|last| last.name.0.clone()).map(|last| (page, last)))
+        }
+    })
+}
+
+/// A table needs its header first, so the users are read twice.
+async fn columns(directory: Directory) -> Result<BTreeSet<String>, DirectoryError> {
+    let (mut pages, mut names) = (pages(directory).boxed(), BTreeSet::new());
+    while let Some(page) = pages.try_next().await? {
+        names.extend(page.iter().flat_map(|user| user.attributes.values().into_keys()));
+        if names.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
+            let detail = "the users have too many different attributes for the columns of a table; export NDJSON";
+            return Err(Invalid::new("too_many_attributes", "Accept", detail).into());
+        }
+    }
+    Ok(names)
+}
+
+fn csv_lines(rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    rows.for_each(|row| table.write_record(row).expect("plain text can be written to memory"));
+    table.into_inner().unwrap_or_default()
+}
+
+pub(super) fn header(columns: &BTreeSet<String>) -> Vec<u8> {
+    let cell = |name: &String| match name.eq_ignore_ascii_case("user") {
+        true => format!("attributes.{name}"),
+        false => cell::write(name).into_owned(),
+    };
+    // The byte-order mark makes spreadsheets read it as UTF-8.
+    csv_lines([["\u{feff}user".into()].into_iter().chain(columns.iter().map(cell)).collect()].into_iter())
+}
+
+/// NDJSON, without `columns`.
+pub(super) fn write(users: &[User], columns: Option<&BTreeSet<String>>) -> Vec<u8> {
+    let Some(columns) = columns else {
+        let line = |user: &User| format!("{}\n", json!({"user": user.name, "attributes": user.attributes.values()}));
+        return users.iter().map(line).collect::<String>().into();
+    };
+    csv_lines(users.iter().map(|user| {
+        let values = user.attributes.values();
+        let cells = columns.iter().map(|name| values.get(name).map(cell::write_attribute).unwrap_or_default());
+        // Unguarded, it would pass for a header.
+        let is_user = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user";
+        [if is_user { format!("'{}", json!(user.name)) } else { cell::write(&user.name.0).into_owned() }]
+            .into_iter()
+            .chain(cells)
+            .collect()
+    }))
+}
+
+pub async fn export_users(
+    directory: Directory,
+    format: Format,
+) -> Result<impl Stream<Item = Result<Vec<u8>>>, DirectoryError> {
+    let columns = if format == Format::Csv { Some(columns(directory.clone()).await?) } else { None };
+    let opening = futures::stream::iter(columns.as_ref().map(header).map(Ok));
+    Ok(opening.chain(pages(directory).map_ok(move |page| write(&page, columns.as_ref()))))
+}

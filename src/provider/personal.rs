@@ -1,0 +1,109 @@
+//! One recipient's own message, from a broadcast's templates. An error is the cause of that recipient's failure.
+
+use std::collections::HashMap;
+
+use super::channels::descriptor;
+use super::draft::{Content, Draft, Rendered};
+use super::stencil::{Shape, Stencil};
+use crate::domain::{Attributes, Channel, Templates, Texts};
+
+/// Serves a run of recipients on one channel, and keeps what they have in common.
+pub struct Personaliser<'a> {
+    content: Content<'a>,
+    templates: &'a Templates,
+    channel: Channel,
+    /// The key in `locales` for each device's locale.
+    translations: HashMap<String, Option<&'a str>>,
+    stencils: HashMap<(Option<&'a str>, Shape), Option<Stencil>>,
+}
+
+fn draft(content: Content, channel: Channel, texts: &Texts) -> Result<Draft, String> {
+    let draft = (descriptor(channel).draft)(&content.saying(texts)).map_err(|invalid| invalid.detail)?;
+    if (draft.size)(&draft.payload) > draft.limit {
+        return Err(format!(
+            "the result is too large for {}, which takes at most {} bytes",
+            channel.name(),
+            draft.limit
+        ));
+    }
+    Ok(draft)
+}
+
+impl<'a> Personaliser<'a> {
+    pub fn new(content: Content<'a>, templates: &'a Templates, channel: Channel) -> Self {
+        Self { content, templates, channel, translations: HashMap::new(), stencils: HashMap::new() }
+    }
+
+    fn texts(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<(Option<&'a str>, Texts), String> {
+        let message = self.content.message;
+        let translation = locale.filter(|_| !message.locales.is_empty()).and_then(|locale| {
+            *self.translations.entry(locale).or_insert_with_key(|locale| message.locale_for(locale))
+        });
+        Ok((translation, self.templates.render(Texts::of(message, translation), values)?))
+    }
+
+    /// The texts that `render` would send.
+    pub fn preview(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<Texts, String> {
+        let (_, texts) = self.texts(locale, values)?;
+        draft(self.content, self.channel, &texts).map(|_| texts)
+    }
+
+    /// Of `values`, the later go over the earlier.
+    pub fn render(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<Rendered, String> {
+        let ((translation, mut texts), content, channel) = (self.texts(locale, values)?, self.content, self.channel);
+        let new_stencil = || Stencil::new(texts.clone(), |marked| draft(content, channel, marked).ok());
+        let stencil = self.stencils.entry((translation, Shape::of(&texts))).or_insert_with(new_stencil);
+        match stencil.as_ref().and_then(|stencil| stencil.fill(&mut texts)) {
+            Some(rendered) => Ok(rendered),
+            None => draft(content, channel, &texts).map(|draft| draft.render()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+    use serde_json::json;
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::domain::{BroadcastInput, PushHosts, Time};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 40, ..crate::flow::seeded() })]
+
+        #[test]
+        fn a_filled_stencil_is_the_draft_byte_for_byte(
+            recipients in prop::collection::vec(("(HTTPS://|https://)?[a\"\\\\\né<{}]{0,6}", 0..2_u32, 0..1500_usize), 1..8),
+        ) {
+            let input = json!({
+                "audience": {"all": true}, "template": true, "fcm": {"data": {"fixed": "https://"}},
+                "notification": {
+                    "title": "Hi {{ v }}", "body": "{{ long }}", "url": "{{ v | safe }}", "image": "{{ v | safe }}",
+                    "badge": "{{ n }}", "actions": [{"id": "a", "title": "b{{ v }}", "url": "https://a.example/{{ v }}"}],
+                },
+                "data": {"flat": "{{ v }}", "nested": {"list": ["{{ v }}", 1]}},
+            });
+            let input: BroadcastInput = serde_json::from_str(&input.to_string()).unwrap();
+            let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
+            let templates = Templates::compile(&broadcast.spec.message).unwrap();
+            let content = Content::new(&broadcast, None, Time(0), Duration::ZERO);
+            for &channel in Channel::VARIANTS {
+                let mut personaliser = Personaliser::new(content, &templates, channel);
+                for (text, badge, length) in &recipients {
+                    let long = "\"".repeat(length * (length % 3));
+                    let values = [Attributes(json!({"v": text, "n": badge, "long": long}).to_string())];
+                    let drafted = draft(content, channel, &personaliser.texts(None, &values).unwrap().1);
+                    let on_the_wire = |Rendered { headers, payload }| (headers, String::from_utf8(payload).unwrap());
+                    prop_assert_eq!(
+                        personaliser.render(None, &values).map(on_the_wire),
+                        drafted.map(|draft| on_the_wire(draft.render()))
+                    );
+                }
+                prop_assert!(personaliser.stencils.values().all(Option::is_some), "{channel:?} made no stencil");
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A provider's message with gaps for its texts. Drafting it anew for each recipient would cost a third of the call.
+
+use std::convert::Infallible;
+
+use super::draft::{Draft, HTTPS, Rendered, is_https};
+use crate::domain::{TextKind, Texts};
+
+/// All that a draft's structure depends on, among what a template can change. Texts of one shape share a stencil.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Shape {
+    badge: Option<u32>,
+    has_https_url: bool,
+}
+
+impl Shape {
+    pub fn of(Texts { notification, .. }: &Texts) -> Self {
+        let badge = notification.as_ref().and_then(|shown| shown.badge_number());
+        Self {
+            badge,
+            has_https_url: notification.as_ref().and_then(|shown| shown.url.as_deref()).is_some_and(is_https),
+        }
+    }
+}
+
+struct Gap {
+    /// The bytes since the gap before.
+    after: String,
+    /// Which of the texts goes here.
+    text: usize,
+    /// It is in JSON that is itself a text, as FCM's nested data is.
+    is_escaped_twice: bool,
+}
+
+pub struct Stencil {
+    headers: http::HeaderMap,
+    gaps: Vec<Gap>,
+    end: String,
+    /// So many bytes in the gaps are sure to fit the provider's limit.
+    room: usize,
+}
+
+fn escaped(text: &str) -> String {
+    let mut json = serde_json::to_string(text).unwrap_or_default();
+    json.pop();
+    json.split_off(1)
+}
+
+impl Stencil {
+    /// Drafts `texts` with a mark in the place of each, and finds the marks again.
+    pub fn new(mut texts: Texts, draft: impl FnOnce(&Texts) -> Option<Draft>) -> Option<Self> {
+        let (mark, mut count) = (format!("<{:016x}", fastrand::u64(..)), 0);
+        let Ok(()) = texts.visit(&mut |_, kind, text| {
+            let scheme = if kind == TextKind::Url && is_https(text) { HTTPS } else { "" };
+            // The quote shows how often the text is escaped.
+            *text = format!("{scheme}{mark}{count}\"");
+            count += 1;
+            Ok::<_, Infallible>(())
+        });
+        let draft = draft(&texts)?;
+        // A large Web Push message changes its structure in order to fit.
+        let size = Some((draft.size)(&draft.payload)).filter(|size| *size < draft.limit / 3)?;
+        let Rendered { headers, payload } = draft.render();
+        let payload = String::from_utf8(payload).ok()?;
+        let (mut pieces, mut gaps) = (payload.split(&mark), Vec::new());
+        let mut fixed = pieces.next()?;
+        for piece in pieces {
+            let (number, rest) = piece.split_once('"')?;
+            let (digits, after) =
+                (number.trim_end_matches('\\'), fixed.strip_suffix(HTTPS).unwrap_or(fixed).to_owned());
+            gaps.push(Gap { after, text: digits.parse().ok()?, is_escaped_twice: number.len() > digits.len() + 1 });
+            fixed = rest;
+        }
+        Some(Self { headers, gaps, end: fixed.to_owned(), room: draft.limit - size })
+    }
+
+    /// `None` if the message may be too large.
+    pub fn fill(&self, texts: &mut Texts) -> Option<Rendered> {
+        let mut fillings = Vec::new();
+        let Ok(()) = texts.visit(&mut |_, _, text| {
+            fillings.push(escaped(text));
+            Ok::<_, Infallible>(())
+        });
+        let fixed_bytes = self.gaps.iter().map(|gap| gap.after.len()).sum::<usize>() + self.end.len();
+        let filled_bytes = self.gaps.iter().map(|gap| fillings[gap.text].len()).sum::<usize>();
+        let mut payload = String::with_capacity(fixed_bytes + filled_bytes);
+        for Gap { after, text, is_escaped_twice } in &self.gaps {
+            payload += after;
+            match is_escaped_twice {
+                true => payload += &escaped(&fillings[*text]),
+                false => payload += &fillings[*text],
+            }
+        }
+        payload += &self.end;
+        (payload.len() - fixed_bytes <= self.room)
+            .then(|| Rendered { headers: self.headers.clone(), payload: payload.into() })
+    }
+}

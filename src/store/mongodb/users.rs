@@ -1,0 +1,131 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use mongodb::bson::{Document, doc};
+use serde::Deserialize;
+
+use super::client::MongoDb;
+use super::commands::{Commands, Update, decode_all, encode};
+use super::documents::{SUBSCRIPTIONS, user_key};
+use super::variables;
+use crate::domain::{Attributes, BroadcastId, ByUser, Name, User};
+use crate::store::error::Result;
+use crate::store::meter::REPORT_DEADLINE;
+use crate::store::records::{UserChange, typed_names};
+use crate::store::traits::Users;
+
+const USERS: &str = "users";
+/// So many of the largest records fit into one command.
+const USERS_A_WRITE: usize = 250;
+
+#[derive(Deserialize)]
+struct UserDocument {
+    #[serde(rename = "_id")]
+    key: String,
+    attributes: Attributes,
+    revision: i64,
+}
+
+impl MongoDb {
+    async fn find_users(&self, operation: &str, app: &str, keys: Document, limit: usize) -> Result<Vec<User>> {
+        let command = doc! {
+            "find": USERS, "filter": {"_id": keys}, "hint": "_id_", "sort": {"_id": 1}, "limit": limit as i64,
+            "projection": {"attributes": 1, "revision": 1},
+        };
+        let user = |UserDocument { mut key, attributes, revision }| User {
+            name: Name(key.split_off(app.len() + 1)),
+            attributes,
+            revision,
+        };
+        Ok(decode_all(&self.meter.read(operation, self.commands.read(command)).await?)?.into_iter().map(user).collect())
+    }
+
+    async fn change_some_users(&self, app: &str, changes: &[UserChange]) -> Result<Vec<bool>> {
+        let (mut new, mut updates) = (Vec::new(), Vec::new());
+        for UserChange { user: User { name, attributes, revision }, replaces } in changes {
+            let id = user_key(app, &name.0);
+            let mut members =
+                doc! {"attributes": &attributes.0, "typed_names": typed_names(app, attributes), "revision": revision};
+            match replaces {
+                Some(before) => {
+                    updates.push(Update { id, condition: doc! {"revision": before}, change: doc! {"$set": members} })
+                }
+                None => {
+                    members.insert("_id", id);
+                    new.push(encode(&members));
+                }
+            }
+        }
+        let inserted = if new.is_empty() { Vec::new() } else { self.commands.insert_each(USERS, new).await? };
+        let updated = if updates.is_empty() {
+            Vec::new()
+        } else {
+            self.commands.update_each(USERS, "changed_by", updates).await?
+        };
+        let mut answers = [inserted, updated].map(Vec::into_iter);
+        Ok(changes.iter().map(|change| answers[usize::from(change.replaces.is_some())].next() == Some(true)).collect())
+    }
+}
+
+/// Hops from name to name in the index, however many hold each.
+async fn typed_names_in(
+    commands: &Commands,
+    collection: &str,
+    after: &str,
+    before: &str,
+    limit: usize,
+) -> Result<Vec<String>> {
+    let mut found = Vec::<String>::new();
+    while found.len() < limit {
+        let least = format!("{}\0", found.last().map_or(after, String::as_str));
+        let hop = doc! {
+            "find": collection, "hint": "by_typed_name", "returnKey": true, "limit": 1,
+            "min": {"typed_names": least}, "max": {"typed_names": before},
+        };
+        let entries = commands.read(hop).await?;
+        let Some(name) = entries.first().and_then(|entry| entry.get_str("typed_names").ok()) else { break };
+        found.push(name.to_owned());
+    }
+    Ok(found)
+}
+
+#[async_trait]
+impl Users for MongoDb {
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
+        let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| user_key(app, &name.0)))};
+        self.find_users("users", app, keys, names.len()).await
+    }
+
+    async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
+        // `0` is the byte after `/`.
+        self.find_users("users_after", app, doc! {"$gt": user_key(app, after), "$lt": format!("{app}0")}, limit).await
+    }
+
+    async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
+        let mut results = Vec::with_capacity(changes.len());
+        for some in changes.chunks(USERS_A_WRITE) {
+            results.extend(self.meter.write("change_users", self.change_some_users(app, some)).await?);
+        }
+        Ok(results)
+    }
+
+    async fn erase_user(&self, app: &str, name: &Name) -> Result<bool> {
+        let key = user_key(app, &name.0);
+        let erase = async {
+            variables::erase(&self.commands, &key).await?;
+            Ok(self.commands.delete(USERS, doc! {"_id": &key}).await? > 0)
+        };
+        self.meter.write("erase_user", erase).await
+    }
+
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser> {
+        self.meter.read("variables", variables::read(&self.commands, broadcast, &names)).await
+    }
+
+    async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {
+        let hops =
+            [USERS, SUBSCRIPTIONS].map(|collection| typed_names_in(&self.commands, collection, after, before, limit));
+        let found = self.meter.read_within("typed_names", REPORT_DEADLINE, futures::future::try_join_all(hops)).await?;
+        Ok(BTreeSet::from_iter(found.concat()).into_iter().take(limit).collect())
+    }
+}

@@ -1,0 +1,119 @@
+use async_trait::async_trait;
+use rusqlite::{Connection, Row, params};
+
+use super::attributes::{Holders, leaving_no_trace};
+use super::database::Sqlite;
+use super::rows::{execute, rows};
+use super::worker::Durability::Synced;
+use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, User};
+use crate::store::error::Result;
+use crate::store::records::{UserChange, to_json};
+use crate::store::traits::Users;
+
+fn user(row: &Row) -> Result<User> {
+    Ok(User { name: Name(row.get(0)?), attributes: Attributes(row.get(1)?), revision: row.get(2)? })
+}
+
+fn attributes(row: &Row) -> Result<Attributes> {
+    Ok(Attributes(row.get(0)?))
+}
+
+/// Returns the attributes that the user had before, or `None` if the change took no effect.
+fn change(
+    connection: &Connection,
+    app: &str,
+    UserChange { user, replaces }: &UserChange,
+) -> Result<Option<Attributes>> {
+    let values = params![app, user.name.0, user.revision, user.attributes.0];
+    let Some(revision) = replaces else {
+        let sql = "INSERT INTO users VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+        return Ok(execute(connection, sql, values)?.then(Attributes::default));
+    };
+    let sql = "SELECT attributes FROM users WHERE app = ?1 AND name = ?2 AND revision = ?3";
+    let before = rows(connection, sql, params![app, user.name.0, revision], attributes)?.pop();
+    if before.is_some() {
+        execute(connection, "UPDATE users SET revision = ?3, attributes = ?4 WHERE app = ?1 AND name = ?2", values)?;
+    }
+    Ok(before)
+}
+
+pub fn insert_variables(connection: &Connection, broadcast: &Broadcast, by_user: &ByUser) -> Result<()> {
+    let id = broadcast.id.to_string();
+    leaving_no_trace(connection, || {
+        by_user.0.iter().try_for_each(|(user, variables)| {
+            let values = params![id, broadcast.app, user.0, variables.0];
+            execute(connection, "INSERT INTO variables VALUES (?1, ?2, ?3, ?4)", values).map(drop)
+        })
+    })
+}
+
+pub fn drop_variables(connection: &Connection, broadcast: BroadcastId) -> Result<bool> {
+    leaving_no_trace(connection, || {
+        execute(connection, "DELETE FROM variables WHERE broadcast = ?1", [broadcast.to_string()])
+    })
+}
+
+#[async_trait]
+impl Users for Sqlite {
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
+        let sql = "SELECT name, attributes, revision FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
+        let params = (app.to_owned(), to_json(&names));
+        self.read_some("users", names.len(), move |connection| rows(connection, sql, params, user)).await
+    }
+
+    async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
+        let sql = "SELECT name, attributes, revision FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let params = (app.to_owned(), after.to_owned(), limit as i64);
+        self.read("users_after", move |connection| rows(connection, sql, params, user)).await
+    }
+
+    async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
+        let app = app.to_owned();
+        self.write("change_users", Synced, move |connection| {
+            let mut holders = Holders::default();
+            let apply = |one: &UserChange| {
+                let before = change(connection, &app, one)?;
+                Ok(before.map(|before| holders.note(&app, &before, &one.user.attributes)).is_some())
+            };
+            let took_effect = leaving_no_trace(connection, || changes.iter().map(apply).collect())?;
+            holders.store(connection).map(|()| took_effect)
+        })
+        .await
+    }
+
+    async fn erase_user(&self, app: &str, name: &Name) -> Result<bool> {
+        let (app, name) = (app.to_owned(), name.0.clone());
+        self.write("erase_user", Synced, move |connection| {
+            let erased = leaving_no_trace(connection, || {
+                execute(connection, "DELETE FROM variables WHERE app = ?1 AND user = ?2", [&app, &name])?;
+                rows(
+                    connection,
+                    "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes",
+                    [&app, &name],
+                    attributes,
+                )
+            })?;
+            let mut holders = Holders::default();
+            erased.iter().for_each(|before| holders.note(&app, before, Attributes::NONE));
+            holders.store(connection).map(|()| !erased.is_empty())
+        })
+        .await
+    }
+
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser> {
+        let sql = "SELECT variables, user FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
+        let params = (broadcast.to_string(), to_json(&names));
+        let read = move |connection: &Connection| {
+            rows(connection, sql, params, |row| Ok((Name(row.get(1)?), attributes(row)?)))
+        };
+        Ok(ByUser(self.read_some("variables", names.len(), read).await?.into_iter().collect()))
+    }
+
+    async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {
+        let sql =
+            "SELECT typed_name FROM attribute_names WHERE typed_name > ?1 AND typed_name < ?2 ORDER BY 1 LIMIT ?3";
+        let params = (after.to_owned(), before.to_owned(), limit as i64);
+        self.read_some("typed_names", limit, move |connection| rows(connection, sql, params, |row| Ok(row.get(0)?)))
+            .await
+    }
+}

@@ -1,0 +1,140 @@
+//! Changes to one app's users, made as those to its subscriptions are; and the attributes that either have.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use futures::future::try_join_all;
+
+use super::directory::{Directory, DirectoryError, OnConflict, Registered, step_back};
+use super::error::Result;
+use super::records::{Change, Index, UserChange};
+use crate::domain::{AttributeType, Attributes, Invalid, Name, SubscriptionKey, User};
+
+const SUBSCRIPTIONS_A_STEP: usize = 1000;
+const TYPES_A_NAME: usize = 5;
+
+pub struct UserPatch {
+    pub name: Name,
+    /// Changes to the attributes; `None` removes them all.
+    pub attributes: Option<Attributes>,
+}
+
+impl UserPatch {
+    pub fn apply(&self, known: Option<&User>) -> Result<User, Invalid> {
+        let before = known.map_or(Attributes::NONE, |known| &known.attributes);
+        let attributes = self.attributes.as_ref().map(|changes| before.changed_by(changes)).transpose()?;
+        Ok(User { name: self.name.clone(), attributes: attributes.unwrap_or_default(), revision: fastrand::i64(..) })
+    }
+}
+
+impl Directory {
+    pub async fn look_up_users(&self, names: BTreeSet<&Name>) -> Result<HashMap<Name, User>> {
+        let users = self.store.users(&self.app, names.into_iter().cloned().collect()).await?;
+        Ok(users.into_iter().map(|user| (user.name.clone(), user)).collect())
+    }
+
+    pub async fn patch_user(&self, patch: &UserPatch) -> Result<User, DirectoryError> {
+        let mut round = 0;
+        loop {
+            let known = self.store.users(&self.app, vec![patch.name.clone()]).await?.pop();
+            let user = patch.apply(known.as_ref())?;
+            let change = UserChange { user: user.clone(), replaces: known.map(|known| known.revision) };
+            if self.store.change_users(&self.app, vec![change]).await? == [true] {
+                return Ok(user);
+            }
+            round += 1;
+            step_back(round).await?;
+        }
+    }
+
+    /// As if one after the other, with one write for each user.
+    pub async fn patch_users(
+        &self,
+        patches: &[UserPatch],
+        on_conflict: OnConflict,
+    ) -> Result<Vec<Result<Registered, Invalid>>> {
+        let mut results = vec![Ok(Registered::Skipped); patches.len()];
+        let (mut left, mut round) = (Vec::from_iter(0..patches.len()), 0);
+        loop {
+            let mut users = self.look_up_users(left.iter().map(|at| &patches[*at].name).collect()).await?;
+            let mut replaced = BTreeMap::new();
+            for (at, patch) in left.iter().map(|at| (*at, &patches[*at])) {
+                let known = users.get(&patch.name);
+                let (revision, is_skipped) = (known.map(|known| known.revision), on_conflict == OnConflict::Skip);
+                results[at] = match known {
+                    Some(_) if is_skipped => Ok(Registered::Skipped),
+                    _ => patch.apply(known).map(|user| {
+                        replaced.entry(&patch.name).or_insert(revision);
+                        users.insert(patch.name.clone(), user).map_or(Registered::Created, |_| Registered::Updated)
+                    }),
+                };
+            }
+            let change =
+                |(name, replaces): (&&Name, &_)| Some(UserChange { user: users.remove(*name)?, replaces: *replaces });
+            let took_effect = self.store.change_users(&self.app, replaced.iter().filter_map(change).collect()).await?;
+            let lost: HashSet<_> =
+                replaced.into_keys().zip(took_effect).filter(|(_, done)| !done).map(|(name, _)| name).collect();
+            left.retain(|at| lost.contains(&patches[*at].name));
+            if left.is_empty() {
+                return Ok(results);
+            }
+            round += 1;
+            step_back(round).await?;
+        }
+    }
+
+    /// Returns how many subscriptions the user had, and whether there was a record. The record goes last: without it,
+    /// their devices would match a filter such as `$ne`.
+    pub async fn erase(&self, user: Name) -> Result<(usize, bool)> {
+        let mut deleted = 0;
+        for round in 0.. {
+            let theirs = Index::Users(vec![user.clone()]);
+            let found = self.store.page(&self.app, theirs, SubscriptionKey(0), SUBSCRIPTIONS_A_STEP).await?;
+            if found.is_empty() {
+                break;
+            }
+            let took_effect = self.store.change_subscriptions(found.iter().map(Change::delete).collect()).await?;
+            match took_effect.iter().filter(|done| **done).count() {
+                0 => step_back(round).await?,
+                count => deleted += count,
+            }
+        }
+        Ok((deleted, self.store.erase_user(&self.app, &user).await?))
+    }
+
+    /// The first `limit` attributes in use after the one named `after`, with their types.
+    pub async fn attributes_after(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(String, BTreeSet<AttributeType>)>> {
+        // In the bounds, `/` is the byte after `.`, and `0` the one after `/`.
+        let after = format!("{}/{}", self.app, after.map(|name| format!("{name}/")).unwrap_or_default());
+        let mut found = self.attributes_between(&after, &format!("{}0", self.app), limit * TYPES_A_NAME).await?;
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// Of those that somebody has.
+    pub async fn types_of(&self, names: &[String]) -> Result<BTreeMap<String, BTreeSet<AttributeType>>> {
+        let of = async |name| {
+            let [after, before] = [".", "/"].map(|end| format!("{}/{name}{end}", self.app));
+            self.attributes_between(&after, &before, TYPES_A_NAME).await
+        };
+        Ok(try_join_all(names.iter().map(of)).await?.into_iter().flatten().collect())
+    }
+
+    async fn attributes_between(
+        &self,
+        after: &str,
+        before: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, BTreeSet<AttributeType>)>> {
+        let typed_names = self.store.typed_names(after, before, limit).await?;
+        let split: Vec<_> =
+            typed_names.iter().filter_map(|typed| typed[self.app.len() + 1..].split_once('.')).collect();
+        let attribute = |alike: &[(&str, &str)]| {
+            (alike[0].0.into(), alike.iter().filter_map(|(_, kind)| kind.parse().ok()).collect())
+        };
+        Ok(split.chunk_by(|a, b| a.0 == b.0).map(attribute).collect())
+    }
+}
