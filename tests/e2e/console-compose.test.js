@@ -81,7 +81,7 @@ test("by keyboard alone; sending to everyone asks first, and a stray Enter sends
   await tabTo(link("New broadcast"));
   await keyboard.press("Enter");
   await tabTo(page.getByRole("radio", { name: "Topics" }));
-  for (let presses = 0; presses < 3; presses++) await keyboard.press("ArrowRight");
+  for (let presses = 0; presses < 4; presses++) await keyboard.press("ArrowRight");
   await tabTo(field("Title"));
   await keyboard.type("To all\n");
   await tabTo(button("Send broadcast"));

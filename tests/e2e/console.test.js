@@ -96,7 +96,7 @@ test("a broadcast's deliveries are live and lead to their user, and its figures 
   await see("1", cell("Cancelled", region("Outcomes").getByRole("row", { name: /^APNs/ })));
   await link(/^sub_/, row).click();
   await link(MARKUP).click();
-  await see("gone-ann", page.locator(".list"));
+  await see("Gone", region("Devices"));
 
   const send = (audience, title) => broadcast({ audience, notification: { title } }, "?wait=20");
   await send({ topics: ["nobody"] }, "Empty");

@@ -100,6 +100,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
       FANFARE_WEBPUSH__ALLOW_KEY_CHANGE: "true",
       FANFARE_PUBLIC__ORIGINS: siteUrl,
       FANFARE_PUBLIC__TOPICS: "news,offers",
+      FANFARE_PUBLIC__ATTRIBUTES: "theme",
       FANFARE_PUBLIC__SECRET: SECRET,
     };
     service = await stack.service(settings);
@@ -212,13 +213,14 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("the worker follows a subscription that the browser replaces, with no page open", async () => {
-    await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    await subscribe({ topics: ["offers"], attributes: { theme: "dark" }, ...signedUser(42, SECRET) });
     const [old] = await subscriptions();
     await firefox.open("about:blank");
     pushService.forgetBrowser();
     await replacementOf(old);
     await firefox.open(siteUrl);
-    await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Still here" } });
+    const audience = { users: ["42"], topics: ["offers"], where: { theme: "dark" } };
+    await deliver(audience, { notification: { title: "Still here" } });
   });
 
   test("the next page load follows a changed VAPID key, and keeps the user and the topics", async () => {

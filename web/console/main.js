@@ -12,6 +12,8 @@ import { historyPage } from "./pages/history.js";
 import { signInPage } from "./pages/sign-in.js";
 import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
+import { userPage } from "./pages/user.js";
+import { usersPage } from "./pages/users.js";
 import { shell } from "./parts/shell.js";
 
 /** @import { Page } from "./lib/types.js" */
@@ -20,6 +22,7 @@ import { shell } from "./parts/shell.js";
 const PAGES = new Map([
   ["broadcasts", (visit) => (visit.id ? broadcastPage(visit) : historyPage(visit))],
   ["compose", composePage],
+  ["users", (visit) => (visit.query.get("user") ? userPage(visit) : usersPage(visit))],
   ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
   ["destinations", destinationsPage],
 ]);

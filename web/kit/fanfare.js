@@ -5,6 +5,7 @@ const PUSH_SERVICE_PATIENCE_MS = 30_000;
 /**
  * @typedef {object} Details
  * @property {string[]} [topics] They replace its topics among `public.topics`.
+ * @property {Record<string, unknown>} [attributes] Among `public.attributes`. They are merged, and null removes one.
  * @property {string} [user]
  * @property {string} [signature] Of `user`, made by the backend.
  * @property {string} [locale] The browser's by default.

@@ -2,10 +2,11 @@ import { h } from "../lib/dom.js";
 import { CHANNELS } from "../lib/format.js";
 import { card, field } from "../lib/widgets.js";
 import { row } from "./controls.js";
+import { segmentFields } from "./segment-fields.js";
 
 /** @import { Controls } from "./controls.js" */
 
-const KINDS = { topics: "Topics", users: "Users", subscriptions: "Subscriptions", all: "Everyone" };
+const KINDS = { topics: "Topics", users: "Users", subscriptions: "Subscriptions", segment: "Segment", all: "Everyone" };
 
 /** @param {Controls} controls */
 export function audienceFields(controls) {
@@ -33,9 +34,10 @@ export function audienceFields(controls) {
     + "Fanfare keeps only their number, so name them again.";
   return card("Audience",
     draft.unnamed && h("p", { class: "caution" }, unnamed),
-    h("div", { class: "segments", role: "radiogroup", "aria-label": "Send to", oninput: showKind },
-      controls.choices("radio", "to", KINDS, ["topics"])),
+    h("fieldset", { "aria-label": "Send to", oninput: showKind },
+      h("div", { class: "segments" }, controls.choices("radio", "to", KINDS, ["topics"]))),
     boxes,
+    h("div", { class: "stack tight" }, segmentFields(controls)),
     row(
       field("Except topics", controls.input("audience.except_topics")),
       h("fieldset", {}, h("legend", {}, "Channels"),

@@ -1,5 +1,6 @@
 // Fills a draft from the broadcast that it corrects.
 
+import { toSegment } from "../lib/conditions.js";
 import { counted } from "../lib/format.js";
 import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS } from "./members.js";
 
@@ -26,14 +27,26 @@ function copyContent(draft, part, { sound, actions, ...others }) {
   actions?.forEach((action, index) => copyMembers(draft, `${part}.actions.${index}.`, ACTION, action));
 }
 
+/** @param {Draft} draft @param {Record<string, any>} where */
+function copyFilter(draft, where) {
+  const segment = toSegment(where);
+  if (!segment) return draft.edit("audience.where", OBJECT.show(where));
+  draft.edit("match", segment.match);
+  segment.conditions.forEach((condition, index) => {
+    for (const [part, text] of Object.entries(condition)) draft.edit(`where.${index}.${part}`, text);
+  });
+}
+
 /** What is only counted is left empty, which cannot be sent. @param {Draft} draft @param {AudienceSummary} audience */
 function copyAudience(draft, audience) {
   const { user_count: users, subscription_count: subscriptions, recipient_count: recipients } = audience;
-  let to = audience.all ? "all" : "topics";
+  let to = audience.topics ? "topics" : "segment";
+  if (audience.all) to = "all";
   if (users !== undefined) to = "users";
   if (subscriptions !== undefined || recipients !== undefined) to = "subscriptions";
   draft.edit("to", to);
   copyMembers(draft, "audience.", NARROWING, audience);
+  if (audience.where) copyFilter(draft, audience.where);
   copyMembers(draft, to === "topics" ? "audience." : "only.", { topics: NAMES }, audience);
   if (to === "subscriptions" && users !== undefined) draft.edit("only.users", "");
   const counts = Object.entries({ user: users, subscription: subscriptions, "unregistered device": recipients });
@@ -48,6 +61,7 @@ export function copyBroadcast(draft, broadcast) {
     draft.edit(`languages.${index}.tag`, tag);
     copyContent(draft, `languages.${index}`, changes);
   });
+  if (broadcast.template) draft.edit("template", "on");
   // One that was sent at once has a `send_at` too.
   const wasScheduled = Date.parse(broadcast.send_at) > Date.parse(broadcast.created_at);
   const start = wasScheduled ? broadcast.send_at : null;

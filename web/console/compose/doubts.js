@@ -1,6 +1,7 @@
 // What the service would send without a word, though it is probably not what was meant.
 
 import { moment } from "../lib/format.js";
+import { hasTags } from "./members.js";
 
 /** @import { Draft } from "./draft.js" */
 
@@ -21,8 +22,13 @@ function doubtLink(link) {
   return `The link “${link}” does not start with https://, so it will probably lead nowhere.`;
 }
 
-/** @param {string} field @param {string} text */
-function doubtField(field, text) {
+/** @param {string} field @param {string} text @param {boolean} isTemplate */
+function doubtField(field, text, isTemplate) {
+  if (hasTags(text) && /^(notification|languages)\./.test(field)) {
+    if (!isTemplate) return "A text has braces, which are sent as they are unless you personalise the texts.";
+    const isEncoded = /\.(url|icon|image)$/.test(field) && /^\{\{(?!.*\bsafe\b)/.test(text);
+    return isEncoded ? `The link “${text}” is percent-encoded whole. Add “| safe” to its value.` : "";
+  }
   if (/\.(url|icon|image)$/.test(field)) return doubtLink(text);
   if (field === "send_at" && Date.parse(text) <= Date.now()) return `${moment(text)} has passed, so it starts now.`;
   if (field.endsWith(".tag") && !LANGUAGE_TAG.test(text)) {
@@ -36,7 +42,7 @@ export function doubtsAbout({ texts, unanswered }) {
   /** @type {Doubt[]} */
   const doubts = Object.entries(texts).map(([field, text]) => ({
     field,
-    detail: text.trim() && doubtField(field, text.trim()),
+    detail: text.trim() && doubtField(field, text.trim(), Boolean(texts.template)),
   }));
   if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
     const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";

@@ -2,7 +2,7 @@ import { forget, recall, remember } from "../lib/session.js";
 
 /**
  * What the compose form holds, kept through a reload. A field is named after its member, as in `notification.title`.
- * Languages and buttons are numbered rows, as in `languages.0.actions.1.title`.
+ * Languages, buttons and conditions are numbered rows, as in `languages.0.actions.1.title`.
  */
 export class Draft {
   /** Each field's text. @type {Record<string, string>} */
@@ -56,6 +56,8 @@ export class Draft {
 
   /** The field of a member that the API names, such as `locales.ko.actions[1].url`. @param {string} member */
   fieldOf(member) {
+    const inFilter = /^audience\.where\b(?:\.\$\w+\[(\d+)\])?/.exec(member);
+    if (inFilter) return this.rows("where")[Number(inFilter[1] ?? 0)] ?? member;
     const tagged = (/** @type {string} */ row) => `locales.${this.text(`${row}.tag`).trim()}`;
     const language = this.rows("languages").find((row) => `${member}.`.startsWith(`${tagged(row)}.`));
     const name = language ? language + member.slice(tagged(language).length) : member.replace(/^locales/, "languages");

@@ -6,12 +6,20 @@ import { joinNames, parseNames, parseRate, parseWhole } from "../lib/typed.js";
 
 /** @typedef {{ read: (text: string) => unknown, show: (value: any) => string }} Kind `read` throws a `Problem`. */
 
+/** @param {string} field */
+export const isOfAudience = (field) => /^(to$|(audience|only|where)\.)/.test(field);
+
+/** @param {string} text */
+export const hasTags = (text) => /\{[{%#]/.test(text);
+
 /** @type {Kind} */
 export const TEXT = { read: String, show: String };
 /** @type {Kind} */
 export const NAMES = { read: parseNames, show: joinNames };
 /** @type {Kind} */
 const WHOLE = { read: parseWhole, show: String };
+/** Or a template for one. @type {Kind} */
+const BADGE = { read: (text) => (hasTags(text) ? text : parseWhole(text)), show: String };
 /** @type {Kind} */
 const RATE = { read: parseRate, show: String };
 
@@ -42,7 +50,7 @@ export const OBJECT = {
 /** Of a notification or a language, apart from `actions`. */
 export const CONTENT = {
   title: TEXT, body: TEXT, url: TEXT, icon: TEXT, image: TEXT,
-  sound: TEXT, badge: WHOLE, thread: TEXT, ios_category: TEXT, android_channel: TEXT,
+  sound: TEXT, badge: BADGE, thread: TEXT, ios_category: TEXT, android_channel: TEXT,
 };
 
 export const ACTION = { id: TEXT, title: TEXT, url: TEXT };

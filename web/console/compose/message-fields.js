@@ -54,7 +54,7 @@ function contentFields(controls, part) {
           field("Sound", sound, "The name of a sound in your app."),
           h("div", { class: "checks", oninput: showSilence },
             controls.choices("checkbox", `${part}.silent`, { on: "No sound" }))),
-        field("Badge", controls.input(`${part}.badge`, { inputmode: "numeric" }), "On the app's icon. 0 clears it.")),
+        field("Badge", controls.input(`${part}.badge`), "On the app's icon. 0 clears it.")),
       row(
         field("Thread", controls.input(`${part}.thread`), "iPhones group notifications by it."),
         field("iOS category", controls.input(`${part}.ios_category`)),
@@ -66,7 +66,11 @@ function contentFields(controls, part) {
 /** @param {Controls} controls */
 export function messageFields(controls) {
   const hint = "A JSON object for your app. Alone, it makes a silent message.";
+  const example = h("code", {}, "Hi {{ first_name | default('there') }}");
   return card("Message",
+    h("div", {},
+      h("div", { class: "checks" }, controls.choices("checkbox", "template", { on: "Personalise the texts" })),
+      h("small", {}, "Each recipient's attributes are then filled in, as in ", example, ".")),
     contentFields(controls, "notification"), field("Data", controls.json("data", '{"order": 42}'), hint));
 }
 

@@ -18,11 +18,11 @@ import { warningList } from "../parts/warnings.js";
 const aside = (text) => h("p", { class: "muted" }, text);
 
 /** @param {AudienceSize} size @param {string[]} served */
-function reach({ total, channels }, served) {
+function reach({ total, channels, warnings }, served) {
   const rows = Object.entries(channels).map(([channel, count]) =>
     [channelName(channel), number(count) + (count > 0 && !served.includes(channel) ? " (no credentials)" : "")]);
   const nobody = total === 0 && h("p", { class: "caution" }, "Nobody is in this audience now.");
-  return [h("p", { class: "total" }, counted(total, "recipient")), nobody || facts(rows)];
+  return [h("p", { class: "total" }, counted(total, "recipient")), nobody || facts(rows), warningList(warnings)];
 }
 
 /** @param {Record<string, ProviderMessage>} messages */
@@ -74,10 +74,10 @@ export function outlook({ account, signal }, pointer) {
   }
 
   /** @param {Reading} reading */
-  function dryRun({ message, narrowing, mistakes }) {
+  function dryRun({ message, narrowing, hasMessage }) {
     const signal = nextDryRun();
     dryRunAlert.persist(signal, async () => {
-      if (mistakes.some(({ field = "" }) => !/^(audience|only)\./.test(field))) {
+      if (!hasMessage) {
         fill(warned);
         return fill(messages, aside("Finish the message to see what each provider would get."));
       }

@@ -1,5 +1,6 @@
 import { clearMistakes, markMistake, reveal } from "../lib/mistakes.js";
 import { Problem, plainly } from "../lib/problem.js";
+import { isOfAudience } from "./members.js";
 
 /** @import { Draft } from "./draft.js" */
 
@@ -32,7 +33,7 @@ export class Pointer {
   #culprit({ code, field }) {
     if (code !== "message_too_large") return this.#controlOf(field);
     const part = field ? `${this.#draft.fieldOf(field)}.` : "";
-    const suspects = this.#controls().filter(({ name }) => name.startsWith(part) && !/^(audience|only)\./.test(name));
+    const suspects = this.#controls().filter(({ name }) => name.startsWith(part) && !isOfAudience(name));
     return suspects.sort((one, other) => other.value.length - one.value.length)[0];
   }
 

@@ -1,6 +1,7 @@
+import { toQuery } from "../lib/conditions.js";
 import { Problem, plainly } from "../lib/problem.js";
 import { parseNames } from "../lib/typed.js";
-import { ACTION, CONTENT, NAMES, NARROWING, OPTIONS } from "./members.js";
+import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS, isOfAudience } from "./members.js";
 
 /** @import { Content } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
@@ -27,11 +28,17 @@ export class Reading {
     this.notification = unlessEmpty(this.#content("notification"));
     /** All but the audience. @type {Record<string, any>} */
     this.message = { notification: this.notification, locales: this.#locales(), ...this.#members("", OPTIONS) };
+    if (draft.text("template")) this.message.template = true;
     const { title, body } = this.notification ?? {};
     const needsWords = this.notification || this.languages.size > 0 || !(this.message.data || this.message.webpush);
     if (needsWords && !title && !body && !this.#hasMistakeIn("data", "webpush")) {
       this.#refuse("notification.title", "Write a title or a body.");
     }
+  }
+
+  /** Whether all but the audience could be read. */
+  get hasMessage() {
+    return this.mistakes.every(({ field = "" }) => isOfAudience(field));
   }
 
   /** @param {string} field @param {string} detail */
@@ -63,8 +70,11 @@ export class Reading {
   #audience() {
     const { texts } = this.#draft;
     const to = texts.to ?? "topics";
-    const named = to === "all" ? { all: true } : this.#members("audience.", { [to]: NAMES });
-    if (to !== "all" && !named[to]?.length) this.#refuse(`audience.${to}`, `Name the ${to} to send to.`);
+    const isNamed = to !== "all" && to !== "segment";
+    const named = { ...(isNamed && this.#members("audience.", { [to]: NAMES })), ...this.#filter() };
+    if (isNamed && !named[to]?.length) this.#refuse(`audience.${to}`, `Name the ${to} to send to.`);
+    if (to === "all" && !named.where) named.all = true;
+    if (to === "segment" && !named.where && this.mistakes.length === 0) this.#refuse("to", "Add a condition below.");
     if (to === "users" || to === "subscriptions") Object.assign(named, this.#members("only.", { topics: NAMES }));
     if (to === "subscriptions" && "only.users" in texts) {
       named.users = parseNames(texts["only.users"]);
@@ -72,6 +82,22 @@ export class Reading {
     }
     if (texts["audience.channels"] === "") this.#refuse("audience.channels", "Choose at least one channel.");
     return this.mistakes.length > 0 ? null : { ...named, ...this.narrowing };
+  }
+
+  /** @returns {Record<string, any>} With `where`, if there is one. */
+  #filter() {
+    const draft = this.#draft;
+    const queries = draft.rows("where").map((row) => {
+      const [name, test, type, value] = ["name", "test", "type", "value"].map((part) => draft.text(`${row}.${part}`));
+      if (!name.trim()) this.#refuse(`${row}.name`, "Name the attribute, or remove the condition.");
+      try {
+        return toQuery({ name: name.trim(), test, type, value });
+      } catch (error) {
+        return this.#refuse(`${row}.value`, plainly(error));
+      }
+    });
+    if (queries.length === 0) return this.#members("audience.", { where: OBJECT });
+    return { where: queries.length === 1 ? queries[0] : { [draft.text("match") === "any" ? "$or" : "$and"]: queries } };
   }
 
   /** @param {string} part */

@@ -9,7 +9,7 @@ import { warningList } from "../parts/warnings.js";
 import { doubtsAbout } from "./doubts.js";
 import { Reading } from "./reading.js";
 
-/** @import { AudienceSize, Broadcast, Visit, Warning } from "../lib/types.js" */
+/** @import { AudienceSize, Broadcast, Sample, Visit, Warning } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
 /** @import { Pointer } from "./pointer.js" */
 
@@ -19,8 +19,15 @@ const idempotencyKey = () => `console-${crypto.getRandomValues(new Uint32Array(4
 /** @param {Visit} visit @param {Draft} draft @param {Pointer} pointer @param {Record<string, any>} body */
 async function isMeant({ account, signal }, draft, pointer, body) {
   const own = doubtsAbout(draft);
-  /** @type {{ audience: AudienceSize, warnings?: Warning[] }} */
-  const { audience, warnings = [] } = await api("POST", "broadcasts", { body: { ...body, dry_run: true }, signal });
+  /** @type {{ audience: AudienceSize, warnings?: Warning[], samples?: Sample[] }} */
+  const dryRun = await api("POST", "broadcasts", { body: { ...body, dry_run: true }, signal });
+  const { audience, warnings = [], samples = [] } = dryRun;
+  const failed = samples.filter(({ error }) => error);
+  if (failed.length > 0) {
+    const share = `${failed.length} of the first ${counted(samples.length, "recipient")}`;
+    const detail = `${share} would get nothing: ${failed[0].error}`;
+    own.push({ field: /^notification\.\w+/.exec(failed[0].error ?? "")?.[0] ?? null, detail });
+  }
   const isNews = (/** @type {Warning} */ { field }) => !own.some((doubt) => doubt.field === draft.fieldOf(field ?? ""));
   const doubts = [...own, ...warnings.filter(isNews).map((one) => ({ ...one, detail: pointer.labelled(one.detail) }))];
   if (!body.audience.all && doubts.length === 0) return true;

@@ -9,7 +9,7 @@ const CHECK_MS = 4000;
 /** Together, longer than the service gives its slowest call to the store. */
 const MOST_CHECKS = 18;
 /** Members of an answer that hold a sender's own JSON. */
-const FREE_FORM = ["data", "fcm", "apns", "webpush", "messages"];
+const FREE_FORM = ["data", "fcm", "apns", "webpush", "messages", "attributes"];
 
 async function isAlive() {
   const late = new AbortController();
@@ -36,8 +36,13 @@ function readAnswer(text) {
   try {
     const answer = JSON.parse(text);
     const given = FREE_FORM.filter((name) => answer[name]);
-    const exact = given.length > 0 && parseExactly(text);
+    let exact = given.length > 0 && parseExactly(text);
     for (const name of given) answer[name] = exact[name];
+    for (const [at, { audience }] of (answer.items ?? [answer]).entries()) {
+      if (!audience?.where) continue;
+      exact ||= parseExactly(text);
+      audience.where = (exact.items ?? [exact])[at].audience.where;
+    }
     return answer;
   } catch {
     return undefined;
@@ -84,6 +89,19 @@ export async function api(method, path, { body, query = {}, headers, signal, key
   if (!answer && (ok || status === 0 || status >= 500)) throw new Problem("no answer", { code: "no_answer" });
   if (status === 401 && key && key === currentAccount()?.key) dropRefusedAccount();
   throw new Problem(answer?.detail ?? `The service answered ${status}.`, { ...answer, status });
+}
+
+/** For `catch`. @param {unknown} error */
+export function nullIfMissing(error) {
+  if (error instanceof Problem && error.status === 404) return null;
+  throw error;
+}
+
+/** @param {string} user */
+export function userPath(user) {
+  // A browser takes these for steps in a path, however they are encoded.
+  if (/^\.\.?$/.test(user)) throw new Problem("A browser cannot send this id. Use the API.");
+  return `users/${encodeURIComponent(user)}`;
 }
 
 /** @param {string} key */

@@ -1,7 +1,7 @@
 import { Alert } from "./alert.js";
 import { h } from "./dom.js";
 import { clearMistakes, clearMistakesOnInput, markMistake, reveal } from "./mistakes.js";
-import { isAbort, isPassing, plainly } from "./problem.js";
+import { Problem, isAbort, isPassing, plainly } from "./problem.js";
 import { button, oneAtATime } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
@@ -36,8 +36,10 @@ export function ask({ title, text, verb, danger, content = [], act }) {
       await act?.();
       dialog.close("done");
     } catch (error) {
-      const input = form.querySelector("input");
-      if (!input || isPassing(error) || isAbort(error)) throw error;
+      const field = error instanceof Problem ? error.field : undefined;
+      const inputs = [...form.querySelectorAll("input, textarea")];
+      const input = inputs.find((one) => one.getAttribute("name") === field) ?? inputs[0];
+      if (!(input instanceof HTMLElement) || isPassing(error) || isAbort(error)) throw error;
       markMistake(input, plainly(error));
       reveal(input);
     }

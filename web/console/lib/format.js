@@ -1,5 +1,7 @@
 // Numbers, times and the API's names, for people.
 
+import { filterText } from "./conditions.js";
+
 /** @import { AudienceSummary, Broadcast } from "./types.js" */
 
 /** @type {Record<string, string>} */
@@ -17,6 +19,7 @@ export const REASONS = {
   unavailable: "The provider was down or unreachable",
   expired: "Not sent before the broadcast expired",
   unknown: "May have been sent, so it was not repeated",
+  template: "The template failed for this recipient",
 };
 
 /** @param {number} value */
@@ -69,6 +72,7 @@ export function audienceText(audience) {
     ...Object.entries({ ...counts, recipient: audience.recipient_count }).map(
       ([noun, count]) => typeof count === "number" && counted(count, noun),
     ),
+    audience.where && `Where ${filterText(audience.where)}`,
     except.length && `except ${except.join(", ")}`,
     channels && `on ${channels.map(channelName).join(", ")}`,
   ];

@@ -23,7 +23,7 @@
  * @property {string} [icon]
  * @property {string} [image]
  * @property {string | false} [sound]
- * @property {number} [badge]
+ * @property {number | string} [badge]
  * @property {string} [thread]
  * @property {string} [ios_category]
  * @property {string} [android_channel]
@@ -35,6 +35,7 @@
  * @property {string[]} [except_topics]
  * @property {string[]} [except_destinations]
  * @property {string[]} [channels]
+ * @property {Record<string, any>} [where]
  * @property {number} [user_count]
  * @property {number} [subscription_count]
  * @property {number} [recipient_count]
@@ -55,6 +56,7 @@
  * @property {object | null} fcm
  * @property {object | null} apns
  * @property {object | null} webpush
+ * @property {boolean} template
  * @property {number} ttl
  * @property {string} priority
  * @property {string} delivery
@@ -84,6 +86,7 @@
  * @property {string} [endpoint]
  * @property {string | null} user
  * @property {string[]} topics
+ * @property {Record<string, unknown>} attributes
  * @property {string | null} locale
  * @property {string | null} timezone
  * @property {string} status
@@ -100,7 +103,15 @@
  * @property {number} in_flight
  * @property {number} connections
  *
- * @typedef {{ total: number, channels: Record<string, number> }} AudienceSize
+ * @typedef {object} Sample What a template gives for one recipient.
+ * @property {string} subscription
+ * @property {string | null} user
+ * @property {string} channel
+ * @property {string | null} locale
+ * @property {Content | null} notification
+ * @property {string} [error]
+ *
+ * @typedef {{ total: number, channels: Record<string, number>, warnings?: Warning[] }} AudienceSize
  * @typedef {{ headers: object, message: unknown, size: number, limit: number, locales?: object }} ProviderMessage
  */
 

@@ -7,6 +7,7 @@ import { languageFields, messageFields } from "../compose/message-fields.js";
 import { outlook, timing } from "../compose/outlook.js";
 import { Pointer } from "../compose/pointer.js";
 import { Reading } from "../compose/reading.js";
+import { samples } from "../compose/samples.js";
 import { send } from "../compose/send.js";
 import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
@@ -28,12 +29,13 @@ function composeForm(visit, draft) {
   const { signal } = visit;
   const form = h("form", { class: "columns", novalidate: true });
   const [controls, pointer, alert] = [new Controls(draft, signal), new Pointer(form, draft), new Alert()];
-  const ahead = outlook(visit, pointer);
+  const [ahead, personal] = [outlook(visit, pointer), samples(signal)];
   const [screen, when, submit] = [h("div"), h("p", { class: "muted" }), h("button", { class: "primary" })];
   const unanswered = h("p", { class: "caution", role: "status" });
   form.append(
     h("div", { class: "stack" },
-      audienceFields(controls), messageFields(controls), languageFields(controls), advancedFields(controls)),
+      audienceFields(controls), messageFields(controls), personal.element,
+      languageFields(controls), advancedFields(controls)),
     h("div", { class: "stack sticky" },
       card("Preview", screen),
       card("Reach", ahead.size, when, submit, alert.element, unanswered, ahead.warnings),
@@ -46,6 +48,7 @@ function composeForm(visit, draft) {
       fill(/** @type {Element} */ (form.querySelector(`[data-language="${row}"]`)),
         h("h3", {}, languageName(draft.text(`${row}.tag`).trim())), preview({ ...reading.notification, ...changes }));
     }
+    personal.element.hidden = !reading.message.template;
     fill(when, timing(reading));
     fill(submit, draft.text("send_at") || draft.text("local_time") ? "Schedule broadcast" : "Send broadcast");
     fill(unanswered, draft.unanswered && UNANSWERED);
@@ -64,11 +67,12 @@ function composeForm(visit, draft) {
     }
   }
 
+  const lookAhead = (/** @type {Reading} */ reading) => [ahead, personal].forEach((part) => part.update(reading));
   let timer = 0;
   form.addEventListener("input", () => {
     const reading = redraw();
     clearTimeout(timer);
-    timer = setTimeout(() => ahead.update(reading), TYPING_PAUSE_MS);
+    timer = setTimeout(() => lookAhead(reading), TYPING_PAUSE_MS);
     draft.save();
   });
   clearMistakesOnInput(form);
@@ -77,7 +81,7 @@ function composeForm(visit, draft) {
     if (event.key === "Enter" && event.target instanceof HTMLInputElement) event.preventDefault();
   });
   form.addEventListener("submit", oneAtATime(submit, () => alert.attempt(sendAndShow, "Your draft is kept.")));
-  ahead.update(redraw());
+  lookAhead(redraw());
   return form;
 }
 

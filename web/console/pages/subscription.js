@@ -1,21 +1,17 @@
 // One subscription, which is where a delivery leads.
 
 import { Alert } from "../lib/alert.js";
-import { api } from "../lib/api.js";
+import { api, nullIfMissing } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { channelName, moment } from "../lib/format.js";
-import { Problem } from "../lib/problem.js";
 import { latestOnly } from "../lib/timing.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, facts, pageHeader } from "../lib/widgets.js";
+import { attributesCard } from "../parts/attributes.js";
 import { editTopics, remove } from "../parts/subscription-changes.js";
+import { userLink } from "../parts/user-link.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
-
-/** @param {string} user */
-function userLink(user) {
-  return h("a", { href: `#/subscriptions?${new URLSearchParams({ user: joinNames([user]) })}` }, user);
-}
 
 /** @param {Subscription} item */
 function details(item) {
@@ -33,7 +29,7 @@ function details(item) {
 
 /** @type {Page} */
 export function subscriptionPage({ id, signal }) {
-  const [alert, actions] = [new Alert(), h("div", { class: "actions" })];
+  const [alert, actions, own] = [new Alert(), h("div", { class: "actions" }), h("div")];
   const content = h("section", { class: "card" }, empty("Loading…"));
   const nextSignal = latestOnly(signal);
 
@@ -41,11 +37,9 @@ export function subscriptionPage({ id, signal }) {
     const signal = nextSignal();
     alert.persist(signal, async () => {
       /** @type {Subscription | null} */
-      const item = await api("GET", `subscriptions/${encodeURIComponent(id)}`, { signal }).catch((error) => {
-        if (error instanceof Problem && error.status === 404) return null;
-        throw error;
-      });
+      const item = await api("GET", `subscriptions/${encodeURIComponent(id)}`, { signal }).catch(nullIfMissing);
       fill(content, item ? details(item) : empty("No such subscription", "It was deleted, or its user was erased."));
+      fill(own, item && attributesCard("Its own attributes", `subscriptions/${item.id}`, item.attributes, load));
       fill(actions, item && [
         button("Edit topics", () => editTopics(item).then(load), { "data-key": joinNames(item.topics) }),
         button("Delete", () => remove(item).then(load), { class: "danger" }),
@@ -54,5 +48,5 @@ export function subscriptionPage({ id, signal }) {
   }
 
   load();
-  return [pageHeader("Subscription", h("code", {}, id), actions), alert.element, content];
+  return [pageHeader("Subscription", h("code", {}, id), actions), alert.element, content, own];
 }

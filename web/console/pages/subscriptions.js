@@ -5,6 +5,7 @@ import { badge, button, empty, field, pageHeader, select, table } from "../lib/w
 import { nameChips } from "../parts/chips.js";
 import { PagedList } from "../parts/paged-list.js";
 import { editTopics, eraseUser, remove } from "../parts/subscription-changes.js";
+import { userLink } from "../parts/user-link.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
 
@@ -33,6 +34,7 @@ export function subscriptionsPage({ query, signal }) {
       "aria-label": `${label}: ${item.id}`,
       "data-key": joinNames(item.topics),
     });
+    const place = [item.locale, item.timezone].filter(Boolean).join(" · ");
     const more = item.topics.length > 4 && h("small", {}, `and ${item.topics.length - 4} more`);
     return [
       [
@@ -40,7 +42,7 @@ export function subscriptionsPage({ query, signal }) {
         h("small", { class: "clipped", title: address }, address),
       ],
       channelName(item.channel),
-      [item.user ?? "–", h("small", {}, [item.locale, item.timezone].filter(Boolean).join(" · "))],
+      [item.user ? userLink(item.user) : "–", h("small", {}, place)],
       [item.topics.slice(0, 4).join(", ") || "–", more],
       h("span", { title: `Registered ${moment(item.registered_at)}` }, badge(item.status)),
       [action("Topics", editTopics), action("Delete", remove)],

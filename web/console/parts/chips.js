@@ -8,12 +8,13 @@ const STEP = 20;
 const LONGEST_PAGE = 1000;
 
 /**
- * The app's topics with their sizes, or its destinations, as buttons.
- * @param {"topics" | "destinations"} list
+ * The app's topics with their sizes, its destinations or its attributes, as buttons.
+ * @param {"topics" | "destinations" | "attributes"} list
  * @param {AbortSignal} signal
  * @param {(name: string) => void} choose
+ * @param {(items: { name: string, types?: string[] }[]) => void} [note] Is told of each page.
  */
-export function nameChips(list, signal, choose) {
+export function nameChips(list, signal, choose, note) {
   const [alert, nextSignal] = [new Alert(), latestOnly(signal)];
   const chips = h("div", { class: "chips", role: "group", "aria-label": `Known ${list}` });
   /** @type {{ name: string, subscriptions?: number }[]} */
@@ -24,6 +25,7 @@ export function nameChips(list, signal, choose) {
     const signal = nextSignal();
     alert.persist(signal, async () => {
       const { items, next_cursor: next } = await api("GET", list, { query: { limit, cursor }, signal });
+      note?.(items);
       shown = cursor ? [...shown, ...items] : items;
       fill(chips,
         shown.map(({ name, subscriptions }) =>

@@ -18,6 +18,7 @@ export function messageDetails(broadcast) {
     preview(notification, "No notification is shown."),
     ...languages,
     facts([
+      ["Texts", broadcast.template && "Templates, filled in for each recipient"],
       ["Start", moment(broadcast.send_at)],
       ["Local time", broadcast.local_time],
       ["Default time zone", broadcast.default_timezone],

@@ -1,6 +1,6 @@
 // The dialogs that change subscriptions.
 
-import { api } from "../lib/api.js";
+import { api, userPath } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
@@ -47,18 +47,17 @@ export async function eraseUser(suggestion) {
   let report = "";
   await ask({
     title: "Erase a user",
-    text: "This deletes all of the user's subscriptions, on every channel. It cannot be undone.",
+    text: "This deletes all of the user's subscriptions and attributes. It cannot be undone.",
     verb: "Erase",
     danger: true,
     content: [field("User id", input)],
     async act() {
       const user = parseName(input.value);
       if (!user) throw new Problem("Name the user to erase.");
-      // A browser takes these for steps in a path, however they are encoded.
-      if (/^\.\.?$/.test(user)) throw new Problem("A browser cannot send this id. Delete its subscriptions.");
-      const { deleted } = await api("DELETE", `users/${encodeURIComponent(user)}`);
-      if (deleted === 0) throw new Problem(`Nobody has the id “${user}”. Nothing was erased.`);
-      report = `Deleted ${counted(deleted, "subscription")} of the user “${user}”.`;
+      const { deleted, had_record: hadRecord } = await api("DELETE", userPath(user));
+      if (deleted === 0 && !hadRecord) throw new Problem(`Nobody has the id “${user}”. Nothing was erased.`);
+      const what = counted(deleted, "subscription") + (hadRecord ? " and the attributes" : "");
+      report = `Deleted ${what} of the user “${user}”.`;
     },
   });
   return report;
