@@ -2,6 +2,7 @@
 
 import { createECDH, hash, randomBytes } from "node:crypto";
 import { createWriteStream } from "node:fs";
+import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 
 export const EVERYONE = "news";
@@ -14,6 +15,7 @@ const TOKEN_BYTES = 160;
  * @typedef {object} Audience
  * @property {Channel[]} channels They take turns.
  * @property {number} size
+ * @property {boolean} [withAttributes] Each user has a record with ten.
  * @property {{ url: string, keys: object }} [browser] For the sandbox, which must be able to decrypt.
  */
 
@@ -67,4 +69,29 @@ export async function writeAudience(path, audience, format, sinkUrl) {
     yield chunk;
   }
   await pipeline(chunks, createWriteStream(path, { flush: true }));
+}
+
+/** Their records, as NDJSON. @param {number} size */
+export function usersOf(size) {
+  /** @param {number} number */
+  const attributes = (number) => ({
+    first_name: `Name ${number}`,
+    email: `someone.${number}@example.com`,
+    plan: ["pro", "team"][number % 2],
+    country: ["DE", "FR", "KR"][number % 3],
+    age: 18 + (number % 60),
+    items: 1 + (number % 9),
+    balance: (number % 1000) / 4,
+    verified: number % 7 > 0,
+    interests: ["books", "games", "music"].slice(number % 3),
+    last_purchase: new Date(Date.UTC(2025, 0, 1) + number * 1000).toISOString(),
+  });
+  function* chunks() {
+    for (let first = 0; first < size; first += 200) {
+      const numbers = Array.from({ length: Math.min(200, size - first) }, (_, at) => first + at);
+      const rows = numbers.map((number) => ({ user: `user-${number}`, attributes: attributes(number) }));
+      yield rows.map((row) => `${JSON.stringify(row)}\n`).join("");
+    }
+  }
+  return Readable.from(chunks());
 }

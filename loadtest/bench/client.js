@@ -112,11 +112,12 @@ export async function newestBroadcasts(node, most) {
  * @param {Service} node
  * @param {object} audience
  * @param {number} expected
+ * @param {object} [members] To add to the usual message, or replace in it.
  * @returns {Promise<number>} The seconds that it took.
  */
-export async function broadcast(node, audience, expected) {
+export async function broadcast(node, audience, expected, members) {
   const [began, query] = [performance.now(), `?wait=${LONGEST_STALL_SECONDS}`];
-  let view = await submit(node, audience, query);
+  let view = await submit(node, audience, query, members);
   for (let before = 0; !view.finished_at && view.stats.success > before; ) {
     before = view.stats.success;
     view = await node.call("GET", `/v1/broadcasts/${view.id}${query}`);
@@ -134,9 +135,21 @@ export async function broadcast(node, audience, expected) {
  * @param {number} rows
  */
 export async function importFile(node, path, format, rows) {
-  const headers = { "content-type": MEDIA_TYPES[format] };
+  await importRows(`${node.url}/v1/subscriptions/import`, createReadStream(path), format, rows);
+}
+
+/** @param {Service} node @param {import("node:stream").Readable} lines @param {number} rows */
+export const importUsers = (node, lines, rows) => importRows(`${node.url}/v1/import/users`, lines, "ndjson", rows);
+
+/**
+ * @param {string} url
+ * @param {import("node:stream").Readable} body
+ * @param {"ndjson" | "csv"} format
+ * @param {number} rows
+ */
+async function importRows(url, body, format, rows) {
   /** @type {any} */
-  const report = await json(await open(`${node.url}/v1/subscriptions/import`, headers, createReadStream(path)));
+  const report = await json(await open(url, { "content-type": MEDIA_TYPES[format] }, body));
   if (report.created !== rows) throw new Error(`expected ${rows} rows, not ${JSON.stringify(report).slice(0, 500)}`);
 }
 

@@ -13,13 +13,16 @@ import { idle } from "./sections/idle.js";
 import { latency } from "./sections/latency.js";
 import { lone } from "./sections/lone.js";
 import { mongodb } from "./sections/mongodb.js";
+import { personal } from "./sections/personal.js";
 import { sends } from "./sections/sends.js";
 import { transfer } from "./sections/transfer.js";
 
 /** @typedef {(rig: Rig) => Promise<import("./report.js").Target[]>} Section It prints its own table. */
 
 /** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
-const SECTIONS = { fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, mongodb, topic };
+const SECTIONS = {
+  fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, personal, mongodb, topic,
+};
 const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION] [--against EARLIER_BINARY]
 sections: ${Object.keys(SECTIONS).join(", ")}`;
 

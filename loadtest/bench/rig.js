@@ -3,8 +3,8 @@
 import { copyFile, open, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Stack } from "../lib/stack.js";
-import { FEW_MEMBERS, writeAudience } from "./audience.js";
-import { importFile, MESSAGE } from "./client.js";
+import { FEW_MEMBERS, usersOf, writeAudience } from "./audience.js";
+import { importFile, importUsers, MESSAGE } from "./client.js";
 import { apnsAuthorization, fcmCredentials } from "./credentials.js";
 import { shown } from "./report.js";
 import { Sink } from "./sink.js";
@@ -147,6 +147,11 @@ export class Rig {
       const rate = (audience.size * 1000) / (performance.now() - began);
       const whose = binary === this.stack.binary ? "" : ", by the earlier binary";
       this.imports.push([kind + whose, audience.channels.join(", "), audience.size, rate]);
+      if (audience.withAttributes) {
+        const usersBegan = performance.now();
+        await importUsers(node, usersOf(audience.size), audience.size);
+        this.imports.push([kind, "users", audience.size, (audience.size * 1000) / (performance.now() - usersBegan)]);
+      }
       await node.stop();
     });
   }

@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { EVERYONE } from "./audience.js";
-import { broadcast } from "./client.js";
+import { CALLERS, broadcast } from "./client.js";
 import { cpuMeter, peakMebibytes } from "./usage.js";
 
 /**
@@ -96,4 +96,11 @@ export function measurePeer(rig, peer, audience, level) {
     const cost = await measure(rig, [program], audience.size, send);
     return peer.isFloor ? { ...cost, memory: NaN } : cost;
   });
+}
+
+/** firebase-admin's `send()`, with a text for each call, and the tokens that it is measured on. @param {Rig} rig */
+export async function firebaseSend(rig) {
+  const [command, payload] = [nodePeer("firebase-send"), await rig.payloadFile(await rig.drafts(rig.toSink))];
+  const peer = { name: "firebase-admin's send()", command, payload, levels: [CALLERS], warmsUp: true };
+  return { peer, tokens: rig.audience("fcm", 8000) };
 }

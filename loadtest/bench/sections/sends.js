@@ -5,7 +5,7 @@ import { adminCommand } from "../../lib/mongo-command.js";
 import { sendToEach } from "../callers.js";
 import { CALLERS, newestBroadcasts, unfinished } from "../client.js";
 import { medians, printTable, shown } from "../report.js";
-import { measurePeer, nodePeer } from "../senders.js";
+import { firebaseSend, measurePeer } from "../senders.js";
 import { cpuMeter, peakMebibytes } from "../usage.js";
 
 /**
@@ -68,10 +68,7 @@ function measureSends(rig, kind, count) {
 
 /** @type {import("../main.js").Section} */
 export async function sends(rig) {
-  const [count, payload] = [rig.scaled(10_000), await rig.payloadFile(await rig.drafts(rig.toSink))];
-  const command = nodePeer("firebase-send");
-  const peer = { name: "firebase-admin's send()", command, payload, levels: [CALLERS], warmsUp: true };
-  const tokens = rig.audience("fcm", 8000);
+  const [count, { peer, tokens }] = [rig.scaled(10_000), await firebaseSend(rig)];
   const measureLibrary = async () => {
     const { cpu, rate, memory } = await measurePeer(rig, peer, tokens, CALLERS);
     return { accepted: NaN, delivered: rate, cpu, own: cpu, store: NaN, memory };

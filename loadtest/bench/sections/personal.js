@@ -1,0 +1,104 @@
+// What filters, templates and variables cost, with ten attributes for each user.
+
+import { EVERYONE } from "../audience.js";
+import { CALLERS, MESSAGE, broadcast } from "../client.js";
+import { medians, printTable, shown } from "../report.js";
+import { firebaseSend, measurePeer } from "../senders.js";
+import { cpuMeter, peakMebibytes } from "../usage.js";
+
+/**
+ * @typedef {import("../rig.js").Rig} Rig
+ * @typedef {(node: import("../../lib/stack.js").Service, size: number) => Promise<number | void>} Work
+ */
+
+/** Everybody matches, so that it sends as many as the plain broadcast. */
+const SEGMENT = {
+  topics: [EVERYONE],
+  where: { plan: { $in: ["pro", "team"] }, age: { $gte: 18 }, last_purchase: { $lt: { $ago: "30d" } } },
+};
+const TEMPLATE = {
+  template: true,
+  notification: {
+    title: "Hi {{ first_name | default('there') }}, your order is on its way",
+    body: `{{ items }} items. ${MESSAGE.notification.body}`,
+    url: `${MESSAGE.notification.url}?for={{ email }}`,
+  },
+};
+
+/** @type {Work} */
+const plain = (node, size) => broadcast(node, { topics: [EVERYONE] }, size);
+
+/** @type {Work} */
+const templated = (node, size) => broadcast(node, SEGMENT, size, TEMPLATE);
+
+/** @type {Work} */
+function withVariables(node, size) {
+  const users = Array.from({ length: size }, (_, number) => `user-${number}`);
+  const variables = Object.fromEntries(users.map((user, number) => [user, { items: number, order: `A-${number}` }]));
+  return broadcast(node, { users }, size, { ...TEMPLATE, data: { order: "{{ order }}" }, variables });
+}
+
+/** @type {Work} */
+async function count(node, size) {
+  const { total } = await node.call("POST", "/v1/audience/count", { where: SEGMENT.where });
+  if (total !== size) throw new Error(`counted ${total}, not ${size}`);
+}
+
+/**
+ * @param {Rig} rig
+ * @param {import("../rig.js").StoreKind} kind
+ * @param {number} stored
+ * @param {Work} work
+ * @param {number} size
+ */
+function measureWork(rig, kind, stored, work, size) {
+  return rig.scope(async (stack) => {
+    const node = await rig.node(stack, kind, { channels: ["fcm"], size: stored, withAttributes: true });
+    const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
+    const [meters, began] = [[cpuMeter([node]), cpuMeter(mongods)], performance.now()];
+    await work(node, size);
+    const rate = (size * 1000) / (performance.now() - began);
+    if (work !== count) await rig.sink.confirm(size);
+    const [[own, store], memory] = [meters.map((seconds) => (seconds() * 1e6) / size), peakMebibytes(node)];
+    await node.stop();
+    return { cpu: own + store, store: mongods.length ? store : NaN, rate, memory };
+  });
+}
+
+/** @type {import("../main.js").Section} */
+export async function personal(rig) {
+  const [few, many, most] = [10_000, 200_000, 1_000_000].map((size) => rig.scaled(size));
+  const { peer, tokens } = await firebaseSend(rig);
+  /** @type {(string | number)[][]} */
+  const rows = [];
+  /** @param {import("../rig.js").StoreKind} kind @param {number} stored @param {number} rounds */
+  async function compare(kind, stored, rounds) {
+    /** @type {[string, Work, number][]} */
+    const works = [["Plain", plain, stored], ["Filter and template", templated, stored], ["Counting", count, stored]];
+    if (stored === many) works.push(["With `variables`", withVariables, few]);
+    const runs = works.map(([, work, size]) => () => measureWork(rig, kind, stored, work, size));
+    const costs = await medians(rounds, runs);
+    for (const [at, { cpu, store, rate, memory }] of costs.entries()) {
+      rows.push([kind, works[at][0], works[at][2], cpu, store, rate, memory]);
+    }
+    return costs;
+  }
+
+  const [unfiltered, filtered, , named] = await compare("SQLite", many, rig.rounds);
+  const [library] = await medians(rig.rounds, [() => measurePeer(rig, peer, tokens, CALLERS)]);
+  rows.push(["", peer.name, tokens.size, library.cpu, NaN, library.rate, library.memory]);
+  const [sentToMost, filteredMost, countedMost] = await compare("SQLite", most, 1);
+  await compare("MongoDB", many, 1);
+  const heads = ["Store", "Work", "Recipients", "CPU µs for each", "Of which mongod's", "A second", "Peak MiB"];
+  printTable(`Segments and templates on FCM (${shown(most)} and MongoDB are run once)`, heads, rows);
+  /** @type {[string, number, number, number?][]} */
+  const ratios = [
+    ["A filtered, templated broadcast: CPU time against a plain one", filtered.cpu / unfiltered.cpu, 1.6, 1.25],
+    [`A message with variables: CPU time against ${peer.name}`, named.cpu / library.cpu, 0.25, 0.15],
+    [`Counting ${shown(most)}: CPU time against a plain broadcast`, countedMost.cpu / sentToMost.cpu, 0.2, 0.05],
+  ];
+  return [
+    ...ratios.map(([measure, value, limit, aim]) => ({ measure, value, most: limit, aim, unit: "×" })),
+    { measure: `Peak memory of a template to ${shown(most)}`, value: filteredMost.memory, most: 100, unit: "MiB" },
+  ];
+}
