@@ -15,3 +15,6 @@ mod waiting;
 pub use health::Overdue;
 pub use lane_machine::{LaneMachine, REQUEST_LIFE};
 pub use protocol::{Addresses, Call, Command, Event, Limits, Prepared, Reading, Report, Written};
+
+#[cfg(test)]
+mod tests;

@@ -182,6 +182,39 @@ mod tests {
     }
 
     #[test]
+    fn a_stale_token_is_forgiven_once_and_refused_streams_eight_times() {
+        let stale = [(0, Verdict::StaleToken); 2];
+        assert!(is_waiting(&play(Delivery::AtLeastOnce, 0, &stale[..1])));
+        assert_eq!(play(Delivery::AtLeastOnce, 0, &stale).state, RecipientState::Failed(Reason::Credentials));
+        assert_eq!(play(Delivery::AtLeastOnce, 0, &[(0, Verdict::Unprocessed); 9]).strikes, 1);
+    }
+
+    #[test]
+    fn a_device_that_registered_after_it_was_gone_stays_active() {
+        let rules =
+            Rules { retry: &Retry::default(), delivery: Delivery::AtLeastOnce, now: Time(9), clock_reset_at: Time(0) };
+        let deactivates = |(as_of, registered_at): (Option<i64>, i64)| {
+            let (answer, mut entry) =
+                (Answer::unanswered(Verdict::Gone(as_of.map(Time)), ""), play(rules.delivery, 0, &[]));
+            rules.apply(&answer, &mut entry, &mut Allowance::default(), Some(Time(registered_at))).deactivate.is_some()
+        };
+        assert_eq!([(Some(5), 6), (Some(5), 5), (Some(5), 4), (None, 6)].map(deactivates), [false, true, true, true]);
+    }
+
+    #[test]
+    fn a_second_timeout_or_throttling_of_one_recipient_is_told_from_a_first() {
+        let rules =
+            Rules { retry: &Retry::default(), delivery: Delivery::AtLeastOnce, now: Time(9), clock_reset_at: Time(0) };
+        let timeout_after = |earlier| {
+            let mut entry = play(rules.delivery, 0, &[(0, earlier)]);
+            let ruling =
+                rules.apply(&Answer::unanswered(Verdict::Timeout, ""), &mut entry, &mut Allowance::default(), None);
+            (ruling.health == Health::SilentAgain, ruling.was_throttled)
+        };
+        assert_eq!([Verdict::Timeout, Verdict::Throttled].map(timeout_after), [(true, false), (false, true)]);
+    }
+
+    #[test]
     fn at_most_once_retries_only_what_surely_did_not_arrive() {
         for verdict in [Verdict::Timeout, Verdict::Unavailable] {
             assert_eq!(play(Delivery::AtMostOnce, 0, &[(0, verdict)]).state, RecipientState::Failed(Reason::Unknown));
