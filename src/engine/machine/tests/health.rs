@@ -27,8 +27,8 @@ fn open(health: &mut DestinationHealth) {
 #[test]
 fn a_hold_a_pause_and_an_open_breaker_each_void_a_ticket() {
     let stops: [fn(&mut DestinationHealth); 3] = [
-        |health| drop(health.learn(destination(true, 0), at(0).instant, Time(0))),
-        |health| drop(health.learn(destination(false, 9), at(0).instant, Time(0))),
+        |health| _ = health.learn(destination(true, 0), at(0).instant, Time(0)),
+        |health| _ = health.learn(destination(false, 9), at(0).instant, Time(0)),
         open,
     ];
     for stop in stops {
@@ -88,4 +88,11 @@ fn devices_that_are_throttled_again_say_nothing_of_the_destination() {
         health.note_answer(ticket, &throttled, &again, Duration::ZERO, at(0))
     };
     assert!((0..2000).filter_map(note).next().is_none());
+}
+
+#[test]
+fn tokens_of_another_owner_count_against_the_credentials_from_the_501st() {
+    let mut health = sound();
+    let opened_at = (1..600).find(|_| answer(&mut health, Verdict::OtherOwner, Health::Well, 0).is_some());
+    assert_eq!(opened_at, Some(502), "the breaker opens at the second failure");
 }

@@ -194,3 +194,17 @@ fn a_change_is_gathered_unless_it_is_urgent_and_a_failed_write_is_repeated() {
         (None, None, false)
     );
 }
+
+#[test]
+fn an_at_most_once_call_waits_until_its_intent_is_stored() {
+    let (batch, now) = (batch(&broadcast(None), 2, 0), at(0));
+    let mut held = HeldBatch::new(0, batch, Delivery::AtMostOnce, Vec::new(), now.instant, now.time);
+    for _ in 0..2 {
+        held.unload(now);
+        held.begin_load(1, true, now.instant);
+        held.finish_load(requests(1), now);
+        assert!(held.checkpoint(LEASE, None, now).is_some() && held.next().is_none());
+        held.recorder.finish(Written::Stored, now.instant);
+        assert!(held.next().is_some());
+    }
+}
