@@ -8,11 +8,15 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Delivery, Invalid, Listing, Members, Message,
-    Name, Notification, Priority, PushHosts, Schedule, Spec, Target, Templates, Time, Variables, check_rate, variables,
+    Audience, AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Delivery, Invalid, Listing, Members,
+    Message, Name, Notification, Priority, PushHosts, Schedule, Spec, Target, Templates, Time, Variables, Warning,
+    check_rate,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
+const MAX_USERS_WITH_VARIABLES: usize = 10_000;
+/// Inline recipients are stored in one document, and MongoDB takes 16 MiB.
+const MAX_VARIABLE_BYTES: usize = 10 << 20;
 
 pub struct Checked {
     pub broadcast: Broadcast,
@@ -111,7 +115,7 @@ impl BroadcastInput {
         let (mut target, warnings) =
             self.audience.check(hosts, schedule.starts_at).map_err(|invalid| invalid.within("audience"))?;
         let template = self.template == Some(true);
-        let (variables, unused) = variables::check(self.variables.unwrap_or_default(), &target, template)?;
+        let (variables, unused) = check_variables(self.variables.unwrap_or_default(), &target, template)?;
         let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
         let usual_priority = if self.notification.is_some() { Priority::High } else { Priority::Normal };
@@ -167,4 +171,41 @@ impl BroadcastInput {
         };
         Ok(Checked { broadcast, target, variables })
     }
+}
+
+/// Returns those of the users whom the audience can have.
+fn check_variables(
+    by_user: BTreeMap<Name, Variables>,
+    target: &Target,
+    is_template: bool,
+) -> Result<(ByUser, Option<Warning>), Invalid> {
+    let refuse = |detail: String| Err(Invalid::new("invalid_variables", "variables", detail));
+    let (inline, named) = match target {
+        Target::Inline(_) if !by_user.is_empty() => {
+            return refuse("an inline recipient has no user; give each its own `variables`".into());
+        }
+        Target::Inline(recipients) => (recipients.as_slice(), None),
+        Target::Registered(Audience { users, .. }) => ([].as_slice(), users.as_ref()),
+    };
+    let all = by_user.values().map(|variables| &variables.0).chain(inline.iter().map(|one| &one.variables));
+    let bytes: usize = all.map(|variables| variables.0.len()).sum();
+    if bytes > 0 && !is_template {
+        return refuse("`variables` are for templates; set `template` to true, or leave them out".into());
+    }
+    if by_user.len() > MAX_USERS_WITH_VARIABLES || bytes > MAX_VARIABLE_BYTES {
+        return refuse(format!(
+            "`variables` has {bytes} bytes for {} recipients; send at most 10 MiB for {MAX_USERS_WITH_VARIABLES} in \
+             one broadcast",
+            by_user.len().max(inline.len())
+        ));
+    }
+    let is_reached = |user: &Name| named.is_none_or(|named| named.contains(user));
+    let warning = by_user.keys().find(|user| !is_reached(user)).map(|_| {
+        // Warnings are kept, so this one names nobody.
+        let count = by_user.keys().filter(|user| !is_reached(user)).count();
+        let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
+        Warning::new("unused_variables", "variables", detail)
+    });
+    let kept = by_user.into_iter().filter(|(user, variables)| is_reached(user) && !variables.0.is_empty());
+    Ok((ByUser(kept.map(|(user, variables)| (user, variables.0)).collect()), warning))
 }

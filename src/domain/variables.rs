@@ -1,17 +1,11 @@
 //! Values that a broadcast brings for its templates. Unlike attributes, they may be nested.
 
-use std::collections::BTreeMap;
-
 use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::attributes::MAX_BYTES;
-use super::{Attributes, Audience, ByUser, Invalid, Name, Target, Values, Warning, with_own_budget};
-
-const MAX_USERS: usize = 10_000;
-/// Inline recipients are stored in one document, and MongoDB takes 16 MiB.
-const MAX_BYTES_IN_ALL: usize = 10 << 20;
+use super::{Attributes, Values, with_own_budget};
 
 /// One recipient's. Its serialised form serves only a request's fingerprint.
 #[derive(Clone, Serialize)]
@@ -37,42 +31,6 @@ impl<'de> Deserialize<'de> for Variables {
             _ => Err(D::Error::invalid_value(Unexpected::Map, &"at most 16 KiB of JSON")),
         }
     }
-}
-
-/// Returns those of the users whom the audience can have.
-pub(super) fn check(
-    by_user: BTreeMap<Name, Variables>,
-    target: &Target,
-    is_template: bool,
-) -> Result<(ByUser, Option<Warning>), Invalid> {
-    let refuse = |detail: String| Err(Invalid::new("invalid_variables", "variables", detail));
-    let (inline, named) = match target {
-        Target::Inline(_) if !by_user.is_empty() => {
-            return refuse("an inline recipient has no user; give each its own `variables`".into());
-        }
-        Target::Inline(recipients) => (recipients.as_slice(), None),
-        Target::Registered(Audience { users, .. }) => ([].as_slice(), users.as_ref()),
-    };
-    let all = by_user.values().map(|variables| &variables.0).chain(inline.iter().map(|one| &one.variables));
-    let bytes: usize = all.map(|variables| variables.0.len()).sum();
-    if bytes > 0 && !is_template {
-        return refuse("`variables` are for templates; set `template` to true, or leave them out".into());
-    }
-    if by_user.len() > MAX_USERS || bytes > MAX_BYTES_IN_ALL {
-        return refuse(format!(
-            "`variables` has {bytes} bytes for {} recipients; send at most 10 MiB for {MAX_USERS} in one broadcast",
-            by_user.len().max(inline.len())
-        ));
-    }
-    let is_reached = |user: &Name| named.is_none_or(|named| named.contains(user));
-    let warning = by_user.keys().find(|user| !is_reached(user)).map(|_| {
-        // Warnings are kept, so this one names nobody.
-        let count = by_user.keys().filter(|user| !is_reached(user)).count();
-        let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
-        Warning::new("unused_variables", "variables", detail)
-    });
-    let kept = by_user.into_iter().filter(|(user, variables)| is_reached(user) && !variables.0.is_empty());
-    Ok((ByUser(kept.map(|(user, variables)| (user, variables.0)).collect()), warning))
 }
 
 #[cfg(test)]
