@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::{
-    AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Members, Notification, Priority, State, Time,
-    Totals, Warning, WebPushInput,
+    AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Kind, Members, Name, Notification, Priority, State,
+    Time, Totals, Warning, WebPushInput,
 };
+use crate::engine::Waiting;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Broadcast)]
@@ -18,6 +19,17 @@ pub struct BroadcastView {
     #[schema(schema_with = super::openapi::constant::<false>, required)]
     dry_run: bool,
     pub state: State,
+    pub name: Option<Name>,
+    #[serde(default)]
+    #[schema(required)]
+    kind: Kind,
+    category: Option<Name>,
+    /// The broadcast whose failures it is sent to.
+    retry_of: Option<String>,
+    /// Until it has ended: what keeps recipients pending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub waiting: Option<Vec<Waiting>>,
     #[schema(format = DateTime)]
     created_at: String,
     #[schema(format = DateTime)]
@@ -46,6 +58,8 @@ pub struct BroadcastView {
     #[schema(format = DateTime)]
     pub send_at: String,
     local_time: Option<String>,
+    #[schema(format = Date)]
+    local_date: Option<String>,
     default_timezone: Option<String>,
     #[schema(format = DateTime)]
     expires_at: Option<String>,
@@ -57,10 +71,10 @@ pub struct BroadcastView {
 }
 
 impl BroadcastView {
-    pub(super) fn new(broadcast: &Broadcast, totals: &Totals) -> Self {
+    pub(super) fn new(broadcast: &Broadcast, totals: &Totals, waiting: Vec<Waiting>) -> Self {
         let (spec, message, schedule) = (&broadcast.spec, &broadcast.spec.message, &broadcast.spec.schedule);
         let stats = BroadcastStats::from(&totals.sum());
-        let at_end = warning_at_end(&stats).filter(|_| broadcast.state() == State::Finished);
+        let at_end = warning_at_end(broadcast, &stats).filter(|_| broadcast.state() == State::Finished);
         let locales = [&message.given_locales, &message.locales].into_iter().find(|locales| !locales.is_empty());
         let webpush = WebPushInput {
             payload: message.webpush_payload.clone(),
@@ -70,6 +84,11 @@ impl BroadcastView {
             dry_run: false,
             id: broadcast.id.to_string(),
             state: broadcast.state(),
+            name: spec.name.clone(),
+            kind: spec.kind(),
+            category: spec.category.clone(),
+            retry_of: spec.retry_of.as_ref().map(|retry| retry.source.into()),
+            waiting: broadcast.ending.is_none().then_some(waiting),
             created_at: broadcast.created_at.rfc3339(),
             finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),
             stats,
@@ -87,6 +106,7 @@ impl BroadcastView {
             collapse_key: message.collapse_key.clone(),
             send_at: schedule.starts_at.rfc3339(),
             local_time: schedule.local_time.map(|time| time.strftime("%H:%M").to_string()),
+            local_date: schedule.local_date.map(|date| date.to_string()),
             default_timezone: schedule.default_timezone.clone(),
             expires_at: schedule.expires_at.map(Time::rfc3339),
             rate: broadcast.control.rate,
@@ -97,16 +117,21 @@ impl BroadcastView {
     }
 }
 
-pub fn no_recipients() -> Warning {
+pub fn no_recipients(broadcast: &Broadcast) -> Warning {
+    if broadcast.spec.retry_of.is_some() {
+        let detail =
+            "nobody is left to retry: no active subscription failed for these reasons, or a retry has reached them";
+        return Warning::new("no_recipients", "reasons", detail);
+    }
     let detail = "no active subscription is in the audience, so nobody is reached; check its names, which are \
                   case-sensitive";
     Warning::new("no_recipients", "audience", detail)
 }
 
-fn warning_at_end(stats: &BroadcastStats) -> Option<Warning> {
+fn warning_at_end(broadcast: &Broadcast, stats: &BroadcastStats) -> Option<Warning> {
     let detail = "nobody was reached; `stats` and the broadcast's deliveries say why".into();
     match (stats.total, stats.success) {
-        (0, _) => Some(no_recipients()),
+        (0, _) => Some(no_recipients(broadcast)),
         (_, 0) => Some(Warning { code: "nobody_reached".into(), field: None, detail }),
         _ => None,
     }

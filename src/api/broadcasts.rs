@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use futures::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -14,12 +13,10 @@ use utoipa_axum::routes;
 use super::broadcast_view::BroadcastView;
 use super::caller::{Caller, Segment};
 use super::input::Input;
-use super::list::{List, Paging};
 use super::problem::{Problem, Reply};
 use super::state::{Api, Routes};
 use super::tenant::Tenant;
 use crate::domain::{Broadcast, BroadcastId, Invalid, check_rate};
-use crate::store::Unreadable;
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
 /// Enough for a cancel to settle, unless calls are hanging.
@@ -27,7 +24,6 @@ const CANCEL_PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_broadcasts))
         .routes(routes!(get_broadcast, change_broadcast))
         .routes(routes!(cancel_broadcast))
         .routes(routes!(pause_broadcast))
@@ -41,8 +37,9 @@ impl Api {
         stored.filter(|broadcast| broadcast.app == tenant.name).ok_or_else(missing)
     }
 
-    async fn view(&self, broadcast: &Broadcast) -> Reply<BroadcastView> {
-        Ok(BroadcastView::new(broadcast, &self.engine.progress.totals(broadcast).await?))
+    pub(super) async fn view(&self, broadcast: &Broadcast) -> Reply<BroadcastView> {
+        let (totals, waiting) = self.engine.progress.read(broadcast).await?;
+        Ok(BroadcastView::new(broadcast, &totals, waiting))
     }
 
     pub(super) async fn view_after(&self, patience: Duration, mut broadcast: Broadcast) -> Reply<BroadcastView> {
@@ -83,24 +80,6 @@ impl Wait {
             _ => Err(Invalid::new("invalid_parameter", "wait", "`wait` is in seconds, from 0 to 300")),
         }
     }
-}
-
-/// List broadcasts, newest first
-#[utoipa::path(get, path = "/v1/broadcasts", tag = "broadcasts", params(Paging), responses(
-    (status = 200, description = "One page", body = List<BroadcastView>),
-))]
-async fn list_broadcasts(
-    State(api): State<Arc<Api>>,
-    Caller(tenant, paging): Caller<Paging>,
-) -> Reply<Json<List<BroadcastView>>> {
-    let (before, limit) = paging.read()?;
-    let stored = api.engine.store.broadcasts(&tenant.name, before, limit + 1).await?;
-    let view = async |stored: Result<Broadcast, Unreadable>| match stored {
-        Ok(broadcast) => api.view(&broadcast).await.map(|view| (broadcast.id, Some(view))),
-        Err(Unreadable { id, .. }) => Ok((id, None)),
-    };
-    let views = futures::stream::iter(stored).map(view).buffered(4).try_collect().await?;
-    Ok(Json(List::page(views, limit).flatten()))
 }
 
 /// Read a broadcast and its stats

@@ -12,7 +12,9 @@ use super::caller::{Caller, Segment};
 use super::list::{List, Paging};
 use super::problem::Reply;
 use super::state::{Api, Routes};
-use crate::domain::{Batch, Channel, Destination, Outcome, Reason, RecipientState, SubscriptionKey};
+use crate::domain::{
+    Batch, Broadcast, Cause, Channel, Destination, Outcome, Reason, RecipientState, SubscriptionKey, Time,
+};
 use crate::store::Summary;
 
 pub fn routes() -> Routes {
@@ -21,29 +23,36 @@ pub fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Delivery)]
-struct DeliveryView {
+pub struct DeliveryView {
     /// Null for one of `audience.recipients`.
-    subscription: Option<String>,
+    pub subscription: Option<String>,
     /// Its index in `audience.recipients`.
     #[serde(skip_serializing_if = "Option::is_none")]
     recipient: Option<i64>,
-    channel: Channel,
-    destination: String,
-    outcome: Outcome,
-    /// Why it failed; while it is pending, why its last attempt did.
-    reason: Option<Reason>,
-    attempts: u32,
-    provider_status: Option<u16>,
+    pub channel: Channel,
+    pub destination: String,
+    pub outcome: Outcome,
+    /// Why it failed or was cancelled; while it is pending, why its last attempt failed.
+    pub reason: Option<Reason>,
+    pub attempts: u32,
+    pub provider_status: Option<u16>,
     /// The provider's own words, or what happened instead of an answer.
-    provider_message: Option<String>,
+    pub provider_message: Option<String>,
+    /// The time of its outcome; null while it is pending.
+    #[schema(format = DateTime, required)]
+    pub at: Option<String>,
+    /// While it is pending, what it has been put off for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Cause>,
     /// While it is pending, the earliest time of its next attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
-    due_at: Option<String>,
+    pub due_at: Option<String>,
 }
 
 impl DeliveryView {
-    fn new(batch: &Batch, index: usize, inline: bool) -> Self {
+    pub fn new(broadcast: &Broadcast, batch: &Batch, index: usize) -> Self {
+        let inline = broadcast.has_inline_recipients();
         let (member, entry) = (batch.members[index], &batch.ledger.entries[index]);
         let (destination, (outcome, reason)) = (&batch.id.lane.destination, entry.outcome());
         Self {
@@ -56,6 +65,8 @@ impl DeliveryView {
             attempts: entry.attempts,
             provider_status: entry.status,
             provider_message: batch.ledger.phrase(entry).map(str::to_owned),
+            at: broadcast.time_of(entry).map(Time::rfc3339),
+            waiting: entry.wait().map(|(cause, _)| cause),
             due_at: match entry.state {
                 RecipientState::Waiting { due, .. } => Some(due.rfc3339()),
                 _ => None,
@@ -88,7 +99,9 @@ impl Params {
         };
         self.channel.is_none_or(|channel| channel == id.lane.destination.channel())
             && self.outcome.is_none_or(has_outcome)
-            && self.reason.is_none_or(|reason| tally.pending > 0 || tally.failed_as(reason) > 0)
+            && self
+                .reason
+                .is_none_or(|reason| tally.pending > 0 || tally.failed_as(reason) + tally.cancelled_as(reason) > 0)
     }
 
     fn matches(&self, (outcome, reason): (Outcome, Option<Reason>)) -> bool {
@@ -118,7 +131,7 @@ async fn list_deliveries(
             let wanted = (batch.members.iter().zip(&batch.ledger.entries).enumerate())
                 .filter(|(_, (member, entry))| is_ahead(destination, **member) && params.matches(entry.outcome()));
             found.extend(wanted.take(limit + 1 - found.len()).map(|(index, (member, _))| {
-                ((destination.clone(), *member), DeliveryView::new(&batch, index, broadcast.has_inline_recipients()))
+                ((destination.clone(), *member), DeliveryView::new(&broadcast, &batch, index))
             }));
         }
     }

@@ -91,18 +91,23 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryR
         }
         messages.insert(channel, default);
     }
-    let warnings = broadcast.spec.warnings.iter().cloned().chain((audience.total == 0).then(no_recipients)).collect();
+    let warnings = broadcast
+        .spec
+        .warnings
+        .iter()
+        .cloned()
+        .chain((audience.total == 0).then(|| no_recipients(broadcast)))
+        .collect();
     let samples = if broadcast.spec.message.template { Some(samples(api, checked, first).await?) } else { None };
     Ok(DryRun { dry_run: true, audience, messages, samples, warnings })
 }
 
 async fn samples(
     api: &Api,
-    Checked { broadcast, target, variables }: Checked,
+    Checked { broadcast, target, variables, .. }: Checked,
     first: Vec<Subscription>,
 ) -> Reply<Vec<Sample>> {
-    let personal =
-        Personal { attributes: Personal::attributes(&*api.engine.store, &broadcast.app, &first).await?, variables };
+    let personal = Personal { variables, ..Personal::of_page(&*api.engine.store, &broadcast.app, &first).await? };
     let templates = Templates::compile(&broadcast.spec.message)?;
     let sample = |channel, locale: Option<String>, values: &[Attributes]| {
         let texts = Personaliser::new(content(&broadcast, None), &templates, channel).preview(locale.clone(), values);

@@ -13,7 +13,7 @@ use super::problem::{Problem, Reply};
 use super::state::{Api, Routes};
 use crate::engine::StoreState;
 
-const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready))
@@ -47,7 +47,8 @@ async fn is_ready(State(api): State<Arc<Api>>) -> Reply<Json<Health>> {
 
 pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {
     // A store that is slow must not cost the scrape that would show it.
-    let backlogs = tokio::time::timeout(BACKLOG_PATIENCE, api.engine.backlogs.refresh());
+    let patience = if api.engine.store_watch.state() == StoreState::Away { Duration::ZERO } else { BACKLOG_PATIENCE };
+    let backlogs = tokio::time::timeout(patience, api.engine.backlogs.refresh());
     let _ = tokio::join!(backlogs, futures::future::join_all(api.engine.lanes.all().map(|lane| lane.update_gauges())));
     api.metrics.intake_window_bytes.set(api.intake.used() as i64);
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())

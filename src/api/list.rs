@@ -1,15 +1,19 @@
 //! What all lists share: a limit, an opaque cursor and the reply's shape.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::domain::Invalid;
+use crate::domain::{BroadcastId, Invalid, Time, parse_instant};
 
 const USUAL_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
+/// An id has its node's time in it, which may differ from the store's.
+const CLOCK_SLACK: Duration = Duration::from_mins(1);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -45,10 +49,8 @@ pub struct List<T> {
     next_cursor: Option<String>,
 }
 
-impl<T> List<Option<T>> {
-    pub fn flatten(self) -> List<T> {
-        List { items: self.items.into_iter().flatten().collect(), next_cursor: self.next_cursor }
-    }
+fn cursor_at(position: &impl Serialize) -> String {
+    URL_SAFE_NO_PAD.encode(serde_json::json!(position).to_string())
 }
 
 impl<T> List<T> {
@@ -57,7 +59,44 @@ impl<T> List<T> {
         let has_more = found.len() > limit;
         found.truncate(limit);
         let last = found.last().filter(|_| has_more);
-        let next_cursor = last.map(|(position, _)| URL_SAFE_NO_PAD.encode(serde_json::json!(position).to_string()));
+        let next_cursor = last.map(|(position, _)| cursor_at(position));
         Self { items: found.into_iter().map(|(_, item)| item).collect(), next_cursor }
     }
+
+    /// A page that is not full, though the list may go on after `position`.
+    pub fn cut_short<Position: Serialize>(found: Vec<(Position, T)>, position: &Position) -> Self {
+        Self { next_cursor: Some(cursor_at(position)), ..Self::page(found, usize::MAX) }
+    }
+}
+
+/// A list's `since`, which is included, and its `until`, which is not.
+#[derive(Clone, Copy)]
+pub struct Period {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+impl Period {
+    pub fn read(since: Option<&str>, until: Option<&str>) -> Result<Self, Invalid> {
+        let since = since.map(|text| time_in_query("since", text)).transpose()?;
+        Ok(Self { since, until: until.map(|text| time_in_query("until", text)).transpose()? })
+    }
+
+    pub fn contains(self, time: Time) -> bool {
+        Some(time) >= self.since && self.until.is_none_or(|until| time < until)
+    }
+
+    /// The broadcasts that were made in it have ids between these two.
+    pub fn ids(self) -> [Option<BroadcastId>; 2] {
+        [self.since.map(|time| time - CLOCK_SLACK), self.until.map(|time| time + CLOCK_SLACK)]
+            .map(|time| time.map(BroadcastId::least_at))
+    }
+}
+
+pub fn time_in_query(name: &str, text: &str) -> Result<Time, Invalid> {
+    // In a query, an offset's `+` that was not encoded arrives as a space.
+    let mended =
+        text.rsplit_once(' ').filter(|(time, _)| time.contains(':')).map(|(time, offset)| format!("{time}+{offset}"));
+    parse_instant(name, mended.as_deref().unwrap_or(text))
+        .map_err(|invalid| Invalid { code: "invalid_parameter", ..invalid })
 }

@@ -1,9 +1,11 @@
 //! The HTTP API: a file for each resource, each registering its routes together with their OpenAPI description.
 
 mod audience;
+mod broadcast_list;
 mod broadcast_view;
 mod broadcasts;
 mod caller;
+mod categories;
 mod deliveries;
 mod destinations;
 mod doctor;
@@ -17,12 +19,14 @@ mod openapi;
 mod pages;
 mod problem;
 mod public;
+mod retry;
 mod router;
 mod sending;
 mod state;
 mod subscriptions;
 mod tenant;
 mod transfer;
+mod user_deliveries;
 mod users;
 
 pub use broadcast_view::BroadcastView;

@@ -140,6 +140,10 @@ struct BrowserRegistration {
     topics: Option<Vec<Name>>,
     add_topics: Option<Vec<Name>>,
     remove_topics: Option<Vec<Name>>,
+    /// Categories that this browser is not sent.
+    muted: Option<Vec<Name>>,
+    add_muted: Option<Vec<Name>>,
+    remove_muted: Option<Vec<Name>>,
     /// Among `public.attributes`. They are merged over the subscription's own; null removes one.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     attributes: Option<AttributeChanges>,
@@ -148,7 +152,7 @@ struct BrowserRegistration {
     signature: Option<String>,
     locale: Option<String>,
     timezone: Option<String>,
-    /// The subscription that this one succeeds, and takes the user, topics and attributes of.
+    /// The subscription that this one succeeds, and takes the user, topics, attributes and mutes of.
     previous: Option<OwnSubscription>,
 }
 
@@ -187,6 +191,9 @@ async fn subscribe_browser(
         topics: input.topics,
         add_topics: input.add_topics,
         remove_topics: input.remove_topics,
+        muted: input.muted,
+        add_muted: input.add_muted,
+        remove_muted: input.remove_muted,
         attributes: input.attributes,
         locale: input.locale,
         timezone: input.timezone,
@@ -196,7 +203,11 @@ async fn subscribe_browser(
     let mut registration = input.check(&tenant.hosts)?;
     gate.check_attributes(&registration.attributes)?;
 
-    let key = if stored.as_ref().is_some_and(|stored| !has_auth(stored, &auth)) {
+    let own = stored.as_ref().filter(|stored| has_auth(stored, &auth));
+    tenant
+        .check_mutes(&registration.mutes, async { Ok(own.map(|own| own.profile.muted.clone()).unwrap_or_default()) })
+        .await?;
+    let key = if stored.is_some() && own.is_none() {
         // Somebody else's endpoint: nothing changes, and the answer looks like any other.
         SubscriptionKey::generate(directory.store.now())
     } else {

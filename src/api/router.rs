@@ -13,17 +13,21 @@ use tokio::time::Instant;
 use super::problem::{Code, Problem};
 use super::state::{Api, Routes};
 use super::{
-    audience, broadcasts, deliveries, destinations, doctor, health, openapi, pages, public, sending, subscriptions,
-    transfer, users,
+    audience, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, health, openapi, pages, public,
+    retry, sending, subscriptions, transfer, user_deliveries, users,
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
     let resources = [
         sending::routes(),
+        broadcast_list::routes(),
         broadcasts::routes(),
+        retry::routes(),
         deliveries::routes(),
+        categories::routes(),
         subscriptions::routes(),
         users::routes(),
+        user_deliveries::routes(),
         transfer::routes(),
         audience::routes(),
         destinations::routes(),

@@ -20,7 +20,7 @@ use super::problem::Reply;
 use super::state::{Api, Routes};
 use super::tenant::Tenant;
 use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Checked, Invalid};
-use crate::engine::{Accepted, IDEMPOTENCY_LIFE};
+use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::flow::WindowPermit;
 use crate::provider::check_message;
 use crate::store::Idempotency;
@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(send_broadcast))
 }
 
-enum Sent {
+pub enum Sent {
     Now(Accepted),
     /// By an earlier request with the same key and body.
     Before(Broadcast),
@@ -64,12 +64,46 @@ impl Api {
             Some(id) => Some(self.find_broadcast(tenant, id).await.map_err(|problem| problem.about("replaces"))?),
             None => None,
         };
-        let Checked { mut broadcast, target, variables } =
+        let Checked { mut broadcast, target, variables, named } =
             input.check(tenant.name.clone(), &tenant.hosts, replaced.as_ref(), self.engine.store.now())?;
+        tenant.check_category("category", broadcast.spec.category.as_ref()).await?;
         let configured = |channel| self.engine.lanes.serve(&tenant.name, channel);
         let warnings = check_message(&broadcast, &target.destinations(&tenant.hosts), configured)?;
         Arc::make_mut(&mut broadcast.spec).warn(tenant.filter_warnings(&target).await?.into_iter().chain(warnings));
-        Ok(Checked { broadcast, target, variables })
+        Ok(Checked { broadcast, target, variables, named })
+    }
+
+    /// In a task of its own, so that a caller who hangs up cannot leave it stored and not started.
+    pub(super) async fn accept(
+        &self,
+        checked: Checked,
+        idempotency: Option<Idempotency>,
+        room: Option<WindowPermit>,
+    ) -> Reply<Result<Accepted, AcceptError>> {
+        let accepting = self.engine.accepting.clone();
+        Ok(tokio::spawn(async move { (accepting.accept(checked, idempotency).await, room).0 }).await?)
+    }
+
+    pub(super) async fn answer(&self, sent: Sent, wait: &Wait) -> Reply<Response> {
+        let (patience, replayed) =
+            (wait.patience()?, matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]));
+        let view = match sent {
+            Sent::Before(broadcast) => self.view_after(patience, broadcast).await?,
+            Sent::Now(Accepted { active, totals, some_wait, reaches_nobody }) => {
+                let (broadcast, mut read) = (&active.broadcast, None);
+                if some_wait || !patience.is_zero() {
+                    // It is stored, and a 503 would make the caller send it again.
+                    read = self.view_after(patience, broadcast.clone()).await.ok();
+                }
+                let mut view = read.unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new()));
+                view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(|| no_recipients(broadcast)));
+                view
+            }
+        };
+        let has_ended = wait.wait.is_some() && view.finished_at.is_some();
+        let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
+        let location = [(header::LOCATION, format!("/v1/broadcasts/{}", view.id))];
+        Ok((status, location, replayed, Json(SendReply::Broadcast(view.into()))).into_response())
     }
 
     async fn send(
@@ -88,9 +122,7 @@ impl Api {
         };
         let checked = self.check(tenant, input).await?;
         let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
-        // In a task of its own, so that a caller who hangs up cannot leave it stored and not started.
-        let accepting = self.engine.accepting.clone();
-        match tokio::spawn(async move { (accepting.accept(checked, idempotency).await, room).0 }).await? {
+        match self.accept(checked, idempotency, Some(room)).await? {
             Ok(accepted) => Ok(Sent::Now(accepted)),
             Err(refusal) => match self.holder_of(tenant, key.as_ref()).await? {
                 KeyHolder::Current(rival) => Ok(Sent::Before(rival)),
@@ -100,7 +132,7 @@ impl Api {
     }
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Invalid> {
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Invalid> {
     let read = |value: &header::HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
         let detail = format!("`Idempotency-Key` must be 1 to {MAX_KEY_BYTES} ASCII characters, such as a UUID");
@@ -130,28 +162,10 @@ async fn send_broadcast(
     headers: HeaderMap,
     Input(input, room): Input<BroadcastInput, BROADCAST_BYTES>,
 ) -> Reply<Response> {
-    let (patience, key) = (wait.patience()?, idempotency_key(&headers)?);
+    let (_, key) = (wait.patience()?, idempotency_key(&headers)?);
     if input.dry_run == Some(true) {
         let checked = api.check(&tenant, input).await?;
         return Ok(Json(SendReply::DryRun(dry_run(&api, &tenant, checked).await?)).into_response());
     }
-    let sent = api.send(&tenant, input, key, room).await?;
-    let replayed = matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]);
-    let view = match sent {
-        Sent::Before(broadcast) => api.view_after(patience, broadcast).await?,
-        Sent::Now(Accepted { active, totals, reaches_nobody }) => {
-            let mut waited = None;
-            if !patience.is_zero() {
-                // It is stored, and a 503 would make the caller send it again.
-                waited = api.view_after(patience, active.broadcast.clone()).await.ok();
-            }
-            let mut view = waited.unwrap_or_else(|| BroadcastView::new(&active.broadcast, &totals));
-            view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(no_recipients));
-            view
-        }
-    };
-    let has_ended = wait.wait.is_some() && view.finished_at.is_some();
-    let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
-    let location = [(header::LOCATION, format!("/v1/broadcasts/{}", view.id))];
-    Ok((status, location, replayed, Json(SendReply::Broadcast(view.into()))).into_response())
+    api.answer(api.send(&tenant, input, key, room).await?, &wait).await
 }

@@ -1,20 +1,22 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::caller::{Caller, Segment};
 use super::input::Input;
-use super::list::{List, Paging};
+use super::list::{List, Paging, time_in_query};
 use super::problem::{Problem, Reply};
 use super::state::Routes;
 use super::tenant::Tenant;
 use crate::domain::{
-    Address, Audience, Channel, Environment, Filter, Invalid, Name, Patch, Profile, RegistrationInput, Status,
-    Subscription, SubscriptionKey, Values, Warning, read_json,
+    Address, Audience, Channel, Environment, Filter, Invalid, Locator, Mutes, Name, Patch, Profile, RegistrationInput,
+    Status, Subscription, SubscriptionKey, Time, Values, Warning, read_json,
 };
 use crate::store::{Registered, Walk};
 
@@ -44,9 +46,15 @@ pub struct SubscriptionView {
     /// Its own. Its user's go over them.
     #[schema(value_type = BTreeMap<String, Value>)]
     attributes: Values,
+    /// Categories that it is not sent. Its user's hold as well.
+    #[schema(value_type = Vec<Name>)]
+    muted: Mutes,
     locale: Option<String>,
     timezone: Option<String>,
     status: Status,
+    /// When it was deactivated; null while it is active.
+    #[schema(format = DateTime)]
+    inactive_since: Option<String>,
     #[schema(format = DateTime)]
     created_at: String,
     #[schema(format = DateTime)]
@@ -58,8 +66,8 @@ pub struct SubscriptionView {
 }
 
 impl From<Subscription> for SubscriptionView {
-    fn from(Subscription { key, address, profile, status, registered_at, .. }: Subscription) -> Self {
-        let (channel, Profile { user, topics, locale, timezone, attributes }) = (address.channel(), profile);
+    fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
+        let (channel, Profile { user, topics, locale, timezone, attributes, muted }) = (address.channel(), profile);
         let (token, fid, endpoint, environment) = match address {
             Address::Token(token) => (Some(token), None, None, None),
             Address::Fid(fid) => (None, Some(fid), None, None),
@@ -77,9 +85,11 @@ impl From<Subscription> for SubscriptionView {
             user,
             topics,
             attributes: attributes.values(),
+            muted,
             locale,
             timezone,
             status,
+            inactive_since: inactive_since.map(Time::rfc3339),
             created_at,
             registered_at,
             warnings: Vec::new(),
@@ -105,6 +115,7 @@ async fn register_subscription(
     Input(input, _room): Input<RegistrationInput>,
 ) -> Reply<(StatusCode, Json<SubscriptionView>)> {
     let registration = input.check(&tenant.hosts)?;
+    tenant.check_mutes_of(&registration).await?;
     let (subscription, registered) = tenant.directory.register(&registration).await?;
     let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(SubscriptionView { warnings: registration.warnings, ..subscription.into() })))
@@ -120,10 +131,28 @@ pub struct Selection {
     status: Option<Status>,
     /// An audience's `where`, as JSON.
     r#where: Option<String>,
+    /// Those that were deactivated at this time or later.
+    #[param(format = DateTime)]
+    inactive_since: Option<String>,
+    /// A whole token, installation id or endpoint.
+    address: Option<String>,
+}
+
+/// An address does not tell its channel, so it is looked for on each.
+async fn subscriptions_at(tenant: &Tenant, address: &str) -> Reply<BTreeSet<SubscriptionKey>> {
+    let locators =
+        Vec::from_iter(Channel::VARIANTS.iter().flat_map(|channel| Locator::new(*channel, "address", address)));
+    let found = tenant.directory.look_up(&locators).await?;
+    Ok(locators.iter().filter_map(|locator| found.get(locator)).map(|subscription| subscription.key).collect())
 }
 
 impl Selection {
-    pub fn walk(self, tenant: &Tenant) -> Result<Walk, Invalid> {
+    pub async fn walk(self, tenant: &Tenant) -> Reply<Walk> {
+        let inactive_since = self.inactive_since.map(|text| time_in_query("inactive_since", &text)).transpose()?;
+        let subscriptions = match &self.address {
+            Some(address) => Some(subscriptions_at(tenant, address).await?),
+            None => None,
+        };
         let filter = |text: String| {
             let unreadable =
                 |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
@@ -134,9 +163,10 @@ impl Selection {
             users: self.user.map(|user| [user].into()),
             channels: self.channel.map(|channel| [channel].into()),
             filter: self.r#where.map(filter).transpose()?,
+            subscriptions,
             ..Audience::default()
         };
-        Ok(tenant.walk(Arc::new(audience), self.status))
+        Ok(tenant.walk(Arc::new(audience), self.status).inactive_since(inactive_since))
     }
 }
 
@@ -149,6 +179,8 @@ struct ListParams {
     channel: Option<Channel>,
     status: Option<Status>,
     r#where: Option<String>,
+    inactive_since: Option<String>,
+    address: Option<String>,
     cursor: Option<String>,
     limit: Option<usize>,
 }
@@ -158,9 +190,9 @@ struct ListParams {
     (status = 200, description = "One page", body = List<SubscriptionView>),
 ))]
 async fn list_subscriptions(Caller(tenant, params): Caller<ListParams>) -> Reply<Json<List<SubscriptionView>>> {
-    let ListParams { topic, user, channel, status, r#where, cursor, limit } = params;
+    let ListParams { topic, user, channel, status, r#where, inactive_since, address, cursor, limit } = params;
     let (after, limit) = Paging { cursor, limit }.read()?;
-    let walk = Selection { topic, user, channel, status, r#where }.walk(&tenant)?;
+    let walk = Selection { topic, user, channel, status, r#where, inactive_since, address }.walk(&tenant).await?;
     let mut walk = walk.after(after.unwrap_or_default()).in_steps_of((limit + 1).max(200));
     let mut found = Vec::new();
     while found.len() <= limit && !walk.is_done() {
@@ -177,7 +209,7 @@ async fn get_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Re
     Ok(Json(tenant.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
 }
 
-/// Change a subscription's user, topics, attributes, locale or time zone
+/// Change a subscription's user, topics, attributes, mutes, locale or time zone
 #[utoipa::path(patch, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
     request_body = Patch, responses((status = 200, description = "The subscription", body = SubscriptionView)))]
 async fn change_subscription(
@@ -185,7 +217,10 @@ async fn change_subscription(
     Segment(id): Segment,
     Input(patch, _room): Input<Patch>,
 ) -> Reply<Json<SubscriptionView>> {
-    let changed = tenant.directory.edit(key_of(&id)?, |profile| patch.apply(profile)).await?;
+    let key = key_of(&id)?;
+    let held = async { Ok(tenant.directory.get(key).await?.map(|known| known.profile.muted).unwrap_or_default()) };
+    tenant.check_mutes(&patch.mutes(), held).await?;
+    let changed = tenant.directory.edit(key, |profile| patch.apply(profile)).await?;
     Ok(Json(changed.ok_or_else(missing)?.into()))
 }
 

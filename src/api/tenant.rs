@@ -10,7 +10,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use super::gate::Gate;
 use super::problem::{Problem, Reply};
 use crate::config;
-use crate::domain::{Audience, PushHosts, Status, Target, Warning};
+use crate::domain::{Audience, Category, MuteChanges, Mutes, Name, PushHosts, Registration, Status, Target, Warning};
 use crate::provider::VapidKey;
 use crate::store::{Directory, Store, Walk};
 
@@ -63,6 +63,42 @@ impl Tenant {
     pub(super) async fn filter_warnings(&self, target: &Target) -> Reply<Vec<Warning>> {
         let Target::Registered(Audience { filter: Some(filter), .. }) = target else { return Ok(Vec::new()) };
         Ok(filter.warnings(&self.directory.types_of(filter.attribute_names()).await?))
+    }
+
+    pub(super) async fn check_category(&self, field: &str, name: Option<&Name>) -> Reply<()> {
+        let Some(name) = name else { return Ok(()) };
+        Ok(self
+            .directory
+            .store
+            .category(&self.name, name)
+            .await?
+            .map(drop)
+            .ok_or_else(|| Category::unknown(field, name))?)
+    }
+
+    /// A misspelt mute would not be honoured. One that is `held` already may be of a category that was deleted since.
+    pub(super) async fn check_mutes(
+        &self,
+        changes: &MuteChanges,
+        held: impl Future<Output = crate::store::Result<Mutes>>,
+    ) -> Reply<()> {
+        if changes.added().next().is_none() {
+            return Ok(());
+        }
+        let mut checked = held.await?;
+        for (field, name) in Vec::from_iter(changes.added()) {
+            if checked.insert(name.clone()) {
+                self.check_category(field, Some(name)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn check_mutes_of(&self, registration: &Registration) -> Reply<()> {
+        let held = async {
+            Ok(self.directory.find(&registration.locator).await?.map(|known| known.profile.muted).unwrap_or_default())
+        };
+        self.check_mutes(&registration.mutes, held).await
     }
 
     pub(super) fn admit(&self) -> Result<(), Problem> {

@@ -171,7 +171,7 @@ async fn run(api: &Api, import: Import, source: Source, body: Body) -> Reply<Jso
 ))]
 async fn export_subscriptions(Caller(tenant, selection): Caller<Selection>, headers: HeaderMap) -> Reply<Response> {
     let format = accepted(&headers);
-    Ok(file(format, export(selection.walk(&tenant)?, format)))
+    Ok(file(format, export(selection.walk(&tenant).await?, format)))
 }
 
 /// Export the users who have a record, with their attributes

@@ -1,37 +1,51 @@
 //! Following and steering broadcasts.
 
-use std::time::Duration;
-
+use anyhow::Context;
 use reqwest::Method;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::client::{Client, Connection};
+use super::client::{Client, Connection, PATIENCE};
 use super::exit::Exit;
 use super::output::{describe_broadcast, progress_bar, title_of};
 use crate::api::BroadcastView;
-use crate::domain::State;
-
-/// Also keeps a caller from hanging on a service that has frozen.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+use crate::domain::{Cause, State};
 
 pub fn parse_rate(text: &str) -> Result<Value, &'static str> {
     serde_json::from_str(text).map_err(|_| "give a number of messages a second")
 }
 
-pub fn exit_for(ended: &BroadcastView) -> Exit {
+fn exit_for(ended: &BroadcastView) -> Exit {
     if ended.stats.failed > 0 || ended.state == State::Cancelled { Exit::PartlyFailed } else { Exit::Done }
 }
 
 /// Shows the broadcast's progress, and returns it once it has ended.
 pub async fn follow(client: &Client, id: &str) -> anyhow::Result<Value> {
+    follow_until(client, id, |_| false).await
+}
+
+/// For a broadcast that has just been accepted. Nobody wants a command to run until the morning.
+pub async fn see_off(client: &Client, accepted: &Value, no_wait: bool) -> anyhow::Result<Exit> {
+    let is_asleep =
+        |broadcast: &BroadcastView| broadcast.waiting.iter().flatten().any(|one| one.cause == Cause::QuietHours);
+    let broadcast = BroadcastView::deserialize(accepted)?;
+    if no_wait || broadcast.state == State::Scheduled || !accepted["local_time"].is_null() || is_asleep(&broadcast) {
+        return client.show(accepted, describe_broadcast).map(|_| Exit::Done);
+    }
+    let followed = follow_until(client, &broadcast.id, is_asleep).await;
+    let reply = followed.with_context(|| format!("{} is stored, and is sent all the same", broadcast.id))?;
+    Ok(exit_for(&client.show(&reply, describe_broadcast)?))
+}
+
+async fn follow_until(client: &Client, id: &str, is_enough: fn(&BroadcastView) -> bool) -> anyhow::Result<Value> {
     let bar = progress_bar("{wide_bar} {pos}/{len}  {msg}  {elapsed}");
     let wait = if bar.is_hidden() { 10.0 } else { 0.2 };
     loop {
         let request = client.request(Method::GET, &["broadcasts", id]).query(&[("wait", wait)]).timeout(PATIENCE);
         let reply = client.fetch(request).await?;
-        let BroadcastView { state, stats, .. } = BroadcastView::deserialize(&reply)?;
-        if matches!(state, State::Finished | State::Cancelled) {
+        let broadcast = BroadcastView::deserialize(&reply)?;
+        let BroadcastView { state, stats, .. } = &broadcast;
+        if matches!(state, State::Finished | State::Cancelled) || is_enough(&broadcast) {
             bar.finish_and_clear();
             return Ok(reply);
         }
@@ -49,7 +63,32 @@ pub struct Status {
     #[arg(long, requires = "id")]
     wait: bool,
     #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(clap::Args, Serialize)]
+#[group(conflicts_with = "id")]
+struct Filters {
+    /// Only those in this state
+    #[arg(long, value_parser = ["scheduled", "sending", "paused", "finished", "cancelled"])]
+    state: Option<String>,
+    /// Only those of this kind; a personal one names at most ten users or devices
+    #[arg(long, value_parser = ["campaign", "personal"])]
+    kind: Option<String>,
+    /// Only those of this category
+    #[arg(long)]
+    category: Option<String>,
+    /// Only those with exactly this name
+    #[arg(long)]
+    name: Option<String>,
+    /// Only those made at this RFC 3339 time or later
+    #[arg(long)]
+    since: Option<String>,
+    /// Only those made before this RFC 3339 time
+    #[arg(long)]
+    until: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -67,7 +106,8 @@ impl Status {
             }
             Some(id) => _ = client.show(&client.fetch(get(&["broadcasts", id])).await?, describe_broadcast)?,
             None => {
-                _ = client.show(&client.fetch(get(&["broadcasts"]).query(&[("limit", 20)])).await?, describe_latest)?
+                let request = get(&["broadcasts"]).query(&self.filters).query(&[("limit", 20)]);
+                client.show(&client.fetch(request).await?, describe_latest)?;
             }
         }
         Ok(Exit::Done)
@@ -116,5 +156,26 @@ impl Pace {
         let request = client.request(Method::PATCH, &["broadcasts", &self.broadcast.id]).timeout(PATIENCE);
         client.show(&client.fetch(request.json(&json!({"rate": self.rate}))).await?, describe_broadcast)?;
         Ok(Exit::Done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Retry {
+    #[command(flatten)]
+    broadcast: Named,
+    /// Only those who failed for this reason; may be repeated [default: all but gone and invalid_address]
+    #[arg(long)]
+    reason: Vec<String>,
+    /// Return once the retry is stored
+    #[arg(long)]
+    no_wait: bool,
+}
+
+impl Retry {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let client = Client::new(self.broadcast.connection)?;
+        let body = json!({"reasons": Some(self.reason).filter(|reasons| !reasons.is_empty())});
+        let request = client.request(Method::POST, &["broadcasts", &self.broadcast.id, "retry"]).timeout(PATIENCE);
+        see_off(&client, &client.fetch(request.json(&body)).await?, self.no_wait).await
     }
 }

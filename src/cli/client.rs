@@ -8,7 +8,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::output::say;
+use super::output::{items, say};
+
+/// Also keeps a caller from hanging on a service that has frozen.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A URL's path cannot hold these.
+pub fn parse_name(name: &str) -> Result<String, &'static str> {
+    if ["", ".", ".."].contains(&name) { Err("give a name") } else { Ok(name.to_owned()) }
+}
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -99,6 +107,20 @@ impl Client {
 
     pub async fn fetch(&self, request: RequestBuilder) -> Result<Value, ClientError> {
         self.send(request).await?.json().await.map_err(ClientError::Unreachable)
+    }
+
+    /// Every page of a list, as one.
+    pub async fn fetch_all(&self, path: &[&str]) -> Result<Value, ClientError> {
+        let (mut all, mut cursor) = (Vec::new(), None::<String>);
+        loop {
+            let page =
+                self.fetch(self.request(Method::GET, path).query(&[("cursor", cursor)]).timeout(PATIENCE)).await?;
+            all.extend(items(&page["items"]).cloned());
+            cursor = page["next_cursor"].as_str().map(str::to_owned);
+            if cursor.is_none() {
+                return Ok(serde_json::json!({"items": all}));
+            }
+        }
     }
 
     /// Prints a reply as it came with `--json`, and in `describe`'s words without.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod broadcast;
+mod categories;
 mod client;
 mod demo;
 mod doctor;
@@ -52,13 +53,18 @@ enum Command {
     Resume(broadcast::Named),
     /// Change a broadcast's rate in flight
     Pace(broadcast::Pace),
+    /// Send a broadcast again, to those for whom it failed
+    Retry(broadcast::Retry),
     /// Import subscriptions from CSV, NDJSON or a JSON array, gzipped or not
     Import(transfer::Import),
     /// Export subscriptions, with all that an import needs
     Export(transfer::Export),
-    /// Show, change, erase, import and export users, and list the attributes in use
+    /// Show, change, erase, import and export users, and see what they were sent
     #[command(subcommand)]
     Users(users::Users),
+    /// List, set and delete categories, with their caps and quiet hours
+    #[command(subcommand)]
+    Categories(categories::Categories),
     /// Check the store, the providers' credentials and the VAPID subject
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
@@ -97,9 +103,11 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Pause(named) => named.steer("pause").await,
         Command::Resume(named) => named.steer("resume").await,
         Command::Pace(options) => options.run().await,
+        Command::Retry(options) => options.run().await,
         Command::Import(options) => options.run().await,
         Command::Export(options) => options.run().await,
         Command::Users(command) => command.run().await,
+        Command::Categories(command) => command.run().await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
         Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {

@@ -4,9 +4,11 @@ use std::fmt::{Display, Write as _};
 use std::io::Write;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
 
 use crate::api::BroadcastView;
 use crate::domain::{BroadcastStats, excerpt};
+use crate::engine::Waiting;
 
 /// Unlike `println!`, it takes a closed pipe calmly.
 pub fn say(text: impl Display) {
@@ -23,9 +25,23 @@ pub fn progress_bar(template: &str) -> ProgressBar {
     ProgressBar::new(0).with_style(style)
 }
 
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A line for each of a list's items.
+pub fn describe_list(list: &Value, if_empty: &str, line: impl Fn(&Value) -> String) -> String {
+    items(&list["items"]).map(line).reduce(|a, b| a + "\n" + &b).unwrap_or(if_empty.into())
+}
+
 pub fn title_of(broadcast: &BroadcastView) -> String {
-    let shown = broadcast.notification.iter().flat_map(|shown| [&shown.title, &shown.body]);
-    shown.flatten().find(|text| !text.is_empty()).map_or("(no notification)".into(), |text| excerpt(text))
+    let mut shown = broadcast.notification.iter().flat_map(|shown| [&shown.title, &shown.body]).flatten();
+    let title = shown.find(|text| !text.is_empty()).map_or("(no notification)".into(), |text| excerpt(text));
+    broadcast.name.as_ref().map_or(title.clone(), |name| format!("{}: {title}", excerpt(&name.0)))
 }
 
 pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
@@ -40,10 +56,15 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
             [total, success, failed, gone_410, cancelled, pending, attempts].map(|count| format!("{count:>10}")),
         );
     }
-    let failures = broadcast.stats.failures.iter().map(|(reason, count)| format!("{} {count}", <&str>::from(reason)));
-    let failures: Vec<_> = failures.collect();
-    if !failures.is_empty() {
-        write!(text, "\n\nFailures: {}", failures.join(", ")).ok();
+    for (label, counts) in [("Failures", &broadcast.stats.failures), ("Cancelled", &broadcast.stats.cancellations)] {
+        let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{} {count}", <&str>::from(reason))).collect();
+        if !counts.is_empty() {
+            write!(text, "\n\n{label}: {}", counts.join(", ")).ok();
+        }
+    }
+    for (line, Waiting { cause, destination, until }) in broadcast.waiting.iter().flatten().enumerate() {
+        let (gap, until) = (if line == 0 { "\n\n" } else { "\n" }, until.iter().map(|time| format!(", until {time}")));
+        write!(text, "{gap}Waiting on {destination}: {}{}", <&str>::from(cause), String::from_iter(until)).ok();
     }
     text.extend(broadcast.warnings.iter().map(|warning| format!("\n\nWarning: {}", warning.detail)));
     text

@@ -7,10 +7,10 @@ use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::broadcast::{PATIENCE, exit_for, follow, parse_rate};
-use super::client::{Client, Connection};
+use super::broadcast::{parse_rate, see_off};
+use super::client::{Client, Connection, PATIENCE};
 use super::exit::Exit;
-use super::output::{describe_broadcast, printable};
+use super::output::printable;
 use crate::domain::{Query, has_tags};
 
 #[derive(clap::Args)]
@@ -111,12 +111,21 @@ pub struct Send {
     #[arg(long, help_heading = "Message", value_parser = parse_json)]
     webpush: Option<Value>,
 
+    /// A name to find it by later
+    #[arg(long, help_heading = "Control")]
+    name: Option<String>,
+    /// The category whose mutes, cap and quiet hours apply
+    #[arg(long, help_heading = "Control")]
+    category: Option<String>,
     /// Start at this RFC 3339 time
     #[arg(long, help_heading = "Control")]
     send_at: Option<String>,
     /// Reach each recipient at this HH:MM in its own time zone
     #[arg(long, help_heading = "Control")]
     local_time: Option<String>,
+    /// With --local-time: this YYYY-MM-DD on each recipient's own calendar
+    #[arg(long, help_heading = "Control")]
+    local_date: Option<String>,
     /// The zone of those who have none
     #[arg(long, help_heading = "Control")]
     default_timezone: Option<String>,
@@ -202,6 +211,7 @@ impl Send {
                     "replaces": self.replaces, "delivery": self.delivery, "dry_run": self.dry_run.then_some(true),
                     "fcm": self.fcm, "apns": self.apns, "webpush": self.webpush,
                     "template": self.template.then_some(true), "variables": self.variables,
+                    "name": self.name, "category": self.category, "local_date": self.local_date,
                 }),
             ),
         ];
@@ -232,13 +242,7 @@ impl Send {
             }
             return Ok(Exit::Done);
         }
-        if self.no_wait || accepted["state"] == "scheduled" || !accepted["local_time"].is_null() {
-            client.show(&accepted, describe_broadcast)?;
-            return Ok(Exit::Done);
-        }
-        let id = accepted["id"].as_str().unwrap_or_default();
-        let ended = follow(&client, id).await.with_context(|| format!("{id} is stored, and is sent all the same"))?;
-        Ok(exit_for(&client.show(&ended, describe_broadcast)?))
+        see_off(&client, &accepted, self.no_wait).await
     }
 }
 

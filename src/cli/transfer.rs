@@ -144,6 +144,12 @@ pub struct Export {
     /// Only those who match this filter, such as '{"plan": "pro"}'
     #[arg(long, value_name = "JSON")]
     r#where: Option<String>,
+    /// Only those that were deactivated at this RFC 3339 time or later
+    #[arg(long)]
+    inactive_since: Option<String>,
+    /// Only the one with this token, installation id or endpoint
+    #[arg(long)]
+    address: Option<String>,
     #[command(flatten)]
     download: Download,
 }
@@ -161,8 +167,16 @@ pub struct Download {
 
 impl Export {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let Self { topic, user, channel, status, r#where, download } = self;
-        let query = [("topic", topic), ("user", user), ("channel", channel), ("status", status), ("where", r#where)];
+        let Self { topic, user, channel, status, r#where, inactive_since, address, download } = self;
+        let query = [
+            ("topic", topic),
+            ("user", user),
+            ("channel", channel),
+            ("status", status),
+            ("where", r#where),
+            ("inactive_since", inactive_since),
+            ("address", address),
+        ];
         download.run("Subscriptions", &["subscriptions", "export"], &query).await
     }
 }

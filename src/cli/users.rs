@@ -3,10 +3,11 @@
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::broadcast::PATIENCE;
-use super::client::{Client, Connection};
+use super::client::{Client, Connection, PATIENCE, parse_name};
 use super::exit::Exit;
+use super::output::{describe_list, items, text};
 use super::transfer::{Download, Upload};
+use crate::domain::excerpt;
 use crate::import::read_attribute;
 
 #[derive(clap::Subcommand)]
@@ -21,7 +22,13 @@ pub enum Users {
         #[arg(required = true, value_name = "NAME=VALUE", value_parser = parse_change)]
         changes: Vec<(String, Value)>,
     },
-    /// Erase a user: their subscriptions, attributes and variables
+    /// Stop sending categories to a user
+    Mute(Muting),
+    /// Send categories to a user again
+    Unmute(Muting),
+    /// Show what a user was sent, and what became of each, the newest first
+    Deliveries(Deliveries),
+    /// Erase a user: their subscriptions, attributes, variables, mutes, caps and history
     Erase(Named),
     /// Merge attributes from CSV, NDJSON or a JSON array, gzipped or not
     Import(Upload),
@@ -33,15 +40,33 @@ pub enum Users {
 
 #[derive(clap::Args)]
 pub struct Named {
-    #[arg(value_parser = parse_user)]
+    #[arg(value_parser = parse_name)]
     user: String,
     #[command(flatten)]
     connection: Connection,
 }
 
-/// A URL's path cannot hold these.
-fn parse_user(name: &str) -> Result<String, &'static str> {
-    if ["", ".", ".."].contains(&name) { Err("give a user's name") } else { Ok(name.to_owned()) }
+#[derive(clap::Args)]
+pub struct Muting {
+    #[command(flatten)]
+    named: Named,
+    #[arg(required = true, value_name = "CATEGORY")]
+    categories: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Deliveries {
+    #[command(flatten)]
+    named: Named,
+    /// Only those at this RFC 3339 time or later
+    #[arg(long)]
+    since: Option<String>,
+    /// Only those before this RFC 3339 time
+    #[arg(long)]
+    until: Option<String>,
+    /// How many to show, up to 1000
+    #[arg(long, default_value_t = 20)]
+    limit: usize,
 }
 
 fn parse_change(text: &str) -> Result<(String, Value), &'static str> {
@@ -56,6 +81,13 @@ impl Users {
             Self::Set { named, changes } => {
                 named.ask(Method::PATCH, Some(json!({"attributes": Map::from_iter(changes)})), describe_user).await
             }
+            Self::Mute(Muting { named, categories }) => {
+                named.ask(Method::PATCH, Some(json!({"add_muted": categories})), describe_user).await
+            }
+            Self::Unmute(Muting { named, categories }) => {
+                named.ask(Method::PATCH, Some(json!({"remove_muted": categories})), describe_user).await
+            }
+            Self::Deliveries(options) => options.run().await,
             Self::Erase(named) => named.ask(Method::DELETE, None, describe_erasure).await,
             Self::Import(upload) => upload.run(&["import", "users"], &[]).await,
             Self::Export(download) => download.run("Users", &["export", "users"], &[]).await,
@@ -73,19 +105,13 @@ impl Named {
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn describe_user(user: &Value) -> String {
     let mut lines = vec![format!("User {}", text(&user["user"]))];
     lines.extend(
         user["attributes"].as_object().into_iter().flatten().map(|(name, value)| format!("  {name} = {value}")),
     );
+    let muted = Vec::from_iter(items(&user["muted"]).map(text));
+    lines.extend((!muted.is_empty()).then(|| format!("Muted: {}", muted.join(", "))));
     lines.push(format!("Subscriptions: {}", items(&user["subscriptions"]).count()));
     let device = |one: &Value| format!("  {}  {:8} {}", text(&one["id"]), text(&one["channel"]), text(&one["status"]));
     lines.extend(items(&user["subscriptions"]).map(device));
@@ -100,20 +126,29 @@ fn describe_erasure(erasure: &Value) -> String {
 }
 
 async fn list_attributes(client: &Client) -> anyhow::Result<Exit> {
-    let (mut all, mut cursor) = (Vec::new(), None::<String>);
-    loop {
-        let request = client.request(Method::GET, &["attributes"]).query(&[("cursor", cursor)]).timeout(PATIENCE);
-        let page = client.fetch(request).await?;
-        all.extend(items(&page["items"]).cloned());
-        cursor = page["next_cursor"].as_str().map(str::to_owned);
-        if cursor.is_none() {
-            break;
-        }
-    }
     let line =
         |one: &Value| format!("{}: {}", text(&one["name"]), Vec::from_iter(items(&one["types"]).map(text)).join(", "));
-    let describe = |list: &Value| {
-        items(&list["items"]).map(line).reduce(|a, b| a + "\n" + &b).unwrap_or("Nobody has an attribute.".into())
-    };
-    client.show(&json!({"items": all}), describe).map(|_| Exit::Done)
+    let describe = |list: &Value| describe_list(list, "Nobody has an attribute.", line);
+    client.show(&client.fetch_all(&["attributes"]).await?, describe).map(|_| Exit::Done)
+}
+
+fn describe_delivery(one: &Value) -> String {
+    let time = one["at"].as_str().unwrap_or(text(&one["due_at"]));
+    let why = [&one["waiting"], &one["reason"]].into_iter().find_map(Value::as_str).map(|why| format!(" ({why})"));
+    let outcome = format!("{}{}", text(&one["outcome"]), why.unwrap_or_default());
+    let label = [&one["name"], &one["title"]].into_iter().find_map(Value::as_str).map(excerpt).unwrap_or_default();
+    format!("{time:26}{outcome:28}{:22}{:38}{label:.50}", text(&one["subscription"]), text(&one["broadcast"]))
+}
+
+impl Deliveries {
+    async fn run(self) -> anyhow::Result<Exit> {
+        let client = Client::new(self.named.connection)?;
+        let request = client.request(Method::GET, &["users", &self.named.user, "deliveries"]).timeout(PATIENCE);
+        let request = request.query(&[("since", self.since), ("until", self.until)]).query(&[("limit", self.limit)]);
+        let describe = |list: &Value| match list["next_cursor"].is_null() {
+            true => describe_list(list, "Nothing was sent to that user.", describe_delivery),
+            false => describe_list(list, "Nothing lately.", describe_delivery) + "\nFor earlier ones, use --until.",
+        };
+        client.show(&client.fetch(request).await?, describe).map(|_| Exit::Done)
+    }
 }

@@ -80,7 +80,7 @@ pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
 }
 
 fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
-    let duration = humantime::parse_duration(text.trim()).ok().filter(|duration| *duration <= LONGEST);
+    let duration = crate::domain::parse_duration(text.trim()).filter(|duration| *duration <= LONGEST);
     duration.ok_or_else(|| E::custom("give a duration such as 250ms, 10s, 1h or 30d"))
 }
 

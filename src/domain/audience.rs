@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Address, Attributes, ByUser, Channel, Destination, Filter, Invalid, Name, PushHosts, Query, RegistrationInput,
-    Subscription, SubscriptionKey, Time, Warning, excerpt, present,
+    Address, Attributes, ByUser, Channel, Destination, Filter, Invalid, Name, Person, PushHosts, Query,
+    RegistrationInput, Subscription, SubscriptionKey, Time, Warning, excerpt, present,
 };
 
 const MAX_LISTED: usize = 10_000;
@@ -63,6 +63,16 @@ pub struct Audience {
     pub except_destinations: BTreeSet<Destination>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<Arc<Filter>>,
+    /// For a retry, which no longer knows whom the first broadcast named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_owner: Option<SameOwner>,
+}
+
+/// The device has not changed hands since then.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SameOwner {
+    pub since: Time,
+    pub is_a_user: bool,
 }
 
 /// An address that is sent to without being registered.
@@ -107,6 +117,27 @@ pub struct AudienceSummary {
     pub subscription_count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recipient_count: Option<usize>,
+}
+
+impl AudienceSummary {
+    /// How many users, subscriptions or recipients it names, if it names any.
+    pub fn named_count(&self) -> Option<usize> {
+        [self.user_count, self.subscription_count, self.recipient_count].into_iter().flatten().min()
+    }
+
+    /// The conditions of the audience that it stands for, which began at `start`.
+    pub fn conditions(&self, start: Time) -> Result<Audience, Invalid> {
+        Ok(Audience {
+            topics: self.topics.clone().map(BTreeSet::from_iter),
+            users: None,
+            subscriptions: None,
+            channels: self.channels.clone().map(BTreeSet::from_iter),
+            except_topics: self.except_topics.iter().flatten().cloned().collect(),
+            except_destinations: self.except_destinations.clone().unwrap_or_default(),
+            filter: self.filter.clone().map(|query| Filter::new(query, start).map(Arc::new)).transpose()?,
+            same_owner: self.named_count().map(|_| SameOwner { since: start, is_a_user: self.user_count.is_some() }),
+        })
+    }
 }
 
 impl AudienceInput {
@@ -164,6 +195,7 @@ impl AudienceInput {
                     except_topics: self.except_topics.into_iter().flatten().collect(),
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
                     filter,
+                    same_owner: None,
                 }),
                 Vec::new(),
             )),
@@ -187,9 +219,10 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
     for (position, mut input) in (0..).zip(inputs) {
         let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));
         let has_topics = [&input.topics, &input.add_topics, &input.remove_topics].iter().any(|list| list.is_some());
-        if has_topics || input.user.is_some() || input.attributes.is_some() || input.previous.is_some() {
-            let detail = "a recipient is not registered, so it takes no `user`, `topics`, `attributes` or `previous`; \
-                          a template's values go in its `variables`";
+        let has_mutes = [&input.muted, &input.add_muted, &input.remove_muted].iter().any(|list| list.is_some());
+        if has_topics || has_mutes || input.user.is_some() || input.attributes.is_some() || input.previous.is_some() {
+            let detail = "a recipient is not registered, so it takes no `user`, `topics`, `muted`, `attributes` or \
+                          `previous`; a template's values go in its `variables`";
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
         let variables = input.variables.take().map(|variables| variables.0).unwrap_or_default();
@@ -230,6 +263,9 @@ impl Audience {
             && !has_any(&self.except_topics)
             && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
             && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
+            && self.same_owner.is_none_or(|SameOwner { since, is_a_user }| {
+                subscription.user_since <= since && (profile.user.is_some() || !is_a_user)
+            })
             && self.channels.as_ref().is_none_or(|channels| channels.contains(&subscription.address.channel()))
             && (self.except_destinations.is_empty()
                 || !self.except_destinations.contains(hosts.destination(&subscription.address)))
@@ -249,6 +285,17 @@ impl Target {
                 hosts.all_destinations().filter(|known| audience.could_reach(known)).collect()
             }
             Self::Inline(recipients) => recipients.iter().map(|one| hosts.destination(&one.address)).collect(),
+        }
+    }
+
+    /// Those under whom a user's deliveries find the broadcast. `None` if it names nobody, and so must be searched.
+    pub fn named(&self) -> Option<Vec<Person>> {
+        match self {
+            Self::Registered(Audience { users: Some(users), .. }) => Some(users.iter().map(Person::user).collect()),
+            Self::Registered(Audience { subscriptions, .. }) => {
+                Some(subscriptions.as_ref()?.iter().copied().map(Person::subscription).collect())
+            }
+            Self::Inline(_) => Some(Vec::new()),
         }
     }
 

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,11 +7,12 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Audience, AudienceSummary, ByUser, Destination, Invalid, Message, PushHosts, Reason, RecipientState, Schedule,
-    Status, Subscription, SubscriptionKey, Time, Totals, Warning,
+    Audience, AudienceSummary, ByUser, Destination, Entry, Invalid, Message, Name, Outcome, PushHosts, Reason,
+    RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
+const MOST_NAMED_IN_PERSONAL: usize = 10;
 
 /// A version 7 UUID, so ids sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,6 +22,19 @@ pub struct BroadcastId(Uuid);
 impl BroadcastId {
     pub fn generate() -> Self {
         Self(Uuid::now_v7())
+    }
+
+    /// It sorts before all that are made from `time` on.
+    pub fn least_at(time: Time) -> Self {
+        Self(Uuid::from_u128((time.0.clamp(0, (1 << 48) - 1) as u128) << 80))
+    }
+
+    pub fn successor(self) -> Self {
+        Self(Uuid::from_u128(self.as_u128().saturating_add(1)))
+    }
+
+    pub fn as_u128(self) -> u128 {
+        self.0.as_u128()
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -68,6 +83,29 @@ pub enum State {
     Cancelled,
 }
 
+/// `personal` if it names at most ten users, subscriptions or recipients.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = BroadcastKind)]
+pub enum Kind {
+    Personal,
+    #[default]
+    Campaign,
+}
+
+/// What makes a broadcast the retry of another's failures. Its serialised form is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RetryOf {
+    pub source: BroadcastId,
+    pub reasons: BTreeSet<Reason>,
+    /// The broadcast with which it all began, and its start.
+    pub first: (BroadcastId, Time),
+    /// All retries that go back to `first` are numbered from 1.
+    pub number: usize,
+    /// Those of them that came after `source`. Whom they reached is left out.
+    pub between: Vec<BroadcastId>,
+}
+
 pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
     let detail = "`rate` is in messages a second and must be above zero; leave it out for no limit";
     if rate > 0.0 { Ok(rate) } else { Err(Invalid::new("invalid_rate", "rate", detail)) }
@@ -86,6 +124,12 @@ pub struct Spec {
     /// Its users' variables are stored beside it until it ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_variables: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub category: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<RetryOf>,
 }
 
 impl Spec {
@@ -100,7 +144,14 @@ impl Spec {
     /// The oldest stored format whose nodes would send it rightly.
     pub fn oldest_reader(&self) -> u32 {
         let AudienceSummary { except_destinations, filter, .. } = &self.summary;
-        if self.message.fits_format_1() && except_destinations.is_none() && filter.is_none() { 1 } else { 2 }
+        let narrows = except_destinations.is_some() || filter.is_some() || self.retry_of.is_some();
+        let holds_back = self.category.is_some() || self.schedule.local_date.is_some();
+        if self.message.fits_format_1() && !narrows && !holds_back { 1 } else { 2 }
+    }
+
+    pub fn kind(&self) -> Kind {
+        let names_few = self.summary.named_count().is_some_and(|count| count <= MOST_NAMED_IN_PERSONAL);
+        if names_few { Kind::Personal } else { Kind::Campaign }
     }
 }
 
@@ -167,13 +218,24 @@ impl Broadcast {
             hosts.destination(&found.address) == destination
                 && self.audience.as_ref().is_some_and(|audience| audience.includes(found, users, hosts))
         };
-        let found = found.filter(belongs).ok_or(RecipientState::Cancelled)?;
+        let found = found.filter(belongs).ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
         match found.status {
             Status::Active => Ok(found),
             // Deactivating comes before the checkpoint, so this is also what a replay after a crash finds.
             Status::Gone => Err(RecipientState::Failed(Reason::Gone)),
             Status::Invalid => Err(RecipientState::Failed(Reason::InvalidAddress)),
         }
+    }
+
+    /// Itself with its start, unless it is a retry. A cap counts that one, and its audience was chosen then.
+    pub fn first(&self) -> (BroadcastId, Time) {
+        self.spec.retry_of.as_ref().map_or((self.id, self.spec.schedule.starts_at), |retry| retry.first)
+    }
+
+    /// The time of a recipient's outcome. Where format 1 did not keep it, the broadcast's end or start stands in.
+    pub fn time_of(&self, entry: &Entry) -> Option<Time> {
+        let nearest = self.ending.as_ref().map_or(self.spec.schedule.starts_at, |ending| ending.at);
+        (entry.outcome().0 != Outcome::Pending).then_some(entry.at.unwrap_or(nearest))
     }
 
     pub fn has_inline_recipients(&self) -> bool {

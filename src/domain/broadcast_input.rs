@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::schedule::ScheduleInput;
 use super::{
     Audience, AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Delivery, Invalid, Listing, Members,
-    Message, Name, Notification, Priority, PushHosts, Schedule, Spec, Target, Templates, Time, Variables, Warning,
+    Message, Name, Notification, Person, Priority, PushHosts, Spec, Target, Templates, Time, Variables, Warning,
     check_rate,
 };
 
@@ -22,6 +23,8 @@ pub struct Checked {
     pub broadcast: Broadcast,
     pub target: Target,
     pub variables: ByUser,
+    /// Those under whom a user's deliveries find it; `None` if it names nobody.
+    pub named: Option<Vec<Person>>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -41,6 +44,10 @@ pub struct WebPushInput {
 #[schema(as = NewBroadcast)]
 pub struct BroadcastInput {
     audience: AudienceInput,
+    /// Free text by which to find it again. Readers never see it.
+    name: Option<Name>,
+    /// Its mutes, cap and quiet hours apply.
+    category: Option<Name>,
     notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
@@ -60,6 +67,10 @@ pub struct BroadcastInput {
     send_at: Option<String>,
     #[schema(example = "09:00")]
     local_time: Option<String>,
+    /// With `local_time`: that day on each recipient's own calendar.
+    #[schema(format = Date)]
+    local_date: Option<String>,
+    /// For `local_time` and quiet hours, the zone of those who have none.
     default_timezone: Option<String>,
     #[schema(format = DateTime)]
     expires_at: Option<String>,
@@ -110,8 +121,10 @@ impl BroadcastInput {
     ) -> Result<Checked, Invalid> {
         let id = BroadcastId::generate();
         let summary = self.audience.summary();
-        let (send_at, expires_at) = (self.send_at.as_deref(), self.expires_at.as_deref());
-        let schedule = Schedule::new(send_at, expires_at, self.local_time.as_deref(), self.default_timezone, now)?;
+        let Self { send_at, expires_at, local_time, local_date, default_timezone, .. } = self;
+        let has_category = self.category.is_some();
+        let schedule =
+            ScheduleInput { send_at, expires_at, local_time, local_date, default_timezone, has_category }.check(now)?;
         let (mut target, warnings) =
             self.audience.check(hosts, schedule.starts_at).map_err(|invalid| invalid.within("audience"))?;
         let template = self.template == Some(true);
@@ -154,6 +167,9 @@ impl BroadcastInput {
             replaces: replaced.map(|broadcast| broadcast.id),
             warnings: Vec::new(),
             has_variables: !variables.0.is_empty(),
+            name: self.name,
+            category: self.category,
+            retry_of: None,
         };
         spec.warn(warnings.into_iter().chain(unused));
         let broadcast = Broadcast {
@@ -169,7 +185,7 @@ impl BroadcastInput {
             listing: Listing::default(),
             ending: None,
         };
-        Ok(Checked { broadcast, target, variables })
+        Ok(Checked { broadcast, named: target.named(), target, variables })
     }
 }
 

@@ -57,10 +57,16 @@ pub fn excerpt(text: &str) -> String {
     if kept.len() < text.len() { kept + "…" } else { kept }
 }
 
-/// A user or a topic: case-sensitive text of 1 to 255 bytes. A whole number means its digits.
+/// A user, a topic or a category: case-sensitive text of 1 to 255 bytes. A whole number means its digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
 #[serde(transparent)]
 pub struct Name(pub String);
+
+impl Name {
+    pub fn new(text: &str) -> Option<Self> {
+        (1..=MAX_NAME_BYTES).contains(&text.len()).then(|| Self(text.to_owned()))
+    }
+}
 
 impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -78,10 +84,7 @@ impl Visitor<'_> for NameVisitor {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Name, E> {
-        match text.len() {
-            1..=MAX_NAME_BYTES => Ok(Name(text.to_owned())),
-            length => Err(E::invalid_length(length, &self)),
-        }
+        Name::new(text).ok_or_else(|| E::invalid_length(text.len(), &self))
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Name, E> {

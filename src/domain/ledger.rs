@@ -1,9 +1,9 @@
 //! A batch's record of each recipient. It is stored packed with `postcard`, so the order of members and variants
-//! is part of the stored format.
+//! is part of the stored format. What serde skips here, `packed_ledger.rs` stores after the rest.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Reason, Tally, Time};
+use super::{Cause, Outcome, QuietHours, Reason, Tally, Time, Waits};
 
 const MAX_PHRASES: usize = 64;
 const MAX_PHRASE_CHARS: usize = 300;
@@ -20,7 +20,8 @@ pub enum RecipientState {
     Calling,
     Success,
     Failed(Reason),
-    Cancelled,
+    /// Without a reason, its whole broadcast was.
+    Cancelled(#[serde(skip)] Option<Reason>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,9 +32,26 @@ pub struct Entry {
     pub strikes: u32,
     pub status: Option<u16>,
     phrase: Option<u8>,
+    /// The time of its outcome. Format 1 did not keep that.
+    #[serde(skip)]
+    pub at: Option<Time>,
+    /// Why it has been put off, unless that is for a retry.
+    #[serde(skip)]
+    pub waits_for: Option<Cause>,
 }
 
 impl Entry {
+    pub fn set(&mut self, state: RecipientState, now: Time) {
+        (self.state, self.waits_for) = (state, None);
+        self.at = (self.outcome().0 != Outcome::Pending).then_some(now);
+    }
+
+    /// What it has been put off for, and until when.
+    pub fn wait(&self) -> Option<(Cause, Time)> {
+        let RecipientState::Waiting { due, last_failure, .. } = self.state else { return None };
+        Some((self.waits_for.or(last_failure.map(|_| Cause::Retry))?, due))
+    }
+
     pub fn is_retry(&self) -> bool {
         self.strikes > 0
     }
@@ -44,20 +62,31 @@ impl Entry {
             RecipientState::Calling => (Outcome::Pending, None),
             RecipientState::Success => (Outcome::Success, None),
             RecipientState::Failed(reason) => (Outcome::Failed, Some(reason)),
-            RecipientState::Cancelled => (Outcome::Cancelled, None),
+            RecipientState::Cancelled(reason) => (Outcome::Cancelled, reason),
         }
     }
 }
 
-/// How a recipient ends for whom no request can be made.
-pub struct Unsent {
-    pub state: RecipientState,
-    pub cause: Option<String>,
+/// Why no request is made for a recipient.
+pub enum Unsent {
+    Ends(RecipientState),
+    /// With the cause.
+    TemplateFailed(String),
+    Quiet {
+        hours: QuietHours,
+        until: Time,
+    },
+}
+
+impl Unsent {
+    pub fn cancelled(reason: Reason) -> Self {
+        Self::Ends(RecipientState::Cancelled(Some(reason)))
+    }
 }
 
 impl From<RecipientState> for Unsent {
     fn from(state: RecipientState) -> Self {
-        Self { state, cause: None }
+        Self::Ends(state)
     }
 }
 
@@ -73,12 +102,50 @@ pub struct Ledger {
     pub entries: Vec<Entry>,
     /// Providers repeat themselves, so each phrase is kept once.
     phrases: Vec<String>,
+    /// Those for which recipients were put off, by which a later holder sees that the category has changed.
+    #[serde(skip)]
+    pub(super) quiet_hours: Option<QuietHours>,
 }
 
 impl Ledger {
     pub fn push(&mut self, due: Time) {
         let state = RecipientState::Waiting { due, since: due, last_failure: None };
-        self.entries.push(Entry { state, attempts: 0, strikes: 0, status: None, phrase: None });
+        self.entries.push(Entry {
+            state,
+            attempts: 0,
+            strikes: 0,
+            status: None,
+            phrase: None,
+            at: None,
+            waits_for: None,
+        });
+    }
+
+    /// The recipient's clock for giving up stands still meanwhile.
+    pub fn put_off_for_quiet(&mut self, index: usize, hours: QuietHours, until: Time, now: Time) {
+        let entry = &mut self.entries[index];
+        if let RecipientState::Waiting { since, last_failure, .. } = entry.state {
+            let since = if last_failure.is_some() { since + until.since(now) } else { until };
+            entry.state = RecipientState::Waiting { due: until, since, last_failure };
+            entry.waits_for = Some(Cause::QuietHours);
+            self.quiet_hours.get_or_insert(hours);
+        }
+    }
+
+    pub fn quiet_hours(&self) -> Option<QuietHours> {
+        self.quiet_hours
+    }
+
+    /// If `current` are not the hours that they were put off for, they are due again, and so are checked again.
+    pub fn follow_quiet_hours(&mut self, current: Option<QuietHours>, now: Time) {
+        if self.quiet_hours.take_if(|hours| Some(*hours) != current).is_none() {
+            return;
+        }
+        for entry in self.entries.iter_mut().filter(|entry| entry.waits_for == Some(Cause::QuietHours)) {
+            if let RecipientState::Waiting { due, since, last_failure } = entry.state {
+                entry.set(RecipientState::Waiting { due: now, since: since - due.since(now), last_failure }, now);
+            }
+        }
     }
 
     /// Once the table of phrases is full, only the status is kept.
@@ -106,10 +173,12 @@ impl Ledger {
     }
 
     /// Ends each waiting recipient for whom `verdict`, given its `since` and last failure, has an ending.
-    pub fn settle(&mut self, verdict: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
+    pub fn settle(&mut self, now: Time, verdict: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
         for entry in &mut self.entries {
-            if let RecipientState::Waiting { since, last_failure, .. } = entry.state {
-                entry.state = verdict(since, last_failure).unwrap_or(entry.state);
+            if let RecipientState::Waiting { since, last_failure, .. } = entry.state
+                && let Some(ending) = verdict(since, last_failure)
+            {
+                entry.set(ending, now);
             }
         }
     }
@@ -128,10 +197,18 @@ impl Ledger {
         for entry in &self.entries {
             tally.attempts += u64::from(entry.attempts);
             match entry.state {
-                RecipientState::Waiting { .. } | RecipientState::Calling => tally.pending += 1,
+                RecipientState::Waiting { .. } | RecipientState::Calling => {
+                    tally.pending += 1;
+                    if let Some((cause, until)) = entry.wait() {
+                        *tally.waits.entry(cause).or_default() += Waits { count: 1, until };
+                    }
+                }
                 RecipientState::Success => tally.success += 1,
                 RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
-                RecipientState::Cancelled => tally.cancelled += 1,
+                RecipientState::Cancelled(reason) => {
+                    tally.cancelled += 1;
+                    reason.into_iter().for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
+                }
             }
         }
         tally
@@ -150,13 +227,35 @@ mod tests {
             RecipientState::Calling,
             RecipientState::Success,
             RecipientState::Failed(Reason::Unknown),
-            RecipientState::Cancelled,
+            RecipientState::Cancelled(Some(Reason::Muted)),
         ];
         ledger.entries[1..].iter_mut().zip(ended).for_each(|(entry, state)| entry.state = state);
         ledger.entries[3].attempts = 2;
         ledger.quote(3, &Words { status: Some(503), text: "no".into() });
         let packed = "05_0002020000000000_0100000000_0200000000_0309020001f7030100_0400000000_01026e6f";
         assert_eq!(hex::encode(postcard::to_stdvec(&ledger).unwrap()), packed.replace('_', ""));
+    }
+
+    #[test]
+    fn the_clock_for_giving_up_stands_still_in_quiet_hours_and_runs_again_if_they_change() {
+        let hours = QuietHours { from: jiff::civil::time(22, 0, 0, 0), until: jiff::civil::time(8, 0, 0, 0) };
+        let retry = |due, since| RecipientState::Waiting { due, since, last_failure: Some(Reason::Timeout) };
+        let mut ledger = Ledger::default();
+        (0..2).for_each(|_| ledger.push(Time(0)));
+        ledger.entries[1].state = retry(Time(15), Time(10));
+        (0..2).for_each(|index| ledger.put_off_for_quiet(index, hours, Time(100), Time(20)));
+        ledger.follow_quiet_hours(Some(hours), Time(50));
+        assert_eq!(
+            (ledger.entries[1].state, ledger.earliest()),
+            (retry(Time(100), Time(90)), Some((Time(100), Time(90))))
+        );
+        assert_eq!(ledger.tally().waits, [(Cause::QuietHours, Waits { count: 2, until: Time(100) })].into());
+
+        ledger.follow_quiet_hours(None, Time(50));
+        assert_eq!(
+            (ledger.entries[1].state, ledger.earliest()),
+            (retry(Time(50), Time(40)), Some((Time(50), Time(40))))
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use super::Channel;
+use super::{Channel, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -18,7 +18,7 @@ pub enum Outcome {
     Pending,
 }
 
-/// Why a recipient failed.
+/// Why a recipient failed, or was cancelled while its broadcast went on.
 // Ledgers store a reason by its position: add new ones at the end.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray, ToSchema,
@@ -37,6 +37,45 @@ pub enum Reason {
     Expired,
     Unknown,
     Template,
+    Muted,
+    Capped,
+    LeftAudience,
+}
+
+impl Reason {
+    pub fn is_cancellation(self) -> bool {
+        matches!(self, Self::Muted | Self::Capped | Self::LeftAudience)
+    }
+}
+
+/// Why recipients of a broadcast are still pending.
+// Ledgers store a cause by its position: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schema(as = WaitingCause)]
+pub enum Cause {
+    Held,
+    BreakerOpen,
+    Throttled,
+    Retry,
+    Rate,
+    QuietHours,
+    LocalTime,
+}
+
+/// Those who have been put off for one cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waits {
+    pub count: u64,
+    /// When the last of them is due.
+    pub until: Time,
+}
+
+impl AddAssign for Waits {
+    fn add_assign(&mut self, other: Self) {
+        (self.count, self.until) = (self.count + other.count, self.until.max(other.until));
+    }
 }
 
 /// Counts from which every figure of `BroadcastStats` follows. Its serialised form is stored.
@@ -47,9 +86,17 @@ pub struct Tally {
     pub pending: u64,
     pub attempts: u64,
     pub failures: BTreeMap<Reason, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cancellations: BTreeMap<Reason, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub waits: BTreeMap<Cause, Waits>,
 }
 
 impl Tally {
+    pub fn cancelled_as(&self, reason: Reason) -> u64 {
+        self.cancellations.get(&reason).copied().unwrap_or(0)
+    }
+
     pub fn failed_as(&self, reason: Reason) -> u64 {
         self.failures.get(&reason).copied().unwrap_or(0)
     }
@@ -63,6 +110,12 @@ impl AddAssign<&Tally> for Tally {
         self.attempts += other.attempts;
         for (reason, count) in &other.failures {
             *self.failures.entry(*reason).or_default() += count;
+        }
+        for (reason, count) in &other.cancellations {
+            *self.cancellations.entry(*reason).or_default() += count;
+        }
+        for (cause, waits) in &other.waits {
+            *self.waits.entry(*cause).or_default() += *waits;
         }
     }
 }
@@ -101,6 +154,10 @@ pub struct BroadcastStats {
     /// The reasons that occurred.
     #[schema(value_type = BTreeMap<String, u64>)]
     pub failures: BTreeMap<Reason, u64>,
+    /// The part of `cancelled` that has a reason. The rest were cancelled with their broadcast.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, u64>, required)]
+    pub cancellations: BTreeMap<Reason, u64>,
 }
 
 impl From<&Tally> for BroadcastStats {
@@ -115,6 +172,7 @@ impl From<&Tally> for BroadcastStats {
             pending: tally.pending,
             attempts: tally.attempts,
             failures: tally.failures.clone(),
+            cancellations: tally.cancellations.clone(),
         }
     }
 }

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::schedule::find_timezone;
 use super::subscription::distinct_topics;
 use super::{
-    Address, AttributeChanges, Attributes, BrowserKeys, Channel, Environment, Invalid, Locator, Name, Profile,
-    PushHosts, Status, Subscription, SubscriptionKey, Time, Variables, Warning, present,
+    Address, AttributeChanges, Attributes, BrowserKeys, Channel, Environment, Invalid, Locator, MuteChanges, Name,
+    Profile, PushHosts, Status, Subscription, SubscriptionKey, Time, Variables, Warning, present,
 };
 
 const MAX_LOCALE_BYTES: usize = 64;
@@ -41,6 +41,10 @@ pub struct RegistrationInput {
     pub topics: Option<Vec<Name>>,
     pub add_topics: Option<Vec<Name>>,
     pub remove_topics: Option<Vec<Name>>,
+    /// Categories that it is not sent.
+    pub muted: Option<Vec<Name>>,
+    pub add_muted: Option<Vec<Name>>,
+    pub remove_muted: Option<Vec<Name>>,
     /// Merged over the subscription's own; null removes one.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     pub attributes: Option<AttributeChanges>,
@@ -172,6 +176,7 @@ impl RegistrationInput {
             topics: self.topics.map(distinct_topics).transpose()?,
             add_topics: self.add_topics.unwrap_or_default(),
             remove_topics: self.remove_topics.unwrap_or_default(),
+            mutes: MuteChanges::new(self.muted, self.add_muted, self.remove_muted),
             attributes: self.attributes.unwrap_or_default().check()?,
             locale,
             timezone,
@@ -204,6 +209,7 @@ pub struct Registration {
     pub topics: Option<Vec<Name>>,
     add_topics: Vec<Name>,
     remove_topics: Vec<Name>,
+    pub mutes: MuteChanges,
     /// Changes to them.
     pub attributes: Attributes,
     pub locale: Option<String>,
@@ -233,6 +239,7 @@ impl Registration {
             }
             // If both do not fit, the device still has to be reached.
             profile.attributes = rotated.attributes.changed_by(&profile.attributes).unwrap_or(profile.attributes);
+            profile.muted.extend(rotated.muted.iter().cloned());
             profile.locale = profile.locale.or_else(|| rotated.locale.clone());
             profile.timezone = profile.timezone.or_else(|| rotated.timezone.clone());
         }
@@ -241,6 +248,7 @@ impl Registration {
         }
         profile.change_topics(self.topics.clone(), &self.add_topics, &self.remove_topics)?;
         profile.change_attributes(&self.attributes)?;
+        self.mutes.apply(&mut profile.muted)?;
         profile.locale = self.locale.clone().or(profile.locale);
         profile.timezone = self.timezone.clone().or(profile.timezone);
 
@@ -254,6 +262,7 @@ impl Registration {
             key: stored.map_or_else(|| SubscriptionKey::generate(now), |stored| stored.key),
             app: app.clone(),
             address,
+            user_since: stored.map_or(now, |stored| stored.user_since_with(&profile, now)),
             profile,
             status: self.status,
             inactive_since: (self.status != Status::Active).then_some(now),
@@ -275,6 +284,11 @@ pub struct Patch {
     topics: Option<Option<Vec<Name>>>,
     add_topics: Option<Vec<Name>>,
     remove_topics: Option<Vec<Name>>,
+    /// Categories that it is not sent.
+    #[serde(default, deserialize_with = "present")]
+    muted: Option<Option<Vec<Name>>>,
+    add_muted: Option<Vec<Name>>,
+    remove_muted: Option<Vec<Name>>,
     /// Merged over the subscription's own; null removes one.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
@@ -286,6 +300,11 @@ pub struct Patch {
 }
 
 impl Patch {
+    pub fn mutes(&self) -> MuteChanges {
+        let all = self.muted.clone().map(Option::unwrap_or_default);
+        MuteChanges::new(all, self.add_muted.clone(), self.remove_muted.clone())
+    }
+
     pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
         let (locale, timezone) = (self.locale.clone(), self.timezone.clone());
         locale.iter().flatten().try_for_each(|locale| check_locale(locale))?;
@@ -298,6 +317,7 @@ impl Patch {
         let (add, remove) = (self.add_topics.as_deref(), self.remove_topics.as_deref());
         let all = self.topics.clone().map(Option::unwrap_or_default);
         profile.change_topics(all, add.unwrap_or_default(), remove.unwrap_or_default())?;
+        self.mutes().apply(&mut profile.muted)?;
         match &self.attributes {
             Some(Some(changes)) => profile.change_attributes(&changes.clone().check()?)?,
             Some(None) => profile.attributes = Attributes::default(),

@@ -17,14 +17,18 @@ pub struct Schedule {
     pub starts_at: Time,
     pub expires_at: Option<Time>,
     pub local_time: Option<civil::Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_date: Option<civil::Date>,
     pub default_timezone: Option<String>,
 }
 
 /// An IANA name, or an offset such as `GMT+05:30`, which is what Android gives for a zone that has no name.
 fn zone_named(name: &str) -> Option<TimeZone> {
     let offset = || {
-        let signed = ["GMT", "UTC"].iter().find_map(|prefix| name.strip_prefix(prefix));
-        let signed = signed.or(name.contains(':').then_some(name))?;
+        let is_prefix = |prefix: &str| ["GMT", "UTC"].iter().any(|known| known.eq_ignore_ascii_case(prefix));
+        let signed = name.split_at_checked(3).filter(|(prefix, _)| is_prefix(prefix)).map(|(_, signed)| signed);
+        // Without a prefix, `-120` could be minutes, and `+3600` seconds.
+        let signed = signed.or((name.contains(':') || name.len() == "+0530".len()).then_some(name))?;
         let (sign, digits) = signed.split_at_checked(1)?;
         let padding = if digits.split(':').next()?.len() == 1 { "0" } else { "" };
         let zone = DateTimeParser::new().parse_time_zone(format!("{sign}{padding}{digits}")).ok()?;
@@ -44,7 +48,7 @@ pub(super) fn find_timezone(field: &str, name: &str) -> Result<TimeZone, Invalid
     })
 }
 
-fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
+pub fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
     text.parse::<Timestamp>().map(Time::from).map_err(|_| {
         let detail = format!(
             "`{field}` must be an RFC 3339 time with its offset, such as 2030-01-31T09:00:00+09:00, before 9999-12-30"
@@ -53,60 +57,89 @@ fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
     })
 }
 
-impl Schedule {
-    pub(super) fn new(
-        send_at: Option<&str>,
-        expires_at: Option<&str>,
-        local_time: Option<&str>,
-        default_timezone: Option<String>,
-        now: Time,
-    ) -> Result<Self, Invalid> {
-        let starts_at = send_at.map_or(Ok(now), |text| parse_instant("send_at", text))?.max(now);
+pub(super) fn parse_time_of_day(field: &str, text: &str) -> Result<civil::Time, Invalid> {
+    civil::Time::strptime("%H:%M", text).map_err(|_| {
+        Invalid::new("invalid_time", field, format!("`{field}` must be a time of day from 00:00 to 23:59"))
+    })
+}
+
+/// A broadcast's members that say when it is sent.
+#[derive(Default)]
+pub(super) struct ScheduleInput {
+    pub send_at: Option<String>,
+    pub expires_at: Option<String>,
+    pub local_time: Option<String>,
+    pub local_date: Option<String>,
+    pub default_timezone: Option<String>,
+    pub has_category: bool,
+}
+
+impl ScheduleInput {
+    pub fn check(self, now: Time) -> Result<Schedule, Invalid> {
+        let refuse = |field, detail| Invalid::new("invalid_time", field, detail);
+        let starts_at = self.send_at.map_or(Ok(now), |text| parse_instant("send_at", &text))?.max(now);
         if starts_at > now + FURTHEST_START {
-            return Err(Invalid::new("invalid_time", "send_at", "`send_at` may be at most a year ahead"));
+            return Err(refuse("send_at", "`send_at` may be at most a year ahead"));
         }
-        let expires_at = expires_at.map(|text| parse_instant("expires_at", text)).transpose()?;
+        let expires_at = self.expires_at.map(|text| parse_instant("expires_at", &text)).transpose()?;
         if expires_at.is_some_and(|expiry| expiry <= starts_at) {
             let detail = format!("`expires_at` must be later than the start, {}", starts_at.rfc3339());
             return Err(Invalid::new("expires_before_start", "expires_at", detail));
         }
-        let local_time = local_time.map(|text| civil::Time::strptime("%H:%M", text)).transpose().map_err(|_| {
-            Invalid::new("invalid_time", "local_time", "`local_time` must be a time of day from 00:00 to 23:59")
-        })?;
-        if let Some(name) = &default_timezone {
-            find_timezone("default_timezone", name)?;
-            let detail = "`default_timezone` means something only with `local_time`; give that too, or leave it out";
-            local_time.ok_or_else(|| Invalid::new("invalid_time", "local_time", detail))?;
+        let local_time = self.local_time.map(|text| parse_time_of_day("local_time", &text)).transpose()?;
+        let furthest = TimeZone::UTC.to_datetime((now + FURTHEST_START).timestamp()).date();
+        let read_date = |text| {
+            let date = civil::Date::strptime("%Y-%m-%d", text).ok().filter(|date| date.year() > 1999);
+            let detail = "`local_date` must be a day such as 2030-01-31, at most a year ahead";
+            date.filter(|date| *date <= furthest).ok_or_else(|| refuse("local_date", detail))
+        };
+        let local_date = self.local_date.map(read_date).transpose()?;
+        if local_date.is_some() && local_time.is_none() {
+            return Err(refuse("local_time", "`local_date` needs a `local_time`, such as 09:00"));
         }
-        Ok(Self { starts_at, expires_at, local_time, default_timezone })
+        if let Some(name) = &self.default_timezone {
+            find_timezone("default_timezone", name)?;
+            if local_time.is_none() && !self.has_category {
+                let detail = "`default_timezone` means something only with `local_time` or a `category`; give one of \
+                              those too, or leave it out";
+                return Err(refuse("local_time", detail));
+            }
+        }
+        Ok(Schedule { starts_at, expires_at, local_time, local_date, default_timezone: self.default_timezone })
     }
+}
 
+impl Schedule {
     pub fn has_expired(&self, now: Time) -> bool {
         self.expires_at.is_some_and(|expiry| now >= expiry)
     }
 
-    /// When a recipient in `timezone` is first due.
-    pub fn due(&self, timezone: Option<&str>) -> Time {
+    /// The zone that counts for a recipient whose own is `timezone`.
+    pub fn zone_of(&self, timezone: Option<&str>) -> TimeZone {
+        [timezone, self.default_timezone.as_deref()].into_iter().flatten().find_map(zone_named).unwrap_or(TimeZone::UTC)
+    }
+
+    /// When a recipient in `zone` is first due.
+    pub fn due(&self, zone: &TimeZone) -> Time {
         let Some(time) = self.local_time else { return self.starts_at };
-        let names = [timezone, self.default_timezone.as_deref()];
-        let zone = names.into_iter().flatten().find_map(zone_named).unwrap_or(TimeZone::UTC);
         let today = zone.to_datetime(self.starts_at.timestamp()).date();
-        today
+        let (first_day, days) = self.local_date.map_or((today, 3), |date| (date, 1));
+        first_day
             .series(jiff::Span::new().days(1))
-            .take(3)
-            .filter_map(|date| first_instant(&zone, date.to_datetime(time)))
+            .take(days)
+            .filter_map(|date| instants_of(zone, date.to_datetime(time)).map(|[first, _]| first))
             .find(|instant| *instant >= self.starts_at)
             .unwrap_or(self.starts_at)
     }
 }
 
-/// A time that the clocks repeat means its first occurrence; one that they skip, the moment of the jump.
-fn first_instant(zone: &TimeZone, wall: civil::DateTime) -> Option<Time> {
+/// A time's first and last occurrence, which differ if the clocks repeat it. If they skip it, both are the jump.
+pub(super) fn instants_of(zone: &TimeZone, wall: civil::DateTime) -> Option<[Time; 2]> {
     let candidates = zone.to_ambiguous_timestamp(wall);
-    let earlier = candidates.earlier().ok()?;
+    let (earlier, later) = (candidates.earlier().ok()?, candidates.later().ok()?);
     match candidates.offset() {
-        AmbiguousOffset::Gap { .. } => zone.following(earlier).next().map(|jump| jump.timestamp().into()),
-        _ => Some(earlier.into()),
+        AmbiguousOffset::Gap { .. } => zone.following(earlier).next().map(|jump| [jump.timestamp().into(); 2]),
+        _ => Some([earlier.into(), later.into()]),
     }
 }
 
@@ -116,8 +149,20 @@ mod tests {
 
     fn due(start: &str, local_time: &str, zone: Option<&str>, default: Option<&str>) -> String {
         let now = parse_instant("now", start).unwrap();
-        let schedule = Schedule::new(None, None, Some(local_time), default.map(str::to_owned), now).unwrap();
-        schedule.due(zone).timestamp().to_string()
+        let (local_date, local_time) = local_time.split_once('T').map_or((None, local_time), |(a, b)| (Some(a), b));
+        let [local_date, local_time, default_timezone] =
+            [local_date, Some(local_time), default].map(|text| text.map(str::to_owned));
+        let schedule =
+            ScheduleInput { local_date, local_time, default_timezone, ..Default::default() }.check(now).unwrap();
+        schedule.due(&schedule.zone_of(zone)).timestamp().to_string()
+    }
+
+    #[test]
+    fn a_local_date_is_that_day_on_each_calendar_and_whoever_is_past_it_is_due_at_once() {
+        let due = |start, zone| due(start, "2027-01-02T09:00", Some(zone), None);
+        assert_eq!(due("2027-01-01T12:00:00Z", "Pacific/Auckland"), "2027-01-01T20:00:00Z");
+        assert_eq!(due("2027-01-01T12:00:00Z", "America/Los_Angeles"), "2027-01-02T17:00:00Z");
+        assert_eq!(due("2027-01-01T21:00:00Z", "Pacific/Auckland"), "2027-01-01T21:00:00Z");
     }
 
     #[test]
@@ -153,10 +198,19 @@ mod tests {
 
     #[test]
     fn an_offset_works_as_a_zone() {
-        for (zone, time) in [("GMT+05:30", "03:30"), ("+05:30", "03:30"), ("UTC+0530", "03:30"), ("GMT-8", "17:00")] {
+        for (zone, time) in [
+            ("GMT+05:30", "03:30"),
+            ("+05:30", "03:30"),
+            ("UTC+0530", "03:30"),
+            ("GMT-8", "17:00"),
+            ("gmt+5:30", "03:30"),
+            ("+0530", "03:30"),
+        ] {
             assert_eq!(due("2027-01-01T00:00:00Z", "09:00", Some(zone), None), format!("2027-01-01T{time}:00Z"));
         }
-        assert!(["", "GMT+", "GMT+25", "-120", "3600", "Asia/Hanoi"].iter().all(|name| zone_named(name).is_none()));
+        assert!(
+            ["", "GMT+", "GMT+25", "-120", "3600", "+3600", "Asia/Hanoi"].iter().all(|name| zone_named(name).is_none())
+        );
     }
 
     #[test]

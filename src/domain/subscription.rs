@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-use super::{Address, Attributes, Invalid, Name, Time};
+use super::{Address, Attributes, Invalid, Mutes, Name, Time};
 
 const MAX_TOPICS: usize = 1000;
 /// The low bits of a key, under its creation time in milliseconds.
@@ -60,17 +60,21 @@ pub struct Profile {
     pub locale: Option<String>,
     pub timezone: Option<String>,
     pub attributes: Attributes,
+    /// Its own. Its user's hold as well.
+    pub muted: Mutes,
 }
 
 impl Profile {
     pub fn hand_to(&mut self, user: Name) {
         if self.user.as_ref().is_some_and(|current| *current != user) {
             self.log_out();
+            self.muted.clear();
         }
         self.user = Some(user);
     }
 
-    /// One user's topics and attributes must not follow the device to the next.
+    /// One user's topics and attributes must not follow the device to the next. Its mutes stay, since the same person
+    /// still holds it.
     pub fn log_out(&mut self) {
         (self.user, self.topics, self.attributes) = Default::default();
     }
@@ -117,10 +121,19 @@ pub struct Subscription {
     pub inactive_since: Option<Time>,
     /// Grows with every registration, so a provider's "gone" can be matched to the one that it is about.
     pub registered_at: Time,
+    /// Since when it has had its present user, or none. Format 1 did not keep that, so there it is `registered_at`.
+    pub user_since: Time,
     /// For a browser, the fingerprint of the VAPID key that it came under.
     pub vapid_key: Option<String>,
     /// Grows with every write.
     pub revision: i64,
+}
+
+impl Subscription {
+    /// Its `user_since` once it has `profile`.
+    pub fn user_since_with(&self, profile: &Profile, now: Time) -> Time {
+        if profile.user == self.profile.user { self.user_since } else { now }
+    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 use std::collections::HashMap;
 
-use super::{Attributes, Name, Subscription};
+use super::{Attributes, Mutes, Name, Subscription};
 
 /// A user's record. A user who only has subscriptions has none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {
     pub name: Name,
     pub attributes: Attributes,
+    pub muted: Mutes,
     /// Random, so that a record which was erased and made again is not taken for the one before.
     pub revision: i64,
 }

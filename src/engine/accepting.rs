@@ -36,6 +36,8 @@ pub struct Accepted {
     pub active: Arc<ActiveBroadcast>,
     /// Of the batches that it was stored with.
     pub totals: Totals,
+    /// Some of those were not handed to a lane.
+    pub some_wait: bool,
     /// As far as one short look tells.
     pub reaches_nobody: bool,
 }
@@ -62,7 +64,7 @@ impl Accepting {
 
     pub async fn accept(
         &self,
-        Checked { broadcast, target, variables }: Checked,
+        Checked { broadcast, target, variables, named }: Checked,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted, AcceptError> {
         if !self.readers.require(&*self.node.store, broadcast.spec.oldest_reader()).await? {
@@ -76,18 +78,20 @@ impl Accepting {
         let (app, starts_at) = (broadcast.app.clone(), broadcast.spec.schedule.starts_at);
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
         let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
-        let new = NewBroadcast { broadcast, recipients, variables, idempotency, review_at: starts_at, batches: None };
-        let (active, totals) = match is_small_send {
+        let new =
+            NewBroadcast { broadcast, recipients, variables, named, idempotency, review_at: starts_at, batches: None };
+        let (active, totals, some_wait) = match is_small_send {
             true => self.store_with_batches(new, found.unwrap_or_default(), now).await?,
-            false => (self.store_for_planner(new, now).await?, Totals::default()),
+            false => (self.store_for_planner(new, now).await?, Totals::default(), false),
         };
         self.node.metrics.broadcasts.with_label_values(&[&*app, "accepted"]).inc();
-        Ok(Accepted { active, totals, reaches_nobody: few == Some(0) })
+        Ok(Accepted { active, totals, some_wait, reaches_nobody: few == Some(0) })
     }
 
     /// The whole audience, if one short step finds it.
     async fn find_few(&self, broadcast: &Broadcast) -> Result<Option<Vec<Subscription>>> {
-        let (Some(audience), app) = (broadcast.audience.clone(), &broadcast.app) else { return Ok(None) };
+        let audience = broadcast.audience.clone().filter(|_| broadcast.spec.retry_of.is_none());
+        let (Some(audience), app) = (audience, &broadcast.app) else { return Ok(None) };
         let mut walk =
             Walk::new(self.node.store.clone(), app.clone(), self.node.hosts_of(app), audience, Some(Status::Active));
         let found = if walk.has_few_cursors() && !walk.is_done() { walk.glance().await? } else { Vec::new() };
@@ -120,10 +124,11 @@ impl Accepting {
         mut new: NewBroadcast,
         found: Vec<Subscription>,
         now: Now,
-    ) -> Result<(Arc<ActiveBroadcast>, Totals), AcceptError> {
+    ) -> Result<(Arc<ActiveBroadcast>, Totals, bool), AcceptError> {
         let (node, hosts, lease_end) = (&self.node, self.node.hosts_of(&new.broadcast.app), now.time + self.node.lease);
         new.broadcast.listing.horizon = Some(found.last().map_or(SubscriptionKey::default(), |last| last.key));
-        let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new());
+        let quiet_hours = node.quiet_hours_of(&new.broadcast).await?;
+        let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
         found.iter().for_each(|subscription| chains.add(subscription));
         new.recipients.iter().flatten().for_each(|recipient| chains.add_inline(recipient.clone()));
         let mut batches = chains.take_all(true);
@@ -141,6 +146,7 @@ impl Accepting {
         };
         new.batches = Some(batches.iter_mut().map(&mut stored_form).collect());
         new.review_at = new.broadcast.spec.schedule.expires_at.map_or(lease_end, |expiry| expiry.min(lease_end));
+        let some_wait = batches.iter().any(|batch| batch.epoch == 0 && batch.ledger.earliest().is_some());
         let broadcast = new.broadcast.clone();
         let stored = node.store.accept(new).await?;
         let active = node.active.enter(broadcast, now.instant);
@@ -150,7 +156,7 @@ impl Accepting {
             Stored::WithoutBatches => totals = Totals::default(),
             Stored::Whole => self.hand_over(&active, batches, found, now).await,
         }
-        Ok((active, totals))
+        Ok((active, totals, some_wait))
     }
 
     async fn hand_over(
@@ -179,6 +185,9 @@ impl Accepting {
                 lane.tell(Event::Accepted { batch, broadcast: active.clone(), found, since: now.instant });
             }
         }
+        self.node
+            .wake_unless_quiet(&active.broadcast, unleased.iter().find_map(|batch| batch.ledger.quiet_hours()))
+            .await;
         // If these fail, its review makes up for them.
         if some_wait {
             ending::note_listed(&self.node, active).await.ok();

@@ -67,7 +67,7 @@ impl ActiveBroadcast {
     /// How those who still wait must end, if the broadcast is over for them.
     pub fn forced_ending(&self, now: Time) -> Option<RecipientState> {
         if self.control().cancelled || self.ended.is_cancelled() {
-            return Some(RecipientState::Cancelled);
+            return Some(RecipientState::Cancelled(None));
         }
         self.broadcast.spec.schedule.has_expired(now).then_some(RecipientState::Failed(Reason::Expired))
     }

@@ -24,6 +24,7 @@ mod wiring;
 
 pub use accepting::{AcceptError, Accepted};
 pub use lane::{DestinationState, Inbox, Lane};
+pub use progress::Waiting;
 pub use retention::IDEMPOTENCY_LIFE;
 pub use store_watch::StoreState;
 pub use wiring::Engine;

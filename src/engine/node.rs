@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::active::{ActiveBroadcast, ActiveBroadcasts, span_of};
 use super::clock::Now;
-use crate::domain::{Batch, BroadcastId, LaneId, PushHosts, RecipientState, Tally};
+use crate::domain::{Batch, Broadcast, BroadcastId, Category, LaneId, PushHosts, QuietHours, RecipientState, Tally};
 use crate::metrics::Metrics;
-use crate::store::{Checkpoint, PutOff, Result, Store, StoreError};
+use crate::store::{Checkpoint, PutOff, Result, Steer, Store, StoreError};
 
 pub struct Node {
     pub store: Arc<dyn Store>,
@@ -55,7 +55,7 @@ impl Node {
                 Ok(Some(broadcast)) => return Ok(Some((batch, self.active.enter(broadcast, now.instant)))),
                 Ok(None) => {
                     batch.ledger.forget_calls();
-                    batch.ledger.settle(|_, _| Some(RecipientState::Cancelled));
+                    batch.ledger.settle(now.time, |_, _| Some(RecipientState::Cancelled(None)));
                     None
                 }
                 Err(StoreError::Unreadable(cause)) => {
@@ -67,6 +67,25 @@ impl Node {
             self.store.record(Checkpoint::giving_back(&batch, put_off, now.time)).await.map(|_| None)
         };
         Ok(futures::future::try_join_all(batches.into_iter().map(pair)).await?.into_iter().flatten().collect())
+    }
+
+    /// As it is now. One that was deleted just as its broadcast came in still has its mutes.
+    pub async fn category_of(&self, broadcast: &Broadcast) -> Result<Option<Category>> {
+        let Some(name) = &broadcast.spec.category else { return Ok(None) };
+        let stored = self.store.category(&broadcast.app, name).await?;
+        Ok(stored.or_else(|| Some(Category::without_rules(name.clone()))))
+    }
+
+    pub async fn quiet_hours_of(&self, broadcast: &Broadcast) -> Result<Option<QuietHours>> {
+        Ok(self.category_of(broadcast).await?.and_then(|category| category.quiet_hours))
+    }
+
+    /// For a batch that was just stored with recipients put off for `hours`. A change of the category wakes only the
+    /// batches that were stored before it. If this fails, they wait as they were told to.
+    pub async fn wake_unless_quiet(&self, broadcast: &Broadcast, hours: Option<QuietHours>) {
+        if hours.is_some() && self.quiet_hours_of(broadcast).await.is_ok_and(|current| current != hours) {
+            self.store.steer(broadcast.id, Steer::Wake).await.ok();
+        }
     }
 
     pub fn report_unreadable(&self, id: BroadcastId, cause: &str) {

@@ -3,14 +3,17 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::lane::{Lane, Lanes};
 use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
-use crate::domain::{Broadcast, BroadcastId, Control, Time};
-use crate::store::{DestinationChange, Result, Steer, StoreError};
+use crate::domain::{Broadcast, BroadcastId, Control, Name, Time};
+use crate::store::{DestinationChange, Result, Search, Steer, StoreError, Unreadable};
+
+const WOKEN_AT_ONCE: usize = 200;
 
 pub struct Steering {
     node: Arc<Node>,
@@ -46,6 +49,19 @@ impl Steering {
 
     pub async fn set_rate(&self, broadcast: &Broadcast, rate: Option<f64>) -> Result<bool> {
         self.steer_and_wake(broadcast, Steer::Rate(rate)).await
+    }
+
+    /// Makes the batches of the category's broadcasts due, so that whoever leases one sees its new quiet hours.
+    pub async fn wake_category(&self, app: &Arc<str>, category: &Name) -> Result<()> {
+        let store = &self.node.store;
+        let mut search = Search { only_unfinished: true, category: Some(category.clone()), ..Search::default() };
+        loop {
+            let page = store.broadcasts(app, search.clone(), WOKEN_AT_ONCE).await?;
+            let ids: Vec<_> = page.iter().map(Unreadable::id_of).collect();
+            let Some(last) = ids.last() else { return Ok(()) };
+            try_join_all(ids.iter().map(|id| store.steer(*id, Steer::Wake))).await?;
+            search.before = Some(*last);
+        }
     }
 
     fn review_time(&self, broadcast: &Broadcast, paused: bool) -> Time {

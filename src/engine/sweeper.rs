@@ -67,7 +67,7 @@ async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Resu
 async fn settle(node: &Node, mut batch: Batch, active: &ActiveBroadcast, rule: impl Rule) -> Result<bool> {
     let (before, control, now) = (batch.ledger.tally(), active.control(), node.store.now());
     batch.ledger.forget_calls();
-    batch.ledger.settle(|since, last_failure| rule(control, since, last_failure));
+    batch.ledger.settle(now, |since, last_failure| rule(control, since, last_failure));
     let checkpoint = Checkpoint::giving_back(&batch, PutOff::if_paused(control, now), now);
     let after = checkpoint.tally.clone();
     if node.store.record(checkpoint).await? {

@@ -87,7 +87,7 @@ impl Engine {
             store,
             accepting: Accepting::new(node.clone(), lanes.clone(), planner, steering.clone(), backlogs.clone()),
             steering,
-            progress: Progress(node.clone()),
+            progress: Progress { node: node.clone(), lanes: lanes.clone() },
             lanes,
             backlogs,
             store_watch,

@@ -93,14 +93,14 @@ pub fn write_attribute(value: &Value) -> String {
 }
 
 /// With commas, unless only a JSON array can hold them.
-pub fn join_topics(topics: &[Name]) -> String {
-    let names: Vec<_> = topics.iter().map(|Name(name)| name.as_str()).collect();
+pub fn join_names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
+    let names: Vec<_> = names.into_iter().map(|Name(name)| name.as_str()).collect();
     let is_plain = |name: &&str| !name.contains(',') && !name.starts_with(['[', '{']) && name.trim() == *name;
     if names.iter().all(is_plain) { names.join(",") } else { Value::from(names).to_string() }
 }
 
 /// Also reads arrays as PostgreSQL and Python print them. `None` for one that needs their rules of quoting.
-pub fn split_topics(text: &str) -> Option<Value> {
+pub fn split_names(text: &str) -> Option<Value> {
     fn split(list: &str) -> impl Iterator<Item = &str> {
         list.split(',').map(str::trim).filter(|name| !name.is_empty())
     }

@@ -21,6 +21,9 @@ pub enum Column {
     Environment,
     User,
     Topics,
+    Muted,
+    AddMuted,
+    RemoveMuted,
     Locale,
     Timezone,
     Status,
@@ -39,7 +42,7 @@ pub enum Column {
 }
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
-const NAMES: [(&str, Column); 34] = [
+const NAMES: [(&str, Column); 35] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -63,6 +66,7 @@ const NAMES: [(&str, Column); 34] = [
     ("subscribable_id", Column::User),
     ("topics", Column::Topics),
     ("attributes", Column::Attributes),
+    ("muted", Column::Muted),
     ("locale", Column::Locale),
     ("timezone_id", Column::Timezone),
     ("timezone", Column::Timezone),
@@ -78,6 +82,8 @@ const NAMES: [(&str, Column); 34] = [
 /// Too common as names to be read in any file but OneSignal's.
 const ONESIGNAL_ONLY: [&str; 5] = ["language", "device_type", "invalid_identifier", "notification_types", "tags"];
 
+/// In a table of users, where any other name is an attribute's.
+pub const MUTED_IN_TABLE: &str = "$muted";
 pub const ADDRESS_NAMES: &str = "`token`, `fid`, `endpoint`, `identifier` or `registration_id`";
 
 impl Column {
@@ -103,7 +109,8 @@ fn attribute_columns(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
 /// As `identify` does for subscriptions. `user` is the name of the user's own column.
 pub fn identify_for_users(names: &[impl AsRef<str>], user: &str) -> Vec<Option<Column>> {
     let mut columns = attribute_columns(names);
-    for (wanted, column) in [("attributes", Column::Attributes), (user, Column::User)] {
+    let mutes = [("muted", Column::Muted), ("add_muted", Column::AddMuted), ("remove_muted", Column::RemoveMuted)];
+    for (wanted, column) in mutes.into_iter().chain([("attributes", Column::Attributes), (user, Column::User)]) {
         if let Some(place) = place_of(names, wanted) {
             columns[place] = Some(column);
         }

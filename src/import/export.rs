@@ -6,12 +6,11 @@ use serde_json::value::RawValue;
 
 use super::cell;
 use super::source::Format;
-use crate::domain::{Address, BrowserKeys, Channel, Environment, Name, Status, Subscription};
+use crate::domain::{Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription};
 use crate::store::{Result, Walk};
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
-const CSV_HEADER: &str =
-    "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes\n";
+const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes,muted\n";
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -34,6 +33,8 @@ struct Line<'a> {
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     attributes: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Mutes::is_empty")]
+    muted: &'a Mutes,
 }
 
 impl<'a> Line<'a> {
@@ -58,11 +59,12 @@ impl<'a> Line<'a> {
             timezone: profile.timezone.as_deref(),
             status: *status,
             attributes: serde_json::from_str(&profile.attributes.0).ok(),
+            muted: &profile.muted,
         }
     }
 
     fn write_csv(&self, table: &mut csv::Writer<&mut Vec<u8>>) -> csv::Result<()> {
-        let topics = cell::join_topics(self.topics);
+        let (topics, muted) = (cell::join_names(self.topics), cell::join_names(self.muted));
         let cells = [
             Some(self.id.as_str()),
             Some(self.channel.name()),
@@ -78,6 +80,7 @@ impl<'a> Line<'a> {
             self.timezone,
             Some(self.status.into()),
             self.attributes.map(RawValue::get),
+            Some(&muted),
         ];
         table.write_record(cells.map(|text| cell::write(text.unwrap_or_default())).iter().map(|text| text.as_bytes()))
     }

@@ -6,6 +6,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::cell;
+use super::columns::MUTED_IN_TABLE;
 use super::source::Format;
 use crate::domain::{Invalid, User};
 use crate::store::{Directory, DirectoryError, Result};
@@ -29,6 +30,7 @@ async fn columns(directory: Directory) -> Result<BTreeSet<String>, DirectoryErro
     let (mut pages, mut names) = (pages(directory).boxed(), BTreeSet::new());
     while let Some(page) = pages.try_next().await? {
         names.extend(page.iter().flat_map(|user| user.attributes.values().into_keys()));
+        names.extend(page.iter().any(|user| !user.muted.is_empty()).then(|| MUTED_IN_TABLE.into()));
         if names.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
             let detail = "the users have too many different attributes for the columns of a table; export NDJSON";
             return Err(Invalid::new("too_many_attributes", "Accept", detail).into());
@@ -55,12 +57,21 @@ pub(super) fn header(columns: &BTreeSet<String>) -> Vec<u8> {
 /// NDJSON, without `columns`.
 pub(super) fn write(users: &[User], columns: Option<&BTreeSet<String>>) -> Vec<u8> {
     let Some(columns) = columns else {
-        let line = |user: &User| format!("{}\n", json!({"user": user.name, "attributes": user.attributes.values()}));
+        let line = |user: &User| {
+            let mut line = json!({"user": user.name, "attributes": user.attributes.values()});
+            if !user.muted.is_empty() {
+                line["muted"] = json!(user.muted);
+            }
+            format!("{line}\n")
+        };
         return users.iter().map(line).collect::<String>().into();
     };
     csv_lines(users.iter().map(|user| {
         let values = user.attributes.values();
-        let cells = columns.iter().map(|name| values.get(name).map(cell::write_attribute).unwrap_or_default());
+        let cells = columns.iter().map(|name| match name.as_str() {
+            MUTED_IN_TABLE => cell::write(&cell::join_names(&user.muted)).into_owned(),
+            _ => values.get(name).map(cell::write_attribute).unwrap_or_default(),
+        });
         // Unguarded, it would pass for a header.
         let is_user = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user";
         [if is_user { format!("'{}", json!(user.name)) } else { cell::write(&user.name.0).into_owned() }]

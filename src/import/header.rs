@@ -174,7 +174,7 @@ impl Header {
                 cell::read_attribute(text).into_iter().for_each(|value| row.set_attribute(&attribute_of(name), value));
                 continue;
             }
-            let is_id = ![Column::Topics, Column::Locale, Column::Timezone].contains(&column);
+            let is_id = ![Column::Topics, Column::Muted, Column::Locale, Column::Timezone].contains(&column);
             row.set(column, if is_id { cell::read_exact(name, text)? } else { cell::read(text) }.into());
         }
         Ok(row)

@@ -1,10 +1,10 @@
 //! An import's `map`: which of a file's own columns or nested members hold a row's parts.
 
-use super::columns::{self, ADDRESS_NAMES, Column, Subject, place_of};
+use super::columns::{self, ADDRESS_NAMES, Column, MUTED_IN_TABLE, Subject, place_of};
 use crate::domain::{Invalid, excerpt};
 
-const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user topics locale timezone \
-                     status active";
+const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user topics muted locale \
+                     timezone status active";
 const SHOWN_NAMES: usize = 12;
 
 #[derive(Clone, Default)]
@@ -87,7 +87,7 @@ impl Mapping {
         let mut columns = self.identify(names, "");
         for (column, name) in columns.iter_mut().zip(names).filter(|_| self.subject == Subject::Users) {
             if *column != Some(Column::User) && !name.as_ref().is_empty() {
-                *column = Some(Column::Attribute);
+                *column = Some(if name.as_ref() == MUTED_IN_TABLE { Column::Muted } else { Column::Attribute });
             }
         }
         columns

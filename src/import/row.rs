@@ -7,8 +7,8 @@ use strum::EnumCount;
 use super::cell;
 use super::columns::{ADDRESS_NAMES, Column};
 use crate::domain::{
-    AttributeChanges, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, Name, PushHosts, Registration,
-    RegistrationInput, Status, Values, Warning, check_attribute, excerpt, explain, read_json,
+    AttributeChanges, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name, PushHosts,
+    Registration, RegistrationInput, Status, Values, Warning, check_attribute, excerpt, explain, read_json,
 };
 use crate::store::UserPatch;
 
@@ -130,6 +130,11 @@ impl Row {
         let status = self.word(Column::Status, "status")?.or(is_dead.then_some(Status::Gone));
         let mut registration = input.check(hosts)?;
         registration.status = status.unwrap_or_default();
+        // Other products have a column of this name too.
+        registration.mutes = self.mutes().unwrap_or_else(|Invalid { code, detail, .. }| {
+            registration.warnings.push(Warning::new(code, "muted", format!("{detail}. It was left out")));
+            MuteChanges::default()
+        });
         // OneSignal keeps numbers as text.
         let typed = |(name, value): (_, Value)| (name, value.as_str().and_then(cell::number_in).unwrap_or(value));
         add_attributes(&mut registration, "tags", Ok(tags.into_iter().flatten().map(typed).collect()));
@@ -141,7 +146,16 @@ impl Row {
         let name =
             self.typed(Column::User, "user")?.ok_or_else(|| Invalid::whole("user_required", "the row has no user"))?;
         let changes = AttributeChanges::of(&self.attributes()?).check()?;
-        Ok(UserPatch { name, attributes: Some(changes).filter(|_| !self.has_null_attributes) })
+        Ok(UserPatch { name, attributes: Some(changes).filter(|_| !self.has_null_attributes), mutes: self.mutes()? })
+    }
+
+    /// Categories are not looked up, so that an opt-out is kept even if it comes before its category.
+    fn mutes(&mut self) -> Result<MuteChanges, Invalid> {
+        let [all, add, remove] =
+            [(Column::Muted, "muted"), (Column::AddMuted, "add_muted"), (Column::RemoveMuted, "remove_muted")]
+                .map(|(column, name)| self.take(column).map_or(Ok(None), |list| names_in(name, list)));
+        let changes = MuteChanges::new(all?, add?, remove?);
+        changes.apply(&mut Mutes::new()).map(|()| changes)
     }
 
     fn attributes(&mut self) -> Result<Values, Invalid> {
@@ -172,20 +186,21 @@ impl Row {
     }
 
     fn topics(&mut self, tags: Option<&Members>) -> Result<Option<Vec<Name>>, Invalid> {
-        let listed = match (self.take(Column::Topics), tags) {
-            (None, None) => return Ok(None),
-            (Some(Value::String(text)), _) => {
-                let unclear = || refuse("topics", "must be names between commas, or a JSON array of them");
-                if text.matches(',').count() > MAX_FREE_VALUES {
-                    return Err(Invalid::new("too_many_topics", "topics", "`topics` has far too many names"));
-                }
-                cell::split_topics(&text).ok_or_else(unclear)?
-            }
-            (Some(list), _) => list,
-            (None, Some(tags)) => return tags.iter().map(topic_of_tag).collect::<Result<_, _>>().map(Some),
-        };
-        read("topics", listed)
+        match (self.take(Column::Topics), tags) {
+            (Some(list), _) => names_in("topics", list),
+            (None, tags) => tags.map(|tags| tags.iter().map(topic_of_tag).collect()).transpose(),
+        }
     }
+}
+
+/// A list, as it is or as a cell's text.
+fn names_in(name: &str, list: Value) -> Result<Option<Vec<Name>>, Invalid> {
+    let Value::String(text) = list else { return read(name, list) };
+    if text.matches(',').count() > MAX_FREE_VALUES {
+        return Err(Invalid::new("too_many_topics", name, format!("`{name}` has far too many names")));
+    }
+    let unclear = || refuse(name, "must be names between commas, or a JSON array of them");
+    read(name, cell::split_names(&text).ok_or_else(unclear)?)
 }
 
 /// Other products have columns of these names too, with anything in them, and such a row is still worth its device.

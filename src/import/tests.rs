@@ -207,7 +207,7 @@ fn onesignals_layout_is_read_in_its_own_terms() {
     let Reading { rows, errors, .. } = read(Format::Csv, &file);
     let (locale, timezone) = (Some("ko".into()), Some("Asia/Seoul".into()));
     let (topics, attributes) = (names(&["plan:pro", "level:3"]), Attributes(r#"{"level":3,"plan":"pro"}"#.into()));
-    let profile = Profile { user: names(&["42"]).pop(), topics, locale, timezone, attributes };
+    let profile = Profile { user: names(&["42"]).pop(), topics, locale, timezone, attributes, ..Profile::default() };
     assert_eq!(rows[0], (Address::Token("android".into()), profile, Status::Active));
     assert_eq!((rows[1].0.channel(), rows[1].0.text(), rows[1].2), (Channel::Apns, "00ff", Status::Gone));
     assert_eq!(rows[2].0.channel(), Channel::WebPush);
@@ -227,7 +227,7 @@ proptest! {
     fn any_text_survives_an_export_and_no_cell_is_a_formula(
         texts in prop::collection::vec("([-=+@'\" ,;\\[\\]\t\r\n\\\\aé\u{a0}{}\u{fffd}]|NULL|#N/A|7\\.0|1E\\+9){1,5}", 3..6),
     ) {
-        let line = serde_json::json!({"id": "sub_1", "channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..],
+        let line = serde_json::json!({"id": "sub_1", "channel": "fcm", "token": texts[0], "user": texts[1], "topics": texts[2..], "muted": texts[1..],
             "attributes": {"a": texts[0], "b": texts[1..]}});
         let stored = subscriptions_in(Source { format: Format::Json, encoding: None }, line.to_string().as_bytes()).0;
         for format in [Format::Csv, Format::Json] {

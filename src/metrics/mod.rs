@@ -14,6 +14,8 @@ use crate::domain::{Channel, Reason, Tally};
 
 const CALL_BUCKETS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 const LOCAL_BUCKETS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+/// The reason of those who were cancelled because their broadcast was.
+const WITH_BROADCAST: &str = "broadcast";
 const REFUSALS: [&str; 4] = ["rate_limited", "intake_full", "backlog_full", "body_stalled"];
 
 pub struct Metrics {
@@ -23,6 +25,7 @@ pub struct Metrics {
     attempts: IntCounterVec,
     successes: IntCounterVec,
     failures: IntCounterVec,
+    cancellations: IntCounterVec,
     gone: IntCounterVec,
     call_duration: HistogramVec,
     pub mongodb_wait_queue: IntGauge,
@@ -81,6 +84,11 @@ impl Metrics {
             failures: counter(
                 "broadcast_failed_total",
                 "Recipients that failed for good.",
+                &["app", "channel", "reason"],
+            ),
+            cancellations: counter(
+                "broadcast_cancelled_total",
+                "Recipients that were cancelled.",
                 &["app", "channel", "reason"],
             ),
             gone: counter("broadcast_gone_410_total", "Failed recipients whose subscription is dead.", channel),
@@ -155,8 +163,10 @@ impl Metrics {
                 counter.with_label_values(&labels);
             }
             for reason in Reason::VARIANTS {
-                self.failures.with_label_values(&[app, channel.name(), reason.into()]);
+                let counter = if reason.is_cancellation() { &self.cancellations } else { &self.failures };
+                counter.with_label_values(&[app, channel.name(), reason.into()]);
             }
+            self.cancellations.with_label_values(&[app, channel.name(), WITH_BROADCAST]);
         }
         for event in ["accepted", "finished", "cancelled"] {
             self.broadcasts.with_label_values(&[app, event]);
@@ -174,6 +184,15 @@ impl Metrics {
         self.gone.with_label_values(&labels).inc_by(more_failed(Reason::Gone));
         for reason in after.failures.keys() {
             self.failures.with_label_values(&[app, channel.name(), reason.into()]).inc_by(more_failed(*reason));
+        }
+        let mut with_broadcast = after.cancelled.saturating_sub(before.cancelled);
+        for (reason, count) in &after.cancellations {
+            let more = count.saturating_sub(before.cancelled_as(*reason));
+            self.cancellations.with_label_values(&[app, channel.name(), reason.into()]).inc_by(more);
+            with_broadcast = with_broadcast.saturating_sub(more);
+        }
+        if with_broadcast > 0 {
+            self.cancellations.with_label_values(&[app, channel.name(), WITH_BROADCAST]).inc_by(with_broadcast);
         }
     }
 

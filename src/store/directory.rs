@@ -9,7 +9,9 @@ use super::error::{Result, StoreError};
 use super::readers::Readers;
 use super::records::Change;
 use super::traits::Store;
-use crate::domain::{AddressHash, Invalid, Locator, Profile, Registration, Status, Subscription, SubscriptionKey};
+use crate::domain::{
+    AddressHash, Invalid, Locator, Ownership, Profile, Registration, Status, Subscription, SubscriptionKey,
+};
 
 /// Some writer wins each round, so this many may race for one subscription.
 const ROUNDS: u64 = 200;
@@ -19,8 +21,8 @@ pub enum DirectoryError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(
-        "a node of an earlier release is still running on this store, and would drop a subscription's attributes; \
-         upgrade it, or leave them out"
+        "a node of an earlier release is still running on this store, and would drop a subscription's attributes \
+         and mutes; upgrade it, or leave them out"
     )]
     OlderNode,
     #[error(transparent)]
@@ -105,12 +107,27 @@ impl Directory {
         Ok(Found { app: self.app.clone(), by_hash })
     }
 
-    async fn commit(&self, change: Change) -> Result<bool> {
-        Ok(self.store.change_subscriptions(vec![change]).await? == [true])
+    /// Each change comes with the subscription as it was read. A user who loses a device is noted first: if the change
+    /// then fails, the note only repeats what the subscription says.
+    async fn commit_all(&self, changes: Vec<(Change, Option<&Subscription>)>) -> Result<Vec<bool>> {
+        let ended = changes.iter().filter_map(|(change, before)| {
+            let after = if let Change::Replace(after) = change { Some(after) } else { None };
+            Ownership::ended((*before)?, after, self.store.now())
+        });
+        let ended: Vec<_> = ended.collect();
+        if !ended.is_empty() {
+            self.store.note_former_devices(&self.app, ended).await?;
+        }
+        self.store.change_subscriptions(changes.into_iter().map(|(change, _)| change).collect()).await
+    }
+
+    async fn commit(&self, change: (Change, Option<&Subscription>)) -> Result<bool> {
+        Ok(self.commit_all(vec![change]).await? == [true])
     }
 
     async fn admit(&self, subscription: &Subscription) -> Result<(), DirectoryError> {
-        let format = if subscription.profile.attributes.is_empty() { 1 } else { 2 };
+        let Profile { attributes, muted, .. } = &subscription.profile;
+        let format = if attributes.is_empty() && muted.is_empty() { 1 } else { 2 };
         if self.readers.require(&*self.store, format).await? { Ok(()) } else { Err(DirectoryError::OlderNode) }
     }
 
@@ -179,7 +196,7 @@ impl Directory {
                     again.push(at);
                 }
             }
-            let took_effect = self.store.change_subscriptions(changes).await?;
+            let took_effect = self.commit_all(changes).await?;
             left = written.into_iter().zip(took_effect).filter(|(_, done)| !done).map(|(at, _)| at).collect();
             if !left.is_empty() {
                 round += 1;
@@ -197,11 +214,12 @@ impl Directory {
         edit: impl Fn(&mut Profile) -> Result<(), Invalid>,
     ) -> Result<Option<Subscription>, DirectoryError> {
         let mut round = 0;
-        while let Some(mut subscription) = self.get(key).await? {
+        while let Some(stored) = self.get(key).await? {
+            let mut subscription = Subscription { revision: stored.revision + 1, ..stored.clone() };
             edit(&mut subscription.profile)?;
-            subscription.revision += 1;
+            subscription.user_since = stored.user_since_with(&subscription.profile, self.store.now());
             self.admit(&subscription).await?;
-            if self.commit(Change::Replace(subscription.clone())).await? {
+            if self.commit(upsert(subscription.clone(), Some(&stored))).await? {
                 return Ok(Some(subscription));
             }
             round += 1;
@@ -214,7 +232,7 @@ impl Directory {
     pub async fn delete(&self, key: SubscriptionKey) -> Result<bool> {
         let mut round = 0;
         while let Some(subscription) = self.get(key).await? {
-            if self.commit(Change::delete(&subscription)).await? {
+            if self.commit((Change::delete(&subscription), Some(&subscription))).await? {
                 return Ok(true);
             }
             round += 1;
@@ -224,6 +242,6 @@ impl Directory {
     }
 }
 
-fn upsert(new: Subscription, stored: Option<&Subscription>) -> Change {
-    if stored.is_some() { Change::Replace(new) } else { Change::Insert(new) }
+fn upsert(new: Subscription, stored: Option<&Subscription>) -> (Change, Option<&Subscription>) {
+    (if stored.is_some() { Change::Replace(new) } else { Change::Insert(new) }, stored)
 }

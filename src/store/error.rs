@@ -26,3 +26,9 @@ impl From<rusqlite::Error> for StoreError {
         Self::Sqlite(Arc::new(error))
     }
 }
+
+impl From<postcard::Error> for StoreError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}

@@ -3,12 +3,15 @@
 
 mod directory;
 mod error;
+mod failures;
+mod history;
 mod meter;
 mod migration;
 mod mongodb;
 mod personal;
 mod readers;
 mod records;
+mod search;
 mod sqlite;
 mod traits;
 mod user_directory;
@@ -18,13 +21,16 @@ use std::sync::Arc;
 
 pub use directory::{Directory, DirectoryError, OnConflict, Registered};
 pub use error::{Result, StoreError};
+pub use failures::Failures;
+pub use history::{History, Received};
 pub use migration::FORMAT;
 pub use personal::Personal;
 pub use readers::Readers;
 pub use records::{
-    Advance, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Idempotency, NewBatch,
-    NewBroadcast, Presence, PutOff, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
+    Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Idempotency,
+    NewBatch, NewBroadcast, Presence, PutOff, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
 };
+pub use search::Search;
 pub use traits::Store;
 pub use user_directory::UserPatch;
 pub use walk::Walk;

@@ -1,5 +1,6 @@
 //! What goes into and comes out of the store's traits, and the encodings that both stores share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use crate::domain::{
-    Attributes, Batch, BatchId, Broadcast, BroadcastId, ByUser, Control, Ending, LaneId, Listing, Name, Recipient,
-    Status, Subscription, SubscriptionKey, Tally, Time, Totals, User,
+    Attributes, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending, LaneId, Listing, Name, Person,
+    Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User,
 };
 
 /// A resume makes its batches due at once. This bounds their wait if it comes through a node of an earlier release.
@@ -51,6 +52,15 @@ pub(super) fn typed_names(app: &str, attributes: &Attributes) -> Vec<String> {
     attributes.typed_names().iter().map(|name| [app, "/", name].concat()).collect()
 }
 
+/// Asks to count a broadcast against each person's cap.
+pub struct CapClaim {
+    pub app: Arc<str>,
+    pub category: Name,
+    pub cap: Cap,
+    pub broadcast: BroadcastId,
+    pub people: BTreeSet<Person>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Deactivation {
     pub key: SubscriptionKey,
@@ -71,6 +81,8 @@ pub struct NewBroadcast {
     pub broadcast: Broadcast,
     pub recipients: Option<Vec<Recipient>>,
     pub variables: ByUser,
+    /// Those under whom it goes into the index by person; `None` if it names nobody.
+    pub named: Option<Vec<Person>>,
     pub idempotency: Option<Idempotency>,
     pub review_at: Time,
     /// For a small send: its whole listing, with one batch for each destination.
@@ -126,6 +138,12 @@ pub struct Unreadable {
     pub cause: String,
 }
 
+impl Unreadable {
+    pub fn id_of(stored: &Result<Broadcast, Self>) -> BroadcastId {
+        stored.as_ref().map_or_else(|unreadable| unreadable.id, |broadcast| broadcast.id)
+    }
+}
+
 pub struct Advance {
     pub broadcast: BroadcastId,
     /// Each chain's in order.
@@ -146,7 +164,7 @@ pub enum Steer {
         review_at: Time,
     },
     Rate(Option<f64>),
-    /// Changes no control. It finishes a resume that was broken off before it had made the batches due.
+    /// Changes no control, and only makes the batches due: after a resume that was broken off, or for new quiet hours.
     Wake,
 }
 
@@ -262,7 +280,7 @@ impl Checkpoint {
             id: batch.id.clone(),
             epoch: batch.epoch,
             serial: 1,
-            ledger: pack(&batch.ledger),
+            ledger: batch.ledger.pack(),
             due: (tally.pending > 0).then_some(earliest.map_or(now, |(due, _)| due.max(now))),
             since: earliest.map(|(_, since)| since),
             leased: false,
@@ -313,11 +331,11 @@ pub struct Presence {
 }
 
 pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("ledgers and keys are plain data")
+    postcard::to_stdvec(value).expect("keys and counts are plain data")
 }
 
 pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|error| StoreError::Unreadable(error.to_string()))
+    Ok(postcard::from_bytes(bytes)?)
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> String {

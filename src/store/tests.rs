@@ -3,14 +3,15 @@
 #[path = "../../tests/it/support/mongod.rs"]
 mod mongod;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
 
 use super::*;
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Control, Destination, Ending, LaneId, Ledger, Listing,
-    PushHosts, RecipientState, SubscriptionKey, Time, Totals, read_json,
+    Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Cap, Control, Destination, Ending, LaneId, Ledger, Listing,
+    Name, Person, PushHosts, RecipientState, SubscriptionKey, Time, Totals, read_json,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -42,6 +43,7 @@ on_both_stores!(
     a_broadcast_moves_only_forward_and_ends_once,
     checkpoints_that_share_a_write_each_learn_their_own_fate,
     batches_are_put_off_only_while_the_control_stands,
+    racing_claims_never_exceed_a_cap,
 );
 
 fn lane() -> LaneId {
@@ -65,6 +67,7 @@ async fn accept(store: &dyn Store) -> Broadcast {
         broadcast: broadcast.clone(),
         recipients: None,
         variables: Default::default(),
+        named: None,
         idempotency: None,
         review_at: Time(0),
         batches: None,
@@ -97,7 +100,7 @@ async fn an_owner_whose_lease_was_taken_cannot_write(store: &dyn Store) {
     assert!(store.lease(due(), store.now() + MINUTE, 1).await.unwrap().is_empty());
     assert!(store.lease(Wanted::Unheld(id), store.now() + MINUTE, 1).await.unwrap().is_empty());
 
-    frozen.ledger.entries[0].state = RecipientState::Cancelled;
+    frozen.ledger.entries[0].state = RecipientState::Cancelled(None);
     assert!(!give_back(store, &frozen, 9, None).await);
     let earlier = successor.clone();
     successor.ledger.entries[0].state = RecipientState::Success;
@@ -174,4 +177,25 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
     assert!(store.steer(id, Steer::Cancel).await.unwrap().is_none());
     assert!(store.backlogs().await.unwrap().is_empty());
     assert_eq!(store.remaining(id).await.unwrap(), Remaining::Ended);
+}
+
+async fn racing_claims_never_exceed_a_cap(store: &dyn Store) {
+    // The second name begins as the first one's records do.
+    let users = ["a", "a/offers", "b", "c"].map(|name| Name(name.into()));
+    let people = BTreeSet::from_iter(users.iter().map(Person::user));
+    let claim = async |broadcast| {
+        let (category, cap) = (Name("offers".into()), Cap { limit: 3, per: "1h".into() });
+        store
+            .claim_caps(CapClaim { app: "app".into(), category, cap, broadcast, people: people.clone() })
+            .await
+            .unwrap()
+    };
+    let ids = [(); 8].map(|()| BroadcastId::generate());
+    let capped = join_all(ids.iter().chain(&ids).map(|id| claim(*id))).await;
+    assert_eq!(capped[..8], capped[8..], "a broadcast's claims agree");
+    for person in &people {
+        assert_eq!(capped[..8].iter().filter(|capped| !capped.contains(person)).count(), 3);
+    }
+    store.erase_user("app", &users[0]).await.unwrap();
+    assert_eq!(claim(BroadcastId::generate()).await, users[1..].iter().map(Person::user).collect());
 }

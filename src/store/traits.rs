@@ -1,18 +1,19 @@
 //! What differs between SQLite and MongoDB.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::error::Result;
 use super::records::{
-    Advance, Backlog, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index, NewBroadcast, News,
-    Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
+    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index,
+    NewBroadcast, News, Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
+use super::search::Search;
 use crate::domain::{
-    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Control, LaneId, Name, Recipient, Subscription,
-    SubscriptionKey, Time, User,
+    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, LaneId, Name, Ownership, Person,
+    Recipient, Subscription, SubscriptionKey, Time, User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -34,7 +35,7 @@ pub trait Transitions {
     /// True for the one caller that ended it.
     async fn end(&self, end: End) -> Result<bool>;
     /// Deletes a bounded part of what ended before `time`, but no broadcast that has held an idempotency key only
-    /// since `keys_from`. False when nothing was left to delete.
+    /// since `keys_from`; and of the caps and former devices that are no longer needed. False when nothing was left.
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
 }
 
@@ -45,12 +46,16 @@ pub trait Broadcasts {
     /// The holder of an idempotency key, and the fingerprint of its request.
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>>;
     /// Newest first, and without their audiences.
-    async fn broadcasts(
+    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>>;
+
+    /// Those that name any of `people`, newest first.
+    async fn broadcasts_naming(
         &self,
         app: &str,
+        people: Vec<Person>,
         before: Option<BroadcastId>,
         limit: usize,
-    ) -> Result<Vec<Result<Broadcast, Unreadable>>>;
+    ) -> Result<Vec<BroadcastId>>;
     /// Empty once the listing is complete.
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>>;
     /// Of those that have not ended.
@@ -88,11 +93,33 @@ pub trait Users {
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>>;
     /// Says of each change whether it took effect. It does not if the record is no longer as it was read.
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>>;
-    /// Deletes the record, and the user's variables in every broadcast. False if there was no record.
+    /// A later note of the same user, subscription and beginning replaces an earlier one.
+    async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()>;
+
+    async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>>;
+
+    /// Deletes the record, and the user's variables, caps, former devices and places in the index by person. False if
+    /// there was no record.
     async fn erase_user(&self, app: &str, name: &Name) -> Result<bool>;
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser>;
     /// Those in use between the two bounds, in byte order. They are spelled `app/name.type`.
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>>;
+}
+
+#[async_trait]
+pub trait Categories {
+    async fn category(&self, app: &str, name: &Name) -> Result<Option<Category>>;
+
+    /// In byte order of their names.
+    async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>>;
+
+    async fn put_category(&self, app: &str, category: &Category) -> Result<()>;
+
+    /// False if there was none.
+    async fn delete_category(&self, app: &str, name: &Name) -> Result<bool>;
+
+    /// Returns those who are over the cap. The others are counted when it returns, whatever other nodes do meanwhile.
+    async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>>;
 }
 
 #[async_trait]
@@ -120,6 +147,6 @@ pub trait Cluster {
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
 }
 
-pub trait Store: Transitions + Broadcasts + Subscriptions + Users + Cluster + Send + Sync {}
+pub trait Store: Transitions + Broadcasts + Subscriptions + Users + Categories + Cluster + Send + Sync {}
 
-impl<T: Transitions + Broadcasts + Subscriptions + Users + Cluster + Send + Sync> Store for T {}
+impl<T: Transitions + Broadcasts + Subscriptions + Users + Categories + Cluster + Send + Sync> Store for T {}

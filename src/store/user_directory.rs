@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::directory::{Directory, DirectoryError, OnConflict, Registered, step_back};
 use super::error::Result;
 use super::records::{Change, Index, UserChange};
-use crate::domain::{AttributeType, Attributes, Invalid, Name, SubscriptionKey, User};
+use crate::domain::{AttributeType, Attributes, Invalid, MuteChanges, Name, SubscriptionKey, User};
 
 const SUBSCRIPTIONS_A_STEP: usize = 1000;
 const TYPES_A_NAME: usize = 5;
@@ -16,13 +16,21 @@ pub struct UserPatch {
     pub name: Name,
     /// Changes to the attributes; `None` removes them all.
     pub attributes: Option<Attributes>,
+    pub mutes: MuteChanges,
 }
 
 impl UserPatch {
     pub fn apply(&self, known: Option<&User>) -> Result<User, Invalid> {
         let before = known.map_or(Attributes::NONE, |known| &known.attributes);
         let attributes = self.attributes.as_ref().map(|changes| before.changed_by(changes)).transpose()?;
-        Ok(User { name: self.name.clone(), attributes: attributes.unwrap_or_default(), revision: fastrand::i64(..) })
+        let mut muted = known.map(|known| known.muted.clone()).unwrap_or_default();
+        self.mutes.apply(&mut muted)?;
+        Ok(User {
+            name: self.name.clone(),
+            attributes: attributes.unwrap_or_default(),
+            muted,
+            revision: fastrand::i64(..),
+        })
     }
 }
 

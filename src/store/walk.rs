@@ -6,7 +6,7 @@ use super::error::Result;
 use super::personal::Personal;
 use super::records::{Index, SHORT_READ};
 use super::traits::Store;
-use crate::domain::{Audience, ByUser, PushHosts, Status, Subscription, SubscriptionKey};
+use crate::domain::{Audience, ByUser, PushHosts, Status, Subscription, SubscriptionKey, Time};
 
 const PAGE: usize = 1000;
 
@@ -18,6 +18,7 @@ pub struct Walk {
     hosts: Arc<PushHosts>,
     audience: Arc<Audience>,
     status: Option<Status>,
+    inactive_since: Option<Time>,
     page: usize,
     horizon: SubscriptionKey,
     cursor: SubscriptionKey,
@@ -34,7 +35,7 @@ impl Walk {
     ) -> Self {
         let (cursor, horizon) = (SubscriptionKey::default(), SubscriptionKey(i64::MAX));
         let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
-        Self { store, app, hosts, audience, status, page: PAGE, horizon, cursor, done }
+        Self { store, app, hosts, audience, status, inactive_since: None, page: PAGE, horizon, cursor, done }
     }
 
     pub fn after(self, cursor: SubscriptionKey) -> Self {
@@ -43,6 +44,11 @@ impl Walk {
 
     pub fn up_to(self, horizon: SubscriptionKey) -> Self {
         Self { horizon, ..self }
+    }
+
+    /// Only those that were deactivated then or later.
+    pub fn inactive_since(self, inactive_since: Option<Time>) -> Self {
+        Self { inactive_since, ..self }
     }
 
     pub fn in_steps_of(self, page: usize) -> Self {
@@ -103,11 +109,12 @@ impl Walk {
             subscription.app == self.app
                 && subscription.key <= self.horizon
                 && self.status.is_none_or(|status| subscription.status == status)
+                && subscription.inactive_since >= self.inactive_since
                 && self.audience.may_include(subscription, &self.hosts)
         });
         if self.audience.filter.is_some() {
             let users = match self.audience.reads_attributes() {
-                true => Personal::attributes(&*self.store, &self.app, &found).await?,
+                true => Personal::of_page(&*self.store, &self.app, &found).await?.attributes,
                 false => ByUser::default(),
             };
             found.retain(|subscription| self.audience.includes(subscription, &users, &self.hosts));
@@ -120,6 +127,7 @@ impl Walk {
             (Some(users), ..) => Index::Users(users.iter().cloned().collect()),
             (_, Some(topics), _) => Index::Topics(topics.iter().cloned().collect()),
             (.., Some(Status::Gone | Status::Invalid)) => Index::Inactive,
+            _ if self.inactive_since.is_some() => Index::Inactive,
             _ => Index::All,
         }
     }

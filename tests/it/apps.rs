@@ -28,14 +28,14 @@ async fn apps_see_nothing_of_each_other(world: World) {
 
     let (document, mut checked) = (node.get("/openapi.json").await.ok(), 0);
     for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.contains("{id}")) {
-        let is_broadcasts = path.starts_with("/v1/broadcasts");
-        let (id, body) = if is_broadcasts { (&broadcast, json!({"rate": 1})) } else { (&subscription, json!({})) };
+        let id = if path.starts_with("/v1/broadcasts") { &broadcast } else { &subscription };
+        let body = if path == "/v1/broadcasts/{id}" { json!({"rate": 1}) } else { json!({}) };
         for method in methods.as_object().unwrap().keys() {
             shop.call(&method.to_uppercase(), &path.replace("{id}", id), body.clone()).await.refused(404, "not_found");
             checked += 1;
         }
     }
-    assert_eq!(checked, 9);
+    assert_eq!(checked, 10);
     shop.post("/v1/broadcasts", merged(to_all(), json!({"replaces": broadcast}))).await.refused(404, "not_found");
     shop.get("/v1/destinations/apns:production").await.refused(404, "not_found");
     shop.post("/v1/subscriptions", world.sandbox.address("push", "b")).await.refused(422, "host_not_allowed");

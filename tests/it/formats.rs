@@ -11,6 +11,8 @@ use crate::support::*;
 on_both_stores!(
     format_1_opens_whole_and_goes_on,
     format_2_opens_whole_and_goes_on,
+    a_broadcast_of_format_1_is_retried_and_shows_in_a_users_deliveries,
+    a_device_that_an_older_node_gave_away_gets_no_retry_and_shows_no_history,
     a_newer_format_opens_only_if_it_allows_this_reader,
     older_readers_are_shut_out_only_by_what_they_cannot_send,
     an_endpoint_stored_in_another_spelling_stays_one_subscription,
@@ -40,10 +42,48 @@ async fn format_2_opens_whole_and_goes_on(world: World) {
     opens_whole_and_goes_on(world, 2).await;
 }
 
-async fn opens_whole_and_goes_on(world: World, format: u32) {
+async fn node_on_format(world: &World, format: u32) -> Node {
     let fixture = |name: &str| fixture(&format!("{format}/{name}"));
     world.write_to_store(&fixture("sqlite.sql"), serde_json::from_str(&fixture("mongodb.json")).unwrap()).await;
-    let node = world.node(&[("RETENTION", "36500d")]).await;
+    world.node(&[("RETENTION", "36500d")]).await
+}
+
+async fn a_broadcast_of_format_1_is_retried_and_shows_in_a_users_deliveries(world: World) {
+    let node = node_on_format(&world, 1).await;
+    assert_eq!(node.history("42", "").await, ["Half sent success", "Hello success"]);
+    let campaigns = node.list("/v1/broadcasts?kind=campaign").await;
+    assert_eq!(Vec::from_iter(campaigns.iter().map(|one| &one["notification"]["title"])), ["Half sent", "Hello"]);
+
+    // Its two failures were dead devices, and one of them is back.
+    node.register(merged(device("good-again", "44"), json!({"previous": "gone", "locale": "ko"}))).await;
+    let path = format!("/v1/broadcasts/{}/retry?wait=60", id_of(&campaigns[1]));
+    let retry = node.post(&path, json!({"reasons": ["gone", "invalid_address"]})).await.ok();
+    assert_has(&retry["stats"], json!({"total": 1, "success": 1}));
+    let sent = world.sandbox.message("good-again").await;
+    assert_eq!(sent["payload"]["notification"]["title"], campaigns[1]["locales"]["ko"]["title"]);
+}
+
+async fn a_device_that_an_older_node_gave_away_gets_no_retry_and_shows_no_history(world: World) {
+    let node = world.node(&[]).await;
+    for _ in 0..2 {
+        node.register(device("phone", "ana")).await;
+    }
+    node.send(to_all()).await;
+    world.sandbox.scripts(json!({"phone": [{"status": 400, "body": "no"}]})).await;
+    let failed = node.send(hello(json!({"users": ["ana"]}))).await;
+    // As format 1 registers it: it leaves what is stored beside a row, and drops what it does not know of a document.
+    let later = now_ms() + 1;
+    let change = doc! {"q": {}, "u": {"$set": {"user": "bo", "registered_at": later}, "$unset": {"user_since": 1}}};
+    let sql = format!("UPDATE subscriptions SET user = 'bo', registered_at = {later}");
+    world.write_to_store(&sql, vec![doc! {"update": "subscriptions", "updates": [change]}]).await;
+
+    let retry = node.ended(&id_of(&node.steer(&id_of(&failed), "retry").await.ok())).await;
+    assert_eq!(retry["stats"]["cancellations"], json!({"left_audience": 1}));
+    assert!(node.history("bo", "").await.is_empty());
+}
+
+async fn opens_whole_and_goes_on(world: World, format: u32) {
+    let (node, fixture) = (node_on_format(&world, format).await, |name: &str| fixture(&format!("{format}/{name}")));
     let kind = world.store.split(':').next().unwrap();
     let replies: Value = serde_json::from_str(&fixture(&format!("{kind}-replies.json"))).unwrap();
     for (path, then) in replies.as_object().unwrap() {
@@ -89,10 +129,15 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
         let with_sound = merged(to_all(), json!({"locales": {"de": {"sound": false}}}));
         let (segment, template) =
             (hello(json!({"where": {"plan": "pro"}})), merged(to_all(), json!({"template": true})));
-        for newer in [narrowed.clone(), with_sound, segment, template] {
+        node.put_category("offers", json!({})).await;
+        let categorised = merged(to_all(), json!({"category": "offers"}));
+        let dated = merged(to_all(), json!({"local_date": "2020-01-01", "local_time": "09:00"}));
+        for newer in [narrowed.clone(), with_sound, segment, template, categorised, dated] {
             node.post("/v1/broadcasts", newer).await.refused(409, "older_node");
         }
         node.post("/v1/subscriptions", json!({"fid": "f", "attributes": {"a": 1}})).await.refused(409, "older_node");
+        node.post("/v1/subscriptions", json!({"fid": "f", "muted": ["offers"]})).await.refused(409, "older_node");
+        node.steer(&id_of(&node.send(to_all()).await), "retry").await.refused(409, "older_node");
     }
     node.send(to_all()).await;
     assert_eq!(oldest_reader(&world).await, 1);

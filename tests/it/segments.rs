@@ -104,7 +104,10 @@ async fn someone_who_stops_matching_during_a_pause_is_not_sent_to(world: World) 
     node.patch_user("downgrades", json!({"plan": "free"})).await;
     node.post("/v1/subscriptions/logout", device("leaves")).await.ok();
     node.steer(&id, "resume").await.ok();
-    assert_has(&node.ended(&id).await["stats"], json!({"success": 1, "cancelled": 2}));
+    assert_has(
+        &node.ended(&id).await["stats"],
+        json!({"success": 1, "cancelled": 2, "cancellations": {"left_audience": 2}}),
+    );
     assert_eq!(world.sandbox.received().await, [("stays".into(), 1)].into());
 }
 

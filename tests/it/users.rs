@@ -118,6 +118,10 @@ async fn erasure_and_a_broadcasts_end_leave_no_value_in_the_store(world: World) 
         merged(to_all(), json!({"template": true, "variables": variables}))
     };
     node.send(personal("sent")).await;
+    node.put_category("offers", json!({"cap": {"limit": 1, "per": "1h"}})).await;
+    node.send(merged(hello(json!({"users": ["erased", "staying"]})), json!({"category": "offers"}))).await;
+    node.register(device("sold", "erased")).await;
+    node.register(device("sold", "buyer")).await;
     node.start(merged(personal("waiting"), json!({"send_at": rfc3339(now_ms() + 3_600_000)}))).await;
     assert_eq!(
         node.call("DELETE", "/v1/users/erased", Value::Null).await.ok(),

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::condition::{Bound, Choices, Comparison, Condition, Subject, Test};
 use crate::domain::scalar::Scalar;
-use crate::domain::{Invalid, Time, check_attribute_name, excerpt};
+use crate::domain::{Invalid, Time, check_attribute_name, excerpt, parse_duration};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_LEVELS: usize = 10;
@@ -98,7 +98,7 @@ impl Parser {
         let Some(ago) = operand.as_object().and_then(only_ago) else {
             return literal(field, operand).map(Bound::Value);
         };
-        let duration = ago.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let duration = ago.as_str().and_then(parse_duration);
         let moment = duration.and_then(|duration| self.start.timestamp().checked_sub(duration).ok());
         let unreadable = || refuse(&format!("{field}.$ago"), r#"must be a duration with its unit, such as "30d""#);
         moment.map(Bound::Moment).ok_or_else(unreadable)

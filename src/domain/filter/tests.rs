@@ -24,6 +24,7 @@ fn matches(query: Value, attributes: Value) -> bool {
         status: Status::Active,
         inactive_since: None,
         registered_at: "2026-03-30T12:00:00Z".parse::<jiff::Timestamp>().unwrap().into(),
+        user_since: Time(0),
         vapid_key: None,
         revision: 0,
     };

@@ -6,7 +6,8 @@ use super::strict::TOO_MANY;
 use crate::domain::{Invalid, excerpt};
 
 /// A recipient is read as a registration, which may have these. Clients send them as null.
-const NOT_FOR_RECIPIENTS: &[&str] = &["user", "topics", "add_topics", "remove_topics", "attributes", "previous"];
+const NOT_FOR_RECIPIENTS: &[&str] =
+    &["user", "topics", "add_topics", "remove_topics", "muted", "add_muted", "remove_muted", "attributes", "previous"];
 const AUDIENCE_LIMITS: &str = "give at most 1000 topics, and 10000 of anything else";
 
 /// `parent` names the value that was read, unless that is a whole body.

@@ -1,12 +1,16 @@
-//! Reads recipients and checks them against the audience, shortly before every attempt. So a message never follows a
-//! device to its next user, nor reaches someone who has stopped matching.
+//! Reads recipients and checks them, shortly before every attempt. So a message never follows a device to its next
+//! user, nor reaches someone who has stopped matching, has muted its category or is asleep.
 
 use std::collections::HashMap;
 
-use crate::domain::{Address, Attributes, Broadcast, Destination, Recipient, Subscription, Time, Unsent};
+use crate::domain::{
+    Address, Attributes, Batch, Broadcast, Category, Destination, Mutes, Person, Reason, Recipient, Subscription, Time,
+    Unsent,
+};
+use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::Addresses;
 use crate::engine::node::Node;
-use crate::store::{Personal, Result};
+use crate::store::{CapClaim, Personal, Result};
 
 pub struct Addressee {
     pub address: Address,
@@ -14,38 +18,105 @@ pub struct Addressee {
     pub registered_at: Option<Time>,
     /// What a template sees, the later over the earlier.
     pub values: Vec<Attributes>,
+    /// Whose cap it counts against, if there is one.
+    pub person: Option<Person>,
 }
 
+type Checked = Vec<Result<Addressee, Unsent>>;
+
+/// All but the cap, which is claimed once it is known who will be called.
 pub async fn read(
     node: &Node,
     destination: &Destination,
     broadcast: &Broadcast,
+    category: Option<&Category>,
     addresses: Addresses,
-) -> Result<Vec<Result<Addressee, Unsent>>> {
-    let found: Vec<_> = match addresses {
-        Addresses::Inline(recipients) => {
-            let unregistered = |Recipient { address, locale, variables, .. }| {
-                Ok(Addressee { address, locale, registered_at: None, values: vec![variables] })
-            };
-            return Ok(recipients.into_iter().map(unregistered).collect());
-        }
-        Addresses::Found(found) => found.into_iter().map(Some).collect(),
+) -> Result<Checked> {
+    let checks = Checks { node, broadcast, category };
+    match addresses {
+        Addresses::Inline(recipients) => Ok(checks.inline(recipients)),
+        Addresses::Found(found) => checks.registered(destination, found.into_iter().map(Some).collect()).await,
         Addresses::Stored(keys) => {
             let stored = node.store.subscriptions(keys.clone()).await?;
             let mut by_key: HashMap<_, _> = stored.into_iter().map(|stored| (stored.key, stored)).collect();
-            keys.iter().map(|key| by_key.remove(key)).collect()
+            checks.registered(destination, keys.iter().map(|key| by_key.remove(key)).collect()).await
         }
-    };
-    let (hosts, personal) = (node.hosts_of(&broadcast.app), Personal::read(&*node.store, broadcast, &found).await?);
-    let addressee = |found: Option<Subscription>| {
-        let found = broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
-        let values = if broadcast.spec.message.template { personal.layers(&found).into() } else { Vec::new() };
-        Ok(Addressee {
-            address: found.address,
-            locale: found.profile.locale,
-            registered_at: Some(found.registered_at),
-            values,
-        })
-    };
-    Ok(found.into_iter().map(addressee).collect())
+    }
+}
+
+struct Checks<'a> {
+    node: &'a Node,
+    broadcast: &'a Broadcast,
+    category: Option<&'a Category>,
+}
+
+impl Checks<'_> {
+    fn has_cap(&self) -> bool {
+        self.category.is_some_and(|category| category.cap.is_some())
+    }
+
+    fn inline(&self, recipients: Vec<Recipient>) -> Checked {
+        let (schedule, now) = (&self.broadcast.spec.schedule, self.node.store.now());
+        let check = |Recipient { address, locale, timezone, variables, .. }| {
+            if let Some(category) = self.category {
+                category.check_recipient([&Mutes::new(); 2], timezone.as_deref(), schedule, now)?;
+            }
+            let person = self.has_cap().then(|| Person::unregistered(&address));
+            Ok(Addressee { address, locale, registered_at: None, values: vec![variables], person })
+        };
+        recipients.into_iter().map(check).collect()
+    }
+
+    async fn registered(&self, destination: &Destination, found: Vec<Option<Subscription>>) -> Result<Checked> {
+        let Self { node, broadcast, category } = self;
+        let (hosts, personal) = (node.hosts_of(&broadcast.app), Personal::read(&*node.store, broadcast, &found).await?);
+        let (schedule, now) = (&broadcast.spec.schedule, node.store.now());
+        let check = |found| {
+            let found = broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
+            if let Some(category) = category {
+                category.check_recipient(personal.mutes(&found), found.profile.timezone.as_deref(), schedule, now)?;
+            }
+            Ok(Addressee {
+                values: if broadcast.spec.message.template { personal.layers(&found).into() } else { Vec::new() },
+                person: self.has_cap().then(|| Person::behind(&found)),
+                address: found.address,
+                locale: found.profile.locale,
+                registered_at: Some(found.registered_at),
+            })
+        };
+        Ok(found.into_iter().map(check).collect())
+    }
+}
+
+/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends those who are over it.
+pub async fn keep_to_cap<T>(
+    node: &Node,
+    broadcast: &Broadcast,
+    category: Option<&Category>,
+    people: Vec<Option<Person>>,
+    recipients: &mut [Result<T, Unsent>],
+) -> Result<()> {
+    let Some(Category { name, cap: Some(cap), .. }) = category else { return Ok(()) };
+    let to_call = people.into_iter().zip(recipients).filter(|(_, recipient)| recipient.is_ok());
+    let to_call: Vec<_> = to_call.filter_map(|(person, recipient)| Some((person?, recipient))).collect();
+    if to_call.is_empty() {
+        return Ok(());
+    }
+    let people = to_call.iter().map(|(person, _)| person.clone()).collect();
+    let (app, (broadcast, _)) = (broadcast.app.clone(), broadcast.first());
+    let capped =
+        node.store.claim_caps(CapClaim { app, category: name.clone(), cap: cap.clone(), broadcast, people }).await?;
+    for (_, recipient) in to_call.into_iter().filter(|(person, _)| capped.contains(person)) {
+        *recipient = Err(Unsent::cancelled(Reason::Capped));
+    }
+    Ok(())
+}
+
+/// For a batch that was just leased. If the category cannot be read, its recipients wait as they were told to.
+pub async fn follow_quiet_hours(node: &Node, batch: &mut Batch, active: &ActiveBroadcast) {
+    if batch.ledger.quiet_hours().is_some()
+        && let Ok(current) = node.quiet_hours_of(&active.broadcast).await
+    {
+        batch.ledger.follow_quiet_hours(current, node.store.now());
+    }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::addressees::follow_quiet_hours;
 use super::handle::{Inbox, Lane, Message};
 use super::reports::publish;
 use super::requests::{Outgoing, Requests};
@@ -126,7 +127,9 @@ impl Driver<'_> {
         Some(match command {
             Command::Lease { queue, wanted, limit } => Box::pin(async move {
                 let leased = store.lease(wanted, store.now() + node.lease, limit).await.unwrap_or_default();
-                Some(Event::Leased { queue, batches: node.with_broadcasts(leased).await.unwrap_or_default() })
+                let mut batches = node.with_broadcasts(leased).await.unwrap_or_default();
+                join_all(batches.iter_mut().map(|(batch, active)| follow_quiet_hours(node, batch, active))).await;
+                Some(Event::Leased { queue, batches })
             }),
             Command::Load { hold, broadcast, addresses } => Box::pin(async move {
                 Some(Event::Loaded { hold, requests: self.requests.load(&broadcast, addresses).await })
@@ -136,13 +139,14 @@ impl Driver<'_> {
                     result.map_or(Written::Failed, |stored| if stored { Written::Stored } else { Written::Refused });
                 Some(Event::Recorded { hold, written })
             })),
-            Command::Returned { broadcast, tally } => Box::pin(async move {
+            Command::Returned { broadcast, tally, quiet_hours } => Box::pin(async move {
                 if tally.is_none() {
                     tracing::warn!(parent: broadcast.span(), %lane, broadcast = %broadcast.broadcast.id, "a batch was taken over");
                     self.lane.metrics.leases_lost.inc();
                 }
                 node.active.keep_pace(&broadcast, Instant::now());
                 ending::after_batch(node, &broadcast, lane.destination.channel(), tally.as_ref()).await.ok();
+                node.wake_unless_quiet(&broadcast.broadcast, quiet_hours).await;
                 None
             }),
             Command::GiveUp(overdue) if !self.is_giving_up.replace(true) => Box::pin(async move {

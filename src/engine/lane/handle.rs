@@ -100,10 +100,14 @@ impl Lane {
     }
 
     /// It reflects all that the lane was told before. `None` once the lane has drained.
-    pub async fn state(&self) -> Option<DestinationState> {
+    pub(in crate::engine) async fn reading(&self) -> Option<Reading> {
         let (reply, reading) = oneshot::channel();
         self.messages.send(Message::Read(reply)).ok()?;
-        let reading = reading.await.ok()?;
+        reading.await.ok()
+    }
+
+    pub async fn state(&self) -> Option<DestinationState> {
+        let reading = self.reading().await?;
         Some(DestinationState {
             name: self.id.destination.name().to_owned(),
             channel: self.id.destination.channel(),

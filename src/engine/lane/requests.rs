@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use super::addressees::{self, Addressee};
+use super::addressees::{self, Addressee, keep_to_cap};
 use crate::domain::{Address, Broadcast, BroadcastId, Channel, LaneId, Reason, RecipientState, Time, Unsent};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Prepared, REQUEST_LIFE};
@@ -46,13 +46,22 @@ impl<'a> Requests<'a> {
     /// `None` if the store could not be read.
     pub async fn load(&self, active: &Arc<ActiveBroadcast>, addresses: Addresses) -> Option<Vec<Built>> {
         let (broadcast, destination) = (&active.broadcast, &self.lane.destination);
-        let addressees = addressees::read(self.node, destination, broadcast, addresses).await.ok()?;
-        let (now, provider) = (self.node.store.now(), self.provider.clone());
+        let (node, category) = (self.node, self.node.category_of(broadcast).await.ok()?);
+        let mut addressees = addressees::read(node, destination, broadcast, category.as_ref(), addresses).await.ok()?;
+        let people =
+            addressees.iter_mut().filter(|_| category.is_some()).map(|one| one.as_mut().ok()?.person.take()).collect();
+        let (now, provider) = (node.store.now(), self.provider.clone());
         if broadcast.spec.message.template {
             let (active, channel) = (active.clone(), destination.channel());
-            return on_other_threads(addressees, move |piece| build_personal(&*provider, &active, channel, now, piece))
-                .await;
+            let mut built =
+                on_other_threads(addressees, move |piece| build_personal(&*provider, &active, channel, now, piece))
+                    .await?;
+            // Afterwards, so that a template which fails uses up nobody's cap.
+            keep_to_cap(node, broadcast, category.as_ref(), people, &mut built).await.ok()?;
+            return Some(built);
         }
+        keep_to_cap(node, broadcast, category.as_ref(), people, &mut addressees).await.ok()?;
+
         let with_message = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
             let rendered = self.rendered(broadcast, addressee.locale.take(), now);
@@ -110,11 +119,11 @@ fn build_personal(
 ) -> Vec<Built> {
     let content = Content::new(&active.broadcast, None, now, RENDERING_LIFE + REQUEST_LIFE);
     let mut personaliser = active.templates().as_ref().map(|templates| Personaliser::new(content, templates, channel));
-    let failure = |cause| Unsent { state: RecipientState::Failed(Reason::Template), cause: Some(cause) };
     let build = |addressee: OrEnding<Addressee>| {
         let (mut addressee, personaliser) =
-            (addressee?, personaliser.as_mut().map_err(|cause| failure(cause.clone()))?);
-        let rendered = personaliser.render(addressee.locale.take(), &addressee.values).map_err(failure)?;
+            (addressee?, personaliser.as_mut().map_err(|cause| Unsent::TemplateFailed(cause.clone()))?);
+        let rendered =
+            personaliser.render(addressee.locale.take(), &addressee.values).map_err(Unsent::TemplateFailed)?;
         build(provider, addressee, &rendered)
     };
     addressees.into_iter().map(build).collect()

@@ -9,7 +9,9 @@ use super::protocol::{Addresses, Call, Hold, Prepared};
 use super::recorder::{Recorder, Tenure};
 use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
-use crate::domain::{Batch, Delivery, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent, Words};
+use crate::domain::{
+    Batch, Delivery, QuietHours, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent, Words,
+};
 use crate::engine::clock::Now;
 use crate::flow::{Health, Ticket};
 use crate::provider::Answer;
@@ -79,6 +81,10 @@ impl<R> HeldBatch<R> {
 
     pub fn size(&self) -> usize {
         self.batch.members.len()
+    }
+
+    pub fn quiet_hours(&self) -> Option<QuietHours> {
+        self.batch.ledger.quiet_hours()
     }
 
     pub fn may_call(&self, lease: Duration, now: Instant) -> bool {
@@ -172,11 +178,8 @@ impl<R> HeldBatch<R> {
         for (index, request) in indices.into_iter().zip(requests) {
             let prepared = match request {
                 Ok(prepared) => prepared,
-                Err(Unsent { state, cause }) => {
-                    if let Some(text) = cause {
-                        self.batch.ledger.quote(index, &Words { status: None, text });
-                    }
-                    self.set_state(index, state, now);
+                Err(unsent) => {
+                    self.leave_unsent(index, unsent, now);
                     continue;
                 }
             };
@@ -187,6 +190,21 @@ impl<R> HeldBatch<R> {
                 loaded.needs_serial = self.recorder.serial + 1;
             }
             if self.is_retry(index) { self.loaded.push_front(loaded) } else { self.loaded.push_back(loaded) }
+        }
+    }
+
+    fn leave_unsent(&mut self, index: usize, unsent: Unsent, now: Now) {
+        match unsent {
+            Unsent::Ends(state) => self.set_state(index, state, now),
+            Unsent::TemplateFailed(text) => {
+                self.batch.ledger.quote(index, &Words { status: None, text });
+                self.set_state(index, RecipientState::Failed(Reason::Template), now);
+            }
+            Unsent::Quiet { hours, until } => {
+                self.batch.ledger.put_off_for_quiet(index, hours, until, now.time);
+                self.recorder.note_change(now.instant);
+                self.put_back(index, now);
+            }
         }
     }
 
@@ -216,7 +234,7 @@ impl<R> HeldBatch<R> {
     }
 
     fn set_state(&mut self, index: usize, state: RecipientState, now: Now) {
-        self.batch.ledger.entries[index].state = state;
+        self.batch.ledger.entries[index].set(state, now.time);
         self.recorder.note_change(now.instant);
     }
 

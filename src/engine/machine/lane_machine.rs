@@ -38,6 +38,7 @@ const TIME_IN_PLACE: Duration = Duration::from_secs(2);
 const MOST_HELD_FOR_PACE: usize = 256;
 /// Recipients of immediate sends beyond those in calls. Further sends wait in the store.
 const MOST_IMMEDIATE_WAITING: usize = 2000;
+const AT_RATE_FOR: Duration = Duration::from_secs(1);
 const AFTER_FAILED_LOAD: Duration = Duration::from_millis(200);
 
 pub struct LaneMachine<R> {
@@ -57,6 +58,7 @@ pub struct LaneMachine<R> {
     /// No answer that the store lacks is older, though the oldest may be younger.
     unrecorded_since: Option<Instant>,
     too_many_are_paced: bool,
+    waited_for_rate_at: Option<Instant>,
     next_tick: Option<Instant>,
     is_draining: bool,
     commands: Vec<Command<R>>,
@@ -79,6 +81,7 @@ impl<R> LaneMachine<R> {
             leasing: Leasing::default(),
             unrecorded_since: None,
             too_many_are_paced: false,
+            waited_for_rate_at: None,
             next_tick: None,
             is_draining: false,
             commands: Vec::new(),
@@ -179,6 +182,7 @@ impl<R> LaneMachine<R> {
             paused_until,
             outage_since: self.health.outage().map(|(since, _)| since),
             rate: self.rate(),
+            is_at_rate: self.waited_for_rate_at.is_some_and(|at| now.instant < at + AT_RATE_FOR),
             in_flight: self.in_flight,
             permits_available: self.limits.concurrency - self.turns.in_use(),
             window_bytes: self.bytes_in_flight,
@@ -310,8 +314,9 @@ impl<R> LaneMachine<R> {
                 Class::Large => self.leasing.look_in(Queue::Large),
                 Class::Small => {}
             }
+            let quiet_hours = batch.quiet_hours();
             let tally = (batch.recorder.tenure == Tenure::GivenBack).then_some(batch.recorder.stored_tally);
-            self.commands.push(Command::Returned { broadcast: held.active.clone(), tally });
+            self.commands.push(Command::Returned { broadcast: held.active.clone(), tally, quiet_hours });
         }
         if held.batches.is_empty() {
             self.held.remove(&id);
@@ -359,6 +364,7 @@ impl<R> LaneMachine<R> {
         self.throttle.note_use(now.instant);
         let must_wait = self.rate().is_some_and(|rate| self.throttle.wait(rate, now.instant).is_some());
         if must_wait {
+            self.waited_for_rate_at = Some(now.instant);
             self.tick_soon(now.instant);
         }
         !must_wait

@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::health::Overdue;
 use crate::config::Retry;
-use crate::domain::{Batch, BroadcastId, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words};
+use crate::domain::{
+    Batch, BroadcastId, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words,
+};
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
 use crate::provider::{Answer, Verdict};
@@ -49,7 +51,7 @@ pub enum Event<R> {
     Accepted { batch: Batch, broadcast: Arc<ActiveBroadcast>, found: Vec<Subscription>, since: Instant },
     /// Answers [`Command::Lease`], with no batches if that failed.
     Leased { queue: Queue, batches: Vec<(Batch, Arc<ActiveBroadcast>)> },
-    /// Answers [`Command::Load`], in its order: a request, or how the recipient ends without one. `None` if it failed.
+    /// Answers [`Command::Load`], in its order: a request, or why the recipient gets none. `None` if it failed.
     Loaded { hold: Hold, requests: Option<Vec<Result<Prepared<R>, Unsent>>> },
     /// Answers [`Command::Call`], with `None` if the call was not made after all.
     Answered { call: Call, answer: Option<Answer>, took: Duration },
@@ -67,7 +69,7 @@ pub enum Command<R> {
         wanted: Wanted,
         limit: usize,
     },
-    /// Check these recipients against the audience, and make their requests.
+    /// Check these recipients against the audience and the category, and make their requests.
     Load {
         hold: Hold,
         broadcast: Arc<ActiveBroadcast>,
@@ -86,6 +88,8 @@ pub enum Command<R> {
     Returned {
         broadcast: Arc<ActiveBroadcast>,
         tally: Option<Tally>,
+        /// Those for which some of its recipients are put off.
+        quiet_hours: Option<QuietHours>,
     },
     /// Settle those in the store whom the outage has kept waiting for too long.
     GiveUp(Overdue),
@@ -146,6 +150,8 @@ pub struct Reading {
     pub paused_until: Option<Time>,
     pub outage_since: Option<Time>,
     pub rate: Option<f64>,
+    /// That rate has lately kept calls waiting.
+    pub is_at_rate: bool,
     pub in_flight: usize,
     pub permits_available: usize,
     pub window_bytes: usize,

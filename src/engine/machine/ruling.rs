@@ -95,7 +95,7 @@ impl Rules<'_> {
                 (self.retry_if_safe(entry, Reason::Timeout, answer), health, true)
             }
         };
-        entry.state = state;
+        entry.set(state, self.now);
         entry.attempts += u32::from(is_attempt);
         Ruling { health, is_attempt, was_throttled: last_failure == Some(Reason::Throttled), deactivate }
     }

@@ -3,7 +3,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::domain::{Batch, BatchId, Broadcast, Destination, LaneId, Ledger, PushHosts, Recipient, Subscription, Time};
+use crate::domain::{
+    Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, PushHosts, QuietHours, Recipient, Subscription, Time,
+};
 use crate::store::Summary;
 
 const BATCH: usize = 1000;
@@ -22,12 +24,22 @@ struct Chain {
     inline_bytes: usize,
 }
 
+/// When a recipient is first due.
+#[derive(Clone, Copy)]
+enum Due {
+    AtStart,
+    AtLocalTime(Time),
+    AfterQuietHours(QuietHours, Time),
+}
+
 pub struct Chains<'a> {
     broadcast: &'a Broadcast,
     hosts: &'a PushHosts,
     batch_size: usize,
     chains: BTreeMap<Destination, Chain>,
-    due_by_zone: HashMap<Option<String>, Time>,
+    /// With the time at which they are judged.
+    quiet_hours: Option<(QuietHours, Time)>,
+    due_by_zone: HashMap<Option<String>, Due>,
     cut: Vec<Batch>,
 }
 
@@ -38,7 +50,36 @@ impl<'a> Chains<'a> {
             (id.lane.destination, Chain { next_seq: id.seq + 1, last: Some(last), ..Chain::default() })
         };
         let chains = stored.into_iter().map(chain).collect();
-        Self { broadcast, hosts, batch_size: BATCH, chains, due_by_zone: HashMap::new(), cut: Vec::new() }
+        Self {
+            broadcast,
+            hosts,
+            batch_size: BATCH,
+            chains,
+            quiet_hours: None,
+            due_by_zone: HashMap::new(),
+            cut: Vec::new(),
+        }
+    }
+
+    /// Those who are in them are put off from the start, so that no lane loads them, and no outage gives them up.
+    pub fn with_quiet_hours(self, hours: Option<QuietHours>, now: Time) -> Self {
+        Self { quiet_hours: hours.map(|hours| (hours, now)), ..self }
+    }
+
+    fn due_in(&mut self, zone: Option<String>) -> Due {
+        let (schedule, quiet_hours) = (&self.broadcast.spec.schedule, self.quiet_hours);
+        if schedule.local_time.is_none() && quiet_hours.is_none() {
+            return Due::AtStart;
+        }
+        *self.due_by_zone.entry(zone).or_insert_with_key(|name| {
+            let zone = schedule.zone_of(name.as_deref());
+            let after_quiet =
+                || quiet_hours.and_then(|(hours, now)| Some(Due::AfterQuietHours(hours, hours.end(&zone, now)?)));
+            match schedule.due(&zone) {
+                due if due > schedule.starts_at => Due::AtLocalTime(due),
+                _ => after_quiet().unwrap_or(Due::AtStart),
+            }
+        })
     }
 
     /// Lets the simulation have many batches with few recipients.
@@ -59,17 +100,19 @@ impl<'a> Chains<'a> {
     }
 
     fn add_member(&mut self, member: i64, destination: &Destination, zone: Option<String>, inline: Option<Recipient>) {
+        let (due, start) = (self.due_in(zone), self.broadcast.spec.schedule.starts_at);
         let chain = self.chains.entry(destination.clone()).or_default();
         if chain.last >= Some(member) {
             return;
         }
-        let schedule = &self.broadcast.spec.schedule;
-        let due = match schedule.local_time {
-            Some(_) => *self.due_by_zone.entry(zone).or_insert_with_key(|zone| schedule.due(zone.as_deref())),
-            None => schedule.starts_at,
-        };
+        let index = chain.members.len();
         chain.members.push(member);
-        chain.ledger.push(due);
+        chain.ledger.push(if let Due::AtLocalTime(time) = due { time } else { start });
+        match due {
+            Due::AtStart => {}
+            Due::AtLocalTime(_) => chain.ledger.entries[index].waits_for = Some(Cause::LocalTime),
+            Due::AfterQuietHours(hours, until) => chain.ledger.put_off_for_quiet(index, hours, until, start),
+        }
         chain.inline_bytes += inline.as_ref().map_or(0, |one| one.address.text().len() + one.variables.0.len());
         chain.inline.extend(inline);
         if chain.members.len() >= self.batch_size || chain.inline_bytes >= INLINE_BATCH_BYTES {

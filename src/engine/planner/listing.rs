@@ -13,7 +13,7 @@ use crate::engine::lane::Lanes;
 use crate::engine::machine::Event;
 use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
-use crate::store::{Advance, NewBatch, Result, StoreError, Summary, Walk};
+use crate::store::{Advance, Failures, NewBatch, Result, StoreError, Summary, Walk};
 
 /// A rare destination's recipients wait at most this long for their batch to fill.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -44,7 +44,12 @@ impl Lister<'_> {
 
     async fn list_after(&self, stored: Vec<Summary>) -> Result<bool> {
         let (Self { node, broadcast, .. }, hosts) = (self, self.node.hosts_of(&self.broadcast.app));
-        let (mut chains, mut listing) = (Chains::new(broadcast, &hosts, stored), broadcast.listing);
+        let (quiet_hours, mut listing) = (node.quiet_hours_of(broadcast).await?, broadcast.listing);
+        let mut chains = Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
+        if let Some(retry) = &broadcast.spec.retry_of {
+            let names_users = broadcast.spec.summary.user_count.is_some();
+            return self.list_failures(Failures::new(&*node.store, retry, names_users).await?, chains).await;
+        }
         let Some(audience) = broadcast.audience.clone() else {
             // They are read all at once, so few such broadcasts may be in memory together.
             let is_long = broadcast.spec.summary.recipient_count > Some(SMALL);
@@ -83,6 +88,24 @@ impl Lister<'_> {
         self.complete(chains.take_all(true)).await
     }
 
+    /// It keeps no cursor, so it does not give way. After a crash it starts over, and the chains skip whom they have.
+    async fn list_failures(&self, mut failures: Failures<'_>, mut chains: Chains<'_>) -> Result<bool> {
+        let (node, mut claimed_at) = (self.node, Instant::now());
+        while !self.active.control().cancelled {
+            let turn = self.place.turn().await;
+            let Some(found) = failures.step().await? else { return self.complete(chains.take_all(true)).await };
+            drop(turn);
+            found.iter().for_each(|found| chains.add(found));
+            if chains.has_full() || claimed_at.elapsed() >= node.lease / 3 {
+                claimed_at = Instant::now();
+                if !self.store(chains.take_full(), self.broadcast.listing, node.store.now() + node.lease).await? {
+                    return Ok(false);
+                }
+            }
+        }
+        self.complete(Vec::new()).await
+    }
+
     async fn complete(&self, last: Vec<Batch>) -> Result<bool> {
         let (now, schedule) = (self.node.store.now(), &self.broadcast.spec.schedule);
         let review_at = next_review(schedule, self.active.control(), now, self.node.lease, now);
@@ -98,6 +121,7 @@ impl Lister<'_> {
         let Some(control) = node.store.advance(advance).await? else { return Ok(false) };
         active.learn(control, now.instant);
         batches.iter().for_each(|batch| offer(node, lanes, batch));
+        node.wake_unless_quiet(self.broadcast, batches.iter().find_map(|batch| batch.ledger.quiet_hours())).await;
         Ok(true)
     }
 }
@@ -114,7 +138,7 @@ pub async fn settle_unsendable(
         let is_served =
             lanes.get(&id.lane).is_some() || lanes.served_elsewhere_until(&*node.store, &id.lane).await?.is_some();
         if let Some(ending) = ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured))) {
-            ledger.settle(|_, _| Some(ending));
+            ledger.settle(node.store.now(), |_, _| Some(ending));
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! What the providers saw in a run, and the promises that it is held to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::model_store::ModelStore;
 use super::scenario::{Happening, SOUND, Scenario, Send};
@@ -37,6 +37,8 @@ pub struct Audit {
     pub sent: Vec<Sent>,
     pub calls: Vec<Call>,
     pub handed_over: BTreeMap<usize, i64>,
+    pub muted: BTreeMap<usize, i64>,
+    pub are_quiet_hours_lifted: bool,
     pub held_since: Option<i64>,
     /// When a node lost what it had not recorded, or its hold on the store.
     pub losses: Vec<i64>,
@@ -73,6 +75,11 @@ impl Audit {
             !is_past(self.handed_over.get(&call.device).copied(), ADDRESS_LIFE),
             "promise 7: the next user's: {call:?}"
         );
+        if send.has_category {
+            assert!(!is_past(self.muted.get(&call.device).copied(), ADDRESS_LIFE), "promise 7: it is muted: {call:?}");
+            let is_quiet = scenario.quiet_hours.as_ref().is_some_and(|hours| hours.contains(&call.at));
+            assert!(!is_quiet || self.are_quiet_hours_lifted, "promise 7: in quiet hours: {call:?}");
+        }
         assert!(!is_past(send.expires_in.map(|span| at + span), -1), "after its expiry: {call:?}");
         // A node that wakes from a freeze has not polled yet.
         if self.losses.is_empty() {
@@ -92,6 +99,7 @@ impl Audit {
                 self.check_recipient(number, device, store, scenario);
             }
         }
+        self.check_caps(store, scenario);
         assert!(self.counted_successes <= all.success, "promise 2: nobody is counted twice");
         if self.losses.is_empty() {
             assert_eq!(self.counted_successes, all.success, "promise 2: the metrics are the stats");
@@ -111,6 +119,29 @@ impl Audit {
         let allowed =
             self.leases + self.loads + (in_calls + longest * (store.rows.len() + happenings)) / 75 + store.rows.len();
         assert!(self.checkpoints <= allowed, "promise 8: writes follow batches and time, not recipients");
+    }
+
+    fn check_caps(&self, store: &ModelStore, scenario: &Scenario) {
+        let cap = scenario.cap.unwrap_or(i64::MAX) as usize;
+        for user in 0..scenario.devices.len().div_ceil(2) {
+            let own =
+                self.calls.iter().filter(|call| call.device / 2 == user && self.sent[call.send].send.has_category);
+            let called: BTreeSet<_> = own.map(|call| call.send).collect();
+            assert!(called.len() <= cap, "promise 7: user {user} is over the cap: {called:?}");
+            let is_capped = |send: &usize| {
+                let mut entries = store
+                    .rows_of(self.sent[*send].id)
+                    .flat_map(|row| row.batch.members.iter().zip(&row.batch.ledger.entries));
+                entries
+                    .any(|(member, entry)| (member - 1) / 2 == user as i64 && entry.outcome().1 == Some(Reason::Capped))
+            };
+            let capped: BTreeSet<_> = (0..self.sent.len()).filter(is_capped).collect();
+            assert!(capped.is_disjoint(&called), "promise 1: user {user} got a broadcast on only some devices");
+            let is_theirs =
+                |Sent { send, .. }: &&Sent| send.has_category && send.devices.clone().any(|device| device / 2 == user);
+            let others = self.sent.iter().filter(is_theirs).count() - capped.len();
+            assert!(capped.is_empty() || others >= cap, "promise 1: user {user} was capped early");
+        }
     }
 
     fn check_recipient(&self, number: usize, device: usize, store: &ModelStore, scenario: &Scenario) {
@@ -139,12 +170,16 @@ impl Audit {
         let is_excused = match entry.state {
             RecipientState::Success => !accepted.is_empty(),
             RecipientState::Waiting { .. } | RecipientState::Calling => false,
-            RecipientState::Cancelled => is_cancelled || has_left,
+            RecipientState::Cancelled(None) => is_cancelled,
+            RecipientState::Cancelled(Some(Reason::LeftAudience)) => has_left,
+            RecipientState::Cancelled(Some(Reason::Muted)) => send.has_category && self.muted.contains_key(&device),
+            RecipientState::Cancelled(Some(_)) => send.has_category && scenario.cap.is_some(),
             RecipientState::Failed(Reason::Expired) => send.expires_in.is_some(),
             RecipientState::Failed(Reason::Unknown) => send.delivery == Delivery::AtMostOnce,
             RecipientState::Failed(Reason::Gone | Reason::InvalidAddress) => was_ever_dead,
             RecipientState::Failed(_) => !is_sound || calls.iter().any(|call| call.verdict != Verdict::Accepted),
         };
+        assert!(entry.at.is_some() || !self.losses.is_empty(), "promise 2: {who}'s outcome has no time");
         assert!(is_excused, "promises 1 and 3: {who} ended as {:?} after {calls:?}", entry.state);
         if self.losses.is_empty() {
             assert_eq!(entry.state == RecipientState::Success, !accepted.is_empty(), "promise 2: {who}: {calls:?}");

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::audit::{Sent, is_disturbing};
-use super::scenario::{Happening, Scenario, Send, TROUBLED};
+use super::model_store::category_name;
+use super::scenario::{Happening, Scenario, Send, TROUBLED, user_of};
 use super::world::World;
 use crate::domain::{
     Audience, Batch, Broadcast, BroadcastId, Control, Listing, Name, Schedule, Spec, Status, Subscription, Time, Totals,
@@ -41,6 +42,22 @@ fn happen(world: &mut World, happening: Happening) {
             let subscription = &mut world.store.subscriptions[device];
             (subscription.status, subscription.registered_at) = (Status::Active, Time(now));
         }
+        Happening::Mute(device, whole_user) => {
+            let mutes = match whole_user {
+                true => world.store.mutes_of_users.entry(user_of(device)).or_default(),
+                false => &mut world.store.subscriptions[device].profile.muted,
+            };
+            mutes.insert(category_name());
+            for muted in [device, if whole_user { device ^ 1 } else { device }] {
+                world.audit.muted.entry(muted).or_insert(now);
+            }
+        }
+        Happening::LiftQuietHours => {
+            (world.store.quiet_hours, world.audit.are_quiet_hours_lifted) = (None, true);
+            for sent in world.audit.sent.iter().filter(|sent| sent.send.has_category) {
+                world.store.steer(sent.id, |_| {}, Time(now));
+            }
+        }
         Happening::Hold(held) => {
             (world.troubled.held, world.troubled.released_at) = (held, Time(now));
             world.audit.held_since = held.then_some(now);
@@ -74,7 +91,7 @@ fn steer(world: &mut World, send: usize, change: impl FnOnce(&mut Control)) {
 fn accept(world: &mut World, send: Send) {
     let (now, id, node) = (world.now(), BroadcastId::generate(), world.dice.usize(..world.nodes.len()));
     let audience = Audience {
-        users: Some(send.devices.clone().map(|device| Name(device.to_string())).collect()),
+        users: Some(send.devices.clone().map(user_of).collect()),
         except_destinations: send
             .leaves_out_troubled
             .then(|| world.lanes[TROUBLED].destination.clone())
@@ -87,9 +104,11 @@ fn accept(world: &mut World, send: Send) {
         expires_at: send.expires_in.map(|span| Time(world.time + span)),
         ..Schedule::default()
     };
-    let mut spec = Spec { schedule, delivery: send.delivery, ..Spec::default() };
+    let category = send.has_category.then(category_name);
+    let mut spec = Spec { schedule, category, delivery: send.delivery, ..Spec::default() };
     spec.summary.except_destinations = Some(audience.except_destinations.clone()).filter(|some| !some.is_empty());
-    assert_eq!(spec.oldest_reader() > 1, send.leaves_out_troubled, "promise 7: an older node is kept from it");
+    let is_newer = send.leaves_out_troubled || send.has_category;
+    assert_eq!(spec.oldest_reader() > 1, is_newer, "promise 7: an older node is kept from it");
     let broadcast = Broadcast {
         id,
         app: world.lanes[0].app.clone(),
@@ -117,7 +136,9 @@ fn cut(world: &World, id: BroadcastId, stored: Vec<Summary>) -> (Vec<Subscriptio
         one.status == Status::Active && broadcast.audience.as_ref().unwrap().may_include(one, &world.hosts)
     };
     let found: Vec<_> = world.store.subscriptions[sent.send.devices.clone()].iter().filter(is_in).cloned().collect();
-    let mut chains = Chains::new(broadcast, &world.hosts, stored).in_batches_of(world.scenario.batch_size);
+    let chains = Chains::new(broadcast, &world.hosts, stored).in_batches_of(world.scenario.batch_size);
+    let mut chains =
+        chains.with_quiet_hours(world.store.quiet_hours.filter(|_| sent.send.has_category), Time(world.time));
     found.iter().for_each(|subscription| chains.add(subscription));
     (found, chains.take_all(true))
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, LaneId, Status, Subscription, Time, Totals};
+use crate::domain::{
+    Admission, Batch, BatchId, Broadcast, BroadcastId, Cap, Category, Control, Counted, LaneId, Ledger, Mutes, Name,
+    Person, QuietHours, Reason, Status, Subscription, Time, Totals, Unsent,
+};
 use crate::store::{Checkpoint, PutOff, Summary, Wanted};
 
 pub struct Row {
@@ -19,6 +22,14 @@ pub struct ModelStore {
     pub subscriptions: Vec<Subscription>,
     pub broadcasts: BTreeMap<BroadcastId, Broadcast>,
     pub rows: Vec<Row>,
+    pub cap: Option<Cap>,
+    pub quiet_hours: Option<QuietHours>,
+    pub mutes_of_users: BTreeMap<Name, Mutes>,
+    pub counted: BTreeMap<Person, Counted>,
+}
+
+pub fn category_name() -> Name {
+    Name("offers".into())
 }
 
 impl ModelStore {
@@ -29,6 +40,17 @@ impl ModelStore {
             self.rows.push(Row { batch, due: state.due, since: state.since, is_leased: state.leased, serial: 0 });
         }
         is_new
+    }
+
+    /// As `lane/addressees.rs` does, for a broadcast that has the category.
+    pub fn check_category(&mut self, broadcast: &Broadcast, found: &Subscription, now: Time) -> Result<(), Unsent> {
+        let category = Category { name: category_name(), cap: self.cap.clone(), quiet_hours: self.quiet_hours };
+        let of_user = found.profile.user.as_ref().and_then(|user| self.mutes_of_users.get(user));
+        let mutes = [&found.profile.muted, of_user.unwrap_or(&found.profile.muted)];
+        category.check_recipient(mutes, None, &broadcast.spec.schedule, now)?;
+        let admission =
+            category.cap.map(|cap| cap.rule(broadcast.id, now)(self.counted.entry(Person::behind(found)).or_default()));
+        if admission == Some(Admission::Capped) { Err(Unsent::cancelled(Reason::Capped)) } else { Ok(()) }
     }
 
     pub fn rows_of(&self, id: BroadcastId) -> impl Iterator<Item = &Row> {
@@ -86,7 +108,7 @@ impl ModelStore {
         if row.batch.epoch != state.epoch || row.serial >= state.serial {
             return false;
         }
-        row.batch.ledger = postcard::from_bytes(&state.ledger).unwrap();
+        row.batch.ledger = Ledger::unpack(&state.ledger).unwrap();
         assert_eq!(row.batch.ledger.tally(), state.tally, "promise 2: a tally is its ledger's");
         (row.serial, row.due, row.since, row.is_leased) = (state.serial, state.due, state.since, state.leased);
         if let Some(put_off) =

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::config::Retry;
-use crate::domain::Delivery;
+use crate::domain::{Delivery, Name};
 use crate::engine::machine::Limits;
 use crate::flow::{BreakerPolicy, BreakerWindow};
 use crate::provider::Verdict;
@@ -33,6 +33,7 @@ pub struct Send {
     pub leaves_out_troubled: bool,
     /// It goes through the planner even if it is small, as a scheduled one does.
     pub is_planned: bool,
+    pub has_category: bool,
 }
 
 /// Sends are numbered in the order in which they happen.
@@ -46,6 +47,10 @@ pub enum Happening {
     /// The device passes to a user whom no broadcast is for.
     HandOver(usize),
     Reregister(usize),
+    /// The device, or its whole user, mutes the category.
+    Mute(usize, bool),
+    /// The category's quiet hours are taken away.
+    LiftQuietHours,
     Hold(bool),
     /// Every call to the troubled lane gets this answer, or each device its own again.
     Outage(Option<Verdict>),
@@ -59,13 +64,22 @@ pub enum Happening {
     SlowWrites(i64),
 }
 
+pub fn user_of(device: usize) -> Name {
+    Name((device / 2).to_string())
+}
+
+#[derive(Clone)]
 pub struct Scenario {
     pub seed: u64,
     pub nodes: usize,
     pub limits: Limits,
     pub batch_size: usize,
     pub latency: Range<i64>,
+    /// Two in a row belong to one user.
     pub devices: Vec<Device>,
+    /// Of the one category. Its window outlasts the run.
+    pub cap: Option<i64>,
+    pub quiet_hours: Option<Range<i64>>,
     pub happenings: Vec<(i64, Happening)>,
 }
 
@@ -90,6 +104,8 @@ impl Scenario {
             batch_size: 1000,
             latency: 10..11,
             devices: vec![Device::default(); devices],
+            cap: None,
+            quiet_hours: None,
             happenings: Vec::new(),
         }
     }
@@ -108,6 +124,11 @@ impl Scenario {
         scenario.latency = 1..pick(&mut dice, &[5, 40, 90]);
         scenario.devices = (0..dice.usize(4..16)).map(|_| random_device(&mut dice)).collect();
 
+        let has_category = dice.u8(..3) == 0;
+        scenario.cap = dice.bool().then(|| dice.i64(1..=2));
+        // Under way at the start, or beginning while the sends are. A call is held back from two seconds before.
+        let from = pick(&mut dice, &[None, None, Some(0), Some(2050), Some(2300)]);
+        scenario.quiet_hours = from.map(|from| from..from + pick(&mut dice, &[300, 3500]));
         let (sends, devices, mut time) = (dice.usize(1..=3), scenario.devices.len(), 0);
         for _ in 0..sends {
             let first = dice.usize(..devices / 2);
@@ -118,9 +139,14 @@ impl Scenario {
                 expires_in: (dice.u8(..8) == 0).then(|| dice.i64(1..500)),
                 leaves_out_troubled: dice.u8(..8) == 0,
                 is_planned: dice.bool(),
+                has_category: has_category && dice.u8(..6) > 0,
             };
             time += dice.i64(0..60);
             scenario = scenario.at(time, Happening::Send(send));
+        }
+        for _ in 0..if has_category { dice.usize(..=2) } else { 0 } {
+            let mute = Happening::Mute(dice.usize(..devices), dice.bool());
+            scenario = scenario.at(dice.i64(0..300), if dice.u8(..5) == 0 { Happening::LiftQuietHours } else { mute });
         }
         for _ in 0..dice.usize(..=3) {
             let (from, send, node) = (dice.i64(0..300), dice.usize(..sends), dice.usize(..scenario.nodes));

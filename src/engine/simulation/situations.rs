@@ -368,3 +368,42 @@ fn at_most_once_leaves_few_unknown_and_still_goes_at_speed() {
     assert!((19..=20 + 10).contains(&unknown), "{unknown}");
     assert!(run(Scenario::calm(200).send(0, once)).took(0) < 220);
 }
+
+fn in_category(devices: Range<usize>) -> Send {
+    Send { has_category: true, ..to(devices) }
+}
+
+#[test]
+fn waiting_for_the_morning_costs_nothing_and_outlasts_an_outage() {
+    let night = Scenario::troubled(300).with(|it| (it.quiet_hours, it.batch_size) = (Some(0..60_000), 50));
+    let world = run(night.clone().send(0, in_category(0..300)));
+    assert_eq!((world.calls_within(0..60_000), world.audit.loaded, world.tally(0).success), (0, 300, 300));
+    assert!(world.audit.ticks < 20 && world.audit.leases < 30, "promise 5: {} ticks", world.audit.ticks);
+
+    let outage = night.at(0, Happening::Outage(Some(Verdict::Unavailable))).at(61_000, Happening::Outage(None));
+    let world = run(outage.send(0, in_category(0..300)).send(0, to(0..20)).send(59_000, to(0..20)));
+    assert_eq!((world.tally(0).success, world.tally(1).success), (300, 0));
+}
+
+#[test]
+fn a_retry_waits_out_quiet_hours_that_have_begun_meanwhile_and_is_not_given_up() {
+    let scenario = Scenario::troubled(1).with_script(0..1, &[Verdict::Unavailable; 2]);
+    let world = run(scenario.with(|it| it.quiet_hours = Some(2100..30_000)).send(0, in_category(0..1)));
+    assert_eq!((world.calls_within(0..30_000), world.tally(0).success), (1, 1));
+}
+
+#[test]
+fn a_mute_reaches_a_broadcast_under_way_and_lifted_quiet_hours_wake_one() {
+    let slow = Scenario::calm(8).with(|it| it.limits.rate = 1.0);
+    let world = run(slow.send(0, in_category(0..8)).at(500, Happening::Mute(6, true)));
+    assert_eq!((world.tally(0).success, world.tally(0).cancelled_as(Reason::Muted)), (6, 2), "promise 7");
+
+    let night = Scenario::calm(8).with(|it| it.quiet_hours = Some(0..60_000));
+    let world = run(night.send(0, in_category(0..8)).at(1000, Happening::LiftQuietHours));
+    assert!(world.calls_within(0..1000) == 0 && world.took(0) < 1300, "{}", world.took(0));
+
+    // Some are loaded before the quiet hours, and keep the batch held when those are lifted.
+    let evening = Scenario::calm(99).with(|it| (it.quiet_hours, it.latency) = (Some(2050..60_000), 400..401));
+    let world = run(evening.send(0, in_category(0..99)).at(600, Happening::LiftQuietHours));
+    assert!(world.audit.loaded > 99 && world.took(0) < 4000, "{} loaded, {} ms", world.audit.loaded, world.took(0));
+}

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 use super::audit::{Audit, Call};
 use super::model_node::ModelNode;
 use super::model_store::ModelStore;
-use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED};
+use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED, user_of};
 use crate::domain::{
-    Address, Batch, BroadcastId, ByUser, Destination, Ending, Environment, LaneId, Name, Profile, PushHosts, Reason,
-    RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
+    Address, Batch, BroadcastId, ByUser, Cap, Destination, Ending, Environment, LaneId, Profile, PushHosts, QuietHours,
+    Reason, RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
 };
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
@@ -68,17 +68,24 @@ impl World {
                 TROUBLED => Address::Apns { token: String::new(), environment: Environment::Production },
                 _ => Address::Token(String::new()),
             },
-            profile: Profile { user: Some(Name(index.to_string())), ..Profile::default() },
+            profile: Profile { user: Some(user_of(index)), ..Profile::default() },
             status: Status::Active,
             inactive_since: None,
             registered_at: Time(0),
+            user_since: Time(0),
             vapid_key: None,
             revision: 0,
         };
         let start = Instant::now();
+        let clock = |time: i64| jiff::civil::Time::MIN + Duration::from_millis(time as u64);
         Self {
             store: ModelStore {
                 subscriptions: scenario.devices.iter().enumerate().map(subscription).collect(),
+                cap: scenario.cap.map(|limit| Cap { limit, per: "1h".into() }),
+                quiet_hours: scenario
+                    .quiet_hours
+                    .clone()
+                    .map(|hours| QuietHours { from: clock(hours.start), until: clock(hours.end) }),
                 ..ModelStore::default()
             },
             audit: Audit::default(),
@@ -219,8 +226,11 @@ impl World {
         match command {
             Command::Lease { queue, wanted, limit } => self.in_store(place, move |world, fails| {
                 world.audit.leases += 1;
-                let leased =
+                let mut leased =
                     world.store.lease(&wanted, asked.time + world.scenario.limits.lease, limit, Time(world.time));
+                leased
+                    .iter_mut()
+                    .for_each(|batch| batch.ledger.follow_quiet_hours(world.store.quiet_hours, Time(world.time)));
                 let batches = leased
                     .into_iter()
                     .filter(|_| !fails)
@@ -255,7 +265,7 @@ impl World {
                     Event::Recorded { hold, written: if fails { Written::Failed } else { written } }
                 })
             }),
-            Command::Returned { broadcast, tally } => {
+            Command::Returned { broadcast, tally, quiet_hours } => {
                 self.nodes[place.node].active.keep_pace(&broadcast, asked.instant);
                 let id = broadcast.broadcast.id;
                 if let Counted::All(totals) =
@@ -264,6 +274,9 @@ impl World {
                     assert_eq!(totals, self.store.totals(id), "promise 2: what a small send adds up is what is stored");
                 }
                 self.end_if_done(id);
+                if quiet_hours.is_some_and(|hours| Some(hours) != self.store.quiet_hours) {
+                    self.store.steer(id, |_| {}, asked.time);
+                }
             }
             Command::GiveUp(overdue) => {
                 let wanted =
@@ -307,6 +320,9 @@ impl World {
                 &self.lanes[place.lane].destination,
                 &self.hosts,
             )?;
+            if active.broadcast.spec.category.is_some() {
+                self.store.check_category(&active.broadcast, &found, Time(self.time))?;
+            }
             Ok(Prepared {
                 request: found.key.0 as usize - 1,
                 bytes: REQUEST_BYTES,
@@ -365,7 +381,7 @@ impl World {
             let Batch { id, ledger, .. } = &mut batch;
             let id = id.broadcast;
             ledger.forget_calls();
-            ledger.settle(|since, last| ending(self, id, since, last));
+            ledger.settle(now, |since, last| ending(self, id, since, last));
             self.store.record(&Checkpoint::giving_back(
                 &batch,
                 PutOff::if_paused(self.store.broadcasts[&id].control, now),

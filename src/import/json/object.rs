@@ -85,7 +85,7 @@ impl Members {
                 (Some(Column::Attribute), value) => row.set_attribute(attribute_in(name), value),
                 (Some(column), Value::String(text))
                     if !is_export
-                        && ![Column::User, Column::Topics].contains(&column)
+                        && ![Column::User, Column::Topics, Column::Muted].contains(&column)
                         && text.trim().len() < text.len() =>
                 {
                     row.set(column, text.trim().into());

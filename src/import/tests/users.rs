@@ -127,7 +127,7 @@ proptest! {
         let mut values = texts.into_iter().map(|(name, text)| (name, text.into())).collect::<crate::domain::Values>();
         values.extend([("list".into(), json!(["a,b", 1.5, false])), ("number".into(), json!(u64::MAX))]);
         let (expected, columns) = ((json!([[user, values]]), vec![]), values.keys().cloned().collect());
-        let users = [User { name: Name(user), attributes: Attributes::of(&values), revision: 0 }];
+        let users = [User { name: Name(user), attributes: Attributes::of(&values), muted: Default::default(), revision: 0 }];
         let table = [export_users::header(&columns), export_users::write(&users, Some(&columns))].concat();
         prop_assert_eq!(&users_with("", Format::Csv, &table), &expected);
         prop_assert_eq!(&users_with("", Format::JsonLines, export_users::write(&users, None)), &expected);

@@ -7,11 +7,15 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::decode_all;
-use super::documents::{BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, batch_key, broadcast_if_readable};
+use super::documents::{
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, batch_key, broadcast_if_readable, keys_under,
+};
+use super::history;
 use super::shared_reads::{summaries, unfinished};
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Recipient, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time};
 use crate::store::error::Result;
 use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json};
+use crate::store::search::Search;
 use crate::store::traits::Broadcasts;
 
 #[async_trait]
@@ -24,20 +28,19 @@ impl Broadcasts for MongoDb {
         self.meter.read("broadcast_by_key", async { self.broadcasts_by_key.ask((app.into(), key.into())).await? }).await
     }
 
-    async fn broadcasts(
+    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let found = self.meter.read("broadcasts", self.commands.read(history::search(app, &search, limit))).await?;
+        found.iter().map(|document| broadcast_if_readable(document)).collect()
+    }
+
+    async fn broadcasts_naming(
         &self,
         app: &str,
+        people: Vec<Person>,
         before: Option<BroadcastId>,
         limit: usize,
-    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
-        // "g" sorts after every UUID.
-        let filter = doc! {"app": app, "_id": {"$lt": before.map_or_else(|| "g".into(), String::from)}};
-        let command = doc! {
-            "find": BROADCASTS, "filter": filter, "hint": "by_app", "sort": {"_id": -1}, "limit": limit as i64,
-            "projection": {"recipients": 0, "audience": 0},
-        };
-        let found = self.meter.read("broadcasts", self.commands.read(command)).await?;
-        found.iter().map(|document| broadcast_if_readable(document)).collect()
+    ) -> Result<Vec<BroadcastId>> {
+        self.meter.read("broadcasts_naming", history::naming(&self.commands, app, &people, before, limit)).await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
@@ -88,7 +91,7 @@ impl Broadcasts for MongoDb {
 
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>> {
         // By `_id`, which never changes: a cursor over `due` could meet a batch twice, or miss one, as it moves.
-        let filter = doc! {"_id": {"$gt": format!("{broadcast}/"), "$lt": format!("{broadcast}0")}};
+        let filter = doc! {"_id": keys_under(&format!("{broadcast}/"))};
         let mut found = self.meter.read("summaries", summaries(&self.commands, filter)).await?;
         found.sort_by(|a, b| (&a.id.lane, a.id.seq).cmp(&(&b.id.lane, b.id.seq)));
         Ok(found)

@@ -163,7 +163,12 @@ impl Commands {
 
     /// `statement` has `q` and `u`, and may have `multi`, `upsert` or `hint`. Returns how many documents it matched.
     pub async fn update(&self, collection: &str, statement: Document) -> Result<usize> {
-        Ok(self.write(rawdoc! {"update": collection, "updates": [encode(&statement)]}).await?.n)
+        self.update_all(collection, [statement].into_iter()).await
+    }
+
+    pub async fn update_all(&self, collection: &str, statements: impl Iterator<Item = Document>) -> Result<usize> {
+        let statements: RawArrayBuf = statements.map(|statement| encode(&statement)).collect();
+        Ok(self.write(rawdoc! {"update": collection, "updates": statements}).await?.n)
     }
 
     /// Returns how many documents it deleted.
@@ -179,6 +184,9 @@ impl Commands {
 
     /// Says of each whether it went in. It does not if a unique index refuses it.
     pub async fn insert_each(&self, collection: &str, documents: Vec<RawDocumentBuf>) -> Result<Vec<bool>> {
+        if documents.is_empty() {
+            return Ok(Vec::new());
+        }
         let (mut inserted, collection) =
             (vec![true; documents.len()], self.database.collection::<RawDocumentBuf>(collection));
         let inserting = self.detached(async move { collection.insert_many(documents).ordered(false).await.map(drop) });
@@ -199,6 +207,9 @@ impl Commands {
     /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member `mark`,
     /// which is read back if some did not.
     pub async fn update_each(&self, collection: &str, mark: &str, updates: Vec<Update>) -> Result<Vec<bool>> {
+        if updates.is_empty() {
+            return Ok(Vec::new());
+        }
         let (mut marked, mut alike) = (Vec::new(), Vec::<(Document, Document, ObjectId, Vec<String>)>::new());
         for Update { id, condition, change } in updates {
             // The server plans each statement, so sends that fared alike share one.

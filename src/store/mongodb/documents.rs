@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::{decode, encode};
 use crate::domain::{
-    Address, Attributes, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, Name, Profile,
-    Status, Subscription, SubscriptionKey, Time,
+    Address, Attributes, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger, Listing, Mutes,
+    Name, Person, Profile, Status, Subscription, SubscriptionKey, Time,
 };
 use crate::store::error::Result;
 use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, typed_names, unpack};
@@ -18,9 +18,20 @@ pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
 pub const SUBSCRIPTIONS: &str = "subscriptions";
 
-/// A user's key in `users` and in `variables`.
-pub fn user_key(app: &str, user: &str) -> String {
+/// A name's key among all apps'.
+pub fn key_in_app(app: &str, user: &str) -> String {
     [app, "/", user].concat()
+}
+
+/// How the keys of a person's records begin. The length keeps one name from being the beginning of another.
+pub fn person_prefix(app: &str, Person(person): &Person) -> String {
+    format!("{app}/{}/{person}/", person.len())
+}
+
+/// The keys that begin with `prefix`, which ends in a `/`.
+pub fn keys_under(prefix: &str) -> Document {
+    // `0` is the byte after `/`.
+    doc! {"$gt": prefix, "$lt": format!("{}0", &prefix[..prefix.len() - 1])}
 }
 
 pub fn binary(bytes: impl Into<Vec<u8>>) -> Binary {
@@ -94,7 +105,7 @@ pub fn broadcast_if_readable(document: &RawDocument) -> Result<Result<Broadcast,
 }
 
 pub fn new_broadcast(
-    NewBroadcast { broadcast, recipients, idempotency, review_at, .. }: &NewBroadcast,
+    NewBroadcast { broadcast, recipients, named, idempotency, review_at, .. }: &NewBroadcast,
 ) -> RawDocumentBuf {
     let mut document = doc! {
         "_id": broadcast.id.to_string(),
@@ -109,6 +120,14 @@ pub fn new_broadcast(
         "audience": broadcast.audience.as_ref().map(to_json),
         "recipients": recipients.as_ref().map(to_json),
     };
+    let labels = [("name", &broadcast.spec.name), ("category", &broadcast.spec.category)];
+    document.extend(labels.into_iter().filter_map(|(member, name)| Some((member.into(), name.clone()?.0.into()))));
+    if let Some(people) = named {
+        document.insert("named", Vec::from_iter(people.iter().map(|person| key_in_app(&broadcast.app, &person.0))));
+        if broadcast.spec.kind() == Kind::Personal {
+            document.insert("personal", true);
+        }
+    }
     if let Some(idempotency) = idempotency {
         document.extend(doc! {"idempotency_key": &idempotency.key, "fingerprint": &idempotency.fingerprint});
     }
@@ -147,7 +166,7 @@ impl BatchDocument {
             small: self.small,
             members: unpack(bytes(&self.members))?,
             inline: self.inline.as_deref().map(from_json).transpose()?,
-            ledger: unpack(bytes(&self.ledger))?,
+            ledger: Ledger::unpack(bytes(&self.ledger))?,
             epoch: self.epoch,
         })
     }
@@ -195,6 +214,11 @@ pub struct SubscriptionDocument {
     timezone: Option<String>,
     #[serde(default, skip_serializing_if = "Attributes::is_empty")]
     attributes: Attributes,
+    #[serde(default, skip_serializing_if = "Mutes::is_empty")]
+    muted: Mutes,
+    /// Only if it is not `registered_at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_since: Option<Time>,
     /// For their index alone.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     typed_names: Vec<String>,
@@ -209,13 +233,25 @@ pub struct SubscriptionDocument {
 
 impl From<Subscription> for SubscriptionDocument {
     fn from(subscription: Subscription) -> Self {
-        let Subscription { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision } =
-            subscription;
-        let Profile { user, topics, locale, timezone, attributes } = profile;
+        let Subscription {
+            key,
+            app,
+            address,
+            profile,
+            status,
+            inactive_since,
+            registered_at,
+            user_since,
+            vapid_key,
+            revision,
+        } = subscription;
+        let Profile { user, topics, locale, timezone, attributes, muted } = profile;
         let hash = binary(address.hash(&app).0);
         Self {
             typed_names: typed_names(&app, &attributes),
             attributes,
+            muted,
+            user_since: Some(user_since).filter(|since| *since != registered_at),
             key,
             app,
             hash,
@@ -238,9 +274,10 @@ impl From<SubscriptionDocument> for Subscription {
         let SubscriptionDocument {
             key, app, address, status, inactive_since, registered_at, vapid_key, revision, ..
         } = record;
-        let SubscriptionDocument { user, topics, locale, timezone, attributes, .. } = record;
-        let profile = Profile { user, topics, locale, timezone, attributes };
-        Self { key, app, address, profile, status, inactive_since, registered_at, vapid_key, revision }
+        let SubscriptionDocument { user, topics, locale, timezone, attributes, muted, .. } = record;
+        let profile = Profile { user, topics, locale, timezone, attributes, muted };
+        let user_since = record.user_since.unwrap_or(registered_at);
+        Self { key, app, address, profile, status, inactive_since, registered_at, user_since, vapid_key, revision }
     }
 }
 

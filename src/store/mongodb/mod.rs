@@ -2,11 +2,13 @@
 //! so there are no transactions, and a standalone server works too.
 
 mod broadcasts;
+mod categories;
 mod claim;
 mod client;
 mod cluster;
 mod commands;
 mod documents;
+mod history;
 mod migrate;
 mod shared;
 mod shared_reads;

@@ -19,7 +19,7 @@ pub struct DevicesOf {
 }
 
 async fn find_broadcasts(commands: &Commands, filter: Document) -> Result<Vec<RawDocumentBuf>> {
-    commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"recipients": 0}}).await
+    commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"recipients": 0, "named": 0}}).await
 }
 
 pub async fn broadcasts_by_id(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<Result<Option<Broadcast>>>> {

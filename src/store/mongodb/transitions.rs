@@ -12,7 +12,7 @@ use super::documents::{
     new_broadcast,
 };
 use super::subscriptions::deactivate;
-use super::variables;
+use super::{history, variables};
 use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
@@ -118,7 +118,7 @@ impl Transitions for MongoDb {
             order: doc! {"attend_at": 1},
             index: "to_attend",
             set: doc! {"attend_at": until.0, "horizon": {"$ifNull": ["$horizon", horizon.0]}},
-            members: doc! {"recipients": 0},
+            members: doc! {"recipients": 0, "named": 0},
             limit,
         };
         let claimed = self.meter.write("claim", taking.take(&self.commands)).await?;
@@ -263,6 +263,7 @@ impl Transitions for MongoDb {
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
         let checked_variables = self.meter.write("purge", variables::purge(&self.commands, self.now())).await?;
-        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await? || checked_variables)
+        let had_devices = self.meter.write("purge", history::purge_former_devices(&self.commands, time)).await?;
+        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await? || checked_variables || had_devices)
     }
 }

@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, encode};
-use super::documents::{SUBSCRIPTIONS, user_key};
-use super::variables;
-use crate::domain::{Attributes, BroadcastId, ByUser, Name, User};
+use super::documents::{SUBSCRIPTIONS, key_in_app};
+use super::{categories, history, variables};
+use crate::domain::{Attributes, BroadcastId, ByUser, Mutes, Name, Ownership, Person, User};
 use crate::store::error::Result;
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{UserChange, typed_names};
@@ -23,6 +23,8 @@ struct UserDocument {
     #[serde(rename = "_id")]
     key: String,
     attributes: Attributes,
+    #[serde(default)]
+    muted: Mutes,
     revision: i64,
 }
 
@@ -30,11 +32,12 @@ impl MongoDb {
     async fn find_users(&self, operation: &str, app: &str, keys: Document, limit: usize) -> Result<Vec<User>> {
         let command = doc! {
             "find": USERS, "filter": {"_id": keys}, "hint": "_id_", "sort": {"_id": 1}, "limit": limit as i64,
-            "projection": {"attributes": 1, "revision": 1},
+            "projection": {"attributes": 1, "muted": 1, "revision": 1},
         };
-        let user = |UserDocument { mut key, attributes, revision }| User {
+        let user = |UserDocument { mut key, attributes, muted, revision }| User {
             name: Name(key.split_off(app.len() + 1)),
             attributes,
+            muted,
             revision,
         };
         Ok(decode_all(&self.meter.read(operation, self.commands.read(command)).await?)?.into_iter().map(user).collect())
@@ -42,10 +45,11 @@ impl MongoDb {
 
     async fn change_some_users(&self, app: &str, changes: &[UserChange]) -> Result<Vec<bool>> {
         let (mut new, mut updates) = (Vec::new(), Vec::new());
-        for UserChange { user: User { name, attributes, revision }, replaces } in changes {
-            let id = user_key(app, &name.0);
+        for UserChange { user: User { name, attributes, muted, revision }, replaces } in changes {
+            let id = key_in_app(app, &name.0);
             let mut members =
                 doc! {"attributes": &attributes.0, "typed_names": typed_names(app, attributes), "revision": revision};
+            members.insert("muted", Vec::from_iter(muted.iter().map(|name| name.0.as_str())));
             match replaces {
                 Some(before) => {
                     updates.push(Update { id, condition: doc! {"revision": before}, change: doc! {"$set": members} })
@@ -56,12 +60,8 @@ impl MongoDb {
                 }
             }
         }
-        let inserted = if new.is_empty() { Vec::new() } else { self.commands.insert_each(USERS, new).await? };
-        let updated = if updates.is_empty() {
-            Vec::new()
-        } else {
-            self.commands.update_each(USERS, "changed_by", updates).await?
-        };
+        let inserted = self.commands.insert_each(USERS, new).await?;
+        let updated = self.commands.update_each(USERS, "changed_by", updates).await?;
         let mut answers = [inserted, updated].map(Vec::into_iter);
         Ok(changes.iter().map(|change| answers[usize::from(change.replaces.is_some())].next() == Some(true)).collect())
     }
@@ -92,13 +92,13 @@ async fn typed_names_in(
 #[async_trait]
 impl Users for MongoDb {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
-        let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| user_key(app, &name.0)))};
+        let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)))};
         self.find_users("users", app, keys, names.len()).await
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
         // `0` is the byte after `/`.
-        self.find_users("users_after", app, doc! {"$gt": user_key(app, after), "$lt": format!("{app}0")}, limit).await
+        self.find_users("users_after", app, doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")}, limit).await
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
@@ -109,10 +109,23 @@ impl Users for MongoDb {
         Ok(results)
     }
 
+    async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()> {
+        for some in ended.chunks(USERS_A_WRITE) {
+            self.meter.write("note_former_devices", history::note_former_devices(&self.commands, app, some)).await?;
+        }
+        Ok(())
+    }
+
+    async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
+        self.meter.read("former_devices", history::former_devices(&self.commands, app, user, limit)).await
+    }
+
     async fn erase_user(&self, app: &str, name: &Name) -> Result<bool> {
-        let key = user_key(app, &name.0);
+        let key = key_in_app(app, &name.0);
         let erase = async {
             variables::erase(&self.commands, &key).await?;
+            history::erase(&self.commands, app, &Person::user(name)).await?;
+            categories::erase_caps(&self.commands, app, &Person::user(name)).await?;
             Ok(self.commands.delete(USERS, doc! {"_id": &key}).await? > 0)
         };
         self.meter.write("erase_user", erase).await

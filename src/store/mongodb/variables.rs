@@ -9,7 +9,7 @@ use mongodb::bson::doc;
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, encode, ids_of};
-use super::documents::user_key;
+use super::documents::{key_in_app, keys_under};
 use super::shared_reads::unfinished;
 use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Time};
 use crate::store::error::Result;
@@ -27,7 +27,7 @@ pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, b
     let marker = doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
     let document = |(user, variables): (Name, Attributes)| {
         encode(
-            &doc! {"_id": key(broadcast.id, &user), "user": user_key(&broadcast.app, &user.0), "variables": variables.0},
+            &doc! {"_id": key(broadcast.id, &user), "user": key_in_app(&broadcast.app, &user.0), "variables": variables.0},
         )
     };
     let (mut rest, mut next) = (by_user.0.into_iter(), vec![encode(&marker)]);
@@ -51,13 +51,12 @@ pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -
     Ok(ByUser(found.into_iter().filter_map(entry).collect()))
 }
 
-pub async fn erase(commands: &Commands, user_key: &str) -> Result<usize> {
-    commands.delete(VARIABLES, doc! {"user": user_key}).await
+pub async fn erase(commands: &Commands, user: &str) -> Result<usize> {
+    commands.delete(VARIABLES, doc! {"user": user}).await
 }
 
 pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usize> {
-    // `0` is the byte after `/`.
-    commands.delete(VARIABLES, doc! {"_id": {"$gt": format!("{broadcast}/"), "$lt": format!("{broadcast}0")}}).await?;
+    commands.delete(VARIABLES, doc! {"_id": keys_under(&format!("{broadcast}/"))}).await?;
     commands.delete(VARIABLES, doc! {"_id": broadcast.to_string()}).await
 }
 

@@ -2,16 +2,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 
 use super::database::Sqlite;
+use super::history;
 use super::rows::{
-    BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, broadcast_if_readable, control, optional_json,
-    rows, text,
+    BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, control, optional_json, rows, text,
 };
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Recipient, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time};
 use crate::store::error::Result;
 use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json, to_json};
+use crate::store::search::{Search, upper_bound};
 use crate::store::traits::Broadcasts;
 
 fn summaries(connection: &Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
@@ -40,20 +41,21 @@ impl Broadcasts for Sqlite {
         .await
     }
 
-    async fn broadcasts(
+    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let app = app.to_owned();
+        self.read("broadcasts", move |connection| history::search(connection, &app, &search, limit)).await
+    }
+
+    async fn broadcasts_naming(
         &self,
         app: &str,
+        people: Vec<Person>,
         before: Option<BroadcastId>,
         limit: usize,
-    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
-        // "g" sorts after every UUID.
-        let (app, before) = (app.to_owned(), before.map_or_else(|| "g".into(), String::from));
-        let sql =
-            format!("SELECT {BROADCAST}, NULL FROM broadcasts WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3");
-        self.read("broadcasts", move |connection| {
-            rows(connection, &sql, params![app, before, limit as i64], broadcast_if_readable)
-        })
-        .await
+    ) -> Result<Vec<BroadcastId>> {
+        let (app, before) = (app.to_owned(), upper_bound(before));
+        self.read("broadcasts_naming", move |connection| history::naming(connection, &app, &people, &before, limit))
+            .await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {

@@ -175,7 +175,7 @@ fn create_private(path: &Path) -> std::io::Result<File> {
 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.set_prepared_statement_cache_capacity(96);
+    connection.set_prepared_statement_cache_capacity(160);
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     // In KiB. A reader's cache is emptied by every write, and the system's cache has the pages too.
     connection.pragma_update(None, "cache_size", -256)?;

@@ -3,8 +3,10 @@
 mod addresses;
 mod attributes;
 mod broadcasts;
+mod categories;
 mod cluster;
 mod database;
+mod history;
 mod rows;
 mod subscriptions;
 mod transitions;

@@ -2,9 +2,11 @@
 
 use rusqlite::{Connection, Params, Row};
 
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Listing, SubscriptionKey, Time};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Ledger, Listing, Mutes, SubscriptionKey, Time,
+};
 use crate::store::error::{Result, StoreError};
-use crate::store::records::{Unreadable, from_json, unpack};
+use crate::store::records::{Unreadable, from_json, to_json, unpack};
 
 pub const CONTROL: &str = "cancelled, paused, rate, resumed_at";
 /// And then its audience.
@@ -36,6 +38,10 @@ pub fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
 
 pub fn optional_json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<Option<T>> {
     optional_text(row, column)?.map(from_json).transpose()
+}
+
+pub fn json_unless_empty(mutes: &Mutes) -> Option<String> {
+    (!mutes.is_empty()).then(|| to_json(mutes))
 }
 
 pub fn broadcast_id(row: &Row, column: usize) -> Result<BroadcastId> {
@@ -78,7 +84,7 @@ pub fn batch(row: &Row) -> Result<Batch> {
         small: row.get(3)?,
         members: unpack(&row.get::<_, Vec<u8>>(4)?)?,
         inline: optional_json(row, 5)?,
-        ledger: unpack(&row.get::<_, Vec<u8>>(6)?)?,
+        ledger: Ledger::unpack(&row.get::<_, Vec<u8>>(6)?)?,
         epoch: row.get(7)?,
     })
 }

@@ -7,9 +7,9 @@ use rusqlite::{Connection, Row, params};
 use super::addresses;
 use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
-use super::rows::{execute, rows, text};
+use super::rows::{execute, json_unless_empty, optional_json, rows, text};
 use super::worker::Durability::Synced;
-use crate::domain::{AddressHash, Attributes, Name, Profile, Status, Subscription, SubscriptionKey, Time};
+use crate::domain::{AddressHash, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{Change, Deactivation, Index, from_json, to_json};
@@ -22,11 +22,14 @@ const BULK: usize = 100;
 
 macro_rules! select {
     ($rest:literal) => {
+        select!("", $rest)
+    };
+    ($index:literal, $rest:literal) => {
         concat!(
             "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, registered_at, ",
-            "vapid_key, revision, ",
-            "(SELECT attributes FROM subscription_attributes AS own WHERE own.key = subscriptions.key) ",
-            "FROM subscriptions ",
+            "vapid_key, revision, attributes, muted, iif(since_of IS user, user_since, NULL) FROM subscriptions ",
+            $index,
+            " LEFT JOIN subscription_extras USING (key) ",
             $rest
         )
     };
@@ -43,10 +46,12 @@ fn subscription(row: &Row) -> Result<Subscription> {
             locale: row.get(5)?,
             timezone: row.get(6)?,
             attributes: Attributes(text(row, 12)?.to_owned()),
+            muted: optional_json(row, 13)?.unwrap_or_default(),
         },
         status: text(row, 7)?.parse().map_err(|_| StoreError::Unreadable("a subscription's status".into()))?,
         inactive_since: row.get::<_, Option<i64>>(8)?.map(Time),
         registered_at: Time(row.get(9)?),
+        user_since: Time(row.get::<_, Option<i64>>(14)?.map_or_else(|| row.get(9), Ok)?),
         vapid_key: row.get(10)?,
         revision: row.get(11)?,
     })
@@ -99,6 +104,15 @@ fn index_topics(connection: &Connection, old: Option<&Subscription>, new: Option
     Ok(())
 }
 
+type Extras<'a> = (&'a Attributes, &'a Mutes, Option<i64>, Option<&'a str>);
+
+/// What format 2 adds to a subscription, if it has any of that.
+fn extras(Subscription { profile, user_since, registered_at, .. }: &Subscription) -> Option<Extras<'_>> {
+    let user_since = (user_since != registered_at).then_some(user_since.0);
+    let has_any = !profile.attributes.is_empty() || !profile.muted.is_empty() || user_since.is_some();
+    has_any.then_some((&profile.attributes, &profile.muted, user_since, profile.user.as_ref().map(|user| &*user.0)))
+}
+
 /// Writes what is kept beside a subscription's row.
 fn index(
     connection: &Connection,
@@ -106,16 +120,20 @@ fn index(
     old: Option<&Subscription>,
     new: Option<&Subscription>,
 ) -> Result<()> {
+    let Some(Subscription { app, key, .. }) = new.or(old) else { return Ok(()) };
     let [before, after] = [old, new].map(|one| one.map_or(Attributes::NONE, |one| &one.profile.attributes));
-    if let Some(Subscription { app, key, .. }) = new.or(old).filter(|_| before != after) {
+    if before != after {
         holders.note(app, before, after);
-        if !before.is_empty() {
-            let sql = "DELETE FROM subscription_attributes WHERE key = ?1";
-            leaving_no_trace(connection, || execute(connection, sql, [key.0]))?;
-        }
-        if !after.is_empty() {
-            execute(connection, "INSERT INTO subscription_attributes VALUES (?1, ?2)", params![key.0, after.0])?;
-        }
+    }
+    let [before, after] = [old, new].map(|one| one.and_then(extras));
+    if before.is_some() && before != after {
+        leaving_no_trace(connection, || {
+            execute(connection, "DELETE FROM subscription_extras WHERE key = ?1", [key.0])
+        })?;
+    }
+    if let Some((attributes, muted, user_since, user)) = after.filter(|after| Some(after) != before.as_ref()) {
+        let values = params![key.0, attributes.0, json_unless_empty(muted), user_since, user];
+        execute(connection, "REPLACE INTO subscription_extras VALUES (?1, ?2, ?3, ?4, ?5)", values)?;
     }
     index_topics(connection, old, new)
 }
@@ -247,12 +265,13 @@ impl Subscriptions for Sqlite {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
             let merged = |sql, names: &[Name]| load(connection, &merge(connection, sql, &app, names, after.0, limit)?);
             match &index {
-                Index::All => {
-                    scan(select!("INDEXED BY subscriptions_by_app WHERE app = ?1 AND key > ?2 ORDER BY key LIMIT ?3"))
-                }
+                Index::All => scan(select!(
+                    "INDEXED BY subscriptions_by_app",
+                    "WHERE app = ?1 AND key > ?2 ORDER BY key LIMIT ?3"
+                )),
                 Index::Inactive => scan(select!(
-                    "INDEXED BY subscriptions_inactive
-                     WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
+                    "INDEXED BY subscriptions_inactive",
+                    "WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
                 )),
                 Index::Topics(topics) => merged(
                     "SELECT key FROM subscription_topics
@@ -261,7 +280,10 @@ impl Subscriptions for Sqlite {
                 ),
                 Index::Users(users) if users.len() == 1 => rows(
                     connection,
-                    select!("INDEXED BY subscriptions_by_user WHERE app = ?1 AND user = ?4 AND key > ?2 ORDER BY key LIMIT ?3"),
+                    select!(
+                        "INDEXED BY subscriptions_by_user",
+                        "WHERE app = ?1 AND user = ?4 AND key > ?2 ORDER BY key LIMIT ?3"
+                    ),
                     params![app, after.0, limit, users[0].0],
                     subscription,
                 ),

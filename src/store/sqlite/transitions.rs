@@ -4,14 +4,16 @@ use async_trait::async_trait;
 use rusqlite::types::Value;
 use rusqlite::{Connection, params, params_from_iter};
 
+use super::categories::purge_caps;
 use super::database::Sqlite;
+use super::history::{insert_named, purge_former_devices, purge_named};
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
 };
 use super::subscriptions::deactivate;
 use super::users::{drop_variables, insert_variables};
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{Batch, Broadcast, BroadcastId, Control, Time};
+use crate::domain::{Batch, Broadcast, BroadcastId, Control, Kind, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
     Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
@@ -20,6 +22,7 @@ use crate::store::traits::{Cluster, Transitions};
 
 /// How many broadcasts, and how many batches, one step of a purge deletes.
 const PURGE_STEP: i64 = 200;
+const SMALL_ROWS_A_STEP: i64 = 1000;
 
 fn insert_batch(connection: &Connection, NewBatch { small, last, members, inline, state }: &NewBatch) -> Result<bool> {
     execute(
@@ -60,7 +63,7 @@ fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -
 #[async_trait]
 impl Transitions for Sqlite {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
-        let NewBroadcast { broadcast, recipients, variables, idempotency, review_at, batches } = new;
+        let NewBroadcast { broadcast, recipients, variables, named, idempotency, review_at, batches } = new;
         let (spec, audience) = (to_json(&broadcast.spec), broadcast.audience.as_ref().map(to_json));
         let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
@@ -70,8 +73,9 @@ impl Transitions for Sqlite {
             let is_new = execute(
                 connection,
                 "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at, idempotency_key,
-                     fingerprint, spec, audience, recipients)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
+                     fingerprint, spec, audience, recipients, name, category, personal, named)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+                 ON CONFLICT DO NOTHING",
                 params![
                     broadcast.id.to_string(),
                     broadcast.app,
@@ -86,6 +90,10 @@ impl Transitions for Sqlite {
                     spec,
                     audience,
                     recipients,
+                    broadcast.spec.name.as_ref().map(|name| &name.0),
+                    broadcast.spec.category.as_ref().map(|name| &name.0),
+                    (named.is_some() && broadcast.spec.kind() == Kind::Personal).then_some(true),
+                    named.is_some().then_some(true),
                 ],
             )?;
             if !is_new {
@@ -94,6 +102,7 @@ impl Transitions for Sqlite {
             if broadcast.spec.has_variables {
                 insert_variables(connection, &broadcast, &variables)?;
             }
+            named.iter().try_for_each(|people| insert_named(connection, &broadcast, people))?;
             batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
             Ok(Stored::Whole)
         })
@@ -245,16 +254,19 @@ impl Transitions for Sqlite {
     }
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
+        let now = self.now();
         self.write("purge", Repeatable, move |connection| {
             let sql = "SELECT id FROM broadcasts WHERE ended_at < ?1 AND (idempotency_key IS NULL OR created_at < ?2) LIMIT ?3";
             let ids = rows(connection, sql, [time.0, keys_from.0, PURGE_STEP], |row| broadcast_id(row, 0))?;
             let sql = "DELETE FROM batches WHERE rowid IN
                        (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
-            // Batches go first, so that none is left without the broadcast that leads to it.
-            if !execute(connection, sql, params![to_json(&ids), PURGE_STEP])? {
+            // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
+            let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
+            if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches {
                 execute(connection, "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))", [to_json(&ids)])?;
             }
-            Ok(!ids.is_empty())
+            let had_caps = purge_caps(connection, now, SMALL_ROWS_A_STEP)?;
+            Ok(purge_former_devices(connection, time, SMALL_ROWS_A_STEP)? || had_caps || !ids.is_empty())
         })
         .await
     }

@@ -3,15 +3,16 @@ use rusqlite::{Connection, Row, params};
 
 use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
-use super::rows::{execute, rows};
-use super::worker::Durability::Synced;
-use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, User};
+use super::rows::{execute, json_unless_empty, optional_json, rows};
+use super::worker::Durability::{Repeatable, Synced};
+use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Ownership, Person, SubscriptionKey, Time, User};
 use crate::store::error::Result;
 use crate::store::records::{UserChange, to_json};
 use crate::store::traits::Users;
 
 fn user(row: &Row) -> Result<User> {
-    Ok(User { name: Name(row.get(0)?), attributes: Attributes(row.get(1)?), revision: row.get(2)? })
+    let muted = optional_json(row, 3)?.unwrap_or_default();
+    Ok(User { name: Name(row.get(0)?), attributes: Attributes(row.get(1)?), muted, revision: row.get(2)? })
 }
 
 fn attributes(row: &Row) -> Result<Attributes> {
@@ -24,15 +25,16 @@ fn change(
     app: &str,
     UserChange { user, replaces }: &UserChange,
 ) -> Result<Option<Attributes>> {
-    let values = params![app, user.name.0, user.revision, user.attributes.0];
+    let values = params![app, user.name.0, user.revision, user.attributes.0, json_unless_empty(&user.muted)];
     let Some(revision) = replaces else {
-        let sql = "INSERT INTO users VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO users VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
         return Ok(execute(connection, sql, values)?.then(Attributes::default));
     };
     let sql = "SELECT attributes FROM users WHERE app = ?1 AND name = ?2 AND revision = ?3";
     let before = rows(connection, sql, params![app, user.name.0, revision], attributes)?.pop();
     if before.is_some() {
-        execute(connection, "UPDATE users SET revision = ?3, attributes = ?4 WHERE app = ?1 AND name = ?2", values)?;
+        let sql = "UPDATE users SET revision = ?3, attributes = ?4, muted = ?5 WHERE app = ?1 AND name = ?2";
+        execute(connection, sql, values)?;
     }
     Ok(before)
 }
@@ -56,13 +58,15 @@ pub fn drop_variables(connection: &Connection, broadcast: BroadcastId) -> Result
 #[async_trait]
 impl Users for Sqlite {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
-        let sql = "SELECT name, attributes, revision FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
+        let sql =
+            "SELECT name, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
         let params = (app.to_owned(), to_json(&names));
         self.read_some("users", names.len(), move |connection| rows(connection, sql, params, user)).await
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
-        let sql = "SELECT name, attributes, revision FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let sql =
+            "SELECT name, attributes, revision, muted FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
         self.read("users_after", move |connection| rows(connection, sql, params, user)).await
     }
@@ -81,11 +85,36 @@ impl Users for Sqlite {
         .await
     }
 
+    async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()> {
+        let (app, sql) = (app.to_owned(), "REPLACE INTO former_devices VALUES (?1, ?2, ?3, ?4, ?5)");
+        // The change that follows it is synced.
+        self.write("note_former_devices", Repeatable, move |connection| {
+            ended.iter().try_for_each(|Ownership { user, key, since, until }| {
+                execute(connection, sql, params![app, user.0, key.0, since.0, until.0]).map(drop)
+            })
+        })
+        .await
+    }
+
+    async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
+        let sql =
+            "SELECT key, since, until FROM former_devices WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
+        let (params, user) = ((app.to_owned(), user.0.clone(), limit as i64), user.clone());
+        let device = move |row: &Row| {
+            let (key, since, until) = (SubscriptionKey(row.get(0)?), Time(row.get(1)?), Time(row.get(2)?));
+            Ok(Ownership { user: user.clone(), key, since, until })
+        };
+        self.read("former_devices", move |connection| rows(connection, sql, params, device)).await
+    }
+
     async fn erase_user(&self, app: &str, name: &Name) -> Result<bool> {
-        let (app, name) = (app.to_owned(), name.0.clone());
+        let (app, Person(person), name) = (app.to_owned(), Person::user(name), name.0.clone());
         self.write("erase_user", Synced, move |connection| {
             let erased = leaving_no_trace(connection, || {
                 execute(connection, "DELETE FROM variables WHERE app = ?1 AND user = ?2", [&app, &name])?;
+                execute(connection, "DELETE FROM former_devices WHERE app = ?1 AND user = ?2", [&app, &name])?;
+                execute(connection, "DELETE FROM named_people WHERE app = ?1 AND person = ?2", [&app, &person])?;
+                execute(connection, "DELETE FROM caps WHERE app = ?1 AND person = ?2", [&app, &person])?;
                 rows(
                     connection,
                     "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes",

@@ -136,6 +136,15 @@ pub fn hello(audience: Value) -> Value {
     json!({"audience": audience, "notification": {"title": "Hello"}})
 }
 
+pub fn titled(title: &str, audience: Value) -> Value {
+    json!({"audience": audience, "notification": {"title": title}})
+}
+
+/// An FCM token of a user, or of nobody.
+pub fn device(token: &str, user: impl Into<Value>) -> Value {
+    json!({"channel": "fcm", "token": token, "user": user.into()})
+}
+
 pub fn to_all() -> Value {
     hello(json!({"all": true}))
 }

@@ -72,6 +72,17 @@ impl Http {
         self.call("PATCH", &format!("/v1/users/{user}"), json!({"attributes": attributes})).await.ok()
     }
 
+    pub async fn put_category(&self, name: &str, category: Value) -> Value {
+        self.call("PUT", &format!("/v1/categories/{name}"), category).await.ok()
+    }
+
+    /// The title and the outcome of each of the user's deliveries, read two at a time.
+    pub async fn history(&self, user: &str, query: &str) -> Vec<String> {
+        let shown =
+            |one: &Value| format!("{} {}", one["title"].as_str().unwrap_or("-"), one["outcome"].as_str().unwrap());
+        self.list(&format!("/v1/users/{user}/deliveries?limit=2{query}")).await.iter().map(shown).collect()
+    }
+
     pub async fn count(&self, audience: Value) -> Value {
         self.post("/v1/audience/count", audience).await.ok()
     }

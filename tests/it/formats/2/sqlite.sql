@@ -117,16 +117,25 @@ CREATE TABLE users (
     name       TEXT    NOT NULL,
     revision   INTEGER NOT NULL,
     attributes TEXT    NOT NULL, -- JSON, or empty
+    muted      TEXT,             -- JSON
     UNIQUE (app, name)
 ) STRICT;
-CREATE TABLE subscription_attributes (
+
+-- Only for a subscription that has any of these.
+CREATE TABLE subscription_extras (
     key        INTEGER PRIMARY KEY,
-    attributes TEXT NOT NULL -- JSON
+    attributes TEXT NOT NULL, -- JSON, or empty
+    muted      TEXT,          -- JSON
+    user_since INTEGER,       -- NULL if it is `registered_at`
+    since_of   TEXT           -- the user whom that is about, since a node of format 1 may have given it to another
 ) STRICT;
+
 CREATE TABLE attribute_names (
     typed_name TEXT PRIMARY KEY, -- app/name.type
     holders    INTEGER NOT NULL  -- users and subscriptions
 ) STRICT, WITHOUT ROWID;
+
+-- Only of broadcasts that have not ended.
 CREATE TABLE variables (
     broadcast TEXT NOT NULL,
     app       TEXT NOT NULL,
@@ -135,6 +144,50 @@ CREATE TABLE variables (
     UNIQUE (broadcast, user)
 ) STRICT;
 CREATE INDEX variables_by_user ON variables (app, user);
-INSERT INTO users VALUES('default','ada',7,'{"age":36,"plan":"pro"}');
+
+CREATE TABLE categories (
+    app      TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    category TEXT NOT NULL, -- JSON
+    PRIMARY KEY (app, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE caps (
+    app       TEXT    NOT NULL,
+    person    TEXT    NOT NULL,
+    category  TEXT    NOT NULL,
+    forget_at INTEGER NOT NULL,
+    counted   BLOB    NOT NULL, -- postcard
+    PRIMARY KEY (app, person, category)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX caps_to_purge ON caps (forget_at);
+
+ALTER TABLE broadcasts ADD COLUMN name TEXT;
+ALTER TABLE broadcasts ADD COLUMN category TEXT;
+ALTER TABLE broadcasts ADD COLUMN personal INTEGER; -- 1, or NULL
+ALTER TABLE broadcasts ADD COLUMN named INTEGER;    -- 1 if `named_people` has all whom it is for, or NULL
+CREATE INDEX broadcasts_campaigns ON broadcasts (app, id) WHERE personal IS NULL;
+CREATE INDEX broadcasts_cancelled ON broadcasts (app, id) WHERE cancelled = 1;
+CREATE INDEX broadcasts_by_name ON broadcasts (app, name, id) WHERE name IS NOT NULL;
+CREATE INDEX broadcasts_by_category ON broadcasts (app, category, id) WHERE category IS NOT NULL;
+
+CREATE TABLE named_people (
+    app       TEXT NOT NULL,
+    person    TEXT NOT NULL,
+    broadcast TEXT NOT NULL,
+    PRIMARY KEY (app, person, broadcast)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX named_people_to_purge ON named_people (broadcast);
+
+CREATE TABLE former_devices (
+    app   TEXT    NOT NULL,
+    user  TEXT    NOT NULL,
+    key   INTEGER NOT NULL,
+    since INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (app, user, since, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX former_devices_to_purge ON former_devices (until);
+INSERT INTO users VALUES('default','ada',7,'{"age":36,"plan":"pro"}',NULL);
 INSERT INTO attribute_names VALUES('default/age.number',1),('default/plan.text',1);
 COMMIT;

@@ -1,0 +1,100 @@
+//! Finding broadcasts: by the list's filters, and by the people whom they name. Those are an indexed array in the
+//! broadcast's own document, so they cost no write of their own, and go when it is purged.
+
+use mongodb::bson::{Bson, Document, doc};
+use serde::Deserialize;
+
+use super::commands::{Commands, decode_all, ids_of};
+use super::documents::{BROADCASTS, key_in_app, keys_under, person_prefix};
+use crate::domain::{BroadcastId, Name, Ownership, Person, State, SubscriptionKey, Time};
+use crate::store::error::Result;
+use crate::store::search::{Search, SearchIndex, upper_bound};
+
+const FORMER_DEVICES: &str = "former_devices";
+const PURGE_STEP: i64 = 1000;
+
+/// The command that finds them.
+pub fn search(app: &str, search: &Search, limit: usize) -> Document {
+    let index = match search.index() {
+        SearchIndex::Campaigns => "campaigns",
+        SearchIndex::Name => "by_name",
+        SearchIndex::Unfinished => "to_attend",
+        SearchIndex::Cancelled => "cancelled",
+        SearchIndex::Category => "by_category",
+        SearchIndex::All => "by_app",
+    };
+    let state = |state| match state {
+        State::Scheduled => doc! {"horizon": Bson::Null},
+        State::Sending => doc! {"horizon": {"$ne": Bson::Null}},
+        State::Paused => doc! {"paused": true},
+        State::Finished => doc! {"ended_at": {"$exists": true}},
+        State::Cancelled => doc! {"cancelled": true},
+    };
+    let conditions = [
+        search.state.map(state),
+        search.is_for_unfinished().then(|| doc! {"attend_at": {"$gte": 0}}),
+        search.only_campaigns.then(|| doc! {"personal": Bson::Null}),
+        search.only_unnamed.then(|| doc! {"named": {"$exists": false}}),
+        search.name.as_ref().map(|Name(name)| doc! {"name": name}),
+        search.category.as_ref().map(|Name(name)| doc! {"category": name}),
+    ];
+    let [after, before] = search.bounds();
+    let mut filter = doc! {"app": app, "_id": {"$gt": after, "$lt": before}};
+    filter.extend(conditions.into_iter().flatten().flatten());
+    doc! {
+        "find": BROADCASTS, "filter": filter, "hint": index, "sort": {"_id": -1}, "limit": limit as i64,
+        "projection": {"recipients": 0, "audience": 0, "named": 0},
+    }
+}
+
+pub async fn naming(
+    commands: &Commands,
+    app: &str,
+    people: &[Person],
+    before: Option<BroadcastId>,
+    limit: usize,
+) -> Result<Vec<BroadcastId>> {
+    let keys = Vec::from_iter(people.iter().map(|person| key_in_app(app, &person.0)));
+    let command = doc! {
+        "find": BROADCASTS, "filter": {"named": {"$in": keys}, "_id": {"$lt": upper_bound(before)}}, "hint": "by_person",
+        "sort": {"_id": -1}, "limit": limit as i64, "projection": {"_id": 1},
+    };
+    Ok(ids_of(&commands.read(command).await?).into_iter().filter_map(BroadcastId::parse).collect())
+}
+
+/// The statement that stores it.
+fn note_former_device(app: &str, Ownership { user, key, since, until }: &Ownership) -> Document {
+    let id = format!("{}{:016x}/{key}", person_prefix(app, &Person::user(user)), since.0);
+    doc! {"q": {"_id": id}, "u": {"key": key.0, "since": since.0, "until": until.0}, "upsert": true}
+}
+
+pub async fn note_former_devices(commands: &Commands, app: &str, ended: &[Ownership]) -> Result<()> {
+    commands.update_all(FORMER_DEVICES, ended.iter().map(|one| note_former_device(app, one))).await.map(drop)
+}
+
+pub async fn former_devices(commands: &Commands, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
+    #[derive(Deserialize)]
+    struct Stored {
+        key: SubscriptionKey,
+        since: Time,
+        until: Time,
+    }
+    let filter = doc! {"_id": keys_under(&person_prefix(app, &Person::user(user)))};
+    let command = doc! {"find": FORMER_DEVICES, "filter": filter, "sort": {"_id": -1}, "limit": limit as i64};
+    let device = |Stored { key, since, until }| Ownership { user: user.clone(), key, since, until };
+    Ok(decode_all(&commands.read(command).await?)?.into_iter().map(device).collect())
+}
+
+pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<()> {
+    let key = key_in_app(app, &person.0);
+    let pull = doc! {"q": {"named": &key}, "u": {"$pull": {"named": &key}}, "multi": true, "hint": "by_person"};
+    commands.update(BROADCASTS, pull).await?;
+    commands.delete(FORMER_DEVICES, doc! {"_id": keys_under(&person_prefix(app, person))}).await.map(drop)
+}
+
+/// False if none was left to delete.
+pub async fn purge_former_devices(commands: &Commands, before: Time) -> Result<bool> {
+    let filter = doc! {"until": {"$lt": before.0}};
+    let old = commands.read(doc! {"find": FORMER_DEVICES, "filter": filter, "limit": PURGE_STEP}).await?;
+    Ok(!old.is_empty() && commands.delete(FORMER_DEVICES, doc! {"_id": {"$in": ids_of(&old)}}).await? > 0)
+}

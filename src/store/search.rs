@@ -1,0 +1,55 @@
+//! Which of an app's broadcasts to list, and the index that finds them soonest.
+
+use crate::domain::{BroadcastId, Name, State};
+
+/// All of its conditions must hold. A store may return more than they ask for, where a member says so.
+#[derive(Clone, Default)]
+pub struct Search {
+    /// It also finds those that are on their way into this state.
+    pub state: Option<State>,
+    pub only_unfinished: bool,
+    /// Format 1 did not mark its personal sends, so it also finds those.
+    pub only_campaigns: bool,
+    /// Those that the index by person does not have.
+    pub only_unnamed: bool,
+    pub category: Option<Name>,
+    pub name: Option<Name>,
+    pub after: Option<BroadcastId>,
+    pub before: Option<BroadcastId>,
+}
+
+pub(super) enum SearchIndex {
+    Campaigns,
+    Name,
+    Unfinished,
+    Cancelled,
+    Category,
+    All,
+}
+
+impl Search {
+    pub(super) fn is_for_unfinished(&self) -> bool {
+        self.only_unfinished || matches!(self.state, Some(State::Scheduled | State::Sending | State::Paused))
+    }
+
+    pub(super) fn index(&self) -> SearchIndex {
+        match self {
+            Self { only_campaigns: true, .. } => SearchIndex::Campaigns,
+            _ if self.is_for_unfinished() => SearchIndex::Unfinished,
+            Self { name: Some(_), .. } => SearchIndex::Name,
+            Self { state: Some(State::Cancelled), .. } => SearchIndex::Cancelled,
+            Self { category: Some(_), .. } => SearchIndex::Category,
+            _ => SearchIndex::All,
+        }
+    }
+
+    /// The ids lie between these two texts.
+    pub(super) fn bounds(&self) -> [String; 2] {
+        [self.after.map(String::from).unwrap_or_default(), upper_bound(self.before)]
+    }
+}
+
+pub(super) fn upper_bound(before: Option<BroadcastId>) -> String {
+    // "g" sorts after every UUID.
+    before.map_or_else(|| "g".into(), String::from)
+}

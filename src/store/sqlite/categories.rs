@@ -1,0 +1,83 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use rusqlite::{Connection, Row, params};
+
+use super::database::Sqlite;
+use super::rows::{execute, rows, text};
+use super::worker::Durability::{Repeatable, Synced};
+use crate::domain::{Admission, Category, Counted, Name, Person, Time};
+use crate::store::error::Result;
+use crate::store::records::{CapClaim, from_json, pack, to_json, unpack};
+use crate::store::traits::{Categories, Cluster};
+
+fn category(row: &Row) -> Result<Category> {
+    from_json(text(row, 0)?)
+}
+
+/// False if none was left to delete.
+pub fn purge_caps(connection: &Connection, now: Time, limit: i64) -> Result<bool> {
+    let sql = "DELETE FROM caps WHERE (app, person, category) IN
+               (SELECT app, person, category FROM caps WHERE forget_at < ?1 LIMIT ?2)";
+    execute(connection, sql, [now.0, limit])
+}
+
+#[async_trait]
+impl Categories for Sqlite {
+    async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
+        let (sql, params) =
+            ("SELECT category FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
+        self.read_short("category", move |connection| Ok(rows(connection, sql, params, category)?.pop())).await
+    }
+
+    async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>> {
+        let sql = "SELECT category FROM categories WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let params = (app.to_owned(), after.to_owned(), limit as i64);
+        self.read("categories", move |connection| rows(connection, sql, params, category)).await
+    }
+
+    async fn put_category(&self, app: &str, category: &Category) -> Result<()> {
+        let (sql, params) = (
+            "REPLACE INTO categories VALUES (?1, ?2, ?3)",
+            [app.to_owned(), category.name.0.clone(), to_json(category)],
+        );
+        self.write("put_category", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+    }
+
+    async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {
+        let (sql, params) = ("DELETE FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
+        self.write("delete_category", Synced, move |connection| execute(connection, sql, params)).await
+    }
+
+    async fn claim_caps(
+        &self,
+        CapClaim { app, category, cap, broadcast, people }: CapClaim,
+    ) -> Result<BTreeSet<Person>> {
+        let now = self.now();
+        let (admit, forget_at) = (cap.rule(broadcast, now), cap.forget_at(now));
+        // The checkpoint that records these calls syncs the claim too. If a power cut comes first, both are repeated.
+        let write = self.write("claim_caps", Repeatable, move |connection| {
+            let mut read = connection
+                .prepare_cached("SELECT counted FROM caps WHERE app = ?1 AND person = ?2 AND category = ?3")?;
+            let mut write = connection.prepare_cached(
+                "INSERT INTO caps VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET forget_at = ?4, counted = ?5",
+            )?;
+            let mut capped = BTreeSet::new();
+            for person in people {
+                let stored = read.query_map(params![app, person.0, category.0], |row| row.get::<_, Vec<u8>>(0))?.next();
+                // An error here would fail every write of its group, so an unreadable record starts afresh.
+                let mut counted: Counted =
+                    stored.transpose()?.and_then(|bytes| unpack(&bytes).ok()).unwrap_or_default();
+                match admit(&mut counted) {
+                    Admission::New => {
+                        _ = write.execute(params![app, person.0, category.0, forget_at.0, pack(&counted)])?
+                    }
+                    Admission::Again => {}
+                    Admission::Capped => _ = capped.insert(person),
+                }
+            }
+            Ok(capped)
+        });
+        write.await
+    }
+}
