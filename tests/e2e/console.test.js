@@ -26,7 +26,7 @@ async function hurryUntil(text, stepMs = 2000) {
 async function addStaging() {
   await link("Add an app").click();
   await signIn("staging-key");
-  await see("No broadcasts yet");
+  await see("No campaigns yet");
 }
 
 test("a broadcast shows its progress, and is paused, resumed, slowed and cancelled", async () => {

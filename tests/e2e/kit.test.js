@@ -208,6 +208,19 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     assert.match(await firefox.run(() => self.warning), /^Fanfare: timezone: /);
   });
 
+  test("a page mutes a category for its own browser, through a later subscribe, and unmutes it", async () => {
+    await service.call("PUT", "/v1/categories/offers", {});
+    assert.deepEqual(await kit("mute", "offers"), { code: "not_subscribed" });
+    await subscribe();
+    assert.deepEqual(await kit("mute", "ofers"), { code: "unknown_category" });
+    await kit("mute", "offers");
+    await subscribe({ topics: ["offers"] });
+    const offer = { audience: { all: true }, category: "offers", notification: { title: "Sale" } };
+    assert.deepEqual((await service.call("POST", "/v1/broadcasts?wait=30", offer)).stats.cancellations, { muted: 1 });
+    await kit("unmute", "offers");
+    await deliver(offer.audience, offer);
+  });
+
   test("a worker that is missing is named as the cause", async () => {
     assert.deepEqual(await kit("subscribe", {}, { worker: "/missing/sw.js" }), { code: "worker_failed" });
   });

@@ -151,7 +151,11 @@ describe("a real Prometheus, scraping the service on MongoDB under load", () => 
     }
     assert.equal((await broadcast("others", "?wait=30")).stats.success, 40);
 
-    const expected = { attempt: 1051, success: 41, failed: 1010, gone_410: 410 };
+    await service.call("PUT", "/v1/categories/offers", {});
+    await service.call("POST", "/v1/subscriptions", { fid: "muting", user: "42", muted: ["offers"] });
+    await service.call("POST", "/v1/broadcasts?wait=30", { audience: { users: ["42"] }, category: "offers", data: {} });
+
+    const expected = { attempt: 1051, success: 41, failed: 1010, gone_410: 410, cancelled: 1 };
     for (const [name, count] of Object.entries(expected)) {
       await until(`${name} is ${count}`, async () => (await current(`sum(broadcast_${name}_total) == ${count}`))[0]);
     }

@@ -33,6 +33,11 @@ async function seed(service, sandbox) {
   const [sending, ended] = [await send({}, 1), await send(inline, 30)];
   const [scheduled, toCancel] = [await send(later), await send(later)];
 
+  const offers = { cap: { limit: 2, per: "24h" }, quiet_hours: { from: "22:00", until: "08:00" } };
+  for (const name of ["offers", "unused"]) await service.call("PUT", `/v1/categories/${name}`, offers);
+  const toRetry = await send({ audience: { subscriptions: [ids[0]] }, name: "Launch" }, 30);
+
+  const category = (name) => ({ path_parameters: { name } });
   const json = (body) => ({ body, media_type: "application/json" });
   const at = (id) => ({ path_parameters: { id } });
   const fcm = { path_parameters: { name: "fcm" } };
@@ -52,6 +57,11 @@ async function seed(service, sandbox) {
     "POST /v1/broadcasts/{id}/pause": [at(scheduled)],
     "POST /v1/broadcasts/{id}/resume": [at(scheduled)],
     "POST /v1/broadcasts/{id}/cancel": [at(toCancel)],
+    "POST /v1/broadcasts/{id}/retry": [{ ...at(toRetry), ...json({ reasons: ["timeout"] }) }],
+    "GET /v1/users/{user}/deliveries": [{ path_parameters: { user: "42" } }],
+    "PUT /v1/categories/{name}": [{ ...category("offers"), ...json(offers) }],
+    "GET /v1/categories/{name}": [category("offers")],
+    "DELETE /v1/categories/{name}": [category("unused")],
     "GET /v1/destinations/{name}": [fcm],
     "PATCH /v1/destinations/{name}": [{ ...fcm, ...json({ rate: 100 }) }],
     "POST /v1/public/{app}/subscriptions": [browser],

@@ -6,6 +6,7 @@ import { plainly } from "./lib/problem.js";
 import { currentAccount, lastRefusal } from "./lib/session.js";
 import { empty, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
 import { broadcastPage } from "./pages/broadcast.js";
+import { categoriesPage } from "./pages/categories.js";
 import { composePage } from "./pages/compose.js";
 import { destinationsPage } from "./pages/destinations.js";
 import { historyPage } from "./pages/history.js";
@@ -24,6 +25,7 @@ const PAGES = new Map([
   ["compose", composePage],
   ["users", (visit) => (visit.query.get("user") ? userPage(visit) : usersPage(visit))],
   ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
+  ["categories", categoriesPage],
   ["destinations", destinationsPage],
 ]);
 

@@ -173,6 +173,30 @@ export class Fanfare {
     return this.#inTurn(async () => ((await this.#saved()) || (await this.#current())) && this.#register(details));
   }
 
+  /**
+   * Stops these categories for this browser alone. It must be subscribed.
+   * @param {...string} categories
+   */
+  mute(...categories) {
+    return this.#change({ add_muted: categories });
+  }
+
+  /** @param {...string} categories */
+  unmute(...categories) {
+    return this.#change({ remove_muted: categories });
+  }
+
+  /** @param {object} changes */
+  async #change(changes) {
+    const refusal = new FanfareError("not_subscribed", "This browser is not subscribed, so it has nothing to mute.");
+    if (!isSupported()) throw refusal;
+    await this.#inTurn(async () => {
+      const saved = await this.#saved();
+      if (!saved?.id) throw refusal;
+      await call("POST", saved.route, { ...saved.subscription, ...changes });
+    });
+  }
+
   async unsubscribe() {
     if (!isSupported()) return;
     await this.#inTurn(async () => {

@@ -44,6 +44,10 @@ export function doubtsAbout({ texts, unanswered }) {
     field,
     detail: text.trim() && doubtField(field, text.trim(), Boolean(texts.template)),
   }));
+  if (texts.local_date && Date.parse(`${texts.local_date}T${texts.local_time}+14:00`) <= Date.now()) {
+    const detail = "That time has passed in some time zones, so whoever is there gets it at once.";
+    doubts.push({ field: "local_date", detail });
+  }
   if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
     const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";
     doubts.push({ field: null, detail });

@@ -59,6 +59,7 @@ export const NARROWING = { channels: NAMES, except_topics: NAMES, except_destina
 
 export const OPTIONS = {
   data: OBJECT, fcm: OBJECT, apns: OBJECT, webpush: OBJECT,
-  send_at: INSTANT, expires_at: INSTANT, local_time: TEXT, default_timezone: TEXT, rate: RATE,
+  name: TEXT, category: TEXT, send_at: INSTANT, expires_at: INSTANT,
+  local_time: TEXT, local_date: TEXT, default_timezone: TEXT, rate: RATE,
   ttl: WHOLE, priority: TEXT, delivery: TEXT, replaces: TEXT, collapse_key: TEXT,
 };

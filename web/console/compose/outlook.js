@@ -38,13 +38,15 @@ function providerMessages(messages) {
 }
 
 /** The schedule may be folded away, so it is repeated beside the button. @param {Reading} reading */
-export function timing({ message: { send_at: start, local_time: local, rate } }) {
+export function timing({ message: { send_at: start, local_time: local, local_date: date, category, rate } }) {
   const parts = [
     Date.parse(start) > Date.now() ? `Starts ${moment(start)}` : "Starts at once",
-    local && `due at ${local} on each recipient's clock`,
+    local && `due ${date ? `on ${date} ` : ""}at ${local} on each recipient's clock`,
+    category && `under the rules of “${category}”`,
     rate && `${number(rate)} a second`,
   ];
-  return `${parts.filter(Boolean).join(", ")}.`;
+  const late = " Whoever is past that time at the start gets it a day later. To name the day, give a local date.";
+  return `${parts.filter(Boolean).join(", ")}.${start && local && !date ? late : ""}`;
 }
 
 /** @param {Visit} visit @param {Pointer} pointer */

@@ -97,12 +97,15 @@ export function nullIfMissing(error) {
   throw error;
 }
 
-/** @param {string} user */
-export function userPath(user) {
+/** @param {string} list @param {string} name */
+export function pathIn(list, name) {
   // A browser takes these for steps in a path, however they are encoded.
-  if (/^\.\.?$/.test(user)) throw new Problem("A browser cannot send this id. Use the API.");
-  return `users/${encodeURIComponent(user)}`;
+  if (/^\.\.?$/.test(name)) throw new Problem("A browser cannot send this name. Use the API.");
+  return `${list}/${encodeURIComponent(name)}`;
 }
+
+/** @param {string} user */
+export const userPath = (user) => pathIn("users", user);
 
 /** @param {string} key */
 export async function signIn(key) {

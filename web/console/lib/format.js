@@ -2,7 +2,7 @@
 
 import { filterText } from "./conditions.js";
 
-/** @import { AudienceSummary, Broadcast } from "./types.js" */
+/** @import { AudienceSummary, Broadcast, Category } from "./types.js" */
 
 /** @type {Record<string, string>} */
 export const CHANNELS = { fcm: "FCM", webpush: "Web Push", apns: "APNs" };
@@ -20,6 +20,24 @@ export const REASONS = {
   expired: "Not sent before the broadcast expired",
   unknown: "May have been sent, so it was not repeated",
   template: "The template failed for this recipient",
+};
+
+/** @type {Record<string, string>} */
+export const CANCELLATIONS = {
+  muted: "The category is muted",
+  capped: "The category's cap was reached",
+  left_audience: "No longer in the audience, or the device changed hands",
+};
+
+/** @type {Record<string, string>} */
+export const CAUSES = {
+  held: "An operator holds the destination",
+  breaker_open: "The provider is failing, so only a few calls are tried",
+  throttled: "The provider has asked for a pause",
+  retry: "An attempt failed, and another will follow",
+  rate: "A limit on the rate",
+  quiet_hours: "The category's quiet hours",
+  local_time: "Their local time has not come",
 };
 
 /** @param {number} value */
@@ -60,6 +78,11 @@ export function languageName(tag) {
 
 /** @param {Broadcast} broadcast */
 export const titleOf = ({ notification }) => notification?.title || notification?.body || "Data message";
+
+/** @param {Category} category */
+export function categoryRules({ cap, quiet_hours: hours }) {
+  return [cap && `At most ${cap.limit} in ${cap.per}`, hours && `Quiet from ${hours.from} until ${hours.until}`];
+}
 
 /** @param {AudienceSummary} audience */
 export function audienceText(audience) {

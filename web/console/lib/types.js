@@ -12,7 +12,8 @@
  * @typedef {(visit: Visit) => Node[]} Page
  *
  * @typedef {"success" | "failed" | "cancelled" | "pending"} Outcome
- * @typedef {Record<Outcome | "total" | "gone_410" | "attempts", number> & { failures: Record<string, number> }} Stats
+ * @typedef {Record<"failures" | "cancellations", Record<string, number>>} Reasons
+ * @typedef {Record<Outcome | "total" | "gone_410" | "attempts", number> & Reasons} Stats
  * @typedef {{ code: string, field: string | null, detail: string }} Warning
  * @typedef {{ id: string, title: string, url?: string }} Action
  *
@@ -43,6 +44,10 @@
  * @typedef {object} Broadcast
  * @property {string} id
  * @property {string} state
+ * @property {string | null} name
+ * @property {string | null} category
+ * @property {string | null} retry_of
+ * @property {{ cause: string, destination: string, until: string | null }[]} [waiting]
  * @property {string} created_at
  * @property {string} send_at
  * @property {string | null} finished_at
@@ -63,6 +68,7 @@
  * @property {number | null} rate
  * @property {string | null} collapse_key
  * @property {string | null} local_time
+ * @property {string | null} local_date
  * @property {string | null} default_timezone
  * @property {string | null} replaces
  * @property {Warning[]} [warnings]
@@ -76,7 +82,14 @@
  * @property {number} attempts
  * @property {number | null} provider_status
  * @property {string | null} provider_message
+ * @property {string | null} at
+ * @property {string} [waiting]
  * @property {string} [due_at]
+ *
+ * @typedef {object} Category
+ * @property {string} name
+ * @property {{ limit: number, per: string } | null} cap
+ * @property {{ from: string, until: string } | null} quiet_hours
  *
  * @typedef {object} Subscription
  * @property {string} id
@@ -87,6 +100,8 @@
  * @property {string | null} user
  * @property {string[]} topics
  * @property {Record<string, unknown>} attributes
+ * @property {string[]} muted
+ * @property {string | null} inactive_since
  * @property {string | null} locale
  * @property {string | null} timezone
  * @property {string} status

@@ -36,15 +36,26 @@ function channelTable({ channels }) {
   return table(["Channel", "Outcomes", "#Total", "#Success", "#Failed", "#Gone", "#Cancelled", "#Pending"], rows);
 }
 
-/** @param {Broadcast} broadcast @param {(reason: string) => unknown} show */
-function failureList({ stats }, show) {
-  const failures = Object.entries(stats.failures).sort(([, one], [, other]) => other - one);
-  if (failures.length === 0) return h("p", { class: "muted" }, "None.");
-  return h("div", { class: "reasons" }, failures.map(([reason, count]) =>
+/** @param {Record<string, number>} counts By reason. @param {(reason: string) => unknown} show */
+function reasonList(counts, show) {
+  const reasons = Object.entries(counts).sort(([, one], [, other]) => other - one);
+  if (reasons.length === 0) return h("p", { class: "muted" }, "None.");
+  return h("div", { class: "reasons" }, reasons.map(([reason, count]) =>
     h("button", { type: "button", "data-key": reason, onclick: () => show(reason) },
       h("strong", {}, words(reason)), " ",
-      h("span", { class: "muted" }, format.REASONS[reason]), " ",
+      h("span", { class: "muted" }, format.REASONS[reason] ?? format.CANCELLATIONS[reason]), " ",
       h("strong", {}, number(count)))));
+}
+
+/** A line for each cause. @param {Broadcast} broadcast */
+function waitingCard({ waiting = [] }) {
+  const lines = Object.entries(format.CAUSES).map(([cause, text]) => {
+    const own = waiting.filter((one) => one.cause === cause);
+    const until = own.flatMap((one) => one.until ?? []).sort().at(-1);
+    const where = own.map((one) => one.destination).join(", ");
+    return where && h("li", {}, text, until && `, until ${moment(until)}`, " ", h("small", {}, where));
+  });
+  return waiting.length > 0 && card("Waiting for", h("ul", { class: "waiting" }, lines));
 }
 
 /** @type {Page} */
@@ -75,6 +86,7 @@ export function broadcastPage({ id, signal }) {
     fill(heading, format.titleOf(broadcast));
     fill(summary,
       h("span", { role: "status" }, stateBadge(broadcast)),
+      broadcast.retry_of && "Retry · ",
       `${format.audienceText(audience)} · ${progress(broadcast)}`);
     controls.show(broadcast);
     if (hadFocus && !controls.element.contains(document.activeElement)) heading.focus();
@@ -82,7 +94,10 @@ export function broadcastPage({ id, signal }) {
     fill(overview,
       h("div", { class: "stack" },
         card("Outcomes", outcomeChart(stats), stats.total > 0 && channelTable(broadcast)),
-        card("Failures by reason", failureList(broadcast, recipients.showReason))),
+        h("div", {}, waitingCard(broadcast)),
+        card("Failures by reason", reasonList(stats.failures, recipients.showReason)),
+        Object.keys(stats.cancellations).length > 0
+          && card("Cancellations by reason", reasonList(stats.cancellations, recipients.showReason))),
       card("Message", messageDetails(broadcast)));
   }
 

@@ -3,6 +3,7 @@ import { audienceFields } from "../compose/audience-fields.js";
 import { Controls } from "../compose/controls.js";
 import { copyBroadcast } from "../compose/copy.js";
 import { Draft } from "../compose/draft.js";
+import { filingFields } from "../compose/filing-fields.js";
 import { languageFields, messageFields } from "../compose/message-fields.js";
 import { outlook, timing } from "../compose/outlook.js";
 import { Pointer } from "../compose/pointer.js";
@@ -35,7 +36,7 @@ function composeForm(visit, draft) {
   form.append(
     h("div", { class: "stack" },
       audienceFields(controls), messageFields(controls), personal.element,
-      languageFields(controls), advancedFields(controls)),
+      languageFields(controls), filingFields(controls), advancedFields(controls)),
     h("div", { class: "stack sticky" },
       card("Preview", screen),
       card("Reach", ahead.size, when, submit, alert.element, unanswered, ahead.warnings),

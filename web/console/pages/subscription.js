@@ -8,6 +8,7 @@ import { latestOnly } from "../lib/timing.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, facts, pageHeader } from "../lib/widgets.js";
 import { attributesCard } from "../parts/attributes.js";
+import { mutesCard } from "../parts/mutes.js";
 import { editTopics, remove } from "../parts/subscription-changes.js";
 import { userLink } from "../parts/user-link.js";
 
@@ -24,12 +25,13 @@ function details(item) {
     ["Locale", item.locale],
     ["Time zone", item.timezone],
     ["Registered", moment(item.registered_at)],
+    ["Inactive since", item.inactive_since && moment(item.inactive_since)],
   ]);
 }
 
 /** @type {Page} */
 export function subscriptionPage({ id, signal }) {
-  const [alert, actions, own] = [new Alert(), h("div", { class: "actions" }), h("div")];
+  const [alert, actions, own] = [new Alert(), h("div", { class: "actions" }), h("div", { class: "stack" })];
   const content = h("section", { class: "card" }, empty("Loading…"));
   const nextSignal = latestOnly(signal);
 
@@ -39,7 +41,10 @@ export function subscriptionPage({ id, signal }) {
       /** @type {Subscription | null} */
       const item = await api("GET", `subscriptions/${encodeURIComponent(id)}`, { signal }).catch(nullIfMissing);
       fill(content, item ? details(item) : empty("No such subscription", "It was deleted, or its user was erased."));
-      fill(own, item && attributesCard("Its own attributes", `subscriptions/${item.id}`, item.attributes, load));
+      fill(own, item && [
+        attributesCard("Its own attributes", `subscriptions/${item.id}`, item.attributes, load),
+        mutesCard(`subscriptions/${item.id}`, item.muted, load),
+      ]);
       fill(actions, item && [
         button("Edit topics", () => editTopics(item).then(load), { "data-key": joinNames(item.topics) }),
         button("Delete", () => remove(item).then(load), { class: "danger" }),

@@ -17,13 +17,14 @@ export function subscriptionsPage({ query, signal }) {
   const user = h("input", { name: "user", type: "search", value: query.get("user") ?? "" });
   const channel = select("channel", { "": "Any", ...CHANNELS }, query.get("channel"));
   const status = select("status", { "": "Any", ...STATUSES }, query.get("status"));
-  const controls = [topic, user, channel, status];
+  const address = h("input", { name: "address", type: "search" });
+  const controls = [topic, user, channel, status, address];
   const filters = () => controls.map(({ name, value }) => [name, parseName(value)]);
   const notice = h("p", { class: "notice", role: "status" });
 
   /** @param {Subscription} item */
   function row(item) {
-    const address = item.endpoint ?? item.token ?? item.fid;
+    const own = item.endpoint ?? item.token ?? item.fid;
     /** @param {string} label @param {typeof remove} change */
     const action = (label, change) => button(label, async () => {
       fill(notice);
@@ -39,7 +40,7 @@ export function subscriptionsPage({ query, signal }) {
     return [
       [
         h("a", { href: `#/subscriptions/${item.id}` }, h("code", {}, item.id)),
-        h("small", { class: "clipped", title: address }, address),
+        h("small", { class: "clipped", title: own }, own),
       ],
       channelName(item.channel),
       [item.user ? userLink(item.user) : "–", h("small", {}, place)],
@@ -62,7 +63,9 @@ export function subscriptionsPage({ query, signal }) {
   /** @param {Event} [event] */
   function applyFilters(event) {
     event?.preventDefault();
-    const typed = controls.filter(({ value }) => value).map(({ name, value }) => [name, value]);
+    // An address is a secret, and stays out of the browser's history.
+    const typed = controls.filter((control) => control.value && control !== address)
+      .map(({ name, value }) => [name, value]);
     history.replaceState(null, "", `#/subscriptions?${new URLSearchParams(typed)}`);
     list.restart();
   }
@@ -91,7 +94,7 @@ export function subscriptionsPage({ query, signal }) {
     h("section", { class: "card" },
       h("form", { class: "filters", onsubmit: applyFilters, onchange: applyFilters },
         field("Topic", topic), field("User", user), field("Channel", channel), field("Status", status),
-        h("button", {}, "Filter")),
+        field("Token or endpoint", address), h("button", {}, "Filter")),
       chips.element,
       list.element),
   ];

@@ -8,8 +8,8 @@ const STEP = 20;
 const LONGEST_PAGE = 1000;
 
 /**
- * The app's topics with their sizes, its destinations or its attributes, as buttons.
- * @param {"topics" | "destinations" | "attributes"} list
+ * The app's topics with their sizes, its destinations, its categories or its attributes, as buttons.
+ * @param {"topics" | "destinations" | "categories" | "attributes"} list
  * @param {AbortSignal} signal
  * @param {(name: string) => void} choose
  * @param {(items: { name: string, types?: string[] }[]) => void} [note] Is told of each page.

@@ -1,7 +1,7 @@
 // A broadcast's recipients, each with what the provider said.
 
 import { h } from "../lib/dom.js";
-import { CHANNELS, REASONS, moment, number, words } from "../lib/format.js";
+import { CANCELLATIONS, CHANNELS, REASONS, moment, number, words } from "../lib/format.js";
 import { badge, card, empty, field, select, table } from "../lib/widgets.js";
 import { PagedList } from "./paged-list.js";
 
@@ -16,9 +16,10 @@ function render(items) {
       : h("code", {}, `recipients[${item.recipient}]`),
     item.destination,
     [
-      badge(item.outcome, words(item.reason && item.outcome === "failed" ? item.reason : item.outcome)),
+      badge(item.outcome, words(item.reason && item.outcome !== "pending" ? item.reason : item.outcome)),
       item.reason && item.outcome === "pending" && h("small", {}, `Last attempt: ${words(item.reason)}`),
       item.due_at && h("small", {}, `Due ${moment(item.due_at)}`),
+      item.at && h("small", {}, moment(item.at)),
     ],
     number(item.attempts),
     h("code", { class: "prose" }, [item.provider_status, item.provider_message].filter(Boolean).join(" ") || "–"),
@@ -29,7 +30,7 @@ function render(items) {
 export function deliveries(path, signal) {
   const named = (/** @type {string[]} */ names) => Object.fromEntries(names.map((name) => [name, words(name)]));
   const outcome = select("outcome", { "": "Any", ...named(["success", "failed", "cancelled", "pending"]) });
-  const reason = select("reason", { "": "Any", ...named(Object.keys(REASONS)) });
+  const reason = select("reason", { "": "Any", ...named(Object.keys({ ...REASONS, ...CANCELLATIONS })) });
   const channel = select("channel", { "": "Any", ...CHANNELS });
   const query = () => ({ outcome: outcome.value, reason: reason.value, channel: channel.value, limit: 10 });
   const list = new PagedList(`${path}/deliveries`, query, render, signal);
@@ -42,7 +43,7 @@ export function deliveries(path, signal) {
     load: () => list.load(),
     /** @param {string} name */
     showReason(name) {
-      [outcome.value, reason.value, channel.value] = ["failed", name, ""];
+      [outcome.value, reason.value, channel.value] = [name in CANCELLATIONS ? "cancelled" : "failed", name, ""];
       list.restart();
       list.element.focus();
     },

@@ -9,7 +9,7 @@ import { preview } from "./preview.js";
 
 /** @param {Broadcast} broadcast */
 export function messageDetails(broadcast) {
-  const { id, notification, expires_at: expiry, rate, replaces, data, fcm, apns, webpush } = broadcast;
+  const { id, notification, expires_at: expiry, rate, replaces, retry_of: retried, data, fcm, apns, webpush } = broadcast;
   const languages = Object.entries(broadcast.locales ?? {}).map(([tag, changes]) =>
     h("section", { class: "stack tight", "aria-label": languageName(tag) },
       h("h3", {}, languageName(tag)), preview({ ...notification, ...changes })));
@@ -18,9 +18,11 @@ export function messageDetails(broadcast) {
     preview(notification, "No notification is shown."),
     ...languages,
     facts([
+      ["Name", broadcast.name],
+      ["Category", broadcast.category],
       ["Texts", broadcast.template && "Templates, filled in for each recipient"],
       ["Start", moment(broadcast.send_at)],
-      ["Local time", broadcast.local_time],
+      ["Local time", [broadcast.local_date, broadcast.local_time].filter(Boolean).join(" ")],
       ["Default time zone", broadcast.default_timezone],
       ["Expires", expiry && moment(expiry)],
       ["Rate", rate ? `${number(rate)} a second` : "No limit"],
@@ -29,6 +31,7 @@ export function messageDetails(broadcast) {
       ["Delivery", words(broadcast.delivery)],
       ["Collapse key", broadcast.collapse_key],
       ["Replaces", replaces && h("a", { href: `#/broadcasts/${replaces}` }, "An earlier broadcast")],
+      ["Retry of", retried && h("a", { href: `#/broadcasts/${retried}` }, "The broadcast that failed")],
       ["Id", h("code", {}, id)],
     ]),
     ...Object.entries(blocks).map(([title, value]) => value && jsonBlock(title, value)),

@@ -7,7 +7,9 @@ import { button, field, select } from "../lib/widgets.js";
 
 /** @import { Account } from "../lib/types.js" */
 
-const SECTIONS = /** @type {const} */ (["broadcasts", "compose", "users", "subscriptions", "destinations"]);
+const SECTIONS = /** @type {const} */ ([
+  "broadcasts", "compose", "users", "subscriptions", "categories", "destinations",
+]);
 
 export function brand() {
   return h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 28, height: 28 }), "Fanfare");

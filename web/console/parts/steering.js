@@ -1,4 +1,4 @@
-// The buttons that pause, resume, slow down, cancel and correct a broadcast.
+// The buttons that pause, resume, slow down, cancel, correct and retry a broadcast.
 
 import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
@@ -7,6 +7,7 @@ import { fill, h } from "../lib/dom.js";
 import { pause } from "../lib/timing.js";
 import { parseRate } from "../lib/typed.js";
 import { button, field, oneAtATime } from "../lib/widgets.js";
+import { askToRetry, retriable } from "./retry.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
 
@@ -53,6 +54,8 @@ export function steering(path, signal, changed) {
   }));
   const running = [toggle, button("Change rate", changeRate), button("Cancel", cancel, { class: "danger" })];
 
+  const retry = button("Retry the failed", () => askToRetry(shown));
+
   return {
     element,
     alert: alert.element,
@@ -64,6 +67,7 @@ export function steering(path, signal, changed) {
       shown = broadcast;
       fill(toggle, broadcast.state === "paused" ? "Resume" : "Pause");
       if (broadcast.finished_at) for (const control of running) control.remove();
+      if (broadcast.finished_at && retriable(broadcast).length > 0 && !retry.isConnected) element.prepend(retry);
     },
   };
 }

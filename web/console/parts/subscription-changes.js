@@ -47,7 +47,7 @@ export async function eraseUser(suggestion) {
   let report = "";
   await ask({
     title: "Erase a user",
-    text: "This deletes all of the user's subscriptions and attributes. It cannot be undone.",
+    text: "This deletes all of the user's subscriptions, attributes, mutes and history. It cannot be undone.",
     verb: "Erase",
     danger: true,
     content: [field("User id", input)],
