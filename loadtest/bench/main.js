@@ -14,6 +14,7 @@ import { latency } from "./sections/latency.js";
 import { lone } from "./sections/lone.js";
 import { mongodb } from "./sections/mongodb.js";
 import { personal } from "./sections/personal.js";
+import { caps, history } from "./sections/readers.js";
 import { sends } from "./sections/sends.js";
 import { transfer } from "./sections/transfer.js";
 
@@ -21,7 +22,7 @@ import { transfer } from "./sections/transfer.js";
 
 /** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
 const SECTIONS = {
-  fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, personal, mongodb, topic,
+  fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, personal, caps, history, mongodb, topic,
 };
 const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION] [--against EARLIER_BINARY]
 sections: ${Object.keys(SECTIONS).join(", ")}`;

@@ -26,7 +26,7 @@ const TEMPLATE = {
 };
 
 /** @type {Work} */
-const plain = (node, size) => broadcast(node, { topics: [EVERYONE] }, size);
+export const plain = (node, size) => broadcast(node, { topics: [EVERYONE] }, size);
 
 /** @type {Work} */
 const templated = (node, size) => broadcast(node, SEGMENT, size, TEMPLATE);
@@ -51,7 +51,7 @@ async function count(node, size) {
  * @param {Work} work
  * @param {number} size
  */
-function measureWork(rig, kind, stored, work, size) {
+export function measureWork(rig, kind, stored, work, size) {
   return rig.scope(async (stack) => {
     const node = await rig.node(stack, kind, { channels: ["fcm"], size: stored, withAttributes: true });
     const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
