@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::{
-    AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Kind, Members, Name, Notification, Priority, State,
-    Time, Totals, Warning, WebPushInput,
+    AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name, Notification,
+    Priority, State, Time, Totals, VariantInput, Warning, WebPushInput,
 };
 use crate::engine::Waiting;
 
@@ -38,9 +38,21 @@ pub struct BroadcastView {
     /// The channels on which it has recipients.
     #[schema(value_type = BTreeMap<String, BroadcastStats>)]
     pub channels: BTreeMap<Channel, BroadcastStats>,
+    /// With `track`. It goes on growing after the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub engagement: Option<Engagement>,
+    /// With `variants`, by their names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, value_type = Option<BTreeMap<String, VariantStats>>)]
+    pub variant_stats: Option<BTreeMap<Name, VariantStats>>,
     audience: AudienceSummary,
     pub notification: Option<Notification>,
     locales: Option<BTreeMap<String, Notification>>,
+    pub variants: Option<Vec<VariantInput>>,
+    #[serde(default)]
+    #[schema(required)]
+    track: bool,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
@@ -70,10 +82,30 @@ pub struct BroadcastView {
     pub warnings: Vec<Warning>,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct VariantStats {
+    pub stats: BroadcastStats,
+    /// Null without `track`.
+    #[schema(required)]
+    pub engagement: Option<Engagement>,
+}
+
 impl BroadcastView {
-    pub(super) fn new(broadcast: &Broadcast, totals: &Totals, waiting: Vec<Waiting>) -> Self {
+    /// `engagement` is by variant.
+    pub(super) fn new(
+        broadcast: &Broadcast,
+        totals: &Totals,
+        waiting: Vec<Waiting>,
+        engagement: &BTreeMap<u8, Engagement>,
+    ) -> Self {
         let (spec, message, schedule) = (&broadcast.spec, &broadcast.spec.message, &broadcast.spec.schedule);
-        let stats = BroadcastStats::from(&totals.sum());
+        let sum = totals.sum();
+        let (stats, has_variants) = (BroadcastStats::from(&sum), !spec.variants.is_empty());
+        let variant_stats = (0..).zip(&spec.variants).map(|(index, variant)| {
+            let stats = sum.variants.get(&index).map(BroadcastStats::from).unwrap_or_default();
+            let engagement = spec.track.then(|| engagement.get(&index).copied().unwrap_or_default());
+            (variant.given.name.clone(), VariantStats { stats, engagement })
+        });
         let at_end = warning_at_end(broadcast, &stats).filter(|_| broadcast.state() == State::Finished);
         let locales = [&message.given_locales, &message.locales].into_iter().find(|locales| !locales.is_empty());
         let webpush = WebPushInput {
@@ -93,9 +125,13 @@ impl BroadcastView {
             finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),
             stats,
             channels: totals.0.iter().map(|(channel, tally)| (*channel, tally.into())).collect(),
+            engagement: spec.track.then(|| engagement.values().copied().sum()),
+            variant_stats: has_variants.then(|| variant_stats.collect()),
             audience: spec.summary.clone(),
             notification: message.notification.clone(),
             locales: locales.cloned(),
+            variants: has_variants.then(|| spec.variants.iter().map(|variant| variant.given.clone()).collect()),
+            track: spec.track,
             data: message.data.clone(),
             fcm: message.fcm.clone(),
             apns: message.apns.clone(),

@@ -39,7 +39,9 @@ impl Api {
 
     pub(super) async fn view(&self, broadcast: &Broadcast) -> Reply<BroadcastView> {
         let (totals, waiting) = self.engine.progress.read(broadcast).await?;
-        Ok(BroadcastView::new(broadcast, &totals, waiting))
+        let engagement =
+            if broadcast.spec.track { self.engine.store.engagement(broadcast.id).await? } else { Default::default() };
+        Ok(BroadcastView::new(broadcast, &totals, waiting, &engagement))
     }
 
     pub(super) async fn view_after(&self, patience: Duration, mut broadcast: Broadcast) -> Reply<BroadcastView> {

@@ -13,9 +13,9 @@ use super::list::{List, Paging};
 use super::problem::Reply;
 use super::state::{Api, Routes};
 use crate::domain::{
-    Batch, Broadcast, Cause, Channel, Destination, Outcome, Reason, RecipientState, SubscriptionKey, Time,
+    Batch, Broadcast, Cause, Channel, Destination, Name, Outcome, Reason, RecipientState, Seen, SubscriptionKey, Time,
 };
-use crate::store::Summary;
+use crate::store::{Summary, seen_in};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_deliveries))
@@ -48,10 +48,27 @@ pub struct DeliveryView {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
     pub due_at: Option<String>,
+    #[serde(flatten)]
+    pub reading: Reading,
+}
+
+/// Which variant a recipient got, and what its device has reported.
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = DeliveryEngagement)]
+pub struct Reading {
+    #[schema(required)]
+    variant: Option<Name>,
+    #[schema(format = DateTime, required)]
+    received_at: Option<String>,
+    #[schema(format = DateTime, required)]
+    clicked_at: Option<String>,
+    /// The button, if the first click was on one.
+    #[schema(required)]
+    clicked_action: Option<String>,
 }
 
 impl DeliveryView {
-    pub fn new(broadcast: &Broadcast, batch: &Batch, index: usize) -> Self {
+    pub fn new(broadcast: &Broadcast, batch: &Batch, index: usize, seen: Option<&Seen>) -> Self {
         let inline = broadcast.has_inline_recipients();
         let (member, entry) = (batch.members[index], &batch.ledger.entries[index]);
         let (destination, (outcome, reason)) = (&batch.id.lane.destination, entry.outcome());
@@ -67,12 +84,27 @@ impl DeliveryView {
             provider_message: batch.ledger.phrase(entry).map(str::to_owned),
             at: broadcast.time_of(entry).map(Time::rfc3339),
             waiting: entry.wait().map(|(cause, _)| cause),
+            reading: Reading {
+                variant: broadcast.spec.variant_name(entry.variant).cloned(),
+                received_at: seen.map(|seen| seen.received_at.rfc3339()),
+                clicked_at: seen.and_then(|seen| seen.clicked_at).map(Time::rfc3339),
+                clicked_action: seen.and_then(|seen| seen.action.clone()),
+            },
             due_at: match entry.state {
                 RecipientState::Waiting { due, .. } => Some(due.rfc3339()),
                 _ => None,
             },
         }
     }
+}
+
+/// `received` includes those who clicked.
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EngagementFilter {
+    Received,
+    Clicked,
+    None,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -82,6 +114,7 @@ struct Params {
     outcome: Option<Outcome>,
     reason: Option<Reason>,
     channel: Option<Channel>,
+    engagement: Option<EngagementFilter>,
     /// The `next_cursor` of the page before.
     cursor: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100)]
@@ -104,8 +137,15 @@ impl Params {
                 .is_none_or(|reason| tally.pending > 0 || tally.failed_as(reason) + tally.cancelled_as(reason) > 0)
     }
 
-    fn matches(&self, (outcome, reason): (Outcome, Option<Reason>)) -> bool {
-        self.outcome.is_none_or(|wanted| wanted == outcome) && (self.reason.is_none() || self.reason == reason)
+    fn matches(&self, (outcome, reason): (Outcome, Option<Reason>), seen: Option<&Seen>) -> bool {
+        let has_engagement = |wanted| match wanted {
+            EngagementFilter::Received => seen.is_some(),
+            EngagementFilter::Clicked => seen.is_some_and(|seen| seen.clicked_at.is_some()),
+            EngagementFilter::None => seen.is_none(),
+        };
+        self.engagement.is_none_or(has_engagement)
+            && self.outcome.is_none_or(|wanted| wanted == outcome)
+            && (self.reason.is_none() || self.reason == reason)
     }
 }
 
@@ -128,10 +168,13 @@ async fn list_deliveries(
             && params.may_match(&summary)
             && let Some(batch) = store.batch(&summary.id).await?
         {
-            let wanted = (batch.members.iter().zip(&batch.ledger.entries).enumerate())
-                .filter(|(_, (member, entry))| is_ahead(destination, **member) && params.matches(entry.outcome()));
+            let seen = seen_in(&**store, &broadcast, &batch).await?;
+            let wanted =
+                (batch.members.iter().zip(&batch.ledger.entries).enumerate()).filter(|(index, (member, entry))| {
+                    is_ahead(destination, **member) && params.matches(entry.outcome(), seen.get(index))
+                });
             found.extend(wanted.take(limit + 1 - found.len()).map(|(index, (member, _))| {
-                ((destination.clone(), *member), DeliveryView::new(&broadcast, &batch, index))
+                ((destination.clone(), *member), DeliveryView::new(&broadcast, &batch, index, seen.get(&index)))
             }));
         }
     }

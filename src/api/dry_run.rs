@@ -13,8 +13,8 @@ use super::problem::Reply;
 use super::state::Api;
 use super::tenant::Tenant;
 use crate::domain::{
-    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Subscription, Target, Templates,
-    Texts, Warning,
+    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Subscription, Target,
+    Templates, Texts, Warning,
 };
 use crate::provider::{Content, Draft, Personaliser, descriptor};
 use crate::store::Personal;
@@ -50,6 +50,10 @@ struct Preview {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(no_recursion, required = false)]
     locales: BTreeMap<String, Preview>,
+    /// By their names. The message around them is then the first one's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(no_recursion, required = false)]
+    variants: BTreeMap<String, Preview>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,6 +66,9 @@ struct Sample {
     user: Option<Name>,
     channel: Channel,
     locale: Option<String>,
+    /// The broadcast that is sent has an id of its own, and so splits the audience afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<Name>,
     notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
@@ -70,8 +77,28 @@ struct Sample {
     error: Option<String>,
 }
 
-fn content<'a>(broadcast: &'a Broadcast, locale: Option<&str>) -> Content<'a> {
-    Content::new(broadcast, locale, broadcast.spec.schedule.starts_at, Duration::ZERO)
+fn content<'a>(broadcast: &'a Broadcast, variant: Option<u8>, locale: Option<&str>) -> Content<'a> {
+    Content::new(
+        broadcast,
+        broadcast.spec.message_of(variant),
+        locale,
+        broadcast.spec.schedule.starts_at,
+        Duration::ZERO,
+    )
+}
+
+fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Result<Preview, Invalid> {
+    let in_locale = |locale| {
+        let Draft { headers, payload, size, limit } =
+            (descriptor(channel).draft)(&content(broadcast, variant, locale))?;
+        let (size, message) = (size(&payload), serde_json::value::to_raw_value(&payload).unwrap_or_default());
+        Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new(), variants: BTreeMap::new() })
+    };
+    let mut default = in_locale(None)?;
+    for tag in broadcast.spec.message_of(variant).locales.keys() {
+        default.locales.insert(tag.clone(), in_locale(Some(tag))?);
+    }
+    Ok(default)
 }
 
 pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryRun> {
@@ -79,15 +106,9 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryR
     let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
     let (audience, first) = measure(tenant, target, SAMPLES).await?;
     for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel)) {
-        let preview = |locale| {
-            let Draft { headers, payload, size, limit } = (descriptor(channel).draft)(&content(broadcast, locale))?;
-            let size = size(&payload);
-            let message = serde_json::value::to_raw_value(&payload).unwrap_or_default();
-            Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new() })
-        };
-        let mut default = preview(None)?;
-        for tag in broadcast.spec.message.locales.keys() {
-            default.locales.insert(tag.clone(), preview(Some(tag))?);
+        let mut default = preview(broadcast, channel, Some(0))?;
+        for (index, variant) in (0..).zip(&broadcast.spec.variants) {
+            default.variants.insert(variant.given.name.0.clone(), preview(broadcast, channel, Some(index))?);
         }
         messages.insert(channel, default);
     }
@@ -108,21 +129,24 @@ async fn samples(
     first: Vec<Subscription>,
 ) -> Reply<Vec<Sample>> {
     let personal = Personal { variables, ..Personal::of_page(&*api.engine.store, &broadcast.app, &first).await? };
-    let templates = Templates::compile(&broadcast.spec.message)?;
-    let sample = |channel, locale: Option<String>, values: &[Attributes]| {
-        let texts = Personaliser::new(content(&broadcast, None), &templates, channel).preview(locale.clone(), values);
+    let templates = broadcast.spec.check_each(Templates::compile)?;
+    let sample = |channel, person: Person, locale: Option<String>, values: &[Attributes]| {
+        let variant = broadcast.variant_for(|| person);
+        let (content, templates) = (content(&broadcast, variant, None), &templates[usize::from(variant.unwrap_or(0))]);
+        let texts = Personaliser::new(content, templates, channel).preview(locale.clone(), values);
         let error = texts.as_ref().err().cloned();
         let Texts { notification, data } = texts.unwrap_or_default();
-        Sample { subscription: None, recipient: None, user: None, channel, locale, notification, data, error }
+        let variant = broadcast.spec.variant_name(variant).cloned();
+        Sample { subscription: None, recipient: None, user: None, channel, locale, variant, notification, data, error }
     };
     let registered = first.iter().map(|one| Sample {
         subscription: Some(one.key.to_string()),
         user: one.profile.user.clone(),
-        ..sample(one.address.channel(), one.profile.locale.clone(), &personal.layers(one))
+        ..sample(one.address.channel(), Person::behind(one), one.profile.locale.clone(), &personal.layers(one))
     });
     let inline = Target::into_recipients(target).into_iter().flatten().take(SAMPLES).map(|one| Sample {
         recipient: Some(one.position),
-        ..sample(one.address.channel(), one.locale, &[one.variables])
+        ..sample(one.address.channel(), Person::unregistered(&one.address), one.locale, &[one.variables])
     });
     Ok(registered.chain(inline).collect())
 }

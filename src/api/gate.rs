@@ -21,6 +21,7 @@ pub struct Gate {
     proxies: usize,
     /// Clients are hashed into 65,536 buckets, so that their number cannot grow the memory.
     limiter: DefaultKeyedRateLimiter<u16>,
+    receipt_limiter: DefaultKeyedRateLimiter<u16>,
     hasher: RandomState,
 }
 
@@ -30,13 +31,15 @@ fn forbidden(code: &'static str, detail: impl Into<String>) -> Problem {
 
 impl Gate {
     pub fn new(settings: &config::Public) -> Self {
+        let limiter = |rate| RateLimiter::keyed(Quota::per_minute(NonZero::new(rate).unwrap_or(NonZero::<u32>::MIN)));
         Self {
             origins: settings.origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             topics: settings.topics.clone(),
             attributes: settings.attributes.clone(),
             signing_key: settings.secret.as_ref().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
             proxies: settings.proxies,
-            limiter: RateLimiter::keyed(Quota::per_minute(NonZero::new(settings.rate).unwrap_or(NonZero::<u32>::MIN))),
+            limiter: limiter(settings.rate),
+            receipt_limiter: limiter(settings.receipt_rate),
             hasher: RandomState::new(),
         }
     }
@@ -51,10 +54,17 @@ impl Gate {
     }
 
     pub(super) fn admit(&self, peer: IpAddr, headers: &HeaderMap) -> Reply<()> {
-        let bucket = self.hasher.hash_one(client(peer, headers, self.proxies)) as u16;
-        self.limiter.check_key(&bucket).map_err(|refusal| {
-            let wait = refusal.wait_time_from(self.limiter.clock().now());
-            Problem::busy("rate_limited", "this client has made more requests than `public.rate` allows; wait", wait)
+        self.admit_by(&self.limiter, "public.rate", client(peer, headers, self.proxies))
+    }
+
+    pub(super) fn admit_receipt(&self, peer: IpAddr, headers: &HeaderMap) -> Reply<()> {
+        self.admit_by(&self.receipt_limiter, "public.receipt_rate", client(peer, headers, self.proxies))
+    }
+
+    fn admit_by(&self, limiter: &DefaultKeyedRateLimiter<u16>, setting: &str, client: IpAddr) -> Reply<()> {
+        limiter.check_key(&(self.hasher.hash_one(client) as u16)).map_err(|refusal| {
+            let detail = format!("this client has made more requests than `{setting}` allows; wait");
+            Problem::busy("rate_limited", detail, refusal.wait_time_from(limiter.clock().now()))
         })
     }
 

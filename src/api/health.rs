@@ -49,7 +49,12 @@ pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {
     // A store that is slow must not cost the scrape that would show it.
     let patience = if api.engine.store_watch.state() == StoreState::Away { Duration::ZERO } else { BACKLOG_PATIENCE };
     let backlogs = tokio::time::timeout(patience, api.engine.backlogs.refresh());
-    let _ = tokio::join!(backlogs, futures::future::join_all(api.engine.lanes.all().map(|lane| lane.update_gauges())));
+    let webhooks = tokio::time::timeout(patience, api.webhooks.update_gauges());
+    let _ = tokio::join!(
+        backlogs,
+        webhooks,
+        futures::future::join_all(api.engine.lanes.all().map(|lane| lane.update_gauges()))
+    );
     api.metrics.intake_window_bytes.set(api.intake.used() as i64);
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
 }

@@ -19,6 +19,7 @@ mod openapi;
 mod pages;
 mod problem;
 mod public;
+mod receipts;
 mod retry;
 mod router;
 mod sending;
@@ -28,6 +29,7 @@ mod tenant;
 mod transfer;
 mod user_deliveries;
 mod users;
+mod webhooks;
 
 pub use broadcast_view::BroadcastView;
 pub use doctor::Diagnosis;

@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::{Object, ObjectBuilder, Type};
 
+use super::deliveries::EngagementFilter;
 use super::problem::Problem;
 use super::state::Api;
 use crate::domain::{Kind, Previous, State};
 use crate::store::OnConflict;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict, Previous, Kind, State)), security(("api_key" = [])))]
+#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict, Previous, Kind, State, EngagementFilter)), security(("api_key" = [])))]
 struct Frame;
 
 /// The schema of `dry_run`, by which a typed client tells a broadcast from a dry run.

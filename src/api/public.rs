@@ -38,11 +38,6 @@ pub fn routes(api: &Arc<Api>) -> Routes {
     guarded.layer(middleware::from_fn_with_state(api.clone(), guard)).routes(routes!(get_webpush_key))
 }
 
-fn tenant_named<'a>(api: &'a Api, app: &str) -> Reply<&'a Arc<Tenant>> {
-    let detail = "there is no such app; the top level of the settings is the app `default`";
-    api.tenants.get(app).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "not_found", detail))
-}
-
 /// Checks the origin and the rate, answers preflights, and lets the page read refusals too.
 async fn guard(
     State(api): State<Arc<Api>>,
@@ -54,7 +49,7 @@ async fn guard(
     if ![Method::POST, Method::DELETE, Method::OPTIONS].contains(request.method()) {
         return Ok(next.run(request).await);
     }
-    let tenant = tenant_named(&api, &app?.0)?.clone();
+    let tenant = api.tenant_named(&app?.0)?.clone();
     let origin = tenant.gate.check_origin(request.headers())?;
     let answer = async {
         if request.method() == Method::OPTIONS {
@@ -90,7 +85,7 @@ struct WebPushKey {
     responses((status = 200, description = "The key", body = WebPushKey)))]
 async fn get_webpush_key(State(api): State<Arc<Api>>, Segment(app): Segment, uri: Uri) -> Reply<Response> {
     query::<NoParams>(&uri)?;
-    let public_key = tenant_named(&api, &app)?.vapid_public_key.clone();
+    let public_key = api.tenant_named(&app)?.vapid_public_key.clone();
     Ok(([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], Json(WebPushKey { public_key })).into_response())
 }
 
@@ -157,7 +152,8 @@ struct BrowserRegistration {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Receipt {
+#[schema(as = Receipt)]
+struct Subscribed {
     id: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -167,11 +163,11 @@ struct Receipt {
 /// Subscribe a browser, from a page on one of `public.origins`
 #[utoipa::path(post, path = "/v1/public/{app}/subscriptions", tag = "browsers", security(()),
     params(("app" = String, Path, example = "default")), request_body = BrowserRegistration,
-    responses((status = 201, description = "The same for a new and a known browser", body = Receipt)))]
+    responses((status = 201, description = "The same for a new and a known browser", body = Subscribed)))]
 async fn subscribe_browser(
     Extension(tenant): Extension<Arc<Tenant>>,
     Input(input, _room): Input<BrowserRegistration, BODY_BYTES>,
-) -> Reply<(StatusCode, Json<Receipt>)> {
+) -> Reply<(StatusCode, Json<Subscribed>)> {
     let (gate, directory, auth) = (&tenant.gate, &tenant.directory, input.keys.auth.clone());
     [&input.topics, &input.add_topics, &input.remove_topics]
         .into_iter()
@@ -220,7 +216,7 @@ async fn subscribe_browser(
         }
         directory.register(&registration).await?.0.key
     };
-    Ok((StatusCode::CREATED, Json(Receipt { id: key.to_string(), warnings: registration.warnings })))
+    Ok((StatusCode::CREATED, Json(Subscribed { id: key.to_string(), warnings: registration.warnings })))
 }
 
 /// Unsubscribe a browser, from a page on one of `public.origins`

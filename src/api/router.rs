@@ -14,7 +14,7 @@ use super::problem::{Code, Problem};
 use super::state::{Api, Routes};
 use super::{
     audience, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, health, openapi, pages, public,
-    retry, sending, subscriptions, transfer, user_deliveries, users,
+    receipts, retry, sending, subscriptions, transfer, user_deliveries, users, webhooks,
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
@@ -32,7 +32,9 @@ pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
         audience::routes(),
         destinations::routes(),
         doctor::routes(),
+        webhooks::routes(),
         public::routes(api),
+        receipts::routes(),
         health::routes(),
     ];
     let (router, document) = resources.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();

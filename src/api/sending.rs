@@ -95,7 +95,8 @@ impl Api {
                     // It is stored, and a 503 would make the caller send it again.
                     read = self.view_after(patience, broadcast.clone()).await.ok();
                 }
-                let mut view = read.unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new()));
+                let mut view =
+                    read.unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new(), &Default::default()));
                 view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(|| no_recipients(broadcast)));
                 view
             }

@@ -15,8 +15,8 @@ use super::problem::{Problem, Reply};
 use super::state::Routes;
 use super::tenant::Tenant;
 use crate::domain::{
-    Address, Audience, Channel, Environment, Filter, Invalid, Locator, Mutes, Name, Patch, Profile, RegistrationInput,
-    Status, Subscription, SubscriptionKey, Time, Values, Warning, read_json,
+    Audience, Channel, Filter, Invalid, Locator, Name, Patch, Profile, RegistrationInput, Status, Subscription,
+    SubscriptionKey, SubscriptionView, read_json,
 };
 use crate::store::{Registered, Walk};
 
@@ -25,76 +25,6 @@ pub fn routes() -> Routes {
         .routes(routes!(register_subscription, list_subscriptions))
         .routes(routes!(get_subscription, change_subscription, delete_subscription))
         .routes(routes!(log_out))
-}
-
-/// It has one of `token`, `fid` and `endpoint`.
-#[derive(Serialize, ToSchema)]
-#[schema(as = Subscription)]
-pub struct SubscriptionView {
-    id: String,
-    channel: Channel,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    token: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fid: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    endpoint: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    environment: Option<Environment>,
-    user: Option<Name>,
-    topics: Vec<Name>,
-    /// Its own. Its user's go over them.
-    #[schema(value_type = BTreeMap<String, Value>)]
-    attributes: Values,
-    /// Categories that it is not sent. Its user's hold as well.
-    #[schema(value_type = Vec<Name>)]
-    muted: Mutes,
-    locale: Option<String>,
-    timezone: Option<String>,
-    status: Status,
-    /// When it was deactivated; null while it is active.
-    #[schema(format = DateTime)]
-    inactive_since: Option<String>,
-    #[schema(format = DateTime)]
-    created_at: String,
-    #[schema(format = DateTime)]
-    registered_at: String,
-    /// Only in the reply to a registration.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    warnings: Vec<Warning>,
-}
-
-impl From<Subscription> for SubscriptionView {
-    fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
-        let (channel, Profile { user, topics, locale, timezone, attributes, muted }) = (address.channel(), profile);
-        let (token, fid, endpoint, environment) = match address {
-            Address::Token(token) => (Some(token), None, None, None),
-            Address::Fid(fid) => (None, Some(fid), None, None),
-            Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
-            Address::Apns { token, environment } => (Some(token), None, None, Some(environment)),
-        };
-        let (id, created_at, registered_at) = (key.to_string(), key.created_at().rfc3339(), registered_at.rfc3339());
-        Self {
-            id,
-            channel,
-            token,
-            fid,
-            endpoint,
-            environment,
-            user,
-            topics,
-            attributes: attributes.values(),
-            muted,
-            locale,
-            timezone,
-            status,
-            inactive_since: inactive_since.map(Time::rfc3339),
-            created_at,
-            registered_at,
-            warnings: Vec::new(),
-        }
-    }
 }
 
 fn missing() -> Problem {
@@ -118,7 +48,7 @@ async fn register_subscription(
     tenant.check_mutes_of(&registration).await?;
     let (subscription, registered) = tenant.directory.register(&registration).await?;
     let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(SubscriptionView { warnings: registration.warnings, ..subscription.into() })))
+    Ok((status, Json(SubscriptionView::from(subscription).with_warnings(registration.warnings))))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::caller::{Caller, Segment};
-use super::deliveries::DeliveryView;
+use super::deliveries::{DeliveryView, Reading};
 use super::list::{List, Paging, Period};
 use super::problem::Reply;
 use super::state::Routes;
@@ -58,14 +58,16 @@ struct UserDelivery {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
     due_at: Option<String>,
+    #[serde(flatten)]
+    reading: Reading,
 }
 
 impl UserDelivery {
-    fn without_device(Broadcast { id, spec, .. }: &Broadcast) -> Self {
+    fn without_device(Broadcast { id, spec, .. }: &Broadcast, variant: Option<u8>) -> Self {
         Self {
             broadcast: id.to_string(),
             name: spec.name.clone(),
-            title: spec.message.notification.as_ref().and_then(|shown| shown.title.clone()),
+            title: spec.message_of(variant).notification.as_ref().and_then(|shown| shown.title.clone()),
             category: spec.category.clone(),
             subscription: None,
             channel: None,
@@ -78,10 +80,11 @@ impl UserDelivery {
             at: Some(spec.schedule.starts_at.rfc3339()),
             waiting: None,
             due_at: None,
+            reading: Reading::default(),
         }
     }
 
-    fn new(broadcast: &Broadcast, delivery: DeliveryView) -> Self {
+    fn new(broadcast: &Broadcast, variant: Option<u8>, delivery: DeliveryView) -> Self {
         Self {
             subscription: delivery.subscription,
             channel: Some(delivery.channel),
@@ -99,7 +102,8 @@ impl UserDelivery {
             at: delivery.at,
             waiting: delivery.waiting,
             due_at: delivery.due_at,
-            ..Self::without_device(broadcast)
+            reading: delivery.reading,
+            ..Self::without_device(broadcast, variant)
         }
     }
 }
@@ -111,16 +115,15 @@ type Position = (BroadcastId, i64);
 fn deliveries(broadcast: &Broadcast, received: Received) -> Vec<(Position, Time, UserDelivery)> {
     let start = broadcast.spec.schedule.starts_at;
     let Received::On(batches) = received else {
-        return vec![((broadcast.id, 0), start, UserDelivery::without_device(broadcast))];
+        return vec![((broadcast.id, 0), start, UserDelivery::without_device(broadcast, None))];
     };
-    let places = batches.iter().flat_map(|(batch, places)| places.iter().map(move |place| (batch, *place)));
-    let mut found = Vec::from_iter(places.map(|(batch, place)| {
-        let time = broadcast.time_of(&batch.ledger.entries[place]).unwrap_or(start);
-        (
-            (broadcast.id, batch.members[place]),
-            time,
-            UserDelivery::new(broadcast, DeliveryView::new(broadcast, batch, place)),
-        )
+    let places = batches
+        .iter()
+        .flat_map(|(batch, places, seen)| places.iter().map(move |place| (batch, *place, seen.get(place))));
+    let mut found = Vec::from_iter(places.map(|(batch, place, seen)| {
+        let (entry, delivery) = (&batch.ledger.entries[place], DeliveryView::new(broadcast, batch, place, seen));
+        let time = broadcast.time_of(entry).unwrap_or(start);
+        ((broadcast.id, batch.members[place]), time, UserDelivery::new(broadcast, entry.variant, delivery))
     }));
     found.sort_by_key(|(position, ..)| std::cmp::Reverse(*position));
     found

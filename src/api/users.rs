@@ -8,9 +8,10 @@ use super::caller::{Caller, Segment};
 use super::input::Input;
 use super::problem::{Problem, Reply};
 use super::state::Routes;
-use super::subscriptions::SubscriptionView;
 use super::tenant::Tenant;
-use crate::domain::{AttributeChanges, Audience, Invalid, MuteChanges, Mutes, Name, User, Values, present};
+use crate::domain::{
+    AttributeChanges, Audience, Invalid, MuteChanges, Mutes, Name, SubscriptionView, User, Values, present,
+};
 use crate::store::UserPatch;
 
 pub fn routes() -> Routes {

@@ -7,15 +7,17 @@ use strum::VariantArray;
 
 use crate::api::{KeyHash, Tenant, hash_key};
 use crate::config::{App, Settings, describe, key_for, variable_for};
-use crate::domain::Channel;
+use crate::domain::{Channel, ReceiptKey};
 use crate::engine::{Inbox, Lane};
 use crate::metrics::Metrics;
 use crate::provider::{AppSetup, Network, VapidKey, descriptor};
 use crate::store::{self, Store};
+use crate::webhook::Receiver;
 
 pub struct AppParts {
     pub tenant: Tenant,
     pub lanes: Vec<(Lane, Inbox)>,
+    pub receivers: Vec<Receiver>,
 }
 
 impl AppParts {
@@ -46,7 +48,10 @@ impl AppParts {
             let routes = (descriptor(*channel).routes)(&setup)?;
             lanes.extend(routes.into_iter().map(|route| Lane::new(name, route, settings, network, metrics)));
         }
-        Ok(Self { tenant, lanes })
+        let receiver = |(webhook, own): (&String, _)| {
+            Receiver::new(name, webhook, own, network.client(settings.send.timeout)?, metrics)
+        };
+        Ok(Self { tenant, lanes, receivers: app.webhooks.iter().map(receiver).collect::<anyhow::Result<_>>()? })
     }
 }
 
@@ -80,7 +85,7 @@ pub async fn api_keys(
     if !app.api_key.is_empty() {
         return Ok(app.api_key.iter().map(|key| hash_key(key)).collect());
     }
-    let candidate = make_api_key()?;
+    let candidate = format!("ff_{}", random_hex()?);
     let stored = store.keep_secret(&format!("api_key/{name}"), &hash_key(&candidate)).await?;
     if stored == hash_key(&candidate) {
         show_key(&variable_for(&key_for(name, "api_key")), &candidate);
@@ -88,8 +93,13 @@ pub async fn api_keys(
     Ok(vec![stored])
 }
 
-fn make_api_key() -> anyhow::Result<String> {
+/// It is kept in the store, so that every node reads what any node has issued.
+pub async fn receipt_key(store: &dyn Store) -> anyhow::Result<ReceiptKey> {
+    Ok(ReceiptKey::new(&store.keep_secret("receipt_key", &random_hex()?).await?))
+}
+
+fn random_hex() -> anyhow::Result<String> {
     let mut secret = [0; 24];
     aws_lc_rs::rand::fill(&mut secret)?;
-    Ok(format!("ff_{}", hex::encode(secret)))
+    Ok(hex::encode(secret))
 }

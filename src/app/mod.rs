@@ -15,7 +15,8 @@ use crate::config::{Settings, describe};
 use crate::engine::Engine;
 use crate::metrics::Metrics;
 use crate::provider::Network;
-use crate::store;
+use crate::store::{self, Listeners};
+use crate::webhook::Webhooks;
 use apps::AppParts;
 pub use apps::made_vapid_key;
 use server::Server;
@@ -26,6 +27,7 @@ const STOPPING_GRACE: Duration = Duration::from_secs(5);
 pub struct Service {
     pub address: SocketAddr,
     engine: Arc<Engine>,
+    webhooks: Arc<Webhooks>,
     server: Server,
     longest_stop: Duration,
 }
@@ -41,16 +43,20 @@ impl Service {
             None => None,
         };
         let metrics = Arc::new(Metrics::new(settings.apps.keys().map(String::as_str)));
-        let store = store::open(&settings.store, &metrics).await.with_context(|| describe("store"))?;
+        let store =
+            store::open(&settings.store, Listeners::of(settings), &metrics).await.with_context(|| describe("store"))?;
 
-        let (mut tenants, mut lanes) = (Vec::new(), Vec::new());
+        let (mut tenants, mut lanes, mut receivers) = (Vec::new(), Vec::new(), Vec::new());
         for name in settings.apps.keys() {
             let parts = AppParts::new(name, settings, network, &metrics, &store).await?;
             tenants.push(parts.tenant);
             lanes.extend(parts.lanes);
+            receivers.extend(parts.receivers);
         }
         let hosts = tenants.iter().map(|tenant| (tenant.name.clone(), tenant.hosts.clone())).collect();
-        let engine = Engine::start(settings, store.clone(), metrics.clone(), hosts, lanes).await?;
+        let receipt_key = apps::receipt_key(&*store).await?.into();
+        let engine = Engine::start(settings, store.clone(), metrics.clone(), hosts, lanes, receipt_key).await?;
+        let webhooks = Webhooks::start(settings, store.clone(), receivers);
         // Last, so that a start which fails has not used up the one showing of a key.
         let mut with_keys = Vec::new();
         for tenant in tenants {
@@ -58,7 +64,8 @@ impl Service {
             with_keys.push((tenant, keys));
         }
 
-        let (api, server) = (Api::new(engine.clone(), metrics, &settings.intake, with_keys), Server::default());
+        let (api, server) =
+            (Api::new(engine.clone(), webhooks.clone(), metrics, &settings.intake, with_keys), Server::default());
         let address = listener.local_addr()?;
         server.serve(listener, api::router(&api, metrics_listener.is_none()));
         if let Some(listener) = metrics_listener {
@@ -66,15 +73,16 @@ impl Service {
             server.serve(listener, api::metrics_router(&api));
         }
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
-        Ok(Self { address, engine, server, longest_stop: settings.send.timeout + STOPPING_GRACE })
+        Ok(Self { address, engine, webhooks, server, longest_stop: settings.send.timeout + STOPPING_GRACE })
     }
 
     /// Lets the calls and requests under way finish and records them, so that the next start repeats nothing.
     pub async fn stop(self) {
         tracing::info!("stopping: no new call starts, and those under way are awaited");
-        let (drained, _) = tokio::join!(
+        let (drained, ..) = tokio::join!(
             tokio::time::timeout(self.longest_stop, self.engine.drain()),
             tokio::time::timeout(STOPPING_GRACE, self.server.stop()),
+            tokio::time::timeout(STOPPING_GRACE, self.webhooks.stop()),
         );
         if drained.is_err() {
             tracing::warn!("some answers could not be recorded; their recipients will be sent to again");

@@ -12,6 +12,7 @@ mod serve;
 mod transfer;
 mod users;
 mod vapid;
+mod webhooks;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -65,6 +66,9 @@ enum Command {
     /// List, set and delete categories, with their caps and quiet hours
     #[command(subcommand)]
     Categories(categories::Categories),
+    /// List the webhooks with their backlogs, or test one
+    #[command(subcommand)]
+    Webhooks(webhooks::Webhooks),
     /// Check the store, the providers' credentials and the VAPID subject
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
@@ -108,6 +112,7 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Export(options) => options.run().await,
         Command::Users(command) => command.run().await,
         Command::Categories(command) => command.run().await,
+        Command::Webhooks(command) => command.run().await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
         Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {

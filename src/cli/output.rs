@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use crate::api::BroadcastView;
-use crate::domain::{BroadcastStats, excerpt};
+use crate::domain::{BroadcastStats, Engagement, excerpt};
 use crate::engine::Waiting;
 
 /// Unlike `println!`, it takes a closed pipe calmly.
@@ -39,7 +39,9 @@ pub fn describe_list(list: &Value, if_empty: &str, line: impl Fn(&Value) -> Stri
 }
 
 pub fn title_of(broadcast: &BroadcastView) -> String {
-    let mut shown = broadcast.notification.iter().flat_map(|shown| [&shown.title, &shown.body]).flatten();
+    let of_variants = broadcast.variants.iter().flatten().flat_map(|variant| &variant.notification);
+    let mut shown =
+        broadcast.notification.iter().chain(of_variants).flat_map(|shown| [&shown.title, &shown.body]).flatten();
     let title = shown.find(|text| !text.is_empty()).map_or("(no notification)".into(), |text| excerpt(text));
     broadcast.name.as_ref().map_or(title.clone(), |name| format!("{}: {title}", excerpt(&name.0)))
 }
@@ -62,10 +64,27 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
             write!(text, "\n\n{label}: {}", counts.join(", ")).ok();
         }
     }
+    text += &describe_engagement(broadcast);
     for (line, Waiting { cause, destination, until }) in broadcast.waiting.iter().flatten().enumerate() {
         let (gap, until) = (if line == 0 { "\n\n" } else { "\n" }, until.iter().map(|time| format!(", until {time}")));
         write!(text, "{gap}Waiting on {destination}: {}{}", <&str>::from(cause), String::from_iter(until)).ok();
     }
     text.extend(broadcast.warnings.iter().map(|warning| format!("\n\nWarning: {}", warning.detail)));
     text
+}
+
+fn describe_engagement(broadcast: &BroadcastView) -> String {
+    let line = |stats: &BroadcastStats, engagement: Option<Engagement>| {
+        let reported = engagement.map(|Engagement { received, clicked }| {
+            let rate = 100.0 * clicked as f64 / stats.success.max(clicked).max(1) as f64;
+            format!(", {received} received, {clicked} clicked ({rate:.1} %)")
+        });
+        format!("{} of {} sent{}", stats.success, stats.total, reported.unwrap_or_default())
+    };
+    let whole = broadcast.engagement.map(|all| format!("\nEngagement: {}", line(&broadcast.stats, Some(all))));
+    let variants = broadcast.variant_stats.iter().flatten();
+    let variants =
+        variants.map(|(name, one)| format!("\nVariant {}: {}", excerpt(&name.0), line(&one.stats, one.engagement)));
+    let lines: String = whole.into_iter().chain(variants).collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
 }

@@ -86,6 +86,12 @@ pub struct Send {
     /// Translations, such as {"ko": {"title": "…"}}
     #[arg(long, help_heading = "Message", value_parser = parse_json)]
     locales: Option<Value>,
+    /// Versions to compare, such as [{"name": "a", "notification": {"title": "…"}}, …]
+    #[arg(long, help_heading = "Message", value_parser = parse_json)]
+    variants: Option<Value>,
+    /// Let devices report that it arrived, and that it was clicked
+    #[arg(long, help_heading = "Message")]
+    track: bool,
     /// The texts are templates, such as 'Hi {{ first_name }}'
     #[arg(long, help_heading = "Message")]
     template: bool,
@@ -212,6 +218,7 @@ impl Send {
                     "fcm": self.fcm, "apns": self.apns, "webpush": self.webpush,
                     "template": self.template.then_some(true), "variables": self.variables,
                     "name": self.name, "category": self.category, "local_date": self.local_date,
+                    "variants": self.variants, "track": self.track.then_some(true),
                 }),
             ),
         ];

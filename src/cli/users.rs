@@ -134,7 +134,13 @@ async fn list_attributes(client: &Client) -> anyhow::Result<Exit> {
 
 fn describe_delivery(one: &Value) -> String {
     let time = one["at"].as_str().unwrap_or(text(&one["due_at"]));
-    let why = [&one["waiting"], &one["reason"]].into_iter().find_map(Value::as_str).map(|why| format!(" ({why})"));
+    let reported =
+        [("clicked_at", "clicked"), ("received_at", "received")].into_iter().find(|(at, _)| one[at].is_string());
+    let why = [&one["waiting"], &one["reason"]]
+        .into_iter()
+        .find_map(Value::as_str)
+        .or(reported.map(|(_, event)| event))
+        .map(|why| format!(" ({why})"));
     let outcome = format!("{}{}", text(&one["outcome"]), why.unwrap_or_default());
     let label = [&one["name"], &one["title"]].into_iter().find_map(Value::as_str).map(excerpt).unwrap_or_default();
     format!("{time:26}{outcome:28}{:22}{:38}{label:.50}", text(&one["subscription"]), text(&one["broadcast"]))

@@ -3,6 +3,7 @@
 mod secret;
 mod sections;
 mod values;
+mod webhook;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ pub use sections::{Apns, App, Fcm, Intake, Public, Retry, Send, WebPush};
 pub use values::Overflow;
 pub use values::StoreUrl;
 use values::{duration, keys, optional, parsed};
+pub use webhook::Webhook;
 
 pub const DEFAULT_APP: &str = "default";
 const PREFIX: &str = "FANFARE_";
@@ -49,6 +51,7 @@ pub struct Settings {
     webpush: WebPush,
     apns: Apns,
     public: Public,
+    webhooks: BTreeMap<String, Webhook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,6 +80,7 @@ impl Default for Settings {
             webpush: WebPush::default(),
             apns: Apns::default(),
             public: Public::default(),
+            webhooks: BTreeMap::new(),
         }
     }
 }
@@ -97,7 +101,7 @@ pub fn variable_for(key: &str) -> String {
 
 /// The clients' URL, the tests' switches, and what Kubernetes injects for a service named `fanfare`.
 fn is_not_a_setting(name: &str) -> bool {
-    let injected = !name.starts_with("FANFARE_APPS__") && (name.contains("_PORT") || name.contains("_SERVICE_"));
+    let injected = !name.contains("__") && (name.contains("_PORT") || name.contains("_SERVICE_"));
     name == "FANFARE_URL" || name.starts_with("FANFARE_TEST_") || injected
 }
 
@@ -111,6 +115,18 @@ fn without_value(error: &config::ConfigError) -> String {
         Some(_) => "it is a table; give its keys one by one, as the manual's page of settings lists them".into(),
         None => cause.replace("unknown field", "unknown key"),
     }
+}
+
+/// `kind` is what has the name, and `all` are of that kind.
+fn check_name<T>(setting: &str, kind: &str, name: &str, all: &BTreeMap<String, T>) -> anyhow::Result<()> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if !(1..=64).contains(&name.len()) || !name.bytes().all(plain) {
+        bail!("{setting}: {kind}'s name is 1 to 64 letters, digits, `-` and `_`");
+    }
+    if name != name.to_lowercase() && all.contains_key(&name.to_lowercase()) {
+        bail!("{setting}: variables reach only {kind} that is named in lowercase");
+    }
+    Ok(())
 }
 
 impl Settings {
@@ -148,6 +164,7 @@ impl Settings {
             webpush: std::mem::take(&mut settings.webpush),
             apns: std::mem::take(&mut settings.apns),
             public: std::mem::take(&mut settings.public),
+            webhooks: std::mem::take(&mut settings.webhooks),
         };
         let ambient = environment.get("GOOGLE_APPLICATION_CREDENTIALS").filter(|path| !path.is_empty());
         default.fcm.credentials = default.fcm.credentials.or(ambient.cloned());
@@ -186,14 +203,14 @@ impl Settings {
         }
         let mut owners = HashMap::new();
         for (name, app) in &self.apps {
-            let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-            if !(1..=64).contains(&name.len()) || !name.bytes().all(plain) {
-                bail!("{}: an app's name is 1 to 64 letters, digits, `-` and `_`", describe(&format!("apps.{name}")));
+            check_name(&describe(&format!("apps.{name}")), "an app", name, &self.apps)?;
+            let setting = |key: &str| describe(&key_for(name, key));
+            for (name, webhook) in &app.webhooks {
+                check_name(&setting(&format!("webhooks.{name}")), "a webhook", name, &app.webhooks)?;
+                if let Some((key, rule)) = webhook.broken_rule() {
+                    bail!("{} must be {rule}", setting(&format!("webhooks.{name}.{key}")));
+                }
             }
-            if *name != name.to_lowercase() && self.apps.contains_key(&name.to_lowercase()) {
-                bail!("{}: variables reach only an app that is named in lowercase", describe(&format!("apps.{name}")));
-            }
-            let setting = |key| describe(&key_for(name, key));
             if let Some((key, rule)) = app.broken_rule() {
                 bail!("{} must be {rule}", setting(key));
             }

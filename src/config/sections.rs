@@ -1,5 +1,6 @@
 //! The tables of the settings, with their defaults.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use url::Url;
 
 use super::secret::{pasted_key, read_text_file};
 use super::values::{Overflow, breaker_window, duration, keys, list, optional, parsed};
+use super::webhook::Webhook;
 use crate::domain::HostPattern;
-use crate::flow::{BreakerPolicy, BreakerWindow};
+use crate::flow::{Backoff, BreakerPolicy, BreakerWindow};
 
 const LEAST_SECRET_BYTES: usize = 16;
 
@@ -23,6 +25,7 @@ pub struct App {
     pub webpush: WebPush,
     pub apns: Apns,
     pub public: Public,
+    pub webhooks: BTreeMap<String, Webhook>,
 }
 
 impl App {
@@ -63,6 +66,7 @@ impl App {
             ),
             ("public.origins", self.public.origins.iter().all(is_origin), "origins such as https://shop.example"),
             ("public.rate", self.public.rate > 0, "1 or more"),
+            ("public.receipt_rate", self.public.receipt_rate > 0, "1 or more"),
             (
                 "public.secret",
                 self.public.secret.iter().all(|secret| secret.len() >= LEAST_SECRET_BYTES),
@@ -159,6 +163,9 @@ pub struct Public {
     /// Requests a minute, per client and node.
     #[serde(deserialize_with = "parsed")]
     pub rate: u32,
+    /// The same for receipts. A carrier puts many phones behind one address.
+    #[serde(deserialize_with = "parsed")]
+    pub receipt_rate: u32,
     /// How many reverse proxies stand in front, each adding to `X-Forwarded-For`.
     #[serde(deserialize_with = "parsed")]
     pub proxies: usize,
@@ -166,7 +173,15 @@ pub struct Public {
 
 impl Default for Public {
     fn default() -> Self {
-        Self { origins: Vec::new(), topics: Vec::new(), attributes: Vec::new(), secret: None, rate: 60, proxies: 0 }
+        Self {
+            origins: Vec::new(),
+            topics: Vec::new(),
+            attributes: Vec::new(),
+            secret: None,
+            rate: 60,
+            receipt_rate: 600_000,
+            proxies: 0,
+        }
     }
 }
 
@@ -200,6 +215,12 @@ pub struct Retry {
     pub give_up_after: Duration,
     #[serde(deserialize_with = "parsed")]
     pub budget: f64,
+}
+
+impl Retry {
+    pub fn backoff(&self) -> Backoff {
+        Backoff { initial: self.initial, max: self.max }
+    }
 }
 
 impl Default for Retry {

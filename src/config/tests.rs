@@ -96,3 +96,23 @@ fn a_variable_does_not_make_a_twin_of_an_app() {
     let error = load("[apps.Shop]\napi_key = 'k'", &[("FANFARE_APPS__SHOP__FCM__RATE", "5")]).err().unwrap_or_default();
     assert!(error.contains("lowercase"), "{error}");
 }
+
+#[test]
+fn a_webhook_is_checked() {
+    const SECRET: &str = "whsec_0123456789abcdefghijklmnopqrstuv";
+    let url = ("FANFARE_WEBHOOKS__USER_SERVICE__URL", "http://10.0.0.7/hook");
+    let settings = load(&format!("[webhooks.user_service]\nsecret = ['{SECRET}', '{SECRET}AA==']"), &[url]).unwrap();
+    let webhook = &settings.apps[DEFAULT_APP].webhooks["user_service"];
+    assert_eq!((webhook.secret.len(), webhook.events().count()), (2, 3));
+    for (lines, cure) in [
+        (format!("secret = '{SECRET}'"), "url` (FANFARE_WEBHOOKS__A__URL) must be an http://"),
+        (format!("url = 'ftp://a.example'\nsecret = '{SECRET}'"), "must be an http://"),
+        ("url = 'http://a.example'".into(), "openssl rand"),
+        ("secret = 'whsec_c2hvcnQ='".into(), "at least 24 bytes"),
+        (format!("secret = '{}'", &SECRET[6..]), "`whsec_`"),
+        ("events = ['broadcast.finished']".into(), "broadcast.ended"),
+    ] {
+        let error = load(&format!("[webhooks.a]\n{lines}"), &[]).err().unwrap_or_default();
+        assert!(error.contains(cure), "{lines}: {error}");
+    }
+}

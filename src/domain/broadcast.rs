@@ -1,66 +1,16 @@
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use super::{
-    Audience, AudienceSummary, ByUser, Destination, Entry, Invalid, Message, Name, Outcome, PushHosts, Reason,
-    RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Warning,
+    Audience, AudienceSummary, BroadcastId, ByUser, Destination, Entry, Invalid, Message, Name, Outcome, Person,
+    PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Variant, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
 const MOST_NAMED_IN_PERSONAL: usize = 10;
-
-/// A version 7 UUID, so ids sort by age.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct BroadcastId(Uuid);
-
-impl BroadcastId {
-    pub fn generate() -> Self {
-        Self(Uuid::now_v7())
-    }
-
-    /// It sorts before all that are made from `time` on.
-    pub fn least_at(time: Time) -> Self {
-        Self(Uuid::from_u128((time.0.clamp(0, (1 << 48) - 1) as u128) << 80))
-    }
-
-    pub fn successor(self) -> Self {
-        Self(Uuid::from_u128(self.as_u128().saturating_add(1)))
-    }
-
-    pub fn as_u128(self) -> u128 {
-        self.0.as_u128()
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        Uuid::try_parse(text).ok().map(Self)
-    }
-}
-
-impl TryFrom<String> for BroadcastId {
-    type Error = uuid::Error;
-
-    fn try_from(text: String) -> Result<Self, uuid::Error> {
-        Uuid::try_parse(&text).map(Self)
-    }
-}
-
-impl From<BroadcastId> for String {
-    fn from(id: BroadcastId) -> Self {
-        id.to_string()
-    }
-}
-
-impl fmt::Display for BroadcastId {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -114,7 +64,13 @@ pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
 /// The part of a broadcast that never changes. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
+    /// With variants, only what they have in common: it is not sent.
     pub message: Message,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Variant>,
+    /// Each message carries a receipt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub track: bool,
     pub schedule: Schedule,
     pub delivery: Delivery,
     pub summary: AudienceSummary,
@@ -133,6 +89,31 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub fn message_of(&self, variant: Option<u8>) -> &Message {
+        variant
+            .and_then(|index| self.variants.get(usize::from(index)))
+            .map_or(&self.message, |variant| &variant.message)
+    }
+
+    /// Each variant's index, or one `None`.
+    pub fn every_variant(&self) -> impl Iterator<Item = Option<u8>> + use<> {
+        let has_variants = !self.variants.is_empty();
+        (0..self.variants.len().max(1) as u8).map(move |index| has_variants.then_some(index))
+    }
+
+    /// Applies `check` to each message that is sent.
+    pub fn check_each<T>(&self, check: impl Fn(&Message) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
+        if self.variants.is_empty() {
+            return Ok(vec![check(&self.message)?]);
+        }
+        let variants = self.variants.iter().enumerate();
+        variants.map(|(index, one)| check(&one.message).map_err(|invalid| one.given.blame(index, invalid))).collect()
+    }
+
+    pub fn variant_name(&self, variant: Option<u8>) -> Option<&Name> {
+        Some(&self.variants.get(usize::from(variant?))?.given.name)
+    }
+
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
         for warning in warnings {
             if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
@@ -146,7 +127,8 @@ impl Spec {
         let AudienceSummary { except_destinations, filter, .. } = &self.summary;
         let narrows = except_destinations.is_some() || filter.is_some() || self.retry_of.is_some();
         let holds_back = self.category.is_some() || self.schedule.local_date.is_some();
-        if self.message.fits_format_1() && !narrows && !holds_back { 1 } else { 2 }
+        let differs = self.track || !self.variants.is_empty();
+        if self.message.fits_format_1() && !narrows && !holds_back && !differs { 1 } else { 2 }
     }
 
     pub fn kind(&self) -> Kind {
@@ -230,6 +212,12 @@ impl Broadcast {
     /// Itself with its start, unless it is a retry. A cap counts that one, and its audience was chosen then.
     pub fn first(&self) -> (BroadcastId, Time) {
         self.spec.retry_of.as_ref().map_or((self.id, self.spec.schedule.starts_at), |retry| retry.first)
+    }
+
+    /// A retry gives everybody the variant that they were first meant to get.
+    pub fn variant_for(&self, person: impl FnOnce() -> Person) -> Option<u8> {
+        let variants = &self.spec.variants;
+        (!variants.is_empty()).then(|| Variant::choose(variants, self.first().0, &person()))
     }
 
     /// The time of a recipient's outcome. Where format 1 did not keep it, the broadcast's end or start stands in.

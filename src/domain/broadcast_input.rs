@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::schedule::ScheduleInput;
 use super::{
     Audience, AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Delivery, Invalid, Listing, Members,
-    Message, Name, Notification, Person, Priority, PushHosts, Spec, Target, Templates, Time, Variables, Warning,
-    check_rate,
+    Message, Name, Notification, Person, Priority, PushHosts, Spec, Target, Templates, Time, Variables, Variant,
+    VariantInput, Warning, check_rate,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
@@ -77,6 +77,11 @@ pub struct BroadcastInput {
     /// Messages a second, over all destinations and nodes.
     rate: Option<f64>,
     locales: Option<BTreeMap<String, Notification>>,
+    /// Each is merged over the message, and each person gets one of them.
+    #[schema(min_items = 2, max_items = 8)]
+    variants: Option<Vec<VariantInput>>,
+    /// Each message carries a `receipt`, with which its device reports that it arrived or was clicked.
+    track: Option<bool>,
     /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its recipient's attributes.
     template: Option<bool>,
     /// By user, values for the templates. They go over the user's attributes, and are dropped at the end.
@@ -131,8 +136,9 @@ impl BroadcastInput {
         let (variables, unused) = check_variables(self.variables.unwrap_or_default(), &target, template)?;
         let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
-        let usual_priority = if self.notification.is_some() { Priority::High } else { Priority::Normal };
-        let mut message = Message {
+        let shows = self.notification.is_some() || self.variants.iter().flatten().any(|one| one.notification.is_some());
+        let usual_priority = if shows { Priority::High } else { Priority::Normal };
+        let message = Message {
             notification: self.notification,
             locales: BTreeMap::new(),
             given_locales: BTreeMap::new(),
@@ -151,16 +157,24 @@ impl BroadcastInput {
             webpush_notification: webpush.notification,
             template,
         };
-        message.check()?;
-        message.translate(self.locales.unwrap_or_default())?;
-        if template {
-            Templates::compile(&message)?;
-        }
-        if message.is_for_browsers_only() {
+        let locales = self.locales.unwrap_or_default();
+        let (message, variants) = match self.variants {
+            Some(given) => {
+                let variants = Variant::check_all(given, &message, &locales)?;
+                (Message { given_locales: locales, ..message }, variants)
+            }
+            None => (message.finish(locales)?, Vec::new()),
+        };
+        if variants.is_empty() && message.is_for_browsers_only() {
             target.keep_only(Channel::WebPush);
         }
+        let track = self.track == Some(true);
+        let untracked = if track { check_tracking(&message)? } else { None };
+        let alike = Variant::warn_if_alike(&variants);
         let mut spec = Spec {
             message,
+            variants,
+            track,
             schedule,
             delivery: self.delivery.unwrap_or_default(),
             summary,
@@ -171,7 +185,10 @@ impl BroadcastInput {
             category: self.category,
             retry_of: None,
         };
-        spec.warn(warnings.into_iter().chain(unused));
+        if template {
+            spec.check_each(Templates::compile)?;
+        }
+        spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike));
         let broadcast = Broadcast {
             id,
             app,
@@ -187,6 +204,16 @@ impl BroadcastInput {
         };
         Ok(Checked { broadcast, named: target.named(), target, variables })
     }
+}
+
+fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
+    if message.data.as_ref().is_some_and(|data| data.contains_key("receipt")) {
+        let detail = "with `track`, the data key `receipt` is Fanfare's own; rename yours";
+        return Err(Invalid::new("reserved_data_key", "data.receipt", detail));
+    }
+    let detail =
+        "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";
+    Ok(message.webpush_payload.as_ref().map(|_| Warning::new("untracked_payload", "webpush.payload", detail)))
 }
 
 /// Returns those of the users whom the audience can have.

@@ -82,7 +82,8 @@ impl FromStr for HostPattern {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_ascii_lowercase();
         let (dot, rest) = text.strip_prefix("*.").map_or(("", text.as_str()), |suffix| (".", suffix));
-        let authority = rest.parse::<Authority>().ok().filter(|_| !rest.contains('*'));
+        // A webhook's secret can pass for a host, and hosts are shown in the metrics.
+        let authority = rest.parse::<Authority>().ok().filter(|_| !rest.contains('*') && !rest.starts_with("whsec_"));
         let (host, port) =
             authority.as_ref().and_then(host_and_port).ok_or("give each as `host`, `host:port` or `*.suffix`")?;
         Ok(Self { host: format!("{dot}{host}"), port, text })

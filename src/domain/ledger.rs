@@ -38,6 +38,8 @@ pub struct Entry {
     /// Why it has been put off, unless that is for a retry.
     #[serde(skip)]
     pub waits_for: Option<Cause>,
+    #[serde(skip)]
+    pub variant: Option<u8>,
 }
 
 impl Entry {
@@ -50,6 +52,24 @@ impl Entry {
     pub fn wait(&self) -> Option<(Cause, Time)> {
         let RecipientState::Waiting { due, last_failure, .. } = self.state else { return None };
         Some((self.waits_for.or(last_failure.map(|_| Cause::Retry))?, due))
+    }
+
+    fn count_in(&self, tally: &mut Tally) {
+        tally.attempts += u64::from(self.attempts);
+        match self.state {
+            RecipientState::Waiting { .. } | RecipientState::Calling => {
+                tally.pending += 1;
+                if let Some((cause, until)) = self.wait() {
+                    *tally.waits.entry(cause).or_default() += Waits { count: 1, until };
+                }
+            }
+            RecipientState::Success => tally.success += 1,
+            RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
+            RecipientState::Cancelled(reason) => {
+                tally.cancelled += 1;
+                reason.into_iter().for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
+            }
+        }
     }
 
     pub fn is_retry(&self) -> bool {
@@ -118,6 +138,7 @@ impl Ledger {
             phrase: None,
             at: None,
             waits_for: None,
+            variant: None,
         });
     }
 
@@ -195,20 +216,9 @@ impl Ledger {
     pub fn tally(&self) -> Tally {
         let mut tally = Tally::default();
         for entry in &self.entries {
-            tally.attempts += u64::from(entry.attempts);
-            match entry.state {
-                RecipientState::Waiting { .. } | RecipientState::Calling => {
-                    tally.pending += 1;
-                    if let Some((cause, until)) = entry.wait() {
-                        *tally.waits.entry(cause).or_default() += Waits { count: 1, until };
-                    }
-                }
-                RecipientState::Success => tally.success += 1,
-                RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
-                RecipientState::Cancelled(reason) => {
-                    tally.cancelled += 1;
-                    reason.into_iter().for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
-                }
+            entry.count_in(&mut tally);
+            if let Some(variant) = entry.variant {
+                entry.count_in(tally.variants.entry(variant).or_default());
             }
         }
         tally

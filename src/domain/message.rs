@@ -89,7 +89,13 @@ impl Message {
         locale.and_then(|key| self.locales.get(key)).or(self.notification.as_ref())
     }
 
-    pub(super) fn translate(&mut self, locales: BTreeMap<String, Notification>) -> Result<(), Invalid> {
+    /// Checks it, and adds its translations.
+    pub(super) fn finish(mut self, locales: BTreeMap<String, Notification>) -> Result<Self, Invalid> {
+        self.check()?;
+        self.translate(locales).map(|()| self)
+    }
+
+    fn translate(&mut self, locales: BTreeMap<String, Notification>) -> Result<(), Invalid> {
         let refuse = |detail: String| Invalid::new("invalid_locales", "locales", detail);
         if locales.len() > MAX_LOCALES {
             return Err(refuse(format!("there are {} locales; give at most {MAX_LOCALES}", locales.len())));
@@ -126,7 +132,7 @@ impl Message {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), Invalid> {
+    fn check(&self) -> Result<(), Invalid> {
         if self.is_for_browsers_only() && self.webpush_payload.is_none() && self.webpush_notification.is_none() {
             return Err(Invalid::new(
                 "empty_message",

@@ -90,6 +90,9 @@ pub struct Tally {
     pub cancellations: BTreeMap<Reason, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub waits: BTreeMap<Cause, Waits>,
+    /// The same counts for each variant, by its index.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variants: BTreeMap<u8, Tally>,
 }
 
 impl Tally {
@@ -116,6 +119,9 @@ impl AddAssign<&Tally> for Tally {
         }
         for (cause, waits) in &other.waits {
             *self.waits.entry(*cause).or_default() += *waits;
+        }
+        for (variant, tally) in &other.variants {
+            *self.variants.entry(*variant).or_default() += tally;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A ledger as it is stored: format 1's bytes, and then an annex with what format 2 adds. A node of format 1 reads the
+//! A ledger as it is stored: format 1's bytes, and then annexes with what format 2 adds. A node of format 1 reads the
 //! first part and ignores the rest, so both can work on one plain broadcast, and no stored ledger needs rewriting.
 
 use jiff::civil;
@@ -6,10 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Entry, Ledger, QuietHours, Reason, RecipientState, Time};
 
-/// The variant is its version.
+/// Each begins with its position here, so new ones go at the end.
 #[derive(Serialize, Deserialize)]
 enum Annex {
-    Format2 { notes: Vec<Note>, quiet_hours: Option<[civil::Time; 2]> },
+    Format2 {
+        notes: Vec<Note>,
+        quiet_hours: Option<[civil::Time; 2]>,
+    },
+    /// One for each entry, if the broadcast has variants.
+    Variants(Vec<u8>),
 }
 
 /// One for each entry. A time is in milliseconds after the one before it, which mostly takes one byte.
@@ -32,16 +37,34 @@ impl Ledger {
             };
         let quiet_hours = self.quiet_hours.map(|hours| [hours.from, hours.until]);
         let annex = Annex::Format2 { notes: self.entries.iter().map(note).collect(), quiet_hours };
-        postcard::to_stdvec(&(self, annex)).expect("a ledger is plain data")
+        let packed = match self.entries.iter().map(|entry| entry.variant).collect() {
+            Some(variants) => postcard::to_stdvec(&(self, annex, Annex::Variants(variants))),
+            None => postcard::to_stdvec(&(self, annex)),
+        };
+        packed.expect("a ledger is plain data")
     }
 
     pub fn unpack(bytes: &[u8]) -> postcard::Result<Self> {
-        let (mut ledger, rest) = postcard::take_from_bytes::<Self>(bytes)?;
-        if rest.is_empty() {
-            return Ok(ledger);
+        let (mut ledger, mut rest) = postcard::take_from_bytes::<Self>(bytes)?;
+        while !rest.is_empty() {
+            let annex;
+            (annex, rest) = postcard::take_from_bytes(rest)?;
+            match annex {
+                Annex::Format2 { notes, quiet_hours } => {
+                    ledger.take_notes(notes);
+                    ledger.quiet_hours = quiet_hours.map(|[from, until]| QuietHours { from, until });
+                }
+                Annex::Variants(all) => {
+                    ledger.entries.iter_mut().zip(all).for_each(|(entry, own)| entry.variant = Some(own))
+                }
+            }
         }
-        let (Annex::Format2 { notes, quiet_hours }, mut previous) = (postcard::from_bytes(rest)?, 0_i64);
-        for (entry, note) in ledger.entries.iter_mut().zip(notes) {
+        Ok(ledger)
+    }
+
+    fn take_notes(&mut self, notes: Vec<Note>) {
+        let mut previous = 0_i64;
+        for (entry, note) in self.entries.iter_mut().zip(notes) {
             if let Note::Ended(step) | Note::Cancelled(step, _) = note {
                 previous = previous.saturating_add(step);
                 entry.at = Some(Time(previous));
@@ -52,8 +75,6 @@ impl Ledger {
                 Note::Nothing | Note::Ended(_) => {}
             }
         }
-        ledger.quiet_hours = quiet_hours.map(|[from, until]| QuietHours { from, until });
-        Ok(ledger)
     }
 }
 
@@ -79,5 +100,9 @@ mod tests {
         let older: Ledger = postcard::from_bytes(&packed).unwrap();
         assert_eq!((older.tally().success, older.tally().cancelled, older.entries[1].at), (1, 1, None));
         assert_eq!(Ledger::unpack(&of_format_1).unwrap(), older);
+
+        ledger.entries.iter_mut().zip([1, 0, 7, 1]).for_each(|(entry, variant)| entry.variant = Some(variant));
+        assert_eq!(ledger.pack(), [packed, vec![1, 4, 1, 0, 7, 1]].concat());
+        assert_eq!(Ledger::unpack(&ledger.pack()).unwrap(), ledger);
     }
 }

@@ -23,7 +23,7 @@ pub struct ActiveBroadcast {
     pub ended: CancellationToken,
     /// Set before `ended` if it was this node that ended it.
     pub ending: OnceLock<(Control, Ending)>,
-    templates: OnceLock<Result<Templates, String>>,
+    templates: OnceLock<Result<Vec<Templates>, String>>,
     /// With the time from which it is known to hold.
     control: Mutex<(Control, Option<Instant>)>,
     countdown: Mutex<Option<Countdown>>,
@@ -51,9 +51,10 @@ impl ActiveBroadcast {
         self.control.lock().0
     }
 
-    pub fn templates(&self) -> &Result<Templates, String> {
+    /// One set for each variant, or else only one.
+    pub fn templates(&self) -> &Result<Vec<Templates>, String> {
         self.templates
-            .get_or_init(|| Templates::compile(&self.broadcast.spec.message).map_err(|invalid| invalid.detail))
+            .get_or_init(|| self.broadcast.spec.check_each(Templates::compile).map_err(|invalid| invalid.detail))
     }
 
     /// A read that began before the last one, or before a change made here, is ignored.

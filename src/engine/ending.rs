@@ -4,7 +4,9 @@
 use super::active::{ActiveBroadcast, Counted};
 use super::node::Node;
 use super::review_time::next_review;
-use crate::domain::{BroadcastStats, Channel, Control, Ending, Listing, Reason, Tally, Time, Totals};
+use crate::domain::{
+    Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time, Totals,
+};
 use crate::store::{Advance, End, Remaining, Result};
 
 /// If this fails, the planner's next review of the broadcast does the same.
@@ -61,7 +63,10 @@ async fn end(
 ) -> Result<bool> {
     let ending = Ending { at: node.store.now(), totals };
     let (broadcast, has_variables) = (active.broadcast.id, active.broadcast.spec.has_variables);
-    let end = End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, has_variables };
+    let app = Some(&active.broadcast.app).filter(|app| node.store.listeners().hear(app, EventType::BroadcastEnded));
+    let notice = app.map(|app| (app.clone(), webhook_item(&active.broadcast, control, &ending)));
+    let end =
+        End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, has_variables, notice };
     let has_ended_here = node.store.end(end).await?;
     if has_ended_here {
         report(node, active, control, &ending);
@@ -71,9 +76,18 @@ async fn end(
     Ok(has_ended_here)
 }
 
+fn final_state(control: Control) -> &'static str {
+    if control.cancelled { "cancelled" } else { "finished" }
+}
+
+fn webhook_item(Broadcast { id, spec, .. }: &Broadcast, control: Control, ending: &Ending) -> String {
+    let (state, stats) = (final_state(control), BroadcastStats::from(&ending.totals.sum()));
+    serde_json::json!({"id": id, "name": spec.name, "kind": spec.kind(), "state": state, "stats": stats}).to_string()
+}
+
 fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Ending) {
     let (broadcast, _span) = (&active.broadcast, active.span().entered());
-    let (app, state) = (&*broadcast.app, if control.cancelled { "cancelled" } else { "finished" });
+    let (app, state) = (&*broadcast.app, final_state(control));
     node.metrics.broadcasts.with_label_values(&[app, state]).inc();
     let BroadcastStats { total, success, failed, gone_410, cancelled, attempts, failures, .. } =
         (&ending.totals.sum()).into();

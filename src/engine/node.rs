@@ -10,7 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::active::{ActiveBroadcast, ActiveBroadcasts, span_of};
 use super::clock::Now;
-use crate::domain::{Batch, Broadcast, BroadcastId, Category, LaneId, PushHosts, QuietHours, RecipientState, Tally};
+use crate::domain::{
+    Batch, Broadcast, BroadcastId, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally,
+};
 use crate::metrics::Metrics;
 use crate::store::{Checkpoint, PutOff, Result, Steer, Store, StoreError};
 
@@ -19,6 +21,7 @@ pub struct Node {
     pub metrics: Arc<Metrics>,
     pub lease: Duration,
     pub hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
+    pub receipt_key: Arc<ReceiptKey>,
     pub active: ActiveBroadcasts,
     /// Wakes the planner: the store may have broadcasts whose review is due.
     pub reviews_due: Arc<Notify>,

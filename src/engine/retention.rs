@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::node::Node;
-use crate::store::{Change, Result, Store};
+use crate::domain::EventType;
+use crate::store::{Change, NOTICE_LIFE, Result, Store};
 
 pub const IDEMPOTENCY_LIFE: Duration = Duration::from_hours(24);
 const SUBSCRIPTIONS_A_STEP: usize = 500;
@@ -23,6 +24,9 @@ pub async fn keep_purging(node: Arc<Node>, retention: Duration) {
 async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
     let (now, cutoff) = (store.now(), store.now() - retention);
     let purged_broadcasts = store.purge(cutoff, now - IDEMPOTENCY_LIFE).await?;
+    // A webhook's call reads the subscription that it tells of.
+    let is_awaited = !store.listeners().apps(EventType::SubscriptionDeactivated).is_empty();
+    let cutoff = if is_awaited { cutoff.min(now - NOTICE_LIFE) } else { cutoff };
     let inactive = store.inactive_before(cutoff, SUBSCRIPTIONS_A_STEP).await?;
     if !inactive.is_empty() {
         // One that registers again in between has a new revision, and stays.

@@ -10,7 +10,7 @@ use super::lane::{Lane, Lanes};
 use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
-use crate::domain::{Broadcast, BroadcastId, Control, Name, Time};
+use crate::domain::{Broadcast, BroadcastId, Control, EventType, Name, Time};
 use crate::store::{DestinationChange, Result, Search, Steer, StoreError, Unreadable};
 
 const WOKEN_AT_ONCE: usize = 200;
@@ -89,6 +89,12 @@ impl Steering {
         let record = self.node.store.change_destination(&lane.id, change).await?;
         lane.tell(Event::Destination { record, read_at: Instant::now() });
         lane.tell(Event::WorkDue);
+        // Even if it was held or released already, so that sending a request again finishes one that was broken off.
+        if matches!(change, DestinationChange::Hold | DestinationChange::Release)
+            && let Some(notice) = lane.reading().await.and_then(|reading| lane.notice(&*self.node.store, &reading))
+        {
+            self.node.store.add_notice(&lane.id.app, EventType::DestinationChanged, notice).await?;
+        }
         Ok(())
     }
 }

@@ -19,13 +19,14 @@ use super::retention::keep_purging;
 use super::steering::Steering;
 use super::store_watch::StoreWatch;
 use crate::config::Settings;
-use crate::domain::PushHosts;
+use crate::domain::{PushHosts, ReceiptKey};
 use crate::metrics::Metrics;
 use crate::store::{Result, Store};
 
 /// The parts that the API calls.
 pub struct Engine {
     pub store: Arc<dyn Store>,
+    pub receipt_key: Arc<ReceiptKey>,
     pub accepting: Arc<Accepting>,
     pub steering: Arc<Steering>,
     pub progress: Progress,
@@ -44,6 +45,7 @@ impl Engine {
         metrics: Arc<Metrics>,
         hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
         lanes: Vec<(Lane, Inbox)>,
+        receipt_key: Arc<ReceiptKey>,
     ) -> Result<Arc<Self>> {
         metrics.store_up.set(1);
         let node = Arc::new(Node {
@@ -51,6 +53,7 @@ impl Engine {
             metrics,
             lease: settings.lease,
             hosts,
+            receipt_key: receipt_key.clone(),
             active: Default::default(),
             reviews_due: Arc::default(),
             draining: CancellationToken::new(),
@@ -85,6 +88,7 @@ impl Engine {
         node.in_background(keep_purging(node.clone(), settings.retention));
         Ok(Arc::new(Self {
             store,
+            receipt_key,
             accepting: Accepting::new(node.clone(), lanes.clone(), planner, steering.clone(), backlogs.clone()),
             steering,
             progress: Progress { node: node.clone(), lanes: lanes.clone() },

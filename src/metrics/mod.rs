@@ -1,6 +1,7 @@
 //! Every Prometheus metric is declared here. Label values come only from settings and closed sets.
 
 mod lane;
+mod webhook;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge,
 use strum::VariantArray;
 
 pub use lane::{ConnectionMetrics, LaneMetrics};
+pub use webhook::WebhookMetrics;
 
 use crate::domain::{Channel, Reason, Tally};
 
@@ -47,6 +49,11 @@ pub struct Metrics {
     pub broadcasts: IntCounterVec,
     pub backlog: IntGaugeVec,
     pub backlog_age: GaugeVec,
+    pub engagement: IntCounterVec,
+    webhook_calls: IntCounterVec,
+    webhook_backlog: IntGaugeVec,
+    webhook_backlog_age: GaugeVec,
+    webhook_dropped: IntCounterVec,
     http_requests: IntCounterVec,
     http_duration: HistogramVec,
     pub intake_window_bytes: IntGauge,
@@ -77,6 +84,7 @@ impl Metrics {
             .expect("each metric is declared once");
 
         let (channel, lane) = (&["app", "channel"], &["app", "destination"]);
+        let webhook = &["app", "webhook"];
         let metrics = Self {
             inflight: gauge("broadcast_inflight_messages", "Calls under way.", channel),
             attempts: counter("broadcast_attempt_total", "Calls made, retries included.", channel),
@@ -120,6 +128,19 @@ impl Metrics {
             broadcasts: counter("fanfare_broadcasts_total", "Broadcasts accepted and ended.", &["app", "event"]),
             backlog: gauge("fanfare_backlog_broadcasts", "Unfinished broadcasts, over all nodes.", &["app"]),
             backlog_age: float("fanfare_backlog_age_seconds", "Time since the oldest of them started.", &["app"]),
+            engagement: counter("fanfare_engagement_total", "Recipients whose device reported.", &["app", "event"]),
+            webhook_calls: counter(
+                "fanfare_webhook_calls_total",
+                "Calls to a webhook.",
+                &["app", "webhook", "outcome"],
+            ),
+            webhook_backlog: gauge("fanfare_webhook_backlog", "Events that wait, over all nodes.", webhook),
+            webhook_backlog_age: float(
+                "fanfare_webhook_backlog_age_seconds",
+                "The age of the oldest of them.",
+                webhook,
+            ),
+            webhook_dropped: counter("fanfare_webhook_dropped_total", "Events that were given up.", webhook),
             http_requests: counter("fanfare_http_requests_total", "API requests answered.", &["route", "status"]),
             http_duration: histogram(
                 "fanfare_http_request_duration_seconds",
@@ -170,6 +191,9 @@ impl Metrics {
         }
         for event in ["accepted", "finished", "cancelled"] {
             self.broadcasts.with_label_values(&[app, event]);
+        }
+        for event in ["received", "clicked"] {
+            self.engagement.with_label_values(&[app, event]);
         }
         self.backlog.with_label_values(&[app]);
         self.backlog_age.with_label_values(&[app]);

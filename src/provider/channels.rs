@@ -28,15 +28,24 @@ pub fn check_message(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    let message = &broadcast.spec.message;
-    let (content, is_plain) = (Content::new(broadcast, None, broadcast.created_at, Duration::ZERO), is_plain(message));
+    Ok(broadcast.spec.check_each(|message| check_one(broadcast, message, reached, &configured))?.concat())
+}
+
+fn check_one(
+    broadcast: &Broadcast,
+    message: &Message,
+    reached: &BTreeSet<&Destination>,
+    configured: impl Fn(Channel) -> bool,
+) -> Result<Vec<Warning>, Invalid> {
+    let (content, is_plain) =
+        (Content::new(broadcast, message, None, broadcast.created_at, Duration::ZERO), is_plain(message));
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.contains(&Destination::safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
     for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
         if !is_plain {
-            warnings.extend(check_channel(broadcast, channel, configured(channel))?);
+            warnings.extend(check_channel(broadcast, message, channel, configured(channel))?);
             continue;
         }
         message.data.iter().try_for_each(descriptor(channel).check_data)?;
@@ -75,11 +84,16 @@ fn is_plain(message: &Message) -> bool {
     !has_overrides && !message.template && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
 }
 
-fn check_channel(broadcast: &Broadcast, channel: Channel, configured: bool) -> Result<Vec<Warning>, Invalid> {
-    let (message, mut warnings) = (&broadcast.spec.message, Vec::new());
+fn check_channel(
+    broadcast: &Broadcast,
+    message: &Message,
+    channel: Channel,
+    configured: bool,
+) -> Result<Vec<Warning>, Invalid> {
+    let mut warnings = Vec::new();
     for locale in message.every_locale() {
         let fixed = message.template.then(|| Templates::fixed_part(Texts::of(message, locale)));
-        let content = Content::new(broadcast, locale, broadcast.created_at, Duration::ZERO);
+        let content = Content::new(broadcast, message, locale, broadcast.created_at, Duration::ZERO);
         let content = fixed.as_ref().map_or(content, |fixed| content.saying(fixed));
         let Draft { payload, size, limit, .. } = (descriptor(channel).draft)(&content)?;
         let size = size(&payload);
@@ -121,13 +135,13 @@ mod tests {
         ];
         for (member, grown) in ["notification", "data"].into_iter().zip(growing) {
             let broadcast = |length| {
-                let input = json!({"audience": {"all": true}, member: grown(length)}).to_string();
+                let input = json!({"audience": {"all": true}, "track": true, member: grown(length)}).to_string();
                 let input: BroadcastInput = serde_json::from_str(&input).unwrap();
                 input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast
             };
             let longest = (0..PLAIN_BYTES).rev().map(broadcast).find(|one| is_plain(&one.spec.message)).unwrap();
             for channel in Channel::VARIANTS {
-                check_channel(&longest, *channel, true).unwrap();
+                check_channel(&longest, &longest.spec.message, *channel, true).unwrap();
             }
         }
     }

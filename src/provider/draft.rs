@@ -2,6 +2,7 @@
 //! from the same draft, so what was checked is what is sent.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use aws_lc_rs::digest;
@@ -10,14 +11,21 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use crate::domain::{Broadcast, BroadcastId, Members, Message, Notification, Texts, Time, Warning, excerpt};
+use crate::domain::{
+    Broadcast, BroadcastId, Members, Message, Notification, RECEIPT_CHARS, Texts, Time, Warning, excerpt,
+};
 
 pub(super) const HTTPS: &str = "https://";
+
+/// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be taken for it.
+static RECEIPT_GAP: LazyLock<String> =
+    LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(RECEIPT_CHARS).collect());
 
 /// What one locale's recipients are to get, or one recipient.
 #[derive(Clone, Copy)]
 pub struct Content<'a> {
     pub(super) broadcast: BroadcastId,
+    pub(super) receipt: Option<&'static str>,
     pub(super) message: &'a Message,
     pub(super) notification: Option<&'a Notification>,
     pub(super) data: Option<&'a Members>,
@@ -27,23 +35,31 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    /// `shelf_life` is how long after `now` the message may yet be sent.
-    pub fn new(broadcast: &'a Broadcast, locale: Option<&str>, now: Time, shelf_life: Duration) -> Self {
-        let (message, expires_at) = (&broadcast.spec.message, broadcast.spec.schedule.expires_at);
+    /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now` the message may yet be sent.
+    pub fn new(
+        broadcast: &Broadcast,
+        message: &'a Message,
+        locale: Option<&str>,
+        now: Time,
+        shelf_life: Duration,
+    ) -> Self {
+        let (receipt, expires_at) =
+            (broadcast.spec.track.then(|| RECEIPT_GAP.as_str()), broadcast.spec.schedule.expires_at);
         let left = expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
         let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
         let (notification, data) = (message.notification_in(locale), message.data.as_ref());
-        Self { broadcast: broadcast.id, message, notification, data, ttl, now }
+        Self { broadcast: broadcast.id, receipt, message, notification, data, ttl, now }
     }
 
     pub fn saying(self, texts: &'a Texts) -> Self {
         Self { notification: texts.notification.as_ref(), data: texts.data.as_ref(), ..self }
     }
 
-    /// The caller's data, with the broadcast's id and the notification's URL unless it has those keys.
+    /// The caller's data, with the broadcast's id, the receipt and the notification's URL, unless it has those keys.
     pub(super) fn app_data(&self) -> Map<String, Value> {
         let mut data = self.data.cloned().unwrap_or_default();
         data.entry("broadcast").or_insert_with(|| self.broadcast.to_string().into());
+        data.extend(self.receipt.map(|gap| ("receipt".into(), gap.into())));
         if let Some(url) = self.notification.and_then(|notification| notification.url.as_deref()) {
             data.entry("url").or_insert_with(|| url.into());
         }
@@ -62,7 +78,15 @@ pub struct Draft {
 
 pub struct Rendered {
     pub(super) headers: HeaderMap,
-    pub(super) payload: Vec<u8>,
+    pub(super) payload: String,
+}
+
+impl Rendered {
+    /// For one recipient of a tracked broadcast.
+    pub fn with_receipt(&self, receipt: &str) -> Self {
+        let payload = self.payload.replace(&*RECEIPT_GAP, receipt);
+        Self { headers: self.headers.clone(), payload }
+    }
 }
 
 impl Draft {
@@ -70,7 +94,7 @@ impl Draft {
         let header = |(name, value): (&String, &String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
-        Rendered { headers: self.headers.iter().filter_map(header).collect(), payload: bytes_of(&self.payload) }
+        Rendered { headers: self.headers.iter().filter_map(header).collect(), payload: text_of(&self.payload) }
     }
 }
 
@@ -94,8 +118,8 @@ pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
-pub(super) fn bytes_of(payload: &Value) -> Vec<u8> {
-    payload.as_str().map_or_else(|| serde_json::to_vec(payload).unwrap_or_default(), Vec::from)
+pub(super) fn text_of(payload: &Value) -> String {
+    payload.as_str().map_or_else(|| serde_json::to_string(payload).unwrap_or_default(), str::to_owned)
 }
 
 /// Leaves out the nulls, and is null if nothing else is given. Unlike `json!`, it does not copy its members.

@@ -79,7 +79,7 @@ mod tests {
             recipients in prop::collection::vec(("(HTTPS://|https://)?[a\"\\\\\né<{}]{0,6}", 0..2_u32, 0..1500_usize), 1..8),
         ) {
             let input = json!({
-                "audience": {"all": true}, "template": true, "fcm": {"data": {"fixed": "https://"}},
+                "audience": {"all": true}, "template": true, "track": true, "fcm": {"data": {"fixed": "https://"}},
                 "notification": {
                     "title": "Hi {{ v }}", "body": "{{ long }}", "url": "{{ v | safe }}", "image": "{{ v | safe }}",
                     "badge": "{{ n }}", "actions": [{"id": "a", "title": "b{{ v }}", "url": "https://a.example/{{ v }}"}],
@@ -89,14 +89,14 @@ mod tests {
             let input: BroadcastInput = serde_json::from_str(&input.to_string()).unwrap();
             let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
             let templates = Templates::compile(&broadcast.spec.message).unwrap();
-            let content = Content::new(&broadcast, None, Time(0), Duration::ZERO);
+            let content = Content::new(&broadcast, &broadcast.spec.message, None, Time(0), Duration::ZERO);
             for &channel in Channel::VARIANTS {
                 let mut personaliser = Personaliser::new(content, &templates, channel);
                 for (text, badge, length) in &recipients {
                     let long = "\"".repeat(length * (length % 3));
                     let values = [Attributes(json!({"v": text, "n": badge, "long": long}).to_string())];
                     let drafted = draft(content, channel, &personaliser.texts(None, &values).unwrap().1);
-                    let on_the_wire = |Rendered { headers, payload }| (headers, String::from_utf8(payload).unwrap());
+                    let on_the_wire = |Rendered { headers, payload }| (headers, payload);
                     prop_assert_eq!(
                         personaliser.render(None, &values).map(on_the_wire),
                         drafted.map(|draft| on_the_wire(draft.render()))

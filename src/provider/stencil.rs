@@ -60,7 +60,7 @@ impl Stencil {
         // A large Web Push message changes its structure in order to fit.
         let size = Some((draft.size)(&draft.payload)).filter(|size| *size < draft.limit / 3)?;
         let Rendered { headers, payload } = draft.render();
-        let payload = String::from_utf8(payload).ok()?;
+
         let (mut pieces, mut gaps) = (payload.split(&mark), Vec::new());
         let mut fixed = pieces.next()?;
         for piece in pieces {
@@ -91,7 +91,6 @@ impl Stencil {
             }
         }
         payload += &self.end;
-        (payload.len() - fixed_bytes <= self.room)
-            .then(|| Rendered { headers: self.headers.clone(), payload: payload.into() })
+        (payload.len() - fixed_bytes <= self.room).then(|| Rendered { headers: self.headers.clone(), payload })
     }
 }

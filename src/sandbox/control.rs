@@ -13,6 +13,7 @@ use strum::VariantArray;
 use super::faults::{Answer, Fate, Faults};
 use super::service::Service;
 use super::state::Sandbox;
+use super::webhook;
 
 const MAX_RECIPIENTS: usize = 1_000_000;
 
@@ -30,12 +31,14 @@ pub fn router(sandbox: Arc<Sandbox>) -> Router {
         .route("/connections/{service}/{fate}", post(strike_connections))
         .route("/revoke", post(async |State(sandbox): Shared| sandbox.access_tokens.revoke_all()))
         .with_state(sandbox)
+        .merge(webhook::router())
 }
 
 async fn describe(State(sandbox): Shared) -> Json<Value> {
     let urls: std::collections::BTreeMap<_, _> =
         Service::VARIANTS.iter().map(|each| (each, sandbox.url(*each))).collect();
-    Json(json!({"settings": sandbox.settings(), "urls": urls, "browser_keys": sandbox.browser.keys()}))
+    let (browser_keys, webhook) = (sandbox.browser.keys(), webhook::describe(&sandbox.control_url));
+    Json(json!({"settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook}))
 }
 
 #[derive(Deserialize)]

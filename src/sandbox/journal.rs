@@ -90,7 +90,7 @@ impl Journal {
     }
 }
 
-fn push<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
+pub fn push<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
     if latest.len() >= most {
         latest.pop_front();
     }

@@ -16,6 +16,7 @@ mod service;
 mod settings;
 mod state;
 mod transport;
+mod webhook;
 mod webpush;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! What one user was sent. A send that names them is found in an index. A campaign stores nothing for each recipient,
 //! but its batches are chains in key order, so each of the user's devices is one look-up in each chain.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::future::try_join_all;
 
@@ -9,7 +9,7 @@ use super::error::{Result, StoreError};
 use super::records::{Index, Unreadable};
 use super::search::Search;
 use super::traits::Store;
-use crate::domain::{Batch, Broadcast, BroadcastId, Entry, Name, Outcome, Ownership, Person, SubscriptionKey};
+use crate::domain::{Batch, Broadcast, BroadcastId, Entry, Name, Outcome, Ownership, Person, Seen, SubscriptionKey};
 
 /// Of the user's present devices, and of their former ones.
 const MOST_DEVICES: usize = 1000;
@@ -31,10 +31,15 @@ pub struct Candidate {
 
 /// What a broadcast has for the user.
 pub enum Received {
-    /// A batch, and their devices' places in it.
-    On(Vec<(Batch, Vec<usize>)>),
+    /// A batch, their devices' places in it, and what has been reported from it.
+    On(Vec<(Batch, Vec<usize>, HashMap<usize, Seen>)>),
     /// It named them, and they had no active device in its audience.
     NoDevice,
+}
+
+/// By place in the batch. Only a tracked broadcast costs a read.
+pub async fn seen_in(store: &dyn Store, broadcast: &Broadcast, batch: &Batch) -> Result<HashMap<usize, Seen>> {
+    if broadcast.spec.track { store.seen_in(&batch.id).await } else { Ok(HashMap::new()) }
 }
 
 impl<'a> History<'a> {
@@ -75,7 +80,11 @@ impl<'a> History<'a> {
             Ok(_) | Err(StoreError::Unreadable(_)) => return Ok(None),
             Err(error) => return Err(error),
         };
-        let places = self.places_in(&broadcast).await?;
+        let mut places = Vec::new();
+        for (batch, own) in self.places_in(&broadcast).await? {
+            let seen = seen_in(self.store, &broadcast, &batch).await?;
+            places.push((batch, own, seen));
+        }
         let names_user = is_indexed && broadcast.spec.summary.user_count.is_some() && broadcast.spec.retry_of.is_none();
         let is_listed = broadcast.listing.complete && !broadcast.control.cancelled;
         Ok(match places.is_empty() {

@@ -7,7 +7,7 @@ use prometheus::{HistogramVec, IntCounter, IntCounterVec};
 use tokio::time::Instant;
 
 use super::error::{Result, StoreError};
-use crate::domain::Batch;
+use crate::domain::{Batch, Engagement};
 use crate::metrics::Metrics;
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -22,6 +22,7 @@ pub struct Meter {
     duration: HistogramVec,
     errors: IntCounterVec,
     unreadable_batches: IntCounter,
+    engagement: IntCounterVec,
     logged_at: Mutex<Option<Instant>>,
     failed_write: Mutex<Option<(StoreError, Instant)>>,
 }
@@ -32,6 +33,7 @@ impl Meter {
             duration: metrics.store_duration.clone(),
             errors: metrics.store_errors.clone(),
             unreadable_batches: metrics.unreadable.with_label_values(&["batch"]),
+            engagement: metrics.engagement.clone(),
             logged_at: Mutex::default(),
             failed_write: Mutex::default(),
         }
@@ -83,6 +85,13 @@ impl Meter {
         self.read("check_writes", probe).await?;
         self.failed_write.lock().take_if(|(_, at)| *at == failed_at);
         Ok(())
+    }
+
+    /// Only the store knows which reports were new.
+    pub fn count_engagement(&self, app: &str, Engagement { received, clicked }: Engagement) {
+        for (event, count) in [("received", received), ("clicked", clicked)] {
+            self.engagement.with_label_values(&[app, event]).inc_by(count);
+        }
     }
 
     /// A batch that cannot be parsed keeps its lease, and so is out of the others' way until that runs out.

@@ -8,6 +8,7 @@ mod history;
 mod meter;
 mod migration;
 mod mongodb;
+mod notices;
 mod personal;
 mod readers;
 mod records;
@@ -22,8 +23,9 @@ use std::sync::Arc;
 pub use directory::{Directory, DirectoryError, OnConflict, Registered};
 pub use error::{Result, StoreError};
 pub use failures::Failures;
-pub use history::{History, Received};
+pub use history::{History, Received, seen_in};
 pub use migration::FORMAT;
+pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name};
 pub use personal::Personal;
 pub use readers::Readers;
 pub use records::{
@@ -39,10 +41,10 @@ use crate::config::StoreUrl;
 use crate::metrics::Metrics;
 
 /// Opens the store and brings its format up to date.
-pub async fn open(url: &StoreUrl, metrics: &Metrics) -> anyhow::Result<Arc<dyn Store>> {
+pub async fn open(url: &StoreUrl, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Arc<dyn Store>> {
     Ok(match url {
-        StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, metrics)?),
-        StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, metrics).await?),
+        StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, listeners, metrics)?),
+        StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, listeners, metrics).await?),
     })
 }
 

@@ -176,6 +176,8 @@ pub struct End {
     /// The totals are of the batches that it was accepted with, so it ends only if no review can have added one.
     pub as_accepted: bool,
     pub has_variables: bool,
+    /// The app and the item, if a webhook listens.
+    pub notice: Option<(Arc<str>, String)>,
 }
 
 /// What keeps a broadcast from ending.

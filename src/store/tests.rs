@@ -25,13 +25,13 @@ macro_rules! on_both_stores {
             async fn sqlite() {
                 let directory = tempfile::tempdir().unwrap();
                 let url = StoreUrl::Sqlite(directory.path().join("fanfare.db"));
-                $case(&*open(&url, &Metrics::new([])).await.unwrap()).await;
+                $case(&*open(&url, Listeners::default(), &Metrics::new([])).await.unwrap()).await;
             }
 
             #[tokio::test]
             async fn mongodb() {
                 let (url, _server) = mongod::empty_database().await;
-                $case(&*open(&StoreUrl::MongoDb(url), &Metrics::new([])).await.unwrap()).await;
+                $case(&*open(&StoreUrl::MongoDb(url), Listeners::default(), &Metrics::new([])).await.unwrap()).await;
             }
         }
     )+};
@@ -170,7 +170,14 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
 
     let ending = Ending { at: now, totals: Totals::default() };
     let end = |cancelled| {
-        store.end(End { broadcast: id, ending: ending.clone(), cancelled, as_accepted: false, has_variables: false })
+        store.end(End {
+            broadcast: id,
+            ending: ending.clone(),
+            cancelled,
+            as_accepted: false,
+            has_variables: false,
+            notice: None,
+        })
     };
     assert!(!end(true).await.unwrap());
     assert_eq!(join_all([false; 5].map(end)).await.into_iter().filter(|ended| *ended.as_ref().unwrap()).count(), 1);

@@ -1,19 +1,20 @@
 //! What differs between SQLite and MongoDB.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::error::Result;
+use super::notices::{Listeners, Notice, QueueState};
 use super::records::{
     Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index,
     NewBroadcast, News, Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
-    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, LaneId, Name, Ownership, Person,
-    Recipient, Subscription, SubscriptionKey, Time, User,
+    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, DeviceReport, Engagement,
+    EventType, LaneId, Name, Ownership, Person, Recipient, Seen, Subscription, SubscriptionKey, Time, User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -122,6 +123,46 @@ pub trait Categories {
     async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>>;
 }
 
+/// They are kept beside the ledgers, which their holders write whole.
+#[async_trait]
+pub trait Receipts {
+    /// Durable when it returns. A repeat changes nothing, and neither does a report of a broadcast that is purged.
+    async fn note_report(&self, app: &Arc<str>, report: DeviceReport) -> Result<()>;
+
+    /// By variant.
+    async fn engagement(&self, broadcast: BroadcastId) -> Result<BTreeMap<u8, Engagement>>;
+
+    /// By place in the batch.
+    async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>>;
+}
+
+/// Each webhook has a queue of notices for each type of event. A notice is written with the change that it tells of.
+#[async_trait]
+pub trait Webhooks {
+    fn listeners(&self) -> &Listeners;
+
+    /// For an event that changes nothing in the store.
+    async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()>;
+
+    /// Where a change could only leave a mark on its own record, turns some marks into notices. False if none was left.
+    async fn gather_notices(&self) -> Result<bool>;
+
+    /// Those that have any notice.
+    async fn waiting_queues(&self) -> Result<Vec<String>>;
+
+    /// The oldest first.
+    async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>>;
+
+    async fn count_notices(&self, queue: &str) -> Result<u64>;
+
+    async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()>;
+
+    async fn queue_state(&self, queue: &str) -> Result<QueueState>;
+
+    /// False if the queue has left the revision before this one.
+    async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool>;
+}
+
 #[async_trait]
 pub trait Cluster {
     /// The store's clock, by which all nodes judge leases.
@@ -147,6 +188,12 @@ pub trait Cluster {
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
 }
 
-pub trait Store: Transitions + Broadcasts + Subscriptions + Users + Categories + Cluster + Send + Sync {}
+pub trait Store:
+    Transitions + Broadcasts + Subscriptions + Users + Categories + Receipts + Webhooks + Cluster + Send + Sync
+{
+}
 
-impl<T: Transitions + Broadcasts + Subscriptions + Users + Categories + Cluster + Send + Sync> Store for T {}
+impl<T: Transitions + Broadcasts + Subscriptions + Users + Categories + Receipts + Webhooks + Cluster + Send + Sync>
+    Store for T
+{
+}

@@ -132,7 +132,9 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
         node.put_category("offers", json!({})).await;
         let categorised = merged(to_all(), json!({"category": "offers"}));
         let dated = merged(to_all(), json!({"local_date": "2020-01-01", "local_time": "09:00"}));
-        for newer in [narrowed.clone(), with_sound, segment, template, categorised, dated] {
+        let tracked = merged(to_all(), json!({"track": true}));
+        let split = merged(to_all(), json!({"variants": [{"name": "a"}, {"name": "b"}]}));
+        for newer in [narrowed.clone(), tracked, split, with_sound, segment, template, categorised, dated] {
             node.post("/v1/broadcasts", newer).await.refused(409, "older_node");
         }
         node.post("/v1/subscriptions", json!({"fid": "f", "attributes": {"a": 1}})).await.refused(409, "older_node");

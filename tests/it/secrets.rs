@@ -7,7 +7,8 @@ use crate::support::*;
 const MARKER: &str = "MARKER";
 const SETTINGS: &str = "API_KEY STORE LISTEN CA_FILE LEASE FCM FCM__CREDENTIALS FCM__PROJECT_ID FCM__URL FCM__RATE \
     APNS__KEY APNS__KEY_FILE APNS__KEY_ID APNS__TOPIC WEBPUSH__PRIVATE_KEY WEBPUSH__SUBJECT WEBPUSH__EXTRA_HOSTS \
-    WEBPUSH__ALLOW_KEY_CHANGE PUBLIC__SECRET PUBLIC__ORIGINS BREAKER__WINDOW INTAKE__OVERFLOW APPS APPS__SHOP";
+    WEBPUSH__ALLOW_KEY_CHANGE PUBLIC__SECRET PUBLIC__ORIGINS BREAKER__WINDOW INTAKE__OVERFLOW APPS APPS__SHOP \
+    WEBHOOKS__A WEBHOOKS__A__URL WEBHOOKS__A__SECRET WEBHOOKS__A__EVENTS";
 
 fn file_of(world: &World, setting: &str) -> String {
     std::fs::read_to_string(world.sandbox.setting(setting)).unwrap()
@@ -52,6 +53,7 @@ async fn no_output_repeats_a_secret_whole_cut_short_or_in_the_wrong_setting() {
         ("APNS__KEY", pem),
         ("WEBPUSH__PRIVATE_KEY", format!("yfWP{MARKER}/46HLnH0KqZOF1fJJU3MYrct3AELtAQ+oRw")),
         ("API_KEY", format!("ff_{MARKER}0123456789abcdef=")),
+        ("WEBHOOKS__A__SECRET", format!("whsec_{MARKER}0123456789abcdefghijklmnop")),
         ("PUBLIC__SECRET", format!("{MARKER} of the public routes")),
         ("STORE", format!("mongodb://user:{MARKER}@127.0.0.1:1/fanfare?serverSelectionTimeoutMS=1")),
     ];

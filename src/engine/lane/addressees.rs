@@ -4,11 +4,11 @@
 use std::collections::HashMap;
 
 use crate::domain::{
-    Address, Attributes, Batch, Broadcast, Category, Destination, Mutes, Person, Reason, Recipient, Subscription, Time,
-    Unsent,
+    Address, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason, Receipt, Recipient,
+    Subscription, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
-use crate::engine::machine::Addresses;
+use crate::engine::machine::{Addresses, Places};
 use crate::engine::node::Node;
 use crate::store::{CapClaim, Personal, Result};
 
@@ -20,6 +20,8 @@ pub struct Addressee {
     pub values: Vec<Attributes>,
     /// Whose cap it counts against, if there is one.
     pub person: Option<Person>,
+    pub variant: Option<u8>,
+    pub receipt: Option<Receipt>,
 }
 
 type Checked = Vec<Result<Addressee, Unsent>>;
@@ -62,7 +64,16 @@ impl Checks<'_> {
                 category.check_recipient([&Mutes::new(); 2], timezone.as_deref(), schedule, now)?;
             }
             let person = self.has_cap().then(|| Person::unregistered(&address));
-            Ok(Addressee { address, locale, registered_at: None, values: vec![variables], person })
+            let variant = self.broadcast.variant_for(|| Person::unregistered(&address));
+            Ok(Addressee {
+                address,
+                locale,
+                registered_at: None,
+                values: vec![variables],
+                person,
+                variant,
+                receipt: None,
+            })
         };
         recipients.into_iter().map(check).collect()
     }
@@ -79,12 +90,23 @@ impl Checks<'_> {
             Ok(Addressee {
                 values: if broadcast.spec.message.template { personal.layers(&found).into() } else { Vec::new() },
                 person: self.has_cap().then(|| Person::behind(&found)),
+                variant: broadcast.variant_for(|| Person::behind(&found)),
+                receipt: None,
                 address: found.address,
                 locale: found.profile.locale,
                 registered_at: Some(found.registered_at),
             })
         };
         Ok(found.into_iter().map(check).collect())
+    }
+}
+
+pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places) {
+    let (broadcast, batch) = (batch.broadcast, BatchMark::of(&batch));
+    for (addressee, place) in addressees.iter_mut().zip(indices) {
+        if let Ok(Addressee { variant, receipt, .. }) = addressee {
+            *receipt = Some(Receipt { broadcast, batch, place: place as u16, variant: variant.unwrap_or(0) });
+        }
     }
 }
 

@@ -15,8 +15,8 @@ use super::addressees::follow_quiet_hours;
 use super::handle::{Inbox, Lane, Message};
 use super::reports::publish;
 use super::requests::{Outgoing, Requests};
-use crate::domain::Time;
-use crate::engine::machine::{Call, Command, Event, LaneMachine, Written};
+use crate::domain::{EventType, Time};
+use crate::engine::machine::{Call, Command, Event, LaneMachine, Report, Written};
 use crate::engine::node::Node;
 use crate::engine::{ending, sweeper};
 use crate::store::DestinationChange;
@@ -35,6 +35,8 @@ struct Driver<'a> {
     requests: Requests<'a>,
     is_giving_up: Cell<bool>,
     unshared_pause: Cell<Option<Time>>,
+    /// A breaker opens again after each round of probes, which is no news.
+    is_breaker_open: Cell<bool>,
 }
 
 /// Returns when the lane has drained.
@@ -46,6 +48,7 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
         lane: &lane,
         is_giving_up: false.into(),
         unshared_pause: None.into(),
+        is_breaker_open: false.into(),
     };
     let (mut calls, mut chores) = (FuturesUnordered::new(), FuturesUnordered::<Chore>::new());
     let mut tick = pin!(sleep_until(Instant::now()));
@@ -58,7 +61,10 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
         for command in commands {
             match command {
                 Command::Call { call, request } => calls.push(driver.call(call, request)),
-                Command::Report(report) => publish(report, &lane, &node),
+                Command::Report(report) => {
+                    chores.extend(driver.tell_webhooks(&report));
+                    publish(report, &lane, &node);
+                }
                 other => chores.extend(driver.chore(other)),
             }
         }
@@ -122,6 +128,24 @@ impl Driver<'_> {
         Event::Answered { call, answer: Some(answer), took: began.elapsed() }
     }
 
+    fn tell_webhooks(&self, report: &Report) -> Option<Chore<'_>> {
+        match report {
+            Report::BreakerOpened(_) if !self.is_breaker_open.replace(true) => {}
+            Report::BreakerClosed => self.is_breaker_open.set(false),
+            Report::PausedUntil(_) => {}
+            _ => return None,
+        }
+        let (node, app) = (self.node, &self.lane.id.app);
+        let notice = self.lane.notice(&*node.store, &self.machine.borrow_mut().reading(node.now()))?;
+        Some(Box::pin(async move {
+            let add = || node.store.add_notice(app, EventType::DestinationChanged, notice.clone());
+            while add().await.is_err() && !node.draining.is_cancelled() {
+                sleep(AFTER_FAILURE).await;
+            }
+            None
+        }))
+    }
+
     fn chore(&self, command: Command<Outgoing>) -> Option<Chore<'_>> {
         let (node, lane, store) = (self.node, &self.lane.id, &self.node.store);
         Some(match command {
@@ -131,8 +155,8 @@ impl Driver<'_> {
                 join_all(batches.iter_mut().map(|(batch, active)| follow_quiet_hours(node, batch, active))).await;
                 Some(Event::Leased { queue, batches })
             }),
-            Command::Load { hold, broadcast, addresses } => Box::pin(async move {
-                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast, addresses).await })
+            Command::Load { hold, broadcast, addresses, places } => Box::pin(async move {
+                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast, addresses, places).await })
             }),
             Command::Record { hold, checkpoint } => Box::pin(store.record(checkpoint).map(move |result| {
                 let written =

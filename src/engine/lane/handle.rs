@@ -10,12 +10,13 @@ use utoipa::ToSchema;
 
 use super::requests::Outgoing;
 use crate::config::Settings;
-use crate::domain::{Channel, LaneId, Time};
+use crate::domain::{Channel, EventType, LaneId, Time};
 use crate::engine::machine::{Event, Limits, Reading};
 use crate::engine::throttle::Throttle;
 use crate::flow::BreakerState;
 use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
 use crate::provider::{Network, Route, Sender};
+use crate::store::{Notice, Store};
 
 #[expect(clippy::large_enum_variant, reason = "nearly all messages are events")]
 pub enum Message {
@@ -107,8 +108,20 @@ impl Lane {
     }
 
     pub async fn state(&self) -> Option<DestinationState> {
-        let reading = self.reading().await?;
-        Some(DestinationState {
+        self.reading().await.map(|reading| self.state_at(&reading))
+    }
+
+    /// `None` if no webhook listens.
+    pub(in crate::engine) fn notice(&self, store: &dyn Store, reading: &Reading) -> Option<Notice> {
+        store.listeners().hear(&self.id.app, EventType::DestinationChanged).then(|| Notice {
+            at: store.now(),
+            source: uuid::Uuid::now_v7().to_string(),
+            item: serde_json::to_string(&self.state_at(reading)).ok(),
+        })
+    }
+
+    fn state_at(&self, reading: &Reading) -> DestinationState {
+        DestinationState {
             name: self.id.destination.name().to_owned(),
             channel: self.id.destination.channel(),
             state: reading.breaker,
@@ -121,7 +134,7 @@ impl Lane {
             permits_available: reading.permits_available,
             window_bytes: reading.window_bytes,
             connections: self.connections.open.get(),
-        })
+        }
     }
 
     /// Gauges are set when they are scraped, which keeps them off the path of a call.

@@ -6,9 +6,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::addressees::{self, Addressee, keep_to_cap};
-use crate::domain::{Address, Broadcast, BroadcastId, Channel, LaneId, Reason, RecipientState, Time, Unsent};
+use crate::domain::{
+    Address, Broadcast, BroadcastId, Channel, LaneId, Reason, ReceiptKey, RecipientState, Time, Unsent,
+};
 use crate::engine::active::ActiveBroadcast;
-use crate::engine::machine::{Addresses, Prepared, REQUEST_LIFE};
+use crate::engine::machine::{Addresses, Places, Prepared, REQUEST_LIFE};
 use crate::engine::node::Node;
 use crate::provider::{Content, Personaliser, Provider, Rendered, Request, descriptor};
 
@@ -27,35 +29,44 @@ pub struct Outgoing {
 
 type OrEnding<T> = Result<T, Unsent>;
 type Built = OrEnding<Prepared<Outgoing>>;
-/// By broadcast and recipient's locale. `None` if the channel refuses the message.
-type Renderings = HashMap<(BroadcastId, Option<String>), Option<Arc<Rendered>>>;
+/// By broadcast, variant and recipient's locale. `None` if the channel refuses the message.
+type Renderings = HashMap<(BroadcastId, Option<u8>, Option<String>), Option<Arc<Rendered>>>;
 
 pub struct Requests<'a> {
     node: &'a Node,
     lane: &'a LaneId,
-    provider: &'a Arc<dyn Provider>,
+    builder: Arc<Builder>,
     renderings: RefCell<Renderings>,
     rendered_since: Cell<Time>,
 }
 
 impl<'a> Requests<'a> {
     pub fn new(node: &'a Node, lane: &'a LaneId, provider: &'a Arc<dyn Provider>) -> Self {
-        Self { node, lane, provider, renderings: RefCell::default(), rendered_since: Cell::default() }
+        let builder =
+            Builder { provider: provider.clone(), app: lane.app.clone(), receipt_key: node.receipt_key.clone() };
+        Self { node, lane, builder: builder.into(), renderings: RefCell::default(), rendered_since: Cell::default() }
     }
 
     /// `None` if the store could not be read.
-    pub async fn load(&self, active: &Arc<ActiveBroadcast>, addresses: Addresses) -> Option<Vec<Built>> {
+    pub async fn load(
+        &self,
+        active: &Arc<ActiveBroadcast>,
+        addresses: Addresses,
+        places: Places,
+    ) -> Option<Vec<Built>> {
         let (broadcast, destination) = (&active.broadcast, &self.lane.destination);
         let (node, category) = (self.node, self.node.category_of(broadcast).await.ok()?);
         let mut addressees = addressees::read(node, destination, broadcast, category.as_ref(), addresses).await.ok()?;
+        if broadcast.spec.track {
+            addressees::give_receipts(&mut addressees, places);
+        }
         let people =
             addressees.iter_mut().filter(|_| category.is_some()).map(|one| one.as_mut().ok()?.person.take()).collect();
-        let (now, provider) = (node.store.now(), self.provider.clone());
+        let (now, builder) = (node.store.now(), self.builder.clone());
         if broadcast.spec.message.template {
             let (active, channel) = (active.clone(), destination.channel());
             let mut built =
-                on_other_threads(addressees, move |piece| build_personal(&*provider, &active, channel, now, piece))
-                    .await?;
+                on_other_threads(addressees, move |piece| builder.build_personal(&active, channel, now, piece)).await?;
             // Afterwards, so that a template which fails uses up nobody's cap.
             keep_to_cap(node, broadcast, category.as_ref(), people, &mut built).await.ok()?;
             return Some(built);
@@ -64,35 +75,41 @@ impl<'a> Requests<'a> {
 
         let with_message = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
-            let rendered = self.rendered(broadcast, addressee.locale.take(), now);
+            let rendered = self.rendered(broadcast, addressee.variant, addressee.locale.take(), now);
             Ok((addressee, rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?))
         };
         let addressed: Vec<OrEnding<_>> = addressees.into_iter().map(with_message).collect();
         let build_all = move |piece: Vec<OrEnding<(_, Arc<_>)>>| {
             piece
                 .into_iter()
-                .map(|one| one.and_then(|(addressee, rendered)| build(&*provider, addressee, &rendered)))
+                .map(|one| one.and_then(|(addressee, rendered)| builder.build(addressee, &rendered)))
                 .collect()
         };
-        match addressed.len() > 1 && self.provider.encrypts() {
+        match addressed.len() > 1 && self.builder.provider.encrypts() {
             true => on_other_threads(addressed, build_all).await,
             false => Some(build_all(addressed)),
         }
     }
 
-    fn rendered(&self, broadcast: &Broadcast, locale: Option<String>, now: Time) -> Option<Arc<Rendered>> {
-        let (mut renderings, message) = (self.renderings.borrow_mut(), &broadcast.spec.message);
+    fn rendered(
+        &self,
+        broadcast: &Broadcast,
+        variant: Option<u8>,
+        locale: Option<String>,
+        now: Time,
+    ) -> Option<Arc<Rendered>> {
+        let (mut renderings, message) = (self.renderings.borrow_mut(), broadcast.spec.message_of(variant));
         if now.since(self.rendered_since.get()) >= RENDERING_LIFE {
             renderings.clear();
             self.rendered_since.set(now);
         }
-        let render = |(_, locale): &(BroadcastId, Option<String>)| {
+        let render = |(.., locale): &(_, _, Option<String>)| {
             let translation = locale.as_deref().and_then(|locale| message.locale_for(locale));
-            let content = Content::new(broadcast, translation, now, RENDERING_LIFE + REQUEST_LIFE);
+            let content = Content::new(broadcast, message, translation, now, RENDERING_LIFE + REQUEST_LIFE);
             (descriptor(self.lane.destination.channel()).draft)(&content).ok().map(|draft| Arc::new(draft.render()))
         };
         renderings
-            .entry((broadcast.id, locale.filter(|_| !message.locales.is_empty())))
+            .entry((broadcast.id, variant, locale.filter(|_| !message.locales.is_empty())))
             .or_insert_with_key(render)
             .clone()
     }
@@ -110,26 +127,47 @@ async fn on_other_threads<T: Send + 'static>(
     Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
 }
 
-fn build_personal(
-    provider: &dyn Provider,
-    active: &ActiveBroadcast,
-    channel: Channel,
-    now: Time,
-    addressees: Vec<OrEnding<Addressee>>,
-) -> Vec<Built> {
-    let content = Content::new(&active.broadcast, None, now, RENDERING_LIFE + REQUEST_LIFE);
-    let mut personaliser = active.templates().as_ref().map(|templates| Personaliser::new(content, templates, channel));
-    let build = |addressee: OrEnding<Addressee>| {
-        let (mut addressee, personaliser) =
-            (addressee?, personaliser.as_mut().map_err(|cause| Unsent::TemplateFailed(cause.clone()))?);
-        let rendered =
-            personaliser.render(addressee.locale.take(), &addressee.values).map_err(Unsent::TemplateFailed)?;
-        build(provider, addressee, &rendered)
-    };
-    addressees.into_iter().map(build).collect()
+/// The part of the work that other threads may do.
+struct Builder {
+    provider: Arc<dyn Provider>,
+    app: Arc<str>,
+    receipt_key: Arc<ReceiptKey>,
 }
 
-fn build(provider: &dyn Provider, Addressee { address, registered_at, .. }: Addressee, rendered: &Rendered) -> Built {
-    let request = provider.request(rendered, &address).ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
-    Ok(Prepared { bytes: request.body_bytes(), registered_at, request: Outgoing { request, address } })
+impl Builder {
+    fn build_personal(
+        &self,
+        active: &ActiveBroadcast,
+        channel: Channel,
+        now: Time,
+        addressees: Vec<OrEnding<Addressee>>,
+    ) -> Vec<Built> {
+        let (broadcast, spec) = (&active.broadcast, &active.broadcast.spec);
+        let content =
+            |variant| Content::new(broadcast, spec.message_of(variant), None, now, RENDERING_LIFE + REQUEST_LIFE);
+        let mut personalisers = active.templates().as_ref().map(|all| {
+            let each = spec.every_variant().zip(all);
+            Vec::from_iter(each.map(|(variant, templates)| Personaliser::new(content(variant), templates, channel)))
+        });
+        let build = |addressee: OrEnding<Addressee>| {
+            let mut addressee = addressee?;
+            let personalisers = personalisers.as_mut().map_err(|cause| Unsent::TemplateFailed(cause.clone()))?;
+            let personaliser = &mut personalisers[usize::from(addressee.variant.unwrap_or(0))];
+            let rendered =
+                personaliser.render(addressee.locale.take(), &addressee.values).map_err(Unsent::TemplateFailed)?;
+            self.build(addressee, &rendered)
+        };
+        addressees.into_iter().map(build).collect()
+    }
+
+    fn build(
+        &self,
+        Addressee { address, registered_at, variant, receipt, .. }: Addressee,
+        rendered: &Rendered,
+    ) -> Built {
+        let own = receipt.map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
+        let request = self.provider.request(own.as_ref().unwrap_or(rendered), &address);
+        let request = request.ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
+        Ok(Prepared { bytes: request.body_bytes(), registered_at, variant, request: Outgoing { request, address } })
+    }
 }

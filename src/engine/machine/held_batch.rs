@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::protocol::{Addresses, Call, Hold, Prepared};
+use super::protocol::{Addresses, Call, Hold, Places, Prepared};
 use super::recorder::{Recorder, Tenure};
 use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
@@ -165,6 +165,10 @@ impl<R> HeldBatch<R> {
         Some(addresses)
     }
 
+    pub fn places_loading(&self) -> Option<Places> {
+        Some(Places { batch: self.batch.id.clone(), indices: self.loading.as_ref()?.1.clone() })
+    }
+
     fn key_of(&self, index: usize) -> SubscriptionKey {
         SubscriptionKey(self.batch.members[index])
     }
@@ -183,6 +187,7 @@ impl<R> HeldBatch<R> {
                     continue;
                 }
             };
+            self.batch.ledger.entries[index].variant = prepared.variant;
             let mut loaded = Loaded { index, prepared, loaded_at, needs_serial: 0 };
             if self.delivery == Delivery::AtMostOnce {
                 self.intents.insert(index);
@@ -214,7 +219,7 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn begin_call(&mut self, hold: Hold, ticket: Ticket, permitted_at: Instant) -> Option<(Call, R)> {
-        let Loaded { index, prepared: Prepared { request, bytes, registered_at }, loaded_at, .. } =
+        let Loaded { index, prepared: Prepared { request, bytes, registered_at, .. }, loaded_at, .. } =
             self.loaded.pop_front()?;
         self.in_flight += 1;
         Some((Call { hold, index, ticket, bytes, registered_at, loaded_at, permitted_at }, request))

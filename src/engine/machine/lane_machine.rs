@@ -436,10 +436,11 @@ impl<R> LaneMachine<R> {
         let (access, spare_intents) = (self.access(now), self.spare_intents(hold.broadcast));
         let Some(held) = self.held.get_mut(&hold.broadcast) else { return };
         let Some(addresses) = held.begin_load(hold.number, access, spare_intents, now.instant) else { return };
+        let Some(places) = held.batch(hold.number).and_then(|batch| batch.places_loading()) else { return };
         if held.class == Class::Large && held.wants_a_batch() {
             self.leasing.look_in(Queue::Large);
         }
-        self.commands.push(Command::Load { hold, broadcast: held.active.clone(), addresses });
+        self.commands.push(Command::Load { hold, broadcast: held.active.clone(), addresses, places });
     }
 
     /// How many more of a broadcast may be loaded. A crash leaves the loaded of an at-most-once broadcast `unknown`.

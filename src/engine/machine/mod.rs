@@ -14,7 +14,7 @@ mod waiting;
 
 pub use health::Overdue;
 pub use lane_machine::{LaneMachine, REQUEST_LIFE};
-pub use protocol::{Addresses, Call, Command, Event, Limits, Prepared, Reading, Report, Written};
+pub use protocol::{Addresses, Call, Command, Event, Limits, Places, Prepared, Reading, Report, Written};
 
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::health::Overdue;
 use crate::config::Retry;
 use crate::domain::{
-    Batch, BroadcastId, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words,
+    Batch, BatchId, BroadcastId, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
@@ -74,6 +74,7 @@ pub enum Command<R> {
         hold: Hold,
         broadcast: Arc<ActiveBroadcast>,
         addresses: Addresses,
+        places: Places,
     },
     /// Get a token and a stream, ask `LaneMachine::may_send`, and send.
     Call {
@@ -105,11 +106,19 @@ pub enum Addresses {
     Inline(Vec<Recipient>),
 }
 
+/// Where the recipients of one load are in their batch, in their order.
+pub struct Places {
+    pub batch: BatchId,
+    pub indices: Vec<usize>,
+}
+
 pub struct Prepared<R> {
     pub request: R,
     pub bytes: usize,
     /// `None` for an inline recipient.
     pub registered_at: Option<Time>,
+    /// It differs from the one listed if the device has changed hands since.
+    pub variant: Option<u8>,
 }
 
 /// A call that has its permits. It must come back in [`Event::Answered`].
@@ -134,6 +143,7 @@ pub enum Written {
 }
 
 /// For the metrics and the log.
+#[expect(clippy::large_enum_variant, reason = "it travels in a command, which is larger")]
 pub enum Report {
     Attempt { status: Option<u16>, verdict: Verdict, took: Duration, is_retry: bool },
     Outcomes { before: Tally, after: Tally },

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::config::Retry;
 use crate::domain::{Delivery, Entry, Reason, RecipientState, Status, Time};
-use crate::flow::{Backoff, Health};
+use crate::flow::Health;
 use crate::provider::{Answer, Verdict};
 
 /// A server that keeps refusing streams is down, and then it costs attempts like any other.
@@ -117,8 +117,7 @@ impl Rules<'_> {
 
     fn retry(&self, entry: &mut Entry, reason: Reason, answer: &Answer) -> RecipientState {
         entry.strikes += 1;
-        let (since, backoff) =
-            (self.first_failure(entry), Backoff { initial: self.retry.initial, max: self.retry.max });
+        let (since, backoff) = (self.first_failure(entry), self.retry.backoff());
         let wait = backoff.wait(entry.strikes, answer.retry_after, self.time_left(since), fastrand::f64());
         match wait.filter(|_| entry.strikes < self.retry.attempts) {
             // Times are cut to milliseconds, and a retry must never come early.

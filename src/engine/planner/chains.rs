@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::domain::{
-    Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, PushHosts, QuietHours, Recipient, Subscription, Time,
+    Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, Person, PushHosts, QuietHours, Recipient,
+    Subscription, Time,
 };
 use crate::store::Summary;
 
@@ -91,15 +92,24 @@ impl<'a> Chains<'a> {
     /// Members come in ascending order.
     pub fn add(&mut self, subscription: &Subscription) {
         let destination = self.hosts.destination(&subscription.address);
-        self.add_member(subscription.key.0, destination, subscription.profile.timezone.clone(), None);
+        let variant = self.broadcast.variant_for(|| Person::behind(subscription));
+        self.add_member(subscription.key.0, destination, subscription.profile.timezone.clone(), variant, None);
     }
 
     pub fn add_inline(&mut self, recipient: Recipient) {
         let destination = self.hosts.destination(&recipient.address);
-        self.add_member(recipient.position, destination, recipient.timezone.clone(), Some(recipient));
+        let variant = self.broadcast.variant_for(|| Person::unregistered(&recipient.address));
+        self.add_member(recipient.position, destination, recipient.timezone.clone(), variant, Some(recipient));
     }
 
-    fn add_member(&mut self, member: i64, destination: &Destination, zone: Option<String>, inline: Option<Recipient>) {
+    fn add_member(
+        &mut self,
+        member: i64,
+        destination: &Destination,
+        zone: Option<String>,
+        variant: Option<u8>,
+        inline: Option<Recipient>,
+    ) {
         let (due, start) = (self.due_in(zone), self.broadcast.spec.schedule.starts_at);
         let chain = self.chains.entry(destination.clone()).or_default();
         if chain.last >= Some(member) {
@@ -108,6 +118,7 @@ impl<'a> Chains<'a> {
         let index = chain.members.len();
         chain.members.push(member);
         chain.ledger.push(if let Due::AtLocalTime(time) = due { time } else { start });
+        chain.ledger.entries[index].variant = variant;
         match due {
             Due::AtStart => {}
             Due::AtLocalTime(_) => chain.ledger.entries[index].waits_for = Some(Cause::LocalTime),

@@ -237,7 +237,7 @@ impl World {
                     .map(|batch| (world.active(place.node, batch.id.broadcast), batch));
                 Event::Leased { queue, batches: batches.map(|(active, batch)| (batch, active)).collect() }
             }),
-            Command::Load { hold, broadcast, addresses } => {
+            Command::Load { hold, broadcast, addresses, .. } => {
                 self.audit.loads += 1;
                 match addresses {
                     Addresses::Stored(keys) => self.in_store(place, move |world, fails| {
@@ -327,6 +327,7 @@ impl World {
                 request: found.key.0 as usize - 1,
                 bytes: REQUEST_BYTES,
                 registered_at: Some(found.registered_at),
+                variant: None,
             })
         };
         found.into_iter().map(request).collect()

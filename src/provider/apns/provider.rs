@@ -75,7 +75,7 @@ impl Provider for Apns {
 
     fn request(&self, rendered: &Rendered, address: &Address) -> Option<Request> {
         let Address::Apns { token, .. } = address else { return None };
-        self.post(token, rendered.headers.clone(), rendered.payload.clone())
+        self.post(token, rendered.headers.clone(), rendered.payload.clone().into())
     }
 
     async fn authorize(&self, _: &Uri) -> Result<HeaderValue, Answer> {

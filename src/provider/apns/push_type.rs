@@ -33,7 +33,8 @@ pub fn portable_aps(content: &Content) -> Value {
             "badge": shown.badge_number(),
             "thread-id": shown.thread,
             "category": shown.ios_category,
-            "mutable-content": shown.image.as_ref().map(|_| 1),
+            // It wakes the app's extension, which fetches the image or reports the receipt.
+            "mutable-content": (shown.image.is_some() || content.receipt.is_some()).then_some(1),
         })
     })
 }

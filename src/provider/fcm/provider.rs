@@ -51,7 +51,7 @@ impl Provider for Fcm {
             _ => return None,
         };
         // The target is spliced in front of the rendered object's members.
-        let members = rendered.payload.strip_prefix(b"{")?;
+        let members = rendered.payload.as_bytes().strip_prefix(b"{")?;
         let mut body = Vec::with_capacity(opening.len() + target.len() + members.len() + 4);
         body.extend_from_slice(opening.as_bytes());
         serde_json::to_writer(&mut body, target).ok()?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::encryption::MAX_PLAINTEXT;
 use crate::domain::{Members, Notification, Priority, Warning};
-use crate::provider::draft::{Content, Draft, bytes_of, is_among, pruned, short_hash, unknown_override};
+use crate::provider::draft::{Content, Draft, is_among, pruned, short_hash, text_of, unknown_override};
 
 /// Marks Declarative Web Push, which Safari can show without a service worker.
 const DECLARATIVE: u32 = 8030;
@@ -18,7 +18,7 @@ pub fn draft(content: &Content) -> Draft {
     let payload = message.webpush_payload.clone().unwrap_or_else(|| {
         let plain = plain_payload(content);
         // Repeating the data may not fit. Without the mark, Safari hands the whole message to the worker.
-        declarative(&plain, content).filter(|marked| bytes_of(marked).len() <= MAX_PLAINTEXT).unwrap_or(plain)
+        declarative(&plain, content).filter(|marked| text_of(marked).len() <= MAX_PLAINTEXT).unwrap_or(plain)
     });
     let mut headers = BTreeMap::from([
         ("content-encoding".into(), "aes128gcm".into()),
@@ -29,7 +29,7 @@ pub fn draft(content: &Content) -> Draft {
     ]);
     // Only on request: Chrome's service keeps just four topics for a device, and throttles messages that have one.
     headers.extend(message.collapse_key.as_deref().map(|key| ("topic".into(), short_hash(key))));
-    Draft { headers, size: |payload| bytes_of(payload).len(), payload, limit: MAX_PLAINTEXT }
+    Draft { headers, size: |payload| text_of(payload).len(), payload, limit: MAX_PLAINTEXT }
 }
 
 /// The options that FCM's web clients get too.
@@ -50,6 +50,7 @@ fn plain_payload(content: &Content) -> Value {
     let Content { message, notification, .. } = *content;
     let mut payload = pruned(json!({
         "broadcast": content.broadcast,
+        "receipt": content.receipt,
         "app_badge": notification.and_then(Notification::badge_number),
         "notification": notification.map(|shown| {
             let mut texts = json!({"title": shown.title, "body": shown.body, "image": shown.image, "navigate": shown.url});
@@ -71,7 +72,7 @@ fn plain_payload(content: &Content) -> Value {
 fn declarative(plain: &Value, content: &Content) -> Option<Value> {
     let shown = &plain["notification"];
     let url = shown["navigate"].as_str().filter(|_| shown["title"].is_string())?;
-    let mut carried = json!({"broadcast": content.broadcast, "url": url});
+    let mut carried = pruned(json!({"broadcast": content.broadcast, "receipt": content.receipt, "url": url}));
     if let Some(data) = plain.get("data") {
         carried["data"] = data.clone();
     }

@@ -44,7 +44,7 @@ impl Provider for WebPush {
 
     fn request(&self, rendered: &Rendered, address: &Address) -> Option<Request> {
         let Address::Browser { endpoint, keys } = address else { return None };
-        let body = encryption::encrypt(keys, &rendered.payload)?;
+        let body = encryption::encrypt(keys, rendered.payload.as_bytes())?;
         Some(Request::new(endpoint.parse().ok()?, rendered.headers.clone(), body))
     }
 

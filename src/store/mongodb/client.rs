@@ -19,10 +19,12 @@ use super::documents::{BATCHES, BROADCASTS};
 use super::migrate::migrate;
 use super::shared::Shared;
 use super::shared_reads::{self, DevicesOf};
+use super::shared_reports::{Arrival, note_reports};
 use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
 use crate::metrics::Metrics;
 use crate::store::error::Result;
 use crate::store::meter::{DEADLINE, Meter};
+use crate::store::notices::Listeners;
 use crate::store::records::Remaining;
 use crate::store::traits::Cluster;
 
@@ -34,7 +36,8 @@ type ShareRead<Q, A> = Share<Q, Result<Option<A>>>;
 
 pub struct MongoDb {
     pub(super) commands: Commands,
-    pub(super) meter: Meter,
+    pub(super) meter: Arc<Meter>,
+    pub(super) listeners: Listeners,
     /// The store's clock less this machine's, in milliseconds.
     pub(super) clock_offset: AtomicI64,
 
@@ -43,6 +46,7 @@ pub struct MongoDb {
     pub(super) advances: Share<Update, bool>,
     pub(super) checkpoints: Share<Update, bool>,
     pub(super) ends: Share<Update, bool>,
+    pub(super) reports: Share<Arrival, ()>,
 
     pub(super) broadcasts_by_id: ShareRead<BroadcastId, Broadcast>,
     pub(super) broadcasts_by_key: ShareRead<(String, String), (Broadcast, String)>,
@@ -90,7 +94,7 @@ pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>
 }
 
 impl MongoDb {
-    pub async fn open(url: &str, metrics: &Metrics) -> anyhow::Result<Self> {
+    pub async fn open(url: &str, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
         let (mut options, name) = options_of(url).await?;
         let waiting = metrics.mongodb_wait_queue.clone();
         options.cmap_event_handler = Some(EventHandler::callback(move |event| match event {
@@ -108,8 +112,11 @@ impl MongoDb {
                 move |commands, updates| async move { commands.update_each(collection, mark, updates).await },
             )
         };
+        let meter = Arc::new(Meter::new(metrics));
         let store = Self {
-            meter: Meter::new(metrics),
+            meter: meter.clone(),
+            listeners,
+            reports: share(&commands, move |commands, arrivals| note_reports(commands, meter.clone(), arrivals)),
             clock_offset: AtomicI64::new(0),
             new_broadcasts: inserts(BROADCASTS),
             new_batches: inserts(BATCHES),

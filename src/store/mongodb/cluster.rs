@@ -66,19 +66,14 @@ impl Cluster for MongoDb {
     }
 
     async fn news(&self) -> Result<News> {
-        #[derive(Deserialize)]
-        struct Distinct {
-            values: Vec<String>,
-        }
         let (commands, due) = (&self.commands, doc! {"$lte": self.now().0});
-        let lanes = doc! {"distinct": BATCHES, "key": "lane", "query": {"lane": {"$gt": ""}, "due": &due}};
+        let lanes = commands.distinct(BATCHES, "lane", doc! {"lane": {"$gt": ""}, "due": &due});
         let review = doc! {"find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1}, "limit": 1};
-        let reads = async {
-            tokio::try_join!(commands.run(&lanes), commands.read(review), commands.read(doc! {"find": "destinations"}))
-        };
+        let reads =
+            async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": "destinations"})) };
         let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
         Ok(News {
-            due_lanes: decode::<Distinct>(&lanes)?.values.iter().map(|name| LaneId::parse(name)).collect(),
+            due_lanes: lanes.iter().map(|name| LaneId::parse(name)).collect(),
             has_due_reviews: !reviews.is_empty(),
             destinations: decode_all::<DestinationDocument>(&destinations)?.into_iter().map(Into::into).collect(),
         })

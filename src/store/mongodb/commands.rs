@@ -143,6 +143,15 @@ impl Commands {
         Ok(found)
     }
 
+    /// The texts that the member `key` has among the documents that match.
+    pub async fn distinct(&self, collection: &str, key: &str, query: Document) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Distinct {
+            values: Vec<String>,
+        }
+        Ok(decode::<Distinct>(&self.run(&doc! {"distinct": collection, "key": key, "query": query}).await?)?.values)
+    }
+
     async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
         command.append(mongodb::bson::raw::cstr!("writeConcern"), rawdoc! {"w": "majority"});
         let reply: WriteReply = decode(&self.run_encoded(command).await?)?;

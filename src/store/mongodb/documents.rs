@@ -1,4 +1,4 @@
-//! The documents of the three large collections.
+//! The documents of the large collections.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::{decode, encode};
 use crate::domain::{
-    Address, Attributes, Batch, BatchId, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger, Listing, Mutes,
-    Name, Person, Profile, Status, Subscription, SubscriptionKey, Time,
+    Address, Attributes, Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
+    Listing, Mutes, Name, Person, Profile, Status, Subscription, SubscriptionKey, Time,
 };
 use crate::store::error::Result;
 use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, typed_names, unpack};
@@ -17,6 +17,7 @@ use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_js
 pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
 pub const SUBSCRIPTIONS: &str = "subscriptions";
+pub const RECEIPTS: &str = "receipts";
 
 /// A name's key among all apps'.
 pub fn key_in_app(app: &str, user: &str) -> String {
@@ -174,6 +175,10 @@ impl BatchDocument {
 
 pub fn batch_key(id: &BatchId) -> String {
     format!("{}/{}/{}", id.broadcast, id.lane, id.seq)
+}
+
+pub fn receipts_key(broadcast: BroadcastId, BatchMark(batch): BatchMark) -> String {
+    format!("{broadcast}/{batch:016x}")
 }
 
 pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> RawDocumentBuf {

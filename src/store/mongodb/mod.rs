@@ -10,12 +10,15 @@ mod commands;
 mod documents;
 mod history;
 mod migrate;
+mod receipts;
 mod shared;
 mod shared_reads;
+mod shared_reports;
 mod subscriptions;
 mod topics;
 mod transitions;
 mod users;
 mod variables;
+mod webhooks;
 
 pub use client::{MongoDb, read_secret};

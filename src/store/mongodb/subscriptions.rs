@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 use mongodb::bson::{Document, doc};
 
 use super::client::MongoDb;
-use super::commands::Commands;
+use super::commands::{Commands, if_unique};
 use super::documents::{SUBSCRIPTIONS, binary, new_subscription, subscriptions_in};
 use super::shared_reads::{DevicesOf, subscriptions_with_keys};
 use super::topics;
@@ -44,6 +44,14 @@ impl MongoDb {
         let filter = doc! {"_id": key.0, "revision": revision};
         let write = async {
             match new {
+                // The mark of a deactivation that no webhook has been told of must outlast a change of the profile.
+                Some(new) if new.status != Status::Active => {
+                    let new = Document::try_from(new_subscription(new)).expect("it is plain data");
+                    let merged =
+                        doc! {"$replaceWith": {"$mergeObjects": [{"$literal": new}, {"unreported": "$unreported"}]}};
+                    Ok(if_unique(self.commands.update(SUBSCRIPTIONS, doc! {"q": filter, "u": [merged]}).await)?
+                        > Some(0))
+                }
                 Some(new) => self.commands.replace(SUBSCRIPTIONS, filter, new_subscription(new)).await,
                 None => Ok(self.commands.delete(SUBSCRIPTIONS, filter).await? > 0),
             }
@@ -52,8 +60,8 @@ impl MongoDb {
     }
 }
 
-/// Skips any that has been registered again.
-pub async fn deactivate(commands: &Commands, dead: &[Deactivation], now: Time) -> Result<()> {
+/// Skips any that has been registered again. If a webhook `listens`, the others are marked for it.
+pub async fn deactivate(commands: &Commands, dead: &[Deactivation], listens: bool, now: Time) -> Result<()> {
     for status in [Status::Gone, Status::Invalid] {
         let (keys, stamps): (Vec<_>, Vec<_>) =
             dead.iter().filter(|dead| dead.status == status).map(|dead| (dead.key.0, dead.registered_at.0)).unzip();
@@ -62,7 +70,9 @@ pub async fn deactivate(commands: &Commands, dead: &[Deactivation], now: Time) -
         }
         let own_stamp = doc! {"$arrayElemAt": [stamps, {"$indexOfArray": [&keys, "$_id"]}]};
         let filter = doc! {"_id": {"$in": keys}, "status": "active", "$expr": {"$eq": ["$registered_at", own_stamp]}};
-        let update = doc! {"$set": {"status": <&str>::from(status), "inactive_since": now.0}, "$inc": {"revision": 1}};
+        let mut set = doc! {"status": <&str>::from(status), "inactive_since": now.0};
+        set.extend(listens.then(|| ("unreported".to_owned(), now.0.into())));
+        let update = doc! {"$set": set, "$inc": {"revision": 1}};
         commands.update(SUBSCRIPTIONS, doc! {"q": filter, "u": update, "multi": true}).await?;
     }
     Ok(())

@@ -11,9 +11,10 @@ use super::documents::{
     BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, any_of, batch_key, binary, broadcast_if_readable, new_batch,
     new_broadcast,
 };
+use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
 use super::{history, variables};
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
     Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
@@ -63,13 +64,15 @@ impl MongoDb {
         };
         let unneeded = doc! {
             "ended_at": {"$lt": time.0},
+            "$nor": [{"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}}],
             "$or": [{"idempotency_key": {"$exists": false}}, {"created_at": {"$lt": keys_from.0}}],
         };
         let broadcasts = some(BROADCASTS, unneeded, "to_purge").await?;
         if broadcasts.is_empty() {
             return Ok(false);
         }
-        // Batches go first, so that none is left without the broadcast that leads to it.
+        // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
+        purge_receipts(&self.commands, &ids_of(&broadcasts)).await?;
         let batches = some(BATCHES, doc! {"broadcast": {"$in": ids_of(&broadcasts)}}, "by_broadcast").await?;
         let (collection, documents) = if batches.is_empty() { (BROADCASTS, broadcasts) } else { (BATCHES, batches) };
         self.commands.delete(collection, doc! {"_id": {"$in": ids_of(&documents)}}).await.map(|_| true)
@@ -228,7 +231,8 @@ impl Transitions for MongoDb {
         }
         let condition = doc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
         let write = async {
-            deactivate(&self.commands, &state.dead, self.now()).await?;
+            let listens = self.listeners.hear(&state.id.lane.app, EventType::SubscriptionDeactivated);
+            deactivate(&self.commands, &state.dead, listens, self.now()).await?;
             let is_stored = self.checkpoints.ask(Update { id: batch_key(&state.id), condition, change }).await?;
             if let Some(put_off) = state.put_off.filter(|_| is_stored) {
                 self.put_off(state.id.broadcast, Some(&state.id), put_off).await?;
@@ -238,7 +242,7 @@ impl Transitions for MongoDb {
         self.meter.write("record", write).await
     }
 
-    async fn end(&self, End { broadcast, ending, cancelled, as_accepted, has_variables }: End) -> Result<bool> {
+    async fn end(&self, End { broadcast, ending, cancelled, as_accepted, has_variables, notice }: End) -> Result<bool> {
         let mut condition = unfinished();
         condition.insert(
             "cancelled",
@@ -251,10 +255,9 @@ impl Transitions for MongoDb {
         if as_accepted {
             condition.insert("claim", doc! {"$exists": false});
         }
-        let change = doc! {
-            "$set": {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true},
-            "$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1},
-        };
+        let mut set = doc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
+        set.extend(notice.into_iter().flat_map(|(_, item)| doc! {"unreported": ending.at.0, "unreported_item": item}));
+        let change = doc! {"$set": set, "$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
         let update = Update { id: broadcast.to_string(), condition, change };
         let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
         self.drop_variables(broadcast, has_ended && has_variables).await;

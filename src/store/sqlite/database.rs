@@ -19,6 +19,7 @@ use crate::metrics::Metrics;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::migration::{self, Format, Migration};
+use crate::store::notices::Listeners;
 use crate::store::records::SHORT_READ;
 
 const MIGRATIONS: &[Migration] = &[
@@ -42,15 +43,16 @@ pub struct Sqlite {
     pub(super) writer: Worker,
     pub(super) bulk_writes: AtomicU8,
     pub(super) meter: Meter,
+    pub(super) listeners: Arc<Listeners>,
     _lock: File,
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
-        Self::try_open(path, metrics).with_context(|| cannot_open(path))
+    pub fn open(path: &Path, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
+        Self::try_open(path, listeners, metrics).with_context(|| cannot_open(path))
     }
 
-    fn try_open(path: &Path, metrics: &Metrics) -> anyhow::Result<Self> {
+    fn try_open(path: &Path, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
         let lock = create_private(&path.with_added_extension("lock"))?;
         lock.try_lock().context("another Fanfare is using it; several nodes need MongoDB")?;
         // It will hold device tokens and the VAPID key, and SQLite gives its other files the same mode.
@@ -88,6 +90,7 @@ impl Sqlite {
             writer: Worker::writer(connection)?,
             bulk_writes: fastrand::u8(..).into(),
             meter: Meter::new(metrics),
+            listeners: listeners.into(),
             _lock: lock,
         })
     }

@@ -7,10 +7,12 @@ mod categories;
 mod cluster;
 mod database;
 mod history;
+mod receipts;
 mod rows;
 mod subscriptions;
 mod transitions;
 mod users;
+mod webhooks;
 mod worker;
 
 pub use database::{Sqlite, read_secret};

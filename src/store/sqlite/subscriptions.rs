@@ -8,10 +8,12 @@ use super::addresses;
 use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
 use super::rows::{execute, json_unless_empty, optional_json, rows, text};
+use super::webhooks::insert_notice;
 use super::worker::Durability::Synced;
 use crate::domain::{AddressHash, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
+use crate::store::notices::Notice;
 use crate::store::records::{Change, Deactivation, Index, from_json, to_json};
 use crate::store::traits::Subscriptions;
 
@@ -224,8 +226,8 @@ fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<V
     holders.store(connection).map(|()| results)
 }
 
-/// Skips any that has been registered again.
-pub fn deactivate(connection: &Connection, dead: &[Deactivation], now: Time) -> Result<()> {
+/// Skips any that has been registered again. `queues` are told of the others.
+pub fn deactivate(connection: &Connection, dead: &[Deactivation], queues: &[String], now: Time) -> Result<()> {
     for Deactivation { key, registered_at, status } in dead {
         let changed = execute(
             connection,
@@ -235,6 +237,7 @@ pub fn deactivate(connection: &Connection, dead: &[Deactivation], now: Time) -> 
         )?;
         if changed {
             index_topics(connection, None, load(connection, &[key])?.first())?;
+            insert_notice(connection, queues, &Notice::of_deactivation(*key, now))?;
         }
     }
     Ok(())

@@ -7,14 +7,17 @@ use rusqlite::{Connection, params, params_from_iter};
 use super::categories::purge_caps;
 use super::database::Sqlite;
 use super::history::{insert_named, purge_former_devices, purge_named};
+use super::receipts::purge_receipts;
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
 };
 use super::subscriptions::deactivate;
 use super::users::{drop_variables, insert_variables};
+use super::webhooks::insert_notice;
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{Batch, Broadcast, BroadcastId, Control, Kind, Time};
+use crate::domain::{Batch, Broadcast, BroadcastId, Control, EventType, Kind, Time};
 use crate::store::error::{Result, StoreError};
+use crate::store::notices::Notice;
 use crate::store::records::{
     Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
 };
@@ -206,9 +209,10 @@ impl Transitions for Sqlite {
 
     async fn record(&self, state: Checkpoint) -> Result<bool> {
         let (now, tally) = (self.now(), to_json(&state.tally));
+        let queues = self.listeners.queues(&state.id.lane.app, EventType::SubscriptionDeactivated).to_vec();
         self.write("record", Synced, move |connection| {
             let (id, lane) = (state.id.broadcast.to_string(), state.id.lane.to_string());
-            deactivate(connection, &state.dead, now)?;
+            deactivate(connection, &state.dead, &queues, now)?;
             let is_stored = execute(
                 connection,
                 "UPDATE batches SET serial = ?5, ledger = ?6, tally = ?7, due = ?8, since = ?9, leased = ?10,
@@ -238,7 +242,11 @@ impl Transitions for Sqlite {
     }
 
     // A small send is stored here as listed, so no review adds to it.
-    async fn end(&self, End { broadcast, ending, cancelled, has_variables, .. }: End) -> Result<bool> {
+    async fn end(&self, End { broadcast, ending, cancelled, has_variables, notice, .. }: End) -> Result<bool> {
+        let notice = notice.map(|(app, item)| {
+            let queues = self.listeners.queues(&app, EventType::BroadcastEnded).to_vec();
+            (queues, Notice { at: ending.at, source: broadcast.to_string(), item: Some(item) })
+        });
         let params = (broadcast.to_string(), ending.at.0, to_json(&ending.totals), cancelled);
         let sql =
             "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL, audience = NULL, recipients = NULL
@@ -247,6 +255,9 @@ impl Transitions for Sqlite {
             let has_ended = execute(connection, sql, params)?;
             if has_ended && has_variables {
                 drop_variables(connection, broadcast)?;
+            }
+            if let Some((queues, notice)) = notice.filter(|_| has_ended) {
+                insert_notice(connection, &queues, &notice)?;
             }
             Ok(has_ended)
         })
@@ -262,7 +273,8 @@ impl Transitions for Sqlite {
                        (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
             // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
             let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
-            if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches {
+            let had_receipts = purge_receipts(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
+if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches && !had_receipts {
                 execute(connection, "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))", [to_json(&ids)])?;
             }
             let had_caps = purge_caps(connection, now, SMALL_ROWS_A_STEP)?;

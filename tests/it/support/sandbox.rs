@@ -80,6 +80,12 @@ impl Sandbox {
         assert_eq!((received.len(), received.values().sum::<usize>()), (recipients, recipients));
     }
 
+    /// The latest requests that carried a broadcast.
+    pub async fn messages(&self) -> Vec<Value> {
+        let all: Vec<Value> = serde_json::from_value(self.http.get("/messages").await.ok()).unwrap();
+        all.into_iter().filter(|message| message["broadcast"].is_string()).collect()
+    }
+
     /// The last request for `name`, with its `path`, `headers` and `payload`.
     pub async fn message(&self, name: &str) -> Value {
         let messages = self.http.get("/messages").await.ok();

@@ -73,5 +73,5 @@ fn batch(of: &ActiveBroadcast, size: usize, retries: usize) -> Batch {
 }
 
 fn requests(count: usize) -> Option<Vec<Result<Prepared<()>, Unsent>>> {
-    Some((0..count).map(|_| Ok(Prepared { request: (), bytes: 1, registered_at: None })).collect())
+    Some((0..count).map(|_| Ok(Prepared { request: (), bytes: 1, registered_at: None, variant: None })).collect())
 }

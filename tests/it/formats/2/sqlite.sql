@@ -190,4 +190,36 @@ CREATE TABLE former_devices (
 CREATE INDEX former_devices_to_purge ON former_devices (until);
 INSERT INTO users VALUES('default','ada',7,'{"age":36,"plan":"pro"}',NULL);
 INSERT INTO attribute_names VALUES('default/age.number',1),('default/plan.text',1);
+CREATE TABLE receipts (
+    broadcast   TEXT    NOT NULL,
+    batch       INTEGER NOT NULL, -- a hash of its destination and seq
+    place       INTEGER NOT NULL,
+    received_at INTEGER NOT NULL,
+    clicked_at  INTEGER,
+    action      TEXT,
+    PRIMARY KEY (broadcast, batch, place)
+) STRICT, WITHOUT ROWID;
+
+-- The sums of those rows, written with them.
+CREATE TABLE engagement (
+    broadcast TEXT    NOT NULL,
+    variant   INTEGER NOT NULL,
+    received  INTEGER NOT NULL,
+    clicked   INTEGER NOT NULL,
+    PRIMARY KEY (broadcast, variant)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE notices (
+    queue  TEXT    NOT NULL, -- app/webhook/type
+    at     INTEGER NOT NULL,
+    source TEXT    NOT NULL,
+    item   TEXT,             -- JSON
+    PRIMARY KEY (queue, at, source)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE queues (
+    queue    TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    state    TEXT    NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;
 COMMIT;

@@ -1,0 +1,55 @@
+//! Writes many devices' reports at once. A batch's receipts are one document, which has their counts too, so a report
+//! and its count are one atomic change, on the condition that the place has no such report yet.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use mongodb::bson::{Document, doc};
+
+use super::commands::{Commands, ids_of};
+use super::documents::{BROADCASTS, RECEIPTS, any_of, receipts_key};
+use crate::domain::{BroadcastId, DeviceReport, Engagement, Time};
+use crate::store::error::Result;
+use crate::store::meter::Meter;
+
+pub struct Arrival {
+    pub app: Arc<str>,
+    pub report: DeviceReport,
+    pub at: Time,
+}
+
+impl Arrival {
+    fn key(&self) -> String {
+        receipts_key(self.report.receipt.broadcast, self.report.receipt.batch)
+    }
+
+    /// `event` is `received` or `clicked`.
+    fn statement(&self, event: &str, action: Option<&String>) -> Document {
+        let (place, variant) = (self.report.receipt.place, self.report.receipt.variant);
+        let (time, count) = (format!("{event}_at.{place}"), format!("{event}.{variant}"));
+        let mut set = doc! {&time: self.at.0};
+        set.extend(action.map(|action| (format!("actions.{place}"), action.into())));
+        doc! {"q": {"_id": self.key(), time: {"$exists": false}}, "u": {"$set": set, "$inc": {count: 1}}}
+    }
+}
+
+pub async fn note_reports(commands: Commands, meter: Arc<Meter>, mut arrivals: Vec<Arrival>) -> Result<Vec<()>> {
+    let (answers, broadcast) = (vec![(); arrivals.len()], |one: &Arrival| one.report.receipt.broadcast);
+    let filter = doc! {"_id": any_of(BTreeSet::from_iter(arrivals.iter().map(broadcast)))};
+    let found = commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"_id": 1}}).await?;
+    let unpurged: HashSet<_> = ids_of(&found).into_iter().filter_map(BroadcastId::parse).collect();
+    arrivals.retain(|one| unpurged.contains(&broadcast(one)));
+    arrivals.sort_by(|a, b| a.app.cmp(&b.app));
+    for of_app in Vec::from_iter(arrivals.chunk_by(|a, b| a.app == b.app)) {
+        let keys = BTreeSet::from_iter(of_app.iter().map(Arrival::key));
+        let make =
+            keys.iter().map(|key| doc! {"q": {"_id": key}, "u": {"$setOnInsert": {"received": {}}}, "upsert": true});
+        let receive = Vec::from_iter(make.chain(of_app.iter().map(|one| one.statement("received", None))));
+        let received = commands.update_all(RECEIPTS, receive.into_iter()).await?.saturating_sub(keys.len());
+        let clicks = of_app.iter().filter(|one| one.report.is_click);
+        let clicks = Vec::from_iter(clicks.map(|one| one.statement("clicked", one.report.action.as_ref())));
+        let clicked = if clicks.is_empty() { 0 } else { commands.update_all(RECEIPTS, clicks.into_iter()).await? };
+        meter.count_engagement(&of_app[0].app, Engagement { received: received as u64, clicked: clicked as u64 });
+    }
+    Ok(answers)
+}

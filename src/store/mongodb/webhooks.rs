@@ -1,0 +1,142 @@
+//! Without transactions, a change cannot write a notice with itself. So it sets `unreported` in its own document, and
+//! that mark is cleared only once its notices are stored.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use mongodb::bson::{Bson, RawDocumentBuf, doc};
+use serde::Deserialize;
+
+use super::client::MongoDb;
+use super::commands::{decode, decode_all, encode, if_unique};
+use super::documents::{BROADCASTS, SUBSCRIPTIONS, keys_under};
+use crate::domain::{EventType, SubscriptionKey, Time};
+use crate::store::error::Result;
+use crate::store::meter::DEADLINE;
+use crate::store::notices::{Listeners, Notice, QueueState};
+use crate::store::records::{from_json, to_json};
+use crate::store::traits::{Cluster, Webhooks};
+
+const NOTICES: &str = "notices";
+const QUEUES: &str = "queues";
+const MARKS_A_STEP: i64 = 1000;
+
+#[derive(Deserialize)]
+struct Marked {
+    #[serde(rename = "_id")]
+    id: Bson,
+    app: String,
+    unreported: Time,
+    unreported_item: Option<String>,
+}
+
+impl Marked {
+    fn notice(&self) -> Notice {
+        match &self.id {
+            Bson::Int64(key) => Notice::of_deactivation(SubscriptionKey(*key), self.unreported),
+            id => Notice {
+                at: self.unreported,
+                source: id.as_str().unwrap_or_default().into(),
+                item: self.unreported_item.clone(),
+            },
+        }
+    }
+}
+
+fn key(queue: &str, notice: &Notice) -> String {
+    format!("{queue}/{:016x}/{}", notice.at.0, notice.source)
+}
+
+impl MongoDb {
+    fn documents_of(&self, app: &str, event: EventType, notice: &Notice) -> Vec<RawDocumentBuf> {
+        let Notice { at, source, item } = notice;
+        let document = |queue: &String| doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item};
+        self.listeners.queues(app, event).iter().map(|queue| encode(&document(queue))).collect()
+    }
+
+    /// False if there was no mark to gather, or another node is doing that.
+    async fn gather(&self, collection: &str, event: EventType) -> Result<bool> {
+        let (apps, commands, now) = (self.listeners.apps(event), &self.commands, self.now());
+        let marked = |limit: i64| {
+            commands.read(doc! {
+                "find": collection, "filter": {"unreported": {"$gte": 0}, "app": {"$in": &apps}}, "hint": "unreported",
+                "projection": {"app": 1, "unreported": 1, "unreported_item": 1}, "limit": limit,
+            })
+        };
+        if apps.is_empty() || marked(1).await?.is_empty() {
+            return Ok(false);
+        }
+        // Of two nodes that gathered at once, the slower could store notices again that have been sent meanwhile.
+        let (lock, until) = (format!("gathering_{collection}"), (now + DEADLINE).0);
+        let take = doc! {"q": {"_id": &lock, "until": {"$lt": now.0}}, "u": {"$set": {"until": until}}, "upsert": true};
+        if if_unique(commands.update("meta", take).await)?.is_none() {
+            return Ok(false);
+        }
+        let marks: Vec<Marked> = decode_all(&marked(MARKS_A_STEP).await?)?;
+        let notices = marks.iter().flat_map(|one| self.documents_of(&one.app, event, &one.notice())).collect();
+        commands.insert_each(NOTICES, notices).await?;
+        let (ids, times): (Vec<_>, BTreeSet<_>) = marks.into_iter().map(|one| (one.id, one.unreported.0)).unzip();
+        let gathered = doc! {"_id": {"$in": ids}, "unreported": {"$in": Vec::from_iter(times)}};
+        let clear = doc! {"$unset": {"unreported": 1, "unreported_item": 1}};
+        commands.update(collection, doc! {"q": gathered, "u": clear, "multi": true, "hint": "_id_"}).await?;
+        commands.delete("meta", doc! {"_id": lock, "until": until}).await.map(|_| true)
+    }
+}
+
+#[async_trait]
+impl Webhooks for MongoDb {
+    fn listeners(&self) -> &Listeners {
+        &self.listeners
+    }
+
+    async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()> {
+        let insert = self.commands.insert_each(NOTICES, self.documents_of(app, event, &notice));
+        self.meter.write("add_notice", insert).await.map(drop)
+    }
+
+    async fn gather_notices(&self) -> Result<bool> {
+        let gather = |collection, event| self.meter.write("gather_notices", self.gather(collection, event));
+        let had_subscriptions = gather(SUBSCRIPTIONS, EventType::SubscriptionDeactivated).await?;
+        Ok(gather(BROADCASTS, EventType::BroadcastEnded).await? || had_subscriptions)
+    }
+
+    async fn waiting_queues(&self) -> Result<Vec<String>> {
+        self.meter.read("waiting_queues", self.commands.distinct(NOTICES, "queue", doc! {})).await
+    }
+
+    async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>> {
+        let filter = doc! {"_id": keys_under(&format!("{queue}/"))};
+        let command = doc! {"find": NOTICES, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64};
+        decode_all(&self.meter.read("notices", self.commands.read(command)).await?)
+    }
+
+    async fn count_notices(&self, queue: &str) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Counted {
+            n: u64,
+        }
+        let command = doc! {"count": NOTICES, "query": {"queue": queue}, "hint": "by_queue"};
+        Ok(decode::<Counted>(&self.meter.read("count_notices", self.commands.run(&command)).await?)?.n)
+    }
+
+    async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()> {
+        let filter = doc! {"_id": {"$in": Vec::from_iter(notices.iter().map(|notice| key(queue, notice)))}};
+        self.meter.write("remove_notices", self.commands.delete(NOTICES, filter)).await.map(drop)
+    }
+
+    async fn queue_state(&self, queue: &str) -> Result<QueueState> {
+        let found =
+            self.meter.read("queue_state", self.commands.read(doc! {"find": QUEUES, "filter": {"_id": queue}})).await?;
+        found.first().map_or(Ok(QueueState::default()), |stored| from_json(stored.get_str("state").unwrap_or_default()))
+    }
+
+    async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
+        let (before, after) = (
+            doc! {"_id": queue, "revision": state.revision - 1},
+            doc! {"revision": state.revision, "state": to_json(state)},
+        );
+        let change =
+            async { if_unique(self.commands.update(QUEUES, doc! {"q": before, "u": after, "upsert": true}).await) };
+        Ok(self.meter.write("change_queue", change).await?.is_some())
+    }
+}

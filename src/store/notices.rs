@@ -1,0 +1,82 @@
+//! What webhooks have yet to be told.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::domain::{EventType, SubscriptionKey, Time};
+
+pub const NOTICE_LIFE: Duration = Duration::from_hours(3 * 24);
+
+/// A queue holds each time and source once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub at: Time,
+    /// The id of what it is about.
+    pub source: String,
+    /// As JSON. A subscription is read only when the call is made, so that erasure leaves nothing of it here.
+    pub item: Option<String>,
+}
+
+impl Notice {
+    pub(super) fn of_deactivation(key: SubscriptionKey, at: Time) -> Self {
+        Self { at, source: key.to_string(), item: None }
+    }
+}
+
+/// How the calls for one queue have gone, on any node. Its serialised form is stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct QueueState {
+    /// 0 until it is first stored.
+    pub revision: i64,
+    /// No call starts before then: one is under way, or the last one failed.
+    pub due: Time,
+    /// In a row.
+    pub failures: u32,
+    /// How many notices the call had that is to be repeated.
+    pub unconfirmed: Option<usize>,
+    pub last_error: Option<(Time, String)>,
+    pub last_success: Option<Time>,
+}
+
+pub fn queue_name(app: &str, webhook: &str, event: EventType) -> String {
+    format!("{app}/{webhook}/{}", event.name())
+}
+
+/// The queues that this node's settings name, by type of event and app.
+#[derive(Clone, Default)]
+pub struct Listeners(BTreeMap<EventType, BTreeMap<String, Vec<String>>>);
+
+impl Listeners {
+    pub fn of(settings: &Settings) -> Self {
+        let mut listeners = Self::default();
+        for (app, own) in &settings.apps {
+            for (name, event) in
+                own.webhooks.iter().flat_map(|(name, one)| one.events().map(move |event| (name, event)))
+            {
+                listeners
+                    .0
+                    .entry(event)
+                    .or_default()
+                    .entry(app.clone())
+                    .or_default()
+                    .push(queue_name(app, name, event));
+            }
+        }
+        listeners
+    }
+
+    pub fn queues(&self, app: &str, event: EventType) -> &[String] {
+        self.0.get(&event).and_then(|apps| apps.get(app)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn hear(&self, app: &str, event: EventType) -> bool {
+        !self.queues(app, event).is_empty()
+    }
+
+    pub fn apps(&self, event: EventType) -> Vec<&str> {
+        self.0.get(&event).into_iter().flat_map(BTreeMap::keys).map(String::as_str).collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! Empties one queue into its receiver, a call at a time. Nodes take turns through the queue's `due`, which is a lease
+//! during a call, and the backoff after one that failed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::digest;
+use reqwest::StatusCode;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::receiver::{Call, Failure, Receiver};
+use crate::domain::{EventType, Status, SubscriptionKey, SubscriptionView};
+use crate::flow::Backoff;
+use crate::store::{Notice, QueueState, Result, Store};
+
+pub const MOST_ITEMS: usize = 1000;
+const MOST_BYTES: usize = 1 << 20;
+/// A call that is not full waits this long for more.
+const GATHER_FOR: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+pub struct Courier {
+    pub store: Arc<dyn Store>,
+    pub receiver: Arc<Receiver>,
+    pub event: EventType,
+    pub queue: String,
+    pub backoff: Backoff,
+    /// Longer than a call can take.
+    pub lease: Duration,
+    /// Lowered for good when the receiver finds a call too large.
+    pub most_items: usize,
+}
+
+impl Courier {
+    /// `has_notices` is told at each poll that finds some. A call under way is finished and recorded before it returns.
+    pub async fn run(mut self, has_notices: Arc<Notify>, stopping: CancellationToken) {
+        if !self.store.is_shared() {
+            // Whoever held the lease was this node, before it was restarted.
+            make_due(&*self.store, &self.queue).await.ok();
+        }
+        while stopping.run_until_cancelled(has_notices.notified()).await.is_some() {
+            // The store logs a failure, and the next poll makes up for it.
+            while !stopping.is_cancelled() && self.deliver().await.unwrap_or(false) {}
+        }
+    }
+
+    /// True if another call may follow at once.
+    async fn deliver(&mut self) -> Result<bool> {
+        let (state, now) = (self.store.queue_state(&self.queue).await?, self.store.now());
+        if state.due > now {
+            return Ok(false);
+        }
+        let limit = state.unconfirmed.unwrap_or(MOST_ITEMS).min(self.most_items);
+        let mut notices = self.store.notices(&self.queue, limit).await?;
+        if notices.first().is_none_or(|oldest| notices.len() < limit && now < oldest.at + GATHER_FOR) {
+            return Ok(false);
+        }
+        let items = self.items_of(&mut notices).await?;
+        let (revision, due) = (state.revision + 1, now + self.lease);
+        let leased = QueueState { revision, due, unconfirmed: Some(notices.len()), ..state };
+        if !self.store.change_queue(&self.queue, &leased).await? {
+            return Ok(false);
+        }
+        let mut after = QueueState { revision: revision + 1, due: now, unconfirmed: None, ..leased };
+        let at = notices.last().map_or(now, |newest| newest.at);
+        let call = Call { id: self.id_of(&notices), event: self.event.name(), at, items: &items };
+        match if items.is_empty() { None } else { Some(self.receiver.call(call).await) } {
+            Some(Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. })) if notices.len() > 1 => {
+                self.most_items = notices.len() / 2;
+            }
+            Some(Err(failure)) => {
+                after = QueueState { unconfirmed: Some(notices.len()), ..self.after_failure(after, failure) }
+            }
+            Some(Ok(_)) => {
+                (after.failures, after.last_error, after.last_success) = (0, None, Some(self.store.now()));
+                self.store.remove_notices(&self.queue, &notices).await?;
+            }
+            None => self.store.remove_notices(&self.queue, &notices).await?,
+        }
+        self.store.change_queue(&self.queue, &after).await
+    }
+
+    fn after_failure(&self, state: QueueState, Failure { retry_after, cause, .. }: Failure) -> QueueState {
+        let (failures, now) = (state.failures.saturating_add(1), self.store.now());
+        let retry_after = retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
+        let wait = self.backoff.wait(failures, retry_after, Duration::MAX, fastrand::f64()).unwrap_or_default();
+        let (app, webhook) = (&*self.receiver.app, &self.receiver.name);
+        tracing::warn!(
+            app,
+            webhook,
+            event = self.event.name(),
+            failures,
+            cause,
+            "a webhook's call failed, and will be repeated"
+        );
+        QueueState { failures, due: now + wait, last_error: Some((now, cause)), ..state }
+    }
+
+    /// Cuts `notices` down to what one call holds. A subscription that is deleted or active again has no item.
+    async fn items_of(&self, notices: &mut Vec<Notice>) -> Result<Vec<String>> {
+        let keys: Vec<_> = notices.iter().filter_map(|notice| SubscriptionKey::parse(&notice.source)).collect();
+        let found = if keys.is_empty() { Vec::new() } else { self.store.subscriptions(keys).await? };
+        let inactive = found.into_iter().filter(|subscription| subscription.status != Status::Active);
+        let mut inactive: HashMap<_, _> = inactive.map(|subscription| (subscription.key, subscription)).collect();
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        notices.retain(|notice| {
+            if bytes >= MOST_BYTES {
+                return false;
+            }
+            let subscription = SubscriptionKey::parse(&notice.source).and_then(|key| inactive.remove(&key));
+            let shown = subscription.and_then(|one| serde_json::to_string(&SubscriptionView::from(one)).ok());
+            let item = notice.item.clone().or(shown);
+            bytes += item.as_ref().map_or(0, |item| item.len() + 1);
+            let fits = bytes < MOST_BYTES || items.is_empty();
+            items.extend(item.filter(|_| fits));
+            fits
+        });
+        Ok(items)
+    }
+
+    fn id_of(&self, notices: &[Notice]) -> String {
+        let named: String = notices.iter().map(|Notice { at, source, .. }| format!("/{}/{source}", at.0)).collect();
+        let hash = digest::digest(&digest::SHA256, [&*self.queue, &named].concat().as_bytes());
+        format!("msg_{}", hex::encode(&hash.as_ref()[..16]))
+    }
+}
+
+/// Ends the queue's wait.
+pub async fn make_due(store: &dyn Store, queue: &str) -> Result<()> {
+    let (state, now) = (store.queue_state(queue).await?, store.now());
+    if state.due > now {
+        store.change_queue(queue, &QueueState { revision: state.revision + 1, due: now, ..state }).await?;
+    }
+    Ok(())
+}

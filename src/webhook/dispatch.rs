@@ -1,0 +1,97 @@
+//! All of a node's webhooks: one poll wakes the couriers that have work, and keeps the queues within their bounds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::courier::{Courier, MOST_ITEMS};
+use super::receiver::Receiver;
+use crate::config::Settings;
+use crate::store::{NOTICE_LIFE, Result, Store};
+
+const POLL: Duration = Duration::from_millis(500);
+const TRIM_EVERY: Duration = Duration::from_mins(1);
+const MOST_NOTICES_IN_A_QUEUE: u64 = 1_000_000;
+/// For the store's work before and after a call.
+const LEASE_BEYOND_A_CALL: Duration = Duration::from_secs(3);
+
+pub struct Webhooks {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) receivers: Vec<Arc<Receiver>>,
+    stopping: CancellationToken,
+    couriers: TaskTracker,
+}
+
+impl Webhooks {
+    pub fn start(settings: &Settings, store: Arc<dyn Store>, receivers: Vec<Receiver>) -> Arc<Self> {
+        let receivers: Vec<_> = receivers.into_iter().map(Arc::new).collect();
+        let (stopping, couriers, mut wakers) = (CancellationToken::new(), TaskTracker::new(), HashMap::new());
+        for receiver in &receivers {
+            for (&event, queue) in receiver.events.iter().zip(receiver.queues()) {
+                let has_notices = Arc::<Notify>::clone(wakers.entry(queue.clone()).or_default());
+                let (backoff, lease) = (settings.retry.backoff(), settings.send.timeout + LEASE_BEYOND_A_CALL);
+                let (store, receiver) = (store.clone(), receiver.clone());
+                let courier = Courier { store, receiver, event, queue, backoff, lease, most_items: MOST_ITEMS };
+                couriers.spawn(courier.run(has_notices, stopping.clone()));
+            }
+        }
+        couriers.close();
+        if !wakers.is_empty() {
+            tokio::spawn(stopping.clone().run_until_cancelled_owned(keep_polling(store.clone(), wakers)));
+        }
+        let webhooks = Arc::new(Self { store, receivers, stopping: stopping.clone(), couriers });
+        tokio::spawn(stopping.run_until_cancelled_owned(webhooks.clone().keep_trimming()));
+        webhooks
+    }
+
+    /// Returns when the calls under way are answered and recorded.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.couriers.wait().await;
+    }
+
+    pub fn of<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a Arc<Receiver>> {
+        self.receivers.iter().filter(move |receiver| *receiver.app == *app)
+    }
+
+    /// Also the queues of webhooks that have left the settings, which nobody empties.
+    async fn keep_trimming(self: Arc<Self>) {
+        loop {
+            for queue in self.store.waiting_queues().await.unwrap_or_default() {
+                self.trim(&queue).await.ok();
+            }
+            sleep(TRIM_EVERY).await;
+        }
+    }
+
+    async fn trim(&self, queue: &str) -> Result<()> {
+        let mut excess = self.store.count_notices(queue).await?.saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
+        let receiver = self.receivers.iter().find(|receiver| receiver.queues().any(|own| own == queue));
+        loop {
+            let (oldest, cutoff) = (self.store.notices(queue, MOST_ITEMS).await?, self.store.now() - NOTICE_LIFE);
+            let count = oldest.partition_point(|notice| notice.at < cutoff).max(excess).min(oldest.len());
+            if count == 0 {
+                return Ok(());
+            }
+            self.store.remove_notices(queue, &oldest[..count]).await?;
+            excess = excess.saturating_sub(count);
+            receiver.iter().for_each(|receiver| receiver.metrics.dropped.inc_by(count as u64));
+            tracing::error!(queue, count, "a webhook's events are given up: they are too old, or too many");
+        }
+    }
+}
+
+/// The store logs a failure, and the next poll makes up for it.
+async fn keep_polling(store: Arc<dyn Store>, wakers: HashMap<String, Arc<Notify>>) {
+    loop {
+        let has_gathered = store.gather_notices().await.unwrap_or(false);
+        let waiting = store.waiting_queues().await.unwrap_or_default();
+        waiting.iter().filter_map(|queue| wakers.get(queue)).for_each(|waker| waker.notify_one());
+        sleep(if has_gathered { POLL / 25 } else { POLL }).await;
+    }
+}

@@ -1,0 +1,11 @@
+//! Tells operators' own services what has happened, at least once. The engine only writes notices into the store, and
+//! this reads them there, so a receiver that hangs holds up no send.
+
+mod courier;
+mod dispatch;
+mod receiver;
+mod status;
+
+pub use dispatch::Webhooks;
+pub use receiver::Receiver;
+pub use status::{TestResult, WebhookStatus};

@@ -1,0 +1,113 @@
+//! One webhook's URL, and a signed call to it, as the Standard Webhooks specification has that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use reqwest::{StatusCode, header};
+use url::Url;
+
+use crate::config;
+use crate::domain::{EventType, Time};
+use crate::metrics::{Metrics, WebhookMetrics};
+use crate::store::queue_name;
+
+pub struct Receiver {
+    pub app: Arc<str>,
+    pub name: String,
+    pub(super) events: Vec<EventType>,
+    pub(super) metrics: WebhookMetrics,
+    url: Url,
+    keys: Vec<hmac::Key>,
+    client: reqwest::Client,
+}
+
+pub(super) struct Call<'a> {
+    /// The same for a call that is repeated.
+    pub id: String,
+    pub event: &'a str,
+    pub at: Time,
+    /// Each as JSON.
+    pub items: &'a [String],
+}
+
+pub(super) struct Failure {
+    pub status: Option<StatusCode>,
+    pub retry_after: Option<Duration>,
+    /// It quotes neither the URL nor the answer, since either may hold a secret.
+    pub cause: String,
+}
+
+impl Receiver {
+    /// `client` follows no redirects.
+    pub fn new(
+        app: &str,
+        name: &str,
+        settings: &config::Webhook,
+        client: reqwest::Client,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            app: app.into(),
+            name: name.into(),
+            events: settings.events().collect(),
+            metrics: metrics.webhook(app, name),
+            url: settings.url.clone().context("a webhook needs a URL")?,
+            keys: settings.secret.iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, &secret.0)).collect(),
+            client,
+        })
+    }
+
+    pub(super) fn queues(&self) -> impl Iterator<Item = String> {
+        self.events.iter().map(|event| queue_name(&self.app, &self.name, *event))
+    }
+
+    /// Without the password and the query.
+    pub(super) fn shown_url(&self) -> String {
+        self.url.origin().ascii_serialization() + self.url.path()
+    }
+
+    pub(super) async fn call(&self, Call { id, event, at, items }: Call<'_>) -> Result<StatusCode, Failure> {
+        let body =
+            format!(r#"{{"type":"{event}","timestamp":"{}","data":{{"items":[{}]}}}}"#, at.rfc3339(), items.join(","));
+        let sent_at = Time::system().seconds();
+        let signed = format!("{id}.{sent_at}.{body}");
+        let signatures =
+            self.keys.iter().map(|key| format!("v1,{}", STANDARD.encode(hmac::sign(key, signed.as_bytes()))));
+        let request = (self.client.post(self.url.clone()))
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::USER_AGENT, concat!("Fanfare/", env!("CARGO_PKG_VERSION")))
+            .header("webhook-id", id)
+            .header("webhook-timestamp", sent_at)
+            .header("webhook-signature", Vec::from_iter(signatures).join(" "));
+        let result = request.body(body).send().await.map_err(unanswered).and_then(|response| judge(&response));
+        (if result.is_ok() { &self.metrics.successes } else { &self.metrics.failures }).inc();
+        result
+    }
+}
+
+fn unanswered(error: reqwest::Error) -> Failure {
+    let cause = match error.is_timeout() {
+        true => "no answer within `send.timeout`".into(),
+        false => format!("no answer: {}", anyhow::Error::from(error.without_url()).root_cause()),
+    };
+    Failure { status: None, retry_after: None, cause }
+}
+
+fn judge(response: &reqwest::Response) -> Result<StatusCode, Failure> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(status);
+    }
+    let cure =
+        if status.is_redirection() { "; redirects are not followed, so set `url` to where it leads" } else { "" };
+    let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Err(Failure {
+        status: Some(status),
+        retry_after: seconds.map(Duration::from_secs),
+        cause: format!("it answered {status}{cure}"),
+    })
+}

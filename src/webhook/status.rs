@@ -1,0 +1,103 @@
+//! What an operator can see of a webhook, and its test.
+
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::courier::make_due;
+use super::dispatch::Webhooks;
+use super::receiver::{Call, Receiver};
+use crate::domain::{EventType, Time};
+use crate::store::Result;
+
+/// It holds for all nodes.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Webhook)]
+pub struct WebhookStatus {
+    name: String,
+    /// Without its password and its query.
+    url: String,
+    events: Vec<EventType>,
+    /// The events that it has yet to confirm.
+    backlog: u64,
+    /// The time of the oldest of them.
+    #[schema(format = DateTime, required)]
+    oldest_at: Option<String>,
+    /// Null once the call that failed has been repeated with success.
+    #[schema(required)]
+    last_error: Option<String>,
+    #[schema(format = DateTime, required)]
+    last_error_at: Option<String>,
+    #[schema(format = DateTime, required)]
+    last_success_at: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = WebhookTest)]
+pub struct TestResult {
+    /// The receiver answered with a 2xx.
+    ok: bool,
+    /// Null if it did not answer.
+    #[schema(required)]
+    status: Option<u16>,
+    #[schema(required)]
+    error: Option<String>,
+}
+
+impl Webhooks {
+    /// Its size, and the time of its oldest event.
+    async fn backlog(&self, receiver: &Receiver, waiting: &[String]) -> Result<(u64, Option<Time>)> {
+        let (mut count, mut times) = (0, Vec::new());
+        for queue in Vec::from_iter(receiver.queues().filter(|queue| waiting.contains(queue))) {
+            count += self.store.count_notices(&queue).await?;
+            times.extend(self.store.notices(&queue, 1).await?.first().map(|oldest| oldest.at));
+        }
+        Ok((count, times.into_iter().min()))
+    }
+
+    pub async fn status(&self, receiver: &Receiver) -> Result<WebhookStatus> {
+        let ((backlog, oldest_at), mut states) =
+            (self.backlog(receiver, &self.store.waiting_queues().await?).await?, Vec::new());
+        for queue in Vec::from_iter(receiver.queues()) {
+            states.push(self.store.queue_state(&queue).await?);
+        }
+        let (last_error_at, last_error) = states.iter().filter_map(|state| state.last_error.clone()).max().unzip();
+        Ok(WebhookStatus {
+            name: receiver.name.clone(),
+            url: receiver.shown_url(),
+            events: receiver.events.clone(),
+            backlog,
+            oldest_at: oldest_at.map(Time::rfc3339),
+            last_error,
+            last_error_at: last_error_at.map(Time::rfc3339),
+            last_success_at: states.iter().filter_map(|state| state.last_success).max().map(Time::rfc3339),
+        })
+    }
+
+    pub async fn update_gauges(&self) -> Result<()> {
+        let waiting = if self.receivers.is_empty() { Vec::new() } else { self.store.waiting_queues().await? };
+        for receiver in &self.receivers {
+            let (count, oldest) = self.backlog(receiver, &waiting).await?;
+            receiver.metrics.backlog.set(count as i64);
+            receiver.metrics.backlog_age.set(oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64()));
+        }
+        Ok(())
+    }
+
+    /// The sample has a type of its own, so that no receiver acts on it. If it passes, the backlog need wait no longer.
+    pub async fn test(&self, receiver: &Receiver) -> Result<TestResult> {
+        let (id, item) =
+            (format!("msg_{}", uuid::Uuid::new_v4().simple()), json!({"app": receiver.app, "webhook": receiver.name}));
+        let call = Call { id, event: "webhook.test", at: self.store.now(), items: &[item.to_string()] };
+        let (status, error) = match receiver.call(call).await {
+            Ok(status) => (Some(status), None),
+            Err(failure) => (failure.status, Some(failure.cause)),
+        };
+        for queue in Vec::from_iter(receiver.queues().filter(|_| error.is_none())) {
+            if self.store.queue_state(&queue).await?.failures > 0 {
+                make_due(&*self.store, &queue).await?;
+            }
+        }
+        Ok(TestResult { ok: error.is_none(), status: status.map(|status| status.as_u16()), error })
+    }
+}

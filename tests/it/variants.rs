@@ -1,0 +1,124 @@
+//! Several versions of one message.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::receipts::{receipts, report};
+use crate::support::*;
+
+on_both_stores!(twenty_thousand_users_split_by_weight_through_a_kill, variants_work_with_locales_templates_and_a_retry);
+
+fn split() -> Value {
+    let variants = [("a", 1), ("b", 3)]
+        .map(|(name, weight)| json!({"name": name, "weight": weight, "notification": {"title": name}}));
+    json!({"audience": {"all": true}, "variants": variants})
+}
+
+/// By recipient's name.
+async fn titles(sandbox: &Sandbox) -> HashMap<String, String> {
+    let title = |message: &Value| {
+        let payload = &message["payload"];
+        let title = payload["notification"]["title"].as_str().or(payload["aps"]["alert"]["title"].as_str());
+        (message["name"].as_str().unwrap().to_owned(), title.unwrap().to_owned())
+    };
+    sandbox.messages().await.iter().map(title).collect()
+}
+
+async fn twenty_thousand_users_split_by_weight_through_a_kill(world: World) {
+    const USERS: usize = 20_000;
+    const WITH_TABLET: usize = 500;
+    let node = world.node(&[]).await;
+    let of_user =
+        |on, name: &str, user| merged(world.sandbox.address(on, &format!("{name}-{user}")), json!({"user": user}));
+    // The sandbox is slow, so the bulk are on a channel without credentials: they are split, but not called.
+    let tablets = (0..WITH_TABLET).map(|user| of_user("fcm", "tablet", user));
+    let phones = (0..USERS).map(|user| of_user(if user < WITH_TABLET { "fcm" } else { "apns" }, "phone", user));
+    node.import_all("/v1/subscriptions/import", ndjson(tablets.chain(phones))).await;
+    node.stop().await;
+    world.write_to_store("", vec![::mongodb::bson::doc! {"delete": "nodes", "deletes": [{"q": {}, "limit": 0}]}]).await;
+    let settings = [
+        ("APNS__KEY_FILE", ""),
+        ("APNS__KEY_ID", ""),
+        ("APNS__TEAM_ID", ""),
+        ("APNS__TOPIC", ""),
+        ("SEND__CONCURRENCY", "20"),
+    ];
+    let node = world.node(&settings).await;
+    world.sandbox.faults("fcm", json!({"latency_ms": 20})).await;
+    let id = node.start(split()).await;
+    world.sandbox.reaches("fcm", "accepted", 200).await;
+    drop(node);
+    let node = world.node(&settings).await;
+
+    let (ended, got) = (node.ended(&id).await, titles(&world.sandbox).await);
+    let count =
+        |variant: &str, figure: &str| ended["variant_stats"][variant]["stats"][figure].as_u64().unwrap() as usize;
+    for figure in ["total", "success", "failed", "attempts"] {
+        assert_eq!(ended["stats"][figure], count("a", figure) + count("b", figure), "{figure}");
+    }
+    assert!((0..WITH_TABLET).all(|user| got[&format!("phone-{user}")] == got[&format!("tablet-{user}")]));
+    assert_eq!(got.values().filter(|title| *title == "a").count(), count("a", "success"));
+    let users_of_a = count("a", "total") - count("a", "success") / 2;
+    assert!(users_of_a.abs_diff(USERS / 4) <= USERS / 50, "{users_of_a}");
+    assert_eq!(node.list("/v1/users/7/deliveries?limit=9").await[0]["variant"], got["phone-7"]);
+}
+
+async fn variants_work_with_locales_templates_and_a_retry(world: World) {
+    let node = world.node(&[]).await;
+    let devices = (0..40).flat_map(|user| {
+        let own = |on, name, locale| {
+            merged(
+                world.sandbox.address(on, &format!("{name}-{user}")),
+                json!({"user": user, "locale": locale, "attributes": {"n": user}}),
+            )
+        };
+        [own("push", "browser", "en"), own("apns", "phone", "de-AT")]
+    });
+    node.import_all("/v1/subscriptions/import", ndjson(devices)).await;
+    let variants = ["a", "b"].map(|name| json!({"name": name, "notification": {"title": format!("{name} for {{{{ n }}}}")}, "locales": {"de": {"title": format!("{name} für {{{{ n }}}}")}}}));
+    let input = json!({"audience": {"all": true}, "template": true, "track": true, "variants": variants});
+    let preview = node.post("/v1/broadcasts", merged(input.clone(), json!({"dry_run": true}))).await.ok();
+    assert_eq!(
+        preview["messages"]["apns"]["variants"]["b"]["locales"]["de"]["message"]["aps"]["alert"]["title"],
+        "b für {{ n }}"
+    );
+    assert_eq!(
+        preview["samples"][0]["notification"]["title"],
+        format!("{} for 0", preview["samples"][0]["variant"].as_str().unwrap())
+    );
+
+    world.sandbox.faults("apns", json!({"answer": {"status": 400, "body": "no"}})).await;
+    let first = node.send(input).await;
+    world.sandbox.faults("apns", json!({})).await;
+    let retry = node.ended(&id_of(&node.steer(&id_of(&first), "retry").await.ok())).await;
+    let got = titles(&world.sandbox).await;
+    for user in 0..40 {
+        let variant = &got[&format!("browser-{user}")][..1];
+        assert_eq!(
+            [&got[&format!("browser-{user}")], &got[&format!("phone-{user}")]],
+            [&format!("{variant} for {user}"), &format!("{variant} für {user}")]
+        );
+    }
+    let of_b = Vec::from_iter(
+        receipts(&world.sandbox)
+            .await
+            .into_iter()
+            .filter(|(name, _)| name.starts_with("phone") && got[name].starts_with('b')),
+    );
+    for (_, receipt) in &of_b {
+        report(&node, receipt, "clicked").await.ok();
+    }
+    let by_variant = node.broadcast(&id_of(&retry)).await["variant_stats"].take();
+    assert_eq!(by_variant["a"]["engagement"], json!({"received": 0, "clicked": 0}));
+    assert_eq!(
+        by_variant["b"]["engagement"],
+        json!({"received": of_b.len(), "clicked": by_variant["b"]["stats"]["success"]})
+    );
+
+    let mut too_long = split();
+    too_long["variants"][1]["notification"]["body"] = "x".repeat(5000).into();
+    assert!(
+        node.post("/v1/broadcasts", too_long).await.refused(422, "message_too_large").starts_with("in the variant `b`")
+    );
+}
