@@ -373,3 +373,21 @@ tests:
             exp_annotations:
               summary: A broadcast of shop has been unfinished for over two hours.
               runbook: docs/runbook.md#fanfarebacklogold
+
+  - name: a receiver that is down for half an hour
+    interval: 1m
+    input_series:
+      - series: fanfare_webhook_backlog_age_seconds{app="shop", webhook="backend", instance="a"}
+        values: 0+60x30 0x10
+      - series: fanfare_store_up{instance="a"}
+        values: 1x40
+    alert_rule_test:
+      - { alertname: FanfareWebhookFailing, eval_time: 15m, exp_alerts: [] }
+      - alertname: FanfareWebhookFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, app: shop, webhook: backend }
+            exp_annotations:
+              summary: Events have waited for the webhook backend of shop for over 15 minutes.
+              runbook: docs/runbook.md#fanfarewebhookfailing
+      - { alertname: FanfareWebhookFailing, eval_time: 35m, exp_alerts: [] }

@@ -175,3 +175,11 @@ groups:
         annotations:
           summary: "A broadcast of {{ $labels.app }} has been unfinished for over two hours."
           runbook: docs/runbook.md#fanfarebacklogold
+
+      - alert: FanfareWebhookFailing
+        expr: max by (app, webhook) (fanfare_webhook_backlog_age_seconds and on (instance) fanfare_store_up == 1) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events have waited for the webhook {{ $labels.webhook }} of {{ $labels.app }} for over 15 minutes."
+          runbook: docs/runbook.md#fanfarewebhookfailing

@@ -21,7 +21,8 @@ const START_DEADLINE_MS = 60_000;
  *   Sends text as it is and anything else as JSON. It answers parsed JSON or text, and throws unless the status is 2xx.
  *
  * @typedef {Program & { url: string, call: Call }} Service
- * @typedef {Service & { settings: Record<string, string> }} Sandbox
+ * @typedef {Service & Record<"settings" | "webhook", Record<string, string>>} Sandbox
+ *   `webhook` has the settings for a webhook named `backend`, which calls its receiver.
  * @typedef {Program & { url: string, port: number }} Mongod
  */
 
@@ -112,7 +113,9 @@ export class Stack {
     const program = await this.start(this.binary, args, /controlled at (\S+)/);
     const url = program.match[1];
     const call = caller(url, {});
-    return { ...program, url, call, settings: (await call("GET", "/")).settings };
+    const { settings, webhook: receiver } = await call("GET", "/");
+    const webhook = { FANFARE_WEBHOOKS__BACKEND__URL: receiver.url, FANFARE_WEBHOOKS__BACKEND__SECRET: receiver.secret };
+    return { ...program, url, call, settings, webhook };
   }
 
   /**

@@ -4,21 +4,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import {
-  MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, link, open, page, region,
-  restartService, sandbox, see, service, shownBroadcast, state, subscribe, useConsole,
+  MARKUP, PHONE, allowFailed, assertFitsPhone, assertInView, broadcast, button, compose, confirm, dialog, field, figure,
+  link, open, page, region, restartService, sandbox, see, service, shownBroadcast, state, subscribe, useConsole,
 } from "./browser/console.js";
 
 useConsole();
 
-const assertFitsPhone = async () =>
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
 const mistakeAt = (label) => field(label).locator("..").getByRole("alert");
 const clock = (hoursAhead) => new Date(Date.now() + hoursAhead * 3_600_000).toISOString().slice(11, 16);
-
-async function confirm(verb) {
-  await button(verb, dialog()).click();
-  await dialog().waitFor({ state: "detached" });
-}
 
 test("a category is made through mistakes, holds a broadcast back, and lets it go when it is edited", async () => {
   await page.setViewportSize(PHONE);

@@ -5,6 +5,7 @@ import { readFile } from "node:fs/promises";
 import { describe, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createContext, runInContext } from "node:vm";
+import { until } from "./browser/until.js";
 
 const KIT = await readFile(new URL("../../web/kit/fanfare-sw.js", import.meta.url), "utf8");
 const SITE = "https://shop.example";
@@ -99,6 +100,49 @@ function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}
       dispatch("notificationclick", new ExtendableEvent(), { notification, action }),
   });
 }
+
+/** Gives the worker the record that a page has saved, and a `fetch` that notes each call and then does `answer`. */
+const withService = (calls, answer) => (self) => {
+  const soon = (holder, event) => (queueMicrotask(() => holder[event]()), holder);
+  const store = { get: () => ({ result: { route: "https://push.example/v1/public/shop/subscriptions" } }) };
+  const database = { close() {}, transaction: () => soon({ objectStore: () => store }, "oncomplete") };
+  Object.assign(self, { AbortSignal, indexedDB: { open: () => soon({ result: database }, "onsuccess") } });
+  self.fetch = (url, { body }) => (calls.push([url.href, JSON.parse(body)]), answer());
+};
+
+describe("a tracked message", () => {
+  const route = "https://push.example/v1/public/shop/receipts";
+
+  test("is reported when it arrives and when it is clicked, also where Safari could show it alone", async () => {
+    const calls = [];
+    const worker = startWorker(SAFARI, { before: withService(calls, async () => ({ ok: true, status: 204 })) });
+    await worker.push(message({ tag: "untracked" }));
+    await worker.click();
+    await worker.pushDeclarative({ title: "Hi", navigate: SALE, data: { broadcast: "b", receipt: "r", url: SALE } });
+    await worker.click();
+    await worker.push(message({ actions: [{ action: "buy", title: "Buy" }] }, { receipt: "s" }));
+    await worker.click("buy");
+    assert.deepEqual([worker.opened, worker.errors], [[`open ${SALE}`], []]);
+    assert.deepEqual(calls, [
+      [route, { receipt: "r", event: "received" }],
+      [route, { receipt: "r", event: "clicked" }],
+      [route, { receipt: "s", event: "received" }],
+      [route, { receipt: "s", event: "clicked", action: "buy" }],
+    ]);
+  });
+
+  test("is shown and opened while its report hangs, and a report that fails fails no event", async () => {
+    const { promise, reject } = Promise.withResolvers();
+    const worker = startWorker(SAFARI, { before: withService([], () => promise) });
+    const pushed = worker.pushDeclarative({ title: "Hi", navigate: SALE, data: { broadcast: "b", receipt: "r" } });
+    await until(() => worker.titles().includes("Hi"));
+    const clicked = worker.click();
+    await until(() => worker.opened.length === 1);
+    reject(new Error("offline"));
+    await Promise.all([pushed, clicked]);
+    assert.deepEqual(worker.errors, ["offline", "offline"]);
+  });
+});
 
 /** A site's script that has a `push` listener. */
 const onPush = (listener) => (self) => self.addEventListener("push", (event) => listener(event, self.registration));

@@ -133,6 +133,12 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     assert.deepEqual([title, body, data.url, data.data], [...Object.values(notification), { order: 42 }]);
   });
 
+  test("a tracked push is counted as received, with no code on the site but the kit's", async () => {
+    await subscribe();
+    const { tag: id } = await deliver({ all: true }, { track: true, notification: { title: "Hi", url: siteUrl } });
+    await until(async () => (await service.call("GET", `/v1/broadcasts/${id}`)).engagement.received === 1);
+  });
+
   test("one message hands Firefox its buttons, its silence, the badge and the sender's own options", async (t) => {
     await subscribeOwnWorker(t);
     await firefox.run(() => {

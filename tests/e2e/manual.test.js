@@ -29,7 +29,7 @@ const FENCE = /^(?: *<!-- (?<mark>.*) -->\n+)?(?<indent> *)```(?<language>\w*).*
 const SHELLS = ["sh", "bash", "shell", "console"];
 const CURL = /\bcurl\s/;
 const CLIENT =
-  /\bfanfare (send|status|cancel|pause|resume|pace|retry|import|export|users|categories|doctor|completions|vapid-key)\b/;
+  /\bfanfare (send|status|cancel|pause|resume|pace|retry|import|export|users|categories|webhooks|doctor|completions|vapid-key)\b/;
 const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|sudo)\s/;
 const PROVIDED = /^ *(export )?(FANFARE_URL|FANFARE_API_KEY|SANDBOX_URL|FCM_TOKEN|APNS_TOKEN)=\S*( +#.*)?$/gm;
 const PAGE_DEADLINE_MS = 120_000;
@@ -130,6 +130,7 @@ async function runPage(stack, examples) {
   const proxy = await offline();
   const service = await stack.service({
     ...sandbox.settings,
+    ...sandbox.webhook,
     ...proxy,
     FANFARE_STORE: `sqlite://${home}/fanfare.db`,
     FANFARE_PUBLIC__ORIGINS: "https://shop.example",

@@ -113,7 +113,7 @@ describe("a real Prometheus, scraping the service on MongoDB under load", () => 
 
   before(async () => {
     [sandbox, mongod] = await Promise.all([stack.sandbox(), stack.mongod()]);
-    service = await stack.service({ ...sandbox.settings, ...SETTINGS, FANFARE_STORE: mongod.url });
+    service = await stack.service({ ...sandbox.settings, ...sandbox.webhook, ...SETTINGS, FANFARE_STORE: mongod.url });
     prometheusUrl = await startPrometheus();
     began = Date.now() / 1000;
     await until("there are two scrapes", async () => (await current("count_over_time(fanfare_store_up[1m]) > 1"))[0]);

@@ -37,6 +37,9 @@ async function seed(service, sandbox) {
   for (const name of ["offers", "unused"]) await service.call("PUT", `/v1/categories/${name}`, offers);
   const toRetry = await send({ audience: { subscriptions: [ids[0]] }, name: "Launch" }, 30);
 
+  const variants = ["a", "b"].map((name) => ({ name, notification: { title: name } }));
+  const tracked = await send({ audience: { recipients: [{ fid: "tracked" }] }, track: true, variants }, 30);
+  const { receipt } = (await sandbox.call("GET", "/messages")).find(({ name }) => name === "tracked").payload.data;
   const category = (name) => ({ path_parameters: { name } });
   const json = (body) => ({ body, media_type: "application/json" });
   const at = (id) => ({ path_parameters: { id } });
@@ -50,9 +53,9 @@ async function seed(service, sandbox) {
     "POST /v1/subscriptions/logout": [json({ fid: "good-fid", user: "42" })],
     "POST /v1/subscriptions/import": [json([{ fid: "good-imported", other: 1 }, {}])],
     "POST /v1/audience/count": [json(audience)],
-    "POST /v1/broadcasts": [json(message), json({ ...message, dry_run: true })],
-    "GET /v1/broadcasts/{id}": [sending, ended, scheduled].map(at),
-    "GET /v1/broadcasts/{id}/deliveries": [sending, ended].map(at),
+    "POST /v1/broadcasts": [json(message), json({ ...message, variants, dry_run: true })],
+    "GET /v1/broadcasts/{id}": [sending, ended, scheduled, tracked].map(at),
+    "GET /v1/broadcasts/{id}/deliveries": [sending, ended, tracked].map(at),
     "PATCH /v1/broadcasts/{id}": [{ ...at(scheduled), ...json({ rate: 10 }) }],
     "POST /v1/broadcasts/{id}/pause": [at(scheduled)],
     "POST /v1/broadcasts/{id}/resume": [at(scheduled)],
@@ -64,6 +67,8 @@ async function seed(service, sandbox) {
     "DELETE /v1/categories/{name}": [category("unused")],
     "GET /v1/destinations/{name}": [fcm],
     "PATCH /v1/destinations/{name}": [{ ...fcm, ...json({ rate: 100 }) }],
+    "POST /v1/webhooks/{name}/test": [{ path_parameters: { name: "backend" } }],
+    "POST /v1/public/{app}/receipts": [{ ...browser, ...json({ receipt, event: "clicked", action: "buy" }) }],
     "POST /v1/public/{app}/subscriptions": [browser],
     "DELETE /v1/public/{app}/subscriptions": [browser],
   };
@@ -84,6 +89,7 @@ test("generated requests get no 5xx, and no reply outside the schema", async (t)
   const [sandbox, directory] = await Promise.all([stack.sandbox(), stack.directory()]);
   const service = await stack.service({
     ...sandbox.settings,
+    ...sandbox.webhook,
     // A generated endpoint may name a real push service. Calls to it end at a proxy that is not there.
     HTTPS_PROXY: `http://127.0.0.1:${await freePort()}`,
     NO_PROXY: "127.0.0.1",

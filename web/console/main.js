@@ -15,6 +15,7 @@ import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
 import { userPage } from "./pages/user.js";
 import { usersPage } from "./pages/users.js";
+import { webhooksPage } from "./pages/webhooks.js";
 import { shell } from "./parts/shell.js";
 
 /** @import { Page } from "./lib/types.js" */
@@ -27,6 +28,7 @@ const PAGES = new Map([
   ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
   ["categories", categoriesPage],
   ["destinations", destinationsPage],
+  ["webhooks", webhooksPage],
 ]);
 
 /** @type {Page} */

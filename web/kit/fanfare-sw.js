@@ -1,11 +1,12 @@
-// Fanfare's service worker: shows notifications, handles their clicks and follows a changed subscription.
+// Fanfare's service worker: shows notifications, handles their clicks, reports receipts and follows a changed subscription.
 // A classic script that declares no global, so that a site's own worker can load it with importScripts.
 
 (() => {
   /**
    * @typedef {{ action: string, title: string, icon?: string, navigate?: string }} Action
    * @typedef {NotificationOptions & { title?: string, navigate?: string, actions?: Action[] }} Content
-   * @typedef {{ broadcast: string, notification?: Content, data?: unknown, app_badge?: number }} Message
+   * @typedef {{ broadcast: string, receipt?: string }} Sent
+   * @typedef {Sent & { notification?: Content, data?: unknown, app_badge?: number }} Message
    * @typedef {PushEvent & { notification?: Record<string, any> | null }} Push
    */
 
@@ -17,6 +18,7 @@
   const PLACEHOLDER_TAG = "fanfare-placeholder";
   // WebKit may stop a worker 10 s after a push.
   const SITE_PATIENCE_MS = 8_000;
+  const RECEIPT_PATIENCE_MS = 8_000;
   const CONTENT_MEMBERS = ["title", "body", "icon", "image", "navigate", "tag", "silent", "actions", "data"];
 
   // WebKit counts a push whose promise is rejected as failed, so errors end here.
@@ -46,13 +48,13 @@
     for (const older of await registration.getNotifications({ tag })) older.close();
   }
 
-  /** @param {Content} content @param {string} [broadcast] @param {unknown} [data] */
-  async function show({ title = "", navigate, actions, ...options }, broadcast, data) {
+  /** @param {Content} content @param {Message} message */
+  async function show({ title = "", navigate, actions, ...options }, { broadcast, receipt, data }) {
     // No `navigate` is passed on: a browser would follow it without a `notificationclick`.
     const given = Array.isArray(actions) ? actions.filter(Boolean) : [];
     const buttons = given.map(({ action, title, icon }) => ({ action, title, icon }));
     const extra = typeof options.data === "object" && !Array.isArray(options.data) ? { ...options.data } : {};
-    const forClick = { data, ...extra, broadcast, url: webUrl(navigate ?? extra.url) };
+    const forClick = { data, ...extra, broadcast, url: webUrl(navigate ?? extra.url), ...(receipt && { receipt }) };
     if (given.length) forClick.actionUrls = Object.fromEntries(given.map((one) => [one.action, webUrl(one.navigate)]));
 
     const { body, tag, silent } = options;
@@ -87,11 +89,12 @@
   async function receive(event) {
     const message = messageOf(event);
     if (!message) return;
-    const { broadcast, notification, data, app_badge: badge } = message;
+    const { broadcast, receipt, notification, data, app_badge: badge } = message;
     // The browser shows a declarative message and its badge. WebKit may never answer a call that changes either.
     // One with buttons, which WebKit lacks, is shown here all the same, or their clicks would bypass the worker.
-    if (event.notification && !notification?.actions) await makeRoomFor(notification?.tag).catch(report);
-    else if (notification) await show(notification, broadcast, data).catch(report);
+    // So is a tracked one, for its click, and because the browser would show it only after the report.
+    if (event.notification && !notification?.actions && !receipt) await makeRoomFor(notification?.tag).catch(report);
+    else if (notification) await show(notification, message).catch(report);
     for (const page of await openPages()) page.postMessage({ type: "fanfare:push", broadcast, notification, data });
     // Zero clears it.
     if (!event.notification && typeof badge === "number") await navigator.setAppBadge?.(badge);
@@ -184,7 +187,20 @@
   async function call(url, request) {
     const response = await fetch(url, request);
     if (!response.ok) throw new Error(`Fanfare answered ${response.status}: ${await response.text()}`);
-    return response.json();
+    return response.status === 204 ? null : response.json();
+  }
+
+  /** @param {unknown} receipt @param {"received" | "clicked"} event @param {string} [action] */
+  async function returnReceipt(receipt, event, action) {
+    if (typeof receipt !== "string") return;
+    // The console's own worker has no record, and its scope names the app.
+    const ofConsole = /^(.*)\/kit\/console\/([^/]+)\/$/.exec(registration.scope);
+    const saved = await withSaved((store) => store.get(registration.scope));
+    const route = saved?.route ?? (ofConsole && `${ofConsole[1]}/v1/public/${ofConsole[2]}/`);
+    if (!route) throw new Error("A receipt cannot be reported until a page has called subscribe() or refresh().");
+    // Sent as plain text, it needs no preflight.
+    const request = { method: "POST", body: JSON.stringify({ receipt, event, action: action || undefined }) };
+    await call(new URL("receipts", route), { ...request, signal: AbortSignal.timeout(RECEIPT_PATIENCE_MS) });
   }
 
   // If this fails, the record keeps the old subscription, and the page's next refresh() does the same work.
@@ -209,6 +225,7 @@
     const received = receive(event).catch(report);
     const work = Promise.all([received, ensureNotification(event, received).catch(report)]);
     waitUntil.call(event, work.then(() => --pushesUnderWay || unclaimed.clear()));
+    waitUntil.call(event, returnReceipt(messageOf(event)?.receipt, "received").catch(report));
   });
 
   worker.addEventListener("notificationclick", (event) => {
@@ -216,6 +233,7 @@
     if (!notification.data?.broadcast && notification.tag !== PLACEHOLDER_TAG) return;
     notification.close();
     event.waitUntil(follow(event));
+    event.waitUntil(returnReceipt(notification.data.receipt, "clicked", event.action).catch(report));
   });
 
   worker.addEventListener("pushsubscriptionchange", (event) => {

@@ -51,7 +51,7 @@ async function count(node, size) {
  * @param {Work} work
  * @param {number} size
  */
-export function measureWork(rig, kind, stored, work, size) {
+function measureWork(rig, kind, stored, work, size) {
   return rig.scope(async (stack) => {
     const node = await rig.node(stack, kind, { channels: ["fcm"], size: stored, withAttributes: true });
     const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
@@ -101,4 +101,27 @@ export async function personal(rig) {
     ...ratios.map(([measure, value, limit, aim]) => ({ measure, value, most: limit, aim, unit: "×" })),
     { measure: `Peak memory of a template to ${shown(most)}`, value: filteredMost.memory, most: 100, unit: "MiB" },
   ];
+}
+
+/**
+ * Prints what a broadcast to 200,000 users costs beside a plain one, and answers the ratio of their CPU times on SQLite.
+ * @param {import("../rig.js").Rig} rig
+ * @param {string} name
+ * @param {typeof plain} work
+ */
+export async function compareWithPlain(rig, name, work) {
+  const size = rig.scaled(200_000);
+  /** @type {(string | number)[][]} */
+  const rows = [];
+  /** @param {import("../rig.js").StoreKind} kind @param {number} rounds */
+  async function compare(kind, rounds) {
+    const costs = await medians(rounds, [plain, work].map((one) => () => measureWork(rig, kind, size, one, size)));
+    rows.push(...costs.map(({ cpu, store, rate, memory }, at) => [kind, ["Plain", name][at], cpu, store, rate, memory]));
+    return costs[1].cpu / costs[0].cpu;
+  }
+  const ratio = await compare("SQLite", rig.rounds);
+  await compare("MongoDB", 1);
+  const heads = ["Store", "Broadcast", "CPU µs for each", "Of which mongod's", "A second", "Peak MiB"];
+  printTable(`${name}, to ${shown(size)} users (MongoDB is run once)`, heads, rows);
+  return ratio;
 }

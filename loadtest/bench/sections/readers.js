@@ -5,7 +5,7 @@ import { EVERYONE } from "../audience.js";
 import { sendToEach } from "../callers.js";
 import { broadcast, unfinished } from "../client.js";
 import { medians, printTable, shown } from "../report.js";
-import { measureWork, plain } from "./personal.js";
+import { compareWithPlain, plain } from "./personal.js";
 
 /**
  * @typedef {import("../rig.js").StoreKind} StoreKind
@@ -24,19 +24,7 @@ async function capped(node, size) {
 
 /** @type {import("../main.js").Section} */
 export async function caps(rig) {
-  const size = rig.scaled(200_000);
-  /** @type {(string | number)[][]} */
-  const rows = [];
-  /** @param {StoreKind} kind @param {number} rounds */
-  async function compare(kind, rounds) {
-    const costs = await medians(rounds, [plain, capped].map((work) => () => measureWork(rig, kind, size, work, size)));
-    rows.push(...costs.map(({ cpu, store, rate, memory }, at) => [kind, ["Plain", "Capped"][at], cpu, store, rate, memory]));
-    return costs[1].cpu / costs[0].cpu;
-  }
-  const value = await compare("SQLite", rig.rounds);
-  await compare("MongoDB", 1);
-  const heads = ["Store", "Broadcast", "CPU µs for each", "Of which mongod's", "A second", "Peak MiB"];
-  printTable(`A cap, on ${shown(size)} users (MongoDB is run once)`, heads, rows);
+  const value = await compareWithPlain(rig, "Capped", capped);
   return [{ measure: "A capped broadcast: CPU time against a plain one", value, most: 2, aim: 1.4, unit: "×" }];
 }
 

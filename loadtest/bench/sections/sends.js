@@ -42,7 +42,7 @@ async function sendAndEnd(rig, node, first, count) {
  * @param {import("../rig.js").StoreKind} kind
  * @param {number} count
  */
-function measureSends(rig, kind, count) {
+export function measureSends(rig, kind, count) {
   return rig.scope(async (stack) => {
     const warmUp = Math.ceil(count * WARM_UP_SHARE);
     const audience = rig.audience("fcm", 100_000);

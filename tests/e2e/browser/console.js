@@ -42,6 +42,15 @@ export async function signIn(key = API_KEY) {
   await button("Sign in").click();
 }
 
+export async function assertFitsPhone() {
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+}
+
+export async function confirm(verb) {
+  await button(verb, dialog()).click();
+  await dialog().waitFor({ state: "detached" });
+}
+
 export async function compose(topics, title) {
   await open("compose");
   await field("Topic names").fill(topics);

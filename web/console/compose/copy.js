@@ -2,7 +2,7 @@
 
 import { toSegment } from "../lib/conditions.js";
 import { counted } from "../lib/format.js";
-import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS } from "./members.js";
+import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS, VARIANT } from "./members.js";
 
 /** @import { AudienceSummary, Broadcast, Content } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
@@ -25,6 +25,14 @@ function copyContent(draft, part, { sound, actions, ...others }) {
   if (sound === false) draft.edit(`${part}.silent`, "on");
   if (actions?.length === 0) draft.exact[`${part}.actions`] = [];
   actions?.forEach((action, index) => copyMembers(draft, `${part}.actions.${index}.`, ACTION, action));
+}
+
+/** @param {Draft} draft @param {string} list @param {Record<string, Content> | null} locales */
+function copyLanguages(draft, list, locales) {
+  Object.entries(locales ?? {}).forEach(([tag, changes], index) => {
+    draft.edit(`${list}.${index}.tag`, tag);
+    copyContent(draft, `${list}.${index}`, changes);
+  });
 }
 
 /** @param {Draft} draft @param {Record<string, any>} where */
@@ -57,10 +65,13 @@ function copyAudience(draft, audience) {
 export function copyBroadcast(draft, broadcast) {
   copyAudience(draft, broadcast.audience);
   copyContent(draft, "notification", broadcast.notification ?? {});
-  Object.entries(broadcast.locales ?? {}).forEach(([tag, changes], index) => {
-    draft.edit(`languages.${index}.tag`, tag);
-    copyContent(draft, `languages.${index}`, changes);
+  copyLanguages(draft, "languages", broadcast.locales);
+  broadcast.variants?.forEach((variant, index) => {
+    copyMembers(draft, `variants.${index}.`, VARIANT, variant);
+    copyContent(draft, `variants.${index}.notification`, variant.notification ?? {});
+    copyLanguages(draft, `variants.${index}.languages`, variant.locales);
   });
+  if (broadcast.track) draft.edit("track", "on");
   if (broadcast.template) draft.edit("template", "on");
   // One that was sent at once has a `send_at` too.
   const wasScheduled = Date.parse(broadcast.send_at) > Date.parse(broadcast.created_at);

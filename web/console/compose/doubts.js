@@ -24,7 +24,7 @@ function doubtLink(link) {
 
 /** @param {string} field @param {string} text @param {boolean} isTemplate */
 function doubtField(field, text, isTemplate) {
-  if (hasTags(text) && /^(notification|languages)\./.test(field)) {
+  if (hasTags(text) && /^(notification|languages|variants)\./.test(field)) {
     if (!isTemplate) return "A text has braces, which are sent as they are unless you personalise the texts.";
     const isEncoded = /\.(url|icon|image)$/.test(field) && /^\{\{(?!.*\bsafe\b)/.test(text);
     return isEncoded ? `The link “${text}” is percent-encoded whole. Add “| safe” to its value.` : "";
@@ -47,6 +47,9 @@ export function doubtsAbout({ texts, unanswered }) {
   if (texts.local_date && Date.parse(`${texts.local_date}T${texts.local_time}+14:00`) <= Date.now()) {
     const detail = "That time has passed in some time zones, so whoever is there gets it at once.";
     doubts.push({ field: "local_date", detail });
+  }
+  if (!texts.track && Object.keys(texts).some((field) => field.startsWith("variants."))) {
+    doubts.push({ field: "track", detail: "Clicks are not counted, so the variants cannot be compared." });
   }
   if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
     const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";

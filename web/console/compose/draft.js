@@ -2,7 +2,7 @@ import { forget, recall, remember } from "../lib/session.js";
 
 /**
  * What the compose form holds, kept through a reload. A field is named after its member, as in `notification.title`.
- * Languages, buttons and conditions are numbered rows, as in `languages.0.actions.1.title`.
+ * Languages, variants, buttons and conditions are numbered rows, as in `languages.0.actions.1.title`.
  */
 export class Draft {
   /** Each field's text. @type {Record<string, string>} */
@@ -58,9 +58,17 @@ export class Draft {
   fieldOf(member) {
     const inFilter = /^audience\.where\b(?:\.\$\w+\[(\d+)\])?/.exec(member);
     if (inFilter) return this.rows("where")[Number(inFilter[1] ?? 0)] ?? member;
+    const [, index, rest] = /^variants\[(\d+)\]\.(.*)/.exec(member) ?? [];
+    return rest ? this.#fieldIn(`${this.rows("variants")[Number(index)]}.`, rest) : this.#fieldIn("", member);
+  }
+
+  /** @param {string} part A variant's, or empty. @param {string} member */
+  #fieldIn(part, member) {
     const tagged = (/** @type {string} */ row) => `locales.${this.text(`${row}.tag`).trim()}`;
-    const language = this.rows("languages").find((row) => `${member}.`.startsWith(`${tagged(row)}.`));
-    const name = language ? language + member.slice(tagged(language).length) : member.replace(/^locales/, "languages");
+    const language = this.rows(`${part}languages`).find((row) => `${member}.`.startsWith(`${tagged(row)}.`));
+    const name = language
+      ? language + member.slice(tagged(language).length)
+      : part + member.replace(/^locales/, "languages");
     return name.replace(/^(.*)\[(\d+)\]/, (_, list, index) => this.rows(list)[index] ?? list);
   }
 

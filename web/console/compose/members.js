@@ -55,6 +55,17 @@ export const CONTENT = {
 
 export const ACTION = { id: TEXT, title: TEXT, url: TEXT };
 
+/** @type {Kind} */
+const WEIGHT = {
+  read(text) {
+    if (!(Number(text) > 0 && Number(text) <= 1e6)) throw new Problem("Write a number above zero, such as 1 or 3.");
+    return Number(text);
+  },
+  show: String,
+};
+
+export const VARIANT = { name: TEXT, weight: WEIGHT };
+
 export const NARROWING = { channels: NAMES, except_topics: NAMES, except_destinations: NAMES };
 
 export const OPTIONS = {

@@ -1,4 +1,4 @@
-// The fields of the notification, and the same again for each language.
+// The fields of the notification, and the same again for each language and variant.
 
 import { h } from "../lib/dom.js";
 import { card, field } from "../lib/widgets.js";
@@ -9,6 +9,10 @@ import { row } from "./controls.js";
 
 const MOST_ACTIONS = 3;
 const MOST_LANGUAGES = 200;
+const MOST_VARIANTS = 8;
+
+/** The page fills it in. @param {string} row */
+const previewOf = (row) => h("div", { class: "stack tight", "data-preview": row });
 
 /**
  * A language's buttons replace all of the message's, so they start as a copy of those.
@@ -74,16 +78,45 @@ export function messageFields(controls) {
     contentFields(controls, "notification"), field("Data", controls.json("data", '{"order": 42}'), hint));
 }
 
-/** Each language has a place for its preview, marked `data-language`. @param {Controls} controls */
-export function languageFields(controls) {
-  const { draft } = controls;
+/** @param {Controls} controls @param {string} list */
+function languageRows(controls, list) {
   const fields = (/** @type {string} */ language) => [
     field("Language", controls.input(`${language}.tag`, { autocapitalize: "off" }), "A tag such as ko or pt-BR."),
     ...contentFields(controls, language),
-    h("div", { class: "stack tight", "data-language": language }),
+    previewOf(language),
   ];
-  const add = () => draft.edit(`${draft.newRow("languages")}.tag`, "");
+  const add = () => controls.draft.edit(`${controls.draft.newRow(list)}.tag`, "");
+  return controls.rows({ list, noun: "language", most: MOST_LANGUAGES, add, fields });
+}
+
+/** @param {Controls} controls */
+export function variantFields(controls) {
+  const { draft } = controls;
+  const fields = (/** @type {string} */ variant) => [
+    row(
+      field("Variant's name", controls.input(`${variant}.name`)),
+      field("Weight", controls.input(`${variant}.weight`, { inputmode: "decimal", placeholder: "1" }),
+        "Its share of the audience, against the others' weights.")),
+    ...contentFields(controls, `${variant}.notification`),
+    previewOf(variant),
+    controls.folded({}, "Its languages", "They go over the message's", languageRows(controls, `${variant}.languages`)),
+  ];
+  function add() {
+    do {
+      const taken = draft.rows("variants").map((variant) => draft.text(`${variant}.name`));
+      draft.edit(`${draft.newRow("variants")}.name`, [..."abcdefgh"].find((name) => !taken.includes(name)) ?? "");
+    } while (draft.rows("variants").length < 2);
+  }
+  return card("Tracking and variants",
+    h("div", {},
+      h("div", { class: "checks" }, controls.choices("checkbox", "track", { on: "Count who receives and clicks it" })),
+      h("small", {}, "With variants, each person gets one of them. A variant's empty field is the message's.")),
+    controls.rows({ list: "variants", noun: "variant", most: MOST_VARIANTS, add, fields }));
+}
+
+/** @param {Controls} controls */
+export function languageFields(controls) {
   return card("Languages",
     h("p", { class: "muted" }, "Recipients get their own language if it is here. An empty field is the message's."),
-    controls.rows({ list: "languages", noun: "language", most: MOST_LANGUAGES, add, fields }));
+    languageRows(controls, "languages"));
 }

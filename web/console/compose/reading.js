@@ -1,7 +1,8 @@
 import { toQuery } from "../lib/conditions.js";
+import { languageName } from "../lib/format.js";
 import { Problem, plainly } from "../lib/problem.js";
 import { parseNames } from "../lib/typed.js";
-import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS, isOfAudience } from "./members.js";
+import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS, VARIANT, isOfAudience } from "./members.js";
 
 /** @import { Content } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
@@ -14,8 +15,8 @@ const unlessEmpty = (members) => (Object.keys(members).length > 0 ? members : un
 export class Reading {
   /** @type {Problem[]} */
   mistakes = [];
-  /** What each language changes, by its row. @type {Map<string, Content>} */
-  languages = new Map();
+  /** What each language and variant shows, by its row. @type {Map<string, { heading: string, content: Content }>} */
+  previews = new Map();
   #draft;
 
   /** @param {Draft} draft */
@@ -27,11 +28,13 @@ export class Reading {
     /** @type {Content | undefined} */
     this.notification = unlessEmpty(this.#content("notification"));
     /** All but the audience. @type {Record<string, any>} */
-    this.message = { notification: this.notification, locales: this.#locales(), ...this.#members("", OPTIONS) };
-    if (draft.text("template")) this.message.template = true;
+    this.message = { notification: this.notification, ...this.#members("", OPTIONS) };
+    this.message.locales = this.#locales("languages", () => this.notification);
+    for (const flag of ["template", "track"]) if (draft.text(flag)) this.message[flag] = true;
+    if (draft.rows("variants").length > 0) this.message.variants = this.#variants();
     const { title, body } = this.notification ?? {};
-    const needsWords = this.notification || this.languages.size > 0 || !(this.message.data || this.message.webpush);
-    if (needsWords && !title && !body && !this.#hasMistakeIn("data", "webpush")) {
+    const needsWords = this.notification || this.previews.size > 0 || !(this.message.data || this.message.webpush);
+    if (needsWords && !this.message.variants && !title && !body && !this.#hasMistakeIn("data", "webpush")) {
       this.#refuse("notification.title", "Write a title or a body.");
     }
   }
@@ -121,16 +124,35 @@ export class Reading {
     });
   }
 
-  #locales() {
+  #variants() {
+    const [rows, names] = [this.#draft.rows("variants"), new Set()];
+    if (rows.length === 1) this.#refuse(`${rows[0]}.name`, "Add a second variant, or remove this one.");
+    return rows.map((row) => {
+      const variant = this.#members(`${row}.`, VARIANT);
+      if (!variant.name || names.has(variant.name)) this.#refuse(`${row}.name`, "Give each variant a name of its own.");
+      names.add(variant.name);
+      const notification = unlessEmpty(this.#content(`${row}.notification`));
+      /** @type {Content} */
+      const content = { ...this.notification, ...notification };
+      if (!content.title && !content.body) this.#refuse(`${row}.notification.title`, "Write a title or a body.");
+      this.previews.set(row, { heading: `Variant ${variant.name ?? ""}`, content });
+      const locales = this.#locales(`${row}.languages`, (tag) => ({ ...content, ...this.message.locales?.[tag] }));
+      return { ...variant, notification, locales };
+    });
+  }
+
+  /** @param {string} list @param {(tag: string) => Content | undefined} under What a language is merged over. */
+  #locales(list, under) {
     const seen = new Set();
-    const locales = this.#draft.rows("languages").map((row) => {
+    const locales = this.#draft.rows(list).map((row) => {
       const tag = this.#draft.text(`${row}.tag`).trim();
       const folded = tag.toLowerCase().replaceAll("_", "-");
       if (!tag) this.#refuse(`${row}.tag`, "Name the language, such as ko or pt-BR, or remove it.");
       else if (seen.has(folded)) this.#refuse(`${row}.tag`, "This language is there already.");
       seen.add(folded);
-      this.languages.set(row, this.#content(row));
-      return [tag, this.languages.get(row)];
+      const changes = this.#content(row);
+      this.previews.set(row, { heading: languageName(tag), content: { ...under(tag), ...changes } });
+      return [tag, changes];
     });
     return unlessEmpty(Object.fromEntries(locales));
   }

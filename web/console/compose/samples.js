@@ -20,8 +20,8 @@ const MOST_SHOWN = 4;
 const aside = (text) => h("p", { class: "muted" }, text);
 
 /** @param {Sample} sample */
-function shown({ user, channel, locale, notification, error }) {
-  const device = [channelName(channel), locale].filter(Boolean).join(" · ");
+function shown({ user, channel, locale, variant, notification, error }) {
+  const device = [channelName(channel), locale, variant].filter(Boolean).join(" · ");
   return h("div", { class: "stack tight" },
     h("h3", {}, user ? userLink(user) : "No user", h("small", {}, device)),
     error ? h("p", { class: "caution" }, "Gets nothing. ", prose(error)) : preview(notification, "No notification."));

@@ -2,7 +2,7 @@
 
 import { filterText } from "./conditions.js";
 
-/** @import { AudienceSummary, Broadcast, Category } from "./types.js" */
+/** @import { AudienceSummary, Broadcast, Category, Delivery } from "./types.js" */
 
 /** @type {Record<string, string>} */
 export const CHANNELS = { fcm: "FCM", webpush: "Web Push", apns: "APNs" };
@@ -77,7 +77,15 @@ export function languageName(tag) {
 }
 
 /** @param {Broadcast} broadcast */
-export const titleOf = ({ notification }) => notification?.title || notification?.body || "Data message";
+export function titleOf({ notification, variants }) {
+  const { title, body } = { ...notification, ...variants?.[0].notification };
+  return notification?.title || title || body || "Data message";
+}
+
+/** What its device has reported, if anything. @param {Delivery} delivery */
+export function reported({ received_at: received, clicked_at: clicked }) {
+  return clicked ? `Clicked ${moment(clicked)}` : received && `Received ${moment(received)}`;
+}
 
 /** @param {Category} category */
 export function categoryRules({ cap, quiet_hours: hours }) {

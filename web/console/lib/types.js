@@ -41,6 +41,15 @@
  * @property {number} [subscription_count]
  * @property {number} [recipient_count]
  *
+ * @typedef {{ received: number, clicked: number }} Engagement
+ * @typedef {{ stats: Stats, engagement: Engagement | null }} VariantStats
+ *
+ * @typedef {object} Variant
+ * @property {string} name
+ * @property {number} weight
+ * @property {Content | null} notification
+ * @property {Record<string, Content> | null} locales
+ *
  * @typedef {object} Broadcast
  * @property {string} id
  * @property {string} state
@@ -62,6 +71,10 @@
  * @property {object | null} apns
  * @property {object | null} webpush
  * @property {boolean} template
+ * @property {boolean} track
+ * @property {Variant[] | null} variants
+ * @property {Engagement} [engagement]
+ * @property {Record<string, VariantStats>} [variant_stats]
  * @property {number} ttl
  * @property {string} priority
  * @property {string} delivery
@@ -85,6 +98,19 @@
  * @property {string | null} at
  * @property {string} [waiting]
  * @property {string} [due_at]
+ * @property {string | null} variant
+ * @property {string | null} received_at
+ * @property {string | null} clicked_at
+ *
+ * @typedef {object} Webhook
+ * @property {string} name
+ * @property {string} url
+ * @property {string[]} events
+ * @property {number} backlog
+ * @property {string | null} oldest_at
+ * @property {string | null} last_error
+ * @property {string | null} last_error_at
+ * @property {string | null} last_success_at
  *
  * @typedef {object} Category
  * @property {string} name
@@ -124,6 +150,7 @@
  * @property {string} channel
  * @property {string | null} locale
  * @property {Content | null} notification
+ * @property {string} [variant]
  * @property {string} [error]
  *
  * @typedef {{ total: number, channels: Record<string, number>, warnings?: Warning[] }} AudienceSize

@@ -2,10 +2,11 @@ import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { latestOnly, poll } from "../lib/timing.js";
+import { latestOnly, pause, poll } from "../lib/timing.js";
 import { card, pageHeader, table } from "../lib/widgets.js";
 import { outcomeBar, outcomeChart } from "../parts/charts.js";
 import { deliveries } from "../parts/deliveries.js";
+import { funnelCard, variantsCard } from "../parts/engagement.js";
 import { messageDetails } from "../parts/message-details.js";
 import { stateBadge } from "../parts/state-badge.js";
 import { steering } from "../parts/steering.js";
@@ -14,6 +15,8 @@ import { warningList } from "../parts/warnings.js";
 /** @import { Broadcast, Page } from "../lib/types.js" */
 
 const REFRESH_MS = 500;
+/** Receipts go on arriving after the end. */
+const ENDED_REFRESH_MS = 3000;
 
 const { counted, duration, moment, number, words } = format;
 
@@ -95,6 +98,8 @@ export function broadcastPage({ id, signal }) {
       h("div", { class: "stack" },
         card("Outcomes", outcomeChart(stats), stats.total > 0 && channelTable(broadcast)),
         h("div", {}, waitingCard(broadcast)),
+        funnelCard(broadcast),
+        variantsCard(broadcast),
         card("Failures by reason", reasonList(stats.failures, recipients.showReason)),
         Object.keys(stats.cancellations).length > 0
           && card("Cancellations by reason", reasonList(stats.cancellations, recipients.showReason))),
@@ -104,12 +109,12 @@ export function broadcastPage({ id, signal }) {
   /** Apart from the figures, since a filtered list can be slow, and only when they move. @param {Broadcast} first */
   function keepDeliveriesLive(first) {
     let listed = "";
-    recipients.element.hidden = false;
+    recipients.reveal(first.track);
     poll(signal, REFRESH_MS, async () => {
-      const { stats, finished_at: end } = shown ?? first;
-      if (listed !== JSON.stringify(stats)) await recipients.load();
-      listed = JSON.stringify(stats);
-      return !end;
+      const { stats, engagement, finished_at: end, track } = shown ?? first;
+      if (listed !== JSON.stringify([stats, engagement])) await recipients.load();
+      listed = JSON.stringify([stats, engagement]);
+      return !end || track;
     });
   }
 
@@ -119,7 +124,8 @@ export function broadcastPage({ id, signal }) {
     const signal = nextSignal();
     await alert.persist(signal, async () => render(await api("GET", path, { signal })));
     if (!shown) fill(summary);
-    return Boolean(shown && !shown.finished_at);
+    if (shown?.finished_at && shown.track) await pause(ENDED_REFRESH_MS);
+    return Boolean(shown && (!shown.finished_at || shown.track));
   });
   return [header, alert.element, controls.alert, warned, overview, recipients.element];
 }

@@ -4,7 +4,7 @@ import { Controls } from "../compose/controls.js";
 import { copyBroadcast } from "../compose/copy.js";
 import { Draft } from "../compose/draft.js";
 import { filingFields } from "../compose/filing-fields.js";
-import { languageFields, messageFields } from "../compose/message-fields.js";
+import { languageFields, messageFields, variantFields } from "../compose/message-fields.js";
 import { outlook, timing } from "../compose/outlook.js";
 import { Pointer } from "../compose/pointer.js";
 import { Reading } from "../compose/reading.js";
@@ -14,7 +14,6 @@ import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
-import { languageName } from "../lib/format.js";
 import { clearMistakesOnInput } from "../lib/mistakes.js";
 import { go } from "../lib/session.js";
 import { button, card, oneAtATime, pageHeader } from "../lib/widgets.js";
@@ -36,7 +35,7 @@ function composeForm(visit, draft) {
   form.append(
     h("div", { class: "stack" },
       audienceFields(controls), messageFields(controls), personal.element,
-      languageFields(controls), filingFields(controls), advancedFields(controls)),
+      languageFields(controls), variantFields(controls), filingFields(controls), advancedFields(controls)),
     h("div", { class: "stack sticky" },
       card("Preview", screen),
       card("Reach", ahead.size, when, submit, alert.element, unanswered, ahead.warnings),
@@ -44,10 +43,11 @@ function composeForm(visit, draft) {
 
   function redraw() {
     const reading = new Reading(draft);
-    fill(screen, preview(reading.notification, "Your notification appears here."));
-    for (const [row, changes] of reading.languages) {
-      fill(/** @type {Element} */ (form.querySelector(`[data-language="${row}"]`)),
-        h("h3", {}, languageName(draft.text(`${row}.tag`).trim())), preview({ ...reading.notification, ...changes }));
+    const first = reading.previews.get(draft.rows("variants")[0])?.content ?? reading.notification;
+    fill(screen, preview(first, "Your notification appears here."));
+    for (const [row, { heading, content }] of reading.previews) {
+      const place = /** @type {Element} */ (form.querySelector(`[data-preview="${row}"]`));
+      fill(place, h("h3", {}, heading), preview(content));
     }
     personal.element.hidden = !reading.message.template;
     fill(when, timing(reading));

@@ -5,18 +5,30 @@ import { duration, languageName, moment, number, words } from "../lib/format.js"
 import { facts, jsonBlock } from "../lib/widgets.js";
 import { preview } from "./preview.js";
 
-/** @import { Broadcast } from "../lib/types.js" */
+/** @import { Broadcast, Content, Variant } from "../lib/types.js" */
+
+/** @param {string} title @param {Content} content */
+function titled(title, content) {
+  return h("section", { class: "stack tight", "aria-label": title }, h("h3", {}, title), preview(content));
+}
+
+/** @param {Broadcast} broadcast @param {Variant} variant */
+function variantPreviews({ notification, locales }, variant) {
+  const whole = { ...notification, ...variant.notification };
+  const languages = Object.keys({ ...locales, ...variant.locales }).map((tag) =>
+    titled(`Variant ${variant.name}, ${languageName(tag)}`, { ...whole, ...locales?.[tag], ...variant.locales?.[tag] }));
+  return [titled(`Variant ${variant.name}`, whole), ...languages];
+}
 
 /** @param {Broadcast} broadcast */
 export function messageDetails(broadcast) {
   const { id, notification, expires_at: expiry, rate, replaces, retry_of: retried, data, fcm, apns, webpush } = broadcast;
   const languages = Object.entries(broadcast.locales ?? {}).map(([tag, changes]) =>
-    h("section", { class: "stack tight", "aria-label": languageName(tag) },
-      h("h3", {}, languageName(tag)), preview({ ...notification, ...changes })));
+    titled(languageName(tag), { ...notification, ...changes }));
+  const variants = broadcast.variants?.flatMap((variant) => variantPreviews(broadcast, variant));
   const blocks = { Data: data, "FCM overrides": fcm, "APNs overrides": apns, "Web Push overrides": webpush };
   return [
-    preview(notification, "No notification is shown."),
-    ...languages,
+    ...(variants ?? [preview(notification, "No notification is shown."), ...languages]),
     facts([
       ["Name", broadcast.name],
       ["Category", broadcast.category],

@@ -8,7 +8,7 @@ import { button, field, select } from "../lib/widgets.js";
 /** @import { Account } from "../lib/types.js" */
 
 const SECTIONS = /** @type {const} */ ([
-  "broadcasts", "compose", "users", "subscriptions", "categories", "destinations",
+  "broadcasts", "compose", "users", "subscriptions", "categories", "destinations", "webhooks",
 ]);
 
 export function brand() {

@@ -1,7 +1,7 @@
 // What a user was sent, and why each did or did not arrive.
 
 import { h } from "../lib/dom.js";
-import { CANCELLATIONS, CAUSES, REASONS, moment } from "../lib/format.js";
+import { CANCELLATIONS, CAUSES, REASONS, moment, reported } from "../lib/format.js";
 import { badge, card, empty, table } from "../lib/widgets.js";
 import { PagedList } from "./paged-list.js";
 
@@ -26,7 +26,7 @@ function render(items) {
     ],
     [badge(item.outcome), h("small", {}, item.at ? moment(item.at) : item.due_at && `Due ${moment(item.due_at)}`)],
     item.subscription ? h("a", { href: `#/subscriptions/${item.subscription}` }, item.destination) : "–",
-    h("span", { class: "prose" }, why(item),
+    h("span", { class: "prose" }, why(item), h("small", {}, reported(item)),
       item.outcome !== "success" && h("small", {}, [item.provider_status, item.provider_message].filter(Boolean).join(" "))),
   ]));
 }
