@@ -64,7 +64,7 @@ export async function fineCpuSeconds(program, windowMs) {
   return Math.max(fine, coarse() - 2 / TICKS_A_SECOND);
 }
 
-/** @param {Program} program */
+/** @param {Pick<Program, "child">} program */
 export function peakMebibytes({ child }) {
   return Number(/VmHWM:\s*(\d+) kB/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1]) / 1024;
 }

@@ -56,6 +56,9 @@ ALTER TABLE broadcasts ADD COLUMN name TEXT;
 ALTER TABLE broadcasts ADD COLUMN category TEXT;
 ALTER TABLE broadcasts ADD COLUMN personal INTEGER; -- 1, or NULL
 ALTER TABLE broadcasts ADD COLUMN named INTEGER;    -- 1 if `named_people` has all whom it is for, or NULL
+ALTER TABLE broadcasts ADD COLUMN author TEXT;      -- the id of its key, unless that is in the settings
+
+CREATE INDEX broadcasts_by_author ON broadcasts (app, author, id) WHERE author IS NOT NULL;
 CREATE INDEX broadcasts_campaigns ON broadcasts (app, id) WHERE personal IS NULL;
 CREATE INDEX broadcasts_cancelled ON broadcasts (app, id) WHERE cancelled = 1;
 CREATE INDEX broadcasts_by_name ON broadcasts (app, name, id) WHERE name IS NOT NULL;
@@ -112,3 +115,19 @@ CREATE TABLE queues (
     revision INTEGER NOT NULL,
     state    TEXT    NOT NULL -- JSON
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE keys (
+    id           TEXT PRIMARY KEY,
+    key          TEXT NOT NULL, -- JSON, with its hash
+    last_used_at INTEGER
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE trail (
+    app   TEXT    NOT NULL,
+    id    TEXT    NOT NULL,
+    at    INTEGER NOT NULL,
+    entry TEXT    NOT NULL, -- JSON
+    PRIMARY KEY (app, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX trail_to_purge ON trail (at);

@@ -12,18 +12,22 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::caller::Caller;
+use super::access::Routes;
+use super::caller::{Caller, Client};
 use super::intake::BROADCAST_BYTES;
 use super::list::{List, Paging};
 use super::problem::Reply;
-use super::state::{Api, Routes};
-use super::tenant::Tenant;
+use super::state::Api;
 use crate::domain::{
-    AttributeType, AudienceInput, Channel, Invalid, JsonError, Name, Status, Subscription, Target, Warning, read_json,
+    AttributeType, AudienceInput, Channel, Invalid, JsonError, Name, Scope, Status, Subscription, Target, Warning,
+    read_json,
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_topics)).routes(routes!(list_attributes)).routes(routes!(count_audience))
+    Routes::default()
+        .allow(&[Scope::Send], routes!(list_topics))
+        .allow(&[Scope::Send], routes!(list_attributes))
+        .allow(&[Scope::Send], routes!(count_audience))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -37,9 +41,9 @@ struct Topic {
 #[utoipa::path(get, path = "/v1/topics", tag = "audiences", params(Paging), responses(
     (status = 200, description = "One page", body = List<Topic>),
 ))]
-async fn list_topics(State(api): State<Arc<Api>>, Caller(tenant, paging): Caller<Paging>) -> Reply<Json<List<Topic>>> {
+async fn list_topics(State(api): State<Arc<Api>>, Caller(client, paging): Caller<Paging>) -> Reply<Json<List<Topic>>> {
     let (after, limit) = paging.read::<String>()?;
-    let topics = api.engine.store.topics(&tenant.name, &after.unwrap_or_default(), limit + 1).await?;
+    let topics = api.engine.store.topics(&client.name, &after.unwrap_or_default(), limit + 1).await?;
     let found = topics.into_iter().map(|(name, subscriptions)| (name.clone(), Topic { name, subscriptions }));
     Ok(Json(List::page(found.collect(), limit)))
 }
@@ -54,9 +58,9 @@ struct Attribute {
 #[utoipa::path(get, path = "/v1/attributes", tag = "audiences", params(Paging), responses(
     (status = 200, description = "One page", body = List<Attribute>),
 ))]
-async fn list_attributes(Caller(tenant, paging): Caller<Paging>) -> Reply<Json<List<Attribute>>> {
+async fn list_attributes(Caller(client, paging): Caller<Paging>) -> Reply<Json<List<Attribute>>> {
     let (after, limit) = paging.read::<String>()?;
-    let attributes = tenant.directory.attributes_after(after.as_deref(), limit + 1).await?;
+    let attributes = client.directory.attributes_after(after.as_deref(), limit + 1).await?;
     let found = attributes.into_iter().map(|(name, types)| (name.clone(), Attribute { name, types }));
     Ok(Json(List::page(found.collect(), limit)))
 }
@@ -72,13 +76,13 @@ pub struct AudienceSize {
 }
 
 /// Also returns its `first` subscriptions.
-pub async fn measure(tenant: &Tenant, target: &Target, first: usize) -> Reply<(AudienceSize, Vec<Subscription>)> {
+pub async fn measure(client: &Client, target: &Target, first: usize) -> Reply<(AudienceSize, Vec<Subscription>)> {
     let mut channels: BTreeMap<_, _> = Channel::VARIANTS.iter().map(|channel| (*channel, 0)).collect();
     let (mut count, mut kept) = (|channel| *channels.entry(channel).or_default() += 1, Vec::new());
     match target {
         Target::Inline(recipients) => recipients.iter().for_each(|recipient| count(recipient.address.channel())),
         Target::Registered(audience) => {
-            let mut walk = tenant.walk(audience.clone().into(), Some(Status::Active));
+            let mut walk = client.walk(audience.clone().into(), Some(Status::Active));
             while !walk.is_done() {
                 let page = walk.step().await?;
                 page.iter().for_each(|subscription| count(subscription.address.channel()));
@@ -97,13 +101,13 @@ pub async fn measure(tenant: &Tenant, target: &Target, first: usize) -> Reply<(A
 ))]
 async fn count_audience(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     body: Body,
 ) -> Reply<Json<AudienceSize>> {
     let (audience, _room) = api.intake.read_json(body, BROADCAST_BYTES, read_audience).await?;
-    let (target, _) = audience.check(&tenant.hosts, api.engine.store.now())?;
-    let warnings = tenant.filter_warnings(&target).await?;
-    Ok(Json(AudienceSize { warnings, ..measure(&tenant, &target, 0).await?.0 }))
+    let (target, _) = audience.check(&client.hosts, api.engine.store.now())?;
+    let warnings = client.filter_warnings(&target).await?;
+    Ok(Json(AudienceSize { warnings, ..measure(&client, &target, 0).await?.0 }))
 }
 
 fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {

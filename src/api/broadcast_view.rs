@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::domain::{
     AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name, Notification,
-    Priority, State, Time, Totals, VariantInput, Warning, WebPushInput,
+    Priority, State, Time, Totals, VariantInput, Warning, WebPushInput, name_of,
 };
 use crate::engine::Waiting;
 
@@ -24,6 +24,12 @@ pub struct BroadcastView {
     #[schema(required)]
     kind: Kind,
     category: Option<Name>,
+    /// The name of its key, or `settings` for a key in the settings.
+    #[serde(default)]
+    #[schema(required)]
+    created_by: String,
+    /// That key's id.
+    created_by_id: Option<String>,
     /// The broadcast whose failures it is sent to.
     retry_of: Option<String>,
     /// Until it has ended: what keeps recipients pending.
@@ -118,6 +124,8 @@ impl BroadcastView {
             state: broadcast.state(),
             name: spec.name.clone(),
             kind: spec.kind(),
+            created_by: name_of(spec.author.as_ref()),
+            created_by_id: spec.author.as_ref().map(|author| author.id.clone()),
             category: spec.category.clone(),
             retry_of: spec.retry_of.as_ref().map(|retry| retry.source.into()),
             waiting: broadcast.ending.is_none().then_some(waiting),

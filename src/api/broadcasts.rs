@@ -10,31 +10,34 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::access::Routes;
 use super::broadcast_view::BroadcastView;
-use super::caller::{Caller, Segment};
+use super::caller::{Caller, Client, Segment};
 use super::input::Input;
 use super::problem::{Problem, Reply};
-use super::state::{Api, Routes};
-use super::tenant::Tenant;
-use crate::domain::{Broadcast, BroadcastId, Invalid, check_rate};
+use super::state::Api;
+use crate::domain::{Action, Broadcast, BroadcastId, Invalid, Scope, check_rate};
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
 /// Enough for a cancel to settle, unless calls are hanging.
 const CANCEL_PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(get_broadcast, change_broadcast))
-        .routes(routes!(cancel_broadcast))
-        .routes(routes!(pause_broadcast))
-        .routes(routes!(resume_broadcast))
+    Routes::default()
+        .allow(&[Scope::Send, Scope::Read], routes!(get_broadcast))
+        .allow(&[Scope::Send], routes!(change_broadcast))
+        .allow(&[Scope::Send], routes!(cancel_broadcast))
+        .allow(&[Scope::Send], routes!(pause_broadcast))
+        .allow(&[Scope::Send], routes!(resume_broadcast))
 }
 
 impl Api {
-    pub(super) async fn find_broadcast(&self, tenant: &Tenant, id: &str) -> Reply<Broadcast> {
+    /// `scope` is what another key's broadcast needs.
+    pub(super) async fn find_broadcast(&self, client: &Client, id: &str, scope: Scope) -> Reply<Broadcast> {
         let missing = || Problem::not_found("broadcast");
         let stored = self.engine.store.broadcast(BroadcastId::parse(id).ok_or_else(missing)?).await?;
-        stored.filter(|broadcast| broadcast.app == tenant.name).ok_or_else(missing)
+        let broadcast = stored.filter(|broadcast| broadcast.app == client.name).ok_or_else(missing)?;
+        client.require_unless_own(&broadcast, scope).map(|()| broadcast)
     }
 
     pub(super) async fn view(&self, broadcast: &Broadcast) -> Reply<BroadcastView> {
@@ -51,18 +54,28 @@ impl Api {
         self.view(&broadcast).await
     }
 
+    async fn find_to_steer(&self, client: &Client, id: &str, action: Action) -> Reply<Broadcast> {
+        let broadcast = self.find_broadcast(client, id, Scope::Admin).await?;
+        if broadcast.ending.is_none() && !broadcast.control.cancelled {
+            client.record(action, Some(broadcast.id.into())).await?;
+        }
+        Ok(broadcast)
+    }
+
     /// `steer` says whether the broadcast could still be changed.
     async fn steer(
         &self,
-        tenant: &Tenant,
+        client: &Client,
         id: &str,
+        action: Action,
         steer: impl AsyncFnOnce(&Broadcast) -> crate::store::Result<bool>,
     ) -> Reply<Json<BroadcastView>> {
-        if !steer(&self.find_broadcast(tenant, id).await?).await? {
+        let broadcast = self.find_to_steer(client, id, action).await?;
+        if !steer(&broadcast).await? {
             let detail = "the broadcast has finished or been cancelled, so it cannot be changed; send a new one";
             return Err(Problem::new(StatusCode::CONFLICT, "broadcast_ended", detail));
         }
-        self.view(&self.find_broadcast(tenant, id).await?).await.map(Json)
+        self.view(&self.find_broadcast(client, id, Scope::Admin).await?).await.map(Json)
     }
 }
 
@@ -89,10 +102,10 @@ impl Wait {
     responses((status = 200, description = "The broadcast", body = BroadcastView)))]
 async fn get_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, wait): Caller<Wait>,
+    Caller(client, wait): Caller<Wait>,
     Segment(id): Segment,
 ) -> Reply<Json<BroadcastView>> {
-    api.view_after(wait.patience()?, api.find_broadcast(&tenant, &id).await?).await.map(Json)
+    api.view_after(wait.patience()?, api.find_broadcast(&client, &id, Scope::Read).await?).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -109,12 +122,15 @@ struct BroadcastPatch {
     request_body = BroadcastPatch, responses((status = 200, description = "The broadcast", body = BroadcastView)))]
 async fn change_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(id): Segment,
     Input(patch, _room): Input<BroadcastPatch>,
 ) -> Reply<Json<BroadcastView>> {
     let rate = patch.rate.map(check_rate).transpose()?;
-    api.steer(&tenant, &id, async |broadcast| api.engine.steering.set_rate(broadcast, rate).await).await
+    api.steer(&client, &id, Action::PaceBroadcast, async |broadcast| {
+        api.engine.steering.set_rate(broadcast, rate).await
+    })
+    .await
 }
 
 /// Cancel what is left of a broadcast
@@ -122,11 +138,11 @@ async fn change_broadcast(
     responses((status = 200, description = "The broadcast", body = BroadcastView)))]
 async fn cancel_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(id): Segment,
 ) -> Reply<Json<BroadcastView>> {
-    api.engine.steering.cancel(api.find_broadcast(&tenant, &id).await?.id).await?;
-    api.view_after(CANCEL_PATIENCE, api.find_broadcast(&tenant, &id).await?).await.map(Json)
+    api.engine.steering.cancel(api.find_to_steer(&client, &id, Action::CancelBroadcast).await?.id).await?;
+    api.view_after(CANCEL_PATIENCE, api.find_broadcast(&client, &id, Scope::Admin).await?).await.map(Json)
 }
 
 /// Pause a broadcast
@@ -134,10 +150,10 @@ async fn cancel_broadcast(
     responses((status = 200, description = "The broadcast", body = BroadcastView)))]
 async fn pause_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(id): Segment,
 ) -> Reply<Json<BroadcastView>> {
-    api.steer(&tenant, &id, async |broadcast| api.engine.steering.pause(broadcast).await).await
+    api.steer(&client, &id, Action::PauseBroadcast, async |broadcast| api.engine.steering.pause(broadcast).await).await
 }
 
 /// Resume a paused broadcast
@@ -145,8 +161,9 @@ async fn pause_broadcast(
     responses((status = 200, description = "The broadcast", body = BroadcastView)))]
 async fn resume_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(id): Segment,
 ) -> Reply<Json<BroadcastView>> {
-    api.steer(&tenant, &id, async |broadcast| api.engine.steering.resume(broadcast).await).await
+    api.steer(&client, &id, Action::ResumeBroadcast, async |broadcast| api.engine.steering.resume(broadcast).await)
+        .await
 }

@@ -1,46 +1,87 @@
 //! Who is calling, and with what in the URL.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{StatusCode, Uri};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::problem::{Problem, Reply};
-use super::state::Api;
-use super::tenant::{Tenant, hash_key};
-use crate::domain::{Invalid, excerpt, explain};
-use crate::engine::StoreState;
+use super::tenant::Tenant;
+use crate::domain::{Action, AuditEntry, Broadcast, Grant, Invalid, Name, Scope, excerpt, explain};
 
-/// These tell what is wrong, so they answer while the store is away.
-const WITHOUT_STORE: [&str; 3] = ["/v1/app", "/v1/doctor", "/v1/destinations"];
+/// The app that a key selects, and what the key may do there.
+#[derive(Clone)]
+pub struct Client {
+    pub tenant: Arc<Tenant>,
+    pub grant: Arc<Grant>,
+}
+
+impl Deref for Client {
+    type Target = Tenant;
+
+    fn deref(&self) -> &Tenant {
+        &self.tenant
+    }
+}
+
+fn forbidden(detail: String) -> Problem {
+    Problem::new(StatusCode::FORBIDDEN, "forbidden", detail)
+}
+
+impl Client {
+    /// Any one of `scopes` will do.
+    pub fn require(&self, scopes: &[Scope], purpose: &str) -> Reply<()> {
+        if scopes.iter().any(|scope| self.grant.has(*scope)) {
+            return Ok(());
+        }
+        let names = Vec::from_iter(scopes.iter().map(<&str>::from)).join("` or `");
+        Err(forbidden(format!("the key needs the scope `{names}` {purpose}; use another key")))
+    }
+
+    /// Its own broadcast needs no more than the route does. Another key's needs `scope`.
+    pub fn require_unless_own(&self, broadcast: &Broadcast, scope: Scope) -> Reply<()> {
+        if self.grant.is_author(broadcast.spec.author.as_ref()) {
+            Ok(())
+        } else {
+            self.require(&[scope], "for another key's broadcast")
+        }
+    }
+
+    pub fn require_category(&self, category: Option<&Name>) -> Reply<()> {
+        if self.grant.may_send_in(category) {
+            return Ok(());
+        }
+        let names = Vec::from_iter(self.grant.categories.iter().flatten().map(|name| name.0.as_str())).join(", ");
+        Err(forbidden(format!("this key's scope `send` holds only with a `category` among: {}", excerpt(&names)))
+            .about("category"))
+    }
+
+    /// Call it before the deed, once that is known to be allowed, so that none is done unrecorded.
+    pub async fn record(&self, action: Action, target: Option<String>) -> Reply<()> {
+        let store = &self.directory.store;
+        Ok(store
+            .add_to_trail(vec![AuditEntry::new(&self.name, self.grant.author.clone(), action, target, store.now())])
+            .await?)
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NoParams {}
 
-/// The app that the key selects, and the query. One extractor does both, so that no route can let a typo pass.
-pub struct Caller<Params = NoParams>(pub Arc<Tenant>, pub Params);
+/// The client and the query. One extractor gives both, so that no route can let a typo pass.
+pub struct Caller<Params = NoParams>(pub Client, pub Params);
 
-impl<Params: DeserializeOwned> FromRequestParts<Arc<Api>> for Caller<Params> {
+impl<S: Send + Sync, Params: DeserializeOwned> FromRequestParts<S> for Caller<Params> {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Reply<Self> {
-        let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-        let (_, key) = (parts.headers.get(header::AUTHORIZATION))
-            .and_then(|value| value.to_str().ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(|| refuse("send the API key in the header `Authorization: Bearer KEY`"))?;
-        let tenant = (api.keys.get(&hash_key(key.trim())))
-            .ok_or_else(|| refuse("no app has this key; use the one shown at the first start, or set `api_key`"))?;
-        tenant.admit()?;
-        let params = query(&parts.uri)?;
-        if api.engine.store_watch.state() == StoreState::Away && !WITHOUT_STORE.contains(&parts.uri.path()) {
-            return Err(Problem::store_away());
-        }
-        Ok(Self(tenant.clone(), params))
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Reply<Self> {
+        let client = parts.extensions.remove().ok_or_else(|| forbidden("this route names no scope".into()))?;
+        Ok(Self(client, query(&parts.uri)?))
     }
 }
 

@@ -8,17 +8,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::access::Routes;
 use super::caller::{Caller, Segment};
 use super::list::{List, Paging};
 use super::problem::Reply;
-use super::state::{Api, Routes};
+use super::state::Api;
 use crate::domain::{
-    Batch, Broadcast, Cause, Channel, Destination, Name, Outcome, Reason, RecipientState, Seen, SubscriptionKey, Time,
+    Batch, Broadcast, Cause, Channel, Destination, Name, Outcome, Reason, RecipientState, Scope, Seen, SubscriptionKey,
+    Time,
 };
 use crate::store::{Summary, seen_in};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_deliveries))
+    Routes::default().allow(&[Scope::Send, Scope::Read], routes!(list_deliveries))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -154,12 +156,12 @@ impl Params {
     responses((status = 200, description = "One page", body = List<DeliveryView>)))]
 async fn list_deliveries(
     State(api): State<Arc<Api>>,
-    Caller(tenant, params): Caller<Params>,
+    Caller(client, params): Caller<Params>,
     Segment(id): Segment,
 ) -> Reply<Json<List<DeliveryView>>> {
     let (after, limit) = Paging { cursor: params.cursor.clone(), limit: params.limit }.read::<(Destination, i64)>()?;
     let is_ahead = |destination: &Destination, member| Some((destination.clone(), member)) > after;
-    let (broadcast, store) = (api.find_broadcast(&tenant, &id).await?, &api.engine.store);
+    let (broadcast, store) = (api.find_broadcast(&client, &id, Scope::Read).await?, &api.engine.store);
     let mut found = Vec::new();
     for summary in store.summaries(broadcast.id).await? {
         let destination = &summary.id.lane.destination;

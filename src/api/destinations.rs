@@ -6,22 +6,25 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::caller::{Caller, Segment};
+use super::access::Routes;
+use super::caller::{Caller, Client, Segment};
 use super::input::Input;
 use super::list::{List, Paging};
 use super::problem::{Problem, Reply};
-use super::state::{Api, Routes};
-use super::tenant::Tenant;
-use crate::domain::{Destination, Invalid, present};
+use super::state::Api;
+use crate::domain::{Action, Destination, Invalid, Scope, present};
 use crate::engine::{DestinationState, Lane};
 use crate::store::DestinationChange;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_destinations)).routes(routes!(get_destination, change_destination))
+    Routes::default()
+        .allow(&[Scope::Read], routes!(list_destinations))
+        .allow(&[Scope::Read], routes!(get_destination))
+        .allow(&[Scope::Admin], routes!(change_destination))
 }
 
-fn find<'a>(api: &'a Api, tenant: &'a Tenant, name: &str) -> Reply<&'a Arc<Lane>> {
-    let found = api.engine.lanes.of(&tenant.name).find(|lane| lane.id.destination.name() == name);
+fn find<'a>(api: &'a Api, client: &'a Client, name: &str) -> Reply<&'a Arc<Lane>> {
+    let found = api.engine.lanes.of(&client.name).find(|lane| lane.id.destination.name() == name);
     found.ok_or_else(|| Problem::not_found("destination"))
 }
 
@@ -35,10 +38,10 @@ async fn state_of(lane: &Lane) -> Reply<Json<DestinationState>> {
 ))]
 async fn list_destinations(
     State(api): State<Arc<Api>>,
-    Caller(tenant, paging): Caller<Paging>,
+    Caller(client, paging): Caller<Paging>,
 ) -> Reply<Json<List<DestinationState>>> {
     let (after, limit) = paging.read::<Destination>()?;
-    let lanes = api.engine.lanes.of(&tenant.name).filter(|lane| Some(&lane.id.destination) > after.as_ref());
+    let lanes = api.engine.lanes.of(&client.name).filter(|lane| Some(&lane.id.destination) > after.as_ref());
     let mut states = Vec::new();
     for lane in lanes.collect::<Vec<_>>() {
         states.push((&lane.id.destination, state_of(lane).await?.0));
@@ -51,10 +54,10 @@ async fn list_destinations(
     responses((status = 200, description = "The destination", body = DestinationState)))]
 async fn get_destination(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(name): Segment,
 ) -> Reply<Json<DestinationState>> {
-    state_of(find(&api, &tenant, &name)?).await
+    state_of(find(&api, &client, &name)?).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -74,16 +77,22 @@ struct DestinationPatch {
     responses((status = 200, description = "The destination", body = DestinationState)))]
 async fn change_destination(
     State(api): State<Arc<Api>>,
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(name): Segment,
     Input(patch, _room): Input<DestinationPatch>,
 ) -> Reply<Json<DestinationState>> {
-    let lane = find(&api, &tenant, &name)?;
+    let lane = find(&api, &client, &name)?;
     if patch.rate.flatten().is_some_and(|rate| rate < 0.0) {
         return Err(Invalid::new("invalid_rate", "rate", "`rate` is in requests a second: 0 (no limit) or more").into());
     }
     let hold = patch.held.map(|held| if held { DestinationChange::Hold } else { DestinationChange::Release });
     for change in patch.rate.map(DestinationChange::Rate).into_iter().chain(hold) {
+        let action = match change {
+            DestinationChange::Hold => Action::HoldDestination,
+            DestinationChange::Release => Action::ReleaseDestination,
+            _ => Action::PaceDestination,
+        };
+        client.record(action, Some(name.clone())).await?;
         api.engine.steering.change_destination(lane, change).await?;
     }
     state_of(lane).await

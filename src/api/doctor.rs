@@ -1,4 +1,4 @@
-//! What an app is set up for, and whether that works. The checks run here, where the credentials and the network are.
+//! Whether an app's set-up works. The checks run here, where the credentials and the network are.
 
 use std::sync::Arc;
 
@@ -9,32 +9,17 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::caller::Caller;
-use super::state::{Api, Routes};
-use super::tenant::Tenant;
+use super::access::Routes;
+use super::caller::{Caller, Client};
+use super::state::Api;
 use crate::config::key_for;
-use crate::domain::Channel;
+use crate::domain::{Audience, Channel, Destination, Environment, Scope, Status};
 use crate::engine::Lane;
 use crate::provider::{Answer, Verdict, descriptor};
 use crate::store::Store;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_app)).routes(routes!(diagnose))
-}
-
-#[derive(Serialize, ToSchema)]
-struct App {
-    name: String,
-    /// Those that it has credentials for.
-    channels: Vec<Channel>,
-    version: &'static str,
-}
-
-/// Read which app the key selects
-#[utoipa::path(get, path = "/v1/app", tag = "operating", responses((status = 200, description = "The app", body = App)))]
-async fn get_app(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<App> {
-    let channels = Channel::VARIANTS.iter().copied().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel));
-    Json(App { name: tenant.name.to_string(), channels: channels.collect(), version: env!("CARGO_PKG_VERSION") })
+    Routes::default().allow(&[Scope::Admin], routes!(diagnose))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, ToSchema)]
@@ -69,20 +54,22 @@ fn check(name: &str, level: Level, detail: impl Into<String>, cure: Option<Strin
 
 /// Check the store, each provider's credentials and the VAPID subject
 ///
-/// It makes one call to FCM and to each APNs environment, which reaches no device.
+/// It makes one call to FCM, and one to each APNs environment for each bundle id. None reaches a device.
 #[utoipa::path(get, path = "/v1/doctor", tag = "operating", responses(
     (status = 200, description = "The findings", body = Diagnosis),
 ))]
-async fn diagnose(State(api): State<Arc<Api>>, Caller(tenant, _): Caller) -> Json<Diagnosis> {
-    let probes = futures::future::join_all(api.engine.lanes.of(&tenant.name).map(|lane| probe(lane)));
+async fn diagnose(State(api): State<Arc<Api>>, Caller(client, _): Caller) -> Json<Diagnosis> {
+    let probes = futures::future::join_all(api.engine.lanes.of(&client.name).map(|lane| probe_all(lane)));
     let (store, probes) = tokio::join!(check_store(&*api.engine.store), probes);
     let mut checks = vec![store];
     checks.extend(probes.into_iter().flatten());
-    for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.lanes.serve(&tenant.name, **channel)) {
-        let cure = format!("to use it, set {}", credentials_of(&tenant.name, *channel));
+    excuse_unused_environment(&client, &mut checks).await;
+    for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.lanes.serve(&client.name, **channel)) {
+        let cure = format!("to use it, set {}", credentials_of(&client.name, *channel));
         checks.push(check(channel.name(), Level::Off, "its recipients fail as `not_configured`", Some(cure)));
     }
-    checks.push(check_subject(&tenant));
+    checks.push(check_subject(&client));
+    checks.extend(check_old_keys(&client).await);
     Json(Diagnosis { ok: checks.iter().all(|check| check.level != Level::Failed), checks })
 }
 
@@ -102,8 +89,66 @@ async fn check_store(store: &dyn Store) -> Check {
     }
 }
 
-async fn probe(lane: &Lane) -> Option<Check> {
-    let call = async || match lane.sender.prepare(lane.sender.provider.probe()?).await {
+/// Apple limits newer keys to one environment, which matters only if somebody is in the other.
+async fn excuse_unused_environment(client: &Client, checks: &mut [Check]) {
+    for [own, other] in
+        [[Environment::Sandbox, Environment::Production], [Environment::Production, Environment::Sandbox]]
+    {
+        let [own, other] = [own, other].map(Destination::apns);
+        let has = |name: &Destination, level| checks.iter().any(|one| one.name == name.name() && one.level == level);
+        if has(&own, Level::Failed) && has(&other, Level::Ok) && is_unused(client, other).await == Some(true) {
+            for one in checks.iter_mut().filter(|one| one.name.starts_with(own.name()) && one.level == Level::Failed) {
+                (one.level, one.detail) =
+                    (Level::Off, format!("{}; no active subscription is in this environment", one.detail));
+            }
+        }
+    }
+}
+
+/// Whether all active APNs tokens are at `other`.
+async fn is_unused(client: &Client, other: Destination) -> Option<bool> {
+    let audience = Audience {
+        channels: Some([Channel::Apns].into()),
+        except_destinations: [other].into(),
+        ..Audience::everyone()
+    };
+    let mut walk = client.walk(audience.into(), Some(Status::Active));
+    while !walk.is_done() {
+        if !walk.step().await.ok()?.is_empty() {
+            return Some(false);
+        }
+    }
+    Some(true)
+}
+
+/// A push service judges a key only against a real subscription, so this tells only whether each is still needed.
+async fn check_old_keys(client: &Client) -> Vec<Check> {
+    let (name, keys) = (key_for(&client.name, "webpush.old_keys"), &client.hosts.identities.vapid_keys);
+    let Ok(used) = client.directory.store.vapid_keys_in_use(&client.name).await else { return Vec::new() };
+    let of_key = |key: &String| match used.iter().any(|fingerprint| key.starts_with(fingerprint)) {
+        true => check(&name, Level::Ok, format!("browsers are subscribed under {key}"), None),
+        false => check(&name, Level::Ok, format!("no active browser is under {key}"), None),
+    };
+    let is_lost = used.iter().any(|fingerprint| !keys.iter().any(|key| key.starts_with(fingerprint)));
+    let cure = format!("add its private key to `{name}`");
+    let lost =
+        is_lost.then(|| check(&name, Level::Warning, "some browsers are under a key that is not listed", Some(cure)));
+    keys[1..].iter().map(of_key).chain(lost).collect()
+}
+
+async fn probe_all(lane: &Lane) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for index in 0..lane.sender.provider.probes().len() {
+        checks.extend(probe(lane, index).await);
+    }
+    checks
+}
+
+async fn probe(lane: &Lane, index: usize) -> Option<Check> {
+    let request = || lane.sender.provider.probes().into_iter().nth(index);
+    let name =
+        &request()?.0.iter().fold(lane.id.destination.name().to_owned(), |name, sender| format!("{name} {sender}"));
+    let call = async || match lane.sender.prepare(request()?.1).await {
         Ok(call) => Some(call.send().await),
         Err(failure) => Some(failure),
     };
@@ -111,7 +156,7 @@ async fn probe(lane: &Lane) -> Option<Check> {
     if matches!(answer.verdict, Verdict::StaleToken | Verdict::Unprocessed) {
         answer = call().await?;
     }
-    let (name, Answer { verdict, words, .. }) = (lane.id.destination.name(), answer);
+    let Answer { verdict, words, .. } = answer;
     let said = format!("{}{}", words.status.map(|status| format!("{status} ")).unwrap_or_default(), words.text);
     Some(match verdict {
         // The made-up address is looked at only once the credentials have passed.
@@ -120,6 +165,14 @@ async fn probe(lane: &Lane) -> Option<Check> {
         | Verdict::BadAddress
         | Verdict::ForeignCredentials
         | Verdict::OtherOwner => check(name, Level::Ok, "the credentials are accepted", None),
+        Verdict::Credentials if words.text.starts_with("BadEnvironmentKey") => {
+            let [production, sandbox] =
+                ["apns.key_file", "apns.sandbox_key_file"].map(|key| key_for(&lane.id.app, key));
+            let cure = format!(
+                "the key is for the other environment; set `{production}` to one for production, and `{sandbox}` to one for the sandbox"
+            );
+            check(name, Level::Failed, format!("refused: {said}"), Some(cure))
+        }
         Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
             let cure =
                 format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
@@ -138,11 +191,11 @@ async fn probe(lane: &Lane) -> Option<Check> {
     })
 }
 
-fn check_subject(tenant: &Tenant) -> Check {
-    let name = key_for(&tenant.name, "webpush.subject");
+fn check_subject(client: &Client) -> Check {
+    let name = key_for(&client.name, "webpush.subject");
     let warn =
         |detail| check(&name, Level::Warning, detail, Some(format!("set `{name}` to your mailto: or https: URL")));
-    match &tenant.vapid_subject {
+    match &client.vapid_subject {
         None => warn("it is a placeholder, so a push service cannot tell you of trouble"),
         Some(subject) if !can_exist(subject) => warn("Apple refuses a contact that cannot exist on the internet"),
         Some(subject) => check(&name, Level::Ok, subject, None),

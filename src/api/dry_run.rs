@@ -9,11 +9,11 @@ use utoipa::ToSchema;
 
 use super::audience::{AudienceSize, measure};
 use super::broadcast_view::no_recipients;
+use super::caller::Client;
 use super::problem::Reply;
 use super::state::Api;
-use super::tenant::Tenant;
 use crate::domain::{
-    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Subscription, Target,
+    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Scope, Subscription, Target,
     Templates, Texts, Warning,
 };
 use crate::provider::{Content, Draft, Personaliser, descriptor};
@@ -29,7 +29,7 @@ pub struct DryRun {
     /// For each channel that the broadcast could reach and the app has credentials for. Templates stay as written.
     #[schema(value_type = BTreeMap<String, Preview>)]
     messages: BTreeMap<Channel, Preview>,
-    /// With `template`: what the audience's first ten would get.
+    /// With `template`: what the audience's first ten would get. Of subscriptions, only for the scope `subscribers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<Vec<Sample>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -101,11 +101,11 @@ fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Resu
     Ok(default)
 }
 
-pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryRun> {
+pub async fn dry_run(api: &Api, client: &Client, checked: Checked) -> Reply<DryRun> {
     let (broadcast, target, mut messages) = (&checked.broadcast, &checked.target, BTreeMap::new());
-    let reached: BTreeSet<_> = target.destinations(&tenant.hosts).iter().map(|reached| reached.channel()).collect();
-    let (audience, first) = measure(tenant, target, SAMPLES).await?;
-    for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&tenant.name, *channel)) {
+    let reached: BTreeSet<_> = target.destinations(&client.hosts).iter().map(|reached| reached.channel()).collect();
+    let (audience, first) = measure(client, target, SAMPLES).await?;
+    for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&client.name, *channel)) {
         let mut default = preview(broadcast, channel, Some(0))?;
         for (index, variant) in (0..).zip(&broadcast.spec.variants) {
             default.variants.insert(variant.given.name.0.clone(), preview(broadcast, channel, Some(index))?);
@@ -119,7 +119,10 @@ pub async fn dry_run(api: &Api, tenant: &Tenant, checked: Checked) -> Reply<DryR
         .cloned()
         .chain((audience.total == 0).then(|| no_recipients(broadcast)))
         .collect();
-    let samples = if broadcast.spec.message.template { Some(samples(api, checked, first).await?) } else { None };
+    // A sample would show a user and their attributes.
+    let may_see = client.grant.has(Scope::Subscribers) || broadcast.has_inline_recipients();
+    let samples =
+        if broadcast.spec.message.template && may_see { Some(samples(api, checked, first).await?) } else { None };
     Ok(DryRun { dry_run: true, audience, messages, samples, warnings })
 }
 

@@ -9,14 +9,15 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::access::OpenRoutes;
 use super::problem::{Problem, Reply};
-use super::state::{Api, Routes};
+use super::state::Api;
 use crate::engine::StoreState;
 
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready))
+pub fn routes() -> OpenRoutes {
+    OpenRoutes::new().routes(routes!(is_alive)).routes(routes!(is_ready))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,6 +1,8 @@
-//! The HTTP API: a file for each resource, each registering its routes together with their OpenAPI description.
+//! The HTTP API: a file for each resource, each registering its routes with their scopes and OpenAPI description.
 
+mod access;
 mod audience;
+mod audit;
 mod broadcast_list;
 mod broadcast_view;
 mod broadcasts;
@@ -14,6 +16,8 @@ mod gate;
 mod health;
 mod input;
 mod intake;
+mod keyring;
+mod keys;
 mod list;
 mod openapi;
 mod pages;
@@ -33,7 +37,8 @@ mod webhooks;
 
 pub use broadcast_view::BroadcastView;
 pub use doctor::Diagnosis;
+pub use keyring::Keyring;
 pub use public::Peer;
 pub use router::{metrics_router, router};
 pub use state::Api;
-pub use tenant::{KeyHash, Tenant, hash_key};
+pub use tenant::Tenant;

@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::access::OpenRoutes;
 use super::caller::{NoParams, Segment, query};
 use super::input::Input;
 use super::problem::{Problem, Reply};
-use super::state::{Api, Routes};
+use super::state::Api;
 use super::tenant::Tenant;
 use crate::domain::{
     Address, AttributeChanges, Channel, Invalid, KeysInput, Locator, Name, Previous, RegistrationInput, Subscription,
@@ -32,8 +33,8 @@ const BODY_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
-pub fn routes(api: &Arc<Api>) -> Routes {
-    let guarded = Routes::new().routes(routes!(subscribe_browser, unsubscribe_browser));
+pub fn routes(api: &Arc<Api>) -> OpenRoutes {
+    let guarded = OpenRoutes::new().routes(routes!(subscribe_browser, unsubscribe_browser));
     let guarded = guarded.route("/v1/public/{app}/subscriptions", options(async || StatusCode::NO_CONTENT));
     guarded.layer(middleware::from_fn_with_state(api.clone(), guard)).routes(routes!(get_webpush_key))
 }

@@ -11,17 +11,18 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::access::OpenRoutes;
 use super::caller::{NoParams, Segment, query};
 use super::problem::{Problem, Reply};
 use super::public::Peer;
-use super::state::{Api, Routes};
+use super::state::Api;
 use crate::domain::{DeviceReport, Invalid, read_json};
 use crate::engine::StoreState;
 
 const BODY_BYTES: usize = 4096;
 const MAX_ACTION_BYTES: usize = 255;
 
-pub fn routes() -> Routes {
+pub fn routes() -> OpenRoutes {
     let allowed = [
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
         (header::ACCESS_CONTROL_ALLOW_METHODS, "POST"),
@@ -29,7 +30,7 @@ pub fn routes() -> Routes {
         (header::ACCESS_CONTROL_MAX_AGE, "86400"),
     ];
     let preflight = options(async move || (StatusCode::NO_CONTENT, allowed));
-    Routes::new().routes(routes!(report_receipt)).route("/v1/public/{app}/receipts", preflight)
+    OpenRoutes::new().routes(routes!(report_receipt)).route("/v1/public/{app}/receipts", preflight)
 }
 
 #[derive(PartialEq, Deserialize, ToSchema)]

@@ -10,15 +10,16 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use utoipa_axum::routes;
 
+use super::access::Routes;
 use super::broadcast_view::BroadcastView;
 use super::broadcasts::Wait;
-use super::caller::{Caller, Segment};
+use super::caller::{Caller, Client, Segment};
 use super::problem::{Problem, Reply};
 use super::sending::{Sent, idempotency_key};
-use super::state::{Api, Routes};
-use super::tenant::{Tenant, hash_key};
+use super::state::Api;
 use crate::domain::{
-    Audience, Broadcast, ByUser, Checked, Invalid, JsonError, Person, Reason, RetryInput, Target, read_json,
+    Action, Audience, Broadcast, ByUser, Checked, Invalid, JsonError, Person, Reason, RetryInput, Scope, Target,
+    hash_key, read_json,
 };
 use crate::engine::AcceptError;
 use crate::store::{Failures, Idempotency, StoreError};
@@ -28,7 +29,7 @@ const BODY_BYTES: usize = 4096;
 const MOST_NAMED: usize = 10_000;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(retry_broadcast))
+    Routes::default().allow(&[Scope::Send], routes!(retry_broadcast))
 }
 
 /// No caller's key can begin with a line break.
@@ -62,7 +63,7 @@ impl Api {
     /// `None` if another retry came first.
     async fn try_retry(
         &self,
-        tenant: &Tenant,
+        client: &Client,
         source: &Broadcast,
         reasons: &BTreeSet<Reason>,
         key: &str,
@@ -72,7 +73,9 @@ impl Api {
             let is_same =
                 earlier.spec.retry_of.as_ref().is_some_and(|of| of.source == source.id && of.reasons == *reasons);
             match (!key.is_empty() && key == its_key, earlier.ending.is_none()) {
-                (true, _) | (_, true) if is_same => return Ok(Some(Sent::Before(earlier.clone()))),
+                (true, _) | (_, true) if is_same && client.require_unless_own(earlier, Scope::Read).is_ok() => {
+                    return Ok(Some(Sent::Before(earlier.clone())));
+                }
                 (true, _) => {
                     let detail = format!("this key made the retry {} from another request; use a new key", earlier.id);
                     return Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into());
@@ -87,13 +90,19 @@ impl Api {
         let broadcast = source
             .retry(reasons.clone(), between.iter().map(|(earlier, _)| earlier.id).collect(), self.engine.store.now())
             .map_err(|Invalid { code, detail, .. }| Problem::new(StatusCode::CONFLICT, code, detail))?;
-        tenant.check_category("category", broadcast.spec.category.as_ref()).await?;
+        client.check_category("category", broadcast.spec.category.as_ref()).await?;
 
         let (named, slot) = (self.named_in(&broadcast).await?, key_of(source, broadcast.retry_number()));
+        let deeds = vec![(Action::RetryBroadcast, source.id)];
         let checked =
             Checked { broadcast, target: Target::Registered(Audience::default()), variables: ByUser::default(), named };
         match self
-            .accept(checked, Some(Idempotency { key: slot, fingerprint: key.into(), expired_holder: None }), None)
+            .accept(
+                client,
+                (checked, deeds),
+                Some(Idempotency { key: slot, fingerprint: key.into(), expired_holder: None }),
+                None,
+            )
             .await?
         {
             Err(AcceptError::KeyTaken) => Ok(None),
@@ -118,17 +127,17 @@ fn read_input(bytes: &[u8]) -> Result<RetryInput, JsonError> {
 ))]
 async fn retry_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, wait): Caller<Wait>,
+    Caller(client, wait): Caller<Wait>,
     Segment(id): Segment,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Response> {
-    let (_, key) = (wait.patience()?, idempotency_key(&headers)?.as_deref().map(hash_key).unwrap_or_default());
+    let (_, key) = (wait.patience()?, idempotency_key(&client, &headers)?.as_deref().map(hash_key).unwrap_or_default());
     let reasons = api.intake.read_json(body, BODY_BYTES, read_input).await?.0.check()?;
-    let source = api.find_broadcast(&tenant, &id).await?;
+    let source = api.find_broadcast(&client, &id, Scope::Admin).await?;
     // The second try finds the retry that beat the first.
-    let sent = match api.try_retry(&tenant, &source, &reasons, &key).await? {
-        None => api.try_retry(&tenant, &source, &reasons, &key).await?,
+    let sent = match api.try_retry(&client, &source, &reasons, &key).await? {
+        None => api.try_retry(&client, &source, &reasons, &key).await?,
         sent => sent,
     };
     api.answer(sent.ok_or(StoreError::Contended)?, &wait).await

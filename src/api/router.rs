@@ -10,11 +10,12 @@ use axum::response::Response;
 use axum::routing::get;
 use tokio::time::Instant;
 
+use super::access::OpenRoutes;
 use super::problem::{Code, Problem};
-use super::state::{Api, Routes};
+use super::state::Api;
 use super::{
-    audience, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, health, openapi, pages, public,
-    receipts, retry, sending, subscriptions, transfer, user_deliveries, users, webhooks,
+    audience, audit, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, health, keys, openapi,
+    pages, public, receipts, retry, sending, subscriptions, transfer, user_deliveries, users, webhooks,
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
@@ -33,11 +34,12 @@ pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
         destinations::routes(),
         doctor::routes(),
         webhooks::routes(),
-        public::routes(api),
-        receipts::routes(),
-        health::routes(),
+        keys::routes(),
+        audit::routes(),
     ];
-    let (router, document) = resources.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();
+    let without_key = [public::routes(api), receipts::routes(), health::routes()];
+    let all = resources.into_iter().map(|routes| routes.guarded(api)).chain(without_key);
+    let (router, document) = all.fold(OpenRoutes::new(), OpenRoutes::merge).split_for_parts();
     let router = router.route("/openapi.json", openapi::route(document)).merge(pages::routes());
     finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })
 }

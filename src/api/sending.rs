@@ -10,16 +10,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::access::Routes;
 use super::broadcast_view::{BroadcastView, no_recipients};
 use super::broadcasts::Wait;
-use super::caller::Caller;
+use super::caller::{Caller, Client};
 use super::dry_run::{DryRun, dry_run};
 use super::input::Input;
 use super::intake::BROADCAST_BYTES;
 use super::problem::Reply;
-use super::state::{Api, Routes};
-use super::tenant::Tenant;
-use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Checked, Invalid};
+use super::state::Api;
+use crate::domain::{Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope};
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::flow::WindowPermit;
 use crate::provider::check_message;
@@ -28,8 +28,10 @@ use crate::store::Idempotency;
 const MAX_KEY_BYTES: usize = 255;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(send_broadcast))
+    Routes::default().allow(&[Scope::Send], routes!(send_broadcast))
 }
+
+pub type Deeds = Vec<(Action, BroadcastId)>;
 
 pub enum Sent {
     Now(Accepted),
@@ -44,9 +46,9 @@ enum KeyHolder {
 }
 
 impl Api {
-    async fn holder_of(&self, tenant: &Tenant, key: Option<&(String, String)>) -> Reply<KeyHolder> {
+    async fn holder_of(&self, client: &Client, key: Option<&(String, String)>) -> Reply<KeyHolder> {
         let (Some((key, fingerprint)), store) = (key, &self.engine.store) else { return Ok(KeyHolder::Nobody) };
-        match store.broadcast_by_key(&tenant.name, key).await? {
+        match store.broadcast_by_key(&client.name, key).await? {
             None => Ok(KeyHolder::Nobody),
             Some((holder, _)) if holder.created_at + IDEMPOTENCY_LIFE <= store.now() => {
                 Ok(KeyHolder::Expired(holder.id))
@@ -59,29 +61,49 @@ impl Api {
         }
     }
 
-    async fn check(&self, tenant: &Tenant, input: BroadcastInput) -> Reply<Checked> {
+    /// Also returns what the audit trail is to say of it.
+    async fn check(&self, client: &Client, input: BroadcastInput) -> Reply<(Checked, Deeds)> {
+        client.require_category(input.category.as_ref())?;
         let replaced = match &input.replaces {
-            Some(id) => Some(self.find_broadcast(tenant, id).await.map_err(|problem| problem.about("replaces"))?),
+            Some(id) => {
+                Some(self.find_broadcast(client, id, Scope::Admin).await.map_err(|problem| problem.about("replaces"))?)
+            }
             None => None,
         };
         let Checked { mut broadcast, target, variables, named } =
-            input.check(tenant.name.clone(), &tenant.hosts, replaced.as_ref(), self.engine.store.now())?;
-        tenant.check_category("category", broadcast.spec.category.as_ref()).await?;
-        let configured = |channel| self.engine.lanes.serve(&tenant.name, channel);
-        let warnings = check_message(&broadcast, &target.destinations(&tenant.hosts), configured)?;
-        Arc::make_mut(&mut broadcast.spec).warn(tenant.filter_warnings(&target).await?.into_iter().chain(warnings));
-        Ok(Checked { broadcast, target, variables, named })
+            input.check(client.name.clone(), &client.hosts, replaced.as_ref(), self.engine.store.now())?;
+        client.check_category("category", broadcast.spec.category.as_ref()).await?;
+        let configured = |channel| self.engine.lanes.serve(&client.name, channel);
+        let warnings = check_message(&broadcast, &target.destinations(&client.hosts), configured)?;
+        Arc::make_mut(&mut broadcast.spec).warn(client.filter_warnings(&target).await?.into_iter().chain(warnings));
+        let is_campaign = |(_, one): &(_, &Broadcast)| one.spec.kind() == Kind::Campaign;
+        let deeds =
+            replaced.iter().map(|one| (Action::ReplaceBroadcast, one)).chain([(Action::SendBroadcast, &broadcast)]);
+        let deeds = deeds.filter(is_campaign).map(|(action, one)| (action, one.id)).collect();
+        Ok((Checked { broadcast, target, variables, named }, deeds))
     }
 
-    /// In a task of its own, so that a caller who hangs up cannot leave it stored and not started.
+    /// In a task of its own, so that a caller who hangs up cannot leave it stored and not started, or unrecorded.
     pub(super) async fn accept(
         &self,
-        checked: Checked,
+        client: &Client,
+        (mut checked, deeds): (Checked, Deeds),
         idempotency: Option<Idempotency>,
         room: Option<WindowPermit>,
     ) -> Reply<Result<Accepted, AcceptError>> {
-        let accepting = self.engine.accepting.clone();
-        Ok(tokio::spawn(async move { (accepting.accept(checked, idempotency).await, room).0 }).await?)
+        let (accepting, client) = (self.engine.accepting.clone(), client.clone());
+        Arc::make_mut(&mut checked.broadcast.spec).author.clone_from(&client.grant.author);
+        let accept = async move {
+            let accepted = (accepting.accept(checked, idempotency).await, room).0?;
+            // Afterwards, since it may be refused until then. It is stored, so a failure here must not fail the request.
+            for (action, id) in deeds {
+                if client.record(action, Some(id.into())).await.is_err() {
+                    tracing::error!(broadcast = %id, ?action, key = client.grant.id(), "the audit trail lacks this entry");
+                }
+            }
+            Ok(accepted)
+        };
+        Ok(tokio::spawn(accept).await?)
     }
 
     pub(super) async fn answer(&self, sent: Sent, wait: &Wait) -> Reply<Response> {
@@ -109,23 +131,23 @@ impl Api {
 
     async fn send(
         &self,
-        tenant: &Tenant,
+        client: &Client,
         input: BroadcastInput,
         key: Option<String>,
         room: WindowPermit,
     ) -> Reply<Sent> {
         let key = key.map(|key| (key, input.fingerprint()));
         // First, so that a retry is answered even if the backlog has filled or `expires_at` has passed since.
-        let expired_holder = match self.holder_of(tenant, key.as_ref()).await? {
+        let expired_holder = match self.holder_of(client, key.as_ref()).await? {
             KeyHolder::Current(earlier) => return Ok(Sent::Before(earlier)),
             KeyHolder::Expired(holder) => Some(holder),
             KeyHolder::Nobody => None,
         };
-        let checked = self.check(tenant, input).await?;
+        let checked = self.check(client, input).await?;
         let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
-        match self.accept(checked, idempotency, Some(room)).await? {
+        match self.accept(client, checked, idempotency, Some(room)).await? {
             Ok(accepted) => Ok(Sent::Now(accepted)),
-            Err(refusal) => match self.holder_of(tenant, key.as_ref()).await? {
+            Err(refusal) => match self.holder_of(client, key.as_ref()).await? {
                 KeyHolder::Current(rival) => Ok(Sent::Before(rival)),
                 _ => Err(refusal.into()),
             },
@@ -133,11 +155,15 @@ impl Api {
     }
 }
 
-pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Invalid> {
+/// A key that is not an admin's has idempotency keys of its own, so it can neither read nor block another's broadcast.
+pub fn idempotency_key(client: &Client, headers: &HeaderMap) -> Result<Option<String>, Invalid> {
+    // No header holds a line break.
+    let owner = client.grant.id().filter(|_| !client.grant.has(Scope::Admin)).map(|id| format!("{id}\n"));
     let read = |value: &header::HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
         let detail = format!("`Idempotency-Key` must be 1 to {MAX_KEY_BYTES} ASCII characters, such as a UUID");
-        key.map(str::to_owned).ok_or_else(|| Invalid::new("invalid_idempotency_key", "Idempotency-Key", detail))
+        let key = key.map(|key| [owner.as_deref().unwrap_or_default(), key].concat());
+        key.ok_or_else(|| Invalid::new("invalid_idempotency_key", "Idempotency-Key", detail))
     };
     headers.get("idempotency-key").map(read).transpose()
 }
@@ -159,14 +185,14 @@ enum SendReply {
 ))]
 async fn send_broadcast(
     State(api): State<Arc<Api>>,
-    Caller(tenant, wait): Caller<Wait>,
+    Caller(client, wait): Caller<Wait>,
     headers: HeaderMap,
     Input(input, room): Input<BroadcastInput, BROADCAST_BYTES>,
 ) -> Reply<Response> {
-    let (_, key) = (wait.patience()?, idempotency_key(&headers)?);
+    let (_, key) = (wait.patience()?, idempotency_key(&client, &headers)?);
     if input.dry_run == Some(true) {
-        let checked = api.check(&tenant, input).await?;
-        return Ok(Json(SendReply::DryRun(dry_run(&api, &tenant, checked).await?)).into_response());
+        let (checked, _) = api.check(&client, input).await?;
+        return Ok(Json(SendReply::DryRun(dry_run(&api, &client, checked).await?)).into_response());
     }
-    api.answer(api.send(&tenant, input, key, room).await?, &wait).await
+    api.answer(api.send(&client, input, key, room).await?, &wait).await
 }

@@ -1,45 +1,39 @@
 //! What every route is given.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use utoipa_axum::router::OpenApiRouter;
 
 use super::intake::Intake;
+use super::keyring::Keyring;
 use super::problem::{Problem, Reply};
-use super::tenant::{KeyHash, Tenant};
+use super::tenant::Tenant;
 use crate::config;
 use crate::engine::Engine;
 use crate::metrics::Metrics;
 use crate::webhook::Webhooks;
 
-pub type Routes = OpenApiRouter<Arc<Api>>;
-
 pub struct Api {
     pub(super) engine: Arc<Engine>,
     pub(super) webhooks: Arc<Webhooks>,
+    pub(super) keyring: Arc<Keyring>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) intake: Intake,
     pub(super) tenants: BTreeMap<Arc<str>, Arc<Tenant>>,
-    pub(super) keys: HashMap<KeyHash, Arc<Tenant>>,
 }
 
 impl Api {
     pub fn new(
         engine: Arc<Engine>,
         webhooks: Arc<Webhooks>,
+        keyring: Arc<Keyring>,
         metrics: Arc<Metrics>,
         intake: &config::Intake,
-        tenants: Vec<(Tenant, Vec<KeyHash>)>,
+        tenants: Vec<Tenant>,
     ) -> Arc<Self> {
-        let (mut by_name, mut keys) = (BTreeMap::new(), HashMap::new());
-        for (tenant, hashes) in tenants {
-            let tenant = Arc::new(tenant);
-            keys.extend(hashes.into_iter().map(|hash| (hash, tenant.clone())));
-            by_name.insert(tenant.name.clone(), tenant);
-        }
-        Arc::new(Self { engine, webhooks, metrics, intake: Intake::new(intake), tenants: by_name, keys })
+        let tenants = tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant.into())).collect();
+        Arc::new(Self { engine, webhooks, keyring, metrics, intake: Intake::new(intake), tenants })
     }
 
     /// For the routes that name their app, having no key.

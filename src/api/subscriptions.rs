@@ -8,23 +8,25 @@ use strum::VariantArray;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::caller::{Caller, Segment};
+use super::access::Routes;
+use super::caller::{Caller, Client, Segment};
 use super::input::Input;
 use super::list::{List, Paging, time_in_query};
 use super::problem::{Problem, Reply};
-use super::state::Routes;
-use super::tenant::Tenant;
 use crate::domain::{
-    Audience, Channel, Filter, Invalid, Locator, Name, Patch, Profile, RegistrationInput, Status, Subscription,
-    SubscriptionKey, SubscriptionView, read_json,
+    Action, Audience, Channel, Filter, Invalid, Locator, Name, Patch, Profile, RegistrationInput, Scope, Status,
+    Subscription, SubscriptionKey, SubscriptionView, read_json,
 };
 use crate::store::{Registered, Walk};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(register_subscription, list_subscriptions))
-        .routes(routes!(get_subscription, change_subscription, delete_subscription))
-        .routes(routes!(log_out))
+    Routes::default()
+        .allow(&[Scope::Register], routes!(register_subscription))
+        .allow(&[Scope::Register], routes!(change_subscription))
+        .allow(&[Scope::Register], routes!(log_out))
+        .allow(&[Scope::Subscribers], routes!(list_subscriptions))
+        .allow(&[Scope::Subscribers], routes!(get_subscription))
+        .allow(&[Scope::Subscribers], routes!(delete_subscription))
 }
 
 fn missing() -> Problem {
@@ -41,12 +43,12 @@ fn key_of(id: &str) -> Reply<SubscriptionKey> {
     (status = 200, description = "The address was known", body = SubscriptionView),
 ))]
 async fn register_subscription(
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Input(input, _room): Input<RegistrationInput>,
 ) -> Reply<(StatusCode, Json<SubscriptionView>)> {
-    let registration = input.check(&tenant.hosts)?;
-    tenant.check_mutes_of(&registration).await?;
-    let (subscription, registered) = tenant.directory.register(&registration).await?;
+    let registration = input.check(&client.hosts)?;
+    client.check_mutes_of(&registration).await?;
+    let (subscription, registered) = client.directory.register(&registration).await?;
     let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(SubscriptionView::from(subscription).with_warnings(registration.warnings))))
 }
@@ -69,24 +71,24 @@ pub struct Selection {
 }
 
 /// An address does not tell its channel, so it is looked for on each.
-async fn subscriptions_at(tenant: &Tenant, address: &str) -> Reply<BTreeSet<SubscriptionKey>> {
+async fn subscriptions_at(client: &Client, address: &str) -> Reply<BTreeSet<SubscriptionKey>> {
     let locators =
         Vec::from_iter(Channel::VARIANTS.iter().flat_map(|channel| Locator::new(*channel, "address", address)));
-    let found = tenant.directory.look_up(&locators).await?;
+    let found = client.directory.look_up(&locators).await?;
     Ok(locators.iter().filter_map(|locator| found.get(locator)).map(|subscription| subscription.key).collect())
 }
 
 impl Selection {
-    pub async fn walk(self, tenant: &Tenant) -> Reply<Walk> {
+    pub async fn walk(self, client: &Client) -> Reply<Walk> {
         let inactive_since = self.inactive_since.map(|text| time_in_query("inactive_since", &text)).transpose()?;
         let subscriptions = match &self.address {
-            Some(address) => Some(subscriptions_at(tenant, address).await?),
+            Some(address) => Some(subscriptions_at(client, address).await?),
             None => None,
         };
         let filter = |text: String| {
             let unreadable =
                 |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
-            Filter::new(read_json(text.as_bytes()).map_err(unreadable)?, tenant.directory.store.now()).map(Arc::new)
+            Filter::new(read_json(text.as_bytes()).map_err(unreadable)?, client.directory.store.now()).map(Arc::new)
         };
         let audience = Audience {
             topics: self.topic.map(|topic| [topic].into()),
@@ -94,9 +96,9 @@ impl Selection {
             channels: self.channel.map(|channel| [channel].into()),
             filter: self.r#where.map(filter).transpose()?,
             subscriptions,
-            ..Audience::default()
+            ..Audience::everyone()
         };
-        Ok(tenant.walk(Arc::new(audience), self.status).inactive_since(inactive_since))
+        Ok(client.walk(Arc::new(audience), self.status).inactive_since(inactive_since))
     }
 }
 
@@ -119,10 +121,10 @@ struct ListParams {
 #[utoipa::path(get, path = "/v1/subscriptions", tag = "subscriptions", params(Selection, Paging), responses(
     (status = 200, description = "One page", body = List<SubscriptionView>),
 ))]
-async fn list_subscriptions(Caller(tenant, params): Caller<ListParams>) -> Reply<Json<List<SubscriptionView>>> {
+async fn list_subscriptions(Caller(client, params): Caller<ListParams>) -> Reply<Json<List<SubscriptionView>>> {
     let ListParams { topic, user, channel, status, r#where, inactive_since, address, cursor, limit } = params;
     let (after, limit) = Paging { cursor, limit }.read()?;
-    let walk = Selection { topic, user, channel, status, r#where, inactive_since, address }.walk(&tenant).await?;
+    let walk = Selection { topic, user, channel, status, r#where, inactive_since, address }.walk(&client).await?;
     let mut walk = walk.after(after.unwrap_or_default()).in_steps_of((limit + 1).max(200));
     let mut found = Vec::new();
     while found.len() <= limit && !walk.is_done() {
@@ -135,30 +137,33 @@ async fn list_subscriptions(Caller(tenant, params): Caller<ListParams>) -> Reply
 #[utoipa::path(get, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses(
     (status = 200, description = "The subscription", body = SubscriptionView),
 ))]
-async fn get_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Reply<Json<SubscriptionView>> {
-    Ok(Json(tenant.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
+async fn get_subscription(Caller(client, _): Caller, Segment(id): Segment) -> Reply<Json<SubscriptionView>> {
+    Ok(Json(client.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
 }
 
 /// Change a subscription's user, topics, attributes, mutes, locale or time zone
 #[utoipa::path(patch, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
     request_body = Patch, responses((status = 200, description = "The subscription", body = SubscriptionView)))]
 async fn change_subscription(
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(id): Segment,
     Input(patch, _room): Input<Patch>,
 ) -> Reply<Json<SubscriptionView>> {
     let key = key_of(&id)?;
-    let held = async { Ok(tenant.directory.get(key).await?.map(|known| known.profile.muted).unwrap_or_default()) };
-    tenant.check_mutes(&patch.mutes(), held).await?;
-    let changed = tenant.directory.edit(key, |profile| patch.apply(profile)).await?;
-    Ok(Json(changed.ok_or_else(missing)?.into()))
+    let held = async { Ok(client.directory.get(key).await?.map(|known| known.profile.muted).unwrap_or_default()) };
+    client.check_mutes(&patch.mutes(), held).await?;
+    let changed = client.directory.edit(key, |profile| patch.apply(profile)).await?;
+    let view = SubscriptionView::from(changed.ok_or_else(missing)?);
+    Ok(Json(if client.grant.has(Scope::Subscribers) { view } else { view.without_address() }))
 }
 
 /// Delete a subscription
 #[utoipa::path(delete, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
     responses((status = 204, description = "It is deleted")))]
-async fn delete_subscription(Caller(tenant, _): Caller, Segment(id): Segment) -> Reply<StatusCode> {
-    tenant.directory.delete(key_of(&id)?).await?.then_some(StatusCode::NO_CONTENT).ok_or_else(missing)
+async fn delete_subscription(Caller(client, _): Caller, Segment(id): Segment) -> Reply<StatusCode> {
+    let key = client.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.key;
+    client.record(Action::DeleteSubscription, Some(id)).await?;
+    client.directory.delete(key).await?.then_some(StatusCode::NO_CONTENT).ok_or_else(missing)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -172,14 +177,14 @@ struct Logout {
 /// The body is an address, as in a registration, and the `user`.
 #[utoipa::path(post, path = "/v1/subscriptions/logout", tag = "subscriptions", request_body = RegistrationInput,
     responses((status = 200, description = "Whether anything was cleared", body = Logout)))]
-async fn log_out(Caller(tenant, _): Caller, Input(input, _room): Input<RegistrationInput>) -> Reply<Json<Logout>> {
+async fn log_out(Caller(client, _): Caller, Input(input, _room): Input<RegistrationInput>) -> Reply<Json<Logout>> {
     let locator = input.locator()?;
     if input.user.is_none() {
         let detail = "give the `user` who is logging out, so that a late request cannot log out the device's next user";
         return Err(Invalid::new("user_required", "user", detail).into());
     }
     let is_theirs = |profile: &Profile| profile.user == input.user;
-    let found = tenant.directory.find(&locator).await?.filter(|found| is_theirs(&found.profile));
+    let found = client.directory.find(&locator).await?.filter(|found| is_theirs(&found.profile));
     let Some(Subscription { key, .. }) = found else { return Ok(Json(Logout { logged_out: false })) };
     let clear = |profile: &mut Profile| {
         if is_theirs(profile) {
@@ -187,6 +192,6 @@ async fn log_out(Caller(tenant, _): Caller, Input(input, _room): Input<Registrat
         }
         Ok(())
     };
-    let after = tenant.directory.edit(key, clear).await?;
+    let after = client.directory.edit(key, clear).await?;
     Ok(Json(Logout { logged_out: after.is_some_and(|after| after.profile.user.is_none()) }))
 }

@@ -3,23 +3,17 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use aws_lc_rs::digest;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::gate::Gate;
 use super::problem::{Problem, Reply};
 use crate::config;
-use crate::domain::{Audience, Category, MuteChanges, Mutes, Name, PushHosts, Registration, Status, Target, Warning};
+use crate::domain::{
+    Audience, Category, Identities, MuteChanges, Mutes, Name, PushHosts, Registration, Status, Target, Warning,
+};
 use crate::provider::VapidKey;
 use crate::store::{Directory, Store, Walk};
-
-/// Keys are stored and compared as hashes, so neither the store nor a comparison's timing gives one away.
-pub type KeyHash = String;
-
-pub fn hash_key(key: &str) -> KeyHash {
-    hex::encode(digest::digest(&digest::SHA256, key.as_bytes()))
-}
 
 pub struct Tenant {
     pub name: Arc<str>,
@@ -32,23 +26,29 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// `vapid_keys` has the current one first.
     pub fn new(
         name: &str,
         app: &config::App,
         intake: &config::Intake,
-        vapid: &VapidKey,
+        vapid_keys: &[VapidKey],
         store: Arc<dyn Store>,
     ) -> Self {
+        let identities = Identities {
+            bundle_ids: app.apns.topic.iter().chain(&app.apns.extra_topics).cloned().collect(),
+            vapid_keys: vapid_keys.iter().map(|key| key.public.clone()).collect(),
+        };
         Self {
             name: name.into(),
-            hosts: PushHosts::new(&app.webpush.extra_hosts).into(),
+            hosts: PushHosts::new(&app.webpush.extra_hosts).with_identities(identities).into(),
             directory: Directory {
                 store,
                 app: name.into(),
-                vapid_key: vapid.fingerprint().into(),
+                vapid_key: vapid_keys[0].fingerprint().into(),
+                old_vapid_keys: vapid_keys[1..].iter().map(|key| key.fingerprint().to_owned()).collect(),
                 readers: Arc::default(),
             },
-            vapid_public_key: vapid.public.clone(),
+            vapid_public_key: vapid_keys[0].public.clone(),
             vapid_subject: app.webpush.subject.clone(),
             gate: Gate::new(&app.public),
             limiter: NonZero::new(intake.rate).map(|rate| RateLimiter::direct(Quota::per_second(rate))),

@@ -15,13 +15,14 @@ use tokio_util::io::StreamReader;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::caller::Caller;
+use super::access::Routes;
+use super::caller::{Caller, Client};
 use super::intake::next_chunk;
 use super::problem::{Problem, Reply};
-use super::state::{Api, Routes};
+use super::state::Api;
 use super::subscriptions::Selection;
-use crate::domain::{Channel, parsed_size};
-use crate::import::{Format, Import, ImportError, Mapping, Report, Source, Subject, export, export_users};
+use crate::domain::{Action, Channel, Scope, parsed_size};
+use crate::import::{Fallback, Format, Import, ImportError, Mapping, Report, Source, Subject, export, export_users};
 use crate::store::{OnConflict, StoreError};
 
 /// About the most memory that an import holds.
@@ -30,11 +31,11 @@ const IMPORT_BYTES: usize = 16 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(import_subscriptions))
-        .routes(routes!(export_subscriptions))
-        .routes(routes!(import_users))
-        .routes(routes!(export_users_file))
+    Routes::default()
+        .allow(&[Scope::Subscribers], routes!(import_subscriptions))
+        .allow(&[Scope::Subscribers], routes!(export_subscriptions))
+        .allow(&[Scope::Subscribers], routes!(import_users))
+        .allow(&[Scope::Subscribers], routes!(export_users_file))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -45,6 +46,8 @@ struct ImportParams {
     on_conflict: Option<OnConflict>,
     /// The channel of the tokens whose rows do not tell it.
     channel: Option<Channel>,
+    /// The public key that its browsers subscribed under, if that is one of `webpush.old_keys`.
+    vapid_key: Option<String>,
     /// Where a file has the parts under names of its own, such as `token:deviceToken,user:owner.id`.
     map: Option<String>,
     /// Report, and store nothing.
@@ -83,19 +86,22 @@ fn source(headers: &HeaderMap) -> Reply<Source> {
     responses((status = 200, description = "What became of the rows", body = Report)))]
 async fn import_subscriptions(
     State(api): State<Arc<Api>>,
-    Caller(tenant, params): Caller<ImportParams>,
+    Caller(client, params): Caller<ImportParams>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Json<Report>> {
     let import = Import {
-        directory: tenant.directory.clone(),
-        hosts: tenant.hosts.clone(),
-        channel: params.channel,
+        directory: client.directory.clone(),
+        hosts: client.hosts.clone(),
+        fallback: Fallback {
+            channel: params.channel,
+            vapid_key: params.vapid_key.map(|key| client.hosts.identities.check_vapid_key(&key)).transpose()?,
+        },
         mapping: Mapping::new(Subject::Subscriptions, params.map.as_deref().unwrap_or_default())?,
         on_conflict: params.on_conflict.unwrap_or_default(),
         dry_run: params.dry_run.unwrap_or(false),
     };
-    run(&api, import, source(&headers)?, body).await
+    run(&api, &client, import, source(&headers)?, body).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -118,23 +124,28 @@ struct UsersParams {
     responses((status = 200, description = "What became of the rows", body = Report)))]
 async fn import_users(
     State(api): State<Arc<Api>>,
-    Caller(tenant, params): Caller<UsersParams>,
+    Caller(client, params): Caller<UsersParams>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Json<Report>> {
     let import = Import {
-        directory: tenant.directory.clone(),
-        hosts: tenant.hosts.clone(),
-        channel: None,
+        directory: client.directory.clone(),
+        hosts: client.hosts.clone(),
+        fallback: Fallback::default(),
         mapping: Mapping::new(Subject::Users, params.map.as_deref().unwrap_or_default())?,
         on_conflict: params.on_conflict.unwrap_or(OnConflict::Update),
         dry_run: params.dry_run.unwrap_or(false),
     };
-    run(&api, import, source(&headers)?, body).await
+    run(&api, &client, import, source(&headers)?, body).await
 }
 
-async fn run(api: &Api, import: Import, source: Source, body: Body) -> Reply<Json<Report>> {
+async fn run(api: &Api, client: &Client, import: Import, source: Source, body: Body) -> Reply<Json<Report>> {
     let (_place, mut share) = api.intake.admit_import().await?;
+    if !import.dry_run {
+        let action =
+            if import.mapping.subject == Subject::Users { Action::ImportUsers } else { Action::ImportSubscriptions };
+        client.record(action, None).await?;
+    }
     let mut cut_off = None;
     let chunks =
         futures::stream::try_unfold((body.into_data_stream(), &mut share, 0), async |(mut chunks, share, size)| {
@@ -169,9 +180,12 @@ async fn run(api: &Api, import: Import, source: Source, body: Body) -> Reply<Jso
 #[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(Selection), responses(
     (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
 ))]
-async fn export_subscriptions(Caller(tenant, selection): Caller<Selection>, headers: HeaderMap) -> Reply<Response> {
+async fn export_subscriptions(Caller(client, selection): Caller<Selection>, headers: HeaderMap) -> Reply<Response> {
     let format = accepted(&headers);
-    Ok(file(format, export(selection.walk(&tenant).await?, format)))
+    let walk = selection.walk(&client).await?;
+    // Without the filters, which may name a user or an address.
+    client.record(Action::ExportSubscriptions, None).await?;
+    Ok(file(format, export(walk, client.directory.old_vapid_keys.clone(), format)))
 }
 
 /// Export the users who have a record, with their attributes
@@ -180,9 +194,10 @@ async fn export_subscriptions(Caller(tenant, selection): Caller<Selection>, head
 #[utoipa::path(get, path = "/v1/export/users", operation_id = "export_users", tag = "users", responses(
     (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
 ))]
-async fn export_users_file(Caller(tenant, _): Caller, headers: HeaderMap) -> Reply<Response> {
+async fn export_users_file(Caller(client, _): Caller, headers: HeaderMap) -> Reply<Response> {
     let format = accepted(&headers);
-    Ok(file(format, export_users(tenant.directory.clone(), format).await?))
+    client.record(Action::ExportUsers, None).await?;
+    Ok(file(format, export_users(client.directory.clone(), format).await?))
 }
 
 fn accepted(headers: &HeaderMap) -> Format {

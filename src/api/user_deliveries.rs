@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::access::Routes;
 use super::caller::{Caller, Segment};
 use super::deliveries::{DeliveryView, Reading};
 use super::list::{List, Paging, Period};
 use super::problem::Reply;
-use super::state::Routes;
-use crate::domain::{Broadcast, BroadcastId, Cause, Channel, Name, Outcome, Reason, Time};
+use crate::domain::{Broadcast, BroadcastId, Cause, Channel, Name, Outcome, Reason, Scope, Time};
 use crate::store::{History, Received};
 
 /// A page that is mostly other people's campaigns is filled in steps of at least this many broadcasts.
@@ -21,7 +21,7 @@ const MOST_SEARCHED: usize = 2000;
 const LOOK_UPS_AT_ONCE: usize = 4;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_user_deliveries))
+    Routes::default().allow(&[Scope::Subscribers], routes!(list_user_deliveries))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -151,12 +151,12 @@ struct Params {
 #[utoipa::path(get, path = "/v1/users/{user}/deliveries", tag = "users", params(("user" = String, Path), Params),
     responses((status = 200, description = "One page", body = List<UserDelivery>)))]
 async fn list_user_deliveries(
-    Caller(tenant, params): Caller<Params>,
+    Caller(client, params): Caller<Params>,
     Segment(user): Segment,
 ) -> Reply<Json<List<UserDelivery>>> {
     let (cursor, limit) = Paging { cursor: params.cursor, limit: params.limit }.read::<Position>()?;
     let (period, user) = (Period::read(params.since.as_deref(), params.until.as_deref())?, Name(user));
-    let history = History::of(&*tenant.directory.store, &tenant.name, &user).await?;
+    let history = History::of(&*client.directory.store, &client.name, &user).await?;
     let may_be_in_period =
         |broadcast: &Broadcast| broadcast.ending.as_ref().is_none_or(|ending| Some(ending.at) >= period.since);
 

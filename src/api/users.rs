@@ -4,18 +4,21 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::caller::{Caller, Segment};
+use super::access::Routes;
+use super::caller::{Caller, Client, Segment};
 use super::input::Input;
 use super::problem::{Problem, Reply};
-use super::state::Routes;
-use super::tenant::Tenant;
 use crate::domain::{
-    AttributeChanges, Audience, Invalid, MuteChanges, Mutes, Name, SubscriptionView, User, Values, present,
+    Action, AttributeChanges, Audience, Invalid, MuteChanges, Mutes, Name, Scope, SubscriptionView, User, Values,
+    present,
 };
 use crate::store::UserPatch;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_user, change_user, erase_user))
+    Routes::default()
+        .allow(&[Scope::Register], routes!(change_user))
+        .allow(&[Scope::Subscribers], routes!(get_user))
+        .allow(&[Scope::Subscribers], routes!(erase_user))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -27,31 +30,39 @@ struct UserView {
     /// Categories that none of their devices is sent.
     #[schema(value_type = Vec<Name>)]
     muted: Mutes,
-    /// The oldest 1,000, of any status. `GET /v1/subscriptions?user=` lists them all.
-    subscriptions: Vec<SubscriptionView>,
+    /// The oldest 1,000, of any status. `GET /v1/subscriptions?user=` lists them all. Absent for a key without the
+    /// scope `subscribers`, which is shown only the attributes that it has just set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    subscriptions: Option<Vec<SubscriptionView>>,
 }
 
-async fn record_of(tenant: &Tenant, user: &Name) -> crate::store::Result<Option<User>> {
-    Ok(tenant.directory.store.users(&tenant.name, vec![user.clone()]).await?.pop())
+async fn record_of(client: &Client, user: &Name) -> crate::store::Result<Option<User>> {
+    Ok(client.directory.store.users(&client.name, vec![user.clone()]).await?.pop())
 }
 
-async fn view(tenant: &Tenant, user: Name, record: Option<User>) -> Reply<Json<UserView>> {
-    let theirs = Audience { users: Some([user.clone()].into()), ..Audience::default() };
-    let subscriptions = tenant.walk(theirs.into(), None).step().await?;
+async fn view(client: &Client, user: Name, record: Option<User>) -> Reply<Json<UserView>> {
+    let theirs = Audience { users: Some([user.clone()].into()), ..Audience::everyone() };
+    let subscriptions = client.walk(theirs.into(), None).step().await?;
     if record.is_none() && subscriptions.is_empty() {
         let detail = "this app has neither a record nor a subscription of that user; names are case-sensitive";
         return Err(Problem::new(StatusCode::NOT_FOUND, "not_found", detail));
     }
     let (attributes, muted) = record.map(|record| (record.attributes.values(), record.muted)).unwrap_or_default();
-    Ok(Json(UserView { user, attributes, muted, subscriptions: subscriptions.into_iter().map(Into::into).collect() }))
+    Ok(Json(UserView {
+        user,
+        attributes,
+        muted,
+        subscriptions: Some(subscriptions.into_iter().map(Into::into).collect()),
+    }))
 }
 
 /// Read a user's attributes and subscriptions
 #[utoipa::path(get, path = "/v1/users/{user}", tag = "users", params(("user" = String, Path)),
     responses((status = 200, description = "The user", body = UserView)))]
-async fn get_user(Caller(tenant, _): Caller, Segment(user): Segment) -> Reply<Json<UserView>> {
-    let record = record_of(&tenant, &Name(user.clone())).await?;
-    view(&tenant, Name(user), record).await
+async fn get_user(Caller(client, _): Caller, Segment(user): Segment) -> Reply<Json<UserView>> {
+    let record = record_of(&client, &Name(user.clone())).await?;
+    view(&client, Name(user), record).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -73,7 +84,7 @@ struct PatchInput {
 #[utoipa::path(patch, path = "/v1/users/{user}", tag = "users", params(("user" = String, Path)),
     request_body = PatchInput, responses((status = 200, description = "The user", body = UserView)))]
 async fn change_user(
-    Caller(tenant, _): Caller,
+    Caller(client, _): Caller,
     Segment(user): Segment,
     Input(input, _room): Input<PatchInput>,
 ) -> Reply<Json<UserView>> {
@@ -82,10 +93,15 @@ async fn change_user(
     let attributes = input.attributes.unwrap_or_else(|| Some(AttributeChanges::default()));
     let mutes = MuteChanges::new(input.muted.map(Option::unwrap_or_default), input.add_muted, input.remove_muted);
     let patch = UserPatch { name, attributes: attributes.map(AttributeChanges::check).transpose()?, mutes };
-    let held = async { Ok(record_of(&tenant, &patch.name).await?.map(|record| record.muted).unwrap_or_default()) };
-    tenant.check_mutes(&patch.mutes, held).await?;
-    let record = tenant.directory.patch_user(&patch).await?;
-    view(&tenant, patch.name, Some(record)).await
+    let held = async { Ok(record_of(&client, &patch.name).await?.map(|record| record.muted).unwrap_or_default()) };
+    client.check_mutes(&patch.mutes, held).await?;
+    let record = client.directory.patch_user(&patch).await?;
+    if client.grant.has(Scope::Subscribers) {
+        return view(&client, patch.name, Some(record)).await;
+    }
+    let (mut attributes, given) = (record.attributes.values(), patch.attributes.unwrap_or_default().values());
+    attributes.retain(|name, _| given.contains_key(name));
+    Ok(Json(UserView { user: patch.name, attributes, muted: record.muted, subscriptions: None }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -101,7 +117,8 @@ struct Erasure {
 /// Erase a user: their subscriptions, attributes, variables, mutes, caps and history
 #[utoipa::path(delete, path = "/v1/users/{user}", tag = "users", params(("user" = String, Path)),
     responses((status = 200, description = "Nothing of the user is left", body = Erasure)))]
-async fn erase_user(Caller(tenant, _): Caller, Segment(user): Segment) -> Reply<Json<Erasure>> {
-    let (deleted, had_record) = tenant.directory.erase(Name(user)).await?;
+async fn erase_user(Caller(client, _): Caller, Segment(user): Segment) -> Reply<Json<Erasure>> {
+    client.record(Action::EraseUser, None).await?;
+    let (deleted, had_record) = client.directory.erase(Name(user)).await?;
     Ok(Json(Erasure { deleted, had_record }))
 }

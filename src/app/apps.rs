@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use strum::VariantArray;
 
-use crate::api::{KeyHash, Tenant, hash_key};
+use crate::api::Tenant;
 use crate::config::{App, Settings, describe, key_for, variable_for};
-use crate::domain::{Channel, ReceiptKey};
+use crate::domain::{Channel, KeyHash, ReceiptKey, hash_key, random_secret};
 use crate::engine::{Inbox, Lane};
 use crate::metrics::Metrics;
 use crate::provider::{AppSetup, Network, VapidKey, descriptor};
@@ -33,19 +33,13 @@ impl AppParts {
             Some(given) => given.clone(),
             None => store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?,
         };
-        let vapid = check_vapid_key(name, app, vapid_private_key, &**store).await?;
-        let tenant = Tenant::new(name, app, &settings.intake, &vapid, store.clone());
-        let setup = AppSetup {
-            name,
-            settings: app,
-            hosts: &tenant.hosts,
-            vapid_private_key,
-            network,
-            timeout: settings.send.timeout,
-        };
+        let vapid_keys = &check_vapid_keys(name, app, vapid_private_key, &**store).await?;
+        let tenant = Tenant::new(name, app, &settings.intake, vapid_keys, store.clone());
+        let setup =
+            AppSetup { name, settings: app, hosts: &tenant.hosts, vapid_keys, network, timeout: settings.send.timeout };
         let mut lanes = Vec::new();
         for channel in Channel::VARIANTS {
-            let routes = (descriptor(*channel).routes)(&setup)?;
+            let routes = (descriptor(*channel).routes)(&setup).await?;
             lanes.extend(routes.into_iter().map(|route| Lane::new(name, route, settings, network, metrics)));
         }
         let receiver = |(webhook, own): (&String, _)| {
@@ -64,16 +58,27 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
     store::read_secret(&settings.store, &vapid_secret(app)).await.with_context(|| describe("store"))
 }
 
-async fn check_vapid_key(name: &str, app: &App, private_key: &str, store: &dyn Store) -> anyhow::Result<VapidKey> {
-    let setting = describe(&key_for(name, "webpush.private_key"));
-    let key = VapidKey::parse(private_key).with_context(|| setting.clone())?;
+/// The current one, and then the old ones.
+async fn check_vapid_keys(
+    name: &str,
+    app: &App,
+    private_key: &str,
+    store: &dyn Store,
+) -> anyhow::Result<Vec<VapidKey>> {
+    let (setting, old_setting) = (describe(&key_for(name, "webpush.private_key")), key_for(name, "webpush.old_keys"));
+    let mut keys = vec![VapidKey::parse(private_key).with_context(|| setting.clone())?];
+    for (number, text) in (1..).zip(&app.webpush.old_keys) {
+        let key = VapidKey::parse(text).with_context(|| format!("{}, key {number}", describe(&old_setting)))?;
+        keys.extend(keys.iter().all(|known| known.public != key.public).then_some(key));
+    }
+    let is_known = |used: &String| keys.iter().any(|key| key.fingerprint() == used);
     ensure!(
-        app.webpush.allow_key_change || !store.has_other_vapid_key(name, key.fingerprint()).await?,
+        app.webpush.allow_key_change || store.vapid_keys_in_use(name).await?.iter().all(is_known),
         "{setting}: active browser subscriptions were made under another VAPID key, and push services would refuse \
-         every message to them; go back to that key, or set `{}` to give them up",
+         every message to them; list that key in `{old_setting}`, or set `{}` to give them up",
         key_for(name, "webpush.allow_key_change")
     );
-    Ok(key)
+    Ok(keys)
 }
 
 pub async fn api_keys(
@@ -85,7 +90,7 @@ pub async fn api_keys(
     if !app.api_key.is_empty() {
         return Ok(app.api_key.iter().map(|key| hash_key(key)).collect());
     }
-    let candidate = format!("ff_{}", random_hex()?);
+    let candidate = format!("ff_{}", random_secret());
     let stored = store.keep_secret(&format!("api_key/{name}"), &hash_key(&candidate)).await?;
     if stored == hash_key(&candidate) {
         show_key(&variable_for(&key_for(name, "api_key")), &candidate);
@@ -95,11 +100,5 @@ pub async fn api_keys(
 
 /// It is kept in the store, so that every node reads what any node has issued.
 pub async fn receipt_key(store: &dyn Store) -> anyhow::Result<ReceiptKey> {
-    Ok(ReceiptKey::new(&store.keep_secret("receipt_key", &random_hex()?).await?))
-}
-
-fn random_hex() -> anyhow::Result<String> {
-    let mut secret = [0; 24];
-    aws_lc_rs::rand::fill(&mut secret)?;
-    Ok(hex::encode(secret))
+    Ok(ReceiptKey::new(&store.keep_secret("receipt_key", &random_secret()).await?))
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use crate::api::{self, Api};
+use crate::api::{self, Api, Keyring};
 use crate::config::{Settings, describe};
 use crate::engine::Engine;
 use crate::metrics::Metrics;
@@ -28,6 +28,7 @@ pub struct Service {
     pub address: SocketAddr,
     engine: Arc<Engine>,
     webhooks: Arc<Webhooks>,
+    keyring: Arc<Keyring>,
     server: Server,
     longest_stop: Duration,
 }
@@ -58,14 +59,18 @@ impl Service {
         let engine = Engine::start(settings, store.clone(), metrics.clone(), hosts, lanes, receipt_key).await?;
         let webhooks = Webhooks::start(settings, store.clone(), receivers);
         // Last, so that a start which fails has not used up the one showing of a key.
-        let mut with_keys = Vec::new();
-        for tenant in tenants {
+        let mut of_settings = Vec::new();
+        for tenant in &tenants {
             let keys = apps::api_keys(&tenant.name, &settings.apps[&*tenant.name], &*store, &show_key).await?;
-            with_keys.push((tenant, keys));
+            of_settings.extend(keys.into_iter().map(|hash| (hash, tenant.name.clone())));
         }
+        let keyring = Keyring::load(store.clone(), of_settings).await?;
+        tokio::spawn(keyring.clone().keep_current());
 
-        let (api, server) =
-            (Api::new(engine.clone(), webhooks.clone(), metrics, &settings.intake, with_keys), Server::default());
+        let (api, server) = (
+            Api::new(engine.clone(), webhooks.clone(), keyring.clone(), metrics, &settings.intake, tenants),
+            Server::default(),
+        );
         let address = listener.local_addr()?;
         server.serve(listener, api::router(&api, metrics_listener.is_none()));
         if let Some(listener) = metrics_listener {
@@ -73,7 +78,7 @@ impl Service {
             server.serve(listener, api::metrics_router(&api));
         }
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
-        Ok(Self { address, engine, webhooks, server, longest_stop: settings.send.timeout + STOPPING_GRACE })
+        Ok(Self { address, engine, webhooks, keyring, server, longest_stop: settings.send.timeout + STOPPING_GRACE })
     }
 
     /// Lets the calls and requests under way finish and records them, so that the next start repeats nothing.
@@ -84,6 +89,7 @@ impl Service {
             tokio::time::timeout(STOPPING_GRACE, self.server.stop()),
             tokio::time::timeout(STOPPING_GRACE, self.webhooks.stop()),
         );
+        self.keyring.note_uses(Duration::ZERO).await.ok();
         if drained.is_err() {
             tracing::warn!("some answers could not be recorded; their recipients will be sent to again");
         }

@@ -3,9 +3,11 @@
 mod broadcast;
 mod categories;
 mod client;
+mod copy_store;
 mod demo;
 mod doctor;
 mod exit;
+mod keys;
 mod output;
 mod send;
 mod serve;
@@ -69,10 +71,17 @@ enum Command {
     /// List the webhooks with their backlogs, or test one
     #[command(subcommand)]
     Webhooks(webhooks::Webhooks),
+    /// List, make and revoke API keys
+    #[command(subcommand)]
+    Keys(keys::Keys),
+    /// Show who did what, the newest first
+    Audit(keys::Audit),
     /// Check the store, the providers' credentials and the VAPID subject
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
     VapidKey(vapid::Options),
+    /// Copy a stopped store, whole, into an empty one of either kind
+    CopyStore(copy_store::Options),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -113,6 +122,9 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Users(command) => command.run().await,
         Command::Categories(command) => command.run().await,
         Command::Webhooks(command) => command.run().await,
+        Command::Keys(command) => command.run().await,
+        Command::Audit(options) => options.run().await,
+        Command::CopyStore(options) => copy_store::run(options).await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
         Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {

@@ -28,6 +28,9 @@ pub struct Import {
     /// The channel of tokens whose rows do not tell it
     #[arg(long, value_parser = ["fcm", "apns"])]
     channel: Option<String>,
+    /// The public key that its browsers subscribed under, if that is one of webpush.old_keys
+    #[arg(long)]
+    vapid_key: Option<String>,
     /// What becomes of an address that is known
     #[arg(long, value_parser = ["skip", "update"], default_value = "skip")]
     on_conflict: String,
@@ -79,7 +82,7 @@ async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static
 
 impl Import {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let query = [("channel", self.channel), ("on_conflict", Some(self.on_conflict))];
+        let query = [("channel", self.channel), ("vapid_key", self.vapid_key), ("on_conflict", Some(self.on_conflict))];
         self.upload.run(&["subscriptions", "import"], &query).await
     }
 }

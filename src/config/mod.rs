@@ -22,7 +22,14 @@ pub use webhook::Webhook;
 
 pub const DEFAULT_APP: &str = "default";
 const PREFIX: &str = "FANFARE_";
-const MAY_BE_EMPTY: [&str; 4] = ["webpush.extra_hosts", "public.origins", "public.topics", "public.attributes"];
+const MAY_BE_EMPTY: [&str; 6] = [
+    "webpush.extra_hosts",
+    "webpush.old_keys",
+    "apns.extra_topics",
+    "public.origins",
+    "public.topics",
+    "public.attributes",
+];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]

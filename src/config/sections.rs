@@ -11,7 +11,7 @@ use url::Url;
 use super::secret::{pasted_key, read_text_file};
 use super::values::{Overflow, breaker_window, duration, keys, list, optional, parsed};
 use super::webhook::Webhook;
-use crate::domain::HostPattern;
+use crate::domain::{Environment, HostPattern};
 use crate::flow::{Backoff, BreakerPolicy, BreakerWindow};
 
 const LEAST_SECRET_BYTES: usize = 16;
@@ -36,7 +36,14 @@ impl App {
         };
         let apns = &self.apns;
         let has_key = apns.key_file.is_some() || apns.key.is_some();
-        let apns_parts = [has_key, apns.key_id.is_some(), apns.team_id.is_some(), apns.topic.is_some()];
+        let has_sandbox_key = apns.sandbox_key_file.is_some() || apns.sandbox_key.is_some();
+        let only_sandbox = has_sandbox_key && !has_key && apns.key_id.is_none();
+        let apns_parts = [
+            has_key || only_sandbox,
+            apns.key_id.is_some() || only_sandbox,
+            apns.team_id.is_some(),
+            apns.topic.is_some(),
+        ];
         let has_apns_part = |index: usize| apns_parts[index] || !apns_parts.contains(&true);
         let with_the_rest = "set: APNs needs `key_file` or `key`, `key_id`, `team_id` and `topic`";
         let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
@@ -62,7 +69,19 @@ impl App {
             (
                 "apns.topic",
                 apns.topic.iter().all(is_id),
-                "one bundle id, such as com.example.shop; for another, add an app under `apps`",
+                "one bundle id, such as com.example.shop; others go in `extra_topics`",
+            ),
+            ("apns.extra_topics", apns.extra_topics.iter().all(is_id), "bundle ids, such as com.example.shop.watch"),
+            ("apns.topic", apns.topic.is_some() || apns.extra_topics.is_empty(), "set, since `extra_topics` is"),
+            (
+                "apns.sandbox_key_id",
+                has_sandbox_key == apns.sandbox_key_id.is_some(),
+                "set together with `sandbox_key_file` or `sandbox_key`",
+            ),
+            (
+                "apns.sandbox_key",
+                apns.sandbox_key.is_none() || apns.sandbox_key_file.is_none(),
+                "left out when `sandbox_key_file` is set",
             ),
             ("public.origins", self.public.origins.iter().all(is_origin), "origins such as https://shop.example"),
             ("public.rate", self.public.rate > 0, "1 or more"),
@@ -87,7 +106,7 @@ fn is_subject(subject: &str) -> bool {
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fcm {
-    /// A service account's key file, or the JSON itself.
+    /// A service account's key file, the JSON itself, or `adc`.
     pub credentials: Option<String>,
     pub project_id: Option<String>,
     #[serde(deserialize_with = "optional")]
@@ -105,6 +124,10 @@ impl Default for Fcm {
 }
 
 impl Fcm {
+    pub fn uses_adc(&self) -> bool {
+        self.credentials.as_ref().is_some_and(|given| given.trim().eq_ignore_ascii_case("adc"))
+    }
+
     pub fn account_json(&self) -> anyhow::Result<Option<String>> {
         let read = |given: &String| match given.trim().trim_matches(['\'', '\u{feff}']) {
             json if json.starts_with('{') => Ok(json.to_owned()),
@@ -118,6 +141,9 @@ impl Fcm {
 #[serde(default, deny_unknown_fields)]
 pub struct WebPush {
     pub private_key: Option<String>,
+    /// Earlier private keys, under which browsers are still subscribed.
+    #[serde(deserialize_with = "list")]
+    pub old_keys: Vec<String>,
     pub allow_key_change: bool,
     pub subject: Option<String>,
     #[serde(deserialize_with = "list")]
@@ -133,6 +159,12 @@ pub struct Apns {
     pub key_id: Option<String>,
     pub team_id: Option<String>,
     pub topic: Option<String>,
+    #[serde(deserialize_with = "list")]
+    pub extra_topics: Vec<String>,
+    /// For Apple's sandbox environment, where the other key is limited to production.
+    pub sandbox_key_file: Option<PathBuf>,
+    pub sandbox_key: Option<String>,
+    pub sandbox_key_id: Option<String>,
     #[serde(deserialize_with = "optional")]
     pub url: Option<Url>,
     /// For the sandbox environment alone; `url` serves both otherwise.
@@ -141,11 +173,18 @@ pub struct Apns {
 }
 
 impl Apns {
-    pub fn key_pem(&self) -> anyhow::Result<String> {
-        match &self.key_file {
-            Some(path) => read_text_file(path),
-            None => Ok(pasted_key(self.key.as_deref().unwrap_or_default())),
-        }
+    /// The key that serves `environment`: its setting, its id and its PEM text.
+    pub fn key_for(&self, environment: Environment) -> Option<(&'static str, &String, anyhow::Result<String>)> {
+        let (settings, id, file, text) = match (environment, &self.sandbox_key_id) {
+            (Environment::Sandbox, Some(id)) => {
+                (["apns.sandbox_key_file", "apns.sandbox_key"], id, &self.sandbox_key_file, &self.sandbox_key)
+            }
+            _ => (["apns.key_file", "apns.key"], self.key_id.as_ref()?, &self.key_file, &self.key),
+        };
+        Some(match file {
+            Some(path) => (settings[0], id, read_text_file(path)),
+            None => (settings[1], id, Ok(pasted_key(text.as_deref()?))),
+        })
     }
 }
 

@@ -30,8 +30,19 @@ impl Environment {
 pub enum Address {
     Token(String),
     Fid(String),
-    Browser { endpoint: String, keys: BrowserKeys },
-    Apns { token: String, environment: Environment },
+    Browser {
+        endpoint: String,
+        keys: BrowserKeys,
+    },
+    Apns {
+        token: String,
+        environment: Environment,
+        /// Without it, the setting `apns.topic`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bundle_id: Option<Box<str>>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        voip: bool,
+    },
 }
 
 impl Address {
@@ -50,6 +61,18 @@ impl Address {
             | Self::Browser { endpoint: text, .. }
             | Self::Apns { token: text, .. } => text,
         }
+    }
+
+    pub fn is_voip(&self) -> bool {
+        matches!(self, Self::Apns { voip: true, .. })
+    }
+
+    pub fn bundle_id(&self) -> Option<&str> {
+        if let Self::Apns { bundle_id, .. } = self { bundle_id.as_deref() } else { None }
+    }
+
+    pub fn fits_format_1(&self) -> bool {
+        !self.is_voip() && self.bundle_id().is_none()
     }
 
     pub fn hash(&self, app: &str) -> AddressHash {

@@ -66,6 +66,9 @@ pub struct Audience {
     /// For a retry, which no longer knows whom the first broadcast named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_owner: Option<SameOwner>,
+    /// Only a VoIP push may go to a PushKit token, or iOS ends the app.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_voip: bool,
 }
 
 /// The device has not changed hands since then.
@@ -87,6 +90,8 @@ pub struct Recipient {
     pub timezone: Option<String>,
     #[serde(default, skip_serializing_if = "Attributes::is_empty")]
     pub variables: Attributes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vapid_key: Option<String>,
 }
 
 pub enum Target {
@@ -126,7 +131,7 @@ impl AudienceSummary {
     }
 
     /// The conditions of the audience that it stands for, which began at `start`.
-    pub fn conditions(&self, start: Time) -> Result<Audience, Invalid> {
+    pub fn conditions(&self, start: Time, takes_voip: bool) -> Result<Audience, Invalid> {
         Ok(Audience {
             topics: self.topics.clone().map(BTreeSet::from_iter),
             users: None,
@@ -136,6 +141,7 @@ impl AudienceSummary {
             except_destinations: self.except_destinations.clone().unwrap_or_default(),
             filter: self.filter.clone().map(|query| Filter::new(query, start).map(Arc::new)).transpose()?,
             same_owner: self.named_count().map(|_| SameOwner { since: start, is_a_user: self.user_count.is_some() }),
+            takes_voip,
         })
     }
 }
@@ -196,6 +202,7 @@ impl AudienceInput {
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
                     filter,
                     same_owner: None,
+                    takes_voip: false,
                 }),
                 Vec::new(),
             )),
@@ -237,6 +244,7 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
                 address: checked.address,
                 locale: checked.locale,
                 timezone: checked.timezone,
+                vapid_key: checked.vapid_key,
                 variables,
             });
         }
@@ -245,6 +253,11 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
 }
 
 impl Audience {
+    /// For looking subscriptions up, rather than sending to them.
+    pub fn everyone() -> Self {
+        Self { takes_voip: true, ..Self::default() }
+    }
+
     /// Whatever its status. `users` has its user's attributes, if the audience `reads_attributes`.
     pub fn includes(&self, subscription: &Subscription, users: &ByUser, hosts: &PushHosts) -> bool {
         self.may_include(subscription, hosts)
@@ -261,6 +274,7 @@ impl Audience {
         let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
         self.topics.as_ref().is_none_or(has_any)
             && !has_any(&self.except_topics)
+            && (self.takes_voip || !subscription.address.is_voip())
             && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
             && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
             && self.same_owner.is_none_or(|SameOwner { since, is_a_user }| {
@@ -304,6 +318,25 @@ impl Target {
             Self::Registered(_) => None,
             Self::Inline(recipients) => Some(recipients),
         }
+    }
+
+    /// Returns a warning if that leaves out a recipient who was named.
+    pub fn take_voip(&mut self, takes_voip: bool) -> Option<Warning> {
+        match self {
+            Self::Registered(audience) => audience.takes_voip = takes_voip,
+            Self::Inline(recipients) if !takes_voip && recipients.iter().any(|one| one.address.is_voip()) => {
+                recipients.retain(|one| !one.address.is_voip());
+                let detail = "VoIP tokens are left out, since the header `apns-push-type` is not `voip`";
+                return Some(Warning::new("voip_left_out", "audience.recipients", detail));
+            }
+            Self::Inline(_) => {}
+        }
+        None
+    }
+
+    pub fn fits_format_1(&self) -> bool {
+        let Self::Inline(recipients) = self else { return true };
+        recipients.iter().all(|one| one.address.fits_format_1() && one.vapid_key.is_none())
     }
 
     pub fn keep_only(&mut self, channel: Channel) {

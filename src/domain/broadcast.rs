@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Audience, AudienceSummary, BroadcastId, ByUser, Destination, Entry, Invalid, Message, Name, Outcome, Person,
-    PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Variant, Warning,
+    Audience, AudienceSummary, Author, BroadcastId, ByUser, Destination, Entry, Invalid, Message, Name, Outcome,
+    Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Variant,
+    Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -86,6 +87,9 @@ pub struct Spec {
     pub category: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<RetryOf>,
+    /// `None` for a key in the settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
 }
 
 impl Spec {

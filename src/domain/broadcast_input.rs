@@ -47,7 +47,7 @@ pub struct BroadcastInput {
     /// Free text by which to find it again. Readers never see it.
     name: Option<Name>,
     /// Its mutes, cap and quiet hours apply.
-    category: Option<Name>,
+    pub category: Option<Name>,
     notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
@@ -168,6 +168,7 @@ impl BroadcastInput {
         if variants.is_empty() && message.is_for_browsers_only() {
             target.keep_only(Channel::WebPush);
         }
+        let without_voip = target.take_voip(message.is_voip());
         let track = self.track == Some(true);
         let untracked = if track { check_tracking(&message)? } else { None };
         let alike = Variant::warn_if_alike(&variants);
@@ -184,11 +185,12 @@ impl BroadcastInput {
             name: self.name,
             category: self.category,
             retry_of: None,
+            author: None,
         };
         if template {
             spec.check_each(Templates::compile)?;
         }
-        spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike));
+        spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike).chain(without_voip));
         let broadcast = Broadcast {
             id,
             app,
@@ -207,9 +209,19 @@ impl BroadcastInput {
 }
 
 fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
-    if message.data.as_ref().is_some_and(|data| data.contains_key("receipt")) {
+    let places = [
+        "fcm.data",
+        "fcm.android.data",
+        "fcm.webpush.data",
+        "fcm.apns.payload",
+        "apns.payload",
+        "webpush.notification.data",
+    ];
+    let in_data = message.data.as_ref().is_some_and(|data| data.contains_key("receipt"));
+    let in_override = || places.into_iter().find(|place| message.overrides(&format!("{place}.receipt")));
+    if let Some(place) = in_data.then_some("data").or_else(in_override) {
         let detail = "with `track`, the data key `receipt` is Fanfare's own; rename yours";
-        return Err(Invalid::new("reserved_data_key", "data.receipt", detail));
+        return Err(Invalid::new("reserved_data_key", format!("{place}.receipt"), detail));
     }
     let detail =
         "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";

@@ -9,7 +9,7 @@ use http::Uri;
 use http::uri::Authority;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Channel, Environment, Invalid, excerpt};
+use super::{Address, Channel, Environment, Identities, Invalid, excerpt};
 
 /// What fails or throttles as one: a channel's name, then `:` and a part of it where it has several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -121,6 +121,8 @@ const KNOWN_SERVICES: [(&str, &str); 6] = [
 /// pointing Fanfare at an internal host.
 #[derive(Clone, Debug)]
 pub struct PushHosts {
+    /// They go wherever the hosts do, since an address is checked against both.
+    pub identities: Identities,
     patterns: Vec<(HostPattern, Destination)>,
     /// Sorted, each once.
     services: Vec<Destination>,
@@ -139,6 +141,7 @@ impl PushHosts {
         let patterns: Vec<(HostPattern, _)> = known.chain(extra).collect();
         let services: BTreeSet<_> = patterns.iter().map(|(_, destination)| destination.clone()).collect();
         Self {
+            identities: Identities::default(),
             patterns,
             services: services.into_iter().collect(),
             fcm: Destination::fcm(),
@@ -146,6 +149,10 @@ impl PushHosts {
             apns_sandbox: Destination::apns(Environment::Sandbox),
             unlisted: Destination::webpush("(unlisted)"),
         }
+    }
+
+    pub fn with_identities(self, identities: Identities) -> Self {
+        Self { identities, ..self }
     }
 
     pub fn services(&self) -> &[Destination] {

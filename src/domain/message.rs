@@ -55,9 +55,30 @@ pub struct Message {
     pub template: bool,
 }
 
+pub(super) fn check_locale_count(count: usize) -> Result<(), Invalid> {
+    let detail = || format!("there are {count} locales; give at most {MAX_LOCALES}");
+    if count > MAX_LOCALES { Err(Invalid::new("invalid_locales", "locales", detail())) } else { Ok(()) }
+}
+
 impl Message {
+    /// Whether a provider's own members have one at a path such as `fcm.android.data.x`.
+    pub(super) fn overrides(&self, field: &str) -> bool {
+        let own = [("fcm.", &self.fcm), ("apns.", &self.apns), ("webpush.notification.", &self.webpush_notification)];
+        let find = |(prefix, members): (&str, &Option<Members>)| {
+            let mut path = field.strip_prefix(prefix)?.split('.');
+            let first = members.as_ref()?.get(path.next()?)?;
+            path.try_fold(first, |value, name| value.get(name)).map(drop)
+        };
+        own.into_iter().find_map(find).is_some()
+    }
+
     pub fn is_for_browsers_only(&self) -> bool {
         self.notification.is_none() && self.data.is_none()
+    }
+
+    pub fn is_voip(&self) -> bool {
+        let mut headers = self.apns.iter().filter_map(|own| own.get("headers")?.as_object()).flatten();
+        headers.any(|(name, value)| name.eq_ignore_ascii_case("apns-push-type") && value == "voip")
     }
 
     pub(super) fn fits_format_1(&self) -> bool {
@@ -97,9 +118,7 @@ impl Message {
 
     fn translate(&mut self, locales: BTreeMap<String, Notification>) -> Result<(), Invalid> {
         let refuse = |detail: String| Invalid::new("invalid_locales", "locales", detail);
-        if locales.len() > MAX_LOCALES {
-            return Err(refuse(format!("there are {} locales; give at most {MAX_LOCALES}", locales.len())));
-        }
+        check_locale_count(locales.len())?;
         for (tag, changes) in &locales {
             let base = self.notification.as_ref();
             let whole =

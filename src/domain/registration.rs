@@ -37,6 +37,12 @@ pub struct RegistrationInput {
     #[serde(rename = "expirationTime")]
     pub expiration_time: Option<f64>,
     pub environment: Option<Environment>,
+    /// For an APNs token of one of `apns.extra_topics`.
+    pub bundle_id: Option<String>,
+    /// It is a PushKit token, which gets only broadcasts whose `apns-push-type` is `voip`.
+    pub voip: Option<bool>,
+    /// For a browser that subscribed under one of `webpush.old_keys`: that key's public key.
+    pub vapid_key: Option<String>,
     pub user: Option<Name>,
     pub topics: Option<Vec<Name>>,
     pub add_topics: Option<Vec<Name>>,
@@ -125,12 +131,18 @@ impl RegistrationInput {
         };
         match (channel, &self.keys) {
             (Channel::Fcm | Channel::WebPush, _) if self.environment.is_some() => stray("environment", "an APNs token"),
+            (Channel::Fcm | Channel::WebPush, _) if self.bundle_id.is_some() => stray("bundle_id", "an APNs token"),
+            (Channel::Fcm | Channel::WebPush, _) if self.voip == Some(true) => stray("voip", "an APNs token"),
+            (Channel::Fcm | Channel::Apns, _) if self.vapid_key.is_some() => stray("vapid_key", "a browser's endpoint"),
             (Channel::Fcm | Channel::Apns, Some(_)) => stray("keys", "a browser's endpoint"),
             (Channel::Fcm, None) if self.fid.is_some() => Ok(Address::Fid(text)),
             (Channel::Fcm, None) => Ok(Address::Token(text)),
-            (Channel::Apns, None) => {
-                Ok(Address::Apns { token: text, environment: self.environment.unwrap_or_default() })
-            }
+            (Channel::Apns, None) => Ok(Address::Apns {
+                token: text,
+                environment: self.environment.unwrap_or_default(),
+                bundle_id: self.bundle_id.as_ref().map(|id| hosts.identities.check_bundle_id(id)).transpose()?,
+                voip: self.voip == Some(true),
+            }),
             (Channel::WebPush, Some(keys)) => {
                 hosts.check(&text)?;
                 Ok(Address::Browser { endpoint: text, keys: BrowserKeys::new(&keys.p256dh, &keys.auth)? })
@@ -172,6 +184,8 @@ impl RegistrationInput {
             locator,
             address,
             environment_given: self.environment.is_some(),
+            voip_given: self.voip.is_some(),
+            vapid_key: self.vapid_key.map(|key| hosts.identities.check_vapid_key(&key)).transpose()?,
             user: self.user,
             topics: self.topics.map(distinct_topics).transpose()?,
             add_topics: self.add_topics.unwrap_or_default(),
@@ -205,6 +219,9 @@ pub struct Registration {
     pub locator: Locator,
     pub address: Address,
     environment_given: bool,
+    voip_given: bool,
+    /// Its fingerprint.
+    pub vapid_key: Option<String>,
     pub user: Option<Name>,
     pub topics: Option<Vec<Name>>,
     add_topics: Vec<Name>,
@@ -252,12 +269,15 @@ impl Registration {
         profile.locale = self.locale.clone().or(profile.locale);
         profile.timezone = self.timezone.clone().or(profile.timezone);
 
-        let address = match stored.map(|stored| &stored.address) {
-            Some(Address::Apns { environment, .. }) if !self.environment_given => {
-                Address::Apns { token: self.address.text().to_owned(), environment: *environment }
-            }
-            _ => self.address.clone(),
-        };
+        let mut address = self.address.clone();
+        if let Address::Apns { environment, bundle_id, voip, .. } = &mut address
+            && let Some(known @ Address::Apns { environment: known_environment, .. }) =
+                stored.map(|stored| &stored.address)
+        {
+            *environment = if self.environment_given { *environment } else { *known_environment };
+            *bundle_id = bundle_id.take().or_else(|| known.bundle_id().map(Box::from));
+            *voip = if self.voip_given { *voip } else { known.is_voip() };
+        }
         Ok(Subscription {
             key: stored.map_or_else(|| SubscriptionKey::generate(now), |stored| stored.key),
             app: app.clone(),

@@ -70,7 +70,7 @@ impl Broadcast {
             id: BroadcastId::generate(),
             app: self.app.clone(),
             created_at: now,
-            audience: Some(Arc::new(spec.summary.conditions(first.1)?)),
+            audience: Some(Arc::new(spec.summary.conditions(first.1, spec.message.is_voip())?)),
             spec: Arc::new(spec),
             control: Control { rate: self.control.rate, ..Control::default() },
             listing: Listing::default(),

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Address, Channel, Environment, Mutes, Name, Profile, Status, Subscription, Time, Values, Warning};
 
-/// It has one of `token`, `fid` and `endpoint`.
+/// It has one of `token`, `fid` and `endpoint`, except in the reply to a PATCH by a key without `subscribers`.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subscription)]
 pub struct SubscriptionView {
@@ -19,6 +19,11 @@ pub struct SubscriptionView {
     endpoint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     environment: Option<Environment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bundle_id: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    voip: bool,
     user: Option<Name>,
     topics: Vec<Name>,
     /// Its own. Its user's go over them.
@@ -44,6 +49,10 @@ pub struct SubscriptionView {
 }
 
 impl SubscriptionView {
+    pub fn without_address(self) -> Self {
+        Self { token: None, fid: None, endpoint: None, ..self }
+    }
+
     pub fn with_warnings(self, warnings: Vec<Warning>) -> Self {
         Self { warnings, ..self }
     }
@@ -52,11 +61,12 @@ impl SubscriptionView {
 impl From<Subscription> for SubscriptionView {
     fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
         let (channel, Profile { user, topics, locale, timezone, attributes, muted }) = (address.channel(), profile);
+        let (bundle_id, voip) = (address.bundle_id().map(str::to_owned), address.is_voip());
         let (token, fid, endpoint, environment) = match address {
             Address::Token(token) => (Some(token), None, None, None),
             Address::Fid(fid) => (None, Some(fid), None, None),
             Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
-            Address::Apns { token, environment } => (Some(token), None, None, Some(environment)),
+            Address::Apns { token, environment, .. } => (Some(token), None, None, Some(environment)),
         };
         let (id, created_at, registered_at) = (key.to_string(), key.created_at().rfc3339(), registered_at.rfc3339());
         Self {
@@ -66,6 +76,8 @@ impl From<Subscription> for SubscriptionView {
             fid,
             endpoint,
             environment,
+            bundle_id,
+            voip,
             user,
             topics,
             attributes: attributes.values(),

@@ -4,14 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
-use super::locale::fold;
+use super::locale::{best_match, fold};
+use super::message::check_locale_count;
 use super::{BroadcastId, Invalid, Message, Name, Notification, Person, Warning, excerpt};
 
 const MAX_VARIANTS: usize = 8;
 const MAX_WEIGHT: f64 = 1e6;
 const MAX_BYTES: usize = 2 << 20;
+
+/// Where a provider's own members can set a `title` or a `body`.
+const FIXED_TEXTS: [&str; 6] = [
+    "fcm.notification",
+    "fcm.android.notification",
+    "fcm.webpush.notification",
+    "fcm.apns.payload.aps.alert",
+    "apns.payload.aps.alert",
+    "webpush.notification",
+];
 
 type Locales = BTreeMap<String, Notification>;
 
@@ -35,6 +47,18 @@ pub struct Variant {
     pub message: Message,
 }
 
+/// Each side gives what it would give a reader of the tag, so that `de` on one side goes with `de-AT` on the other.
+fn merge_locales(own: &Locales, base: &Locales) -> Result<Locales, Invalid> {
+    let sides = [base, own].map(|side| BTreeMap::from_iter(side.iter().map(|(tag, texts)| (fold(tag), texts))));
+    let tags = Vec::from_iter(own.keys().chain(base.keys().filter(|tag| !sides[1].contains_key(&fold(tag)))));
+    check_locale_count(tags.len())?;
+    let merged = |tag: &str| {
+        let serving = sides.iter().filter_map(|side| side.get(best_match(tag, side.keys().map(String::as_str))?));
+        serving.fold(Notification::default(), |under, texts| texts.over(&under))
+    };
+    Ok(tags.into_iter().map(|tag| (tag.clone(), merged(tag))).collect())
+}
+
 impl VariantInput {
     /// `base` is not yet translated into `base_locales`.
     fn over(mut self, base: &Message, base_locales: &Locales) -> Result<Variant, Invalid> {
@@ -42,27 +66,28 @@ impl VariantInput {
             let detail = "a `weight` is above 0 and at most 1000000, such as 1 and 3 for a quarter and three quarters";
             return Err(Invalid::new("invalid_variants", "weight", detail));
         }
-        let merge = |own: &Notification, base: Option<&Notification>| base.map_or(own.clone(), |base| own.over(base));
-        let own = self.notification.as_ref().map(|own| merge(own, base.notification.as_ref()));
+        let own = self.notification.as_ref().map(|own| own.over(&base.notification.clone().unwrap_or_default()));
         let message = Message { notification: own.or(base.notification.clone()), ..base.clone() };
         if message.is_for_browsers_only() {
             let detail = "a variant needs a `notification`, its own or the broadcast's";
             return Err(Invalid::new("empty_message", "notification", detail));
         }
-        let mut inherited: BTreeMap<_, _> = base_locales.iter().map(|(tag, texts)| (fold(tag), texts)).collect();
-        let own = self.locales.iter().flatten();
-        let mut locales: Locales =
-            own.map(|(tag, own)| (tag.clone(), merge(own, inherited.remove(&fold(tag))))).collect();
-        locales.extend(inherited.into_iter().map(|(tag, texts)| (tag, texts.clone())));
+        let locales = merge_locales(self.locales.as_ref().unwrap_or(&Locales::new()), base_locales)?;
         Ok(Variant { message: Message { given_locales: Locales::new(), ..message.finish(locales)? }, given: self })
     }
 
     /// Names the variant in a fault of its message, unless the part at fault is the broadcast's.
     pub fn blame(&self, index: usize, invalid: Invalid) -> Invalid {
-        let is_own = match invalid.field.as_deref().and_then(|field| field.split('.').next()) {
-            Some("locales") => self.locales.is_some(),
-            Some("notification") => self.notification.is_some() || invalid.code == "empty_message",
-            other => matches!(other, None | Some("weight")),
+        let path = Vec::from_iter(invalid.field.iter().flat_map(|field| field.split(['.', '['])).take(3));
+        let own = json!(self);
+        let is_own = match path[..] {
+            [] | ["weight"] | ["notification"] => true,
+            ["notification", member, ..] => !own["notification"][member].is_null(),
+            ["locales"] => self.locales.is_some(),
+            ["locales", tag, ref member @ ..] => self.locales.iter().flatten().any(|(own, texts)| {
+                fold(own) == fold(tag) && member.iter().all(|member| !json!(texts)[member].is_null())
+            }),
+            _ => false,
         };
         if !is_own {
             return invalid;
@@ -110,6 +135,16 @@ impl Variant {
         if first.message.webpush_payload.is_some() {
             let detail = "`webpush.payload` replaces all that a browser receives, so browsers see no variant";
             return Some(Warning::new("variants_alike", "webpush.payload", detail));
+        }
+        for member in ["title", "body"] {
+            let text = |one: &Self| json!(one.message.notification)[member].take();
+            let mut places = FIXED_TEXTS.iter().map(|place| format!("{place}.{member}"));
+            if others.iter().any(|other| text(other) != text(first))
+                && let Some(field) = places.find(|field| first.message.overrides(field))
+            {
+                let detail = format!("`{field}` replaces each variant's {member} there; leave it out");
+                return Some(Warning::new("variants_alike", field, detail));
+            }
         }
         let detail = match first.message.every_locale().find(is_alike)? {
             Some(tag) => format!("in `{}`, all variants say the same; give each its own `locales`", excerpt(tag)),
@@ -186,6 +221,28 @@ mod tests {
     }
 
     #[test]
+    fn a_language_on_one_side_goes_with_its_region_on_the_other() {
+        for (of_broadcast, of_variant) in [("de-AT", "de"), ("de", "de-AT")] {
+            let own = json!({"name": "a", "notification": {"title": "A"}, "locales": {of_variant: {"title": "Titel"}}});
+            let input = json!({"locales": {of_broadcast: {"body": "Text"}}, "variants": [own, titled("b", 1.0)]});
+            let spec = check(input).unwrap().spec;
+            let texts = spec.message_of(Some(0)).notification_in(Some("de-at"));
+            assert_eq!(json!(texts), json!({"title": "Titel", "body": "Text"}));
+        }
+    }
+
+    #[test]
+    fn a_providers_own_members_cannot_undo_variants_or_receipts_in_silence() {
+        let with =
+            |fcm: Value| check(json!({"track": true, "fcm": fcm, "variants": [titled("a", 1.0), titled("b", 1.0)]}));
+        let warnings = |fcm| with(fcm).unwrap().spec.warnings.clone();
+        assert_eq!(json!(warnings(json!({"notification": {"title": "x"}})))[0]["field"], "fcm.notification.title");
+        assert_eq!(warnings(json!({"notification": {"body": "x"}})), []);
+        let refused = with(json!({"android": {"data": {"receipt": "mine"}}})).unwrap_err();
+        assert_eq!(refused.field.as_deref(), Some("fcm.android.data.receipt"));
+    }
+
+    #[test]
     fn a_bad_variant_is_named() {
         let with = |second: Value| json!({"template": true, "variants": [titled("a", 1.0), second]});
         for (input, field) in [
@@ -195,6 +252,10 @@ mod tests {
             (with(titled("b", 0.0)), "variants[1].weight"),
             (with(json!({"name": "b"})), "variants[1].notification"),
             (with(titled("{{ open", 1.0)), "variants[1].notification.title"),
+            (
+                json!({"template": true, "notification": {"body": "{{ x"}, "variants": [titled("a", 1.0), titled("b", 1.0)]}),
+                "notification.body",
+            ),
             (json!({"ttl": 9_999_999, "variants": [titled("a", 1.0), titled("b", 1.0)]}), "ttl"),
         ] {
             assert_eq!(check(input).unwrap_err().field.as_deref(), Some(field));

@@ -67,7 +67,8 @@ impl Accepting {
         Checked { broadcast, target, variables, named }: Checked,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted, AcceptError> {
-        if !self.readers.require(&*self.node.store, broadcast.spec.oldest_reader()).await? {
+        let oldest_reader = if target.fits_format_1() { broadcast.spec.oldest_reader() } else { 2 };
+        if !self.readers.require(&*self.node.store, oldest_reader).await? {
             return Err(AcceptError::OlderNode);
         }
         let recipients = target.into_recipients();

@@ -19,6 +19,9 @@ pub enum Column {
     P256dh,
     Auth,
     Environment,
+    BundleId,
+    Voip,
+    VapidKey,
     User,
     Topics,
     Muted,
@@ -42,7 +45,7 @@ pub enum Column {
 }
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
-const NAMES: [(&str, Column); 35] = [
+const NAMES: [(&str, Column); 38] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -60,6 +63,9 @@ const NAMES: [(&str, Column); 35] = [
     ("key_auth", Column::Auth),
     ("auth_token", Column::Auth),
     ("environment", Column::Environment),
+    ("bundle_id", Column::BundleId),
+    ("voip", Column::Voip),
+    ("vapid_key", Column::VapidKey),
     ("user", Column::User),
     ("external_user_id", Column::User),
     ("user_id", Column::User),

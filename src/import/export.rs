@@ -3,6 +3,7 @@
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use std::sync::Arc;
 
 use super::cell;
 use super::source::Format;
@@ -10,7 +11,8 @@ use crate::domain::{Address, BrowserKeys, Channel, Environment, Mutes, Name, Sta
 use crate::store::{Result, Walk};
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
-const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes,muted\n";
+const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes,muted,\
+    bundle_id,voip,vapid_key\n";
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -35,15 +37,25 @@ struct Line<'a> {
     attributes: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Mutes::is_empty")]
     muted: &'a Mutes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bundle_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    voip: bool,
+    /// Only that of an old key, so that an app with another current key can import the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vapid_key: Option<&'a str>,
 }
 
 impl<'a> Line<'a> {
-    fn new(Subscription { key, address, profile, status, .. }: &'a Subscription) -> Self {
+    fn new(
+        Subscription { key, address, profile, status, vapid_key, .. }: &'a Subscription,
+        old_keys: &[String],
+    ) -> Self {
         let (token, fid, endpoint, keys, environment) = match address {
             Address::Token(token) => (Some(token.as_str()), None, None, None, None),
             Address::Fid(fid) => (None, Some(fid.as_str()), None, None, None),
             Address::Browser { endpoint, keys } => (None, None, Some(endpoint.as_str()), Some(keys), None),
-            Address::Apns { token, environment } => (Some(token.as_str()), None, None, None, Some(*environment)),
+            Address::Apns { token, environment, .. } => (Some(token.as_str()), None, None, None, Some(*environment)),
         };
         Self {
             id: key.to_string(),
@@ -60,6 +72,9 @@ impl<'a> Line<'a> {
             status: *status,
             attributes: serde_json::from_str(&profile.attributes.0).ok(),
             muted: &profile.muted,
+            bundle_id: address.bundle_id(),
+            voip: address.is_voip(),
+            vapid_key: vapid_key.as_ref().filter(|key| old_keys.contains(key)).map(String::as_str),
         }
     }
 
@@ -81,13 +96,16 @@ impl<'a> Line<'a> {
             Some(self.status.into()),
             self.attributes.map(RawValue::get),
             Some(&muted),
+            self.bundle_id,
+            self.voip.then_some("true"),
+            self.vapid_key,
         ];
         table.write_record(cells.map(|text| cell::write(text.unwrap_or_default())).iter().map(|text| text.as_bytes()))
     }
 }
 
-pub(super) fn write(subscriptions: &[Subscription], format: Format) -> Vec<u8> {
-    let (mut bytes, lines) = (Vec::new(), subscriptions.iter().map(Line::new));
+pub(super) fn write(subscriptions: &[Subscription], old_keys: &[String], format: Format) -> Vec<u8> {
+    let (mut bytes, lines) = (Vec::new(), subscriptions.iter().map(|one| Line::new(one, old_keys)));
     let infallible = "plain text can be written to memory";
     match format {
         Format::Csv => {
@@ -106,12 +124,13 @@ pub(super) fn opening(format: Format) -> Vec<u8> {
     if format == Format::Csv { CSV_HEADER.into() } else { Vec::new() }
 }
 
-pub fn export(walk: Walk, format: Format) -> impl Stream<Item = Result<Vec<u8>>> {
-    let pages = futures::stream::try_unfold(walk, move |mut walk| async move {
+/// `old_keys` are the fingerprints of `webpush.old_keys`.
+pub fn export(walk: Walk, old_keys: Arc<[String]>, format: Format) -> impl Stream<Item = Result<Vec<u8>>> {
+    let pages = futures::stream::try_unfold((walk, old_keys), move |(mut walk, old_keys)| async move {
         if walk.is_done() {
             return Ok(None);
         }
-        Ok(Some((write(&walk.step().await?, format), walk)))
+        Ok(Some((write(&walk.step().await?, &old_keys, format), (walk, old_keys))))
     });
     futures::stream::iter([Ok(opening(format))]).chain(pages)
 }

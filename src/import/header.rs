@@ -127,7 +127,7 @@ impl Header {
         }
         let telling = [Column::Channel, Column::DeviceType, Column::Fid, Column::Endpoint, Column::P256dh];
         let tells_channel = self.columns.iter().flatten().any(|column| telling.contains(column));
-        let needs_channel = sink.mapping.subject == Subject::Subscriptions && sink.channel.is_none();
+        let needs_channel = sink.mapping.subject == Subject::Subscriptions && sink.fallback.channel.is_none();
         if needs_channel && !tells_channel { Err(channel_required()) } else { Ok(()) }
     }
 

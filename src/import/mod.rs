@@ -33,9 +33,10 @@ pub use export_users::export_users;
 pub use kind::{TELLING_BYTES, is_json};
 pub use mapping::Mapping;
 pub use report::{Report, RowError};
+pub use row::Fallback;
 pub use source::{Format, Source};
 
-use crate::domain::{Channel, Invalid, PushHosts};
+use crate::domain::{Invalid, PushHosts};
 use crate::store::{Directory, DirectoryError, OnConflict, Registered};
 use dry_run::DryRun;
 use sink::{Chunk, Sink};
@@ -45,7 +46,7 @@ const PIPE_BYTES: usize = 256 << 10;
 pub struct Import {
     pub directory: Directory,
     pub hosts: Arc<PushHosts>,
-    pub channel: Option<Channel>,
+    pub fallback: Fallback,
     pub mapping: Mapping,
     pub on_conflict: OnConflict,
     pub dry_run: bool,
@@ -63,11 +64,11 @@ impl Import {
             feed.shutdown().await.ok();
         };
         let (chunks, mut arrivals) = mpsc::channel(1);
-        let (hosts, channel, mapping) = (self.hosts.clone(), self.channel, self.mapping.clone());
+        let (hosts, fallback, mapping) = (self.hosts.clone(), self.fallback.clone(), self.mapping.clone());
         let bytes = SyncIoBridge::new(pipe);
         let reading = tokio::task::spawn_blocking(move || {
             let deliver = &mut |chunk| chunks.blocking_send(chunk).is_ok();
-            file::read(source, bytes.chain(Ending(was_whole)), Sink::new(&hosts, channel, &mapping, deliver))
+            file::read(source, bytes.chain(Ending(was_whole)), Sink::new(&hosts, fallback, &mapping, deliver))
         });
         let (mut counts, mut dry_run) = (Report::default(), DryRun::new(&self.directory, self.on_conflict));
         let storing = async {

@@ -19,6 +19,15 @@ pub struct Row {
     has_null_attributes: bool,
 }
 
+/// For the rows that do not tell these themselves.
+#[derive(Clone, Default)]
+pub struct Fallback {
+    /// Of a token.
+    pub channel: Option<Channel>,
+    /// The public key that a browser subscribed under.
+    pub vapid_key: Option<String>,
+}
+
 pub fn channel_required() -> Invalid {
     let detail = "the file does not tell which channel its tokens are on; add `?channel=fcm` or `?channel=apns` \
                   (`--channel` on the command line), or a `channel` column";
@@ -88,8 +97,7 @@ impl Row {
         }
     }
 
-    /// `fallback` is the channel of a token whose row does not tell it.
-    pub fn check(mut self, fallback: Option<Channel>, hosts: &PushHosts) -> Result<Registration, Invalid> {
+    pub fn check(mut self, fallback: &Fallback, hosts: &PushHosts) -> Result<Registration, Invalid> {
         let tags = self.tags()?;
         let mut input = RegistrationInput {
             channel: self.word(Column::Channel, "channel")?,
@@ -120,9 +128,16 @@ impl Row {
             (token, None) => input.token = input.token.or(token),
         }
         if input.token.is_some() {
-            input.channel = Some(input.channel.or(fallback).ok_or_else(channel_required)?);
+            input.channel = Some(input.channel.or(fallback.channel).ok_or_else(channel_required)?);
         } else if input.fid.is_none() && input.endpoint.is_none() {
             return Err(Invalid::whole("address_required", format!("the row has no address in {ADDRESS_NAMES}")));
+        }
+        // Other products' tables have such columns for every platform, so each counts only on its own channel.
+        if input.channel == Some(Channel::Apns) {
+            (input.bundle_id, input.voip) =
+                (self.typed(Column::BundleId, "bundle_id")?, self.flag(Column::Voip, "voip")?);
+        } else if input.endpoint.is_some() {
+            input.vapid_key = self.typed(Column::VapidKey, "vapid_key")?.or_else(|| fallback.vapid_key.clone());
         }
         let is_dead = self.flag(Column::InvalidIdentifier, "invalid_identifier")? == Some(true)
             || self.flag(Column::Active, "active")? == Some(false)

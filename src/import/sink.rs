@@ -4,8 +4,8 @@ use super::columns::{Column, Subject};
 use super::error::ImportError;
 use super::mapping::Mapping;
 use super::report::Report;
-use super::row::Row;
-use crate::domain::{Channel, Invalid, PushHosts, Registration, Warning, excerpt};
+use super::row::{Fallback, Row};
+use crate::domain::{Invalid, PushHosts, Registration, Warning, excerpt};
 use crate::store::UserPatch;
 
 /// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
@@ -25,7 +25,7 @@ pub struct Chunk {
 
 pub struct Sink<'a> {
     hosts: &'a PushHosts,
-    pub channel: Option<Channel>,
+    pub fallback: Fallback,
     pub mapping: &'a Mapping,
     report: Report,
     /// Then U+FFFD stands for bytes that the decoder could not read.
@@ -39,13 +39,13 @@ pub struct Sink<'a> {
 impl<'a> Sink<'a> {
     pub fn new(
         hosts: &'a PushHosts,
-        channel: Option<Channel>,
+        fallback: Fallback,
         mapping: &'a Mapping,
         deliver: &'a mut dyn FnMut(Chunk) -> bool,
     ) -> Self {
         Self {
             hosts,
-            channel,
+            fallback,
             mapping,
             report: Report::default(),
             is_transcoded: false,
@@ -83,7 +83,7 @@ impl<'a> Sink<'a> {
         if self.mapping.subject == Subject::Users {
             return row.check_as_user().map(|user| self.chunk.users.push(user));
         }
-        let mut registration = row.check(self.channel, self.hosts)?;
+        let mut registration = row.check(&self.fallback, self.hosts)?;
         std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
         self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
         self.chunk.registrations.push(registration);

@@ -4,7 +4,7 @@ mod users;
 use proptest::prelude::*;
 
 use super::*;
-use crate::domain::{Address, Attributes, Name, Profile, Registration, Status, Subscription, Time};
+use crate::domain::{Address, Attributes, Channel, Name, Profile, Registration, Status, Subscription, Time};
 
 const KEYS: &str =
     "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4,BTBZMqHH6r4Tts7J_aSIgg";
@@ -32,7 +32,11 @@ fn subscriptions_with(
         registrations.extend(chunk.registrations);
         true
     };
-    let (report, ending) = file::read(source, file, Sink::new(&PushHosts::new(&[]), channel, mapping, deliver));
+    let (report, ending) = file::read(
+        source,
+        file,
+        Sink::new(&PushHosts::new(&[]), Fallback { channel, vapid_key: None }, mapping, deliver),
+    );
     let register = |new: &Registration| new.apply(&"app".into(), "", None, None, Time(1)).unwrap();
     (registrations.iter().map(register).collect(), report, ending)
 }
@@ -231,11 +235,11 @@ proptest! {
             "attributes": {"a": texts[0], "b": texts[1..]}});
         let stored = subscriptions_in(Source { format: Format::Json, encoding: None }, line.to_string().as_bytes()).0;
         for format in [Format::Csv, Format::Json] {
-            let file = [export::opening(format), export::write(&stored, format)].concat();
+            let file = [export::opening(format), export::write(&stored, &[], format)].concat();
             let expected = vec![(stored[0].address.clone(), stored[0].profile.clone(), Status::Active)];
             prop_assert_eq!(read(format, file), Reading { rows: expected, ..Reading::default() });
         }
-        let table = export::write(&stored, Format::Csv);
+        let table = export::write(&stored, &[], Format::Csv);
         let record = csv::Reader::from_reader(&table[..]).headers().unwrap().clone();
         prop_assert!(record.iter().all(|cell| !cell.starts_with(['=', '+', '-', '@', '\t', '\r', ' '])));
     }

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::LocalBoxFuture;
 use http::{HeaderMap, HeaderValue, Uri};
 
 use super::answer::{Answer, Reply};
 use super::draft::{Content, Draft, Rendered};
 use super::pool::Network;
+use super::vapid::VapidKey;
 use crate::config;
 use crate::domain::{Address, Destination, Invalid, Members, PushHosts, Warning};
 
@@ -19,7 +21,7 @@ pub struct Descriptor {
     pub check_data: fn(&Members) -> Result<(), Invalid>,
     pub warnings: fn(&Content) -> Vec<Warning>,
     /// The destinations that an app has credentials for.
-    pub routes: fn(&AppSetup) -> anyhow::Result<Vec<Route>>,
+    pub routes: for<'a> fn(&'a AppSetup<'a>) -> LocalBoxFuture<'a, anyhow::Result<Vec<Route>>>,
     /// The setting that holds the credentials, and what `doctor` says after its name.
     pub credentials: (&'static str, &'static str),
 }
@@ -28,8 +30,8 @@ pub struct AppSetup<'a> {
     pub name: &'a str,
     pub settings: &'a config::App,
     pub hosts: &'a PushHosts,
-    /// From the settings, or else the one that Fanfare made.
-    pub vapid_private_key: &'a str,
+    /// The current one first.
+    pub vapid_keys: &'a [VapidKey],
     pub network: &'a Network,
     pub timeout: Duration,
 }
@@ -61,13 +63,21 @@ pub struct Request {
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
-    /// The message chose whom it is sent as, so a refusal of that says nothing of the app's credentials.
-    pub(super) chose_sender: bool,
+    pub(super) sent_as: SentAs,
+}
+
+/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's credentials are bad.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SentAs {
+    App,
+    /// With the index of its key, where there are several.
+    Device(usize),
+    Message,
 }
 
 impl Request {
     pub(super) fn new(uri: Uri, headers: HeaderMap, body: impl Into<Bytes>) -> Self {
-        Self { uri, headers, body: body.into(), chose_sender: false }
+        Self { uri, headers, body: body.into(), sent_as: SentAs::App }
     }
 
     pub fn body_bytes(&self) -> usize {
@@ -86,15 +96,15 @@ pub trait Provider: Send + Sync {
         false
     }
 
-    /// `None` if the address is unusable here.
-    fn request(&self, rendered: &Rendered, address: &Address) -> Option<Request>;
+    /// `None` if the address is unusable here. `vapid_key` is the fingerprint of the one that a browser came under.
+    fn request(&self, rendered: &Rendered, address: &Address, vapid_key: Option<&str>) -> Option<Request>;
 
-    /// The `Authorization` header for a request to `uri`.
-    async fn authorize(&self, uri: &Uri) -> Result<HeaderValue, Answer>;
+    /// The request's `Authorization` header.
+    async fn authorize(&self, request: &Request) -> Result<HeaderValue, Answer>;
 
     /// Classifies the reply to a request that carried `authorization`, and drops that if the reply calls it stale.
-    fn judge(&self, reply: &Reply, authorization: &HeaderValue, chose_sender: bool) -> Answer;
+    fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer;
 
-    /// A request that tests the credentials and reaches no device, if the provider allows one.
-    fn probe(&self) -> Option<Request>;
+    /// Requests that test the credentials and reach no device. Each but the first comes with the name that it is sent as.
+    fn probes(&self) -> Vec<(Option<String>, Request)>;
 }

@@ -11,6 +11,7 @@ mod personal;
 mod pool;
 mod sender;
 mod stencil;
+mod vapid;
 mod webpush;
 
 pub use answer::{Answer, Verdict};
@@ -20,4 +21,4 @@ pub use draft::{Content, Draft, Rendered};
 pub use personal::Personaliser;
 pub use pool::Network;
 pub use sender::Sender;
-pub use webpush::VapidKey;
+pub use vapid::VapidKey;

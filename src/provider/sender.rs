@@ -33,7 +33,7 @@ impl Sender {
     }
 
     pub async fn prepare(&self, request: Request) -> Result<Call<'_>, Answer> {
-        let authorization = self.provider.authorize(&request.uri).await?;
+        let authorization = self.provider.authorize(&request).await?;
         let stream = self.pool.stream(&request.uri).await?;
         Ok(Call { sender: self, request, authorization, stream })
     }
@@ -41,15 +41,14 @@ impl Sender {
 
 impl Call<'_> {
     pub async fn send(self) -> Answer {
-        let Self { sender, request: Request { uri, mut headers, body, chose_sender }, authorization, mut stream } =
-            self;
+        let Self { sender, request: Request { uri, mut headers, body, sent_as }, authorization, mut stream } = self;
         headers.insert(AUTHORIZATION, authorization.clone());
         headers.insert(CONTENT_LENGTH, body.len().into());
         let mut head = http::Request::new(());
         (*head.method_mut(), *head.uri_mut(), *head.headers_mut()) = (Method::POST, uri, headers);
 
         let answer = match tokio::time::timeout(sender.timeout, stream.exchange(head, body)).await {
-            Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization, chose_sender),
+            Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization, sent_as),
             Ok(Err(failure)) => failure,
             Err(_) => {
                 stream.suspect();

@@ -9,6 +9,9 @@ use super::request::{Reading, Request};
 use super::state::Sandbox;
 
 pub const KEY_ID: &str = "SANDBOXKEY";
+/// The same key under these ids is limited to one environment, as newer keys are.
+const PRODUCTION_KEY_ID: &str = "SANDBOXPRO";
+const DEVELOPMENT_KEY_ID: &str = "SANDBOXDEV";
 pub const TEAM_ID: &str = "SANDBOXTEA";
 pub const TOPIC: &str = "com.example.fanfare";
 /// Stands for Apple's other host.
@@ -30,10 +33,16 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
     let (token, key) = (token.ok_or_else(|| refusal(403, "MissingProviderToken"))?, &sandbox.credentials.apns_key);
     let claims = sandbox
         .verified_once(token, || read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw()))
-        .filter(|claims| claims["header"]["alg"] == "ES256" && claims["header"]["kid"] == KEY_ID)
+        .filter(|claims| {
+            claims["header"]["alg"] == "ES256"
+                && [KEY_ID, PRODUCTION_KEY_ID, DEVELOPMENT_KEY_ID].iter().any(|id| claims["header"]["kid"] == *id)
+        })
         .filter(|claims| claims["iss"] == TEAM_ID)
         .ok_or_else(|| refusal(403, "InvalidProviderToken"))?;
 
+    reading.signer = claims["header"]["kid"].as_str().map(str::to_owned);
+    let is_development = request.head.uri.path().starts_with(DEVELOPMENT_PREFIX);
+    let of_other_environment = if is_development { PRODUCTION_KEY_ID } else { DEVELOPMENT_KEY_ID };
     let header = |name| request.header(name);
     let (kind, priority) = (header("apns-push-type").unwrap_or_default(), header("apns-priority").unwrap_or("10"));
     let suffix = match kind {
@@ -42,11 +51,13 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
         _ => "",
     };
     let rules = [
+        (claims["header"]["kid"] != of_other_environment, 403, "BadEnvironmentKeyIdInToken"),
         (claims["iat"].as_i64().is_some_and(|issued| now_seconds() - issued < 3600), 403, "ExpiredProviderToken"),
         (!device.is_empty(), 400, "MissingDeviceToken"),
         (header("apns-topic").is_some(), 400, "MissingTopic"),
         (header("apns-topic").is_some_and(|topic| topic.starts_with(TOPIC)), 400, "TopicDisallowed"),
         (header("apns-topic").is_some_and(|topic| topic.ends_with(suffix)), 400, "BadTopic"),
+        (kind == "voip" || !reading.name.starts_with("voip"), 400, "DeviceTokenNotForTopic"),
         (PUSH_TYPES.contains(&kind), 400, "InvalidPushType"),
         (["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"), 400, "BadPriority"),
         (header("apns-expiration").is_none_or(|time| time.parse::<u32>().is_ok()), 400, "BadExpirationDate"),

@@ -13,7 +13,7 @@ use strum::VariantArray;
 use super::faults::{Answer, Fate, Faults};
 use super::service::Service;
 use super::state::Sandbox;
-use super::webhook;
+use super::{google_cloud, webhook};
 
 const MAX_RECIPIENTS: usize = 1_000_000;
 
@@ -30,6 +30,7 @@ pub fn router(sandbox: Arc<Sandbox>) -> Router {
         .route("/scripts", put(set_scripts))
         .route("/connections/{service}/{fate}", post(strike_connections))
         .route("/revoke", post(async |State(sandbox): Shared| sandbox.access_tokens.revoke_all()))
+        .merge(google_cloud::router())
         .with_state(sandbox)
         .merge(webhook::router())
 }
@@ -37,8 +38,11 @@ pub fn router(sandbox: Arc<Sandbox>) -> Router {
 async fn describe(State(sandbox): Shared) -> Json<Value> {
     let urls: std::collections::BTreeMap<_, _> =
         Service::VARIANTS.iter().map(|each| (each, sandbox.url(*each))).collect();
+    let google_cloud = google_cloud::describe(&sandbox);
     let (browser_keys, webhook) = (sandbox.browser.keys(), webhook::describe(&sandbox.control_url));
-    Json(json!({"settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook}))
+    Json(
+        json!({"settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook, "google_cloud": google_cloud}),
+    )
 }
 
 #[derive(Deserialize)]

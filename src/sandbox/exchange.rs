@@ -99,13 +99,14 @@ impl Sandbox {
         }
     }
 
-    fn note(&self, request: &Request, Reading { name, payload }: Reading, status: u16) {
+    fn note(&self, request: &Request, Reading { name, payload, signer }: Reading, status: u16) {
         let broadcast = ["/broadcast", "/data/broadcast"].iter().find_map(|at| payload.pointer(at)?.as_str());
         let (at, service) = (jiff::Timestamp::now().as_millisecond(), request.service);
         let call = Call { at, service, name, broadcast: broadcast.map(str::to_owned), status };
         let headers = request.head.headers.iter().filter(|(name, _)| *name != http::header::AUTHORIZATION);
         let headers = headers.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-        let message = Message { call, path: request.head.uri.path().to_owned(), headers: headers.collect(), payload };
+        let message =
+            Message { call, path: request.head.uri.path().to_owned(), headers: headers.collect(), signer, payload };
         self.journal.lock().note(message);
     }
 }

@@ -46,6 +46,8 @@ pub struct Message {
     pub call: Call,
     pub path: String,
     pub headers: BTreeMap<String, String>,
+    /// The id of the APNs key, or the public VAPID key, that it was signed with.
+    pub signer: Option<String>,
     /// Decrypted.
     pub payload: Value,
 }
@@ -56,6 +58,7 @@ pub struct Journal {
     /// The latest of each.
     pub calls: VecDeque<Call>,
     pub messages: VecDeque<Message>,
+    pub google_cloud_calls: u64,
     delivered: HashSet<u64>,
     hasher: RandomState,
 }

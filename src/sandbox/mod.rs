@@ -9,6 +9,7 @@ mod credentials;
 mod exchange;
 mod faults;
 mod fcm;
+mod google_cloud;
 mod journal;
 mod oauth;
 mod request;
@@ -75,6 +76,7 @@ impl Sandbox {
             fates: tokio::sync::broadcast::Sender::new(16),
             browser: browser::Browser::new()?,
         });
+        google_cloud::write_files(&sandbox)?;
         for (service, listener) in listeners {
             tokio::spawn(transport::serve(sandbox.clone(), service, listener, sandbox.credentials.acceptor(service)?));
         }

@@ -13,6 +13,10 @@ use super::service::Service;
 use super::state::Sandbox;
 
 const USUAL_LIFE_SECONDS: u64 = 3599;
+pub fn token_life_seconds(sandbox: &Sandbox) -> u64 {
+    sandbox.faults[&Service::Oauth].borrow().token_life_seconds.unwrap_or(u64::MAX).min(USUAL_LIFE_SECONDS)
+}
+
 pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
     let refuse = |error, description| Answer::new(400, json!({"error": error, "error_description": description}));
     let form: HashMap<_, _> = form_urlencoded::parse(&request.body).collect();
@@ -32,7 +36,7 @@ pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
     if !holds {
         return Err(refuse("invalid_grant", "Invalid JWT: check iss, aud, scope, iat and exp."));
     }
-    let life = sandbox.faults[&Service::Oauth].borrow().token_life_seconds.unwrap_or(u64::MAX).min(USUAL_LIFE_SECONDS);
+    let life = token_life_seconds(sandbox);
     let token = sandbox.access_tokens.issue(Duration::from_secs(life));
     Ok(Answer::new(200, json!({"access_token": token, "expires_in": life, "token_type": "Bearer"})))
 }

@@ -23,4 +23,5 @@ impl Request {
 pub struct Reading {
     pub name: String,
     pub payload: Value,
+    pub signer: Option<String>,
 }

@@ -21,8 +21,8 @@ pub enum DirectoryError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(
-        "a node of an earlier release is still running on this store, and would drop a subscription's attributes \
-         and mutes; upgrade it, or leave them out"
+        "a node of an earlier release is still running on this store, and would get this subscription wrong; \
+         upgrade it, or leave out attributes, mutes, `bundle_id`, `voip` and `vapid_key`"
     )]
     OlderNode,
     #[error(transparent)]
@@ -52,6 +52,8 @@ pub struct Directory {
     pub app: Arc<str>,
     /// The fingerprint of the app's VAPID key.
     pub vapid_key: Arc<str>,
+    /// Those of `webpush.old_keys`.
+    pub old_vapid_keys: Arc<[String]>,
     pub readers: Arc<Readers>,
 }
 
@@ -125,9 +127,21 @@ impl Directory {
         Ok(self.commit_all(vec![change]).await? == [true])
     }
 
+    fn old_key_of<'a>(&self, subscription: &'a Subscription) -> Option<&'a String> {
+        subscription.vapid_key.as_ref().filter(|key| self.old_vapid_keys.contains(key))
+    }
+
+    /// An endpoint stays under the key that it was made with, however often it is registered.
+    fn vapid_key_for<'a>(&'a self, new: &'a Registration, stored: Option<&'a Subscription>) -> &'a str {
+        let kept =
+            stored.filter(|stored| stored.address.text() == new.address.text()).and_then(|same| self.old_key_of(same));
+        new.vapid_key.as_ref().or(kept).map_or(&self.vapid_key, String::as_str)
+    }
+
     async fn admit(&self, subscription: &Subscription) -> Result<(), DirectoryError> {
         let Profile { attributes, muted, .. } = &subscription.profile;
-        let format = if attributes.is_empty() && muted.is_empty() { 1 } else { 2 };
+        let is_plain = subscription.address.fits_format_1() && self.old_key_of(subscription).is_none();
+        let format = if attributes.is_empty() && muted.is_empty() && is_plain { 1 } else { 2 };
         if self.readers.require(&*self.store, format).await? { Ok(()) } else { Err(DirectoryError::OlderNode) }
     }
 
@@ -147,7 +161,13 @@ impl Directory {
                 _ => (known, previous.or(spellings.next())),
             };
             let inherited = superseded.map(|superseded| &superseded.profile);
-            let new = registration.apply(&self.app, &self.vapid_key, stored, inherited, self.store.now())?;
+            let new = registration.apply(
+                &self.app,
+                self.vapid_key_for(registration, stored),
+                stored,
+                inherited,
+                self.store.now(),
+            )?;
             self.admit(&new).await?;
             if self.commit(upsert(new.clone(), stored)).await? {
                 // Second, so that a failure in between leaves two subscriptions rather than none.
@@ -185,7 +205,13 @@ impl Directory {
                 if known.is_some() && on_conflict == OnConflict::Skip {
                     results[at] = Ok(Registered::Skipped);
                 } else if seen.insert(hashes[at]) {
-                    let new = registrations[at].apply(&self.app, &self.vapid_key, known, None, self.store.now());
+                    let new = registrations[at].apply(
+                        &self.app,
+                        self.vapid_key_for(&registrations[at], known),
+                        known,
+                        None,
+                        self.store.now(),
+                    );
                     results[at] =
                         new.as_ref().map(|_| Registered::of(&registrations[at], known)).map_err(Invalid::clone);
                     let Ok(new) = new else { continue };

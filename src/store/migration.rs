@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// The format that this binary writes.
 pub const FORMAT: u32 = 2;
 
+/// The oldest reader of a store that a copy is filling.
+pub const COPYING: u32 = 1_000_000;
+
 pub struct Migration {
     /// The format that the store has after it.
     pub format: Format,
@@ -21,6 +24,10 @@ pub struct Format {
 /// The migrations that `stored` still needs.
 pub fn pending(all: &[Migration], stored: Format) -> anyhow::Result<impl Iterator<Item = &Migration>> {
     let known = all.last().map_or(0, |migration| migration.format.version);
+    anyhow::ensure!(
+        stored.oldest_reader != COPYING,
+        "a copy into this store was cut off, or is still running; delete the store, and copy again"
+    );
     anyhow::ensure!(
         stored.oldest_reader <= known,
         "a newer Fanfare wrote this store: it needs format {} or later, and this binary knows format {known}; upgrade it",

@@ -33,6 +33,9 @@ pub struct QueueState {
     pub revision: i64,
     /// No call starts before then: one is under way, or the last one failed.
     pub due: Time,
+    /// `due` is the lease of a call under way.
+    #[serde(default)]
+    pub is_calling: bool,
     /// In a row.
     pub failures: u32,
     /// How many notices the call had that is to be repeated.
@@ -43,6 +46,11 @@ pub struct QueueState {
 
 pub fn queue_name(app: &str, webhook: &str, event: EventType) -> String {
     format!("{app}/{webhook}/{}", event.name())
+}
+
+/// For the marks that a copy finds in MongoDB: it has no settings, and so knows no webhook. A node's start sorts them.
+pub fn unsorted_queue(app: &str, event: EventType) -> String {
+    queue_name(app, "", event)
 }
 
 /// The queues that this node's settings name, by type of event and app.

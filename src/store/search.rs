@@ -14,11 +14,14 @@ pub struct Search {
     pub only_unnamed: bool,
     pub category: Option<Name>,
     pub name: Option<Name>,
+    /// The id of the key that made them.
+    pub author: Option<String>,
     pub after: Option<BroadcastId>,
     pub before: Option<BroadcastId>,
 }
 
 pub(super) enum SearchIndex {
+    Author,
     Campaigns,
     Name,
     Unfinished,
@@ -34,6 +37,7 @@ impl Search {
 
     pub(super) fn index(&self) -> SearchIndex {
         match self {
+            Self { author: Some(_), .. } => SearchIndex::Author,
             Self { only_campaigns: true, .. } => SearchIndex::Campaigns,
             _ if self.is_for_unfinished() => SearchIndex::Unfinished,
             Self { name: Some(_), .. } => SearchIndex::Name,

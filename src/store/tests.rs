@@ -9,10 +9,12 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::*;
+use crate::config::StoreUrl;
 use crate::domain::{
     Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Cap, Control, Destination, Ending, LaneId, Ledger, Listing,
     Name, Person, PushHosts, RecipientState, SubscriptionKey, Time, Totals, read_json,
 };
+use crate::metrics::Metrics;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

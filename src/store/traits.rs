@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::mpsc::Sender;
 
 use super::error::Result;
 use super::notices::{Listeners, Notice, QueueState};
+use super::pages::{Page, Rows};
 use super::records::{
     Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index,
     NewBroadcast, News, Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
-    AddressHash, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, DeviceReport, Engagement,
-    EventType, LaneId, Name, Ownership, Person, Recipient, Seen, Subscription, SubscriptionKey, Time, User,
+    AddressHash, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, DeviceReport,
+    Engagement, EventType, LaneId, Name, Ownership, Person, Recipient, Seen, StoredKey, Subscription, SubscriptionKey,
+    Time, User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -36,7 +39,8 @@ pub trait Transitions {
     /// True for the one caller that ended it.
     async fn end(&self, end: End) -> Result<bool>;
     /// Deletes a bounded part of what ended before `time`, but no broadcast that has held an idempotency key only
-    /// since `keys_from`; and of the caps and former devices that are no longer needed. False when nothing was left.
+    /// since `keys_from`; and of the audit trail, the caps and the former devices that are no longer needed. False when
+    /// nothing was left.
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
 }
 
@@ -81,8 +85,8 @@ pub trait Subscriptions {
     async fn newest_key(&self) -> Result<SubscriptionKey>;
     /// Topics after `after`, in byte order, with their numbers of active subscriptions.
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>>;
-    /// Whether any active browser subscription came under another key.
-    async fn has_other_vapid_key(&self, app: &str, fingerprint: &str) -> Result<bool>;
+    /// The fingerprints of the keys that active browser subscriptions came under.
+    async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>>;
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
@@ -164,6 +168,43 @@ pub trait Webhooks {
 }
 
 #[async_trait]
+pub trait Keys {
+    /// Of all apps.
+    async fn keys(&self) -> Result<Vec<StoredKey>>;
+
+    async fn add_key(&self, key: &StoredKey) -> Result<()>;
+
+    async fn delete_key(&self, id: &str) -> Result<()>;
+
+    /// The time only moves forward.
+    async fn note_key_use(&self, id: &str, at: Time) -> Result<()>;
+
+    /// Durable when it returns.
+    async fn add_to_trail(&self, entries: Vec<AuditEntry>) -> Result<()>;
+
+    /// Newest first, from before the entry with that id.
+    async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>>;
+}
+
+/// For a store that no node is using.
+#[async_trait]
+pub trait Copying {
+    /// How many rows `dump` reads.
+    async fn count_rows(&self) -> Result<u64>;
+
+    /// All that it holds, each page with the number of rows behind it.
+    async fn dump(&self, pages: Sender<(usize, Page)>) -> Result<()>;
+
+    /// Durable when it returns.
+    async fn restore(&self, rows: Rows) -> Result<()>;
+
+    async fn oldest_reader(&self) -> Result<u32>;
+
+    /// Unlike `require_reader`, it also lowers it.
+    async fn set_oldest_reader(&self, format: u32) -> Result<()>;
+}
+
+#[async_trait]
 pub trait Cluster {
     /// The store's clock, by which all nodes judge leases.
     fn now(&self) -> Time;
@@ -189,11 +230,34 @@ pub trait Cluster {
 }
 
 pub trait Store:
-    Transitions + Broadcasts + Subscriptions + Users + Categories + Receipts + Webhooks + Cluster + Send + Sync
+    Transitions
+    + Broadcasts
+    + Subscriptions
+    + Users
+    + Categories
+    + Receipts
+    + Webhooks
+    + Keys
+    + Copying
+    + Cluster
+    + Send
+    + Sync
 {
 }
 
-impl<T: Transitions + Broadcasts + Subscriptions + Users + Categories + Receipts + Webhooks + Cluster + Send + Sync>
-    Store for T
+impl<
+    T: Transitions
+        + Broadcasts
+        + Subscriptions
+        + Users
+        + Categories
+        + Receipts
+        + Webhooks
+        + Keys
+        + Copying
+        + Cluster
+        + Send
+        + Sync,
+> Store for T
 {
 }

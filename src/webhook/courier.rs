@@ -59,11 +59,11 @@ impl Courier {
         }
         let items = self.items_of(&mut notices).await?;
         let (revision, due) = (state.revision + 1, now + self.lease);
-        let leased = QueueState { revision, due, unconfirmed: Some(notices.len()), ..state };
+        let leased = QueueState { revision, due, is_calling: true, unconfirmed: Some(notices.len()), ..state };
         if !self.store.change_queue(&self.queue, &leased).await? {
             return Ok(false);
         }
-        let mut after = QueueState { revision: revision + 1, due: now, unconfirmed: None, ..leased };
+        let mut after = QueueState { revision: revision + 1, due: now, is_calling: false, unconfirmed: None, ..leased };
         let at = notices.last().map_or(now, |newest| newest.at);
         let call = Call { id: self.id_of(&notices), event: self.event.name(), at, items: &items };
         match if items.is_empty() { None } else { Some(self.receiver.call(call).await) } {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::courier::{Courier, MOST_ITEMS};
 use super::receiver::Receiver;
 use crate::config::Settings;
-use crate::store::{NOTICE_LIFE, Result, Store};
+use crate::store::{NOTICE_LIFE, Result, Store, unsorted_queue};
 
 const POLL: Duration = Duration::from_millis(500);
 const TRIM_EVERY: Duration = Duration::from_mins(1);
@@ -61,12 +62,29 @@ impl Webhooks {
 
     /// Also the queues of webhooks that have left the settings, which nobody empties.
     async fn keep_trimming(self: Arc<Self>) {
+        self.sort_copied_notices().await.ok();
         loop {
             for queue in self.store.waiting_queues().await.unwrap_or_default() {
                 self.trim(&queue).await.ok();
             }
             sleep(TRIM_EVERY).await;
         }
+    }
+
+    async fn sort_copied_notices(&self) -> Result<()> {
+        let (store, waiting) = (&self.store, self.store.waiting_queues().await?);
+        let heard =
+            self.receivers.iter().flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
+        for (app, event) in Vec::from_iter(heard) {
+            let queue = unsorted_queue(app, event);
+            while waiting.contains(&queue)
+                && let notices @ [_, ..] = &store.notices(&queue, MOST_ITEMS).await?[..]
+            {
+                try_join_all(notices.iter().map(|notice| store.add_notice(app, event, notice.clone()))).await?;
+                store.remove_notices(&queue, notices).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn trim(&self, queue: &str) -> Result<()> {

@@ -65,9 +65,9 @@ impl Receiver {
         self.events.iter().map(|event| queue_name(&self.app, &self.name, *event))
     }
 
-    /// Without the password and the query.
+    /// Some services have their secret in the path.
     pub(super) fn shown_url(&self) -> String {
-        self.url.origin().ascii_serialization() + self.url.path()
+        self.url.origin().ascii_serialization()
     }
 
     pub(super) async fn call(&self, Call { id, event, at, items }: Call<'_>) -> Result<StatusCode, Failure> {

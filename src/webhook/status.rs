@@ -15,7 +15,7 @@ use crate::store::Result;
 #[schema(as = Webhook)]
 pub struct WebhookStatus {
     name: String,
-    /// Without its password and its query.
+    /// Only its origin, since the rest may hold a secret.
     url: String,
     events: Vec<EventType>,
     /// The events that it has yet to confirm.
@@ -23,7 +23,7 @@ pub struct WebhookStatus {
     /// The time of the oldest of them.
     #[schema(format = DateTime, required)]
     oldest_at: Option<String>,
-    /// Null once the call that failed has been repeated with success.
+    /// Null once no event waits that a call has failed for.
     #[schema(required)]
     last_error: Option<String>,
     #[schema(format = DateTime, required)]
@@ -56,12 +56,15 @@ impl Webhooks {
     }
 
     pub async fn status(&self, receiver: &Receiver) -> Result<WebhookStatus> {
-        let ((backlog, oldest_at), mut states) =
-            (self.backlog(receiver, &self.store.waiting_queues().await?).await?, Vec::new());
+        let waiting = self.store.waiting_queues().await?;
+        let (backlog, oldest_at) = self.backlog(receiver, &waiting).await?;
+        let (mut errors, mut successes) = (Vec::new(), Vec::new());
         for queue in Vec::from_iter(receiver.queues()) {
-            states.push(self.store.queue_state(&queue).await?);
+            let state = self.store.queue_state(&queue).await?;
+            errors.extend(state.last_error.filter(|_| waiting.contains(&queue)));
+            successes.extend(state.last_success);
         }
-        let (last_error_at, last_error) = states.iter().filter_map(|state| state.last_error.clone()).max().unzip();
+        let (last_error_at, last_error) = errors.into_iter().max().unzip();
         Ok(WebhookStatus {
             name: receiver.name.clone(),
             url: receiver.shown_url(),
@@ -70,7 +73,7 @@ impl Webhooks {
             oldest_at: oldest_at.map(Time::rfc3339),
             last_error,
             last_error_at: last_error_at.map(Time::rfc3339),
-            last_success_at: states.iter().filter_map(|state| state.last_success).max().map(Time::rfc3339),
+            last_success_at: successes.into_iter().max().map(Time::rfc3339),
         })
     }
 
@@ -94,7 +97,8 @@ impl Webhooks {
             Err(failure) => (failure.status, Some(failure.cause)),
         };
         for queue in Vec::from_iter(receiver.queues().filter(|_| error.is_none())) {
-            if self.store.queue_state(&queue).await?.failures > 0 {
+            let state = self.store.queue_state(&queue).await?;
+            if state.failures > 0 && !state.is_calling {
                 make_due(&*self.store, &queue).await?;
             }
         }

@@ -55,7 +55,7 @@ test("variants are composed through mistakes and a reload, compared as clicks co
   await click(receipts.slice(0, 1));
   await see("The difference between “b” and “a” could be chance.");
   await click(receipts.slice(0, 20));
-  await see("“b” gets the most clicks");
+  await see("“b” has the highest click rate");
   assert.deepEqual(await region("Engagement").locator("strong").allTextContents(), ["100", "20", "20"]);
   await field("Reported").selectOption("Clicked");
   await see(/^Clicked .*\d/, region("Deliveries"));

@@ -28,6 +28,8 @@ function ownWorker() {
   });
 }
 
+const newVapidKey = () => generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ format: "jwk" }).d;
+
 describe("in Firefox", { timeout: 300_000 }, () => {
   const stack = new Stack();
   let pushService, site, siteUrl, settings, service, firefox;
@@ -97,6 +99,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
       FANFARE_STORE: `sqlite://${await stack.directory()}/fanfare.db`,
       FANFARE_CA_FILE: sandbox.settings.FANFARE_CA_FILE,
       FANFARE_WEBPUSH__EXTRA_HOSTS: pushService.host,
+      FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey(),
       FANFARE_WEBPUSH__ALLOW_KEY_CHANGE: "true",
       FANFARE_PUBLIC__ORIGINS: siteUrl,
       FANFARE_PUBLIC__TOPICS: "news,offers",
@@ -245,8 +248,9 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   test("the next page load follows a changed VAPID key, and keeps the user and the topics", async () => {
     await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
     const [old] = await subscriptions();
-    const { d: key } = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ format: "jwk" });
-    await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: key });
+    const { FANFARE_WEBPUSH__PRIVATE_KEY: oldKey } = settings;
+    await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey(), FANFARE_WEBPUSH__OLD_KEYS: oldKey });
+    await deliver({ users: ["42"] }, { notification: { title: "Still under the old key" } });
     await firefox.open(`${siteUrl}/another-page`);
     await replacementOf(old);
     await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Under the new key" } });

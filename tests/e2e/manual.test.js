@@ -28,8 +28,7 @@ const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `do
 const FENCE = /^(?: *<!-- (?<mark>.*) -->\n+)?(?<indent> *)```(?<language>\w*).*\n(?<code>[^]*?)^ *```$/gm;
 const SHELLS = ["sh", "bash", "shell", "console"];
 const CURL = /\bcurl\s/;
-const CLIENT =
-  /\bfanfare (send|status|cancel|pause|resume|pace|retry|import|export|users|categories|webhooks|doctor|completions|vapid-key)\b/;
+const CLIENT = /\bfanfare (?!serve|demo|sandbox|copy-store)[a-z]/;
 const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|sudo)\s/;
 const PROVIDED = /^ *(export )?(FANFARE_URL|FANFARE_API_KEY|SANDBOX_URL|FCM_TOKEN|APNS_TOKEN)=\S*( +#.*)?$/gm;
 const PAGE_DEADLINE_MS = 120_000;

@@ -40,6 +40,7 @@ async function seed(service, sandbox) {
   const variants = ["a", "b"].map((name) => ({ name, notification: { title: name } }));
   const tracked = await send({ audience: { recipients: [{ fid: "tracked" }] }, track: true, variants }, 30);
   const { receipt } = (await sandbox.call("GET", "/messages")).find(({ name }) => name === "tracked").payload.data;
+  const key = { name: "shop", scopes: ["send"] };
   const category = (name) => ({ path_parameters: { name } });
   const json = (body) => ({ body, media_type: "application/json" });
   const at = (id) => ({ path_parameters: { id } });
@@ -67,6 +68,8 @@ async function seed(service, sandbox) {
     "DELETE /v1/categories/{name}": [category("unused")],
     "GET /v1/destinations/{name}": [fcm],
     "PATCH /v1/destinations/{name}": [{ ...fcm, ...json({ rate: 100 }) }],
+    "POST /v1/keys": [json(key)],
+    "DELETE /v1/keys/{id}": [at((await service.call("POST", "/v1/keys", key)).id)],
     "POST /v1/webhooks/{name}/test": [{ path_parameters: { name: "backend" } }],
     "POST /v1/public/{app}/receipts": [{ ...browser, ...json({ receipt, event: "clicked", action: "buy" }) }],
     "POST /v1/public/{app}/subscriptions": [browser],

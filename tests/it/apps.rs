@@ -35,7 +35,7 @@ async fn apps_see_nothing_of_each_other(world: World) {
             checked += 1;
         }
     }
-    assert_eq!(checked, 10);
+    assert_eq!(checked, 11);
     shop.post("/v1/broadcasts", merged(to_all(), json!({"replaces": broadcast}))).await.refused(404, "not_found");
     shop.get("/v1/destinations/apns:production").await.refused(404, "not_found");
     shop.post("/v1/subscriptions", world.sandbox.address("push", "b")).await.refused(422, "host_not_allowed");

@@ -139,6 +139,8 @@ async fn older_readers_are_shut_out_only_by_what_they_cannot_send(world: World) 
         }
         node.post("/v1/subscriptions", json!({"fid": "f", "attributes": {"a": 1}})).await.refused(409, "older_node");
         node.post("/v1/subscriptions", json!({"fid": "f", "muted": ["offers"]})).await.refused(409, "older_node");
+        let voip = merged(world.sandbox.address("apns", "voip"), json!({"voip": true}));
+        node.post("/v1/subscriptions", voip).await.refused(409, "older_node");
         node.steer(&id_of(&node.send(to_all()).await), "retry").await.refused(409, "older_node");
     }
     node.send(to_all()).await;

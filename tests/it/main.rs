@@ -16,6 +16,7 @@ macro_rules! on_both_stores {
 
 mod answers;
 mod apps;
+mod audit;
 mod bad_input;
 mod breaker;
 mod broadcasts;
@@ -24,12 +25,15 @@ mod cluster;
 mod command_line;
 mod connections;
 mod control;
+mod copy_store;
 mod crashes;
+mod credentials;
 mod devices;
 mod fairness;
 mod formats;
 mod history;
 mod http;
+mod keys;
 mod memory;
 mod messages;
 mod outages;

@@ -125,6 +125,7 @@ async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
     let status = status_when(&node, |status| status["backlog"] == DEAD + 3).await;
     assert!(status["last_error"].as_str().unwrap().contains("redirects are not followed"), "{status}");
     assert!(!(status.to_string() + &node.program.output()).contains("hidden"));
+    assert!(!status["url"].as_str().unwrap().contains("/webhook"), "{status}");
     assert_eq!(node.metric("fanfare_webhook_backlog", &["backend"]).await, (DEAD + 3) as f64);
     let (code, printed, _) = run(&node, &["webhooks", "test", "backend"]);
     assert!(code == 1 && printed.contains("307"), "{printed}");

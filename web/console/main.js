@@ -3,13 +3,16 @@
 import { signIn } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { plainly } from "./lib/problem.js";
+import { mayOpen, openSections } from "./lib/rights.js";
 import { currentAccount, lastRefusal } from "./lib/session.js";
 import { empty, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
+import { auditPage } from "./pages/audit.js";
 import { broadcastPage } from "./pages/broadcast.js";
 import { categoriesPage } from "./pages/categories.js";
 import { composePage } from "./pages/compose.js";
 import { destinationsPage } from "./pages/destinations.js";
 import { historyPage } from "./pages/history.js";
+import { keysPage } from "./pages/keys.js";
 import { signInPage } from "./pages/sign-in.js";
 import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
@@ -29,10 +32,16 @@ const PAGES = new Map([
   ["categories", categoriesPage],
   ["destinations", destinationsPage],
   ["webhooks", webhooksPage],
+  ["keys", keysPage],
+  ["audit", auditPage],
 ]);
 
 /** @type {Page} */
 const missingPage = () => [pageHeader("No such page", h("a", { href: "#/broadcasts" }, "Go to the broadcasts"))];
+
+/** @type {Page} */
+const closedPage = () =>
+  [pageHeader("Not for this key", ["Its scopes do not allow this page. ", h("a", { href: "#/sign-in" }, "Use another key")])];
 
 let leaving = new AbortController();
 
@@ -62,7 +71,11 @@ async function show() {
   const account = currentAccount();
   // After a refusal, another app must not take over the open page unnoticed.
   if (account && name !== "sign-in" && !lastRefusal()) {
-    const content = (PAGES.get(name) ?? missingPage)({ account, id, query: new URLSearchParams(search), signal });
+    const [first] = openSections();
+    // Signing in leads to the broadcasts.
+    if (name === "broadcasts" && !id && first && first !== name) return location.replace(`#/${first}`);
+    const page = PAGES.has(name) && !mayOpen(name) ? closedPage : PAGES.get(name);
+    const content = (page ?? missingPage)({ account, id, query: new URLSearchParams(search), signal });
     document.body.replaceChildren(shell(account, name, content));
   } else {
     document.body.replaceChildren(signInPage(refusal));

@@ -14,6 +14,7 @@ use crate::store::{CapClaim, Personal, Result};
 
 pub struct Addressee {
     pub address: Address,
+    pub vapid_key: Option<String>,
     pub locale: Option<String>,
     pub registered_at: Option<Time>,
     /// What a template sees, the later over the earlier.
@@ -59,7 +60,7 @@ impl Checks<'_> {
 
     fn inline(&self, recipients: Vec<Recipient>) -> Checked {
         let (schedule, now) = (&self.broadcast.spec.schedule, self.node.store.now());
-        let check = |Recipient { address, locale, timezone, variables, .. }| {
+        let check = |Recipient { address, locale, timezone, variables, vapid_key, .. }| {
             if let Some(category) = self.category {
                 category.check_recipient([&Mutes::new(); 2], timezone.as_deref(), schedule, now)?;
             }
@@ -67,6 +68,7 @@ impl Checks<'_> {
             let variant = self.broadcast.variant_for(|| Person::unregistered(&address));
             Ok(Addressee {
                 address,
+                vapid_key,
                 locale,
                 registered_at: None,
                 values: vec![variables],
@@ -93,6 +95,7 @@ impl Checks<'_> {
                 variant: broadcast.variant_for(|| Person::behind(&found)),
                 receipt: None,
                 address: found.address,
+                vapid_key: found.vapid_key,
                 locale: found.profile.locale,
                 registered_at: Some(found.registered_at),
             })

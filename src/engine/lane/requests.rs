@@ -162,11 +162,11 @@ impl Builder {
 
     fn build(
         &self,
-        Addressee { address, registered_at, variant, receipt, .. }: Addressee,
+        Addressee { address, vapid_key, registered_at, variant, receipt, .. }: Addressee,
         rendered: &Rendered,
     ) -> Built {
         let own = receipt.map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
-        let request = self.provider.request(own.as_ref().unwrap_or(rendered), &address);
+        let request = self.provider.request(own.as_ref().unwrap_or(rendered), &address, vapid_key.as_deref());
         let request = request.ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
         Ok(Prepared { bytes: request.body_bytes(), registered_at, variant, request: Outgoing { request, address } })
     }

@@ -65,7 +65,12 @@ impl World {
             key: SubscriptionKey(index as i64 + 1),
             app: lanes[0].app.clone(),
             address: match device.lane {
-                TROUBLED => Address::Apns { token: String::new(), environment: Environment::Production },
+                TROUBLED => Address::Apns {
+                    token: String::new(),
+                    environment: Environment::Production,
+                    bundle_id: None,
+                    voip: false,
+                },
                 _ => Address::Token(String::new()),
             },
             profile: Profile { user: Some(user_of(index)), ..Profile::default() },

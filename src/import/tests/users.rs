@@ -13,7 +13,8 @@ fn users_with(map: &str, format: Format, file: impl AsRef<[u8]>) -> (Value, Vec<
         true
     };
     let source = Source { format, encoding: None };
-    let (report, ending) = file::read(source, file.as_ref(), Sink::new(&PushHosts::new(&[]), None, &mapping, deliver));
+    let (report, ending) =
+        file::read(source, file.as_ref(), Sink::new(&PushHosts::new(&[]), Fallback::default(), &mapping, deliver));
     let refusal = ending
         .err()
         .map(|error| if let ImportError::Refused(invalid) = error { invalid.code.into() } else { error.to_string() });

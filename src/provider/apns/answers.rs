@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::domain::Time;
 use crate::provider::answer::{Answer, Reply, Verdict};
+use crate::provider::channel::SentAs;
 
 pub const TOO_MANY_RENEWALS: &str = "TooManyProviderTokenUpdates";
 
@@ -40,7 +41,7 @@ pub fn verdict_for_reason(reason: &str) -> Option<Verdict> {
     })
 }
 
-pub fn classify(reply: &Reply, chose_topic: bool) -> Answer {
+pub fn classify(reply: &Reply, sent_as: SentAs) -> Answer {
     if reply.status == 200 {
         return reply.answer(Verdict::Accepted, "");
     }
@@ -50,7 +51,8 @@ pub fn classify(reply: &Reply, chose_topic: bool) -> Answer {
     let verdict = match verdict_for_reason(&reason) {
         Some(Verdict::Gone(_)) => Verdict::Gone(timestamp),
         // A key may be limited to some topics, and APNs then blames the key.
-        Some(Verdict::Credentials | Verdict::OtherOwner) if chose_topic => Verdict::MessageRejected,
+        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as == SentAs::Message => Verdict::MessageRejected,
+        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as != SentAs::App => Verdict::ForeignCredentials,
         other => other.unwrap_or_else(|| reply.verdict_by_status()),
     };
     Answer { reconnect: matches!(verdict, Verdict::StaleToken | Verdict::Unreachable), ..reply.answer(verdict, reason) }

@@ -94,7 +94,10 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     for (pointer, field) in
         [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
     {
-        for (key, value) in payload.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten() {
+        let Some(Value::Object(data)) = payload.pointer_mut(pointer) else { continue };
+        // A platform's own `data` replaces the message's.
+        data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
+        for (key, value) in data {
             check_key(field, key)?;
             if !value.is_string() {
                 *value = value.to_string().into();

@@ -1,5 +1,6 @@
 //! Firebase Cloud Messaging, HTTP v1: one request for each recipient.
 
+mod adc;
 mod answers;
 mod message;
 mod oauth;

@@ -17,14 +17,14 @@ use crate::config::pasted_key;
 use crate::domain::{Time, read_json};
 use crate::provider::answer::{Answer, Reply, Verdict};
 
-const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
+pub const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
 /// Google wants this audience even when `token_uri` is another.
 const AUDIENCE: &str = "https://oauth2.googleapis.com/token";
 const LONGEST_LIFE_SECONDS: u64 = 3600;
 const RENEW_EARLY: Duration = Duration::from_secs(225);
 const RETIRE_EARLY: Duration = Duration::from_secs(10);
 /// Keeps a refusing provider, or a failing token endpoint, from causing a fetch for each call.
-const LEAST_GAP: Duration = Duration::from_millis(500);
+pub const LEAST_GAP: Duration = Duration::from_millis(500);
 
 pub struct ServiceAccount {
     pub project_id: Option<String>,
@@ -40,6 +40,10 @@ impl ServiceAccount {
         let cure = "it is not a service account's key file; make one in the Firebase console, under Project settings, \
                     Service accounts";
         let file: Value = read_json(json.as_bytes()).context(cure)?;
+        anyhow::ensure!(
+            file["type"].as_str().is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
+            "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set this to `adc`"
+        );
         let text = |name: &str| file[name].as_str().map(str::to_owned);
         let needed = |name| text(name).with_context(|| format!("`{name}` is missing")).context(cure);
         let account = Self {

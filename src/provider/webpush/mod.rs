@@ -4,8 +4,6 @@ mod answers;
 mod encryption;
 mod message;
 mod provider;
-mod vapid;
 
 pub(super) use message::{options, safari_warning};
 pub(super) use provider::DESCRIPTOR;
-pub use vapid::VapidKey;

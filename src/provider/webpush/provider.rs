@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::{HeaderValue, Uri};
+use http::HeaderValue;
 
-use super::vapid::{VapidKey, VapidTokens};
+use crate::provider::vapid::VapidTokens;
 
 use super::{answers, encryption, message};
 use crate::domain::Address;
 use crate::provider::answer::{Answer, Reply, Verdict};
-use crate::provider::channel::{AppSetup, Descriptor, Provider, Request, Route};
+use crate::provider::channel::{AppSetup, Descriptor, Provider, Request, Route, SentAs};
 use crate::provider::draft::Rendered;
 
 const PLACEHOLDER_SUBJECT: &str = "mailto:fanfare@example.com";
@@ -17,23 +17,25 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     draft: |content| Ok(message::draft(content)),
     check_data: |_| Ok(()),
     warnings: message::warnings,
-    routes,
+    routes: |app| Box::pin(async { Ok(routes(app)) }),
     credentials: ("webpush.private_key", " to the key that browsers subscribed under"),
 };
 
 /// One for each push service, sharing the tokens' cache.
-fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
+fn routes(app: &AppSetup) -> Vec<Route> {
     let subject = app.settings.webpush.subject.as_deref().unwrap_or_else(|| {
         tracing::warn!("{} is not set, so push services cannot tell you of trouble", app.describe("webpush.subject"));
         PLACEHOLDER_SUBJECT
     });
-    let provider =
-        Arc::new(WebPush { tokens: VapidTokens::new(VapidKey::parse(app.vapid_private_key)?, subject.to_owned()) });
-    Ok(app.hosts.services().iter().map(|service| Route::unpaced(service.clone(), provider.clone())).collect())
+    let provider = Arc::new(WebPush {
+        tokens: app.vapid_keys.iter().map(|key| VapidTokens::new(key.clone(), subject.to_owned())).collect(),
+    });
+    app.hosts.services().iter().map(|service| Route::unpaced(service.clone(), provider.clone())).collect()
 }
 
 struct WebPush {
-    tokens: VapidTokens,
+    /// For each key, the current one first.
+    tokens: Vec<VapidTokens>,
 }
 
 #[async_trait]
@@ -42,22 +44,29 @@ impl Provider for WebPush {
         true
     }
 
-    fn request(&self, rendered: &Rendered, address: &Address) -> Option<Request> {
+    fn request(&self, rendered: &Rendered, address: &Address, vapid_key: Option<&str>) -> Option<Request> {
         let Address::Browser { endpoint, keys } = address else { return None };
         let body = encryption::encrypt(keys, rendered.payload.as_bytes())?;
-        Some(Request::new(endpoint.parse().ok()?, rendered.headers.clone(), body))
+        let old_key = (1..self.tokens.len()).find(|index| Some(self.tokens[*index].fingerprint()) == vapid_key);
+        Some(Request {
+            sent_as: old_key.map_or(SentAs::App, SentAs::Device),
+            ..Request::new(endpoint.parse().ok()?, rendered.headers.clone(), body)
+        })
     }
 
-    async fn authorize(&self, uri: &Uri) -> Result<HeaderValue, Answer> {
-        self.tokens.header(uri).map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
+    async fn authorize(&self, request: &Request) -> Result<HeaderValue, Answer> {
+        let index = if let SentAs::Device(index) = request.sent_as { index } else { 0 };
+        self.tokens[index]
+            .header(&request.uri)
+            .map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
     }
 
-    fn judge(&self, reply: &Reply, _: &HeaderValue, _: bool) -> Answer {
+    fn judge(&self, reply: &Reply, _: &HeaderValue, _: SentAs) -> Answer {
         answers::classify(reply)
     }
 
     /// A push service judges credentials only against a real subscription.
-    fn probe(&self) -> Option<Request> {
-        None
+    fn probes(&self) -> Vec<(Option<String>, Request)> {
+        Vec::new()
     }
 }

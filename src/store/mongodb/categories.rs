@@ -5,17 +5,13 @@ use mongodb::bson::{Binary, DateTime, Document, doc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
-use super::commands::{Commands, Update, decode_all, encode};
-use super::documents::{binary, key_in_app, keys_under, person_prefix};
+use super::commands::{Commands, Update, decode_all, encode, json_in};
+use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix};
 use crate::domain::{Admission, Category, Counted, Name, Person};
 use crate::store::directory::step_back;
 use crate::store::error::Result;
-use crate::store::records::{CapClaim, from_json, pack, to_json, unpack};
+use crate::store::records::{CapClaim, pack, to_json, unpack};
 use crate::store::traits::{Categories, Cluster};
-
-const CATEGORIES: &str = "categories";
-/// MongoDB itself deletes those whose `forget_at` has passed.
-const CAPS: &str = "caps";
 
 #[derive(Deserialize)]
 struct CapDocument {
@@ -32,7 +28,7 @@ impl MongoDb {
     async fn find_categories(&self, operation: &str, keys: Document, limit: usize) -> Result<Vec<Category>> {
         let command = doc! {"find": CATEGORIES, "filter": {"_id": keys}, "sort": {"_id": 1}, "limit": limit as i64};
         let found = self.meter.read(operation, self.commands.read(command)).await?;
-        found.iter().map(|document| from_json(document.get_str("category").unwrap_or_default())).collect()
+        found.iter().map(|document| json_in(document, "category")).collect()
     }
 
     /// Writes each record only if it is still as it was read. Returns those who lost such a race.

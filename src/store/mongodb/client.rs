@@ -15,7 +15,7 @@ use mongodb::event::cmap::CmapEvent;
 use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern};
 
 use super::commands::{Commands, Update};
-use super::documents::{BATCHES, BROADCASTS};
+use super::documents::{BATCHES, BROADCASTS, SECRETS};
 use super::migrate::migrate;
 use super::shared::Shared;
 use super::shared_reads::{self, DevicesOf};
@@ -89,7 +89,7 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
 pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
     let (options, database) = options_of(url).await?;
     let commands = Commands::new(Client::with_options(options)?.database(&database));
-    let stored = commands.read(doc! {"find": "secrets", "filter": {"_id": name}}).await?;
+    let stored = commands.read(doc! {"find": SECRETS, "filter": {"_id": name}}).await?;
     Ok(stored.first().and_then(|secret| secret.get_str("value").map(str::to_owned).ok()))
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{decode, decode_all};
-use super::documents::{BATCHES, BROADCASTS};
+use super::documents::{BATCHES, BROADCASTS, DESTINATIONS, SECRETS};
 use crate::domain::{LaneId, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
@@ -16,7 +16,7 @@ use crate::store::traits::Cluster;
 const FORGET_NODES_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Deserialize)]
-struct DestinationDocument {
+pub struct DestinationDocument {
     #[serde(rename = "_id")]
     lane: String,
     rate: Option<f64>,
@@ -70,7 +70,7 @@ impl Cluster for MongoDb {
         let lanes = commands.distinct(BATCHES, "lane", doc! {"lane": {"$gt": ""}, "due": &due});
         let review = doc! {"find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1}, "limit": 1};
         let reads =
-            async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": "destinations"})) };
+            async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": DESTINATIONS})) };
         let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
         Ok(News {
             due_lanes: lanes.iter().map(|name| LaneId::parse(name)).collect(),
@@ -88,7 +88,7 @@ impl Cluster for MongoDb {
             }
             DestinationChange::PauseUntil(time) => doc! {"paused_until": {"$max": ["$paused_until", time.0]}},
         };
-        let command = doc! {"findAndModify": "destinations", "query": {"_id": lane.to_string()}, "update": [{"$set": set}], "upsert": true};
+        let command = doc! {"findAndModify": DESTINATIONS, "query": {"_id": lane.to_string()}, "update": [{"$set": set}], "upsert": true};
         let changed = self.meter.write("change_destination", self.commands.modify(command)).await?;
         decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
     }
@@ -125,7 +125,7 @@ impl Cluster for MongoDb {
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
         let update = doc! {"$setOnInsert": {"value": candidate}};
-        let command = doc! {"findAndModify": "secrets", "query": {"_id": name}, "update": update, "upsert": true};
+        let command = doc! {"findAndModify": SECRETS, "query": {"_id": name}, "update": update, "upsert": true};
         let stored = self.meter.write("keep_secret", self.commands.modify(command)).await?.unwrap_or_default();
         stored.get_str("value").map(str::to_owned).map_err(|error| StoreError::Unreadable(error.to_string()))
     }

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use crate::store::error::{Result, StoreError};
+use crate::store::records::from_json;
 
 const DUPLICATE_KEY: i32 = 11000;
 /// Bounds the commands that pile up behind a server that has stopped answering.
@@ -70,6 +71,11 @@ pub fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
 
 pub fn decode_all<T: DeserializeOwned>(documents: &[RawDocumentBuf]) -> Result<Vec<T>> {
     documents.iter().map(|document| decode(document)).collect()
+}
+
+/// A member that holds JSON as text.
+pub fn json_in<T: DeserializeOwned>(document: &RawDocument, member: &str) -> Result<T> {
+    from_json(document.get_str(member).unwrap_or_default())
 }
 
 pub fn ids_of(documents: &[RawDocumentBuf]) -> Vec<&str> {
@@ -141,6 +147,14 @@ impl Commands {
         let (found, time) = read.await?;
         self.note(time);
         Ok(found)
+    }
+
+    pub async fn count(&self, collection: &str, query: Document) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Counted {
+            n: u64,
+        }
+        Ok(decode::<Counted>(&self.run(&doc! {"count": collection, "query": query}).await?)?.n)
     }
 
     /// The texts that the member `key` has among the documents that match.

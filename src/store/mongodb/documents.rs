@@ -1,4 +1,4 @@
-//! The documents of the large collections.
+//! The collections, and the documents of the large ones.
 
 use std::sync::Arc;
 
@@ -18,6 +18,18 @@ pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
 pub const SUBSCRIPTIONS: &str = "subscriptions";
 pub const RECEIPTS: &str = "receipts";
+pub const USERS: &str = "users";
+pub const VARIABLES: &str = "variables";
+pub const FORMER_DEVICES: &str = "former_devices";
+pub const CATEGORIES: &str = "categories";
+/// MongoDB itself deletes those whose `forget_at` has passed.
+pub const CAPS: &str = "caps";
+pub const NOTICES: &str = "notices";
+pub const QUEUES: &str = "queues";
+pub const KEYS: &str = "keys";
+pub const TRAIL: &str = "trail";
+pub const DESTINATIONS: &str = "destinations";
+pub const SECRETS: &str = "secrets";
 
 /// A name's key among all apps'.
 pub fn key_in_app(app: &str, user: &str) -> String {
@@ -27,6 +39,14 @@ pub fn key_in_app(app: &str, user: &str) -> String {
 /// How the keys of a person's records begin. The length keeps one name from being the beginning of another.
 pub fn person_prefix(app: &str, Person(person): &Person) -> String {
     format!("{app}/{}/{person}/", person.len())
+}
+
+/// The app, the person and the rest of a key that begins with a `person_prefix`.
+pub fn split_person_key(key: &str) -> Option<(String, Person, String)> {
+    let (app, rest) = key.split_once('/')?;
+    let (length, rest) = rest.split_once('/')?;
+    let (person, rest) = rest.split_at_checked(length.parse().ok()?)?;
+    Some((app.into(), Person(person.into()), rest.strip_prefix('/')?.into()))
 }
 
 /// The keys that begin with `prefix`, which ends in a `/`.
@@ -123,6 +143,7 @@ pub fn new_broadcast(
     };
     let labels = [("name", &broadcast.spec.name), ("category", &broadcast.spec.category)];
     document.extend(labels.into_iter().filter_map(|(member, name)| Some((member.into(), name.clone()?.0.into()))));
+    document.extend(broadcast.spec.author.as_ref().map(|author| ("author".into(), author.id.as_str().into())));
     if let Some(people) = named {
         document.insert("named", Vec::from_iter(people.iter().map(|person| key_in_app(&broadcast.app, &person.0))));
         if broadcast.spec.kind() == Kind::Personal {

@@ -5,17 +5,15 @@ use mongodb::bson::{Bson, Document, doc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, ids_of};
-use super::documents::{BROADCASTS, key_in_app, keys_under, person_prefix};
+use super::documents::{BROADCASTS, FORMER_DEVICES, key_in_app, keys_under, person_prefix};
 use crate::domain::{BroadcastId, Name, Ownership, Person, State, SubscriptionKey, Time};
 use crate::store::error::Result;
 use crate::store::search::{Search, SearchIndex, upper_bound};
 
-const FORMER_DEVICES: &str = "former_devices";
-const PURGE_STEP: i64 = 1000;
-
 /// The command that finds them.
 pub fn search(app: &str, search: &Search, limit: usize) -> Document {
     let index = match search.index() {
+        SearchIndex::Author => "by_author",
         SearchIndex::Campaigns => "campaigns",
         SearchIndex::Name => "by_name",
         SearchIndex::Unfinished => "to_attend",
@@ -37,6 +35,7 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
         search.only_unnamed.then(|| doc! {"named": {"$exists": false}}),
         search.name.as_ref().map(|Name(name)| doc! {"name": name}),
         search.category.as_ref().map(|Name(name)| doc! {"category": name}),
+        search.author.as_ref().map(|id| doc! {"author": id}),
     ];
     let [after, before] = search.bounds();
     let mut filter = doc! {"app": app, "_id": {"$gt": after, "$lt": before}};
@@ -90,11 +89,4 @@ pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<()
     let pull = doc! {"q": {"named": &key}, "u": {"$pull": {"named": &key}}, "multi": true, "hint": "by_person"};
     commands.update(BROADCASTS, pull).await?;
     commands.delete(FORMER_DEVICES, doc! {"_id": keys_under(&person_prefix(app, person))}).await.map(drop)
-}
-
-/// False if none was left to delete.
-pub async fn purge_former_devices(commands: &Commands, before: Time) -> Result<bool> {
-    let filter = doc! {"until": {"$lt": before.0}};
-    let old = commands.read(doc! {"find": FORMER_DEVICES, "filter": filter, "limit": PURGE_STEP}).await?;
-    Ok(!old.is_empty() && commands.delete(FORMER_DEVICES, doc! {"_id": {"$in": ids_of(&old)}}).await? > 0)
 }

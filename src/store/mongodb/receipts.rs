@@ -16,12 +16,31 @@ use crate::store::traits::{Cluster, Receipts};
 /// Any projection of a batch's receipts. The counts are by variant, and the rest by place.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ReceiptsDocument {
+pub struct ReceiptsDocument {
     received: HashMap<String, u64>,
     clicked: HashMap<String, u64>,
     received_at: HashMap<String, Time>,
     clicked_at: HashMap<String, Time>,
     actions: HashMap<String, String>,
+}
+
+impl ReceiptsDocument {
+    pub fn counts(&self) -> impl Iterator<Item = (u8, Engagement)> {
+        // A click whose receipt has another variant is counted under that one alone.
+        let variants = self.received.keys().chain(self.clicked.keys().filter(|key| !self.received.contains_key(*key)));
+        variants.filter_map(|variant| {
+            let [received, clicked] =
+                [&self.received, &self.clicked].map(|counts| counts.get(variant).copied().unwrap_or(0));
+            Some((variant.parse().ok()?, Engagement { received, clicked }))
+        })
+    }
+
+    pub fn seen(&self) -> impl Iterator<Item = (u16, Seen)> {
+        self.received_at.iter().filter_map(|(place, &received_at)| {
+            let (clicked_at, action) = (self.clicked_at.get(place).copied(), self.actions.get(place).cloned());
+            Some((place.parse().ok()?, Seen { received_at, clicked_at, action }))
+        })
+    }
 }
 
 pub async fn purge_receipts(commands: &Commands, broadcasts: &[&str]) -> Result<usize> {
@@ -41,11 +60,9 @@ impl Receipts for MongoDb {
         let mut sums = BTreeMap::<u8, Engagement>::new();
         for batch in decode_all::<ReceiptsDocument>(&self.meter.read("engagement", self.commands.read(command)).await?)?
         {
-            for (variant, count) in batch.received {
-                sums.entry(variant.parse().unwrap_or(0)).or_default().received += count;
-            }
-            for (variant, count) in batch.clicked {
-                sums.entry(variant.parse().unwrap_or(0)).or_default().clicked += count;
+            for (variant, counts) in batch.counts() {
+                let sum = sums.entry(variant).or_default();
+                *sum = [*sum, counts].into_iter().sum();
             }
         }
         Ok(sums)
@@ -53,12 +70,7 @@ impl Receipts for MongoDb {
 
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>> {
         let command = doc! {"find": RECEIPTS, "filter": {"_id": receipts_key(batch.broadcast, BatchMark::of(batch))}};
-        let ReceiptsDocument { received_at, clicked_at, mut actions, .. } =
-            decode_all(&self.meter.read("seen_in", self.commands.read(command)).await?)?.pop().unwrap_or_default();
-        let seen = |(place, received_at): (String, Time)| {
-            let (clicked_at, action) = (clicked_at.get(&place).copied(), actions.remove(&place));
-            Some((place.parse().ok()?, Seen { received_at, clicked_at, action }))
-        };
-        Ok(received_at.into_iter().filter_map(seen).collect())
+        let found = decode_all(&self.meter.read("seen_in", self.commands.read(command)).await?)?;
+        Ok(found.iter().flat_map(ReceiptsDocument::seen).map(|(place, seen)| (place.into(), seen)).collect())
     }
 }

@@ -156,11 +156,16 @@ impl Subscriptions for MongoDb {
         self.meter.read_within("topics", REPORT_DEADLINE, topics::page(&self.commands, app, after, limit)).await
     }
 
-    async fn has_other_vapid_key(&self, app: &str, fingerprint: &str) -> Result<bool> {
-        let filter = doc! {"app": app, "status": "active", "vapid_key": {"$exists": true, "$ne": fingerprint}};
-        let found =
-            self.find_subscriptions("has_other_vapid_key", doc! {"filter": filter, "hint": "by_vapid_key"}, 1).await?;
-        Ok(!found.is_empty())
+    async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
+        // Hops from key to key in the index.
+        let mut used = Vec::<String>::new();
+        loop {
+            let later = doc! {"$exists": true, "$gt": used.last().map_or("", String::as_str)};
+            let search = doc! {"filter": {"app": app, "status": "active", "vapid_key": later}, "hint": "by_vapid_key", "sort": {"vapid_key": 1}};
+            let found = self.find_subscriptions("vapid_keys_in_use", search, 1).await?.pop();
+            let Some(next) = found.and_then(|subscription| subscription.vapid_key) else { return Ok(used) };
+            used.push(next);
+        }
     }
 
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>> {

@@ -6,14 +6,14 @@ use mongodb::bson::{Bson, Document, doc};
 
 use super::claim::Taking;
 use super::client::MongoDb;
-use super::commands::{Update, decode, ids_of};
+use super::commands::{Commands, Update, decode, ids_of};
 use super::documents::{
-    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, any_of, batch_key, binary, broadcast_if_readable, new_batch,
-    new_broadcast,
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, FORMER_DEVICES, TRAIL, any_of, batch_key, binary,
+    broadcast_if_readable, new_batch, new_broadcast,
 };
 use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
-use super::{history, variables};
+use super::variables;
 use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
@@ -23,7 +23,14 @@ use crate::store::traits::{Cluster, Transitions};
 
 /// How many broadcasts, and how many batches, one step of a purge deletes.
 const PURGE_STEP: i64 = 200;
+const SMALL_DOCUMENTS_A_STEP: i64 = 1000;
 const LARGEST_SHARED_BYTES: usize = 256 << 10;
+
+/// False if none was left to delete.
+async fn purge_some(commands: &Commands, collection: &str, filter: Document) -> Result<bool> {
+    let old = commands.read(doc! {"find": collection, "filter": filter, "limit": SMALL_DOCUMENTS_A_STEP}).await?;
+    Ok(!old.is_empty() && commands.delete(collection, doc! {"_id": {"$in": ids_of(&old)}}).await? > 0)
+}
 
 fn unfinished() -> Document {
     doc! {"ended_at": {"$exists": false}}
@@ -74,8 +81,12 @@ impl MongoDb {
         // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
         purge_receipts(&self.commands, &ids_of(&broadcasts)).await?;
         let batches = some(BATCHES, doc! {"broadcast": {"$in": ids_of(&broadcasts)}}, "by_broadcast").await?;
-        let (collection, documents) = if batches.is_empty() { (BROADCASTS, broadcasts) } else { (BATCHES, batches) };
-        self.commands.delete(collection, doc! {"_id": {"$in": ids_of(&documents)}}).await.map(|_| true)
+        if !batches.is_empty() {
+            return self.commands.delete(BATCHES, doc! {"_id": {"$in": ids_of(&batches)}}).await.map(|_| true);
+        }
+        self.commands.delete(BROADCASTS, doc! {"_id": {"$in": ids_of(&broadcasts)}}).await?;
+        // A report may have come in meanwhile.
+        purge_receipts(&self.commands, &ids_of(&broadcasts)).await.map(|_| true)
     }
 }
 
@@ -266,7 +277,15 @@ impl Transitions for MongoDb {
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
         let checked_variables = self.meter.write("purge", variables::purge(&self.commands, self.now())).await?;
-        let had_devices = self.meter.write("purge", history::purge_former_devices(&self.commands, time)).await?;
-        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await? || checked_variables || had_devices)
+        let had_devices = self
+            .meter
+            .write("purge", purge_some(&self.commands, FORMER_DEVICES, doc! {"until": {"$lt": time.0}}))
+            .await?;
+        let had_entries =
+            self.meter.write("purge", purge_some(&self.commands, TRAIL, doc! {"at": {"$lt": time.0}})).await?;
+        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await?
+            || checked_variables
+            || had_devices
+            || had_entries)
     }
 }

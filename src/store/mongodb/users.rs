@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, encode};
-use super::documents::{SUBSCRIPTIONS, key_in_app};
+use super::documents::{SUBSCRIPTIONS, USERS, key_in_app};
 use super::{categories, history, variables};
 use crate::domain::{Attributes, BroadcastId, ByUser, Mutes, Name, Ownership, Person, User};
 use crate::store::error::Result;
@@ -14,12 +14,11 @@ use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{UserChange, typed_names};
 use crate::store::traits::Users;
 
-const USERS: &str = "users";
 /// So many of the largest records fit into one command.
 const USERS_A_WRITE: usize = 250;
 
 #[derive(Deserialize)]
-struct UserDocument {
+pub struct UserDocument {
     #[serde(rename = "_id")]
     key: String,
     attributes: Attributes,
@@ -28,19 +27,22 @@ struct UserDocument {
     revision: i64,
 }
 
+impl From<UserDocument> for User {
+    fn from(UserDocument { key, attributes, muted, revision }: UserDocument) -> Self {
+        Self { name: Name(key.split_once('/').unwrap_or_default().1.into()), attributes, muted, revision }
+    }
+}
+
 impl MongoDb {
-    async fn find_users(&self, operation: &str, app: &str, keys: Document, limit: usize) -> Result<Vec<User>> {
+    async fn find_users(&self, operation: &str, keys: Document, limit: usize) -> Result<Vec<User>> {
         let command = doc! {
             "find": USERS, "filter": {"_id": keys}, "hint": "_id_", "sort": {"_id": 1}, "limit": limit as i64,
             "projection": {"attributes": 1, "muted": 1, "revision": 1},
         };
-        let user = |UserDocument { mut key, attributes, muted, revision }| User {
-            name: Name(key.split_off(app.len() + 1)),
-            attributes,
-            muted,
-            revision,
-        };
-        Ok(decode_all(&self.meter.read(operation, self.commands.read(command)).await?)?.into_iter().map(user).collect())
+        Ok(decode_all::<UserDocument>(&self.meter.read(operation, self.commands.read(command)).await?)?
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
     async fn change_some_users(&self, app: &str, changes: &[UserChange]) -> Result<Vec<bool>> {
@@ -93,12 +95,12 @@ async fn typed_names_in(
 impl Users for MongoDb {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
         let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)))};
-        self.find_users("users", app, keys, names.len()).await
+        self.find_users("users", keys, names.len()).await
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
         // `0` is the byte after `/`.
-        self.find_users("users_after", app, doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")}, limit).await
+        self.find_users("users_after", doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")}, limit).await
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {

@@ -9,13 +9,12 @@ use mongodb::bson::doc;
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, encode, ids_of};
-use super::documents::{key_in_app, keys_under};
+use super::documents::{VARIABLES, key_in_app, keys_under};
 use super::shared_reads::unfinished;
 use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Time};
 use crate::store::error::Result;
 use crate::store::meter::Meter;
 
-const VARIABLES: &str = "variables";
 const USERS_A_WRITE: usize = 1000;
 const CHECK_AFTER: Duration = Duration::from_mins(10);
 

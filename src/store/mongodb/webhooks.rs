@@ -8,30 +8,28 @@ use mongodb::bson::{Bson, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
-use super::commands::{decode, decode_all, encode, if_unique};
-use super::documents::{BROADCASTS, SUBSCRIPTIONS, keys_under};
+use super::commands::{decode_all, encode, if_unique, json_in};
+use super::documents::{BROADCASTS, NOTICES, QUEUES, SUBSCRIPTIONS, keys_under};
 use crate::domain::{EventType, SubscriptionKey, Time};
 use crate::store::error::Result;
 use crate::store::meter::DEADLINE;
 use crate::store::notices::{Listeners, Notice, QueueState};
-use crate::store::records::{from_json, to_json};
+use crate::store::records::to_json;
 use crate::store::traits::{Cluster, Webhooks};
 
-const NOTICES: &str = "notices";
-const QUEUES: &str = "queues";
 const MARKS_A_STEP: i64 = 1000;
 
 #[derive(Deserialize)]
-struct Marked {
+pub struct Marked {
     #[serde(rename = "_id")]
     id: Bson,
-    app: String,
+    pub app: String,
     unreported: Time,
     unreported_item: Option<String>,
 }
 
 impl Marked {
-    fn notice(&self) -> Notice {
+    pub fn notice(&self) -> Notice {
         match &self.id {
             Bson::Int64(key) => Notice::of_deactivation(SubscriptionKey(*key), self.unreported),
             id => Notice {
@@ -47,11 +45,14 @@ fn key(queue: &str, notice: &Notice) -> String {
     format!("{queue}/{:016x}/{}", notice.at.0, notice.source)
 }
 
+pub fn notice_document(queue: &str, notice: &Notice) -> RawDocumentBuf {
+    let Notice { at, source, item } = notice;
+    encode(&doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item})
+}
+
 impl MongoDb {
     fn documents_of(&self, app: &str, event: EventType, notice: &Notice) -> Vec<RawDocumentBuf> {
-        let Notice { at, source, item } = notice;
-        let document = |queue: &String| doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item};
-        self.listeners.queues(app, event).iter().map(|queue| encode(&document(queue))).collect()
+        self.listeners.queues(app, event).iter().map(|queue| notice_document(queue, notice)).collect()
     }
 
     /// False if there was no mark to gather, or another node is doing that.
@@ -111,12 +112,7 @@ impl Webhooks for MongoDb {
     }
 
     async fn count_notices(&self, queue: &str) -> Result<u64> {
-        #[derive(Deserialize)]
-        struct Counted {
-            n: u64,
-        }
-        let command = doc! {"count": NOTICES, "query": {"queue": queue}, "hint": "by_queue"};
-        Ok(decode::<Counted>(&self.meter.read("count_notices", self.commands.run(&command)).await?)?.n)
+        self.meter.read("count_notices", self.commands.count(NOTICES, doc! {"queue": queue})).await
     }
 
     async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()> {
@@ -127,7 +123,7 @@ impl Webhooks for MongoDb {
     async fn queue_state(&self, queue: &str) -> Result<QueueState> {
         let found =
             self.meter.read("queue_state", self.commands.read(doc! {"find": QUEUES, "filter": {"_id": queue}})).await?;
-        found.first().map_or(Ok(QueueState::default()), |stored| from_json(stored.get_str("state").unwrap_or_default()))
+        found.first().map_or(Ok(QueueState::default()), |stored| json_in(stored, "state"))
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {

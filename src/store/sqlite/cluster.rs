@@ -10,14 +10,14 @@ use crate::store::error::{Result, StoreError};
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
 use crate::store::traits::Cluster;
 
-const DESTINATION: &str = "lane, rate, held, released_at, paused_until";
+pub const DESTINATION: &str = "lane, rate, held, released_at, paused_until";
 /// Hops from lane to lane in the index, however many batches each has.
 const DUE_LANES: &str = "WITH RECURSIVE lanes (name) AS (
         SELECT '' UNION ALL
         SELECT (SELECT min(lane) FROM batches WHERE lane > name AND due IS NOT NULL) FROM lanes WHERE name IS NOT NULL)
     SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM batches WHERE lane = name AND small IN (0, 1) AND due <= ?1)";
 
-fn destination(row: &Row) -> Result<DestinationRecord> {
+pub fn destination(row: &Row) -> Result<DestinationRecord> {
     Ok(DestinationRecord {
         lane: LaneId::parse(text(row, 0)?),
         rate: row.get(1)?,

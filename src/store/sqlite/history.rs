@@ -17,6 +17,7 @@ pub fn search(
     limit: usize,
 ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
     let index = match search.index() {
+        SearchIndex::Author => "by_author",
         SearchIndex::Campaigns => "campaigns",
         SearchIndex::Name => "by_name",
         SearchIndex::Unfinished => "to_attend",
@@ -38,15 +39,21 @@ pub fn search(
         search.only_unnamed.then_some("named IS NULL"),
         search.name.as_ref().map(|_| "name = ?4"),
         search.category.as_ref().map(|_| "category = ?5"),
+        search.author.as_ref().map(|_| "author = ?6"),
     ];
     let conditions: String = conditions.into_iter().flatten().map(|condition| format!(" AND {condition}")).collect();
     let sql = format!(
         "SELECT {BROADCAST}, NULL FROM broadcasts INDEXED BY broadcasts_{index}
-         WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?6"
+         WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?7"
     );
     let ([after, before], [name, category]) =
         (search.bounds(), [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0)));
-    rows(connection, &sql, params![app, after, before, name, category, limit as i64], broadcast_if_readable)
+    rows(
+        connection,
+        &sql,
+        params![app, after, before, name, category, search.author, limit as i64],
+        broadcast_if_readable,
+    )
 }
 
 pub fn insert_named(connection: &Connection, broadcast: &Broadcast, people: &[Person]) -> Result<()> {

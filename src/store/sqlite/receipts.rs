@@ -24,12 +24,31 @@ fn note(
                  WHERE broadcast = ?1 AND batch = ?2 AND place = ?3 AND clicked_at IS NULL";
     let received = execute(connection, receive, params![id, batch, place, now.0])?;
     let clicked = is_click && execute(connection, click, params![id, batch, place, now.0, action])?;
+    let added = Engagement { received: received.into(), clicked: clicked.into() };
     if received || clicked {
-        let count = "INSERT INTO engagement VALUES (?1, ?2, ?3, ?4)
-                     ON CONFLICT DO UPDATE SET received = received + ?3, clicked = clicked + ?4";
-        execute(connection, count, params![id, variant, received, clicked])?;
+        add_counts(connection, &id, variant, added)?;
     }
-    Ok(Engagement { received: received.into(), clicked: clicked.into() })
+    Ok(added)
+}
+
+pub fn add_counts(connection: &Connection, broadcast: &str, variant: u8, added: Engagement) -> Result<bool> {
+    let sql = "INSERT INTO engagement VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT DO UPDATE SET received = received + ?3, clicked = clicked + ?4";
+    execute(connection, sql, params![broadcast, variant, added.received as i64, added.clicked as i64])
+}
+
+/// Reads the second and third columns.
+pub fn counts(row: &Row) -> Result<Engagement> {
+    Ok(Engagement { received: row.get::<_, i64>(1)? as u64, clicked: row.get::<_, i64>(2)? as u64 })
+}
+
+/// Reads the second to fourth columns.
+pub fn seen(row: &Row) -> Result<Seen> {
+    Ok(Seen {
+        received_at: Time(row.get(1)?),
+        clicked_at: row.get::<_, Option<i64>>(2)?.map(Time),
+        action: row.get(3)?,
+    })
 }
 
 /// `ids` is a JSON array. False if nothing was left to delete.
@@ -51,23 +70,16 @@ impl Receipts for Sqlite {
 
     async fn engagement(&self, broadcast: BroadcastId) -> Result<BTreeMap<u8, Engagement>> {
         let sql = "SELECT variant, received, clicked FROM engagement WHERE broadcast = ?1";
-        let counts = |row: &Row| {
-            Ok((
-                row.get(0)?,
-                Engagement { received: row.get::<_, i64>(1)? as u64, clicked: row.get::<_, i64>(2)? as u64 },
-            ))
+        let read = move |connection: &Connection| {
+            rows(connection, sql, [broadcast.to_string()], |row| Ok((row.get(0)?, counts(row)?)))
         };
-        let read = move |connection: &Connection| rows(connection, sql, [broadcast.to_string()], counts);
         Ok(self.read_short("engagement", read).await?.into_iter().collect())
     }
 
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>> {
         let sql = "SELECT place, received_at, clicked_at, action FROM receipts WHERE broadcast = ?1 AND batch = ?2";
         let params = (batch.broadcast.to_string(), BatchMark::of(batch).0);
-        let seen = |row: &Row| {
-            let (received_at, clicked_at) = (Time(row.get(1)?), row.get::<_, Option<i64>>(2)?.map(Time));
-            Ok((usize::from(row.get::<_, u16>(0)?), Seen { received_at, clicked_at, action: row.get(3)? }))
-        };
-        Ok(self.read("seen_in", move |connection| rows(connection, sql, params, seen)).await?.into_iter().collect())
+        let placed = |row: &Row| Ok((usize::from(row.get::<_, u16>(0)?), seen(row)?));
+        Ok(self.read("seen_in", move |connection| rows(connection, sql, params, placed)).await?.into_iter().collect())
     }
 }

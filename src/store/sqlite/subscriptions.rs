@@ -37,7 +37,9 @@ macro_rules! select {
     };
 }
 
-fn subscription(row: &Row) -> Result<Subscription> {
+pub const ALL_SUBSCRIPTIONS: &str = select!("ORDER BY key");
+
+pub fn subscription(row: &Row) -> Result<Subscription> {
     Ok(Subscription {
         key: SubscriptionKey(row.get(0)?),
         app: text(row, 1)?.into(),
@@ -340,14 +342,13 @@ impl Subscriptions for Sqlite {
         .await
     }
 
-    async fn has_other_vapid_key(&self, app: &str, fingerprint: &str) -> Result<bool> {
-        let (app, fingerprint) = (app.to_owned(), fingerprint.to_owned());
-        self.read("has_other_vapid_key", move |connection| {
-            let sql = "SELECT 1 FROM subscriptions WHERE app = ?1 AND vapid_key < ?2 AND inactive_since IS NULL UNION ALL
-                       SELECT 1 FROM subscriptions WHERE app = ?1 AND vapid_key > ?2 AND inactive_since IS NULL LIMIT 1";
-            Ok(connection.prepare(sql)?.exists([app, fingerprint])?)
-        })
-        .await
+    async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
+        // Hops from key to key in the index.
+        let sql = "WITH RECURSIVE used (name) AS (SELECT '' UNION ALL SELECT (
+                   SELECT min(vapid_key) FROM subscriptions WHERE app = ?1 AND vapid_key > name AND inactive_since IS NULL
+               ) FROM used WHERE name IS NOT NULL) SELECT name FROM used WHERE name > ''";
+        let app = [app.to_owned()];
+        self.read("vapid_keys_in_use", move |connection| rows(connection, sql, app, |row| Ok(row.get(0)?))).await
     }
 
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>> {

@@ -7,6 +7,7 @@ use rusqlite::{Connection, params, params_from_iter};
 use super::categories::purge_caps;
 use super::database::Sqlite;
 use super::history::{insert_named, purge_former_devices, purge_named};
+use super::keys::purge_trail;
 use super::receipts::purge_receipts;
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
@@ -76,8 +77,8 @@ impl Transitions for Sqlite {
             let is_new = execute(
                 connection,
                 "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at, idempotency_key,
-                     fingerprint, spec, audience, recipients, name, category, personal, named)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+                     fingerprint, spec, audience, recipients, name, category, personal, named, author)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
                  ON CONFLICT DO NOTHING",
                 params![
                     broadcast.id.to_string(),
@@ -97,6 +98,7 @@ impl Transitions for Sqlite {
                     broadcast.spec.category.as_ref().map(|name| &name.0),
                     (named.is_some() && broadcast.spec.kind() == Kind::Personal).then_some(true),
                     named.is_some().then_some(true),
+broadcast.spec.author.as_ref().map(|author| &author.id),
                 ],
             )?;
             if !is_new {
@@ -278,7 +280,8 @@ if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches 
                 execute(connection, "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))", [to_json(&ids)])?;
             }
             let had_caps = purge_caps(connection, now, SMALL_ROWS_A_STEP)?;
-            Ok(purge_former_devices(connection, time, SMALL_ROWS_A_STEP)? || had_caps || !ids.is_empty())
+let had_entries = purge_trail(connection, time, SMALL_ROWS_A_STEP)?;
+            Ok(purge_former_devices(connection, time, SMALL_ROWS_A_STEP)? || had_caps || had_entries || !ids.is_empty())
         })
         .await
     }

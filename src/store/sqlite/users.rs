@@ -10,7 +10,7 @@ use crate::store::error::Result;
 use crate::store::records::{UserChange, to_json};
 use crate::store::traits::Users;
 
-fn user(row: &Row) -> Result<User> {
+pub fn user(row: &Row) -> Result<User> {
     let muted = optional_json(row, 3)?.unwrap_or_default();
     Ok(User { name: Name(row.get(0)?), attributes: Attributes(row.get(1)?), muted, revision: row.get(2)? })
 }

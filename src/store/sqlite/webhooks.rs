@@ -15,6 +15,10 @@ const WAITING_QUEUES: &str = "WITH RECURSIVE waiting (name) AS (
         SELECT '' UNION ALL SELECT (SELECT min(queue) FROM notices WHERE queue > name) FROM waiting WHERE name IS NOT NULL)
     SELECT name FROM waiting WHERE name > ''";
 
+pub fn notice(row: &Row) -> Result<Notice> {
+    Ok(Notice { at: Time(row.get(0)?), source: row.get(1)?, item: row.get(2)? })
+}
+
 pub fn insert_notice(connection: &Connection, queues: &[String], Notice { at, source, item }: &Notice) -> Result<()> {
     let sql = "REPLACE INTO notices VALUES (?1, ?2, ?3, ?4)";
     queues.iter().try_for_each(|queue| execute(connection, sql, params![queue, at.0, source, item]).map(drop))
@@ -43,7 +47,7 @@ impl Webhooks for Sqlite {
 
     async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>> {
         let sql = "SELECT at, source, item FROM notices WHERE queue = ?1 ORDER BY at, source LIMIT ?2";
-        let notice = |row: &Row| Ok(Notice { at: Time(row.get(0)?), source: row.get(1)?, item: row.get(2)? });
+
         let params = (queue.to_owned(), limit as i64);
         self.read_some("notices", limit, move |connection| rows(connection, sql, params, notice)).await
     }

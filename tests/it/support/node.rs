@@ -38,6 +38,11 @@ impl Http {
         super::id_of(&self.post("/v1/subscriptions", registration).await.ok())
     }
 
+    /// Makes a key, and returns a client with it.
+    pub async fn new_key(&self, key: Value) -> Http {
+        Http::new(&self.url, self.post("/v1/keys", key).await.ok()["key"].as_str().unwrap())
+    }
+
     pub async fn subscription(&self, id: &str) -> Value {
         self.get(&format!("/v1/subscriptions/{id}")).await.ok()
     }

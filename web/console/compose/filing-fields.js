@@ -1,3 +1,4 @@
+import { currentAccount } from "../lib/session.js";
 import { card, field } from "../lib/widgets.js";
 import { nameChips } from "../parts/chips.js";
 import { row } from "./controls.js";
@@ -6,7 +7,7 @@ import { row } from "./controls.js";
 
 /** @param {Controls} controls */
 export function filingFields(controls) {
-  const category = controls.input("category", { placeholder: "None", autocapitalize: "off" });
+  const category = controls.input("category", { placeholder: currentAccount()?.grant?.categories ? "Choose one" : "None", autocapitalize: "off" });
   const chips = nameChips("categories", controls.signal, (name) => {
     category.value = name;
     category.dispatchEvent(new Event("input", { bubbles: true }));

@@ -5,11 +5,12 @@ import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { channelName } from "../lib/format.js";
 import { isAbort, isPassing } from "../lib/problem.js";
+import { may } from "../lib/rights.js";
 import { latestOnly } from "../lib/timing.js";
 import { parseName } from "../lib/typed.js";
 import { card, field, prose } from "../lib/widgets.js";
 import { preview } from "../parts/preview.js";
-import { userLink } from "../parts/user-link.js";
+import { userLink } from "../parts/links.js";
 
 /** @import { Sample } from "../lib/types.js" */
 /** @import { Reading } from "./reading.js" */
@@ -55,7 +56,7 @@ export function samples(signal) {
     /** @param {Reading} reading */
     update(reading) {
       const signal = nextSignal();
-      if (!reading.message.template) return;
+      if (!reading.message.template || !may("subscribers")) return;
       const unfinished = () => [aside("Finish the message to see it as each person would.")];
       alert.persist(signal, async () => fill(list, reading.hasMessage ? await render(reading, signal).catch((error) => {
         if (isAbort(error) || isPassing(error)) throw error;

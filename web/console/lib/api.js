@@ -110,5 +110,6 @@ export const userPath = (user) => pathIn("users", user);
 /** @param {string} key */
 export async function signIn(key) {
   if (!/^[!-~]+$/.test(key)) throw new Problem("An API key is printable ASCII without spaces.");
-  useAccount({ ...(await api("GET", "app", { key })), key });
+  const app = await api("GET", "app", { key });
+  useAccount({ ...app, grant: app.key, key });
 }

@@ -11,6 +11,8 @@ const ICONS = {
   categories: "M3 3h8l10 10-8 8L3 11zM7.5 7.5h.1",
   destinations: "M3 4h18v6H3zM3 14h18v6H3zM7 7h.1M7 17h.1",
   webhooks: "M9 15l6-6M11 6l1-1a5 5 0 0 1 7 7l-1 1M13 18l-1 1a5 5 0 0 1-7-7l1-1",
+  keys: "M11 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0M11 12h10v4M17 12v3",
+  audit: "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0M12 7v5l3 2",
   bell: "M6 9a6 6 0 0 1 12 0c0 6 2 8 2 8H4s2-2 2-8M10 21h4",
 };
 

@@ -1,7 +1,15 @@
 // The parts of the API's answers that the console reads, and what a page is.
 
 /**
- * @typedef {{ name: string, channels: string[], version: string, key: string }} Account An app, and the key to it.
+ * @typedef {object} Grant What a key may do.
+ * @property {string | null} id
+ * @property {string} name
+ * @property {string[]} scopes
+ * @property {string[] | null} categories
+ * @property {string | null} expires_at
+ *
+ * @typedef {{ name: string, channels: string[], version: string, key: string, grant?: Grant }} Account
+ *   An app, and the key to it.
  *
  * @typedef {object} Visit
  * @property {Account} account
@@ -57,6 +65,8 @@
  * @property {string | null} category
  * @property {string | null} retry_of
  * @property {{ cause: string, destination: string, until: string | null }[]} [waiting]
+ * @property {string} created_by
+ * @property {string | null} created_by_id
  * @property {string} created_at
  * @property {string} send_at
  * @property {string | null} finished_at
@@ -123,6 +133,8 @@
  * @property {string} [token]
  * @property {string} [fid]
  * @property {string} [endpoint]
+ * @property {string} [bundle_id]
+ * @property {boolean} [voip]
  * @property {string | null} user
  * @property {string[]} topics
  * @property {Record<string, unknown>} attributes

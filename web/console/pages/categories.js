@@ -3,6 +3,7 @@ import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { categoryRules } from "../lib/format.js";
 import { Problem } from "../lib/problem.js";
+import { may } from "../lib/rights.js";
 import { button, empty, field, pageHeader, table } from "../lib/widgets.js";
 import { PagedList } from "../parts/paged-list.js";
 
@@ -74,7 +75,7 @@ export function categoriesPage({ signal }) {
     return [
       h("a", { href: `#/broadcasts?${new URLSearchParams({ kind: "", category: item.name })}` }, item.name),
       ...categoryRules(item).map((rule) => rule ?? "None"),
-      [action("Edit", edit), action("Delete", remove)],
+      may("admin") && [action("Edit", edit), action("Delete", remove)],
     ];
   }
   /** @param {Category[]} items */
@@ -87,7 +88,7 @@ export function categoriesPage({ signal }) {
   list.load();
   return [
     pageHeader("Categories", "Kinds of message that readers can mute, with their caps and quiet hours.",
-      button("New category", () => edit().then(() => list.load()))),
+      may("admin") && button("New category", () => edit().then(() => list.load()))),
     h("section", { class: "card" }, list.element),
   ];
 }

@@ -15,6 +15,7 @@ import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { clearMistakesOnInput } from "../lib/mistakes.js";
+import { may } from "../lib/rights.js";
 import { go } from "../lib/session.js";
 import { button, card, oneAtATime, pageHeader } from "../lib/widgets.js";
 import { preview } from "../parts/preview.js";
@@ -49,7 +50,7 @@ function composeForm(visit, draft) {
       const place = /** @type {Element} */ (form.querySelector(`[data-preview="${row}"]`));
       fill(place, h("h3", {}, heading), preview(content));
     }
-    personal.element.hidden = !reading.message.template;
+    personal.element.hidden = !reading.message.template || !may("subscribers");
     fill(when, timing(reading));
     fill(submit, draft.text("send_at") || draft.text("local_time") ? "Schedule broadcast" : "Send broadcast");
     fill(unanswered, draft.unanswered && UNANSWERED);

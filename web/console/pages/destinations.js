@@ -2,6 +2,7 @@ import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
+import { may } from "../lib/rights.js";
 import { poll } from "../lib/timing.js";
 import { parseRate } from "../lib/typed.js";
 import { badge, button, field, pageHeader, table } from "../lib/widgets.js";
@@ -74,7 +75,7 @@ export function destinationsPage({ signal }) {
       [rateText(item.rate), item.rate !== item.configured_rate && h("small", {}, "Overridden")],
       number(item.in_flight),
       number(item.connections),
-      [action("Change rate", changeRate), action(item.held ? "Release" : "Hold", toggleHold)],
+      may("admin") && [action("Change rate", changeRate), action(item.held ? "Release" : "Hold", toggleHold)],
     ];
   }
 

@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
 import { audienceText, moment, number, titleOf, words } from "../lib/format.js";
+import { may } from "../lib/rights.js";
 import { poll } from "../lib/timing.js";
 import { empty, field, pageHeader, select, table } from "../lib/widgets.js";
 import { outcomeBar } from "../parts/charts.js";
@@ -75,10 +76,10 @@ export function historyPage(visit) {
   }
 
   poll(signal, 2000, () => list.load());
-  const compose = h("a", { class: "button", href: "#/compose" }, "New broadcast");
+  const compose = may("send") && h("a", { class: "button", href: "#/compose" }, "New broadcast");
   return [
-    pageHeader("Broadcasts", "What this app has sent, newest first.", compose),
-    tryIt(visit),
+    pageHeader("Broadcasts", `What this ${may("read") ? "app" : "key"} has sent, newest first.`, compose),
+    ...(may("send") && may("register") && !visit.account.grant?.categories ? [tryIt(visit)] : []),
     h("section", { class: "card" },
       h("form", { class: "filters", onsubmit: applyFilters, onchange: applyFilters },
         field("Kind", kind), field("State", state), field("Category", category), field("Name", name),

@@ -16,7 +16,7 @@ function returnTo(account) {
 /** @param {string} linkProblem Why the key in a link did not work, if there was one. */
 export function signInPage(linkProblem) {
   const [alert, refusal] = [new Alert(), lastRefusal()];
-  const revoked = refusal && `The service no longer accepts the key of “${refusal.app}”. It has been revoked.`;
+  const revoked = refusal && `The service no longer accepts the key of “${refusal.app}”. It has been revoked, or has expired.`;
   alert.show(linkProblem || revoked || "");
   const key = h("input", { id: "key", type: "password", required: true, autocomplete: "current-password" });
   const submit = h("button", { class: "primary" }, "Sign in");

@@ -4,13 +4,14 @@ import { Alert } from "../lib/alert.js";
 import { api, nullIfMissing } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { channelName, moment } from "../lib/format.js";
+import { may } from "../lib/rights.js";
 import { latestOnly } from "../lib/timing.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, facts, pageHeader } from "../lib/widgets.js";
 import { attributesCard } from "../parts/attributes.js";
 import { mutesCard } from "../parts/mutes.js";
 import { editTopics, remove } from "../parts/subscription-changes.js";
-import { userLink } from "../parts/user-link.js";
+import { userLink } from "../parts/links.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
 
@@ -21,6 +22,8 @@ function details(item) {
     ["Status", badge(item.status)],
     ["Channel", channelName(item.channel)],
     ["Address", h("code", {}, item.endpoint ?? item.token ?? item.fid)],
+    ["Bundle id", item.bundle_id],
+    ["Kind", item.voip && "VoIP token"],
     ["Topics", joinNames(item.topics) || "None"],
     ["Locale", item.locale],
     ["Time zone", item.timezone],
@@ -46,7 +49,8 @@ export function subscriptionPage({ id, signal }) {
         mutesCard(`subscriptions/${item.id}`, item.muted, load),
       ]);
       fill(actions, item && [
-        button("Edit topics", () => editTopics(item).then(load), { "data-key": joinNames(item.topics) }),
+        may("register") &&
+          button("Edit topics", () => editTopics(item).then(load), { "data-key": joinNames(item.topics) }),
         button("Delete", () => remove(item).then(load), { class: "danger" }),
       ]);
     });

@@ -1,11 +1,12 @@
 import { fill, h } from "../lib/dom.js";
 import { CHANNELS, channelName, moment } from "../lib/format.js";
+import { may } from "../lib/rights.js";
 import { joinNames, parseName } from "../lib/typed.js";
 import { badge, button, empty, field, pageHeader, select, table } from "../lib/widgets.js";
 import { nameChips } from "../parts/chips.js";
 import { PagedList } from "../parts/paged-list.js";
 import { editTopics, eraseUser, remove } from "../parts/subscription-changes.js";
-import { userLink } from "../parts/user-link.js";
+import { userLink } from "../parts/links.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
 
@@ -46,7 +47,7 @@ export function subscriptionsPage({ query, signal }) {
       [item.user ? userLink(item.user) : "–", h("small", {}, place)],
       [item.topics.slice(0, 4).join(", ") || "–", more],
       h("span", { title: `Registered ${moment(item.registered_at)}` }, badge(item.status)),
-      [action("Topics", editTopics), action("Delete", remove)],
+      [may("register") && action("Topics", editTopics), action("Delete", remove)],
     ];
   }
 

@@ -1,12 +1,13 @@
 // Finding a user, and the attributes that are in use.
 
 import { h } from "../lib/dom.js";
+import { may } from "../lib/rights.js";
 import { go } from "../lib/session.js";
 import { parseName } from "../lib/typed.js";
 import { TYPE_NAMES } from "../lib/values.js";
 import { card, empty, field, pageHeader, table } from "../lib/widgets.js";
 import { PagedList } from "../parts/paged-list.js";
-import { userAddress } from "../parts/user-link.js";
+import { userAddress } from "../parts/links.js";
 
 /** @import { Page } from "../lib/types.js" */
 
@@ -26,11 +27,11 @@ export function usersPage({ signal }) {
     go(userAddress(parseName(user.value)));
   }
   const list = new PagedList("attributes", () => ({ limit: 50 }), render, signal);
-  list.load();
+  if (may("send")) list.load();
   return [
     pageHeader("Users", "The people behind the devices, by the ids that your backend gives them."),
     h("form", { class: "card", onsubmit: find },
       h("div", { class: "filters" }, field("User id", user), h("button", { class: "primary" }, "Find"))),
-    card("Attributes in use", list.element),
+    ...(may("send") ? [card("Attributes in use", list.element)] : []),
   ];
 }

@@ -4,6 +4,7 @@ import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { Problem, plainly } from "../lib/problem.js";
+import { may } from "../lib/rights.js";
 import { PLAIN_TYPES, plainTypeOf, readList, readValue, showValue } from "../lib/values.js";
 import { button, card, field, select, table } from "../lib/widgets.js";
 
@@ -71,11 +72,13 @@ export function attributesCard(title, path, attributes, reload) {
       h("strong", {}, name),
       h("span", { class: "value", dir: "auto" }, showValue(value)),
       Array.isArray(value) ? "List" : PLAIN_TYPES[plainTypeOf(value)],
-      [action("Edit", () => edit(path, attributes, name)), action("Remove", () => remove(path, name))],
+      may("register") &&
+        [action("Edit", () => edit(path, attributes, name)), action("Remove", () => remove(path, name))],
     ];
   });
   const add = () => edit(path, attributes).then(reload);
   return card(title,
     rows.length > 0 ? table(["Name", "Value", "Type", ""], rows) : h("p", { class: "muted" }, "None."),
-    h("div", {}, button("Add an attribute", add, { "data-key": JSON.stringify(Object.keys(attributes)) })));
+    may("register") &&
+      h("div", {}, button("Add an attribute", add, { "data-key": JSON.stringify(Object.keys(attributes)) })));
 }

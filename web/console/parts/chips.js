@@ -2,6 +2,8 @@ import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
+import { may } from "../lib/rights.js";
+import { currentAccount } from "../lib/session.js";
 import { latestOnly } from "../lib/timing.js";
 
 const STEP = 20;
@@ -22,9 +24,12 @@ export function nameChips(list, signal, choose, note) {
 
   /** @param {number} limit @param {string} [cursor] Without one, what is shown is replaced. */
   function load(limit, cursor) {
+    if (!may(list === "destinations" ? "read" : "send")) return;
     const signal = nextSignal();
     alert.persist(signal, async () => {
-      const { items, next_cursor: next } = await api("GET", list, { query: { limit, cursor }, signal });
+      const { items: page, next_cursor: next } = await api("GET", list, { query: { limit, cursor }, signal });
+      const allowed = list === "categories" && currentAccount()?.grant?.categories;
+      const items = page.filter((/** @type {{ name: string }} */ { name }) => !allowed || allowed.includes(name));
       note?.(items);
       shown = cursor ? [...shown, ...items] : items;
       fill(chips,

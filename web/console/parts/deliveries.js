@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { CANCELLATIONS, CHANNELS, REASONS, moment, number, reported, words } from "../lib/format.js";
 import { badge, card, empty, field, select, table } from "../lib/widgets.js";
+import { pageLink } from "./links.js";
 import { PagedList } from "./paged-list.js";
 
 /** @import { Delivery } from "../lib/types.js" */
@@ -12,7 +13,7 @@ function render(items) {
   if (items.length === 0) return empty("No deliveries match");
   return table(["Subscription", "Destination", "Outcome", "#Attempts", "Provider's answer"], items.map((item) => [
     item.subscription
-      ? h("a", { href: `#/subscriptions/${item.subscription}` }, h("code", {}, item.subscription))
+      ? pageLink("subscriptions", `/${item.subscription}`, h("code", {}, item.subscription))
       : h("code", {}, `recipients[${item.recipient}]`),
           [item.destination, item.variant && h("small", {}, `Variant ${item.variant}`)],
     [

@@ -35,7 +35,7 @@ function verdict(names, counts) {
   if (counts.every(({ hits }) => hits === 0)) return "Nobody has clicked yet.";
   const { best, close } = compare(counts);
   const quoted = (/** @type {number} */ at) => `“${names[at]}”`;
-  if (close.length === 0) return `${quoted(best)} gets the most clicks, by more than chance would explain.`;
+  if (close.length === 0) return `${quoted(best)} has the highest click rate, by more than chance would explain.`;
   return `The difference between ${new Intl.ListFormat("en").format([best, ...close].map(quoted))} could be chance.`;
 }
 

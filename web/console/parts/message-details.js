@@ -32,6 +32,7 @@ export function messageDetails(broadcast) {
     facts([
       ["Name", broadcast.name],
       ["Category", broadcast.category],
+      ["Sent by", broadcast.created_by_id ? `The key “${broadcast.created_by}”` : "A key in the settings"],
       ["Texts", broadcast.template && "Templates, filled in for each recipient"],
       ["Start", moment(broadcast.send_at)],
       ["Local time", [broadcast.local_date, broadcast.local_time].filter(Boolean).join(" ")],

@@ -3,6 +3,7 @@
 import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
+import { may } from "../lib/rights.js";
 import { joinNames, parseNames } from "../lib/typed.js";
 import { button, card, field } from "../lib/widgets.js";
 import { nameChips } from "./chips.js";
@@ -36,5 +37,6 @@ async function edit(path, muted) {
 export function mutesCard(path, muted, reload) {
   return card("Mutes",
     h("p", { class: muted.length > 0 ? "value" : "muted" }, joinNames(muted) || "None."),
-    h("div", {}, button("Edit mutes", () => edit(path, muted).then(reload), { "data-key": joinNames(muted) })));
+    may("register") &&
+      h("div", {}, button("Edit mutes", () => edit(path, muted).then(reload), { "data-key": joinNames(muted) })));
 }

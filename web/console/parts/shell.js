@@ -2,14 +2,11 @@
 
 import { h, icon } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { openSections } from "../lib/rights.js";
 import { accounts, go, signOut, useAccount } from "../lib/session.js";
 import { button, field, select } from "../lib/widgets.js";
 
 /** @import { Account } from "../lib/types.js" */
-
-const SECTIONS = /** @type {const} */ ([
-  "broadcasts", "compose", "users", "subscriptions", "categories", "destinations", "webhooks",
-]);
 
 export function brand() {
   return h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 28, height: 28 }), "Fanfare");
@@ -24,7 +21,7 @@ export function shell(account, section, content) {
     // Without the id or the filters, which belong to the other app.
     go(`#/${section}`);
   });
-  const links = SECTIONS.map((name) =>
+  const links = openSections().map((name) =>
     h("a", { href: `#/${name}`, "aria-current": name === section && "page" }, icon(name), words(name)));
   return h("div", { class: "shell" },
     h("aside", {},
@@ -32,6 +29,7 @@ export function shell(account, section, content) {
       field("App", chooser),
       h("nav", { "aria-label": "Pages" }, links),
       h("footer", {},
+        account.grant?.id && h("small", { class: "value" }, `Key: ${account.grant.name}`),
         h("a", { href: "#/sign-in" }, "Add an app"),
         button("Sign out", signOut, { class: "link" }),
         h("small", {}, `v${account.version}`))),

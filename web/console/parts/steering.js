@@ -4,6 +4,7 @@ import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
+import { maySteer } from "../lib/rights.js";
 import { pause } from "../lib/timing.js";
 import { parseRate } from "../lib/typed.js";
 import { button, field, oneAtATime } from "../lib/widgets.js";
@@ -61,6 +62,7 @@ export function steering(path, signal, changed) {
     alert: alert.element,
     /** @param {Broadcast} broadcast */
     show(broadcast) {
+      if (!maySteer(broadcast)) return;
       const correct = `#/compose/${broadcast.id}`;
       if (!shown) element.append(...running, h("a", { class: "button", href: correct }, "Send a correction"));
       if (broadcast.state !== shown?.state) alert.show("");

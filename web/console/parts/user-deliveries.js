@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { CANCELLATIONS, CAUSES, REASONS, moment, reported } from "../lib/format.js";
 import { badge, card, empty, table } from "../lib/widgets.js";
+import { pageLink } from "./links.js";
 import { PagedList } from "./paged-list.js";
 
 /** @import { Delivery } from "../lib/types.js" */
@@ -21,7 +22,7 @@ function render(items) {
   if (items.length === 0) return empty("No deliveries here", "A broadcast appears once it has started, if the user is in it.");
   return table(["Broadcast", "Outcome", "Device", "Why"], items.map((item) => [
     [
-      h("a", { class: "title", href: `#/broadcasts/${item.broadcast}` }, item.title || "Untitled"),
+      pageLink("broadcasts", `/${item.broadcast}`, item.title || "Untitled", { class: "title" }),
       h("small", { class: "clipped" }, item.name),
     ],
     [badge(item.outcome), h("small", {}, item.at ? moment(item.at) : item.due_at && `Due ${moment(item.due_at)}`)],

@@ -16,7 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 
 use crate::config::pasted_key;
-use crate::domain::{Time, decode_base64};
+use crate::domain::{FINGERPRINT_CHARS, Time, decode_base64};
 
 const LIFE_SECONDS: i64 = 12 * 3600;
 const MAX_CACHED: usize = 1024;
@@ -54,9 +54,8 @@ impl VapidKey {
         })
     }
 
-    /// Enough of the public key to tell it from another.
     pub fn fingerprint(&self) -> &str {
-        &self.public[..16]
+        &self.public[..FINGERPRINT_CHARS]
     }
 }
 
@@ -70,6 +69,10 @@ pub struct VapidTokens {
 impl VapidTokens {
     pub fn new(key: VapidKey, subject: String) -> Self {
         Self { key, subject, cache: Mutex::default() }
+    }
+
+    pub fn fingerprint(&self) -> &str {
+        self.key.fingerprint()
     }
 
     pub fn header(&self, endpoint: &Uri) -> anyhow::Result<HeaderValue> {

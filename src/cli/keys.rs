@@ -1,0 +1,108 @@
+//! `fanfare keys` and `fanfare audit`.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::exit::Exit;
+use super::output::{describe_list, items, text};
+use crate::domain::excerpt;
+
+#[derive(clap::Subcommand)]
+pub enum Keys {
+    /// List the keys that were made at run time
+    List(Connection),
+    /// Make a key, and print it this once
+    Create {
+        /// What the audit trail calls it
+        name: String,
+        /// What it may do; may be repeated
+        #[arg(long, required = true, value_delimiter = ',', value_parser = ["send", "read", "register", "subscribers", "admin"])]
+        scope: Vec<String>,
+        /// It may send only in this category; may be repeated
+        #[arg(long)]
+        category: Vec<String>,
+        /// It stops working at this RFC 3339 time
+        #[arg(long)]
+        expires_at: Option<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Revoke a key, on all nodes
+    Revoke {
+        #[arg(value_parser = parse_name)]
+        id: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+fn describe(key: &Value) -> String {
+    let list = |name: &str| Vec::from_iter(items(&key[name]).map(text)).join(", ");
+    let parts = [
+        Some(list("scopes")),
+        key["categories"].is_array().then(|| format!("only in {}", list("categories"))),
+        key["expires_at"].as_str().map(|time| format!("until {time}")),
+        Some(key["last_used_at"].as_str().map_or("never used".into(), |time| format!("last used {time}"))),
+    ];
+    format!(
+        "{}  {}: {}",
+        text(&key["id"]),
+        excerpt(text(&key["name"])),
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    )
+}
+
+impl Keys {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::List(connection) => {
+                let client = Client::new(connection)?;
+                let describe_all =
+                    |list: &Value| describe_list(list, "There are only the keys in the settings.", describe);
+                client.show(&client.fetch_all(&["keys"]).await?, describe_all)?;
+            }
+            Self::Create { name, scope, category, expires_at, connection } => {
+                let (client, categories) = (Client::new(connection)?, Some(category).filter(|all| !all.is_empty()));
+                let body = json!({"name": name, "scopes": scope, "categories": categories, "expires_at": expires_at});
+                let created =
+                    client.fetch(client.request(Method::POST, &["keys"]).json(&body).timeout(PATIENCE)).await?;
+                client.show(&created, |key: &Value| {
+                    format!(
+                        "# The key {}. It is shown only once.\nFANFARE_API_KEY={}",
+                        text(&key["id"]),
+                        text(&key["key"])
+                    )
+                })?;
+            }
+            Self::Revoke { id, connection } => {
+                let client = Client::new(connection)?;
+                client.send(client.request(Method::DELETE, &["keys", &id]).timeout(PATIENCE)).await?;
+                client.show(&json!({"revoked": id}), |_: &Value| "Revoked.".into())?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Audit {
+    /// How many to show, up to 1000
+    #[arg(long, default_value_t = 20)]
+    limit: usize,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Audit {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let client = Client::new(self.connection)?;
+        let request = client.request(Method::GET, &["audit"]).query(&[("limit", self.limit)]).timeout(PATIENCE);
+        let line = |entry: &Value| {
+            let [at, key, action, target] = ["at", "key", "action", "target"].map(|name| excerpt(text(&entry[name])));
+            format!("{at}  {key:20} {action:21} {target}").trim_end().to_owned()
+        };
+        let describe = |list: &Value| describe_list(list, "The trail is empty.", line);
+        client.show(&client.fetch(request).await?, describe).map(|_| Exit::Done)
+    }
+}

@@ -1,0 +1,107 @@
+//! Copies one store into another. Until the last record is in, the new one asks for a reader that does not exist, so no
+//! release starts on a part of a copy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use super::error::Result;
+use super::migration::COPYING;
+use super::notices::Listeners;
+use super::opening::open;
+use super::pages::Page;
+use super::records::{Change, UserChange};
+use super::traits::Store;
+use crate::config::StoreUrl;
+use crate::metrics::Metrics;
+
+/// A node that has just stopped is announced for this long still, at the most.
+const WAIT_FOR_NODES: Duration = Duration::from_secs(4);
+
+/// `progress` is told the rows that are done, and their total. Returns that total.
+pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u64)) -> anyhow::Result<u64> {
+    if matches!(from, StoreUrl::Sqlite(path) if !path.is_file()) {
+        bail!("FROM: there is no such file");
+    }
+    let source = open_unused(from).await.context("FROM")?;
+    let total = source.count_rows().await?;
+    ensure!(total > 0, "FROM holds nothing; check its URL");
+    let target = open_unused(to).await.context("TO")?;
+    ensure!(
+        target.count_rows().await? == 0,
+        "TO is not empty; name a new file or database, on which no service has started"
+    );
+
+    target.set_oldest_reader(COPYING).await?;
+    let (pages, mut arrivals) = mpsc::channel(1);
+    let (store, mut done) = (&*target, 0);
+    let writing = async move {
+        while let Some((rows, page)) = arrivals.recv().await {
+            write(store, page).await?;
+            done += rows as u64;
+            progress(done, total);
+        }
+        anyhow::Ok(())
+    };
+    let cure = "the copy was cut off; delete TO, and copy again";
+    tokio::try_join!(async { anyhow::Ok(source.dump(pages).await?) }, writing).context(cure)?;
+    // On MongoDB, nothing keeps a node from starting meanwhile.
+    ensure!(source.peers("").await?.is_empty(), "a node has started on FROM, so {cure}");
+    target.set_oldest_reader(source.oldest_reader().await?).await?;
+    target.close().await?;
+    Ok(total)
+}
+
+async fn open_unused(url: &StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
+    let (store, began) = (open(url, Listeners::default(), &Metrics::new([])).await?, Instant::now());
+    while !store.peers("").await?.is_empty() {
+        ensure!(began.elapsed() < WAIT_FOR_NODES, "a Fanfare is using it; stop all of its nodes");
+        sleep(WAIT_FOR_NODES / 20).await;
+    }
+    Ok(store)
+}
+
+/// Runs of records, each with its app.
+fn by_app<T>(records: Vec<(String, T)>) -> Vec<(String, Vec<T>)> {
+    let mut runs = Vec::<(String, Vec<T>)>::new();
+    for (app, record) in records {
+        match runs.last_mut().filter(|(last, _)| *last == app) {
+            Some((_, run)) => run.push(record),
+            None => runs.push((app, vec![record])),
+        }
+    }
+    runs
+}
+
+async fn each<T>(records: Vec<T>, write: impl AsyncFn(T) -> Result<()>) -> Result<()> {
+    for record in records {
+        write(record).await?;
+    }
+    Ok(())
+}
+
+async fn write(store: &dyn Store, page: Page) -> anyhow::Result<()> {
+    Ok(match page {
+        Page::Secrets(all) => each(all, async |(name, value)| store.keep_secret(&name, &value).await.map(drop)).await,
+        Page::Subscriptions(all) => {
+            let inserted = store.change_subscriptions(all.into_iter().map(Change::Insert).collect()).await?;
+            ensure!(!inserted.contains(&false), "TO already has one of the subscriptions");
+            Ok(())
+        }
+        Page::Users(all) => {
+            let new = all.into_iter().map(|(app, user)| (app, UserChange { user, replaces: None })).collect();
+            each(by_app(new), async |(app, users)| store.change_users(&app, users).await.map(drop)).await
+        }
+        Page::FormerDevices(all) => {
+            each(by_app(all), async |(app, own)| store.note_former_devices(&app, own).await).await
+        }
+        Page::Categories(all) => each(all, async |(app, category)| store.put_category(&app, &category).await).await,
+        Page::Keys(all) => each(all, async |key| store.add_key(&key).await).await,
+        Page::Trail(all) => store.add_to_trail(all).await,
+        Page::Queues(all) => each(all, async |(queue, state)| store.change_queue(&queue, &state).await.map(drop)).await,
+        Page::Rows(rows) => store.restore(rows).await,
+    }?)
+}

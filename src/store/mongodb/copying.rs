@@ -1,0 +1,131 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use mongodb::bson::{Bson, DateTime, Document, RawDocumentBuf, doc, serialize_to_document};
+use tokio::sync::mpsc::Sender;
+
+use super::client::MongoDb;
+use super::commands::{Commands, decode_all, encode};
+use super::documents::{
+    BATCHES, BROADCASTS, CAPS, DESTINATIONS, NOTICES, RECEIPTS, VARIABLES, binary, key_in_app, person_prefix,
+    receipts_key,
+};
+use super::dump::{COLLECTIONS, dump};
+use super::webhooks::notice_document;
+use crate::domain::{BatchMark, BroadcastId, Engagement, Person, Seen};
+use crate::store::error::Result;
+use crate::store::migration::Format;
+use crate::store::pages::{BatchRow, BroadcastRow, CapRow, Page, Rows, VariablesRow};
+use crate::store::records::DestinationRecord;
+use crate::store::traits::Copying;
+
+/// Sparse indexes and `$exists` take a null for a value.
+fn without_nulls(row: &impl serde::Serialize) -> Document {
+    serialize_to_document(row)
+        .expect("it is plain data")
+        .into_iter()
+        .filter(|(_, value)| *value != Bson::Null)
+        .collect()
+}
+
+fn broadcast((row, people): (BroadcastRow, Option<Vec<Person>>)) -> RawDocumentBuf {
+    let mut document = without_nulls(&row);
+    if row.ended_at.is_none() && !row.cancelled {
+        document.insert("backlog_of", &row.app);
+    }
+    if let Some(people) = people {
+        document.insert("named", Vec::from_iter(people.iter().map(|person| key_in_app(&row.app, &person.0))));
+    }
+    encode(&document)
+}
+
+fn batch(row: BatchRow) -> RawDocumentBuf {
+    let mut document = without_nulls(&row);
+    document.insert("_id", format!("{}/{}/{}", row.broadcast, row.lane, row.seq));
+    encode(&document)
+}
+
+/// With the marker of each broadcast, which is due for its check at once.
+fn variables(rows: Vec<VariablesRow>) -> Vec<RawDocumentBuf> {
+    let markers = BTreeSet::from_iter(rows.iter().map(|row| &row.broadcast))
+        .into_iter()
+        .map(|id| doc! {"_id": id, "check_at": 0_i64});
+    let own = rows.iter().map(|VariablesRow { broadcast, app, user, variables }| {
+        doc! {"_id": format!("{broadcast}/{user}"), "user": key_in_app(app, user), "variables": variables}
+    });
+    markers.chain(own).map(|document| encode(&document)).collect()
+}
+
+fn cap(CapRow { app, person, category, forget_at, counted }: CapRow) -> RawDocumentBuf {
+    let id = person_prefix(&app, &person) + &category;
+    encode(&doc! {"_id": id, "counted": binary(counted), "forget_at": DateTime::from_millis(forget_at.0)})
+}
+
+fn destination(DestinationRecord { lane, rate, held, released_at, paused_until }: DestinationRecord) -> RawDocumentBuf {
+    encode(
+        &doc! {"_id": lane.to_string(), "rate": rate, "held": held, "released_at": released_at.0, "paused_until": paused_until.0},
+    )
+}
+
+fn set_receipts(of_batch: &[(BroadcastId, BatchMark, u16, Seen)]) -> Document {
+    let mut set = Document::new();
+    for (_, _, place, Seen { received_at, clicked_at, action }) in of_batch {
+        set.insert(format!("received_at.{place}"), received_at.0);
+        set.extend(clicked_at.map(|time| (format!("clicked_at.{place}"), time.0.into())));
+        set.extend(action.as_ref().map(|action| (format!("actions.{place}"), action.into())));
+    }
+    doc! {"q": {"_id": receipts_key(of_batch[0].0, of_batch[0].1)}, "u": {"$set": set}, "upsert": true}
+}
+
+/// Counts are summed over a broadcast's documents, so any one may hold them.
+fn add_counts((broadcast, variant, Engagement { received, clicked }): (BroadcastId, u8, Engagement)) -> Document {
+    let counts = doc! {format!("received.{variant}"): received as i64, format!("clicked.{variant}"): clicked as i64};
+    doc! {"q": {"_id": receipts_key(broadcast, BatchMark(0))}, "u": {"$inc": counts}, "upsert": true}
+}
+
+async fn update_receipts(commands: &Commands, statements: Vec<Document>) -> Result<()> {
+    if statements.is_empty() { Ok(()) } else { commands.update_all(RECEIPTS, statements.into_iter()).await.map(drop) }
+}
+
+#[async_trait]
+impl Copying for MongoDb {
+    async fn count_rows(&self) -> Result<u64> {
+        let counts = COLLECTIONS.map(|collection| self.commands.count(collection, doc! {"_id": {"$exists": true}}));
+        Ok(futures::future::try_join_all(counts).await?.into_iter().sum())
+    }
+
+    async fn dump(&self, pages: Sender<(usize, Page)>) -> Result<()> {
+        dump(&self.commands, pages).await
+    }
+
+    async fn restore(&self, rows: Rows) -> Result<()> {
+        let (collection, documents) = match rows {
+            Rows::Broadcasts(all) => (BROADCASTS, all.into_iter().map(broadcast).collect()),
+            Rows::Batches(all) => (BATCHES, all.into_iter().map(batch).collect()),
+            Rows::Variables(all) => (VARIABLES, variables(all)),
+            Rows::Caps(all) => (CAPS, all.into_iter().map(cap).collect()),
+            Rows::Notices(all) => (NOTICES, all.iter().map(|(queue, notice)| notice_document(queue, notice)).collect()),
+            Rows::Destinations(all) => (DESTINATIONS, all.into_iter().map(destination).collect()),
+            Rows::Receipts(all) => {
+                let statements = all.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(set_receipts).collect();
+                return update_receipts(&self.commands, statements).await;
+            }
+            Rows::Engagement(all) => {
+                return update_receipts(&self.commands, all.into_iter().map(add_counts).collect()).await;
+            }
+        };
+        self.commands.insert_each(collection, documents).await.map(drop)
+    }
+
+    async fn oldest_reader(&self) -> Result<u32> {
+        let found = self.commands.read(doc! {"find": "meta", "filter": {"_id": "format"}}).await?;
+        Ok(decode_all::<Format>(&found)?.pop().unwrap_or_default().oldest_reader)
+    }
+
+    async fn set_oldest_reader(&self, format: u32) -> Result<()> {
+        self.commands
+            .update("meta", doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}})
+            .await
+            .map(drop)
+    }
+}

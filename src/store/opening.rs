@@ -1,0 +1,25 @@
+//! From a URL to the store of its kind.
+
+use std::sync::Arc;
+
+use super::notices::Listeners;
+use super::traits::Store;
+use super::{mongodb, sqlite};
+use crate::config::StoreUrl;
+use crate::metrics::Metrics;
+
+/// Opens the store and brings its format up to date.
+pub async fn open(url: &StoreUrl, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Arc<dyn Store>> {
+    Ok(match url {
+        StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, listeners, metrics)?),
+        StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, listeners, metrics).await?),
+    })
+}
+
+/// Changes nothing and takes no lock, so a service may be running on the store.
+pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<String>> {
+    match url {
+        StoreUrl::Sqlite(path) => sqlite::read_secret(path, name),
+        StoreUrl::MongoDb(url) => mongodb::read_secret(url, name).await,
+    }
+}

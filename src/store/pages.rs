@@ -1,0 +1,108 @@
+//! A store's contents, in a form that belongs to neither kind. JSON and packed bytes stay as they are stored.
+
+use serde::{Deserialize, Serialize};
+
+use super::notices::{Notice, QueueState};
+use super::records::DestinationRecord;
+use crate::domain::{
+    AuditEntry, BatchMark, BroadcastId, Category, Engagement, Ownership, Person, Seen, StoredKey, Subscription, Time,
+    User,
+};
+
+/// A page ends at whichever comes first.
+pub const PAGE_ROWS: usize = 2000;
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// A `String` beside a record is its app, unless a comment says otherwise.
+pub enum Page {
+    /// By name.
+    Secrets(Vec<(String, String)>),
+    Subscriptions(Vec<Subscription>),
+    Users(Vec<(String, User)>),
+    FormerDevices(Vec<(String, Ownership)>),
+    Categories(Vec<(String, Category)>),
+    Keys(Vec<StoredKey>),
+    Trail(Vec<AuditEntry>),
+    /// By queue.
+    Queues(Vec<(String, QueueState)>),
+    Rows(Rows),
+}
+
+/// What no ordinary write of a store could put back as it was.
+pub enum Rows {
+    Broadcasts(Vec<(BroadcastRow, Option<Vec<Person>>)>),
+    Batches(Vec<BatchRow>),
+    Variables(Vec<VariablesRow>),
+    Caps(Vec<CapRow>),
+    /// With their places.
+    Receipts(Vec<(BroadcastId, BatchMark, u16, Seen)>),
+    /// By variant. They are added to what is there.
+    Engagement(Vec<(BroadcastId, u8, Engagement)>),
+    /// By queue.
+    Notices(Vec<(String, Notice)>),
+    Destinations(Vec<DestinationRecord>),
+}
+
+/// Its members are named as both stores name them. It comes with the people whom it names, if it names any.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BroadcastRow {
+    #[serde(rename = "_id")]
+    pub id: String,
+    pub app: String,
+    pub created_at: i64,
+    pub starts_at: i64,
+    pub cancelled: bool,
+    pub paused: bool,
+    pub rate: Option<f64>,
+    pub resumed_at: i64,
+    pub horizon: Option<i64>,
+    pub cursor: i64,
+    pub listed: bool,
+    pub attend_at: Option<i64>,
+    pub ended_at: Option<i64>,
+    pub totals: Option<String>,
+    pub idempotency_key: Option<String>,
+    pub fingerprint: Option<String>,
+    pub spec: String,
+    pub audience: Option<String>,
+    pub recipients: Option<String>,
+    pub name: Option<String>,
+    pub category: Option<String>,
+    pub personal: Option<bool>,
+    pub author: Option<String>,
+}
+
+/// Its members are named as both stores name them.
+#[derive(Serialize, Deserialize)]
+pub struct BatchRow {
+    pub broadcast: String,
+    pub lane: String,
+    pub seq: i64,
+    pub small: bool,
+    pub last: i64,
+    pub due: Option<i64>,
+    pub since: Option<i64>,
+    pub leased: bool,
+    pub epoch: i64,
+    pub serial: i64,
+    pub tally: String,
+    pub members: bytes::Bytes,
+    pub inline: Option<String>,
+    pub ledger: bytes::Bytes,
+}
+
+pub struct VariablesRow {
+    pub broadcast: String,
+    pub app: String,
+    pub user: String,
+    pub variables: String,
+}
+
+pub struct CapRow {
+    pub app: String,
+    pub person: Person,
+    pub category: String,
+    pub forget_at: Time,
+    pub counted: Vec<u8>,
+}

@@ -1,0 +1,62 @@
+use async_trait::async_trait;
+use rusqlite::{Connection, Row, params};
+
+use super::database::Sqlite;
+use super::rows::{execute, rows, text};
+use super::worker::Durability::{Repeatable, Synced};
+use crate::domain::{AuditEntry, StoredKey, Time};
+use crate::store::error::Result;
+use crate::store::records::{from_json, to_json};
+use crate::store::traits::Keys;
+
+/// False if none was left to delete.
+pub fn purge_trail(connection: &Connection, before: Time, limit: i64) -> Result<bool> {
+    let sql = "DELETE FROM trail WHERE (app, id) IN (SELECT app, id FROM trail WHERE at < ?1 LIMIT ?2)";
+    execute(connection, sql, [before.0, limit])
+}
+
+pub fn stored_key(row: &Row) -> Result<StoredKey> {
+    Ok(StoredKey { last_used_at: row.get::<_, Option<i64>>(1)?.map(Time), ..from_json(text(row, 0)?)? })
+}
+
+#[async_trait]
+impl Keys for Sqlite {
+    async fn keys(&self) -> Result<Vec<StoredKey>> {
+        self.read("keys", |connection| rows(connection, "SELECT key, last_used_at FROM keys", [], stored_key)).await
+    }
+
+    async fn add_key(&self, key: &StoredKey) -> Result<()> {
+        let (sql, params) = (
+            "INSERT INTO keys VALUES (?1, ?2, ?3)",
+            (key.id().to_owned(), to_json(key), key.last_used_at.map(|time| time.0)),
+        );
+        self.write("add_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+    }
+
+    async fn delete_key(&self, id: &str) -> Result<()> {
+        let (sql, params) = ("DELETE FROM keys WHERE id = ?1", [id.to_owned()]);
+        self.write("delete_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+    }
+
+    async fn note_key_use(&self, id: &str, Time(at): Time) -> Result<()> {
+        let sql = "UPDATE keys SET last_used_at = max(coalesce(last_used_at, 0), ?2) WHERE id = ?1";
+        let params = (id.to_owned(), at);
+        self.write("note_key_use", Repeatable, move |connection| execute(connection, sql, params).map(drop)).await
+    }
+
+    async fn add_to_trail(&self, entries: Vec<AuditEntry>) -> Result<()> {
+        self.write("add_to_trail", Synced, move |connection| {
+            let sql = "INSERT INTO trail VALUES (?1, ?2, ?3, ?4)";
+            entries.iter().try_for_each(|one| {
+                execute(connection, sql, params![one.app, one.id, one.at.0, to_json(one)]).map(drop)
+            })
+        })
+        .await
+    }
+
+    async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>> {
+        let sql = "SELECT entry FROM trail WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
+        let params = (app.to_owned(), before.to_owned(), limit as i64);
+        self.read("trail", move |connection| rows(connection, sql, params, |row| from_json(text(row, 0)?))).await
+    }
+}

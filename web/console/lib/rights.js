@@ -1,0 +1,37 @@
+// What the key may do. The service decides that; the console only leaves out what would be refused.
+
+import { currentAccount } from "./session.js";
+
+/** @import { Broadcast } from "./types.js" */
+
+/** Any one of its scopes opens a page, and so does `admin`. */
+const PAGE_SCOPES = {
+  broadcasts: ["send", "read"],
+  compose: ["send"],
+  users: ["subscribers"],
+  subscriptions: ["subscribers"],
+  categories: ["send"],
+  destinations: ["read"],
+  webhooks: [],
+  keys: [],
+  audit: [],
+};
+
+/** @typedef {keyof typeof PAGE_SCOPES} Section */
+
+/** @param {...string} scopes Any one will do. */
+export function may(...scopes) {
+  // A tab that signed in under an earlier release knows no grant, and its key is an admin.
+  const own = currentAccount()?.grant?.scopes ?? ["admin"];
+  return own.some((scope) => scope === "admin" || scopes.includes(scope));
+}
+
+export const openSections = () =>
+  /** @type {Section[]} */ (Object.keys(PAGE_SCOPES)).filter((name) => may(...PAGE_SCOPES[name]));
+
+/** @param {string} name */
+export const mayOpen = (name) => openSections().some((open) => open === name);
+
+/** @param {Broadcast} broadcast */
+export const maySteer = ({ created_by_id: author }) =>
+  may("admin") || (may("send") && author === currentAccount()?.grant?.id);
