@@ -13,7 +13,7 @@ on_both_stores!(
 
 /// Who may call each route, besides `admin`.
 const SCOPES: &str = "
-    anyone: GET /healthz, GET /readyz, GET /metrics, GET /openapi.json, GET /v1/public/{app}/webpush-key
+    anyone: GET /healthz, GET /readyz, GET /v1/public/{app}/webpush-key
     anyone: POST /v1/public/{app}/subscriptions, DELETE /v1/public/{app}/subscriptions, POST /v1/public/{app}/receipts
     send read register subscribers: GET /v1/app
     send: POST /v1/broadcasts, PATCH /v1/broadcasts/{id}, POST /v1/broadcasts/{id}/pause, POST /v1/broadcasts/{id}/resume
