@@ -9,7 +9,7 @@ import { PagedList } from "../parts/paged-list.js";
 
 /** @param {Entry} entry */
 function row({ at, key, key_id: id, action, target }) {
-  const shown = h("code", {}, target ?? "–");
+  const shown = h("code", { class: "prose" }, target ?? "–");
   return [
     [h("strong", {}, action), h("small", {}, moment(at))],
     [key, h("small", { class: "value" }, id)],
