@@ -1,12 +1,15 @@
 //! Who may call a route. `Routes` is the only way to register one, and it takes none without its scopes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use axum::routing::MethodRouter;
 use utoipa::openapi::security::SecurityRequirement;
+use utoipa::openapi::{Paths, RefOr, Schema};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
 use super::caller::Client;
@@ -20,19 +23,27 @@ const WITHOUT_STORE: [&str; 3] = ["/v1/app", "/v1/doctor", "/v1/destinations"];
 
 pub type OpenRoutes = OpenApiRouter<Arc<Api>>;
 
+type Route = (&'static [Scope], Paths, MethodRouter<Arc<Api>>);
+
 #[derive(Default)]
-pub struct Routes(Vec<(&'static [Scope], UtoipaMethodRouter<Arc<Api>>)>);
+pub struct Routes {
+    routes: Vec<Route>,
+    /// Each route brings its own copy of all that it refers to.
+    schemas: BTreeMap<String, RefOr<Schema>>,
+}
 
 impl Routes {
     /// Any one of `scopes` allows it, and so does `admin`.
-    pub fn allow(mut self, scopes: &'static [Scope], route: UtoipaMethodRouter<Arc<Api>>) -> Self {
-        self.0.push((scopes, route));
+    pub fn allow(mut self, scopes: &'static [Scope], (schemas, paths, handler): UtoipaMethodRouter<Arc<Api>>) -> Self {
+        self.schemas.extend(schemas);
+        self.routes.push((scopes, paths, handler));
         self
     }
 
     /// Puts the check before each route, and its scopes into its OpenAPI entry.
     pub fn guarded(self, api: &Arc<Api>) -> OpenRoutes {
-        self.0.into_iter().fold(OpenRoutes::new(), |all, (scopes, (schemas, mut paths, handler))| {
+        let mut schemas = Vec::from_iter(self.schemas);
+        self.routes.into_iter().fold(OpenRoutes::new(), |all, (scopes, mut paths, handler)| {
             let allowed = scopes.iter().filter(|scope| **scope != Scope::Admin).chain(&[Scope::Admin]);
             let security =
                 Vec::from_iter(allowed.map(|scope| SecurityRequirement::new("api_key", [<&str>::from(scope)])));
@@ -41,7 +52,7 @@ impl Routes {
                 operations.into_iter().flatten().for_each(|operation| operation.security = Some(security.clone()));
             }
             all.routes((
-                schemas,
+                std::mem::take(&mut schemas),
                 paths,
                 handler.route_layer(middleware::from_fn_with_state((api.clone(), scopes), admit)),
             ))

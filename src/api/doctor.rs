@@ -63,6 +63,11 @@ async fn diagnose(State(api): State<Arc<Api>>, Caller(client, _): Caller) -> Jso
     let (store, probes) = tokio::join!(check_store(&*api.engine.store), probes);
     let mut checks = vec![store];
     checks.extend(probes.into_iter().flatten());
+    let production = Destination::apns(Environment::Production);
+    if api.engine.lanes.serve(&client.name, Channel::Apns) && !checks.iter().any(|one| one.name == production.name()) {
+        let cure = format!("set {}", credentials_of(&client.name, Channel::Apns));
+        checks.push(check(production.name(), Level::Failed, "only the sandbox environment has a key", Some(cure)));
+    }
     excuse_unused_environment(&client, &mut checks).await;
     for channel in Channel::VARIANTS.iter().filter(|channel| !api.engine.lanes.serve(&client.name, **channel)) {
         let cure = format!("to use it, set {}", credentials_of(&client.name, *channel));

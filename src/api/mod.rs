@@ -37,7 +37,7 @@ mod webhooks;
 
 pub use broadcast_view::BroadcastView;
 pub use doctor::Diagnosis;
-pub use keyring::Keyring;
+pub use keyring::{KEY_PREFIX, Keyring};
 pub use public::Peer;
 pub use router::{metrics_router, router};
 pub use state::Api;

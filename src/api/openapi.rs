@@ -1,6 +1,6 @@
 //! Completes what the routes say of themselves with what holds for all of them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::http::header;
 use axum::routing::{MethodRouter, get};
@@ -24,7 +24,13 @@ pub fn constant<const VALUE: bool>() -> Object {
     ObjectBuilder::new().schema_type(Type::Boolean).enum_values(Some([VALUE])).build()
 }
 
+/// The document is written when it is first asked for, since that takes memory and most nodes never are.
 pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
+    let body = Arc::new(LazyLock::new(|| complete(routes)));
+    get(async move || ([(header::CONTENT_TYPE, "application/json")], Bytes::clone(&body)))
+}
+
+fn complete(routes: utoipa::openapi::OpenApi) -> Bytes {
     let mut document = json!(Frame::openapi().merge_from(routes));
     document["components"]["securitySchemes"] = json!({"api_key": {"type": "http", "scheme": "bearer"}});
     let problem = |description| {
@@ -36,6 +42,5 @@ pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
         operation["responses"]["4XX"] = problem("Refused; `detail` says why, and a 429 has `Retry-After`");
         operation["responses"]["503"] = problem("The store is away; try again after `Retry-After`");
     }
-    let body = Bytes::from(document.to_string());
-    get(async move || ([(header::CONTENT_TYPE, "application/json")], body))
+    document.to_string().into()
 }

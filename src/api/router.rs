@@ -20,25 +20,25 @@ use super::{
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
     let resources = [
-        sending::routes(),
-        broadcast_list::routes(),
-        broadcasts::routes(),
-        retry::routes(),
-        deliveries::routes(),
-        categories::routes(),
-        subscriptions::routes(),
-        users::routes(),
-        user_deliveries::routes(),
-        transfer::routes(),
-        audience::routes(),
-        destinations::routes(),
-        doctor::routes(),
-        webhooks::routes(),
-        keys::routes(),
-        audit::routes(),
+        sending::routes,
+        broadcast_list::routes,
+        broadcasts::routes,
+        retry::routes,
+        deliveries::routes,
+        categories::routes,
+        subscriptions::routes,
+        users::routes,
+        user_deliveries::routes,
+        transfer::routes,
+        audience::routes,
+        destinations::routes,
+        doctor::routes,
+        webhooks::routes,
+        keys::routes,
+        audit::routes,
     ];
     let without_key = [public::routes(api), receipts::routes(), health::routes()];
-    let all = resources.into_iter().map(|routes| routes.guarded(api)).chain(without_key);
+    let all = resources.into_iter().map(|routes| routes().guarded(api)).chain(without_key);
     let (router, document) = all.fold(OpenRoutes::new(), OpenRoutes::merge).split_for_parts();
     let router = router.route("/openapi.json", openapi::route(document)).merge(pages::routes());
     finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })

@@ -152,9 +152,14 @@ async fn change_subscription(
     let key = key_of(&id)?;
     let held = async { Ok(client.directory.get(key).await?.map(|known| known.profile.muted).unwrap_or_default()) };
     client.check_mutes(&patch.mutes(), held).await?;
-    let changed = client.directory.edit(key, |profile| patch.apply(profile)).await?;
-    let view = SubscriptionView::from(changed.ok_or_else(missing)?);
-    Ok(Json(if client.grant.has(Scope::Subscribers) { view } else { view.without_address() }))
+    let mut changed = client.directory.edit(key, |profile| patch.apply(profile)).await?.ok_or_else(missing)?;
+    if client.grant.has(Scope::Subscribers) {
+        return Ok(Json(changed.into()));
+    }
+    // Or an empty change would read any subscription.
+    changed.profile = Default::default();
+    patch.apply(&mut changed.profile)?;
+    Ok(Json(SubscriptionView::from(changed).without_address()))
 }
 
 /// Delete a subscription

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use strum::VariantArray;
 
-use crate::api::Tenant;
+use crate::api::{KEY_PREFIX, Tenant};
 use crate::config::{App, Settings, describe, key_for, variable_for};
 use crate::domain::{Channel, KeyHash, ReceiptKey, hash_key, random_secret};
 use crate::engine::{Inbox, Lane};
@@ -90,7 +90,7 @@ pub async fn api_keys(
     if !app.api_key.is_empty() {
         return Ok(app.api_key.iter().map(|key| hash_key(key)).collect());
     }
-    let candidate = format!("ff_{}", random_secret());
+    let candidate = [KEY_PREFIX, &random_secret()].concat();
     let stored = store.keep_secret(&format!("api_key/{name}"), &hash_key(&candidate)).await?;
     if stored == hash_key(&candidate) {
         show_key(&variable_for(&key_for(name, "api_key")), &candidate);

@@ -124,8 +124,9 @@ pub(super) fn text_of(payload: &Value) -> String {
 
 /// Leaves out the nulls, and is null if nothing else is given. Unlike `json!`, it does not copy its members.
 pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
-    let given = members.into_iter().filter(|(_, value)| !value.is_null());
-    Some(Map::from_iter(given.map(|(name, value)| (name.to_owned(), value)))).filter(|map| !map.is_empty()).into()
+    let mut map = Map::with_capacity(members.iter().filter(|(_, value)| !value.is_null()).count());
+    map.extend(members.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.to_owned(), value)));
+    if map.is_empty() { Value::Null } else { map.into() }
 }
 
 /// Drops the nulls, and the objects that this leaves empty, from a message written with `json!`.

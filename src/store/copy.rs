@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::error::Result;
 use super::migration::COPYING;
 use super::notices::Listeners;
-use super::opening::open;
+use super::opening::{names_in, open};
 use super::pages::Page;
 use super::records::{Change, UserChange};
 use super::traits::Store;
@@ -23,18 +23,17 @@ const WAIT_FOR_NODES: Duration = Duration::from_secs(4);
 
 /// `progress` is told the rows that are done, and their total. Returns that total.
 pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u64)) -> anyhow::Result<u64> {
-    if matches!(from, StoreUrl::Sqlite(path) if !path.is_file()) {
-        bail!("FROM: there is no such file");
-    }
-    let source = open_unused(from).await.context("FROM")?;
+    // Opening a store sets it up, which must not happen to somebody else's database.
+    let is_store = |names: &[String]| {
+        ["broadcasts", "batches", "subscriptions"].iter().all(|own| names.contains(&own.to_string()))
+    };
+    let (in_source, in_target) = (names_in(from).await.context("FROM")?, names_in(to).await.context("TO")?);
+    let not_empty = "TO is not empty; name a new file or database, on which no service has started";
+    ensure!(is_store(&in_source), "FROM is not a store of Fanfare's, or does not exist; check its URL");
+    ensure!(in_target.is_empty() || is_store(&in_target), not_empty);
+    let (source, target) = (open_unused(from).await.context("FROM")?, open_unused(to).await.context("TO")?);
+    ensure!(target.count_rows().await? == 0, not_empty);
     let total = source.count_rows().await?;
-    ensure!(total > 0, "FROM holds nothing; check its URL");
-    let target = open_unused(to).await.context("TO")?;
-    ensure!(
-        target.count_rows().await? == 0,
-        "TO is not empty; name a new file or database, on which no service has started"
-    );
-
     target.set_oldest_reader(COPYING).await?;
     let (pages, mut arrivals) = mpsc::channel(1);
     let (store, mut done) = (&*target, 0);

@@ -23,3 +23,11 @@ pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<St
         StoreUrl::MongoDb(url) => mongodb::read_secret(url, name).await,
     }
 }
+
+/// Of its tables or collections. It changes nothing, so it can be asked of a database that may not be Fanfare's.
+pub async fn names_in(url: &StoreUrl) -> anyhow::Result<Vec<String>> {
+    match url {
+        StoreUrl::Sqlite(path) => sqlite::table_names(path),
+        StoreUrl::MongoDb(url) => mongodb::collection_names(url).await,
+    }
+}

@@ -126,7 +126,12 @@ async fn a_broadcast_that_was_sending_and_a_webhooks_backlog_go_on_in_the_copy()
 
 async fn a_store_in_use_a_filled_one_and_a_part_of_a_copy_are_refused(mut world: World) {
     let (node, [whole, part]) = (world.node(&[]).await, ["whole.db", "part.db"].map(|name| new_file(&world, name)));
-    assert!(copy(&whole, &world.store).unwrap_err().contains("no such file"));
+    assert!(copy(&whole, &world.store).unwrap_err().contains("does not exist"));
+    let (foreign, other) = (new_file(&world, "other.db"), rusqlite::Connection::open(world.path("other.db")).unwrap());
+    other.execute_batch("CREATE TABLE orders (id)").unwrap();
+    assert!(copy(&foreign, &whole).unwrap_err().contains("not a store"));
+    assert!(copy(&world.store, &foreign).unwrap_err().contains("not empty"));
+    assert_eq!(other.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0)), Ok(1));
     node.register(device("good", ())).await;
     node.put_category("offers", json!({})).await;
     assert!(copy(&world.store, &whole).unwrap_err().contains("is using it"));

@@ -142,6 +142,12 @@ async fn the_doctor_fails_a_key_only_for_an_environment_that_is_used() {
     assert_has(&levels(&node).await, json!({"apns:production": "ok", "apns:sandbox": "off"}));
     node.register(merged(world.sandbox.address("apns", "tester"), json!({"environment": "sandbox"}))).await;
     assert_has(&levels(&node).await, json!({"apns:production": "ok", "apns:sandbox": "failed"}));
+    node.register(world.sandbox.address("apns", "customer")).await;
+    drop(node);
+    let for_sandbox =
+        [("APNS__SANDBOX_KEY_FILE", world.sandbox.setting("APNS__KEY_FILE")), ("APNS__SANDBOX_KEY_ID", "SANDBOXDEV")];
+    let node = world.node(&[[("APNS__KEY_FILE", ""), ("APNS__KEY_ID", "")], for_sandbox].concat()).await;
+    assert_has(&levels(&node).await, json!({"apns:production": "failed", "apns:sandbox": "ok"}));
     drop(node);
     let node = world.node(&[("APNS__EXTRA_TOPICS", "org.other")]).await;
     assert_has(&levels(&node).await, json!({"apns:production": "ok", "apns:production org.other": "failed"}));

@@ -118,12 +118,13 @@ async fn a_sender_is_held_to_its_own_broadcasts_and_categories(world: World) {
 async fn a_key_that_only_registers_learns_no_address_and_no_attribute() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
-    let id = node.register(device("hidden-token", "ana")).await;
+    let id = node.register(merged(device("hidden-token", "hidden-user"), json!({"topics": ["hidden"]}))).await;
     node.patch_user("ana", json!({"salary": "hidden"})).await;
     let devices = node.new_key(key("devices", &["register"])).await;
     let changed = devices.call("PATCH", &format!("/v1/subscriptions/{id}"), json!({"locale": "de"})).await.ok();
     let seen = json!([changed, devices.patch_user("ana", json!({"plan": "pro"})).await]);
-    assert!(seen[1]["attributes"]["plan"] == "pro" && !seen.to_string().contains("hidden"), "{seen}");
+    assert_eq!([&seen[0]["locale"], &seen[1]["attributes"]["plan"]], ["de", "pro"]);
+    assert!(!seen.to_string().contains("hidden"), "{seen}");
 }
 
 async fn a_key_is_shown_once_and_outlasts_a_restart_until_it_is_revoked(world: World) {

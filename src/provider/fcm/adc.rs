@@ -75,7 +75,7 @@ impl DefaultCredentials {
         let token = token.map_err(|_| fail(Verdict::Unreachable, "no token within `send.timeout`".into()))?.map_err(
             |error| {
                 let verdict = if error.is_transient() { Verdict::Unreachable } else { Verdict::Credentials };
-                fail(verdict, format!("{:#}", anyhow::Error::from(error)))
+                fail(verdict, anyhow::Error::from(error).root_cause().to_string())
             },
         )?;
         *self.current.lock() = Some(credentials);

@@ -91,10 +91,14 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     if let Some(changes) = &changes {
         json_patch::merge(&mut payload, changes);
     }
-    for (pointer, field) in
-        [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
+    for (platform, field) in
+        [(None, "data"), (Some("android"), "fcm.android.data"), (Some("webpush"), "fcm.webpush.data")]
     {
-        let Some(Value::Object(data)) = payload.pointer_mut(pointer) else { continue };
+        let holder = match platform {
+            Some(name) => payload.get_mut(name),
+            None => Some(&mut payload),
+        };
+        let Some(Value::Object(data)) = holder.and_then(|holder| holder.get_mut("data")) else { continue };
         // A platform's own `data` replaces the message's.
         data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
         for (key, value) in data {

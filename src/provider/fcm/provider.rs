@@ -25,7 +25,8 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     },
     credentials: (
         "fcm.credentials",
-        " to a current key file of a service account that may send with the FCM API, or to `adc`",
+        " to a current key file of a service account that may send with the FCM API; with `adc`, give that permission \
+         to the workload's own account, and check its federation",
     ),
 };
 

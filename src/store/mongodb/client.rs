@@ -86,6 +86,12 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
     Ok((options, name))
 }
 
+pub async fn collection_names(url: &str) -> anyhow::Result<Vec<String>> {
+    let (options, database) = options_of(url).await?;
+    let names = Client::with_options(options)?.database(&database).list_collection_names().await;
+    Ok(names.map_err(crate::store::error::StoreError::from)?)
+}
+
 pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
     let (options, database) = options_of(url).await?;
     let commands = Commands::new(Client::with_options(options)?.database(&database));

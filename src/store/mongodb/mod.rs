@@ -24,4 +24,4 @@ mod users;
 mod variables;
 mod webhooks;
 
-pub use client::{MongoDb, read_secret};
+pub use client::{MongoDb, collection_names, read_secret};

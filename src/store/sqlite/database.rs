@@ -162,11 +162,19 @@ fn cannot_open(path: &Path) -> String {
     format!("cannot open the SQLite file: {}", shown_path(path))
 }
 
-pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
+fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
     // SQLite's own error would repeat the path.
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok().with_context(|| cannot_open(path))
+}
+
+pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
     let sql = "SELECT value FROM secrets WHERE name = ?1";
-    Ok(rows(&connection.with_context(|| cannot_open(path))?, sql, [name], |row| Ok(row.get(0)?))?.pop())
+    Ok(rows(&connect_to_read(path)?, sql, [name], |row| Ok(row.get(0)?))?.pop())
+}
+
+pub fn table_names(path: &Path) -> anyhow::Result<Vec<String>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table'";
+    Ok(if path.exists() { rows(&connect_to_read(path)?, sql, [], |row| Ok(row.get(0)?))? } else { Vec::new() })
 }
 
 fn create_private(path: &Path) -> std::io::Result<File> {

@@ -18,4 +18,4 @@ mod users;
 mod webhooks;
 mod worker;
 
-pub use database::{Sqlite, read_secret};
+pub use database::{Sqlite, read_secret, table_names};
