@@ -3,15 +3,15 @@ use std::sync::Arc;
 use axum::extract::{FromRequest, Request};
 use serde::de::DeserializeOwned;
 
+use super::intake::Room;
 use super::problem::{Problem, Reply};
 use super::state::Api;
 use crate::domain::read_json;
-use crate::flow::WindowPermit;
 
 const USUAL_BYTES: usize = 1 << 20;
 
 /// A JSON object, whatever `Content-Type` says, and the room that it holds until the request is done with it.
-pub struct Input<T, const LIMIT: usize = USUAL_BYTES>(pub T, pub WindowPermit);
+pub struct Input<T, const LIMIT: usize = USUAL_BYTES>(pub T, pub Room);
 
 impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<Api>> for Input<T, LIMIT> {
     type Rejection = Problem;

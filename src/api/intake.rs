@@ -24,11 +24,21 @@ const LONGEST_BODY: Duration = Duration::from_secs(60);
 /// Reading more JSON than this would hold up the other requests on its thread.
 const LONG_JSON_BYTES: usize = 64 << 10;
 
+/// Checking and storing a body takes several copies of it, so those of this size take turns at that.
+const HUGE_BYTES: usize = 4 << 20;
+
+/// What a request holds until it is done with what was read.
+pub struct Room {
+    _bytes: WindowPermit,
+    _turn: Option<WindowPermit>,
+}
+
 pub struct Intake {
     requests: Window,
     /// Imports last long, so they have a window of their own and cannot keep other requests out.
     import_bytes: Window,
     imports: Window,
+    huge_bodies: Window,
     wait: Duration,
 }
 
@@ -65,7 +75,13 @@ async fn take_within(wait: Duration, window: &Window, amount: usize) -> Reply<Wi
 impl Intake {
     pub fn new(settings: &config::Intake) -> Self {
         let (size, wait) = (settings.window.0, settings.wait);
-        Self { requests: Window::new(size), import_bytes: Window::new(size), imports: Window::new(MAX_IMPORTS), wait }
+        Self {
+            requests: Window::new(size),
+            import_bytes: Window::new(size),
+            imports: Window::new(MAX_IMPORTS),
+            huge_bodies: Window::new(1),
+            wait,
+        }
     }
 
     pub fn used(&self) -> usize {
@@ -81,14 +97,16 @@ impl Intake {
         Ok((take_within(self.wait, &self.imports, 1).await?, self.share_of(&self.import_bytes).await))
     }
 
-    /// Also returns the room that the request holds until it is done with what was read.
     pub async fn read_json<T: Send + 'static>(
         &self,
         body: Body,
         limit: usize,
         read: fn(&[u8]) -> Result<T, JsonError>,
-    ) -> Reply<(T, WindowPermit)> {
-        let (bytes, room) = self.read_bytes(body, limit).await?;
+    ) -> Reply<(T, Room)> {
+        let (bytes, held) = self.read_bytes(body, limit).await?;
+        let turn =
+            if bytes.len() < HUGE_BYTES { None } else { Some(take_within(self.wait, &self.huge_bodies, 1).await?) };
+        let room = Room { _bytes: held, _turn: turn };
         // The room goes with the work, which runs on if the caller hangs up.
         let (value, room) = match bytes.len() {
             ..LONG_JSON_BYTES => (read(&bytes), room),

@@ -16,12 +16,11 @@ use super::broadcasts::Wait;
 use super::caller::{Caller, Client};
 use super::dry_run::{DryRun, dry_run};
 use super::input::Input;
-use super::intake::BROADCAST_BYTES;
+use super::intake::{BROADCAST_BYTES, Room};
 use super::problem::Reply;
 use super::state::Api;
 use crate::domain::{Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope};
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
-use crate::flow::WindowPermit;
 use crate::provider::check_message;
 use crate::store::Idempotency;
 
@@ -89,7 +88,7 @@ impl Api {
         client: &Client,
         (mut checked, deeds): (Checked, Deeds),
         idempotency: Option<Idempotency>,
-        room: Option<WindowPermit>,
+        room: Option<Room>,
     ) -> Reply<Result<Accepted, AcceptError>> {
         let (accepting, client) = (self.engine.accepting.clone(), client.clone());
         Arc::make_mut(&mut checked.broadcast.spec).author.clone_from(&client.grant.author);
@@ -129,13 +128,7 @@ impl Api {
         Ok((status, location, replayed, Json(SendReply::Broadcast(view.into()))).into_response())
     }
 
-    async fn send(
-        &self,
-        client: &Client,
-        input: BroadcastInput,
-        key: Option<String>,
-        room: WindowPermit,
-    ) -> Reply<Sent> {
+    async fn send(&self, client: &Client, input: BroadcastInput, key: Option<String>, room: Room) -> Reply<Sent> {
         let key = key.map(|key| (key, input.fingerprint()));
         // First, so that a retry is answered even if the backlog has filled or `expires_at` has passed since.
         let expired_holder = match self.holder_of(client, key.as_ref()).await? {

@@ -55,6 +55,23 @@ pub struct Message {
     pub template: bool,
 }
 
+/// Without writing it, since it may be far over its limit.
+pub(super) fn json_length(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
+}
+
 pub(super) fn check_locale_count(count: usize) -> Result<(), Invalid> {
     let detail = || format!("there are {count} locales; give at most {MAX_LOCALES}");
     if count > MAX_LOCALES { Err(Invalid::new("invalid_locales", "locales", detail())) } else { Ok(()) }
@@ -142,7 +159,7 @@ impl Message {
     }
 
     fn check_size(&self, limit: usize) -> Result<(), Invalid> {
-        match serde_json::to_vec(self).map_or(0, |json| json.len()) {
+        match json_length(self) {
             size if size > limit => Err(Invalid::whole(
                 "message_too_large",
                 format!("the message is {size} bytes in all, and a provider takes about 4096; shorten it"),

@@ -8,7 +8,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::locale::{best_match, fold};
-use super::message::check_locale_count;
+use super::message::{check_locale_count, json_length};
 use super::{BroadcastId, Invalid, Message, Name, Notification, Person, Warning, excerpt};
 
 const MAX_VARIANTS: usize = 8;
@@ -117,7 +117,7 @@ impl Variant {
                 return refuse(&format!("variants[{index}].name"), detail);
             }
             let variant = input.clone().over(base, locales).map_err(|invalid| input.blame(index, invalid))?;
-            bytes += serde_json::to_vec(&variant).map_or(0, |json| json.len());
+            bytes += json_length(&variant);
             if bytes > MAX_BYTES {
                 return refuse("variants", "with their locales, the variants are over 2 MiB; give fewer".into());
             }

@@ -45,12 +45,13 @@ fn not_utf8(before: &[u8]) -> JsonError {
     JsonError::Broken { cause: "the text is not UTF-8".into(), line: lines.count() + 1, column }
 }
 
-/// About how much memory JSON takes once it is parsed. Short values take many times their text.
+/// About how much memory JSON takes while it is parsed. Short values take many times their text.
 pub fn parsed_size(json: &[u8]) -> usize {
     let size = |byte: &u8| match byte {
         b'[' | b'{' => 320,
         b',' => 80,
-        _ => 1,
+        // The text, and its copy in a value.
+        _ => 2,
     };
     json.iter().map(size).sum()
 }
