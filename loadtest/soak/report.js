@@ -84,7 +84,12 @@ export class Report {
     console.log(`  calls in flight on any node, or answered in the last ${PROMISED_MS} ms: ${spread(exposed)}`);
     const breaches = held
       .filter(({ repeated, allowed }) => repeated > allowed)
-      .map(({ blow, repeated, allowed }) => `${BLOW_NAMES[blow.kind]} repeated ${repeated} calls, of ${allowed} allowed`);
+      .map(({ blow, repeated, allowed }) => {
+        // A store that has just failed over is slow to write.
+        const before = blows[blows.indexOf(blow) - 1];
+        const when = before ? `, ${blow.from - before.until} ms after the last of the ${BLOW_NAMES[before.kind]}` : "";
+        return `${BLOW_NAMES[blow.kind]} repeated ${repeated} calls, of ${allowed} allowed${when}`;
+      });
     printFindings("Kills and stops with more duplicates than promised", breaches);
 
     const unexcused = causes.filter(({ isExcused }) => !isExcused);

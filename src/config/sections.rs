@@ -129,7 +129,8 @@ impl Fcm {
     }
 
     pub fn account_json(&self) -> anyhow::Result<Option<String>> {
-        let read = |given: &String| match given.trim().trim_matches(['\'', '\u{feff}']) {
+        // Docker's `--env-file` keeps quotes.
+        let read = |given: &String| match given.trim().trim_matches(['\'', '"', '\u{feff}']) {
             json if json.starts_with('{') => Ok(json.to_owned()),
             _ => read_text_file(Path::new(given)),
         };

@@ -1,6 +1,6 @@
 //! Which of a message's translations serves a device's locale.
 
-use icu_locale::subtags::{Language, Region, Script, language};
+use icu_locale::subtags::{Language, Region, Script, language, region};
 use icu_locale::{LanguageIdentifier, Locale, LocaleCanonicalizer, LocaleExpander};
 
 pub fn fold(tag: &str) -> String {
@@ -43,6 +43,10 @@ impl Tag {
         match offered.region {
             _ if self.language != offered.language => None,
             Some(_) if same_script && offered.region == self.region => Some(0),
+            // Latin American Spanish.
+            Some(offered) if offered == region!("419") && self.region.is_some_and(|own| own != region!("ES")) => {
+                Some(1)
+            }
             None if same_script => Some(if offered.names_script { 1 } else { 2 }),
             Some(_) if same_script && (self.stresses_script || offered.stresses_script) => Some(3),
             // A bare language claims no script.
@@ -94,6 +98,8 @@ mod tests {
             ("pt-br", "pt-PT", None),
             ("de", "de-DE-u-co-phonebk", Some("de")),
             ("pirate", "Pirate-Old English", Some("pirate")),
+            ("es es-419", "es-MX", Some("es-419")),
+            ("es es-419", "es-ES", Some("es")),
             ("pt", "ko", None),
         ] {
             assert_eq!(best_match(locale, offered.split(' ')), expected, "{locale} among {offered}");
