@@ -38,9 +38,9 @@ impl Service {
     pub async fn start(settings: &Settings, network: &Network, show_key: impl Fn(&str, &str)) -> anyhow::Result<Self> {
         // Ten connections for each destination, or a thousand where a service has only HTTP/1.1.
         rlimit::increase_nofile_limit(u64::MAX).ok();
-        let listener = bind(settings.listen, "listen").await?;
+        let listener = bind(settings.listen, "listen")?;
         let metrics_listener = match settings.metrics.listen {
-            Some(address) => Some(bind(address, "metrics.listen").await?),
+            Some(address) => Some(bind(address, "metrics.listen")?),
             None => None,
         };
         let metrics = Arc::new(Metrics::new(settings.apps.keys().map(String::as_str)));
@@ -99,6 +99,6 @@ impl Service {
     }
 }
 
-async fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("{}: cannot listen on {address}", describe(key)))
+fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
+    server::listen(address).with_context(|| format!("{}: cannot listen on {address}", describe(key)))
 }

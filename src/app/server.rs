@@ -1,7 +1,7 @@
 //! Serves a router over HTTP/1.1, with a bound on connections and a deadline on each request's head. With one request
 //! on a connection at a time, a request's share of the intake window is also the connection's.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +18,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,6 +30,16 @@ const MAX_CONNECTIONS: usize = 10_000;
 /// Also how long a connection may idle, so it is above the minute that load balancers keep theirs.
 const HEAD_DEADLINE: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_secs(2);
+
+/// A campaign's receipts come in a burst, which can overflow the usual queue of 128. The kernel may allow fewer.
+const UNACCEPTED_CONNECTIONS: u32 = 4096;
+
+pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(UNACCEPTED_CONNECTIONS)
+}
 
 #[derive(Clone, Default)]
 pub struct Server {

@@ -44,3 +44,13 @@ async fn idle_imports_keep_out_neither_a_send_nor_another_import() {
     node.populate(&world.sandbox, &[("fcm", "good", 1)]).await;
     assert_eq!(node.send(to_topic("good")).await["stats"]["success"], 1);
 }
+
+#[tokio::test]
+async fn a_burst_of_connections_waits_for_a_busy_node() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    node.program.signal("STOP");
+    let burst =
+        futures::future::try_join_all((0..300).map(|_| TcpStream::connect(node.url.trim_start_matches("http://"))));
+    tokio::time::timeout(std::time::Duration::from_secs(30), burst).await.unwrap().unwrap();
+}
