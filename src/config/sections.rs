@@ -49,6 +49,9 @@ impl App {
         let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
         let is_token = |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
         let is_id = |text: &String| is_token(text) && !text.contains([',', ';', '/', '"', '?', '#']);
+        // Strict, since the doctor shows these, and a secret in the wrong setting must not be.
+        let is_bundle_id =
+            |text: &String| text.contains('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
         let rules = [
             ("api_key", self.api_key.iter().all(is_token), "printable ASCII without spaces"),
             ("fcm.url", is_base(&self.fcm.url), "an http:// or https:// base URL"),
@@ -71,7 +74,11 @@ impl App {
                 apns.topic.iter().all(is_id),
                 "one bundle id, such as com.example.shop; others go in `extra_topics`",
             ),
-            ("apns.extra_topics", apns.extra_topics.iter().all(is_id), "bundle ids, such as com.example.shop.watch"),
+            (
+                "apns.extra_topics",
+                apns.extra_topics.iter().all(is_bundle_id),
+                "bundle ids, such as com.example.shop.watch",
+            ),
             ("apns.topic", apns.topic.is_some() || apns.extra_topics.is_empty(), "set, since `extra_topics` is"),
             (
                 "apns.sandbox_key_id",
