@@ -134,7 +134,7 @@ async fn check_old_keys(client: &Client) -> Vec<Check> {
         true => check(&name, Level::Ok, format!("browsers are subscribed under {key}"), None),
         false => check(&name, Level::Ok, format!("no active browser is under {key}"), None),
     };
-    let is_lost = used.iter().any(|fingerprint| !keys.iter().any(|key| key.starts_with(fingerprint)));
+    let is_lost = !client.hosts.identities.lists_all(&used);
     let cure = format!("add its private key to `{name}`");
     let lost =
         is_lost.then(|| check(&name, Level::Warning, "some browsers are under a key that is not listed", Some(cure)));

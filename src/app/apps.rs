@@ -33,8 +33,11 @@ impl AppParts {
             Some(given) => given.clone(),
             None => store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?,
         };
-        let vapid_keys = &check_vapid_keys(name, app, vapid_private_key, &**store).await?;
+        let vapid_keys = &read_vapid_keys(name, app, vapid_private_key)?;
         let tenant = Tenant::new(name, app, &settings.intake, vapid_keys, store.clone());
+        if !app.webpush.allow_key_change {
+            refuse_lost_vapid_keys(&tenant, &**store).await?;
+        }
         let setup =
             AppSetup { name, settings: app, hosts: &tenant.hosts, vapid_keys, network, timeout: settings.send.timeout };
         let mut lanes = Vec::new();
@@ -59,26 +62,26 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
 }
 
 /// The current one, and then the old ones.
-async fn check_vapid_keys(
-    name: &str,
-    app: &App,
-    private_key: &str,
-    store: &dyn Store,
-) -> anyhow::Result<Vec<VapidKey>> {
+fn read_vapid_keys(name: &str, app: &App, private_key: &str) -> anyhow::Result<Vec<VapidKey>> {
     let (setting, old_setting) = (describe(&key_for(name, "webpush.private_key")), key_for(name, "webpush.old_keys"));
-    let mut keys = vec![VapidKey::parse(private_key).with_context(|| setting.clone())?];
+    let mut keys = vec![VapidKey::parse(private_key).with_context(|| setting)?];
     for (number, text) in (1..).zip(&app.webpush.old_keys) {
         let key = VapidKey::parse(text).with_context(|| format!("{}, key {number}", describe(&old_setting)))?;
         keys.extend(keys.iter().all(|known| known.public != key.public).then_some(key));
     }
-    let is_known = |used: &String| keys.iter().any(|key| key.fingerprint() == used);
+    Ok(keys)
+}
+
+async fn refuse_lost_vapid_keys(Tenant { name, hosts, .. }: &Tenant, store: &dyn Store) -> anyhow::Result<()> {
     ensure!(
-        app.webpush.allow_key_change || store.vapid_keys_in_use(name).await?.iter().all(is_known),
-        "{setting}: active browser subscriptions were made under another VAPID key, and push services would refuse \
-         every message to them; list that key in `{old_setting}`, or set `{}` to give them up",
+        hosts.identities.lists_all(&store.vapid_keys_in_use(name).await?),
+        "{}: active browser subscriptions were made under another VAPID key, and push services would refuse every \
+         message to them; list that key in `{}`, or set `{}` to give them up",
+        describe(&key_for(name, "webpush.private_key")),
+        key_for(name, "webpush.old_keys"),
         key_for(name, "webpush.allow_key_change")
     );
-    Ok(keys)
+    Ok(())
 }
 
 pub async fn api_keys(

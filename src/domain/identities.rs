@@ -13,6 +13,11 @@ pub struct Identities {
 }
 
 impl Identities {
+    /// Whether each of these fingerprints is that of a listed key.
+    pub fn lists_all(&self, fingerprints: &[String]) -> bool {
+        fingerprints.iter().all(|fingerprint| self.vapid_keys.iter().any(|key| key.starts_with(fingerprint)))
+    }
+
     pub fn check_bundle_id(&self, given: &str) -> Result<Box<str>, Invalid> {
         if self.bundle_ids.iter().any(|known| known == given) {
             return Ok(given.into());
@@ -32,7 +37,7 @@ impl Identities {
             return Ok(given[..FINGERPRINT_CHARS].into());
         }
         // It is not quoted, since it may be the private key.
-        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of `webpush.old_keys`; `fanfare doctor` lists them";
+        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of `webpush.old_keys`; `fanfare doctor` shows the old ones, and the current one may be left out";
         Err(Invalid::new("unknown_vapid_key", "vapid_key", detail))
     }
 }
