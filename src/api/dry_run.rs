@@ -13,8 +13,8 @@ use super::caller::Client;
 use super::problem::Reply;
 use super::state::Api;
 use crate::domain::{
-    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Scope, Subscription, Target,
-    Templates, Texts, Warning,
+    Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Profile, Scope,
+    Subscription, Target, Templates, Texts, Warning,
 };
 use crate::provider::{Content, Draft, Personaliser, descriptor};
 use crate::store::Personal;
@@ -91,7 +91,7 @@ fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Resu
     let in_locale = |locale| {
         let Draft { headers, payload, size, limit } =
             (descriptor(channel).draft)(&content(broadcast, variant, locale))?;
-        let (size, message) = (size(&payload), serde_json::value::to_raw_value(&payload).unwrap_or_default());
+        let (size, message) = (size(&payload), payload);
         Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new(), variants: BTreeMap::new() })
     };
     let mut default = in_locale(None)?;
@@ -131,7 +131,7 @@ async fn samples(
     Checked { broadcast, target, variables, .. }: Checked,
     first: Vec<Subscription>,
 ) -> Reply<Vec<Sample>> {
-    let personal = Personal { variables, ..Personal::of_page(&*api.engine.store, &broadcast.app, &first).await? };
+    let personal = Personal::of_page(&*api.engine.store, &broadcast.app, &first).await?;
     let templates = broadcast.spec.check_each(Templates::compile)?;
     let sample = |channel, person: Person, locale: Option<String>, values: &[Attributes]| {
         let variant = broadcast.variant_for(|| person);
@@ -142,10 +142,15 @@ async fn samples(
         let variant = broadcast.spec.variant_name(variant).cloned();
         Sample { subscription: None, recipient: None, user: None, channel, locale, variant, notification, data, error }
     };
-    let registered = first.iter().map(|one| Sample {
-        subscription: Some(one.key.to_string()),
-        user: one.profile.user.clone(),
-        ..sample(one.address.channel(), Person::behind(one), one.profile.locale.clone(), &personal.layers(one))
+    let registered = first.iter().zip(personal).map(|(one, personal)| {
+        let Profile { user, locale, attributes, .. } = one.profile.clone();
+        let variables = user.as_ref().and_then(|user| variables.get(user)).cloned().unwrap_or_default();
+        let values = Personal { variables, ..personal }.layers(attributes);
+        Sample {
+            subscription: Some(one.key.to_string()),
+            user,
+            ..sample(one.address.channel(), Person::behind(one), locale, &values)
+        }
     });
     let inline = Target::into_recipients(target).into_iter().flatten().take(SAMPLES).map(|one| Sample {
         recipient: Some(one.position),

@@ -38,7 +38,7 @@ struct UserView {
 }
 
 async fn record_of(client: &Client, user: &Name) -> crate::store::Result<Option<User>> {
-    Ok(client.directory.store.users(&client.name, vec![user.clone()]).await?.pop())
+    Ok(client.directory.store.users(&client.name, vec![user.clone()]).await?.pop().flatten())
 }
 
 async fn view(client: &Client, user: Name, record: Option<User>) -> Reply<Json<UserView>> {

@@ -2,9 +2,7 @@
 //! names, and a store never takes a name for one of its own operators.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -35,15 +33,6 @@ impl Attributes {
 
     pub fn values(&self) -> Values {
         if self.is_empty() { Values::new() } else { serde_json::from_str(&self.0).unwrap_or_default() }
-    }
-
-    /// The value of each of `names`, which are in order, in the last of `layers` that has it.
-    pub fn pick<'a>(layers: impl IntoIterator<Item = &'a Self>, names: &[String]) -> Vec<Option<Value>> {
-        let mut values = vec![None; names.len()];
-        for layer in layers.into_iter().filter(|layer| !layer.is_empty() && !names.is_empty()) {
-            serde_json::Deserializer::from_str(&layer.0).deserialize_map(Picker { names, values: &mut values }).ok();
-        }
-        values
     }
 
     /// What a store indexes: each name with each of its types, as in `plan.text`.
@@ -126,52 +115,6 @@ impl<'de> Deserialize<'de> for AttributeChanges {
     }
 }
 
-struct Picker<'a> {
-    names: &'a [String],
-    values: &'a mut [Option<Value>],
-}
-
-impl<'de> Visitor<'de> for Picker<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        while let Some(place) = members.next_key_seed(PlaceIn(self.names))? {
-            match place {
-                Ok(place) => self.values[place] = Some(members.next_value()?),
-                Err(_) => drop(members.next_value::<IgnoredAny>()?),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Reads a name as its place among others, without copying it.
-struct PlaceIn<'a>(&'a [String]);
-
-impl<'de> DeserializeSeed<'de> for PlaceIn<'_> {
-    type Value = Result<usize, usize>;
-
-    fn deserialize<D: Deserializer<'de>>(self, name: D) -> Result<Self::Value, D::Error> {
-        name.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for PlaceIn<'_> {
-    type Value = Result<usize, usize>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a name")
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        Ok(self.0.binary_search_by(|known| known.as_str().cmp(name)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -187,14 +130,6 @@ mod tests {
         let before = given(json!({"plan": "free", "age": 30, "vip": true})).unwrap();
         let after = before.changed_by(&given(json!({"plan": "pro", "vip": null, "never": null})).unwrap()).unwrap();
         assert_eq!(after.0, r#"{"age":30,"plan":"pro"}"#);
-    }
-
-    #[test]
-    fn a_later_layer_wins_whatever_a_name_holds() {
-        let under = given(json!({"a\"é": 1, "b": 1, "c": 1})).unwrap();
-        let names = ["a\"é", "b", "z"].map(String::from);
-        let picked = Attributes::pick([&under, Attributes::NONE, &given(json!({"b": [2]})).unwrap()], &names);
-        assert_eq!(picked, [Some(json!(1)), Some(json!([2])), None]);
     }
 
     #[test]

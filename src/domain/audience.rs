@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Address, Attributes, ByUser, Channel, Destination, Filter, Invalid, Name, Person, PushHosts, Query,
-    RegistrationInput, Subscription, SubscriptionKey, Time, Warning, excerpt, present,
+    Address, Attributes, Channel, Destination, Filter, Invalid, Name, Person, PushHosts, Query, RegistrationInput,
+    Subscription, SubscriptionKey, Time, Warning, excerpt, present,
 };
 
 const MAX_LISTED: usize = 10_000;
@@ -258,10 +258,10 @@ impl Audience {
         Self { takes_voip: true, ..Self::default() }
     }
 
-    /// Whatever its status. `users` has its user's attributes, if the audience `reads_attributes`.
-    pub fn includes(&self, subscription: &Subscription, users: &ByUser, hosts: &PushHosts) -> bool {
+    /// Whatever its status. `of_user` are its user's attributes, if the audience `reads_attributes`.
+    pub fn includes(&self, subscription: &Subscription, of_user: &Attributes, hosts: &PushHosts) -> bool {
         self.may_include(subscription, hosts)
-            && self.filter.as_ref().is_none_or(|filter| filter.matches(subscription, users.of(subscription)))
+            && self.filter.as_ref().is_none_or(|filter| filter.matches(subscription, of_user))
     }
 
     pub fn reads_attributes(&self) -> bool {

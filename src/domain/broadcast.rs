@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Audience, AudienceSummary, Author, BroadcastId, ByUser, Destination, Entry, Invalid, Message, Name, Outcome,
+    Attributes, Audience, AudienceSummary, Author, BroadcastId, Destination, Entry, Invalid, Message, Name, Outcome,
     Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Variant,
     Warning,
 };
@@ -196,13 +196,13 @@ impl Broadcast {
     pub fn check_recipient(
         &self,
         found: Option<Subscription>,
-        users: &ByUser,
+        of_user: &Attributes,
         destination: &Destination,
         hosts: &PushHosts,
     ) -> Result<Subscription, RecipientState> {
         let belongs = |found: &Subscription| {
             hosts.destination(&found.address) == destination
-                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, users, hosts))
+                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, of_user, hosts))
         };
         let found = found.filter(belongs).ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
         match found.status {

@@ -181,7 +181,7 @@ impl BroadcastInput {
             summary,
             replaces: replaced.map(|broadcast| broadcast.id),
             warnings: Vec::new(),
-            has_variables: !variables.0.is_empty(),
+            has_variables: !variables.is_empty(),
             name: self.name,
             category: self.category,
             retry_of: None,
@@ -254,13 +254,13 @@ fn check_variables(
             by_user.len().max(inline.len())
         ));
     }
-    let is_reached = |user: &Name| named.is_none_or(|named| named.contains(user));
-    let warning = by_user.keys().find(|user| !is_reached(user)).map(|_| {
+    let (reached, others): (Vec<_>, Vec<_>) =
+        by_user.into_iter().partition(|(user, _)| named.is_none_or(|named| named.contains(user)));
+    let warning = Some(others.len()).filter(|count| *count > 0).map(|count| {
         // Warnings are kept, so this one names nobody.
-        let count = by_user.keys().filter(|user| !is_reached(user)).count();
         let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
         Warning::new("unused_variables", "variables", detail)
     });
-    let kept = by_user.into_iter().filter(|(user, variables)| is_reached(user) && !variables.0.is_empty());
-    Ok((ByUser(kept.map(|(user, variables)| (user, variables.0)).collect()), warning))
+    let kept = reached.into_iter().filter(|(_, variables)| !variables.0.is_empty());
+    Ok((kept.map(|(user, variables)| (user, variables.0)).collect(), warning))
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::locale::{best_match, fold};
-use super::{Badge, Invalid, Notification, check_depth, excerpt};
+use super::{Badge, Invalid, Notification, check_depth, excerpt, json_length};
 
 const MAX_TTL: u32 = 28 * 24 * 3600;
 const MAX_COLLAPSE_KEY_BYTES: usize = 255;
@@ -53,23 +53,6 @@ pub struct Message {
     /// Its texts are templates.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub template: bool,
-}
-
-/// Without writing it, since it may be far over its limit.
-pub(super) fn json_length(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
 }
 
 pub(super) fn check_locale_count(count: usize) -> Result<(), Invalid> {

@@ -1,6 +1,7 @@
 //! What Fanfare talks about, and the rules that go with it. Nothing here does I/O.
 
 mod address;
+mod attribute_names;
 mod attributes;
 mod audience;
 mod audit;
@@ -44,6 +45,7 @@ mod variables;
 mod variant;
 
 pub use address::{Address, AddressHash, BrowserKeys, Environment, decode_base64};
+pub use attribute_names::AttributeNames;
 pub use attributes::{AttributeChanges, Attributes, Values, check_attribute, check_attribute_name};
 pub use audience::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use audit::{Action, AuditEntry};
@@ -60,7 +62,7 @@ pub use event::EventType;
 pub use filter::{Filter, Query};
 pub use identities::{FINGERPRINT_CHARS, Identities};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, present};
-pub use json::{JsonError, MAX_FREE_VALUES, explain, parsed_size, read_json, with_own_budget};
+pub use json::{JsonError, MAX_FREE_VALUES, explain, json_length, parsed_size, read_json, with_own_budget};
 pub use key::{Author, Grant, KeyHash, KeyInput, Scope, StoredKey, hash_key, name_of, random_secret};
 pub use ledger::{Entry, Ledger, RecipientState, Unsent, Words};
 pub use locator::Locator;

@@ -132,7 +132,7 @@ impl Notification {
 
 /// Relative URLs and apps' own schemes are fine.
 fn check_url(url: Option<&str>) -> Result<(), Invalid> {
-    let parsed = url.and_then(|text| url::Url::parse(text).ok());
+    let parsed = url.filter(|text| !text.starts_with("https:")).and_then(|text| url::Url::parse(text).ok());
     if parsed.is_some_and(|url| ["javascript", "data", "vbscript"].contains(&url.scheme())) {
         return Err(Invalid::new("invalid_url", "url", "`url` must lead to a page or an app, not hold a script"));
     }

@@ -1,6 +1,6 @@
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::{Attributes, Mutes, Name, Subscription};
+use super::{Attributes, Mutes, Name};
 
 /// A user's record. A user who only has subscriptions has none.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,12 +12,5 @@ pub struct User {
     pub revision: i64,
 }
 
-/// Some users' attributes, or their variables in one broadcast.
-#[derive(Clone, Default)]
-pub struct ByUser(pub HashMap<Name, Attributes>);
-
-impl ByUser {
-    pub fn of(&self, subscription: &Subscription) -> &Attributes {
-        subscription.profile.user.as_ref().and_then(|user| self.0.get(user)).unwrap_or(Attributes::NONE)
-    }
-}
+/// A broadcast's `variables`.
+pub type ByUser = BTreeMap<Name, Attributes>;

@@ -8,8 +8,8 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::locale::{best_match, fold};
-use super::message::{check_locale_count, json_length};
-use super::{BroadcastId, Invalid, Message, Name, Notification, Person, Warning, excerpt};
+use super::message::check_locale_count;
+use super::{BroadcastId, Invalid, Message, Name, Notification, Person, Warning, excerpt, json_length};
 
 const MAX_VARIANTS: usize = 8;
 const MAX_WEIGHT: f64 = 1e6;

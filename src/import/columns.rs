@@ -131,7 +131,8 @@ pub fn place_of(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
 
 /// For each of a file's names, the part that it holds, if any.
 pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
-    let place = |wanted: &str| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted));
+    let trimmed = Vec::from_iter(names.iter().map(|name| name.as_ref().trim()));
+    let place = |wanted: &str| trimmed.iter().position(|name| name.eq_ignore_ascii_case(wanted));
     let has_own_address = ["token", "fid", "endpoint"].into_iter().any(|name| place(name).is_some());
     let is_onesignal = !has_own_address && place("identifier").is_some();
     let mut columns = attribute_columns(names);

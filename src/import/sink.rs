@@ -86,6 +86,8 @@ impl<'a> Sink<'a> {
         let mut registration = row.check(&self.fallback, self.hosts)?;
         std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
         self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
+        // All at once, since each smaller list that it grew out of would linger in the allocator.
+        self.chunk.registrations.reserve_exact(CHUNK_ROWS - self.chunk.registrations.len());
         self.chunk.registrations.push(registration);
         Ok(())
     }

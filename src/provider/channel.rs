@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
-use http::{HeaderMap, HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue, Method, Uri};
 
 use super::answer::{Answer, Reply};
 use super::draft::{Content, Draft, Rendered};
@@ -60,9 +60,8 @@ impl Route {
 
 /// A POST that lacks only its authorisation.
 pub struct Request {
-    pub(super) uri: Uri,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
+    /// Boxed, since it is moved many times, and a call's future keeps room for each move.
+    pub(super) http: Box<http::Request<Bytes>>,
     pub(super) sent_as: SentAs,
 }
 
@@ -77,11 +76,13 @@ pub enum SentAs {
 
 impl Request {
     pub(super) fn new(uri: Uri, headers: HeaderMap, body: impl Into<Bytes>) -> Self {
-        Self { uri, headers, body: body.into(), sent_as: SentAs::App }
+        let mut http = Box::new(http::Request::new(body.into()));
+        (*http.method_mut(), *http.uri_mut(), *http.headers_mut()) = (Method::POST, uri, headers);
+        Self { http, sent_as: SentAs::App }
     }
 
     pub fn body_bytes(&self) -> usize {
-        self.body.len()
+        self.http.body().len()
     }
 }
 

@@ -2,13 +2,14 @@
 //! from the same draft, so what was checked is what is sent.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use aws_lc_rs::digest;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::domain::{
@@ -16,6 +17,8 @@ use crate::domain::{
 };
 
 pub(super) const HTTPS: &str = "https://";
+/// The authorisation, the length and, for APNs, the topic.
+const ADDED_HEADERS: usize = 3;
 
 /// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be taken for it.
 static RECEIPT_GAP: LazyLock<String> =
@@ -70,18 +73,25 @@ impl<'a> Content<'a> {
 pub struct Draft {
     pub headers: BTreeMap<String, String>,
     /// Text is sent as it is, anything else as JSON.
-    pub payload: Value,
+    pub payload: Box<RawValue>,
     /// Counts the payload's bytes as the provider does for `limit`.
-    pub size: fn(&Value) -> usize,
+    pub size: fn(&RawValue) -> usize,
     pub limit: usize,
 }
 
 pub struct Rendered {
-    pub(super) headers: HeaderMap,
+    pub(super) headers: Arc<HeaderMap>,
     pub(super) payload: String,
 }
 
 impl Rendered {
+    /// With room for those that a call adds.
+    pub(super) fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + ADDED_HEADERS);
+        self.headers.iter().for_each(|(name, value)| _ = headers.insert(name, value.clone()));
+        headers
+    }
+
     /// For one recipient of a tracked broadcast.
     pub fn with_receipt(&self, receipt: &str) -> Self {
         let payload = self.payload.replace(&*RECEIPT_GAP, receipt);
@@ -94,7 +104,10 @@ impl Draft {
         let header = |(name, value): (&String, &String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
-        Rendered { headers: self.headers.iter().filter_map(header).collect(), payload: text_of(&self.payload) }
+        Rendered {
+            headers: Arc::new(self.headers.iter().filter_map(header).collect()),
+            payload: text_of(&self.payload),
+        }
     }
 }
 
@@ -105,11 +118,6 @@ pub(super) fn unknown_override(parent: &str, name: &str, effect: &str) -> Warnin
     Warning::new("unknown_override", field, detail)
 }
 
-/// None, unless `value` is an object.
-pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
 pub(super) fn is_https(url: &str) -> bool {
     url.get(..HTTPS.len()).is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
 }
@@ -118,29 +126,9 @@ pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
-pub(super) fn text_of(payload: &Value) -> String {
-    payload.as_str().map_or_else(|| serde_json::to_string(payload).unwrap_or_default(), str::to_owned)
-}
-
-/// Leaves out the nulls, and is null if nothing else is given. Unlike `json!`, it does not copy its members.
-pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
-    let mut map = Map::with_capacity(members.iter().filter(|(_, value)| !value.is_null()).count());
-    map.extend(members.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.to_owned(), value)));
-    if map.is_empty() { Value::Null } else { map.into() }
-}
-
-/// Drops the nulls, and the objects that this leaves empty, from a message written with `json!`.
-pub(super) fn pruned(mut value: Value) -> Value {
-    if let Value::Object(members) = &mut value {
-        members.retain(|_, member| {
-            *member = pruned(member.take());
-            !member.is_null()
-        });
-        if members.is_empty() {
-            return Value::Null;
-        }
-    }
-    value
+pub(super) fn text_of(payload: &RawValue) -> String {
+    let text = payload.get().starts_with('"').then(|| serde_json::from_str(payload.get()).ok());
+    text.flatten().unwrap_or_else(|| payload.get().to_owned())
 }
 
 /// 32 base64url characters that stand for `key`, which every provider's collapse header accepts.

@@ -7,6 +7,7 @@ mod channel;
 mod channels;
 mod draft;
 mod fcm;
+mod json;
 mod personal;
 mod pool;
 mod sender;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderValue;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH};
-use http::{HeaderValue, Method};
 
 use super::answer::{Answer, Verdict};
 use super::channel::{Provider, Request};
@@ -34,20 +34,19 @@ impl Sender {
 
     pub async fn prepare(&self, request: Request) -> Result<Call<'_>, Answer> {
         let authorization = self.provider.authorize(&request).await?;
-        let stream = self.pool.stream(&request.uri).await?;
+        let stream = self.pool.stream(request.http.uri()).await?;
         Ok(Call { sender: self, request, authorization, stream })
     }
 }
 
 impl Call<'_> {
     pub async fn send(self) -> Answer {
-        let Self { sender, request: Request { uri, mut headers, body, sent_as }, authorization, mut stream } = self;
-        headers.insert(AUTHORIZATION, authorization.clone());
-        headers.insert(CONTENT_LENGTH, body.len().into());
-        let mut head = http::Request::new(());
-        (*head.method_mut(), *head.uri_mut(), *head.headers_mut()) = (Method::POST, uri, headers);
+        let Self { sender, request: Request { mut http, sent_as }, authorization, mut stream } = self;
+        let length = http.body().len();
+        http.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        http.headers_mut().insert(CONTENT_LENGTH, length.into());
 
-        let answer = match tokio::time::timeout(sender.timeout, stream.exchange(head, body)).await {
+        let answer = match tokio::time::timeout(sender.timeout, stream.exchange(http)).await {
             Ok(Ok(reply)) => sender.provider.judge(&reply, &authorization, sent_as),
             Ok(Err(failure)) => failure,
             Err(_) => {

@@ -1,9 +1,13 @@
 //! A provider's message with gaps for its texts. Drafting it anew for each recipient would cost a third of the call.
 
 use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::draft::{Draft, HTTPS, Rendered, is_https};
 use crate::domain::{TextKind, Texts};
+
+const USUAL_TEXT_BYTES: usize = 512;
 
 /// All that a draft's structure depends on, among what a template can change. Texts of one shape share a stencil.
 #[derive(PartialEq, Eq, Hash)]
@@ -32,17 +36,18 @@ struct Gap {
 }
 
 pub struct Stencil {
-    headers: http::HeaderMap,
+    headers: Arc<http::HeaderMap>,
     gaps: Vec<Gap>,
     end: String,
     /// So many bytes in the gaps are sure to fit the provider's limit.
     room: usize,
 }
 
-fn escaped(text: &str) -> String {
-    let mut json = serde_json::to_string(text).unwrap_or_default();
-    json.pop();
-    json.split_off(1)
+/// Appends `text` as JSON, and returns where it stands, less its quotes.
+fn escape_into(json: &mut Vec<u8>, text: &str) -> Range<usize> {
+    let start = json.len();
+    serde_json::to_writer(&mut *json, text).ok();
+    start + 1..json.len() - 1
 }
 
 impl Stencil {
@@ -75,19 +80,22 @@ impl Stencil {
 
     /// `None` if the message may be too large.
     pub fn fill(&self, texts: &mut Texts) -> Option<Rendered> {
-        let mut fillings = Vec::new();
+        let (mut json, mut places) = (Vec::with_capacity(USUAL_TEXT_BYTES), Vec::new());
         let Ok(()) = texts.visit(&mut |_, _, text| {
-            fillings.push(escaped(text));
+            places.push(escape_into(&mut json, text));
             Ok::<_, Infallible>(())
         });
+        let json = str::from_utf8(&json).ok()?;
         let fixed_bytes = self.gaps.iter().map(|gap| gap.after.len()).sum::<usize>() + self.end.len();
-        let filled_bytes = self.gaps.iter().map(|gap| fillings[gap.text].len()).sum::<usize>();
+        let filled_bytes = self.gaps.iter().map(|gap| places[gap.text].len()).sum::<usize>();
         let mut payload = String::with_capacity(fixed_bytes + filled_bytes);
         for Gap { after, text, is_escaped_twice } in &self.gaps {
+            let filling = &json[places[*text].clone()];
             payload += after;
             match is_escaped_twice {
-                true => payload += &escaped(&fillings[*text]),
-                false => payload += &fillings[*text],
+                // Only these two signs are left to escape in what has been escaped once.
+                true => payload += &filling.replace('\\', r"\\").replace('"', r#"\""#),
+                false => payload += filling,
             }
         }
         payload += &self.end;

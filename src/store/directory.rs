@@ -80,7 +80,9 @@ impl Found {
 
     /// Two, if format 1 stored one endpoint under two spellings.
     fn all<'a>(&'a self, locator: &Locator) -> impl Iterator<Item = &'a Subscription> {
-        locator.hashes(&self.app).take_while(|_| !self.by_hash.is_empty()).filter_map(|hash| self.by_hash.get(&hash))
+        // Hashing is not free, and most of an import finds nothing.
+        let hashes = (!self.by_hash.is_empty()).then(|| locator.hashes(&self.app));
+        hashes.into_iter().flatten().filter_map(|hash| self.by_hash.get(&hash))
     }
 }
 
@@ -199,7 +201,8 @@ impl Directory {
                 true => Found::default(),
                 false => self.look_up(left.iter().map(|at| &registrations[*at].locator).collect::<Vec<_>>()).await?,
             };
-            let (mut seen, mut changes, mut written, mut again) = (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
+            let (mut seen, mut changes) = (HashSet::with_capacity(left.len()), Vec::with_capacity(left.len()));
+            let (mut written, mut again) = (Vec::new(), Vec::new());
             for at in left {
                 let known = found.get(&registrations[at].locator);
                 if known.is_some() && on_conflict == OnConflict::Skip {

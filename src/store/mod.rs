@@ -16,6 +16,7 @@ mod personal;
 mod readers;
 mod records;
 mod search;
+mod shared;
 mod sqlite;
 mod traits;
 mod user_directory;

@@ -4,15 +4,19 @@
 mod mongod;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::json;
 
+use super::records::{Index, UserChange};
 use super::*;
 use crate::config::StoreUrl;
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Cap, Control, Destination, Ending, LaneId, Ledger, Listing,
-    Name, Person, PushHosts, RecipientState, SubscriptionKey, Time, Totals, read_json,
+    Attributes, Audience, Batch, BatchId, Broadcast, BroadcastId, BroadcastInput, Cap, Control, Destination, Ending,
+    LaneId, Ledger, Listing, Mutes, Name, Person, PushHosts, RecipientState, RegistrationInput, SubscriptionKey, Time,
+    Totals, User, read_json,
 };
 use crate::metrics::Metrics;
 
@@ -27,13 +31,13 @@ macro_rules! on_both_stores {
             async fn sqlite() {
                 let directory = tempfile::tempdir().unwrap();
                 let url = StoreUrl::Sqlite(directory.path().join("fanfare.db"));
-                $case(&*open(&url, Listeners::default(), &Metrics::new([])).await.unwrap()).await;
+                $case(&open(&url, Listeners::default(), &Metrics::new([])).await.unwrap()).await;
             }
 
             #[tokio::test]
             async fn mongodb() {
                 let (url, _server) = mongod::empty_database().await;
-                $case(&*open(&StoreUrl::MongoDb(url), Listeners::default(), &Metrics::new([])).await.unwrap()).await;
+                $case(&open(&StoreUrl::MongoDb(url), Listeners::default(), &Metrics::new([])).await.unwrap()).await;
             }
         }
     )+};
@@ -46,6 +50,7 @@ on_both_stores!(
     checkpoints_that_share_a_write_each_learn_their_own_fate,
     batches_are_put_off_only_while_the_control_stands,
     racing_claims_never_exceed_a_cap,
+    a_long_list_of_users_is_walked_whole_and_each_device_gets_its_own_users_record,
 );
 
 fn lane() -> LaneId {
@@ -62,7 +67,7 @@ fn batch(broadcast: BroadcastId, seq: u32) -> Batch {
     Batch { id, small: false, members: vec![seq.into()], inline: None, ledger, epoch: 0 }
 }
 
-async fn accept(store: &dyn Store) -> Broadcast {
+async fn accept(store: &Arc<dyn Store>) -> Broadcast {
     let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
     let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap().broadcast;
     let new = NewBroadcast {
@@ -78,21 +83,21 @@ async fn accept(store: &dyn Store) -> Broadcast {
     broadcast
 }
 
-async fn add_batches(store: &dyn Store, broadcast: BroadcastId, count: u32) -> Result<Option<Control>> {
+async fn add_batches(store: &Arc<dyn Store>, broadcast: BroadcastId, count: u32) -> Result<Option<Control>> {
     let batches = (0..count).map(|seq| NewBatch::waiting(&batch(broadcast, seq), store.now())).collect();
     let listing = Listing { complete: true, ..Listing::default() };
     store.advance(Advance { broadcast, batches, listing, review_at: store.now() + MINUTE }).await
 }
 
-async fn due_lanes(store: &dyn Store) -> Vec<LaneId> {
+async fn due_lanes(store: &Arc<dyn Store>) -> Vec<LaneId> {
     store.news().await.unwrap().due_lanes
 }
 
-async fn give_back(store: &dyn Store, batch: &Batch, serial: i64, put_off: Option<PutOff>) -> bool {
+async fn give_back(store: &Arc<dyn Store>, batch: &Batch, serial: i64, put_off: Option<PutOff>) -> bool {
     store.record(Checkpoint { serial, ..Checkpoint::giving_back(batch, put_off, store.now()) }).await.unwrap()
 }
 
-async fn an_owner_whose_lease_was_taken_cannot_write(store: &dyn Store) {
+async fn an_owner_whose_lease_was_taken_cannot_write(store: &Arc<dyn Store>) {
     let id = accept(store).await.id;
     add_batches(store, id, 1).await.unwrap();
     assert!(matches!(add_batches(store, id, 2).await, Err(StoreError::Contended)));
@@ -115,7 +120,7 @@ async fn an_owner_whose_lease_was_taken_cannot_write(store: &dyn Store) {
     assert!(due_lanes(store).await.is_empty());
 }
 
-async fn racing_owners_never_share_a_batch(store: &dyn Store) {
+async fn racing_owners_never_share_a_batch(store: &Arc<dyn Store>) {
     add_batches(store, accept(store).await.id, 40).await.unwrap();
     assert_eq!(due_lanes(store).await, [lane()]);
     let mut leased = Vec::new();
@@ -127,7 +132,7 @@ async fn racing_owners_never_share_a_batch(store: &dyn Store) {
     assert_eq!(leased, Vec::from_iter(0..40));
 }
 
-async fn checkpoints_that_share_a_write_each_learn_their_own_fate(store: &dyn Store) {
+async fn checkpoints_that_share_a_write_each_learn_their_own_fate(store: &Arc<dyn Store>) {
     add_batches(store, accept(store).await.id, 20).await.unwrap();
     let mut batches = store.lease(due(), store.now() + MINUTE, 20).await.unwrap();
     batches.iter_mut().step_by(3).for_each(|stale| stale.epoch -= 1);
@@ -135,7 +140,7 @@ async fn checkpoints_that_share_a_write_each_learn_their_own_fate(store: &dyn St
     assert_eq!(stored, Vec::from_iter((0..20).map(|at| at % 3 != 0)));
 }
 
-async fn batches_are_put_off_only_while_the_control_stands(store: &dyn Store) {
+async fn batches_are_put_off_only_while_the_control_stands(store: &Arc<dyn Store>) {
     let id = accept(store).await.id;
     add_batches(store, id, 3).await.unwrap();
     let held = store.lease(due(), store.now() + MINUTE, 2).await.unwrap();
@@ -149,7 +154,7 @@ async fn batches_are_put_off_only_while_the_control_stands(store: &dyn Store) {
     assert_eq!(store.lease(due(), store.now() + MINUTE, 9).await.unwrap().len(), 3, "its holder had not yet heard");
 }
 
-async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
+async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
     let mut broadcast = accept(store).await;
     let (id, now) = (broadcast.id, store.now());
     let claim = |due_by, horizon, except_apps| {
@@ -188,7 +193,7 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &dyn Store) {
     assert_eq!(store.remaining(id).await.unwrap(), Remaining::Ended);
 }
 
-async fn racing_claims_never_exceed_a_cap(store: &dyn Store) {
+async fn racing_claims_never_exceed_a_cap(store: &Arc<dyn Store>) {
     // The second name begins as the first one's records do.
     let users = ["a", "a/offers", "b", "c"].map(|name| Name(name.into()));
     let people = BTreeSet::from_iter(users.iter().map(Person::user));
@@ -207,4 +212,41 @@ async fn racing_claims_never_exceed_a_cap(store: &dyn Store) {
     }
     store.erase_user("app", &users[0]).await.unwrap();
     assert_eq!(claim(BroadcastId::generate()).await, users[1..].iter().map(Person::user).collect());
+}
+
+async fn a_long_list_of_users_is_walked_whole_and_each_device_gets_its_own_users_record(store: &Arc<dyn Store>) {
+    // Users come in another order than their devices. Some have two, and every seventh device has nobody.
+    let owner = |device: usize| (!device.is_multiple_of(7)).then(|| Name((device * 37 % 250).to_string()));
+    let hosts = Arc::new(PushHosts::new(&[]));
+    let insert = |device: usize| {
+        let input = json!({"channel": "fcm", "token": format!("token-{device}"), "user": owner(device)}).to_string();
+        let registration = read_json::<RegistrationInput>(input.as_bytes()).unwrap().check(&hosts).unwrap();
+        Change::Insert(registration.apply(&"app".into(), "", None, None, store.now()).unwrap())
+    };
+    store.change_subscriptions((0..400).map(insert).collect()).await.unwrap();
+    let attributes =
+        |user: &Name| Attributes(if user.0.ends_with('1') { String::new() } else { json!({"n": user}).to_string() });
+    let named = BTreeSet::from_iter((0..200).map(|user| Name(user.to_string())));
+    let record =
+        |name: &Name| User { name: name.clone(), attributes: attributes(name), muted: Mutes::new(), revision: 1 };
+    let records = named.iter().map(record).filter(|user| !user.attributes.is_empty());
+    store.change_users("app", records.map(|user| UserChange { user, replaces: None }).collect()).await.unwrap();
+
+    let audience = Arc::new(Audience { users: Some(named.clone()), ..Audience::default() });
+    let (mut walk, mut found) =
+        (Walk::new(store.clone(), "app".into(), hosts, audience, None).in_steps_of(2), Vec::new());
+    while !walk.is_done() {
+        found.extend(walk.step().await.unwrap().into_iter().map(|one| one.profile.user));
+    }
+    assert_eq!(
+        found,
+        Vec::from_iter((0..400).map(owner).filter(|user| user.as_ref().is_some_and(|user| named.contains(user))))
+    );
+
+    let page = store.page("app", Index::All, SubscriptionKey(0), 400).await.unwrap();
+    let personal = Personal::of_page(&**store, "app", &page).await.unwrap().into_iter().map(|one| one.attributes);
+    let expected = (0..400).map(|device| {
+        owner(device).filter(|user| named.contains(user)).map(|user| attributes(&user)).unwrap_or_default()
+    });
+    assert_eq!(Vec::from_iter(personal), Vec::from_iter(expected));
 }

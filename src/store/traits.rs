@@ -15,7 +15,7 @@ use super::records::{
 };
 use super::search::Search;
 use crate::domain::{
-    AddressHash, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control, DeviceReport,
+    AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, Category, Control, DeviceReport,
     Engagement, EventType, LaneId, Name, Ownership, Person, Recipient, Seen, StoredKey, Subscription, SubscriptionKey,
     Time, User,
 };
@@ -80,6 +80,14 @@ pub trait Subscriptions {
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>>;
     /// The first `limit` in `index` with a key above `after`, in key order.
     async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>>;
+    /// The first `limit` keys above `after` of these users' subscriptions, in order.
+    async fn keys_of_users(
+        &self,
+        app: &str,
+        users: &BTreeSet<Name>,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<SubscriptionKey>>;
     /// Says of each change whether it took effect. It does not if the subscription is no longer as it was read.
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>>;
     async fn newest_key(&self) -> Result<SubscriptionKey>;
@@ -90,10 +98,10 @@ pub trait Subscriptions {
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
-/// Where a method takes `names`, they are distinct, and those that the store does not have are left out.
+/// Where a method takes `names`, it answers for each in its place. A name may be repeated.
 #[async_trait]
 pub trait Users {
-    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>>;
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>>;
     /// In byte order of their names.
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>>;
     /// Says of each change whether it took effect. It does not if the record is no longer as it was read.
@@ -106,7 +114,7 @@ pub trait Users {
     /// Deletes the record, and the user's variables, caps, former devices and places in the index by person. False if
     /// there was no record.
     async fn erase_user(&self, app: &str, name: &Name) -> Result<bool>;
-    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser>;
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>>;
     /// Those in use between the two bounds, in byte order. They are spelled `app/name.type`.
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>>;
 }

@@ -37,13 +37,13 @@ impl UserPatch {
 impl Directory {
     pub async fn look_up_users(&self, names: BTreeSet<&Name>) -> Result<HashMap<Name, User>> {
         let users = self.store.users(&self.app, names.into_iter().cloned().collect()).await?;
-        Ok(users.into_iter().map(|user| (user.name.clone(), user)).collect())
+        Ok(users.into_iter().flatten().map(|user| (user.name.clone(), user)).collect())
     }
 
     pub async fn patch_user(&self, patch: &UserPatch) -> Result<User, DirectoryError> {
         let mut round = 0;
         loop {
-            let known = self.store.users(&self.app, vec![patch.name.clone()]).await?.pop();
+            let known = self.store.users(&self.app, vec![patch.name.clone()]).await?.pop().flatten();
             let user = patch.apply(known.as_ref())?;
             let change = UserChange { user: user.clone(), replaces: known.map(|known| known.revision) };
             if self.store.change_users(&self.app, vec![change]).await? == [true] {

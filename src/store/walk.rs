@@ -6,9 +6,11 @@ use super::error::Result;
 use super::personal::Personal;
 use super::records::{Index, SHORT_READ};
 use super::traits::Store;
-use crate::domain::{Audience, ByUser, PushHosts, Status, Subscription, SubscriptionKey, Time};
+use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey, Time};
 
 const PAGE: usize = 1000;
+/// Each look for a long list's subscriptions goes through the whole list, so it brings the keys of this many pages.
+const PAGES_AHEAD: usize = 50;
 
 /// A cursor over the subscriptions in an audience, in key order. It follows the narrowest index and lets
 /// `Audience::includes` decide, so each step does a bounded amount of work, and may find nobody.
@@ -22,6 +24,8 @@ pub struct Walk {
     page: usize,
     horizon: SubscriptionKey,
     cursor: SubscriptionKey,
+    /// Of a long list of users' subscriptions.
+    keys_ahead: Option<Vec<SubscriptionKey>>,
     done: bool,
 }
 
@@ -35,7 +39,19 @@ impl Walk {
     ) -> Self {
         let (cursor, horizon) = (SubscriptionKey::default(), SubscriptionKey(i64::MAX));
         let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
-        Self { store, app, hosts, audience, status, inactive_since: None, page: PAGE, horizon, cursor, done }
+        Self {
+            store,
+            app,
+            hosts,
+            audience,
+            status,
+            inactive_since: None,
+            page: PAGE,
+            horizon,
+            cursor,
+            keys_ahead: None,
+            done,
+        }
     }
 
     pub fn after(self, cursor: SubscriptionKey) -> Self {
@@ -89,11 +105,25 @@ impl Walk {
         self.step_over(self.page).await
     }
 
+    /// The next page's keys, if the audience names its subscriptions or many users.
+    async fn next_keys(&mut self, page: usize) -> Result<Option<Vec<SubscriptionKey>>> {
+        let (cursor, most) = (self.cursor, self.page * PAGES_AHEAD);
+        if let Some(keys) = &self.audience.subscriptions {
+            return Ok(Some(keys.range((Bound::Excluded(cursor), Bound::Unbounded)).take(page).copied().collect()));
+        }
+        let Some(users) = self.audience.users.as_ref().filter(|_| !self.names_few()) else { return Ok(None) };
+        let next = |keys: &Vec<_>| {
+            Vec::from_iter(keys[keys.partition_point(|key| *key <= cursor)..].iter().take(page).copied())
+        };
+        if self.keys_ahead.as_ref().is_none_or(|keys| keys.len() == most && next(keys).len() < page) {
+            self.keys_ahead = Some(self.store.keys_of_users(&self.app, users, cursor, most).await?);
+        }
+        Ok(self.keys_ahead.as_ref().map(next))
+    }
+
     async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
-        let (mut found, last, count) = match &self.audience.subscriptions {
+        let (mut found, last, count) = match self.next_keys(page).await? {
             Some(keys) => {
-                let keys: Vec<_> =
-                    keys.range((Bound::Excluded(self.cursor), Bound::Unbounded)).take(page).copied().collect();
                 let (last, count) = (keys.last().copied(), keys.len());
                 (self.store.subscriptions(keys).await?, last, count)
             }
@@ -113,11 +143,11 @@ impl Walk {
                 && self.audience.may_include(subscription, &self.hosts)
         });
         if self.audience.filter.is_some() {
-            let users = match self.audience.reads_attributes() {
-                true => Personal::of_page(&*self.store, &self.app, &found).await?.attributes,
-                false => ByUser::default(),
-            };
-            found.retain(|subscription| self.audience.includes(subscription, &users, &self.hosts));
+            let reads_users = self.audience.reads_attributes();
+            let users =
+                if reads_users { Personal::of_page(&*self.store, &self.app, &found).await? } else { Vec::new() };
+            let mut users = users.into_iter();
+            found.retain(|one| self.audience.includes(one, &users.next().unwrap_or_default().attributes, &self.hosts));
         }
         Ok(found)
     }

@@ -11,6 +11,7 @@ import { cpuMeter, peakMebibytes } from "../usage.js";
  * @typedef {(node: import("../../lib/stack.js").Service, size: number) => Promise<number | void>} Work
  */
 
+const WARM_UP_SHARE = 0.1;
 /** Everybody matches, so that it sends as many as the plain broadcast. */
 const SEGMENT = {
   topics: [EVERYONE],
@@ -55,6 +56,12 @@ function measureWork(rig, kind, stored, work, size) {
   return rig.scope(async (stack) => {
     const node = await rig.node(stack, kind, { channels: ["fcm"], size: stored, withAttributes: true });
     const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
+    // Its run is so short that the first connections would weigh on it. The library is warmed up too.
+    if (work === withVariables) {
+      const few = Math.ceil(size * WARM_UP_SHARE);
+      await work(node, few);
+      await rig.sink.confirm(few);
+    }
     const [meters, began] = [[cpuMeter([node]), cpuMeter(mongods)], performance.now()];
     await work(node, size);
     const rate = (size * 1000) / (performance.now() - began);
@@ -71,22 +78,25 @@ export async function personal(rig) {
   const { peer, tokens } = await firebaseSend(rig);
   /** @type {(string | number)[][]} */
   const rows = [];
-  /** @param {import("../rig.js").StoreKind} kind @param {number} stored @param {number} rounds */
-  async function compare(kind, stored, rounds) {
+  const measureLibrary = async () => ({ ...(await measurePeer(rig, peer, tokens, CALLERS)), store: NaN });
+  /**
+   * @param {import("../rig.js").StoreKind} kind
+   * @param {number} stored
+   * @param {number} rounds
+   * @param {boolean} withLibrary In the same rounds, so that a change in the machine's speed falls on both.
+   */
+  async function compare(kind, stored, rounds, withLibrary = false) {
     /** @type {[string, Work, number][]} */
     const works = [["Plain", plain, stored], ["Filter and template", templated, stored], ["Counting", count, stored]];
     if (stored === many) works.push(["With `variables`", withVariables, few]);
     const runs = works.map(([, work, size]) => () => measureWork(rig, kind, stored, work, size));
-    const costs = await medians(rounds, runs);
-    for (const [at, { cpu, store, rate, memory }] of costs.entries()) {
-      rows.push([kind, works[at][0], works[at][2], cpu, store, rate, memory]);
-    }
+    const costs = await medians(rounds, withLibrary ? [...runs, measureLibrary] : runs);
+    const labels = [...works.map(([name, , size]) => [kind, name, size]), ["", peer.name, tokens.size]];
+    rows.push(...costs.map(({ cpu, store, rate, memory }, at) => [...labels[at], cpu, store, rate, memory]));
     return costs;
   }
 
-  const [unfiltered, filtered, , named] = await compare("SQLite", many, rig.rounds);
-  const [library] = await medians(rig.rounds, [() => measurePeer(rig, peer, tokens, CALLERS)]);
-  rows.push(["", peer.name, tokens.size, library.cpu, NaN, library.rate, library.memory]);
+  const [unfiltered, filtered, , named, library] = await compare("SQLite", many, rig.rounds, true);
   const [sentToMost, filteredMost, countedMost] = await compare("SQLite", most, 1);
   await compare("MongoDB", many, 1);
   const heads = ["Store", "Work", "Recipients", "CPU µs for each", "Of which mongod's", "A second", "Peak MiB"];

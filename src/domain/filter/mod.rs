@@ -5,14 +5,12 @@ mod parse;
 mod query;
 mod warnings;
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use query::Query;
 
-use crate::domain::{Attributes, Invalid, Subscription, Time};
+use crate::domain::{AttributeNames, Attributes, Invalid, Subscription, Time};
 use condition::{Condition, Subject};
 
 /// Its serialised form is stored.
@@ -21,8 +19,7 @@ use condition::{Condition, Subject};
 pub struct Filter {
     source: Source,
     condition: Condition,
-    /// Of the attributes that it reads, in order.
-    names: Vec<String>,
+    names: AttributeNames,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,9 +34,8 @@ impl TryFrom<Source> for Filter {
 
     fn try_from(source: Source) -> Result<Self, Invalid> {
         let condition = parse::parse(&source.query.0, source.start)?;
-        let names: BTreeSet<_> =
-            condition.comparisons().into_iter().filter_map(|one| one.subject.attribute()).collect();
-        Ok(Self { names: names.into_iter().map(str::to_owned).collect(), source, condition })
+        let names = AttributeNames::new(condition.comparisons().into_iter().filter_map(|one| one.subject.attribute()));
+        Ok(Self { names, source, condition })
     }
 }
 
@@ -55,16 +51,16 @@ impl Filter {
     }
 
     pub fn attribute_names(&self) -> &[String] {
-        &self.names
+        self.names.all()
     }
 
     pub fn matches(&self, subscription: &Subscription, of_user: &Attributes) -> bool {
         let (profile, registered_at) = (&subscription.profile, subscription.registered_at);
-        let values = Attributes::pick([&profile.attributes, of_user], &self.names);
+        let values = self.names.pick([&profile.attributes, of_user]);
         self.condition.holds(&|subject, test| {
             let own: Option<Value> = match subject {
                 Subject::Attribute(name) => {
-                    return test.holds(self.names.binary_search(name).ok().and_then(|place| values[place].as_ref()));
+                    return test.holds(self.names.place_of(name).and_then(|place| values[place].as_ref()));
                 }
                 Subject::Topics => Some(profile.topics.iter().map(|topic| topic.0.as_str()).collect()),
                 Subject::Locale => profile.locale.as_deref().map(Value::from),

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::condition::{Bound, Choices, Comparison, Condition, Subject, Test};
 use crate::domain::scalar::Scalar;
-use crate::domain::{Invalid, Time, check_attribute_name, excerpt, parse_duration};
+use crate::domain::{Invalid, Time, check_attribute_name, excerpt, json_length, parse_duration};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_LEVELS: usize = 10;
@@ -22,7 +22,7 @@ fn not(condition: Condition) -> Condition {
 }
 
 pub fn parse(query: &Value, start: Time) -> Result<Condition, Invalid> {
-    if query.to_string().len() > MAX_BYTES {
+    if json_length(query) > MAX_BYTES {
         return Err(refuse("where", "is over 1 MiB long; mark those people with one attribute instead"));
     }
     Parser { start, conditions: 0 }.query("where", query, 1)

@@ -3,8 +3,8 @@
 mod strict;
 mod wording;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use strict::{Budget, Strict};
 pub use strict::{MAX_FREE_VALUES, with_own_budget};
@@ -43,6 +43,23 @@ fn not_utf8(before: &[u8]) -> JsonError {
     let mut lines = before.rsplit(|byte| *byte == b'\n');
     let column = lines.next().map_or(0, <[u8]>::len) + 1;
     JsonError::Broken { cause: "the text is not UTF-8".into(), line: lines.count() + 1, column }
+}
+
+/// Without writing it, since it may be far over its limit.
+pub fn json_length(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
 }
 
 /// About how much memory JSON takes while it is parsed. Short values take many times their text.

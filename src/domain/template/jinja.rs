@@ -1,5 +1,6 @@
 //! MiniJinja, set up so that a template reads only its recipient's values, in bounded time and memory.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use minijinja::machinery::{Instruction, Token, get_compiled_template, parse, tokenize};
@@ -30,7 +31,9 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
     let escape = if kind == TextKind::Url { AutoEscape::Custom("url".into()) } else { AutoEscape::None };
     environment.set_auto_escape_callback(move |_| escape.clone());
     environment.set_formatter(move |output, _, value| print(output, kind, value));
-    environment.add_filter("urlencode", |text: String| Value::from_safe_string(url_encoded(&text)));
+    environment.add_filter("urlencode", |text: String| {
+        Value::from_safe_string(utf8_percent_encode(&text, NOT_IN_URLS).to_string())
+    });
     environment.add_global(ONE, 1);
     // As they are, these take what is undefined for empty text.
     for name in ["e", "escape"] {
@@ -56,10 +59,6 @@ fn whole(value: &Value) -> Result<&Value, Error> {
     if has_gap { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
 }
 
-fn url_encoded(text: &str) -> String {
-    utf8_percent_encode(text, NOT_IN_URLS).to_string()
-}
-
 fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error> {
     Ok(match value.kind() {
         ValueKind::None => return Err(Error::new(ErrorKind::UndefinedError, "a value is null")),
@@ -69,7 +68,10 @@ fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error
         _ if is_list(value) && whole(value)?.len() == Some(0) => return Err(ErrorKind::UndefinedError.into()),
         // As JSON spells it, since apps read `data`.
         ValueKind::Bool => write!(output, "{}", value.is_true()),
-        _ if kind == TextKind::Url && !value.is_safe() => output.write_str(&url_encoded(&value.to_string())),
+        _ if kind == TextKind::Url && !value.is_safe() => {
+            let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+            write!(output, "{}", utf8_percent_encode(&text, NOT_IN_URLS))
+        }
         _ => write!(output, "{value}"),
     }?)
 }

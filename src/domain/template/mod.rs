@@ -2,12 +2,11 @@
 
 mod jinja;
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use minijinja::Environment;
 
-use crate::domain::{Attributes, Badge, Invalid, Message, TextKind, Texts};
+use crate::domain::{AttributeNames, Attributes, Badge, Invalid, Message, TextKind, Texts};
 
 /// No provider takes a third of it.
 const MAX_RENDERED_BYTES: usize = 16 << 10;
@@ -16,8 +15,7 @@ pub struct Templates {
     /// In both, a template's name is its text.
     plain: Environment<'static>,
     urls: Environment<'static>,
-    /// Of the values that they read, in order.
-    names: Vec<String>,
+    names: AttributeNames,
 }
 
 /// Where a text's first tag opens.
@@ -32,7 +30,7 @@ pub fn has_tags(text: &str) -> bool {
 impl Templates {
     pub fn compile(message: &Message) -> Result<Self, Invalid> {
         let (mut plain, mut urls) = (jinja::environment(TextKind::Plain), jinja::environment(TextKind::Url));
-        let mut names = BTreeSet::new();
+        let mut names = Vec::new();
         for locale in message.every_locale() {
             Texts::of(message, locale).visit(&mut |field, kind, text| {
                 let environment = if kind == TextKind::Url { &mut urls } else { &mut plain };
@@ -49,13 +47,13 @@ impl Templates {
                 read.map(|read| names.extend(read))
             })?;
         }
-        Ok(Self { plain, urls, names: names.into_iter().collect() })
+        Ok(Self { plain, urls, names: AttributeNames::new(names) })
     }
 
     /// `layers` hold the recipient's values, the later over the earlier. An error quotes none of them, since it is
     /// stored where erasure does not look.
     pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
-        let context = jinja::context(&self.names, Attributes::pick(layers, &self.names));
+        let context = jinja::context(self.names.all(), self.names.pick(layers));
         let (mut fuel, mut bytes) = (0, 0);
         texts.visit(&mut |field, kind, text| {
             if has_tags(text) {

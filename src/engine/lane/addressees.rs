@@ -1,8 +1,6 @@
 //! Reads recipients and checks them, shortly before every attempt. So a message never follows a device to its next
 //! user, nor reaches someone who has stopped matching, has muted its category or is asleep.
 
-use std::collections::HashMap;
-
 use crate::domain::{
     Address, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason, Receipt, Recipient,
     Subscription, Time, Unsent,
@@ -41,8 +39,9 @@ pub async fn read(
         Addresses::Found(found) => checks.registered(destination, found.into_iter().map(Some).collect()).await,
         Addresses::Stored(keys) => {
             let stored = node.store.subscriptions(keys.clone()).await?;
-            let mut by_key: HashMap<_, _> = stored.into_iter().map(|stored| (stored.key, stored)).collect();
-            checks.registered(destination, keys.iter().map(|key| by_key.remove(key)).collect()).await
+            let mut stored = Vec::from_iter(stored.into_iter().map(|one| (one.key, Some(one))));
+            let take = |key| stored.binary_search_by_key(key, |(key, _)| *key).ok().and_then(|at| stored[at].1.take());
+            checks.registered(destination, keys.iter().map(take).collect()).await
         }
     }
 }
@@ -82,18 +81,28 @@ impl Checks<'_> {
 
     async fn registered(&self, destination: &Destination, found: Vec<Option<Subscription>>) -> Result<Checked> {
         let Self { node, broadcast, category } = self;
-        let (hosts, personal) = (node.hosts_of(&broadcast.app), Personal::read(&*node.store, broadcast, &found).await?);
-        let (schedule, now) = (&broadcast.spec.schedule, node.store.now());
+        let mut personal = Personal::read(&*node.store, broadcast, &found).await?.into_iter();
+        let (hosts, schedule, now) = (node.hosts_of(&broadcast.app), &broadcast.spec.schedule, node.store.now());
         let check = |found| {
+            let personal = personal.next().unwrap_or_default();
             let found = broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
             if let Some(category) = category {
-                category.check_recipient(personal.mutes(&found), found.profile.timezone.as_deref(), schedule, now)?;
+                category.check_recipient(
+                    [&found.profile.muted, &personal.muted],
+                    found.profile.timezone.as_deref(),
+                    schedule,
+                    now,
+                )?;
             }
             Ok(Addressee {
-                values: if broadcast.spec.message.template { personal.layers(&found).into() } else { Vec::new() },
                 person: self.has_cap().then(|| Person::behind(&found)),
                 variant: broadcast.variant_for(|| Person::behind(&found)),
                 receipt: None,
+                values: if broadcast.spec.message.template {
+                    personal.layers(found.profile.attributes).into()
+                } else {
+                    Vec::new()
+                },
                 address: found.address,
                 vapid_key: found.vapid_key,
                 locale: found.profile.locale,

@@ -53,9 +53,7 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
     let (mut calls, mut chores) = (FuturesUnordered::new(), FuturesUnordered::<Chore>::new());
     let mut tick = pin!(sleep_until(Instant::now()));
     // What the first poll found, a hold among it, comes before any work.
-    while let Ok(message) = inbox.try_recv() {
-        driver.take(message);
-    }
+    driver.empty(&mut inbox);
     loop {
         let commands = driver.machine.borrow_mut().advance(node.now());
         for command in commands {
@@ -68,40 +66,53 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
                 other => chores.extend(driver.chore(other)),
             }
         }
-        let next_tick = {
+        let (next_tick, has_more_calls) = {
             let mut machine = driver.machine.borrow_mut();
             if machine.is_drained() && chores.is_empty() && inbox.is_empty() {
                 return;
             }
             lane.takes_immediate.store(machine.takes_immediate(node.now()), Relaxed);
             lane.is_in_outage.store(machine.is_in_outage(), Relaxed);
-            machine.next_tick()
+            (machine.next_tick(), machine.has_more_calls())
         };
         if let Some(next_tick) = next_tick.filter(|next_tick| *next_tick != tick.deadline()) {
             tick.as_mut().reset(next_tick);
         }
         tokio::select! {
-            Some(event) = calls.next() => {
-                let answered = std::iter::from_fn(|| calls.next().now_or_never().flatten());
-                [event].into_iter().chain(answered).for_each(|event| driver.hand_in(event));
+            Some(event) = calls.next() => driver.hand_in(with_the_ready(event, &mut calls)),
+            Some(event) = chores.next() => driver.hand_in(with_the_ready(event, &mut chores).into_iter().flatten()),
+            Some(message) = inbox.recv() => {
+                driver.take(message);
+                driver.empty(&mut inbox);
             }
-            Some(event) = chores.next() => event.into_iter().for_each(|event| driver.hand_in(event)),
-            Some(message) = inbox.recv() => driver.take(message),
             () = &mut tick, if next_tick.is_some() => {}
+            () = tokio::task::yield_now(), if has_more_calls => {}
         }
     }
 }
 
+/// `first`, and whatever else has finished meanwhile, so that one `advance` serves them all.
+fn with_the_ready<F: Future>(first: F::Output, rest: &mut FuturesUnordered<F>) -> Vec<F::Output> {
+    [first].into_iter().chain(std::iter::from_fn(|| rest.next().now_or_never().flatten())).collect()
+}
+
 impl Driver<'_> {
+    fn empty(&self, inbox: &mut Inbox) {
+        while let Ok(message) = inbox.try_recv() {
+            self.take(message);
+        }
+    }
+
     fn take(&self, message: Message) {
         match message {
-            Message::Event(event) => self.hand_in(event),
+            Message::Event(event) => self.hand_in([event]),
             Message::Read(reply) => drop(reply.send(self.machine.borrow_mut().reading(self.node.now()))),
         }
     }
 
-    fn hand_in(&self, event: LaneEvent) {
-        self.machine.borrow_mut().handle(event, self.node.now());
+    fn hand_in(&self, events: impl IntoIterator<Item = LaneEvent>) {
+        let (mut machine, now) = (self.machine.borrow_mut(), self.node.now());
+        events.into_iter().for_each(|event| machine.handle(event, now));
     }
 
     /// The timeout starts only once the call has its token and its stream.

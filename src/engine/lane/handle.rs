@@ -18,6 +18,9 @@ use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
 use crate::provider::{Network, Route, Sender};
 use crate::store::{Notice, Store};
 
+/// So many requests stay in the processor's cache on their way to the wire.
+const CALLS_IN_A_ROW: usize = 64;
+
 #[expect(clippy::large_enum_variant, reason = "nearly all messages are events")]
 pub enum Message {
     Event(Event<Outgoing>),
@@ -75,6 +78,7 @@ impl Lane {
             throttle: Throttle::new(route.ramp, 0, Instant::now()).into(),
             limits: Limits {
                 concurrency: settings.send.concurrency,
+                calls_in_a_row: CALLS_IN_A_ROW,
                 window_bytes: settings.send.window.0.try_into().unwrap_or(usize::MAX),
                 rate: route.rate,
                 lease: settings.lease,

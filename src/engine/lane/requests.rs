@@ -16,9 +16,10 @@ use crate::provider::{Content, Personaliser, Provider, Rendered, Request, descri
 
 /// A rendering holds times, so it is made again at this age.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
-/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, so no piece is smaller
-/// than this.
-const SMALLEST_PIECE: usize = 32;
+/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, and a piece of templates
+/// costs a draft, so no piece is smaller than these.
+const FEWEST_TO_ENCRYPT: usize = 32;
+const FEWEST_TO_RENDER: usize = 256;
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct Outgoing {
@@ -65,8 +66,9 @@ impl<'a> Requests<'a> {
         let (now, builder) = (node.store.now(), self.builder.clone());
         if broadcast.spec.message.template {
             let (active, channel) = (active.clone(), destination.channel());
-            let mut built =
-                on_other_threads(addressees, move |piece| builder.build_personal(&active, channel, now, piece)).await?;
+            let mut built = self
+                .on_other_threads(addressees, move |piece| builder.build_personal(&active, channel, now, piece))
+                .await?;
             // Afterwards, so that a template which fails uses up nobody's cap.
             keep_to_cap(node, broadcast, category.as_ref(), people, &mut built).await.ok()?;
             return Some(built);
@@ -86,7 +88,7 @@ impl<'a> Requests<'a> {
                 .collect()
         };
         match addressed.len() > 1 && self.builder.provider.encrypts() {
-            true => on_other_threads(addressed, build_all).await,
+            true => self.on_other_threads(addressed, build_all).await,
             false => Some(build_all(addressed)),
         }
     }
@@ -113,18 +115,20 @@ impl<'a> Requests<'a> {
             .or_insert_with_key(render)
             .clone()
     }
-}
 
-async fn on_other_threads<T: Send + 'static>(
-    mut rest: Vec<T>,
-    build_all: impl Fn(Vec<T>) -> Vec<Built> + Clone + Send + 'static,
-) -> Option<Vec<Built>> {
-    let size = rest.len().div_ceil(*CORES).max(SMALLEST_PIECE);
-    let pieces = std::iter::from_fn(|| {
-        let (build_all, piece): (_, Vec<_>) = (build_all.clone(), rest.drain(..rest.len().min(size)).collect());
-        (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
-    });
-    Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
+    async fn on_other_threads<T: Send + 'static>(
+        &self,
+        mut rest: Vec<T>,
+        build_all: impl Fn(Vec<T>) -> Vec<Built> + Clone + Send + 'static,
+    ) -> Option<Vec<Built>> {
+        let fewest = if self.builder.provider.encrypts() { FEWEST_TO_ENCRYPT } else { FEWEST_TO_RENDER };
+        let size = rest.len().div_ceil(*CORES).max(fewest);
+        let pieces = std::iter::from_fn(|| {
+            let (build_all, piece): (_, Vec<_>) = (build_all.clone(), rest.drain(..rest.len().min(size)).collect());
+            (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
+        });
+        Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
+    }
 }
 
 /// The part of the work that other threads may do.

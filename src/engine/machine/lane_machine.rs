@@ -54,6 +54,8 @@ pub struct LaneMachine<R> {
     ready: VecDeque<Hold>,
     in_flight: usize,
     bytes_in_flight: usize,
+    /// By the last `advance`.
+    calls_started: usize,
     leasing: Leasing,
     /// No answer that the store lacks is older, though the oldest may be younger.
     unrecorded_since: Option<Instant>,
@@ -78,6 +80,7 @@ impl<R> LaneMachine<R> {
             ready: VecDeque::new(),
             in_flight: 0,
             bytes_in_flight: 0,
+            calls_started: 0,
             leasing: Leasing::default(),
             unrecorded_since: None,
             too_many_are_paced: false,
@@ -121,7 +124,7 @@ impl<R> LaneMachine<R> {
         }
     }
 
-    /// Call it after any events, and at `next_tick`.
+    /// Call it after any events, at `next_tick`, and while it `has_more_calls`.
     pub fn advance(&mut self, now: Now) -> Vec<Command<R>> {
         if self.next_tick.is_some_and(|tick| tick <= now.instant) {
             self.tick(now);
@@ -131,6 +134,11 @@ impl<R> LaneMachine<R> {
         let tick = self.next_tick.unwrap_or(now.instant + TICK);
         self.next_tick = (!self.held.is_empty()).then_some(tick);
         std::mem::take(&mut self.commands)
+    }
+
+    /// It may have, once those that it has just started are on the wire.
+    pub fn has_more_calls(&self) -> bool {
+        self.calls_started == self.limits.calls_in_a_row
     }
 
     /// `None` while it holds nothing, so an idle lane costs nothing.
@@ -336,7 +344,8 @@ impl<R> LaneMachine<R> {
     }
 
     fn start_calls(&mut self, now: Now) {
-        while !self.is_behind(now.instant) {
+        self.calls_started = 0;
+        while !self.has_more_calls() && !self.is_behind(now.instant) {
             if let Some(hold) = self.ready.pop_front() {
                 if !self.use_permit(hold, now) {
                     return self.ready.push_front(hold);
@@ -409,6 +418,7 @@ impl<R> LaneMachine<R> {
             match self.health.admit(is_retry, now.instant).map(|ticket| batch.begin_call(hold, ticket, permitted_at)) {
                 Ok(Some((call, request))) => {
                     (self.in_flight, self.bytes_in_flight) = (self.in_flight + 1, self.bytes_in_flight + bytes);
+                    self.calls_started += 1;
                     self.commands.push(Command::Call { call, request });
                 }
                 refused => {

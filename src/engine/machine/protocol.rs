@@ -18,6 +18,8 @@ use crate::store::{Checkpoint, DestinationRecord, Wanted};
 #[derive(Clone)]
 pub struct Limits {
     pub concurrency: usize,
+    /// The most calls that one `advance` starts.
+    pub calls_in_a_row: usize,
     pub window_bytes: usize,
     /// Calls a second over all nodes, unless an operator sets another; 0 is no limit.
     pub rate: f64,

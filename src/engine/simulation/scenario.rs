@@ -100,7 +100,15 @@ impl Scenario {
         Self {
             seed: 0,
             nodes: 1,
-            limits: Limits { concurrency: 20, window_bytes: 1 << 20, rate: 0.0, lease: 3 * second / 2, retry, breaker },
+            limits: Limits {
+                concurrency: 20,
+                calls_in_a_row: 6,
+                window_bytes: 1 << 20,
+                rate: 0.0,
+                lease: 3 * second / 2,
+                retry,
+                breaker,
+            },
             batch_size: 1000,
             latency: 10..11,
             devices: vec![Device::default(); devices],

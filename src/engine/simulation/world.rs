@@ -11,8 +11,8 @@ use super::model_node::ModelNode;
 use super::model_store::ModelStore;
 use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED, user_of};
 use crate::domain::{
-    Address, Batch, BroadcastId, ByUser, Cap, Destination, Ending, Environment, LaneId, Profile, PushHosts, QuietHours,
-    Reason, RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
+    Address, Attributes, Batch, BroadcastId, Cap, Destination, Ending, Environment, LaneId, Profile, PushHosts,
+    QuietHours, Reason, RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
 };
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
@@ -196,6 +196,9 @@ impl World {
                 }
             });
         }
+        if self.nodes[place.node].machines[place.lane].has_more_calls() {
+            self.on_node(place, 0, move |world| world.advance(place));
+        }
         commands.into_iter().for_each(|command| self.perform(place, command));
         let node = &self.nodes[place.node];
         if node.is_stopping && node.machines.iter().all(|machine| machine.is_drained()) {
@@ -321,7 +324,7 @@ impl World {
         let request = |found| {
             let found = active.broadcast.check_recipient(
                 Some(found),
-                &ByUser::default(),
+                Attributes::NONE,
                 &self.lanes[place.lane].destination,
                 &self.hosts,
             )?;

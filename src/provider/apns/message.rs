@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::push_type::{self, PushType};
 use crate::domain::{Invalid, Members, Warning, excerpt};
-use crate::provider::draft::{Content, Draft, is_among, members, pruned, unknown_override};
+use crate::provider::draft::{Content, Draft, is_among, unknown_override};
+use crate::provider::json::{Json, members, pruned, written};
 
 const MAX_BYTES: usize = 4096;
 const MAX_VOIP_BYTES: usize = 5120;
@@ -24,29 +25,26 @@ pub fn check_data(data: &Members) -> Result<(), Invalid> {
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let mut payload = content.app_data();
     check_data(&payload)?;
-    let mut aps = push_type::portable_aps(content);
-    if let Some(shown) = content.notification {
-        aps["alert"] = json!({"title": shown.title, "body": shown.body});
-        if let Some(image) = &shown.image {
-            payload.entry("image").or_insert_with(|| image.as_str().into());
-        }
+    if let Some(image) = content.notification.and_then(|shown| shown.image.as_deref()) {
+        payload.entry("image").or_insert_with(|| image.into());
     }
     let (changes, given_headers) = overrides(content);
-    let merged = |aps: &Value| {
+    let merged = |push_type| {
         let mut whole = Value::from(payload.clone());
-        whole["aps"] = if aps.is_null() { json!({}) } else { aps.clone() };
+        whole["aps"] = json!(Json::Object(&push_type::portable_aps(content, push_type)));
+        if let Some(shown) = content.notification {
+            whole["aps"]["alert"] = pruned(json!({"title": shown.title, "body": shown.body}));
+        }
         changes.iter().for_each(|change| json_patch::merge(&mut whole, change));
         whole
     };
-    let mut aps = pruned(aps);
-    let push_type = PushType::of(chosen_type(&given_headers), &merged(&aps)["aps"], false);
-    push_type.add_defaults(&mut aps, content);
-    let (payload, mut headers) = (merged(&aps), push_type.headers(content));
+    let push_type = PushType::of(chosen_type(&given_headers), &merged(None)["aps"], false);
+    let mut headers = BTreeMap::from(push_type.headers(content).map(|(name, value)| (name.to_owned(), value)));
     members(&given_headers).try_for_each(|(name, value)| set_header(&mut headers, name, value))?;
 
     let voip = headers.get(push_type::HEADER).is_some_and(|kind| kind == "voip");
     let limit = if voip { MAX_VOIP_BYTES } else { MAX_BYTES };
-    Ok(Draft { headers, size: |payload| payload.to_string().len(), payload, limit })
+    Ok(Draft { headers, size: |payload| payload.get().len(), payload: written(&merged(Some(&push_type))), limit })
 }
 
 /// The changes to the payload, and the headers.

@@ -80,7 +80,7 @@ impl Provider for Apns {
 
     fn request(&self, rendered: &Rendered, address: &Address, _: Option<&str>) -> Option<Request> {
         let Address::Apns { token, .. } = address else { return None };
-        self.post(token, address.bundle_id(), rendered.headers.clone(), rendered.payload.clone().into())
+        self.post(token, address.bundle_id(), rendered.headers(), rendered.payload.clone().into())
     }
 
     async fn authorize(&self, _: &Request) -> Result<HeaderValue, Answer> {

@@ -1,12 +1,11 @@
 //! A push's type follows its payload as it is finally sent, and its priority, topic and defaults follow the type.
 //! FCM is told the same for the iPhones that it reaches.
 
-use std::collections::BTreeMap;
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use crate::domain::Priority;
+use crate::domain::{Notification, Priority};
 use crate::provider::draft::{Content, short_hash};
+use crate::provider::json::{Json, Member};
 
 pub const HEADER: &str = "apns-push-type";
 const MAX_COLLAPSE_ID_BYTES: usize = 64;
@@ -25,18 +24,24 @@ pub fn topic_suffix(push_type: &str) -> Option<&'static str> {
     TOPIC_SUFFIXES.iter().find(|(known, _)| *known == push_type).map(|(_, suffix)| *suffix)
 }
 
-/// The notification's members of `aps`, but for its texts.
-pub fn portable_aps(content: &Content) -> Value {
-    content.notification.map_or(Value::Null, |shown| {
-        json!({
-            "sound": shown.sound_name(),
-            "badge": shown.badge_number(),
-            "thread-id": shown.thread,
-            "category": shown.ios_category,
-            // It wakes the app's extension, which fetches the image or reports the receipt.
-            "mutable-content": (shown.image.is_some() || content.receipt.is_some()).then_some(1),
-        })
-    })
+/// The members of `aps` but for its texts, with what `push_type` has unless the caller says otherwise.
+pub fn portable_aps<'a>(content: &Content<'a>, push_type: Option<&PushType>) -> [Member<'a>; 6] {
+    let shown = content.notification;
+    let is_alert = push_type.is_some_and(|kind| kind.name == "alert" && kind.has_alert);
+    let sound = match shown.filter(|shown| shown.sound.is_some()) {
+        Some(shown) => shown.sound_name(),
+        None => is_alert.then_some("default"),
+    };
+    // It wakes the app's extension, which fetches the image or reports the receipt.
+    let is_mutable = shown.is_some_and(|shown| shown.image.is_some() || content.receipt.is_some());
+    [
+        ("sound", Json::text(sound)),
+        ("badge", Json::value(shown.and_then(Notification::badge_number))),
+        ("thread-id", Json::text(shown.and_then(|shown| shown.thread.as_deref()))),
+        ("category", Json::text(shown.and_then(|shown| shown.ios_category.as_deref()))),
+        ("mutable-content", Json::value(is_mutable.then_some(1))),
+        ("content-available", Json::value(push_type.filter(|kind| kind.name == "background").map(|_| 1))),
+    ]
 }
 
 pub struct PushType {
@@ -52,17 +57,7 @@ impl PushType {
         Self { name: chosen.unwrap_or(if is_noticed { "alert" } else { "background" }).to_owned(), has_alert }
     }
 
-    /// Adds to `aps` what this type has unless the caller says otherwise.
-    pub fn add_defaults(&self, aps: &mut Value, content: &Content) {
-        let has_own_sound = content.notification.is_some_and(|shown| shown.sound.is_some());
-        match self.name.as_str() {
-            "background" => aps["content-available"] = 1.into(),
-            "alert" if self.has_alert && !has_own_sound => aps["sound"] = "default".into(),
-            _ => {}
-        }
-    }
-
-    pub fn headers(&self, content: &Content) -> BTreeMap<String, String> {
+    pub fn headers(&self, content: &Content) -> [(&'static str, String); 4] {
         let Content { message, ttl, now, .. } = *content;
         // Without a notification, `normal` may be only the default.
         let may_wait =
@@ -70,11 +65,11 @@ impl PushType {
         let is_slow = self.name == "background" || may_wait;
         let tag = &message.tag;
         let fits = tag.len() <= MAX_COLLAPSE_ID_BYTES && tag.bytes().all(|byte| byte.is_ascii_graphic());
-        BTreeMap::from([
-            (HEADER.into(), self.name.clone()),
-            ("apns-priority".into(), if is_slow { "5" } else { "10" }.into()),
-            ("apns-expiration".into(), if ttl == 0 { 0 } else { now.seconds() + i64::from(ttl) }.to_string()),
-            ("apns-collapse-id".into(), if fits { tag.clone() } else { short_hash(tag) }),
-        ])
+        [
+            ("apns-collapse-id", if fits { tag.clone() } else { short_hash(tag) }),
+            ("apns-expiration", if ttl == 0 { 0 } else { now.seconds() + i64::from(ttl) }.to_string()),
+            ("apns-priority", if is_slow { "5" } else { "10" }.into()),
+            (HEADER, self.name.clone()),
+        ]
     }
 }

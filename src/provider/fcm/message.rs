@@ -1,9 +1,12 @@
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::schema;
-use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt};
+use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt, json_length};
 use crate::provider::apns::{self, PushType};
-use crate::provider::draft::{Content, Draft, is_https, members, object, pruned};
+use crate::provider::draft::{Content, Draft, is_https};
+use crate::provider::json::Json::{self, Absent, Object, Text};
+use crate::provider::json::{members, parsed, written};
 use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
@@ -29,39 +32,50 @@ fn as_header((name, value): (String, Value)) -> (String, Value) {
     (name, if value.is_number() { value.to_string().into() } else { value })
 }
 
-fn portable_message(content: &Content) -> Value {
-    let Content { message, notification, ttl, .. } = *content;
-    let high = message.priority == Priority::High;
-    let for_android = |shown: &Notification| {
-        object([
-            ("tag", message.tag.as_str().into()),
-            ("sound", shown.sound_name().into()),
-            ("notification_count", shown.badge_number().into()),
-            ("channel_id", shown.android_channel.as_deref().into()),
-        ])
-    };
-    let android = object([
-        ("ttl", format!("{ttl}s").into()),
-        ("priority", if high { "HIGH" } else { "NORMAL" }.into()),
-        ("collapse_key", message.collapse_key.as_deref().into()),
-        ("notification", notification.map(for_android).into()),
-    ]);
-    let link = notification.and_then(|shown| shown.url.as_deref()).filter(|url| is_https(url));
-    let for_browsers = object([
-        ("headers", json!({"TTL": ttl.to_string(), "Urgency": if high { "high" } else { "normal" }})),
-        ("notification", notification.map(|shown| pruned(webpush::options(shown, &message.tag))).into()),
-        ("fcm_options", object([("link", link.into())])),
-    ]);
-    let texts = |shown: &Notification| {
-        let [title, body, image] = [&shown.title, &shown.body, &shown.image].map(|text| text.as_deref().into());
-        object([("title", title), ("body", body), ("image", image)])
-    };
-    object([
-        ("notification", notification.map(texts).into()),
-        ("android", android),
-        ("apns", object([("payload", object([("aps", pruned(apns::portable_aps(content)))]))])),
-        ("webpush", for_browsers),
-    ])
+/// Without a `push_type`, it lacks what follows from that.
+fn portable_message(content: &Content, push_type: Option<&PushType>, data: Json) -> Box<RawValue> {
+    let Content { message, notification: shown, ttl, .. } = *content;
+    let text = |of: fn(&Notification) -> Option<&str>| Json::text(shown.and_then(of));
+    let is_high = message.priority == Priority::High;
+    let (seconds, duration) = (ttl.to_string(), format!("{ttl}s"));
+    let texts = [
+        ("title", text(|shown| shown.title.as_deref())),
+        ("body", text(|shown| shown.body.as_deref())),
+        ("image", text(|shown| shown.image.as_deref())),
+    ];
+    let android = [
+        ("ttl", Text(&duration)),
+        ("priority", Text(if is_high { "HIGH" } else { "NORMAL" })),
+        ("collapse_key", Json::text(message.collapse_key.as_deref())),
+        (
+            "notification",
+            Object(&[
+                ("tag", Json::text(shown.map(|_| message.tag.as_str()))),
+                ("sound", text(Notification::sound_name)),
+                ("notification_count", Json::value(shown.and_then(Notification::badge_number))),
+                ("channel_id", text(|shown| shown.android_channel.as_deref())),
+            ]),
+        ),
+    ];
+    let headers = push_type.map(|push_type| push_type.headers(content));
+    let headers = headers.as_ref().map(|all| all.each_ref().map(|(name, value)| (*name, Text(value))));
+    let apple = [
+        ("headers", headers.as_ref().map_or(Absent, |headers| Object(headers))),
+        ("payload", Object(&[("aps", Object(&apns::portable_aps(content, push_type)))])),
+    ];
+    let options = shown.map(|shown| webpush::options(shown, &message.tag));
+    let browsers = [
+        ("headers", Object(&[("TTL", Text(&seconds)), ("Urgency", Text(if is_high { "high" } else { "normal" }))])),
+        ("notification", options.as_ref().map_or(Absent, |options| Object(options))),
+        ("fcm_options", Object(&[("link", text(|shown| shown.url.as_deref().filter(|url| is_https(url))))])),
+    ];
+    written(&Object(&[
+        ("notification", Object(&texts)),
+        ("android", Object(&android)),
+        ("apns", Object(&apple)),
+        ("webpush", Object(&browsers)),
+        ("data", data),
+    ]))
 }
 
 /// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.
@@ -73,43 +87,42 @@ fn push_type(sent: &Value) -> PushType {
 
 /// FCM's message without its target.
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
-    let (mut payload, changes) = (portable_message(content), overrides(content));
-    let push_type = match &changes {
-        Some(changes) => {
-            members(changes).try_for_each(|(name, change)| check_override(name, change))?;
-            let mut sent = payload.clone();
-            json_patch::merge(&mut sent, changes);
-            push_type(&sent)
+    let payload = match overrides(content) {
+        Some(changes) => written(&changed_message(content, &changes)?),
+        None => {
+            let (mut data, has_alert) = (content.app_data(), content.notification.is_some());
+            make_texts("data", &mut data)?;
+            portable_message(content, Some(&PushType::of(None, &Value::Null, has_alert)), Json::Value(data.into()))
         }
-        None => push_type(&payload),
     };
-    let mut aps = payload["apns"]["payload"]["aps"].take();
-    push_type.add_defaults(&mut aps, content);
-    let headers = Value::from_iter(push_type.headers(content));
-    payload["apns"] = object([("headers", headers), ("payload", object([("aps", aps)]))]);
-    payload["data"] = content.app_data().into();
-    if let Some(changes) = &changes {
-        json_patch::merge(&mut payload, changes);
-    }
-    for (platform, field) in
-        [(None, "data"), (Some("android"), "fcm.android.data"), (Some("webpush"), "fcm.webpush.data")]
-    {
-        let holder = match platform {
-            Some(name) => payload.get_mut(name),
-            None => Some(&mut payload),
-        };
-        let Some(Value::Object(data)) = holder.and_then(|holder| holder.get_mut("data")) else { continue };
-        // A platform's own `data` replaces the message's.
-        data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
-        for (key, value) in data {
-            check_key(field, key)?;
-            if !value.is_string() {
-                *value = value.to_string().into();
-            }
-        }
-    }
     let headers = [("content-type".into(), "application/json".into())].into();
     Ok(Draft { headers, size, payload, limit: MAX_BYTES })
+}
+
+fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid> {
+    members(changes).try_for_each(|(name, change)| check_override(name, change))?;
+    let changed = |push_type| {
+        let mut message = parsed(&portable_message(content, push_type, Json::Value(content.app_data().into())));
+        json_patch::merge(&mut message, changes);
+        message
+    };
+    let push_type = push_type(&changed(None));
+    let mut message = changed(Some(&push_type));
+    for (pointer, field) in
+        [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
+    {
+        let Some(Value::Object(data)) = message.pointer_mut(pointer) else { continue };
+        // A platform's own `data` replaces the message's.
+        data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
+        make_texts(field, data)?;
+    }
+    Ok(message)
+}
+
+/// FCM takes only text as data, so any other value goes as its JSON.
+fn make_texts(field: &str, data: &mut Members) -> Result<(), Invalid> {
+    data.values_mut().filter(|value| !value.is_string()).for_each(|value| *value = value.to_string().into());
+    data.keys().try_for_each(|key| check_key(field, key))
 }
 
 pub fn warnings(content: &Content) -> Vec<Warning> {
@@ -154,9 +167,10 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
 
 /// Google does not say exactly what it counts, so this is the JSON of all that reaches the device on the platform
 /// that gets most.
-fn size(payload: &Value) -> usize {
+fn size(payload: &RawValue) -> usize {
+    let payload = parsed(payload);
     let bytes = |pointers: &[&str]| -> usize {
-        pointers.iter().filter_map(|pointer| payload.pointer(pointer)).map(|part| part.to_string().len()).sum()
+        pointers.iter().filter_map(|pointer| payload.pointer(pointer)).map(json_length).sum()
     };
     let platforms = [
         ["/android/data", "/android/notification"].as_slice(),

@@ -34,11 +34,13 @@ async fn route(app: &AppSetup<'_>) -> anyhow::Result<Option<Route>> {
     let settings = &app.settings.fcm;
     let (tokens, project) = if settings.uses_adc() {
         let tokens = Tokens::Default(DefaultCredentials::new(app.timeout)?.into());
-        // A metadata server is never behind a proxy.
-        let client = app.network.clone().without_proxies().client(app.timeout)?;
         match &settings.project_id {
             Some(project) => (tokens, project.clone()),
-            None => (tokens, default_project(&client).await.context("the project is not known; set `fcm.project_id`")?),
+            None => {
+                // A metadata server is never behind a proxy.
+                let client = app.network.clone().without_proxies().client(app.timeout)?;
+                (tokens, default_project(&client).await.context("the project is not known; set `fcm.project_id`")?)
+            }
         }
     } else {
         let Some(account) = settings.account_json()? else { return Ok(None) };
@@ -83,7 +85,7 @@ impl Provider for Fcm {
         }
         body.extend_from_slice(members);
         body.push(b'}');
-        Some(Request::new(self.uri.clone(), rendered.headers.clone(), body))
+        Some(Request::new(self.uri.clone(), rendered.headers(), body))
     }
 
     async fn authorize(&self, _: &Request) -> Result<HeaderValue, Answer> {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::domain::Warning;
-use crate::provider::draft::{is_among, members, unknown_override};
+use crate::provider::draft::{is_among, unknown_override};
+use crate::provider::json::members;
 
 const OBJECTS: [(&str, &str); 12] = [
     ("fcm", "name notification data android apns webpush fcm_options"),

@@ -34,16 +34,16 @@ impl Connection {
         !self.requests.is_closed() && self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_IDLE)
     }
 
-    pub async fn exchange(&mut self, mut head: http::Request<()>, body: Bytes) -> Result<Reply, Answer> {
+    pub async fn exchange(&mut self, mut request: http::Request<Bytes>) -> Result<Reply, Answer> {
         self.idle_since = None;
-        let uri = std::mem::take(head.uri_mut()).into_parts();
+        let uri = std::mem::take(request.uri_mut()).into_parts();
         let host = uri.authority.and_then(|authority| HeaderValue::try_from(authority.as_str()).ok());
-        head.headers_mut().extend(host.map(|host| (http::header::HOST, host)));
-        *head.uri_mut() = uri.path_and_query.map(Uri::from).unwrap_or_default();
+        request.headers_mut().extend(host.map(|host| (http::header::HOST, host)));
+        *request.uri_mut() = uri.path_and_query.map(Uri::from).unwrap_or_default();
 
         let failed = |verdict, error: &hyper::Error| Answer::unanswered(verdict, error.to_string());
         self.requests.ready().await.map_err(|error| failed(Verdict::Unprocessed, &error))?;
-        let response = self.requests.try_send_request(head.map(|()| Full::new(body))).await.map_err(|error| {
+        let response = self.requests.try_send_request(request.map(Full::new)).await.map_err(|error| {
             failed(if error.message().is_some() { Verdict::Unprocessed } else { Verdict::Unavailable }, error.error())
         })?;
         let (head, mut frames) = response.into_parts();

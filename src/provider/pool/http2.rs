@@ -13,7 +13,7 @@ use anyhow::Context as _;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use h2::client::SendRequest;
+use h2::client::{ResponseFuture, SendRequest};
 use h2::{Ping, PingPong, Reason};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
@@ -141,15 +141,20 @@ impl Connection {
         self.condition.retired.load(Relaxed)
     }
 
-    pub async fn exchange(&self, head: http::Request<()>, body: Bytes) -> Result<Reply, Answer> {
-        let (response, mut upload) = self.requests.clone().send_request(head, false).map_err(|error| {
+    fn send(&self, request: http::Request<Bytes>) -> Result<ResponseFuture, Answer> {
+        let (head, body) = request.into_parts();
+        let sent = self.requests.clone().send_request(http::Request::from_parts(head, ()), false);
+        let (response, mut upload) = sent.map_err(|error| {
             self.retire();
             Answer::unanswered(Verdict::Unprocessed, error.to_string())
         })?;
         // If the stream has failed, the response says how.
         upload.send_data(body, true).ok();
-        drop(upload);
+        Ok(response)
+    }
 
+    pub async fn exchange(&self, request: Box<http::Request<Bytes>>) -> Result<Reply, Answer> {
+        let response = self.send(*request)?;
         let (head, mut frames) = response.await.map_err(|error| self.failure(&error))?.into_parts();
         let mut body = Vec::new();
         while body.len() < MAX_REPLY_BYTES && !frames.is_end_stream() {

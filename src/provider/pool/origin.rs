@@ -187,10 +187,11 @@ impl Origin {
 }
 
 impl Stream {
-    pub async fn exchange(&mut self, head: http::Request<()>, body: Bytes) -> Result<Reply, Answer> {
+    pub async fn exchange(&mut self, request: Box<http::Request<Bytes>>) -> Result<Reply, Answer> {
         match &mut self.line {
-            Some(Line::Shared(connection)) => connection.exchange(head, body).await,
-            Some(Line::Own(connection)) => connection.exchange(head, body).await,
+            Some(Line::Shared(connection)) => connection.exchange(request).await,
+            // Boxed, so that it does not enlarge every call.
+            Some(Line::Own(connection)) => Box::pin(connection.exchange(*request)).await,
             None => Err(Answer::unanswered(Verdict::Unprocessed, "the connection was retired")),
         }
     }

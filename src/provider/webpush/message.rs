@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::encryption::MAX_PLAINTEXT;
-use crate::domain::{Members, Notification, Priority, Warning};
-use crate::provider::draft::{Content, Draft, is_among, pruned, short_hash, text_of, unknown_override};
+use crate::domain::{Members, Notification, Priority, Warning, json_length};
+use crate::provider::draft::{Content, Draft, is_among, short_hash, text_of, unknown_override};
+use crate::provider::json::{Json, Member, pruned, written};
 
 /// Marks Declarative Web Push, which Safari can show without a service worker.
 const DECLARATIVE: u32 = 8030;
@@ -18,7 +19,7 @@ pub fn draft(content: &Content) -> Draft {
     let payload = message.webpush_payload.clone().unwrap_or_else(|| {
         let plain = plain_payload(content);
         // Repeating the data may not fit. Without the mark, Safari hands the whole message to the worker.
-        declarative(&plain, content).filter(|marked| text_of(marked).len() <= MAX_PLAINTEXT).unwrap_or(plain)
+        declarative(&plain, content).filter(|marked| json_length(marked) <= MAX_PLAINTEXT).unwrap_or(plain)
     });
     let mut headers = BTreeMap::from([
         ("content-encoding".into(), "aes128gcm".into()),
@@ -29,21 +30,21 @@ pub fn draft(content: &Content) -> Draft {
     ]);
     // Only on request: Chrome's service keeps just four topics for a device, and throttles messages that have one.
     headers.extend(message.collapse_key.as_deref().map(|key| ("topic".into(), short_hash(key))));
-    Draft { headers, size: |payload| text_of(payload).len(), payload, limit: MAX_PLAINTEXT }
+    Draft { headers, size: |payload| text_of(payload).len(), payload: written(&payload), limit: MAX_PLAINTEXT }
 }
 
 /// The options that FCM's web clients get too.
-pub fn options(shown: &Notification, tag: &str) -> Value {
+pub fn options<'a>(shown: &'a Notification, tag: &'a str) -> [Member<'a>; 4] {
     let actions = shown.actions.iter().flatten();
     let actions: Vec<_> = actions
         .map(|action| pruned(json!({"action": action.id, "title": action.title, "navigate": action.url})))
         .collect();
-    json!({
-        "icon": shown.icon,
-        "tag": tag,
-        "silent": shown.is_silent().then_some(true),
-        "actions": (!actions.is_empty()).then_some(actions),
-    })
+    [
+        ("icon", Json::text(shown.icon.as_deref())),
+        ("tag", Json::Text(tag)),
+        ("silent", Json::value(shown.is_silent().then_some(true))),
+        ("actions", Json::value((!actions.is_empty()).then_some(actions))),
+    ]
 }
 
 fn plain_payload(content: &Content) -> Value {
@@ -54,7 +55,7 @@ fn plain_payload(content: &Content) -> Value {
         "app_badge": notification.and_then(Notification::badge_number),
         "notification": notification.map(|shown| {
             let mut texts = json!({"title": shown.title, "body": shown.body, "image": shown.image, "navigate": shown.url});
-            json_patch::merge(&mut texts, &options(shown, &message.tag));
+            json_patch::merge(&mut texts, &Json::Object(&options(shown, &message.tag)).to_value());
             texts
         }),
     }));

@@ -50,14 +50,14 @@ impl Provider for WebPush {
         let old_key = (1..self.tokens.len()).find(|index| Some(self.tokens[*index].fingerprint()) == vapid_key);
         Some(Request {
             sent_as: old_key.map_or(SentAs::App, SentAs::Device),
-            ..Request::new(endpoint.parse().ok()?, rendered.headers.clone(), body)
+            ..Request::new(endpoint.parse().ok()?, rendered.headers(), body)
         })
     }
 
     async fn authorize(&self, request: &Request) -> Result<HeaderValue, Answer> {
         let index = if let SentAs::Device(index) = request.sent_as { index } else { 0 };
         self.tokens[index]
-            .header(&request.uri)
+            .header(request.http.uri())
             .map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
     }
 

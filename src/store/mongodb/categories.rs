@@ -1,11 +1,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
-use mongodb::bson::{Binary, DateTime, Document, doc};
+use mongodb::bson::raw::cstr;
+use mongodb::bson::{Binary, DateTime, Document, doc, rawdoc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
-use super::commands::{Commands, Update, decode_all, encode, json_in};
+use super::commands::{Commands, Update, decode_all, json_in};
 use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix};
 use crate::domain::{Admission, Category, Counted, Name, Person};
 use crate::store::directory::step_back;
@@ -56,18 +57,18 @@ impl MongoDb {
                 (Admission::Capped, _) => _ = capped.insert(person),
                 (Admission::New, None) => {
                     new.push(person);
-                    inserts.push(encode(&doc! {"_id": id, "counted": binary(pack(&counted)), "forget_at": forget_at}));
+                    inserts.push(rawdoc! {"_id": id, "counted": binary(pack(&counted)), "forget_at": forget_at});
                 }
                 (Admission::New, Some(before)) => {
                     known.push(person);
-                    let change = doc! {"$set": {"counted": binary(pack(&counted)), "forget_at": forget_at}};
-                    updates.push(Update { id, condition: doc! {"counted": before}, change });
+                    let set = rawdoc! {"counted": binary(pack(&counted)), "forget_at": forget_at};
+                    updates.push(Update::new(id, rawdoc! {"counted": before}, set, rawdoc! {}));
                 }
             }
         }
         let (inserted, updated) = tokio::try_join!(
             self.commands.insert_each(CAPS, inserts),
-            self.commands.update_each(CAPS, "claimed_by", updates)
+            self.commands.update_each(CAPS, cstr!("claimed_by"), updates)
         )?;
         let results = new.into_iter().zip(inserted).chain(known.into_iter().zip(updated));
         Ok(results.filter(|(_, is_stored)| !is_stored).map(|(person, _)| person).collect())

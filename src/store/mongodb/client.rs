@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use mongodb::Client;
+use mongodb::bson::raw::cstr;
 use mongodb::bson::{RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
 use mongodb::event::EventHandler;
@@ -17,15 +17,15 @@ use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern}
 use super::commands::{Commands, Update};
 use super::documents::{BATCHES, BROADCASTS, SECRETS};
 use super::migrate::migrate;
-use super::shared::Shared;
 use super::shared_reads::{self, DevicesOf};
 use super::shared_reports::{Arrival, note_reports};
 use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
 use crate::metrics::Metrics;
-use crate::store::error::Result;
+use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::notices::Listeners;
 use crate::store::records::Remaining;
+use crate::store::shared::Shared;
 use crate::store::traits::Cluster;
 
 const DEFAULT_POOL_SIZE: u32 = 50;
@@ -61,7 +61,10 @@ fn share<Q: Send + 'static, A: Send + 'static, F: Future<Output = Result<Vec<A>>
     serve: impl Fn(Commands, Vec<Q>) -> F + Send + Sync + 'static,
 ) -> Share<Q, A> {
     let commands = commands.clone();
-    Shared::new(move |requests| -> BoxFuture<_> { serve(commands.clone(), requests).boxed() })
+    Shared::new(move |requests| {
+        let call = tokio::time::timeout(DEADLINE, serve(commands.clone(), requests));
+        call.map(|answers| answers.unwrap_or(Err(StoreError::Deadline)))
+    })
 }
 
 /// The client's options, and the database's name.
@@ -89,7 +92,7 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
 pub async fn collection_names(url: &str) -> anyhow::Result<Vec<String>> {
     let (options, database) = options_of(url).await?;
     let names = Client::with_options(options)?.database(&database).list_collection_names().await;
-    Ok(names.map_err(crate::store::error::StoreError::from)?)
+    Ok(names.map_err(StoreError::from)?)
 }
 
 pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
@@ -126,9 +129,9 @@ impl MongoDb {
             clock_offset: AtomicI64::new(0),
             new_broadcasts: inserts(BROADCASTS),
             new_batches: inserts(BATCHES),
-            advances: updates(BROADCASTS, "advanced_by"),
-            checkpoints: updates(BATCHES, "recorded_by"),
-            ends: updates(BROADCASTS, "ended_by"),
+            advances: updates(BROADCASTS, cstr!("advanced_by")),
+            checkpoints: updates(BATCHES, cstr!("recorded_by")),
+            ends: updates(BROADCASTS, cstr!("ended_by")),
             broadcasts_by_id: share(&commands, shared_reads::broadcasts_by_id),
             broadcasts_by_key: share(&commands, shared_reads::broadcasts_by_key),
             controls: share(&commands, shared_reads::controls),

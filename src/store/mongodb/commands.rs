@@ -7,7 +7,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use mongodb::Database;
 use mongodb::bson::oid::ObjectId;
-use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
+use mongodb::bson::raw::{CStr, cstr};
+use mongodb::bson::{Document, RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
 use mongodb::error::ErrorKind;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -33,12 +34,25 @@ pub struct Commands {
     seen: Arc<Mutex<Option<Timestamp>>>,
 }
 
-/// Changes the document with this `_id`, if it also meets `condition`.
+/// Changes the document with this `_id`, if it also meets the change's condition.
 pub struct Update {
-    pub id: String,
-    pub condition: Document,
-    /// Operators, with a `$set` among them.
-    pub change: Document,
+    id: String,
+    change: Change,
+}
+
+/// Its parts are encoded, since many are compared with each other.
+#[derive(PartialEq)]
+struct Change {
+    condition: RawDocumentBuf,
+    set: RawDocumentBuf,
+    /// The operators beside `$set`.
+    other: RawDocumentBuf,
+}
+
+impl Update {
+    pub fn new(id: String, condition: RawDocumentBuf, set: RawDocumentBuf, other: RawDocumentBuf) -> Self {
+        Self { id, change: Change { condition, set, other } }
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,6 +75,14 @@ struct Refusal {
 
 pub fn encode(document: &Document) -> RawDocumentBuf {
     RawDocumentBuf::try_from(document).expect("commands and records are plain data")
+}
+
+pub fn or_null(value: Option<impl Into<RawBson>>) -> RawBson {
+    value.map_or(RawBson::Null, Into::into)
+}
+
+pub fn append_some(document: &mut RawDocumentBuf, member: &CStr, value: Option<impl Into<RawBson>>) {
+    value.into_iter().for_each(|value| document.append(member, value.into()));
 }
 
 pub fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
@@ -167,7 +189,7 @@ impl Commands {
     }
 
     async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
-        command.append(mongodb::bson::raw::cstr!("writeConcern"), rawdoc! {"w": "majority"});
+        command.append(cstr!("writeConcern"), rawdoc! {"w": "majority"});
         let reply: WriteReply = decode(&self.run_encoded(command).await?)?;
         match reply.write_errors.first().or(reply.write_concern_error.as_ref()) {
             Some(Refusal { code }) => Err(StoreError::MongoDbWrite(*code)),
@@ -229,40 +251,38 @@ impl Commands {
 
     /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member `mark`,
     /// which is read back if some did not.
-    pub async fn update_each(&self, collection: &str, mark: &str, updates: Vec<Update>) -> Result<Vec<bool>> {
+    pub async fn update_each(&self, collection: &str, mark: &CStr, updates: Vec<Update>) -> Result<Vec<bool>> {
         if updates.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut marked, mut alike) = (Vec::new(), Vec::<(Document, Document, ObjectId, Vec<String>)>::new());
-        for Update { id, condition, change } in updates {
+        let (mut marked, mut alike) = (Vec::new(), Vec::<(Change, ObjectId, Vec<String>)>::new());
+        for Update { id, change } in updates {
             // The server plans each statement, so sends that fared alike share one.
             let mut recent = alike.iter_mut().rev().take(RECENT_STATEMENTS);
-            match recent.find(|(theirs, their_change, _, ids)| {
-                *their_change == change && *theirs == condition && !ids.contains(&id)
-            }) {
-                Some((_, _, own_mark, ids)) => {
+            match recent.find(|(theirs, _, ids)| *theirs == change && !ids.contains(&id)) {
+                Some((_, own_mark, ids)) => {
                     marked.push((id.clone(), *own_mark));
                     ids.push(id);
                 }
                 None => {
                     let own_mark = ObjectId::new();
                     marked.push((id.clone(), own_mark));
-                    alike.push((condition, change, own_mark, vec![id]));
+                    alike.push((change, own_mark, vec![id]));
                 }
             }
         }
         let mut statements = RawArrayBuf::new();
-        for (mut condition, mut change, own_mark, ids) in alike {
-            condition.insert("_id", doc! {"$in": ids});
-            if let Ok(set) = change.get_document_mut("$set") {
-                set.insert(mark, own_mark);
-            }
-            statements.push(rawdoc! {"q": encode(&condition), "u": encode(&change), "multi": true, "hint": "_id_"});
+        for (Change { mut condition, mut set, other: mut operators }, own_mark, ids) in alike {
+            condition.append(cstr!("_id"), rawdoc! {"$in": RawArrayBuf::from_iter(ids)});
+            set.append(mark, own_mark);
+            operators.append(cstr!("$set"), set);
+            statements.push(rawdoc! {"q": condition, "u": operators, "multi": true, "hint": "_id_"});
         }
         let command = rawdoc! {"update": collection, "updates": statements, "ordered": false};
         if self.write(command).await?.n == marked.len() {
             return Ok(vec![true; marked.len()]);
         }
+        let mark = mark.as_str();
         let filter = doc! {"_id": {"$in": Vec::from_iter(marked.iter().map(|(id, _)| id))}};
         let found = self.read(doc! {"find": collection, "filter": filter, "projection": {mark: 1}}).await?;
         let marks: HashSet<_> =

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use mongodb::bson::raw::cstr;
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, Document, RawDocument, RawDocumentBuf, doc};
+use mongodb::bson::{Binary, Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
 use serde::{Deserialize, Serialize};
 
-use super::commands::{decode, encode};
+use super::commands::{append_some, decode, or_null};
 use crate::domain::{
     Address, Attributes, Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
     Listing, Mutes, Name, Person, Profile, Status, Subscription, SubscriptionKey, Time,
@@ -128,32 +129,35 @@ pub fn broadcast_if_readable(document: &RawDocument) -> Result<Result<Broadcast,
 pub fn new_broadcast(
     NewBroadcast { broadcast, recipients, named, idempotency, review_at, .. }: &NewBroadcast,
 ) -> RawDocumentBuf {
-    let mut document = doc! {
+    let spec = &broadcast.spec;
+    let mut document = rawdoc! {
         "_id": broadcast.id.to_string(),
         "app": &*broadcast.app,
         "backlog_of": &*broadcast.app,
         "created_at": broadcast.created_at.0,
-        "starts_at": broadcast.spec.schedule.starts_at.0,
-        "rate": broadcast.control.rate,
-        "horizon": broadcast.listing.horizon.map(|key| key.0),
+        "starts_at": spec.schedule.starts_at.0,
+        "rate": or_null(broadcast.control.rate),
+        "horizon": or_null(broadcast.listing.horizon.map(|key| key.0)),
         "attend_at": review_at.0,
-        "spec": to_json(&broadcast.spec),
-        "audience": broadcast.audience.as_ref().map(to_json),
-        "recipients": recipients.as_ref().map(to_json),
+        "spec": to_json(spec),
+        "audience": or_null(broadcast.audience.as_ref().map(to_json)),
+        "recipients": or_null(recipients.as_ref().map(to_json)),
     };
-    let labels = [("name", &broadcast.spec.name), ("category", &broadcast.spec.category)];
-    document.extend(labels.into_iter().filter_map(|(member, name)| Some((member.into(), name.clone()?.0.into()))));
-    document.extend(broadcast.spec.author.as_ref().map(|author| ("author".into(), author.id.as_str().into())));
+    for (member, text) in [
+        (cstr!("name"), spec.name.as_ref().map(|name| &name.0)),
+        (cstr!("category"), spec.category.as_ref().map(|name| &name.0)),
+        (cstr!("author"), spec.author.as_ref().map(|author| &author.id)),
+        (cstr!("idempotency_key"), idempotency.as_ref().map(|idempotency| &idempotency.key)),
+        (cstr!("fingerprint"), idempotency.as_ref().map(|idempotency| &idempotency.fingerprint)),
+    ] {
+        append_some(&mut document, member, text.map(String::as_str));
+    }
     if let Some(people) = named {
-        document.insert("named", Vec::from_iter(people.iter().map(|person| key_in_app(&broadcast.app, &person.0))));
-        if broadcast.spec.kind() == Kind::Personal {
-            document.insert("personal", true);
-        }
+        let keys = people.iter().map(|person| key_in_app(&broadcast.app, &person.0));
+        document.append(cstr!("named"), RawArrayBuf::from_iter(keys));
+        append_some(&mut document, cstr!("personal"), (spec.kind() == Kind::Personal).then_some(true));
     }
-    if let Some(idempotency) = idempotency {
-        document.extend(doc! {"idempotency_key": &idempotency.key, "fingerprint": &idempotency.fingerprint});
-    }
-    encode(&document)
+    document
 }
 
 #[derive(Deserialize)]
@@ -203,14 +207,14 @@ pub fn receipts_key(broadcast: BroadcastId, BatchMark(batch): BatchMark) -> Stri
 }
 
 pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> RawDocumentBuf {
-    let mut document = doc! {
+    let mut document = rawdoc! {
         "_id": batch_key(&state.id),
         "broadcast": state.id.broadcast.to_string(),
         "lane": state.id.lane.to_string(),
         "seq": i64::from(state.id.seq),
         "small": small,
         "last": last,
-        "since": state.since.map(|time| time.0),
+        "since": or_null(state.since.map(|time| time.0)),
         "leased": state.leased,
         "epoch": state.epoch,
         "serial": 0_i64,
@@ -219,9 +223,10 @@ pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> 
         "ledger": binary(state.ledger),
     };
     if let Some(due) = state.due {
-        document.extend(doc! {"due": due.0, "inline": inline});
+        document.append(cstr!("due"), due.0);
+        document.append(cstr!("inline"), or_null(inline));
     }
-    encode(&document)
+    document
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,6 @@ mod history;
 mod keys;
 mod migrate;
 mod receipts;
-mod shared;
 mod shared_reads;
 mod shared_reports;
 mod subscriptions;

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
@@ -117,6 +117,22 @@ impl Subscriptions for MongoDb {
             found.extend(page.into_iter().map(|subscription| (subscription.key, subscription)));
         }
         Ok(found.into_values().take(limit).collect())
+    }
+
+    async fn keys_of_users(
+        &self,
+        app: &str,
+        users: &BTreeSet<Name>,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<SubscriptionKey>> {
+        let users = Vec::from_iter(users.iter().map(|user| user.0.as_str()));
+        let command = doc! {
+            "find": SUBSCRIPTIONS, "filter": {"app": app, "user": {"$in": users}, "_id": {"$gt": after.0}},
+            "hint": "by_user", "projection": {"_id": 1}, "sort": {"_id": 1}, "limit": limit as i64,
+        };
+        let found = self.meter.read("page", self.commands.read(command)).await?;
+        Ok(found.iter().filter_map(|one| one.get_i64("_id").ok()).map(SubscriptionKey).collect())
     }
 
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {

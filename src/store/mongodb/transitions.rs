@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::raw::cstr;
+use mongodb::bson::{Bson, Document, RawDocumentBuf, doc, rawdoc};
 
 use super::claim::Taking;
 use super::client::MongoDb;
-use super::commands::{Commands, Update, decode, ids_of};
+use super::commands::{Commands, Update, append_some, decode, ids_of, or_null};
 use super::documents::{
     BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, FORMER_DEVICES, TRAIL, any_of, batch_key, binary,
     broadcast_if_readable, new_batch, new_broadcast,
@@ -32,8 +33,8 @@ async fn purge_some(commands: &Commands, collection: &str, filter: Document) -> 
     Ok(!old.is_empty() && commands.delete(collection, doc! {"_id": {"$in": ids_of(&old)}}).await? > 0)
 }
 
-fn unfinished() -> Document {
-    doc! {"ended_at": {"$exists": false}}
+fn unfinished() -> RawDocumentBuf {
+    rawdoc! {"ended_at": {"$exists": false}}
 }
 
 impl MongoDb {
@@ -146,12 +147,13 @@ impl Transitions for MongoDb {
                 return Err(StoreError::Contended);
             }
         }
-        let mut change = doc! {"$max": {"cursor": listing.cursor.0}, "$set": {"attend_at": review_at.0}};
+        let (mut set, mut other) = (rawdoc! {"attend_at": review_at.0}, rawdoc! {"$max": {"cursor": listing.cursor.0}});
         if listing.complete {
-            change.extend(doc! {"$set": {"attend_at": review_at.0, "listed": true}, "$unset": {"recipients": 1}});
+            set.append(cstr!("listed"), true);
+            other.append(cstr!("$unset"), rawdoc! {"recipients": 1});
         }
         let write = async {
-            self.advances.ask(Update { id: broadcast.to_string(), condition: unfinished(), change }).await?;
+            self.advances.ask(Update::new(broadcast.into(), unfinished(), set, other)).await?;
             self.controls.ask(broadcast).await
         };
         self.meter.write("advance", write).await
@@ -220,7 +222,7 @@ impl Transitions for MongoDb {
         let taking =
             Taking { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
         let leased = self.meter.write("lease", taking.take(&self.commands)).await?;
-        let read = |document: mongodb::bson::RawDocumentBuf| {
+        let read = |document: RawDocumentBuf| {
             let batch = decode(&document).and_then(|stored: BatchDocument| stored.batch());
             (document.get_str("broadcast").unwrap_or_default().to_owned(), batch)
         };
@@ -228,23 +230,21 @@ impl Transitions for MongoDb {
     }
 
     async fn record(&self, state: Checkpoint) -> Result<bool> {
-        let mut set = doc! {
-            "serial": state.serial,
-            "ledger": binary(state.ledger),
-            "tally": to_json(&state.tally),
-            "since": state.since.map(|time| time.0),
-            "leased": state.leased,
+        let mut set = rawdoc! {
+            "serial": state.serial, "ledger": binary(state.ledger), "tally": to_json(&state.tally),
+            "since": or_null(state.since.map(|time| time.0)), "leased": state.leased,
         };
-        set.extend(state.due.map(|due| ("due".to_owned(), due.0.into())));
-        let mut change = doc! {"$set": set};
-        if state.due.is_none() {
-            change.insert("$unset", doc! {"due": 1, "inline": 1});
-        }
-        let condition = doc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
+        append_some(&mut set, cstr!("due"), state.due.map(|due| due.0));
+        let other = if state.due.is_some() {
+            rawdoc! {}
+        } else {
+            rawdoc! {"$unset": {"due": 1, "inline": 1}}
+        };
+        let condition = rawdoc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
         let write = async {
             let listens = self.listeners.hear(&state.id.lane.app, EventType::SubscriptionDeactivated);
             deactivate(&self.commands, &state.dead, listens, self.now()).await?;
-            let is_stored = self.checkpoints.ask(Update { id: batch_key(&state.id), condition, change }).await?;
+            let is_stored = self.checkpoints.ask(Update::new(batch_key(&state.id), condition, set, other)).await?;
             if let Some(put_off) = state.put_off.filter(|_| is_stored) {
                 self.put_off(state.id.broadcast, Some(&state.id), put_off).await?;
             }
@@ -255,21 +255,22 @@ impl Transitions for MongoDb {
 
     async fn end(&self, End { broadcast, ending, cancelled, as_accepted, has_variables, notice }: End) -> Result<bool> {
         let mut condition = unfinished();
-        condition.insert(
-            "cancelled",
+        condition.append(
+            cstr!("cancelled"),
             if cancelled {
-                doc! {"$eq": true}
+                rawdoc! {"$eq": true}
             } else {
-                doc! {"$ne": true}
+                rawdoc! {"$ne": true}
             },
         );
-        if as_accepted {
-            condition.insert("claim", doc! {"$exists": false});
+        append_some(&mut condition, cstr!("claim"), as_accepted.then(|| rawdoc! {"$exists": false}));
+        let mut set = rawdoc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
+        if let Some((_, item)) = notice {
+            set.append(cstr!("unreported"), ending.at.0);
+            set.append(cstr!("unreported_item"), item);
         }
-        let mut set = doc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
-        set.extend(notice.into_iter().flat_map(|(_, item)| doc! {"unreported": ending.at.0, "unreported_item": item}));
-        let change = doc! {"$set": set, "$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
-        let update = Update { id: broadcast.to_string(), condition, change };
+        let unset = rawdoc! {"$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
+        let update = Update::new(broadcast.into(), condition, set, unset);
         let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
         self.drop_variables(broadcast, has_ended && has_variables).await;
         Ok(has_ended)

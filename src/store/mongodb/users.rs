@@ -1,14 +1,15 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use mongodb::bson::{Document, doc};
+use mongodb::bson::raw::cstr;
+use mongodb::bson::{Document, doc, rawdoc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, encode};
 use super::documents::{SUBSCRIPTIONS, USERS, key_in_app};
 use super::{categories, history, variables};
-use crate::domain::{Attributes, BroadcastId, ByUser, Mutes, Name, Ownership, Person, User};
+use crate::domain::{Attributes, BroadcastId, Mutes, Name, Ownership, Person, User};
 use crate::store::error::Result;
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{UserChange, typed_names};
@@ -54,7 +55,7 @@ impl MongoDb {
             members.insert("muted", Vec::from_iter(muted.iter().map(|name| name.0.as_str())));
             match replaces {
                 Some(before) => {
-                    updates.push(Update { id, condition: doc! {"revision": before}, change: doc! {"$set": members} })
+                    updates.push(Update::new(id, rawdoc! {"revision": *before}, encode(&members), rawdoc! {}))
                 }
                 None => {
                     members.insert("_id", id);
@@ -63,7 +64,7 @@ impl MongoDb {
             }
         }
         let inserted = self.commands.insert_each(USERS, new).await?;
-        let updated = self.commands.update_each(USERS, "changed_by", updates).await?;
+        let updated = self.commands.update_each(USERS, cstr!("changed_by"), updates).await?;
         let mut answers = [inserted, updated].map(Vec::into_iter);
         Ok(changes.iter().map(|change| answers[usize::from(change.replaces.is_some())].next() == Some(true)).collect())
     }
@@ -93,9 +94,11 @@ async fn typed_names_in(
 
 #[async_trait]
 impl Users for MongoDb {
-    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
         let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)))};
-        self.find_users("users", keys, names.len()).await
+        let found = self.find_users("users", keys, names.len()).await?;
+        let find = |name| found.binary_search_by_key(&name, |user| &user.name).ok().map(|at| found[at].clone());
+        Ok(names.iter().map(find).collect())
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
@@ -133,7 +136,7 @@ impl Users for MongoDb {
         self.meter.write("erase_user", erase).await
     }
 
-    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser> {
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
         self.meter.read("variables", variables::read(&self.commands, broadcast, &names)).await
     }
 

@@ -29,7 +29,7 @@ pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, b
             &doc! {"_id": key(broadcast.id, &user), "user": key_in_app(&broadcast.app, &user.0), "variables": variables.0},
         )
     };
-    let (mut rest, mut next) = (by_user.0.into_iter(), vec![encode(&marker)]);
+    let (mut rest, mut next) = (by_user.into_iter(), vec![encode(&marker)]);
     while !next.is_empty() {
         meter.write("accept_variables", commands.insert_each(VARIABLES, next)).await?;
         next = rest.by_ref().take(USERS_A_WRITE).map(document).collect();
@@ -37,7 +37,7 @@ pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, b
     Ok(())
 }
 
-pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -> Result<ByUser> {
+pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -> Result<Vec<Attributes>> {
     #[derive(Deserialize)]
     struct Stored {
         user: String,
@@ -47,7 +47,8 @@ pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -
     let found =
         decode_all(&commands.read(doc! {"find": VARIABLES, "filter": {"_id": {"$in": keys}}, "hint": "_id_"}).await?)?;
     let entry = |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
-    Ok(ByUser(found.into_iter().filter_map(entry).collect()))
+    let found: ByUser = found.into_iter().filter_map(entry).collect();
+    Ok(names.iter().map(|name| found.get(name).cloned().unwrap_or_default()).collect())
 }
 
 pub async fn erase(commands: &Commands, user: &str) -> Result<usize> {

@@ -59,9 +59,10 @@ impl Sqlite {
         drop(create_private(path)?);
 
         let mut connection = connect(path)?;
+        // The cache holds a large write until its commit, and keeps little afterwards. Both sizes are in KiB.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
-             PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST;",
+             PRAGMA cache_spill = -16000; PRAGMA cache_size = -2000; PRAGMA secure_delete = FAST;",
         )?;
         migrate(&mut connection)?;
         // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to run out.

@@ -24,13 +24,13 @@ const BULK: usize = 100;
 
 macro_rules! select {
     ($rest:literal) => {
-        select!("", $rest)
+        select!("subscriptions", $rest)
     };
-    ($index:literal, $rest:literal) => {
+    ($from:literal, $rest:literal) => {
         concat!(
             "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, registered_at, ",
-            "vapid_key, revision, attributes, muted, iif(since_of IS user, user_since, NULL) FROM subscriptions ",
-            $index,
+            "vapid_key, revision, attributes, muted, iif(since_of IS user, user_since, NULL) FROM ",
+            $from,
             " LEFT JOIN subscription_extras USING (key) ",
             $rest
         )
@@ -61,13 +61,18 @@ pub fn subscription(row: &Row) -> Result<Subscription> {
     })
 }
 
-fn load(connection: &Connection, keys: &impl serde::Serialize) -> Result<Vec<Subscription>> {
-    rows(
-        connection,
-        select!("WHERE key IN (SELECT value FROM json_each(?1)) ORDER BY key"),
-        [to_json(keys)],
-        subscription,
-    )
+/// In key order, each once.
+fn load(connection: &Connection, mut keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
+    keys.sort_unstable();
+    keys.dedup();
+    let sql = select!("(SELECT value AS key FROM json_each(?1)) CROSS JOIN subscriptions USING (key)", "");
+    rows(connection, sql, [to_json(&keys)], subscription).map(in_key_order)
+}
+
+/// For rows that come so already, where SQLite cannot tell that and would sort them itself.
+fn in_key_order(mut found: Vec<Subscription>) -> Vec<Subscription> {
+    found.sort_unstable_by_key(|one| one.key);
+    found
 }
 
 /// The smallest `limit` keys over one cursor for each name. Once there are enough, the rest need only beat the last.
@@ -78,7 +83,7 @@ fn merge(
     names: &[Name],
     after: i64,
     limit: i64,
-) -> Result<BTreeSet<i64>> {
+) -> Result<Vec<SubscriptionKey>> {
     let (mut keys, mut bound) = (BTreeSet::new(), i64::MAX);
     for name in names {
         keys.extend(rows(connection, sql, params![app, name.0, after, bound, limit], |row| Ok(row.get::<_, i64>(0)?))?);
@@ -86,7 +91,7 @@ fn merge(
             bound = keys.pop_last().unwrap_or(bound);
         }
     }
-    Ok(keys)
+    Ok(keys.into_iter().map(SubscriptionKey).collect())
 }
 
 /// Writes only the entries that differ.
@@ -238,7 +243,7 @@ pub fn deactivate(connection: &Connection, dead: &[Deactivation], queues: &[Stri
             params![key.0, registered_at.0, <&str>::from(status), now.0],
         )?;
         if changed {
-            index_topics(connection, None, load(connection, &[key])?.first())?;
+            index_topics(connection, None, load(connection, vec![*key])?.first())?;
             insert_notice(connection, queues, &Notice::of_deactivation(*key, now))?;
         }
     }
@@ -248,14 +253,14 @@ pub fn deactivate(connection: &Connection, dead: &[Deactivation], queues: &[Stri
 #[async_trait]
 impl Subscriptions for Sqlite {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
-        self.read_some("subscriptions", keys.len(), move |connection| load(connection, &keys)).await
+        self.read_some("subscriptions", keys.len(), move |connection| load(connection, keys)).await
     }
 
     async fn subscriptions_by_hash(&self, mut hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
         self.read_some("subscriptions_by_hash", hashes.len(), move |connection| {
             hashes.sort_unstable();
             let keys = hashes.into_iter().filter_map(|hash| addresses::find(connection, hash).transpose());
-            load(connection, &keys.collect::<Result<Vec<_>>>()?)
+            load(connection, keys.collect::<Result<_>>()?)
         })
         .await
     }
@@ -268,29 +273,36 @@ impl Subscriptions for Sqlite {
         let (app, size, limit) = (app.to_owned(), limit.max(cursors), limit as i64);
         self.read_some("page", size, move |connection| {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
-            let merged = |sql, names: &[Name]| load(connection, &merge(connection, sql, &app, names, after.0, limit)?);
+            let of_one = |sql, Name(name): &Name| rows(connection, sql, params![app, after.0, limit, name], subscription);
+let merged = |sql, names: &[Name]| load(connection, merge(connection, sql, &app, names, after.0, limit)?);
             match &index {
                 Index::All => scan(select!(
-                    "INDEXED BY subscriptions_by_app",
+                    "subscriptions INDEXED BY subscriptions_by_app",
                     "WHERE app = ?1 AND key > ?2 ORDER BY key LIMIT ?3"
                 )),
                 Index::Inactive => scan(select!(
-                    "INDEXED BY subscriptions_inactive",
+                    "subscriptions INDEXED BY subscriptions_inactive",
                     "WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
                 )),
-                Index::Topics(topics) => merged(
+                Index::Topics(topics) if topics.len() == 1 => of_one(
+                    select!(
+                        "(SELECT key FROM subscription_topics WHERE app = ?1 AND topic = ?4 AND key > ?2 ORDER BY key LIMIT ?3)
+                         CROSS JOIN subscriptions USING (key)",
+                        ""
+                    ),
+                    &topics[0],
+                ).map(in_key_order),
+Index::Topics(topics) => merged(
                     "SELECT key FROM subscription_topics
                      WHERE app = ?1 AND topic = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
                     topics,
                 ),
-                Index::Users(users) if users.len() == 1 => rows(
-                    connection,
+                Index::Users(users) if users.len() == 1 => of_one(
                     select!(
-                        "INDEXED BY subscriptions_by_user",
+                        "subscriptions INDEXED BY subscriptions_by_user",
                         "WHERE app = ?1 AND user = ?4 AND key > ?2 ORDER BY key LIMIT ?3"
                     ),
-                    params![app, after.0, limit, users[0].0],
-                    subscription,
+                    &users[0],
                 ),
                 Index::Users(users) => merged(
                     "SELECT key FROM subscriptions INDEXED BY subscriptions_by_user
@@ -302,12 +314,27 @@ impl Subscriptions for Sqlite {
         .await
     }
 
+    async fn keys_of_users(
+        &self,
+        app: &str,
+        users: &BTreeSet<Name>,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<SubscriptionKey>> {
+        let sql = "SELECT own.key FROM json_each(?2) CROSS JOIN subscriptions AS own INDEXED BY subscriptions_by_user
+                   WHERE app = ?1 AND user = value AND own.key > ?3 ORDER BY own.key LIMIT ?4";
+        let params = (app.to_owned(), to_json(users), after.0, limit as i64);
+        self.read("page", move |connection| rows(connection, sql, params, |row| Ok(SubscriptionKey(row.get(0)?)))).await
+    }
+
     async fn change_subscriptions(&self, mut changes: Vec<Change>) -> Result<Vec<bool>> {
         let mut results = Vec::with_capacity(changes.len());
         while !changes.is_empty() {
             let bulk_turn = (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
             let write = self.write("change_subscriptions", Synced, move |connection| {
                 if let Some(turn) = bulk_turn {
+                    // In KiB. The import's next write needs most of these pages again.
+                    connection.pragma_update(None, "cache_size", -8000)?;
                     addresses::settle(connection, turn)?;
                 }
                 apply(connection, &changes, bulk_turn.is_some()).map(|applied| (applied, changes))

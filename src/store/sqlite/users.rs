@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, Params, Row, params};
 
 use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
@@ -11,8 +11,28 @@ use crate::store::records::{UserChange, to_json};
 use crate::store::traits::Users;
 
 pub fn user(row: &Row) -> Result<User> {
+    user_named(Name(row.get(0)?), row)
+}
+
+fn user_named(name: Name, row: &Row) -> Result<User> {
     let muted = optional_json(row, 3)?.unwrap_or_default();
-    Ok(User { name: Name(row.get(0)?), attributes: Attributes(row.get(1)?), muted, revision: row.get(2)? })
+    Ok(User { name, attributes: Attributes(row.get(1)?), muted, revision: row.get(2)? })
+}
+
+/// For a query whose first column is a place in a list of `count` names.
+fn in_places<T: Clone + Default>(
+    connection: &Connection,
+    sql: &str,
+    params: impl Params,
+    count: usize,
+    mut read: impl FnMut(usize, &Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut answers = vec![T::default(); count];
+    rows(connection, sql, params, |row| {
+        let at = row.get::<_, u32>(0)? as usize;
+        read(at, row).map(|answer| answers[at] = answer)
+    })?;
+    Ok(answers)
 }
 
 fn attributes(row: &Row) -> Result<Attributes> {
@@ -40,12 +60,12 @@ fn change(
 }
 
 pub fn insert_variables(connection: &Connection, broadcast: &Broadcast, by_user: &ByUser) -> Result<()> {
-    let id = broadcast.id.to_string();
+    let (id, sql) = (broadcast.id.to_string(), "INSERT INTO variables VALUES (?1, ?2, ?3, ?4)");
     leaving_no_trace(connection, || {
-        by_user.0.iter().try_for_each(|(user, variables)| {
-            let values = params![id, broadcast.app, user.0, variables.0];
-            execute(connection, "INSERT INTO variables VALUES (?1, ?2, ?3, ?4)", values).map(drop)
-        })
+        let mut insert = connection.prepare_cached(sql)?;
+        Ok(by_user.iter().try_for_each(|(user, variables)| {
+            insert.execute(params![id, broadcast.app, user.0, variables.0]).map(drop)
+        })?)
     })
 }
 
@@ -57,11 +77,17 @@ pub fn drop_variables(connection: &Connection, broadcast: BroadcastId) -> Result
 
 #[async_trait]
 impl Users for Sqlite {
-    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<User>> {
+    async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
         let sql =
-            "SELECT name, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
-        let params = (app.to_owned(), to_json(&names));
-        self.read_some("users", names.len(), move |connection| rows(connection, sql, params, user)).await
+            "SELECT key, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
+        let (app, count) = (app.to_owned(), names.len());
+        self.read_some("users", count, move |connection| {
+            let (params, mut names) = ((app, to_json(&names)), names);
+            in_places(connection, sql, params, count, |at, row| {
+                user_named(Name(std::mem::take(&mut names[at].0)), row).map(Some)
+            })
+        })
+        .await
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
@@ -129,13 +155,13 @@ impl Users for Sqlite {
         .await
     }
 
-    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<ByUser> {
-        let sql = "SELECT variables, user FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
-        let params = (broadcast.to_string(), to_json(&names));
-        let read = move |connection: &Connection| {
-            rows(connection, sql, params, |row| Ok((Name(row.get(1)?), attributes(row)?)))
-        };
-        Ok(ByUser(self.read_some("variables", names.len(), read).await?.into_iter().collect()))
+    async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
+        let sql = "SELECT key, variables FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
+        let (params, count) = ((broadcast.to_string(), to_json(&names)), names.len());
+        self.read_some("variables", count, move |connection| {
+            in_places(connection, sql, params, count, |_, row| Ok(Attributes(row.get(1)?)))
+        })
+        .await
     }
 
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {

@@ -1,16 +1,16 @@
 //! A thread with a connection. Whatever queued up during one transaction goes into the next, so many writers share one
 //! sync, and many readers one snapshot.
 
+use std::any::Any;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use rusqlite::Connection;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::rows::execute;
 use crate::store::error::{Result, StoreError};
-
-const QUEUE: usize = 4096;
-const GROUP: usize = 256;
+use crate::store::shared::Shared;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -20,20 +20,15 @@ pub enum Durability {
     Repeatable,
 }
 
-/// Hands a change's value to its caller, once it is committed.
-type Reply = Box<dyn FnOnce() + Send>;
-type Run = Box<dyn FnOnce(&Connection) -> Result<Reply> + Send>;
+type Answer = Box<dyn Any + Send>;
+type Run = Box<dyn FnOnce(&Connection) -> Result<Answer> + Send>;
 
 struct Job {
     durability: Durability,
     run: Run,
-    failure: oneshot::Sender<StoreError>,
 }
 
-pub struct Worker {
-    jobs: Option<mpsc::Sender<Job>>,
-    thread: Option<JoinHandle<()>>,
-}
+pub struct Worker(Arc<Shared<Job, Answer>>);
 
 impl Worker {
     pub fn writer(connection: Connection) -> std::io::Result<Self> {
@@ -45,14 +40,20 @@ impl Worker {
     }
 
     fn start(name: &str, begin: &'static str, connection: Connection) -> std::io::Result<Self> {
-        let (jobs, mut queue) = mpsc::channel(QUEUE);
+        let (groups, queue) = mpsc::channel::<(_, oneshot::Sender<_>)>();
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            let (mut group, mut mode) = (Vec::new(), None);
-            while queue.blocking_recv_many(&mut group, GROUP) > 0 {
-                commit(&connection, begin, &mut mode, std::mem::take(&mut group));
+            let mut mode = None;
+            for (group, reply) in queue {
+                reply.send(commit(&connection, begin, &mut mode, group)).ok();
             }
         })?;
-        Ok(Self { jobs: Some(jobs), thread: Some(thread) })
+        // Dropped in this order, which ends the thread and then waits for it.
+        let link = (groups, JoinOnDrop(Some(thread)));
+        Ok(Self(Shared::new(move |group| {
+            let ((groups, _thread), (reply, answers)) = (&link, oneshot::channel());
+            groups.send((group, reply)).ok();
+            async { answers.await.unwrap_or(Err(StoreError::Closed)) }
+        })))
     }
 
     pub async fn submit<T: Send + 'static>(
@@ -60,53 +61,35 @@ impl Worker {
         durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let ((success, succeeded), (failure, failed)) = (oneshot::channel(), oneshot::channel());
-        let run = Box::new(move |connection: &Connection| {
-            let value = change(connection)?;
-            Ok(Box::new(move || drop(success.send(value))) as Reply)
-        });
-        let jobs = self.jobs.as_ref().ok_or(StoreError::Closed)?;
-        jobs.send(Job { durability, run, failure }).await.map_err(|_| StoreError::Closed)?;
-        match succeeded.await {
-            Ok(value) => Ok(value),
-            Err(_) => Err(failed.await.unwrap_or(StoreError::Closed)),
-        }
+        let run = Box::new(move |connection: &Connection| Ok(Box::new(change(connection)?) as Answer));
+        let answer = self.0.ask(Job { durability, run }).await?;
+        Ok(*answer.downcast().expect("each job gets its own answer"))
     }
 }
 
-impl Drop for Worker {
-    // Lets the thread close its connection, which folds the log into the file.
+/// Lets the thread close its connection, which folds the log into the file.
+struct JoinOnDrop(Option<JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
-        self.jobs = None;
-        self.thread.take().map(JoinHandle::join);
+        self.0.take().map(JoinHandle::join);
     }
 }
 
 /// Conflicts are ordinary results here, so an error means the disk, and it fails the whole group.
-fn commit(connection: &Connection, begin: &str, mode: &mut Option<Durability>, mut group: Vec<Job>) {
-    // A caller that gave up has reported a failure; doing its write now would only surprise it.
-    group.retain(|job| !job.failure.is_closed());
+fn commit(connection: &Connection, begin: &str, mode: &mut Option<Durability>, group: Vec<Job>) -> Result<Vec<Answer>> {
     let synced = group.iter().any(|job| job.durability == Durability::Synced);
     let (wanted, pragma) = if synced { (Durability::Synced, "FULL") } else { (Durability::Repeatable, "NORMAL") };
-    let (runs, failures): (Vec<_>, Vec<_>) = group.into_iter().map(|job| (job.run, job.failure)).unzip();
-    let attempt = || {
-        if *mode != Some(wanted) {
-            connection.pragma_update(None, "synchronous", pragma)?;
-            *mode = Some(wanted);
-        }
-        execute(connection, begin, [])?;
-        let replies = runs.into_iter().map(|run| run(connection)).collect::<Result<Vec<_>>>()?;
-        execute(connection, "COMMIT", [])?;
-        Ok::<_, StoreError>(replies)
-    };
-    match attempt() {
-        Ok(replies) => replies.into_iter().for_each(|reply| reply()),
-        Err(error) => {
-            // After some errors SQLite has rolled back by itself.
-            if !connection.is_autocommit() {
-                execute(connection, "ROLLBACK", []).ok();
-            }
-            failures.into_iter().for_each(|failure| drop(failure.send(error.clone())));
-        }
+    if *mode != Some(wanted) {
+        connection.pragma_update(None, "synchronous", pragma)?;
+        *mode = Some(wanted);
     }
+    execute(connection, begin, [])?;
+    let answers = group.into_iter().map(|job| (job.run)(connection)).collect::<Result<Vec<_>>>();
+    let committed = answers.and_then(|answers| execute(connection, "COMMIT", []).map(|_| answers));
+    // After some errors SQLite has rolled back by itself.
+    if !connection.is_autocommit() {
+        execute(connection, "ROLLBACK", []).ok();
+    }
+    committed
 }

@@ -60,6 +60,14 @@ impl Lane {
 }
 
 #[test]
+fn it_starts_only_so_many_calls_in_a_row_and_says_that_it_has_more() {
+    let mut lane = Lane::new(Limits { calls_in_a_row: 3, ..limits() });
+    lane.accept(&broadcast(None), 9, 0);
+    assert_eq!((lane.calls.len(), lane.machine.has_more_calls()), (3, true));
+    assert_eq!((lane.machine.advance(at(0)).len(), lane.machine.has_more_calls()), (1, false));
+}
+
+#[test]
 fn each_reason_alone_stops_a_call_at_the_last_moment() {
     let stops: [fn(&mut Lane, &ActiveBroadcast); 5] = [
         |lane, _| lane.tell(Event::Drain, 0),

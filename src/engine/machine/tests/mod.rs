@@ -43,7 +43,15 @@ fn limits() -> Limits {
         open_for: SECOND,
         probes: 2,
     };
-    Limits { concurrency: 4, window_bytes: 1000, rate: 0.0, lease: LEASE, retry: Retry::default(), breaker }
+    Limits {
+        concurrency: 4,
+        calls_in_a_row: 4,
+        window_bytes: 1000,
+        rate: 0.0,
+        lease: LEASE,
+        retry: Retry::default(),
+        breaker,
+    }
 }
 
 fn destination(held: bool, paused_until: i64) -> DestinationRecord {

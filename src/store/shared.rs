@@ -1,0 +1,86 @@
+//! Lets the requests that arrive during one call to the store share the next. A lone one waits for nothing.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::error::{Result, StoreError};
+
+const GROUP: usize = 256;
+
+type Reply<A> = oneshot::Sender<Result<A>>;
+type Waiting<Q, A> = Vec<(Q, Reply<A>)>;
+type Serve<Q, A> = Box<dyn Fn(Vec<Q>) -> BoxFuture<'static, Result<Vec<A>>> + Send + Sync>;
+
+pub struct Shared<Q, A> {
+    serve: Serve<Q, A>,
+    /// `None` while no call is under way.
+    waiting: Mutex<Option<Waiting<Q, A>>>,
+    /// That of the start, so that no request waits for a lane's busy thread.
+    runtime: Handle,
+}
+
+/// A caller that gave up has reported a failure; doing its write now would only surprise it.
+fn forget_abandoned<Q, A>(waiting: &mut Waiting<Q, A>) {
+    waiting.retain(|(_, reply)| !reply.is_closed());
+}
+
+impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
+    /// `serve` answers each request, in their order.
+    pub fn new<F: Future<Output = Result<Vec<A>>> + Send + 'static>(
+        serve: impl Fn(Vec<Q>) -> F + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let serve = Box::new(move |requests| serve(requests).boxed());
+        Arc::new(Self { serve, waiting: Mutex::new(None), runtime: Handle::current() })
+    }
+
+    pub async fn ask(self: &Arc<Self>, request: Q) -> Result<A> {
+        let (reply, answer) = oneshot::channel();
+        {
+            let mut slot = self.waiting.lock();
+            let waiting = slot.get_or_insert_with(|| {
+                self.runtime.spawn(self.clone().serve_all());
+                Vec::new()
+            });
+            // Or they would pile up behind a call that hangs.
+            if waiting.len() == waiting.capacity() {
+                forget_abandoned(waiting);
+            }
+            waiting.push((request, reply));
+        }
+        answer.await.unwrap_or(Err(StoreError::Closed))
+    }
+
+    /// For a request so large that others should not wait behind it.
+    pub async fn ask_alone(&self, request: Q) -> Result<A> {
+        (self.serve)(vec![request]).await?.pop().ok_or(StoreError::Closed)
+    }
+
+    async fn serve_all(self: Arc<Self>) {
+        while let Some((requests, replies)) = self.next_group().await {
+            match (self.serve)(requests).await {
+                Ok(answers) => {
+                    replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer))))
+                }
+                Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
+            }
+        }
+    }
+
+    async fn next_group(&self) -> Option<(Vec<Q>, Vec<Reply<A>>)> {
+        // Tasks that are ready to run go first, since they are likely to ask too.
+        tokio::task::yield_now().await;
+        let mut slot = self.waiting.lock();
+        let waiting = slot.as_mut()?;
+        forget_abandoned(waiting);
+        if waiting.is_empty() {
+            *slot = None;
+            return None;
+        }
+        Some(waiting.drain(..waiting.len().min(GROUP)).unzip())
+    }
+}
