@@ -65,7 +65,8 @@ pub struct Request {
     pub(super) sent_as: SentAs,
 }
 
-/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's credentials are bad.
+/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's credentials are
+/// bad.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SentAs {
     App,
@@ -106,6 +107,7 @@ pub trait Provider: Send + Sync {
     /// Classifies the reply to a request that carried `authorization`, and drops that if the reply calls it stale.
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer;
 
-    /// Requests that test the credentials and reach no device. Each but the first comes with the name that it is sent as.
+    /// Requests that test the credentials and reach no device. Each but the first comes with the name that it is sent
+    /// as.
     fn probes(&self) -> Vec<(Option<String>, Request)>;
 }

@@ -127,6 +127,18 @@ mod tests {
     use crate::domain::{BroadcastInput, PushHosts, Time};
 
     #[test]
+    fn a_key_that_the_json_parser_keeps_for_itself_is_data_like_any_other() {
+        let data = json!({"$serde_json::private::RawValue": "x".repeat(5000)});
+        let input = json!({"audience": {"all": true}, "data": data, "fcm": {"android": {}}}).to_string();
+        let input: BroadcastInput = serde_json::from_str(&input).unwrap();
+        let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
+        for channel in Channel::VARIANTS {
+            let refusal = check_channel(&broadcast, &broadcast.spec.message, *channel, true).unwrap_err();
+            assert_eq!(refusal.code, "message_too_large");
+        }
+    }
+
+    #[test]
     fn the_longest_plain_message_fits_every_channel() {
         // A URL is repeated most often, and FCM escapes nested data twice.
         let growing: [fn(usize) -> serde_json::Value; 2] = [

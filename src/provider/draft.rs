@@ -38,7 +38,8 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now` the message may yet be sent.
+    /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now` the message may yet
+    /// be sent.
     pub fn new(
         broadcast: &Broadcast,
         message: &'a Message,

@@ -1,5 +1,5 @@
 //! The JSON of providers' messages. It borrows its texts and leaves out what is absent, so a message is written in one
-//! pass. Building a tree of values first would be a fifteenth of a one-user send.
+//! pass. Building a tree of values first would take twice as long.
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -54,10 +54,6 @@ impl Serialize for Json<'_> {
 
 pub fn written(json: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(json).unwrap_or_default()
-}
-
-pub fn parsed(json: &RawValue) -> Value {
-    serde_json::from_str(json.get()).unwrap_or_default()
 }
 
 /// None, unless `value` is an object.

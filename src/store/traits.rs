@@ -98,7 +98,8 @@ pub trait Subscriptions {
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
-/// Where a method takes `names`, it answers for each in its place. A name may be repeated.
+/// Where a method takes `names`, it answers for each in its place. A name may be repeated, and one that the
+/// store does not have gets `None`, or no attributes.
 #[async_trait]
 pub trait Users {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>>;

@@ -24,7 +24,7 @@ pub struct Walk {
     page: usize,
     horizon: SubscriptionKey,
     cursor: SubscriptionKey,
-    /// Of a long list of users' subscriptions.
+    /// Of a long list of users' subscriptions. A device that passes to one of them after these are read is not found.
     keys_ahead: Option<Vec<SubscriptionKey>>,
     done: bool,
 }

@@ -1,12 +1,14 @@
+use std::collections::HashMap;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::schema;
-use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt, json_length};
+use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt};
 use crate::provider::apns::{self, PushType};
 use crate::provider::draft::{Content, Draft, is_https};
 use crate::provider::json::Json::{self, Absent, Object, Text};
-use crate::provider::json::{members, parsed, written};
+use crate::provider::json::{members, written};
 use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
@@ -21,7 +23,8 @@ fn overrides(content: &Content) -> Option<Value> {
     Some(changes)
 }
 
-/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header instead of doubling it.
+/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header instead of doubling
+/// it.
 fn as_header((name, value): (String, Value)) -> (String, Value) {
     let name = match name.to_ascii_lowercase() {
         lower if lower == "ttl" => "TTL".into(),
@@ -32,8 +35,13 @@ fn as_header((name, value): (String, Value)) -> (String, Value) {
     (name, if value.is_number() { value.to_string().into() } else { value })
 }
 
-/// Without a `push_type`, it lacks what follows from that.
-fn portable_message(content: &Content, push_type: Option<&PushType>, data: Json) -> Box<RawValue> {
+/// Without a `push_type`, it lacks what follows from that. `finish` is handed the message, which lives no longer.
+fn portable_message<T>(
+    content: &Content,
+    push_type: Option<&PushType>,
+    data: Members,
+    finish: impl FnOnce(&Json) -> T,
+) -> T {
     let Content { message, notification: shown, ttl, .. } = *content;
     let text = |of: fn(&Notification) -> Option<&str>| Json::text(shown.and_then(of));
     let is_high = message.priority == Priority::High;
@@ -69,12 +77,12 @@ fn portable_message(content: &Content, push_type: Option<&PushType>, data: Json)
         ("notification", options.as_ref().map_or(Absent, |options| Object(options))),
         ("fcm_options", Object(&[("link", text(|shown| shown.url.as_deref().filter(|url| is_https(url))))])),
     ];
-    written(&Object(&[
+    finish(&Object(&[
         ("notification", Object(&texts)),
         ("android", Object(&android)),
         ("apns", Object(&apple)),
         ("webpush", Object(&browsers)),
-        ("data", data),
+        ("data", Json::Value(data.into())),
     ]))
 }
 
@@ -92,7 +100,8 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         None => {
             let (mut data, has_alert) = (content.app_data(), content.notification.is_some());
             make_texts("data", &mut data)?;
-            portable_message(content, Some(&PushType::of(None, &Value::Null, has_alert)), Json::Value(data.into()))
+            let push_type = PushType::of(None, &Value::Null, has_alert);
+            portable_message(content, Some(&push_type), data, |message| written(message))
         }
     };
     let headers = [("content-type".into(), "application/json".into())].into();
@@ -102,7 +111,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid> {
     members(changes).try_for_each(|(name, change)| check_override(name, change))?;
     let changed = |push_type| {
-        let mut message = parsed(&portable_message(content, push_type, Json::Value(content.app_data().into())));
+        let mut message = portable_message(content, push_type, content.app_data(), |message| message.to_value());
         json_patch::merge(&mut message, changes);
         message
     };
@@ -168,14 +177,15 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
 /// Google does not say exactly what it counts, so this is the JSON of all that reaches the device on the platform
 /// that gets most.
 fn size(payload: &RawValue) -> usize {
-    let payload = parsed(payload);
-    let bytes = |pointers: &[&str]| -> usize {
-        pointers.iter().filter_map(|pointer| payload.pointer(pointer)).map(json_length).sum()
+    type Parts<'a> = HashMap<String, &'a RawValue>;
+    fn parts(object: &RawValue) -> Parts<'_> {
+        serde_json::from_str(object.get()).unwrap_or_default()
+    }
+    let bytes = |parts: &Parts, names: &[&str]| -> usize {
+        names.iter().filter_map(|name| parts.get(*name)).map(|part| part.get().len()).sum()
     };
-    let platforms = [
-        ["/android/data", "/android/notification"].as_slice(),
-        &["/apns/payload"],
-        &["/webpush/data", "/webpush/notification"],
-    ];
-    bytes(&["/data", "/notification"]) + platforms.into_iter().map(bytes).max().unwrap_or(0)
+    let (message, shown) = (parts(payload), ["data", "notification"].as_slice());
+    let platforms = [("android", shown), ("apns", &["payload"]), ("webpush", shown)];
+    let own = platforms.iter().filter_map(|(platform, names)| Some(bytes(&parts(message.get(*platform)?), names)));
+    bytes(&message, shown) + own.max().unwrap_or(0)
 }

@@ -42,7 +42,8 @@ impl ServiceAccount {
         let file: Value = read_json(json.as_bytes()).context(cure)?;
         anyhow::ensure!(
             file["type"].as_str().is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
-            "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set this to `adc`"
+            "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set \
+             this to `adc`"
         );
         let text = |name: &str| file[name].as_str().map(str::to_owned);
         let needed = |name| text(name).with_context(|| format!("`{name}` is missing")).context(cure);
@@ -60,7 +61,8 @@ impl ServiceAccount {
 
     fn assertion(&self) -> jsonwebtoken::errors::Result<String> {
         let now = Time::system().seconds();
-        let claims = json!({"iss": self.email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": now + LONGEST_LIFE_SECONDS as i64});
+        let expiry = now + LONGEST_LIFE_SECONDS as i64;
+        let claims = json!({"iss": self.email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": expiry});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = self.key_id.clone();
         jsonwebtoken::encode(&header, &claims, &self.key)

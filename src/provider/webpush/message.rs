@@ -54,7 +54,8 @@ fn plain_payload(content: &Content) -> Value {
         "receipt": content.receipt,
         "app_badge": notification.and_then(Notification::badge_number),
         "notification": notification.map(|shown| {
-            let mut texts = json!({"title": shown.title, "body": shown.body, "image": shown.image, "navigate": shown.url});
+            let Notification { title, body, image, url, .. } = shown;
+            let mut texts = json!({"title": title, "body": body, "image": image, "navigate": url});
             json_patch::merge(&mut texts, &Json::Object(&options(shown, &message.tag)).to_value());
             texts
         }),

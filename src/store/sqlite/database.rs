@@ -59,7 +59,8 @@ impl Sqlite {
         drop(create_private(path)?);
 
         let mut connection = connect(path)?;
-        // The cache holds a large write until its commit, and keeps little afterwards. Both sizes are in KiB.
+        // The cache holds a large write until its commit, and then keeps little, unless an import has enlarged it. Both
+        // sizes are in KiB.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
              PRAGMA cache_spill = -16000; PRAGMA cache_size = -2000; PRAGMA secure_delete = FAST;",
