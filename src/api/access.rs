@@ -71,9 +71,10 @@ async fn admit(
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .ok_or_else(|| refuse("send the API key in the header `Authorization: Bearer KEY`"))?;
     let found = api.keyring.find(key.trim()).await?;
-    let client = found.and_then(|(app, grant)| Some(Client { tenant: api.tenants.get(&app)?.clone(), grant })).ok_or_else(|| {
-        refuse("no app has this key, or it is revoked or expired; use the one shown at the first start, or set `api_key`")
-    })?;
+    let client = found.and_then(|(app, grant)| Some(Client { tenant: api.tenants.get(&app)?.clone(), grant }));
+    let unknown = "no app has this key, or it is revoked or expired; use the one shown at the first start, or set \
+                   `api_key`";
+    let client = client.ok_or_else(|| refuse(unknown))?;
     client.require(scopes, "for this")?;
     client.admit()?;
     if api.engine.store_watch.state() == StoreState::Away && !WITHOUT_STORE.contains(&request.uri().path()) {

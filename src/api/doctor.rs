@@ -174,7 +174,8 @@ async fn probe(lane: &Lane, index: usize) -> Option<Check> {
             let [production, sandbox] =
                 ["apns.key_file", "apns.sandbox_key_file"].map(|key| key_for(&lane.id.app, key));
             let cure = format!(
-                "the key is for the other environment; set `{production}` to one for production, and `{sandbox}` to one for the sandbox"
+                "the key is for the other environment; set `{production}` to one for production, and `{sandbox}` \
+                 to one for the sandbox"
             );
             check(name, Level::Failed, format!("refused: {said}"), Some(cure))
         }

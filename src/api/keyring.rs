@@ -1,5 +1,5 @@
-//! The keys that this node accepts. Checking one reads only memory. On a store that other nodes share, the keys are read
-//! again twice a second, and one that has not been confirmed for two seconds is not trusted.
+//! The keys that this node accepts. Checking one reads only memory. On a store that other nodes share, the keys are
+//! read again twice a second, and one that has not been confirmed for two seconds is not trusted.
 
 use std::collections::HashMap;
 use std::sync::Arc;

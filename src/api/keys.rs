@@ -86,7 +86,9 @@ struct App {
 }
 
 /// Read which app the key selects, and what the key may do
-#[utoipa::path(get, path = "/v1/app", tag = "operating", responses((status = 200, description = "The app", body = App)))]
+#[utoipa::path(get, path = "/v1/app", tag = "operating", responses(
+    (status = 200, description = "The app", body = App),
+))]
 async fn get_app(State(api): State<Arc<Api>>, Caller(client, _): Caller) -> Json<App> {
     let channels = Channel::VARIANTS.iter().copied().filter(|channel| api.engine.lanes.serve(&client.name, *channel));
     let key = Grant::clone(&client.grant).into();

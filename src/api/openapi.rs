@@ -16,7 +16,11 @@ use crate::domain::{Kind, Previous, State};
 use crate::store::OnConflict;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Fanfare"), components(schemas(Problem, OnConflict, Previous, Kind, State, EngagementFilter)), security(("api_key" = [])))]
+#[openapi(
+    info(title = "Fanfare"),
+    components(schemas(Problem, OnConflict, Previous, Kind, State, EngagementFilter)),
+    security(("api_key" = []))
+)]
 struct Frame;
 
 /// The schema of `dry_run`, by which a typed client tells a broadcast from a dry run.

@@ -94,10 +94,12 @@ impl Api {
         Arc::make_mut(&mut checked.broadcast.spec).author.clone_from(&client.grant.author);
         let accept = async move {
             let accepted = (accepting.accept(checked, idempotency).await, room).0?;
-            // Afterwards, since it may be refused until then. It is stored, so a failure here must not fail the request.
+            // Afterwards, since it may be refused until then. It is stored, so a failure here must not fail the
+            // request.
             for (action, id) in deeds {
                 if client.record(action, Some(id.into())).await.is_err() {
-                    tracing::error!(broadcast = %id, ?action, key = client.grant.id(), "the audit trail lacks this entry");
+                    let key = client.grant.id();
+                    tracing::error!(broadcast = %id, ?action, key, "the audit trail lacks this entry");
                 }
             }
             Ok(accepted)

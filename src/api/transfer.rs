@@ -82,7 +82,8 @@ fn source(headers: &HeaderMap) -> Reply<Source> {
 ///
 /// A bad row is reported by its line, and the others go in. An import that was cut off can be run again.
 #[utoipa::path(post, path = "/v1/subscriptions/import", tag = "subscriptions", params(ImportParams),
-    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
+    request_body(content((String = "application/x-ndjson"), (String = "text/csv"),
+        (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
     responses((status = 200, description = "What became of the rows", body = Report)))]
 async fn import_subscriptions(
     State(api): State<Arc<Api>>,
@@ -120,7 +121,8 @@ struct UsersParams {
 ///
 /// A JSON row has `user` and `attributes`. In CSV, each column but `user` is an attribute.
 #[utoipa::path(post, path = "/v1/import/users", tag = "users", params(UsersParams),
-    request_body(content((String = "application/x-ndjson"), (String = "text/csv"), (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
+    request_body(content((String = "application/x-ndjson"), (String = "text/csv"),
+        (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
     responses((status = 200, description = "What became of the rows", body = Report)))]
 async fn import_users(
     State(api): State<Arc<Api>>,
@@ -178,7 +180,8 @@ async fn run(api: &Api, client: &Client, import: Import, source: Source, body: B
 ///
 /// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
 #[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(Selection), responses(
-    (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
+    (status = 200, description = "One line for each",
+        content((String = "application/x-ndjson"), (String = "text/csv"))),
 ))]
 async fn export_subscriptions(Caller(client, selection): Caller<Selection>, headers: HeaderMap) -> Reply<Response> {
     let format = accepted(&headers);
@@ -192,7 +195,8 @@ async fn export_subscriptions(Caller(client, selection): Caller<Selection>, head
 ///
 /// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
 #[utoipa::path(get, path = "/v1/export/users", operation_id = "export_users", tag = "users", responses(
-    (status = 200, description = "One line for each", content((String = "application/x-ndjson"), (String = "text/csv"))),
+    (status = 200, description = "One line for each",
+        content((String = "application/x-ndjson"), (String = "text/csv"))),
 ))]
 async fn export_users_file(Caller(client, _): Caller, headers: HeaderMap) -> Reply<Response> {
     let format = accepted(&headers);

@@ -17,7 +17,8 @@ pub enum Keys {
         /// What the audit trail calls it
         name: String,
         /// What it may do; may be repeated
-        #[arg(long, required = true, value_delimiter = ',', value_parser = ["send", "read", "register", "subscribers", "admin"])]
+        #[arg(long, required = true, value_delimiter = ',',
+            value_parser = ["send", "read", "register", "subscribers", "admin"])]
         scope: Vec<String>,
         /// It may send only in this category; may be repeated
         #[arg(long)]

@@ -37,7 +37,8 @@ impl Identities {
             return Ok(given[..FINGERPRINT_CHARS].into());
         }
         // It is not quoted, since it may be the private key.
-        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of `webpush.old_keys`; `fanfare doctor` shows the old ones, and the current one may be left out";
+        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of `webpush.old_keys`; \
+                      `fanfare doctor` shows the old ones, and the current one may be left out";
         Err(Invalid::new("unknown_vapid_key", "vapid_key", detail))
     }
 }

@@ -237,7 +237,8 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// The subscription that results from registering over `stored`, which is of this channel, with what `rotated` hands down.
+    /// The subscription that results from registering over `stored`, which is of this channel, with what `rotated`
+    /// hands down.
     pub fn apply(
         &self,
         app: &Arc<str>,

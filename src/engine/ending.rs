@@ -1,5 +1,5 @@
-//! The one place where a broadcast ends. Its counts are sums over stored batches, never increments, so no crash can skew
-//! them.
+//! The one place where a broadcast ends. Its counts are sums over stored batches, never increments, so no crash can
+//! skew them.
 
 use super::active::{ActiveBroadcast, Counted};
 use super::node::Node;
@@ -94,7 +94,8 @@ fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Endi
     let (failures, seconds) =
         (serde_json::json!(failures), ending.at.since(broadcast.spec.schedule.starts_at).as_secs_f64());
     tracing::info!(
-        app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts, %failures, seconds,
+        app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts,
+        %failures, seconds,
         "broadcast ended"
     );
     for (channel, tally) in &ending.totals.0 {

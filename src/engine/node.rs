@@ -93,6 +93,7 @@ impl Node {
 
     pub fn report_unreadable(&self, id: BroadcastId, cause: &str) {
         self.metrics.unreadable.with_label_values(&["broadcast"]).inc();
-        tracing::error!(parent: span_of(id), broadcast = %id, cause, "a stored broadcast is unreadable, and is set aside");
+        let span = span_of(id);
+        tracing::error!(parent: span, broadcast = %id, cause, "a stored broadcast is unreadable, and is set aside");
     }
 }

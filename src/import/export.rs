@@ -11,8 +11,8 @@ use crate::domain::{Address, BrowserKeys, Channel, Environment, Mutes, Name, Sta
 use crate::store::{Result, Walk};
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
-const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,timezone,status,attributes,muted,\
-    bundle_id,voip,vapid_key\n";
+const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,\
+                          timezone,status,attributes,muted,bundle_id,voip,vapid_key\n";
 
 #[derive(Serialize)]
 struct Line<'a> {

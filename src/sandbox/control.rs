@@ -40,9 +40,10 @@ async fn describe(State(sandbox): Shared) -> Json<Value> {
         Service::VARIANTS.iter().map(|each| (each, sandbox.url(*each))).collect();
     let google_cloud = google_cloud::describe(&sandbox);
     let (browser_keys, webhook) = (sandbox.browser.keys(), webhook::describe(&sandbox.control_url));
-    Json(
-        json!({"settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook, "google_cloud": google_cloud}),
-    )
+    Json(json!({
+        "settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook,
+        "google_cloud": google_cloud,
+    }))
 }
 
 #[derive(Deserialize)]

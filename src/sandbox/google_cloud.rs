@@ -55,7 +55,10 @@ pub fn describe(sandbox: &Sandbox) -> Value {
         [FEDERATED_FILE, IMPERSONATING_FILE].map(|name| sandbox.credentials.directory.join(name));
     let metadata_host = sandbox.control_url.trim_start_matches("http://");
     let calls = sandbox.journal.lock().google_cloud_calls;
-    json!({"project": PROJECT, "metadata_host": metadata_host, "federated": federated, "impersonating": impersonating, "calls": calls})
+    json!({
+        "project": PROJECT, "metadata_host": metadata_host, "federated": federated, "impersonating": impersonating,
+        "calls": calls,
+    })
 }
 
 /// Counts the call, and refuses it unless it `holds`. The faults of `oauth` apply here too.
@@ -72,7 +75,8 @@ fn has_flavor(headers: &HeaderMap) -> bool {
 
 fn grant(sandbox: &Sandbox) -> Value {
     let life = token_life_seconds(sandbox);
-    json!({"access_token": sandbox.access_tokens.issue(Duration::from_secs(life)), "expires_in": life, "token_type": "Bearer"})
+    let token = sandbox.access_tokens.issue(Duration::from_secs(life));
+    json!({"access_token": token, "expires_in": life, "token_type": "Bearer"})
 }
 
 async fn project(State(sandbox): Shared, headers: HeaderMap) -> Result<&'static str, StatusCode> {

@@ -30,7 +30,8 @@ pub fn pending(all: &[Migration], stored: Format) -> anyhow::Result<impl Iterato
     );
     anyhow::ensure!(
         stored.oldest_reader <= known,
-        "a newer Fanfare wrote this store: it needs format {} or later, and this binary knows format {known}; upgrade it",
+        "a newer Fanfare wrote this store: it needs format {} or later, and this binary knows format {known}; \
+         upgrade it",
         stored.oldest_reader
     );
     Ok(all.iter().filter(move |migration| migration.format.version > stored.version))

@@ -76,7 +76,12 @@ async fn variants_work_with_locales_templates_and_a_retry(world: World) {
         [own("push", "browser", "en"), own("apns", "phone", "de-AT")]
     });
     node.import_all("/v1/subscriptions/import", ndjson(devices)).await;
-    let variants = ["a", "b"].map(|name| json!({"name": name, "notification": {"title": format!("{name} for {{{{ n }}}}")}, "locales": {"de": {"title": format!("{name} für {{{{ n }}}}")}}}));
+    let variants = ["a", "b"].map(|name| {
+        json!({
+            "name": name, "notification": {"title": format!("{name} for {{{{ n }}}}")},
+            "locales": {"de": {"title": format!("{name} für {{{{ n }}}}")}},
+        })
+    });
     let input = json!({"audience": {"all": true}, "template": true, "track": true, "variants": variants});
     let preview = node.post("/v1/broadcasts", merged(input.clone(), json!({"dry_run": true}))).await.ok();
     assert_eq!(

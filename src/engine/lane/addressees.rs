@@ -122,7 +122,8 @@ pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places
     }
 }
 
-/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends those who are over it.
+/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends those who are over
+/// it.
 pub async fn keep_to_cap<T>(
     node: &Node,
     broadcast: &Broadcast,

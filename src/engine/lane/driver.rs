@@ -176,7 +176,8 @@ impl Driver<'_> {
             })),
             Command::Returned { broadcast, tally, quiet_hours } => Box::pin(async move {
                 if tally.is_none() {
-                    tracing::warn!(parent: broadcast.span(), %lane, broadcast = %broadcast.broadcast.id, "a batch was taken over");
+                    let id = broadcast.broadcast.id;
+                    tracing::warn!(parent: broadcast.span(), %lane, broadcast = %id, "a batch was taken over");
                     self.lane.metrics.leases_lost.inc();
                 }
                 node.active.keep_pace(&broadcast, Instant::now());

@@ -1,5 +1,5 @@
-//! A lane's decisions, as a state machine without I/O: [`Event`]s go in, and [`Command`]s come out. It is told the time,
-//! so the simulation runs it exactly as the lane's driver does.
+//! A lane's decisions, as a state machine without I/O: [`Event`]s go in, and [`Command`]s come out. It is told the
+//! time, so the simulation runs it exactly as the lane's driver does.
 
 mod health;
 mod held_batch;

@@ -127,7 +127,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             }
             if until.is_open() || self.piece.is_empty() {
                 let detail = format!(
-                    "the JSON array is never closed: the file breaks off, or a quote or a bracket is missing, from line {line} on"
+                    "the JSON array is never closed: the file breaks off, or a quote or a bracket is missing, \
+                     from line {line} on"
                 );
                 return Err(ImportError::Unreadable(detail));
             }
@@ -156,7 +157,8 @@ fn parse(piece: &[u8]) -> Result<Value, Invalid> {
         _ if piece.contains(&0) || str::from_utf8(piece).is_err() => not_utf8(),
         _ if is_comment(piece) => not_json("the line is a comment, which NDJSON does not have; remove it".into()),
         JsonError::Broken { cause, line: 1, column } => not_json(format!(
-            "the row is not JSON: {cause} at column {column}; give one object on each line, or an array as application/json"
+            "the row is not JSON: {cause} at column {column}; give one object on each line, or an array \
+             as application/json"
         )),
         broken => not_json(format!("the row is not JSON: {broken} of the row")),
     })

@@ -71,7 +71,10 @@ impl Broadcasts for MongoDb {
         let pipeline = vec![
             doc! {"$match": {"backlog_of": {"$gte": ""}}},
             doc! {"$sort": {"backlog_of": 1, "starts_at": 1, "_id": 1}},
-            doc! {"$group": {"_id": "$backlog_of", "count": {"$sum": 1}, "oldest": {"$first": "$_id"}, "oldest_start": {"$first": "$starts_at"}}},
+            doc! {"$group": {
+                "_id": "$backlog_of", "count": {"$sum": 1},
+                "oldest": {"$first": "$_id"}, "oldest_start": {"$first": "$starts_at"},
+            }},
         ];
         let command = doc! {"aggregate": BROADCASTS, "pipeline": pipeline, "hint": "backlog"};
         let found = decode_all(&self.meter.read("backlogs", self.commands.read(command)).await?)?;

@@ -68,7 +68,10 @@ impl Cluster for MongoDb {
     async fn news(&self) -> Result<News> {
         let (commands, due) = (&self.commands, doc! {"$lte": self.now().0});
         let lanes = commands.distinct(BATCHES, "lane", doc! {"lane": {"$gt": ""}, "due": &due});
-        let review = doc! {"find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1}, "limit": 1};
+        let review = doc! {
+            "find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1},
+            "limit": 1,
+        };
         let reads =
             async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": DESTINATIONS})) };
         let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
@@ -88,7 +91,10 @@ impl Cluster for MongoDb {
             }
             DestinationChange::PauseUntil(time) => doc! {"paused_until": {"$max": ["$paused_until", time.0]}},
         };
-        let command = doc! {"findAndModify": DESTINATIONS, "query": {"_id": lane.to_string()}, "update": [{"$set": set}], "upsert": true};
+        let command = doc! {
+            "findAndModify": DESTINATIONS, "query": {"_id": lane.to_string()}, "update": [{"$set": set}],
+            "upsert": true,
+        };
         let changed = self.meter.write("change_destination", self.commands.modify(command)).await?;
         decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
     }

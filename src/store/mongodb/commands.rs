@@ -106,11 +106,10 @@ pub fn ids_of(documents: &[RawDocumentBuf]) -> Vec<&str> {
 
 /// What a unique index refuses is `None`.
 pub fn if_unique<T>(written: Result<T>) -> Result<Option<T>> {
+    let is_duplicate = |kind: &ErrorKind| matches!(kind, ErrorKind::Command(refusal) if refusal.code == DUPLICATE_KEY);
     match written {
         Err(StoreError::MongoDbWrite(DUPLICATE_KEY)) => Ok(None),
-        Err(StoreError::MongoDb(error)) if matches!(&*error.kind, ErrorKind::Command(refusal) if refusal.code == DUPLICATE_KEY) => {
-            Ok(None)
-        }
+        Err(StoreError::MongoDb(error)) if is_duplicate(&error.kind) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -249,8 +248,8 @@ impl Commands {
         }
     }
 
-    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member `mark`,
-    /// which is read back if some did not.
+    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member
+    /// `mark`, which is read back if some did not.
     pub async fn update_each(&self, collection: &str, mark: &CStr, updates: Vec<Update>) -> Result<Vec<bool>> {
         if updates.is_empty() {
             return Ok(Vec::new());

@@ -62,9 +62,10 @@ fn cap(CapRow { app, person, category, forget_at, counted }: CapRow) -> RawDocum
 }
 
 fn destination(DestinationRecord { lane, rate, held, released_at, paused_until }: DestinationRecord) -> RawDocumentBuf {
-    encode(
-        &doc! {"_id": lane.to_string(), "rate": rate, "held": held, "released_at": released_at.0, "paused_until": paused_until.0},
-    )
+    encode(&doc! {
+        "_id": lane.to_string(), "rate": rate, "held": held, "released_at": released_at.0,
+        "paused_until": paused_until.0,
+    })
 }
 
 fn set_receipts(of_batch: &[(BroadcastId, BatchMark, u16, Seen)]) -> Document {

@@ -45,7 +45,9 @@ pub async fn dump(commands: &Commands, pages: Sender<(usize, Page)>) -> Result<(
         let mut filter = Document::new();
         loop {
             // One reply, which the server ends at 16 MiB.
-            let command = doc! {"find": collection, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64, "singleBatch": true};
+            let command = doc! {
+                "find": collection, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64, "singleBatch": true,
+            };
             let found = commands.read(command).await?;
             let Some(last) = found.last() else { break };
             filter = doc! {"_id": {"$gt": decode::<Document>(last)?.remove("_id").unwrap_or(Bson::MaxKey)}};

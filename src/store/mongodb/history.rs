@@ -55,8 +55,8 @@ pub async fn naming(
 ) -> Result<Vec<BroadcastId>> {
     let keys = Vec::from_iter(people.iter().map(|person| key_in_app(app, &person.0)));
     let command = doc! {
-        "find": BROADCASTS, "filter": {"named": {"$in": keys}, "_id": {"$lt": upper_bound(before)}}, "hint": "by_person",
-        "sort": {"_id": -1}, "limit": limit as i64, "projection": {"_id": 1},
+        "find": BROADCASTS, "filter": {"named": {"$in": keys}, "_id": {"$lt": upper_bound(before)}},
+        "hint": "by_person", "sort": {"_id": -1}, "limit": limit as i64, "projection": {"_id": 1},
     };
     Ok(ids_of(&commands.read(command).await?).into_iter().filter_map(BroadcastId::parse).collect())
 }

@@ -177,7 +177,10 @@ impl Subscriptions for MongoDb {
         let mut used = Vec::<String>::new();
         loop {
             let later = doc! {"$exists": true, "$gt": used.last().map_or("", String::as_str)};
-            let search = doc! {"filter": {"app": app, "status": "active", "vapid_key": later}, "hint": "by_vapid_key", "sort": {"vapid_key": 1}};
+            let search = doc! {
+                "filter": {"app": app, "status": "active", "vapid_key": later},
+                "hint": "by_vapid_key", "sort": {"vapid_key": 1},
+            };
             let found = self.find_subscriptions("vapid_keys_in_use", search, 1).await?.pop();
             let Some(next) = found.and_then(|subscription| subscription.vapid_key) else { return Ok(used) };
             used.push(next);

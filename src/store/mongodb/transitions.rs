@@ -67,8 +67,10 @@ impl MongoDb {
 
     async fn purge_step(&self, time: Time, keys_from: Time) -> Result<bool> {
         let some = async |collection: &str, filter: Document, index: &str| {
-            let members = doc! {"_id": 1};
-            self.commands.read(doc! {"find": collection, "filter": filter, "hint": index, "projection": members, "limit": PURGE_STEP}).await
+            let command = doc! {
+                "find": collection, "filter": filter, "hint": index, "projection": {"_id": 1}, "limit": PURGE_STEP,
+            };
+            self.commands.read(command).await
         };
         let unneeded = doc! {
             "ended_at": {"$lt": time.0},
@@ -127,9 +129,10 @@ impl Transitions for MongoDb {
         &self,
         Claim { due_by, horizon, until, except_apps, limit }: Claim,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let except_apps = Vec::from_iter(except_apps.iter().map(|app| &**app));
         let taking = Taking {
             collection: BROADCASTS,
-            filter: doc! {"attend_at": {"$lte": due_by.0}, "app": {"$nin": Vec::from_iter(except_apps.iter().map(|app| &**app))}},
+            filter: doc! {"attend_at": {"$lte": due_by.0}, "app": {"$nin": except_apps}},
             order: doc! {"attend_at": 1},
             index: "to_attend",
             set: doc! {"attend_at": until.0, "horizon": {"$ifNull": ["$horizon", horizon.0]}},
@@ -166,11 +169,15 @@ impl Transitions for MongoDb {
             Steer::Cancel => {
                 let is_unclaimed =
                     doc! {"$or": ["$listed", {"$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null]}]};
-                doc! {"cancelled": true, "attend_at": {"$cond": [is_unclaimed, now.0, "$attend_at"]}, "backlog_of": "$$REMOVE"}
+                doc! {
+                    "cancelled": true, "attend_at": {"$cond": [is_unclaimed, now.0, "$attend_at"]},
+                    "backlog_of": "$$REMOVE",
+                }
             }
             Steer::Pause { review_at } => doc! {"paused": true, "attend_at": if_listed(review_at)},
             Steer::Resume { review_at } => doc! {
-                "paused": false, "resumed_at": {"$cond": ["$paused", now.0, "$resumed_at"]}, "attend_at": if_listed(review_at),
+                "paused": false, "resumed_at": {"$cond": ["$paused", now.0, "$resumed_at"]},
+                "attend_at": if_listed(review_at),
             },
             Steer::Rate(rate) => doc! {"rate": rate},
             Steer::Wake => doc! {"rate": "$rate"},

@@ -25,9 +25,8 @@ fn key(broadcast: BroadcastId, Name(user): &Name) -> String {
 pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, by_user: ByUser) -> Result<()> {
     let marker = doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
     let document = |(user, variables): (Name, Attributes)| {
-        encode(
-            &doc! {"_id": key(broadcast.id, &user), "user": key_in_app(&broadcast.app, &user.0), "variables": variables.0},
-        )
+        let (id, user) = (key(broadcast.id, &user), key_in_app(&broadcast.app, &user.0));
+        encode(&doc! {"_id": id, "user": user, "variables": variables.0})
     };
     let (mut rest, mut next) = (by_user.into_iter(), vec![encode(&marker)]);
     while !next.is_empty() {

@@ -81,7 +81,8 @@ impl Broadcasts for Sqlite {
 
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining> {
         let sql = format!(
-            "SELECT {CONTROL}, listed, (SELECT min(due) FROM batches INDEXED BY batches_open WHERE broadcast = ?1 AND due IS NOT NULL)
+            "SELECT {CONTROL}, listed,
+                 (SELECT min(due) FROM batches INDEXED BY batches_open WHERE broadcast = ?1 AND due IS NOT NULL)
              FROM broadcasts WHERE id = ?1 AND ended_at IS NULL"
         );
         self.read_short("remaining", move |connection| {

@@ -16,8 +16,8 @@ use crate::store::error::{Result, StoreError};
 use crate::store::pages::{BatchRow, BroadcastRow, CapRow, PAGE_BYTES, PAGE_ROWS, Page, Rows, VariablesRow};
 use crate::store::records::from_json;
 
-pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, horizon, cursor, \
-    listed, attend_at, ended_at, totals, idempotency_key, fingerprint, spec, audience, \
+pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, \
+    horizon, cursor, listed, attend_at, ended_at, totals, idempotency_key, fingerprint, spec, audience, \
     recipients, name, category, personal, author";
 pub const BATCH_COLUMNS: &str = "broadcast, lane, seq, small, last, due, since, leased, epoch, serial, tally, members, \
     inline, ledger";

@@ -55,7 +55,8 @@ pub fn seen(row: &Row) -> Result<Seen> {
 pub fn purge_receipts(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
     execute(connection, "DELETE FROM engagement WHERE broadcast IN (SELECT value FROM json_each(?1))", [ids])?;
     let sql = "DELETE FROM receipts WHERE (broadcast, batch, place) IN
-               (SELECT broadcast, batch, place FROM receipts WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
+               (SELECT broadcast, batch, place FROM receipts
+                WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
     execute(connection, sql, params![ids, limit])
 }
 

@@ -273,8 +273,9 @@ impl Subscriptions for Sqlite {
         let (app, size, limit) = (app.to_owned(), limit.max(cursors), limit as i64);
         self.read_some("page", size, move |connection| {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
-            let of_one = |sql, Name(name): &Name| rows(connection, sql, params![app, after.0, limit, name], subscription);
-let merged = |sql, names: &[Name]| load(connection, merge(connection, sql, &app, names, after.0, limit)?);
+            let of_one =
+                |sql, Name(name): &Name| rows(connection, sql, params![app, after.0, limit, name], subscription);
+            let merged = |sql, names: &[Name]| load(connection, merge(connection, sql, &app, names, after.0, limit)?);
             match &index {
                 Index::All => scan(select!(
                     "subscriptions INDEXED BY subscriptions_by_app",
@@ -286,13 +287,15 @@ let merged = |sql, names: &[Name]| load(connection, merge(connection, sql, &app,
                 )),
                 Index::Topics(topics) if topics.len() == 1 => of_one(
                     select!(
-                        "(SELECT key FROM subscription_topics WHERE app = ?1 AND topic = ?4 AND key > ?2 ORDER BY key LIMIT ?3)
+                        "(SELECT key FROM subscription_topics WHERE app = ?1 AND topic = ?4 AND key > ?2
+                          ORDER BY key LIMIT ?3)
                          CROSS JOIN subscriptions USING (key)",
                         ""
                     ),
                     &topics[0],
-                ).map(in_key_order),
-Index::Topics(topics) => merged(
+                )
+                .map(in_key_order),
+                Index::Topics(topics) => merged(
                     "SELECT key FROM subscription_topics
                      WHERE app = ?1 AND topic = ?2 AND key > ?3 AND key < ?4 ORDER BY key LIMIT ?5",
                     topics,
@@ -372,7 +375,8 @@ Index::Topics(topics) => merged(
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
         // Hops from key to key in the index.
         let sql = "WITH RECURSIVE used (name) AS (SELECT '' UNION ALL SELECT (
-                   SELECT min(vapid_key) FROM subscriptions WHERE app = ?1 AND vapid_key > name AND inactive_since IS NULL
+                   SELECT min(vapid_key) FROM subscriptions
+                   WHERE app = ?1 AND vapid_key > name AND inactive_since IS NULL
                ) FROM used WHERE name IS NOT NULL) SELECT name FROM used WHERE name > ''";
         let app = [app.to_owned()];
         self.read("vapid_keys_in_use", move |connection| rows(connection, sql, app, |row| Ok(row.get(0)?))).await

@@ -31,7 +31,8 @@ const SMALL_ROWS_A_STEP: i64 = 1000;
 fn insert_batch(connection: &Connection, NewBatch { small, last, members, inline, state }: &NewBatch) -> Result<bool> {
     execute(
         connection,
-        "INSERT INTO batches (broadcast, lane, seq, small, last, due, since, leased, epoch, tally, members, inline, ledger)
+        "INSERT INTO batches (broadcast, lane, seq, small, last, due, since, leased, epoch, tally,
+             members, inline, ledger)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO NOTHING",
         params![
             state.id.broadcast.to_string(),
@@ -72,12 +73,13 @@ impl Transitions for Sqlite {
         let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
             if let Some(holder) = idempotency.as_ref().and_then(|idempotency| idempotency.expired_holder) {
-                execute(connection, "UPDATE broadcasts SET idempotency_key = NULL WHERE id = ?1", [holder.to_string()])?;
+                let sql = "UPDATE broadcasts SET idempotency_key = NULL WHERE id = ?1";
+                execute(connection, sql, [holder.to_string()])?;
             }
             let is_new = execute(
                 connection,
-                "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at, idempotency_key,
-                     fingerprint, spec, audience, recipients, name, category, personal, named, author)
+                "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at,
+                     idempotency_key, fingerprint, spec, audience, recipients, name, category, personal, named, author)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
                  ON CONFLICT DO NOTHING",
                 params![
@@ -98,7 +100,7 @@ impl Transitions for Sqlite {
                     broadcast.spec.category.as_ref().map(|name| &name.0),
                     (named.is_some() && broadcast.spec.kind() == Kind::Personal).then_some(true),
                     named.is_some().then_some(true),
-broadcast.spec.author.as_ref().map(|author| &author.id),
+                    broadcast.spec.author.as_ref().map(|author| &author.id),
                 ],
             )?;
             if !is_new {
@@ -163,11 +165,14 @@ broadcast.spec.author.as_ref().map(|author| &author.id),
             format!("UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless} RETURNING {CONTROL}");
         self.write("steer", Synced, move |connection| {
             let id = id.to_string();
-            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop() else { return Ok(None) };
+            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop() else {
+                return Ok(None);
+            };
             if let Some(PutOff { until, .. }) = PutOff::if_paused(control, now) {
                 put_off(connection, &id, None, until)?;
             } else if !control.cancelled {
-                let sql = "UPDATE batches INDEXED BY batches_open SET due = ?2 WHERE broadcast = ?1 AND due > ?2 AND NOT leased";
+                let sql = "UPDATE batches INDEXED BY batches_open SET due = ?2
+                           WHERE broadcast = ?1 AND due > ?2 AND NOT leased";
                 execute(connection, sql, params![id, now.0])?;
             }
             Ok(Some(control))
@@ -269,18 +274,20 @@ broadcast.spec.author.as_ref().map(|author| &author.id),
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
         let now = self.now();
         self.write("purge", Repeatable, move |connection| {
-            let sql = "SELECT id FROM broadcasts WHERE ended_at < ?1 AND (idempotency_key IS NULL OR created_at < ?2) LIMIT ?3";
+            let sql = "SELECT id FROM broadcasts
+                       WHERE ended_at < ?1 AND (idempotency_key IS NULL OR created_at < ?2) LIMIT ?3";
             let ids = rows(connection, sql, [time.0, keys_from.0, PURGE_STEP], |row| broadcast_id(row, 0))?;
             let sql = "DELETE FROM batches WHERE rowid IN
                        (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
             // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
             let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
             let had_receipts = purge_receipts(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
-if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches && !had_receipts {
-                execute(connection, "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))", [to_json(&ids)])?;
+            if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches && !had_receipts {
+                let sql = "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))";
+                execute(connection, sql, [to_json(&ids)])?;
             }
             let had_caps = purge_caps(connection, now, SMALL_ROWS_A_STEP)?;
-let had_entries = purge_trail(connection, time, SMALL_ROWS_A_STEP)?;
+            let had_entries = purge_trail(connection, time, SMALL_ROWS_A_STEP)?;
             Ok(purge_former_devices(connection, time, SMALL_ROWS_A_STEP)? || had_caps || had_entries || !ids.is_empty())
         })
         .await

@@ -12,7 +12,8 @@ use crate::store::traits::Webhooks;
 
 /// Hops from queue to queue, however many notices each has.
 const WAITING_QUEUES: &str = "WITH RECURSIVE waiting (name) AS (
-        SELECT '' UNION ALL SELECT (SELECT min(queue) FROM notices WHERE queue > name) FROM waiting WHERE name IS NOT NULL)
+        SELECT '' UNION ALL
+        SELECT (SELECT min(queue) FROM notices WHERE queue > name) FROM waiting WHERE name IS NOT NULL)
     SELECT name FROM waiting WHERE name > ''";
 
 pub fn notice(row: &Row) -> Result<Notice> {
@@ -74,7 +75,8 @@ impl Webhooks for Sqlite {
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
-        let sql = "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET revision = ?2, state = ?3 WHERE revision = ?2 - 1";
+        let sql = "INSERT INTO queues VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET revision = ?2, state = ?3 WHERE revision = ?2 - 1";
         let params = (queue.to_owned(), state.revision, to_json(state));
         self.write("change_queue", Repeatable, move |connection| execute(connection, sql, params)).await
     }
