@@ -1,16 +1,19 @@
 //! Lets the requests that arrive during one call to the store share the next. A lone one waits for nothing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::error::{Result, StoreError};
 
 const GROUP: usize = 256;
+const LONG_CALL: Duration = Duration::from_millis(15);
 
 type Reply<A> = oneshot::Sender<Result<A>>;
 type Waiting<Q, A> = Vec<(Q, Reply<A>)>;
@@ -61,19 +64,26 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
     }
 
     async fn serve_all(self: Arc<Self>) {
-        while let Some((requests, replies)) = self.next_group().await {
+        let mut last_call = Duration::ZERO;
+        loop {
+            // Tasks that are ready to run go first, since they are likely to ask too. But whoever made a long call,
+            // such as an import, is likely to make another, and those who waited behind it would wait for that as well.
+            if last_call < LONG_CALL {
+                tokio::task::yield_now().await;
+            }
+            let Some((requests, replies)) = self.next_group() else { return };
+            let began = Instant::now();
             match (self.serve)(requests).await {
                 Ok(answers) => {
                     replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer))))
                 }
                 Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
             }
+            last_call = began.elapsed();
         }
     }
 
-    async fn next_group(&self) -> Option<(Vec<Q>, Vec<Reply<A>>)> {
-        // Tasks that are ready to run go first, since they are likely to ask too.
-        tokio::task::yield_now().await;
+    fn next_group(&self) -> Option<(Vec<Q>, Vec<Reply<A>>)> {
         let mut slot = self.waiting.lock();
         let waiting = slot.as_mut()?;
         forget_abandoned(waiting);
@@ -82,5 +92,38 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
             return None;
         }
         Some(waiting.drain(..waiting.len().min(GROUP)).unzip())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// The groups in which a caller's two requests are served, when a bystander asks during the first.
+    async fn groups_when_a_call_takes(time: Duration) -> Vec<Vec<&'static str>> {
+        let groups = Arc::new(Mutex::new(Vec::new()));
+        let served = groups.clone();
+        let shared = Shared::new(move |group: Vec<&'static str>| {
+            served.lock().push(group.clone());
+            sleep(time).map(|()| Ok(group))
+        });
+        let caller = shared.clone();
+        let caller = tokio::spawn(async move { caller.ask("first").await.and(caller.ask("second").await) });
+        sleep(time / 2).await;
+        assert_eq!(shared.ask("bystander").await.unwrap(), "bystander");
+        assert_eq!(caller.await.unwrap().unwrap(), "second");
+        groups.lock().clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_short_call_its_caller_joins_the_next() {
+        assert_eq!(groups_when_a_call_takes(LONG_CALL / 3).await, [vec!["first"], vec!["bystander", "second"]]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nobody_waits_for_two_long_calls_of_one_caller() {
+        assert_eq!(groups_when_a_call_takes(LONG_CALL * 3).await, [["first"], ["bystander"], ["second"]]);
     }
 }
