@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::token::ProviderTokens;
-
 use super::{answers, message, push_type};
 use crate::config;
 use crate::domain::{Address, Destination, Environment};
@@ -36,9 +35,13 @@ fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
         (Environment::Sandbox, sandbox_url.as_ref().or(url.as_ref()), "https://api.sandbox.push.apple.com"),
     ] {
         let Some((setting, key_id, pem)) = settings.key_for(environment) else { continue };
-        let tokens = pem.and_then(|pem| ProviderTokens::new(pem.as_bytes(), key_id.clone(), team_id.clone()));
-        let tokens =
-            Arc::clone(by_setting.entry(setting).or_insert(tokens.with_context(|| app.describe(setting))?.into()));
+        let tokens = match by_setting.entry(setting) {
+            Entry::Occupied(shared) => Arc::clone(shared.get()),
+            Entry::Vacant(first) => {
+                let tokens = pem.and_then(|pem| ProviderTokens::new(pem.as_bytes(), key_id.clone(), team_id.clone()));
+                Arc::clone(first.insert(Arc::new(tokens.with_context(|| app.describe(setting))?)))
+            }
+        };
         let base = url.map_or(apple, Url::as_str).trim_end_matches('/').to_owned();
         let provider =
             Apns { base, topic: HeaderValue::try_from(topic)?, extra_topics: settings.extra_topics.clone(), tokens };
