@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use ::mongodb::bson::doc;
+use http::StatusCode;
 use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::support::*;
 
@@ -11,6 +13,7 @@ on_both_stores!(
     each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send,
     every_deactivation_outlasts_a_dead_receiver_and_a_kill,
     a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up,
+    a_test_does_not_disturb_a_repeated_call_that_is_under_way,
 );
 
 async fn node_with_webhook(world: &World, more: Settings<'_>) -> Node {
@@ -156,4 +159,29 @@ async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_gi
     node.populate(&world.sandbox, &[("fcm", "gone", 300)]).await;
     node.send(to_all()).await;
     assert_eq!(items(&world, "subscription.deactivated", 300).await.len(), 300);
+}
+
+async fn a_test_does_not_disturb_a_repeated_call_that_is_under_way(world: World) {
+    // Unlike the sandbox's receiver, this one answers each call when it is told to.
+    let (arrived, mut arrivals) = mpsc::unbounded_channel();
+    let receive = async move |_body: String| {
+        let (answer, status) = oneshot::channel::<StatusCode>();
+        arrived.send(answer).unwrap();
+        status.await.unwrap()
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(receive)).into_future());
+    let mut next_call = async || eventually("a call", async || arrivals.try_recv().ok()).await;
+    let node = node_with_webhook(&world, &[("WEBHOOKS__BACKEND__URL", &url), ("SEND__TIMEOUT", "80s")]).await;
+
+    node.send(to_all()).await;
+    next_call().await.send(StatusCode::INTERNAL_SERVER_ERROR).unwrap();
+    let repeat = next_call().await;
+    let answer_the_test = async { next_call().await.send(StatusCode::OK).unwrap() };
+    let (tested, ()) = tokio::join!(node.post("/v1/webhooks/backend/test", Value::Null), answer_the_test);
+    assert_eq!(tested.ok()["ok"], true);
+    repeat.send(StatusCode::OK).unwrap();
+    let status = status_when(&node, |status| status["last_success_at"].is_string()).await;
+    assert_has(&status, json!({"backlog": 0, "last_error": null}));
 }
