@@ -91,7 +91,11 @@ fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Resu
     let in_locale = |locale| {
         let Draft { headers, payload, size, limit } =
             (descriptor(channel).draft)(&content(broadcast, variant, locale))?;
-        let (size, message) = (size(&payload), payload);
+        let size = size(&payload);
+        let message = RawValue::from_string(payload).map_err(|_| {
+            let detail = "a dry run cannot show the key `$serde_json::private::RawValue`; rename it";
+            Invalid::whole("reserved_data_key", detail)
+        })?;
         Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new(), variants: BTreeMap::new() })
     };
     let mut default = in_locale(None)?;

@@ -133,8 +133,8 @@ mod tests {
         let input: BroadcastInput = serde_json::from_str(&input).unwrap();
         let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
         for channel in Channel::VARIANTS {
-            let refusal = check_channel(&broadcast, &broadcast.spec.message, *channel, true).unwrap_err();
-            assert_eq!(refusal.code, "message_too_large");
+            let checked = check_channel(&broadcast, &broadcast.spec.message, *channel, true);
+            assert_eq!(checked.err().map(|refusal| refusal.code), Some("message_too_large"), "{channel:?}");
         }
     }
 

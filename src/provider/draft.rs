@@ -9,7 +9,6 @@ use aws_lc_rs::digest;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::domain::{
@@ -73,10 +72,10 @@ impl<'a> Content<'a> {
 
 pub struct Draft {
     pub headers: BTreeMap<String, String>,
-    /// Text is sent as it is, anything else as JSON.
-    pub payload: Box<RawValue>,
+    /// JSON. A string is sent without its quotes and escapes.
+    pub payload: String,
     /// Counts the payload's bytes as the provider does for `limit`.
-    pub size: fn(&RawValue) -> usize,
+    pub size: fn(&str) -> usize,
     pub limit: usize,
 }
 
@@ -127,9 +126,9 @@ pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
-pub(super) fn text_of(payload: &RawValue) -> String {
-    let text = payload.get().starts_with('"').then(|| serde_json::from_str(payload.get()).ok());
-    text.flatten().unwrap_or_else(|| payload.get().to_owned())
+pub(super) fn text_of(payload: &str) -> String {
+    let text = payload.starts_with('"').then(|| serde_json::from_str(payload).ok());
+    text.flatten().unwrap_or_else(|| payload.to_owned())
 }
 
 /// 32 base64url characters that stand for `key`, which every provider's collapse header accepts.

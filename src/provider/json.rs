@@ -3,7 +3,6 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 pub type Member<'a> = (&'static str, Json<'a>);
 
@@ -52,8 +51,8 @@ impl Serialize for Json<'_> {
     }
 }
 
-pub fn written(json: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(json).unwrap_or_default()
+pub fn written(json: &impl Serialize) -> String {
+    serde_json::to_string(json).expect("a message's keys are all text")
 }
 
 /// None, unless `value` is an object.

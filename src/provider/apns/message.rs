@@ -44,7 +44,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 
     let voip = headers.get(push_type::HEADER).is_some_and(|kind| kind == "voip");
     let limit = if voip { MAX_VOIP_BYTES } else { MAX_BYTES };
-    Ok(Draft { headers, size: |payload| payload.get().len(), payload: written(&merged(Some(&push_type))), limit })
+    Ok(Draft { headers, size: str::len, payload: written(&merged(Some(&push_type))), limit })
 }
 
 /// The changes to the payload, and the headers.

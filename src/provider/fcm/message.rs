@@ -176,16 +176,17 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
 
 /// Google does not say exactly what it counts, so this is the JSON of all that reaches the device on the platform
 /// that gets most.
-fn size(payload: &RawValue) -> usize {
+fn size(payload: &str) -> usize {
     type Parts<'a> = HashMap<String, &'a RawValue>;
-    fn parts(object: &RawValue) -> Parts<'_> {
-        serde_json::from_str(object.get()).unwrap_or_default()
-    }
+    // serde_json cannot take apart data that has its own private key. Then all of the message counts.
+    let Ok(message) = serde_json::from_str::<Parts>(payload) else { return payload.len() };
     let bytes = |parts: &Parts, names: &[&str]| -> usize {
         names.iter().filter_map(|name| parts.get(*name)).map(|part| part.get().len()).sum()
     };
-    let (message, shown) = (parts(payload), ["data", "notification"].as_slice());
+    let shown = ["data", "notification"].as_slice();
     let platforms = [("android", shown), ("apns", &["payload"]), ("webpush", shown)];
-    let own = platforms.iter().filter_map(|(platform, names)| Some(bytes(&parts(message.get(*platform)?), names)));
+    let own = platforms
+        .iter()
+        .filter_map(|(platform, names)| Some(bytes(&serde_json::from_str(message.get(*platform)?.get()).ok()?, names)));
     bytes(&message, shown) + own.max().unwrap_or(0)
 }
