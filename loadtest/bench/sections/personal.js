@@ -97,10 +97,10 @@ export async function personal(rig) {
   }
 
   const [unfiltered, filtered, , named, library] = await compare("SQLite", many, rig.rounds, true);
-  const [sentToMost, filteredMost, countedMost] = await compare("SQLite", most, 1);
+  const [sentToMost, filteredMost, countedMost] = await compare("SQLite", most, rig.rounds);
   await compare("MongoDB", many, 1);
   const heads = ["Store", "Work", "Recipients", "CPU µs for each", "Of which mongod's", "A second", "Peak MiB"];
-  printTable(`Segments and templates on FCM (${shown(most)} and MongoDB are run once)`, heads, rows);
+  printTable("Segments and templates on FCM (MongoDB is run once)", heads, rows);
   /** @type {[string, number, number, number?][]} */
   const ratios = [
     ["A filtered, templated broadcast: CPU time against a plain one", filtered.cpu / unfiltered.cpu, 1.6, 1.25],
