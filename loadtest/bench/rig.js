@@ -1,7 +1,7 @@
 // What the sections share: the sink, the sandbox, and inputs and stores that are made once.
 
 import { copyFile, open, readdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { Stack } from "../lib/stack.js";
 import { FEW_MEMBERS, usersOf, writeAudience } from "./audience.js";
 import { importFile, importUsers, MESSAGE } from "./client.js";
@@ -16,6 +16,19 @@ import { Sink } from "./sink.js";
  * @typedef {{ rounds: number, scale: number, against?: string }} Options
  * @typedef {{ url: string, headers: Record<string, string>, message: any }} Draft
  */
+
+/**
+ * @param {string} directory
+ * @param {string} path
+ */
+async function copyInto(directory, path) {
+  const copy = join(directory, basename(path));
+  await copyFile(path, copy);
+  // Or the service's first commit would pay for writing the copy out.
+  const file = await open(copy);
+  await file.sync().finally(() => file.close());
+  return copy;
+}
 
 export class Rig {
   /** @type {Map<string, Promise<any>>} */
@@ -172,12 +185,7 @@ export class Rig {
     });
     if (kind === "MongoDB") return original;
     const copy = await stack.directory();
-    for (const name of await readdir(original)) {
-      await copyFile(join(original, name), join(copy, name));
-      // Or the service's first commit would pay for writing the copy out.
-      const file = await open(join(copy, name));
-      await file.sync().finally(() => file.close());
-    }
+    for (const name of await readdir(original)) await copyInto(copy, join(original, name));
     return `sqlite://${copy}/fanfare.db`;
   }
 
@@ -191,7 +199,9 @@ export class Rig {
    */
   async node(stack, kind, audience, settings = {}, binary = stack.binary) {
     const store = await this.store(stack, kind, audience, binary);
-    return stack.service({ ...this.toSink, FANFARE_STORE: store, ...settings }, binary);
+    // Linux maps about 3 MiB more of a program that was written lately, so all are equally new.
+    const program = await copyInto(await stack.directory(), binary);
+    return stack.service({ ...this.toSink, FANFARE_STORE: store, ...settings }, program);
   }
 
   /**
