@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::addressees::{self, Addressee, keep_to_cap};
 use crate::domain::{
-    Address, Broadcast, BroadcastId, Channel, LaneId, Reason, ReceiptKey, RecipientState, Time, Unsent,
+    Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places, Prepared, REQUEST_LIFE};
@@ -75,12 +75,7 @@ impl<'a> Requests<'a> {
         }
         keep_to_cap(node, broadcast, category.as_ref(), people, &mut addressees).await.ok()?;
 
-        let with_message = |addressee: OrEnding<Addressee>| {
-            let mut addressee = addressee?;
-            let rendered = self.rendered(broadcast, addressee.variant, addressee.locale.take(), now);
-            Ok((addressee, rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?))
-        };
-        let addressed: Vec<OrEnding<_>> = addressees.into_iter().map(with_message).collect();
+        let addressed = self.with_messages(broadcast, addressees, now);
         let build_all = move |piece: Vec<OrEnding<(_, Arc<_>)>>| {
             piece
                 .into_iter()
@@ -93,27 +88,33 @@ impl<'a> Requests<'a> {
         }
     }
 
-    fn rendered(
+    fn with_messages(
         &self,
         broadcast: &Broadcast,
-        variant: Option<u8>,
-        locale: Option<String>,
+        addressees: Vec<OrEnding<Addressee>>,
         now: Time,
-    ) -> Option<Arc<Rendered>> {
-        let (mut renderings, message) = (self.renderings.borrow_mut(), broadcast.spec.message_of(variant));
+    ) -> Vec<OrEnding<(Addressee, Arc<Rendered>)>> {
+        let (mut kept, mut for_this_load) = (self.renderings.borrow_mut(), Renderings::new());
         if now.since(self.rendered_since.get()) >= RENDERING_LIFE {
-            renderings.clear();
+            kept.clear();
             self.rendered_since.set(now);
         }
-        let render = |(.., locale): &(_, _, Option<String>)| {
+        // A personal send is seldom loaded twice, and thousands of them come in a rendering's life.
+        let renderings = if broadcast.spec.kind() == Kind::Personal { &mut for_this_load } else { &mut *kept };
+        let render = |(_, variant, locale): &(_, _, Option<String>)| {
+            let message = broadcast.spec.message_of(*variant);
             let translation = locale.as_deref().and_then(|locale| message.locale_for(locale));
             let content = Content::new(broadcast, message, translation, now, RENDERING_LIFE + REQUEST_LIFE);
             (descriptor(self.lane.destination.channel()).draft)(&content).ok().map(|draft| Arc::new(draft.render()))
         };
-        renderings
-            .entry((broadcast.id, variant, locale.filter(|_| !message.locales.is_empty())))
-            .or_insert_with_key(render)
-            .clone()
+        let with_message = |addressee: OrEnding<Addressee>| {
+            let mut addressee = addressee?;
+            let is_translated = !broadcast.spec.message_of(addressee.variant).locales.is_empty();
+            let key = (broadcast.id, addressee.variant, addressee.locale.take().filter(|_| is_translated));
+            let rendered = renderings.entry(key).or_insert_with_key(render).clone();
+            Ok((addressee, rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?))
+        };
+        addressees.into_iter().map(with_message).collect()
     }
 
     async fn on_other_threads<T: Send + 'static>(
