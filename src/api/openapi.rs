@@ -1,7 +1,8 @@
 //! Completes what the routes say of themselves with what holds for all of them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
+use axum::extract::State;
 use axum::http::header;
 use axum::routing::{MethodRouter, get};
 use bytes::Bytes;
@@ -12,13 +13,13 @@ use utoipa::openapi::{Object, ObjectBuilder, Type};
 use super::deliveries::EngagementFilter;
 use super::problem::Problem;
 use super::state::Api;
-use crate::domain::{Kind, Previous, State};
+use crate::domain::{self, Kind, Previous};
 use crate::store::OnConflict;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Fanfare"),
-    components(schemas(Problem, OnConflict, Previous, Kind, State, EngagementFilter)),
+    components(schemas(Problem, OnConflict, Previous, Kind, domain::State, EngagementFilter)),
     security(("api_key" = []))
 )]
 struct Frame;
@@ -28,10 +29,13 @@ pub fn constant<const VALUE: bool>() -> Object {
     ObjectBuilder::new().schema_type(Type::Boolean).enum_values(Some([VALUE])).build()
 }
 
-/// The document is written when it is first asked for, since that takes memory and most nodes never are.
-pub fn route(routes: utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
-    let body = Arc::new(LazyLock::new(|| complete(routes)));
-    get(async move || ([(header::CONTENT_TYPE, "application/json")], Bytes::clone(&body)))
+/// The document is made when it is first asked for, since that takes memory and most nodes never are.
+pub fn route(describe_routes: fn(&Arc<Api>) -> utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
+    let document = Arc::new(OnceLock::new());
+    get(async move |State(api): State<Arc<Api>>| {
+        let body = document.get_or_init(|| complete(describe_routes(&api)));
+        ([(header::CONTENT_TYPE, "application/json")], body.clone())
+    })
 }
 
 fn complete(routes: utoipa::openapi::OpenApi) -> Bytes {

@@ -19,6 +19,13 @@ use super::{
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
+    let describe = |api: &Arc<Api>| described_routes(api).into_openapi();
+    let router = Router::from(described_routes(api)).route("/openapi.json", openapi::route(describe));
+    let router = router.merge(pages::routes());
+    finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })
+}
+
+fn described_routes(api: &Arc<Api>) -> OpenRoutes {
     let resources = [
         sending::routes,
         broadcast_list::routes,
@@ -39,9 +46,7 @@ pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
     ];
     let without_key = [public::routes(api), receipts::routes(), health::routes()];
     let all = resources.into_iter().map(|routes| routes().guarded(api)).chain(without_key);
-    let (router, document) = all.fold(OpenRoutes::new(), OpenRoutes::merge).split_for_parts();
-    let router = router.route("/openapi.json", openapi::route(document)).merge(pages::routes());
-    finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })
+    all.fold(OpenRoutes::new(), OpenRoutes::merge)
 }
 
 pub fn metrics_router(api: &Arc<Api>) -> Router {
