@@ -1,11 +1,15 @@
 //! `POST /v1/broadcasts`: checking a broadcast, and storing it once however often it is sent.
+//!
+//! A request's future is copied several times on its way, so what is large or rare in it is boxed.
 
 use std::sync::Arc;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures::TryFutureExt;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -19,7 +23,7 @@ use super::input::Input;
 use super::intake::{BROADCAST_BYTES, Room};
 use super::problem::Reply;
 use super::state::Api;
-use crate::domain::{Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope};
+use crate::domain::{Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope, to_json};
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::provider::check_message;
 use crate::store::Idempotency;
@@ -61,7 +65,7 @@ impl Api {
     }
 
     /// Also returns what the audit trail is to say of it.
-    async fn check(&self, client: &Client, input: BroadcastInput) -> Reply<(Checked, Deeds)> {
+    async fn check(&self, client: &Client, input: Box<BroadcastInput>) -> Reply<(Checked, Deeds)> {
         client.require_category(input.category.as_ref())?;
         let replaced = match &input.replaces {
             Some(id) => {
@@ -110,27 +114,30 @@ impl Api {
     pub(super) async fn answer(&self, sent: Sent, wait: &Wait) -> Reply<Response> {
         let (patience, replayed) =
             (wait.patience()?, matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]));
+        let read_view = |broadcast| Box::pin(self.view_after(patience, broadcast).map_ok(Box::new));
         let view = match sent {
-            Sent::Before(broadcast) => self.view_after(patience, broadcast).await?,
+            Sent::Before(broadcast) => read_view(broadcast).await?,
             Sent::Now(Accepted { active, totals, some_wait, reaches_nobody }) => {
                 let (broadcast, mut read) = (&active.broadcast, None);
                 if some_wait || !patience.is_zero() {
                     // It is stored, and a 503 would make the caller send it again.
-                    read = self.view_after(patience, broadcast.clone()).await.ok();
+                    read = read_view(broadcast.clone()).await.ok();
                 }
-                let mut view =
-                    read.unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new(), &Default::default()));
+                let mut view = read
+                    .unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new(), &Default::default()).into());
                 view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(|| no_recipients(broadcast)));
                 view
             }
         };
         let has_ended = wait.wait.is_some() && view.finished_at.is_some();
         let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
-        let location = [(header::LOCATION, format!("/v1/broadcasts/{}", view.id))];
-        Ok((status, location, replayed, Json(SendReply::Broadcast(view.into()))).into_response())
+        let location = [(header::LOCATION, ["/v1/broadcasts/", &view.id].concat())];
+        // axum's `Json` takes twice as long to write it.
+        let is_json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        Ok((status, location, replayed, is_json, Body::from(to_json(&SendReply::Broadcast(view)))).into_response())
     }
 
-    async fn send(&self, client: &Client, input: BroadcastInput, key: Option<String>, room: Room) -> Reply<Sent> {
+    async fn send(&self, client: &Client, input: Box<BroadcastInput>, key: Option<String>, room: Room) -> Reply<Sent> {
         let key = key.map(|key| (key, input.fingerprint()));
         // First, so that a retry is answered even if the backlog has filled or `expires_at` has passed since.
         let expired_holder = match self.holder_of(client, key.as_ref()).await? {
@@ -154,7 +161,7 @@ impl Api {
 pub fn idempotency_key(client: &Client, headers: &HeaderMap) -> Result<Option<String>, Invalid> {
     // No header holds a line break.
     let owner = client.grant.id().filter(|_| !client.grant.has(Scope::Admin)).map(|id| format!("{id}\n"));
-    let read = |value: &header::HeaderValue| {
+    let read = |value: &HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
         let detail = format!("`Idempotency-Key` must be 1 to {MAX_KEY_BYTES} ASCII characters, such as a UUID");
         let key = key.map(|key| [owner.as_deref().unwrap_or_default(), key].concat());
@@ -182,12 +189,13 @@ async fn send_broadcast(
     State(api): State<Arc<Api>>,
     Caller(client, wait): Caller<Wait>,
     headers: HeaderMap,
-    Input(input, room): Input<BroadcastInput, BROADCAST_BYTES>,
+    Input(input, room): Input<Box<BroadcastInput>, BROADCAST_BYTES>,
 ) -> Reply<Response> {
     let (_, key) = (wait.patience()?, idempotency_key(&client, &headers)?);
     if input.dry_run == Some(true) {
         let (checked, _) = api.check(&client, input).await?;
-        return Ok(Json(SendReply::DryRun(dry_run(&api, &client, checked).await?)).into_response());
+        return Ok(Json(SendReply::DryRun(Box::pin(dry_run(&api, &client, checked)).await?)).into_response());
     }
-    api.answer(api.send(&client, input, key, room).await?, &wait).await
+    let sent = api.send(&client, input, key, room).await?;
+    api.answer(sent, &wait).await
 }

@@ -79,9 +79,10 @@ impl Server {
             })
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
+        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).writev(false);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-        if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        // A token of its own, since each poll takes the token's lock.
+        if self.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use http::Uri;
 use http::uri::Authority;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::{Address, Channel, Environment, Identities, Invalid, excerpt};
 
@@ -29,10 +30,6 @@ impl Destination {
         Self::named(&format!("apns:{}", environment.name()))
     }
 
-    pub fn safari() -> Self {
-        Self::webpush("apple")
-    }
-
     fn webpush(service: &str) -> Self {
         Self::named(&format!("webpush:{service}"))
     }
@@ -42,7 +39,12 @@ impl Destination {
     }
 
     pub fn channel(&self) -> Channel {
-        self.0.split(':').next().and_then(|name| name.parse().ok()).unwrap_or(Channel::WebPush)
+        let is_named = |channel: &Channel| self.0.starts_with(channel.name());
+        Channel::VARIANTS.iter().copied().find(is_named).unwrap_or(Channel::WebPush)
+    }
+
+    pub fn is_safari(&self) -> bool {
+        self.name() == "webpush:apple"
     }
 }
 

@@ -62,7 +62,7 @@ pub use event::EventType;
 pub use filter::{Filter, Query};
 pub use identities::{FINGERPRINT_CHARS, Identities};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, present};
-pub use json::{JsonError, MAX_FREE_VALUES, explain, json_length, parsed_size, read_json, with_own_budget};
+pub use json::{JsonError, MAX_FREE_VALUES, explain, json_length, parsed_size, read_json, to_json, with_own_budget};
 pub use key::{Author, Grant, KeyHash, KeyInput, Scope, StoredKey, hash_key, name_of, random_secret};
 pub use ledger::{Entry, Ledger, RecipientState, Unsent, Words};
 pub use locator::Locator;

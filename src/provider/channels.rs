@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::channel::Descriptor;
 use super::draft::{Content, Draft};
 use super::{apns, fcm, webpush};
-use crate::domain::{Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt, has_tags};
+use crate::domain::{
+    Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt, has_tags, json_length,
+};
 
 /// No channel takes more than three times a message's JSON, and a few hundred bytes.
 const PLAIN_BYTES: usize = 1024;
@@ -40,10 +43,11 @@ fn check_one(
     let (content, is_plain) =
         (Content::new(broadcast, message, None, broadcast.created_at, Duration::ZERO), is_plain(message));
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
-    if reached.contains(&Destination::safari()) {
+    if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
-    for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
+    let is_reached = |channel: &Channel| reached.iter().any(|destination| destination.channel() == *channel);
+    for channel in Channel::VARIANTS.iter().copied().filter(is_reached) {
         if !is_plain {
             warnings.extend(check_channel(broadcast, message, channel, configured(channel))?);
             continue;
@@ -80,7 +84,7 @@ fn tags_in_overrides(message: &Message) -> Option<Warning> {
 fn is_plain(message: &Message) -> bool {
     let Message { notification, data, tag, collapse_key, .. } = message;
     let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification].iter().any(|own| own.is_some());
-    let fits = || serde_json::to_writer(&mut [0; PLAIN_BYTES][..], &(notification, data, tag, collapse_key)).is_ok();
+    let fits = || json_length(&(notification, data, tag, collapse_key)) <= PLAIN_BYTES;
     !has_overrides && !message.template && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
 }
 
@@ -121,7 +125,6 @@ fn check_channel(
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use strum::VariantArray;
 
     use super::*;
     use crate::domain::{BroadcastInput, PushHosts, Time};

@@ -51,10 +51,6 @@ impl Serialize for Json<'_> {
     }
 }
 
-pub fn written(json: &impl Serialize) -> String {
-    serde_json::to_string(json).expect("a message's keys are all text")
-}
-
 /// None, unless `value` is an object.
 pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()

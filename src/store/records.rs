@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Result, StoreError};
 use crate::domain::{
     Attributes, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending, LaneId, Listing, Name, Person,
-    Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User,
+    Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
 };
 
 /// A resume makes its batches due at once. This bounds their wait if it comes through a node of an earlier release.
@@ -338,10 +338,6 @@ pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(postcard::from_bytes(bytes)?)
-}
-
-pub(super) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored records are plain data")
 }
 
 pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {

@@ -1,4 +1,4 @@
-//! Reads callers' JSON into the input types, within limits that hold while it is parsed.
+//! Reads callers' JSON into the input types, within limits that hold while it is parsed. Writes Fanfare's own.
 
 mod strict;
 mod wording;
@@ -11,6 +11,8 @@ pub use strict::{MAX_FREE_VALUES, with_own_budget};
 pub use wording::explain;
 
 use super::Invalid;
+
+const USUAL_JSON_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -43,6 +45,13 @@ fn not_utf8(before: &[u8]) -> JsonError {
     let mut lines = before.rsplit(|byte| *byte == b'\n');
     let column = lines.next().map_or(0, <[u8]>::len) + 1;
     JsonError::Broken { cause: "the text is not UTF-8".into(), line: lines.count() + 1, column }
+}
+
+/// For Fanfare's own types, whose keys are all text. It starts with room for a usual message, to save growing to it.
+pub fn to_json(value: &impl Serialize) -> String {
+    let mut json = Vec::with_capacity(USUAL_JSON_BYTES);
+    serde_json::to_writer(&mut json, value).expect("every key is text");
+    String::from_utf8(json).expect("JSON is text")
 }
 
 /// Without writing it, since it may be far over its limit.

@@ -4,9 +4,9 @@ use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::push_type::{self, PushType};
-use crate::domain::{Invalid, Members, Warning, excerpt};
+use crate::domain::{Invalid, Members, Warning, excerpt, to_json};
 use crate::provider::draft::{Content, Draft, is_among, unknown_override};
-use crate::provider::json::{Json, members, pruned, written};
+use crate::provider::json::{Json, members, pruned};
 
 const MAX_BYTES: usize = 4096;
 const MAX_VOIP_BYTES: usize = 5120;
@@ -44,7 +44,7 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 
     let voip = headers.get(push_type::HEADER).is_some_and(|kind| kind == "voip");
     let limit = if voip { MAX_VOIP_BYTES } else { MAX_BYTES };
-    Ok(Draft { headers, size: str::len, payload: written(&merged(Some(&push_type))), limit })
+    Ok(Draft { headers, size: str::len, payload: to_json(&merged(Some(&push_type))), limit })
 }
 
 /// The changes to the payload, and the headers.

@@ -4,11 +4,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::schema;
-use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt};
+use crate::domain::{Invalid, Members, Notification, Priority, Warning, excerpt, to_json};
 use crate::provider::apns::{self, PushType};
 use crate::provider::draft::{Content, Draft, is_https};
 use crate::provider::json::Json::{self, Absent, Object, Text};
-use crate::provider::json::{members, written};
+use crate::provider::json::members;
 use crate::provider::webpush;
 
 const MAX_BYTES: usize = 4096;
@@ -96,12 +96,12 @@ fn push_type(sent: &Value) -> PushType {
 /// FCM's message without its target.
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let payload = match overrides(content) {
-        Some(changes) => written(&changed_message(content, &changes)?),
+        Some(changes) => to_json(&changed_message(content, &changes)?),
         None => {
             let (mut data, has_alert) = (content.app_data(), content.notification.is_some());
             make_texts("data", &mut data)?;
             let push_type = PushType::of(None, &Value::Null, has_alert);
-            portable_message(content, Some(&push_type), data, |message| written(message))
+            portable_message(content, Some(&push_type), data, |message| to_json(message))
         }
     };
     let headers = [("content-type".into(), "application/json".into())].into();

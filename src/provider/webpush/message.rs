@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::encryption::MAX_PLAINTEXT;
-use crate::domain::{Members, Notification, Priority, Warning, json_length};
+use crate::domain::{Members, Notification, Priority, Warning, json_length, to_json};
 use crate::provider::draft::{Content, Draft, is_among, short_hash, text_of, unknown_override};
-use crate::provider::json::{Json, Member, pruned, written};
+use crate::provider::json::{Json, Member, pruned};
 
 /// Marks Declarative Web Push, which Safari can show without a service worker.
 const DECLARATIVE: u32 = 8030;
@@ -30,7 +30,7 @@ pub fn draft(content: &Content) -> Draft {
     ]);
     // Only on request: Chrome's service keeps just four topics for a device, and throttles messages that have one.
     headers.extend(message.collapse_key.as_deref().map(|key| ("topic".into(), short_hash(key))));
-    Draft { headers, size: |payload| text_of(payload).len(), payload: written(&payload), limit: MAX_PLAINTEXT }
+    Draft { headers, size: |payload| text_of(payload).len(), payload: to_json(&payload), limit: MAX_PLAINTEXT }
 }
 
 /// The options that FCM's web clients get too.

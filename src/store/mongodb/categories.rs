@@ -8,10 +8,10 @@ use serde::Deserialize;
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, json_in};
 use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix};
-use crate::domain::{Admission, Category, Counted, Name, Person};
+use crate::domain::{Admission, Category, Counted, Name, Person, to_json};
 use crate::store::directory::step_back;
 use crate::store::error::Result;
-use crate::store::records::{CapClaim, pack, to_json, unpack};
+use crate::store::records::{CapClaim, pack, unpack};
 use crate::store::traits::{Categories, Cluster};
 
 #[derive(Deserialize)]

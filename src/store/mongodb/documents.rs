@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::commands::{append_some, decode, or_null};
 use crate::domain::{
     Address, Attributes, Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
-    Listing, Mutes, Name, Person, Profile, Status, Subscription, SubscriptionKey, Time,
+    Listing, Mutes, Name, Person, Profile, Status, Subscription, SubscriptionKey, Time, to_json,
 };
 use crate::store::error::Result;
-use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, to_json, typed_names, unpack};
+use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, typed_names, unpack};
 
 pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";

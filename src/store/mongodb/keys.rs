@@ -4,9 +4,8 @@ use mongodb::bson::{RawDocumentBuf, doc};
 use super::client::MongoDb;
 use super::commands::{encode, json_in};
 use super::documents::{KEYS, TRAIL, key_in_app};
-use crate::domain::{AuditEntry, StoredKey, Time};
+use crate::domain::{AuditEntry, StoredKey, Time, to_json};
 use crate::store::error::Result;
-use crate::store::records::to_json;
 use crate::store::traits::Keys;
 
 pub fn stored_key(document: &RawDocumentBuf) -> Result<StoredKey> {

@@ -15,11 +15,9 @@ use super::documents::{
 use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
 use super::variables;
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time, to_json};
 use crate::store::error::{Result, StoreError};
-use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
-};
+use crate::store::records::{Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted};
 use crate::store::traits::{Cluster, Transitions};
 
 /// How many broadcasts, and how many batches, one step of a purge deletes.

@@ -10,11 +10,10 @@ use serde::Deserialize;
 use super::client::MongoDb;
 use super::commands::{decode_all, encode, if_unique, json_in};
 use super::documents::{BROADCASTS, NOTICES, QUEUES, SUBSCRIPTIONS, keys_under};
-use crate::domain::{EventType, SubscriptionKey, Time};
+use crate::domain::{EventType, SubscriptionKey, Time, to_json};
 use crate::store::error::Result;
 use crate::store::meter::DEADLINE;
 use crate::store::notices::{Listeners, Notice, QueueState};
-use crate::store::records::to_json;
 use crate::store::traits::{Cluster, Webhooks};
 
 const MARKS_A_STEP: i64 = 1000;

@@ -9,9 +9,9 @@ use super::history;
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, control, optional_json, rows, text,
 };
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time, to_json};
 use crate::store::error::Result;
-use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json, to_json};
+use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json};
 use crate::store::search::{Search, upper_bound};
 use crate::store::traits::Broadcasts;
 

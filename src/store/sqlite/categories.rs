@@ -6,9 +6,9 @@ use rusqlite::{Connection, Row, params};
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{Admission, Category, Counted, Name, Person, Time};
+use crate::domain::{Admission, Category, Counted, Name, Person, Time, to_json};
 use crate::store::error::Result;
-use crate::store::records::{CapClaim, from_json, pack, to_json, unpack};
+use crate::store::records::{CapClaim, from_json, pack, unpack};
 use crate::store::traits::{Categories, Cluster};
 
 fn category(row: &Row) -> Result<Category> {

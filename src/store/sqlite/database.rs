@@ -63,7 +63,7 @@ impl Sqlite {
         // sizes are in KiB.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
-             PRAGMA cache_spill = -16000; PRAGMA cache_size = -2000; PRAGMA secure_delete = FAST;",
+             PRAGMA cache_spill = -16000; PRAGMA cache_size = -1000; PRAGMA secure_delete = FAST;",
         )?;
         migrate(&mut connection)?;
         // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to run out.
@@ -150,13 +150,13 @@ impl Sqlite {
         self.meter.read_within(operation, deadline, call).await
     }
 
-    pub(super) async fn write<T: Send + 'static>(
+    pub(super) fn write<T: Send + 'static>(
         &self,
         operation: &str,
         durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.meter.write(operation, self.writer.submit(durability, change)).await
+    ) -> impl Future<Output = Result<T>> {
+        self.meter.write(operation, self.writer.submit(durability, change))
     }
 }
 

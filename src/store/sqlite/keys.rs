@@ -4,9 +4,9 @@ use rusqlite::{Connection, Row, params};
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{AuditEntry, StoredKey, Time};
+use crate::domain::{AuditEntry, StoredKey, Time, to_json};
 use crate::store::error::Result;
-use crate::store::records::{from_json, to_json};
+use crate::store::records::from_json;
 use crate::store::traits::Keys;
 
 /// False if none was left to delete.

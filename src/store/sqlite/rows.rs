@@ -4,9 +4,10 @@ use rusqlite::{Connection, Params, Row};
 
 use crate::domain::{
     Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Ledger, Listing, Mutes, SubscriptionKey, Time,
+    to_json,
 };
 use crate::store::error::{Result, StoreError};
-use crate::store::records::{Unreadable, from_json, to_json, unpack};
+use crate::store::records::{Unreadable, from_json, unpack};
 
 pub const CONTROL: &str = "cancelled, paused, rate, resumed_at";
 /// And then its audience.

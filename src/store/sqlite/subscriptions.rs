@@ -10,11 +10,13 @@ use super::database::Sqlite;
 use super::rows::{execute, json_unless_empty, optional_json, rows, text};
 use super::webhooks::insert_notice;
 use super::worker::Durability::Synced;
-use crate::domain::{AddressHash, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time};
+use crate::domain::{
+    AddressHash, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time, to_json,
+};
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
 use crate::store::notices::Notice;
-use crate::store::records::{Change, Deactivation, Index, from_json, to_json};
+use crate::store::records::{Change, Deactivation, Index, from_json};
 use crate::store::traits::Subscriptions;
 
 /// One write stops at about this many changed rows, those of the topics' index included, so that sends get their turn.

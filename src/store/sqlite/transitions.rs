@@ -16,11 +16,11 @@ use super::subscriptions::deactivate;
 use super::users::{drop_variables, insert_variables};
 use super::webhooks::insert_notice;
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{Batch, Broadcast, BroadcastId, Control, EventType, Kind, Time};
+use crate::domain::{Batch, Broadcast, BroadcastId, Control, EventType, Kind, Time, to_json};
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, to_json,
+    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted,
 };
 use crate::store::traits::{Cluster, Transitions};
 

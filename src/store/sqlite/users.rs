@@ -5,9 +5,11 @@ use super::attributes::{Holders, leaving_no_trace};
 use super::database::Sqlite;
 use super::rows::{execute, json_unless_empty, optional_json, rows};
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Ownership, Person, SubscriptionKey, Time, User};
+use crate::domain::{
+    Attributes, Broadcast, BroadcastId, ByUser, Name, Ownership, Person, SubscriptionKey, Time, User, to_json,
+};
 use crate::store::error::Result;
-use crate::store::records::{UserChange, to_json};
+use crate::store::records::UserChange;
 use crate::store::traits::Users;
 
 pub fn user(row: &Row) -> Result<User> {

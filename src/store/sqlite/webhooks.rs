@@ -4,10 +4,10 @@ use rusqlite::{Connection, Row, params};
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
-use crate::domain::{EventType, Time};
+use crate::domain::{EventType, Time, to_json};
 use crate::store::error::Result;
 use crate::store::notices::{Listeners, Notice, QueueState};
-use crate::store::records::{from_json, to_json};
+use crate::store::records::from_json;
 use crate::store::traits::Webhooks;
 
 /// Hops from queue to queue, however many notices each has.

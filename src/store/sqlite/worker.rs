@@ -5,6 +5,7 @@ use std::any::Any;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use futures::TryFutureExt;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
@@ -56,14 +57,14 @@ impl Worker {
         })))
     }
 
-    pub async fn submit<T: Send + 'static>(
+    /// Not an `async fn`, whose future would hold all that `change` has captured, as would each one around it.
+    pub fn submit<T: Send + 'static>(
         &self,
         durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    ) -> impl Future<Output = Result<T>> {
         let run = Box::new(move |connection: &Connection| Ok(Box::new(change(connection)?) as Answer));
-        let answer = self.0.ask(Job { durability, run }).await?;
-        Ok(*answer.downcast().expect("each job gets its own answer"))
+        self.0.ask(Job { durability, run }).map_ok(|answer| *answer.downcast().expect("each job gets its own answer"))
     }
 }
 
