@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::{BroadcastInput, RegistrationInput};
+use crate::domain::{BroadcastInput, Cap, RegistrationInput};
 
 fn refusal<T: for<'a> Deserialize<'a>>(json: &str) -> Invalid {
     match read_json::<T>(json.as_bytes()).map(drop) {
@@ -23,6 +23,7 @@ fn a_refusal_names_the_member_and_what_it_takes() {
     ] {
         assert_eq!(refusal::<RegistrationInput>(json).detail, detail);
     }
+    assert_eq!(refusal::<Cap>(r#"{"limit": 1.5, "per": "1h"}"#).detail, "`limit` must be a whole number");
 }
 
 #[test]

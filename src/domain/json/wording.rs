@@ -65,7 +65,8 @@ fn too_many(path: &str) -> Invalid {
 
 fn plain_kind(kind: &str) -> &str {
     match kind {
-        "u32" | "usize" => "a whole number, 0 or more",
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, 0 or more",
+        "i32" | "i64" => "a whole number",
         "f64" => "a number",
         "a string" => "text",
         "a boolean" => "true or false",
