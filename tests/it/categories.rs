@@ -65,8 +65,7 @@ async fn a_mute_holds_for_a_broadcast_under_way_and_for_a_second_attempt(world: 
     world.sandbox.scripts(json!({"bo-phone": [{"status": 503, "headers": {"retry-after": "3"}}]})).await;
     node.change_destination("fcm", json!({"held": false})).await;
 
-    let retry = async || Some(node.broadcast(&id).await).filter(|now| now["waiting"][0]["cause"] == "retry");
-    assert!(eventually("the first attempt", retry).await["waiting"][0]["until"].is_string());
+    assert!(node.waits_for(&id, "retry").await["until"].is_string());
     node.call("PATCH", &format!("/v1/subscriptions/{phone}"), json!({"add_muted": ["offers"]})).await.ok();
     let ended = node.ended(&id).await;
     assert_has(&ended["stats"], json!({"success": 1, "cancelled": 3, "cancellations": {"muted": 3}}));

@@ -20,6 +20,7 @@ async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World
     world.sandbox.faults("fcm", json!({"answer": {"status": 500}})).await;
     let (id, began) = (node.start(to_all()).await, now_ms());
     node.breaker_becomes("fcm", "open").await;
+    node.waits_for(&id, "breaker_open").await;
     sleep_ms(2500).await;
     world.sandbox.faults("fcm", json!({})).await;
     let rounds_of_probes = (now_ms() - began) as usize / 500;
@@ -110,6 +111,7 @@ async fn a_project_wide_429_pauses_the_destination_and_costs_no_attempt() {
     let id = node.start(to_all()).await;
     eventually("the pause", async || node.destination("fcm").await["paused_until"].as_str().map(drop)).await;
     world.sandbox.faults("fcm", json!({})).await;
+    assert!(node.waits_for(&id, "throttled").await["until"].is_string());
     assert_eq!(node.ended(&id).await["stats"]["success"], 500);
     let calls = world.sandbox.calls().await;
     assert!(calls.iter().filter(|call| call.at < calls[0].at + 3000).count() <= 10);

@@ -54,15 +54,17 @@ async fn after_an_outage_of_credentials_retries_reach_exactly_those_who_failed_o
         json!({"retry_of": first["id"], "name": "Launch", "kind": "campaign", "locales": first["locales"]}),
     );
     assert_has(&second["stats"], json!({"total": 299, "success": 296}));
-    let [korean, english] = [world.sandbox.message("t14").await, world.sandbox.message("t21").await];
-    assert_eq!([&korean, &english].map(|sent| &sent["payload"]["notification"]["title"]), ["안녕", "Hello"]);
-    assert_eq!(korean["payload"]["android"]["notification"]["tag"], first["id"]);
 
     assert_has(&retried(&node, &first).await["stats"], json!({"total": 3, "success": 3}));
     for source in [&first, &second] {
         assert_eq!(retried(&node, source).await["warnings"][0]["code"], "no_recipients");
     }
     world.sandbox.assert_each_got_one(2100).await;
+    for sent in world.sandbox.messages().await.iter().filter(|sent| sent["status"] == 200) {
+        let number: usize = sent["name"].as_str().unwrap()[1..].parse().unwrap();
+        assert_eq!(sent["payload"]["notification"]["title"], ["안녕", "Hello"][number % 2]);
+        assert_eq!(sent["payload"]["android"]["notification"]["tag"], first["id"]);
+    }
 }
 
 async fn a_retry_keeps_to_the_audience_the_mutes_and_the_cap(world: World) {

@@ -28,38 +28,33 @@ async fn titles(sandbox: &Sandbox) -> HashMap<String, String> {
 async fn twenty_thousand_users_split_by_weight_through_a_kill(world: World) {
     const USERS: usize = 20_000;
     const WITH_TABLET: usize = 500;
-    let node = world.node(&[]).await;
+    let node = world.node(&[("SEND__CONCURRENCY", "100")]).await;
     let of_user =
         |on, name: &str, user| merged(world.sandbox.address(on, &format!("{name}-{user}")), json!({"user": user}));
-    // The sandbox is slow, so the bulk are on a channel without credentials: they are split, but not called.
-    let tablets = (0..WITH_TABLET).map(|user| of_user("fcm", "tablet", user));
-    let phones = (0..USERS).map(|user| of_user(if user < WITH_TABLET { "fcm" } else { "apns" }, "phone", user));
+    let tablets = (0..WITH_TABLET).map(|user| of_user("apns", "tablet", user));
+    let phones = (0..USERS).map(|user| of_user("fcm", "phone", user));
     node.import_all("/v1/subscriptions/import", ndjson(tablets.chain(phones))).await;
-    node.stop().await;
-    world.write_to_store("", vec![::mongodb::bson::doc! {"delete": "nodes", "deletes": [{"q": {}, "limit": 0}]}]).await;
-    let settings = [
-        ("APNS__KEY_FILE", ""),
-        ("APNS__KEY_ID", ""),
-        ("APNS__TEAM_ID", ""),
-        ("APNS__TOPIC", ""),
-        ("SEND__CONCURRENCY", "20"),
-    ];
-    let node = world.node(&settings).await;
-    world.sandbox.faults("fcm", json!({"latency_ms": 20})).await;
     let id = node.start(split()).await;
-    world.sandbox.reaches("fcm", "accepted", 200).await;
+    world.sandbox.reaches("fcm", "accepted", 1000).await;
     drop(node);
-    let node = world.node(&settings).await;
+    // The sandbox keeps only its latest 20,000 messages.
+    let mut got = titles(&world.sandbox).await;
+    assert!(got.len() < USERS, "the kill came too late");
+    let node = world.node(&[]).await;
 
-    let (ended, got) = (node.ended(&id).await, titles(&world.sandbox).await);
+    let ended = node.ended(&id).await;
+    for (device, title) in titles(&world.sandbox).await {
+        assert_eq!(*got.entry(device).or_insert(title.clone()), title, "a repeat has the same variant");
+    }
     let count =
         |variant: &str, figure: &str| ended["variant_stats"][variant]["stats"][figure].as_u64().unwrap() as usize;
-    for figure in ["total", "success", "failed", "attempts"] {
+    for figure in ["total", "success", "failed", "cancelled", "pending", "attempts"] {
         assert_eq!(ended["stats"][figure], count("a", figure) + count("b", figure), "{figure}");
     }
+    assert_eq!(got.len(), USERS + WITH_TABLET);
     assert!((0..WITH_TABLET).all(|user| got[&format!("phone-{user}")] == got[&format!("tablet-{user}")]));
     assert_eq!(got.values().filter(|title| *title == "a").count(), count("a", "success"));
-    let users_of_a = count("a", "total") - count("a", "success") / 2;
+    let users_of_a = (0..USERS).filter(|user| got[&format!("phone-{user}")] == "a").count();
     assert!(users_of_a.abs_diff(USERS / 4) <= USERS / 50, "{users_of_a}");
     assert_eq!(node.list("/v1/users/7/deliveries?limit=9").await[0]["variant"], got["phone-7"]);
 }

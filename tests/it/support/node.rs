@@ -146,6 +146,11 @@ impl Http {
         self.get(&format!("/v1/destinations/{name}")).await.ok()
     }
 
+    pub async fn waits_for(&self, id: &str, cause: &str) -> Value {
+        let is_it = |waiting: &&Value| waiting["cause"] == cause;
+        eventually(cause, async || self.broadcast(id).await["waiting"].as_array()?.iter().find(is_it).cloned()).await
+    }
+
     pub async fn breaker_becomes(&self, name: &str, state: &str) {
         eventually(state, async || (self.destination(name).await["state"] == state).then_some(())).await;
     }
