@@ -199,7 +199,7 @@ export class Rig {
    */
   async node(stack, kind, audience, settings = {}, binary = stack.binary) {
     const store = await this.store(stack, kind, audience, binary);
-    // Linux maps about 3 MiB more of a program that was written lately, so all are equally new.
+    // Linux maps about 3 MiB more of a program that was written lately, so the binaries must be equally new.
     const program = await copyInto(await stack.directory(), binary);
     return stack.service({ ...this.toSink, FANFARE_STORE: store, ...settings }, program);
   }

@@ -133,8 +133,8 @@ impl Api {
         let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
         let location = [(header::LOCATION, ["/v1/broadcasts/", &view.id].concat())];
         // axum's `Json` takes twice as long to write it.
-        let is_json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-        Ok((status, location, replayed, is_json, Body::from(to_json(&SendReply::Broadcast(view)))).into_response())
+        let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        Ok((status, location, replayed, content_type, Body::from(to_json(&SendReply::Broadcast(view)))).into_response())
     }
 
     async fn send(&self, client: &Client, input: Box<BroadcastInput>, key: Option<String>, room: Room) -> Reply<Sent> {

@@ -79,7 +79,7 @@ impl Server {
             })
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).writev(false);
+        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
         // A token of its own, since each poll takes the token's lock.
         if self.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {

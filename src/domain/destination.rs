@@ -39,7 +39,9 @@ impl Destination {
     }
 
     pub fn channel(&self) -> Channel {
-        let is_named = |channel: &Channel| self.0.starts_with(channel.name());
+        let is_named = |channel: &Channel| {
+            self.0.strip_prefix(channel.name()).is_some_and(|part| part.is_empty() || part.starts_with(':'))
+        };
         Channel::VARIANTS.iter().copied().find(is_named).unwrap_or(Channel::WebPush)
     }
 

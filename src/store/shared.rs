@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::error::{Result, StoreError};
 
 const GROUP: usize = 256;
+/// Longer than a group of sends takes, and shorter than a chunk of an import.
 const LONG_CALL: Duration = Duration::from_millis(15);
 
 type Reply<A> = oneshot::Sender<Result<A>>;

@@ -99,7 +99,7 @@ impl<'a> Requests<'a> {
             kept.clear();
             self.rendered_since.set(now);
         }
-        // A personal send is seldom loaded twice, and thousands of them come in a rendering's life.
+        // A send to a few people is seldom loaded twice, and thousands of them come in a rendering's life.
         let renderings = if broadcast.spec.kind() == Kind::Personal { &mut for_this_load } else { &mut *kept };
         let render = |(_, variant, locale): &(_, _, Option<String>)| {
             let message = broadcast.spec.message_of(*variant);
