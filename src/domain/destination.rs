@@ -8,7 +8,6 @@ use std::sync::Arc;
 use http::Uri;
 use http::uri::Authority;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
 use super::{Address, Channel, Environment, Identities, Invalid, excerpt};
 
@@ -39,10 +38,7 @@ impl Destination {
     }
 
     pub fn channel(&self) -> Channel {
-        let is_named = |channel: &Channel| {
-            self.0.strip_prefix(channel.name()).is_some_and(|part| part.is_empty() || part.starts_with(':'))
-        };
-        Channel::VARIANTS.iter().copied().find(is_named).unwrap_or(Channel::WebPush)
+        self.0.split(':').next().and_then(|name| name.parse().ok()).unwrap_or(Channel::WebPush)
     }
 
     pub fn is_safari(&self) -> bool {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
-use strum::VariantArray;
 
 use super::channel::Descriptor;
 use super::draft::{Content, Draft};
@@ -46,8 +45,7 @@ fn check_one(
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
-    let is_reached = |channel: &Channel| reached.iter().any(|destination| destination.channel() == *channel);
-    for channel in Channel::VARIANTS.iter().copied().filter(is_reached) {
+    for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
         if !is_plain {
             warnings.extend(check_channel(broadcast, message, channel, configured(channel))?);
             continue;
@@ -125,6 +123,7 @@ fn check_channel(
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use strum::VariantArray;
 
     use super::*;
     use crate::domain::{BroadcastInput, PushHosts, Time};

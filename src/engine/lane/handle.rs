@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::requests::Outgoing;
 use crate::config::Settings;
-use crate::domain::{Channel, EventType, LaneId, Time};
+use crate::domain::{Channel, EventType, LaneId, Time, to_json};
 use crate::engine::machine::{Event, Limits, Reading};
 use crate::engine::throttle::Throttle;
 use crate::flow::BreakerState;
@@ -120,7 +120,7 @@ impl Lane {
         store.listeners().hear(&self.id.app, EventType::DestinationChanged).then(|| Notice {
             at: store.now(),
             source: uuid::Uuid::now_v7().to_string(),
-            item: serde_json::to_string(&self.state_at(reading)).ok(),
+            item: Some(to_json(&self.state_at(reading))),
         })
     }
 
