@@ -23,6 +23,7 @@ const asJson = (value) => JSON.parse(JSON.stringify(value));
 function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}) {
   const isWebKit = agent === SAFARI.agent;
   const listeners = [];
+  let isHandlingDeclarative = false;
   const seen = { tray: [], posted: [], opened: [], badges: [], errors: [] };
 
   class ExtendableEvent {
@@ -55,6 +56,7 @@ function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}
       async showNotification(title, options = {}) {
         await nextTurn();
         if (title === "Refused" || (options.silent && options.vibrate)) throw new TypeError("refused");
+        if (isWebKit && isHandlingDeclarative && !options.navigate) throw new TypeError("navigate is required");
         display(title, options);
       },
     },
@@ -92,33 +94,169 @@ function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}
     async pushDeclarative(content) {
       const notification = Object.create({ body: "", icon: "", silent: null, data: null, ...content });
       const earlier = new Set(seen.tray);
+      isHandlingDeclarative = true;
       await dispatch("push", new PushEvent(), { data: null, notification });
+      isHandlingDeclarative = false;
       if (seen.tray.every((shown) => earlier.has(shown))) display(content.title, content);
     },
 
-    click: (action = "", notification = seen.tray.at(-1)) =>
-      dispatch("notificationclick", new ExtendableEvent(), { notification, action }),
+    async click(action = "", notification = seen.tray.at(-1)) {
+      // The browser follows `navigate` by itself, and does not wake the worker.
+      if (notification.navigate && !action) seen.opened.push(`navigate ${notification.navigate}`);
+      else await dispatch("notificationclick", new ExtendableEvent(), { notification, action });
+    },
+
+    changeSubscription: () => dispatch("pushsubscriptionchange", new ExtendableEvent(), {}),
   });
 }
 
-/** Gives the worker the record that a page has saved, and a `fetch` that notes each call and then does `answer`. */
-const withService = (calls, answer) => (self) => {
+const SUBSCRIPTIONS = "https://push.example/v1/public/shop/subscriptions";
+
+/** Gives the worker the record that a page has saved. What the worker saves is written into `record`. */
+function giveRecord(self, record) {
   const soon = (holder, event) => (queueMicrotask(() => holder[event]()), holder);
-  const store = { get: () => ({ result: { route: "https://push.example/v1/public/shop/subscriptions" } }) };
+  const store = {
+    get: () => ({ result: { ...record } }),
+    put: (saved) => ({ result: Object.assign(record, asJson(saved)) }),
+  };
   const database = { close() {}, transaction: () => soon({ objectStore: () => store }, "oncomplete") };
-  Object.assign(self, { AbortSignal, indexedDB: { open: () => soon({ result: database }, "onsuccess") } });
+  self.indexedDB = { open: () => soon({ result: database }, "onsuccess") };
+}
+
+/** Gives the worker a saved record, and a `fetch` that notes each call and then does `answer`. */
+const withService = (calls, answer) => (self) => {
+  giveRecord(self, { route: SUBSCRIPTIONS });
+  self.AbortSignal = AbortSignal;
   self.fetch = (url, { body }) => (calls.push([url.href, JSON.parse(body)]), answer());
 };
+
+describe("a subscription that the browser changes", () => {
+  // These bytes give the characters in which base64url differs from base64.
+  const OLD_KEY = Buffer.alloc(65, 0xfb).toString("base64url");
+  const CURRENT_KEY = Buffer.alloc(65, 0xff).toString("base64url");
+  const previous = { endpoint: "https://push.example/previous" };
+
+  /**
+   * `renewedUnder` is the key of the subscription that the browser made by itself: null for one without a key, and
+   * undefined if it made none. The service takes `listedKeys`, unless it is down.
+   */
+  function startBrowser({ renewedUnder, listedKeys = [CURRENT_KEY], serviceIsDown = false }) {
+    const browser = { record: { route: SUBSCRIPTIONS, subscription: previous }, registered: [], subscription: null };
+
+    function subscribe(endpoint, key) {
+      browser.subscription = {
+        endpoint,
+        options: { applicationServerKey: key && Uint8Array.from(Buffer.from(key, "base64url")).buffer },
+        toJSON: () => ({ endpoint }),
+        unsubscribe: async () => (browser.subscription = null),
+      };
+      return browser.subscription;
+    }
+    if (renewedUnder !== undefined) subscribe("renewed", renewedUnder);
+
+    async function fetch(url, request) {
+      if (`${url}`.endsWith("/webpush-key")) return Response.json({ public_key: CURRENT_KEY });
+      if (serviceIsDown) return new Response("Bad Gateway", { status: 502 });
+      const body = JSON.parse(request.body);
+      if (!listedKeys.includes(body.vapid_key ?? CURRENT_KEY)) {
+        return Response.json({ code: "unknown_vapid_key" }, { status: 422 });
+      }
+      browser.registered.push(body);
+      return Response.json({ id: "sub_1" }, { status: 201 });
+    }
+
+    function before(self) {
+      giveRecord(self, browser.record);
+      Object.assign(self, { btoa, fetch });
+      self.navigator.locks = { request: (_, work) => work() };
+      self.registration.pushManager = {
+        getSubscription: async () => browser.subscription,
+        async subscribe({ applicationServerKey }) {
+          assert.equal(browser.subscription, null, "a browser refuses a second key while it has a subscription");
+          return subscribe("made by the worker", applicationServerKey);
+        },
+      };
+    }
+    browser.worker = startWorker(CHROME, { before });
+    return browser;
+  }
+
+  test("is registered and saved under the key that it was renewed with, even if that is an old one", async () => {
+    for (const key of [OLD_KEY, CURRENT_KEY]) {
+      const browser = startBrowser({ renewedUnder: key, listedKeys: [CURRENT_KEY, OLD_KEY] });
+      await browser.worker.changeSubscription();
+      assert.deepEqual(browser.registered, [{ endpoint: "renewed", vapid_key: key, previous }]);
+      const subscription = { endpoint: "renewed" };
+      assert.deepEqual(browser.record, { route: SUBSCRIPTIONS, subscription, vapidKey: key, id: "sub_1" });
+    }
+  });
+
+  for (const [situation, renewedUnder] of [
+    ["the browser made no new one", undefined],
+    ["the service no longer lists its key", OLD_KEY],
+    ["it has no key", null],
+  ]) {
+    test(`is replaced by one under the current key if ${situation}`, async () => {
+      const browser = startBrowser({ renewedUnder });
+      await browser.worker.changeSubscription();
+      assert.deepEqual(browser.registered, [{ endpoint: "made by the worker", vapid_key: CURRENT_KEY, previous }]);
+    });
+  }
+
+  for (const [situation, setup] of [
+    ["the service is down", { renewedUnder: OLD_KEY, serviceIsDown: true }],
+    ["a node does not know the current key yet", { renewedUnder: CURRENT_KEY, listedKeys: [OLD_KEY] }],
+  ]) {
+    test(`is kept for the next page load to register if ${situation}`, async () => {
+      const browser = startBrowser(setup);
+      await assert.rejects(browser.worker.changeSubscription(), /Fanfare answered (502|422)/);
+      assert.equal(browser.subscription.endpoint, "renewed");
+      assert.deepEqual(browser.record.subscription, previous);
+    });
+  }
+});
 
 describe("a tracked message", () => {
   const route = "https://push.example/v1/public/shop/receipts";
 
-  test("is reported when it arrives and when it is clicked, also where Safari could show it alone", async () => {
+  test("on Safari is shown once with its badge and data, and its click is reported", async () => {
+    const plain = message({ navigate: SALE, tag: "b" }, { ...DATA_ONLY, receipt: "r", app_badge: 3 });
+    // This has all the members of a declarative message but `web_push`, so Safari hands it to the worker as it is.
+    const carried = { ...DATA_ONLY, receipt: "r", url: SALE };
+    const notification = { ...plain.notification, mutable: true, app_badge: 3, data: carried };
+    const unmarked = { ...plain, mutable: true, notification };
+
+    for (const payload of [plain, unmarked]) {
+      const calls = [];
+      const worker = startWorker(SAFARI, { before: withService(calls, async () => ({ ok: true, status: 204 })) });
+      await worker.push(payload);
+      assert.deepEqual(worker.titles(), ["Hi"]);
+      assert.deepEqual(worker.badges, [3]);
+
+      await worker.click();
+      assert.deepEqual(worker.opened, [`open ${SALE}`]);
+      assert.deepEqual(worker.posted.at(-1), { type: "fanfare:click", action: null, ...DATA_ONLY });
+      assert.deepEqual(calls.map(([, { event }]) => event), ["received", "clicked"]);
+      assert.deepEqual(worker.errors, []);
+    }
+  });
+
+  test("that an older service marked as declarative is left to Safari, and only its arrival is reported", async () => {
+    const calls = [];
+    const worker = startWorker(SAFARI, { before: withService(calls, async () => ({ ok: true, status: 204 })) });
+    await worker.pushDeclarative({ title: "Hi", navigate: SALE, data: { broadcast: "b", receipt: "r", url: SALE } });
+    await worker.click();
+    assert.deepEqual(worker.opened, [`navigate ${SALE}`]);
+    assert.deepEqual(calls, [[route, { receipt: "r", event: "received" }]]);
+    assert.deepEqual(worker.errors, []);
+  });
+
+  test("is reported when it arrives and when it or its button is clicked", async () => {
     const calls = [];
     const worker = startWorker(SAFARI, { before: withService(calls, async () => ({ ok: true, status: 204 })) });
     await worker.push(message({ tag: "untracked" }));
     await worker.click();
-    await worker.pushDeclarative({ title: "Hi", navigate: SALE, data: { broadcast: "b", receipt: "r", url: SALE } });
+    await worker.push(message({ navigate: SALE }, { receipt: "r" }));
     await worker.click();
     await worker.push(message({ actions: [{ action: "buy", title: "Buy" }] }, { receipt: "s" }));
     await worker.click("buy");
@@ -134,7 +272,7 @@ describe("a tracked message", () => {
   test("is shown and opened while its report hangs, and a report that fails fails no event", async () => {
     const { promise, reject } = Promise.withResolvers();
     const worker = startWorker(SAFARI, { before: withService([], () => promise) });
-    const pushed = worker.pushDeclarative({ title: "Hi", navigate: SALE, data: { broadcast: "b", receipt: "r" } });
+    const pushed = worker.push(message({ navigate: SALE }, { receipt: "r" }));
     await until(() => worker.titles().includes("Hi"));
     const clicked = worker.click();
     await until(() => worker.opened.length === 1);

@@ -26,6 +26,20 @@ function ownWorker() {
     if (asSafari) pushManager.getSubscription = async () => ({ endpoint: "https://web.push.apple.com/unused" });
     if (ownTitle) event.waitUntil(fetch("/").then(() => self.registration.showNotification(ownTitle)));
   });
+  // Firefox cannot be made to renew a subscription, so this does it on request, as the Push API specifies.
+  self.addEventListener("message", (event) => {
+    async function renew() {
+      const { pushManager } = self.registration;
+      const old = await pushManager.getSubscription();
+      const { applicationServerKey } = old.options;
+      await old.unsubscribe();
+      await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey });
+      const change = new Event("pushsubscriptionchange");
+      change.waitUntil = (work) => event.waitUntil(work);
+      self.dispatchEvent(change);
+    }
+    if (event.data === "renew") event.waitUntil(renew());
+  });
 }
 
 const newVapidKey = () => generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ format: "jwk" }).d;
@@ -54,7 +68,11 @@ describe("in Firefox", { timeout: 300_000 }, () => {
 
   async function subscribeOwnWorker(t) {
     const options = { worker: "/own/sw.js" };
-    t.after(() => kit("unsubscribe", {}, options));
+    t.after(async () => {
+      await kit("unsubscribe", {}, options);
+      // A worker that has posed as Safari would go on doing so in the next test.
+      await firefox.run(async () => (await navigator.serviceWorker.getRegistration("/own/")).unregister());
+    });
     await subscribe({}, options);
   }
 
@@ -196,11 +214,36 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     await until(() => pushService.channels.size === 0);
   });
 
-  test("a refresh does not bring back an erased user", async () => {
-    await subscribe(signedUser(7, SECRET));
-    await service.call("DELETE", "/v1/users/7");
-    await kit("refresh", signedUser(7, SECRET));
+  test("a refresh links a user who signs in again after the backend logged the browser out", async () => {
+    const details = { topics: ["news"], ...signedUser(42, SECRET) };
+    const id = await subscribe(details);
+    const [{ endpoint }] = await subscriptions();
+    const logout = await service.call("POST", "/v1/subscriptions/logout", { endpoint, user: "42" });
+    assert.equal(logout.logged_out, true);
+
+    assert.equal(await kit("refresh", details), id);
+    await deliver({ users: ["42"], topics: ["news"] }, { notification: { title: "Welcome back" } });
+  });
+
+  test("a refresh that names no user and changes nothing does not register again", async () => {
+    const id = await subscribe({ topics: ["news"] });
+    await service.call("DELETE", `/v1/subscriptions/${id}`);
+    await kit("refresh", { topics: ["news"] });
     assert.deepEqual(await subscriptions(), []);
+  });
+
+  test("a refresh does not bring back an erased user or their topics, but subscribing does", async () => {
+    const details = { topics: ["news"], ...signedUser(7, SECRET) };
+    await subscribe(details);
+    await service.call("DELETE", "/v1/users/7");
+    await kit("refresh", details);
+    await kit("refresh", details);
+    const [anonymous] = await subscriptions();
+    assert.equal(anonymous.user, null);
+    assert.deepEqual(anonymous.topics, []);
+
+    await subscribe(details);
+    await deliver({ users: ["7"] }, { notification: { title: "Hello again" } });
   });
 
   test("a refresh adopts a subscription from before the kit, and only warns of an unknown time zone", async () => {
@@ -254,6 +297,32 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     await firefox.open(`${siteUrl}/another-page`);
     await replacementOf(old);
     await deliver({ users: ["42"], topics: ["offers"] }, { notification: { title: "Under the new key" } });
+  });
+
+  for (const [situation, oldKeyIsListed] of [["is still listed", true], ["is no longer listed", false]]) {
+    test(`a subscription that the browser renews under an old key that ${situation} is reached`, async (t) => {
+      await restartService({});
+      await subscribeOwnWorker(t);
+      const [old] = await subscriptions();
+      await restartService({
+        FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey(),
+        FANFARE_WEBPUSH__OLD_KEYS: oldKeyIsListed ? settings.FANFARE_WEBPUSH__PRIVATE_KEY : undefined,
+      });
+      await firefox.run(async () => {
+        const registration = await navigator.serviceWorker.getRegistration("/own/");
+        registration.active.postMessage("renew");
+      });
+      await replacementOf(old);
+      await deliver({ all: true }, { notification: { title: "Renewed" } }, "/own/");
+    });
+  }
+
+  test("a mute does not move a subscription to a key that it was not made under", async () => {
+    await restartService({});
+    await service.call("PUT", "/v1/categories/offers", {});
+    await subscribe();
+    await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey() });
+    assert.deepEqual(await kit("mute", "offers"), { code: "unknown_vapid_key" });
   });
 
   test("without public.origins the kit says so, and the console's one click still shows a notification", async () => {

@@ -8,6 +8,7 @@
    * @typedef {{ broadcast: string, receipt?: string }} Sent
    * @typedef {Sent & { notification?: Content, data?: unknown, app_badge?: number }} Message
    * @typedef {PushEvent & { notification?: Record<string, any> | null }} Push
+   * @typedef {{ route: string, subscription: PushSubscriptionJSON }} Saved
    */
 
   const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
@@ -89,11 +90,10 @@
   async function receive(event) {
     const message = messageOf(event);
     if (!message) return;
-    const { broadcast, receipt, notification, data, app_badge: badge } = message;
+    const { broadcast, notification, data, app_badge: badge } = message;
     // The browser shows a declarative message and its badge. WebKit may never answer a call that changes either.
     // One with buttons, which WebKit lacks, is shown here all the same, or their clicks would bypass the worker.
-    // So is a tracked one, for its click, and because the browser would show it only after the report.
-    if (event.notification && !notification?.actions && !receipt) await makeRoomFor(notification?.tag).catch(report);
+    if (event.notification && !notification?.actions) await makeRoomFor(notification?.tag).catch(report);
     else if (notification) await show(notification, message).catch(report);
     for (const page of await openPages()) page.postMessage({ type: "fanfare:push", broadcast, notification, data });
     // Zero clears it.
@@ -166,7 +166,7 @@
   /**
    * The record that fanfare.js keeps; a classic worker cannot import this function from there.
    * @param {(store: IDBObjectStore) => IDBRequest} act
-   * @returns {Promise<{ route: string, subscription: PushSubscriptionJSON } | undefined>}
+   * @returns {Promise<Saved | undefined>}
    */
   function withSaved(act) {
     return new Promise((resolve, reject) => {
@@ -183,10 +183,22 @@
     });
   }
 
+  /** The service refused a call. `code` is the API's code for the cause, if the answer has one. */
+  class ApiError extends Error {
+    /** @param {number} status @param {{ code?: string, detail?: string }} problem */
+    constructor(status, problem) {
+      super(`Fanfare answered ${status}: ${problem.detail ?? "no detail was given"}`);
+      this.code = problem.code;
+    }
+  }
+
   /** @param {string | URL} url @param {RequestInit} [request] */
   async function call(url, request) {
     const response = await fetch(url, request);
-    if (!response.ok) throw new Error(`Fanfare answered ${response.status}: ${await response.text()}`);
+    if (!response.ok) {
+      const problem = await response.json().catch(() => ({}));
+      throw new ApiError(response.status, problem);
+    }
     return response.status === 204 ? null : response.json();
   }
 
@@ -203,21 +215,69 @@
     await call(new URL("receipts", route), { ...request, signal: AbortSignal.timeout(RECEIPT_PATIENCE_MS) });
   }
 
+  /**
+   * The VAPID key that a subscription was made under, in base64url, or null if it was made under none.
+   * @param {PushSubscription} subscription
+   */
+  function vapidKeyOf(subscription) {
+    const key = subscription.options.applicationServerKey;
+    if (!key) return null;
+    const base64 = btoa(String.fromCharCode(...new Uint8Array(key)));
+    return base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  }
+
+  /**
+   * Registers a subscription in place of the saved one, and then saves it.
+   * @param {Saved} saved
+   * @param {PushSubscription} successor
+   * @param {string} vapidKey The key that `successor` was made under.
+   */
+  async function registerSuccessor(saved, successor, vapidKey) {
+    const subscription = successor.toJSON();
+    const { id } = await call(saved.route, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ ...subscription, vapid_key: vapidKey, previous: saved.subscription }),
+    });
+    await withSaved((store) => store.put({ ...saved, subscription, vapidKey, id }, registration.scope));
+  }
+
+  /**
+   * Registers a subscription that the browser renewed by itself. It has the VAPID key of the one that it replaces,
+   * which may no longer be the current key. Answers false if the service cannot send under that key.
+   * @param {Saved} saved
+   * @param {PushSubscription} renewed
+   * @param {string} currentKey
+   */
+  async function registerRenewed(saved, renewed, currentKey) {
+    const vapidKey = vapidKeyOf(renewed);
+    if (!vapidKey) return false;
+    try {
+      await registerSuccessor(saved, renewed, vapidKey);
+      return true;
+    } catch (error) {
+      const keyIsUnknown = error instanceof ApiError && error.code === "unknown_vapid_key";
+      // A node refuses the current key if it has yet to be restarted with it. A new subscription would not help then.
+      if (keyIsUnknown && vapidKey !== currentKey) return false;
+      throw error;
+    }
+  }
+
   // If this fails, the record keeps the old subscription, and the page's next refresh() does the same work.
   async function resubscribe() {
     const saved = await withSaved((store) => store.get(registration.scope));
     if (!saved) return;
     const { pushManager } = registration;
-    const { public_key: applicationServerKey } = await call(new URL("webpush-key", saved.route));
-    const current = await pushManager.getSubscription();
-    const renewed = current ?? (await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey }));
-    const subscription = renewed.toJSON();
-    const { id } = await call(saved.route, {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ ...subscription, previous: saved.subscription }),
-    });
-    await withSaved((store) => store.put({ ...saved, subscription, id }, registration.scope));
+    const { public_key: currentKey } = await call(new URL("webpush-key", saved.route));
+
+    const renewed = await pushManager.getSubscription();
+    if (renewed) {
+      const registered = await registerRenewed(saved, renewed, currentKey);
+      if (registered) return;
+      await renewed.unsubscribe();
+    }
+    const successor = await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: currentKey });
+    await registerSuccessor(saved, successor, currentKey);
   }
 
   worker.addEventListener("push", (event) => {

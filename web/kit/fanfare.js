@@ -14,6 +14,7 @@ const PUSH_SERVICE_PATIENCE_MS = 30_000;
  * @typedef {object} Saved What the service was last told. The worker reads and writes it too.
  * @property {string} route
  * @property {PushSubscriptionJSON} subscription
+ * @property {string} [vapidKey] The key that `subscription` was made under, in base64url.
  * @property {string} [id]
  * @property {string} [details] As JSON.
  */
@@ -93,7 +94,7 @@ async function call(method, url, body) {
 
 /**
  * @param {string} route
- * @param {object} registration
+ * @param {Record<string, unknown>} registration
  * @param {boolean} zoneIsGuessed A browser may report a zone such as Etc/Unknown, which an older service refuses.
  * @returns {Promise<string>}
  */
@@ -103,8 +104,15 @@ async function post(route, registration, zoneIsGuessed) {
     for (const { code, field, detail } of warnings ?? []) console.warn(`Fanfare: ${field}: ${detail} (${code})`);
     return id;
   } catch (error) {
-    if (!zoneIsGuessed || /** @type {FanfareError} */ (error).code !== "unknown_timezone") throw error;
-    return post(route, { ...registration, timezone: undefined }, false);
+    const { code } = /** @type {FanfareError} */ (error);
+    if (code === "unknown_timezone" && zoneIsGuessed) {
+      return post(route, { ...registration, timezone: undefined }, false);
+    }
+    // An older service does not take `vapid_key`.
+    if (code === "unknown_member" && registration.vapid_key) {
+      return post(route, { ...registration, vapid_key: undefined }, zoneIsGuessed);
+    }
+    throw error;
   }
 }
 
@@ -165,6 +173,7 @@ export class Fanfare {
 
   /**
    * For every page load: follows a changed VAPID key, subscription or `details`. It never prompts.
+   * A `user` is linked again even if nothing has changed here, since the backend may have logged the browser out.
    * @param {Details} [details]
    * @returns {Promise<string | null>} The subscription's id, or null if the visitor has not subscribed.
    */
@@ -193,7 +202,7 @@ export class Fanfare {
     await this.#inTurn(async () => {
       const saved = await this.#saved();
       if (!saved?.id) throw refusal;
-      await call("POST", saved.route, { ...saved.subscription, ...changes });
+      await post(saved.route, { ...saved.subscription, vapid_key: saved.vapidKey, ...changes }, false);
     });
   }
 
@@ -226,15 +235,24 @@ export class Fanfare {
     const profile = { locale: navigator.language, timezone: timeZone, ...given };
     const details = JSON.stringify(profile);
     const moved = previous?.endpoint !== subscription.endpoint;
-    if (saved?.id && !evenIfUnchanged && !moved && saved.details === details && saved.route === route) return saved.id;
+    const address = { ...subscription, vapid_key: key };
+    const unchanged = !moved && saved?.details === details && saved.route === route;
+    if (saved?.id && unchanged && !evenIfUnchanged) {
+      if (!given.user) return saved.id;
+      // The backend may have logged this browser out, so the user has to be sent again. But it may also have erased
+      // the user, who must not come back. A logout keeps the subscription's id and an erasure does not, so a
+      // registration without the user tells the two apart. The saved id stays, so that later calls find the same.
+      const currentId = await post(route, address, false);
+      if (currentId !== saved.id) return currentId;
+    }
 
-    const body = { ...profile, ...subscription, previous: moved ? previous : undefined };
+    const body = { ...profile, ...address, previous: moved ? previous : undefined };
     const id = await post(route, body, !given.timezone).catch(async (error) => {
       // Otherwise the next refresh() would adopt it, without what the page asked for.
       if (!previous) await current.unsubscribe();
       throw error;
     });
-    await save({ route, subscription, id, details });
+    await save({ route, subscription, vapidKey: key, id, details });
     return id;
   }
 
