@@ -137,23 +137,46 @@ tests:
               summary: The store answers a, but calls to it fail.
               runbook: docs/runbook.md#fanfarestoreerrors
 
-  - name: a record that is set aside hourly fires without a break; an old count does not
+  - name: a record that is counted every two hours fires without a break; an old count does not
     interval: 1m
     input_series:
       - series: fanfare_unreadable_records_total{kind="broadcast", instance="a"}
-        values: 0x4 1x60 2x140
+        values: 0x4 1x121 2x200
       - series: fanfare_unreadable_records_total{kind="batch", instance="a"}
-        values: 7x205
+        values: 7x327
     alert_rule_test:
       - { alertname: FanfareUnreadableRecords, eval_time: 4m, exp_alerts: [] }
       - alertname: FanfareUnreadableRecords
-        eval_time: 65m
+        eval_time: 126m
         exp_alerts:
           - exp_labels: { severity: warning, kind: broadcast }
             exp_annotations:
-              summary: A stored broadcast cannot be read, so its recipients are not sent to.
+              summary: A stored broadcast cannot be read, and was set aside.
               runbook: docs/runbook.md#fanfareunreadablerecords
-      - { alertname: FanfareUnreadableRecords, eval_time: 200m, exp_alerts: [] }
+      - { alertname: FanfareUnreadableRecords, eval_time: 320m, exp_alerts: [] }
+
+  - name: one damaged subscription and one damaged user each fire
+    interval: 1m
+    input_series:
+      - series: fanfare_unreadable_records_total{kind="subscription", instance="a"}
+        values: 0x4 1x10
+      - series: fanfare_unreadable_records_total{kind="user", instance="b"}
+        values: 0x4 1x10
+      - series: fanfare_unreadable_records_total{kind="category", instance="a"}
+        values: 0x15
+    alert_rule_test:
+      - { alertname: FanfareUnreadableRecords, eval_time: 4m, exp_alerts: [] }
+      - alertname: FanfareUnreadableRecords
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: subscription }
+            exp_annotations:
+              summary: A stored subscription cannot be read, and was set aside.
+              runbook: docs/runbook.md#fanfareunreadablerecords
+          - exp_labels: { severity: warning, kind: user }
+            exp_annotations:
+              summary: A stored user cannot be read, and was set aside.
+              runbook: docs/runbook.md#fanfareunreadablerecords
 
   - name: a standing queue fires; a spike and other jobs do not
     interval: 1m
@@ -275,7 +298,29 @@ tests:
               summary: Over 5% of the fcm calls of shop take more than 2.5 s.
               runbook: docs/runbook.md#fanfareslowcalls
 
-  - name: one refused broadcast fires; another project's tokens among good ones and a single send do not
+  - name: refused credentials on one node fire before anybody fails; a refusal that passes does not
+    interval: 1m
+    input_series:
+      - series: fanfare_credentials_refused{app="shop", destination="fcm", instance="a"}
+        values: 0 0 1 1 1 1 0
+      - series: fanfare_credentials_refused{app="shop", destination="fcm", instance="b"}
+        values: 0x6
+      - series: fanfare_credentials_refused{app="shop", destination="apns:production", instance="a"}
+        values: 0 0 0 1 0 0 0
+      - series: broadcast_failed_total{app="shop", channel="fcm", reason="credentials"}
+        values: 0x6
+    alert_rule_test:
+      - { alertname: FanfareCredentialsRefused, eval_time: 2m, exp_alerts: [] }
+      - alertname: FanfareCredentialsRefused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, app: shop, destination: fcm }
+            exp_annotations:
+              summary: fcm refuses the credentials of shop, so its recipients wait.
+              runbook: docs/runbook.md#fanfarecredentialsrefused
+      - { alertname: FanfareCredentialsRefused, eval_time: 6m, exp_alerts: [] }
+
+  - name: a broadcast to another project's tokens fires; a few among good ones and a single send do not
     interval: 1m
     input_series:
       - series: broadcast_failed_total{app="shop", channel="fcm", reason="credentials"}
@@ -291,15 +336,15 @@ tests:
       - series: broadcast_success_total{app="shop", channel="apns"}
         values: 0x35
     alert_rule_test:
-      - { alertname: FanfareCredentialsRefused, eval_time: 4m, exp_alerts: [] }
-      - alertname: FanfareCredentialsRefused
+      - { alertname: FanfareCredentialsFailures, eval_time: 4m, exp_alerts: [] }
+      - alertname: FanfareCredentialsFailures
         eval_time: 6m
         exp_alerts:
           - exp_labels: { severity: critical, app: shop, channel: fcm }
             exp_annotations:
               summary: Most fcm recipients of shop fail on our credentials.
-              runbook: docs/runbook.md#fanfarecredentialsrefused
-      - { alertname: FanfareCredentialsRefused, eval_time: 30m, exp_alerts: [] }
+              runbook: docs/runbook.md#fanfarecredentialsfailures
+      - { alertname: FanfareCredentialsFailures, eval_time: 30m, exp_alerts: [] }
 
   - name: recipients that are given up fire; dead addresses and a small share do not
     interval: 1m

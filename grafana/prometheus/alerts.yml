@@ -65,12 +65,14 @@ groups:
           summary: "The store answers {{ $labels.instance }}, but calls to it fail."
           runbook: docs/runbook.md#fanfarestoreerrors
 
-      # An unreadable broadcast is tried again hourly, so a shorter range would let the alert come and go.
+      # This covers every kind of record, damaged subscriptions and users among them.
+      # An unreadable broadcast is tried again hourly, and a record is counted at most once in 70 minutes. Its count
+      # thus rises every two hours, and a shorter range would let the alert come and go.
       - alert: FanfareUnreadableRecords
-        expr: sum by (kind) (increase(fanfare_unreadable_records_total[2h])) > 0
+        expr: sum by (kind) (increase(fanfare_unreadable_records_total[3h])) > 0
         labels: { severity: warning }
         annotations:
-          summary: "A stored {{ $labels.kind }} cannot be read, so its recipients are not sent to."
+          summary: "A stored {{ $labels.kind }} cannot be read, and was set aside."
           runbook: docs/runbook.md#fanfareunreadablerecords
 
       # Other programs' drivers use this name too.
@@ -126,8 +128,19 @@ groups:
           summary: "Over 5% of the {{ $labels.channel }} calls of {{ $labels.app }} take more than 2.5 s."
           runbook: docs/runbook.md#fanfareslowcalls
 
-      # A broadcast may be over in seconds, so alerts on outcomes have a floor on the count in place of `for`.
+      # The recipients wait, so no failure is counted until they are given up, and a quiet destination's breaker may
+      # never open. The gauge stays at 1 between calls, so one refused send is enough.
       - alert: FanfareCredentialsRefused
+        expr: max by (app, destination) (fanfare_credentials_refused) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.destination }} refuses the credentials of {{ $labels.app }}, so its recipients wait."
+          runbook: docs/runbook.md#fanfarecredentialsrefused
+
+      # This finds what the gauge does not: addresses of another project or app, and a channel without settings.
+      # A broadcast may be over in seconds, so alerts on outcomes have a floor on the count in place of `for`.
+      - alert: FanfareCredentialsFailures
         expr: |
           sum by (app, channel) (increase(broadcast_failed_total{reason=~"credentials|not_configured"}[15m]))
             >= 10
@@ -138,7 +151,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Most {{ $labels.channel }} recipients of {{ $labels.app }} fail on our credentials."
-          runbook: docs/runbook.md#fanfarecredentialsrefused
+          runbook: docs/runbook.md#fanfarecredentialsfailures
 
       - alert: FanfareRecipientsFailing
         expr: |

@@ -136,6 +136,13 @@ describe("a real Prometheus, scraping the service on MongoDB under load", () => 
     }
   });
 
+  // `increase` does not see a series' first value, so the alert would miss the first damaged record of a kind.
+  test("every kind of unreadable record is counted from zero", async () => {
+    const series = await current("fanfare_unreadable_records_total == 0");
+    const kinds = distinct(series.map(({ metric }) => metric.kind));
+    assert.deepEqual(kinds, ["audit_entry", "batch", "broadcast", "category", "key", "subscription", "user"]);
+  });
+
   test("docs/monitoring.md lists exactly the metrics that the service exposes", async () => {
     const exposed = captures(await service.call("GET", "/metrics"), /^# TYPE (\w+)/gm);
     const listed = captures(await read("docs/monitoring.md"), /^\| `((?:fanfare|broadcast|mongodb)_\w+)` \|/gm);
