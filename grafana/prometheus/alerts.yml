@@ -66,7 +66,7 @@ groups:
           runbook: docs/runbook.md#fanfarestoreerrors
 
       # This covers every kind of record, damaged subscriptions and users among them.
-      # An unreadable broadcast is tried again hourly, and a record is counted at most once in 70 minutes. Its count
+      # An unreadable broadcast is tried again hourly, and a record is counted at most once in 30 minutes. Its count
       # thus rises every two hours, and a shorter range would let the alert come and go.
       - alert: FanfareUnreadableRecords
         expr: sum by (kind) (increase(fanfare_unreadable_records_total[3h])) > 0

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::MethodRouter;
@@ -60,13 +60,10 @@ impl Routes {
     }
 }
 
-async fn admit(
-    State((api, scopes)): State<(Arc<Api>, &'static [Scope])>,
-    mut request: Request,
-    next: Next,
-) -> Reply<Response> {
+/// Whose key the request has.
+pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Reply<Client> {
     let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-    let (_, key) = (request.headers().get(header::AUTHORIZATION))
+    let (_, key) = (headers.get(header::AUTHORIZATION))
         .and_then(|value| value.to_str().ok()?.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .ok_or_else(|| refuse("send the API key in the header `Authorization: Bearer KEY`"))?;
@@ -74,7 +71,15 @@ async fn admit(
     let client = found.and_then(|(app, grant)| Some(Client { tenant: api.tenants.get(&app)?.clone(), grant }));
     let unknown = "no app has this key, or it is revoked or expired; use the one shown at the first start, or set \
                    `api_key`";
-    let client = client.ok_or_else(|| refuse(unknown))?;
+    client.ok_or_else(|| refuse(unknown))
+}
+
+async fn admit(
+    State((api, scopes)): State<(Arc<Api>, &'static [Scope])>,
+    mut request: Request,
+    next: Next,
+) -> Reply<Response> {
+    let client = authenticate(&api, request.headers()).await?;
     client.require(scopes, "for this")?;
     client.admit()?;
     if api.engine.store_watch.state() == StoreState::Away && !WITHOUT_STORE.contains(&request.uri().path()) {

@@ -1,6 +1,6 @@
-//! Looking before sending: the topics and attributes in use, and an audience's size.
+//! Looking before sending: the topics in use, and an audience's size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -19,15 +19,12 @@ use super::list::{List, Paging};
 use super::problem::Reply;
 use super::state::Api;
 use crate::domain::{
-    AttributeType, AudienceInput, Channel, Invalid, JsonError, Name, Scope, Status, Subscription, Target, Warning,
-    read_json,
+    Audience, AudienceInput, Channel, Invalid, JsonError, Name, Scope, Status, Subscription, Target, Warning, read_json,
 };
+use crate::store::Personal;
 
 pub fn routes() -> Routes {
-    Routes::default()
-        .allow(&[Scope::Send], routes!(list_topics))
-        .allow(&[Scope::Send], routes!(list_attributes))
-        .allow(&[Scope::Send], routes!(count_audience))
+    Routes::default().allow(&[Scope::Send], routes!(list_topics)).allow(&[Scope::Send], routes!(count_audience))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,48 +46,50 @@ async fn list_topics(State(api): State<Arc<Api>>, Caller(client, paging): Caller
 }
 
 #[derive(Serialize, ToSchema)]
-struct Attribute {
-    name: String,
-    types: BTreeSet<AttributeType>,
-}
-
-/// List the attributes that users or subscriptions have, with their types
-#[utoipa::path(get, path = "/v1/attributes", tag = "audiences", params(Paging), responses(
-    (status = 200, description = "One page", body = List<Attribute>),
-))]
-async fn list_attributes(Caller(client, paging): Caller<Paging>) -> Reply<Json<List<Attribute>>> {
-    let (after, limit) = paging.read::<String>()?;
-    let attributes = client.directory.attributes_after(after.as_deref(), limit + 1).await?;
-    let found = attributes.into_iter().map(|(name, types)| (name.clone(), Attribute { name, types }));
-    Ok(Json(List::page(found.collect(), limit)))
-}
-
-#[derive(Serialize, ToSchema)]
 pub struct AudienceSize {
     pub total: u64,
     #[schema(value_type = BTreeMap<String, u64>)]
     channels: BTreeMap<Channel, u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
-    warnings: Vec<Warning>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Also returns its `first` subscriptions.
 pub async fn measure(client: &Client, target: &Target, first: usize) -> Reply<(AudienceSize, Vec<Subscription>)> {
-    let mut channels: BTreeMap<_, _> = Channel::VARIANTS.iter().map(|channel| (*channel, 0)).collect();
-    let (mut count, mut kept) = (|channel| *channels.entry(channel).or_default() += 1, Vec::new());
-    match target {
-        Target::Inline(recipients) => recipients.iter().for_each(|recipient| count(recipient.address.channel())),
-        Target::Registered(audience) => {
-            let mut walk = client.walk(audience.clone().into(), Some(Status::Active));
-            while !walk.is_done() {
-                let page = walk.step().await?;
-                page.iter().for_each(|subscription| count(subscription.address.channel()));
-                kept.extend(page.into_iter().take(first - kept.len()));
+    let channels = Channel::VARIANTS.iter().map(|channel| (*channel, 0)).collect();
+    let mut size = AudienceSize { total: 0, channels, warnings: Vec::new() };
+    let mut kept = Vec::new();
+    let audience = match target {
+        Target::Registered(audience) => audience,
+        Target::Inline(recipients) => {
+            recipients.iter().for_each(|recipient| size.count(recipient.address.channel()));
+            return Ok((size, kept));
+        }
+    };
+    // The filter is applied here, so that those whom it leaves out are seen too.
+    let mut walk = client.walk(Audience { filter: None, ..audience.clone() }.into(), Some(Status::Active));
+    let mut exclusions = audience.filter.as_ref().map(|filter| filter.exclusions());
+    while !walk.is_done() {
+        let page = walk.step().await?;
+        let users = Personal::for_audience(&*client.directory.store, &client.name, audience, &page).await?;
+        for (subscription, user) in page.into_iter().zip(users) {
+            exclusions.iter_mut().for_each(|exclusions| exclusions.note(&subscription, &user.attributes));
+            if user.is_in(audience, &subscription, &client.hosts) {
+                size.count(subscription.address.channel());
+                kept.extend((kept.len() < first).then_some(subscription));
             }
         }
     }
-    Ok((AudienceSize { total: channels.values().sum(), channels, warnings: Vec::new() }, kept))
+    size.warnings = exclusions.iter().filter(|_| size.total > 0).flat_map(|exclusions| exclusions.warnings()).collect();
+    Ok((size, kept))
+}
+
+impl AudienceSize {
+    fn count(&mut self, channel: Channel) {
+        self.total += 1;
+        *self.channels.entry(channel).or_default() += 1;
+    }
 }
 
 /// Count the active subscriptions in an audience
@@ -105,9 +104,13 @@ async fn count_audience(
     body: Body,
 ) -> Reply<Json<AudienceSize>> {
     let (audience, _room) = api.intake.read_json(body, BROADCAST_BYTES, read_audience).await?;
-    let (target, _) = audience.check(&client.hosts, api.engine.store.now())?;
-    let warnings = client.filter_warnings(&target).await?;
-    Ok(Json(AudienceSize { warnings, ..measure(&client, &target, 0).await?.0 }))
+    client.require_for_filter(audience.has_filter())?;
+    let declared = client.declarations_if(audience.has_filter()).await?;
+    let (target, _) = audience.check(&client.hosts, api.engine.store.now(), &declared)?;
+    let warnings = client.check_audience(&target).await?;
+    let (mut size, _) = measure(&client, &target, 0).await?;
+    size.warnings.splice(0..0, warnings);
+    Ok(Json(size))
 }
 
 fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {

@@ -15,11 +15,13 @@ use super::caller::Caller;
 use super::list::{List, Paging, Period};
 use super::problem::Reply;
 use super::state::Api;
-use crate::domain::{self, Broadcast, BroadcastId, Kind, Name, Scope};
+use crate::domain::{self, Broadcast, BroadcastId, Kind, Name, Scope, Spec};
 use crate::store::{Search, Unreadable};
 
-/// Where the store finds more than was asked for, the rest are read in pages of this size.
-const LATER_PAGES: usize = 1000;
+/// Where the store finds more than was asked for, the rest are read in steps of this size.
+const LATER_STEPS: usize = 250;
+/// The work of one request is bounded, however few broadcasts match.
+const MOST_SEARCHED: usize = 2500;
 
 pub fn routes() -> Routes {
     Routes::default().allow(&[Scope::Send, Scope::Read], routes!(list_broadcasts))
@@ -34,6 +36,8 @@ struct Params {
     category: Option<Name>,
     /// The whole name, in its letter case.
     name: Option<Name>,
+    /// A part of the name or of a title, in any letter case.
+    q: Option<String>,
     /// Those made at this time or later.
     #[param(format = DateTime)]
     since: Option<String>,
@@ -48,7 +52,7 @@ struct Params {
 
 /// List broadcasts, newest first
 ///
-/// A key without the scope `read` sees only its own.
+/// A key without the scope `read` sees only its own. A page may be short, or empty, and still have a `next_cursor`.
 #[utoipa::path(get, path = "/v1/broadcasts", tag = "broadcasts", params(Params), responses(
     (status = 200, description = "One page", body = List<BroadcastView>),
 ))]
@@ -56,29 +60,45 @@ async fn list_broadcasts(
     State(api): State<Arc<Api>>,
     Caller(client, params): Caller<Params>,
 ) -> Reply<Json<List<BroadcastView>>> {
-    let Params { state, kind, category, name, since, until, cursor, limit } = params;
+    let Params { state, kind, category, name, q, since, until, cursor, limit } = params;
     let (cursor, limit) = Paging { cursor, limit }.read::<BroadcastId>()?;
     let period = Period::read(since.as_deref(), until.as_deref())?;
     let [after, before] = period.ids();
     let (before, only_campaigns) = (before.into_iter().chain(cursor).min(), kind == Some(Kind::Campaign));
     let author = client.grant.id().filter(|_| !client.grant.has(Scope::Read)).map(str::to_owned);
     let mut search = Search { author, state, only_campaigns, category, name, after, before, ..Search::default() };
+    let now = api.engine.store.now();
+    let part = q.map(|text| text.to_lowercase());
     let is_wanted = |broadcast: &Broadcast| {
-        state.is_none_or(|state| broadcast.state() == state)
+        state.is_none_or(|state| broadcast.state(now) == state)
             && kind.is_none_or(|kind| broadcast.spec.kind() == kind)
             && period.contains(broadcast.created_at)
+            && client.grant.covers_category(broadcast.spec.category.as_ref())
+            && part.as_ref().is_none_or(|part| mentions(&broadcast.spec, part))
     };
 
-    let (mut found, mut asked) = (Vec::new(), limit + 1);
+    let mut found = Vec::new();
+    let mut step = limit + 1;
+    let mut searched = 0;
     loop {
-        let page = api.engine.store.broadcasts(&client.name, search.clone(), asked).await?;
-        search.before = page.get(asked - 1).map(Unreadable::id_of);
+        let page = api.engine.store.broadcasts(&client.name, search.clone(), step).await?;
+        search.before = page.get(step - 1).map(Unreadable::id_of);
+        searched += page.len();
         found.extend(page.into_iter().flatten().filter(is_wanted).take(limit + 1 - found.len()));
-        if found.len() > limit || search.before.is_none() {
+        if found.len() > limit || search.before.is_none() || searched >= MOST_SEARCHED {
             break;
         }
-        asked = LATER_PAGES;
+        step = LATER_STEPS;
     }
     let view = async |broadcast: Broadcast| api.view(&broadcast).await.map(|view| (broadcast.id, view));
-    Ok(Json(List::page(futures::stream::iter(found).map(view).buffered(4).try_collect().await?, limit)))
+    let views = futures::stream::iter(found).map(view).buffered(8).try_collect().await?;
+    Ok(Json(List::searched(views, limit, search.before)))
+}
+
+/// `part` is in lower case.
+fn mentions(spec: &Spec, part: &str) -> bool {
+    let messages = spec.every_variant().map(|variant| spec.message_of(variant));
+    let notifications = messages.flat_map(|message| message.notification.iter().chain(message.locales.values()));
+    let titles = notifications.filter_map(|shown| shown.title.as_ref());
+    spec.name.iter().map(|name| &name.0).chain(titles).any(|text| text.to_lowercase().contains(part))
 }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::domain::{
     AudienceSummary, Broadcast, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name, Notification,
-    Priority, State, Time, Totals, VariantInput, Warning, WebPushInput, name_of,
+    Priority, State, Successors, Time, Totals, VariantInput, Warning, WebPushInput, name_of,
 };
 use crate::engine::Waiting;
 
@@ -32,6 +32,12 @@ pub struct BroadcastView {
     created_by_id: Option<String>,
     /// The broadcast whose failures it is sent to.
     retry_of: Option<String>,
+    /// Its retries, and theirs, oldest first.
+    #[serde(default)]
+    #[schema(required)]
+    pub retries: Vec<String>,
+    /// The correction that has withdrawn it.
+    pub replaced_by: Option<String>,
     /// Until it has ended: what keeps recipients pending.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -75,6 +81,9 @@ pub struct BroadcastView {
     /// When it starts, or started.
     #[schema(format = DateTime)]
     pub send_at: String,
+    /// When its first recipient is due, or was. Under `local_time` it is null until the audience is listed.
+    #[schema(format = DateTime)]
+    first_due_at: Option<String>,
     local_time: Option<String>,
     #[schema(format = Date)]
     local_date: Option<String>,
@@ -96,14 +105,19 @@ pub struct VariantStats {
     pub engagement: Option<Engagement>,
 }
 
+/// What is read beside a broadcast to show it.
+#[derive(Default)]
+pub(super) struct Standing {
+    pub totals: Totals,
+    pub waiting: Vec<Waiting>,
+    /// By variant.
+    pub engagement: BTreeMap<u8, Engagement>,
+    pub successors: Successors,
+}
+
 impl BroadcastView {
-    /// `engagement` is by variant.
-    pub(super) fn new(
-        broadcast: &Broadcast,
-        totals: &Totals,
-        waiting: Vec<Waiting>,
-        engagement: &BTreeMap<u8, Engagement>,
-    ) -> Self {
+    pub(super) fn new(broadcast: &Broadcast, standing: Standing, now: Time) -> Self {
+        let Standing { totals, waiting, engagement, successors } = standing;
         let (spec, message, schedule) = (&broadcast.spec, &broadcast.spec.message, &broadcast.spec.schedule);
         let sum = totals.sum();
         let (stats, has_variants) = (BroadcastStats::from(&sum), !spec.variants.is_empty());
@@ -112,8 +126,8 @@ impl BroadcastView {
             let engagement = spec.track.then(|| engagement.get(&index).copied().unwrap_or_default());
             (variant.given.name.clone(), VariantStats { stats, engagement })
         });
-        let at_end = warning_at_end(broadcast, &stats).filter(|_| broadcast.state() == State::Finished);
-        let locales = [&message.given_locales, &message.locales].into_iter().find(|locales| !locales.is_empty());
+        let at_end = warning_at_end(broadcast, &stats).filter(|_| broadcast.state(now) == State::Finished);
+        let locales = Some(&message.given_locales).filter(|locales| !locales.is_empty());
         let webpush = WebPushInput {
             payload: message.webpush_payload.clone(),
             notification: message.webpush_notification.clone(),
@@ -121,13 +135,16 @@ impl BroadcastView {
         Self {
             dry_run: false,
             id: broadcast.id.to_string(),
-            state: broadcast.state(),
+            state: broadcast.state(now),
             name: spec.name.clone(),
             kind: spec.kind(),
             created_by: name_of(spec.author.as_ref()),
             created_by_id: spec.author.as_ref().map(|author| author.id.clone()),
             category: spec.category.clone(),
             retry_of: spec.retry_of.as_ref().map(|retry| retry.source.into()),
+            retries: successors.retries.into_iter().map(String::from).collect(),
+            replaced_by: successors.replaced_by.map(String::from),
+            first_due_at: broadcast.first_due_at().map(Time::rfc3339),
             waiting: broadcast.ending.is_none().then_some(waiting),
             created_at: broadcast.created_at.rfc3339(),
             finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),

@@ -11,12 +11,13 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::access::Routes;
-use super::broadcast_view::BroadcastView;
+use super::broadcast_view::{BroadcastView, Standing};
 use super::caller::{Caller, Client, Segment};
 use super::input::Input;
 use super::problem::{Problem, Reply};
 use super::state::Api;
-use crate::domain::{Action, Broadcast, BroadcastId, Invalid, Scope, check_rate};
+use crate::domain::{Action, Broadcast, BroadcastId, Invalid, Relative, Scope, check_rate};
+use crate::store::Relatives;
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
 /// Enough for a cancel to settle, unless calls are hanging.
@@ -41,10 +42,15 @@ impl Api {
     }
 
     pub(super) async fn view(&self, broadcast: &Broadcast) -> Reply<BroadcastView> {
+        let store = &self.engine.store;
         let (totals, waiting) = self.engine.progress.read(broadcast).await?;
-        let engagement =
-            if broadcast.spec.track { self.engine.store.engagement(broadcast.id).await? } else { Default::default() };
-        Ok(BroadcastView::new(broadcast, &totals, waiting, &engagement))
+        let engagement = if broadcast.spec.track { store.engagement(broadcast.id).await? } else { Default::default() };
+        let successors = broadcast.successors(&self.later_relatives(broadcast).await?);
+        Ok(BroadcastView::new(broadcast, Standing { totals, waiting, engagement, successors }, store.now()))
+    }
+
+    pub(super) async fn later_relatives(&self, broadcast: &Broadcast) -> Reply<Vec<Relative>> {
+        Ok(self.engine.store.relatives(broadcast.founder(), Relatives::After(broadcast.position())).await?)
     }
 
     pub(super) async fn view_after(&self, patience: Duration, mut broadcast: Broadcast) -> Reply<BroadcastView> {

@@ -44,6 +44,9 @@ impl Client {
 
     /// Its own broadcast needs no more than the route does. Another key's needs `scope`.
     pub fn require_unless_own(&self, broadcast: &Broadcast, scope: Scope) -> Reply<()> {
+        if !self.grant.covers_category(broadcast.spec.category.as_ref()) {
+            return Err(forbidden("the broadcast is outside this key's `categories`; use another key".into()));
+        }
         if self.grant.is_author(broadcast.spec.author.as_ref()) {
             Ok(())
         } else {
@@ -51,8 +54,16 @@ impl Client {
         }
     }
 
+    /// A filter, or a count of those who match one, tells what people's attributes are.
+    pub fn require_for_filter(&self, has_filter: bool) -> Reply<()> {
+        if !has_filter {
+            return Ok(());
+        }
+        self.require(&[Scope::Attributes], "for `where`").map_err(|problem| problem.about("audience.where"))
+    }
+
     pub fn require_category(&self, category: Option<&Name>) -> Reply<()> {
-        if self.grant.may_send_in(category) {
+        if self.grant.covers_category(category) {
             return Ok(());
         }
         let names = Vec::from_iter(self.grant.categories.iter().flatten().map(|name| name.0.as_str())).join(", ");
@@ -62,10 +73,17 @@ impl Client {
 
     /// Call it before the deed, once that is known to be allowed, so that none is done unrecorded.
     pub async fn record(&self, action: Action, target: Option<String>) -> Reply<()> {
-        let store = &self.directory.store;
-        Ok(store
-            .add_to_trail(vec![AuditEntry::new(&self.name, self.grant.author.clone(), action, target, store.now())])
-            .await?)
+        Ok(self.directory.store.add_to_trail(vec![self.entry(action, target)]).await?)
+    }
+
+    pub async fn record_about_key(&self, action: Action, key: &Grant) -> Reply<()> {
+        let target_name = key.author.as_ref().map(|key| key.name.clone());
+        let entry = AuditEntry { target_name, ..self.entry(action, key.id().map(str::to_owned)) };
+        Ok(self.directory.store.add_to_trail(vec![entry]).await?)
+    }
+
+    fn entry(&self, action: Action, target: Option<String>) -> AuditEntry {
+        AuditEntry::new(&self.name, self.grant.author.clone(), action, target, self.directory.store.now())
     }
 }
 

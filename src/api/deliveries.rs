@@ -17,7 +17,8 @@ use crate::domain::{
     Batch, Broadcast, Cause, Channel, Destination, Name, Outcome, Reason, RecipientState, Scope, Seen, SubscriptionKey,
     Time,
 };
-use crate::store::{Summary, seen_in};
+use crate::engine::Obstacles;
+use crate::store::{Summary, readable_batch, seen_in};
 
 pub fn routes() -> Routes {
     Routes::default().allow(&[Scope::Send, Scope::Read], routes!(list_deliveries))
@@ -43,7 +44,7 @@ pub struct DeliveryView {
     /// The time of its outcome; null while it is pending.
     #[schema(format = DateTime, required)]
     pub at: Option<String>,
-    /// While it is pending, what it has been put off for.
+    /// While it is pending, what it is waiting for. It is absent if only its turn has not come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Cause>,
     /// While it is pending, the earliest time of its next attempt.
@@ -70,7 +71,7 @@ pub struct Reading {
 }
 
 impl DeliveryView {
-    pub fn new(broadcast: &Broadcast, batch: &Batch, index: usize, seen: Option<&Seen>) -> Self {
+    pub fn new(broadcast: &Broadcast, batch: &Batch, index: usize, seen: Option<&Seen>, obstacles: &Obstacles) -> Self {
         let inline = broadcast.has_inline_recipients();
         let (member, entry) = (batch.members[index], &batch.ledger.entries[index]);
         let (destination, (outcome, reason)) = (&batch.id.lane.destination, entry.outcome());
@@ -84,8 +85,8 @@ impl DeliveryView {
             attempts: entry.attempts,
             provider_status: entry.status,
             provider_message: batch.ledger.phrase(entry).map(str::to_owned),
-            at: broadcast.time_of(entry).map(Time::rfc3339),
-            waiting: entry.wait().map(|(cause, _)| cause),
+            at: entry.at.map(Time::rfc3339),
+            waiting: obstacles.cause_for(entry),
             reading: Reading {
                 variant: broadcast.spec.variant_name(entry.variant).cloned(),
                 received_at: seen.map(|seen| seen.received_at.rfc3339()),
@@ -168,15 +169,19 @@ async fn list_deliveries(
         if found.len() <= limit
             && is_ahead(destination, summary.last)
             && params.may_match(&summary)
-            && let Some(batch) = store.batch(&summary.id).await?
+            && let Some(batch) = readable_batch(&**store, &summary).await?
         {
             let seen = seen_in(&**store, &broadcast, &batch).await?;
+            let obstacles = api.engine.progress.obstacles(&broadcast, &batch.id.lane).await;
             let wanted =
                 (batch.members.iter().zip(&batch.ledger.entries).enumerate()).filter(|(index, (member, entry))| {
                     is_ahead(destination, **member) && params.matches(entry.outcome(), seen.get(index))
                 });
             found.extend(wanted.take(limit + 1 - found.len()).map(|(index, (member, _))| {
-                ((destination.clone(), *member), DeliveryView::new(&broadcast, &batch, index, seen.get(&index)))
+                (
+                    (destination.clone(), *member),
+                    DeliveryView::new(&broadcast, &batch, index, seen.get(&index), &obstacles),
+                )
             }));
         }
     }

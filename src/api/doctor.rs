@@ -11,12 +11,15 @@ use utoipa_axum::routes;
 
 use super::access::Routes;
 use super::caller::{Caller, Client};
+use super::damage_check::{cure_for, find_damage};
 use super::state::Api;
 use crate::config::key_for;
 use crate::domain::{Audience, Channel, Destination, Environment, Scope, Status};
 use crate::engine::Lane;
 use crate::provider::{Answer, Verdict, descriptor};
 use crate::store::Store;
+
+const MOST_DAMAGED_NAMED: usize = 20;
 
 pub fn routes() -> Routes {
     Routes::default().allow(&[Scope::Admin], routes!(diagnose))
@@ -52,7 +55,7 @@ fn check(name: &str, level: Level, detail: impl Into<String>, cure: Option<Strin
     Check { name: name.to_owned(), level, detail: detail.into(), cure }
 }
 
-/// Check the store, each provider's credentials and the VAPID subject
+/// Check the store and its records, each provider's credentials and the VAPID subject
 ///
 /// It makes one call to FCM, and one to each APNs environment for each bundle id. None reaches a device.
 #[utoipa::path(get, path = "/v1/doctor", tag = "operating", responses(
@@ -60,8 +63,9 @@ fn check(name: &str, level: Level, detail: impl Into<String>, cure: Option<Strin
 ))]
 async fn diagnose(State(api): State<Arc<Api>>, Caller(client, _): Caller) -> Json<Diagnosis> {
     let probes = futures::future::join_all(api.engine.lanes.of(&client.name).map(|lane| probe_all(lane)));
-    let (store, probes) = tokio::join!(check_store(&*api.engine.store), probes);
+    let (store, damage, probes) = tokio::join!(check_store(&*api.engine.store), check_damage(&client), probes);
     let mut checks = vec![store];
+    checks.extend(damage);
     checks.extend(probes.into_iter().flatten());
     let production = Destination::apns(Environment::Production);
     if api.engine.lanes.serve(&client.name, Channel::Apns) && !checks.iter().any(|one| one.name == production.name()) {
@@ -92,6 +96,18 @@ async fn check_store(store: &dyn Store) -> Check {
         Ok(()) => check("store", Level::Ok, "it answers", None),
         Err(error) => failed(format!("it cannot be written: {error}"), "check that its disk has room"),
     }
+}
+
+/// If the store cannot be read, its own check says so.
+async fn check_damage(client: &Client) -> Vec<Check> {
+    let damaged = find_damage(client).await.unwrap_or_default();
+    let name = "records";
+    let of_record = |record| check(name, Level::Failed, format!("{record} is damaged"), Some(cure_for(record)));
+    let mut checks: Vec<_> = damaged.iter().take(MOST_DAMAGED_NAMED).map(of_record).collect();
+    if let more @ 1.. = damaged.len() - checks.len() {
+        checks.push(check(name, Level::Failed, format!("{more} more are damaged, and the log names them"), None));
+    }
+    checks
 }
 
 /// Apple limits newer keys to one environment, which matters only if somebody is in the other.

@@ -14,7 +14,7 @@ use super::problem::Reply;
 use super::state::Api;
 use crate::domain::{
     Attributes, Broadcast, Channel, Checked, Invalid, Members, Name, Notification, Person, Profile, Scope,
-    Subscription, Target, Templates, Texts, Warning,
+    Subscription, Target, Texts, Warning,
 };
 use crate::provider::{Content, Draft, Personaliser, descriptor};
 use crate::store::Personal;
@@ -108,7 +108,7 @@ fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Resu
 pub async fn dry_run(api: &Api, client: &Client, checked: Checked) -> Reply<DryRun> {
     let (broadcast, target, mut messages) = (&checked.broadcast, &checked.target, BTreeMap::new());
     let reached: BTreeSet<_> = target.destinations(&client.hosts).iter().map(|reached| reached.channel()).collect();
-    let (audience, first) = measure(client, target, SAMPLES).await?;
+    let (mut audience, first) = measure(client, target, SAMPLES).await?;
     for channel in reached.into_iter().filter(|channel| api.engine.lanes.serve(&client.name, *channel)) {
         let mut default = preview(broadcast, channel, Some(0))?;
         for (index, variant) in (0..).zip(&broadcast.spec.variants) {
@@ -116,13 +116,10 @@ pub async fn dry_run(api: &Api, client: &Client, checked: Checked) -> Reply<DryR
         }
         messages.insert(channel, default);
     }
-    let warnings = broadcast
-        .spec
-        .warnings
-        .iter()
-        .cloned()
-        .chain((audience.total == 0).then(|| no_recipients(broadcast)))
-        .collect();
+    let mut warnings = broadcast.spec.warnings.clone();
+    warnings.append(&mut audience.warnings);
+    warnings.extend((audience.total == 0).then(|| no_recipients(broadcast)));
+    warnings.extend(client.check_before_sending(target, &checked.template_attributes).await?);
     // A sample would show a user and their attributes.
     let may_see = client.grant.has(Scope::Subscribers) || broadcast.has_inline_recipients();
     let samples =
@@ -136,7 +133,7 @@ async fn samples(
     first: Vec<Subscription>,
 ) -> Reply<Vec<Sample>> {
     let personal = Personal::of_page(&*api.engine.store, &broadcast.app, &first).await?;
-    let templates = broadcast.spec.check_each(Templates::compile)?;
+    let templates = broadcast.spec.templates()?;
     let sample = |channel, person: Person, locale: Option<String>, values: &[Attributes]| {
         let variant = broadcast.variant_for(|| person);
         let (content, templates) = (content(&broadcast, variant, None), &templates[usize::from(variant.unwrap_or(0))]);
@@ -147,9 +144,10 @@ async fn samples(
         Sample { subscription: None, recipient: None, user: None, channel, locale, variant, notification, data, error }
     };
     let registered = first.iter().zip(personal).map(|(one, personal)| {
-        let Profile { user, locale, attributes, .. } = one.profile.clone();
+        let Profile { user, attributes, .. } = one.profile.clone();
+        let locale = one.profile.locale_with(&personal.attributes);
         let variables = user.as_ref().and_then(|user| variables.get(user)).cloned().unwrap_or_default();
-        let values = Personal { variables, ..personal }.layers(attributes);
+        let values = Personal { variables, ..personal }.layers(attributes, &broadcast.spec);
         Sample {
             subscription: Some(one.key.to_string()),
             user,

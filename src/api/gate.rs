@@ -1,7 +1,7 @@
 //! What an anonymous browser may do: from which origins, how often, with which topics and attributes, and as whom.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZero;
 
 use aws_lc_rs::hmac;
@@ -68,7 +68,11 @@ impl Gate {
         })
     }
 
-    pub(super) fn lists(&self, topic: &Name) -> bool {
+    pub(super) fn topics(&self) -> impl Iterator<Item = Name> {
+        self.topics.iter().cloned().map(Name)
+    }
+
+    fn lists(&self, topic: &Name) -> bool {
         self.topics.contains(&topic.0)
     }
 
@@ -99,15 +103,32 @@ impl Gate {
 fn client(peer: IpAddr, headers: &HeaderMap, proxies: usize) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").iter().filter_map(|line| line.to_str().ok());
     let forwarded = proxies.checked_sub(1).and_then(|back| lines.flat_map(|line| line.split(',')).nth_back(back));
-    match forwarded.and_then(|entry| entry.trim().parse().ok()).unwrap_or(peer).to_canonical() {
+    match forwarded.and_then(|entry| address_in(entry)).unwrap_or(peer).to_canonical() {
         IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
         version_4 => version_4,
     }
 }
 
+/// Some proxies add the client's port, and then put an IPv6 address in brackets.
+fn address_in(entry: &str) -> Option<IpAddr> {
+    let entry = entry.trim();
+    let with_port = || entry.parse().ok().map(|address: SocketAddr| address.ip());
+    entry.trim_matches(['[', ']']).parse().ok().or_else(with_port)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxy_may_add_the_clients_port() {
+        for entry in ["192.0.2.1:50211", " 192.0.2.1"] {
+            assert_eq!(address_in(entry), "192.0.2.1".parse().ok());
+        }
+        for entry in ["[2001:db8::7]:50211", "[2001:db8::7]", "2001:db8::7"] {
+            assert_eq!(address_in(entry), "2001:db8::7".parse().ok());
+        }
+    }
 
     #[test]
     fn a_client_cannot_choose_its_own_address() {

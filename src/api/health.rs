@@ -3,15 +3,16 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::access::OpenRoutes;
+use super::access::{OpenRoutes, authenticate};
 use super::problem::{Problem, Reply};
 use super::state::Api;
+use crate::domain::Scope;
 use crate::engine::StoreState;
 
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
@@ -44,6 +45,14 @@ async fn is_ready(State(api): State<Arc<Api>>) -> Reply<Json<Health>> {
     (api.engine.store_watch.state() == StoreState::Up)
         .then_some(Json(Health { status: "ok" }))
         .ok_or_else(Problem::store_away)
+}
+
+/// A proxy that publishes the API would publish the metrics with it, and they tell each app's name and traffic.
+pub async fn metrics_beside_the_api(State(api): State<Arc<Api>>, headers: HeaderMap) -> Reply<impl IntoResponse> {
+    if headers.contains_key(header::FORWARDED) || headers.contains_key("x-forwarded-for") {
+        authenticate(&api, &headers).await?.require(&[Scope::Read], "for the metrics through a proxy")?;
+    }
+    Ok(metrics(State(api)).await)
 }
 
 pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {

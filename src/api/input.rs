@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, HeaderName};
 use serde::de::DeserializeOwned;
 
 use super::intake::Room;
@@ -20,4 +21,9 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<A
         let (value, room) = api.intake.read_json(request.into_body(), LIMIT, |bytes| read_json(bytes)).await?;
         Ok(Self(value, room))
     }
+}
+
+/// It is empty if the request has no such header.
+pub fn lowercase_header(headers: &HeaderMap, name: HeaderName) -> String {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
 }

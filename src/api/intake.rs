@@ -50,6 +50,9 @@ pub struct Share<'a> {
 }
 
 impl Share<'_> {
+    pub fn into_permit(self) -> WindowPermit {
+        self.held
+    }
     /// If it has to wait, it waits for `foreseen`, so as not to wait again.
     pub async fn grow_to(&mut self, needed: usize, foreseen: usize) -> Reply<()> {
         let capped = |bytes: usize| bytes.min(self.window.size().div_ceil(SHARES));

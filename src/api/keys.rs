@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use strum::VariantArray;
@@ -16,14 +16,18 @@ use super::input::Input;
 use super::keyring::KEY_PREFIX;
 use super::list::{List, Paging};
 use super::problem::{Problem, Reply};
+use super::sending::idempotency_key;
 use super::state::Api;
-use crate::domain::{Action, Channel, Grant, KeyInput, Name, Scope, StoredKey, Time, hash_key, name_of, random_secret};
+use crate::domain::{
+    Action, Channel, Grant, Invalid, KeyInput, Name, Scope, StoredKey, Time, hash_key, name_of, random_secret,
+};
+use crate::store::Damaged;
 
 const MAX_KEYS: usize = 1000;
 
 pub fn routes() -> Routes {
     Routes::default()
-        .allow(&[Scope::Send, Scope::Read, Scope::Register, Scope::Subscribers], routes!(get_app))
+        .allow(&[Scope::Send, Scope::Read, Scope::Register, Scope::Subscribers, Scope::Attributes], routes!(get_app))
         .allow(&[Scope::Admin], routes!(create_key, list_keys))
         .allow(&[Scope::Admin], routes!(revoke_key))
 }
@@ -36,7 +40,7 @@ struct GrantView {
     id: Option<String>,
     name: String,
     scopes: BTreeSet<Scope>,
-    /// The only ones that it may send in.
+    /// The only ones whose broadcasts it may send and read.
     #[schema(required)]
     categories: Option<BTreeSet<Name>>,
     #[schema(format = DateTime, required)]
@@ -97,10 +101,13 @@ async fn get_app(State(api): State<Arc<Api>>, Caller(client, _): Caller) -> Json
 
 /// Make a key
 #[utoipa::path(post, path = "/v1/keys", tag = "keys", request_body = KeyInput,
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false,
+        description = "The same one answers the same key, with a new secret in place of the one that was lost")),
     responses((status = 201, description = "Only its hash is kept", body = CreatedKey)))]
 async fn create_key(
     State(api): State<Arc<Api>>,
     Caller(client, _): Caller,
+    headers: HeaderMap,
     Input(input, _room): Input<KeyInput>,
 ) -> Reply<impl IntoResponse> {
     let (key, created_at) = ([KEY_PREFIX, &random_secret()].concat(), api.engine.store.now());
@@ -108,13 +115,25 @@ async fn create_key(
     for category in grant.categories.iter().flatten() {
         client.check_category("categories", Some(category)).await?;
     }
-    if api.keyring.list(&client.name).await?.len() >= MAX_KEYS {
-        let detail = format!("the app has {MAX_KEYS} keys, which is the most; revoke some that are unused or expired");
-        return Err(Problem::new(StatusCode::CONFLICT, "too_many_keys", detail));
-    }
-    let stored =
-        StoredKey { app: client.name.to_string(), hash: hash_key(&key), grant, created_at, last_used_at: None };
-    client.record(Action::CreateKey, Some(stored.id().into())).await?;
+    let request = idempotency_key(&client, &headers)?.as_deref().map(hash_key);
+    let _turn = api.making_key.lock().await;
+    let keys = api.keyring.list(&client.name).await?;
+    let hash = hash_key(&key);
+    let stored = match keys.iter().find(|earlier| request.is_some() && earlier.request == request) {
+        // Only its hash is kept, so the secret of the first answer cannot be shown again.
+        Some(earlier) if earlier.grant.is_like(&grant) => StoredKey { hash, ..earlier.clone() },
+        Some(earlier) => {
+            let detail = format!("this `Idempotency-Key` made {} from another body; use a new one", earlier.id());
+            return Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into());
+        }
+        None if keys.len() >= MAX_KEYS => {
+            let detail =
+                format!("the app has {MAX_KEYS} keys, which is the most; revoke some that are unused or expired");
+            return Err(Problem::new(StatusCode::CONFLICT, "too_many_keys", detail));
+        }
+        None => StoredKey { app: client.name.to_string(), hash, grant, created_at, request, last_used_at: None },
+    };
+    client.record_about_key(Action::CreateKey, &stored.grant).await?;
     api.engine.store.add_key(&stored).await?;
     api.keyring.refresh().await?;
     Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(CreatedKey { about: stored.into(), key })))
@@ -136,10 +155,15 @@ async fn list_keys(State(api): State<Arc<Api>>, Caller(client, paging): Caller<P
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = 204, description = "It is revoked")))]
 async fn revoke_key(State(api): State<Arc<Api>>, Caller(client, _): Caller, Segment(id): Segment) -> Reply<StatusCode> {
-    if !api.keyring.list(&client.name).await?.iter().any(|key| key.id() == id) {
-        return Err(Problem::not_found("key"));
+    let damaged = Damaged::Key { id: id.clone() };
+    match api.keyring.list(&client.name).await?.iter().find(|key| key.id() == id) {
+        Some(key) => client.record_about_key(Action::RevokeKey, &key.grant).await?,
+        // Whose it was cannot be read, and it opens nothing.
+        None if api.engine.store.damage().forget(&damaged) => {
+            client.record(Action::RevokeKey, Some(id.clone())).await?
+        }
+        None => return Err(Problem::not_found("key")),
     }
-    client.record(Action::RevokeKey, Some(id.clone())).await?;
     // In a task of its own, so that a caller who hangs up cannot leave the key deleted and still accepted.
     tokio::spawn(async move { api.engine.store.delete_key(&id).await.and(api.keyring.refresh().await) }).await??;
     Ok(StatusCode::NO_CONTENT)

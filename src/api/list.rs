@@ -63,9 +63,10 @@ impl<T> List<T> {
         Self { items: found.into_iter().map(|(_, item)| item).collect(), next_cursor }
     }
 
-    /// A page that is not full, though the list may go on after `position`.
-    pub fn cut_short<Position: Serialize>(found: Vec<(Position, T)>, position: &Position) -> Self {
-        Self { next_cursor: Some(cursor_at(position)), ..Self::page(found, usize::MAX) }
+    /// For a search whose work is bounded. `reached` is how far it got, unless it came to the end of the list.
+    pub fn searched<Position: Serialize>(found: Vec<(Position, T)>, limit: usize, reached: Option<Position>) -> Self {
+        let page = Self::page(found, limit);
+        Self { next_cursor: page.next_cursor.or_else(|| reached.as_ref().map(cursor_at)), ..page }
     }
 }
 

@@ -1,19 +1,24 @@
 //! The HTTP API: a file for each resource, each registering its routes with their scopes and OpenAPI description.
 
 mod access;
+mod attributes;
 mod audience;
+mod audience_checks;
 mod audit;
 mod broadcast_list;
 mod broadcast_view;
 mod broadcasts;
 mod caller;
 mod categories;
+mod damage_check;
 mod deliveries;
 mod destinations;
 mod doctor;
 mod dry_run;
+mod exports;
 mod gate;
 mod health;
+mod imports;
 mod input;
 mod intake;
 mod keyring;
@@ -30,7 +35,6 @@ mod sending;
 mod state;
 mod subscriptions;
 mod tenant;
-mod transfer;
 mod user_deliveries;
 mod users;
 mod webhooks;

@@ -13,13 +13,14 @@ use utoipa::openapi::{Object, ObjectBuilder, Type};
 use super::deliveries::EngagementFilter;
 use super::problem::Problem;
 use super::state::Api;
-use crate::domain::{self, Kind, Previous};
+use crate::domain::{self, DateOrder, Kind, Previous};
+use crate::import::EmptyCells;
 use crate::store::OnConflict;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Fanfare"),
-    components(schemas(Problem, OnConflict, Previous, Kind, domain::State, EngagementFilter)),
+    components(schemas(Problem, OnConflict, Previous, Kind, domain::State, EngagementFilter, EmptyCells, DateOrder, domain::Action)),
     security(("api_key" = []))
 )]
 struct Frame;

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::domain::{Invalid, JsonError};
 use crate::engine::AcceptError;
+use crate::import::ImportError;
 use crate::store::{DirectoryError, StoreError};
 
 pub type Reply<T> = Result<T, Problem>;
@@ -95,7 +96,8 @@ impl IntoResponse for Problem {
 
 impl From<Invalid> for Problem {
     fn from(Invalid { code, field, detail }: Invalid) -> Self {
-        Self { field, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, detail) }
+        let status = if code == "damaged_record" { StatusCode::CONFLICT } else { StatusCode::UNPROCESSABLE_ENTITY };
+        Self { field, ..Self::new(status, code, detail) }
     }
 }
 
@@ -110,8 +112,14 @@ impl From<JsonError> for Problem {
 
 impl From<StoreError> for Problem {
     /// The store has logged it.
-    fn from(_: StoreError) -> Self {
-        Self::store_away()
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unreadable(_) => {
+                let detail = format!("{error}; `fanfare doctor` says how to mend it");
+                Self::new(StatusCode::CONFLICT, "damaged_record", detail)
+            }
+            _ => Self::store_away(),
+        }
     }
 }
 
@@ -119,8 +127,17 @@ impl From<DirectoryError> for Problem {
     fn from(error: DirectoryError) -> Self {
         match error {
             DirectoryError::Invalid(invalid) => invalid.into(),
-            DirectoryError::OlderNode => Self::new(StatusCode::CONFLICT, "older_node", error.to_string()),
             DirectoryError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<ImportError> for Problem {
+    fn from(error: ImportError) -> Self {
+        match error {
+            ImportError::Unreadable(detail) => Self::unreadable("unreadable_file", detail),
+            ImportError::Refused(invalid) => invalid.into(),
+            ImportError::Directory(error) => error.into(),
         }
     }
 }
@@ -129,7 +146,6 @@ impl From<AcceptError> for Problem {
     fn from(error: AcceptError) -> Self {
         match error {
             AcceptError::BacklogFull(_) => Self::busy("backlog_full", error.to_string(), Duration::from_secs(4)),
-            AcceptError::OlderNode => Self::new(StatusCode::CONFLICT, "older_node", error.to_string()),
             AcceptError::KeyTaken | AcceptError::Store(_) => Self::store_away(),
         }
     }

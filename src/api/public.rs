@@ -119,6 +119,10 @@ impl OwnSubscription {
 }
 
 fn has_auth(subscription: &Subscription, auth: &str) -> bool {
+    // Nothing is left to compare with. The endpoint itself is a secret, and its browser must be able to mend the record.
+    if subscription.has_lost_address() {
+        return true;
+    }
     let Address::Browser { keys, .. } = &subscription.address else { return false };
     let secrets = decode_base64(&keys.auth).zip(decode_base64(auth));
     secrets.is_some_and(|(stored, given)| verify_slices_are_equal(&stored, &given).is_ok())
@@ -148,6 +152,10 @@ struct BrowserRegistration {
     signature: Option<String>,
     locale: Option<String>,
     timezone: Option<String>,
+    /// Make no new subscription. A page that only repeats itself then does not bring an erased one back.
+    only_if_known: Option<bool>,
+    /// The public key that the browser subscribed under. Without it, the app's current key.
+    vapid_key: Option<String>,
     /// The subscription that this one succeeds, and takes the user, topics, attributes and mutes of.
     previous: Option<OwnSubscription>,
 }
@@ -175,6 +183,7 @@ async fn subscribe_browser(
         .flatten()
         .try_for_each(|topics| gate.check_topics(topics))?;
     input.user.iter().try_for_each(|user| gate.check_user(user, input.signature.as_deref()))?;
+    let only_if_known = input.only_if_known == Some(true);
     let previous = match input.previous {
         Some(previous) => previous.find(&tenant).await?,
         None => None,
@@ -182,6 +191,7 @@ async fn subscribe_browser(
     let input = RegistrationInput {
         endpoint: Some(input.endpoint),
         keys: Some(input.keys),
+        vapid_key: input.vapid_key,
         previous: previous.as_ref().map(|previous| Previous::Text(previous.address.text().to_owned())),
         expiration_time: input.expiration_time,
         user: input.user,
@@ -199,22 +209,18 @@ async fn subscribe_browser(
     let stored = directory.find(&input.locator()?).await?;
     let mut registration = input.check(&tenant.hosts)?;
     gate.check_attributes(&registration.attributes)?;
+    directory.convert(&mut registration.attributes).await?;
 
     let own = stored.as_ref().filter(|stored| has_auth(stored, &auth));
     tenant
         .check_mutes(&registration.mutes, async { Ok(own.map(|own| own.profile.muted.clone()).unwrap_or_default()) })
         .await?;
-    let key = if stored.is_some() && own.is_none() {
-        // Somebody else's endpoint: nothing changes, and the answer looks like any other.
+    let is_unwanted = only_if_known && stored.is_none() && previous.is_none();
+    let key = if is_unwanted || (stored.is_some() && own.is_none()) {
+        // Nothing changes for somebody else's endpoint, or for an erased one, and the answer looks like any other.
         SubscriptionKey::generate(directory.store.now())
     } else {
-        if let Some(topics) = &mut registration.topics {
-            let same_user = |known: &&Subscription| {
-                known.profile.user.as_ref().zip(registration.user.as_ref()).is_none_or(|(old, new)| old == new)
-            };
-            let kept = stored.iter().chain(&previous).filter(same_user).flat_map(|known| &known.profile.topics);
-            topics.extend(kept.filter(|topic| !gate.lists(topic)).cloned());
-        }
+        registration.replace_only(gate.topics());
         directory.register(&registration).await?.0.key
     };
     Ok((StatusCode::CREATED, Json(Subscribed { id: key.to_string(), warnings: registration.warnings })))

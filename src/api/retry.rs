@@ -18,8 +18,8 @@ use super::problem::{Problem, Reply};
 use super::sending::{Sent, idempotency_key};
 use super::state::Api;
 use crate::domain::{
-    Action, Audience, Broadcast, ByUser, Checked, Invalid, JsonError, Person, Reason, RetryInput, Scope, Target,
-    hash_key, read_json,
+    Action, Audience, Broadcast, ByUser, Checked, Invalid, JsonError, Person, RetryInput, RetryOf, RetryRequest, Scope,
+    Target, hash_key, read_json,
 };
 use crate::engine::AcceptError;
 use crate::store::{Failures, Idempotency, StoreError};
@@ -49,29 +49,43 @@ impl Api {
         Ok(found)
     }
 
-    /// Its subscriptions, if its first broadcast named its audience and they are not too many.
-    async fn named_in(&self, retry: &Broadcast) -> Reply<Option<Vec<Person>>> {
-        let Some((of, _)) = retry.spec.retry_of.as_ref().zip(retry.spec.summary.named_count()) else { return Ok(None) };
-        let (mut failures, mut named) =
-            (Failures::new(&*self.engine.store, of, retry.spec.summary.user_count.is_some()).await?, BTreeSet::new());
-        while let Some(found) = failures.step().await?.filter(|_| named.len() <= MOST_NAMED) {
-            named.extend(found.iter().map(|one| Person::subscription(one.key)));
-        }
-        Ok((named.len() <= MOST_NAMED).then(|| named.into_iter().collect()))
+    /// Adds what the retry is stored with: its recipients or its variables, and those under whom it is indexed.
+    async fn with_values(&self, broadcast: Broadcast, of: &RetryOf) -> Reply<Checked> {
+        let store = &*self.engine.store;
+        let failures = Failures::new(store, of, broadcast.spec.owners_unknown).await?;
+        let (target, named) = if broadcast.has_inline_recipients() {
+            (Target::Inline(failures.into_recipients().await?), Some(Vec::new()))
+        } else if broadcast.spec.summary.named_count().is_some() {
+            (Target::Registered(Audience::default()), subscriptions_of(failures).await?)
+        } else {
+            (Target::Registered(Audience::default()), None)
+        };
+        let variables =
+            if broadcast.spec.has_variables { store.all_variables(of.source).await? } else { ByUser::new() };
+        Ok(Checked { broadcast, target, variables, named, template_attributes: BTreeSet::new() })
     }
 
-    /// `None` if another retry came first.
+    /// `None` if another member of the family came first.
     async fn try_retry(
         &self,
         client: &Client,
         source: &Broadcast,
-        reasons: &BTreeSet<Reason>,
+        request: &RetryRequest,
         key: &str,
     ) -> Reply<Option<Sent>> {
+        let conflict = |Invalid { code, detail, .. }| Problem::new(StatusCode::CONFLICT, code, detail);
+        // In this order, so that a retry which comes in between has taken the position that this one asks for.
+        let later = self.later_relatives(source).await?;
         let between = self.retries_since(source).await?;
+        if !between.iter().any(|(_, its_key)| !key.is_empty() && key == its_key) {
+            source.check_not_replaced(&later).map_err(conflict)?;
+        }
         for (earlier, its_key) in &between {
-            let is_same =
-                earlier.spec.retry_of.as_ref().is_some_and(|of| of.source == source.id && of.reasons == *reasons);
+            let is_same = earlier
+                .spec
+                .retry_of
+                .as_ref()
+                .is_some_and(|of| of.source == source.id && of.reasons == request.reasons);
             match (!key.is_empty() && key == its_key, earlier.ending.is_none()) {
                 (true, _) | (_, true) if is_same && client.require_unless_own(earlier, Scope::Read).is_ok() => {
                     return Ok(Some(Sent::Before(earlier.clone())));
@@ -87,15 +101,16 @@ impl Api {
                 _ => {}
             }
         }
-        let broadcast = source
-            .retry(reasons.clone(), between.iter().map(|(earlier, _)| earlier.id).collect(), self.engine.store.now())
-            .map_err(|Invalid { code, detail, .. }| Problem::new(StatusCode::CONFLICT, code, detail))?;
+        let between = between.iter().map(|(earlier, _)| earlier.id).collect();
+        let broadcast = source.retry(request, &later, between, self.engine.store.now()).map_err(conflict)?;
         client.check_category("category", broadcast.spec.category.as_ref()).await?;
 
-        let (named, slot) = (self.named_in(&broadcast).await?, key_of(source, broadcast.retry_number()));
+        let slot = key_of(source, broadcast.retry_number());
         let deeds = vec![(Action::RetryBroadcast, source.id)];
-        let checked =
-            Checked { broadcast, target: Target::Registered(Audience::default()), variables: ByUser::default(), named };
+        let Some(of) = broadcast.spec.retry_of.clone() else { return Ok(None) };
+        let mut checked = self.with_values(broadcast, &of).await?;
+        let spec = Arc::make_mut(&mut checked.broadcast.spec);
+        spec.hides_attributes |= spec.message.template && !client.grant.has(Scope::Attributes);
         match self
             .accept(
                 client,
@@ -109,6 +124,18 @@ impl Api {
             accepted => Ok(Some(Sent::Now(accepted?))),
         }
     }
+}
+
+/// `None` if they are too many.
+async fn subscriptions_of(mut failures: Failures<'_>) -> Reply<Option<Vec<Person>>> {
+    let mut named = BTreeSet::new();
+    while let Some(found) = failures.step().await? {
+        named.extend(found.iter().map(|one| Person::subscription(one.key)));
+        if named.len() > MOST_NAMED {
+            return Ok(None);
+        }
+    }
+    Ok(Some(named.into_iter().collect()))
 }
 
 fn read_input(bytes: &[u8]) -> Result<RetryInput, JsonError> {
@@ -133,12 +160,13 @@ async fn retry_broadcast(
     body: Body,
 ) -> Reply<Response> {
     let (_, key) = (wait.patience()?, idempotency_key(&client, &headers)?.as_deref().map(hash_key).unwrap_or_default());
-    let reasons = api.intake.read_json(body, BODY_BYTES, read_input).await?.0.check()?;
+    let request = api.intake.read_json(body, BODY_BYTES, read_input).await?.0.check(api.engine.store.now())?;
     let source = api.find_broadcast(&client, &id, Scope::Admin).await?;
-    // The second try finds the retry that beat the first.
-    let sent = match api.try_retry(&client, &source, &reasons, &key).await? {
-        None => api.try_retry(&client, &source, &reasons, &key).await?,
+    client.require_for_filter(source.spec.summary.filter.is_some())?;
+    // The second try finds the retry or the correction that beat the first.
+    let sent = match api.try_retry(&client, &source, &request, &key).await? {
+        None => api.try_retry(&client, &source, &request, &key).await?,
         sent => sent,
     };
-    api.answer(sent.ok_or(StoreError::Contended)?, &wait).await
+    api.answer(sent.ok_or(StoreError::Contended)?, &wait, "../../../").await
 }

@@ -14,15 +14,16 @@ use super::access::OpenRoutes;
 use super::problem::{Code, Problem};
 use super::state::Api;
 use super::{
-    audience, audit, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, health, keys, openapi,
-    pages, public, receipts, retry, sending, subscriptions, transfer, user_deliveries, users, webhooks,
+    attributes, audience, audit, broadcast_list, broadcasts, categories, deliveries, destinations, doctor, exports,
+    health, imports, keys, openapi, pages, public, receipts, retry, sending, subscriptions, user_deliveries, users,
+    webhooks,
 };
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
     let describe = |api: &Arc<Api>| described_routes(api).into_openapi();
     let router = Router::from(described_routes(api)).route("/openapi.json", openapi::route(describe));
     let router = router.merge(pages::routes());
-    finish(api, if with_metrics { router.route("/metrics", get(health::metrics)) } else { router })
+    finish(api, if with_metrics { router.route("/metrics", get(health::metrics_beside_the_api)) } else { router })
 }
 
 fn described_routes(api: &Arc<Api>) -> OpenRoutes {
@@ -36,7 +37,9 @@ fn described_routes(api: &Arc<Api>) -> OpenRoutes {
         subscriptions::routes,
         users::routes,
         user_deliveries::routes,
-        transfer::routes,
+        imports::routes,
+        exports::routes,
+        attributes::routes,
         audience::routes,
         destinations::routes,
         doctor::routes,

@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::access::Routes;
-use super::broadcast_view::{BroadcastView, no_recipients};
+use super::broadcast_view::{BroadcastView, Standing, no_recipients};
 use super::broadcasts::Wait;
 use super::caller::{Caller, Client};
 use super::dry_run::{DryRun, dry_run};
@@ -23,12 +23,16 @@ use super::input::Input;
 use super::intake::{BROADCAST_BYTES, Room};
 use super::problem::Reply;
 use super::state::Api;
-use crate::domain::{Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope, to_json};
+use crate::domain::{
+    Action, Broadcast, BroadcastId, BroadcastInput, Checked, Invalid, Kind, Scope, Setting, excerpt, to_json,
+};
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::provider::check_message;
-use crate::store::Idempotency;
+use crate::store::{Idempotency, Relatives};
 
 const MAX_KEY_BYTES: usize = 255;
+/// One correction of a family wins each round, so this many may race.
+const MOST_RACING_CORRECTIONS: usize = 50;
 
 pub fn routes() -> Routes {
     Routes::default().allow(&[Scope::Send], routes!(send_broadcast))
@@ -73,17 +77,37 @@ impl Api {
             }
             None => None,
         };
-        let Checked { mut broadcast, target, variables, named } =
-            input.check(client.name.clone(), &client.hosts, replaced.as_ref(), self.engine.store.now())?;
-        client.check_category("category", broadcast.spec.category.as_ref()).await?;
+        client.require_for_filter(input.has_filter())?;
+        let declared = client.declarations_if(input.may_read_attributes()).await?;
+        let mut checked = input.check(Setting {
+            app: client.name.clone(),
+            hosts: &client.hosts,
+            declared: &declared,
+            replaced: replaced.as_ref(),
+            now: self.engine.store.now(),
+        })?;
+        if let Some(name) = checked.template_attributes.first() {
+            let purpose = format!("for a template that reads `{}`, which is not among its `variables`", excerpt(name));
+            client.require(&[Scope::Attributes], &purpose).map_err(|problem| problem.about("template"))?;
+        }
+        client.check_category("category", checked.broadcast.spec.category.as_ref()).await?;
         let configured = |channel| self.engine.lanes.serve(&client.name, channel);
-        let warnings = check_message(&broadcast, &target.destinations(&client.hosts), configured)?;
-        Arc::make_mut(&mut broadcast.spec).warn(client.filter_warnings(&target).await?.into_iter().chain(warnings));
+        let of_message = check_message(&checked.broadcast, &checked.target.destinations(&client.hosts), configured)?;
+        let of_audience = client.check_audience(&checked.target).await?;
+        let spec = Arc::make_mut(&mut checked.broadcast.spec);
+        if let Some(replaced) = &replaced {
+            let newest = self.engine.store.relatives(replaced.founder(), Relatives::Newest).await?;
+            spec.family = Some(replaced.next_in_family(newest.first()));
+        }
+        spec.warn(of_audience.into_iter().chain(of_message));
+        // A user who lacks a variable that another has would otherwise show the attribute of that name.
+        spec.hides_attributes = spec.message.template && !client.grant.has(Scope::Attributes);
+
         let is_campaign = |(_, one): &(_, &Broadcast)| one.spec.kind() == Kind::Campaign;
-        let deeds =
-            replaced.iter().map(|one| (Action::ReplaceBroadcast, one)).chain([(Action::SendBroadcast, &broadcast)]);
+        let replacing = replaced.iter().map(|one| (Action::ReplaceBroadcast, one));
+        let deeds = replacing.chain([(Action::SendBroadcast, &checked.broadcast)]);
         let deeds = deeds.filter(is_campaign).map(|(action, one)| (action, one.id)).collect();
-        Ok((Checked { broadcast, target, variables, named }, deeds))
+        Ok((checked, deeds))
     }
 
     /// In a task of its own, so that a caller who hangs up cannot leave it stored and not started, or unrecorded.
@@ -111,7 +135,8 @@ impl Api {
         Ok(tokio::spawn(accept).await?)
     }
 
-    pub(super) async fn answer(&self, sent: Sent, wait: &Wait) -> Reply<Response> {
+    /// `way_up` leads from the request's path to the service's root, which a proxy may have put under a prefix.
+    pub(super) async fn answer(&self, sent: Sent, wait: &Wait, way_up: &str) -> Reply<Response> {
         let (patience, replayed) =
             (wait.patience()?, matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]));
         let read_view = |broadcast| Box::pin(self.view_after(patience, broadcast).map_ok(Box::new));
@@ -123,15 +148,17 @@ impl Api {
                     // It is stored, and a 503 would make the caller send it again.
                     read = read_view(broadcast.clone()).await.ok();
                 }
-                let mut view = read
-                    .unwrap_or_else(|| BroadcastView::new(broadcast, &totals, Vec::new(), &Default::default()).into());
+                let mut view = read.unwrap_or_else(|| {
+                    let standing = Standing { totals, ..Standing::default() };
+                    BroadcastView::new(broadcast, standing, self.engine.store.now()).into()
+                });
                 view.warnings.extend((reaches_nobody && view.finished_at.is_none()).then(|| no_recipients(broadcast)));
                 view
             }
         };
         let has_ended = wait.wait.is_some() && view.finished_at.is_some();
         let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
-        let location = [(header::LOCATION, ["/v1/broadcasts/", &view.id].concat())];
+        let location = [(header::LOCATION, [way_up, "v1/broadcasts/", &view.id].concat())];
         // axum's `Json` takes twice as long to write it.
         let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
         Ok((status, location, replayed, content_type, Body::from(to_json(&SendReply::Broadcast(view)))).into_response())
@@ -145,14 +172,23 @@ impl Api {
             KeyHolder::Expired(holder) => Some(holder),
             KeyHolder::Nobody => None,
         };
-        let checked = self.check(client, input).await?;
-        let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
-        match self.accept(client, checked, idempotency, Some(room)).await? {
-            Ok(accepted) => Ok(Sent::Now(accepted)),
-            Err(refusal) => match self.holder_of(client, key.as_ref()).await? {
-                KeyHolder::Current(rival) => Ok(Sent::Before(rival)),
-                _ => Err(refusal.into()),
-            },
+        let mut input = input;
+        let mut room = Some(room);
+        let mut rounds = 0;
+        loop {
+            // A correction tries again if another member has taken its position in the family meanwhile.
+            let again = (input.replaces.is_some() && rounds < MOST_RACING_CORRECTIONS).then(|| input.clone());
+            let checked = self.check(client, input).await?;
+            let idempotency = key.clone().map(|(key, fingerprint)| Idempotency { key, fingerprint, expired_holder });
+            let refusal = match self.accept(client, checked, idempotency, room.take()).await? {
+                Ok(accepted) => return Ok(Sent::Now(accepted)),
+                Err(refusal) => refusal,
+            };
+            if let KeyHolder::Current(rival) = self.holder_of(client, key.as_ref()).await? {
+                return Ok(Sent::Before(rival));
+            }
+            input = again.filter(|_| matches!(refusal, AcceptError::KeyTaken)).ok_or(refusal)?;
+            rounds += 1;
         }
     }
 }
@@ -197,5 +233,5 @@ async fn send_broadcast(
         return Ok(Json(SendReply::DryRun(Box::pin(dry_run(&api, &client, checked)).await?)).into_response());
     }
     let sent = api.send(&client, input, key, room).await?;
-    api.answer(sent, &wait).await
+    api.answer(sent, &wait, "../").await
 }

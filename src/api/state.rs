@@ -20,6 +20,8 @@ pub struct Api {
     pub(super) keyring: Arc<Keyring>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) intake: Intake,
+    /// Keys are made one at a time, so that a request which is repeated finds the key of the first.
+    pub(super) making_key: tokio::sync::Mutex<()>,
     pub(super) tenants: BTreeMap<Arc<str>, Arc<Tenant>>,
 }
 
@@ -33,7 +35,15 @@ impl Api {
         tenants: Vec<Tenant>,
     ) -> Arc<Self> {
         let tenants = tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant.into())).collect();
-        Arc::new(Self { engine, webhooks, keyring, metrics, intake: Intake::new(intake), tenants })
+        Arc::new(Self {
+            engine,
+            webhooks,
+            keyring,
+            metrics,
+            intake: Intake::new(intake),
+            making_key: Default::default(),
+            tenants,
+        })
     }
 
     /// For the routes that name their app, having no key.

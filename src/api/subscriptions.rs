@@ -37,6 +37,11 @@ fn key_of(id: &str) -> Reply<SubscriptionKey> {
     SubscriptionKey::parse(id).ok_or_else(missing)
 }
 
+async fn view(client: &Client, mut subscription: Subscription) -> Reply<SubscriptionView> {
+    client.directory.read_as_declared(vec![&mut subscription.profile.attributes]).await?;
+    Ok(subscription.into())
+}
+
 /// Register a device, or register it again
 #[utoipa::path(post, path = "/v1/subscriptions", tag = "subscriptions", request_body = RegistrationInput, responses(
     (status = 201, description = "A new subscription", body = SubscriptionView),
@@ -46,11 +51,17 @@ async fn register_subscription(
     Caller(client, _): Caller,
     Input(input, _room): Input<RegistrationInput>,
 ) -> Reply<(StatusCode, Json<SubscriptionView>)> {
-    let registration = input.check(&client.hosts)?;
+    let mut registration = input.check(&client.hosts)?;
+    client.directory.convert(&mut registration.attributes).await?;
     client.check_mutes_of(&registration).await?;
-    let (subscription, registered) = client.directory.register(&registration).await?;
+    let (mut subscription, registered) = client.directory.register(&registration).await?;
+    if !client.grant.has(Scope::Subscribers) {
+        // Or registering a token would read whose it is, and what is known of it.
+        subscription.profile = Profile::default();
+        registration.change(&mut subscription.profile)?;
+    }
     let status = if registered == Registered::Created { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(SubscriptionView::from(subscription).with_warnings(registration.warnings))))
+    Ok((status, Json(view(&client, subscription).await?.with_warnings(registration.warnings))))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -78,6 +89,15 @@ async fn subscriptions_at(client: &Client, address: &str) -> Reply<BTreeSet<Subs
     Ok(locators.iter().filter_map(|locator| found.get(locator)).map(|subscription| subscription.key).collect())
 }
 
+async fn read_filter(client: &Client, text: &str) -> Reply<Filter> {
+    let unreadable = |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
+    let query = read_json(text.as_bytes()).map_err(unreadable)?;
+    let store = &client.directory.store;
+    let filter = Filter::new(query, store.now(), &store.declarations(&client.name).await?)?;
+    client.check_filter(&filter).await.map_err(|problem| problem.about("where"))?;
+    Ok(filter)
+}
+
 impl Selection {
     pub async fn walk(self, client: &Client) -> Reply<Walk> {
         let inactive_since = self.inactive_since.map(|text| time_in_query("inactive_since", &text)).transpose()?;
@@ -85,16 +105,15 @@ impl Selection {
             Some(address) => Some(subscriptions_at(client, address).await?),
             None => None,
         };
-        let filter = |text: String| {
-            let unreadable =
-                |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
-            Filter::new(read_json(text.as_bytes()).map_err(unreadable)?, client.directory.store.now()).map(Arc::new)
+        let filter = match &self.r#where {
+            Some(text) => Some(read_filter(client, text).await?.into()),
+            None => None,
         };
         let audience = Audience {
             topics: self.topic.map(|topic| [topic].into()),
             users: self.user.map(|user| [user].into()),
             channels: self.channel.map(|channel| [channel].into()),
-            filter: self.r#where.map(filter).transpose()?,
+            filter,
             subscriptions,
             ..Audience::everyone()
         };
@@ -128,9 +147,11 @@ async fn list_subscriptions(Caller(client, params): Caller<ListParams>) -> Reply
     let mut walk = walk.after(after.unwrap_or_default()).in_steps_of((limit + 1).max(200));
     let mut found = Vec::new();
     while found.len() <= limit && !walk.is_done() {
-        found.extend(walk.step().await?.into_iter().map(|subscription| (subscription.key, subscription.into())));
+        found.extend(walk.step().await?);
     }
-    Ok(Json(List::page(found, limit)))
+    client.directory.read_as_declared(found.iter_mut().map(|one| &mut one.profile.attributes).collect()).await?;
+    let views = found.into_iter().map(|subscription| (subscription.key, subscription.into()));
+    Ok(Json(List::page(views.collect(), limit)))
 }
 
 /// Read a subscription
@@ -138,7 +159,8 @@ async fn list_subscriptions(Caller(client, params): Caller<ListParams>) -> Reply
     (status = 200, description = "The subscription", body = SubscriptionView),
 ))]
 async fn get_subscription(Caller(client, _): Caller, Segment(id): Segment) -> Reply<Json<SubscriptionView>> {
-    Ok(Json(client.directory.get(key_of(&id)?).await?.ok_or_else(missing)?.into()))
+    let subscription = client.directory.get(key_of(&id)?).await?.ok_or_else(missing)?;
+    view(&client, subscription).await.map(Json)
 }
 
 /// Change a subscription's user, topics, attributes, mutes, locale or time zone
@@ -147,14 +169,17 @@ async fn get_subscription(Caller(client, _): Caller, Segment(id): Segment) -> Re
 async fn change_subscription(
     Caller(client, _): Caller,
     Segment(id): Segment,
-    Input(patch, _room): Input<Patch>,
+    Input(mut patch, _room): Input<Patch>,
 ) -> Reply<Json<SubscriptionView>> {
     let key = key_of(&id)?;
+    if let Some(changes) = patch.attributes_mut() {
+        client.directory.convert(changes).await?;
+    }
     let held = async { Ok(client.directory.get(key).await?.map(|known| known.profile.muted).unwrap_or_default()) };
     client.check_mutes(&patch.mutes(), held).await?;
     let mut changed = client.directory.edit(key, |profile| patch.apply(profile)).await?.ok_or_else(missing)?;
     if client.grant.has(Scope::Subscribers) {
-        return Ok(Json(changed.into()));
+        return view(&client, changed).await.map(Json);
     }
     // Or an empty change would read any subscription.
     changed.profile = Default::default();

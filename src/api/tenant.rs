@@ -10,7 +10,7 @@ use super::gate::Gate;
 use super::problem::{Problem, Reply};
 use crate::config;
 use crate::domain::{
-    Audience, Category, Identities, MuteChanges, Mutes, Name, PushHosts, Registration, Status, Target, Warning,
+    Audience, Category, Declarations, Identities, MuteChanges, Mutes, Name, PushHosts, Registration, Status,
 };
 use crate::provider::VapidKey;
 use crate::store::{Directory, Store, Walk};
@@ -46,7 +46,6 @@ impl Tenant {
                 app: name.into(),
                 vapid_key: vapid_keys[0].fingerprint().into(),
                 old_vapid_keys: vapid_keys[1..].iter().map(|key| key.fingerprint().to_owned()).collect(),
-                readers: Arc::default(),
             },
             vapid_public_key: vapid_keys[0].public.clone(),
             vapid_subject: app.webpush.subject.clone(),
@@ -59,10 +58,9 @@ impl Tenant {
         Walk::new(self.directory.store.clone(), self.name.clone(), self.hosts.clone(), audience, status)
     }
 
-    /// What looks like a mistake in the target's filter, given the attributes that are in use.
-    pub(super) async fn filter_warnings(&self, target: &Target) -> Reply<Vec<Warning>> {
-        let Target::Registered(Audience { filter: Some(filter), .. }) = target else { return Ok(Vec::new()) };
-        Ok(filter.warnings(&self.directory.types_of(filter.attribute_names()).await?))
+    /// The app's, if they are `needed`. Reading them costs a call to the store.
+    pub(super) async fn declarations_if(&self, needed: bool) -> Reply<Declarations> {
+        Ok(if needed { self.directory.store.declarations(&self.name).await? } else { Declarations::default() })
     }
 
     pub(super) async fn check_category(&self, field: &str, name: Option<&Name>) -> Reply<()> {

@@ -1,6 +1,9 @@
 //! What one user was sent, and what became of it.
 
+use std::sync::Arc;
+
 use axum::Json;
+use axum::extract::State;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -11,6 +14,7 @@ use super::caller::{Caller, Segment};
 use super::deliveries::{DeliveryView, Reading};
 use super::list::{List, Paging, Period};
 use super::problem::Reply;
+use super::state::Api;
 use crate::domain::{Broadcast, BroadcastId, Cause, Channel, Name, Outcome, Reason, Scope, Time};
 use crate::store::{History, Received};
 
@@ -41,6 +45,8 @@ struct UserDelivery {
     name: Option<Name>,
     /// As the sender wrote it: untranslated, and a template is not filled in.
     title: Option<String>,
+    /// As the sender wrote it, too.
+    body: Option<String>,
     category: Option<Name>,
     subscription: Option<String>,
     channel: Option<Channel>,
@@ -64,10 +70,12 @@ struct UserDelivery {
 
 impl UserDelivery {
     fn without_device(Broadcast { id, spec, .. }: &Broadcast, variant: Option<u8>) -> Self {
+        let shown = spec.message_of(variant).notification.as_ref();
         Self {
             broadcast: id.to_string(),
             name: spec.name.clone(),
-            title: spec.message_of(variant).notification.as_ref().and_then(|shown| shown.title.clone()),
+            title: shown.and_then(|shown| shown.title.clone()),
+            body: shown.and_then(|shown| shown.body.clone()),
             category: spec.category.clone(),
             subscription: None,
             channel: None,
@@ -112,19 +120,21 @@ impl UserDelivery {
 type Position = (BroadcastId, i64);
 
 /// Each with the time that `since` and `until` go by.
-fn deliveries(broadcast: &Broadcast, received: Received) -> Vec<(Position, Time, UserDelivery)> {
+async fn deliveries(api: &Api, broadcast: &Broadcast, received: Received) -> Vec<(Position, Time, UserDelivery)> {
     let start = broadcast.spec.schedule.starts_at;
     let Received::On(batches) = received else {
         return vec![((broadcast.id, 0), start, UserDelivery::without_device(broadcast, None))];
     };
-    let places = batches
-        .iter()
-        .flat_map(|(batch, places, seen)| places.iter().map(move |place| (batch, *place, seen.get(place))));
-    let mut found = Vec::from_iter(places.map(|(batch, place, seen)| {
-        let (entry, delivery) = (&batch.ledger.entries[place], DeliveryView::new(broadcast, batch, place, seen));
-        let time = broadcast.time_of(entry).unwrap_or(start);
-        ((broadcast.id, batch.members[place]), time, UserDelivery::new(broadcast, entry.variant, delivery))
-    }));
+    let mut found = Vec::new();
+    for (batch, places, seen) in &batches {
+        let obstacles = api.engine.progress.obstacles(broadcast, &batch.id.lane).await;
+        for place in places {
+            let entry = &batch.ledger.entries[*place];
+            let delivery = DeliveryView::new(broadcast, batch, *place, seen.get(place), &obstacles);
+            let position = (broadcast.id, batch.members[*place]);
+            found.push((position, entry.at.unwrap_or(start), UserDelivery::new(broadcast, entry.variant, delivery)));
+        }
+    }
     found.sort_by_key(|(position, ..)| std::cmp::Reverse(*position));
     found
 }
@@ -151,14 +161,17 @@ struct Params {
 #[utoipa::path(get, path = "/v1/users/{user}/deliveries", tag = "users", params(("user" = String, Path), Params),
     responses((status = 200, description = "One page", body = List<UserDelivery>)))]
 async fn list_user_deliveries(
+    State(api): State<Arc<Api>>,
     Caller(client, params): Caller<Params>,
     Segment(user): Segment,
 ) -> Reply<Json<List<UserDelivery>>> {
     let (cursor, limit) = Paging { cursor: params.cursor, limit: params.limit }.read::<Position>()?;
     let (period, user) = (Period::read(params.since.as_deref(), params.until.as_deref())?, Name(user));
     let history = History::of(&*client.directory.store, &client.name, &user).await?;
-    let may_be_in_period =
-        |broadcast: &Broadcast| broadcast.ending.as_ref().is_none_or(|ending| Some(ending.at) >= period.since);
+    let may_be_shown = |broadcast: &Broadcast| {
+        let may_be_in_period = broadcast.ending.as_ref().is_none_or(|ending| Some(ending.at) >= period.since);
+        may_be_in_period && client.grant.covers_category(broadcast.spec.category.as_ref())
+    };
 
     // The page before may have ended among one broadcast's devices.
     let mut before = cursor.map(|(id, _)| id.successor()).into_iter().chain(period.ids()[1]).min();
@@ -166,20 +179,19 @@ async fn list_user_deliveries(
     loop {
         let candidates = history.candidates(before, step).await?;
         before = candidates.get(step - 1).map(|last| last.id);
-        let look_ups = Vec::from_iter(candidates.into_iter().map(|one| history.look_up(one, &may_be_in_period)));
+        let look_ups = Vec::from_iter(candidates.into_iter().map(|one| history.look_up(one, &may_be_shown)));
         let mut look_ups = futures::stream::iter(look_ups).buffered(LOOK_UPS_AT_ONCE);
         while found.len() <= limit
             && let Some(looked_up) = look_ups.try_next().await?
         {
-            let all = looked_up.map(|(broadcast, received)| deliveries(&broadcast, received)).unwrap_or_default();
+            let Some((broadcast, received)) = looked_up else { continue };
+            let all = deliveries(&api, &broadcast, received).await;
             let is_wanted = |position, time| cursor.is_none_or(|cursor| position < cursor) && period.contains(time);
             found.extend(all.into_iter().filter_map(|(at, time, one)| is_wanted(at, time).then_some((at, one))));
         }
         searched += step;
-        match before.filter(|_| found.len() <= limit) {
-            None => return Ok(Json(List::page(found, limit))),
-            Some(last) if searched >= MOST_SEARCHED => return Ok(Json(List::cut_short(found, &(last, 0)))),
-            Some(_) => {}
+        if found.len() > limit || before.is_none() || searched >= MOST_SEARCHED {
+            return Ok(Json(List::searched(found, limit, before.map(|last| (last, 0)))));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::engine::{Inbox, Lane};
 use crate::metrics::Metrics;
 use crate::provider::{AppSetup, Network, VapidKey, descriptor};
 use crate::store::{self, Store};
-use crate::webhook::Receiver;
+use crate::webhook::{CALL_TIMEOUT, Receiver};
 
 pub struct AppParts {
     pub tenant: Tenant,
@@ -45,9 +45,8 @@ impl AppParts {
             let routes = (descriptor(*channel).routes)(&setup).await?;
             lanes.extend(routes.into_iter().map(|route| Lane::new(name, route, settings, network, metrics)));
         }
-        let receiver = |(webhook, own): (&String, _)| {
-            Receiver::new(name, webhook, own, network.client(settings.send.timeout)?, metrics)
-        };
+        let receiver =
+            |(webhook, own): (&String, _)| Receiver::new(name, webhook, own, network.client(CALL_TIMEOUT)?, metrics);
         Ok(Self { tenant, lanes, receivers: app.webhooks.iter().map(receiver).collect::<anyhow::Result<_>>()? })
     }
 }

@@ -12,10 +12,10 @@ use tokio::net::TcpListener;
 
 use crate::api::{self, Api, Keyring};
 use crate::config::{Settings, describe};
-use crate::engine::Engine;
+use crate::engine::{Engine, pause_all};
 use crate::metrics::Metrics;
 use crate::provider::Network;
-use crate::store::{self, Listeners};
+use crate::store::{self, BACKUP_MARK, Listeners, Store};
 use crate::webhook::Webhooks;
 use apps::AppParts;
 pub use apps::made_vapid_key;
@@ -34,8 +34,14 @@ pub struct Service {
 }
 
 impl Service {
+    /// `is_restored` says that the store comes from a backup which is not marked as one.
     /// `show_key` is given each API key that is made, with the variable that would set it. No other copy is kept.
-    pub async fn start(settings: &Settings, network: &Network, show_key: impl Fn(&str, &str)) -> anyhow::Result<Self> {
+    pub async fn start(
+        settings: &Settings,
+        network: &Network,
+        is_restored: bool,
+        show_key: impl Fn(&str, &str),
+    ) -> anyhow::Result<Self> {
         // Ten connections for each destination, or a thousand where a service has only HTTP/1.1.
         rlimit::increase_nofile_limit(u64::MAX).ok();
         let listener = bind(settings.listen, "listen")?;
@@ -46,6 +52,8 @@ impl Service {
         let metrics = Arc::new(Metrics::new(settings.apps.keys().map(String::as_str)));
         let store =
             store::open(&settings.store, Listeners::of(settings), &metrics).await.with_context(|| describe("store"))?;
+
+        pause_if_restored(&*store, is_restored).await.with_context(|| describe("store"))?;
 
         let (mut tenants, mut lanes, mut receivers) = (Vec::new(), Vec::new(), Vec::new());
         for name in settings.apps.keys() {
@@ -97,6 +105,21 @@ impl Service {
             tracing::warn!(%error, "the store was not closed cleanly; nothing is lost");
         }
     }
+}
+
+/// A backup does not know what was sent or cancelled after it was made, so nothing of it goes out unasked.
+async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Result<()> {
+    if !is_restored && !store.has_secret(BACKUP_MARK).await? {
+        return Ok(());
+    }
+    let paused = pause_all(store).await?;
+    store.forget_secret(BACKUP_MARK).await?;
+    tracing::warn!(
+        paused,
+        "the store is restored from a backup, so every unfinished broadcast is paused; look at them with `fanfare \
+         status --state paused`, and decide with `fanfare resume --all` or `fanfare cancel --all`"
+    );
+    Ok(())
 }
 
 fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {

@@ -1,22 +1,37 @@
 //! Following and steering broadcasts.
 
+use std::collections::BTreeSet;
+
 use anyhow::Context;
-use reqwest::Method;
+use futures::{StreamExt, TryStreamExt};
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::client::{Client, Connection, PATIENCE};
+use super::client::{Client, ClientError, Connection, PATIENCE};
 use super::exit::Exit;
-use super::output::{describe_broadcast, progress_bar, title_of};
+use super::output::{describe_broadcast, items, progress_bar, text, title_of};
 use crate::api::BroadcastView;
 use crate::domain::{Cause, State};
+
+const STEERED_AT_ONCE: usize = 32;
 
 pub fn parse_rate(text: &str) -> Result<Value, &'static str> {
     serde_json::from_str(text).map_err(|_| "give a number of messages a second")
 }
 
-fn exit_for(ended: &BroadcastView) -> Exit {
-    if ended.stats.failed > 0 || ended.state == State::Cancelled { Exit::PartlyFailed } else { Exit::Done }
+fn waits_for(broadcast: &BroadcastView, cause: Cause) -> bool {
+    broadcast.waiting.iter().flatten().any(|waiting| waiting.cause == cause)
+}
+
+/// Only somebody who mends the credentials can end that wait, so they must be told at once.
+fn is_refused(broadcast: &BroadcastView) -> bool {
+    waits_for(broadcast, Cause::Credentials)
+}
+
+fn exit_for(broadcast: &BroadcastView) -> Exit {
+    let has_failed = broadcast.stats.failed > 0 || broadcast.state == State::Cancelled || is_refused(broadcast);
+    if has_failed { Exit::PartlyFailed } else { Exit::Done }
 }
 
 /// Shows the broadcast's progress, and returns it once it has ended.
@@ -26,20 +41,23 @@ pub async fn follow(client: &Client, id: &str) -> anyhow::Result<Value> {
 
 /// For a broadcast that has just been accepted. Nobody wants a command to run until the morning.
 pub async fn see_off(client: &Client, accepted: &Value, no_wait: bool) -> anyhow::Result<Exit> {
-    let is_asleep =
-        |broadcast: &BroadcastView| broadcast.waiting.iter().flatten().any(|one| one.cause == Cause::QuietHours);
+    let is_put_off = |broadcast: &BroadcastView| waits_for(broadcast, Cause::QuietHours) || is_refused(broadcast);
     let broadcast = BroadcastView::deserialize(accepted)?;
-    if no_wait || broadcast.state == State::Scheduled || !accepted["local_time"].is_null() || is_asleep(&broadcast) {
+    if no_wait
+        || broadcast.state == State::Scheduled
+        || !accepted["local_time"].is_null()
+        || waits_for(&broadcast, Cause::QuietHours)
+    {
         return client.show(accepted, describe_broadcast).map(|_| Exit::Done);
     }
-    let followed = follow_until(client, &broadcast.id, is_asleep).await;
+    let followed = follow_until(client, &broadcast.id, is_put_off).await;
     let reply = followed.with_context(|| format!("{} is stored, and is sent all the same", broadcast.id))?;
     Ok(exit_for(&client.show(&reply, describe_broadcast)?))
 }
 
 async fn follow_until(client: &Client, id: &str, is_enough: fn(&BroadcastView) -> bool) -> anyhow::Result<Value> {
     let bar = progress_bar("{wide_bar} {pos}/{len}  {msg}  {elapsed}");
-    let wait = if bar.is_hidden() { 10.0 } else { 0.2 };
+    let wait = if bar.is_hidden() { 1.0 } else { 0.2 };
     loop {
         let request = client.request(Method::GET, &["broadcasts", id]).query(&[("wait", wait)]).timeout(PATIENCE);
         let reply = client.fetch(request).await?;
@@ -83,12 +101,18 @@ struct Filters {
     /// Only those with exactly this name
     #[arg(long)]
     name: Option<String>,
+    /// Only those with this text in their name or title, in any letter case
+    #[arg(long = "search", value_name = "TEXT")]
+    q: Option<String>,
     /// Only those made at this RFC 3339 time or later
     #[arg(long)]
     since: Option<String>,
     /// Only those made before this RFC 3339 time
     #[arg(long)]
     until: Option<String>,
+    /// How many to list, up to 1000
+    #[arg(long, default_value_t = 20)]
+    limit: usize,
 }
 
 #[derive(Deserialize)]
@@ -106,8 +130,8 @@ impl Status {
             }
             Some(id) => _ = client.show(&client.fetch(get(&["broadcasts", id])).await?, describe_broadcast)?,
             None => {
-                let request = get(&["broadcasts"]).query(&self.filters).query(&[("limit", 20)]);
-                client.show(&client.fetch(request).await?, describe_latest)?;
+                let latest = client.fetch_up_to(self.filters.limit, &["broadcasts"], &self.filters).await?;
+                client.show(&latest, describe_latest)?;
             }
         }
         Ok(Exit::Done)
@@ -142,6 +166,61 @@ impl Named {
 }
 
 #[derive(clap::Args)]
+pub struct OneOrAll {
+    /// The broadcast's id
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    id: Option<String>,
+    /// Every one of the app's broadcasts that this applies to
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl OneOrAll {
+    /// With `--all`, it steers those in `states`.
+    pub async fn steer(self, action: &str, states: &[&str]) -> anyhow::Result<Exit> {
+        if let Some(id) = self.id {
+            return Named { id, connection: self.connection }.steer(action).await;
+        }
+        let client = Client::new(self.connection)?;
+        let mut ids = BTreeSet::new();
+        for state in states {
+            let found =
+                client.fetch_up_to(usize::MAX, &["broadcasts"], &[("state", *state), ("limit", "1000")]).await?;
+            ids.extend(items(&found["items"]).map(|broadcast| text(&broadcast["id"]).to_owned()));
+        }
+        let steer = async |id: &String| {
+            match client.send(client.request(Method::POST, &["broadcasts", id, action]).timeout(PATIENCE)).await {
+                // It has ended meanwhile.
+                Err(ClientError::Refused { status: StatusCode::CONFLICT, .. }) => Ok(()),
+                answer => answer.map(drop),
+            }
+        };
+        futures::stream::iter(&ids).map(steer).buffer_unordered(STEERED_AT_ONCE).try_collect::<()>().await?;
+        let done = if action == "cancel" { "cancelled" } else { "resumed" };
+        client.show(&json!({done: ids}), |_: &Value| format!("Broadcasts {done}: {}", ids.len()))?;
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    #[command(flatten)]
+    which: OneOrAll,
+    /// With --all: only the paused ones, such as those of a restored store
+    #[arg(long, conflicts_with = "id")]
+    paused: bool,
+}
+
+impl Cancel {
+    pub async fn run(self) -> anyhow::Result<Exit> {
+        let states: &[&str] = if self.paused { &["paused"] } else { &["scheduled", "sending", "paused"] };
+        self.which.steer("cancel", states).await
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Pace {
     #[command(flatten)]
     broadcast: Named,
@@ -163,9 +242,12 @@ impl Pace {
 pub struct Retry {
     #[command(flatten)]
     broadcast: Named,
-    /// Only those who failed for this reason; may be repeated [default: all but gone and invalid_address]
+    /// Only those who failed for this reason; may be repeated [default: all but gone, invalid_address and unknown]
     #[arg(long)]
     reason: Vec<String>,
+    /// A new RFC 3339 time after which nobody is sent to; a broadcast that has expired needs one
+    #[arg(long)]
+    expires_at: Option<String>,
     /// Return once the retry is stored
     #[arg(long)]
     no_wait: bool,
@@ -174,7 +256,8 @@ pub struct Retry {
 impl Retry {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let client = Client::new(self.broadcast.connection)?;
-        let body = json!({"reasons": Some(self.reason).filter(|reasons| !reasons.is_empty())});
+        let reasons = Some(self.reason).filter(|reasons| !reasons.is_empty());
+        let body = json!({"reasons": reasons, "expires_at": self.expires_at});
         let request = client.request(Method::POST, &["broadcasts", &self.broadcast.id, "retry"]).timeout(PATIENCE);
         see_off(&client, &client.fetch(request.json(&body)).await?, self.no_wait).await
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Host, Url};
@@ -111,14 +112,23 @@ impl Client {
 
     /// Every page of a list, as one.
     pub async fn fetch_all(&self, path: &[&str]) -> Result<Value, ClientError> {
-        let (mut all, mut cursor) = (Vec::new(), None::<String>);
+        self.fetch_up_to(usize::MAX, path, &[("limit", 1000)]).await
+    }
+
+    /// The first `most` items of a list, as one page. A page of a search may be short before the end.
+    pub async fn fetch_up_to(&self, most: usize, path: &[&str], query: &impl Serialize) -> Result<Value, ClientError> {
+        let mut all = Vec::new();
+        let mut cursor = None::<String>;
         loop {
-            let page =
-                self.fetch(self.request(Method::GET, path).query(&[("cursor", cursor)]).timeout(PATIENCE)).await?;
+            let request = self.request(Method::GET, path).query(query).query(&[("cursor", cursor)]);
+            let page = self.fetch(request.timeout(PATIENCE)).await?;
             all.extend(items(&page["items"]).cloned());
             cursor = page["next_cursor"].as_str().map(str::to_owned);
-            if cursor.is_none() {
-                return Ok(serde_json::json!({"items": all}));
+            if cursor.is_none() || all.len() >= most {
+                // A cursor after items that are cut off would skip them.
+                let cursor = cursor.filter(|_| all.len() <= most);
+                all.truncate(most);
+                return Ok(serde_json::json!({"items": all, "next_cursor": cursor}));
             }
         }
     }

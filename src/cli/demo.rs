@@ -63,7 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     environment.extend(own_settings.map(|(variable, value)| (variable.into(), value)));
     let settings = Settings::load(None, &environment)?;
     let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
-    let service = Service::start(&settings, &network, |_, _| {}).await?;
+    let service = Service::start(&settings, &network, false, |_, _| {}).await?;
     let url = format!("http://{}", service.address);
     let client = Client::new(Connection { service: url.clone(), api_key: api_key.clone(), json: false })?;
 

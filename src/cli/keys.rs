@@ -18,9 +18,9 @@ pub enum Keys {
         name: String,
         /// What it may do; may be repeated
         #[arg(long, required = true, value_delimiter = ',',
-            value_parser = ["send", "read", "register", "subscribers", "admin"])]
+            value_parser = ["send", "read", "register", "subscribers", "attributes", "admin"])]
         scope: Vec<String>,
-        /// It may send only in this category; may be repeated
+        /// It may send and read only the broadcasts in this category; may be repeated
         #[arg(long)]
         category: Vec<String>,
         /// It stops working at this RFC 3339 time
@@ -86,24 +86,40 @@ impl Keys {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize)]
 pub struct Audit {
     /// How many to show, up to 1000
     #[arg(long, default_value_t = 20)]
     limit: usize,
+    /// Only what the key with this id or name did
+    #[arg(long)]
+    key: Option<String>,
+    /// Only this action, such as user.erase
+    #[arg(long)]
+    action: Option<String>,
+    /// Only those at this RFC 3339 time or later
+    #[arg(long)]
+    since: Option<String>,
+    /// Only those before this RFC 3339 time
+    #[arg(long)]
+    until: Option<String>,
+    #[serde(skip)]
     #[command(flatten)]
     connection: Connection,
 }
 
 impl Audit {
     pub async fn run(self) -> anyhow::Result<Exit> {
+        let query = json!(self);
         let client = Client::new(self.connection)?;
-        let request = client.request(Method::GET, &["audit"]).query(&[("limit", self.limit)]).timeout(PATIENCE);
+        let given = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let entries = client.fetch_up_to(self.limit, &["audit"], &Vec::from_iter(given)).await?;
         let line = |entry: &Value| {
-            let [at, key, action, target] = ["at", "key", "action", "target"].map(|name| excerpt(text(&entry[name])));
-            format!("{at}  {key:20} {action:21} {target}").trim_end().to_owned()
+            let [at, key, action, target, name] =
+                ["at", "key", "action", "target", "target_name"].map(|name| excerpt(text(&entry[name])));
+            format!("{at}  {key:20} {action:21} {target} {name}").trim_end().to_owned()
         };
         let describe = |list: &Value| describe_list(list, "The trail is empty.", line);
-        client.show(&client.fetch(request).await?, describe).map(|_| Exit::Done)
+        client.show(&entries, describe).map(|_| Exit::Done)
     }
 }

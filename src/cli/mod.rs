@@ -1,5 +1,7 @@
 //! The command line.
 
+mod attributes;
+mod backup;
 mod broadcast;
 mod categories;
 mod client;
@@ -39,6 +41,9 @@ enum Command {
         /// A TOML file of settings; FANFARE_* variables override it
         #[arg(long, short)]
         config: Option<PathBuf>,
+        /// First pause every unfinished broadcast; for a store that was restored from a backup
+        #[arg(long)]
+        paused: bool,
     },
     /// Broadcast to good, dead and fake recipients in a sandbox, and show the stats
     Demo(demo::Options),
@@ -48,12 +53,12 @@ enum Command {
     Send(Box<send::Send>),
     /// Show a broadcast's stats, or list the latest broadcasts
     Status(broadcast::Status),
-    /// Cancel what is left of a broadcast
-    Cancel(broadcast::Named),
+    /// Cancel what is left of a broadcast, or of all
+    Cancel(broadcast::Cancel),
     /// Pause a broadcast
     Pause(broadcast::Named),
-    /// Resume a paused broadcast
-    Resume(broadcast::Named),
+    /// Resume a paused broadcast, or all
+    Resume(broadcast::OneOrAll),
     /// Change a broadcast's rate in flight
     Pace(broadcast::Pace),
     /// Send a broadcast again, to those for whom it failed
@@ -65,6 +70,9 @@ enum Command {
     /// Show, change, erase, import and export users, and see what they were sent
     #[command(subcommand)]
     Users(users::Users),
+    /// List attributes, and declare their types
+    #[command(subcommand)]
+    Attributes(attributes::Attributes),
     /// List, set and delete categories, with their caps and quiet hours
     #[command(subcommand)]
     Categories(categories::Categories),
@@ -80,6 +88,8 @@ enum Command {
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
     VapidKey(vapid::Options),
+    /// Copy a SQLite store into a new file, while the service runs
+    Backup(backup::Options),
     /// Copy a stopped store, whole, into an empty one of either kind
     CopyStore(copy_store::Options),
     /// Print completions for a shell
@@ -107,19 +117,21 @@ pub fn run() -> ExitCode {
 
 async fn execute(command: Command) -> anyhow::Result<Exit> {
     match command {
-        Command::Serve { config } => serve::serve(config.as_deref()).await,
+        Command::Serve { config, paused } => serve::serve(config.as_deref(), paused).await,
+        Command::Backup(options) => backup::run(options),
         Command::Demo(options) => demo::run(options).await,
         Command::Sandbox(options) => serve::sandbox(options).await,
         Command::Send(options) => options.run().await,
         Command::Status(options) => options.run().await,
-        Command::Cancel(named) => named.steer("cancel").await,
+        Command::Cancel(options) => options.run().await,
         Command::Pause(named) => named.steer("pause").await,
-        Command::Resume(named) => named.steer("resume").await,
+        Command::Resume(options) => options.steer("resume", &["paused"]).await,
         Command::Pace(options) => options.run().await,
         Command::Retry(options) => options.run().await,
         Command::Import(options) => options.run().await,
         Command::Export(options) => options.run().await,
         Command::Users(command) => command.run().await,
+        Command::Attributes(command) => command.run().await,
         Command::Categories(command) => command.run().await,
         Command::Webhooks(command) => command.run().await,
         Command::Keys(command) => command.run().await,

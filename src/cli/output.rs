@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use crate::api::BroadcastView;
-use crate::domain::{BroadcastStats, Engagement, excerpt};
+use crate::domain::{BroadcastStats, Cause, Engagement, excerpt};
 use crate::engine::Waiting;
 
 /// Unlike `println!`, it takes a closed pipe calmly.
@@ -68,6 +68,16 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
     for (line, Waiting { cause, destination, until }) in broadcast.waiting.iter().flatten().enumerate() {
         let (gap, until) = (if line == 0 { "\n\n" } else { "\n" }, until.iter().map(|time| format!(", until {time}")));
         write!(text, "{gap}Waiting on {destination}: {}{}", <&str>::from(cause), String::from_iter(until)).ok();
+    }
+    if broadcast.waiting.iter().flatten().any(|waiting| waiting.cause == Cause::Credentials) {
+        text += "\nThe provider refuses the app's credentials. `fanfare doctor` says why, and once they are mended, those \
+                 who wait are sent to.";
+    }
+    if let Some(correction) = &broadcast.replaced_by {
+        write!(text, "\n\nReplaced by {correction}").ok();
+    }
+    if !broadcast.retries.is_empty() {
+        write!(text, "\n\nRetries: {}", broadcast.retries.join(", ")).ok();
     }
     text.extend(broadcast.warnings.iter().map(|warning| format!("\n\nWarning: {}", warning.detail)));
     text

@@ -52,13 +52,13 @@ pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
     Settings::load(config, &environment)
 }
 
-pub async fn serve(config: Option<&Path>) -> anyhow::Result<Exit> {
+pub async fn serve(config: Option<&Path>, paused: bool) -> anyhow::Result<Exit> {
     let (stop, settings) = (stop_requested()?, load_settings(config)?);
     start_logs();
     let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
     let show_key =
         |variable: &str, key: &str| say(format!("# A new API key. It is shown only once.\n{variable}={key}"));
-    let service = Service::start(&settings, &network, show_key).await?;
+    let service = Service::start(&settings, &network, paused, show_key).await?;
     stop.await;
     service.stop().await;
     Ok(Exit::Done)

@@ -48,6 +48,12 @@ pub struct Upload {
     /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
     #[arg(long)]
     encoding: Option<String>,
+    /// What an empty cell does to an attribute that is stored [default: keep]
+    #[arg(long, value_parser = ["keep", "remove"])]
+    empty: Option<String>,
+    /// How to read a date such as 01/02/2026
+    #[arg(long, value_parser = ["day_first", "month_first"])]
+    date_order: Option<String>,
     /// Report, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -102,6 +108,7 @@ impl Upload {
             .request(Method::POST, route)
             .query(query)
             .query(&[("map", Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()))])
+            .query(&[("empty", self.empty), ("date_order", self.date_order)])
             .query(&[("dry_run", self.dry_run)])
             .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
             .body(Body::wrap_stream(chunks));
@@ -116,13 +123,15 @@ impl Upload {
 }
 
 fn describe(report: &Report, dry_run: bool) -> String {
-    let Report { created, updated, revived, skipped, rejected, ignored, errors, warnings } = report;
+    let Report { created, updated, revived, skipped, rejected, ignored, types, errors, warnings } = report;
     let mut lines = vec![format!("{created} created, {updated} updated, {skipped} skipped, {rejected} rejected")];
     lines.extend(
         (*revived > 0).then(|| format!("{revived} revived: they had been switched off, and are active again.")),
     );
     lines.extend(dry_run.then(|| "This was a dry run: nothing was stored.".into()));
     lines.extend((!ignored.is_empty()).then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))));
+    let types: Vec<_> = types.iter().map(|(name, kind)| format!("{name} ({kind})")).collect();
+    lines.extend((!types.is_empty()).then(|| format!("Attributes: {}", types.join(", "))));
     lines.extend(errors.iter().take(SHOWN_ERRORS).map(|error| format!("Line {}: {}", error.line, error.detail)));
     lines.extend((errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()));
     let warning = |RowError { line, detail, .. }: &RowError| format!("Warning, line {line}: {detail}");

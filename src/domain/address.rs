@@ -71,8 +71,9 @@ impl Address {
         if let Self::Apns { bundle_id, .. } = self { bundle_id.as_deref() } else { None }
     }
 
-    pub fn fits_format_1(&self) -> bool {
-        !self.is_voip() && self.bundle_id().is_none()
+    pub fn mark(&self) -> AddressMark {
+        let AddressHash(hash) = self.hash("");
+        AddressMark(std::array::from_fn(|index| hash[index]))
     }
 
     pub fn hash(&self, app: &str) -> AddressHash {
@@ -105,6 +106,10 @@ impl AddressHash {
         Self(std::array::from_fn(|index| digest.as_ref()[index]))
     }
 }
+
+/// Enough of an address's hash to know it again among a broadcast's recipients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AddressMark([u8; 8]);
 
 /// A browser's checked keys, as unpadded base64url.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

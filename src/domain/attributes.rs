@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::scalar::Scalar;
+use super::Scalar;
 use super::{AttributeType, Invalid, excerpt, with_own_budget};
 
 const MAX_NAMES: usize = 200;
@@ -31,6 +32,11 @@ impl Attributes {
         self.0.is_empty()
     }
 
+    /// False for a stored text that is damaged.
+    pub fn is_whole(&self) -> bool {
+        self.is_empty() || (self.0.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.0).is_ok())
+    }
+
     pub fn values(&self) -> Values {
         if self.is_empty() { Values::new() } else { serde_json::from_str(&self.0).unwrap_or_default() }
     }
@@ -39,8 +45,7 @@ impl Attributes {
     pub fn typed_names(&self) -> BTreeSet<String> {
         let mut typed = BTreeSet::new();
         for (name, value) in self.values() {
-            let list = value.is_array().then_some(AttributeType::List);
-            for kind in Scalar::all_in(&value).map(|scalar| scalar.kind()).chain(list) {
+            for kind in AttributeType::all_in(&value) {
                 typed.insert([&name, ".", kind.into()].concat());
             }
         }
@@ -51,8 +56,17 @@ impl Attributes {
         let mut values = self.values();
         values.extend(changes.values());
         values.retain(|_, value| !value.is_null());
-        let (count, changed) = (values.len(), Self::of(&values));
-        if count > MAX_NAMES || changed.0.len() > MAX_BYTES {
+        Self::of_changes(&values)
+    }
+
+    /// Checks the limits, which only values count towards, and not the nulls that remove some.
+    pub fn of_changes(values: &Values) -> Result<Self, Invalid> {
+        let changed = Self::of(values);
+        if values.len() > MAX_NAMES || changed.0.len() > MAX_BYTES {
+            let count = values.values().filter(|value| !value.is_null()).count();
+            if count < values.len() {
+                return Self::NONE.changed_by(&changed).map(|_| changed);
+            }
             let detail = format!(
                 "that makes {count} attributes of {} bytes, and the most is {MAX_NAMES} of {MAX_BYTES} in all; remove \
                  some by setting them to null",
@@ -79,7 +93,7 @@ pub fn check_attribute_name(name: &str) -> Result<(), String> {
 /// Attributes to set, with null for those to remove, as a caller gave them.
 #[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
-pub struct AttributeChanges(Attributes);
+pub struct AttributeChanges(pub(super) Attributes);
 
 impl AttributeChanges {
     pub fn of(values: &Values) -> Self {
@@ -89,10 +103,7 @@ impl AttributeChanges {
     pub fn check(self) -> Result<Attributes, Invalid> {
         let values = self.0.values();
         values.iter().try_for_each(|(name, value)| check_attribute(name, value))?;
-        if values.len() > MAX_NAMES || self.0.0.len() > MAX_BYTES {
-            Attributes::NONE.changed_by(&self.0)?;
-        }
-        Ok(self.0)
+        Attributes::of_changes(&values)
     }
 }
 

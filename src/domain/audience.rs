@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Address, Attributes, Channel, Destination, Filter, Invalid, Name, Person, PushHosts, Query, RegistrationInput,
-    Subscription, SubscriptionKey, Time, Warning, excerpt, present,
+    Address, Attributes, Channel, Declarations, Destination, Filter, Invalid, Name, Person, PushHosts, Query,
+    RegistrationInput, Subscription, SubscriptionKey, Time, Warning, check_user, excerpt, present,
 };
 
 const MAX_LISTED: usize = 10_000;
@@ -63,19 +63,12 @@ pub struct Audience {
     pub except_destinations: BTreeSet<Destination>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<Arc<Filter>>,
-    /// For a retry, which no longer knows whom the first broadcast named.
+    /// A device that has lost a user since then is left out. The audience named it for somebody who no longer has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub same_owner: Option<SameOwner>,
-    /// Only a VoIP push may go to a PushKit token, or iOS ends the app.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub takes_voip: bool,
-}
-
-/// The device has not changed hands since then.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SameOwner {
-    pub since: Time,
-    pub is_a_user: bool,
+    pub held_since: Option<Time>,
+    /// Whether it has only PushKit tokens, or none of them. iOS ends an app that gets any other push on such a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voip: Option<bool>,
 }
 
 /// An address that is sent to without being registered.
@@ -130,8 +123,16 @@ impl AudienceSummary {
         [self.user_count, self.subscription_count, self.recipient_count].into_iter().flatten().min()
     }
 
-    /// The conditions of the audience that it stands for, which began at `start`.
-    pub fn conditions(&self, start: Time, takes_voip: bool) -> Result<Audience, Invalid> {
+    /// For a retry: the conditions of the audience that it stands for, which was accepted at `accepted_at` and began at
+    /// `start`. Whom it named is no longer known, so the devices must not have changed hands.
+    pub fn conditions(
+        &self,
+        accepted_at: Time,
+        start: Time,
+        is_voip: bool,
+        declared: &Declarations,
+    ) -> Result<Audience, Invalid> {
+        let held_since = self.subscription_count.map(|_| accepted_at).or(self.user_count.map(|_| start));
         Ok(Audience {
             topics: self.topics.clone().map(BTreeSet::from_iter),
             users: None,
@@ -139,9 +140,9 @@ impl AudienceSummary {
             channels: self.channels.clone().map(BTreeSet::from_iter),
             except_topics: self.except_topics.iter().flatten().cloned().collect(),
             except_destinations: self.except_destinations.clone().unwrap_or_default(),
-            filter: self.filter.clone().map(|query| Filter::new(query, start).map(Arc::new)).transpose()?,
-            same_owner: self.named_count().map(|_| SameOwner { since: start, is_a_user: self.user_count.is_some() }),
-            takes_voip,
+            filter: self.filter.clone().map(|query| Filter::new(query, start, declared).map(Arc::new)).transpose()?,
+            held_since,
+            voip: Some(is_voip),
         })
     }
 }
@@ -161,8 +162,17 @@ impl AudienceInput {
         }
     }
 
-    /// `start` is what `$ago` counts back from.
-    pub fn check(self, hosts: &PushHosts, start: Time) -> Result<(Target, Vec<Warning>), Invalid> {
+    pub fn has_filter(&self) -> bool {
+        self.filter.is_some()
+    }
+
+    /// `start` is what `$ago` and `$ahead` count from.
+    pub fn check(
+        self,
+        hosts: &PushHosts,
+        start: Time,
+        declared: &Declarations,
+    ) -> Result<(Target, Vec<Warning>), Invalid> {
         for (field, length, most) in [
             ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
             ("except_topics", self.except_topics.as_ref().map(Vec::len), MAX_TOPICS),
@@ -176,7 +186,8 @@ impl AudienceInput {
             }
         }
         self.except_destinations.iter().flatten().try_for_each(|name| check_destination(name, hosts))?;
-        let filter = self.filter.map(|query| Filter::new(query, start).map(Arc::new)).transpose()?;
+        self.users.iter().flatten().try_for_each(|user| check_user("users", user))?;
+        let filter = self.filter.map(|query| Filter::new(query, start, declared).map(Arc::new)).transpose()?;
         let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
         let narrows = self.channels.is_some() || self.except_topics.is_some() || self.except_destinations.is_some();
         let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
@@ -201,8 +212,8 @@ impl AudienceInput {
                     except_topics: self.except_topics.into_iter().flatten().collect(),
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
                     filter,
-                    same_owner: None,
-                    takes_voip: false,
+                    held_since: None,
+                    voip: Some(false),
                 }),
                 Vec::new(),
             )),
@@ -232,7 +243,7 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
                           `previous`; a template's values go in its `variables`";
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
-        let variables = input.variables.take().map(|variables| variables.0).unwrap_or_default();
+        let variables = input.variables.take().map(|variables| variables.values).unwrap_or_default();
         let checked = input.check(hosts).map_err(locate)?;
         warnings.extend(checked.warnings.into_iter().map(|warning| {
             let field = warning.field.map(|field| format!("audience.recipients[{position}].{field}"));
@@ -255,17 +266,17 @@ fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, 
 impl Audience {
     /// For looking subscriptions up, rather than sending to them.
     pub fn everyone() -> Self {
-        Self { takes_voip: true, ..Self::default() }
+        Self::default()
     }
 
-    /// Whatever its status. `of_user` are its user's attributes, if the audience `reads_attributes`.
+    /// Whatever its status. `of_user` are its user's attributes, if the audience `reads_users`.
     pub fn includes(&self, subscription: &Subscription, of_user: &Attributes, hosts: &PushHosts) -> bool {
         self.may_include(subscription, hosts)
             && self.filter.as_ref().is_none_or(|filter| filter.matches(subscription, of_user))
     }
 
-    pub fn reads_attributes(&self) -> bool {
-        self.filter.as_ref().is_some_and(|filter| !filter.attribute_names().is_empty())
+    pub fn reads_users(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| filter.reads_users())
     }
 
     /// As far as can be told without its user's record.
@@ -274,12 +285,10 @@ impl Audience {
         let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
         self.topics.as_ref().is_none_or(has_any)
             && !has_any(&self.except_topics)
-            && (self.takes_voip || !subscription.address.is_voip())
+            && self.voip.is_none_or(|voip| voip == subscription.address.is_voip())
             && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
             && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
-            && self.same_owner.is_none_or(|SameOwner { since, is_a_user }| {
-                subscription.user_since <= since && (profile.user.is_some() || !is_a_user)
-            })
+            && self.held_since.is_none_or(|since| !subscription.has_lost_user_since(since))
             && self.channels.as_ref().is_none_or(|channels| channels.contains(&subscription.address.channel()))
             && (self.except_destinations.is_empty()
                 || !self.except_destinations.contains(hosts.destination(&subscription.address)))
@@ -313,6 +322,13 @@ impl Target {
         }
     }
 
+    pub fn filter(&self) -> Option<&Filter> {
+        match self {
+            Self::Registered(audience) => audience.filter.as_deref(),
+            Self::Inline(_) => None,
+        }
+    }
+
     pub fn into_recipients(self) -> Option<Vec<Recipient>> {
         match self {
             Self::Registered(_) => None,
@@ -320,23 +336,31 @@ impl Target {
         }
     }
 
-    /// Returns a warning if that leaves out a recipient who was named.
-    pub fn take_voip(&mut self, takes_voip: bool) -> Option<Warning> {
-        match self {
-            Self::Registered(audience) => audience.takes_voip = takes_voip,
-            Self::Inline(recipients) if !takes_voip && recipients.iter().any(|one| one.address.is_voip()) => {
-                recipients.retain(|one| !one.address.is_voip());
-                let detail = "VoIP tokens are left out, since the header `apns-push-type` is not `voip`";
-                return Some(Warning::new("voip_left_out", "audience.recipients", detail));
+    /// Keeps only the PushKit tokens, or only the other addresses. Returns a warning if that leaves out a recipient who
+    /// was named.
+    pub fn keep_voip(&mut self, is_voip: bool) -> Option<Warning> {
+        let recipients = match self {
+            Self::Registered(audience) => {
+                audience.voip = Some(is_voip);
+                return None;
             }
-            Self::Inline(_) => {}
-        }
-        None
+            Self::Inline(recipients) => recipients,
+        };
+        let named = recipients.len();
+        recipients.retain(|one| one.address.is_voip() == is_voip);
+        let detail = if is_voip {
+            "recipients without `voip` are left out, since the header `apns-push-type` is `voip`"
+        } else {
+            "VoIP tokens are left out, since the header `apns-push-type` is not `voip`"
+        };
+        (recipients.len() < named).then(|| Warning::new("voip_left_out", "audience.recipients", detail))
     }
 
-    pub fn fits_format_1(&self) -> bool {
-        let Self::Inline(recipients) = self else { return true };
-        recipients.iter().all(|one| one.address.fits_format_1() && one.vapid_key.is_none())
+    /// A subscription that is named by its id is meant for whoever has it now.
+    pub fn pin_to_present_users(&mut self, now: Time) {
+        if let Self::Registered(audience @ Audience { subscriptions: Some(_), .. }) = self {
+            audience.held_since = Some(now);
+        }
     }
 
     pub fn keep_only(&mut self, channel: Channel) {

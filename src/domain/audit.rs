@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Author, Time};
+use super::{Author, Name, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = AuditAction)]
@@ -42,6 +42,10 @@ pub enum Action {
     PutCategory,
     #[serde(rename = "category.delete")]
     DeleteCategory,
+    #[serde(rename = "attribute.declare")]
+    DeclareAttribute,
+    #[serde(rename = "attribute.undeclare")]
+    UndeclareAttribute,
     #[serde(rename = "destination.pace")]
     PaceDestination,
     #[serde(rename = "destination.hold")]
@@ -60,18 +64,27 @@ pub struct AuditEntry {
     pub author: Option<Author>,
     pub action: Action,
     pub target: Option<String>,
+    /// For an entry about a key, which may be revoked by the time that it is read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_name: Option<Name>,
 }
 
 impl AuditEntry {
     pub fn new(app: &str, author: Option<Author>, action: Action, target: Option<String>, at: Time) -> Self {
         // The store's time comes first, since nodes' clocks may differ.
         Self {
-            id: format!("{:012x}{}", at.0, uuid::Uuid::now_v7().simple()),
+            id: format!("{}{}", Self::least_id_at(at), uuid::Uuid::now_v7().simple()),
             app: app.into(),
             at,
             author,
             action,
             target,
+            target_name: None,
         }
+    }
+
+    /// It sorts before the ids of all entries from `time` on.
+    pub fn least_id_at(time: Time) -> String {
+        format!("{:012x}", time.0.max(0))
     }
 }

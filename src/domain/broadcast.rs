@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Attributes, Audience, AudienceSummary, Author, BroadcastId, Destination, Entry, Invalid, Message, Name, Outcome,
-    Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Time, Totals, Variant,
-    Warning,
+    Attributes, Audience, AudienceSummary, Author, BroadcastId, Declarations, Destination, Invalid, Membership,
+    Message, Name, Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey,
+    Templates, Time, Totals, Variant, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -51,6 +51,8 @@ pub struct RetryOf {
     pub reasons: BTreeSet<Reason>,
     /// The broadcast with which it all began, and its start.
     pub first: (BroadcastId, Time),
+    /// When that broadcast was accepted.
+    pub first_accepted_at: Time,
     /// All retries that go back to `first` are numbered from 1.
     pub number: usize,
     /// Those of them that came after `source`. Whom they reached is left out.
@@ -78,7 +80,13 @@ pub struct Spec {
     pub replaces: Option<BroadcastId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
-    /// Its users' variables are stored beside it until it ends.
+    /// `None` unless it is a retry or a correction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<Membership>,
+    /// Its variables or its inline recipients are no longer stored, so it cannot be retried.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub values_dropped: bool,
+    /// Its users' variables are stored beside it until it ends, and after that the variables of those who failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_variables: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,6 +98,15 @@ pub struct Spec {
     /// `None` for a key in the settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<Author>,
+    /// It is not known which of its devices have changed hands, so a retry takes only those that never changed at all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owners_unknown: bool,
+    /// The types of the attributes that it reads, as they were declared when it was accepted.
+    #[serde(default, skip_serializing_if = "Declarations::is_empty")]
+    pub declared: Declarations,
+    /// Its key may not read attributes, so its templates see only `variables`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hides_attributes: bool,
 }
 
 impl Spec {
@@ -114,6 +131,15 @@ impl Spec {
         variants.map(|(index, one)| check(&one.message).map_err(|invalid| one.given.blame(index, invalid))).collect()
     }
 
+    /// One set for each variant, or else only one.
+    pub fn templates(&self) -> Result<Vec<Templates>, Invalid> {
+        self.check_each(|message| Templates::compile(message, &self.declared))
+    }
+
+    pub fn has_translations(&self) -> bool {
+        self.every_variant().any(|variant| !self.message_of(variant).locales.is_empty())
+    }
+
     pub fn variant_name(&self, variant: Option<u8>) -> Option<&Name> {
         Some(&self.variants.get(usize::from(variant?))?.given.name)
     }
@@ -124,15 +150,6 @@ impl Spec {
                 self.warnings.push(warning);
             }
         }
-    }
-
-    /// The oldest stored format whose nodes would send it rightly.
-    pub fn oldest_reader(&self) -> u32 {
-        let AudienceSummary { except_destinations, filter, .. } = &self.summary;
-        let narrows = except_destinations.is_some() || filter.is_some() || self.retry_of.is_some();
-        let holds_back = self.category.is_some() || self.schedule.local_date.is_some();
-        let differs = self.track || !self.variants.is_empty();
-        if self.message.fits_format_1() && !narrows && !holds_back && !differs { 1 } else { 2 }
     }
 
     pub fn kind(&self) -> Kind {
@@ -159,6 +176,8 @@ pub struct Listing {
     /// Every member up to this one is in a batch.
     pub cursor: SubscriptionKey,
     pub complete: bool,
+    /// When the first of those who are listed is due.
+    pub first_due: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,12 +200,20 @@ pub struct Broadcast {
 }
 
 impl Broadcast {
-    pub fn state(&self) -> State {
+    /// `None` while that is not known.
+    pub fn first_due_at(&self) -> Option<Time> {
+        let schedule = &self.spec.schedule;
+        if schedule.local_time.is_some() { self.listing.first_due } else { Some(schedule.starts_at) }
+    }
+
+    pub fn state(&self, now: Time) -> State {
+        let waits_for_local_time =
+            self.spec.schedule.local_time.is_some() && self.first_due_at().is_none_or(|due| now < due);
         match (&self.ending, self.control) {
             (Some(_), Control { cancelled: true, .. }) => State::Cancelled,
             (Some(_), _) => State::Finished,
             (None, Control { paused: true, cancelled: false, .. }) => State::Paused,
-            (None, _) if self.listing.horizon.is_none() => State::Scheduled,
+            (None, _) if self.listing.horizon.is_none() || waits_for_local_time => State::Scheduled,
             (None, _) => State::Sending,
         }
     }
@@ -204,16 +231,20 @@ impl Broadcast {
             hosts.destination(&found.address) == destination
                 && self.audience.as_ref().is_some_and(|audience| audience.includes(found, of_user, hosts))
         };
-        let found = found.filter(belongs).ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
+        // What is left of a damaged one cannot say whether it belongs.
+        let found = found
+            .filter(|found| found.status == Status::Damaged || belongs(found))
+            .ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
         match found.status {
             Status::Active => Ok(found),
             // Deactivating comes before the checkpoint, so this is also what a replay after a crash finds.
             Status::Gone => Err(RecipientState::Failed(Reason::Gone)),
             Status::Invalid => Err(RecipientState::Failed(Reason::InvalidAddress)),
+            Status::Damaged => Err(RecipientState::Failed(Reason::Damaged)),
         }
     }
 
-    /// Itself with its start, unless it is a retry. A cap counts that one, and its audience was chosen then.
+    /// Itself with its start, unless it is a retry. Its audience was chosen then.
     pub fn first(&self) -> (BroadcastId, Time) {
         self.spec.retry_of.as_ref().map_or((self.id, self.spec.schedule.starts_at), |retry| retry.first)
     }
@@ -222,12 +253,6 @@ impl Broadcast {
     pub fn variant_for(&self, person: impl FnOnce() -> Person) -> Option<u8> {
         let variants = &self.spec.variants;
         (!variants.is_empty()).then(|| Variant::choose(variants, self.first().0, &person()))
-    }
-
-    /// The time of a recipient's outcome. Where format 1 did not keep it, the broadcast's end or start stands in.
-    pub fn time_of(&self, entry: &Entry) -> Option<Time> {
-        let nearest = self.ending.as_ref().map_or(self.spec.schedule.starts_at, |ending| ending.at);
-        (entry.outcome().0 != Outcome::Pending).then_some(entry.at.unwrap_or(nearest))
     }
 
     pub fn has_inline_recipients(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A broadcast as a caller gives it, and its checks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 
 use super::schedule::ScheduleInput;
 use super::{
-    Audience, AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Delivery, Invalid, Listing, Members,
-    Message, Name, Notification, Person, Priority, PushHosts, Spec, Target, Templates, Time, Variables, Variant,
-    VariantInput, Warning, check_rate,
+    Audience, AudienceInput, Broadcast, BroadcastId, ByUser, Channel, Control, Declarations, Delivery, Invalid,
+    Listing, Members, Message, Name, Notification, Person, Priority, PushHosts, Spec, Target, Templates, Texts, Time,
+    Variables, Variant, VariantInput, Warning, check_rate, has_tags,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
@@ -25,6 +25,19 @@ pub struct Checked {
     pub variables: ByUser,
     /// Those under whom a user's deliveries find it; `None` if it names nobody.
     pub named: Option<Vec<Person>>,
+    /// The names that its templates read and its `variables` do not have, which are therefore attributes.
+    pub template_attributes: BTreeSet<String>,
+}
+
+/// What a broadcast is checked against.
+pub struct Setting<'a> {
+    pub app: Arc<str>,
+    pub hosts: &'a PushHosts,
+    /// They are needed only if the broadcast `may_read_attributes`.
+    pub declared: &'a Declarations,
+    /// The broadcast that `replaces` names.
+    pub replaced: Option<&'a Broadcast>,
+    pub now: Time,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -51,7 +64,7 @@ pub struct BroadcastInput {
     notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
-    /// Seconds for which the provider keeps the message; one day by default.
+    /// Seconds for which the provider keeps the message; one day by default, and none for a VoIP push.
     #[schema(maximum = 2_419_200)]
     ttl: Option<u32>,
     priority: Option<Priority>,
@@ -84,10 +97,10 @@ pub struct BroadcastInput {
     track: Option<bool>,
     /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its recipient's attributes.
     template: Option<bool>,
-    /// By user, values for the templates. They go over the user's attributes, and are dropped at the end.
+    /// By user, values for the templates. They go over the user's attributes, and are kept after the end only for those who failed.
     #[schema(value_type = Option<BTreeMap<String, BTreeMap<String, Value>>>)]
     variables: Option<BTreeMap<Name, Variables>>,
-    /// An earlier broadcast to cancel and to take the tag of.
+    /// An earlier broadcast to correct. What is left of it, its retries and its other corrections is cancelled.
     pub replaces: Option<String>,
     delivery: Option<Delivery>,
     /// Show the audience's size and each provider's message; store and send nothing.
@@ -116,29 +129,41 @@ impl BroadcastInput {
         hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes()))
     }
 
-    /// `replaced` is the broadcast that `replaces` names.
-    pub fn check(
-        self,
-        app: Arc<str>,
-        hosts: &PushHosts,
-        replaced: Option<&Broadcast>,
-        now: Time,
-    ) -> Result<Checked, Invalid> {
+    pub fn has_filter(&self) -> bool {
+        self.audience.has_filter()
+    }
+
+    pub fn may_read_attributes(&self) -> bool {
+        self.has_filter() || self.template == Some(true)
+    }
+
+    pub fn check(self, Setting { app, hosts, declared, replaced, now }: Setting) -> Result<Checked, Invalid> {
         let id = BroadcastId::generate();
         let summary = self.audience.summary();
         let Self { send_at, expires_at, local_time, local_date, default_timezone, .. } = self;
         let has_category = self.category.is_some();
-        let schedule =
-            ScheduleInput { send_at, expires_at, local_time, local_date, default_timezone, has_category }.check(now)?;
+        let is_correction = replaced.is_some();
+        let schedule = ScheduleInput {
+            send_at,
+            expires_at,
+            local_time,
+            local_date,
+            default_timezone,
+            has_category,
+            is_correction,
+        };
+        let schedule = schedule.check(now)?;
         let (mut target, warnings) =
-            self.audience.check(hosts, schedule.starts_at).map_err(|invalid| invalid.within("audience"))?;
+            self.audience.check(hosts, schedule.starts_at, declared).map_err(|invalid| invalid.within("audience"))?;
         let template = self.template == Some(true);
-        let (variables, unused) = check_variables(self.variables.unwrap_or_default(), &target, template)?;
+        let given_variables = self.variables.unwrap_or_default();
+        let variable_names = names_in(&given_variables);
+        let (variables, unused) = check_variables(given_variables, &target, template)?;
         let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
         let shows = self.notification.is_some() || self.variants.iter().flatten().any(|one| one.notification.is_some());
         let usual_priority = if shows { Priority::High } else { Priority::Normal };
-        let message = Message {
+        let mut message = Message {
             notification: self.notification,
             locales: BTreeMap::new(),
             given_locales: BTreeMap::new(),
@@ -157,6 +182,10 @@ impl BroadcastInput {
             webpush_notification: webpush.notification,
             template,
         };
+        // A call that rings a day late is worse than one that is missed.
+        if message.is_voip() && self.ttl.is_none() {
+            message.ttl = 0;
+        }
         let locales = self.locales.unwrap_or_default();
         let (message, variants) = match self.variants {
             Some(given) => {
@@ -168,7 +197,11 @@ impl BroadcastInput {
         if variants.is_empty() && message.is_for_browsers_only() {
             target.keep_only(Channel::WebPush);
         }
-        let without_voip = target.take_voip(message.is_voip());
+        target.pin_to_present_users(now);
+        let without_voip = target.keep_voip(message.is_voip());
+        if message.is_voip() {
+            target.keep_only(Channel::Apns);
+        }
         let track = self.track == Some(true);
         let untracked = if track { check_tracking(&message)? } else { None };
         let alike = Variant::warn_if_alike(&variants);
@@ -185,11 +218,15 @@ impl BroadcastInput {
             name: self.name,
             category: self.category,
             retry_of: None,
-            author: None,
+            ..Spec::default()
         };
-        if template {
-            spec.check_each(Templates::compile)?;
-        }
+        let templates = if template { spec.templates()? } else { Vec::new() };
+        let mut template_attributes: BTreeSet<_> = templates.iter().flat_map(Templates::inputs).cloned().collect();
+        template_attributes.retain(|name| !variable_names.contains(name) && matches!(target, Target::Registered(_)));
+        let of_filter = target.filter().into_iter().flat_map(|filter| filter.attribute_names());
+        spec.declared = declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
+        let untemplated = warn_of_untemplated_tags(&spec);
+        spec.warn(untemplated);
         spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike).chain(without_voip));
         let broadcast = Broadcast {
             id,
@@ -204,8 +241,30 @@ impl BroadcastInput {
             listing: Listing::default(),
             ending: None,
         };
-        Ok(Checked { broadcast, named: target.named(), target, variables })
+        Ok(Checked { broadcast, named: target.named(), target, variables, template_attributes })
     }
+}
+
+fn names_in(by_user: &BTreeMap<Name, Variables>) -> BTreeSet<String> {
+    let names = |variables: &Variables| variables.values.values().into_keys().chain(variables.null_names.clone());
+    by_user.values().flat_map(names).collect()
+}
+
+fn warn_of_untemplated_tags(spec: &Spec) -> Option<Warning> {
+    let messages = spec.every_variant().map(|variant| spec.message_of(variant)).filter(|message| !message.template);
+    let mut all_texts = messages.flat_map(|message| message.every_locale().map(|locale| Texts::of(message, locale)));
+    let find_tags = |mut texts: Texts| {
+        let is_closed = |text: &str| text.contains("}}") || text.contains("%}");
+        let mut stop_at_tags =
+            |field: std::fmt::Arguments, _, text: &mut String| match has_tags(text) && is_closed(text) {
+                true => Err(field.to_string()),
+                false => Ok(()),
+            };
+        texts.visit(&mut stop_at_tags).err()
+    };
+    let field = all_texts.find_map(find_tags)?;
+    let detail = format!("`{field}` is sent with its braces, as it is; to fill them in, set `template` to true");
+    Some(Warning::new("untemplated_tags", field, detail))
 }
 
 fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
@@ -242,7 +301,7 @@ fn check_variables(
         Target::Inline(recipients) => (recipients.as_slice(), None),
         Target::Registered(Audience { users, .. }) => ([].as_slice(), users.as_ref()),
     };
-    let all = by_user.values().map(|variables| &variables.0).chain(inline.iter().map(|one| &one.variables));
+    let all = by_user.values().map(|variables| &variables.values).chain(inline.iter().map(|one| &one.variables));
     let bytes: usize = all.map(|variables| variables.0.len()).sum();
     if bytes > 0 && !is_template {
         return refuse("`variables` are for templates; set `template` to true, or leave them out".into());
@@ -261,6 +320,6 @@ fn check_variables(
         let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
         Warning::new("unused_variables", "variables", detail)
     });
-    let kept = reached.into_iter().filter(|(_, variables)| !variables.0.is_empty());
-    Ok((kept.map(|(user, variables)| (user, variables.0)).collect(), warning))
+    let kept = reached.into_iter().filter(|(_, variables)| !variables.values.is_empty());
+    Ok((kept.map(|(user, variables)| (user, variables.values)).collect(), warning))
 }

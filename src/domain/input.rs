@@ -57,6 +57,14 @@ pub fn excerpt(text: &str) -> String {
     if kept.len() < text.len() { kept + "…" } else { kept }
 }
 
+/// The known name that `wrong` is most likely a misspelling of.
+pub fn nearest_name<'a>(wrong: &str, known: impl IntoIterator<Item = &'a String>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let most_slips = (wrong.chars().count() / 3).max(1);
+    let distances = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    distances.min().filter(|(slips, _)| *slips <= most_slips).map(|(_, name)| name.as_str())
+}
+
 /// A user, a topic or a category: case-sensitive text of 1 to 255 bytes. A whole number means its digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
 #[serde(transparent)]

@@ -35,6 +35,7 @@ pub enum Scope {
     Read,
     Register,
     Subscribers,
+    Attributes,
     Admin,
 }
 
@@ -51,7 +52,7 @@ pub struct Grant {
     /// `None` for a key in the settings.
     pub author: Option<Author>,
     pub scopes: BTreeSet<Scope>,
-    /// The only ones that it may send in.
+    /// The only ones whose broadcasts it may send and read.
     pub categories: Option<BTreeSet<Name>>,
     pub expires_at: Option<Time>,
 }
@@ -69,12 +70,18 @@ impl Grant {
         self.scopes.contains(&scope) || self.scopes.contains(&Scope::Admin)
     }
 
+    /// Whether the two were asked for in the same words.
+    pub fn is_like(&self, other: &Self) -> bool {
+        name_of(self.author.as_ref()) == name_of(other.author.as_ref())
+            && *self == Self { author: self.author.clone(), ..other.clone() }
+    }
+
     /// By id, since a later key may have the same name.
     pub fn is_author(&self, author: Option<&Author>) -> bool {
         self.id() == author.map(|author| author.id.as_str())
     }
 
-    pub fn may_send_in(&self, category: Option<&Name>) -> bool {
+    pub fn covers_category(&self, category: Option<&Name>) -> bool {
         self.categories.as_ref().is_none_or(|allowed| category.is_some_and(|category| allowed.contains(category)))
     }
 }
@@ -91,7 +98,7 @@ pub struct KeyInput {
     name: Name,
     #[schema(min_items = 1)]
     scopes: BTreeSet<Scope>,
-    /// It can then send only in these.
+    /// It can then send and read only the broadcasts in these.
     categories: Option<BTreeSet<Name>>,
     #[schema(format = DateTime)]
     expires_at: Option<String>,
@@ -103,7 +110,11 @@ impl KeyInput {
         let expires_at = expires_at.map(|text| parse_instant("expires_at", &text)).transpose()?;
         let rules = [
             ("name", name.0 != SETTINGS_KEY, "the name `settings` stands for the keys in the settings; choose another"),
-            ("scopes", !scopes.is_empty(), "give one or more of send, read, register, subscribers and admin"),
+            (
+                "scopes",
+                !scopes.is_empty(),
+                "give one or more of send, read, register, subscribers, attributes and admin",
+            ),
             (
                 "categories",
                 categories.as_ref().is_none_or(|all| (1..=MAX_CATEGORIES).contains(&all.len())),
@@ -135,6 +146,9 @@ pub struct StoredKey {
     pub hash: KeyHash,
     pub grant: Grant,
     pub created_at: Time,
+    /// The hash of the `Idempotency-Key` that it was made with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     /// Stored apart from the rest, since it changes.
     #[serde(skip)]
     pub last_used_at: Option<Time>,

@@ -1,13 +1,13 @@
-//! A batch's record of each recipient. It is stored packed with `postcard`, so the order of members and variants
-//! is part of the stored format. What serde skips here, `packed_ledger.rs` stores after the rest.
+//! A batch's record of each recipient. `packed_ledger.rs` says how it is stored.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Outcome, QuietHours, Reason, Tally, Time, Waits};
+use super::{AddressMark, Cause, Outcome, QuietHours, Reason, Tally, Time, Waits};
 
 const MAX_PHRASES: usize = 64;
 const MAX_PHRASE_CHARS: usize = 300;
 
+// Ledgers store a state by its position: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RecipientState {
     Waiting {
@@ -21,37 +21,53 @@ pub enum RecipientState {
     Success,
     Failed(Reason),
     /// Without a reason, its whole broadcast was.
-    Cancelled(#[serde(skip)] Option<Reason>),
+    Cancelled(Option<Reason>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub state: RecipientState,
     pub attempts: u32,
     /// The attempts that count towards `retry.attempts`.
     pub strikes: u32,
     pub status: Option<u16>,
-    phrase: Option<u8>,
-    /// The time of its outcome. Format 1 did not keep that.
-    #[serde(skip)]
+    /// The place of the provider's words among the ledger's phrases.
+    pub(super) phrase: Option<u8>,
+    /// The time of its outcome.
     pub at: Option<Time>,
     /// Why it has been put off, unless that is for a retry.
-    #[serde(skip)]
     pub waits_for: Option<Cause>,
-    #[serde(skip)]
     pub variant: Option<u8>,
+    /// For an inline recipient, whose address is dropped. A correction tells by it who has had the earlier text.
+    pub address_mark: Option<AddressMark>,
 }
 
 impl Entry {
+    pub fn new(state: RecipientState) -> Self {
+        Self {
+            state,
+            attempts: 0,
+            strikes: 0,
+            status: None,
+            phrase: None,
+            at: None,
+            waits_for: None,
+            variant: None,
+            address_mark: None,
+        }
+    }
+
     pub fn set(&mut self, state: RecipientState, now: Time) {
-        (self.state, self.waits_for) = (state, None);
+        self.state = state;
+        self.waits_for = None;
         self.at = (self.outcome().0 != Outcome::Pending).then_some(now);
     }
 
     /// What it has been put off for, and until when.
     pub fn wait(&self) -> Option<(Cause, Time)> {
         let RecipientState::Waiting { due, last_failure, .. } = self.state else { return None };
-        Some((self.waits_for.or(last_failure.map(|_| Cause::Retry))?, due))
+        let after_failure = |reason| if reason == Reason::Credentials { Cause::Credentials } else { Cause::Retry };
+        Some((self.waits_for.or(last_failure.map(after_failure))?, due))
     }
 
     fn count_in(&self, tally: &mut Tally) {
@@ -70,6 +86,15 @@ impl Entry {
                 reason.into_iter().for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
             }
         }
+    }
+
+    /// Whether its device has the message, or may have.
+    pub fn may_have_arrived(&self) -> bool {
+        matches!(self.state, RecipientState::Success | RecipientState::Failed(Reason::Unknown))
+    }
+
+    pub fn failure(&self) -> Option<Reason> {
+        if let RecipientState::Failed(reason) = self.state { Some(reason) } else { None }
     }
 
     pub fn is_retry(&self) -> bool {
@@ -117,29 +142,18 @@ pub struct Words {
     pub text: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ledger {
     pub entries: Vec<Entry>,
     /// Providers repeat themselves, so each phrase is kept once.
-    phrases: Vec<String>,
+    pub(super) phrases: Vec<String>,
     /// Those for which recipients were put off, by which a later holder sees that the category has changed.
-    #[serde(skip)]
-    pub(super) quiet_hours: Option<QuietHours>,
+    pub quiet_hours: Option<QuietHours>,
 }
 
 impl Ledger {
     pub fn push(&mut self, due: Time) {
-        let state = RecipientState::Waiting { due, since: due, last_failure: None };
-        self.entries.push(Entry {
-            state,
-            attempts: 0,
-            strikes: 0,
-            status: None,
-            phrase: None,
-            at: None,
-            waits_for: None,
-            variant: None,
-        });
+        self.entries.push(Entry::new(RecipientState::Waiting { due, since: due, last_failure: None }));
     }
 
     /// The recipient's clock for giving up stands still meanwhile.
@@ -151,10 +165,6 @@ impl Ledger {
             entry.waits_for = Some(Cause::QuietHours);
             self.quiet_hours.get_or_insert(hours);
         }
-    }
-
-    pub fn quiet_hours(&self) -> Option<QuietHours> {
-        self.quiet_hours
     }
 
     /// If `current` are not the hours that they were put off for, they are due again, and so are checked again.
@@ -187,9 +197,9 @@ impl Ledger {
     }
 
     /// Calls that an earlier owner began and never recorded may have arrived.
-    pub fn forget_calls(&mut self) {
+    pub fn forget_calls(&mut self, now: Time) {
         for entry in self.entries.iter_mut().filter(|entry| entry.state == RecipientState::Calling) {
-            entry.state = RecipientState::Failed(Reason::Unknown);
+            entry.set(RecipientState::Failed(Reason::Unknown), now);
         }
     }
 
@@ -230,20 +240,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_packed_form_is_stable() {
-        let mut ledger = Ledger::default();
-        (0..5).for_each(|_| ledger.push(Time(1)));
-        let ended = [
-            RecipientState::Calling,
-            RecipientState::Success,
-            RecipientState::Failed(Reason::Unknown),
-            RecipientState::Cancelled(Some(Reason::Muted)),
-        ];
-        ledger.entries[1..].iter_mut().zip(ended).for_each(|(entry, state)| entry.state = state);
-        ledger.entries[3].attempts = 2;
-        ledger.quote(3, &Words { status: Some(503), text: "no".into() });
-        let packed = "05_0002020000000000_0100000000_0200000000_0309020001f7030100_0400000000_01026e6f";
-        assert_eq!(hex::encode(postcard::to_stdvec(&ledger).unwrap()), packed.replace('_', ""));
+    fn a_call_that_a_crash_left_unrecorded_ends_as_unknown_with_its_time() {
+        let mut ledger = Ledger { entries: vec![Entry::new(RecipientState::Calling)], ..Ledger::default() };
+        ledger.forget_calls(Time(5));
+        assert_eq!(ledger.entries[0].state, RecipientState::Failed(Reason::Unknown));
+        assert_eq!(ledger.entries[0].at, Some(Time(5)));
     }
 
     #[test]

@@ -37,6 +37,12 @@ impl Tag {
         Some(Self { language, script, region, names_script, stresses_script })
     }
 
+    fn spelled(&self, with_script: bool, with_region: bool) -> String {
+        let script = self.script.filter(|_| with_script).map(|script| format!("-{script}"));
+        let region = self.region.filter(|_| with_region).map(|region| format!("-{region}"));
+        format!("{}{}{}", self.language, script.unwrap_or_default(), region.unwrap_or_default())
+    }
+
     /// Lower is better, and `None` does not serve at all.
     fn distance_to(&self, offered: &Self) -> Option<u8> {
         let same_script = self.script == offered.script;
@@ -54,6 +60,24 @@ impl Tag {
             _ => None,
         }
     }
+}
+
+pub fn is_language_tag(text: &str) -> bool {
+    Tag::parse(&fold(text)).is_some()
+}
+
+/// The one spelling of what a tag asks for: `iw_il` gives `he-IL`.
+pub fn locale_meaning(tag: &str) -> String {
+    let folded = fold(tag);
+    Tag::parse(&folded).map_or(folded, |tag| tag.spelled(tag.names_script, true))
+}
+
+/// Each `locale_meaning` that a device with this tag answers to: `de_AT` is German, and German of Austria.
+pub fn locale_meanings(tag: &str) -> Vec<String> {
+    let folded = fold(tag);
+    let Some(tag) = Tag::parse(&folded) else { return vec![folded] };
+    let precisions = [(false, false), (false, true), (true, false), (true, true)];
+    precisions.map(|(with_script, with_region)| tag.spelled(with_script, with_region)).into()
 }
 
 /// `offered` are folded tags.

@@ -9,8 +9,6 @@ pub struct Locator {
     pub channel: Channel,
     /// The one spelling under which the address is stored.
     pub(super) text: String,
-    /// The caller's spelling of an endpoint, if it is another. Format 1 stored that.
-    as_given: Option<String>,
 }
 
 impl Locator {
@@ -27,21 +25,16 @@ impl Locator {
             Channel::Fcm => given.to_owned(),
             Channel::WebPush => plain_endpoint(given),
         };
-        Ok(Self { channel, as_given: (channel == Channel::WebPush && text != given).then(|| given.to_owned()), text })
+        Ok(Self { channel, text })
     }
 
-    pub fn has_one_spelling(&self) -> bool {
-        self.as_given.is_none()
-    }
-
-    /// Those under which it may be stored, the usual one first.
-    pub fn hashes(&self, app: &str) -> impl Iterator<Item = AddressHash> {
-        [&self.text].into_iter().chain(&self.as_given).map(move |text| AddressHash::new(app, self.channel, text))
+    pub fn hash(&self, app: &str) -> AddressHash {
+        AddressHash::new(app, self.channel, &self.text)
     }
 }
 
 /// Drops only what never reaches the push service. A URL library would also rewrite the path, which must stay as it is.
-fn plain_endpoint(given: &str) -> String {
+pub fn plain_endpoint(given: &str) -> String {
     let sent = given.split('#').next().unwrap_or_default();
     let Some((scheme, rest)) = sent.split_once("://") else { return sent.to_owned() };
     let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));

@@ -33,7 +33,7 @@ pub struct Message {
     pub notification: Option<Notification>,
     /// Whole notifications, by folded language tag.
     pub locales: BTreeMap<String, Notification>,
-    /// `locales` as the caller gave them. Format 1 did not keep that.
+    /// `locales` as the caller gave them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub given_locales: BTreeMap<String, Notification>,
     pub data: Option<Members>,
@@ -79,11 +79,6 @@ impl Message {
     pub fn is_voip(&self) -> bool {
         let mut headers = self.apns.iter().filter_map(|own| own.get("headers")?.as_object()).flatten();
         headers.any(|(name, value)| name.eq_ignore_ascii_case("apns-push-type") && value == "voip")
-    }
-
-    pub(super) fn fits_format_1(&self) -> bool {
-        let mut notifications = self.notification.iter().chain(self.locales.values());
-        !self.template && self.webpush_notification.is_none() && notifications.all(Notification::fits_format_1)
     }
 
     /// The key in `locales` that serves a recipient. It reads every key, so a sender keeps the answer.

@@ -101,12 +101,6 @@ impl Notification {
         self.sound == Some(Sound::Silent)
     }
 
-    /// Whether it has only members that a node of format 1 can read.
-    pub(super) fn fits_format_1(&self) -> bool {
-        let Self { title, body, image, icon, url, .. } = self.clone();
-        *self == Self { title, body, image, icon, url, ..Self::default() }
-    }
-
     pub(super) fn check(&self) -> Result<(), Invalid> {
         let refuse = |field: &str, detail: &str| Err(Invalid::new("invalid_value", field, detail));
         if [&self.title, &self.body].into_iter().flatten().all(String::is_empty) {

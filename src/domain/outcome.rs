@@ -40,6 +40,7 @@ pub enum Reason {
     Muted,
     Capped,
     LeftAudience,
+    Damaged,
 }
 
 impl Reason {
@@ -62,6 +63,8 @@ pub enum Cause {
     Rate,
     QuietHours,
     LocalTime,
+    Credentials,
+    Paused,
 }
 
 /// Those who have been put off for one cause.
@@ -96,6 +99,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// For a batch whose ledger is damaged, so that nobody can tell who is pending.
+    pub fn write_off(&mut self) {
+        if self.pending > 0 {
+            *self.failures.entry(Reason::Damaged).or_default() += std::mem::take(&mut self.pending);
+        }
+        self.waits.clear();
+        self.variants.values_mut().for_each(Self::write_off);
+    }
+
     pub fn cancelled_as(&self, reason: Reason) -> u64 {
         self.cancellations.get(&reason).copied().unwrap_or(0)
     }
@@ -134,6 +146,10 @@ pub struct Totals(pub BTreeMap<Channel, Tally>);
 impl Totals {
     pub fn add(&mut self, channel: Channel, tally: &Tally) {
         *self.0.entry(channel).or_default() += tally;
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.0.values().any(|tally| !tally.failures.is_empty())
     }
 
     pub fn sum(&self) -> Tally {

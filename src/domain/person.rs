@@ -19,6 +19,11 @@ impl Person {
         Self(format!("a/{}", hex::encode(address.hash("").0)))
     }
 
+    /// The name under which an inline recipient who failed is kept among its broadcast's variables.
+    pub fn holder_of(address: &Address) -> Name {
+        Name(Self::unregistered(address).0)
+    }
+
     pub fn behind(subscription: &Subscription) -> Self {
         subscription.profile.user.as_ref().map_or_else(|| Self::subscription(subscription.key), Self::user)
     }

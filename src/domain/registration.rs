@@ -7,11 +7,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::schedule::find_timezone;
 use super::subscription::distinct_topics;
+use super::zone::find_timezone;
 use super::{
     Address, AttributeChanges, Attributes, BrowserKeys, Channel, Environment, Invalid, Locator, MuteChanges, Name,
-    Profile, PushHosts, Status, Subscription, SubscriptionKey, Time, Variables, Warning, present,
+    Profile, PushHosts, Status, Subscription, SubscriptionKey, Time, Variables, Warning, check_user, present,
 };
 
 const MAX_LOCALE_BYTES: usize = 64;
@@ -39,7 +39,7 @@ pub struct RegistrationInput {
     pub environment: Option<Environment>,
     /// For an APNs token of one of `apns.extra_topics`.
     pub bundle_id: Option<String>,
-    /// It is a PushKit token, which gets only broadcasts whose `apns-push-type` is `voip`.
+    /// It is a PushKit token. Such tokens alone get the broadcasts whose `apns-push-type` is `voip`, and get no others.
     pub voip: Option<bool>,
     /// For a browser that subscribed under one of `webpush.old_keys`: that key's public key.
     pub vapid_key: Option<String>,
@@ -162,6 +162,9 @@ impl RegistrationInput {
             let detail = "`variables` belong to one broadcast; a subscription has `attributes`";
             return Err(Invalid::new("unknown_member", "variables", detail));
         }
+        if let Some(user) = &self.user {
+            check_user("user", user)?;
+        }
         let mut warnings = Vec::new();
         // A device cannot help what its system calls these, and is worth reaching without them.
         let mut if_usable = |text: Option<String>, check: fn(&str) -> Result<(), Invalid>| {
@@ -237,60 +240,73 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// The subscription that results from registering over `stored`, which is of this channel, with what `rotated`
-    /// hands down.
+    /// The subscription that results from registering over `stored`, which is of this channel. `earlier` is what the
+    /// device had under another address.
     pub fn apply(
         &self,
         app: &Arc<str>,
         vapid_key: &str,
         stored: Option<&Subscription>,
-        rotated: Option<&Profile>,
+        earlier: Option<&Profile>,
         now: Time,
     ) -> Result<Subscription, Invalid> {
         let mut profile = stored.map(|stored| stored.profile.clone()).unwrap_or_default();
-        if let Some(rotated) = rotated {
-            if let Some(user) = &rotated.user {
-                profile.hand_to(user.clone());
-            }
-            if self.topics.is_none() {
-                profile.set_topics([profile.topics.as_slice(), &rotated.topics].concat())?;
-            }
-            // If both do not fit, the device still has to be reached.
-            profile.attributes = rotated.attributes.changed_by(&profile.attributes).unwrap_or(profile.attributes);
-            profile.muted.extend(rotated.muted.iter().cloned());
-            profile.locale = profile.locale.or_else(|| rotated.locale.clone());
-            profile.timezone = profile.timezone.or_else(|| rotated.timezone.clone());
+        if let Some(earlier) = earlier {
+            profile.inherit(earlier)?;
         }
+        self.change(&mut profile)?;
+        let mut subscription = match stored {
+            Some(stored) => Subscription {
+                address: self.address_over(&stored.address),
+                registered_at: now.max(Time(stored.registered_at.0 + 1)),
+                revision: stored.revision + 1,
+                ..stored.clone()
+            },
+            None => Subscription::new(SubscriptionKey::generate(now), app.clone(), self.address.clone(), now),
+        };
+        subscription.set_profile(profile, now);
+        subscription.status = self.status;
+        subscription.inactive_since = (self.status != Status::Active).then_some(now);
+        subscription.vapid_key = (self.address.channel() == Channel::WebPush).then(|| vapid_key.to_owned());
+        Ok(subscription)
+    }
+
+    /// Makes the changes that it asks for.
+    pub fn change(&self, profile: &mut Profile) -> Result<(), Invalid> {
         if let Some(user) = &self.user {
-            profile.hand_to(user.clone());
+            profile.hand_to(user);
         }
         profile.change_topics(self.topics.clone(), &self.add_topics, &self.remove_topics)?;
         profile.change_attributes(&self.attributes)?;
         self.mutes.apply(&mut profile.muted)?;
-        profile.locale = self.locale.clone().or(profile.locale);
-        profile.timezone = self.timezone.clone().or(profile.timezone);
+        profile.locale = self.locale.clone().or(profile.locale.take());
+        profile.timezone = self.timezone.clone().or(profile.timezone.take());
+        Ok(())
+    }
 
+    /// Whether an import must leave the known subscription alone, since the row names a user who is not its own.
+    pub fn is_stale_for(&self, known: &Subscription) -> bool {
+        self.user.as_ref().is_some_and(|user| !known.profile.takes_imported_user(user))
+    }
+
+    /// Makes `topics` replace only those among `replaceable`, so that the others stay.
+    pub fn replace_only(&mut self, replaceable: impl Iterator<Item = Name>) {
+        let Some(topics) = self.topics.take() else { return };
+        self.add_topics.splice(0..0, topics);
+        self.remove_topics.extend(replaceable.filter(|topic| !self.add_topics.contains(topic)));
+    }
+
+    /// What it does not say of an APNs token stays as it is known.
+    fn address_over(&self, known: &Address) -> Address {
         let mut address = self.address.clone();
         if let Address::Apns { environment, bundle_id, voip, .. } = &mut address
-            && let Some(known @ Address::Apns { environment: known_environment, .. }) =
-                stored.map(|stored| &stored.address)
+            && let Address::Apns { environment: known_environment, .. } = known
         {
             *environment = if self.environment_given { *environment } else { *known_environment };
             *bundle_id = bundle_id.take().or_else(|| known.bundle_id().map(Box::from));
             *voip = if self.voip_given { *voip } else { known.is_voip() };
         }
-        Ok(Subscription {
-            key: stored.map_or_else(|| SubscriptionKey::generate(now), |stored| stored.key),
-            app: app.clone(),
-            address,
-            user_since: stored.map_or(now, |stored| stored.user_since_with(&profile, now)),
-            profile,
-            status: self.status,
-            inactive_since: (self.status != Status::Active).then_some(now),
-            registered_at: stored.map_or(now, |stored| now.max(Time(stored.registered_at.0 + 1))),
-            vapid_key: (self.address.channel() == Channel::WebPush).then(|| vapid_key.to_owned()),
-            revision: stored.map_or(0, |stored| stored.revision + 1),
-        })
+        address
     }
 }
 
@@ -321,6 +337,10 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// Its changes to the attributes, to be converted before it is applied.
+    pub fn attributes_mut(&mut self) -> Option<&mut Attributes> {
+        Some(&mut self.attributes.as_mut()?.as_mut()?.0)
+    }
     pub fn mutes(&self) -> MuteChanges {
         let all = self.muted.clone().map(Option::unwrap_or_default);
         MuteChanges::new(all, self.add_muted.clone(), self.remove_muted.clone())
@@ -331,9 +351,12 @@ impl Patch {
         locale.iter().flatten().try_for_each(|locale| check_locale(locale))?;
         timezone.iter().flatten().try_for_each(|name| check_timezone(name))?;
         match &self.user {
-            Some(Some(user)) => profile.hand_to(user.clone()),
-            Some(None) if profile.user.is_some() => (profile.user, profile.attributes) = Default::default(),
-            Some(None) | None => {}
+            Some(Some(user)) => {
+                check_user("user", user)?;
+                profile.hand_to(user);
+            }
+            Some(None) => profile.log_out(),
+            None => {}
         }
         let (add, remove) = (self.add_topics.as_deref(), self.remove_topics.as_deref());
         let all = self.topics.clone().map(Option::unwrap_or_default);

@@ -1,15 +1,18 @@
 //! One plain value of an attribute, and how two of them compare.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
-use jiff::tz::Offset;
-use jiff::{Timestamp, civil};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-/// `time` is text that is an RFC 3339 time or date. A `list` has its items' types beside it.
+use super::{compare_as_versions, iso_moment};
+
+/// The type of a stored value. `time` is text that is a time or a date, as RFC 3339 or SQL writes it.
+/// A `list` has its items' types beside it.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumString, IntoStaticStr, ToSchema,
 )]
@@ -24,26 +27,20 @@ pub enum AttributeType {
     Boolean,
 }
 
+impl AttributeType {
+    /// The types that a stored value has.
+    pub fn all_in(value: &Value) -> BTreeSet<Self> {
+        let list = value.is_array().then_some(Self::List);
+        Scalar::all_in(value).map(Scalar::kind).chain(list).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Scalar<'a> {
     Number(&'a Number),
     Text(&'a str),
-    /// With its text, unless it is `$ago`.
-    Time(Timestamp, Option<&'a str>),
+    Time(Timestamp),
     Boolean(bool),
-}
-
-/// Jiff also reads other forms of ISO 8601, and `20260131` may well be an order's number.
-fn moment(text: &str) -> Option<Timestamp> {
-    match text.as_bytes() {
-        [_, _, _, _, b'-', _, _, b'-', _, _] => {
-            Offset::UTC.to_timestamp(text.parse::<civil::Date>().ok()?.to_datetime(civil::Time::MIN)).ok()
-        }
-        [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', _, _, b':', _, _, zone @ ..] => {
-            text.parse().ok().filter(|_| matches!(zone, [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]))
-        }
-        _ => None,
-    }
 }
 
 /// Exact, also where a whole number has more digits than a fraction keeps.
@@ -57,7 +54,7 @@ impl<'a> Scalar<'a> {
     pub fn of(value: &'a Value) -> Option<Self> {
         match value {
             Value::Number(number) => Some(Self::Number(number)),
-            Value::String(text) => Some(moment(text).map_or(Self::Text(text), |time| Self::Time(time, Some(text)))),
+            Value::String(text) => Some(iso_moment(text).map_or(Self::Text(text), Self::Time)),
             Value::Bool(flag) => Some(Self::Boolean(*flag)),
             Value::Null | Value::Array(_) | Value::Object(_) => None,
         }
@@ -82,14 +79,17 @@ impl<'a> Scalar<'a> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(compare_numbers(a, b)),
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(&b)),
-            (Self::Time(a, _), Self::Time(b, _)) => Some(a.cmp(&b)),
-            (Self::Text(a) | Self::Time(_, Some(a)), Self::Text(b) | Self::Time(_, Some(b))) => Some(a.cmp(b)),
+            (Self::Time(a), Self::Time(b)) => Some(a.cmp(&b)),
+            (Self::Text(a), Self::Text(b)) => Some(compare_as_versions(a, b).unwrap_or_else(|| a.cmp(b))),
             _ => None,
         }
     }
 
-    /// A total order, in which the same values are equal as in `compare`.
+    /// A total order, by which equal values are found. Texts are equal only letter for letter: `01067` is not `1067`.
     pub fn sort_order(self, other: Self) -> Ordering {
-        self.kind().cmp(&other.kind()).then_with(|| self.compare(other).unwrap_or(Ordering::Equal))
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            _ => self.kind().cmp(&other.kind()).then_with(|| self.compare(other).unwrap_or(Ordering::Equal)),
+        }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use jiff::fmt::temporal::DateTimeParser;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{self, AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, civil};
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Time, excerpt};
+use super::zone::{find_timezone, zone_named};
+use super::{Invalid, Time};
 
 const FURTHEST_START: Duration = Duration::from_hours(366 * 24);
 
@@ -20,32 +20,6 @@ pub struct Schedule {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub local_date: Option<civil::Date>,
     pub default_timezone: Option<String>,
-}
-
-/// An IANA name, or an offset such as `GMT+05:30`, which is what Android gives for a zone that has no name.
-fn zone_named(name: &str) -> Option<TimeZone> {
-    let offset = || {
-        let is_prefix = |prefix: &str| ["GMT", "UTC"].iter().any(|known| known.eq_ignore_ascii_case(prefix));
-        let signed = name.split_at_checked(3).filter(|(prefix, _)| is_prefix(prefix)).map(|(_, signed)| signed);
-        // Without a prefix, `-120` could be minutes, and `+3600` seconds.
-        let signed = signed.or((name.contains(':') || name.len() == "+0530".len()).then_some(name))?;
-        let (sign, digits) = signed.split_at_checked(1)?;
-        let padding = if digits.split(':').next()?.len() == 1 { "0" } else { "" };
-        let zone = DateTimeParser::new().parse_time_zone(format!("{sign}{padding}{digits}")).ok()?;
-        zone.to_fixed_offset().is_ok_and(|offset| offset.seconds().abs() <= 18 * 3600).then_some(zone)
-    };
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).or_else(offset)
-}
-
-pub(super) fn find_timezone(field: &str, name: &str) -> Result<TimeZone, Invalid> {
-    zone_named(name).ok_or_else(|| {
-        let detail = format!(
-            "`{field}` is `{}`, which is not a known time zone; use an IANA name such as Asia/Seoul, or an offset \
-             such as GMT+05:30",
-            excerpt(name)
-        );
-        Invalid::new("unknown_timezone", field, detail)
-    })
 }
 
 pub fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
@@ -72,6 +46,8 @@ pub(super) struct ScheduleInput {
     pub local_date: Option<String>,
     pub default_timezone: Option<String>,
     pub has_category: bool,
+    /// Those who have the earlier text get a correction at once, so its day may have passed.
+    pub is_correction: bool,
 }
 
 impl ScheduleInput {
@@ -97,6 +73,9 @@ impl ScheduleInput {
         if local_date.is_some() && local_time.is_none() {
             return Err(refuse("local_time", "`local_date` needs a `local_time`, such as 09:00"));
         }
+        if let Some((date, time)) = local_date.zip(local_time).filter(|_| !self.is_correction) {
+            check_local_date(date.to_datetime(time), starts_at, expires_at)?;
+        }
         if let Some(name) = &self.default_timezone {
             find_timezone("default_timezone", name)?;
             if local_time.is_none() && !self.has_category {
@@ -107,6 +86,21 @@ impl ScheduleInput {
         }
         Ok(Schedule { starts_at, expires_at, local_time, local_date, default_timezone: self.default_timezone })
     }
+}
+
+/// The world's clocks run from 14 hours ahead of UTC to 12 hours behind it.
+fn check_local_date(wall: civil::DateTime, starts_at: Time, expires_at: Option<Time>) -> Result<(), Invalid> {
+    let at_offset = |hours| tz::offset(hours).to_timestamp(wall).map_or(starts_at, Time::from);
+    if at_offset(-12) < starts_at {
+        let detail = "`local_time` on that `local_date` has passed in every time zone by the start; give a later day";
+        return Err(Invalid::new("invalid_time", "local_date", detail));
+    }
+    let first_due = at_offset(14);
+    if expires_at.is_some_and(|expiry| expiry <= first_due) {
+        let detail = format!("`expires_at` must be later than {}, when the first are due", first_due.rfc3339());
+        return Err(Invalid::new("expires_before_start", "expires_at", detail));
+    }
+    Ok(())
 }
 
 impl Schedule {
@@ -205,12 +199,28 @@ mod tests {
             ("GMT-8", "17:00"),
             ("gmt+5:30", "03:30"),
             ("+0530", "03:30"),
+            ("-03", "12:00"),
         ] {
             assert_eq!(due("2027-01-01T00:00:00Z", "09:00", Some(zone), None), format!("2027-01-01T{time}:00Z"));
         }
-        assert!(
-            ["", "GMT+", "GMT+25", "-120", "3600", "+3600", "Asia/Hanoi"].iter().all(|name| zone_named(name).is_none())
-        );
+    }
+
+    #[test]
+    fn a_local_date_that_nobody_could_get_is_refused() {
+        let check = |date: &str, expires_at: Option<&str>| {
+            let input = ScheduleInput {
+                local_date: Some(date.into()),
+                local_time: Some("09:00".into()),
+                expires_at: expires_at.map(str::to_owned),
+                ..ScheduleInput::default()
+            };
+            input.check(parse_instant("now", "2027-01-02T20:00:00Z").unwrap()).err().map(|invalid| invalid.code)
+        };
+        assert_eq!(check("2026-01-02", None), Some("invalid_time"));
+        assert_eq!(check("2027-01-01", None), Some("invalid_time"));
+        assert_eq!(check("2027-01-02", None), None);
+        assert_eq!(check("2027-01-05", Some("2027-01-04T18:00:00Z")), Some("expires_before_start"));
+        assert_eq!(check("2027-01-05", Some("2027-01-04T20:00:00Z")), None);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-use super::{Address, Attributes, Invalid, Mutes, Name, Time};
+use super::{Address, Attributes, Invalid, Mutes, Name, Time, UserMark};
 
 const MAX_TOPICS: usize = 1000;
 /// The low bits of a key, under its creation time in milliseconds.
@@ -50,12 +50,16 @@ pub enum Status {
     Active,
     Gone,
     Invalid,
+    /// Its stored record cannot be read whole. It gets nothing until it registers again, and can be deleted.
+    Damaged,
 }
 
 /// Whose a device is, and what it wants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     pub user: Option<Name>,
+    /// While it has no user, the one that it had last.
+    pub last_user: Option<UserMark>,
     pub topics: Vec<Name>,
     pub locale: Option<String>,
     pub timezone: Option<String>,
@@ -65,20 +69,6 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn hand_to(&mut self, user: Name) {
-        if self.user.as_ref().is_some_and(|current| *current != user) {
-            self.log_out();
-            self.muted.clear();
-        }
-        self.user = Some(user);
-    }
-
-    /// One user's topics and attributes must not follow the device to the next. Its mutes stay, since the same person
-    /// still holds it.
-    pub fn log_out(&mut self) {
-        (self.user, self.topics, self.attributes) = Default::default();
-    }
-
     /// Removing comes last.
     pub fn change_topics(&mut self, all: Option<Vec<Name>>, add: &[Name], remove: &[Name]) -> Result<(), Invalid> {
         let (mut topics, removed) = (all.unwrap_or_else(|| self.topics.clone()), HashSet::<_>::from_iter(remove));
@@ -121,8 +111,10 @@ pub struct Subscription {
     pub inactive_since: Option<Time>,
     /// Grows with every registration, so a provider's "gone" can be matched to the one that it is about.
     pub registered_at: Time,
-    /// Since when it has had its present user, or none. Format 1 did not keep that, so there it is `registered_at`.
+    /// Since when it has had its present user, or none.
     pub user_since: Time,
+    /// When it last lost a user.
+    pub lost_user_at: Option<Time>,
     /// For a browser, the fingerprint of the VAPID key that it came under.
     pub vapid_key: Option<String>,
     /// Grows with every write.
@@ -130,9 +122,26 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// Its `user_since` once it has `profile`.
-    pub fn user_since_with(&self, profile: &Profile, now: Time) -> Time {
-        if profile.user == self.profile.user { self.user_since } else { now }
+    /// A new, active one that has no user.
+    pub fn new(key: SubscriptionKey, app: Arc<str>, address: Address, now: Time) -> Self {
+        Self {
+            key,
+            app,
+            address,
+            profile: Profile::default(),
+            status: Status::Active,
+            inactive_since: None,
+            registered_at: now,
+            user_since: now,
+            lost_user_at: None,
+            vapid_key: None,
+            revision: 0,
+        }
+    }
+
+    /// Whether it is damaged so that its address cannot be read.
+    pub fn has_lost_address(&self) -> bool {
+        self.address.text().is_empty()
     }
 }
 

@@ -60,10 +60,11 @@ impl SubscriptionView {
 
 impl From<Subscription> for SubscriptionView {
     fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
-        let (channel, Profile { user, topics, locale, timezone, attributes, muted }) = (address.channel(), profile);
+        let (channel, Profile { user, topics, locale, timezone, attributes, muted, .. }) = (address.channel(), profile);
         let (bundle_id, voip) = (address.bundle_id().map(str::to_owned), address.is_voip());
         let (token, fid, endpoint, environment) = match address {
-            Address::Token(token) => (Some(token), None, None, None),
+            // A damaged address is empty.
+            Address::Token(token) => (Some(token).filter(|token| !token.is_empty()), None, None, None),
             Address::Fid(fid) => (None, Some(fid), None, None),
             Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
             Address::Apns { token, environment, .. } => (Some(token), None, None, Some(environment)),

@@ -10,7 +10,12 @@ use super::{Attributes, Values, with_own_budget};
 /// One recipient's. Its serialised form serves only a request's fingerprint.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
-pub struct Variables(pub Attributes);
+pub struct Variables {
+    pub values: Attributes,
+    /// The names that were given as null, and are not among `values`.
+    #[serde(skip)]
+    pub null_names: Vec<String>,
+}
 
 /// A backend sends null for what it does not know, so such members are dropped at any depth. False for a null.
 fn keep_known(value: &mut Value) -> bool {
@@ -25,9 +30,9 @@ fn keep_known(value: &mut Value) -> bool {
 impl<'de> Deserialize<'de> for Variables {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut values: Values = with_own_budget(deserializer)?;
-        values.retain(|_, value| keep_known(value));
+        let null_names = values.extract_if(.., |_, value| !keep_known(value)).map(|(name, _)| name).collect();
         match Attributes::of(&values) {
-            text if text.0.len() <= MAX_BYTES => Ok(Self(text)),
+            text if text.0.len() <= MAX_BYTES => Ok(Self { values: text, null_names }),
             _ => Err(D::Error::invalid_value(Unexpected::Map, &"at most 16 KiB of JSON")),
         }
     }
@@ -39,7 +44,8 @@ mod tests {
 
     #[test]
     fn a_null_is_missing_at_any_depth() {
-        let Variables(kept) = serde_json::from_str(r#"{"a": null, "b": {"c": null, "d": [{"e": null}]}}"#).unwrap();
+        let Variables { values: kept, .. } =
+            serde_json::from_str(r#"{"a": null, "b": {"c": null, "d": [{"e": null}]}}"#).unwrap();
         assert_eq!(kept.0, r#"{"b":{"d":[{}]}}"#);
     }
 }

@@ -11,21 +11,16 @@ use super::ending;
 use super::lane::Lanes;
 use super::machine::Event;
 use super::node::Node;
-use super::planner::{Chains, Planner, SMALL, offer, settle_unsendable};
+use super::planner::{Chains, Planner, SMALL, add_page, first_due, offer, settle_unsendable};
 use super::steering::Steering;
 use crate::domain::{Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals};
-use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Readers, Result, StoreError, Stored, Walk};
+use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
     #[error("the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some")]
     BacklogFull(u64),
-    #[error(
-        "a node of an earlier release is still running on this store, and would send this broadcast wrongly; upgrade \
-         it, or leave out what that release does not know"
-    )]
-    OlderNode,
-    #[error("another broadcast has this idempotency key")]
+    #[error("another broadcast has this idempotency key, or this position in the family")]
     KeyTaken,
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -48,7 +43,6 @@ pub struct Accepting {
     planner: Arc<Planner>,
     steering: Arc<Steering>,
     backlogs: Arc<Backlogs>,
-    readers: Readers,
 }
 
 impl Accepting {
@@ -59,18 +53,14 @@ impl Accepting {
         steering: Arc<Steering>,
         backlogs: Arc<Backlogs>,
     ) -> Arc<Self> {
-        Arc::new(Self { node, lanes, planner, steering, backlogs, readers: Readers::default() })
+        Arc::new(Self { node, lanes, planner, steering, backlogs })
     }
 
     pub async fn accept(
         &self,
-        Checked { broadcast, target, variables, named }: Checked,
+        Checked { broadcast, target, variables, named, .. }: Checked,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted, AcceptError> {
-        let oldest_reader = if target.fits_format_1() { broadcast.spec.oldest_reader() } else { 2 };
-        if !self.readers.require(&*self.node.store, oldest_reader).await? {
-            return Err(AcceptError::OlderNode);
-        }
         let recipients = target.into_recipients();
         let _admitted =
             self.backlogs.admit(&broadcast.app).await?.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
@@ -123,18 +113,19 @@ impl Accepting {
     async fn store_with_batches(
         &self,
         mut new: NewBroadcast,
-        found: Vec<Subscription>,
+        mut found: Vec<Subscription>,
         now: Now,
     ) -> Result<(Arc<ActiveBroadcast>, Totals, bool), AcceptError> {
         let (node, hosts, lease_end) = (&self.node, self.node.hosts_of(&new.broadcast.app), now.time + self.node.lease);
         new.broadcast.listing.horizon = Some(found.last().map_or(SubscriptionKey::default(), |last| last.key));
         let quiet_hours = node.quiet_hours_of(&new.broadcast).await?;
         let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
-        found.iter().for_each(|subscription| chains.add(subscription));
+        add_page(node, &mut chains, &new.broadcast.app, &mut found).await?;
         new.recipients.iter().flatten().for_each(|recipient| chains.add_inline(recipient.clone()));
         let mut batches = chains.take_all(true);
         settle_unsendable(node, &self.lanes, &mut batches, None).await?;
 
+        new.broadcast.listing.first_due = first_due(&new.broadcast, &batches);
         let mut totals = Totals::default();
         let mut stored_form = |batch: &mut Batch| {
             totals.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
@@ -187,7 +178,7 @@ impl Accepting {
             }
         }
         self.node
-            .wake_unless_quiet(&active.broadcast, unleased.iter().find_map(|batch| batch.ledger.quiet_hours()))
+            .wake_unless_quiet(&active.broadcast, unleased.iter().find_map(|batch| batch.ledger.quiet_hours))
             .await;
         // If these fail, its review makes up for them.
         if some_wait {

@@ -53,8 +53,7 @@ impl ActiveBroadcast {
 
     /// One set for each variant, or else only one.
     pub fn templates(&self) -> &Result<Vec<Templates>, String> {
-        self.templates
-            .get_or_init(|| self.broadcast.spec.check_each(Templates::compile).map_err(|invalid| invalid.detail))
+        self.templates.get_or_init(|| self.broadcast.spec.templates().map_err(|invalid| invalid.detail))
     }
 
     /// A read that began before the last one, or before a change made here, is ignored.

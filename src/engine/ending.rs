@@ -7,7 +7,7 @@ use super::review_time::next_review;
 use crate::domain::{
     Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time, Totals,
 };
-use crate::store::{Advance, End, Remaining, Result};
+use crate::store::{Advance, End, Remaining, Result, keep_failed};
 
 /// If this fails, the planner's next review of the broadcast does the same.
 pub async fn after_batch(node: &Node, active: &ActiveBroadcast, channel: Channel, tally: Option<&Tally>) -> Result<()> {
@@ -61,12 +61,17 @@ async fn end(
     totals: Totals,
     as_accepted: bool,
 ) -> Result<bool> {
+    let has_failures = totals.has_failures();
+    if has_failures {
+        keep_failed(&*node.store, &active.broadcast).await?;
+    }
     let ending = Ending { at: node.store.now(), totals };
-    let (broadcast, has_variables) = (active.broadcast.id, active.broadcast.spec.has_variables);
+    let broadcast = active.broadcast.id;
+    let drops_variables = active.broadcast.spec.has_variables && !has_failures;
     let app = Some(&active.broadcast.app).filter(|app| node.store.listeners().hear(app, EventType::BroadcastEnded));
     let notice = app.map(|app| (app.clone(), webhook_item(&active.broadcast, control, &ending)));
     let end =
-        End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, has_variables, notice };
+        End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, drops_variables, notice };
     let has_ended_here = node.store.end(end).await?;
     if has_ended_here {
         report(node, active, control, &ending);

@@ -24,7 +24,8 @@ mod wiring;
 
 pub use accepting::{AcceptError, Accepted};
 pub use lane::{DestinationState, Inbox, Lane};
-pub use progress::Waiting;
+pub use progress::{Obstacles, Waiting};
 pub use retention::IDEMPOTENCY_LIFE;
+pub use steering::pause_all;
 pub use store_watch::StoreState;
 pub use wiring::Engine;

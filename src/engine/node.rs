@@ -8,13 +8,11 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::active::{ActiveBroadcast, ActiveBroadcasts, span_of};
+use super::active::{ActiveBroadcast, ActiveBroadcasts};
 use super::clock::Now;
-use crate::domain::{
-    Batch, Broadcast, BroadcastId, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally,
-};
+use crate::domain::{Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally};
 use crate::metrics::Metrics;
-use crate::store::{Checkpoint, PutOff, Result, Steer, Store, StoreError};
+use crate::store::{Checkpoint, Damaged, PutOff, Result, Steer, Store, StoreError};
 
 pub struct Node {
     pub store: Arc<dyn Store>,
@@ -57,12 +55,12 @@ impl Node {
             let put_off = match stored {
                 Ok(Some(broadcast)) => return Ok(Some((batch, self.active.enter(broadcast, now.instant)))),
                 Ok(None) => {
-                    batch.ledger.forget_calls();
+                    batch.ledger.forget_calls(now.time);
                     batch.ledger.settle(now.time, |_, _| Some(RecipientState::Cancelled(None)));
                     None
                 }
-                Err(StoreError::Unreadable(cause)) => {
-                    self.report_unreadable(id, &cause);
+                Err(StoreError::Unreadable(_)) => {
+                    self.store.damage().note(Damaged::Broadcast(id));
                     Some(PutOff::set_aside(now.time))
                 }
                 Err(error) => return Err(error),
@@ -89,11 +87,5 @@ impl Node {
         if hours.is_some() && self.quiet_hours_of(broadcast).await.is_ok_and(|current| current != hours) {
             self.store.steer(broadcast.id, Steer::Wake).await.ok();
         }
-    }
-
-    pub fn report_unreadable(&self, id: BroadcastId, cause: &str) {
-        self.metrics.unreadable.with_label_values(&["broadcast"]).inc();
-        let span = span_of(id);
-        tracing::error!(parent: span, broadcast = %id, cause, "a stored broadcast is unreadable, and is set aside");
     }
 }

@@ -13,7 +13,7 @@ use super::machine::Event;
 use super::node::Node;
 use super::sweeper::fail_unconfigured;
 use crate::domain::LaneId;
-use crate::store::{DestinationRecord, FORMAT, Presence, Result};
+use crate::store::{DestinationRecord, Presence, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a dead node keeps its share of a rate.
@@ -60,6 +60,7 @@ impl Poller {
         let (news, controls, met) =
             tokio::join!(node.store.news(), read_controls(&node, &active), self.meet_peers(&active));
         let news = news?;
+        self.lanes.note_holds(&news.destinations);
         // Before any lane hears of work, so that no call goes out against a hold.
         for record in news.destinations {
             if let Some(lane) =
@@ -82,10 +83,12 @@ impl Poller {
         controls.and(met)
     }
 
-    /// The node that serves it may only be restarting, so that has the time of a lease.
+    /// The node that serves it may only be restarting, so that has the time of a lease. A hold gives nobody up.
     async fn sweep_if_unserved(&mut self, id: LaneId) -> Result<()> {
         let node = &self.node;
-        if self.lanes.served_elsewhere_until(&*node.store, &id).await? > Some(node.store.now()) {
+        if self.lanes.is_held(&id)
+            || self.lanes.served_elsewhere_until(&*node.store, &id).await? > Some(node.store.now())
+        {
             self.unserved_since.remove(&id);
         } else if self.unserved_since.entry(id.clone()).or_insert_with(Instant::now).elapsed() >= node.lease {
             fail_unconfigured(node, &id).await?;
@@ -112,12 +115,7 @@ impl Poller {
             throttles.iter().filter(|(.., is_busy)| *is_busy).map(|(name, ..)| (*name).clone()).collect();
 
         if self.announced.as_ref().is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3) {
-            let presence = Presence {
-                node: self.name.clone(),
-                until: store.now() + PRESENCE_LIFE,
-                busy: busy.clone(),
-                format: FORMAT,
-            };
+            let presence = Presence { node: self.name.clone(), until: store.now() + PRESENCE_LIFE, busy: busy.clone() };
             store.announce(&presence, &self.lane_names).await?;
             self.announced = Some((busy, now));
         }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::lane::Lanes;
 use super::node::Node;
-use crate::domain::{Broadcast, Cause, State, Time, Totals, Waits};
+use crate::domain::{Broadcast, Cause, Entry, LaneId, Outcome, State, Time, Totals, Waits};
 use crate::flow::BreakerState;
 use crate::store::{Result, Summary};
 
@@ -22,6 +22,31 @@ pub struct Waiting {
     /// When it ends for the last of them, if that is known.
     #[schema(format = DateTime, required)]
     pub until: Option<String>,
+}
+
+/// What holds up all of one broadcast's recipients at one destination.
+#[derive(Default)]
+pub struct Obstacles {
+    /// Each with its end, if that is known. The one to remove first comes first.
+    stops: Vec<(Cause, Option<Time>)>,
+    is_paced: bool,
+    now: Time,
+}
+
+impl Obstacles {
+    /// What a recipient is waiting for, unless it has ended or only its turn has not come.
+    pub fn cause_for(&self, entry: &Entry) -> Option<Cause> {
+        if entry.outcome().0 != Outcome::Pending {
+            return None;
+        }
+        let stop = self.stops.first().map(|(cause, _)| *cause);
+        let own = entry.wait().filter(|(cause, due)| *due > self.now || *cause == Cause::Credentials);
+        match own.map(|(cause, _)| cause) {
+            _ if stop == Some(Cause::Paused) => stop,
+            Some(own @ (Cause::LocalTime | Cause::QuietHours)) => Some(own),
+            own => stop.or(own).or(self.is_paced.then_some(Cause::Rate)),
+        }
+    }
 }
 
 pub struct Progress {
@@ -48,25 +73,53 @@ impl Progress {
     }
 
     /// A breaker and a rate are as this node sees them.
-    async fn causes(&self, broadcast: &Broadcast, chain: &[Summary]) -> BTreeMap<Cause, Option<Time>> {
-        let (now, mut put_off) = (self.node.store.now(), BTreeMap::<_, Waits>::new());
-        for (cause, waits) in chain.iter().flat_map(|batch| &batch.tally.waits).filter(|(_, waits)| waits.until > now) {
-            *put_off.entry(*cause).or_default() += *waits;
+    pub async fn obstacles(&self, broadcast: &Broadcast, id: &LaneId) -> Obstacles {
+        let now = self.node.store.now();
+        let mut obstacles = Obstacles { stops: Vec::new(), is_paced: broadcast.control.rate.is_some(), now };
+        if broadcast.ending.is_some() {
+            return obstacles;
         }
-        let mut causes: BTreeMap<_, _> = put_off.iter().map(|(cause, waits)| (*cause, Some(waits.until))).collect();
-        let pending: u64 = chain.iter().map(|batch| batch.tally.pending).sum();
-        let Some(lane) = self.lanes.get(&chain[0].id.lane).filter(|_| pending > 0) else { return causes };
-        let Some(lane) = lane.reading().await else { return causes };
-
-        let is_stopped = lane.breaker != BreakerState::Closed || lane.paused_until.is_some();
-        let has_due = broadcast.state() == State::Sending && pending > put_off.values().map(|waits| waits.count).sum();
-        let of_lane = [
-            (Cause::Held, lane.held, None),
-            (Cause::BreakerOpen, !lane.held && lane.breaker != BreakerState::Closed, None),
-            (Cause::Throttled, lane.paused_until.is_some(), lane.paused_until),
-            (Cause::Rate, has_due && !is_stopped && (lane.is_at_rate || broadcast.control.rate.is_some()), None),
+        let reading = match self.lanes.get(id) {
+            Some(lane) => lane.reading().await,
+            None => None,
+        };
+        let is_held = reading.as_ref().map_or_else(|| self.lanes.is_held(id), |lane| lane.held);
+        let is_open = !is_held && reading.as_ref().is_some_and(|lane| lane.breaker != BreakerState::Closed);
+        let is_refused = reading.as_ref().is_some_and(|lane| lane.refuses_credentials);
+        let paused_until = reading.as_ref().and_then(|lane| lane.paused_until);
+        let stops = [
+            (Cause::Paused, broadcast.state(now) == State::Paused, None),
+            (Cause::Held, is_held, None),
+            (Cause::Credentials, is_open && is_refused, None),
+            (Cause::BreakerOpen, is_open && !is_refused, None),
+            (Cause::Throttled, paused_until.is_some(), paused_until),
         ];
-        causes.extend(of_lane.into_iter().filter(|(_, holds, _)| *holds).map(|(cause, _, until)| (cause, until)));
+        obstacles.stops =
+            stops.into_iter().filter(|(_, holds, _)| *holds).map(|(cause, _, until)| (cause, until)).collect();
+        obstacles.is_paced |= reading.is_some_and(|lane| lane.is_at_rate);
+        obstacles
+    }
+
+    async fn causes(&self, broadcast: &Broadcast, chain: &[Summary]) -> BTreeMap<Cause, Option<Time>> {
+        let pending: u64 = chain.iter().map(|batch| batch.tally.pending).sum();
+        if pending == 0 {
+            return BTreeMap::new();
+        }
+        let Obstacles { stops, is_paced, now } = self.obstacles(broadcast, &chain[0].id.lane).await;
+        let mut put_off = BTreeMap::<_, Waits>::new();
+        for (cause, waits) in chain.iter().flat_map(|batch| &batch.tally.waits) {
+            if waits.until > now || *cause == Cause::Credentials {
+                *put_off.entry(*cause).or_default() += *waits;
+            }
+        }
+        let has_due = pending > put_off.values().map(|waits| waits.count).sum();
+        let waits_for_rate = has_due && is_paced && stops.is_empty();
+        // Nobody knows when credentials will be mended.
+        let until = |cause: Cause, waits: Waits| (cause != Cause::Credentials).then_some(waits.until);
+        let mut causes: BTreeMap<_, _> =
+            put_off.into_iter().map(|(cause, waits)| (cause, until(cause, waits))).collect();
+        causes.extend(stops);
+        causes.extend(waits_for_rate.then_some((Cause::Rate, None)));
         causes
     }
 

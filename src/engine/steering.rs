@@ -11,9 +11,31 @@ use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
 use crate::domain::{Broadcast, BroadcastId, Control, EventType, Name, Time};
-use crate::store::{DestinationChange, Result, Search, Steer, StoreError, Unreadable};
+use crate::store::{DestinationChange, Relatives, Result, Search, Steer, Store, StoreError, Unreadable};
 
-const WOKEN_AT_ONCE: usize = 200;
+const STEERED_AT_ONCE: usize = 200;
+
+/// For a restored store, before any engine starts on it. Returns how many broadcasts it paused.
+pub async fn pause_all(store: &dyn Store) -> Result<usize> {
+    let mut count = 0;
+    for app in store.backlogs().await?.into_keys() {
+        count += steer_unfinished(store, &app, Search::default(), Steer::Pause { review_at: store.now() }).await?;
+    }
+    Ok(count)
+}
+
+/// Returns how many of the broadcasts that `search` finds it steered.
+async fn steer_unfinished(store: &dyn Store, app: &str, search: Search, steer: Steer) -> Result<usize> {
+    let mut search = Search { only_unfinished: true, ..search };
+    let mut count = 0;
+    loop {
+        let page = store.broadcasts(app, search.clone(), STEERED_AT_ONCE).await?;
+        let ids: Vec<_> = page.iter().map(Unreadable::id_of).collect();
+        let Some(last) = ids.last() else { return Ok(count) };
+        count += try_join_all(ids.iter().map(|id| store.steer(*id, steer))).await?.iter().flatten().count();
+        search.before = Some(*last);
+    }
+}
 
 pub struct Steering {
     node: Arc<Node>,
@@ -32,11 +54,20 @@ impl Steering {
         Ok(())
     }
 
-    pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<()> {
-        match broadcast.spec.replaces {
-            Some(id) => self.cancel(id).await,
-            None => Ok(()),
+    /// Cancels what is left of the members that a correction replaces. Returns those that have yet to end.
+    pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<Vec<BroadcastId>> {
+        if broadcast.spec.replaces.is_none() {
+            return Ok(Vec::new());
         }
+        let store = &self.node.store;
+        let relatives = store.relatives(broadcast.founder(), Relatives::Unfinished).await?;
+        let unfinished = store.controls(broadcast.withdrawn_by(&relatives)).await?;
+        for (id, control) in &unfinished {
+            if !control.cancelled {
+                self.cancel(*id).await?;
+            }
+        }
+        Ok(unfinished.into_keys().collect())
     }
 
     pub async fn pause(&self, broadcast: &Broadcast) -> Result<bool> {
@@ -53,15 +84,8 @@ impl Steering {
 
     /// Makes the batches of the category's broadcasts due, so that whoever leases one sees its new quiet hours.
     pub async fn wake_category(&self, app: &Arc<str>, category: &Name) -> Result<()> {
-        let store = &self.node.store;
-        let mut search = Search { only_unfinished: true, category: Some(category.clone()), ..Search::default() };
-        loop {
-            let page = store.broadcasts(app, search.clone(), WOKEN_AT_ONCE).await?;
-            let ids: Vec<_> = page.iter().map(Unreadable::id_of).collect();
-            let Some(last) = ids.last() else { return Ok(()) };
-            try_join_all(ids.iter().map(|id| store.steer(*id, Steer::Wake))).await?;
-            search.before = Some(*last);
-        }
+        let search = Search { category: Some(category.clone()), ..Search::default() };
+        steer_unfinished(&*self.node.store, app, search, Steer::Wake).await.map(drop)
     }
 
     fn review_time(&self, broadcast: &Broadcast, paused: bool) -> Time {

@@ -66,7 +66,7 @@ async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Resu
 /// Gives a leased batch back with `rule` applied, and says whether that ended anybody.
 async fn settle(node: &Node, mut batch: Batch, active: &ActiveBroadcast, rule: impl Rule) -> Result<bool> {
     let (before, control, now) = (batch.ledger.tally(), active.control(), node.store.now());
-    batch.ledger.forget_calls();
+    batch.ledger.forget_calls(now);
     batch.ledger.settle(now, |since, last_failure| rule(control, since, last_failure));
     let checkpoint = Checkpoint::giving_back(&batch, PutOff::if_paused(control, now), now);
     let after = checkpoint.tally.clone();

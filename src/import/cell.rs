@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Number, Value};
+use serde_json::{Number, Value, json};
 
-use crate::domain::{Invalid, Name, read_json};
+use crate::domain::{Invalid, Name, is_only_text, read_json};
 
-/// How database tools and spreadsheets spell an absent value.
-const NULLS: [&str; 6] = ["NULL", "\\N", "(null)", "[null]", "<null>", "#N/A"];
+/// How database tools and spreadsheets spell an absent value. `Null` is a name.
+const NULLS: [&str; 10] = ["NULL", "null", "\\N", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>", "#N/A"];
 /// A floating-point number keeps this many digits.
 const EXACT_DIGITS: usize = 15;
 
 fn is_null(text: &str) -> bool {
-    NULLS.iter().any(|null| null.eq_ignore_ascii_case(text))
+    NULLS.contains(&text)
 }
 
 fn is_digits(text: &str) -> bool {
@@ -38,11 +38,27 @@ fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
 }
 
-/// A formula gets an apostrophe. Text that reading would change or refuse gets one before its JSON.
+/// An apostrophe, and then JSON. A value that is not text is wrapped, since `'30` is how spreadsheets mark text.
+pub fn escape(value: &Value) -> String {
+    if value.is_string() { format!("'{value}") } else { format!("'{}", json!({"value": value})) }
+}
+
+/// What an escaped cell says.
+fn unescape(cell: &str) -> Option<Value> {
+    match cell.strip_prefix('\'')? {
+        guarded if is_formula(guarded) => Some(guarded.into()),
+        json if json.starts_with('"') => serde_json::from_str(json).ok(),
+        json if json.starts_with("{\"value\":") => read_json::<Value>(json.as_bytes()).ok()?.get("value").cloned(),
+        _ => None,
+    }
+}
+
+/// A formula gets an apostrophe. Text that reading would change or refuse is escaped.
 pub fn write(text: &str) -> Cow<'_, str> {
-    let is_misread = is_null(text) || whole_part(text).is_some() || is_rounded(text) || text.starts_with("'\"");
+    let looks_escaped = text.starts_with("'\"") || text.starts_with("'{");
+    let is_misread = is_null(text) || whole_part(text).is_some() || is_rounded(text) || looks_escaped;
     if is_misread || text != text.trim() || text.contains(char::is_control) {
-        format!("'{}", Value::from(text)).into()
+        escape(&text.into()).into()
     } else if is_formula(text) {
         format!("'{text}").into()
     } else {
@@ -52,9 +68,8 @@ pub fn write(text: &str) -> Cow<'_, str> {
 
 pub fn read(cell: &str) -> Option<String> {
     let cell = cell.trim();
-    match cell.strip_prefix('\'') {
-        Some(guarded) if is_formula(guarded) => Some(guarded.to_owned()),
-        Some(json) if json.starts_with('"') => Some(serde_json::from_str(json).unwrap_or_else(|_| cell.to_owned())),
+    match unescape(cell) {
+        Some(Value::String(text)) => Some(text),
         _ => (!is_null(cell)).then(|| cell.to_owned()),
     }
 }
@@ -71,25 +86,65 @@ pub fn read_exact(column: &str, cell: &str) -> Result<Option<String>, Invalid> {
     Ok(read(whole_part(cell).unwrap_or(cell)))
 }
 
-/// Only a number's own spelling is one, so `007` and `1.50` stay text.
-pub fn number_in(text: &str) -> Option<Value> {
-    text.parse::<Number>().ok().filter(|number| number.to_string() == text).map(Value::Number)
+/// An attribute's cell, before its column has a type.
+pub enum Cell<'a> {
+    Empty,
+    /// It was escaped, or is a list in JSON, so it says its own type.
+    Exact(Value),
+    /// A list as PostgreSQL or Python prints it. In a column that has other cells too, it is only text.
+    Items(&'a str, Vec<String>),
+    Plain(&'a str),
 }
 
-/// `None` for an empty cell. A guarded one is always text.
-pub fn read_attribute(cell: &str) -> Option<Value> {
-    let cell = Some(cell.trim()).filter(|cell| !cell.is_empty())?;
-    let flag = || [true, false].into_iter().find(|flag| cell.eq_ignore_ascii_case(&flag.to_string())).map(Value::Bool);
-    let list = || cell.starts_with('[').then(|| read_json(cell.as_bytes()).ok()).flatten();
-    number_in(cell).or_else(flag).or_else(list).or_else(|| read(cell).map(Value::String))
-}
-
-pub fn write_attribute(value: &Value) -> String {
-    match value.as_str().map(write) {
-        None => value.to_string(),
-        Some(cell) if read_attribute(&cell).as_ref() == Some(value) => cell.into_owned(),
-        Some(_) => format!("'{value}"),
+impl<'a> Cell<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let text = text.trim();
+        if text.is_empty() || is_null(text) {
+            return Self::Empty;
+        }
+        // Spreadsheets keep a code's leading zero by the formula `="01067"`.
+        let kept_as_text = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
+        let json_list = || text.starts_with('[').then(|| read_json(text.as_bytes()).ok()).flatten();
+        if let Some(value) = unescape(text).or_else(json_list) {
+            return Self::Exact(value);
+        }
+        items_in(text).map_or(Self::Plain(kept_as_text.unwrap_or(text)), |items| Self::Items(text, items))
     }
+}
+
+/// The items of `{1,7}`, `{"New York",Bonn}` or `['a', 'b']`.
+fn items_in(text: &str) -> Option<Vec<String>> {
+    let of_postgresql = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).map(|items| (items, b'"'));
+    let of_python =
+        text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|items| items.starts_with('\''));
+    let (items, quote) = of_postgresql.or(of_python.map(|items| (items, b'\'')))?;
+    // Those are a JSON object, a template or a nested list.
+    if items.contains("\":") || items.starts_with('{') {
+        return None;
+    }
+    let items = if quote == b'\'' { items.replace("', '", "','") } else { items.to_owned() };
+    let mut reader = csv::ReaderBuilder::new();
+    reader.has_headers(false).quote(quote).escape(Some(b'\\')).trim(csv::Trim::All);
+    let record = reader.from_reader(items.as_bytes()).records().next().transpose().ok()?.unwrap_or_default();
+    Some(record.iter().filter(|item| *item != "NULL").map(str::to_owned).collect())
+}
+
+/// For a value on the command line, which has no column. Only a number's own spelling is one, so `007` stays text.
+pub fn read_attribute(text: &str) -> Option<Value> {
+    let number =
+        |text: &str| text.parse::<Number>().ok().filter(|number| number.to_string() == text).map(Value::Number);
+    let flag = |text: &str| text.to_ascii_lowercase().parse().ok().map(Value::Bool);
+    match Cell::of(text) {
+        Cell::Empty => None,
+        Cell::Exact(value) => Some(value),
+        Cell::Items(text, _) | Cell::Plain(text) => number(text).or_else(|| flag(text)).or(Some(text.into())),
+    }
+}
+
+/// Writes text so that no column reads it as anything else.
+pub fn write_text(text: &str) -> String {
+    let is_plain = matches!(Cell::of(text), Cell::Plain(read) if read == text) && is_only_text(text);
+    if is_plain { write(text).into_owned() } else { escape(&text.into()) }
 }
 
 /// With commas, unless only a JSON array can hold them.

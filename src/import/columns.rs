@@ -103,9 +103,19 @@ pub fn named(name: &str) -> Option<Column> {
     NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, column)| *column)
 }
 
-/// The attribute that a `Column::Attribute` of this name holds.
+/// The attribute that a `Column::Attribute` of this name holds. Analytics tools put a `$` before their own names.
 pub fn attribute_in(name: &str) -> &str {
-    name.strip_prefix("attributes.").or(name.split_once(".attributes.").map(|(_, own)| own)).unwrap_or(name)
+    let own = name.strip_prefix("attributes.").or(name.split_once(".attributes.").map(|(_, own)| own)).unwrap_or(name);
+    own.strip_prefix('$').unwrap_or(own)
+}
+
+/// Whether a user's cell may be the label of a spreadsheet's row of sums.
+pub fn is_label_of_sums(cell: &str) -> bool {
+    const LABELS: &str =
+        "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis ergebnis totale totaal suma";
+    let word = cell.trim().trim_end_matches(':');
+    let word = word.strip_prefix("Grand ").unwrap_or(word);
+    LABELS.split(' ').any(|label| label.eq_ignore_ascii_case(word))
 }
 
 fn attribute_columns(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {

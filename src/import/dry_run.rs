@@ -30,6 +30,9 @@ impl<'a> DryRun<'a> {
             let found = self.directory.look_up(Vec::from_iter(registrations.iter().map(|new| &new.locator))).await?;
             let foresee = |new: &Registration| {
                 let known = found.get(&new.locator);
+                if known.is_some_and(|known| new.is_stale_for(known)) {
+                    return Ok(Registered::Stale);
+                }
                 let update = || new.apply(app, "", known, None, store.now()).map(|_| Registered::of(new, known));
                 self.outcome(new.address.hash(app), known.is_some(), update)
             };

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::domain::Invalid;
-use crate::store::DirectoryError;
+use crate::store::{DirectoryError, StoreError};
 
 pub const MAX_ROW_BYTES: usize = 1 << 20;
 
@@ -20,6 +20,12 @@ pub enum ImportError {
 impl From<io::Error> for ImportError {
     fn from(error: io::Error) -> Self {
         Self::Unreadable(error.to_string())
+    }
+}
+
+impl From<StoreError> for ImportError {
+    fn from(error: StoreError) -> Self {
+        Self::Directory(error.into())
     }
 }
 

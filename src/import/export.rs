@@ -105,7 +105,9 @@ impl<'a> Line<'a> {
 }
 
 pub(super) fn write(subscriptions: &[Subscription], old_keys: &[String], format: Format) -> Vec<u8> {
-    let (mut bytes, lines) = (Vec::new(), subscriptions.iter().map(|one| Line::new(one, old_keys)));
+    let mut bytes = Vec::new();
+    // What is left of a damaged record would be imported as the whole.
+    let lines = subscriptions.iter().filter(|one| one.status != Status::Damaged).map(|one| Line::new(one, old_keys));
     let infallible = "plain text can be written to memory";
     match format {
         Format::Csv => {

@@ -1,12 +1,12 @@
 //! Users out, in the layout that an import reads back whole.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt, TryStreamExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cell;
-use super::columns::MUTED_IN_TABLE;
+use super::columns::{MUTED_IN_TABLE, is_label_of_sums};
 use super::source::Format;
 use crate::domain::{Invalid, User};
 use crate::store::{Directory, DirectoryError, Result};
@@ -20,18 +20,61 @@ fn pages(Directory { store, app, .. }: Directory) -> impl Stream<Item = Result<V
         let (store, app) = (store.clone(), app.clone());
         async move {
             let page = store.users_after(&app, &after, PAGE).await?;
-            Ok(page.last().map(|last| last.name.0.clone()).map(|last| (page, last)))
+            let last = page.last().map(|last| last.name.0.clone());
+            // What is left of a damaged record would be imported as the whole.
+            let whole = page.into_iter().filter(|user| !user.is_damaged()).collect();
+            Ok(last.map(|last| (whole, last)))
         }
     })
 }
 
+/// The one kind of value that a column holds unescaped. An import gives a column one type, so all others are escaped.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Eq, Ord)]
+pub(super) enum PlainKind {
+    #[default]
+    Text,
+    Boolean,
+    Number,
+}
+
+impl PlainKind {
+    fn of(value: &Value) -> Self {
+        match value {
+            Value::Number(_) => Self::Number,
+            Value::Bool(_) => Self::Boolean,
+            _ => Self::Text,
+        }
+    }
+
+    fn write(self, value: &Value) -> String {
+        match value {
+            Value::Array(_) => value.to_string(),
+            _ if Self::of(value) != self => cell::escape(value),
+            Value::String(text) => cell::write_text(text),
+            _ => value.to_string(),
+        }
+    }
+}
+
+pub(super) type Columns = BTreeMap<String, PlainKind>;
+
+pub(super) fn add_columns(columns: &mut Columns, users: &[User]) {
+    for (name, value) in users.iter().flat_map(|user| user.attributes.values()) {
+        let kind = columns.entry(name).or_default();
+        *kind = PlainKind::of(&value).max(*kind);
+    }
+    if users.iter().any(|user| !user.muted.is_empty()) {
+        columns.insert(MUTED_IN_TABLE.into(), PlainKind::Text);
+    }
+}
+
 /// A table needs its header first, so the users are read twice.
-async fn columns(directory: Directory) -> Result<BTreeSet<String>, DirectoryError> {
-    let (mut pages, mut names) = (pages(directory).boxed(), BTreeSet::new());
+async fn columns(directory: Directory) -> Result<Columns, DirectoryError> {
+    let mut pages = pages(directory).boxed();
+    let mut names = Columns::new();
     while let Some(page) = pages.try_next().await? {
-        names.extend(page.iter().flat_map(|user| user.attributes.values().into_keys()));
-        names.extend(page.iter().any(|user| !user.muted.is_empty()).then(|| MUTED_IN_TABLE.into()));
-        if names.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
+        add_columns(&mut names, &page);
+        if names.keys().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
             let detail = "the users have too many different attributes for the columns of a table; export NDJSON";
             return Err(Invalid::new("too_many_attributes", "Accept", detail).into());
         }
@@ -45,17 +88,17 @@ fn csv_lines(rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
     table.into_inner().unwrap_or_default()
 }
 
-pub(super) fn header(columns: &BTreeSet<String>) -> Vec<u8> {
+pub(super) fn header(columns: &Columns) -> Vec<u8> {
     let cell = |name: &String| match name.eq_ignore_ascii_case("user") {
         true => format!("attributes.{name}"),
         false => cell::write(name).into_owned(),
     };
     // The byte-order mark makes spreadsheets read it as UTF-8.
-    csv_lines([["\u{feff}user".into()].into_iter().chain(columns.iter().map(cell)).collect()].into_iter())
+    csv_lines([["\u{feff}user".into()].into_iter().chain(columns.keys().map(cell)).collect()].into_iter())
 }
 
 /// NDJSON, without `columns`.
-pub(super) fn write(users: &[User], columns: Option<&BTreeSet<String>>) -> Vec<u8> {
+pub(super) fn write(users: &[User], columns: Option<&Columns>) -> Vec<u8> {
     let Some(columns) = columns else {
         let line = |user: &User| {
             let mut line = json!({"user": user.name, "attributes": user.attributes.values()});
@@ -68,13 +111,13 @@ pub(super) fn write(users: &[User], columns: Option<&BTreeSet<String>>) -> Vec<u
     };
     csv_lines(users.iter().map(|user| {
         let values = user.attributes.values();
-        let cells = columns.iter().map(|name| match name.as_str() {
+        let cells = columns.iter().map(|(name, kind)| match name.as_str() {
             MUTED_IN_TABLE => cell::write(&cell::join_names(&user.muted)).into_owned(),
-            _ => values.get(name).map(cell::write_attribute).unwrap_or_default(),
+            _ => values.get(name).map(|value| kind.write(value)).unwrap_or_default(),
         });
-        // Unguarded, it would pass for a header.
-        let is_user = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user";
-        [if is_user { format!("'{}", json!(user.name)) } else { cell::write(&user.name.0).into_owned() }]
+        // Unescaped, it would pass for a header or for a row of sums.
+        let is_misread = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user" || is_label_of_sums(&user.name.0);
+        [if is_misread { cell::escape(&json!(user.name)) } else { cell::write(&user.name.0).into_owned() }]
             .into_iter()
             .chain(cells)
             .collect()

@@ -10,6 +10,11 @@ use super::sink::Sink;
 use super::source::{Format, Source};
 use super::{json, kind, table};
 
+/// Returns how many rows the file has.
+pub fn survey(source: Source, bytes: impl Read, mut sink: Sink) -> Result<u64, ImportError> {
+    read_rows(source, bytes, &mut sink).map(|()| sink.rows)
+}
+
 /// The rows before an error are delivered.
 pub fn read(source: Source, bytes: impl Read, mut sink: Sink) -> (Report, Result<(), ImportError>) {
     let ending = read_rows(source, bytes, &mut sink);
@@ -19,8 +24,7 @@ pub fn read(source: Source, bytes: impl Read, mut sink: Sink) -> (Report, Result
 
 fn read_rows(source: Source, mut bytes: impl Read, sink: &mut Sink) -> Result<(), ImportError> {
     let mut head = Vec::new();
-    // If this fails, so does the next read, once the rows before it are taken.
-    (&mut bytes).take(kind::TELLING_BYTES as u64).read_to_end(&mut head).ok();
+    (&mut bytes).take(kind::TELLING_BYTES as u64).read_to_end(&mut head)?;
     kind::check(&head)?;
     let encoding = Encoding::for_bom(&head).map(|(marked, _)| marked).or(source.encoding);
     let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);

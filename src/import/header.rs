@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::BufRead;
+use std::sync::Arc;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::columns::{Column, Subject, attribute_in};
+use super::columns::{Column, Subject, attribute_in, is_label_of_sums};
 use super::error::not_utf8;
 use super::mapping::Mapping;
 use super::row::{Row, channel_required};
@@ -25,14 +26,16 @@ pub struct Header {
     pub delimiter: u8,
     names: Vec<String>,
     pub columns: Vec<Option<Column>>,
+    /// For each column, the attribute that it would hold.
+    attributes: Vec<Arc<str>>,
 }
 
 pub fn parser<R: BufRead>(text: R, delimiter: u8) -> Reader<Tidy<R>> {
     ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(Tidy::new(text, delimiter))
 }
 
-fn attribute_of(header_cell: &str) -> String {
-    attribute_in(cell::read(header_cell).as_deref().unwrap_or(header_cell)).to_owned()
+fn attributes_of(names: &[String]) -> Vec<Arc<str>> {
+    names.iter().map(|name| attribute_in(cell::read(name).as_deref().unwrap_or(name)).into()).collect()
 }
 
 fn named_twice(name: &str) -> Invalid {
@@ -56,7 +59,8 @@ impl Header {
                 // Under a line as wide as itself, a line with the cell `user` is a row.
                 let width = names.iter().rposition(|name: &String| !name.is_empty()).map_or(0, |at| at + 1);
                 if std::mem::replace(width_above, width) != width || width < 2 || mapping.subject != Subject::Users {
-                    candidates.push(Self { offset, delimiter, columns: mapping.identify_header(&names), names });
+                    let columns = mapping.identify_header(&names);
+                    candidates.push(Self { offset, delimiter, columns, attributes: attributes_of(&names), names });
                 }
             }
             offset += line.len();
@@ -95,7 +99,9 @@ impl Header {
         };
         let is_repeat = self.names.iter().zip(&self.columns).all(is_there);
         if is_repeat {
-            (self.names, self.columns) = (names.into_iter().map(str::to_owned).collect(), columns);
+            self.names = names.into_iter().map(str::to_owned).collect();
+            self.attributes = attributes_of(&self.names);
+            self.columns = columns;
         }
         is_repeat
     }
@@ -134,18 +140,24 @@ impl Header {
     fn check_attributes(&self) -> Result<(), Invalid> {
         let (mut seen, named) = (HashSet::new(), self.names.iter().zip(&self.columns));
         let user = named.clone().find(|(_, column)| **column == Some(Column::User)).map(|(name, _)| name);
-        for (name, _) in named.filter(|(_, column)| **column == Some(Column::Attribute)) {
-            let attribute = attribute_of(name);
+        let attributes = named.zip(&self.attributes).filter(|((_, column), _)| **column == Some(Column::Attribute));
+        for ((name, _), attribute) in attributes {
             if name.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(not_utf8());
             }
-            check_attribute_name(&attribute)
+            check_attribute_name(attribute)
                 .map_err(|fault| Invalid::whole("invalid_attribute", format!("in the header, {fault}")))?;
             if !seen.insert(attribute) || user.is_some_and(|user| user.eq_ignore_ascii_case(name)) {
                 return Err(named_twice(name));
             }
         }
         Ok(())
+    }
+
+    /// The user's cell, if it may be the label of a row of sums.
+    pub fn label_of_sums<'a>(&self, record: &'a ByteRecord) -> Option<&'a str> {
+        let place = self.columns.iter().position(|column| *column == Some(Column::User))?;
+        str::from_utf8(record.get(place)?).ok().filter(|cell| is_label_of_sums(cell))
     }
 
     pub fn row(&self, record: &ByteRecord, subject: Subject) -> Result<Row, Invalid> {
@@ -164,14 +176,23 @@ impl Header {
             return Err(Invalid::whole("wrong_cell_count", detail));
         }
         let mut row = Row::default();
-        for ((column, name), bytes) in self.columns.iter().zip(&self.names).zip(record) {
+        // Some programs leave a row's last cells out if they are empty.
+        let cells = record.iter().chain(std::iter::repeat(&b""[..]));
+        for (((column, name), attribute), bytes) in
+            self.columns.iter().zip(&self.names).zip(&self.attributes).zip(cells)
+        {
             let Some(column) = *column else { continue };
             let text = str::from_utf8(bytes).map_err(|_| {
                 let invalid = not_utf8();
                 Invalid { detail: format!("in `{name:.40}`, {}", invalid.detail), ..invalid }
             })?;
             if column == Column::Attribute {
-                cell::read_attribute(text).into_iter().for_each(|value| row.set_attribute(&attribute_of(name), value));
+                row.add_cell(attribute.clone(), text);
+                continue;
+            }
+            // It is what a client's bug made of a missing user, and is refused as such.
+            if column == Column::User && text.trim() == "null" {
+                row.set(column, "null".into());
                 continue;
             }
             let is_id = ![Column::Topics, Column::Muted, Column::Locale, Column::Timezone].contains(&column);

@@ -1,11 +1,11 @@
 //! What became of a file's rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{Invalid, Warning};
+use crate::domain::{DeclaredType, Invalid, Warning};
 use crate::store::Registered;
 
 const MAX_LISTED: usize = 1000;
@@ -24,9 +24,13 @@ pub struct Report {
     pub rejected: u64,
     /// Columns and members that were not used, up to 100.
     pub ignored: BTreeSet<String>,
+    /// The type that each column of attributes, and each of OneSignal's tags, was read as.
+    #[serde(default)]
+    #[schema(required)]
+    pub types: BTreeMap<String, DeclaredType>,
     /// The first 1,000.
     pub errors: Vec<RowError>,
-    /// Of rows that went in, the first 1,000.
+    /// Of rows that were not rejected, the first 1,000.
     #[serde(default)]
     pub warnings: Vec<RowError>,
 }
@@ -40,21 +44,39 @@ pub struct RowError {
 }
 
 impl Report {
-    pub(super) fn count(&mut self, registered: Registered) {
+    pub(super) fn count(&mut self, line: u64, registered: Registered) {
+        if registered == Registered::Stale {
+            let detail = "the device has another user, or has logged out, so the row may be out of date and is skipped; \
+                          to give the device this user, register it";
+            self.warn(line, Warning::new("other_user", "user", detail));
+        }
         self.revived += u64::from(registered == Registered::Revived);
         *match registered {
             Registered::Created => &mut self.created,
             Registered::Updated | Registered::Revived => &mut self.updated,
-            Registered::Skipped => &mut self.skipped,
+            Registered::Skipped | Registered::Stale => &mut self.skipped,
         } += 1;
     }
 
     /// Adds what reading the file found to what storing its rows did.
-    pub(super) fn with_reading(mut self, Self { rejected, ignored, errors, warnings, .. }: Self) -> Self {
+    pub(super) fn with_reading(mut self, Self { rejected, ignored, errors, warnings, types, .. }: Self) -> Self {
         self.errors.extend(errors);
         self.errors.sort_by_key(|error| error.line);
         self.errors.truncate(MAX_LISTED);
-        Self { rejected: self.rejected + rejected, ignored, warnings, ..self }
+        self.warnings.extend(warnings);
+        self.warnings.sort_by_key(|warning| warning.line);
+        self.warnings.truncate(MAX_LISTED);
+        Self { rejected: self.rejected + rejected, ignored, types, ..self }
+    }
+
+    /// The remarks are about whole columns, so they come first.
+    pub(super) fn describe_columns(
+        &mut self,
+        types: BTreeMap<String, DeclaredType>,
+        remarks: impl Iterator<Item = Warning>,
+    ) {
+        self.types = types;
+        self.warnings.splice(0..0, remarks.map(|Warning { code, detail, .. }| RowError { line: 1, code, detail }));
     }
 
     pub(super) fn ignore(&mut self, name: &str) {

@@ -1,14 +1,18 @@
 //! One row of any layout, on its way to a registration or a user's record.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use strum::EnumCount;
 
 use super::cell;
+use super::column_types::{ColumnTypes, FileSurvey};
 use super::columns::{ADDRESS_NAMES, Column};
 use crate::domain::{
-    AttributeChanges, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name, PushHosts,
-    Registration, RegistrationInput, Status, Values, Warning, check_attribute, excerpt, explain, read_json,
+    Attributes, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name, PushHosts,
+    Registration, RegistrationInput, Status, Values, Warning, check_attribute, check_attribute_name, check_user,
+    excerpt, explain, read_json,
 };
 use crate::store::UserPatch;
 
@@ -17,6 +21,8 @@ pub struct Row {
     parts: [Option<Value>; Column::COUNT],
     attributes: Values,
     has_null_attributes: bool,
+    /// A table's cells by their attributes, which are read once their columns have types.
+    cells: Vec<(Arc<str>, String)>,
 }
 
 /// For the rows that do not tell these themselves.
@@ -63,12 +69,31 @@ impl Row {
         self.attributes.insert(name.to_owned(), value);
     }
 
+    pub fn add_cell(&mut self, attribute: Arc<str>, text: &str) {
+        self.cells.push((attribute, text.to_owned()));
+    }
+
+    pub fn has_user(&self) -> bool {
+        self.parts[Column::User as usize].is_some()
+    }
+
+    /// OneSignal keeps every tag as text, so each tag is a column too.
+    pub fn survey(mut self, survey: &mut FileSurvey) -> Result<(), Invalid> {
+        let tags = self.tags().unwrap_or_default().unwrap_or_default();
+        let tags = tags.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+        let tags = tags.filter(|(name, _)| check_attribute_name(name).is_ok());
+        let cells = self.cells.iter().map(|(name, text)| (&**name, text.as_str()));
+        cells.chain(tags).try_for_each(|(name, text)| survey.note(name, text))
+    }
+
     pub fn has_replacement_character(&self) -> bool {
-        self.parts
-            .iter()
-            .flatten()
-            .chain(self.attributes.values())
-            .any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
+        self.cells.iter().any(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER))
+            || self
+                .parts
+                .iter()
+                .flatten()
+                .chain(self.attributes.values())
+                .any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
     }
 
     fn take(&mut self, column: Column) -> Option<Value> {
@@ -97,7 +122,12 @@ impl Row {
         }
     }
 
-    pub fn check(mut self, fallback: &Fallback, hosts: &PushHosts) -> Result<Registration, Invalid> {
+    pub fn check(
+        mut self,
+        fallback: &Fallback,
+        hosts: &PushHosts,
+        types: &ColumnTypes,
+    ) -> Result<Registration, Invalid> {
         let tags = self.tags()?;
         let mut input = RegistrationInput {
             channel: self.word(Column::Channel, "channel")?,
@@ -143,6 +173,9 @@ impl Row {
             || self.flag(Column::Active, "active")? == Some(false)
             || self.has_opted_out()?;
         let status = self.word(Column::Status, "status")?.or(is_dead.then_some(Status::Gone));
+        if status == Some(Status::Damaged) {
+            return Err(refuse("status", "must be active, gone or invalid"));
+        }
         let mut registration = input.check(hosts)?;
         registration.status = status.unwrap_or_default();
         // Other products have a column of this name too.
@@ -150,18 +183,40 @@ impl Row {
             registration.warnings.push(Warning::new(code, "muted", format!("{detail}. It was left out")));
             MuteChanges::default()
         });
-        // OneSignal keeps numbers as text.
-        let typed = |(name, value): (_, Value)| (name, value.as_str().and_then(cell::number_in).unwrap_or(value));
-        add_attributes(&mut registration, "tags", Ok(tags.into_iter().flatten().map(typed).collect()));
-        add_attributes(&mut registration, "attributes", self.attributes());
+        let mut changes = AttributeReading::new(types);
+        for (name, value) in tags.into_iter().flatten() {
+            match value {
+                Value::String(text) => changes.add_cell(&name, &text),
+                value => changes.add(name, value),
+            }
+        }
+        self.read_attributes(&mut changes);
+        // Other products have columns of these names too, with anything in them, and such a row is still worth its device.
+        let AttributeReading { changes, mut faults, warnings, .. } = changes;
+        match Attributes::of_changes(&changes) {
+            Ok(attributes) => registration.attributes = attributes,
+            Err(fault) => faults.push(fault),
+        }
+        registration.warnings.extend(warnings);
+        for Invalid { code, detail, .. } in faults {
+            let detail = format!("{detail}. It was left out of the attributes");
+            registration.warnings.push(Warning::new(code, "attributes", detail));
+        }
         Ok(registration)
     }
 
-    pub fn check_as_user(mut self) -> Result<UserPatch, Invalid> {
+    pub fn check_as_user(mut self, types: &ColumnTypes) -> Result<(UserPatch, Vec<Warning>), Invalid> {
         let name =
             self.typed(Column::User, "user")?.ok_or_else(|| Invalid::whole("user_required", "the row has no user"))?;
-        let changes = AttributeChanges::of(&self.attributes()?).check()?;
-        Ok(UserPatch { name, attributes: Some(changes).filter(|_| !self.has_null_attributes), mutes: self.mutes()? })
+        check_user("user", &name)?;
+        let mut reading = AttributeReading::new(types);
+        self.read_attributes(&mut reading);
+        if let Some(fault) = reading.faults.into_iter().next() {
+            return Err(fault);
+        }
+        let changes = Attributes::of_changes(&reading.changes)?;
+        let attributes = Some(changes).filter(|_| !self.has_null_attributes);
+        Ok((UserPatch { name, attributes, mutes: self.mutes()? }, reading.warnings))
     }
 
     /// Categories are not looked up, so that an opt-out is kept even if it comes before its category.
@@ -173,10 +228,17 @@ impl Row {
         changes.apply(&mut Mutes::new()).map(|()| changes)
     }
 
-    fn attributes(&mut self) -> Result<Values, Invalid> {
-        let mut all = self.object(Column::Attributes, "attributes")?.map(Values::from_iter).unwrap_or_default();
-        all.append(&mut self.attributes);
-        Ok(all)
+    fn read_attributes(&mut self, reading: &mut AttributeReading) {
+        let in_one_cell = self.object(Column::Attributes, "attributes").unwrap_or_else(|fault| {
+            reading.faults.push(fault);
+            None
+        });
+        for (name, value) in in_one_cell.into_iter().flatten().chain(std::mem::take(&mut self.attributes)) {
+            reading.add(name, value);
+        }
+        for (name, text) in &self.cells {
+            reading.add_cell(name, text);
+        }
     }
 
     /// As it is, or as text.
@@ -218,17 +280,32 @@ fn names_in(name: &str, list: Value) -> Result<Option<Vec<Name>>, Invalid> {
     read(name, cell::split_names(&text).ok_or_else(unclear)?)
 }
 
-/// Other products have columns of these names too, with anything in them, and such a row is still worth its device.
-fn add_attributes(registration: &mut Registration, column: &str, given: Result<Values, Invalid>) {
-    let Registration { attributes, warnings, .. } = registration;
-    let mut leave_out = |Invalid { code, detail, .. }| {
-        warnings.push(Warning::new(code, column, format!("{detail}. It was left out of the attributes")));
-    };
-    let mut given = given.map_err(&mut leave_out).unwrap_or_default();
-    given.retain(|name, value| check_attribute(name, value).map_err(&mut leave_out).is_ok());
-    if !given.is_empty() {
-        let all = attributes.values().into_iter().chain(given).collect();
-        AttributeChanges::of(&all).check().map_or_else(leave_out, |all| *attributes = all);
+/// The changes that a row makes to attributes, without those that are at fault.
+struct AttributeReading<'a> {
+    types: &'a ColumnTypes,
+    changes: Values,
+    faults: Vec<Invalid>,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> AttributeReading<'a> {
+    fn new(types: &'a ColumnTypes) -> Self {
+        Self { types, changes: Values::new(), faults: Vec::new(), warnings: Vec::new() }
+    }
+
+    fn add(&mut self, name: String, mut value: Value) {
+        match check_attribute(&name, &value).and_then(|()| self.types.declared().convert_value(&name, &mut value)) {
+            Ok(()) => drop(self.changes.insert(name, value)),
+            Err(fault) => self.faults.push(fault),
+        }
+    }
+
+    fn add_cell(&mut self, name: &str, text: &str) {
+        match self.types.read(name, text, &mut self.warnings) {
+            Ok(Some(value)) => self.add(name.to_owned(), value),
+            Ok(None) => {}
+            Err(fault) => self.faults.push(fault),
+        }
     }
 }
 

@@ -1,11 +1,13 @@
-//! What the readers of each format hand their rows to: it checks them, and passes them on in chunks.
+//! What the readers of each format hand their rows to. A file is read twice: first its cells are surveyed, and then its
+//! rows are checked and passed on in chunks.
 
+use super::column_types::{ColumnTypes, FileSurvey};
 use super::columns::{Column, Subject};
 use super::error::ImportError;
 use super::mapping::Mapping;
 use super::report::Report;
 use super::row::{Fallback, Row};
-use crate::domain::{Invalid, PushHosts, Registration, Warning, excerpt};
+use crate::domain::{DecimalMark, Invalid, PushHosts, Registration, Warning, excerpt};
 use crate::store::UserPatch;
 
 /// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
@@ -23,7 +25,15 @@ pub struct Chunk {
     bytes: usize,
 }
 
+pub enum Pass<'a> {
+    Survey(&'a mut FileSurvey),
+    /// The function returns false if no more chunks are wanted.
+    Deliver(&'a ColumnTypes, &'a mut dyn FnMut(Chunk) -> bool),
+}
+
 pub struct Sink<'a> {
+    /// How many rows it has been handed.
+    pub rows: u64,
     hosts: &'a PushHosts,
     pub fallback: Fallback,
     pub mapping: &'a Mapping,
@@ -33,16 +43,11 @@ pub struct Sink<'a> {
     chunk: Chunk,
     /// The sources in `mapping` that no row of a JSON file has had yet.
     absent_sources: Option<Vec<&'a str>>,
-    deliver: &'a mut dyn FnMut(Chunk) -> bool,
+    pass: Pass<'a>,
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(
-        hosts: &'a PushHosts,
-        fallback: Fallback,
-        mapping: &'a Mapping,
-        deliver: &'a mut dyn FnMut(Chunk) -> bool,
-    ) -> Self {
+    pub fn new(hosts: &'a PushHosts, fallback: Fallback, mapping: &'a Mapping, pass: Pass<'a>) -> Self {
         Self {
             hosts,
             fallback,
@@ -51,12 +56,23 @@ impl<'a> Sink<'a> {
             is_transcoded: false,
             chunk: Chunk::default(),
             absent_sources: None,
-            deliver,
+            rows: 0,
+            pass,
         }
     }
 
     pub fn ignore(&mut self, name: &str) {
         self.report.ignore(name);
+    }
+
+    pub fn warn(&mut self, line: u64, warning: Warning) {
+        self.report.warn(line, warning);
+    }
+
+    pub fn note_delimiter(&mut self, delimiter: u8) {
+        if let Pass::Survey(survey) = &mut self.pass {
+            survey.likely_decimal_mark = (delimiter == b';').then_some(DecimalMark::Comma);
+        }
     }
 
     pub fn note_sources(&mut self, columns: &[Option<Column>]) {
@@ -65,7 +81,16 @@ impl<'a> Sink<'a> {
     }
 
     pub fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
-        match row.and_then(|row| self.add(line, row)) {
+        self.rows += 1;
+        let types = match &mut self.pass {
+            Pass::Deliver(types, _) => *types,
+            Pass::Survey(survey) => {
+                // A row that will be refused says nothing about its columns.
+                let counts = |row: &Row| self.mapping.subject == Subject::Subscriptions || row.has_user();
+                return Ok(row.ok().filter(counts).map_or(Ok(()), |row| row.survey(survey))?);
+            }
+        };
+        match row.and_then(|row| self.add(line, row, types)) {
             Ok(()) => self.chunk.lines.push(line),
             Err(invalid) => self.report.reject(line, invalid),
         }
@@ -75,15 +100,18 @@ impl<'a> Sink<'a> {
         if is_full { self.flush() } else { Ok(()) }
     }
 
-    fn add(&mut self, line: u64, row: Row) -> Result<(), Invalid> {
+    fn add(&mut self, line: u64, row: Row, types: &ColumnTypes) -> Result<(), Invalid> {
         if self.is_transcoded && row.has_replacement_character() {
             let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
             return Err(Invalid::whole("unknown_encoding", detail));
         }
         if self.mapping.subject == Subject::Users {
-            return row.check_as_user().map(|user| self.chunk.users.push(user));
+            let (user, warnings) = row.check_as_user(types)?;
+            warnings.into_iter().for_each(|warning| self.report.warn(line, warning));
+            self.chunk.users.push(user);
+            return Ok(());
         }
-        let mut registration = row.check(&self.fallback, self.hosts)?;
+        let mut registration = row.check(&self.fallback, self.hosts, types)?;
         std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
         self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
         // All at once, since each smaller list that it grew out of would linger in the allocator.
@@ -94,7 +122,8 @@ impl<'a> Sink<'a> {
 
     fn flush(&mut self) -> Result<(), ImportError> {
         let chunk = std::mem::take(&mut self.chunk);
-        if chunk.lines.is_empty() || (self.deliver)(chunk) { Ok(()) } else { Err(ImportError::stopped()) }
+        let Pass::Deliver(_, deliver) = &mut self.pass else { return Ok(()) };
+        if chunk.lines.is_empty() || deliver(chunk) { Ok(()) } else { Err(ImportError::stopped()) }
     }
 
     pub fn finish(mut self) -> (Report, Result<(), ImportError>) {
@@ -102,6 +131,9 @@ impl<'a> Sink<'a> {
         for source in self.absent_sources.into_iter().flatten() {
             let detail = format!("`map` names `{}`, which no row has; check its spelling", excerpt(source));
             self.report.warn(1, Warning::new("unused_map", "map", detail));
+        }
+        if let Pass::Deliver(types, _) = self.pass {
+            self.report.describe_columns(types.by_name(), types.remarks());
         }
         (self.report, flushed)
     }

@@ -4,10 +4,11 @@ use std::io::{BufRead, Read};
 
 use csv::ByteRecord;
 
+use super::columns::Subject;
 use super::error::{ImportError, row_too_long};
 use super::header::{HEAD_BYTES, Header, parser};
 use super::sink::Sink;
-use crate::domain::Invalid;
+use crate::domain::{Invalid, Warning};
 
 fn count_lines(text: &[u8]) -> u64 {
     let ends_line =
@@ -20,17 +21,20 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
     (&mut text).take(HEAD_BYTES).read_to_end(&mut head)?;
     let mut header = Header::find(&head, sink.mapping)?;
     header.check(sink)?;
+    sink.note_delimiter(header.delimiter);
 
     let mut lines_above = count_lines(&head[..header.offset]);
     let mut rows = parser((&head[header.offset..]).chain(text), header.delimiter);
     let (mut record, mut has_short_rows) = (ByteRecord::new(), false);
+    // A row that may be one of sums waits until it is known whether it is the last.
+    let mut row_of_sums = None;
     // The header itself.
     rows.read_byte_record(&mut record).map_err(|error| ImportError::Unreadable(error.to_string()))?;
     loop {
         let next_line = lines_above + rows.position().line();
         match rows.read_byte_record(&mut record) {
             Ok(true) => {}
-            Ok(false) => return Ok(()),
+            Ok(false) => break,
             Err(error) => return Err(ImportError::Unreadable(format!("from line {next_line} on, {error}"))),
         }
         let line = lines_above + rows.position().line() - 1 - count_lines(record.as_slice());
@@ -55,8 +59,21 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
             header.row(&record, sink.mapping.subject)
         };
         has_short_rows |= is_short && row.is_ok();
-        sink.take(line, record.as_slice().len(), row)?;
+        if let Some((line, label, row)) = row_of_sums.take() {
+            let detail = format!("the row is imported as the user `{label}`; if it is a row of sums, erase that user");
+            sink.warn(line, Warning::new("row_of_sums", "user", detail));
+            sink.take(line, 0, row)?;
+        }
+        match header.label_of_sums(&record).filter(|_| sink.mapping.subject == Subject::Users) {
+            Some(label) => row_of_sums = Some((line, label.to_owned(), row)),
+            None => sink.take(line, record.as_slice().len(), row)?,
+        }
     }
+    if let Some((line, label, _)) = row_of_sums {
+        let detail = format!("the last row is left out as a row of sums; if `{label}` is a user, write `'\"{label}\"`");
+        sink.warn(line, Warning::new("row_of_sums", "user", detail));
+    }
+    Ok(())
 }
 
 fn too_long(first_line: u64, last_line: u64) -> Invalid {

@@ -38,6 +38,7 @@ pub struct Metrics {
     streams: IntGaugeVec,
     breaker_state: IntGaugeVec,
     held: IntGaugeVec,
+    credentials_refused: IntGaugeVec,
     permits_available: IntGaugeVec,
     rate_limit: GaugeVec,
     rate_permits_available: GaugeVec,
@@ -117,6 +118,11 @@ impl Metrics {
                 &["app", "destination", "state"],
             ),
             held: gauge("fanfare_destination_held", "1 while an operator holds the breaker open.", lane),
+            credentials_refused: gauge(
+                "fanfare_credentials_refused",
+                "1 while the app's credentials are refused.",
+                lane,
+            ),
             permits_available: gauge("fanfare_permits_available", "Calls that send.concurrency still allows.", lane),
             rate_limit: float("fanfare_rate_limit", "This node's calls a second, ramp included; 0 is no limit.", lane),
             rate_permits_available: float("fanfare_rate_permits_available", "Calls that the rate allows now.", lane),
@@ -165,7 +171,7 @@ impl Metrics {
         for code in REFUSALS {
             metrics.intake_refused.with_label_values(&[code]);
         }
-        for kind in ["broadcast", "batch"] {
+        for kind in ["broadcast", "batch", "subscription", "user", "category", "key", "audit_entry"] {
             metrics.unreadable.with_label_values(&[kind]);
         }
         metrics.http_duration.with_label_values(&["/v1/broadcasts"]);

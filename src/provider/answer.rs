@@ -84,10 +84,15 @@ impl Reply {
     }
 
     fn retry_after(&self) -> Option<Duration> {
-        let text = self.headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
-        let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-        Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+        retry_after_in(&self.headers)
     }
+}
+
+/// `Retry-After` is a number of seconds, or a date.
+pub fn retry_after_in(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]

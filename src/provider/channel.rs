@@ -102,7 +102,7 @@ pub trait Provider: Send + Sync {
     fn request(&self, rendered: &Rendered, address: &Address, vapid_key: Option<&str>) -> Option<Request>;
 
     /// The request's `Authorization` header.
-    async fn authorize(&self, request: &Request) -> Result<HeaderValue, Answer>;
+    async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer>;
 
     /// Classifies the reply to a request that carried `authorization`, and drops that if the reply calls it stale.
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer;

@@ -15,7 +15,7 @@ mod stencil;
 mod vapid;
 mod webpush;
 
-pub use answer::{Answer, Verdict};
+pub use answer::{Answer, Verdict, retry_after_in};
 pub use channel::{AppSetup, Provider, Request, Route};
 pub use channels::{check_message, descriptor};
 pub use draft::{Content, Draft, Rendered};

@@ -32,8 +32,8 @@ impl Sender {
         Self { provider, pool, timeout }
     }
 
-    pub async fn prepare(&self, request: Request) -> Result<Call<'_>, Answer> {
-        let authorization = self.provider.authorize(&request).await?;
+    pub async fn prepare(&self, mut request: Request) -> Result<Call<'_>, Answer> {
+        let authorization = self.provider.authorize(&mut request).await?;
         let stream = self.pool.stream(request.http.uri()).await?;
         Ok(Call { sender: self, request, authorization, stream })
     }

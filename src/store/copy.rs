@@ -1,25 +1,20 @@
-//! Copies one store into another. Until the last record is in, the new one asks for a reader that does not exist, so no
-//! release starts on a part of a copy.
+//! Copies one store into another. Until the last record is in, the new one is marked so that no release starts on it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::error::Result;
-use super::migration::COPYING;
 use super::notices::Listeners;
 use super::opening::{names_in, open};
 use super::pages::Page;
-use super::records::{Change, UserChange};
+use super::records::{Change, Expected, NODES_GONE_WITHIN, UserChange};
 use super::traits::Store;
 use crate::config::StoreUrl;
+use crate::domain::Status;
 use crate::metrics::Metrics;
-
-/// A node that has just stopped is announced for this long still, at the most.
-const WAIT_FOR_NODES: Duration = Duration::from_secs(4);
 
 /// `progress` is told the rows that are done, and their total. Returns that total.
 pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u64)) -> anyhow::Result<u64> {
@@ -34,7 +29,7 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
     let (source, target) = (open_unused(from).await.context("FROM")?, open_unused(to).await.context("TO")?);
     ensure!(target.count_rows().await? == 0, not_empty);
     let total = source.count_rows().await?;
-    target.set_oldest_reader(COPYING).await?;
+    target.mark_as_partial(true).await?;
     let (pages, mut arrivals) = mpsc::channel(1);
     let (store, mut done) = (&*target, 0);
     let writing = async move {
@@ -49,7 +44,7 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
     tokio::try_join!(async { anyhow::Ok(source.dump(pages).await?) }, writing).context(cure)?;
     // On MongoDB, nothing keeps a node from starting meanwhile.
     ensure!(source.peers("").await?.is_empty(), "a node has started on FROM, so {cure}");
-    target.set_oldest_reader(source.oldest_reader().await?).await?;
+    target.mark_as_partial(false).await?;
     target.close().await?;
     Ok(total)
 }
@@ -57,8 +52,8 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
 async fn open_unused(url: &StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
     let (store, began) = (open(url, Listeners::default(), &Metrics::new([])).await?, Instant::now());
     while !store.peers("").await?.is_empty() {
-        ensure!(began.elapsed() < WAIT_FOR_NODES, "a Fanfare is using it; stop all of its nodes");
-        sleep(WAIT_FOR_NODES / 20).await;
+        ensure!(began.elapsed() < NODES_GONE_WITHIN, "a Fanfare is using it; stop all of its nodes");
+        sleep(NODES_GONE_WITHIN / 20).await;
     }
     Ok(store)
 }
@@ -86,18 +81,35 @@ async fn write(store: &dyn Store, page: Page) -> anyhow::Result<()> {
     Ok(match page {
         Page::Secrets(all) => each(all, async |(name, value)| store.keep_secret(&name, &value).await.map(drop)).await,
         Page::Subscriptions(all) => {
+            if let Some(damaged) = all.iter().find(|subscription| subscription.status == Status::Damaged) {
+                bail!("the subscription {} is damaged; delete it in FROM", damaged.key);
+            }
             let inserted = store.change_subscriptions(all.into_iter().map(Change::Insert).collect()).await?;
             ensure!(!inserted.contains(&false), "TO already has one of the subscriptions");
             Ok(())
         }
         Page::Users(all) => {
+            if let Some((_, damaged)) = all.iter().find(|(_, user)| user.is_damaged()) {
+                bail!("the user `{}` is damaged; mend or erase them in FROM", damaged.name.0);
+            }
             let new = all.into_iter().map(|(app, user)| (app, UserChange { user, replaces: None })).collect();
             each(by_app(new), async |(app, users)| store.change_users(&app, users).await.map(drop)).await
         }
         Page::FormerDevices(all) => {
             each(by_app(all), async |(app, own)| store.note_former_devices(&app, own).await).await
         }
-        Page::Categories(all) => each(all, async |(app, category)| store.put_category(&app, &category).await).await,
+        Page::Categories(all) => {
+            each(all, async |(app, category)| store.put_category(&app, &category, Expected::Anything).await.map(drop))
+                .await
+        }
+        Page::Declarations(all) => {
+            for (app, declarations) in all {
+                for (name, declared) in declarations.0 {
+                    store.declare(&app, &name, Some(declared)).await?;
+                }
+            }
+            Ok(())
+        }
         Page::Keys(all) => each(all, async |key| store.add_key(&key).await).await,
         Page::Trail(all) => store.add_to_trail(all).await,
         Page::Queues(all) => each(all, async |(queue, state)| store.change_queue(&queue, &state).await.map(drop)).await,

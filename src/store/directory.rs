@@ -1,16 +1,16 @@
 //! Changes to one app's subscriptions. Each reads, decides, and writes only if nothing changed in between, so no store
 //! needs a transaction and no concurrent change is lost.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::{Result, StoreError};
-use super::readers::Readers;
-use super::records::Change;
+use super::records::{Change, Index};
 use super::traits::Store;
 use crate::domain::{
-    AddressHash, Invalid, Locator, Ownership, Profile, Registration, Status, Subscription, SubscriptionKey,
+    AddressHash, Invalid, Locator, Name, Ownership, Profile, Registration, Status, Subscription, SubscriptionKey,
 };
 
 /// Some writer wins each round, so this many may race for one subscription.
@@ -20,11 +20,6 @@ const ROUNDS: u64 = 200;
 pub enum DirectoryError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    #[error(
-        "a node of an earlier release is still running on this store, and would get this subscription wrong; \
-         upgrade it, or leave out attributes, mutes, `bundle_id`, `voip` and `vapid_key`"
-    )]
-    OlderNode,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -44,6 +39,8 @@ pub enum Registered {
     /// Updated, and active again.
     Revived,
     Skipped,
+    /// Skipped, since the row names a user who is not the device's.
+    Stale,
 }
 
 #[derive(Clone)]
@@ -54,7 +51,6 @@ pub struct Directory {
     pub vapid_key: Arc<str>,
     /// Those of `webpush.old_keys`.
     pub old_vapid_keys: Arc<[String]>,
-    pub readers: Arc<Readers>,
 }
 
 impl Registered {
@@ -75,14 +71,11 @@ pub struct Found {
 
 impl Found {
     pub fn get(&self, locator: &Locator) -> Option<&Subscription> {
-        self.all(locator).next()
-    }
-
-    /// Two, if format 1 stored one endpoint under two spellings.
-    fn all<'a>(&'a self, locator: &Locator) -> impl Iterator<Item = &'a Subscription> {
         // Hashing is not free, and most of an import finds nothing.
-        let hashes = (!self.by_hash.is_empty()).then(|| locator.hashes(&self.app));
-        hashes.into_iter().flatten().filter_map(|hash| self.by_hash.get(&hash))
+        if self.by_hash.is_empty() {
+            return None;
+        }
+        self.by_hash.get(&locator.hash(&self.app))
     }
 }
 
@@ -100,14 +93,29 @@ impl Directory {
         Ok(self.store.subscriptions(vec![key]).await?.pop().filter(|subscription| subscription.app == self.app))
     }
 
+    pub async fn has_topic(&self, topic: &Name) -> Result<bool> {
+        let first = self.store.page(&self.app, Index::Topics(vec![topic.clone()]), SubscriptionKey(0), 1).await?;
+        Ok(!first.is_empty())
+    }
+
     pub async fn find(&self, locator: &Locator) -> Result<Option<Subscription>> {
         Ok(self.look_up([locator]).await?.get(locator).cloned())
     }
 
     pub async fn look_up(&self, locators: impl IntoIterator<Item = &Locator>) -> Result<Found> {
-        let hashes = locators.into_iter().flat_map(|locator| locator.hashes(&self.app)).collect();
-        let stored = self.store.subscriptions_by_hash(hashes).await?;
-        let by_hash = stored.into_iter().map(|known| (known.address.hash(&self.app), known)).collect();
+        let hashes: Vec<_> = locators.into_iter().map(|locator| locator.hash(&self.app)).collect();
+        let stored = self.store.subscriptions_by_hash(hashes.clone()).await?;
+        let has_lost_address = stored.iter().any(Subscription::has_lost_address);
+        let mut by_hash: HashMap<_, _> =
+            stored.into_iter().map(|known| (known.address.hash(&self.app), known)).collect();
+        // A damaged address does not say which hash found it, so each is asked for alone.
+        for hash in hashes.into_iter().filter(|_| has_lost_address) {
+            if let Entry::Vacant(place) = by_hash.entry(hash)
+                && let Some(damaged) = self.store.subscriptions_by_hash(vec![hash]).await?.pop()
+            {
+                place.insert(damaged);
+            }
+        }
         Ok(Found { app: self.app.clone(), by_hash })
     }
 
@@ -119,10 +127,17 @@ impl Directory {
             Ownership::ended((*before)?, after, self.store.now())
         });
         let ended: Vec<_> = ended.collect();
-        if !ended.is_empty() {
+        let has_changed_hands = !ended.is_empty();
+        if has_changed_hands {
             self.store.note_former_devices(&self.app, ended).await?;
         }
-        self.store.change_subscriptions(changes.into_iter().map(|(change, _)| change).collect()).await
+        let took_effect =
+            self.store.change_subscriptions(changes.into_iter().map(|(change, _)| change).collect()).await?;
+        if has_changed_hands {
+            // Times are in milliseconds, and a send that follows this answer must count as later than the change.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(took_effect)
     }
 
     async fn commit(&self, change: (Change, Option<&Subscription>)) -> Result<bool> {
@@ -140,19 +155,11 @@ impl Directory {
         new.vapid_key.as_ref().or(kept).map_or(&self.vapid_key, String::as_str)
     }
 
-    async fn admit(&self, subscription: &Subscription) -> Result<(), DirectoryError> {
-        let Profile { attributes, muted, .. } = &subscription.profile;
-        let is_plain = subscription.address.fits_format_1() && self.old_key_of(subscription).is_none();
-        let format = if attributes.is_empty() && muted.is_empty() && is_plain { 1 } else { 2 };
-        if self.readers.require(&*self.store, format).await? { Ok(()) } else { Err(DirectoryError::OlderNode) }
-    }
-
     pub async fn register(&self, registration: &Registration) -> Result<(Subscription, Registered), DirectoryError> {
         let mut round = 0;
         loop {
             let found = self.look_up([&registration.locator].into_iter().chain(&registration.previous)).await?;
-            let mut spellings = found.all(&registration.locator);
-            let known = spellings.next();
+            let known = found.get(&registration.locator);
             let previous = registration.previous.as_ref().and_then(|previous| found.get(previous));
             let previous = previous.filter(|previous| Some(previous.key) != known.map(|known| known.key));
             // A new address takes over its predecessor's subscription, so that messages which wait for it still arrive.
@@ -160,7 +167,7 @@ impl Directory {
                 (None, Some(previous)) if previous.address.channel() == registration.locator.channel => {
                     (Some(previous), None)
                 }
-                _ => (known, previous.or(spellings.next())),
+                _ => (known, previous),
             };
             let inherited = superseded.map(|superseded| &superseded.profile);
             let new = registration.apply(
@@ -170,7 +177,6 @@ impl Directory {
                 inherited,
                 self.store.now(),
             )?;
-            self.admit(&new).await?;
             if self.commit(upsert(new.clone(), stored)).await? {
                 // Second, so that a failure in between leaves two subscriptions rather than none.
                 if let Some(superseded) = superseded {
@@ -183,7 +189,7 @@ impl Directory {
         }
     }
 
-    /// As if one after the other, but in as few writes as repeated addresses allow. `previous` is not looked at.
+    /// For an import. As if one after the other, but in as few writes as repeated addresses allow. `previous` is not looked at.
     /// With `likely_new`, only those whose insert fails are looked up.
     pub async fn register_many(
         &self,
@@ -195,7 +201,6 @@ impl Directory {
         let mut results = vec![Ok(Registered::Skipped); registrations.len()];
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
-        likely_new &= registrations.iter().all(|registration| registration.locator.has_one_spelling());
         while !left.is_empty() {
             let found = match std::mem::take(&mut likely_new) {
                 true => Found::default(),
@@ -205,7 +210,9 @@ impl Directory {
             let (mut written, mut again) = (Vec::new(), Vec::new());
             for at in left {
                 let known = found.get(&registrations[at].locator);
-                if known.is_some() && on_conflict == OnConflict::Skip {
+                if known.is_some_and(|known| registrations[at].is_stale_for(known)) {
+                    results[at] = Ok(Registered::Stale);
+                } else if known.is_some() && on_conflict == OnConflict::Skip {
                     results[at] = Ok(Registered::Skipped);
                 } else if seen.insert(hashes[at]) {
                     let new = registrations[at].apply(
@@ -218,7 +225,6 @@ impl Directory {
                     results[at] =
                         new.as_ref().map(|_| Registered::of(&registrations[at], known)).map_err(Invalid::clone);
                     let Ok(new) = new else { continue };
-                    self.admit(&new).await?;
                     changes.push(upsert(new, known));
                     written.push(at);
                 } else {
@@ -244,10 +250,14 @@ impl Directory {
     ) -> Result<Option<Subscription>, DirectoryError> {
         let mut round = 0;
         while let Some(stored) = self.get(key).await? {
+            if stored.status == Status::Damaged {
+                let detail = "the subscription's stored record is damaged; register the device again, or delete it";
+                return Err(Invalid::whole("damaged_record", detail).into());
+            }
+            let mut profile = stored.profile.clone();
+            edit(&mut profile)?;
             let mut subscription = Subscription { revision: stored.revision + 1, ..stored.clone() };
-            edit(&mut subscription.profile)?;
-            subscription.user_since = stored.user_since_with(&subscription.profile, self.store.now());
-            self.admit(&subscription).await?;
+            subscription.set_profile(profile, self.store.now());
             if self.commit(upsert(subscription.clone(), Some(&stored))).await? {
                 return Ok(Some(subscription));
             }

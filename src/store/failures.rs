@@ -1,85 +1,108 @@
-use std::collections::{BTreeMap, HashSet};
-use std::ops::RangeInclusive;
+//! Those whom a retry is for, and what it needs of them after their broadcast has ended.
+
+use std::collections::BTreeSet;
 
 use super::error::Result;
-use super::records::Summary;
+use super::ledgers::{Ledgers, Stretch, readable_batch};
+use super::records::{Keep, from_json};
 use super::traits::Store;
-use crate::domain::{BroadcastId, Reason, RecipientState, RetryOf, Status, Subscription, SubscriptionKey};
+use crate::domain::{
+    Attributes, Broadcast, ByUser, Entry, Person, Recipient, RetryOf, Status, Subscription, SubscriptionKey,
+};
 
-/// A cursor over those whom a retry is for, in key order, a batch of the earlier broadcast at a time. It merges that
-/// broadcast's chains, since a subscription may have another destination by now.
+/// No user has nearly so many devices, and it bounds the read.
+const MOST_DEVICES_WITH_VARIABLES: usize = 500_000;
+
+/// A cursor over those whom a retry is for, in the order of their keys, a batch of the earlier broadcast at a time. It
+/// merges that broadcast's chains, since a subscription may have another destination by now.
 pub struct Failures<'a> {
     store: &'a dyn Store,
     retry: &'a RetryOf,
-    names_users: bool,
+    owners_unknown: bool,
     /// The one with the lowest keys is the last.
     unread: Vec<Stretch>,
-    /// The batches of the retries in between.
-    between: Vec<Stretch>,
-    /// Those that are read, while an unread batch may have lower keys; and whether their outcome is of format 1.
-    read: BTreeMap<i64, bool>,
-}
-
-/// A batch, and the keys that it may have.
-struct Stretch {
-    batch: Summary,
-    keys: RangeInclusive<i64>,
-}
-
-async fn stretches(store: &dyn Store, broadcast: BroadcastId) -> Result<Vec<Stretch>> {
-    let mut found = Vec::<Stretch>::new();
-    for batch in store.summaries(broadcast).await? {
-        let before = found.last().filter(|before| before.batch.id.lane == batch.id.lane);
-        found.push(Stretch { keys: before.map_or(0, |before| before.batch.last + 1)..=batch.last, batch });
-    }
-    Ok(found)
+    /// Of the retries in between.
+    between: Ledgers<'a>,
+    /// Those that are read, while an unread batch may have lower keys.
+    read: BTreeSet<i64>,
 }
 
 impl<'a> Failures<'a> {
-    pub async fn new(store: &'a dyn Store, retry: &'a RetryOf, names_users: bool) -> Result<Self> {
-        let (mut unread, mut between) = (stretches(store, retry.source).await?, Vec::new());
+    pub async fn new(store: &'a dyn Store, retry: &'a RetryOf, owners_unknown: bool) -> Result<Self> {
+        let mut unread = Ledgers::of(store, &[retry.source]).await?.stretches;
         unread.retain(|Stretch { batch, .. }| retry.reasons.iter().any(|reason| batch.tally.failed_as(*reason) > 0));
-        unread.sort_by_key(|stretch| std::cmp::Reverse(*stretch.keys.start()));
-        for id in &retry.between {
-            between.extend(stretches(store, *id).await?);
+        unread.sort_by_key(|stretch| std::cmp::Reverse(*stretch.members.start()));
+        let between = Ledgers::of(store, &retry.between).await?;
+        Ok(Self { store, retry, owners_unknown, unread, between, read: BTreeSet::new() })
+    }
+
+    /// The next members who failed, and whom no retry in between has reached. `None` at the end.
+    async fn next_members(&mut self) -> Result<Option<BTreeSet<i64>>> {
+        let Some(stretch) = self.unread.pop() else { return Ok(None) };
+        if let Some(batch) = readable_batch(self.store, &stretch.batch).await? {
+            let is_retried = |entry: &Entry| entry.failure().is_some_and(|reason| self.retry.reasons.contains(&reason));
+            let failed = batch.members.iter().zip(&batch.ledger.entries).filter(|(_, entry)| is_retried(entry));
+            self.read.extend(failed.map(|(member, _)| *member));
         }
-        Ok(Self { store, retry, names_users, unread, between, read: BTreeMap::new() })
+        let later = self.read.split_off(self.unread.last().map_or(&i64::MAX, |next| next.members.start()));
+        let ready = std::mem::replace(&mut self.read, later);
+        let reached = self.between.among(&ready, Entry::may_have_arrived).await?;
+        Ok(Some(&ready - &reached))
     }
 
     /// Their active subscriptions; `None` at the end.
     pub async fn step(&mut self) -> Result<Option<Vec<Subscription>>> {
-        let Some(Stretch { batch, .. }) = self.unread.pop() else { return Ok(None) };
-        if let Some(batch) = self.store.batch(&batch.id).await? {
-            let is_retried =
-                |state| matches!(state, RecipientState::Failed(reason) if self.retry.reasons.contains(&reason));
-            let failed = batch.members.iter().zip(&batch.ledger.entries).filter(|(_, entry)| is_retried(entry.state));
-            self.read.extend(failed.map(|(key, entry)| (*key, entry.at.is_none())));
-        }
-        let later = self.read.split_off(self.unread.last().map_or(&i64::MAX, |next| next.keys.start()));
-        let ready = std::mem::replace(&mut self.read, later);
-        let (Some(first), Some(last)) = (ready.keys().next(), ready.keys().next_back()) else {
-            return Ok(Some(Vec::new()));
-        };
-
-        let reached = self.reached_since(*first, *last).await?;
-        let keys = ready.keys().filter(|key| !reached.contains(key)).copied().map(SubscriptionKey).collect();
-        let mut found = self.store.subscriptions(keys).await?;
-        // Format 1 did not note when a device changed hands, so only one that never changed is surely the same user's.
-        let is_in_doubt = |one: &Subscription| self.names_users && ready[&one.key.0] && one.revision > 0;
+        let Some(members) = self.next_members().await? else { return Ok(None) };
+        let mut found = self.store.subscriptions(members.into_iter().map(SubscriptionKey).collect()).await?;
+        let is_in_doubt = |one: &Subscription| self.owners_unknown && one.revision > 0;
         found.retain(|one| one.status == Status::Active && !is_in_doubt(one));
         Ok(Some(found))
     }
 
-    /// Those whom a retry in between has reached, or may have.
-    async fn reached_since(&self, first: i64, last: i64) -> Result<HashSet<i64>> {
-        let mut reached = HashSet::new();
-        let was_reached = |state| matches!(state, RecipientState::Success | RecipientState::Failed(Reason::Unknown));
-        for theirs in self.between.iter().filter(|theirs| *theirs.keys.start() <= last && first <= *theirs.keys.end()) {
-            if let Some(batch) = self.store.batch(&theirs.batch.id).await? {
-                let entries = batch.members.iter().zip(&batch.ledger.entries);
-                reached.extend(entries.filter(|(_, entry)| was_reached(entry.state)).map(|(key, _)| *key));
+    /// All of them, for a broadcast to inline recipients. They keep their places in the first request.
+    pub async fn into_recipients(mut self) -> Result<Vec<Recipient>> {
+        let mut positions = BTreeSet::new();
+        while let Some(members) = self.next_members().await? {
+            positions.extend(members);
+        }
+        let kept = self.store.all_variables(self.retry.source).await?;
+        let mut recipients: Vec<Recipient> = kept.values().filter_map(|json| from_json(&json.0).ok()).collect();
+        recipients.retain(|recipient| positions.contains(&recipient.position));
+        recipients.sort_by_key(|recipient| recipient.position);
+        Ok(recipients)
+    }
+}
+
+/// For a broadcast that is about to end with failures. It keeps the variables or the inline recipients of those who
+/// failed, drops the others', and is safe to repeat.
+pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()> {
+    if broadcast.has_inline_recipients() {
+        let recipients = failed_recipients(store, broadcast).await?;
+        return store.keep_for_retry(broadcast, Keep::Recipients(recipients)).await;
+    }
+    if !broadcast.spec.has_variables {
+        return Ok(());
+    }
+    let users = store.all_variables(broadcast.id).await?.into_keys().collect();
+    let keys = store.keys_of_users(&broadcast.app, &users, SubscriptionKey(0), MOST_DEVICES_WITH_VARIABLES).await?;
+    let ledgers = Ledgers::of(store, &[broadcast.id]).await?;
+    let failed = ledgers.among(&keys.iter().map(|key| key.0).collect(), |entry| entry.failure().is_some()).await?;
+    let devices = store.subscriptions(failed.into_iter().map(SubscriptionKey).collect()).await?;
+    let failed_users = devices.into_iter().filter_map(|device| device.profile.user).collect();
+    store.keep_for_retry(broadcast, Keep::VariablesOf(failed_users)).await
+}
+
+/// Each is kept as JSON under its address's hash, by which the erasure of the address's user finds it.
+async fn failed_recipients(store: &dyn Store, broadcast: &Broadcast) -> Result<ByUser> {
+    let mut kept = ByUser::new();
+    for summary in store.summaries(broadcast.id).await?.iter().filter(|summary| !summary.tally.failures.is_empty()) {
+        let Some(batch) = readable_batch(store, summary).await? else { continue };
+        for (recipient, entry) in batch.inline.iter().flatten().zip(&batch.ledger.entries) {
+            if entry.failure().is_some() {
+                let json = serde_json::json!(recipient).to_string();
+                kept.insert(Person::holder_of(&recipient.address), Attributes(json));
             }
         }
-        Ok(reached)
     }
+    Ok(kept)
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use futures::future::try_join_all;
 
 use super::error::{Result, StoreError};
+use super::ledgers::readable_batch;
 use super::records::{Index, Unreadable};
 use super::search::Search;
 use super::traits::Store;
@@ -109,7 +110,8 @@ impl<'a> History<'a> {
             wanted.extend(places.filter(|place| *place < chain.len()).map(|place| first_of_chain + place));
             first_of_chain += chain.len();
         }
-        let batches = try_join_all(wanted.into_iter().map(|place| self.store.batch(&summaries[place].id))).await?;
+        let batches =
+            try_join_all(wanted.into_iter().map(|place| readable_batch(self.store, &summaries[place]))).await?;
         let with_places = |batch: Batch| {
             let places = keys.iter().filter_map(|key| batch.members.binary_search(key).ok());
             let is_theirs = |at: &usize| self.was_for_user(broadcast, batch.members[*at], &batch.ledger.entries[*at]);

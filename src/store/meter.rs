@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus::{HistogramVec, IntCounter, IntCounterVec};
+use prometheus::{HistogramVec, IntCounterVec};
 use tokio::time::Instant;
 
+use super::damage::DamageLog;
 use super::error::{Result, StoreError};
-use crate::domain::{Batch, Engagement};
+use crate::domain::Engagement;
 use crate::metrics::Metrics;
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -21,7 +22,7 @@ const FAILURE_STANDS_FOR: Duration = Duration::from_secs(2);
 pub struct Meter {
     duration: HistogramVec,
     errors: IntCounterVec,
-    unreadable_batches: IntCounter,
+    pub damage: DamageLog,
     engagement: IntCounterVec,
     logged_at: Mutex<Option<Instant>>,
     failed_write: Mutex<Option<(StoreError, Instant)>>,
@@ -32,7 +33,7 @@ impl Meter {
         Self {
             duration: metrics.store_duration.clone(),
             errors: metrics.store_errors.clone(),
-            unreadable_batches: metrics.unreadable.with_label_values(&["batch"]),
+            damage: DamageLog::new(metrics),
             engagement: metrics.engagement.clone(),
             logged_at: Mutex::default(),
             failed_write: Mutex::default(),
@@ -92,14 +93,5 @@ impl Meter {
         for (event, count) in [("received", received), ("clicked", clicked)] {
             self.engagement.with_label_values(&[app, event]).inc_by(count);
         }
-    }
-
-    /// A batch that cannot be parsed keeps its lease, and so is out of the others' way until that runs out.
-    pub fn readable(&self, leased: Vec<(String, Result<Batch>)>) -> Vec<Batch> {
-        let report = |(broadcast, batch): (String, Result<Batch>)| {
-            let logged = batch.inspect_err(|error| tracing::error!(broadcast, %error, "a stored batch is set aside"));
-            logged.inspect_err(|_| self.unreadable_batches.inc()).ok()
-        };
-        leased.into_iter().filter_map(report).collect()
     }
 }

@@ -2,10 +2,13 @@
 //! registering or walking an audience, is built on them in the files beside this one.
 
 mod copy;
+mod damage;
 mod directory;
+mod earlier_text;
 mod error;
 mod failures;
 mod history;
+mod ledgers;
 mod meter;
 mod migration;
 mod mongodb;
@@ -13,7 +16,6 @@ mod notices;
 mod opening;
 mod pages;
 mod personal;
-mod readers;
 mod records;
 mod search;
 mod shared;
@@ -23,18 +25,20 @@ mod user_directory;
 mod walk;
 
 pub use copy::copy_store;
+pub use damage::Damaged;
 pub use directory::{Directory, DirectoryError, OnConflict, Registered};
+pub use earlier_text::EarlierText;
 pub use error::{Result, StoreError};
-pub use failures::Failures;
+pub use failures::{Failures, keep_failed};
 pub use history::{History, Received, seen_in};
-pub use migration::FORMAT;
+pub use ledgers::readable_batch;
 pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name, unsorted_queue};
-pub use opening::{open, read_secret};
+pub use opening::{BACKUP_MARK, back_up, open, read_secret};
 pub use personal::Personal;
-pub use readers::Readers;
 pub use records::{
-    Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Idempotency,
-    NewBatch, NewBroadcast, Presence, PutOff, Remaining, Steer, Stored, Summary, Unreadable, Wanted,
+    Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Erased,
+    Expected, HolderCounts, Idempotency, NewBatch, NewBroadcast, Presence, PutOff, Relatives, Remaining, Steer, Stored,
+    Summary, Unreadable, Wanted,
 };
 pub use search::Search;
 pub use traits::Store;

@@ -36,6 +36,9 @@ pub struct QueueState {
     /// `due` is the lease of a call under way.
     #[serde(default)]
     pub is_calling: bool,
+    /// Only in a receiver's own state: it has answered 410, and wants no more calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_disabled: bool,
     /// In a row.
     pub failures: u32,
     /// How many notices the call had that is to be repeated.

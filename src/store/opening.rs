@@ -1,5 +1,6 @@
 //! From a URL to the store of its kind.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::notices::Listeners;
@@ -12,7 +13,7 @@ use crate::metrics::Metrics;
 pub async fn open(url: &StoreUrl, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Arc<dyn Store>> {
     Ok(match url {
         StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, listeners, metrics)?),
-        StoreUrl::MongoDb(url) => Arc::new(mongodb::MongoDb::open(url, listeners, metrics).await?),
+        StoreUrl::MongoDb(url) => Arc::new(mongodb::open(url, listeners, metrics).await?),
     })
 }
 
@@ -21,6 +22,20 @@ pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<St
     match url {
         StoreUrl::Sqlite(path) => sqlite::read_secret(path, name),
         StoreUrl::MongoDb(url) => mongodb::read_secret(url, name).await,
+    }
+}
+
+/// A backup has a secret of this name, until a service has started on it.
+pub const BACKUP_MARK: &str = "is_backup";
+
+/// Copies the store into a new file. A service may be running on it.
+pub fn back_up(url: &StoreUrl, file: &Path) -> anyhow::Result<()> {
+    match url {
+        StoreUrl::Sqlite(path) => sqlite::back_up(path, file, BACKUP_MARK),
+        StoreUrl::MongoDb(_) => anyhow::bail!(
+            "this copies only SQLite; back MongoDB up with its own tools, and after a restore start with \
+             `fanfare serve --paused`"
+        ),
     }
 }
 

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::notices::{Notice, QueueState};
 use super::records::DestinationRecord;
 use crate::domain::{
-    AuditEntry, BatchMark, BroadcastId, Category, Engagement, Ownership, Person, Seen, StoredKey, Subscription, Time,
-    User,
+    AuditEntry, BatchMark, BroadcastId, Category, Declarations, Engagement, Ownership, Person, Seen, StoredKey,
+    Subscription, Time, User,
 };
 
 /// A page ends at whichever comes first.
@@ -21,6 +21,7 @@ pub enum Page {
     Users(Vec<(String, User)>),
     FormerDevices(Vec<(String, Ownership)>),
     Categories(Vec<(String, Category)>),
+    Declarations(Vec<(String, Declarations)>),
     Keys(Vec<StoredKey>),
     Trail(Vec<AuditEntry>),
     /// By queue.
@@ -71,6 +72,11 @@ pub struct BroadcastRow {
     pub category: Option<String>,
     pub personal: Option<bool>,
     pub author: Option<String>,
+    pub first_due: Option<i64>,
+    pub founder: Option<String>,
+    pub position: Option<i64>,
+    pub replaces: Option<String>,
+    pub retry_of: Option<String>,
 }
 
 /// Its members are named as both stores name them.

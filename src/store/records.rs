@@ -13,7 +13,9 @@ use crate::domain::{
     Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
 };
 
-/// A resume makes its batches due at once. This bounds their wait if it comes through a node of an earlier release.
+/// A node that has stopped is still announced for at most this long.
+pub(super) const NODES_GONE_WITHIN: Duration = Duration::from_secs(4);
+/// A resume makes its batches due at once. This bounds their wait if a resume is broken off before that.
 const PUT_OFF_WHILE_PAUSED: Duration = Duration::from_hours(1);
 const SET_ASIDE_FOR: Duration = Duration::from_hours(1);
 
@@ -45,6 +47,12 @@ pub struct UserChange {
     pub user: User,
     /// The revision that it replaces; `None` for a new record.
     pub replaces: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct HolderCounts {
+    pub users: u64,
+    pub subscriptions: u64,
 }
 
 /// As `Users::typed_names` spells them.
@@ -94,7 +102,45 @@ pub enum Stored {
     Whole,
     /// The broadcast is stored, and some of its batches may not be.
     WithoutBatches,
+    /// Another broadcast has its idempotency key, or its position in the family.
     KeyTaken,
+}
+
+/// Which of a family's retries and corrections to read. They come oldest first.
+#[derive(Clone, Copy)]
+pub enum Relatives {
+    /// The first `MOST` after this position.
+    After(u32),
+    Newest,
+    Unfinished,
+}
+
+impl Relatives {
+    /// More than a broadcast can have retries, so the correction after them is among them too.
+    pub const MOST: u32 = 128;
+}
+
+/// What a broadcast with failures keeps until it is purged.
+pub enum Keep {
+    /// The variables of all other users are deleted.
+    VariablesOf(BTreeSet<Name>),
+    /// They are stored among its variables, and its batches' own inline recipients are dropped.
+    Recipients(ByUser),
+}
+
+/// What an erasure found of a user, beside their subscriptions.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Erased {
+    pub had_record: bool,
+    /// Deliveries, former devices or variables.
+    pub had_history: bool,
+}
+
+/// What must be stored for a write to take effect.
+pub enum Expected<T> {
+    Anything,
+    Nothing,
+    Exactly(T),
 }
 
 pub struct NewBatch {
@@ -115,7 +161,7 @@ impl NewBatch {
     }
 
     fn of(batch: &Batch, state: Checkpoint) -> Self {
-        let inline = batch.inline.as_ref().filter(|_| state.due.is_some()).map(to_json);
+        let inline = batch.inline.as_ref().filter(|_| state.keeps_inline()).map(to_json);
         let last = batch.members.last().copied().unwrap_or_default();
         Self { small: batch.small, last, members: pack(&batch.members), inline, state }
     }
@@ -135,7 +181,6 @@ pub struct Claim {
 #[derive(Debug, PartialEq)]
 pub struct Unreadable {
     pub id: BroadcastId,
-    pub cause: String,
 }
 
 impl Unreadable {
@@ -148,7 +193,7 @@ pub struct Advance {
     pub broadcast: BroadcastId,
     /// Each chain's in order.
     pub batches: Vec<NewBatch>,
-    /// Its cursor and its completion only move forward.
+    /// Its cursor and its completion only move forward, and its first due time only back.
     pub listing: Listing,
     pub review_at: Time,
 }
@@ -175,7 +220,8 @@ pub struct End {
     pub cancelled: bool,
     /// The totals are of the batches that it was accepted with, so it ends only if no review can have added one.
     pub as_accepted: bool,
-    pub has_variables: bool,
+    /// It has variables, and nobody has failed for whom they would be kept.
+    pub drops_variables: bool,
     /// The app and the item, if a webhook listens.
     pub notice: Option<(Arc<str>, String)>,
 }
@@ -272,6 +318,10 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// A done batch keeps its inline recipients only if some have failed, and only until its broadcast ends.
+    pub fn keeps_inline(&self) -> bool {
+        self.due.is_some() || !self.tally.failures.is_empty()
+    }
     pub fn holding(batch: &Batch, until: Time) -> Self {
         Self { due: Some(until), leased: true, ..Self::giving_back(batch, None, until) }
     }
@@ -327,9 +377,21 @@ pub struct Presence {
     pub until: Time,
     /// The lanes and paced broadcasts that it is sending to.
     pub busy: Vec<String>,
-    /// The newest stored format that it knows. A node of format 1 does not say.
-    #[serde(default)]
-    pub format: u32,
+}
+
+/// The stored counts of a damaged batch, with those who were pending as failed.
+pub(super) fn written_off(tally: &str) -> String {
+    let mut tally: Tally = from_json(tally).unwrap_or_default();
+    tally.write_off();
+    to_json(&tally)
+}
+
+/// Everything else finds a member's entry by its place.
+pub(super) fn checked_batch(batch: Batch) -> Result<Batch> {
+    if batch.members.len() != batch.ledger.entries.len() {
+        return Err(StoreError::Unreadable("a batch's ledger does not fit its members".into()));
+    }
+    Ok(batch)
 }
 
 pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {

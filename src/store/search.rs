@@ -8,7 +8,7 @@ pub struct Search {
     /// It also finds those that are on their way into this state.
     pub state: Option<State>,
     pub only_unfinished: bool,
-    /// Format 1 did not mark its personal sends, so it also finds those.
+    /// It also finds the personal sends that the index by person does not have.
     pub only_campaigns: bool,
     /// Those that the index by person does not have.
     pub only_unnamed: bool,

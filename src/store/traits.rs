@@ -6,18 +6,20 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::Sender;
 
+use super::damage::DamageLog;
 use super::error::Result;
 use super::notices::{Listeners, Notice, QueueState};
 use super::pages::{Page, Rows};
 use super::records::{
-    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Index,
-    NewBroadcast, News, Presence, Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
+    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Erased, Expected,
+    HolderCounts, Index, Keep, NewBroadcast, News, Presence, Relatives, Remaining, Steer, Stored, Summary, Unreadable,
+    UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
-    AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, Category, Control, DeviceReport,
-    Engagement, EventType, LaneId, Name, Ownership, Person, Recipient, Seen, StoredKey, Subscription, SubscriptionKey,
-    Time, User,
+    AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control,
+    Declarations, DeclaredType, DeviceReport, Engagement, EventType, LaneId, Name, Ownership, Person, Recipient,
+    Relative, Seen, StoredKey, Subscription, SubscriptionKey, Time, User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -32,7 +34,8 @@ pub trait Transitions {
     /// A pause also puts off the batches that nobody holds, and a resume or a new rate makes them due. `None` if the
     /// broadcast has ended.
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>>;
-    /// Takes up to `limit` batches, each under a new epoch, the longest due first.
+    /// Takes up to `limit` batches, each under a new epoch, the longest due first. A damaged batch keeps its lease, and so
+    /// is out of the others' way until that runs out. If its broadcast is being settled, it is written off instead.
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>>;
     /// Durable when it returns. False if the batch has a newer epoch, or a later checkpoint of this one.
     async fn record(&self, checkpoint: Checkpoint) -> Result<bool>;
@@ -61,6 +64,7 @@ pub trait Broadcasts {
         before: Option<BroadcastId>,
         limit: usize,
     ) -> Result<Vec<BroadcastId>>;
+    async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>>;
     /// Empty once the listing is complete.
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>>;
     /// Of those that have not ended.
@@ -112,10 +116,18 @@ pub trait Users {
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>>;
 
-    /// Deletes the record, and the user's variables, caps, former devices and places in the index by person. False if
-    /// there was no record.
-    async fn erase_user(&self, app: &str, name: &Name) -> Result<bool>;
+    /// Deletes the record, and the user's variables, caps, former devices and places in the index by person.
+    async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased>;
+    /// Deletes what any broadcast keeps under these names. False if there was nothing.
+    async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool>;
+    async fn all_variables(&self, broadcast: BroadcastId) -> Result<ByUser>;
+    async fn keep_for_retry(&self, broadcast: &Broadcast, keep: Keep) -> Result<()>;
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>>;
+    /// How many users, and how many subscriptions, have the attribute.
+    async fn count_holders(&self, app: &str, name: &str) -> Result<HolderCounts>;
+    async fn declarations(&self, app: &str) -> Result<Declarations>;
+    /// `None` takes the declaration back.
+    async fn declare(&self, app: &str, name: &str, declared: Option<DeclaredType>) -> Result<()>;
     /// Those in use between the two bounds, in byte order. They are spelled `app/name.type`.
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>>;
 }
@@ -127,7 +139,8 @@ pub trait Categories {
     /// In byte order of their names.
     async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>>;
 
-    async fn put_category(&self, app: &str, category: &Category) -> Result<()>;
+    /// False if what is stored is not as `expected`.
+    async fn put_category(&self, app: &str, category: &Category, expected: Expected<Category>) -> Result<bool>;
 
     /// False if there was none.
     async fn delete_category(&self, app: &str, name: &Name) -> Result<bool>;
@@ -181,6 +194,7 @@ pub trait Keys {
     /// Of all apps.
     async fn keys(&self) -> Result<Vec<StoredKey>>;
 
+    /// It replaces a key with the same id.
     async fn add_key(&self, key: &StoredKey) -> Result<()>;
 
     async fn delete_key(&self, id: &str) -> Result<()>;
@@ -207,10 +221,8 @@ pub trait Copying {
     /// Durable when it returns.
     async fn restore(&self, rows: Rows) -> Result<()>;
 
-    async fn oldest_reader(&self) -> Result<u32>;
-
-    /// Unlike `require_reader`, it also lowers it.
-    async fn set_oldest_reader(&self, format: u32) -> Result<()>;
+    /// No release opens a store that is marked as a part of a copy.
+    async fn mark_as_partial(&self, is_partial: bool) -> Result<()>;
 }
 
 #[async_trait]
@@ -232,10 +244,12 @@ pub trait Cluster {
     async fn peers(&self, node: &str) -> Result<Vec<Presence>>;
     /// The end of the latest announcement by a node that is configured for the lane.
     async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>>;
-    /// Keeps binaries that know only an older format from opening the store.
-    async fn require_reader(&self, format: u32) -> Result<()>;
+    fn damage(&self) -> &DamageLog;
     /// Stores `candidate` unless `name` has a value, and returns the value that stands.
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
+    /// False if there was none.
+    async fn has_secret(&self, name: &str) -> Result<bool>;
+    async fn forget_secret(&self, name: &str) -> Result<()>;
 }
 
 pub trait Store:

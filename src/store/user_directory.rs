@@ -6,10 +6,13 @@ use futures::future::try_join_all;
 
 use super::directory::{Directory, DirectoryError, OnConflict, Registered, step_back};
 use super::error::Result;
-use super::records::{Change, Index, UserChange};
-use crate::domain::{AttributeType, Attributes, Invalid, MuteChanges, Name, SubscriptionKey, User};
+use super::records::{Change, Erased, Index, UserChange};
+use crate::domain::{
+    AttributeType, Attributes, Invalid, MuteChanges, Name, Person, SubscriptionKey, TypesInUse, User, UserDamage,
+};
 
 const SUBSCRIPTIONS_A_STEP: usize = 1000;
+const NAMES_AT_ONCE: usize = 50;
 const TYPES_A_NAME: usize = 5;
 
 pub struct UserPatch {
@@ -21,6 +24,12 @@ pub struct UserPatch {
 
 impl UserPatch {
     pub fn apply(&self, known: Option<&User>) -> Result<User, Invalid> {
+        let damage = known.map(|known| known.damage).unwrap_or_default();
+        if (damage.attributes && self.attributes.is_some()) || (damage.muted && self.mutes.all.is_none()) {
+            let cure = if damage.muted { "give `muted` anew" } else { "set `attributes` to null, and give them anew" };
+            let detail = format!("the user's stored record is damaged; {cure}, or erase the user");
+            return Err(Invalid::whole("damaged_record", detail));
+        }
         let before = known.map_or(Attributes::NONE, |known| &known.attributes);
         let attributes = self.attributes.as_ref().map(|changes| before.changed_by(changes)).transpose()?;
         let mut muted = known.map(|known| known.muted.clone()).unwrap_or_default();
@@ -29,6 +38,7 @@ impl UserPatch {
             name: self.name.clone(),
             attributes: attributes.unwrap_or_default(),
             muted,
+            damage: UserDamage::default(),
             revision: fastrand::i64(..),
         })
     }
@@ -90,9 +100,9 @@ impl Directory {
         }
     }
 
-    /// Returns how many subscriptions the user had, and whether there was a record. The record goes last: without it,
+    /// Returns how many subscriptions the user had, and what else there was. The record goes last: without it,
     /// their devices would match a filter such as `$ne`.
-    pub async fn erase(&self, user: Name) -> Result<(usize, bool)> {
+    pub async fn erase(&self, user: Name) -> Result<(usize, Erased)> {
         let mut deleted = 0;
         for round in 0.. {
             let theirs = Index::Users(vec![user.clone()]);
@@ -100,6 +110,9 @@ impl Directory {
             if found.is_empty() {
                 break;
             }
+            // A device may have failed as an inline recipient. Once it is deleted, nothing would lead there.
+            let addresses = found.iter().map(|subscription| Person::holder_of(&subscription.address)).collect();
+            self.store.erase_variables(&self.app, addresses).await?;
             let took_effect = self.store.change_subscriptions(found.iter().map(Change::delete).collect()).await?;
             match took_effect.iter().filter(|done| **done).count() {
                 0 => step_back(round).await?,
@@ -107,6 +120,26 @@ impl Directory {
             }
         }
         Ok((deleted, self.store.erase_user(&self.app, &user).await?))
+    }
+
+    /// Converts changes that are being written to their declared types.
+    pub async fn convert(&self, changes: &mut Attributes) -> Result<(), DirectoryError> {
+        if !changes.is_empty() {
+            *changes = self.store.declarations(&self.app).await?.convert(std::mem::take(changes))?;
+        }
+        Ok(())
+    }
+
+    /// Gives stored attributes their declared types, for showing them.
+    pub async fn read_as_declared(&self, stored: Vec<&mut Attributes>) -> Result<()> {
+        if stored.iter().all(|attributes| attributes.is_empty()) {
+            return Ok(());
+        }
+        let declared = self.store.declarations(&self.app).await?;
+        for attributes in stored.into_iter().filter(|_| !declared.is_empty()) {
+            *attributes = Attributes::of(&declared.read(attributes));
+        }
+        Ok(())
     }
 
     /// The first `limit` attributes in use after the one named `after`, with their types.
@@ -123,12 +156,16 @@ impl Directory {
     }
 
     /// Of those that somebody has.
-    pub async fn types_of(&self, names: &[String]) -> Result<BTreeMap<String, BTreeSet<AttributeType>>> {
+    pub async fn types_of(&self, names: &[String]) -> Result<TypesInUse> {
         let of = async |name| {
             let [after, before] = [".", "/"].map(|end| format!("{}/{name}{end}", self.app));
             self.attributes_between(&after, &before, TYPES_A_NAME).await
         };
-        Ok(try_join_all(names.iter().map(of)).await?.into_iter().flatten().collect())
+        let mut found = TypesInUse::new();
+        for some in names.chunks(NAMES_AT_ONCE) {
+            found.extend(try_join_all(some.iter().map(of)).await?.into_iter().flatten());
+        }
+        Ok(found)
     }
 
     async fn attributes_between(

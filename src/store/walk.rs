@@ -143,11 +143,8 @@ impl Walk {
                 && self.audience.may_include(subscription, &self.hosts)
         });
         if self.audience.filter.is_some() {
-            let reads_users = self.audience.reads_attributes();
-            let users =
-                if reads_users { Personal::of_page(&*self.store, &self.app, &found).await? } else { Vec::new() };
-            let mut users = users.into_iter();
-            found.retain(|one| self.audience.includes(one, &users.next().unwrap_or_default().attributes, &self.hosts));
+            let mut users = Personal::for_audience(&*self.store, &self.app, &self.audience, &found).await?.into_iter();
+            found.retain(|one| users.next().is_some_and(|user| user.is_in(&self.audience, one, &self.hosts)));
         }
         Ok(found)
     }

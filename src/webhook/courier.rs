@@ -16,7 +16,8 @@ use crate::flow::Backoff;
 use crate::store::{Notice, QueueState, Result, Store};
 
 pub const MOST_ITEMS: usize = 1000;
-const MOST_BYTES: usize = 1 << 20;
+/// Under the 100 KB that many frameworks take by default.
+const MOST_BYTES: usize = 96_000;
 /// A call that is not full waits this long for more.
 const GATHER_FOR: Duration = Duration::from_millis(500);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
@@ -49,7 +50,7 @@ impl Courier {
     /// True if another call may follow at once.
     async fn deliver(&mut self) -> Result<bool> {
         let (state, now) = (self.store.queue_state(&self.queue).await?, self.store.now());
-        if state.due > now {
+        if state.due > now || self.receiver.state(&*self.store).await?.is_disabled {
             return Ok(false);
         }
         let limit = state.unconfirmed.unwrap_or(MOST_ITEMS).min(self.most_items);
@@ -71,7 +72,13 @@ impl Courier {
                 self.most_items = notices.len() / 2;
             }
             Some(Err(failure)) => {
-                after = QueueState { unconfirmed: Some(notices.len()), ..self.after_failure(after, failure) }
+                if failure.status == Some(StatusCode::GONE) {
+                    self.receiver.change_state(&*self.store, |state| state.is_disabled = true).await?;
+                }
+                // A call that has timed out twice may be too much work for the receiver, and would never get through.
+                let is_too_slow = failure.has_timed_out && after.failures > 0;
+                let repeated = if is_too_slow { notices.len().div_ceil(2) } else { notices.len() };
+                after = QueueState { unconfirmed: Some(repeated), ..self.after_failure(after, failure) }
             }
             Some(Ok(_)) => {
                 (after.failures, after.last_error, after.last_success) = (0, None, Some(self.store.now()));

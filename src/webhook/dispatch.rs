@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::courier::{Courier, MOST_ITEMS};
-use super::receiver::Receiver;
+use super::receiver::{CALL_TIMEOUT, Receiver};
 use crate::config::Settings;
 use crate::store::{NOTICE_LIFE, Result, Store, unsorted_queue};
 
@@ -35,7 +35,7 @@ impl Webhooks {
         for receiver in &receivers {
             for (&event, queue) in receiver.events.iter().zip(receiver.queues()) {
                 let has_notices = Arc::<Notify>::clone(wakers.entry(queue.clone()).or_default());
-                let (backoff, lease) = (settings.retry.backoff(), settings.send.timeout + LEASE_BEYOND_A_CALL);
+                let (backoff, lease) = (settings.retry.backoff(), CALL_TIMEOUT + LEASE_BEYOND_A_CALL);
                 let (store, receiver) = (store.clone(), receiver.clone());
                 let courier = Courier { store, receiver, event, queue, backoff, lease, most_items: MOST_ITEMS };
                 couriers.spawn(courier.run(has_notices, stopping.clone()));

@@ -4,8 +4,9 @@
 mod courier;
 mod dispatch;
 mod receiver;
+mod receiver_state;
 mod status;
 
 pub use dispatch::Webhooks;
-pub use receiver::Receiver;
+pub use receiver::{CALL_TIMEOUT, Receiver};
 pub use status::{TestResult, WebhookStatus};

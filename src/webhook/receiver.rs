@@ -11,9 +11,13 @@ use reqwest::{StatusCode, header};
 use url::Url;
 
 use crate::config;
-use crate::domain::{EventType, Time};
+use crate::domain::{EventType, Time, hash_key};
 use crate::metrics::{Metrics, WebhookMetrics};
+use crate::provider::retry_after_in;
 use crate::store::queue_name;
+
+/// Standard Webhooks advises 15 to 30 seconds.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Receiver {
     pub app: Arc<str>,
@@ -37,6 +41,7 @@ pub(super) struct Call<'a> {
 pub(super) struct Failure {
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
+    pub has_timed_out: bool,
     /// It quotes neither the URL nor the answer, since either may hold a secret.
     pub cause: String,
 }
@@ -65,6 +70,11 @@ impl Receiver {
         self.events.iter().map(|event| queue_name(&self.app, &self.name, *event))
     }
 
+    /// The name of the state that holds for all its queues. Another URL is another receiver, and starts afresh.
+    pub(super) fn state_name(&self) -> String {
+        format!("{}/{}/{:.16}", self.app, self.name, hash_key(self.url.as_str()))
+    }
+
     /// Some services have their secret in the path.
     pub(super) fn shown_url(&self) -> String {
         self.url.origin().ascii_serialization()
@@ -90,11 +100,12 @@ impl Receiver {
 }
 
 fn unanswered(error: reqwest::Error) -> Failure {
-    let cause = match error.is_timeout() {
-        true => "no answer within `send.timeout`".into(),
+    let has_timed_out = error.is_timeout();
+    let cause = match has_timed_out {
+        true => format!("no answer within {} seconds", CALL_TIMEOUT.as_secs()),
         false => format!("no answer: {}", anyhow::Error::from(error.without_url()).root_cause()),
     };
-    Failure { status: None, retry_after: None, cause }
+    Failure { status: None, retry_after: None, has_timed_out, cause }
 }
 
 fn judge(response: &reqwest::Response) -> Result<StatusCode, Failure> {
@@ -102,12 +113,15 @@ fn judge(response: &reqwest::Response) -> Result<StatusCode, Failure> {
     if status.is_success() {
         return Ok(status);
     }
-    let cure =
-        if status.is_redirection() { "; redirects are not followed, so set `url` to where it leads" } else { "" };
-    let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let cure = match status {
+        StatusCode::GONE => "; it gets no more calls until a test of it succeeds",
+        _ if status.is_redirection() => "; redirects are not followed, so set `url` to where it leads",
+        _ => "",
+    };
     Err(Failure {
         status: Some(status),
-        retry_after: seconds.map(Duration::from_secs),
+        retry_after: retry_after_in(response.headers()),
+        has_timed_out: false,
         cause: format!("it answered {status}{cure}"),
     })
 }

@@ -1,5 +1,6 @@
 //! What an operator can see of a webhook, and its test.
 
+use reqwest::StatusCode;
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -8,7 +9,7 @@ use super::courier::make_due;
 use super::dispatch::Webhooks;
 use super::receiver::{Call, Receiver};
 use crate::domain::{EventType, Time};
-use crate::store::Result;
+use crate::store::{QueueState, Result};
 
 /// It holds for all nodes.
 #[derive(Serialize, ToSchema)]
@@ -23,7 +24,9 @@ pub struct WebhookStatus {
     /// The time of the oldest of them.
     #[schema(format = DateTime, required)]
     oldest_at: Option<String>,
-    /// Null once no event waits that a call has failed for.
+    /// It has answered 410, and gets no calls until a test succeeds or its URL changes.
+    disabled: bool,
+    /// Of a call or a test. Null once a later one has succeeded.
     #[schema(required)]
     last_error: Option<String>,
     #[schema(format = DateTime, required)]
@@ -64,11 +67,14 @@ impl Webhooks {
             errors.extend(state.last_error.filter(|_| waiting.contains(&queue)));
             successes.extend(state.last_success);
         }
+        let own = receiver.state(&*self.store).await?;
+        errors.extend(own.last_error.filter(|(failed_at, _)| successes.iter().all(|at| at < failed_at)));
         let (last_error_at, last_error) = errors.into_iter().max().unzip();
         Ok(WebhookStatus {
             name: receiver.name.clone(),
             url: receiver.shown_url(),
             events: receiver.events.clone(),
+            disabled: own.is_disabled,
             backlog,
             oldest_at: oldest_at.map(Time::rfc3339),
             last_error,
@@ -96,6 +102,12 @@ impl Webhooks {
             Ok(status) => (Some(status), None),
             Err(failure) => (failure.status, Some(failure.cause)),
         };
+        let now = self.store.now();
+        let note = |state: &mut QueueState| {
+            state.last_error = error.clone().map(|cause| (now, cause));
+            state.is_disabled = error.is_some() && (state.is_disabled || status == Some(StatusCode::GONE));
+        };
+        receiver.change_state(&*self.store, note).await?;
         for queue in Vec::from_iter(receiver.queues().filter(|_| error.is_none())) {
             let state = self.store.queue_state(&queue).await?;
             if state.failures > 0 && !state.is_calling {

@@ -21,6 +21,8 @@ pub struct Comparison {
     pub field: String,
     pub subject: Subject,
     pub test: Test,
+    /// It is under `$ne`, `$nin`, `$exists: false` or `$nor`, so the fewer pass its test, the more are sent to.
+    pub is_negative: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,7 +100,7 @@ impl Test {
                 let found: std::collections::BTreeSet<_> = choices.found_in(value).collect();
                 !found.is_empty() && found.len() == choices.0.len()
             }
-            Self::Beyond(Bound::Moment(moment), ways) => is_beyond(Scalar::Time(*moment, None), ways),
+            Self::Beyond(Bound::Moment(moment), ways) => is_beyond(Scalar::Time(*moment), ways),
             Self::Beyond(Bound::Value(bound), ways) => match Scalar::of(bound) {
                 Some(bound) => is_beyond(bound, ways),
                 None => {
@@ -106,6 +108,16 @@ impl Test {
                     value.is_array() && ways.contains(&compare_lists(value, bound, order))
                 }
             },
+        }
+    }
+}
+
+impl Test {
+    /// The values that it looks for, if it does not compare with a bound.
+    pub fn choices(&self) -> Option<&[Value]> {
+        match self {
+            Self::Among(choices) | Self::HasAll(choices) => Some(choices.values()),
+            Self::Exists | Self::Beyond(..) => None,
         }
     }
 }
@@ -120,12 +132,12 @@ impl Subject {
 }
 
 impl Condition {
-    pub fn holds(&self, passes: &impl Fn(&Subject, &Test) -> bool) -> bool {
+    pub fn holds(&self, passes: &impl Fn(&Comparison) -> bool) -> bool {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.holds(passes)),
             Self::Any(parts) => parts.iter().any(|part| part.holds(passes)),
             Self::Not(part) => !part.holds(passes),
-            Self::Compare(Comparison { subject, test, .. }) => passes(subject, test),
+            Self::Compare(comparison) => passes(comparison),
         }
     }
 

@@ -5,8 +5,12 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use serde_json::{Map, Value};
 
 use super::condition::{Bound, Choices, Comparison, Condition, Subject, Test};
+use crate::domain::locale::locale_meaning;
 use crate::domain::scalar::Scalar;
-use crate::domain::{Invalid, Time, check_attribute_name, excerpt, json_length, parse_duration};
+use crate::domain::zone::zone_meaning;
+use crate::domain::{
+    Declarations, DeclaredType, Invalid, Time, check_attribute_name, excerpt, json_length, parse_duration,
+};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_LEVELS: usize = 10;
@@ -21,19 +25,27 @@ fn not(condition: Condition) -> Condition {
     Condition::Not(condition.into())
 }
 
-pub fn parse(query: &Value, start: Time) -> Result<Condition, Invalid> {
+pub fn parse(query: &Value, start: Time, declared: &Declarations) -> Result<Condition, Invalid> {
     if json_length(query) > MAX_BYTES {
         return Err(refuse("where", "is over 1 MiB long; mark those people with one attribute instead"));
     }
-    Parser { start, conditions: 0 }.query("where", query, 1)
+    Parser { start, declared, conditions: 0, is_under_nor: false }.query("where", query, 1)
 }
 
-struct Parser {
+struct Parser<'a> {
     start: Time,
+    declared: &'a Declarations,
     conditions: usize,
+    is_under_nor: bool,
 }
 
-impl Parser {
+impl Parser<'_> {
+    fn none_of(&mut self, field: &str, list: &Value, level: usize) -> Result<Condition, Invalid> {
+        let was_under_nor = std::mem::replace(&mut self.is_under_nor, true);
+        let parts = self.queries(field, list, level)?;
+        self.is_under_nor = was_under_nor;
+        Ok(not(Condition::Any(parts)))
+    }
     fn query(&mut self, field: &str, query: &Value, level: usize) -> Result<Condition, Invalid> {
         let members = query.as_object().filter(|members| !members.is_empty()).ok_or_else(|| {
             refuse(field, r#"must be an object with a condition, such as {"plan": "pro"}; leave it out for none"#)
@@ -46,7 +58,7 @@ impl Parser {
             match name.as_str() {
                 "$and" => self.queries(&field, value, level).map(Condition::All),
                 "$or" => self.queries(&field, value, level).map(Condition::Any),
-                "$nor" => self.queries(&field, value, level).map(Condition::Any).map(not),
+                "$nor" => self.none_of(&field, value, level),
                 _ => self.about(&field, subject(&field, name)?, value),
             }
         };
@@ -75,38 +87,84 @@ impl Parser {
         if self.conditions > MAX_CONDITIONS {
             return Err(refuse("where", format!("has over {MAX_CONDITIONS} conditions; join some with $in")));
         }
+        let choices = |list| self.choices(field, &subject, list);
+        let bound = || self.bound(field, &subject, operand);
         let (test, is_negated) = match name {
-            "$eq" | "$ne" => (Test::Among(Choices::new(vec![literal(field, operand)?])), name == "$ne"),
-            "$in" | "$nin" => (Test::Among(choices(field, operand)?), name == "$nin"),
-            "$all" => (Test::HasAll(choices(field, operand)?), false),
-            "$lt" => (Test::Beyond(self.bound(field, operand)?, &[Less]), false),
-            "$lte" => (Test::Beyond(self.bound(field, operand)?, &[Less, Equal]), false),
-            "$gt" => (Test::Beyond(self.bound(field, operand)?, &[Greater]), false),
-            "$gte" => (Test::Beyond(self.bound(field, operand)?, &[Greater, Equal]), false),
+            "$eq" | "$ne" => (Test::Among(choices(std::slice::from_ref(operand))?), name == "$ne"),
+            "$in" | "$nin" => (Test::Among(choices(list(field, operand)?)?), name == "$nin"),
+            "$all" => (Test::HasAll(choices(list(field, operand)?)?), false),
+            "$lt" => (Test::Beyond(bound()?, &[Less]), false),
+            "$lte" => (Test::Beyond(bound()?, &[Less, Equal]), false),
+            "$gt" => (Test::Beyond(bound()?, &[Greater]), false),
+            "$gte" => (Test::Beyond(bound()?, &[Greater, Equal]), false),
             "$exists" => {
                 let exists = operand.as_bool().or(operand.as_f64().map(|number| number != 0.0));
                 (Test::Exists, !exists.ok_or_else(|| refuse(field, "must be true or false"))?)
             }
-            "$ago" => return Err(refuse(field, r#"is a moment; compare with it, as in {"$lt": {"$ago": "30d"}}"#)),
+            "$ago" | "$ahead" => {
+                return Err(refuse(
+                    field,
+                    format!(r#"is a moment; compare with it, as in {{"$lt": {{"{name}": "30d"}}}}"#),
+                ));
+            }
             _ => return Err(refuse(field, format!("is not an operator; there are {OPERATORS}"))),
         };
-        let comparison = Condition::Compare(Comparison { field: field.to_owned(), subject, test });
+        let is_negative = is_negated || self.is_under_nor;
+        let comparison = Condition::Compare(Comparison { field: field.to_owned(), subject, test, is_negative });
         Ok(if is_negated { not(comparison) } else { comparison })
     }
 
-    fn bound(&self, field: &str, operand: &Value) -> Result<Bound, Invalid> {
-        let Some(ago) = operand.as_object().and_then(only_ago) else {
-            return literal(field, operand).map(Bound::Value);
+    fn bound(&self, field: &str, subject: &Subject, operand: &Value) -> Result<Bound, Invalid> {
+        let Some((direction, span)) = operand.as_object().and_then(relative_moment) else {
+            return self.operand(field, subject, operand).map(Bound::Value);
         };
-        let duration = ago.as_str().and_then(parse_duration);
-        let moment = duration.and_then(|duration| self.start.timestamp().checked_sub(duration).ok());
-        let unreadable = || refuse(&format!("{field}.$ago"), r#"must be a duration with its unit, such as "30d""#);
+        if let Some((name, declared)) = self.declaration_of(subject).filter(|(_, kind)| *kind != DeclaredType::Time) {
+            return Err(not_of_type(field, name, declared));
+        }
+        let start = self.start.timestamp();
+        let moment = span.as_str().and_then(parse_duration).and_then(|span| match direction {
+            "$ago" => start.checked_sub(span).ok(),
+            _ => start.checked_add(span).ok(),
+        });
+        let unreadable =
+            || refuse(&format!("{field}.{direction}"), r#"must be a duration with its unit, such as "30d""#);
         moment.map(Bound::Moment).ok_or_else(unreadable)
+    }
+
+    fn choices(&self, field: &str, subject: &Subject, operands: &[Value]) -> Result<Choices, Invalid> {
+        let by_meaning = |operand: Value| match (subject, operand.as_str()) {
+            (Subject::Locale, Some(tag)) => locale_meaning(tag).into(),
+            (Subject::Timezone, Some(name)) => zone_meaning(name).map_or(operand, Value::from),
+            _ => operand,
+        };
+        let choices = operands.iter().map(|operand| self.operand(field, subject, operand).map(by_meaning));
+        choices.collect::<Result<_, _>>().map(Choices::new)
+    }
+
+    fn operand(&self, field: &str, subject: &Subject, operand: &Value) -> Result<Value, Invalid> {
+        check_literal(field, operand)?;
+        match self.declaration_of(subject) {
+            Some((name, declared)) => {
+                declared.read_to_compare(operand).ok_or_else(|| not_of_type(field, name, declared))
+            }
+            None => Ok(operand.clone()),
+        }
+    }
+
+    fn declaration_of<'a>(&self, subject: &'a Subject) -> Option<(&'a str, DeclaredType)> {
+        let name = subject.attribute()?;
+        Some((name, self.declared.type_of(name)?))
     }
 }
 
-fn only_ago(members: &Map<String, Value>) -> Option<&Value> {
-    members.get("$ago").filter(|_| members.len() == 1)
+fn not_of_type(field: &str, name: &str, declared: DeclaredType) -> Invalid {
+    Invalid { field: Some(field.to_owned()), ..Declarations::refusal(name, declared) }
+}
+
+/// `$ago` or `$ahead`, and its duration.
+fn relative_moment(members: &Map<String, Value>) -> Option<(&str, &Value)> {
+    let (name, span) = members.iter().next().filter(|_| members.len() == 1)?;
+    ["$ago", "$ahead"].contains(&name.as_str()).then_some((name, span))
 }
 
 fn subject(field: &str, name: &str) -> Result<Subject, Invalid> {
@@ -126,19 +184,18 @@ fn subject(field: &str, name: &str) -> Result<Subject, Invalid> {
     })
 }
 
-fn literal(field: &str, value: &Value) -> Result<Value, Invalid> {
+fn check_literal(field: &str, value: &Value) -> Result<(), Invalid> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     match items.iter().find(|item| Scalar::of(item).is_none()) {
-        None => Ok(value.clone()),
+        None => Ok(()),
         Some(Value::Null) => Err(refuse(field, r#"has a null; for those without a value, use {"$exists": false}"#)),
         Some(_) => Err(refuse(
             field,
-            "must be text, a number, a boolean or a list of those; $ago goes with $lt, $lte, $gt and $gte",
+            "must be text, a number, a boolean or a list of those; $ago and $ahead go with $lt, $lte, $gt and $gte",
         )),
     }
 }
 
-fn choices(field: &str, list: &Value) -> Result<Choices, Invalid> {
-    let values = list.as_array().ok_or_else(|| refuse(field, "must be an array of values"))?;
-    values.iter().map(|value| literal(field, value)).collect::<Result<_, _>>().map(Choices::new)
+fn list<'a>(field: &str, operand: &'a Value) -> Result<&'a [Value], Invalid> {
+    operand.as_array().map(Vec::as_slice).ok_or_else(|| refuse(field, "must be an array of values"))
 }

@@ -7,7 +7,7 @@ use minijinja::machinery::{Instruction, Token, get_compiled_template, parse, tok
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde, StringInput, ValueKind};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value, filters};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::domain::{TextKind, excerpt};
 
@@ -17,6 +17,9 @@ const FUEL: u64 = 10_000;
 const MAX_TOKENS: usize = 500;
 /// A global whose value is 1. No attribute is read under its name.
 const ONE: &str = "_one_";
+/// In a URL, each encoded value is printed between these, so that `finish_url` can tell where it stands.
+const VALUE_START: char = '\u{1}';
+const VALUE_END: char = '\u{2}';
 const NOT_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn environment(kind: TextKind) -> Environment<'static> {
@@ -35,6 +38,9 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
         Value::from_safe_string(utf8_percent_encode(&text, NOT_IN_URLS).to_string())
     });
     environment.add_global(ONE, 1);
+    for name in ["d", "default"] {
+        environment.add_filter(name, or_default);
+    }
     // As they are, these take what is undefined for empty text.
     for name in ["e", "escape"] {
         environment.add_filter(name, |state: &mut State, value: &Value| filters::escape(state, whole(value)?));
@@ -46,6 +52,33 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
         },
     );
     environment
+}
+
+/// Jinja's own `default` keeps a blank text, which would greet somebody as `Hi ,`.
+fn or_default(value: Value, default: Option<Value>, if_false: Option<bool>) -> Value {
+    let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
+    let is_missing = value.is_undefined() || is_blank || (if_false == Some(true) && !value.is_true());
+    if is_missing { default.unwrap_or_else(|| "".into()) } else { value }
+}
+
+/// A value inside a URL stays encoded. One that is the whole URL, or a URL at its start, is given as it is.
+pub fn finish_url(rendered: &str) -> String {
+    let unmarked = |text: &str| text.replace([VALUE_START, VALUE_END], "");
+    let opening = rendered.trim_start().strip_prefix(VALUE_START).and_then(|rest| rest.split_once(VALUE_END));
+    let Some((encoded, rest)) = opening else { return unmarked(rendered) };
+    let value = percent_decode_str(encoded).decode_utf8_lossy();
+    match rest.trim() {
+        "" => value.trim().to_owned(),
+        _ if value.starts_with('/') || url::Url::parse(&value).is_ok() => format!("{value}{}", unmarked(rest)),
+        _ => unmarked(rendered),
+    }
+}
+
+/// The names that a template which was added takes from outside.
+pub fn inputs(environment: &Environment, text: &str) -> HashSet<String> {
+    let mut names = environment.get_template(text).map(|one| one.undeclared_variables(false)).unwrap_or_default();
+    names.retain(|name| ![ONE, "range"].contains(&name.as_str()));
+    names
 }
 
 fn is_list(value: &Value) -> bool {
@@ -70,7 +103,7 @@ fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error
         ValueKind::Bool => write!(output, "{}", value.is_true()),
         _ if kind == TextKind::Url && !value.is_safe() => {
             let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
-            write!(output, "{}", utf8_percent_encode(&text, NOT_IN_URLS))
+            write!(output, "{VALUE_START}{}{VALUE_END}", utf8_percent_encode(&text, NOT_IN_URLS))
         }
         _ => write!(output, "{value}"),
     }?)

@@ -2,11 +2,13 @@
 
 mod jinja;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use minijinja::Environment;
+use serde_json::Value;
 
-use crate::domain::{AttributeNames, Attributes, Badge, Invalid, Message, TextKind, Texts};
+use crate::domain::{AttributeNames, Attributes, Badge, Declarations, Invalid, Message, TextKind, Texts};
 
 /// No provider takes a third of it.
 const MAX_RENDERED_BYTES: usize = 16 << 10;
@@ -16,6 +18,9 @@ pub struct Templates {
     plain: Environment<'static>,
     urls: Environment<'static>,
     names: AttributeNames,
+    /// Those of `names` that a template does not set itself.
+    inputs: BTreeSet<String>,
+    declared: Declarations,
 }
 
 /// Where a text's first tag opens.
@@ -28,9 +33,10 @@ pub fn has_tags(text: &str) -> bool {
 }
 
 impl Templates {
-    pub fn compile(message: &Message) -> Result<Self, Invalid> {
+    pub fn compile(message: &Message, declared: &Declarations) -> Result<Self, Invalid> {
         let (mut plain, mut urls) = (jinja::environment(TextKind::Plain), jinja::environment(TextKind::Url));
         let mut names = Vec::new();
+        let mut inputs = BTreeSet::new();
         for locale in message.every_locale() {
             Texts::of(message, locale).visit(&mut |field, kind, text| {
                 let environment = if kind == TextKind::Url { &mut urls } else { &mut plain };
@@ -44,22 +50,52 @@ impl Templates {
                     };
                     Invalid::new("invalid_template", &field, format!("the template in `{field}` {fault}"))
                 });
-                read.map(|read| names.extend(read))
+                names.extend(read?);
+                inputs.extend(jinja::inputs(environment, text));
+                Ok(())
             })?;
         }
-        Ok(Self { plain, urls, names: AttributeNames::new(names) })
+        let declared = declared.of_names(&names);
+        Ok(Self { plain, urls, names: AttributeNames::new(names), inputs, declared })
     }
 
-    /// `layers` hold the recipient's values, the later over the earlier. An error quotes none of them, since it is
-    /// stored where erasure does not look.
+    pub fn names(&self) -> &[String] {
+        self.names.all()
+    }
+
+    pub fn inputs(&self) -> &BTreeSet<String> {
+        &self.inputs
+    }
+
+    /// To a template, an attribute that is blank or not of its declared type is missing. A variable is as it was given.
+    fn values_in(&self, layers: &[Attributes]) -> Vec<Option<Value>> {
+        let Some((variables, attributes)) = layers.split_last() else { return self.names.pick([]) };
+        let mut values = self.names.pick([variables]);
+        let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
+        for layer in attributes.iter().rev().filter(|layer| !layer.is_empty()) {
+            for ((value, stored), name) in values.iter_mut().zip(self.names.pick([layer])).zip(self.names.all()) {
+                if value.is_none() {
+                    let stored = stored.filter(|stored| !is_blank(stored));
+                    *value = stored.and_then(|stored| self.declared.read_value(name, stored));
+                }
+            }
+        }
+        values
+    }
+
+    /// `layers` hold the recipient's attributes and then its variables, the later over the earlier. An error quotes none
+    /// of them, since it is stored where erasure does not look.
     pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
-        let context = jinja::context(self.names.all(), self.names.pick(layers));
+        let context = jinja::context(self.names.all(), self.values_in(layers));
         let (mut fuel, mut bytes) = (0, 0);
         texts.visit(&mut |field, kind, text| {
             if has_tags(text) {
                 let environment = if kind == TextKind::Url { &self.urls } else { &self.plain };
                 *text =
                     jinja::render(environment, text, &context, &mut fuel).map_err(|why| format!("{field}: {why}"))?;
+                if kind == TextKind::Url {
+                    *text = jinja::finish_url(text);
+                }
                 bytes += text.len();
             }
             if bytes > MAX_RENDERED_BYTES { Err(format!("{field}: the result is far too long")) } else { Ok(()) }

@@ -1,9 +1,11 @@
 //! Reads recipients and checks them, shortly before every attempt. So a message never follows a device to its next
 //! user, nor reaches someone who has stopped matching, has muted its category or is asleep.
 
+use std::collections::HashMap;
+
 use crate::domain::{
-    Address, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason, Receipt, Recipient,
-    Subscription, Time, Unsent,
+    Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason,
+    Receipt, Recipient, RecipientState, Status, Subscription, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places};
@@ -35,7 +37,7 @@ pub async fn read(
 ) -> Result<Checked> {
     let checks = Checks { node, broadcast, category };
     match addresses {
-        Addresses::Inline(recipients) => Ok(checks.inline(recipients)),
+        Addresses::Inline(recipients) => checks.inline(recipients).await,
         Addresses::Found(found) => checks.registered(destination, found.into_iter().map(Some).collect()).await,
         Addresses::Stored(keys) => {
             let stored = node.store.subscriptions(keys.clone()).await?;
@@ -57,13 +59,42 @@ impl Checks<'_> {
         self.category.is_some_and(|category| category.cap.is_some())
     }
 
-    fn inline(&self, recipients: Vec<Recipient>) -> Checked {
-        let (schedule, now) = (&self.broadcast.spec.schedule, self.node.store.now());
+    /// Those of the recipients whose address is registered, each with what its user has. Only a category needs them.
+    async fn registrations_of(
+        &self,
+        recipients: &[Recipient],
+    ) -> Result<HashMap<AddressMark, (Subscription, Personal)>> {
+        if self.category.is_none() {
+            return Ok(HashMap::new());
+        }
+        let store = &*self.node.store;
+        let app = &self.broadcast.app;
+        let hashes = recipients.iter().map(|recipient| recipient.address.hash(app)).collect();
+        let registered = store.subscriptions_by_hash(hashes).await?;
+        let users = Personal::of_page(store, app, &registered).await?;
+        Ok(registered.into_iter().zip(users).map(|known| (known.0.address.mark(), known)).collect())
+    }
+
+    async fn inline(&self, recipients: Vec<Recipient>) -> Result<Checked> {
+        let registrations = self.registrations_of(&recipients).await?;
+        let schedule = &self.broadcast.spec.schedule;
+        let now = self.node.store.now();
         let check = |Recipient { address, locale, timezone, variables, vapid_key, .. }| {
+            let mut person = None;
             if let Some(category) = self.category {
-                category.check_recipient([&Mutes::new(); 2], timezone.as_deref(), schedule, now)?;
+                let registered = registrations.get(&address.mark());
+                if registered.is_some_and(|(device, user)| device.status == Status::Damaged || user.is_damaged) {
+                    return Err(RecipientState::Failed(Reason::Damaged).into());
+                }
+                let none = Mutes::new();
+                let mutes = registered.map_or([&none; 2], |(device, user)| [&device.profile.muted, &user.muted]);
+                let timezone = timezone
+                    .or_else(|| registered.and_then(|(device, user)| device.profile.timezone_with(&user.attributes)));
+                category.check_recipient(mutes, timezone.as_deref(), schedule, now)?;
+                let behind =
+                    || registered.map_or_else(|| Person::unregistered(&address), |(device, _)| Person::behind(device));
+                person = self.has_cap().then(behind);
             }
-            let person = self.has_cap().then(|| Person::unregistered(&address));
             let variant = self.broadcast.variant_for(|| Person::unregistered(&address));
             Ok(Addressee {
                 address,
@@ -76,36 +107,42 @@ impl Checks<'_> {
                 receipt: None,
             })
         };
-        recipients.into_iter().map(check).collect()
+        Ok(recipients.into_iter().map(check).collect())
     }
 
     async fn registered(&self, destination: &Destination, found: Vec<Option<Subscription>>) -> Result<Checked> {
         let Self { node, broadcast, category } = self;
         let mut personal = Personal::read(&*node.store, broadcast, &found).await?.into_iter();
         let (hosts, schedule, now) = (node.hosts_of(&broadcast.app), &broadcast.spec.schedule, node.store.now());
+        let has_translations = broadcast.spec.has_translations();
         let check = |found| {
             let personal = personal.next().unwrap_or_default();
+            if personal.is_damaged {
+                return Err(RecipientState::Failed(Reason::Damaged).into());
+            }
             let found = broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
             if let Some(category) = category {
+                let timezone = category.quiet_hours.and_then(|_| found.profile.timezone_with(&personal.attributes));
                 category.check_recipient(
                     [&found.profile.muted, &personal.muted],
-                    found.profile.timezone.as_deref(),
+                    timezone.as_deref(),
                     schedule,
                     now,
                 )?;
             }
+            let locale = if has_translations { found.profile.locale_with(&personal.attributes) } else { None };
             Ok(Addressee {
                 person: self.has_cap().then(|| Person::behind(&found)),
                 variant: broadcast.variant_for(|| Person::behind(&found)),
                 receipt: None,
                 values: if broadcast.spec.message.template {
-                    personal.layers(found.profile.attributes).into()
+                    personal.layers(found.profile.attributes, &broadcast.spec)
                 } else {
                     Vec::new()
                 },
                 address: found.address,
                 vapid_key: found.vapid_key,
-                locale: found.profile.locale,
+                locale,
                 registered_at: Some(found.registered_at),
             })
         };
@@ -138,7 +175,9 @@ pub async fn keep_to_cap<T>(
         return Ok(());
     }
     let people = to_call.iter().map(|(person, _)| person.clone()).collect();
-    let (app, (broadcast, _)) = (broadcast.app.clone(), broadcast.first());
+    let app = broadcast.app.clone();
+    // A whole family counts once, so a cap that a wrong text used up does not keep its correction out.
+    let broadcast = broadcast.founder();
     let capped =
         node.store.claim_caps(CapClaim { app, category: name.clone(), cap: cap.clone(), broadcast, people }).await?;
     for (_, recipient) in to_call.into_iter().filter(|(person, _)| capped.contains(person)) {
@@ -149,7 +188,7 @@ pub async fn keep_to_cap<T>(
 
 /// For a batch that was just leased. If the category cannot be read, its recipients wait as they were told to.
 pub async fn follow_quiet_hours(node: &Node, batch: &mut Batch, active: &ActiveBroadcast) {
-    if batch.ledger.quiet_hours().is_some()
+    if batch.ledger.quiet_hours.is_some()
         && let Ok(current) = node.quiet_hours_of(&active.broadcast).await
     {
         batch.ledger.follow_quiet_hours(current, node.store.now());

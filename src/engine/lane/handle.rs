@@ -53,6 +53,8 @@ pub struct DestinationState {
     state: BreakerState,
     /// An operator holds the breaker open.
     held: bool,
+    /// The provider's last word on the app's credentials was a refusal.
+    credentials_refused: bool,
     /// Requests a second over all nodes; 0 is no limit.
     rate: f64,
     /// The rate in the settings, which applies unless an operator has set another.
@@ -130,6 +132,7 @@ impl Lane {
             channel: self.id.destination.channel(),
             state: reading.breaker,
             held: reading.held,
+            credentials_refused: reading.refuses_credentials,
             rate: reading.rate.unwrap_or(0.0),
             configured_rate: self.limits.rate,
             paused_until: reading.paused_until.map(Time::rfc3339),
@@ -148,6 +151,7 @@ impl Lane {
         let (rate, rate_permits) = limited.unwrap_or_default();
         metrics.show_breaker(state.state);
         metrics.held.set(state.held.into());
+        metrics.credentials_refused.set(state.credentials_refused.into());
         metrics.permits_available.set(state.permits_available as i64);
         metrics.window_bytes.set(state.window_bytes as i64);
         metrics.rate_limit.set(rate);

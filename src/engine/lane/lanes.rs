@@ -1,6 +1,6 @@
 //! This node's lanes, and what it knows of other nodes'.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,18 +9,32 @@ use tokio::time::Instant;
 
 use super::handle::Lane;
 use crate::domain::{Channel, Destination, LaneId, Time};
-use crate::store::{Result, Store};
+use crate::store::{DestinationRecord, Result, Store};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Lanes {
     own: BTreeMap<LaneId, Arc<Lane>>,
     served_elsewhere: Mutex<HashMap<LaneId, (Option<Time>, Instant)>>,
+    /// As of the last poll, whether or not this node is configured for them.
+    held: Mutex<HashSet<LaneId>>,
 }
 
 impl Lanes {
     pub fn new(lanes: impl Iterator<Item = Arc<Lane>>) -> Self {
-        Self { own: lanes.map(|lane| (lane.id.clone(), lane)).collect(), served_elsewhere: Mutex::default() }
+        Self {
+            own: lanes.map(|lane| (lane.id.clone(), lane)).collect(),
+            served_elsewhere: Mutex::default(),
+            held: Mutex::default(),
+        }
+    }
+
+    pub fn note_holds(&self, records: &[DestinationRecord]) {
+        *self.held.lock() = records.iter().filter(|record| record.held).map(|record| record.lane.clone()).collect();
+    }
+
+    pub fn is_held(&self, id: &LaneId) -> bool {
+        self.held.lock().contains(id)
     }
 
     pub fn get(&self, id: &LaneId) -> Option<&Arc<Lane>> {

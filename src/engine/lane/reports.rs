@@ -20,6 +20,12 @@ pub fn publish(report: Report, lane: &Lane, node: &Node) {
         }
         Report::Outcomes { before, after } => node.count_outcomes(&lane.id, &before, &after),
         Report::RetriesDeferred(count) => metrics.retries_deferred.inc_by(count as u64),
+        Report::CredentialsRefused(words) => tracing::error!(
+            lane = %lane.id,
+            status = words.status,
+            cause = words.text,
+            "the provider refuses the app's credentials, so its recipients wait; run `fanfare doctor`"
+        ),
         Report::BreakerOpened(words) => {
             tracing::warn!(lane = %lane.id, status = words.status, cause = words.text, "the breaker opened");
         }

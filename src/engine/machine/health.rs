@@ -12,6 +12,7 @@ use crate::provider::{Answer, Verdict};
 use crate::store::DestinationRecord;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
+const REPORT_REFUSAL_EVERY: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 /// After so many recipients of another project and not one success, it is the credentials that are the wrong ones.
 const MOST_DISOWNED: u32 = 500;
@@ -60,6 +61,9 @@ pub struct DestinationHealth {
     throttled: ThrottledShare,
     /// Answers that the recipient is another project's; `None` once a message has been accepted.
     disowned: Option<u32>,
+    /// The provider's last word on the app's credentials was a refusal.
+    pub refuses_credentials: bool,
+    refusal_reported_at: Option<Instant>,
 }
 
 impl DestinationHealth {
@@ -72,6 +76,8 @@ impl DestinationHealth {
             outage: None,
             throttled: ThrottledShare::default(),
             disowned: Some(0),
+            refuses_credentials: false,
+            refusal_reported_at: None,
         }
     }
 
@@ -157,6 +163,9 @@ impl DestinationHealth {
         now: Now,
     ) -> Option<Change> {
         let health = if self.blames_credentials(answer.verdict) { Health::Unwell } else { ruling.health };
+        if ruling.refuses_credentials || health == Health::Well {
+            self.refuses_credentials = ruling.refuses_credentials;
+        }
         let before = self.breaker.state(now.instant);
         self.breaker.record(ticket, health, took, now.instant);
         let after = self.breaker.state(now.instant);
@@ -173,12 +182,22 @@ impl DestinationHealth {
         match after {
             _ if after == before => None,
             BreakerState::Open => {
-                self.begin_outage(Reason::Unavailable, now.time);
+                let reason = if self.refuses_credentials { Reason::Credentials } else { Reason::Unavailable };
+                self.begin_outage(reason, now.time);
                 Some(Change::BreakerOpened)
             }
             BreakerState::Closed => Some(Change::BreakerClosed),
             BreakerState::HalfOpen => None,
         }
+    }
+
+    /// For a refusal of the credentials. True if it is time to say so in the log.
+    pub fn should_report_refusal(&mut self, now: Instant) -> bool {
+        let is_due = self.refusal_reported_at.is_none_or(|at| now >= at + REPORT_REFUSAL_EVERY);
+        if is_due {
+            self.refusal_reported_at = Some(now);
+        }
+        is_due
     }
 
     fn blames_credentials(&mut self, verdict: Verdict) -> bool {

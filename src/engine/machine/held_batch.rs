@@ -59,7 +59,7 @@ impl<R> HeldBatch<R> {
         now: Time,
     ) -> Self {
         let recorder = Recorder::new(batch.ledger.tally(), leased_at);
-        batch.ledger.forget_calls();
+        batch.ledger.forget_calls(now);
         let mut waiting = Waiting::default();
         batch.ledger.entries.iter().enumerate().for_each(|(index, entry)| waiting.add(index, entry, now));
         Self {
@@ -84,7 +84,7 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn quiet_hours(&self) -> Option<QuietHours> {
-        self.batch.ledger.quiet_hours()
+        self.batch.ledger.quiet_hours
     }
 
     pub fn may_call(&self, lease: Duration, now: Instant) -> bool {

@@ -20,7 +20,7 @@ const LARGEST_LOAD: usize = 256;
 const LOAD_SHOULD_LAST: Duration = Duration::from_millis(250);
 /// A broadcast with longer between its calls waits for them in the store.
 const LONGEST_HELD_PACE: f64 = 2.0;
-/// Bounds the wait if a new rate is set through a node of an earlier release, which wakes no batch.
+/// Bounds the wait if the setting of a new rate is broken off before it wakes the batches.
 const LONGEST_PACE_IN_STORE: Duration = Duration::from_mins(10);
 
 pub struct HeldBroadcast<R> {

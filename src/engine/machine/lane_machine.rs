@@ -188,6 +188,7 @@ impl<R> LaneMachine<R> {
             breaker,
             held,
             paused_until,
+            refuses_credentials: self.health.refuses_credentials,
             outage_since: self.health.outage().map(|(since, _)| since),
             rate: self.rate(),
             is_at_rate: self.waited_for_rate_at.is_some_and(|at| now.instant < at + AT_RATE_FOR),
@@ -484,6 +485,9 @@ impl<R> LaneMachine<R> {
         if ruling.is_attempt {
             let (status, verdict) = (answer.words.status, answer.verdict);
             self.commands.push(Command::Report(Report::Attempt { status, verdict, took, is_retry }));
+        }
+        if ruling.refuses_credentials && self.health.should_report_refusal(now.instant) {
+            self.commands.push(Command::Report(Report::CredentialsRefused(answer.words.clone())));
         }
         match self.health.note_answer(call.ticket, &answer, &ruling, took, now) {
             Some(Change::Paused { until, is_new }) => {

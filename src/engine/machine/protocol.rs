@@ -150,6 +150,7 @@ pub enum Report {
     Attempt { status: Option<u16>, verdict: Verdict, took: Duration, is_retry: bool },
     Outcomes { before: Tally, after: Tally },
     RetriesDeferred(usize),
+    CredentialsRefused(Words),
     BreakerOpened(Words),
     BreakerClosed,
     PausedUntil(Time),
@@ -159,6 +160,7 @@ pub enum Report {
 pub struct Reading {
     pub breaker: BreakerState,
     pub held: bool,
+    pub refuses_credentials: bool,
     pub paused_until: Option<Time>,
     pub outage_since: Option<Time>,
     pub rate: Option<f64>,

@@ -31,6 +31,8 @@ pub struct Ruling {
     pub is_attempt: bool,
     /// The recipient's call before this one was throttled.
     pub was_throttled: bool,
+    /// The provider has refused the app's credentials, and not only this recipient.
+    pub refuses_credentials: bool,
     pub deactivate: Option<Status>,
 }
 
@@ -48,7 +50,9 @@ impl Rules<'_> {
         allowance: &mut Allowance,
         registered_at: Option<Time>,
     ) -> Ruling {
-        let (mut deactivate, last_failure) = (None, entry.outcome().1);
+        let last_failure = entry.outcome().1;
+        let mut deactivate = None;
+        let mut refuses_credentials = false;
         let (state, health, is_attempt) = match answer.verdict {
             Verdict::Accepted => (RecipientState::Success, Health::Well, true),
             Verdict::Gone(as_of) => {
@@ -69,7 +73,10 @@ impl Rules<'_> {
                 (entry.state, Health::Untold, true)
             }
             Verdict::Credentials | Verdict::StaleToken => {
-                (RecipientState::Failed(Reason::Credentials), Health::Unwell, true)
+                refuses_credentials = true;
+                // One address that is refused again and again must not look like an outage to all the others.
+                let health = if last_failure == Some(Reason::Credentials) { Health::Untold } else { Health::Unwell };
+                (self.wait_for_credentials(entry), health, true)
             }
             Verdict::Unprocessed if allowance.bounces < MAX_BOUNCES => {
                 allowance.bounces += 1;
@@ -97,13 +104,30 @@ impl Rules<'_> {
         };
         entry.set(state, self.now);
         entry.attempts += u32::from(is_attempt);
-        Ruling { health, is_attempt, was_throttled: last_failure == Some(Reason::Throttled), deactivate }
+        Ruling {
+            health,
+            is_attempt,
+            was_throttled: last_failure == Some(Reason::Throttled),
+            refuses_credentials,
+            deactivate,
+        }
     }
 
     fn first_failure(&self, entry: &Entry) -> Time {
         match entry.state {
             RecipientState::Waiting { since, last_failure: Some(_), .. } => since,
             _ => self.now,
+        }
+    }
+
+    /// It costs no strike and does not back off, so that all arrive soon after the credentials are mended.
+    fn wait_for_credentials(&self, entry: &Entry) -> RecipientState {
+        let since = self.first_failure(entry);
+        match self.retry.backoff().wait(1, None, self.time_left(since), fastrand::f64()) {
+            Some(wait) => {
+                RecipientState::Waiting { due: self.now + wait, since, last_failure: Some(Reason::Credentials) }
+            }
+            None => RecipientState::Failed(Reason::Credentials),
         }
     }
 
@@ -184,8 +208,18 @@ mod tests {
     fn a_stale_token_is_forgiven_once_and_refused_streams_eight_times() {
         let stale = [(0, Verdict::StaleToken); 2];
         assert!(is_waiting(&play(Delivery::AtLeastOnce, 0, &stale[..1])));
-        assert_eq!(play(Delivery::AtLeastOnce, 0, &stale).state, RecipientState::Failed(Reason::Credentials));
+        assert_eq!(play(Delivery::AtLeastOnce, 0, &stale).outcome().1, Some(Reason::Credentials));
         assert_eq!(play(Delivery::AtLeastOnce, 0, &[(0, Verdict::Unprocessed); 9]).strikes, 1);
+    }
+
+    #[test]
+    fn refused_credentials_are_waited_out_until_the_recipient_is_given_up() {
+        let refused = play(Delivery::AtMostOnce, 0, &[(0, Verdict::Credentials); 30]);
+        assert_eq!((refused.wait().unwrap().0, refused.strikes), (crate::domain::Cause::Credentials, 0));
+        let for_an_hour = [(0, Verdict::Credentials), (HOUR, Verdict::Credentials)];
+        assert_eq!(play(Delivery::AtLeastOnce, 0, &for_an_hour).state, RecipientState::Failed(Reason::Credentials));
+        let foreign = play(Delivery::AtLeastOnce, 0, &[(0, Verdict::ForeignCredentials)]);
+        assert_eq!(foreign.state, RecipientState::Failed(Reason::Credentials));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Cuts an audience into one chain of batches for each destination. A batch is unique on its place in the chain and
 //! starts after its stored predecessor, so any node may list again after a crash, and two that race cannot overlap.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::domain::{
     Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, Person, PushHosts, QuietHours, Recipient,
@@ -41,6 +41,8 @@ pub struct Chains<'a> {
     /// With the time at which they are judged.
     quiet_hours: Option<(QuietHours, Time)>,
     due_by_zone: HashMap<Option<String>, Due>,
+    /// Members who are due at the start, whatever `local_time` says.
+    due_at_once: BTreeSet<i64>,
     cut: Vec<Batch>,
 }
 
@@ -58,6 +60,7 @@ impl<'a> Chains<'a> {
             chains,
             quiet_hours: None,
             due_by_zone: HashMap::new(),
+            due_at_once: BTreeSet::new(),
             cut: Vec::new(),
         }
     }
@@ -67,9 +70,20 @@ impl<'a> Chains<'a> {
         Self { quiet_hours: hours.map(|hours| (hours, now)), ..self }
     }
 
+    /// It holds for the members that are added next.
+    pub fn make_due_at_once(&mut self, members: BTreeSet<i64>) {
+        self.due_at_once = members;
+    }
+
+    /// Whether it matters in which time zone a member is.
+    pub fn reads_zones(&self) -> bool {
+        self.broadcast.spec.schedule.local_time.is_some() || self.quiet_hours.is_some()
+    }
+
     fn due_in(&mut self, zone: Option<String>) -> Due {
-        let (schedule, quiet_hours) = (&self.broadcast.spec.schedule, self.quiet_hours);
-        if schedule.local_time.is_none() && quiet_hours.is_none() {
+        let schedule = &self.broadcast.spec.schedule;
+        let quiet_hours = self.quiet_hours;
+        if !self.reads_zones() {
             return Due::AtStart;
         }
         *self.due_by_zone.entry(zone).or_insert_with_key(|name| {
@@ -110,7 +124,8 @@ impl<'a> Chains<'a> {
         variant: Option<u8>,
         inline: Option<Recipient>,
     ) {
-        let (due, start) = (self.due_in(zone), self.broadcast.spec.schedule.starts_at);
+        let due = if self.due_at_once.contains(&member) { Due::AtStart } else { self.due_in(zone) };
+        let start = self.broadcast.spec.schedule.starts_at;
         let chain = self.chains.entry(destination.clone()).or_default();
         if chain.last >= Some(member) {
             return;
@@ -119,6 +134,7 @@ impl<'a> Chains<'a> {
         chain.members.push(member);
         chain.ledger.push(if let Due::AtLocalTime(time) = due { time } else { start });
         chain.ledger.entries[index].variant = variant;
+        chain.ledger.entries[index].address_mark = inline.as_ref().map(|recipient| recipient.address.mark());
         match due {
             Due::AtStart => {}
             Due::AtLocalTime(_) => chain.ledger.entries[index].waits_for = Some(Cause::LocalTime),

@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use super::chains::{Chains, SMALL};
 use super::turns::Place;
-use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Status, Tally, Time};
+use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Status, Subscription, Tally, Time};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::lane::Lanes;
 use crate::engine::machine::Event;
 use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
-use crate::store::{Advance, Failures, NewBatch, Result, StoreError, Summary, Walk};
+use crate::store::{Advance, EarlierText, Failures, NewBatch, Personal, Result, StoreError, Summary, Walk};
 
 /// A rare destination's recipients wait at most this long for their batch to fill.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -46,15 +46,21 @@ impl Lister<'_> {
         let (Self { node, broadcast, .. }, hosts) = (self, self.node.hosts_of(&self.broadcast.app));
         let (quiet_hours, mut listing) = (node.quiet_hours_of(broadcast).await?, broadcast.listing);
         let mut chains = Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
-        if let Some(retry) = &broadcast.spec.retry_of {
-            let names_users = broadcast.spec.summary.user_count.is_some();
-            return self.list_failures(Failures::new(&*node.store, retry, names_users).await?, chains).await;
+        // A retry of inline recipients has them in itself.
+        if let Some(retry) = broadcast.spec.retry_of.as_ref().filter(|_| !broadcast.has_inline_recipients()) {
+            let failures = Failures::new(&*node.store, retry, broadcast.spec.owners_unknown).await?;
+            return self.list_failures(failures, chains).await;
         }
+        let earlier_text = EarlierText::of(&*node.store, broadcast).await?;
         let Some(audience) = broadcast.audience.clone() else {
             // They are read all at once, so few such broadcasts may be in memory together.
             let is_long = broadcast.spec.summary.recipient_count > Some(SMALL);
             let _turn = if is_long { Some(self.place.turn().await) } else { None };
-            node.store.inline_recipients(broadcast.id).await?.into_iter().for_each(|one| chains.add_inline(one));
+            let recipients = node.store.inline_recipients(broadcast.id).await?;
+            if let Some(earlier_text) = &earlier_text {
+                chains.make_due_at_once(earlier_text.among_recipients(&broadcast.app, &recipients).await?);
+            }
+            recipients.into_iter().for_each(|recipient| chains.add_inline(recipient));
             return self.complete(chains.take_all(true)).await;
         };
         let walk = Walk::new(node.store.clone(), broadcast.app.clone(), hosts.clone(), audience, Some(Status::Active));
@@ -67,8 +73,11 @@ impl Lister<'_> {
             // Most audiences are one user's devices, and such reads are shared instead of taking turns.
             let is_glance = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
             let turn = if is_glance { None } else { Some(self.place.turn().await) };
-            let found = if is_glance { walk.glance().await? } else { walk.step().await? };
-            found.iter().for_each(|found| chains.add(found));
+            let mut found = if is_glance { walk.glance().await? } else { walk.step().await? };
+            if let Some(earlier_text) = &earlier_text {
+                chains.make_due_at_once(earlier_text.among_subscriptions(&found).await?);
+            }
+            add_page(node, &mut chains, &self.broadcast.app, &mut found).await?;
             drop(turn);
             pages += 1;
             let gives_way = pages >= PAGES_IN_PLACE && self.place.is_crowded();
@@ -93,9 +102,9 @@ impl Lister<'_> {
         let (node, mut claimed_at) = (self.node, Instant::now());
         while !self.active.control().cancelled {
             let turn = self.place.turn().await;
-            let Some(found) = failures.step().await? else { return self.complete(chains.take_all(true)).await };
+            let Some(mut found) = failures.step().await? else { return self.complete(chains.take_all(true)).await };
             drop(turn);
-            found.iter().for_each(|found| chains.add(found));
+            add_page(node, &mut chains, &self.broadcast.app, &mut found).await?;
             if chains.has_full() || claimed_at.elapsed() >= node.lease / 3 {
                 claimed_at = Instant::now();
                 if !self.store(chains.take_full(), self.broadcast.listing, node.store.now() + node.lease).await? {
@@ -117,17 +126,33 @@ impl Lister<'_> {
         let (Self { node, lanes, active, .. }, now) = (self, self.node.now());
         settle_unsendable(node, lanes, &mut batches, active.forced_ending(now.time)).await?;
         let new = batches.iter().map(|batch| NewBatch::waiting(batch, now.time)).collect();
+        let listing = Listing { first_due: first_due(self.broadcast, &batches), ..listing };
         let advance = Advance { broadcast: self.broadcast.id, batches: new, listing, review_at };
         let Some(control) = node.store.advance(advance).await? else { return Ok(false) };
         active.learn(control, now.instant);
         batches.iter().for_each(|batch| offer(node, lanes, batch));
-        node.wake_unless_quiet(self.broadcast, batches.iter().find_map(|batch| batch.ledger.quiet_hours())).await;
+        node.wake_unless_quiet(self.broadcast, batches.iter().find_map(|batch| batch.ledger.quiet_hours)).await;
         Ok(true)
     }
 }
 
+/// When the first recipient of new batches is due. Only under `local_time` is that not the start, and worth storing.
+pub fn first_due(broadcast: &Broadcast, batches: &[Batch]) -> Option<Time> {
+    broadcast.spec.schedule.local_time?;
+    batches.iter().filter_map(|batch| batch.ledger.earliest()).map(|(due, _)| due).min()
+}
+
+/// Lists subscriptions, which come in key order.
+pub async fn add_page(node: &Node, chains: &mut Chains<'_>, app: &str, page: &mut [Subscription]) -> Result<()> {
+    if chains.reads_zones() {
+        Personal::fill_in_zones(&*node.store, app, page).await?;
+    }
+    page.iter().for_each(|subscription| chains.add(subscription));
+    Ok(())
+}
+
 /// Ends new batches' recipients at once if their broadcast is over, or if no node has had credentials for them lately.
-/// If one has, it may only be restarting.
+/// If one has, it may only be restarting. Those of a held destination wait in any case.
 pub async fn settle_unsendable(
     node: &Node,
     lanes: &Lanes,
@@ -135,8 +160,9 @@ pub async fn settle_unsendable(
     ending: Option<RecipientState>,
 ) -> Result<()> {
     for Batch { id, ledger, .. } in batches {
-        let is_served =
-            lanes.get(&id.lane).is_some() || lanes.served_elsewhere_until(&*node.store, &id.lane).await?.is_some();
+        let is_served = lanes.get(&id.lane).is_some()
+            || lanes.is_held(&id.lane)
+            || lanes.served_elsewhere_until(&*node.store, &id.lane).await?.is_some();
         if let Some(ending) = ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured))) {
             ledger.settle(node.store.now(), |_, _| Some(ending));
         }

@@ -6,5 +6,5 @@ mod reviews;
 mod turns;
 
 pub use chains::{Chains, SMALL};
-pub use listing::{offer, settle_unsendable};
+pub use listing::{add_page, first_due, offer, settle_unsendable};
 pub use reviews::Planner;

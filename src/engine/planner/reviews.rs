@@ -2,7 +2,9 @@
 //! cancelled or expired broadcast, and ends one that is done. If it fails, the claim runs out and it is done again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::listing::Lister;
@@ -16,7 +18,9 @@ use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
 use crate::engine::steering::Steering;
 use crate::engine::sweeper::settle_unheld;
-use crate::store::{Advance, Claim, PutOff, Result, Steer, Unreadable};
+use crate::store::{Advance, Claim, Damaged, PutOff, Result, Steer, StoreError, Unreadable};
+
+const LOOK_AT_REPLACED_EVERY: Duration = Duration::from_millis(25);
 
 pub struct Planner {
     node: Arc<Node>,
@@ -50,8 +54,8 @@ impl Planner {
                     active.learn(broadcast.control, read_at);
                     self.start_review(self.turns.take_place(&broadcast.app), broadcast, active);
                 }
-                Err(Unreadable { id, cause }) => {
-                    self.node.report_unreadable(id, &cause);
+                Err(Unreadable { id }) => {
+                    store.damage().note(Damaged::Broadcast(id));
                     let review_at = PutOff::set_aside(due_by).until;
                     store
                         .advance(Advance { broadcast: id, batches: Vec::new(), listing: Listing::default(), review_at })
@@ -82,7 +86,9 @@ impl Planner {
         let (node, lanes) = (&*self.node, &*self.lanes);
         let was_listed = broadcast.listing.complete;
         if !was_listed {
-            self.steering.cancel_replaced(broadcast).await?;
+            if !self.outwait_replaced(broadcast, active).await? {
+                return Ok(());
+            }
             if !(Lister { node, lanes, broadcast, active, place }).list().await? {
                 return Ok(());
             }
@@ -90,6 +96,31 @@ impl Planner {
         // Setting the next review overwrites the one that a cancel has asked for meanwhile.
         while self.settle_and_put_off(active, was_listed).await? {}
         Ok(())
+    }
+
+    /// A correction is listed only when the members that it replaces have ended, since one of their calls could
+    /// otherwise arrive after its own. False if they have not, and it will be claimed again.
+    async fn outwait_replaced(&self, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<bool> {
+        let store = &self.node.store;
+        let mut awaited = Vec::new();
+        for id in self.steering.cancel_replaced(broadcast).await? {
+            // A damaged broadcast never ends, and sends nothing.
+            if !matches!(store.broadcast(id).await, Err(StoreError::Unreadable(_))) {
+                awaited.push(id);
+            }
+        }
+        let claimed_until = Instant::now() + self.node.lease / 3;
+        while !awaited.is_empty() && active.forced_ending(store.now()).is_none() {
+            if Instant::now() >= claimed_until {
+                let review_at = store.now();
+                let later =
+                    Advance { broadcast: broadcast.id, batches: Vec::new(), listing: Listing::default(), review_at };
+                return store.advance(later).await.map(|_| false);
+            }
+            sleep(LOOK_AT_REPLACED_EVERY).await;
+            awaited = store.controls(awaited).await?.into_keys().collect();
+        }
+        Ok(true)
     }
 
     /// True if the broadcast was steered meanwhile.

@@ -29,7 +29,6 @@ pub struct Send {
     pub rate: Option<f64>,
     pub delivery: Delivery,
     pub expires_in: Option<i64>,
-    /// It has a member that a node of format 1 would ignore.
     pub leaves_out_troubled: bool,
     /// It goes through the planner even if it is small, as a scheduled one does.
     pub is_planned: bool,

@@ -2,14 +2,15 @@
 
 use serde_json::{Map, Value};
 
-use crate::domain::Invalid;
-use crate::import::columns::{Column, attribute_in};
+use crate::domain::{DeclaredType, Invalid, Notation, Time, check_attribute};
+use crate::import::columns::{Column, Subject, attribute_in};
 use crate::import::mapping::Mapping;
 use crate::import::row::Row;
 use crate::import::sink::Sink;
 
 /// How MongoDB's tools wrap a value that JSON has no type for.
-const WRAPPED_TYPES: [&str; 6] = ["$oid", "$date", "$numberLong", "$numberInt", "$numberDouble", "$uuid"];
+const WRAPPED_NUMBERS: [&str; 4] = ["$numberLong", "$numberInt", "$numberDouble", "$numberDecimal"];
+const WRAPPED_TEXTS: [&str; 3] = ["$oid", "$date", "$uuid"];
 /// Each name repeats its parents', so without this a row could take far more memory than its text.
 const MAX_NAME_BYTES: usize = 256;
 
@@ -64,7 +65,17 @@ impl Members {
 
     /// `wrapper` is the member that holds the array which this object is in.
     pub fn into_row(self, wrapper: &str, sink: &mut Sink) -> Result<Row, Invalid> {
-        let columns = sink.mapping.identify(&self.names, wrapper);
+        let mut columns = sink.mapping.identify(&self.names, wrapper);
+        let has_attributes =
+            columns.iter().flatten().any(|column| [Column::Attribute, Column::Attributes].contains(column));
+        if sink.mapping.subject == Subject::Users && !has_attributes {
+            // Such a row is like a table's. What no attribute can hold is reported as ignored.
+            for ((column, name), value) in columns.iter_mut().zip(&self.names).zip(&self.values) {
+                if column.is_none() && check_attribute(attribute_in(name), value).is_ok() {
+                    *column = Some(Column::Attribute);
+                }
+            }
+        }
         let unused = || self.names().zip(&columns).filter(|(_, column)| column.is_none()).map(|(name, _)| name);
         unused().for_each(|name| sink.ignore(name));
         if !sink.mapping.has_key(&columns) {
@@ -98,14 +109,19 @@ impl Members {
 }
 
 fn unwrapped(value: Value) -> Value {
-    match value {
-        Value::Object(object)
-            if object.len() == 1 && object.keys().all(|name| WRAPPED_TYPES.contains(&name.as_str())) =>
-        {
-            let double = object.get("$numberDouble").and_then(Value::as_str).and_then(|text| text.parse::<f64>().ok());
-            double.map(Value::from).or_else(|| object.into_values().next().map(unwrapped)).unwrap_or_default()
+    let only_member = value.as_object().filter(|object| object.len() == 1).and_then(|object| object.iter().next());
+    match only_member.map(|(name, inner)| (name.as_str(), inner)) {
+        Some((name, inner)) if WRAPPED_NUMBERS.contains(&name) => {
+            // `NaN` and `Infinity` are no values.
+            DeclaredType::Number.read(inner, Notation::default()).unwrap_or_default()
         }
-        Value::Array(items) => items.into_iter().map(unwrapped).collect(),
-        other => other,
+        Some(("$date", inner)) if !inner.is_string() => {
+            unwrapped(inner.clone()).as_i64().map(|milliseconds| Time(milliseconds).rfc3339()).into()
+        }
+        Some((name, inner)) if WRAPPED_TEXTS.contains(&name) => inner.clone(),
+        _ => match value {
+            Value::Array(items) => items.into_iter().map(unwrapped).collect(),
+            other => other,
+        },
     }
 }

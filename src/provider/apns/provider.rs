@@ -86,7 +86,7 @@ impl Provider for Apns {
         self.post(token, address.bundle_id(), rendered.headers(), rendered.payload.clone().into())
     }
 
-    async fn authorize(&self, _: &Request) -> Result<HeaderValue, Answer> {
+    async fn authorize(&self, _: &mut Request) -> Result<HeaderValue, Answer> {
         self.tokens.header(Instant::now()).map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
     }
 

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::FutureExt;
-use google_cloud_auth::credentials::{AccessToken, AccessTokenCredentials, Builder};
-use http::HeaderValue;
+use google_cloud_auth::credentials::{AccessTokenCredentials, Builder, CacheableResource, CredentialsProvider};
+use google_cloud_auth::errors::CredentialsError;
+use http::header::AUTHORIZATION;
+use http::{Extensions, HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
@@ -35,8 +37,22 @@ fn find() -> anyhow::Result<AccessTokenCredentials> {
     )
 }
 
-fn header(AccessToken { token, .. }: AccessToken) -> Option<HeaderValue> {
-    HeaderValue::try_from(format!("Bearer {token}")).ok()
+/// Beside `authorization`, a person's login has `x-goog-user-project`, without which FCM refuses it.
+async fn headers_of(credentials: &AccessTokenCredentials) -> Result<HeaderMap, CredentialsError> {
+    Ok(match credentials.headers(Extensions::new()).await? {
+        CacheableResource::New { data, .. } => data,
+        // That answers only a caller who names the headers that it has.
+        CacheableResource::NotModified => HeaderMap::new(),
+    })
+}
+
+/// The library wraps Google's answer in long advice of its own, and the root cause has only the status.
+fn googles_words(error: CredentialsError) -> String {
+    let error = anyhow::Error::from(error);
+    let answer = error.chain().find_map(|cause| Some(cause.to_string().split_once("body=<")?.1.to_owned()));
+    let answer = answer.as_deref().and_then(|answer| answer.rsplit_once('>')).map_or("", |(answer, _)| answer);
+    let words = Vec::from_iter(answer.split_whitespace()).join(" ");
+    format!("{words:.200} {}", error.root_cause()).trim_start().to_owned()
 }
 
 impl DefaultCredentials {
@@ -44,12 +60,20 @@ impl DefaultCredentials {
         Ok(Self { current: Some(find()?).into(), last_try: Default::default(), timeout })
     }
 
-    fn at_hand(&self) -> Option<HeaderValue> {
+    fn at_hand(&self) -> Option<HeaderMap> {
         let credentials = self.current.lock().clone()?;
-        header(credentials.access_token().now_or_never()?.ok()?)
+        headers_of(&credentials).now_or_never()?.ok()
     }
 
-    pub async fn get(&self) -> Result<HeaderValue, Answer> {
+    /// Returns the value of `authorization`, and adds the credentials' other headers to `request`.
+    pub async fn authorize(&self, request: &mut HeaderMap) -> Result<HeaderValue, Answer> {
+        let mut headers = self.get().await?;
+        let authorization = headers.remove(AUTHORIZATION);
+        request.extend(headers);
+        authorization.ok_or_else(|| Answer::unanswered(Verdict::Credentials, "default credentials: there is no token"))
+    }
+
+    async fn get(&self) -> Result<HeaderMap, Answer> {
         if let Some(header) = self.at_hand() {
             return Ok(header);
         }
@@ -68,23 +92,23 @@ impl DefaultCredentials {
         fetched
     }
 
-    async fn fetch(&self) -> Result<HeaderValue, Answer> {
+    async fn fetch(&self) -> Result<HeaderMap, Answer> {
         let fail = |verdict, cause: String| Answer::unanswered(verdict, format!("default credentials: {cause}"));
         let credentials = find().map_err(|error| fail(Verdict::Credentials, error.to_string()))?;
-        let token = timeout(self.timeout, credentials.access_token()).await;
+        let token = timeout(self.timeout, headers_of(&credentials)).await;
         let token = token.map_err(|_| fail(Verdict::Unreachable, "no token within `send.timeout`".into()))?.map_err(
             |error| {
                 let verdict = if error.is_transient() { Verdict::Unreachable } else { Verdict::Credentials };
-                fail(verdict, anyhow::Error::from(error).root_cause().to_string())
+                fail(verdict, googles_words(error))
             },
         )?;
         *self.current.lock() = Some(credentials);
-        header(token).ok_or_else(|| fail(Verdict::Credentials, "the token is malformed".into()))
+        Ok(token)
     }
 
     /// Many calls learn at once that a token is stale; only the first has anything to discard.
     pub fn discard(&self, stale: &HeaderValue) {
-        if self.at_hand().is_some_and(|header| header == stale) {
+        if self.at_hand().is_some_and(|headers| headers.get(AUTHORIZATION) == Some(stale)) {
             *self.current.lock() = None;
         }
     }

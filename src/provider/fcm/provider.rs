@@ -88,11 +88,11 @@ impl Provider for Fcm {
         Some(Request::new(self.uri.clone(), rendered.headers(), body))
     }
 
-    async fn authorize(&self, _: &Request) -> Result<HeaderValue, Answer> {
+    async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer> {
         match &self.tokens {
             Tokens::OfAccount(tokens) => tokens.get().await,
             // Boxed, so that it does not enlarge every call.
-            Tokens::Default(tokens) => Box::pin(tokens.get()).await,
+            Tokens::Default(tokens) => Box::pin(tokens.authorize(request.http.headers_mut())).await,
         }
     }
 

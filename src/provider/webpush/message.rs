@@ -73,8 +73,12 @@ fn plain_payload(content: &Content) -> Value {
 /// Safari keeps nothing of a declarative message but its notification, so the data and the id go in there too.
 fn declarative(plain: &Value, content: &Content) -> Option<Value> {
     let shown = &plain["notification"];
+    // Safari never tells the worker of a click on a declarative message, so that could not be reported.
+    if content.receipt.is_some() {
+        return None;
+    }
     let url = shown["navigate"].as_str().filter(|_| shown["title"].is_string())?;
-    let mut carried = pruned(json!({"broadcast": content.broadcast, "receipt": content.receipt, "url": url}));
+    let mut carried = pruned(json!({"broadcast": content.broadcast, "url": url}));
     if let Some(data) = plain.get("data") {
         carried["data"] = data.clone();
     }

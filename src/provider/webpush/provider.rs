@@ -54,7 +54,7 @@ impl Provider for WebPush {
         })
     }
 
-    async fn authorize(&self, request: &Request) -> Result<HeaderValue, Answer> {
+    async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer> {
         let index = if let SentAs::Device(index) = request.sent_as { index } else { 0 };
         self.tokens[index]
             .header(request.http.uri())

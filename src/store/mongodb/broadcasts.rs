@@ -12,9 +12,9 @@ use super::documents::{
 };
 use super::history;
 use super::shared_reads::{summaries, unfinished};
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time};
 use crate::store::error::Result;
-use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json};
+use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, from_json};
 use crate::store::search::Search;
 use crate::store::traits::Broadcasts;
 
@@ -41,6 +41,10 @@ impl Broadcasts for MongoDb {
         limit: usize,
     ) -> Result<Vec<BroadcastId>> {
         self.meter.read("broadcasts_naming", history::naming(&self.commands, app, &people, before, limit)).await
+    }
+
+    async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
+        self.meter.read("relatives", history::relatives(&self.commands, founder, which)).await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {

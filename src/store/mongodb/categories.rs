@@ -2,16 +2,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use mongodb::bson::raw::cstr;
-use mongodb::bson::{Binary, DateTime, Document, doc, rawdoc};
+use mongodb::bson::{Binary, DateTime, Document, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
-use super::commands::{Commands, Update, decode_all, json_in};
-use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix};
+use super::commands::{Commands, Update, decode_all, if_unique, json_in};
+use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix, split_key};
 use crate::domain::{Admission, Category, Counted, Name, Person, to_json};
+use crate::store::damage::Damaged;
 use crate::store::directory::step_back;
 use crate::store::error::Result;
-use crate::store::records::{CapClaim, pack, unpack};
+use crate::store::records::{CapClaim, Expected, pack, unpack};
 use crate::store::traits::{Categories, Cluster};
 
 #[derive(Deserialize)]
@@ -26,10 +27,19 @@ pub async fn erase_caps(commands: &Commands, app: &str, person: &Person) -> Resu
 }
 
 impl MongoDb {
-    async fn find_categories(&self, operation: &str, keys: Document, limit: usize) -> Result<Vec<Category>> {
+    async fn find_categories(
+        &self,
+        operation: &str,
+        keys: Document,
+        limit: usize,
+    ) -> Result<Vec<Result<Category, Damaged>>> {
         let command = doc! {"find": CATEGORIES, "filter": {"_id": keys}, "sort": {"_id": 1}, "limit": limit as i64};
         let found = self.meter.read(operation, self.commands.read(command)).await?;
-        found.iter().map(|document| json_in(document, "category")).collect()
+        let read = |document: &RawDocumentBuf| {
+            let (app, name) = split_key(document);
+            json_in(document, "category").map_err(|_| Damaged::Category { app: app.into(), name: Name(name.into()) })
+        };
+        Ok(found.iter().map(read).collect())
     }
 
     /// Writes each record only if it is still as it was read. Returns those who lost such a race.
@@ -78,19 +88,27 @@ impl MongoDb {
 #[async_trait]
 impl Categories for MongoDb {
     async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
-        Ok(self.find_categories("category", doc! {"$eq": key_in_app(app, name)}, 1).await?.pop())
+        let found = self.find_categories("category", doc! {"$eq": key_in_app(app, name)}, 1).await?;
+        self.meter.damage.required(found)
     }
 
     async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>> {
         let mut keys = keys_under(&key_in_app(app, ""));
         keys.insert("$gt", key_in_app(app, after));
-        self.find_categories("categories", keys, limit).await
+        Ok(self.meter.damage.readable(self.find_categories("categories", keys, limit).await?))
     }
 
-    async fn put_category(&self, app: &str, category: &Category) -> Result<()> {
+    async fn put_category(&self, app: &str, category: &Category, expected: Expected<Category>) -> Result<bool> {
         let id = key_in_app(app, &category.name.0);
-        let put = doc! {"q": {"_id": id}, "u": {"category": to_json(category)}, "upsert": true};
-        self.meter.write("put_category", self.commands.update(CATEGORIES, put)).await.map(drop)
+        let (condition, may_insert) = match expected {
+            Expected::Anything => (doc! {"_id": id}, true),
+            // No stored one meets this, so the write is an insert, which the key of a stored one refuses.
+            Expected::Nothing => (doc! {"_id": id, "category": {"$exists": false}}, true),
+            Expected::Exactly(before) => (doc! {"_id": id, "category": to_json(&before)}, false),
+        };
+        let put = doc! {"q": condition, "u": {"category": to_json(category)}, "upsert": may_insert};
+        let write = async { if_unique(self.commands.update(CATEGORIES, put).await) };
+        Ok(self.meter.write("put_category", write).await?.is_some_and(|count| count > 0))
     }
 
     async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {

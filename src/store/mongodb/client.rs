@@ -16,7 +16,6 @@ use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern}
 
 use super::commands::{Commands, Update};
 use super::documents::{BATCHES, BROADCASTS, SECRETS};
-use super::migrate::migrate;
 use super::shared_reads::{self, DevicesOf};
 use super::shared_reports::{Arrival, note_reports};
 use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
@@ -26,7 +25,6 @@ use crate::store::meter::{DEADLINE, Meter};
 use crate::store::notices::Listeners;
 use crate::store::records::Remaining;
 use crate::store::shared::Shared;
-use crate::store::traits::Cluster;
 
 const DEFAULT_POOL_SIZE: u32 = 50;
 
@@ -103,7 +101,7 @@ pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>
 }
 
 impl MongoDb {
-    pub async fn open(url: &str, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
+    pub(super) async fn connect(url: &str, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
         let (mut options, name) = options_of(url).await?;
         let waiting = metrics.mongodb_wait_queue.clone();
         options.cmap_event_handler = Some(EventHandler::callback(move |event| match event {
@@ -122,7 +120,7 @@ impl MongoDb {
             )
         };
         let meter = Arc::new(Meter::new(metrics));
-        let store = Self {
+        Ok(Self {
             meter: meter.clone(),
             listeners,
             reports: share(&commands, move |commands, arrivals| note_reports(commands, meter.clone(), arrivals)),
@@ -139,9 +137,6 @@ impl MongoDb {
             subscriptions_by_key: share(&commands, shared_reads::subscriptions_by_key),
             subscriptions_by_user: share(&commands, shared_reads::subscriptions_by_user),
             commands,
-        };
-        store.ping().await.context("cannot reach MongoDB")?;
-        migrate(&store.commands, || store.now()).await?;
-        Ok(store)
+        })
     }
 }

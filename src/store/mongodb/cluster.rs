@@ -9,6 +9,7 @@ use super::client::MongoDb;
 use super::commands::{decode, decode_all};
 use super::documents::{BATCHES, BROADCASTS, DESTINATIONS, SECRETS};
 use crate::domain::{LaneId, Time};
+use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
 use crate::store::traits::Cluster;
@@ -99,9 +100,9 @@ impl Cluster for MongoDb {
         decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
     }
 
-    async fn announce(&self, Presence { node, until, busy, format }: &Presence, lanes: &[String]) -> Result<()> {
+    async fn announce(&self, Presence { node, until, busy }: &Presence, lanes: &[String]) -> Result<()> {
         let forget_at = DateTime::from_millis((*until + FORGET_NODES_AFTER).0);
-        let mut set = doc! {"until": until.0, "busy": busy, "format": format, "forget_at": forget_at};
+        let mut set = doc! {"until": until.0, "busy": busy,  "forget_at": forget_at};
         let write = async {
             if self.commands.update("nodes", doc! {"q": {"_id": node}, "u": {"$set": &set}}).await? == 0 {
                 set.insert("lanes", lanes);
@@ -124,9 +125,17 @@ impl Cluster for MongoDb {
         Ok(nodes.iter().map(|node| node.until).max())
     }
 
-    async fn require_reader(&self, format: u32) -> Result<()> {
-        let raise = doc! {"q": {"_id": "format"}, "u": {"$max": {"oldest_reader": format}}};
-        self.meter.write("require_reader", self.commands.update("meta", raise)).await.map(drop)
+    fn damage(&self) -> &DamageLog {
+        &self.meter.damage
+    }
+
+    async fn has_secret(&self, name: &str) -> Result<bool> {
+        let command = doc! {"find": SECRETS, "filter": {"_id": name}};
+        Ok(!self.meter.read("has_secret", self.commands.read(command)).await?.is_empty())
+    }
+
+    async fn forget_secret(&self, name: &str) -> Result<()> {
+        self.meter.write("forget_secret", self.commands.delete(SECRETS, doc! {"_id": name})).await.map(drop)
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {

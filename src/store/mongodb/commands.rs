@@ -233,10 +233,17 @@ impl Commands {
         }
         let (mut inserted, collection) =
             (vec![true; documents.len()], self.database.collection::<RawDocumentBuf>(collection));
-        let inserting = self.detached(async move { collection.insert_many(documents).ordered(false).await.map(drop) });
-        let Err(error) = inserting.await else { return Ok(inserted) };
-        let StoreError::MongoDb(cause) = &error else { return Err(error) };
-        match &*cause.kind {
+        let inserting = self.detached(async move {
+            let mut session = collection.client().start_session().causal_consistency(false).await?;
+            let result = collection.insert_many(documents).ordered(false).session(&mut session).await;
+            Ok((result.map(drop), session.operation_time()))
+        });
+        let (result, time) = inserting.await?;
+        // Without this, a new primary could answer the next read from before the insert. A broadcast that was just
+        // accepted would seem to have ended, and its recipients would be cancelled.
+        self.note(time);
+        let Err(error) = result else { return Ok(inserted) };
+        match &*error.kind {
             ErrorKind::InsertMany(failure)
                 if failure.write_concern_error.is_none()
                     && failure.write_errors.iter().flatten().all(|refusal| refusal.code == DUPLICATE_KEY) =>
@@ -244,7 +251,7 @@ impl Commands {
                 failure.write_errors.iter().flatten().for_each(|refusal| inserted[refusal.index] = false);
                 Ok(inserted)
             }
-            _ => Err(error),
+            _ => Err(error.into()),
         }
     }
 

@@ -5,7 +5,7 @@ use mongodb::bson::{Bson, DateTime, Document, RawDocumentBuf, doc, serialize_to_
 use tokio::sync::mpsc::Sender;
 
 use super::client::MongoDb;
-use super::commands::{Commands, decode_all, encode};
+use super::commands::{Commands, encode};
 use super::documents::{
     BATCHES, BROADCASTS, CAPS, DESTINATIONS, NOTICES, RECEIPTS, VARIABLES, binary, key_in_app, person_prefix,
     receipts_key,
@@ -14,7 +14,7 @@ use super::dump::{COLLECTIONS, dump};
 use super::webhooks::notice_document;
 use crate::domain::{BatchMark, BroadcastId, Engagement, Person, Seen};
 use crate::store::error::Result;
-use crate::store::migration::Format;
+use crate::store::migration::{COPYING, FORMAT};
 use crate::store::pages::{BatchRow, BroadcastRow, CapRow, Page, Rows, VariablesRow};
 use crate::store::records::DestinationRecord;
 use crate::store::traits::Copying;
@@ -118,12 +118,8 @@ impl Copying for MongoDb {
         self.commands.insert_each(collection, documents).await.map(drop)
     }
 
-    async fn oldest_reader(&self) -> Result<u32> {
-        let found = self.commands.read(doc! {"find": "meta", "filter": {"_id": "format"}}).await?;
-        Ok(decode_all::<Format>(&found)?.pop().unwrap_or_default().oldest_reader)
-    }
-
-    async fn set_oldest_reader(&self, format: u32) -> Result<()> {
+    async fn mark_as_partial(&self, is_partial: bool) -> Result<()> {
+        let format = if is_partial { COPYING } else { FORMAT };
         self.commands
             .update("meta", doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}})
             .await

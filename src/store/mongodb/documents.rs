@@ -5,15 +5,15 @@ use std::sync::Arc;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::commands::{append_some, decode, or_null};
 use crate::domain::{
-    Address, Attributes, Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
-    Listing, Mutes, Name, Person, Profile, Status, Subscription, SubscriptionKey, Time, to_json,
+    Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger, Listing, Person,
+    SubscriptionKey, Time, to_json,
 };
 use crate::store::error::Result;
-use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, from_json, typed_names, unpack};
+use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, checked_batch, from_json, unpack};
 
 pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
@@ -22,6 +22,7 @@ pub const RECEIPTS: &str = "receipts";
 pub const USERS: &str = "users";
 pub const VARIABLES: &str = "variables";
 pub const FORMER_DEVICES: &str = "former_devices";
+pub const DECLARATIONS: &str = "declarations";
 pub const CATEGORIES: &str = "categories";
 /// MongoDB itself deletes those whose `forget_at` has passed.
 pub const CAPS: &str = "caps";
@@ -35,6 +36,11 @@ pub const SECRETS: &str = "secrets";
 /// A name's key among all apps'.
 pub fn key_in_app(app: &str, user: &str) -> String {
     [app, "/", user].concat()
+}
+
+/// The app and the name in a document's `key_in_app`.
+pub fn split_key(document: &RawDocument) -> (&str, &str) {
+    document.get_str("_id").unwrap_or_default().split_once('/').unwrap_or_default()
 }
 
 /// How the keys of a person's records begin. The length keeps one name from being the beginning of another.
@@ -85,6 +91,7 @@ pub struct BroadcastDocument {
     cursor: SubscriptionKey,
     #[serde(default)]
     pub listed: bool,
+    first_due: Option<Time>,
     pub ended_at: Option<Time>,
     totals: Option<String>,
     pub fingerprint: Option<String>,
@@ -108,7 +115,12 @@ impl BroadcastDocument {
             spec: from_json(&self.spec)?,
             audience: self.audience.as_deref().map(from_json).transpose()?,
             control: self.control(),
-            listing: Listing { horizon: self.horizon, cursor: self.cursor, complete: self.listed },
+            listing: Listing {
+                horizon: self.horizon,
+                cursor: self.cursor,
+                complete: self.listed,
+                first_due: self.first_due,
+            },
             ending: self.ended_at.zip(totals).map(|(at, totals)| Ending { at, totals }),
         })
     }
@@ -122,7 +134,7 @@ pub fn broadcast_if_readable(document: &RawDocument) -> Result<Result<Broadcast,
     }
     match decode(document).and_then(|stored: BroadcastDocument| stored.broadcast()) {
         Ok(broadcast) => Ok(Ok(broadcast)),
-        Err(error) => decode(document).map(|Identified { id }| Err(Unreadable { id, cause: error.to_string() })),
+        Err(_) => decode(document).map(|Identified { id }| Err(Unreadable { id })),
     }
 }
 
@@ -152,6 +164,13 @@ pub fn new_broadcast(
     ] {
         append_some(&mut document, member, text.map(String::as_str));
     }
+    append_some(&mut document, cstr!("first_due"), broadcast.listing.first_due.map(|time| time.0));
+    if let Some(family) = spec.family {
+        document.append(cstr!("founder"), family.founder.to_string());
+        document.append(cstr!("position"), i64::from(family.position));
+        append_some(&mut document, cstr!("replaces"), spec.replaces.map(String::from));
+        append_some(&mut document, cstr!("retry_of"), spec.retry_of.as_ref().map(|retry| retry.source.to_string()));
+    }
     if let Some(people) = named {
         let keys = people.iter().map(|person| key_in_app(&broadcast.app, &person.0));
         document.append(cstr!("named"), RawArrayBuf::from_iter(keys));
@@ -175,8 +194,9 @@ pub struct BatchDocument {
 }
 
 impl BatchDocument {
-    pub fn summary(&self) -> Result<Summary> {
-        Ok(Summary { id: self.id(), last: self.last, tally: from_json(&self.tally)? })
+    /// Damaged counts are empty until the batch's next checkpoint writes them again.
+    pub fn summary(&self) -> Summary {
+        Summary { id: self.id(), last: self.last, tally: from_json(&self.tally).unwrap_or_default() }
     }
 
     fn id(&self) -> BatchId {
@@ -187,7 +207,7 @@ impl BatchDocument {
         fn bytes(member: &Option<Binary>) -> &[u8] {
             member.as_ref().map_or(&[], |binary| &binary.bytes)
         }
-        Ok(Batch {
+        checked_batch(Batch {
             id: self.id(),
             small: self.small,
             members: unpack(bytes(&self.members))?,
@@ -222,100 +242,7 @@ pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> 
         "members": binary(members),
         "ledger": binary(state.ledger),
     };
-    if let Some(due) = state.due {
-        document.append(cstr!("due"), due.0);
-        document.append(cstr!("inline"), or_null(inline));
-    }
+    append_some(&mut document, cstr!("due"), state.due.map(|due| due.0));
+    append_some(&mut document, cstr!("inline"), inline);
     document
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct SubscriptionDocument {
-    #[serde(rename = "_id")]
-    key: SubscriptionKey,
-    app: Arc<str>,
-    hash: Binary,
-    address: Address,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<Name>,
-    topics: Vec<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    locale: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timezone: Option<String>,
-    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
-    attributes: Attributes,
-    #[serde(default, skip_serializing_if = "Mutes::is_empty")]
-    muted: Mutes,
-    /// Only if it is not `registered_at`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user_since: Option<Time>,
-    /// For their index alone.
-    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
-    typed_names: Vec<String>,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    inactive_since: Option<Time>,
-    registered_at: Time,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    vapid_key: Option<String>,
-    revision: i64,
-}
-
-impl From<Subscription> for SubscriptionDocument {
-    fn from(subscription: Subscription) -> Self {
-        let Subscription {
-            key,
-            app,
-            address,
-            profile,
-            status,
-            inactive_since,
-            registered_at,
-            user_since,
-            vapid_key,
-            revision,
-        } = subscription;
-        let Profile { user, topics, locale, timezone, attributes, muted } = profile;
-        let hash = binary(address.hash(&app).0);
-        Self {
-            typed_names: typed_names(&app, &attributes),
-            attributes,
-            muted,
-            user_since: Some(user_since).filter(|since| *since != registered_at),
-            key,
-            app,
-            hash,
-            address,
-            user,
-            topics,
-            locale,
-            timezone,
-            status,
-            inactive_since,
-            registered_at,
-            vapid_key,
-            revision,
-        }
-    }
-}
-
-impl From<SubscriptionDocument> for Subscription {
-    fn from(record: SubscriptionDocument) -> Self {
-        let SubscriptionDocument {
-            key, app, address, status, inactive_since, registered_at, vapid_key, revision, ..
-        } = record;
-        let SubscriptionDocument { user, topics, locale, timezone, attributes, muted, .. } = record;
-        let profile = Profile { user, topics, locale, timezone, attributes, muted };
-        let user_since = record.user_since.unwrap_or(registered_at);
-        Self { key, app, address, profile, status, inactive_since, registered_at, user_since, vapid_key, revision }
-    }
-}
-
-pub fn subscriptions_in(documents: &[RawDocumentBuf]) -> Result<Vec<Subscription>> {
-    documents.iter().map(|document| decode::<SubscriptionDocument>(document).map(Into::into)).collect()
-}
-
-pub fn new_subscription(subscription: Subscription) -> RawDocumentBuf {
-    mongodb::bson::serialize_to_raw_document_buf(&SubscriptionDocument::from(subscription)).expect("it is plain data")
 }

@@ -6,19 +6,21 @@ use tokio::sync::mpsc::Sender;
 use super::cluster::DestinationDocument;
 use super::commands::{Commands, decode, json_in};
 use super::documents::{
-    BATCHES, BROADCASTS, CAPS, CATEGORIES, DESTINATIONS, FORMER_DEVICES, KEYS, NOTICES, QUEUES, RECEIPTS, SECRETS,
-    SUBSCRIPTIONS, SubscriptionDocument, TRAIL, USERS, VARIABLES, split_person_key,
+    BATCHES, BROADCASTS, CAPS, CATEGORIES, DECLARATIONS, DESTINATIONS, FORMER_DEVICES, KEYS, NOTICES, QUEUES, RECEIPTS,
+    SECRETS, SUBSCRIPTIONS, TRAIL, USERS, VARIABLES, split_person_key,
 };
 use super::keys::stored_key;
 use super::receipts::ReceiptsDocument;
-use super::users::UserDocument;
+use super::subscription_documents::subscriptions_in;
+use super::users::{declaration, user};
 use super::webhooks::Marked;
-use crate::domain::{BatchMark, BroadcastId, EventType, Name, Ownership, Person, SubscriptionKey, Time};
+use crate::domain::{BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::unsorted_queue;
 use crate::store::pages::{BroadcastRow, CapRow, PAGE_ROWS, Page, Rows, VariablesRow};
 
-pub const COLLECTIONS: [&str; 15] = [
+pub const COLLECTIONS: [&str; 16] = [
+    DECLARATIONS,
     SECRETS,
     SUBSCRIPTIONS,
     USERS,
@@ -90,7 +92,7 @@ fn pages_of(collection: &str, found: Vec<RawDocumentBuf>) -> Result<Vec<Page>> {
     };
     Ok(vec![match collection {
         SUBSCRIPTIONS => {
-            let all = each(&found, |one| decode::<SubscriptionDocument>(one).map(Into::into))?;
+            let all = subscriptions_in(&found)?;
             return Ok(vec![Page::Subscriptions(all), marks(EventType::SubscriptionDeactivated)?]);
         }
         BROADCASTS => {
@@ -98,9 +100,13 @@ fn pages_of(collection: &str, found: Vec<RawDocumentBuf>) -> Result<Vec<Page>> {
         }
         RECEIPTS => return receipts(&found),
         SECRETS => Page::Secrets(each(&found, |one| Ok((text(one, "_id"), text(one, "value"))))?),
-        USERS => Page::Users(each(&found, |one| Ok((halves(one, "_id").0, decode::<UserDocument>(one)?.into())))?),
+        USERS => Page::Users(each(&found, |one| Ok((halves(one, "_id").0, user(one)?)))?),
         FORMER_DEVICES => Page::FormerDevices(each(&found, former_device)?),
         CATEGORIES => Page::Categories(each(&found, |one| Ok((halves(one, "_id").0, json_in(one, "category")?)))?),
+        DECLARATIONS => {
+            let declared = |one: &RawDocumentBuf| Declarations(declaration(one).into_iter().collect());
+            Page::Declarations(found.iter().map(|one| (halves(one, "_id").0, declared(one))).collect())
+        }
         KEYS => Page::Keys(each(&found, stored_key)?),
         TRAIL => Page::Trail(each(&found, |one| json_in(one, "entry"))?),
         QUEUES => Page::Queues(each(&found, |one| Ok((text(one, "_id"), json_in(one, "state")?)))?),

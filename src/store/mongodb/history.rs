@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, ids_of};
 use super::documents::{BROADCASTS, FORMER_DEVICES, key_in_app, keys_under, person_prefix};
-use crate::domain::{BroadcastId, Name, Ownership, Person, State, SubscriptionKey, Time};
+use crate::domain::{BroadcastId, Name, Ownership, Person, Relative, State, SubscriptionKey, Time};
 use crate::store::error::Result;
+use crate::store::records::Relatives;
 use crate::store::search::{Search, SearchIndex, upper_bound};
 
 /// The command that finds them.
@@ -22,7 +23,8 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
         SearchIndex::All => "by_app",
     };
     let state = |state| match state {
-        State::Scheduled => doc! {"horizon": Bson::Null},
+        // One that has started may still wait for its first local time.
+        State::Scheduled => doc! {"paused": {"$ne": true}},
         State::Sending => doc! {"horizon": {"$ne": Bson::Null}},
         State::Paused => doc! {"paused": true},
         State::Finished => doc! {"ended_at": {"$exists": true}},
@@ -84,9 +86,35 @@ pub async fn former_devices(commands: &Commands, app: &str, user: &Name, limit: 
     Ok(decode_all(&commands.read(command).await?)?.into_iter().map(device).collect())
 }
 
-pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<()> {
+/// False if there was nothing.
+pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<bool> {
     let key = key_in_app(app, &person.0);
     let pull = doc! {"q": {"named": &key}, "u": {"$pull": {"named": &key}}, "multi": true, "hint": "by_person"};
-    commands.update(BROADCASTS, pull).await?;
-    commands.delete(FORMER_DEVICES, doc! {"_id": keys_under(&person_prefix(app, person))}).await.map(drop)
+    let namings = commands.update(BROADCASTS, pull).await?;
+    let devices = commands.delete(FORMER_DEVICES, doc! {"_id": keys_under(&person_prefix(app, person))}).await?;
+    Ok(namings + devices > 0)
+}
+
+pub async fn relatives(commands: &Commands, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
+    #[derive(Deserialize)]
+    struct Stored {
+        #[serde(rename = "_id")]
+        id: BroadcastId,
+        position: u32,
+        replaces: Option<BroadcastId>,
+        retry_of: Option<BroadcastId>,
+    }
+    // A limit of 0 is none.
+    let (mut filter, direction, limit) = match which {
+        Relatives::After(position) => (doc! {"position": {"$gt": position}}, 1, Relatives::MOST),
+        Relatives::Newest => (doc! {}, -1, 1),
+        Relatives::Unfinished => (doc! {"ended_at": {"$exists": false}}, 1, 0),
+    };
+    filter.insert("founder", founder.to_string());
+    let command = doc! {
+        "find": BROADCASTS, "filter": filter, "hint": "by_family", "sort": {"position": direction}, "limit": limit,
+        "projection": {"position": 1, "replaces": 1, "retry_of": 1},
+    };
+    let relative = |Stored { id, position, replaces, retry_of }| Relative { id, position, replaces, retry_of };
+    Ok(decode_all(&commands.read(command).await?)?.into_iter().map(relative).collect())
 }

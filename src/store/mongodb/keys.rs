@@ -3,8 +3,9 @@ use mongodb::bson::{RawDocumentBuf, doc};
 
 use super::client::MongoDb;
 use super::commands::{encode, json_in};
-use super::documents::{KEYS, TRAIL, key_in_app};
+use super::documents::{KEYS, TRAIL, key_in_app, split_key};
 use crate::domain::{AuditEntry, StoredKey, Time, to_json};
+use crate::store::damage::Damaged;
 use crate::store::error::Result;
 use crate::store::traits::Keys;
 
@@ -15,7 +16,11 @@ pub fn stored_key(document: &RawDocumentBuf) -> Result<StoredKey> {
 #[async_trait]
 impl Keys for MongoDb {
     async fn keys(&self) -> Result<Vec<StoredKey>> {
-        self.meter.read("keys", self.commands.read(doc! {"find": KEYS})).await?.iter().map(stored_key).collect()
+        let found = self.meter.read("keys", self.commands.read(doc! {"find": KEYS})).await?;
+        let read = |document: &RawDocumentBuf| {
+            stored_key(document).map_err(|_| Damaged::Key { id: document.get_str("_id").unwrap_or_default().into() })
+        };
+        Ok(self.meter.damage.readable(found.iter().map(read)))
     }
 
     async fn add_key(&self, key: &StoredKey) -> Result<()> {
@@ -46,6 +51,11 @@ impl Keys for MongoDb {
     async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>> {
         let filter = doc! {"_id": {"$gt": key_in_app(app, ""), "$lt": key_in_app(app, before)}};
         let command = doc! {"find": TRAIL, "filter": filter, "sort": {"_id": -1}, "limit": limit as i64};
-        self.meter.read("trail", self.commands.read(command)).await?.iter().map(|one| json_in(one, "entry")).collect()
+        let found = self.meter.read("trail", self.commands.read(command)).await?;
+        let read = |document: &RawDocumentBuf| {
+            let (app, id) = split_key(document);
+            json_in(document, "entry").map_err(|_| Damaged::AuditEntry { app: app.into(), id: id.into() })
+        };
+        Ok(self.meter.damage.readable(found.iter().map(read)))
     }
 }

@@ -6,9 +6,8 @@ use mongodb::bson::{Document, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode, decode_all};
-use super::documents::{
-    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, SUBSCRIPTIONS, any_of, subscriptions_in,
-};
+use super::documents::{BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, SUBSCRIPTIONS, any_of};
+use super::subscription_documents::subscriptions_in;
 use crate::domain::{Broadcast, BroadcastId, Control, Name, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
 use crate::store::records::{Remaining, SHORT_READ, Summary};
@@ -68,7 +67,7 @@ pub async fn controls(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<O
 
 pub async fn summaries(commands: &Commands, filter: Document) -> Result<Vec<Summary>> {
     let command = doc! {"find": BATCHES, "filter": filter, "projection": {"members": 0, "inline": 0, "ledger": 0}};
-    decode_all::<BatchDocument>(&commands.read(command).await?)?.iter().map(BatchDocument::summary).collect()
+    Ok(decode_all::<BatchDocument>(&commands.read(command).await?)?.iter().map(BatchDocument::summary).collect())
 }
 
 /// In this order: once a broadcast is listed it gets no new batch, and a batch that is done stays so.

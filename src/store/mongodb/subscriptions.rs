@@ -6,8 +6,9 @@ use mongodb::bson::{Document, doc};
 
 use super::client::MongoDb;
 use super::commands::{Commands, if_unique};
-use super::documents::{SUBSCRIPTIONS, binary, new_subscription, subscriptions_in};
+use super::documents::{SUBSCRIPTIONS, binary};
 use super::shared_reads::{DevicesOf, subscriptions_with_keys};
+use super::subscription_documents::{new_subscription, subscriptions_in};
 use super::topics;
 use crate::domain::{AddressHash, Name, Status, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
@@ -26,12 +27,16 @@ impl MongoDb {
     async fn find_subscriptions(&self, operation: &str, search: Document, limit: usize) -> Result<Vec<Subscription>> {
         let mut command = doc! {"find": SUBSCRIPTIONS, "limit": limit as i64};
         command.extend(search);
-        subscriptions_in(&self.meter.read(operation, self.commands.read(command)).await?)
+        let found = subscriptions_in(&self.meter.read(operation, self.commands.read(command)).await?)?;
+        self.meter.damage.note_subscriptions(&found);
+        Ok(found)
     }
 
     async fn devices_of(&self, app: &str, users: &[Name]) -> Result<Option<Vec<Subscription>>> {
         let request = DevicesOf { app: app.to_owned(), users: users.to_vec() };
-        self.meter.read("page", self.subscriptions_by_user.ask(request)).await
+        let found = self.meter.read("page", self.subscriptions_by_user.ask(request)).await?;
+        self.meter.damage.note_subscriptions(found.as_deref().unwrap_or_default());
+        Ok(found)
     }
 
     /// For a change that holds only if the subscription is still as it was read.
@@ -81,10 +86,12 @@ pub async fn deactivate(commands: &Commands, dead: &[Deactivation], listens: boo
 #[async_trait]
 impl Subscriptions for MongoDb {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
-        match keys.len() {
+        let found = match keys.len() {
             ..=SHORT_READ => self.meter.read("subscriptions", self.subscriptions_by_key.ask(keys)).await,
             _ => self.meter.read("subscriptions", subscriptions_with_keys(&self.commands, keys.iter())).await,
-        }
+        }?;
+        self.meter.damage.note_subscriptions(&found);
+        Ok(found)
     }
 
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {

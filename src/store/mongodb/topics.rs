@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use mongodb::bson::{Bson, doc};
+use mongodb::bson::{Bson, RawDocument, doc};
 use serde::Deserialize;
 
-use super::commands::{Commands, decode_all};
+use super::commands::{Commands, decode, decode_all};
 use super::documents::SUBSCRIPTIONS;
 use crate::domain::{Name, Status};
 use crate::store::error::Result;
@@ -21,6 +21,14 @@ struct Member {
     status: Status,
 }
 
+/// A damaged one counts for no topic, but still tells how far the walk has got.
+fn member(document: &RawDocument) -> Member {
+    decode(document).unwrap_or_else(|_| {
+        let topics = Vec::from_iter(document.get_str("topics").map(str::to_owned));
+        Member { topics, status: Status::Damaged }
+    })
+}
+
 pub async fn page(commands: &Commands, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
     let (mut page, mut after) = (Vec::new(), after.to_owned());
     while page.len() < limit {
@@ -31,7 +39,7 @@ pub async fn page(commands: &Commands, app: &str, after: &str, limit: usize) -> 
             "max": {"app": app, "topics": {}, "_id": Bson::MinKey},
             "limit": SUBSCRIPTIONS_A_STEP as i64,
         };
-        let members: Vec<Member> = decode_all(&commands.read(step).await?)?;
+        let members: Vec<Member> = commands.read(step).await?.iter().map(|document| member(document)).collect();
         let last = members.get(SUBSCRIPTIONS_A_STEP - 1);
         let reached = last.and_then(|last| last.topics.iter().filter(|topic| **topic > after).min());
         let is_passed = |topic: &&String| **topic > after && reached.is_none_or(|reached| *topic < reached);

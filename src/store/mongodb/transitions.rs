@@ -16,8 +16,11 @@ use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
 use super::variables;
 use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time, to_json};
+use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
-use crate::store::records::{Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted};
+use crate::store::records::{
+    Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, written_off,
+};
 use crate::store::traits::{Cluster, Transitions};
 
 /// How many broadcasts, and how many batches, one step of a purge deletes.
@@ -52,6 +55,19 @@ impl MongoDb {
         if put_off.holds_under(self.controls.ask(broadcast).await?) { Ok(()) } else { self.wake(broadcast).await }
     }
 
+    async fn set_batch_aside(&self, damaged: &RawDocumentBuf, is_settling: bool) -> Result<()> {
+        let text = |member| damaged.get_str(member).unwrap_or_default();
+        if let Some(broadcast) = BroadcastId::parse(text("broadcast")) {
+            self.meter.damage.note(Damaged::Batch(broadcast));
+        }
+        if is_settling {
+            let set = doc! {"tally": written_off(text("tally")), "leased": false};
+            let write_off = doc! {"q": {"_id": text("_id")}, "u": {"$set": set, "$unset": {"due": 1, "inline": 1}}};
+            self.meter.write("lease", self.commands.update(BATCHES, write_off)).await?;
+        }
+        Ok(())
+    }
+
     async fn wake(&self, broadcast: BroadcastId) -> Result<()> {
         self.make_due_at(self.now(), broadcast, doc! {"due": {"$gt": self.now().0}}).await
     }
@@ -81,6 +97,7 @@ impl MongoDb {
         }
         // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
         purge_receipts(&self.commands, &ids_of(&broadcasts)).await?;
+        variables::drop_kept(&self.commands, &ids_of(&broadcasts)).await?;
         let batches = some(BATCHES, doc! {"broadcast": {"$in": ids_of(&broadcasts)}}, "by_broadcast").await?;
         if !batches.is_empty() {
             return self.commands.delete(BATCHES, doc! {"_id": {"$in": ids_of(&batches)}}).await.map(|_| true);
@@ -149,6 +166,9 @@ impl Transitions for MongoDb {
             }
         }
         let (mut set, mut other) = (rawdoc! {"attend_at": review_at.0}, rawdoc! {"$max": {"cursor": listing.cursor.0}});
+        if let Some(Time(first_due)) = listing.first_due {
+            other.append(cstr!("$min"), rawdoc! {"first_due": first_due});
+        }
         if listing.complete {
             set.append(cstr!("listed"), true);
             other.append(cstr!("$unset"), rawdoc! {"recipients": 1});
@@ -200,6 +220,7 @@ impl Transitions for MongoDb {
     }
 
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
+        let is_settling = matches!(wanted, Wanted::Unheld(_));
         let due = doc! {"$lte": self.now().0};
         let none_of = |ids: Vec<BroadcastId>| doc! {"$nin": ids.into_iter().map(String::from).collect::<Vec<_>>()};
         let (index, filter) = match wanted {
@@ -227,23 +248,27 @@ impl Transitions for MongoDb {
         let taking =
             Taking { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
         let leased = self.meter.write("lease", taking.take(&self.commands)).await?;
-        let read = |document: RawDocumentBuf| {
-            let batch = decode(&document).and_then(|stored: BatchDocument| stored.batch());
-            (document.get_str("broadcast").unwrap_or_default().to_owned(), batch)
-        };
-        Ok(self.meter.readable(leased.into_iter().map(read).collect()))
+        let mut batches = Vec::new();
+        for document in leased {
+            match decode(&document).and_then(|stored: BatchDocument| stored.batch()) {
+                Ok(batch) => batches.push(batch),
+                Err(_) => self.set_batch_aside(&document, is_settling).await?,
+            }
+        }
+        Ok(batches)
     }
 
     async fn record(&self, state: Checkpoint) -> Result<bool> {
+        let keeps_inline = state.keeps_inline();
         let mut set = rawdoc! {
             "serial": state.serial, "ledger": binary(state.ledger), "tally": to_json(&state.tally),
             "since": or_null(state.since.map(|time| time.0)), "leased": state.leased,
         };
         append_some(&mut set, cstr!("due"), state.due.map(|due| due.0));
-        let other = if state.due.is_some() {
-            rawdoc! {}
-        } else {
-            rawdoc! {"$unset": {"due": 1, "inline": 1}}
+        let other = match state.due {
+            Some(_) => rawdoc! {},
+            None if keeps_inline => rawdoc! {"$unset": {"due": 1}},
+            None => rawdoc! {"$unset": {"due": 1, "inline": 1}},
         };
         let condition = rawdoc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
         let write = async {
@@ -258,7 +283,10 @@ impl Transitions for MongoDb {
         self.meter.write("record", write).await
     }
 
-    async fn end(&self, End { broadcast, ending, cancelled, as_accepted, has_variables, notice }: End) -> Result<bool> {
+    async fn end(
+        &self,
+        End { broadcast, ending, cancelled, as_accepted, drops_variables, notice }: End,
+    ) -> Result<bool> {
         let mut condition = unfinished();
         condition.append(
             cstr!("cancelled"),
@@ -277,7 +305,7 @@ impl Transitions for MongoDb {
         let unset = rawdoc! {"$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
         let update = Update::new(broadcast.into(), condition, set, unset);
         let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
-        self.drop_variables(broadcast, has_ended && has_variables).await;
+        self.drop_variables(broadcast, has_ended && drops_variables).await;
         Ok(has_ended)
     }
 

@@ -1,19 +1,20 @@
 //! A broadcast's variables: a document for each user, so that erasure can find them.
 //!
-//! They are stored before their broadcast and deleted after its end, and a node may die in between. So a marker is
-//! stored first and deleted last, by which the purge finds those that have no broadcast to serve.
+//! They are stored before their broadcast, and deleted after its end unless somebody has failed. A node may die in
+//! between. So a marker is stored first and deleted last, by which the purge finds those that have no use.
 
 use std::time::Duration;
 
-use mongodb::bson::doc;
+use mongodb::bson::{Document, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, encode, ids_of};
-use super::documents::{VARIABLES, key_in_app, keys_under};
-use super::shared_reads::unfinished;
+use super::documents::{BATCHES, VARIABLES, key_in_app, keys_under};
+use super::shared_reads::broadcasts_by_id;
 use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Time};
 use crate::store::error::Result;
 use crate::store::meter::Meter;
+use crate::store::records::Keep;
 
 const USERS_A_WRITE: usize = 1000;
 const CHECK_AFTER: Duration = Duration::from_mins(10);
@@ -22,40 +23,76 @@ fn key(broadcast: BroadcastId, Name(user): &Name) -> String {
     format!("{broadcast}/{user}")
 }
 
+fn document(broadcast: &Broadcast, (user, variables): (Name, Attributes)) -> RawDocumentBuf {
+    let id = key(broadcast.id, &user);
+    encode(&doc! {"_id": id, "user": key_in_app(&broadcast.app, &user.0), "variables": variables.0})
+}
+
+fn of_broadcast(broadcast: impl std::fmt::Display) -> Document {
+    doc! {"_id": keys_under(&format!("{broadcast}/"))}
+}
+
 pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, by_user: ByUser) -> Result<()> {
     let marker = doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
-    let document = |(user, variables): (Name, Attributes)| {
-        let (id, user) = (key(broadcast.id, &user), key_in_app(&broadcast.app, &user.0));
-        encode(&doc! {"_id": id, "user": user, "variables": variables.0})
-    };
     let (mut rest, mut next) = (by_user.into_iter(), vec![encode(&marker)]);
     while !next.is_empty() {
         meter.write("accept_variables", commands.insert_each(VARIABLES, next)).await?;
-        next = rest.by_ref().take(USERS_A_WRITE).map(document).collect();
+        next = rest.by_ref().take(USERS_A_WRITE).map(|own| document(broadcast, own)).collect();
     }
     Ok(())
 }
 
-pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -> Result<Vec<Attributes>> {
+async fn find(commands: &Commands, filter: Document) -> Result<ByUser> {
     #[derive(Deserialize)]
     struct Stored {
         user: String,
         variables: Attributes,
     }
-    let keys = Vec::from_iter(names.iter().map(|name| key(broadcast, name)));
-    let found =
-        decode_all(&commands.read(doc! {"find": VARIABLES, "filter": {"_id": {"$in": keys}}, "hint": "_id_"}).await?)?;
+    let found = decode_all(&commands.read(doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"}).await?)?;
     let entry = |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
-    let found: ByUser = found.into_iter().filter_map(entry).collect();
+    Ok(found.into_iter().filter_map(entry).collect())
+}
+
+pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -> Result<Vec<Attributes>> {
+    let keys = Vec::from_iter(names.iter().map(|name| key(broadcast, name)));
+    let found = find(commands, doc! {"_id": {"$in": keys}}).await?;
     Ok(names.iter().map(|name| found.get(name).cloned().unwrap_or_default()).collect())
 }
 
-pub async fn erase(commands: &Commands, user: &str) -> Result<usize> {
-    commands.delete(VARIABLES, doc! {"user": user}).await
+pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByUser> {
+    find(commands, of_broadcast(broadcast)).await
+}
+
+/// False if there were none.
+pub async fn erase(commands: &Commands, app: &str, names: &[Name]) -> Result<bool> {
+    let users = Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)));
+    Ok(commands.delete(VARIABLES, doc! {"user": {"$in": users}}).await? > 0)
+}
+
+pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Result<usize> {
+    match keep {
+        Keep::VariablesOf(users) => {
+            let mut others = keys_under(&format!("{}/", broadcast.id));
+            others.insert("$nin", Vec::from_iter(users.iter().map(|user| key(broadcast.id, user))));
+            commands.delete(VARIABLES, doc! {"_id": others}).await
+        }
+        Keep::Recipients(recipients) => {
+            commands
+                .insert_each(VARIABLES, recipients.into_iter().map(|own| document(broadcast, own)).collect())
+                .await?;
+            let drop_inline = doc! {"q": of_broadcast(broadcast.id), "u": {"$unset": {"inline": 1}}, "multi": true};
+            commands.update(BATCHES, drop_inline).await
+        }
+    }
+}
+
+/// For broadcasts that are being purged.
+pub async fn drop_kept(commands: &Commands, broadcasts: &[&str]) -> Result<usize> {
+    commands.delete(VARIABLES, doc! {"$or": Vec::from_iter(broadcasts.iter().map(of_broadcast))}).await
 }
 
 pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usize> {
-    commands.delete(VARIABLES, doc! {"_id": keys_under(&format!("{broadcast}/"))}).await?;
+    commands.delete(VARIABLES, of_broadcast(broadcast)).await?;
     commands.delete(VARIABLES, doc! {"_id": broadcast.to_string()}).await
 }
 
@@ -66,9 +103,14 @@ pub async fn purge(commands: &Commands, now: Time) -> Result<bool> {
         return Ok(false);
     };
     let later = doc! {"q": {"_id": broadcast.to_string()}, "u": {"$set": {"check_at": (now + CHECK_AFTER).0}}};
-    match unfinished(commands, &[broadcast]).await?.is_empty() {
-        true => drop_all(commands, broadcast).await?,
-        false => commands.update(VARIABLES, later).await?,
+    let stored = broadcasts_by_id(commands.clone(), vec![broadcast]).await?.pop().unwrap_or(Ok(None));
+    match stored.map(|stored| stored.map(|broadcast| broadcast.ending)) {
+        Ok(Some(None)) | Err(_) => commands.update(VARIABLES, later).await?,
+        // What is left is kept for a retry, and goes with its broadcast.
+        Ok(Some(Some(ending))) if ending.totals.has_failures() => {
+            commands.delete(VARIABLES, doc! {"_id": broadcast.to_string()}).await?
+        }
+        Ok(_) => drop_all(commands, broadcast).await?,
     };
     Ok(true)
 }

@@ -28,6 +28,11 @@ pub fn remove(connection: &Connection, hash: AddressHash) -> Result<bool> {
     execute(connection, "DELETE FROM addresses WHERE recent IN (0, 1) AND hash = ?1", [hash.0])
 }
 
+/// For a subscription whose address is damaged. It reads the whole index.
+pub fn remove_by_key(connection: &Connection, key: SubscriptionKey) -> Result<bool> {
+    execute(connection, "DELETE FROM addresses WHERE key = ?1", [key.0])
+}
+
 /// Moves one slice to the large tree. Successive turns go round all of them.
 pub fn settle(connection: &Connection, turn: u8) -> Result<bool> {
     let width = u8::MAX / SLICES + 1;
@@ -45,7 +50,7 @@ mod tests {
     #[test]
     fn an_address_is_found_throughout_a_round_that_empties_the_small_tree() {
         let mut connection = Connection::open_in_memory().unwrap();
-        crate::store::sqlite::database::migrate(&mut connection).unwrap();
+        crate::store::sqlite::migrate::migrate(&mut connection).unwrap();
         let mut hashes = vec![AddressHash([0; 16]), AddressHash([u8::MAX; 16])];
         hashes.extend((0..300).map(|number| AddressHash::new("app", Channel::Fcm, &number.to_string())));
         let keyed = || hashes.iter().copied().zip((0..).map(SubscriptionKey));

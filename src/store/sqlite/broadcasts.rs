@@ -9,16 +9,17 @@ use super::history;
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, control, optional_json, rows, text,
 };
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Time, to_json};
+use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time, to_json};
 use crate::store::error::Result;
-use crate::store::records::{Backlog, Remaining, Summary, Unreadable, from_json};
+use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, from_json};
 use crate::store::search::{Search, upper_bound};
 use crate::store::traits::Broadcasts;
 
+/// Damaged counts are empty until the batch's next checkpoint writes them again.
 fn summaries(connection: &Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
     let sql = "SELECT broadcast, lane, seq, last, tally FROM batches WHERE broadcast = ?1 ORDER BY lane, seq";
     rows(connection, sql, [broadcast.to_string()], |row| {
-        Ok(Summary { id: batch_id(row)?, last: row.get(3)?, tally: from_json(text(row, 4)?)? })
+        Ok(Summary { id: batch_id(row)?, last: row.get(3)?, tally: from_json(text(row, 4)?).unwrap_or_default() })
     })
 }
 
@@ -36,7 +37,7 @@ impl Broadcasts for Sqlite {
         );
         let params = [app.to_owned(), key.to_owned()];
         self.read_short("broadcast_by_key", move |connection| {
-            Ok(rows(connection, &sql, params, |row| Ok((broadcast(row)?, row.get(14)?)))?.pop())
+            Ok(rows(connection, &sql, params, |row| Ok((broadcast(row)?, row.get(15)?)))?.pop())
         })
         .await
     }
@@ -56,6 +57,29 @@ impl Broadcasts for Sqlite {
         let (app, before) = (app.to_owned(), upper_bound(before));
         self.read("broadcasts_naming", move |connection| history::naming(connection, &app, &people, &before, limit))
             .await
+    }
+
+    async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
+        // A negative limit is none.
+        let (rest, after, limit) = match which {
+            Relatives::After(position) => ("ORDER BY position", position, i64::from(Relatives::MOST)),
+            Relatives::Newest => ("ORDER BY position DESC", 0, 1),
+            Relatives::Unfinished => ("AND ended_at IS NULL ORDER BY position", 0, -1),
+        };
+        let sql = format!(
+            "SELECT id, position, replaces, retry_of FROM broadcasts INDEXED BY broadcasts_by_family
+             WHERE founder = ?1 AND position > ?2 {rest} LIMIT ?3"
+        );
+        let read = |row: &rusqlite::Row| {
+            Ok(Relative {
+                id: broadcast_id(row, 0)?,
+                position: row.get(1)?,
+                replaces: BroadcastId::parse(text(row, 2)?),
+                retry_of: BroadcastId::parse(text(row, 3)?),
+            })
+        };
+        let params = (founder.to_string(), after, limit);
+        self.read_short("relatives", move |connection| rows(connection, &sql, params, read)).await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {

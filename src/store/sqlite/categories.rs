@@ -1,18 +1,20 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, Row, params, params_from_iter};
 
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{Admission, Category, Counted, Name, Person, Time, to_json};
+use crate::store::damage::Damaged;
 use crate::store::error::Result;
-use crate::store::records::{CapClaim, from_json, pack, unpack};
+use crate::store::records::{CapClaim, Expected, from_json, pack, unpack};
 use crate::store::traits::{Categories, Cluster};
 
-fn category(row: &Row) -> Result<Category> {
-    from_json(text(row, 0)?)
+fn category(row: &Row) -> Result<Result<Category, Damaged>> {
+    let damaged = Damaged::Category { app: text(row, 1)?.into(), name: Name(row.get(2)?) };
+    Ok(text(row, 0).and_then(from_json).map_err(|_| damaged))
 }
 
 /// False if none was left to delete.
@@ -26,22 +28,29 @@ pub fn purge_caps(connection: &Connection, now: Time, limit: i64) -> Result<bool
 impl Categories for Sqlite {
     async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
         let (sql, params) =
-            ("SELECT category FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
-        self.read_short("category", move |connection| Ok(rows(connection, sql, params, category)?.pop())).await
+            ("SELECT category, app, name FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
+        let found = self.read_short("category", move |connection| rows(connection, sql, params, category)).await?;
+        self.meter.damage.required(found)
     }
 
     async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>> {
-        let sql = "SELECT category FROM categories WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let sql = "SELECT category, app, name FROM categories WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
-        self.read("categories", move |connection| rows(connection, sql, params, category)).await
+        let found = self.read("categories", move |connection| rows(connection, sql, params, category)).await?;
+        Ok(self.meter.damage.readable(found))
     }
 
-    async fn put_category(&self, app: &str, category: &Category) -> Result<()> {
-        let (sql, params) = (
-            "REPLACE INTO categories VALUES (?1, ?2, ?3)",
-            [app.to_owned(), category.name.0.clone(), to_json(category)],
-        );
-        self.write("put_category", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+    async fn put_category(&self, app: &str, category: &Category, expected: Expected<Category>) -> Result<bool> {
+        let mut params = vec![app.to_owned(), category.name.0.clone(), to_json(category)];
+        let sql = match expected {
+            Expected::Anything => "REPLACE INTO categories VALUES (?1, ?2, ?3)",
+            Expected::Nothing => "INSERT INTO categories VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+            Expected::Exactly(before) => {
+                params.push(to_json(&before));
+                "UPDATE categories SET category = ?3 WHERE app = ?1 AND name = ?2 AND category = ?4"
+            }
+        };
+        self.write("put_category", Synced, move |connection| execute(connection, sql, params_from_iter(params))).await
     }
 
     async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {

@@ -1,11 +1,12 @@
 use async_trait::async_trait;
 use rusqlite::types::Value;
-use rusqlite::{Row, params};
+use rusqlite::{Connection, Row, params};
 
 use super::database::{Sqlite, connect};
 use super::rows::{execute, rows, text};
 use super::worker::Durability::Synced;
 use crate::domain::{LaneId, Time};
+use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
 use crate::store::traits::Cluster;
@@ -101,9 +102,21 @@ impl Cluster for Sqlite {
         Ok(None)
     }
 
-    async fn require_reader(&self, format: u32) -> Result<()> {
-        let sql = "UPDATE format SET oldest_reader = ?1 WHERE version >= ?1 AND oldest_reader < ?1";
-        self.write("require_reader", Synced, move |connection| execute(connection, sql, [format]).map(drop)).await
+    fn damage(&self) -> &DamageLog {
+        &self.meter.damage
+    }
+
+    async fn has_secret(&self, name: &str) -> Result<bool> {
+        let name = [name.to_owned()];
+        let find =
+            move |connection: &Connection| rows(connection, "SELECT 1 FROM secrets WHERE name = ?1", name, |_| Ok(()));
+        Ok(!self.read_short("has_secret", find).await?.is_empty())
+    }
+
+    async fn forget_secret(&self, name: &str) -> Result<()> {
+        let name = [name.to_owned()];
+        let delete = move |connection: &Connection| execute(connection, "DELETE FROM secrets WHERE name = ?1", name);
+        self.write("forget_secret", Synced, delete).await.map(drop)
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {

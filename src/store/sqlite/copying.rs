@@ -6,11 +6,12 @@ use super::database::{Sqlite, connect};
 use super::dump::{BATCH_COLUMNS, BROADCAST_COLUMNS, TABLES, dump};
 use super::receipts::add_counts;
 use super::rows::execute;
-use super::webhooks::insert_notice;
+use super::rows::insert_notice;
 use super::worker::Durability::Synced;
 use crate::domain::Person;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::REPORT_DEADLINE;
+use crate::store::migration::{COPYING, FORMAT};
 use crate::store::pages::{BatchRow, BroadcastRow, Page, Rows};
 use crate::store::traits::Copying;
 
@@ -46,6 +47,11 @@ fn insert_broadcast(connection: &Connection, (row, people): &(BroadcastRow, Opti
         row.category,
         row.personal,
         row.author,
+        row.first_due,
+        row.founder,
+        row.position,
+        row.replaces,
+        row.retry_of,
         named
     ];
     insert(connection, &format!("broadcasts ({BROADCAST_COLUMNS}, named)"), values)?;
@@ -123,20 +129,16 @@ impl Copying for Sqlite {
         self.writer.submit(Synced, move |connection| restore(connection, rows)).await
     }
 
-    async fn oldest_reader(&self) -> Result<u32> {
-        let sql = "SELECT oldest_reader FROM format ORDER BY version DESC";
-        self.read("oldest_reader", move |connection| Ok(connection.query_row(sql, [], |row| row.get(0))?)).await
-    }
-
-    async fn set_oldest_reader(&self, format: u32) -> Result<()> {
+    async fn mark_as_partial(&self, is_partial: bool) -> Result<()> {
+        let format = if is_partial { COPYING } else { FORMAT };
         let sql = "UPDATE format SET oldest_reader = ?1 WHERE version = (SELECT max(version) FROM format)";
-        self.write("set_oldest_reader", Synced, move |connection| execute(connection, sql, [format]).map(drop)).await
+        self.write("mark_as_partial", Synced, move |connection| execute(connection, sql, [format]).map(drop)).await
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::database::migrate;
+    use super::super::migrate::migrate;
     use super::super::rows::rows;
     use super::*;
 
@@ -148,7 +150,7 @@ mod tests {
         let mut tables = names("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
         tables.retain(|table| !TABLES.iter().any(|dumped| dumped.split(' ').next() == Some(table)));
         let with_others =
-            ["addresses", "attribute_names", "format", "named_people", "subscription_extras", "subscription_topics"];
+            ["addresses", "attribute_holders", "attribute_names", "format", "named_people", "subscription_topics"];
         assert_eq!(tables, with_others);
         let columns = |table: &str| {
             names(&format!("SELECT name FROM pragma_table_info('{table}') WHERE name != 'named'")).join(", ")

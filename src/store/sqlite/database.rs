@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::Semaphore;
 
+use super::migrate::migrate;
 use super::rows::rows;
 use super::worker::{Durability, Worker};
 use crate::config::shown_path;
@@ -18,20 +19,9 @@ use crate::domain::Time;
 use crate::metrics::Metrics;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
-use crate::store::migration::{self, Format, Migration};
 use crate::store::notices::Listeners;
 use crate::store::records::SHORT_READ;
 
-const MIGRATIONS: &[Migration] = &[
-    Migration {
-        format: Format { version: 1, oldest_reader: 1 },
-        script: include_str!("../../../migrations/sqlite/0001_initial.sql"),
-    },
-    Migration {
-        format: Format { version: 2, oldest_reader: 1 },
-        script: include_str!("../../../migrations/sqlite/0002_format_2.sql"),
-    },
-];
 const READERS: usize = 4;
 
 pub struct Sqlite {
@@ -164,7 +154,7 @@ fn cannot_open(path: &Path) -> String {
     format!("cannot open the SQLite file: {}", shown_path(path))
 }
 
-fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
+pub(super) fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
     // SQLite's own error would repeat the path.
     Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok().with_context(|| cannot_open(path))
 }
@@ -195,17 +185,4 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
-}
-
-pub(super) fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
-    let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-    transaction
-        .execute("CREATE TABLE IF NOT EXISTS format (version INTEGER PRIMARY KEY, oldest_reader INTEGER)", [])?;
-    let newest = "SELECT version, oldest_reader FROM format ORDER BY version DESC LIMIT 1";
-    let stored = rows(&transaction, newest, [], |row| Ok(Format { version: row.get(0)?, oldest_reader: row.get(1)? }))?;
-    for Migration { format, script } in migration::pending(MIGRATIONS, stored.first().copied().unwrap_or_default())? {
-        transaction.execute_batch(script)?;
-        transaction.execute("INSERT INTO format VALUES (?1, ?2)", [format.version, format.oldest_reader])?;
-    }
-    Ok(transaction.commit()?)
 }

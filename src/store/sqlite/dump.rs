@@ -8,27 +8,28 @@ use super::cluster::{DESTINATION, destination};
 use super::keys::stored_key;
 use super::receipts::{counts, seen};
 use super::rows::{broadcast_id, rows, text};
-use super::subscriptions::{ALL_SUBSCRIPTIONS, subscription};
-use super::users::user;
+use super::subscription_rows::{ALL_SUBSCRIPTIONS, subscription};
+use super::users::{declaration, user};
 use super::webhooks::notice;
-use crate::domain::{BatchMark, Name, Ownership, Person, SubscriptionKey, Time};
+use crate::domain::{BatchMark, Declarations, Name, Ownership, Person, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::pages::{BatchRow, BroadcastRow, CapRow, PAGE_BYTES, PAGE_ROWS, Page, Rows, VariablesRow};
 use crate::store::records::from_json;
 
 pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, \
     horizon, cursor, listed, attend_at, ended_at, totals, idempotency_key, fingerprint, spec, audience, \
-    recipients, name, category, personal, author";
+    recipients, name, category, personal, author, first_due, founder, position, replaces, retry_of";
 pub const BATCH_COLUMNS: &str = "broadcast, lane, seq, small, last, due, since, leased, epoch, serial, tally, members, \
     inline, ledger";
 
 /// What `dump` reads, each as it follows `FROM`. The other tables are indexes, which a restore makes anew.
-pub const TABLES: [&str; 16] = [
+pub const TABLES: [&str; 17] = [
     "secrets WHERE name != 'write_check'",
     "subscriptions",
     "users",
     "former_devices",
     "categories",
+    "declarations",
     "keys",
     "trail",
     "queues",
@@ -81,6 +82,8 @@ pub fn dump(connection: &Connection, pages: Sender<(usize, Page)>) -> Result<()>
     dump.table(sql, |row| Ok((row.get(4)?, user(row)?)), Page::Users)?;
     dump.table("SELECT app, user, key, since, until FROM former_devices", former_device, Page::FormerDevices)?;
     dump.table("SELECT app, category FROM categories", named_json, Page::Categories)?;
+    let declared = |row: &Row| Ok((row.get(2)?, Declarations(declaration(row)?.into_iter().collect())));
+    dump.table("SELECT name, type, app FROM declarations", declared, Page::Declarations)?;
     dump.table("SELECT key, last_used_at FROM keys", stored_key, Page::Keys)?;
     dump.table("SELECT entry FROM trail", |row| from_json(text(row, 0)?), Page::Trail)?;
     dump.table("SELECT queue, state FROM queues", named_json, Page::Queues)?;
@@ -140,6 +143,11 @@ fn broadcast(row: &Row) -> Result<BroadcastRow> {
         category: row.get(20)?,
         personal: row.get(21)?,
         author: row.get(22)?,
+        first_due: row.get(23)?,
+        founder: row.get(24)?,
+        position: row.get(25)?,
+        replaces: row.get(26)?,
+        retry_of: row.get(27)?,
     })
 }
 

@@ -26,7 +26,8 @@ pub fn search(
         SearchIndex::All => "by_app",
     };
     let state = |state| match state {
-        State::Scheduled => "horizon IS NULL",
+        // One that has started may still wait for its first local time.
+        State::Scheduled => "NOT paused",
         State::Sending => "horizon IS NOT NULL",
         State::Paused => "paused",
         State::Finished => "ended_at IS NOT NULL",

@@ -5,6 +5,7 @@ use super::database::Sqlite;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{AuditEntry, StoredKey, Time, to_json};
+use crate::store::damage::Damaged;
 use crate::store::error::Result;
 use crate::store::records::from_json;
 use crate::store::traits::Keys;
@@ -22,12 +23,18 @@ pub fn stored_key(row: &Row) -> Result<StoredKey> {
 #[async_trait]
 impl Keys for Sqlite {
     async fn keys(&self) -> Result<Vec<StoredKey>> {
-        self.read("keys", |connection| rows(connection, "SELECT key, last_used_at FROM keys", [], stored_key)).await
+        let read = |row: &Row| {
+            let id = row.get(2)?;
+            Ok(stored_key(row).map_err(|_| Damaged::Key { id }))
+        };
+        let sql = "SELECT key, last_used_at, id FROM keys";
+        let found = self.read("keys", move |connection| rows(connection, sql, [], read)).await?;
+        Ok(self.meter.damage.readable(found))
     }
 
     async fn add_key(&self, key: &StoredKey) -> Result<()> {
         let (sql, params) = (
-            "INSERT INTO keys VALUES (?1, ?2, ?3)",
+            "REPLACE INTO keys VALUES (?1, ?2, ?3)",
             (key.id().to_owned(), to_json(key), key.last_used_at.map(|time| time.0)),
         );
         self.write("add_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
@@ -55,8 +62,13 @@ impl Keys for Sqlite {
     }
 
     async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>> {
-        let sql = "SELECT entry FROM trail WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
+        let sql = "SELECT entry, app, id FROM trail WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
         let params = (app.to_owned(), before.to_owned(), limit as i64);
-        self.read("trail", move |connection| rows(connection, sql, params, |row| from_json(text(row, 0)?))).await
+        let read = |row: &Row| {
+            let damaged = Damaged::AuditEntry { app: text(row, 1)?.into(), id: row.get(2)? };
+            Ok(text(row, 0).and_then(from_json).map_err(|_| damaged))
+        };
+        let found = self.read("trail", move |connection| rows(connection, sql, params, read)).await?;
+        Ok(self.meter.damage.readable(found))
     }
 }

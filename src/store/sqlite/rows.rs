@@ -1,18 +1,19 @@
 //! Running statements, and reading their rows.
 
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, Params, Row, params};
 
 use crate::domain::{
     Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Ledger, Listing, Mutes, SubscriptionKey, Time,
     to_json,
 };
 use crate::store::error::{Result, StoreError};
-use crate::store::records::{Unreadable, from_json, unpack};
+use crate::store::notices::Notice;
+use crate::store::records::{Unreadable, checked_batch, from_json, unpack};
 
 pub const CONTROL: &str = "cancelled, paused, rate, resumed_at";
 /// And then its audience.
-pub const BROADCAST: &str =
-    "cancelled, paused, rate, resumed_at, id, app, created_at, spec, horizon, cursor, listed, ended_at, totals";
+pub const BROADCAST: &str = "cancelled, paused, rate, resumed_at, id, app, created_at, spec, horizon, cursor, listed, ended_at, totals, \
+    first_due";
 pub const BATCH: &str = "broadcast, lane, seq, small, members, inline, ledger, epoch";
 
 pub fn rows<T>(
@@ -65,12 +66,13 @@ pub fn broadcast(row: &Row) -> Result<Broadcast> {
             horizon: row.get::<_, Option<i64>>(8)?.map(SubscriptionKey),
             cursor: SubscriptionKey(row.get(9)?),
             complete: row.get(10)?,
+            first_due: row.get::<_, Option<i64>>(13)?.map(Time),
         },
         ending: row
             .get::<_, Option<i64>>(11)?
             .zip(optional_json(row, 12)?)
             .map(|(at, totals)| Ending { at: Time(at), totals }),
-        audience: optional_json(row, 13)?,
+        audience: optional_json(row, 14)?,
     })
 }
 
@@ -80,7 +82,7 @@ pub fn batch_id(row: &Row) -> Result<BatchId> {
 }
 
 pub fn batch(row: &Row) -> Result<Batch> {
-    Ok(Batch {
+    checked_batch(Batch {
         id: batch_id(row)?,
         small: row.get(3)?,
         members: unpack(&row.get::<_, Vec<u8>>(4)?)?,
@@ -92,5 +94,10 @@ pub fn batch(row: &Row) -> Result<Batch> {
 
 pub fn broadcast_if_readable(row: &Row) -> Result<Result<Broadcast, Unreadable>> {
     let id = broadcast_id(row, 4)?;
-    Ok(broadcast(row).map_err(|error| Unreadable { id, cause: error.to_string() }))
+    Ok(broadcast(row).map_err(|_| Unreadable { id }))
+}
+
+pub fn insert_notice(connection: &Connection, queues: &[String], Notice { at, source, item }: &Notice) -> Result<()> {
+    let sql = "REPLACE INTO notices VALUES (?1, ?2, ?3, ?4)";
+    queues.iter().try_for_each(|queue| execute(connection, sql, params![queue, at.0, source, item]).map(drop))
 }

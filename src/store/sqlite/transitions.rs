@@ -9,18 +9,19 @@ use super::database::Sqlite;
 use super::history::{insert_named, purge_former_devices, purge_named};
 use super::keys::purge_trail;
 use super::receipts::purge_receipts;
+use super::rows::insert_notice;
 use super::rows::{
     BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
 };
-use super::subscriptions::deactivate;
-use super::users::{drop_variables, insert_variables};
-use super::webhooks::insert_notice;
+use super::subscription_rows::deactivate;
+use super::users::{drop_variables, insert_variables, purge_variables};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{Batch, Broadcast, BroadcastId, Control, EventType, Kind, Time, to_json};
+use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted,
+    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, written_off,
 };
 use crate::store::traits::{Cluster, Transitions};
 
@@ -79,8 +80,10 @@ impl Transitions for Sqlite {
             let is_new = execute(
                 connection,
                 "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at,
-                     idempotency_key, fingerprint, spec, audience, recipients, name, category, personal, named, author)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
+                     idempotency_key, fingerprint, spec, audience, recipients, name, category, personal, named, author,
+                     first_due, founder, position, replaces, retry_of)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21,
+                     ?22, ?23)
                  ON CONFLICT DO NOTHING",
                 params![
                     broadcast.id.to_string(),
@@ -101,13 +104,18 @@ impl Transitions for Sqlite {
                     (named.is_some() && broadcast.spec.kind() == Kind::Personal).then_some(true),
                     named.is_some().then_some(true),
                     broadcast.spec.author.as_ref().map(|author| &author.id),
+                    broadcast.listing.first_due.map(|time| time.0),
+                    broadcast.spec.family.map(|family| family.founder.to_string()),
+                    broadcast.spec.family.map(|family| family.position),
+                    broadcast.spec.replaces.map(String::from),
+                    broadcast.spec.retry_of.as_ref().map(|retry| retry.source.to_string()),
                 ],
             )?;
             if !is_new {
                 return Ok(Stored::KeyTaken);
             }
             if broadcast.spec.has_variables {
-                insert_variables(connection, &broadcast, &variables)?;
+                insert_variables(connection, broadcast.id, &broadcast.app, &variables)?;
             }
             named.iter().try_for_each(|people| insert_named(connection, &broadcast, people))?;
             batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
@@ -140,8 +148,10 @@ impl Transitions for Sqlite {
                 }
             }
             let sql = "UPDATE broadcasts SET cursor = max(cursor, ?2), listed = max(listed, ?3),
-                           recipients = iif(?3, NULL, recipients), attend_at = ?4 WHERE id = ?1";
-            execute(connection, sql, params![id, listing.cursor.0, listing.complete, review_at.0])?;
+                           recipients = iif(?3, NULL, recipients), attend_at = ?4,
+                           first_due = coalesce(min(first_due, ?5), first_due, ?5) WHERE id = ?1";
+            let first_due = listing.first_due.map(|time| time.0);
+            execute(connection, sql, params![id, listing.cursor.0, listing.complete, review_at.0, first_due])?;
             Ok(Ok(Some(control)))
         });
         write.await?
@@ -181,6 +191,7 @@ impl Transitions for Sqlite {
     }
 
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
+        let is_settling = matches!(wanted, Wanted::Unheld(_));
         let (condition, values): (_, Vec<Value>) = match wanted {
             Wanted::Due { lane, small, except } => (
                 "INDEXED BY batches_due WHERE lane = ?4 AND small = ?5 AND due <= ?1
@@ -204,14 +215,26 @@ impl Transitions for Sqlite {
         };
         let sql = format!(
             "UPDATE batches SET leased = 1, due = ?2, epoch = epoch + 1, serial = 0
-             WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3) RETURNING {BATCH}"
+             WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3) RETURNING {BATCH}, rowid, tally"
         );
         let params = [self.now().0, until.0, limit as i64].map(Value::from).into_iter().chain(values);
         // A power cut that undoes a lease also ends its holder.
         let leased = self.write("lease", Repeatable, move |connection| {
-            rows(connection, &sql, params_from_iter(params), |row| Ok((text(row, 0)?.to_owned(), batch(row))))
+            let mut damaged_rows = Vec::new();
+            let leased = rows(connection, &sql, params_from_iter(params), |row| {
+                if let Ok(batch) = batch(row) {
+                    return Ok(Ok(batch));
+                }
+                damaged_rows.push((row.get::<_, i64>(8)?, written_off(text(row, 9).unwrap_or_default())));
+                Ok(Err(Damaged::Batch(broadcast_id(row, 0)?)))
+            })?;
+            for (rowid, tally) in damaged_rows.into_iter().filter(|_| is_settling) {
+                let sql = "UPDATE batches SET tally = ?2, due = NULL, leased = 0, inline = NULL WHERE rowid = ?1";
+                execute(connection, sql, params![rowid, tally])?;
+            }
+            Ok(leased)
         });
-        Ok(self.meter.readable(leased.await?))
+        Ok(self.meter.damage.readable(leased.await?))
     }
 
     async fn record(&self, state: Checkpoint) -> Result<bool> {
@@ -223,7 +246,7 @@ impl Transitions for Sqlite {
             let is_stored = execute(
                 connection,
                 "UPDATE batches SET serial = ?5, ledger = ?6, tally = ?7, due = ?8, since = ?9, leased = ?10,
-                     inline = iif(?8 IS NULL, NULL, inline)
+                     inline = iif(?11, inline, NULL)
                  WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3 AND epoch = ?4 AND serial < ?5",
                 params![
                     id,
@@ -236,6 +259,7 @@ impl Transitions for Sqlite {
                     state.due.map(|time| time.0),
                     state.since.map(|time| time.0),
                     state.leased,
+                    state.keeps_inline(),
                 ],
             )?;
             if let Some(rest) = state.put_off.filter(|_| is_stored)
@@ -249,7 +273,7 @@ impl Transitions for Sqlite {
     }
 
     // A small send is stored here as listed, so no review adds to it.
-    async fn end(&self, End { broadcast, ending, cancelled, has_variables, notice, .. }: End) -> Result<bool> {
+    async fn end(&self, End { broadcast, ending, cancelled, drops_variables, notice, .. }: End) -> Result<bool> {
         let notice = notice.map(|(app, item)| {
             let queues = self.listeners.queues(&app, EventType::BroadcastEnded).to_vec();
             (queues, Notice { at: ending.at, source: broadcast.to_string(), item: Some(item) })
@@ -260,7 +284,7 @@ impl Transitions for Sqlite {
                    WHERE id = ?1 AND ended_at IS NULL AND cancelled = ?4";
         self.write("end", Repeatable, move |connection| {
             let has_ended = execute(connection, sql, params)?;
-            if has_ended && has_variables {
+            if has_ended && drops_variables {
                 drop_variables(connection, broadcast)?;
             }
             if let Some((queues, notice)) = notice.filter(|_| has_ended) {
@@ -282,7 +306,9 @@ impl Transitions for Sqlite {
             // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
             let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
             let had_receipts = purge_receipts(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
-            if !purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)? && !had_batches && !had_receipts {
+            let had_variables = purge_variables(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
+            let had_names = purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
+            if !had_batches && !had_receipts && !had_variables && !had_names {
                 let sql = "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))";
                 execute(connection, sql, [to_json(&ids)])?;
             }

@@ -1,15 +1,16 @@
 use async_trait::async_trait;
 use rusqlite::{Connection, Params, Row, params};
 
-use super::attributes::{Holders, leaving_no_trace};
+use super::attributes::{Holder, Holders, leaving_no_trace};
 use super::database::Sqlite;
-use super::rows::{execute, json_unless_empty, optional_json, rows};
+use super::rows::{execute, json_unless_empty, optional_json, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{
-    Attributes, Broadcast, BroadcastId, ByUser, Name, Ownership, Person, SubscriptionKey, Time, User, to_json,
+    Attributes, Broadcast, BroadcastId, ByUser, Declarations, DeclaredType, Name, Ownership, Person, SubscriptionKey,
+    Time, User, to_json,
 };
 use crate::store::error::Result;
-use crate::store::records::UserChange;
+use crate::store::records::{Erased, HolderCounts, Keep, UserChange};
 use crate::store::traits::Users;
 
 pub fn user(row: &Row) -> Result<User> {
@@ -17,8 +18,14 @@ pub fn user(row: &Row) -> Result<User> {
 }
 
 fn user_named(name: Name, row: &Row) -> Result<User> {
-    let muted = optional_json(row, 3)?.unwrap_or_default();
-    Ok(User { name, attributes: Attributes(row.get(1)?), muted, revision: row.get(2)? })
+    let muted = optional_json(row, 3).ok().map(Option::unwrap_or_default);
+    Ok(User::from_stored(name, row.get(1).ok().map(Attributes), muted, row.get(2)?))
+}
+
+/// Reads the first two columns. One whose type is damaged declares nothing.
+pub fn declaration(row: &Row) -> Result<Option<(String, DeclaredType)>> {
+    let name = row.get(0)?;
+    Ok(text(row, 1)?.parse().ok().map(|kind| (name, kind)))
 }
 
 /// For a query whose first column is a place in a list of `count` names.
@@ -38,7 +45,8 @@ fn in_places<T: Clone + Default>(
 }
 
 fn attributes(row: &Row) -> Result<Attributes> {
-    Ok(Attributes(row.get(0)?))
+    // Damaged ones must not keep their user from being mended or erased.
+    Ok(Attributes(row.get(0).unwrap_or_default()))
 }
 
 /// Returns the attributes that the user had before, or `None` if the change took no effect.
@@ -61,13 +69,21 @@ fn change(
     Ok(before)
 }
 
-pub fn insert_variables(connection: &Connection, broadcast: &Broadcast, by_user: &ByUser) -> Result<()> {
-    let (id, sql) = (broadcast.id.to_string(), "INSERT INTO variables VALUES (?1, ?2, ?3, ?4)");
+/// `ids` is a JSON array. False if nothing was left to delete.
+pub fn purge_variables(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
+    let sql = "DELETE FROM variables WHERE rowid IN
+               (SELECT rowid FROM variables WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
+    leaving_no_trace(connection, || execute(connection, sql, params![ids, limit]))
+}
+
+pub fn insert_variables(connection: &Connection, broadcast: BroadcastId, app: &str, by_user: &ByUser) -> Result<()> {
+    let id = broadcast.to_string();
+    let sql = "INSERT INTO variables VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
     leaving_no_trace(connection, || {
         let mut insert = connection.prepare_cached(sql)?;
-        Ok(by_user.iter().try_for_each(|(user, variables)| {
-            insert.execute(params![id, broadcast.app, user.0, variables.0]).map(drop)
-        })?)
+        Ok(by_user
+            .iter()
+            .try_for_each(|(user, variables)| insert.execute(params![id, app, user.0, variables.0]).map(drop))?)
     })
 }
 
@@ -82,27 +98,29 @@ impl Users for Sqlite {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
         let sql =
             "SELECT key, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
-        let (app, count) = (app.to_owned(), names.len());
-        self.read_some("users", count, move |connection| {
-            let (params, mut names) = ((app, to_json(&names)), names);
+        let params = (app.to_owned(), to_json(&names));
+        let count = names.len();
+        let read = self.read_some("users", count, move |connection| {
+            let mut names = names;
             in_places(connection, sql, params, count, |at, row| {
                 user_named(Name(std::mem::take(&mut names[at].0)), row).map(Some)
             })
-        })
-        .await
+        });
+        read.await.inspect(|found| self.meter.damage.note_users(app, found.iter().flatten()))
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
         let sql =
             "SELECT name, attributes, revision, muted FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
-        self.read("users_after", move |connection| rows(connection, sql, params, user)).await
+        let read = self.read("users_after", move |connection| rows(connection, sql, params, user));
+        read.await.inspect(|found| self.meter.damage.note_users(app, found))
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
         let app = app.to_owned();
         self.write("change_users", Synced, move |connection| {
-            let mut holders = Holders::default();
+            let mut holders = Holders::new(Holder::User);
             let apply = |one: &UserChange| {
                 let before = change(connection, &app, one)?;
                 Ok(before.map(|before| holders.note(&app, &before, &one.user.attributes)).is_some())
@@ -135,26 +153,58 @@ impl Users for Sqlite {
         self.read("former_devices", move |connection| rows(connection, sql, params, device)).await
     }
 
-    async fn erase_user(&self, app: &str, name: &Name) -> Result<bool> {
-        let (app, Person(person), name) = (app.to_owned(), Person::user(name), name.0.clone());
-        self.write("erase_user", Synced, move |connection| {
-            let erased = leaving_no_trace(connection, || {
-                execute(connection, "DELETE FROM variables WHERE app = ?1 AND user = ?2", [&app, &name])?;
-                execute(connection, "DELETE FROM former_devices WHERE app = ?1 AND user = ?2", [&app, &name])?;
-                execute(connection, "DELETE FROM named_people WHERE app = ?1 AND person = ?2", [&app, &person])?;
-                execute(connection, "DELETE FROM caps WHERE app = ?1 AND person = ?2", [&app, &person])?;
-                rows(
-                    connection,
-                    "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes",
-                    [&app, &name],
-                    attributes,
-                )
-            })?;
-            let mut holders = Holders::default();
-            erased.iter().for_each(|before| holders.note(&app, before, Attributes::NONE));
-            holders.store(connection).map(|()| !erased.is_empty())
-        })
-        .await
+    async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased> {
+        let app = app.to_owned();
+        let Person(person) = Person::user(name);
+        let name = name.0.clone();
+        let erase = move |connection: &Connection| {
+            let traces = [
+                execute(connection, "DELETE FROM variables WHERE app = ?1 AND user = ?2", [&app, &name])?,
+                execute(connection, "DELETE FROM former_devices WHERE app = ?1 AND user = ?2", [&app, &name])?,
+                execute(connection, "DELETE FROM named_people WHERE app = ?1 AND person = ?2", [&app, &person])?,
+                execute(connection, "DELETE FROM caps WHERE app = ?1 AND person = ?2", [&app, &person])?,
+            ];
+            let sql = "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes";
+            let record = rows(connection, sql, [&app, &name], attributes)?.pop();
+            let mut holders = Holders::new(Holder::User);
+            holders.note(&app, record.as_ref().unwrap_or(Attributes::NONE), Attributes::NONE);
+            holders.store(connection)?;
+            Ok(Erased { had_record: record.is_some(), had_history: traces.contains(&true) })
+        };
+        self.write("erase_user", Synced, move |connection| leaving_no_trace(connection, || erase(connection))).await
+    }
+
+    async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool> {
+        let sql = "DELETE FROM variables WHERE app = ?1 AND user IN (SELECT value FROM json_each(?2))";
+        let params = [app.to_owned(), to_json(&names)];
+        let erase = move |connection: &Connection| leaving_no_trace(connection, || execute(connection, sql, params));
+        self.write("erase_variables", Synced, erase).await
+    }
+
+    async fn all_variables(&self, broadcast: BroadcastId) -> Result<ByUser> {
+        let sql = "SELECT variables, user FROM variables WHERE broadcast = ?1";
+        let read = |row: &Row| Ok((Name(row.get(1)?), attributes(row)?));
+        let found = self.read("all_variables", move |connection| rows(connection, sql, [broadcast.to_string()], read));
+        Ok(found.await?.into_iter().collect())
+    }
+
+    async fn keep_for_retry(&self, broadcast: &Broadcast, keep: Keep) -> Result<()> {
+        let id = broadcast.id;
+        let app = broadcast.app.clone();
+        // If a power cut undoes it, the broadcast's end is undone too, and both are repeated.
+        let write = self.write("keep_for_retry", Repeatable, move |connection| match keep {
+            Keep::VariablesOf(users) => {
+                let sql =
+                    "DELETE FROM variables WHERE broadcast = ?1 AND user NOT IN (SELECT value FROM json_each(?2))";
+                leaving_no_trace(connection, || execute(connection, sql, [id.to_string(), to_json(&users)]))
+            }
+            Keep::Recipients(recipients) => {
+                insert_variables(connection, id, &app, &recipients)?;
+                let sql = "UPDATE batches SET inline = NULL WHERE broadcast = ?1 AND inline IS NOT NULL";
+                leaving_no_trace(connection, || execute(connection, sql, [id.to_string()]))
+            }
+        });
+        write.await.map(drop)
     }
 
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
@@ -164,6 +214,36 @@ impl Users for Sqlite {
             in_places(connection, sql, params, count, |_, row| Ok(Attributes(row.get(1)?)))
         })
         .await
+    }
+
+    async fn count_holders(&self, app: &str, name: &str) -> Result<HolderCounts> {
+        let sql = "SELECT users, subscriptions FROM attribute_holders WHERE name = ?1";
+        let params = [format!("{app}/{name}")];
+        let read = |row: &Row| {
+            Ok(HolderCounts { users: row.get::<_, i64>(0)? as u64, subscriptions: row.get::<_, i64>(1)? as u64 })
+        };
+        let mut found = self.read_short("count_holders", move |connection| rows(connection, sql, params, read)).await?;
+        Ok(found.pop().unwrap_or_default())
+    }
+
+    async fn declarations(&self, app: &str) -> Result<Declarations> {
+        let sql = "SELECT name, type FROM declarations WHERE app = ?1";
+        let params = [app.to_owned()];
+        let found =
+            self.read_short("declarations", move |connection| rows(connection, sql, params, declaration)).await?;
+        Ok(Declarations(found.into_iter().flatten().collect()))
+    }
+
+    async fn declare(&self, app: &str, name: &str, declared: Option<DeclaredType>) -> Result<()> {
+        let app = app.to_owned();
+        let name = name.to_owned();
+        let write = self.write("declare", Synced, move |connection| match declared {
+            Some(kind) => {
+                execute(connection, "REPLACE INTO declarations VALUES (?1, ?2, ?3)", [app, name, kind.to_string()])
+            }
+            None => execute(connection, "DELETE FROM declarations WHERE app = ?1 AND name = ?2", [app, name]),
+        });
+        write.await.map(drop)
     }
 
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {

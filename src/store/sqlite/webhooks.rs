@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
 use super::database::Sqlite;
-use super::rows::{execute, rows, text};
+use super::rows::{execute, insert_notice, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{EventType, Time, to_json};
 use crate::store::error::Result;
@@ -18,11 +18,6 @@ const WAITING_QUEUES: &str = "WITH RECURSIVE waiting (name) AS (
 
 pub fn notice(row: &Row) -> Result<Notice> {
     Ok(Notice { at: Time(row.get(0)?), source: row.get(1)?, item: row.get(2)? })
-}
-
-pub fn insert_notice(connection: &Connection, queues: &[String], Notice { at, source, item }: &Notice) -> Result<()> {
-    let sql = "REPLACE INTO notices VALUES (?1, ?2, ?3, ?4)";
-    queues.iter().try_for_each(|queue| execute(connection, sql, params![queue, at.0, source, item]).map(drop))
 }
 
 #[async_trait]

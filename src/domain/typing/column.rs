@@ -1,0 +1,369 @@
+//! The one type of a table's column, found from all its cells, whatever their order.
+
+use super::number::{DecimalMark, Spelled, read_number};
+use super::reader::{DeclaredType, Notation, TRUTH_WORDS, read_boolean};
+use super::time::{DateOrder, read_time};
+use super::version::is_digits_and_dots;
+use crate::domain::{AttributeType, Invalid, excerpt};
+
+const MISSING_MARKERS: &str =
+    "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf -inf infinity -infinity 0000-00-00";
+/// A two-digit year in this range is as likely a birthday in the last century as a day in this one.
+const YEARS_IN_DOUBT: std::ops::Range<i16> = 40..70;
+
+/// Such as `#DIV/0!`. It is no value in any column.
+pub fn is_spreadsheet_error(cell: &str) -> bool {
+    const ERRORS: &str = "#DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL!";
+    cell.starts_with('#') && ERRORS.split(' ').any(|error| error == cell)
+}
+
+/// Such as `n/a`. Among numbers, times, booleans or versions it is no value. Among texts it may be Namibia.
+pub fn is_missing_marker(cell: &str) -> bool {
+    cell == "0000-00-00 00:00:00" || MISSING_MARKERS.split(' ').any(|marker| marker.eq_ignore_ascii_case(cell))
+}
+
+/// Whether every column reads the cell as this same text.
+pub fn is_only_text(cell: &str) -> bool {
+    let is_number = [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| read_number(cell, mark).is_some());
+    let is_respelled = |order| read_time(cell, order).is_some_and(|time| time.text != cell);
+    let is_other_time = [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().any(is_respelled);
+    let is_missing = is_missing_marker(cell) || is_spreadsheet_error(cell);
+    !is_number && !is_other_time && !is_missing && read_boolean(cell).is_none()
+}
+
+/// What is known of a column beside its cells.
+#[derive(Clone, Copy, Default)]
+pub struct ColumnHints {
+    pub declared: Option<DeclaredType>,
+    /// The type that all stored values of the attribute have, if they have one.
+    pub in_use: Option<AttributeType>,
+    /// What the file's delimiter suggests: those with semicolons come from countries that write a decimal comma.
+    pub likely_decimal_mark: Option<DecimalMark>,
+    pub date_order: Option<DateOrder>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnType {
+    pub kind: DeclaredType,
+    pub notation: Notation,
+    /// What its owner should know about how it is read.
+    pub remark: Option<String>,
+}
+
+/// The first cell of some kind, if there has been one.
+#[derive(Default)]
+struct Example(Option<String>);
+
+impl Example {
+    fn note_if(&mut self, holds: bool, cell: &str) {
+        if holds && self.0.is_none() {
+            self.0 = Some(excerpt(cell));
+        }
+    }
+
+    fn cell(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+}
+
+/// What the cells say about two ways of reading them: two decimal marks, or two orders of a date.
+#[derive(Default)]
+struct TwoWays {
+    fitting: u64,
+    neither: Example,
+    only: [Example; 2],
+    /// Both read it, as different values.
+    differing: Example,
+}
+
+enum Way<'a> {
+    /// Each cell has only one reading.
+    Either,
+    Only(usize),
+    InDoubt(&'a str),
+}
+
+impl TwoWays {
+    fn note<T: PartialEq>(&mut self, cell: &str, readings: [Option<T>; 2]) {
+        self.fitting += u64::from(readings.iter().any(Option::is_some));
+        match readings {
+            [None, None] => self.neither.note_if(true, cell),
+            [Some(_), None] => self.only[0].note_if(true, cell),
+            [None, Some(_)] => self.only[1].note_if(true, cell),
+            [Some(first), Some(second)] => self.differing.note_if(first != second, cell),
+        }
+    }
+
+    fn all_fit(&self) -> bool {
+        self.neither.cell().is_none()
+    }
+
+    fn is_mixed(&self) -> bool {
+        self.only.iter().all(|example| example.cell().is_some())
+    }
+
+    fn way(&self) -> Way<'_> {
+        match (self.only.each_ref().map(Example::cell), self.differing.cell()) {
+            ([Some(_), None], _) => Way::Only(0),
+            ([None, Some(_)], _) => Way::Only(1),
+            (_, Some(cell)) => Way::InDoubt(cell),
+            (_, None) => Way::Either,
+        }
+    }
+}
+
+const DECIMAL_MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
+const DATE_ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
+/// A column is looked at as numbers or times only while it has few other cells, which keeps a column of names cheap.
+const MOST_MISFITS: u64 = 100;
+
+/// What has been seen of a column's cells. It takes the same room for any number of them.
+#[derive(Default)]
+pub struct ColumnSurvey {
+    is_declared: bool,
+    cells: u64,
+    numbers: TwoWays,
+    number_signs: NumberSigns,
+    times: TwoWays,
+    year_in_doubt: Example,
+    has_other_than_booleans: bool,
+    /// It has a cell that hardly any other column would have. Only `F` may be a gender, and only `no` a language.
+    has_sure_boolean: bool,
+    has_other_than_versions: bool,
+    /// A part has a leading zero, which a date's has and a version's does not.
+    has_padded_part: bool,
+}
+
+/// What the spelling of a column's numbers says about what they are.
+#[derive(Default)]
+struct NumberSigns {
+    has_code: bool,
+    has_whole: bool,
+    currency: Option<char>,
+    has_two_currencies: bool,
+    shortest_fraction: Option<usize>,
+    longest_fraction: usize,
+    /// The one with the longest fraction among those whose fraction ends in a zero, and that length.
+    padded: Option<(usize, String)>,
+    spaced: Example,
+    percentage: Example,
+    rounded: Example,
+    with_fraction: Example,
+}
+
+impl NumberSigns {
+    fn note(&mut self, cell: &str, spelled: &Spelled) {
+        let length = spelled.fraction.len();
+        self.has_code |= spelled.is_like_a_code;
+        self.has_whole |= length == 0;
+        self.has_two_currencies |= self.currency.zip(spelled.currency).is_some_and(|(one, other)| one != other);
+        self.currency = self.currency.or(spelled.currency);
+        self.spaced.note_if(spelled.has_spaces, cell);
+        self.percentage.note_if(spelled.is_percentage, cell);
+        self.rounded.note_if(spelled.is_rounded, cell);
+        self.with_fraction.note_if(length > 0, cell);
+        if length > 0 {
+            self.shortest_fraction = Some(self.shortest_fraction.map_or(length, |shortest| shortest.min(length)));
+            self.longest_fraction = self.longest_fraction.max(length);
+        }
+        if spelled.fraction.ends_with('0') && self.padded.as_ref().is_none_or(|(longest, _)| length > *longest) {
+            self.padded = Some((length, excerpt(cell)));
+        }
+    }
+
+    /// Amounts have the same number of decimals, or no needless zeros. `2.9` beside `2.10` has neither.
+    fn like_a_version(&self, name: &str) -> Option<&str> {
+        let shortest = self.shortest_fraction?;
+        let padded = self.padded.as_ref().filter(|(length, _)| *length > shortest).map(|(_, cell)| cell.as_str());
+        let is_named_so = self.longest_fraction > shortest && name.to_lowercase().contains("version");
+        padded.or(self.with_fraction.cell().filter(|_| is_named_so))
+    }
+}
+
+impl ColumnSurvey {
+    pub fn new(is_declared: bool) -> Self {
+        Self { is_declared, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cells == 0
+    }
+
+    /// `cell` is trimmed, and is neither empty nor escaped.
+    pub fn note(&mut self, cell: &str) {
+        if is_missing_marker(cell) || is_spreadsheet_error(cell) {
+            return;
+        }
+        if self.is_declared || self.cells - self.numbers.fitting < MOST_MISFITS {
+            self.note_number(cell);
+        }
+        if self.is_declared || self.cells - self.times.fitting < MOST_MISFITS {
+            let times = DATE_ORDERS.map(|order| read_time(cell, order));
+            let mut years = times.iter().flatten().filter_map(|time| time.short_year);
+            self.year_in_doubt.note_if(years.any(|year| YEARS_IN_DOUBT.contains(&year)), cell);
+            self.times.note(cell, times);
+        }
+        if !self.has_other_than_booleans {
+            self.has_other_than_booleans = read_boolean(cell).is_none();
+            let is_word =
+                TRUTH_WORDS.iter().any(|(yes, no)| [yes, no].iter().any(|word| word.eq_ignore_ascii_case(cell)));
+            self.has_sure_boolean |=
+                is_word || cell.eq_ignore_ascii_case("yes") || ["t", "f", "T", "y", "Y"].contains(&cell);
+        }
+        if !self.has_other_than_versions {
+            self.has_other_than_versions = !is_digits_and_dots(cell);
+            self.has_padded_part |= cell.split('.').any(|part| part.len() > 1 && part.starts_with('0'));
+        }
+        self.cells += 1;
+    }
+
+    fn note_number(&mut self, cell: &str) {
+        let readings = DECIMAL_MARKS.map(|mark| read_number(cell, mark));
+        if let Some(spelled) = readings.iter().flatten().next() {
+            self.number_signs.note(cell, spelled);
+        }
+        self.numbers.note(cell, readings.map(|reading| reading.map(|spelled| spelled.number)));
+    }
+
+    /// Whether the type of the stored values could decide it: `10115` is a number, or else one more postal code.
+    pub fn may_follow_use(&self) -> bool {
+        !self.has_other_than_booleans || !self.has_other_than_versions
+    }
+
+    pub fn decide(&self, name: &str, hints: ColumnHints) -> Result<ColumnType, Invalid> {
+        let kind = match hints.declared {
+            Some(declared) => declared,
+            None => self.infer(name, hints)?,
+        };
+        let mut column = ColumnType { kind, notation: Notation::default(), remark: None };
+        match kind {
+            DeclaredType::Number => self.find_decimal_mark(name, hints, &mut column)?,
+            DeclaredType::Time => column.notation.date_order = self.find_date_order(name, hints)?,
+            DeclaredType::Text if hints.declared.is_none() => column.remark = self.remark_on_text(name),
+            _ => {}
+        }
+        Ok(column)
+    }
+
+    fn infer(&self, name: &str, hints: ColumnHints) -> Result<DeclaredType, Invalid> {
+        let is_boolean = !self.has_other_than_booleans;
+        let is_version = !self.has_other_than_versions;
+        let signs = &self.number_signs;
+        let is_number = self.numbers.all_fit() && !signs.has_code && !signs.has_two_currencies;
+        if self.is_empty() {
+            return Ok(DeclaredType::Text);
+        }
+        if is_boolean && (self.has_sure_boolean || hints.in_use == Some(AttributeType::Boolean)) {
+            return Ok(DeclaredType::Boolean);
+        }
+        if is_number && is_version && hints.in_use == Some(AttributeType::Text) {
+            return Ok(DeclaredType::Text);
+        }
+        if is_number && !(is_version && self.numbers.is_mixed()) {
+            return self.check_numbers(name).map(|()| DeclaredType::Number);
+        }
+        if self.times.all_fit() {
+            return self.check_times(name).map(|()| DeclaredType::Time);
+        }
+        // Plain digits that are no numbers are codes, such as `01067`.
+        let has_dots =
+            signs.with_fraction.cell().or(self.numbers.neither.cell()).is_some_and(|cell| cell.contains('.'));
+        Ok(if is_version && has_dots { DeclaredType::Version } else { DeclaredType::Text })
+    }
+
+    fn check_numbers(&self, name: &str) -> Result<(), Invalid> {
+        let signs = &self.number_signs;
+        let doubts = [
+            (signs.like_a_version(name).filter(|_| !self.has_other_than_versions), "an amount or a version"),
+            (signs.percentage.cell(), "text, or a number of hundredths"),
+            (signs.rounded.cell(), "a number, or an id that a spreadsheet has rounded"),
+            (signs.spaced.cell().filter(|_| signs.shortest_fraction.is_none()), "a number or a telephone number"),
+            (
+                self.numbers.only[1].cell().filter(|_| self.numbers.is_mixed()),
+                "text, since others have a decimal point",
+            ),
+        ];
+        match doubts.into_iter().find_map(|(cell, readings)| Some((cell?, readings))) {
+            Some((cell, readings)) => Err(ambiguous(name, cell, readings, &how_to_declare(name))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_times(&self, name: &str) -> Result<(), Invalid> {
+        if let Some(cell) = self.year_in_doubt.cell() {
+            let cure = format!("save its years with four digits, or {}", how_to_declare(name));
+            return Err(ambiguous(name, cell, "in this century or the last", &cure));
+        }
+        let is_short = |cell: &&str| cell.len() == "10.11.12".len();
+        let like_a_version = self.numbers.neither.cell().filter(is_short);
+        match like_a_version.filter(|_| !self.has_other_than_versions && !self.has_padded_part) {
+            Some(cell) => Err(ambiguous(name, cell, "a date or a version", &how_to_declare(name))),
+            None => Ok(()),
+        }
+    }
+
+    fn find_decimal_mark(&self, name: &str, hints: ColumnHints, column: &mut ColumnType) -> Result<(), Invalid> {
+        let cell = match self.numbers.way() {
+            Way::Either => return Ok(()),
+            Way::Only(index) => {
+                column.notation.decimal_mark = Some(DECIMAL_MARKS[index]);
+                return Ok(());
+            }
+            Way::InDoubt(cell) => cell,
+        };
+        let mark = hints.likely_decimal_mark.unwrap_or(DecimalMark::Point);
+        // With three fixed decimals, `999` beside `1.250` would have been `999.000`.
+        let is_like_thousands = self.number_signs.has_whole && self.number_signs.padded.is_some();
+        let is_plain = mark == DecimalMark::Point && !cell.contains(',') && !is_like_thousands;
+        if self.numbers.is_mixed() {
+            return Err(ambiguous(name, cell, "thousands or a fraction", "write all its numbers in one way"));
+        }
+        if !is_plain && hints.declared.is_none() {
+            return Err(ambiguous(name, cell, "thousands or a fraction", &how_to_declare(name)));
+        }
+        column.notation.decimal_mark = Some(mark);
+        if let Some(spelled) = read_number(cell, mark).filter(|_| !is_plain) {
+            let name = excerpt(name);
+            column.remark = Some(format!("in the column `{name}`, `{cell}` is read as {}", spelled.number));
+        }
+        Ok(())
+    }
+
+    fn find_date_order(&self, name: &str, hints: ColumnHints) -> Result<Option<DateOrder>, Invalid> {
+        match self.times.way() {
+            _ if hints.date_order.is_some() => Ok(hints.date_order),
+            Way::Either => Ok(None),
+            Way::Only(index) => Ok(Some(DATE_ORDERS[index])),
+            Way::InDoubt(cell) => {
+                let cure = format!(
+                    "give `date_order` (--date-order) as day_first or month_first, or save its dates like 2026-01-31. \
+                     If it is no date, {}",
+                    how_to_declare(name)
+                );
+                Err(ambiguous(name, cell, "day first or month first", &cure))
+            }
+        }
+    }
+
+    /// A few odd cells make a whole column text, which its owner will not expect.
+    fn remark_on_text(&self, name: &str) -> Option<String> {
+        let is_mostly = |(ways, _): &(&TwoWays, &str)| ways.fitting * 2 >= self.cells;
+        let (ways, kind) = [(&self.numbers, "number"), (&self.times, "time")].into_iter().find(is_mostly)?;
+        Some(format!(
+            "the column `{}` is text, since `{}` is not a {kind}; if that is a slip, mend the cell or {}",
+            excerpt(name),
+            ways.neither.cell().filter(|_| !self.number_signs.has_code)?,
+            how_to_declare(name)
+        ))
+    }
+}
+
+fn how_to_declare(name: &str) -> String {
+    let name = excerpt(name);
+    format!("declare its type with PUT /v1/attributes/{name}, or with `fanfare attributes declare {name} TYPE`")
+}
+
+fn ambiguous(name: &str, cell: &str, readings: &str, cure: &str) -> Invalid {
+    let detail = format!("the column `{}` is ambiguous: `{cell}` may be {readings}; {cure}", excerpt(name));
+    Invalid::new("ambiguous_column", name, detail)
+}
