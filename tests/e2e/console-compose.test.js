@@ -4,24 +4,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, link, open, page, region,
-  see, shownBroadcast, signIn, state, subscribe, titled, useConsole,
+  see, shownBroadcast, signIn, state, subscribe, tabTo, titled, unfold, useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
 
 useConsole();
 
 const inDays = (days) => new Date(Date.now() + days * 86_400_000).toISOString();
-const unfold = (title, within = page) => within.locator("summary", { hasText: title }).click();
 const language = (at) => page.getByRole("group", { name: "language" }).nth(at);
-
-async function tabTo(target) {
-  await target.waitFor();
-  for (let presses = 0; presses < 60; presses++) {
-    if (await target.evaluate((element) => element === document.activeElement)) return;
-    await page.keyboard.press("Tab");
-  }
-  assert.fail(`Tab never reaches ${target}`);
-}
 
 /** Sends, and expects `words` under `control`, in view and with the focus. */
 async function assertRefusedAt(control, words) {
@@ -114,6 +104,7 @@ test("a correction starts as an exact copy of a scheduled, paced and translated 
     send_at: inDays(2), expires_at: inDays(5), local_time: "09:00", default_timezone: "Europe/Paris", rate: 0.5,
     ttl: 0, priority: "normal", delivery: "at_most_once", collapse_key: "sale",
   };
+  await subscribe({ token: "good-known", topics: ["a, b", "muted"] });
   const original = await broadcast(JSON.stringify(given).replaceAll('"BIG"', "9007199254740993"));
   await open(`broadcasts/${original.id}`);
   await see('"order": 9007199254740993');

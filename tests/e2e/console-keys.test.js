@@ -4,20 +4,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   MARKUP, PHONE, allowFailed, assertFitsPhone, broadcast, button, compose, confirm, dialog, field, link, open, page,
-  region, restartService, see, service, state, subscribe, useConsole,
+  region, restartService, see, service, signInWith, state, subscribe, useConsole,
 } from "./browser/console.js";
 
 useConsole();
 
-async function signInWith(scopes, more = {}) {
-  const { key } = await service.call("POST", "/v1/keys", { name: scopes.join(), scopes, ...more });
-  await page.goto(`${service.url}/console/#key=${key}`);
-  await see(`Key: ${scopes.join()}`);
-}
-
 const pages = () => page.getByRole("navigation").getByRole("link").allTextContents();
 
-test("a key is made through mistakes, shown once, revoked, and found in the trail", async () => {
+test("a key is made through mistakes, shown, revoked, and found in the trail", async () => {
   await page.setViewportSize(PHONE);
   await open("keys");
   await button("New key").click();
@@ -37,13 +31,12 @@ test("a key is made through mistakes, shown once, revoked, and found in the trai
   await confirm("Make key");
   await see(/^fanfare_sk_\w{48}$/);
   await assertFitsPhone();
-  await page.reload();
   await button(/^Revoke:/).click();
-  assert.equal(await page.getByText("fanfare_sk_").count(), 0);
   await confirm("Revoke");
   await see("No keys yet");
+  assert.equal(await page.getByText("fanfare_sk_").count(), 0);
   await open("audit");
-  await see("key.revoke");
+  await see("Revoked a key", page.getByRole("table"));
   await assertFitsPhone();
   assert.equal(await page.locator("main img").count(), 0);
 });
@@ -82,10 +75,10 @@ test("other keys get their own pages, without the buttons that would be refused"
   const { id } = await subscribe({ token: "good-ana", user: "ana", attributes: { plan: "pro" }, muted: ["offers"] });
   await signInWith(["subscribers"]);
   await see("User id");
-  assert.deepEqual(await pages(), ["Users", "Subscriptions"]);
+  assert.deepEqual(await pages(), ["Users", "Subscriptions", "Import", "Export"]);
   for (const [path, allowed] of [["users?user=ana", "Erase"], [`subscriptions/${id}`, "Delete"]]) {
     await open(path);
-    await button(allowed).waitFor();
+    await see("offers", region("Mutes").or(region("Devices")));
     assert.deepEqual(await page.locator("main").getByRole("button").allTextContents(), [allowed]);
   }
 

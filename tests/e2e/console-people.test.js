@@ -3,21 +3,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
-  MARKUP, PHONE, allowFailed, assertInView, broadcast, button, dialog, field, figure, link, open, page, region,
-  restartService, sandbox, see, service, shownBroadcast, state, subscribe, useConsole,
+  MARKUP, PHONE, allowFailed, assertFitsPhone, assertInView, broadcast, button, condition, dialog, field, figure, link,
+  open, page, person, region, restartService, sandbox, see, service, shownBroadcast, state, useConsole, userPath,
 } from "./browser/console.js";
 
 useConsole();
-
-const userPath = (user) => `/v1/users/${encodeURIComponent(user)}`;
-const condition = (at) => page.getByRole("group", { name: "condition" }).nth(at);
-const assertFitsPhone = async () =>
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
-
-async function person(user, attributes) {
-  await service.call("PATCH", userPath(user), { attributes });
-  return subscribe({ token: `good-${encodeURIComponent(user)}`, user });
-}
 
 async function save() {
   await button("Save").click();
@@ -53,15 +43,14 @@ test("a user is found, edited without JSON and erased, and all that they hold st
   assert.deepEqual((await service.call("GET", userPath(user))).attributes, { note: "007", sizes: [38, 40.5] });
 
   await link("Users").click();
-  await see(/sizes\s*number, list/, region("Attributes in use"));
   await field("User id").fill(` ${user} `);
   await button("Find").click();
   await page.reload();
   allowFailed("404");
   await button("Erase").click();
   await button("Erase", dialog()).click();
-  await see("Deleted 1 subscription and the attributes");
-  await see("No such user");
+  await see("Erased 1 subscription, the attributes and the mutes");
+  await see("No device and no attribute has this user's id");
 });
 
 test("a user's page says that the service is away, and recovers", async () => {
@@ -90,12 +79,12 @@ test("a segment is built from the attributes in use, counted, previewed, sent an
   await field("Value", condition(0)).fill("35");
   await see("2 recipients", region("Reach"));
   await field("Attribute", condition(0)).fill("agee");
-  await see("Nobody has the attribute", region("Reach"));
+  await see("names an attribute that nobody has", region("Reach"));
   await field("Attribute", condition(0)).fill("age");
   await button("bought").click();
   await button("Send broadcast").click();
   await see("Write a value", condition(1));
-  await field("Value", condition(1)).fill("30");
+  await field("Days", condition(1)).fill("30");
   await see("1 recipient", region("Reach"));
   await field("Who matches").selectOption("any");
   await page.reload();

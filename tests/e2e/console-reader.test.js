@@ -5,12 +5,12 @@ import { test } from "node:test";
 
 import {
   MARKUP, PHONE, allowFailed, assertFitsPhone, assertInView, broadcast, button, compose, confirm, dialog, field, figure,
-  link, open, page, region, restartService, sandbox, see, service, shownBroadcast, state, subscribe, useConsole,
+  link, mistakeAt, open, page, refuseOnce, region, restartService, see, sendAndWait, service, shownBroadcast, state,
+  subscribe, useConsole,
 } from "./browser/console.js";
 
 useConsole();
 
-const mistakeAt = (label) => field(label).locator("..").getByRole("alert");
 const clock = (hoursAhead) => new Date(Date.now() + hoursAhead * 3_600_000).toISOString().slice(11, 16);
 
 test("a category is made through mistakes, holds a broadcast back, and lets it go when it is edited", async () => {
@@ -20,7 +20,7 @@ test("a category is made through mistakes, holds a broadcast back, and lets it g
   await field("Name").fill(MARKUP);
   await field("At most").fill("200");
   await field("Quiet from").fill(clock(-1));
-  allowFailed("404", "409", "422");
+  allowFailed("409", "422");
   await button("Save").click();
   await assertInView(mistakeAt("At most"));
   await field("At most").fill("2");
@@ -52,10 +52,10 @@ test("a category is made through mistakes, holds a broadcast back, and lets it g
 
 test("the failed are retried, and a user's page says why each message did or did not arrive", async () => {
   await service.call("PUT", "/v1/categories/offers", {});
-  const send = (title, more) => broadcast({ audience: { users: ["ana"] }, notification: { title }, ...more }, "?wait=30");
+  const send = (title, more) => sendAndWait({ users: ["ana"] }, title, more);
   await send("Too early");
   await subscribe({ token: "ana-phone", user: "ana" });
-  await sandbox.call("PUT", "/scripts", { "ana-phone": [{ status: 403, body: JSON.stringify({ error: { code: 403 } }) }] });
+  await refuseOnce(["ana-phone"]);
   const { id } = await send("Shipped");
   await open(`broadcasts/${id}`);
   await button("Retry the failed").click();
@@ -76,7 +76,7 @@ test("the failed are retried, and a user's page says why each message did or did
     await open("users?user=ana");
     await see("does not answer", region("Deliveries"));
   });
-  const reasons = /Sale.*category is muted.*Shipped.*accepted it.*Shipped.*credentials.*Too early.*no active device/s;
+  const reasons = /Sale.*“offers” is muted.*Shipped.*accepted it.*Shipped.*refused.*Too early.*no active device/s;
   await region("Deliveries").filter({ hasText: reasons }).waitFor();
   await assertFitsPhone();
 });
@@ -89,24 +89,11 @@ test("the history opens on campaigns, and its filters outlast a reload", async (
   assert.equal(await link("For one").count(), 0);
   await field("Kind").selectOption("All");
   await link("For one").waitFor();
-  await field("Name").fill("Spring");
+  await field("Name or title").fill("Spring");
   await button("Filter").click();
   await page.reload();
   await link("For many").waitFor();
   assert.equal(await page.locator("tbody tr").count(), 1);
   await field("To").fill("2020-01-01");
   await see("No broadcasts match");
-});
-
-test("a day at 09:00 for each reader is that day in Auckland too", async () => {
-  await subscribe({ token: "auckland", topics: ["far"], timezone: "Pacific/Auckland" });
-  const date = new Date(Date.now() + 2 * 86_400_000).toISOString().slice(0, 10);
-  await compose("far", "Good morning");
-  await page.getByText("Advanced").click();
-  await field("Local date").fill(date);
-  await field("Local time").fill("09:00");
-  await button("Schedule broadcast").click();
-  await see("local time has not come", region("Waiting for"));
-  const due = new Date((await shownBroadcast()).waiting[0].until);
-  assert.equal(due.toLocaleString("sv", { timeZone: "Pacific/Auckland" }), `${date} 09:00:00`);
 });

@@ -1,11 +1,11 @@
-// Engagement, variants and webhooks in the console.
+// Engagement and variants in the console.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { compare, interval } from "../../web/console/lib/confidence.js";
 import {
-  MARKUP, PHONE, allowFailed, assertFitsPhone, assertInView, button, compose, field, link, open, page, region,
-  restartService, sandbox, see, service, shownBroadcast, shownId, state, useConsole,
+  MARKUP, PHONE, allowFailed, assertFitsPhone, assertInView, button, compose, field, link, page, region, sandbox, see,
+  service, shownBroadcast, shownId, state, useConsole,
 } from "./browser/console.js";
 
 useConsole();
@@ -61,29 +61,11 @@ test("variants are composed through mistakes and a reload, compared as clicks co
   await see(/^Clicked .*\d/, region("Deliveries"));
   await assertFitsPhone();
 
-  const [{ id, variants }] = [await shownBroadcast()];
+  const { id, variants } = await shownBroadcast();
   await link("Send a correction").click();
   await button("Send broadcast").click();
   await state("finished");
   const copy = await shownBroadcast();
   assert.deepEqual([copy.replaces, copy.variants, copy.track], [id, variants, true]);
   assert.equal(await page.locator("main img").count(), 0);
-});
-
-test("a webhook shows its backlog and its error, and its test sends the backlog", async () => {
-  await page.setViewportSize(PHONE);
-  await open("webhooks");
-  await see("No webhooks");
-  await sandbox.call("PUT", "/webhook/faults", { status: 503 });
-  allowFailed("ERR_CONNECTION");
-  await restartService(() => see("does not answer"), { ...sandbox.webhook, FANFARE_RETRY__INITIAL: "1h" });
-  await service.call("PATCH", "/v1/destinations/fcm", { held: false });
-  await see("It answered 503");
-  await button("Send a test: backend").click();
-  await see("The test of “backend” failed");
-  await assertFitsPhone();
-  await sandbox.call("PUT", "/webhook/faults", {});
-  await button("Send a test: backend").click();
-  await see("took the test");
-  await see("Working");
 });

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
 import { test } from "node:test";
 import {
-  MARKUP, PHONE, allowFailed, broadcast, button, compose, dialog, field, figure, link, open, page, region,
+  MARKUP, PHONE, allowFailed, broadcast, button, compose, dialog, field, figure, hurryUntil, link, open, page, region,
   restartService, sandbox, see, service, shownBroadcast, signIn, state, subscribe, useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
@@ -14,14 +14,6 @@ useConsole();
 
 const REFUSED = "ERR_CONNECTION";
 const cell = (column, within = page) => within.locator(`td[data-label="${column}"]`).first();
-
-/** Runs the page's timers early until it shows `text`. */
-async function hurryUntil(text, stepMs = 2000) {
-  await until(async () => {
-    if (await page.getByText(text).filter({ visible: true }).count()) return true;
-    await page.clock.fastForward(stepMs);
-  });
-}
 
 async function addStaging() {
   await link("Add an app").click();
@@ -114,13 +106,13 @@ test("a destination is held, released and given a rate", async () => {
   const row = page.getByRole("row", { name: /^fcm/ });
   await open("destinations");
   for (const [verb, label, held] of [["Hold", "Held", true], ["Release", "Ready", false]]) {
-    await button(verb, row).click();
+    await button(`${verb}: fcm`).click();
     await button(verb, dialog()).click();
     await see(label, row);
     assert.equal((await fcm()).held, held);
   }
   for (const [typed, label, rate] of [["250", "250/s", 250], ["", "10,000/s", 10_000]]) {
-    await button("Change rate", row).click();
+    await button("Change rate: fcm").click();
     await field("Requests a second").fill(typed);
     await button("Set rate").click();
     await see(label, row);
@@ -154,7 +146,7 @@ test("subscriptions are paged, filtered, edited, deleted and erased", async () =
 
   await button("Erase a user").click();
   await button("Erase").click();
-  await see(`Deleted 2 subscriptions of the user “${user}”`);
+  await see(`Erased 2 subscriptions and the history of the user “${user}”`);
   await see("No subscriptions match");
 });
 
@@ -168,7 +160,7 @@ test("an erased user's id is trimmed, and an unknown one is nobody", async () =>
   await see("Nobody has the id “41”", dialog());
   await field("User id").fill(" 42 ");
   await button("Erase").click();
-  await see("Deleted 1 subscription of the user “42”");
+  await see("Erased 1 subscription of the user “42”");
   await field("User").fill('" 42 "');
   await button("Filter").click();
   await link(spaced.id).click();
@@ -260,31 +252,51 @@ test("the browser test says what to do when notifications are blocked", async ()
   await see("allow them in this site's settings");
 });
 
-test("at 1,024 px and less, no status is hidden and no page is too wide, even with long names", async () => {
-  const long = "W".repeat(200);
+test("from 1,024 px down to 320, no page scrolls sideways and no dialog does, even with long names", async () => {
+  const long = "W".repeat(120);
+  await service.call("PUT", `/v1/categories/${long}`, {});
+  await service.call("POST", "/v1/keys", { name: long, scopes: ["send"], categories: [long] });
+  await service.call("PATCH", `/v1/users/${long}`, { attributes: { [long]: long }, muted: [long] });
   const subscription = await subscribe({ token: long, user: long, topics: [long] });
   const notification = { title: long, body: long, thread: long };
-  const body = { audience: { topics: [long] }, notification, locales: { ko: { title: long } }, data: { long } };
+  const audience = { topics: [long], where: { [long]: long } };
+  const body = { audience, notification, locales: { ko: { title: long } }, data: { long }, name: long, category: long };
   const { id } = await broadcast(body, "?wait=20");
-  const pages = {
-    broadcasts: "tbody",
-    [`broadcasts/${id}`]: "td .prose",
-    [`compose/${id}`]: ".columns:has(.chips button):has(details pre)",
-    [`subscriptions?user=${long}`]: ".card:has(.chips button):has(.clipped)",
-    [`subscriptions/${subscription.id}`]: "dl",
-    destinations: "td > strong",
-    "sign-in": "#key",
-  };
-  for (const [path, loaded] of Object.entries(pages)) {
+  const pages = [
+    { path: "broadcasts", loaded: "tbody" },
+    { path: `broadcasts/${id}`, loaded: "td .prose" },
+    { path: `compose/${id}`, loaded: ".columns:has(.chips button):has(details pre)" },
+    { path: `search?q=${long}`, loaded: "main:has(p.value):has(.buttons):has(.title)" },
+    { path: "users", loaded: "main form" },
+    { path: `users?user=${long}`, loaded: "main:has(.title):has(.buttons)", opener: "Erase" },
+    { path: `subscriptions?user=${long}`, loaded: ".card:has(.chips button):has(.clipped)" },
+    { path: `subscriptions/${subscription.id}`, loaded: "dl", opener: "Edit mutes" },
+    { path: "attributes", loaded: "tbody", opener: /^Declare type/ },
+    { path: "import", loaded: "main form" },
+    { path: "export", loaded: "main form" },
+    { path: "categories", loaded: "tbody", opener: /^Edit: / },
+    { path: "destinations", loaded: "td > strong" },
+    { path: "webhooks", loaded: ".empty" },
+    { path: "keys", loaded: "tbody", opener: "New key" },
+    { path: "audit", loaded: "tbody" },
+    { path: "sign-in", loaded: "#key" },
+  ];
+  const tooWide = [];
+  for (const { path, loaded, opener } of pages) {
     await open(path);
     await page.locator(loaded).first().waitFor();
+    if (opener) {
+      await button(opener).first().click();
+      await dialog().waitFor();
+    }
     for (const width of [1024, 900, 768, PHONE.width]) {
       await page.setViewportSize({ ...PHONE, width });
-      const overflowing = await page.locator("html, .card, .list").evaluateAll((boxes) =>
-        boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className));
-      assert.deepEqual(overflowing, [], `at ${width} px, ${path}`);
+      const boxes = await page.locator("html, aside, .card, .list, dialog").evaluateAll((all) =>
+        all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className || box.localName));
+      tooWide.push(...boxes.map((box) => `${box} at ${width} px on ${path.slice(0, 20)}`));
     }
   }
+  assert.deepEqual(tooWide, []);
 });
 
 test("it works behind a proxy that adds a path prefix", async (context) => {

@@ -1,18 +1,25 @@
 // Chooses the page from the address's fragment, and signs in from a `#key=` link.
 
+import { readAddress } from "./lib/address.js";
 import { signIn } from "./lib/api.js";
 import { h } from "./lib/dom.js";
-import { plainly } from "./lib/problem.js";
+import { focusHeading } from "./lib/focus.js";
+import { clearNotice } from "./lib/notice.js";
 import { mayOpen, openSections } from "./lib/rights.js";
 import { currentAccount, lastRefusal } from "./lib/session.js";
-import { empty, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
+import { empty, ignoreHeldEnter, ignoreSecondClick, pageHeader } from "./lib/widgets.js";
+import { plainly } from "./lib/wording.js";
+import { attributesPage } from "./pages/attributes.js";
 import { auditPage } from "./pages/audit.js";
 import { broadcastPage } from "./pages/broadcast.js";
 import { categoriesPage } from "./pages/categories.js";
 import { composePage } from "./pages/compose.js";
 import { destinationsPage } from "./pages/destinations.js";
+import { exportPage } from "./pages/export.js";
 import { historyPage } from "./pages/history.js";
+import { importPage } from "./pages/import.js";
 import { keysPage } from "./pages/keys.js";
+import { searchPage } from "./pages/search.js";
 import { signInPage } from "./pages/sign-in.js";
 import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
@@ -25,10 +32,14 @@ import { shell } from "./parts/shell.js";
 
 /** @type {Map<string, Page>} */
 const PAGES = new Map([
+  ["search", searchPage],
   ["broadcasts", (visit) => (visit.id ? broadcastPage(visit) : historyPage(visit))],
   ["compose", composePage],
   ["users", (visit) => (visit.query.get("user") ? userPage(visit) : usersPage(visit))],
   ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
+  ["attributes", attributesPage],
+  ["import", importPage],
+  ["export", exportPage],
   ["categories", categoriesPage],
   ["destinations", destinationsPage],
   ["webhooks", webhooksPage],
@@ -36,56 +47,79 @@ const PAGES = new Map([
   ["audit", auditPage],
 ]);
 
-/** @type {Page} */
-const missingPage = () => [pageHeader("No such page", h("a", { href: "#/broadcasts" }, "Go to the broadcasts"))];
+const KEY_LINK = "#key=";
 
-/** @type {Page} */
-const closedPage = () =>
-  [pageHeader("Not for this key", ["Its scopes do not allow this page. ", h("a", { href: "#/sign-in" }, "Use another key")])];
-
+/** Dialogs stand beside it, so that one whose change is under way outlasts the page. */
+const root = h("div");
 let leaving = new AbortController();
+
+/** @type {Page} */
+function missingPage() {
+  return [pageHeader("No such page", h("a", { href: "#/broadcasts" }, "Go to the broadcasts"))];
+}
+
+/** @type {Page} */
+function closedPage() {
+  const signInLink = h("a", { href: "#/sign-in" }, "Use another key");
+  return [pageHeader("Not for this key", ["Its scopes do not allow this page. ", signInLink])];
+}
+
+/** @param {string} section */
+function pageOf(section) {
+  const page = PAGES.get(section);
+  if (!page) return missingPage;
+  return mayOpen(section) ? page : closedPage;
+}
 
 /** @returns {Promise<string>} Why the link's key was refused, if it was. */
 async function signInFromLink() {
-  if (!location.hash.startsWith("#key=")) return "";
-  const key = location.hash.slice("#key=".length);
+  const encodedKey = location.hash.slice(KEY_LINK.length);
   history.replaceState(null, "", "#/broadcasts");
-  document.body.replaceChildren(h("main", {}, empty("Signing in…")));
+  root.replaceChildren(h("main", {}, empty("Signing in…")));
   try {
-    await signIn(decodeURIComponent(key));
+    await signIn(decodeURIComponent(encodedKey));
     return "";
   } catch (error) {
     history.replaceState(null, "", "#/sign-in");
-    return plainly(error);
+    return error instanceof URIError ? "The link's key is not whole. Type the key instead." : plainly(error);
   }
+}
+
+/** Signing in leads to the broadcasts, so a key that may not see them goes on to its own first page. */
+function skipClosedHistory() {
+  const { section, id } = readAddress();
+  const [first] = openSections();
+  if (section === "broadcasts" && !id && first && first !== section) history.replaceState(null, "", `#/${first}`);
 }
 
 async function show() {
   leaving.abort();
   leaving = new AbortController();
   const { signal } = leaving;
-  const refusal = await signInFromLink();
+  const linkProblem = location.hash.startsWith(KEY_LINK) ? await signInFromLink() : "";
   if (signal.aborted) return;
 
-  const [, name, id = "", search] = /^#\/([^/?]+)\/?([^?]+)?(\?.*)?/.exec(location.hash) ?? ["", "broadcasts"];
+  clearNotice();
+  skipClosedHistory();
+  const { section, id, query } = readAddress();
   const account = currentAccount();
   // After a refusal, another app must not take over the open page unnoticed.
-  if (account && name !== "sign-in" && !lastRefusal()) {
-    const [first] = openSections();
-    // Signing in leads to the broadcasts.
-    if (name === "broadcasts" && !id && first && first !== name) return location.replace(`#/${first}`);
-    const page = PAGES.has(name) && !mayOpen(name) ? closedPage : PAGES.get(name);
-    const content = (page ?? missingPage)({ account, id, query: new URLSearchParams(search), signal });
-    document.body.replaceChildren(shell(account, name, content));
+  if (account && section !== "sign-in" && !lastRefusal()) {
+    const content = pageOf(section)({ account, id, query, signal });
+    root.replaceChildren(shell(account, section, content));
   } else {
-    document.body.replaceChildren(signInPage(refusal));
+    root.replaceChildren(signInPage(linkProblem));
   }
   document.title = `${document.querySelector("h1")?.textContent} · Fanfare`;
   scrollTo(0, 0);
   // No page loads, so a keyboard or a screen reader must be taken to the new content.
-  /** @type {HTMLElement | null} */ (document.querySelector("#key, h1[tabindex]"))?.focus({ preventScroll: true });
+  focusHeading();
+  document.getElementById("key")?.focus();
 }
 
 addEventListener("click", ignoreSecondClick, { capture: true });
-addEventListener("hashchange", show);
+addEventListener("keydown", ignoreHeldEnter, { capture: true });
+// Unlike `hashchange`, this also tells of a step between two entries that differ only in their secret.
+addEventListener("popstate", show);
+document.body.replaceChildren(root);
 show();

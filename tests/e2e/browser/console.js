@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { after, afterEach, before, beforeEach } from "node:test";
 import { API_KEY, Stack } from "../../../loadtest/lib/stack.js";
 import { launchChromium, watchedPage } from "./chromium.js";
+import { until } from "./until.js";
 
 export const MARKUP = "<img src=x onerror=console.error(1)>";
-export const PHONE = { width: 360, height: 740 };
+export const PHONE = { width: 320, height: 640 };
 export let sandbox, service, page;
 
 const DESKTOP = { width: 1280, height: 720 };
@@ -22,10 +23,36 @@ export const field = (label, within = page) => within.getByLabel(label, { exact:
 export const see = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
 export const state = (name) => page.locator(`.summary [data-state=${name}]`).waitFor();
 export const figure = async (name) => Number(await page.locator(`[data-outcome=${name}] strong`).textContent());
-export const shownId = () => page.url().split("/").at(-1);
+export const shownId = () => page.url().split("?")[0].split("/").at(-1);
 export const shownBroadcast = () => service.call("GET", `/v1/broadcasts/${shownId()}`);
 export const broadcast = (body, query = "") => service.call("POST", `/v1/broadcasts${query}`, body);
 export const subscribe = (members) => service.call("POST", "/v1/subscriptions", { channel: "fcm", ...members });
+
+export const userPath = (user) => `/v1/users/${encodeURIComponent(user)}`;
+export const openUser = (user) => open(`users?${new URLSearchParams({ user })}`);
+export const row = (name, within = page) => within.getByRole("row", { name });
+export const condition = (index) => page.getByRole("group", { name: "condition" }).nth(index);
+export const mistakeAt = (label, within = page) => field(label, within).locator("..").getByRole("alert");
+export const unfold = (title, within = page) => within.locator("summary", { hasText: title }).click();
+export const gone = (target) => target.waitFor({ state: "hidden" });
+export const focused = (target) => target.and(page.locator(":focus")).waitFor();
+
+/** Sends a notification with this title, and waits for the broadcast's end. */
+export function sendAndWait(audience, title, more) {
+  return broadcast({ audience, notification: { title }, ...more }, "?wait=30");
+}
+
+/** Makes a user with these attributes and one device. */
+export async function person(user, attributes, device) {
+  await service.call("PATCH", userPath(user), { attributes });
+  return subscribe({ token: `good-${encodeURIComponent(user)}`, user, ...device });
+}
+
+/** Makes FCM refuse the next message to each of these tokens, for a reason that can be retried. */
+export function refuseOnce(tokens) {
+  const refusal = { status: 400, body: "not today" };
+  return sandbox.call("PUT", "/scripts", Object.fromEntries(tokens.map((token) => [token, [refusal]])));
+}
 
 export async function titled(title) {
   const { items } = await service.call("GET", "/v1/broadcasts");
@@ -40,6 +67,69 @@ export function allowFailed(...causes) {
 export async function signIn(key = API_KEY) {
   await field("API key").fill(key);
   await button("Sign in").click();
+}
+
+export async function signInWith(scopes, more = {}) {
+  const { key } = await service.call("POST", "/v1/keys", { name: scopes.join(), scopes, ...more });
+  await page.goto(`${service.url}/console/#key=${key}`);
+  await page.getByText(`Key: ${scopes.join()}`, { exact: true }).waitFor({ state: "attached" });
+}
+
+export async function tabTo(target) {
+  await target.waitFor();
+  for (let presses = 0; presses < 80; presses++) {
+    if (await target.evaluate((element) => element === document.activeElement)) return;
+    await page.keyboard.press("Tab");
+  }
+  assert.fail(`Tab never reaches ${target}`);
+}
+
+/** Runs the page's timers early until it shows `text`. */
+export async function hurryUntil(text, stepMs = 2000) {
+  await until(async () => {
+    if (await page.getByText(text).filter({ visible: true }).count()) return true;
+    await page.clock.fastForward(stepMs);
+  });
+}
+
+/** Gives the page's first request with this method and a matching URL to `handle`. */
+async function interceptOnce(method, url, handle) {
+  let isHandled = false;
+  await page.route(url, (route) => {
+    if (isHandled || route.request().method() !== method) return route.fallback();
+    isHandled = true;
+    return handle(route);
+  });
+}
+
+/** The service carries out the next such request, but its answer does not come back. */
+export function loseAnswer(method, url) {
+  allowFailed("ERR_FAILED");
+  return interceptOnce(method, url, async (route) => {
+    await route.fetch();
+    await route.abort();
+  });
+}
+
+/** Holds the next such request back, and gives the function that lets it go. */
+export async function holdRequest(method, url) {
+  const { promise: released, resolve: release } = Promise.withResolvers();
+  await interceptOnce(method, url, async (route) => {
+    await released;
+    await route.fallback();
+  });
+  return release;
+}
+
+/** A list that gathers the page's requests that are not reads, from now until the test's end. */
+export function recordChanges(context) {
+  const changes = [];
+  function record(request) {
+    if (request.method() !== "GET") changes.push(`${request.method()} ${new URL(request.url()).pathname}`);
+  }
+  page.on("request", record);
+  context.after(() => page.off("request", record));
+  return changes;
 }
 
 export async function assertFitsPhone() {
@@ -72,15 +162,16 @@ export async function restartService(meanwhile, changes = {}) {
   }
 }
 
-async function register(provider, name, count, topic) {
+export async function register(provider, name, count, topic) {
   const lines = await sandbox.call("GET", `/recipients/${provider}/${name}?count=${count}&topic=${topic}`);
   await service.call("POST", "/v1/subscriptions/import", lines, { "content-type": "application/x-ndjson" });
 }
 
-async function startService() {
+async function startService(moreSettings) {
   sandbox = await stack.sandbox();
   const store = `sqlite://${await stack.directory()}/fanfare.db`;
   settings = { ...sandbox.settings, FANFARE_STORE: store, FANFARE_APPS__STAGING__API_KEY: "staging-key" };
+  Object.assign(settings, moreSettings(sandbox));
   service = await stack.service(settings);
   await register("fcm", "good", 5, "news");
   await register("fcm", "gone", 2, "news");
@@ -99,9 +190,10 @@ async function startBrowser() {
 /**
  * Each test of the file starts freshly signed in, may move the page's clock, and must log no error.
  * They share the page, since loading one takes longer than most tests.
+ * @param moreSettings Is given the sandbox, and answers further settings for the service.
  */
-export function useConsole() {
-  before(() => Promise.all([startService(), startBrowser()]));
+export function useConsole(moreSettings = () => ({})) {
+  before(() => Promise.all([startService(moreSettings), startBrowser()]));
 
   after(async () => {
     await browser?.close();
@@ -116,6 +208,7 @@ export function useConsole() {
   });
 
   afterEach(async () => {
+    await page.unrouteAll({ behavior: "ignoreErrors" });
     await open("sign-in");
     await page.evaluate(() => sessionStorage.clear());
     const isAllowed = (error) => error.startsWith("Failed to load") && allowed.some((cause) => error.includes(cause));

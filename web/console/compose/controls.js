@@ -1,7 +1,7 @@
 // Controls that show a draft's field, and write to it.
 
 import { h } from "../lib/dom.js";
-import { joinNames, parseNames } from "../lib/typed.js";
+import { joinNames, parseNames, withName } from "../lib/typed.js";
 import { button, select } from "../lib/widgets.js";
 import { nameChips } from "../parts/chips.js";
 
@@ -11,7 +11,7 @@ import { nameChips } from "../parts/chips.js";
 /** @param {...Child} fields */
 export const row = (...fields) => h("div", { class: "row" }, fields);
 
-/** For a change that no typing announces. @param {Element} element */
+/** Tells the form of a change that was not typed. @param {Element} element */
 const announce = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
 export class Controls {
@@ -75,9 +75,9 @@ export class Controls {
   /** Each adds its name to `input`. @param {"topics" | "destinations"} list @param {HTMLInputElement} input */
   chips(list, input) {
     return nameChips(list, this.signal, (name) => {
-      input.value = joinNames([...new Set([...parseNames(input.value), name])]);
+      input.value = withName(input.value, name);
       announce(input);
-    }).element;
+    });
   }
 
   /**
@@ -90,34 +90,45 @@ export class Controls {
    * @param {(row: string) => Child[]} rows.fields
    */
   rows({ list, noun, most, add, fields }) {
+    const { draft } = this;
     const groups = h("div", { class: "stack" });
-    const adder = button(`Add a ${noun}`, () => {
-      const before = this.draft.rows(list).length;
-      add();
-      const added = this.draft.rows(list).slice(before).map(group);
-      groups.append(...added);
-      added[0].querySelector("input")?.focus();
-      changed();
+    const addButton = button(`Add a ${noun}`, () => {
+      const [first] = append(add);
+      first.querySelector("input")?.focus();
     });
-    const changed = () => {
-      adder.hidden = groups.children.length >= most;
+
+    function announceChange() {
+      addButton.hidden = groups.children.length >= most;
       announce(groups);
-    };
-    const group = (/** @type {string} */ name) => {
-      const remove = () => {
-        this.draft.removeRow(name);
+    }
+
+    /** @param {string} name */
+    function group(name) {
+      function remove() {
+        draft.removeRow(name);
         element.remove();
-        changed();
-        adder.focus();
-      };
-      /** @type {HTMLElement} */
+        announceChange();
+        addButton.focus();
+      }
+      const removeButton = button(`Remove this ${noun}`, remove, { class: "small danger" });
       const element = h("div", { class: "group stack", role: "group", "aria-label": noun },
-        fields(name), h("div", {}, button(`Remove this ${noun}`, remove, { class: "small danger" })));
+        fields(name), h("div", {}, removeButton));
       return element;
-    };
-    groups.append(...this.draft.rows(list).map(group));
-    changed();
-    return [groups, h("div", {}, adder)];
+    }
+
+    /** Shows the rows that `addToDraft` makes, and gives their elements. @param {() => void} addToDraft */
+    function append(addToDraft) {
+      const before = draft.rows(list).length;
+      addToDraft();
+      const added = draft.rows(list).slice(before).map(group);
+      groups.append(...added);
+      announceChange();
+      return added;
+    }
+
+    groups.append(...draft.rows(list).map(group));
+    announceChange();
+    return { groups, adder: h("div", {}, addButton), append };
   }
 
   /**

@@ -45,13 +45,22 @@ function copyFilter(draft, where) {
   });
 }
 
-/** What is only counted is left empty, which cannot be sent. @param {Draft} draft @param {AudienceSummary} audience */
+/** @param {AudienceSummary} audience */
+function kindOf(audience) {
+  if (audience.subscription_count !== undefined || audience.recipient_count !== undefined) return "subscriptions";
+  if (audience.user_count !== undefined) return "users";
+  if (audience.all) return "all";
+  return audience.topics ? "topics" : "segment";
+}
+
+/**
+ * The fields of those whom the service only counted stay empty, so the draft is not sent until they are named again.
+ * @param {Draft} draft
+ * @param {AudienceSummary} audience
+ */
 function copyAudience(draft, audience) {
   const { user_count: users, subscription_count: subscriptions, recipient_count: recipients } = audience;
-  let to = audience.topics ? "topics" : "segment";
-  if (audience.all) to = "all";
-  if (users !== undefined) to = "users";
-  if (subscriptions !== undefined || recipients !== undefined) to = "subscriptions";
+  const to = kindOf(audience);
   draft.edit("to", to);
   copyMembers(draft, "audience.", NARROWING, audience);
   if (audience.where) copyFilter(draft, audience.where);
@@ -73,8 +82,8 @@ export function copyBroadcast(draft, broadcast) {
   });
   if (broadcast.track) draft.edit("track", "on");
   if (broadcast.template) draft.edit("template", "on");
-  // One that was sent at once has a `send_at` too.
+  // A broadcast that was sent at once has a `send_at` too.
   const wasScheduled = Date.parse(broadcast.send_at) > Date.parse(broadcast.created_at);
   const start = wasScheduled ? broadcast.send_at : null;
-  copyMembers(draft, "", OPTIONS, { ...broadcast, send_at: start, replaces: broadcast.id });
+  copyMembers(draft, "", OPTIONS, { ...broadcast, send_at: start });
 }

@@ -8,8 +8,10 @@ import { hasTags } from "./members.js";
 /** @typedef {{ field: string | null, detail: string }} Doubt */
 
 const IDEMPOTENCY_LIFE_MS = 24 * 3600 * 1000;
+/** No clock on earth is further ahead. */
+const EARLIEST_ZONE = "+14:00";
 const WEB_ADDRESS = /^https?:\/\/(localhost|\[.+\]|[^/?#:.]+(\.[^/?#:.]+)+)(:\d+)?([/?#]|$)/i;
-/** Such as `shop://sale` and `tel:112`, but neither a host with its port nor a mistyped `https`. */
+/** Matches links such as `shop://sale` and `tel:112`, but neither a host with its port nor a mistyped `https`. */
 const APP_LINK = /^(tel:|sms:|(?!h?t+p+s*:|ht+s+p*:)[a-z][a-z\d+.-]*:(?!\d+([/?#]|$)))\/*[^/]/i;
 const OWN_SITE = /^\/(?!\/)/;
 const LANGUAGE_TAG = /^[a-z]{2,3}([-_][a-z\d]+)*$/i;
@@ -38,18 +40,21 @@ function doubtField(field, text, isTemplate) {
 }
 
 /** @param {Draft} draft @returns {Doubt[]} */
-export function doubtsAbout({ texts, unanswered }) {
+export function doubtsAbout({ texts, unanswered, widening }) {
   /** @type {Doubt[]} */
   const doubts = Object.entries(texts).map(([field, text]) => ({
     field,
     detail: text.trim() && doubtField(field, text.trim(), Boolean(texts.template)),
   }));
-  if (texts.local_date && Date.parse(`${texts.local_date}T${texts.local_time}+14:00`) <= Date.now()) {
+  if (texts.local_date && Date.parse(`${texts.local_date}T${texts.local_time}${EARLIEST_ZONE}`) <= Date.now()) {
     const detail = "That time has passed in some time zones, so whoever is there gets it at once.";
     doubts.push({ field: "local_date", detail });
   }
   if (!texts.track && Object.keys(texts).some((field) => field.startsWith("variants."))) {
     doubts.push({ field: "track", detail: "Clicks are not counted, so the variants cannot be compared." });
+  }
+  if (widening) {
+    doubts.push({ field: null, detail: "This corrects a retry, and so replaces the original for its readers too." });
   }
   if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
     const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";

@@ -9,8 +9,10 @@ export class Draft {
   texts = {};
   /** A copied value, until its field is edited. Text cannot hold all of one: its milliseconds, or being empty. */
   exact = /** @type {Record<string, unknown>} */ ({});
-  /** Whom the copied broadcast named, and the service did not keep. */
+  /** How many the copied broadcast named, in words. The service does not keep their names. */
   unnamed = "";
+  /** Says that the copy reaches more than the broadcast that it corrects, if it does. */
+  widening = "";
   /** A send that got no answer. @type {{ key: string, at: number } | null} */
   unanswered = null;
   #item;
@@ -42,9 +44,20 @@ export class Draft {
     return [...new Set(within.map((name) => `${list}.${parseInt(name.slice(list.length + 1))}`))];
   }
 
+  /** @param {string} row @returns {import("../lib/conditions.js").Condition} */
+  condition(row) {
+    return {
+      name: this.text(`${row}.name`).trim(),
+      test: this.text(`${row}.test`),
+      type: this.text(`${row}.type`),
+      value: this.text(`${row}.value`),
+    };
+  }
+
   /** A name for a row, which exists once one of its fields is edited. @param {string} list */
   newRow(list) {
-    return `${list}.${Math.max(-1, ...this.rows(list).map((row) => Number(row.slice(list.length + 1)))) + 1}`;
+    const numbers = this.rows(list).map((row) => Number(row.slice(list.length + 1)));
+    return `${list}.${Math.max(-1, ...numbers) + 1}`;
   }
 
   /** @param {string} row */
@@ -56,19 +69,21 @@ export class Draft {
 
   /** The field of a member that the API names, such as `locales.ko.actions[1].url`. @param {string} member */
   fieldOf(member) {
-    const inFilter = /^audience\.where\b(?:\.\$\w+\[(\d+)\])?/.exec(member);
+    if (Object.hasOwn(this.texts, member)) return member;
+    const inFilter = /^(?:audience\.)?where\b(?:\.\$\w+\[(\d+)\])?/.exec(member);
     if (inFilter) return this.rows("where")[Number(inFilter[1] ?? 0)] ?? member;
     const [, index, rest] = /^variants\[(\d+)\]\.(.*)/.exec(member) ?? [];
     return rest ? this.#fieldIn(`${this.rows("variants")[Number(index)]}.`, rest) : this.#fieldIn("", member);
   }
 
-  /** @param {string} part A variant's, or empty. @param {string} member */
+  /** @param {string} part The prefix of a variant's fields, or empty. @param {string} member */
   #fieldIn(part, member) {
     const tagged = (/** @type {string} */ row) => `locales.${this.text(`${row}.tag`).trim()}`;
     const language = this.rows(`${part}languages`).find((row) => `${member}.`.startsWith(`${tagged(row)}.`));
     const name = language
       ? language + member.slice(tagged(language).length)
       : part + member.replace(/^locales/, "languages");
+    // An index counts the rows that are left, whose numbers may have gaps.
     return name.replace(/^(.*)\[(\d+)\]/, (_, list, index) => this.rows(list)[index] ?? list);
   }
 

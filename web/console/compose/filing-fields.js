@@ -7,7 +7,8 @@ import { row } from "./controls.js";
 
 /** @param {Controls} controls */
 export function filingFields(controls) {
-  const category = controls.input("category", { placeholder: currentAccount()?.grant?.categories ? "Choose one" : "None", autocapitalize: "off" });
+  const placeholder = currentAccount()?.grant?.categories ? "Choose one" : "None";
+  const category = controls.input("category", { placeholder, autocapitalize: "off" });
   const chips = nameChips("categories", controls.signal, (name) => {
     category.value = name;
     category.dispatchEvent(new Event("input", { bubbles: true }));
@@ -16,5 +17,5 @@ export function filingFields(controls) {
     row(
       field("Category", category, "Its mutes, cap and quiet hours apply."),
       field("Broadcast's name", controls.input("name"), "To find it by. Readers never see it.")),
-    chips.element);
+    chips);
 }

@@ -2,7 +2,7 @@
 
 import { indented, parseExactly } from "../lib/json.js";
 import { Problem } from "../lib/problem.js";
-import { joinNames, parseNames, parseRate, parseWhole } from "../lib/typed.js";
+import { joinNames, parseInstant, parseNames, parseRate, parseWhole } from "../lib/typed.js";
 
 /** @typedef {{ read: (text: string) => unknown, show: (value: any) => string }} Kind `read` throws a `Problem`. */
 
@@ -18,14 +18,14 @@ export const TEXT = { read: String, show: String };
 export const NAMES = { read: parseNames, show: joinNames };
 /** @type {Kind} */
 const WHOLE = { read: parseWhole, show: String };
-/** Or a template for one. @type {Kind} */
+/** A number, or a template for one. @type {Kind} */
 const BADGE = { read: (text) => (hasTags(text) ? text : parseWhole(text)), show: String };
 /** @type {Kind} */
 const RATE = { read: parseRate, show: String };
 
-/** In the browser's time zone. @type {Kind} */
+/** A time on this browser's clock. @type {Kind} */
 const INSTANT = {
-  read: (text) => new Date(text).toISOString(),
+  read: parseInstant,
   show(time) {
     const date = new Date(time);
     const wallClock = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
@@ -47,7 +47,7 @@ export const OBJECT = {
   show: indented,
 };
 
-/** Of a notification or a language, apart from `actions`. */
+/** The members of a notification or a language, apart from `actions`. */
 export const CONTENT = {
   title: TEXT, body: TEXT, url: TEXT, icon: TEXT, image: TEXT,
   sound: TEXT, badge: BADGE, thread: TEXT, ios_category: TEXT, android_channel: TEXT,

@@ -1,6 +1,7 @@
 // The fields of the notification, and the same again for each language and variant.
 
 import { h } from "../lib/dom.js";
+import { may } from "../lib/rights.js";
 import { card, field } from "../lib/widgets.js";
 import { row } from "./controls.js";
 
@@ -11,7 +12,7 @@ const MOST_ACTIONS = 3;
 const MOST_LANGUAGES = 200;
 const MOST_VARIANTS = 8;
 
-/** The page fills it in. @param {string} row */
+/** The place of a row's preview, which the page fills in. @param {string} row */
 const previewOf = (row) => h("div", { class: "stack tight", "data-preview": row });
 
 /**
@@ -39,13 +40,16 @@ function actionFields(controls, list) {
     field("Button's URL", controls.link(`${action}.url`)),
   ];
   const add = () => addAction(controls.draft, list);
-  return controls.rows({ list, noun: "button", most: MOST_ACTIONS, add, fields });
+  const { groups, adder } = controls.rows({ list, noun: "button", most: MOST_ACTIONS, add, fields });
+  return [groups, adder];
 }
 
 /** @param {Controls} controls @param {string} part */
 function contentFields(controls, part) {
   const sound = controls.input(`${part}.sound`);
-  const showSilence = () => (sound.disabled = Boolean(controls.draft.text(`${part}.silent`)));
+  function showSilence() {
+    sound.disabled = Boolean(controls.draft.text(`${part}.silent`));
+  }
   showSilence();
   return [
     field("Title", controls.input(`${part}.title`, { dir: "auto" })),
@@ -68,14 +72,24 @@ function contentFields(controls, part) {
 }
 
 /** @param {Controls} controls */
-export function messageFields(controls) {
-  const hint = "A JSON object for your app. Alone, it makes a silent message.";
+function templateField(controls) {
+  // The console has no `variables`, so a template without attributes would have nothing to fill in.
+  if (!may("attributes") && !controls.draft.text("template")) {
+    return h("small", {}, "To personalise the texts, use a key with the scope “attributes”.");
+  }
   const example = h("code", {}, "Hi {{ first_name | default('there') }}");
+  return h("div", {},
+    h("div", { class: "checks" }, controls.choices("checkbox", "template", { on: "Personalise the texts" })),
+    h("small", {}, "Each recipient's attributes are then filled in, as in ", example, "."));
+}
+
+/** @param {Controls} controls */
+export function messageFields(controls) {
+  const dataHint = "A JSON object for your app. Alone, it makes a silent message.";
   return card("Message",
-    h("div", {},
-      h("div", { class: "checks" }, controls.choices("checkbox", "template", { on: "Personalise the texts" })),
-      h("small", {}, "Each recipient's attributes are then filled in, as in ", example, ".")),
-    contentFields(controls, "notification"), field("Data", controls.json("data", '{"order": 42}'), hint));
+    templateField(controls),
+    contentFields(controls, "notification"),
+    field("Data", controls.json("data", '{"order": 42}'), dataHint));
 }
 
 /** @param {Controls} controls @param {string} list */
@@ -86,7 +100,8 @@ function languageRows(controls, list) {
     previewOf(language),
   ];
   const add = () => controls.draft.edit(`${controls.draft.newRow(list)}.tag`, "");
-  return controls.rows({ list, noun: "language", most: MOST_LANGUAGES, add, fields });
+  const { groups, adder } = controls.rows({ list, noun: "language", most: MOST_LANGUAGES, add, fields });
+  return [groups, adder];
 }
 
 /** @param {Controls} controls */
@@ -107,11 +122,13 @@ export function variantFields(controls) {
       draft.edit(`${draft.newRow("variants")}.name`, [..."abcdefgh"].find((name) => !taken.includes(name)) ?? "");
     } while (draft.rows("variants").length < 2);
   }
+  const { groups, adder } = controls.rows({ list: "variants", noun: "variant", most: MOST_VARIANTS, add, fields });
   return card("Tracking and variants",
     h("div", {},
       h("div", { class: "checks" }, controls.choices("checkbox", "track", { on: "Count who receives and clicks it" })),
       h("small", {}, "With variants, each person gets one of them. A variant's empty field is the message's.")),
-    controls.rows({ list: "variants", noun: "variant", most: MOST_VARIANTS, add, fields }));
+    groups,
+    adder);
 }
 
 /** @param {Controls} controls */

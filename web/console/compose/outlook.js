@@ -3,33 +3,32 @@
 import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { channelName, counted, moment, number } from "../lib/format.js";
+import { channelName, counted, moment, number, rateNumber } from "../lib/format.js";
 import { indented } from "../lib/json.js";
-import { isAbort, isPassing, plainly } from "../lib/problem.js";
+import { Problem, isPassing } from "../lib/problem.js";
 import { latestOnly } from "../lib/timing.js";
-import { facts } from "../lib/widgets.js";
+import { facts, mutedText } from "../lib/widgets.js";
 import { warningList } from "../parts/warnings.js";
 
 /** @import { AudienceSize, ProviderMessage, Visit, Warning } from "../lib/types.js" */
+/** @import { Doubt } from "./doubts.js" */
 /** @import { Pointer } from "./pointer.js" */
 /** @import { Reading } from "./reading.js" */
 
-/** @param {string} text */
-const aside = (text) => h("p", { class: "muted" }, text);
-
 /** @param {AudienceSize} size @param {string[]} served */
-function reach({ total, channels, warnings }, served) {
+function reach({ total, channels }, served) {
   const rows = Object.entries(channels).map(([channel, count]) =>
     [channelName(channel), number(count) + (count > 0 && !served.includes(channel) ? " (no credentials)" : "")]);
   const nobody = total === 0 && h("p", { class: "caution" }, "Nobody is in this audience now.");
-  return [h("p", { class: "total" }, counted(total, "recipient")), nobody || facts(rows), warningList(warnings)];
+  return [h("p", { class: "total" }, counted(total, "recipient")), nobody || facts(rows)];
 }
 
 /** @param {Record<string, ProviderMessage>} messages */
 function providerMessages(messages) {
   return Object.entries(messages).flatMap(([channel, { size, limit, ...shown }]) => {
     // A dry run's numbers keep their digits, and so are JSON rather than numbers.
-    const [used, most] = [size, limit].map((bytes) => number(Number(JSON.stringify(bytes))));
+    const used = number(Number(JSON.stringify(size)));
+    const most = number(Number(JSON.stringify(limit)));
     return [
       h("h3", {}, channelName(channel), h("small", {}, `${used} of ${most} bytes`)),
       h("pre", { tabindex: 0 }, indented(shown)),
@@ -39,23 +38,52 @@ function providerMessages(messages) {
 
 /** The schedule may be folded away, so it is repeated beside the button. @param {Reading} reading */
 export function timing({ message: { send_at: start, local_time: local, local_date: date, category, rate } }) {
+  const isLater = Date.parse(start) > Date.now();
+  const day = date ? `on ${date} ` : "";
   const parts = [
-    Date.parse(start) > Date.now() ? `Starts ${moment(start)}` : "Starts at once",
-    local && `due ${date ? `on ${date} ` : ""}at ${local} on each recipient's clock`,
+    isLater && `Starts ${moment(start)}`,
+    !isLater && !local && "Starts at once",
+    local && `${isLater ? "due" : "Due"} ${day}at ${local} on each recipient's clock`,
     category && `under the rules of “${category}”`,
-    rate && `${number(rate)} a second`,
+    rate && `${rateNumber(rate)} a second`,
   ];
   const late = " Whoever is past that time at the start gets it a day later. To name the day, give a local date.";
   return `${parts.filter(Boolean).join(", ")}.${start && local && !date ? late : ""}`;
 }
 
+/**
+ * An audience of nobody, which gives the same messages without another count. It keeps the topics and the users, so
+ * that the service can say which of them it does not know.
+ * @param {Reading} reading
+ */
+function emptyAudience({ audience, narrowing }) {
+  return { ...narrowing, topics: audience?.topics, users: audience?.users, subscriptions: [] };
+}
+
 /** @param {Visit} visit @param {Pointer} pointer */
 export function outlook({ account, signal }, pointer) {
-  const [countAlert, dryRunAlert] = [new Alert(), new Alert()];
-  const [size, warned] = [h("div", { class: "stack tight", role: "status" }), h("div", { role: "status" })];
+  const countAlert = new Alert();
+  const dryRunAlert = new Alert();
+  const size = h("div", { class: "stack tight reach", role: "status" });
+  const warned = h("div", { role: "status" });
   const messages = h("div", { class: "stack tight" });
-  const [nextCount, nextDryRun] = [latestOnly(signal), latestOnly(signal)];
+  const nextCount = latestOnly(signal);
+  const nextDryRun = latestOnly(signal);
   let countedAudience = "";
+  /** Both calls may warn of the same thing, so their warnings share one list. */
+  const warnings = { ofCount: /** @type {Doubt[]} */ ([]), ofDryRun: /** @type {Doubt[]} */ ([]) };
+
+  /** @param {keyof typeof warnings} source @param {Doubt[]} found */
+  function warn(source, found) {
+    warnings[source] = found;
+    fill(warned, warningList([...warnings.ofCount, ...warnings.ofDryRun]));
+  }
+
+  /** @param {unknown} error @returns {Doubt[]} */
+  function refusalAsWarning(error) {
+    if (!(error instanceof Problem) || isPassing(error)) throw error;
+    return [{ field: null, detail: pointer.explained(error) }];
+  }
 
   /** @param {Reading} reading */
   function count({ audience }) {
@@ -63,36 +91,43 @@ export function outlook({ account, signal }, pointer) {
     if (JSON.stringify(audience) === countedAudience) return;
     countedAudience = JSON.stringify(audience);
     const signal = nextCount();
+    warn("ofCount", []);
+    fill(size, mutedText(audience ? "Counting…" : "Choose an audience to see its size."));
+    if (!audience) return countAlert.clear();
     countAlert.persist(signal, async () => {
-      fill(size, aside(audience ? "Counting…" : "Choose an audience to see its size."));
-      if (!audience) return;
       try {
-        fill(size, reach(await api("POST", "audience/count", { body: audience, signal }), account.channels));
+        /** @type {AudienceSize} */
+        const answer = await api("POST", "audience/count", { body: audience, signal });
+        fill(size, reach(answer, account.channels));
+        warn("ofCount", pointer.reworded(answer.warnings));
       } catch (error) {
-        if (!isAbort(error)) fill(size);
-        throw error;
+        signal.throwIfAborted();
+        fill(size);
+        warn("ofCount", refusalAsWarning(error));
       }
     });
   }
 
   /** @param {Reading} reading */
-  function dryRun({ message, narrowing, hasMessage }) {
+  function dryRun(reading) {
     const signal = nextDryRun();
+    const unfinished = () => fill(messages, mutedText("Finish the message to see what each provider would get."));
+    if (!reading.hasMessage) {
+      dryRunAlert.clear();
+      warn("ofDryRun", []);
+      return unfinished();
+    }
+    const body = { ...reading.message, audience: emptyAudience(reading), dry_run: true };
     dryRunAlert.persist(signal, async () => {
-      if (!hasMessage) {
-        fill(warned);
-        return fill(messages, aside("Finish the message to see what each provider would get."));
+      try {
+        /** @type {{ messages: Record<string, ProviderMessage>, warnings?: Warning[] }} */
+        const answer = await api("POST", "broadcasts", { body, signal });
+        fill(messages, providerMessages(answer.messages));
+        warn("ofDryRun", pointer.reworded(answer.warnings?.filter(({ code }) => code !== "no_recipients")));
+      } catch (error) {
+        warn("ofDryRun", refusalAsWarning(error));
+        unfinished();
       }
-      // For nobody, which gives the same messages without another count.
-      const body = { ...message, audience: { subscriptions: [], ...narrowing }, dry_run: true };
-      /** @type {{ messages: Record<string, ProviderMessage>, warnings?: Warning[] }} */
-      const answer = await api("POST", "broadcasts", { body, signal }).catch((error) => {
-        if (isAbort(error) || isPassing(error)) throw error;
-        return { messages: {}, warnings: [{ detail: plainly(error) }] };
-      });
-      const warnings = (answer.warnings ?? []).filter(({ code }) => code !== "no_recipients");
-      fill(warned, warningList(warnings.map((one) => ({ ...one, detail: pointer.labelled(one.detail) }))));
-      fill(messages, providerMessages(answer.messages));
     });
   }
 

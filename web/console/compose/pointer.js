@@ -1,13 +1,29 @@
-import { clearMistakes, markMistake, reveal } from "../lib/mistakes.js";
-import { Problem, plainly } from "../lib/problem.js";
+import { conditionText } from "../lib/conditions.js";
+import { clearMistake, clearMistakes, labelOf, markMistake, reveal, unfinishedControls } from "../lib/mistakes.js";
+import { plainDetail, plainly, suggestion } from "../lib/wording.js";
 import { isOfAudience } from "./members.js";
 
+/** @import { Problem } from "../lib/problem.js" */
+/** @import { Warning } from "../lib/types.js" */
+/** @import { Doubt } from "./doubts.js" */
 /** @import { Draft } from "./draft.js" */
 
-/** Finds the field that a problem or a warning is about. */
+/** What a warning says of a condition, by its code. @type {Record<string, string>} */
+const CONDITION_WARNINGS = {
+  excludes_nobody: "excludes nobody. Check its value; letter case counts.",
+  unknown_attribute: "names an attribute that nobody has.",
+  attribute_type: "compares with a type of value that nobody has there.",
+};
+
+/** These quote names that were typed, which must not be taken for members' names. */
+const QUOTE_TYPED_NAMES = ["unknown_topic", "unknown_user", "unknown_attribute"];
+
+/** Finds the field that a problem or a warning is about, and says it in that field's words. */
 export class Pointer {
   #form;
   #draft;
+  /** The problem that each marked control shows. @type {Map<HTMLElement, Problem>} */
+  #marks = new Map();
 
   /** @param {HTMLFormElement} form @param {Draft} draft */
   constructor(form, draft) {
@@ -23,7 +39,8 @@ export class Pointer {
   /** @param {string | null | undefined} member */
   #controlOf(member) {
     if (!member) return undefined;
-    const [field, controls] = [this.#draft.fieldOf(member), this.#controls()];
+    const field = this.#draft.fieldOf(member);
+    const controls = this.#controls();
     return controls.find(({ name }) => `${field}.`.startsWith(`${name}.`))
       ?? controls.find(({ name }) => name === `${field}.title`)
       ?? controls.find(({ name }) => name.startsWith(`${field}.`));
@@ -38,32 +55,84 @@ export class Pointer {
   }
 
   /** Puts fields' labels in place of the API's names for them. @param {string} text */
-  labelled(text) {
+  #labelled(text) {
     return text.replace(/`([^`]+)`/g, (quoted, member) => {
       const field = this.#draft.fieldOf(member);
       const control = this.#controls().find(({ name }) => name === field || name.endsWith(`.${field}`));
-      const label = (control?.closest("fieldset")?.querySelector("legend") ?? control?.labels?.[0])?.textContent;
+      const label = control && labelOf(control);
       return label ? `“${label}”` : quoted;
     });
   }
 
-  /** A date or a time that is half filled in has no value, and so would pass for an empty one. */
-  unfinished() {
-    const detail = "Fill in all of it, or clear all of it.";
-    const controls = this.#controls().filter(({ validity }) => validity.badInput);
-    return controls.map(({ name }) => new Problem(detail, { field: name }));
+  /**
+   * The condition that a member belongs to, in words, if it belongs to one.
+   * @param {string | null | undefined} member
+   */
+  #conditionOf(member) {
+    const inFilter = /^(?:audience\.)?where\b(.*)/s.exec(member ?? "");
+    if (!inFilter) return null;
+    const row = this.#draft.fieldOf(inFilter[0]);
+    const isRow = this.#draft.rows("where").includes(row);
+    return isRow ? conditionText(this.#draft.condition(row)) : inFilter[1].replace(/^\./, "");
   }
 
-  /** Marks their fields and goes to the first. False if none has a field. @param {Problem[]} problems */
+  /** @param {Warning} warning */
+  #warningText({ code, field, detail }) {
+    const condition = this.#conditionOf(field);
+    if (condition && code in CONDITION_WARNINGS) {
+      return `The condition “${condition}” ${CONDITION_WARNINGS[code]}${suggestion(detail)}`;
+    }
+    return QUOTE_TYPED_NAMES.includes(code) ? plainDetail(detail) : this.#labelled(detail);
+  }
+
+  /** @param {Warning[]} [warnings] @returns {Doubt[]} */
+  reworded(warnings = []) {
+    return warnings.map((warning) => ({ ...warning, detail: this.#warningText(warning) }));
+  }
+
+  /** For a place away from the problem's field, so it names the field too. @param {Problem} problem */
+  explained(problem) {
+    const text = this.#labelled(plainly(problem));
+    const control = this.#culprit(problem);
+    const subject = this.#conditionOf(problem.field) ?? (control && labelOf(control));
+    return subject && !text.includes(`“${subject}”`) ? `“${subject}”: ${text}` : text;
+  }
+
+  unfinished() {
+    return unfinishedControls(this.#form);
+  }
+
+  /**
+   * Marks their fields and goes to the first.
+   * @param {Problem[]} problems
+   * @returns {boolean} Whether any has a field.
+   */
   mark(problems) {
     clearMistakes(this.#form);
+    this.#marks.clear();
     for (const problem of problems) {
       const control = this.#culprit(problem);
-      if (control) markMistake(control, this.labelled(plainly(problem)));
+      if (!control || this.#marks.has(control)) continue;
+      markMistake(control, this.#labelled(plainly(problem)));
+      this.#marks.set(control, problem);
     }
-    const first = this.#controls().find((control) => control.ariaInvalid);
+    const first = this.#controls().find((control) => this.#marks.has(control));
     if (first) reveal(first);
     return Boolean(first);
+  }
+
+  /**
+   * Takes away each mark whose mistake is gone, whichever field mended it. The service's refusals go at any edit,
+   * since the next dry run repeats them beside the button if they still hold.
+   * @param {Problem[]} mistakes Those that the draft has now.
+   */
+  clearMended(mistakes) {
+    const remaining = [...this.unfinished(), ...mistakes];
+    for (const [control, { field, message }] of this.#marks) {
+      if (remaining.some((mistake) => mistake.field === field && mistake.message === message)) continue;
+      clearMistake(control);
+      this.#marks.delete(control);
+    }
   }
 
   /** @param {string | null | undefined} member */

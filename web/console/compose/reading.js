@@ -1,7 +1,8 @@
 import { toQuery } from "../lib/conditions.js";
 import { languageName } from "../lib/format.js";
-import { Problem, plainly } from "../lib/problem.js";
+import { Problem } from "../lib/problem.js";
 import { parseNames } from "../lib/typed.js";
+import { plainly } from "../lib/wording.js";
 import { ACTION, CONTENT, NAMES, NARROWING, OBJECT, OPTIONS, VARIANT, isOfAudience } from "./members.js";
 
 /** @import { Content } from "../lib/types.js" */
@@ -23,20 +24,26 @@ export class Reading {
   constructor(draft) {
     this.#draft = draft;
     this.narrowing = this.#members("audience.", NARROWING);
-    /** Null while it has a mistake, since it could then be wider than was meant. */
+    /** It is null while it has a mistake, since it could then be wider than was meant. */
     this.audience = this.#audience();
     /** @type {Content | undefined} */
     this.notification = unlessEmpty(this.#content("notification"));
-    /** All but the audience. @type {Record<string, any>} */
+    /** All of the body but the audience. @type {Record<string, any>} */
     this.message = { notification: this.notification, ...this.#members("", OPTIONS) };
     this.message.locales = this.#locales("languages", () => this.notification);
-    for (const flag of ["template", "track"]) if (draft.text(flag)) this.message[flag] = true;
+    if (draft.text("template")) this.message.template = true;
+    if (draft.text("track")) this.message.track = true;
     if (draft.rows("variants").length > 0) this.message.variants = this.#variants();
-    const { title, body } = this.notification ?? {};
-    const needsWords = this.notification || this.previews.size > 0 || !(this.message.data || this.message.webpush);
-    if (needsWords && !this.message.variants && !title && !body && !this.#hasMistakeIn("data", "webpush")) {
-      this.#refuse("notification.title", "Write a title or a body.");
-    }
+    if (this.#lacksWords()) this.#refuse("notification.title", "Write a title or a body.");
+  }
+
+  #lacksWords() {
+    if (this.notification?.title || this.notification?.body) return false;
+    // Each variant is checked by itself, and a mistake in the data has a note of its own.
+    if (this.message.variants || this.#hasMistakeIn("data", "webpush")) return false;
+    const hasData = this.message.data || this.message.webpush;
+    const isSilent = hasData && !this.notification && this.previews.size === 0;
+    return !isSilent;
   }
 
   /** Whether all but the audience could be read. */
@@ -59,7 +66,8 @@ export class Reading {
     /** @type {Record<string, any>} */
     const members = {};
     for (const [member, kind] of Object.entries(kinds)) {
-      const [name, text] = [prefix + member, this.#draft.text(prefix + member).trim()];
+      const name = prefix + member;
+      const text = this.#draft.text(name).trim();
       try {
         if (name in this.#draft.exact) members[member] = this.#draft.exact[name];
         else if (text) members[member] = kind.read(text);
@@ -72,35 +80,46 @@ export class Reading {
 
   #audience() {
     const { texts } = this.#draft;
-    const to = texts.to ?? "topics";
-    const isNamed = to !== "all" && to !== "segment";
-    const named = { ...(isNamed && this.#members("audience.", { [to]: NAMES })), ...this.#filter() };
-    if (isNamed && !named[to]?.length) this.#refuse(`audience.${to}`, `Name the ${to} to send to.`);
-    if (to === "all" && !named.where) named.all = true;
-    if (to === "segment" && !named.where && this.mistakes.length === 0) this.#refuse("to", "Add a condition below.");
-    if (to === "users" || to === "subscriptions") Object.assign(named, this.#members("only.", { topics: NAMES }));
-    if (to === "subscriptions" && "only.users" in texts) {
+    const kind = texts.to ?? "topics";
+    const isNamed = kind !== "all" && kind !== "segment";
+    const audience = { ...(isNamed && this.#named(kind)), ...this.#filter() };
+    if (kind === "all" && !audience.where) audience.all = true;
+    if (kind === "segment" && !audience.where && this.mistakes.length === 0) {
+      this.#refuse("to", "Add a condition below.");
+    }
+    if (texts["audience.channels"] === "") this.#refuse("audience.channels", "Choose at least one channel.");
+    return this.mistakes.length > 0 ? null : { ...audience, ...this.narrowing };
+  }
+
+  /** @param {string} kind `topics`, `users` or `subscriptions`. */
+  #named(kind) {
+    const { texts } = this.#draft;
+    const named = this.#members("audience.", { [kind]: NAMES });
+    if (!named[kind]?.length) this.#refuse(`audience.${kind}`, `Name the ${kind} to send to.`);
+    if (kind !== "topics") Object.assign(named, this.#members("only.", { topics: NAMES }));
+    if (kind === "subscriptions" && "only.users" in texts) {
       named.users = parseNames(texts["only.users"]);
       if (named.users.length === 0) this.#refuse("only.users", "Name the users again.");
     }
-    if (texts["audience.channels"] === "") this.#refuse("audience.channels", "Choose at least one channel.");
-    return this.mistakes.length > 0 ? null : { ...named, ...this.narrowing };
+    return named;
   }
 
   /** @returns {Record<string, any>} With `where`, if there is one. */
   #filter() {
     const draft = this.#draft;
     const queries = draft.rows("where").map((row) => {
-      const [name, test, type, value] = ["name", "test", "type", "value"].map((part) => draft.text(`${row}.${part}`));
-      if (!name.trim()) this.#refuse(`${row}.name`, "Name the attribute, or remove the condition.");
+      const condition = draft.condition(row);
+      if (!condition.name) this.#refuse(`${row}.name`, "Name the attribute, or remove the condition.");
       try {
-        return toQuery({ name: name.trim(), test, type, value });
+        return toQuery(condition);
       } catch (error) {
         return this.#refuse(`${row}.value`, plainly(error));
       }
     });
     if (queries.length === 0) return this.#members("audience.", { where: OBJECT });
-    return { where: queries.length === 1 ? queries[0] : { [draft.text("match") === "any" ? "$or" : "$and"]: queries } };
+    if (queries.length === 1) return { where: queries[0] };
+    const operator = draft.text("match") === "any" ? "$or" : "$and";
+    return { where: { [operator]: queries } };
   }
 
   /** @param {string} part */
@@ -125,7 +144,8 @@ export class Reading {
   }
 
   #variants() {
-    const [rows, names] = [this.#draft.rows("variants"), new Set()];
+    const rows = this.#draft.rows("variants");
+    const names = new Set();
     if (rows.length === 1) this.#refuse(`${rows[0]}.name`, "Add a second variant, or remove this one.");
     return rows.map((row) => {
       const variant = this.#members(`${row}.`, VARIANT);

@@ -1,41 +1,45 @@
 // Sends a draft: after asking about what looks wrong, and at most once.
 
-import { api } from "../lib/api.js";
+import { api, newIdempotencyKey } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { Problem, isPassing } from "../lib/problem.js";
+import { Problem, mayHaveArrived } from "../lib/problem.js";
+import { checkboxField } from "../lib/widgets.js";
+import { templateFailure } from "../lib/wording.js";
 import { warningList } from "../parts/warnings.js";
 import { doubtsAbout } from "./doubts.js";
 import { Reading } from "./reading.js";
 
 /** @import { AudienceSize, Broadcast, Sample, Visit, Warning } from "../lib/types.js" */
+/** @import { Doubt } from "./doubts.js" */
 /** @import { Draft } from "./draft.js" */
 /** @import { Pointer } from "./pointer.js" */
 
-/** `crypto.randomUUID` is missing on plain HTTP. */
-const idempotencyKey = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+/** @param {Sample[]} samples @returns {Doubt[]} */
+function failingTemplates(samples) {
+  const errors = samples.flatMap(({ error }) => error ?? []);
+  if (errors.length === 0) return [];
+  const share = `${errors.length} of the first ${counted(samples.length, "recipient")}`;
+  const field = /^notification\.\w+/.exec(errors[0])?.[0] ?? null;
+  return [{ field, detail: `${share} would get nothing. ${templateFailure(errors[0])}` }];
+}
 
 /** @param {Visit} visit @param {Draft} draft @param {Pointer} pointer @param {Record<string, any>} body */
 async function isMeant({ account, signal }, draft, pointer, body) {
-  const own = doubtsAbout(draft);
   /** @type {{ audience: AudienceSize, warnings?: Warning[], samples?: Sample[] }} */
   const dryRun = await api("POST", "broadcasts", { body: { ...body, dry_run: true }, signal });
   const { audience, warnings = [], samples = [] } = dryRun;
-  const failed = samples.filter(({ error }) => error);
-  if (failed.length > 0) {
-    const share = `${failed.length} of the first ${counted(samples.length, "recipient")}`;
-    const detail = `${share} would get nothing: ${failed[0].error}`;
-    own.push({ field: /^notification\.\w+/.exec(failed[0].error ?? "")?.[0] ?? null, detail });
-  }
-  const isNews = (/** @type {Warning} */ { field }) => !own.some((doubt) => doubt.field === draft.fieldOf(field ?? ""));
-  const doubts = [...own, ...warnings.filter(isNews).map((one) => ({ ...one, detail: pointer.labelled(one.detail) }))];
+  const own = [...doubtsAbout(draft), ...failingTemplates(samples)];
+  const doubted = new Set(own.map(({ field }) => field));
+  const further = warnings.filter(({ field }) => !field || !doubted.has(draft.fieldOf(field)));
+  const doubts = [...own, ...pointer.reworded(further)];
   if (!body.audience.all && doubts.length === 0) return true;
 
   const verb = body.audience.all ? "Send to everyone" : "Send anyway";
   const text = `This goes to ${counted(audience.total, "recipient")} of the app “${account.name}”. `
     + "What has been sent cannot be called back.";
-  const meant = await ask({ title: `${verb}?`, text, verb, content: [warningList(doubts)] });
+  const meant = await ask({ title: `${verb}?`, text, verb, irreversible: true, content: [warningList(doubts)] });
   if (!meant) pointer.goTo(doubts[0]?.field);
   return meant;
 }
@@ -49,7 +53,7 @@ async function isMeant({ account, signal }, draft, pointer, body) {
  */
 async function post({ account }, draft, body) {
   const earlier = draft.unanswered;
-  draft.unanswered = earlier ?? { key: idempotencyKey(), at: Date.now() };
+  draft.unanswered = earlier ?? { key: newIdempotencyKey(), at: Date.now() };
   draft.save();
   try {
     const headers = { "idempotency-key": draft.unanswered.key };
@@ -57,8 +61,7 @@ async function post({ account }, draft, body) {
     draft.discard();
     return broadcast;
   } catch (error) {
-    const mayHaveArrived = error instanceof Problem && isPassing(error) && error.status !== 429;
-    if (!mayHaveArrived) {
+    if (!mayHaveArrived(error)) {
       draft.unanswered = earlier;
       draft.save();
     }
@@ -78,9 +81,10 @@ async function askAboutSecond({ message }) {
     title: "It was sent already",
     text: "The try that got no answer did arrive, without your later changes.",
     verb: "Send this one too",
+    irreversible: true,
     content: [
       h("a", { href: `#/broadcasts/${id ?? ""}` }, "See what was sent"),
-      id && h("div", { class: "checks" }, h("label", {}, replace, "As a correction, which replaces it")),
+      id && checkboxField("As a correction, which replaces it", replace),
     ],
   });
   if (!meant) return null;

@@ -1,51 +1,89 @@
 import { fill, h } from "./dom.js";
-import { isAbort, isPassing, plainly } from "./problem.js";
-import { poll } from "./timing.js";
+import { dataChanged, serviceRecovered } from "./events.js";
+import { isAbort, isPassing } from "./problem.js";
+import { latestOnly, poll } from "./timing.js";
 import { prose } from "./widgets.js";
+import { plainly } from "./wording.js";
 
 const RETRY_MS = 2000;
 
 /** A place for errors, unseen while there is none. */
 export class Alert {
   element = h("p", { class: "alert", role: "alert" });
+  /** Aborted when the message is replaced. */
+  #showing = new AbortController();
+
+  get isShown() {
+    return this.element.hasChildNodes();
+  }
 
   /** @param {string} message */
   show(message) {
+    this.#showing.abort();
+    this.#showing = new AbortController();
     fill(this.element, prose(message));
   }
 
-  /**
-   * For what the operator asked for: brings the reason into view if it fails, and does not repeat it.
-   * @param {() => Promise<unknown>} work
-   * @param {string} [advice] For when there was no answer.
-   */
-  async attempt(work, advice = "Try again in a moment.") {
+  clear() {
     this.show("");
+  }
+
+  /**
+   * Does what the operator asked for, once, and brings the reason into view if it fails.
+   * @param {() => Promise<unknown>} work
+   * @param {string} [caution] What to say if there was no answer. It stays when the service is back.
+   */
+  async attempt(work, caution = "") {
+    this.clear();
     try {
       await work();
     } catch (error) {
       if (isAbort(error)) return;
-      this.show(isPassing(error) ? `${plainly(error)} ${advice}` : plainly(error));
+      if (isPassing(error)) {
+        this.show(`${plainly(error)} ${caution || "Try again in a moment."}`);
+        serviceRecovered.listen(this.#showing.signal, () => this.show(caution));
+      } else {
+        this.show(plainly(error));
+      }
       this.element.scrollIntoView({ block: "nearest" });
     }
   }
 
   /**
-   * For reading: repeats `work` until the service answers it, and says so meanwhile.
+   * Repeats a read until the service answers it, and says so meanwhile.
    * @param {AbortSignal} signal
-   * @param {() => Promise<unknown>} work
+   * @param {() => Promise<unknown>} read
    */
-  persist(signal, work) {
+  persist(signal, read) {
+    let wasAway = false;
     return poll(signal, RETRY_MS, async () => {
       try {
-        await work();
-        this.show("");
+        await read();
+        this.clear();
+        if (wasAway) serviceRecovered.announce();
         return false;
       } catch (error) {
-        const advice = isPassing(error) ? " What you see may be out of date. Trying again…" : "";
-        if (!isAbort(error)) this.show(plainly(error) + advice);
-        return isPassing(error);
+        if (isAbort(error)) return false;
+        wasAway = isPassing(error);
+        const advice = wasAway ? " What you see may be out of date. Trying again…" : "";
+        this.show(plainly(error) + advice);
+        return wasAway;
       }
     });
+  }
+
+  /**
+   * Reads now, and again after every change that the operator makes, until the page is left.
+   * @param {AbortSignal} signal
+   * @param {(signal: AbortSignal) => Promise<unknown>} read Its signal is aborted when a newer read begins.
+   */
+  follow(signal, read) {
+    const nextSignal = latestOnly(signal);
+    const load = () => {
+      const latest = nextSignal();
+      this.persist(latest, () => read(latest));
+    };
+    dataChanged.listen(signal, load);
+    load();
   }
 }

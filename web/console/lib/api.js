@@ -5,15 +5,24 @@ import { Problem } from "./problem.js";
 import { currentAccount, dropRefusedAccount, useAccount } from "./session.js";
 import { pause } from "./timing.js";
 
-const CHECK_MS = 4000;
-/** Together, longer than the service gives its slowest call to the store. */
-const MOST_CHECKS = 18;
-/** Members of an answer that hold a sender's own JSON. */
+/**
+ * @typedef {object} CallOptions
+ * @property {unknown} [body]
+ * @property {Record<string, unknown>} [query] Empty values are left out, since the API refuses them.
+ * @property {Record<string, string>} [headers]
+ * @property {AbortSignal} [signal]
+ * @property {string} [key] The current app's by default.
+ */
+
+const HEALTH_CHECK_MS = 4000;
+/** Together, these last longer than the service gives its slowest call to the store. */
+const MOST_HEALTH_CHECKS = 18;
+/** These members of an answer hold a sender's own JSON, whose numbers must keep their digits. */
 const FREE_FORM = ["data", "fcm", "apns", "webpush", "messages", "attributes"];
 
 async function isAlive() {
   const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), CHECK_MS);
+  const timer = setTimeout(() => late.abort(), HEALTH_CHECK_MS);
   const response = await fetch("../healthz", { cache: "no-store", signal: late.signal }).catch(() => null);
   clearTimeout(timer);
   return response !== null;
@@ -21,44 +30,76 @@ async function isAlive() {
 
 /**
  * Counting a large audience is slow too, so a frozen service is told from a busy one by asking for its health.
- * @param {AbortController} call Aborted by the caller once it has its answer.
+ * @param {AbortController} call The caller aborts it once it has its answer.
+ * @param {number} mostChecks
  */
-async function abortWhenFrozen(call) {
-  for (let checks = 0; checks < MOST_CHECKS; checks++) {
-    await pause(CHECK_MS);
+export async function abortWhenFrozen(call, mostChecks) {
+  for (let checks = 0; checks < mostChecks; checks++) {
+    await pause(HEALTH_CHECK_MS);
     if (call.signal.aborted || !(await isAlive())) break;
   }
   call.abort();
 }
 
-/** Undefined unless it is JSON, as a proxy's error page is not. @param {string} text */
-function readAnswer(text) {
+/** @param {any} answer @param {string} text The answer before it was parsed. */
+function restoreDigits(answer, text) {
+  const members = FREE_FORM.filter((name) => answer[name]);
+  /** @type {any[]} */
+  const items = answer.items ?? [answer];
+  if (members.length === 0 && !items.some((item) => item.audience?.where)) return;
+  const exact = parseExactly(text);
+  for (const name of members) answer[name] = exact[name];
+  const exactItems = exact.items ?? [exact];
+  for (const [index, item] of items.entries()) {
+    if (item.audience?.where) item.audience.where = exactItems[index].audience.where;
+  }
+}
+
+/** Gives undefined for what is not JSON, such as a proxy's error page. @param {string} text */
+export function readAnswer(text) {
   try {
     const answer = JSON.parse(text);
-    const given = FREE_FORM.filter((name) => answer[name]);
-    let exact = given.length > 0 && parseExactly(text);
-    for (const name of given) answer[name] = exact[name];
-    for (const [at, { audience }] of (answer.items ?? [answer]).entries()) {
-      if (!audience?.where) continue;
-      exact ||= parseExactly(text);
-      audience.where = (exact.items ?? [exact])[at].audience.where;
-    }
+    restoreDigits(answer, text);
     return answer;
   } catch {
     return undefined;
   }
 }
 
+/** @param {string} path Below /v1/. @param {CallOptions["query"]} query */
+export function apiUrl(path, query = {}) {
+  const url = new URL(`../v1/${path}`, location.href);
+  for (const [name, value] of Object.entries(query)) {
+    if (value) url.searchParams.set(name, `${value}`);
+  }
+  return url;
+}
+
+export const noAnswer = () => new Problem("no answer", { code: "no_answer" });
+
+/**
+ * The problem of a call that did not succeed. If the service no longer accepts the key, this also signs out of its app.
+ * @param {number} status
+ * @param {any} answer
+ * @param {string | undefined} key
+ */
+export function refusal(status, answer, key) {
+  if (!answer && (status < 300 || status >= 500)) return noAnswer();
+  if (status === 401 && key && key === currentAccount()?.key) dropRefusedAccount();
+  return new Problem(answer?.detail ?? `The service answered ${status}.`, { ...answer, status });
+}
+
 /** @param {URL} url @param {RequestInit} request */
 async function exchange(url, request) {
   const call = new AbortController();
-  abortWhenFrozen(call);
+  abortWhenFrozen(call, MOST_HEALTH_CHECKS);
   try {
     const signal = AbortSignal.any(request.signal ? [call.signal, request.signal] : [call.signal]);
     const response = await fetch(url, { ...request, signal, cache: "no-store" });
-    return { ok: response.ok, status: response.status, answer: readAnswer(await response.text()) };
+    return { response, answer: readAnswer(await response.text()) };
   } catch {
-    return { ok: false, status: 0, answer: undefined };
+    request.signal?.throwIfAborted();
+    throw noAnswer();
   } finally {
     call.abort();
   }
@@ -67,28 +108,32 @@ async function exchange(url, request) {
 /**
  * @param {string} method
  * @param {string} path Below /v1/.
- * @param {object} [options]
- * @param {unknown} [options.body]
- * @param {Record<string, unknown>} [options.query] Empty values are left out, since the API refuses them.
- * @param {Record<string, string>} [options.headers]
- * @param {AbortSignal} [options.signal]
- * @param {string} [options.key]
- * @returns {Promise<any>}
+ * @param {CallOptions} [options]
+ * @returns {Promise<{ answer: any, headers: Headers }>}
  */
-export async function api(method, path, { body, query = {}, headers, signal, key = currentAccount()?.key } = {}) {
-  const url = new URL(`../v1/${path}`, location.href);
-  for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, `${value}`);
-  const { ok, status, answer } = await exchange(url, {
+export async function apiWithHeaders(method, path, options = {}) {
+  const { body, query, headers, signal, key = currentAccount()?.key } = options;
+  const { response, answer } = await exchange(apiUrl(path, query), {
     method,
     signal,
     headers: { authorization: `Bearer ${key}`, "content-type": "application/json", ...headers },
     body: JSON.stringify(body),
   });
   signal?.throwIfAborted();
-  if (ok && (answer || status === 204)) return answer;
-  if (!answer && (ok || status === 0 || status >= 500)) throw new Problem("no answer", { code: "no_answer" });
-  if (status === 401 && key && key === currentAccount()?.key) dropRefusedAccount();
-  throw new Problem(answer?.detail ?? `The service answered ${status}.`, { ...answer, status });
+  const isAnswered = response.ok && (answer || response.status === 204);
+  if (!isAnswered) throw refusal(response.status, answer, key);
+  return { answer, headers: response.headers };
+}
+
+/**
+ * @param {string} method
+ * @param {string} path Below /v1/.
+ * @param {CallOptions} [options]
+ * @returns {Promise<any>}
+ */
+export async function api(method, path, options) {
+  const { answer } = await apiWithHeaders(method, path, options);
+  return answer;
 }
 
 /** For `catch`. @param {unknown} error */
@@ -97,15 +142,26 @@ export function nullIfMissing(error) {
   throw error;
 }
 
+/** For `catch`, where the thing may also be another key's. @param {unknown} error */
+export function nullIfUnreadable(error) {
+  if (error instanceof Problem && error.status === 403) return null;
+  return nullIfMissing(error);
+}
+
+/** A browser takes `.` and `..` for steps in a path, however they are encoded. @param {string} name */
+export const fitsInPath = (name) => name !== "." && name !== "..";
+
 /** @param {string} list @param {string} name */
 export function pathIn(list, name) {
-  // A browser takes these for steps in a path, however they are encoded.
-  if (/^\.\.?$/.test(name)) throw new Problem("A browser cannot send this name. Use the API.");
+  if (!fitsInPath(name)) throw new Problem("A browser cannot send this name. Use the API.");
   return `${list}/${encodeURIComponent(name)}`;
 }
 
 /** @param {string} user */
 export const userPath = (user) => pathIn("users", user);
+
+/** It does not use `crypto.randomUUID`, which is missing on plain HTTP. */
+export const newIdempotencyKey = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
 
 /** @param {string} key */
 export async function signIn(key) {

@@ -1,58 +1,121 @@
+// A question before a change. Once the change has left, the dialog stays until its result is known.
+
 import { Alert } from "./alert.js";
-import { h } from "./dom.js";
-import { clearMistakes, clearMistakesOnInput, markMistake, reveal } from "./mistakes.js";
-import { Problem, isAbort, isPassing, plainly } from "./problem.js";
-import { button, oneAtATime } from "./widgets.js";
+import { fill, h } from "./dom.js";
+import { dataChanged } from "./events.js";
+import { focusHeading } from "./focus.js";
+import { clearMistakes, labelOf, markMistake, reveal, unfinishedControls } from "./mistakes.js";
+import { clearNotice } from "./notice.js";
+import { Problem, isAbort, isPassing } from "./problem.js";
+import { button, ignoreEnterInField, oneAtATime } from "./widgets.js";
+import { plainly } from "./wording.js";
 
 /** @import { Child } from "./dom.js" */
 
 /**
- * Asks before doing `act`, and stays open with the reason if that fails.
- * @param {object} question
- * @param {string} question.title
- * @param {string} question.text
- * @param {string} question.verb
- * @param {boolean} [question.danger]
- * @param {Child[]} [question.content]
- * @param {() => Promise<unknown>} [question.act]
- * @returns {Promise<boolean>} Whether it was done.
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {string} text
+ * @property {string} verb The label of the button that confirms.
+ * @property {boolean} [danger] Whether it destroys something. That is also `irreversible`.
+ * @property {boolean} [irreversible] If so, only the button itself confirms, and never Enter in a field.
+ * @property {Child[]} [content]
+ * @property {() => Promise<unknown>} [act] Makes the change. If it fails, the dialog stays open with the reason.
  */
-export function ask({ title, text, verb, danger, content = [], act }) {
+
+const UNANSWERED = "It may have been done all the same. Trying again does no harm.";
+const WORKING = "Working… This cannot be stopped now.";
+
+/**
+ * Shows a refusal under the field that it is about, with that field's label in place of its member's name.
+ * @param {HTMLFormElement} form
+ * @param {unknown} error
+ * @returns {boolean} Whether it has such a field.
+ */
+function markRefusal(form, error) {
+  if (!(error instanceof Problem) || isPassing(error) || isAbort(error)) return false;
+  const member = error.field?.replace(/\[\d+\]$/, "");
+  const inputs = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll("input, textarea, select")]);
+  const culprit = member && (inputs.length === 1 ? inputs[0] : inputs.find(({ name }) => name === member));
+  if (!culprit) return false;
+  markMistake(culprit, plainly(error).replaceAll(`\`${member}\``, `“${labelOf(culprit)}”`));
+  reveal(culprit);
+  return true;
+}
+
+/**
+ * @param {Question} question
+ * @returns {Promise<boolean>} Whether it was confirmed and done.
+ */
+export function ask({ title, text, verb, danger = false, irreversible = danger, content = [], act }) {
   const alert = new Alert();
+  const status = h("small", { role: "status" });
+  // Where a slip would last, "Back" has the focus, so a second Enter only closes the dialog.
+  const back = button("Back", closeUnlessWorking, { autofocus: irreversible });
   const confirm = h("button", { class: danger ? "primary danger" : "primary" }, verb);
-  // "Back" comes first and so takes the focus: a second Enter must not confirm.
-  const form = h("form", { class: "stack" },
+  const form = h("form", { class: "stack", novalidate: true },
     h("h2", { id: "question" }, title),
     h("p", { id: "consequence", class: "muted" }, text),
     content,
     alert.element,
-    h("div", { class: "actions" }, button("Back", () => dialog.close()), confirm));
-  /** @type {HTMLDialogElement} */
+    status,
+    h("div", { class: "actions" }, back, confirm));
   const dialog = h("dialog", { "aria-labelledby": "question", "aria-describedby": "consequence" }, form);
+  let isWorking = false;
+  let wasTried = false;
+
+  function closeUnlessWorking() {
+    if (!isWorking) dialog.close();
+  }
+
+  /** @param {boolean} working */
+  function setWorking(working) {
+    isWorking = working;
+    back.ariaDisabled = working ? "true" : null;
+    dialog.setAttribute("closedby", working ? "none" : "closerequest");
+    fill(status, working && WORKING);
+  }
 
   async function submit() {
     clearMistakes(form);
     try {
+      const [unfinished] = unfinishedControls(form);
+      if (unfinished) throw unfinished;
+      wasTried = Boolean(act);
+      setWorking(true);
       await act?.();
       dialog.close("done");
     } catch (error) {
-      const field = error instanceof Problem ? error.field : undefined;
-      const inputs = [...form.querySelectorAll("input, textarea")];
-      const input = inputs.find((one) => one.getAttribute("name") === field) ?? inputs[0];
-      if (!(input instanceof HTMLElement) || isPassing(error) || isAbort(error)) throw error;
-      markMistake(input, plainly(error));
-      reveal(input);
+      if (!markRefusal(form, error)) throw error;
+    } finally {
+      setWorking(false);
     }
   }
 
-  const advice = "It may have been done all the same. Trying again does no harm.";
-  form.addEventListener("submit", oneAtATime(confirm, () => alert.attempt(submit, advice)));
-  clearMistakesOnInput(form);
+  /** A browser that does not know `closedby` would still close the dialog on Escape. @param {KeyboardEvent} event */
+  function ignoreEscapeWhileWorking(event) {
+    if (isWorking && event.key === "Escape") event.preventDefault();
+  }
+
+  form.addEventListener("submit", oneAtATime(confirm, () => alert.attempt(submit, UNANSWERED)));
+  // One refusal is shown at a time, and any field may be the one that mends it.
+  form.addEventListener("input", () => clearMistakes(form));
+  if (irreversible) form.addEventListener("keydown", ignoreEnterInField);
+  const open = new AbortController();
+  addEventListener("keydown", ignoreEscapeWhileWorking, { signal: open.signal });
+  addEventListener("popstate", closeUnlessWorking, { signal: open.signal });
+
+  const opener = document.activeElement;
+  clearNotice();
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
+      open.abort();
       dialog.remove();
+      if (!opener?.isConnected && document.activeElement === document.body) focusHeading();
+      // A try that failed counts too, since only its answer may have been lost.
+      if (wasTried) dataChanged.announce();
       resolve(dialog.returnValue === "done");
     });
   });

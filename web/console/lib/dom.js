@@ -1,5 +1,7 @@
 // Builds elements. Text only ever becomes a text node, so no data can become markup.
 
+import { rememberFocus } from "./focus.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
 
@@ -8,6 +10,9 @@ const ICONS = {
   compose: "M21 3 10 14M21 3l-7 18-4-7-7-4z",
   subscriptions: "M7 2h10v20H7zM11 18h2",
   users: "M9 11a4 4 0 1 0 0-8 4 4 0 0 0 0 8M2 21a7 7 0 0 1 14 0M17 4a4 4 0 0 1 0 7M19 15a7 7 0 0 1 3 6",
+  attributes: "M4 5h16v14H4zM4 10h16M10 5v14",
+  import: "M12 15V3M7 8l5-5 5 5M4 15v6h16v-6",
+  export: "M12 3v12M7 10l5 5 5-5M4 15v6h16v-6",
   categories: "M3 3h8l10 10-8 8L3 11zM7.5 7.5h.1",
   destinations: "M3 4h18v6H3zM3 14h18v6H3zM7 7h.1M7 17h.1",
   webhooks: "M9 15l6-6M11 6l1-1a5 5 0 0 1 7 7l-1 1M13 18l-1 1a5 5 0 0 1-7-7l1-1",
@@ -56,6 +61,21 @@ export function icon(name) {
   return svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
 }
 
+/** @param {Element} parent @param {Node[]} wanted */
+function patch(parent, wanted) {
+  for (const [index, node] of wanted.entries()) {
+    const old = parent.childNodes[index];
+    if (!old) {
+      parent.append(node);
+    } else if (!old.isEqualNode(node)) {
+      const differsOnlyInside = old instanceof Element && old.cloneNode().isEqualNode(node.cloneNode());
+      if (differsOnlyInside) patch(old, [...node.childNodes]);
+      else old.replaceWith(node);
+    }
+  }
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+}
+
 /**
  * Replaces only the nodes that differ, so that a live page keeps its focus, selection and half-made click.
  * A node that stays keeps its old listeners: those that depend on data need a `data-key` that tells them apart.
@@ -64,12 +84,7 @@ export function icon(name) {
  */
 export function fill(parent, ...children) {
   const wanted = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
-  wanted.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old instanceof Element && old.cloneNode().isEqualNode(node.cloneNode())) fill(old, [...node.childNodes]);
-    else old.replaceWith(node);
-  });
-  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+  const restoreFocus = rememberFocus();
+  patch(parent, wanted);
+  restoreFocus();
 }

@@ -1,8 +1,9 @@
 // Numbers, times and the API's names, for people.
 
 import { filterText } from "./conditions.js";
+import { templateFailure } from "./wording.js";
 
-/** @import { AudienceSummary, Broadcast, Category, Delivery } from "./types.js" */
+/** @import { AudienceSummary, Broadcast, Category, Delivery, Subscription } from "./types.js" */
 
 /** @type {Record<string, string>} */
 export const CHANNELS = { fcm: "FCM", webpush: "Web Push", apns: "APNs" };
@@ -12,7 +13,7 @@ export const REASONS = {
   gone: "Uninstalled or unsubscribed; switched off",
   invalid_address: "The provider does not know the address",
   message_rejected: "The provider refused the message",
-  credentials: "The provider refused this app's credentials",
+  credentials: "The provider refused the app's credentials, or the address belongs to others",
   not_configured: "The app has no credentials for the channel",
   timeout: "The provider did not answer in time",
   throttled: "The provider kept asking to slow down",
@@ -20,6 +21,7 @@ export const REASONS = {
   expired: "Not sent before the broadcast expired",
   unknown: "May have been sent, so it was not repeated",
   template: "The template failed for this recipient",
+  damaged: "Its stored record cannot be read",
 };
 
 /** @type {Record<string, string>} */
@@ -31,7 +33,9 @@ export const CANCELLATIONS = {
 
 /** @type {Record<string, string>} */
 export const CAUSES = {
+  paused: "The broadcast is paused",
   held: "An operator holds the destination",
+  credentials: "The provider refuses this app's credentials",
   breaker_open: "The provider is failing, so only a few calls are tried",
   throttled: "The provider has asked for a pause",
   retry: "An attempt failed, and another will follow",
@@ -40,14 +44,23 @@ export const CAUSES = {
   local_time: "Their local time has not come",
 };
 
+/** @type {Record<string, string>} */
+export const STATUSES = { active: "Active", gone: "Gone", invalid: "Invalid", damaged: "Damaged" };
+
 /** @param {number} value */
 export const number = (value) => value.toLocaleString();
+
+/** A rate keeps all its digits, since a small one would be rounded to 0, which means no limit. @param {number} rate */
+export const rateNumber = (rate) => rate.toLocaleString([], { maximumSignificantDigits: 15 });
 
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {string} name */
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** Joins the parts that are there. @param {unknown[]} parts */
+export const dotted = (parts) => parts.filter(Boolean).join(" · ");
 
 /** @param {string} channel */
 export const channelName = (channel) => CHANNELS[channel] ?? channel;
@@ -82,30 +95,49 @@ export function titleOf({ notification, variants }) {
   return notification?.title || title || body || "Data message";
 }
 
+/** When a broadcast's first message is due. @param {Broadcast} broadcast */
+export function startText(broadcast) {
+  if (broadcast.first_due_at) return moment(broadcast.first_due_at);
+  if (!broadcast.local_time) return moment(broadcast.send_at);
+  const day = broadcast.local_date ? `on ${broadcast.local_date}` : `after ${moment(broadcast.send_at)}`;
+  return `${broadcast.local_time} on each reader's clock, ${day}`;
+}
+
+/** A subscription's token, installation id or endpoint. @param {Subscription} subscription */
+export const addressOf = ({ endpoint, token, fid }) => endpoint ?? token ?? fid;
+
 /** What its device has reported, if anything. @param {Delivery} delivery */
 export function reported({ received_at: received, clicked_at: clicked }) {
-  return clicked ? `Clicked ${moment(clicked)}` : received && `Received ${moment(received)}`;
+  if (clicked) return `Clicked ${moment(clicked)}`;
+  return received && `Received ${moment(received)}`;
+}
+
+/** @param {Delivery} delivery */
+export function providerAnswer(delivery) {
+  if (delivery.reason === "template") return templateFailure(delivery.provider_message ?? "");
+  return [delivery.provider_status, delivery.provider_message].filter(Boolean).join(" ");
 }
 
 /** @param {Category} category */
 export function categoryRules({ cap, quiet_hours: hours }) {
-  return [cap && `At most ${cap.limit} in ${cap.per}`, hours && `Quiet from ${hours.from} until ${hours.until}`];
+  return {
+    cap: cap && `At most ${cap.limit} in ${cap.per}`,
+    quietHours: hours && `Quiet from ${hours.from} until ${hours.until}`,
+  };
 }
 
 /** @param {AudienceSummary} audience */
 export function audienceText(audience) {
   const { all, topics, channels } = audience;
   const except = [...(audience.except_topics ?? []), ...(audience.except_destinations ?? [])];
-  const counts = { user: audience.user_count, subscription: audience.subscription_count };
-  const parts = [
+  return dotted([
     all && "Everyone",
     topics && `${topics.length === 1 ? "Topic" : "Topics"} ${topics.join(", ")}`,
-    ...Object.entries({ ...counts, recipient: audience.recipient_count }).map(
-      ([noun, count]) => typeof count === "number" && counted(count, noun),
-    ),
+    audience.user_count !== undefined && counted(audience.user_count, "user"),
+    audience.subscription_count !== undefined && counted(audience.subscription_count, "subscription"),
+    audience.recipient_count !== undefined && counted(audience.recipient_count, "recipient"),
     audience.where && `Where ${filterText(audience.where)}`,
-    except.length && `except ${except.join(", ")}`,
+    except.length > 0 && `except ${except.join(", ")}`,
     channels && `on ${channels.map(channelName).join(", ")}`,
-  ];
-  return parts.filter(Boolean).join(" · ");
+  ]);
 }

@@ -10,6 +10,9 @@ const PAGE_SCOPES = {
   compose: ["send"],
   users: ["subscribers"],
   subscriptions: ["subscribers"],
+  attributes: ["attributes"],
+  import: ["subscribers"],
+  export: ["subscribers"],
   categories: ["send"],
   destinations: ["read"],
   webhooks: [],
@@ -26,12 +29,20 @@ export function may(...scopes) {
   return own.some((scope) => scope === "admin" || scopes.includes(scope));
 }
 
-export const openSections = () =>
-  /** @type {Section[]} */ (Object.keys(PAGE_SCOPES)).filter((name) => may(...PAGE_SCOPES[name]));
+/** The pages that the navigation offers. */
+export function openSections() {
+  const sections = /** @type {Section[]} */ (Object.keys(PAGE_SCOPES));
+  return sections.filter((name) => may(...PAGE_SCOPES[name]));
+}
 
-/** @param {string} name */
-export const mayOpen = (name) => openSections().some((open) => open === name);
+/** @param {string} name @returns {boolean} */
+export function mayOpen(name) {
+  if (name === "search") return mayOpen("users") || mayOpen("broadcasts");
+  return openSections().some((open) => open === name);
+}
 
 /** @param {Broadcast} broadcast */
-export const maySteer = ({ created_by_id: author }) =>
-  may("admin") || (may("send") && author === currentAccount()?.grant?.id);
+export function maySteer(broadcast) {
+  const isOwn = broadcast.created_by_id === currentAccount()?.grant?.id;
+  return may("admin") || (may("send") && isOwn);
+}

@@ -1,4 +1,6 @@
-// What this tab remembers until it closes: the apps that it is signed in to, and their drafts.
+// What this tab remembers until it closes: the apps that it is signed in to, their drafts and their new keys.
+
+import { go } from "./address.js";
 
 /** @import { Account } from "./types.js" */
 
@@ -50,12 +52,8 @@ export function lastRefusal() {
 }
 
 export function signOut() {
-  for (const item of Object.keys(sessionStorage)) if (item.startsWith(PREFIX)) sessionStorage.removeItem(item);
+  for (const item of Object.keys(sessionStorage)) {
+    if (item.startsWith(PREFIX)) sessionStorage.removeItem(item);
+  }
   go("#/broadcasts");
-}
-
-/** Shows a page afresh, even if it is the present one. @param {string} hash */
-export function go(hash) {
-  if (location.hash === hash) dispatchEvent(new HashChangeEvent("hashchange"));
-  else location.hash = hash;
 }

@@ -6,12 +6,12 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /**
  * Repeats `step` until it answers false or the page is left. A hidden tab asks nothing.
  * @param {AbortSignal} signal
- * @param {number} everyMs
+ * @param {number | (() => number)} everyMs
  * @param {() => Promise<unknown>} step
  */
 export async function poll(signal, everyMs, step) {
   while (!signal.aborted && (await step()) !== false) {
-    await pause(everyMs);
+    await pause(typeof everyMs === "function" ? everyMs() : everyMs);
     if (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
     }

@@ -17,7 +17,7 @@
  * @property {URLSearchParams} query
  * @property {AbortSignal} signal Aborted when the page is left.
  *
- * @typedef {(visit: Visit) => Node[]} Page
+ * @typedef {(visit: Visit) => import("./dom.js").Child[]} Page
  *
  * @typedef {"success" | "failed" | "cancelled" | "pending"} Outcome
  * @typedef {Record<"failures" | "cancellations", Record<string, number>>} Reasons
@@ -64,11 +64,14 @@
  * @property {string | null} name
  * @property {string | null} category
  * @property {string | null} retry_of
+ * @property {string[]} retries
+ * @property {string | null} replaced_by
  * @property {{ cause: string, destination: string, until: string | null }[]} [waiting]
  * @property {string} created_by
  * @property {string | null} created_by_id
  * @property {string} created_at
  * @property {string} send_at
+ * @property {string | null} first_due_at
  * @property {string | null} finished_at
  * @property {string | null} expires_at
  * @property {Stats} stats
@@ -116,6 +119,7 @@
  * @property {string} name
  * @property {string} url
  * @property {string[]} events
+ * @property {boolean} [disabled]
  * @property {number} backlog
  * @property {string | null} oldest_at
  * @property {string | null} last_error
@@ -144,6 +148,30 @@
  * @property {string | null} timezone
  * @property {string} status
  * @property {string} registered_at
+ *
+ * @typedef {object} User
+ * @property {Record<string, unknown>} attributes
+ * @property {string[]} muted
+ * @property {Subscription[]} subscriptions
+ * @property {boolean} [damaged]
+ *
+ * @typedef {object} Attribute
+ * @property {string} name
+ * @property {string[]} types Those that its values have.
+ * @property {string | null} declared
+ *
+ * @typedef {{ line: number, code: string, detail: string }} RowProblem
+ *
+ * @typedef {object} ImportReport
+ * @property {number} created
+ * @property {number} updated
+ * @property {number} revived
+ * @property {number} skipped
+ * @property {number} rejected
+ * @property {string[]} ignored
+ * @property {Record<string, string>} [types] By column.
+ * @property {RowProblem[]} errors
+ * @property {RowProblem[]} warnings
  *
  * @typedef {object} Destination
  * @property {string} name

@@ -17,12 +17,43 @@ export function pageHeader(title, subtitle, ...actions) {
 
 /** @param {string} title @param {...(Child | Child[])} content */
 export function card(title, ...content) {
-  return h("section", { class: "card", "aria-label": title }, h("h2", {}, title), ...content);
+  return h("section", { class: "card", "aria-label": title, tabindex: -1 }, h("h2", {}, title), ...content);
 }
 
 /** @param {string} label @param {(event: Event) => unknown} onclick @param {Attributes} [attributes] */
 export function button(label, onclick, attributes) {
   return h("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/**
+ * A small button in a table's row.
+ * @param {string} label
+ * @param {string} subject Names the row for a screen reader.
+ * @param {(event: Event) => unknown} onclick
+ * @param {unknown} [data] Whatever else `onclick` depends on. The button is replaced when that changes.
+ */
+export function rowButton(label, subject, onclick, data) {
+  const attributes = { class: "small", "aria-label": `${label}: ${subject}`, "data-key": JSON.stringify(data) };
+  return button(label, onclick, attributes);
+}
+
+/**
+ * A field for a name or an id, which a phone must not capitalise.
+ * @param {string} name
+ * @param {Attributes} [attributes]
+ */
+export function textInput(name, attributes) {
+  return h("input", { name, autocomplete: "off", autocapitalize: "off", ...attributes });
+}
+
+/** @param {string} label @param {HTMLInputElement} box */
+export function checkboxField(label, box) {
+  return h("div", { class: "checks" }, h("label", {}, box, label));
+}
+
+/** @param {...(Child | Child[])} content */
+export function mutedText(...content) {
+  return h("p", { class: "muted" }, ...content);
 }
 
 /** @param {string} state @param {string} [label] */
@@ -32,22 +63,33 @@ export function badge(state, label = words(state)) {
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
 export function field(label, control, hint) {
-  control.id ||= `field-${++fieldCount}`;
+  fieldCount += 1;
+  control.id ||= `field-${fieldCount}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
   return h("div", { class: "field" },
     h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
 }
 
+/** @param {Record<string, string>} labels By value. @param {string | null} [chosen] */
+export function options(labels, chosen) {
+  return Object.entries(labels).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+}
+
 /** @param {string} name @param {Record<string, string>} labels By value. @param {string | null} [chosen] */
 export function select(name, labels, chosen) {
-  return h("select", { name },
-    Object.entries(labels).map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  return h("select", { name }, options(labels, chosen));
 }
 
 /** @param {(Child | Child[])[][]} rows The first cell is the term; a row without a value is left out. */
 export function facts(rows) {
   const given = rows.filter(([, value]) => value);
   return h("dl", {}, given.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
+}
+
+/** @param {string} column */
+function kindOfColumn(column) {
+  if (!column) return "buttons";
+  return column.startsWith("#") ? "number" : undefined;
 }
 
 /**
@@ -57,7 +99,7 @@ export function facts(rows) {
  */
 export function table(columns, rows) {
   const labels = columns.map((column) => column.replace("#", ""));
-  const kinds = columns.map((column) => (column.startsWith("#") ? "number" : column ? undefined : "buttons"));
+  const kinds = columns.map(kindOfColumn);
   /** @type {(content: Child | Child[], at: number) => Node} */
   const cell = (content, at) => h("td", { class: kinds[at], "data-label": labels[at] }, content);
   const heads = labels.map((label, at) =>
@@ -74,7 +116,7 @@ export function empty(title, advice) {
 
 /** The API puts names between backticks. @param {string} text */
 export function prose(text) {
-  return text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
 /** @param {string} title @param {unknown} value */
@@ -92,7 +134,11 @@ export function oneAtATime(control, work) {
     event.preventDefault();
     if (control.ariaDisabled) return;
     control.ariaDisabled = "true";
-    await work().finally(() => (control.ariaDisabled = null));
+    try {
+      await work();
+    } finally {
+      control.ariaDisabled = null;
+    }
   };
 }
 
@@ -105,4 +151,15 @@ export function ignoreSecondClick(event) {
   if (event.detail < 2 || !pressed || pressed.closest(".pager")) return;
   event.preventDefault();
   event.stopPropagation();
+}
+
+/** A key that is held down would press a button again and again. @param {KeyboardEvent} event */
+export function ignoreHeldEnter(event) {
+  if (event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
+}
+
+/** For a form that only its button may submit. @param {KeyboardEvent} event */
+export function ignoreEnterInField(event) {
+  const isField = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+  if (event.key === "Enter" && isField) event.preventDefault();
 }

@@ -1,7 +1,10 @@
+// Asks for an API key, which selects the app.
+
+import { go } from "../lib/address.js";
 import { Alert } from "../lib/alert.js";
 import { signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { currentAccount, go, lastRefusal, useAccount } from "../lib/session.js";
+import { currentAccount, lastRefusal, useAccount } from "../lib/session.js";
 import { button, field, oneAtATime } from "../lib/widgets.js";
 import { brand } from "../parts/shell.js";
 
@@ -13,22 +16,30 @@ function returnTo(account) {
   go("#/broadcasts");
 }
 
+/** Goes on to the page that a link asked for, or that a refused key interrupted. @param {string} key */
+async function signInAndContinue(key) {
+  const refusal = lastRefusal();
+  await signIn(key);
+  const page = refusal && refusal.app === currentAccount()?.name ? refusal.page : location.hash;
+  go(page.startsWith("#/") && page !== "#/sign-in" ? page : "#/broadcasts");
+}
+
 /** @param {string} linkProblem Why the key in a link did not work, if there was one. */
 export function signInPage(linkProblem) {
-  const [alert, refusal] = [new Alert(), lastRefusal()];
-  const revoked = refusal && `The service no longer accepts the key of “${refusal.app}”. It has been revoked, or has expired.`;
-  alert.show(linkProblem || revoked || "");
+  const alert = new Alert();
+  const refusal = lastRefusal();
+  if (linkProblem) {
+    alert.show(linkProblem);
+  } else if (refusal) {
+    alert.show(`The service no longer accepts the key of “${refusal.app}”. It has been revoked, or has expired.`);
+  }
   const key = h("input", { id: "key", type: "password", required: true, autocomplete: "current-password" });
   const submit = h("button", { class: "primary" }, "Sign in");
-  const onsubmit = oneAtATime(submit, () => alert.attempt(async () => {
-    await signIn(key.value.trim());
-    const page = refusal && refusal.app === currentAccount()?.name ? refusal.page : location.hash;
-    go(page.startsWith("#/") && page !== "#/sign-in" ? page : "#/broadcasts");
-  }));
+  const onsubmit = oneAtATime(submit, () => alert.attempt(() => signInAndContinue(key.value.trim())));
   const account = currentAccount();
   return h("main", { class: "sign-in" },
     brand(),
-    h("form", { class: "card", onsubmit },
+    h("form", { class: "card", onsubmit, oninput: () => alert.clear() },
       h("h1", {}, account && !refusal ? "Add an app" : "Sign in"),
       field("API key", key, "The key selects the app. It stays in this tab, until you close it."),
       alert.element,

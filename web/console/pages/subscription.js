@@ -3,59 +3,72 @@
 import { Alert } from "../lib/alert.js";
 import { api, nullIfMissing } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { channelName, moment } from "../lib/format.js";
+import { addressOf, channelName, moment } from "../lib/format.js";
 import { may } from "../lib/rights.js";
-import { latestOnly } from "../lib/timing.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, facts, pageHeader } from "../lib/widgets.js";
 import { attributesCard } from "../parts/attributes.js";
-import { mutesCard } from "../parts/mutes.js";
-import { editTopics, remove } from "../parts/subscription-changes.js";
 import { userLink } from "../parts/links.js";
+import { mutesCard } from "../parts/mutes.js";
+import { deleteSubscription, editTopics } from "../parts/subscription-changes.js";
 
 /** @import { Page, Subscription } from "../lib/types.js" */
 
-/** @param {Subscription} item */
-function details(item) {
+const DAMAGED = "Its stored record cannot be read, so nothing is sent to it. Register the device again, or delete it.";
+
+/** @param {Subscription} subscription */
+function details(subscription) {
+  const address = addressOf(subscription);
   return facts([
-    ["User", item.user ? userLink(item.user) : "None"],
-    ["Status", badge(item.status)],
-    ["Channel", channelName(item.channel)],
-    ["Address", h("code", {}, item.endpoint ?? item.token ?? item.fid)],
-    ["Bundle id", item.bundle_id],
-    ["Kind", item.voip && "VoIP token"],
-    ["Topics", joinNames(item.topics) || "None"],
-    ["Locale", item.locale],
-    ["Time zone", item.timezone],
-    ["Registered", moment(item.registered_at)],
-    ["Inactive since", item.inactive_since && moment(item.inactive_since)],
+    ["User", subscription.user ? userLink(subscription.user) : "None"],
+    ["Status", badge(subscription.status)],
+    ["Channel", channelName(subscription.channel)],
+    ["Address", address && h("code", {}, address)],
+    ["Bundle id", subscription.bundle_id],
+    ["Kind", subscription.voip && "VoIP token"],
+    ["Topics", joinNames(subscription.topics) || "None"],
+    ["Locale", subscription.locale],
+    ["Time zone", subscription.timezone],
+    ["Registered", moment(subscription.registered_at)],
+    ["Inactive since", subscription.inactive_since && moment(subscription.inactive_since)],
   ]);
 }
 
+/** @param {Subscription} subscription */
+function cards(subscription) {
+  const path = `subscriptions/${subscription.id}`;
+  const about = h("section", { class: "card" }, details(subscription));
+  if (subscription.status === "damaged") return [h("p", { class: "caution" }, DAMAGED), about];
+  return [
+    about,
+    attributesCard("Its own attributes", path, subscription.attributes),
+    mutesCard(path, subscription.muted),
+  ];
+}
+
+/** @param {Subscription} subscription */
+function buttons(subscription) {
+  const mayEdit = may("register") && subscription.status !== "damaged";
+  return [
+    mayEdit && button("Edit topics", () => editTopics(subscription), { "data-key": joinNames(subscription.topics) }),
+    button("Delete", () => deleteSubscription(subscription), { class: "danger" }),
+  ];
+}
+
+/** @param {string} title @param {string} [advice] */
+const emptyCard = (title, advice) => h("section", { class: "card" }, empty(title, advice));
+
 /** @type {Page} */
 export function subscriptionPage({ id, signal }) {
-  const [alert, actions, own] = [new Alert(), h("div", { class: "actions" }), h("div", { class: "stack" })];
-  const content = h("section", { class: "card" }, empty("Loading…"));
-  const nextSignal = latestOnly(signal);
-
-  function load() {
-    const signal = nextSignal();
-    alert.persist(signal, async () => {
-      /** @type {Subscription | null} */
-      const item = await api("GET", `subscriptions/${encodeURIComponent(id)}`, { signal }).catch(nullIfMissing);
-      fill(content, item ? details(item) : empty("No such subscription", "It was deleted, or its user was erased."));
-      fill(own, item && [
-        attributesCard("Its own attributes", `subscriptions/${item.id}`, item.attributes, load),
-        mutesCard(`subscriptions/${item.id}`, item.muted, load),
-      ]);
-      fill(actions, item && [
-        may("register") &&
-          button("Edit topics", () => editTopics(item).then(load), { "data-key": joinNames(item.topics) }),
-        button("Delete", () => remove(item).then(load), { class: "danger" }),
-      ]);
-    });
-  }
-
-  load();
-  return [pageHeader("Subscription", h("code", {}, id), actions), alert.element, content, own];
+  const alert = new Alert();
+  const actions = h("div", { class: "actions" });
+  const content = h("div", { class: "stack" }, empty("Loading…"));
+  alert.follow(signal, async (signal) => {
+    /** @type {Subscription | null} */
+    const subscription = await api("GET", `subscriptions/${encodeURIComponent(id)}`, { signal }).catch(nullIfMissing);
+    const missing = emptyCard("No such subscription", "It was deleted, or its user was erased.");
+    fill(content, subscription ? cards(subscription) : missing);
+    fill(actions, subscription && buttons(subscription));
+  });
+  return [pageHeader("Subscription", h("code", {}, id), actions), alert.element, content];
 }

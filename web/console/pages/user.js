@@ -1,69 +1,73 @@
 // One user: their attributes, mutes and devices, and what they were sent.
 
 import { Alert } from "../lib/alert.js";
-import { api, nullIfMissing, userPath } from "../lib/api.js";
+import { api, fitsInPath, nullIfMissing, userPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { channelName, moment } from "../lib/format.js";
-import { latestOnly, poll } from "../lib/timing.js";
+import { addressOf, channelName, dotted, moment } from "../lib/format.js";
 import { joinNames } from "../lib/typed.js";
-import { badge, button, card, empty, pageHeader, table } from "../lib/widgets.js";
+import { badge, button, card, empty, mutedText, pageHeader, table } from "../lib/widgets.js";
 import { attributesCard } from "../parts/attributes.js";
+import { eraseUser } from "../parts/erasure.js";
+import { subscriptionLink } from "../parts/links.js";
 import { mutesCard } from "../parts/mutes.js";
-import { eraseUser } from "../parts/subscription-changes.js";
 import { userDeliveries } from "../parts/user-deliveries.js";
 
-/** @import { Page, Subscription } from "../lib/types.js" */
+/** @import { Page, Subscription, User } from "../lib/types.js" */
 
-const REFRESH_MS = 10_000;
+const UNKNOWN = "No device and no attribute has this user's id. Letter case counts. Any history of theirs is below.";
+const DAMAGED = "This user's stored record cannot be read, so their attributes and mutes are not known.";
+/** The addresses of one provider start alike, so it is their end that tells them apart. */
+const ADDRESS_END = 16;
 
-/** @param {Subscription[]} subscriptions */
-function devices(subscriptions) {
-  const rows = subscriptions.map(({ id, channel, locale, timezone, topics, muted, status, ...times }) => [
-    h("a", { href: `#/subscriptions/${id}` }, h("code", {}, id)),
-    [channelName(channel), h("small", {}, [locale, timezone].filter(Boolean).join(" · "))],
-    [joinNames(topics) || "–", h("small", {}, muted.length > 0 && `Mutes ${joinNames(muted)}`)],
-    [
-      badge(status),
-      h("small", {}, `${status === "active" ? "Registered" : "Since"} `,
-        moment(times.inactive_since ?? times.registered_at)),
-    ],
-  ]);
-  const none = h("p", { class: "muted" }, "None, so nothing can be sent to this user.");
-  return card("Devices", rows.length > 0 ? table(["Subscription", "Channel", "Topics", "Status"], rows) : none);
+/** @param {string} [address] */
+function addressEnd(address = "") {
+  return address.length > ADDRESS_END ? `…${address.slice(-ADDRESS_END)}` : address;
+}
+
+/** @param {Subscription} device */
+function deviceRow(device) {
+  const { status, muted } = device;
+  const since = moment(device.inactive_since ?? device.registered_at);
+  return [
+    [subscriptionLink(device.id), h("small", {}, addressEnd(addressOf(device)))],
+    [channelName(device.channel), h("small", {}, dotted([device.locale, device.timezone]))],
+    [joinNames(device.topics) || "–", h("small", {}, muted.length > 0 && `Mutes ${joinNames(muted)}`)],
+    [badge(status), h("small", {}, device.inactive_since ? `Since ${since}` : `Registered ${since}`)],
+  ];
+}
+
+/** @param {Subscription[]} devices */
+function devicesCard(devices) {
+  if (devices.length === 0) return card("Devices", mutedText("None, so nothing can be sent to this user."));
+  return card("Devices", table(["Subscription", "Channel", "Topics", "Status"], devices.map(deviceRow)));
 }
 
 /** @type {Page} */
 export function userPage({ query, signal }) {
   const name = query.get("user") ?? "";
-  const [alert, actions] = [new Alert(), h("div", { class: "actions" })];
-  const notice = h("p", { class: "notice", role: "status" });
+  if (!fitsInPath(name)) return [pageHeader(`User ${name}`, "A browser cannot ask for this id. Use the API.")];
+  const path = userPath(name);
+  const alert = new Alert();
+  const remark = h("p", { class: "caution" });
   const content = h("div", { class: "stack" }, empty("Loading…"));
-  const nextSignal = latestOnly(signal);
-  const sent = userDeliveries(`users/${encodeURIComponent(name)}`, signal);
 
-  async function erase() {
-    fill(notice, await eraseUser(joinNames([name])));
-    load();
-    sent.load();
-  }
+  alert.follow(signal, async (signal) => {
+    /** @type {User | null} */
+    const user = await api("GET", path, { signal }).catch(nullIfMissing);
+    fill(remark, !user && UNKNOWN, user?.damaged && DAMAGED);
+    fill(content,
+      !user?.damaged && attributesCard("Attributes", path, user?.attributes ?? {}),
+      !user?.damaged && mutesCard(path, user?.muted ?? []),
+      devicesCard(user?.subscriptions ?? []));
+  });
 
-  function load() {
-    const signal = nextSignal();
-    alert.persist(signal, async () => {
-      /** @type {{ attributes: Record<string, unknown>, muted: string[], subscriptions: Subscription[] } | null} */
-      const user = await api("GET", userPath(name), { signal }).catch(nullIfMissing);
-      const missing = empty("No such user", "Letter case counts. Adding an attribute makes the user.");
-      fill(content,
-        !user && h("div", { class: "card" }, missing),
-        attributesCard("Attributes", userPath(name), user?.attributes ?? {}, load),
-        mutesCard(userPath(name), user?.muted ?? [], load),
-        user && devices(user.subscriptions));
-      fill(actions, user && button("Erase", erase, { class: "danger" }));
-    });
-  }
-
-  load();
-  poll(signal, REFRESH_MS, sent.load);
-  const header = pageHeader(`User ${name}`, h("a", { href: "#/users" }, "Find another user"), actions);
-  return [header, notice, alert.element, content, sent.element];
+  // It is offered for an unknown user too, who may still have a history.
+  const erase = button("Erase", () => eraseUser(name), { class: "danger" });
+  return [
+    pageHeader(`User ${name}`, h("a", { href: "#/users" }, "Find another user"), erase),
+    alert.element,
+    remark,
+    content,
+    userDeliveries(path, signal),
+  ];
 }

@@ -1,10 +1,12 @@
+// The webhooks, each with its backlog, its last error and a button that tests it.
+
 import { Alert } from "../lib/alert.js";
 import { api, pathIn } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
-import { Problem, sentence } from "../lib/problem.js";
-import { poll } from "../lib/timing.js";
-import { badge, empty, oneAtATime, pageHeader, prose, table } from "../lib/widgets.js";
+import { clearNotice, showNotice } from "../lib/notice.js";
+import { badge, empty, pageHeader, prose, rowButton, table } from "../lib/widgets.js";
+import { sentence } from "../lib/wording.js";
 import { PagedList } from "../parts/paged-list.js";
 
 /** @import { Page, Webhook } from "../lib/types.js" */
@@ -12,48 +14,72 @@ import { PagedList } from "../parts/paged-list.js";
 const REFRESH_MS = 2000;
 
 /** @param {Webhook} webhook */
-function condition({ last_error: error, last_error_at: failed, last_success_at: succeeded }) {
-  if (error) return [badge("failing"), h("small", {}, `${moment(failed ?? "")}: `, prose(sentence(error)))];
-  return succeeded ? [badge("success", "Working"), h("small", {}, `Last call ${moment(succeeded)}`)] : "No event yet";
+function stateCell({ disabled, last_error: error, last_error_at: failed, last_success_at: succeeded }) {
+  const cause = error && h("small", {}, failed && `${moment(failed)}: `, prose(sentence(error)));
+  if (disabled) {
+    return [badge("failing", "Switched off"), cause, h("small", {}, "It gets no calls until a test succeeds.")];
+  }
+  if (error) return [badge("failing"), cause];
+  if (succeeded) return [badge("success", "Working"), h("small", {}, `Last call ${moment(succeeded)}`)];
+  return "No event yet";
 }
 
 /** @type {Page} */
 export function webhooksPage({ signal }) {
-  const [alert, notice] = [new Alert(), h("p", { class: "notice", role: "status" })];
+  const alert = new Alert();
+  /** The names of those whose test is under way. @type {Set<string>} */
+  const testing = new Set();
+  /** The webhook whose failed test the alert tells of. */
+  let failedTest = "";
+
+  /** @param {string} name */
+  async function callReceiver(name) {
+    const { ok, status, error } = await api("POST", `${pathIn("webhooks", name)}/test`, { signal });
+    testing.delete(name);
+    await list.load();
+    if (ok) return showNotice(`“${name}” took the test, and answered ${status}.`);
+    failedTest = name;
+    alert.show(`The test of “${name}” failed. ${sentence(error)}`);
+  }
 
   /** @param {string} name */
   async function test(name) {
-    fill(notice);
-    const { ok, status, error } = await api("POST", `${pathIn("webhooks", name)}/test`, { signal });
+    if (testing.has(name)) return;
+    testing.add(name);
+    failedTest = "";
+    clearNotice();
     list.load();
-    if (!ok) throw new Problem(`The test of “${name}” failed: ${error}`);
-    fill(notice, `“${name}” took the test, and answered ${status}.`);
+    await alert.attempt(() => callReceiver(name));
+    testing.delete(name);
   }
 
-  /** @param {Webhook} item */
-  function row(item) {
-    const start = h("button", { type: "button", class: "small", "aria-label": `Send a test: ${item.name}` }, "Send a test");
-    start.addEventListener("click", oneAtATime(start, () => alert.attempt(() => test(item.name))));
+  /** @param {Webhook} webhook */
+  function row(webhook) {
+    const { name, oldest_at: oldest } = webhook;
+    const waiting = [badge("pending", "Testing…"), h("small", {}, "A receiver that hangs takes a while to time out.")];
     return [
-      [h("strong", {}, item.name), h("small", { class: "value" }, item.url), h("small", {}, item.events.join(", "))],
-      h("span", { class: "prose" }, condition(item)),
-      [number(item.backlog), h("small", {}, item.oldest_at && `Since ${moment(item.oldest_at)}`)],
-      start,
+      [h("strong", {}, name), h("small", { class: "value" }, webhook.url), h("small", {}, webhook.events.join(", "))],
+      h("span", { class: "prose" }, testing.has(name) ? waiting : stateCell(webhook)),
+      [number(webhook.backlog), h("small", {}, oldest && `Since ${moment(oldest)}`)],
+      rowButton("Send a test", name, () => test(name)),
     ];
   }
 
   /** @param {Webhook[]} items */
   function render(items) {
+    if (items.some((webhook) => webhook.name === failedTest && !webhook.last_error)) {
+      failedTest = "";
+      alert.clear();
+    }
     if (items.length > 0) return table(["Webhook", "State", "#Backlog", ""], items.map(row));
     return empty("No webhooks", "Add one to the settings, under [webhooks.NAME], and restart.");
   }
 
   /** @type {PagedList<Webhook>} */
-  const list = new PagedList("webhooks", () => ({}), render, signal);
-  poll(signal, REFRESH_MS, () => list.load());
+  const list = new PagedList({ path: "webhooks", limit: 100, render, signal });
+  list.keepFresh(REFRESH_MS);
   return [
     pageHeader("Webhooks", "Your own services, which are told of dead devices, ended broadcasts and outages."),
-    notice,
     alert.element,
     h("section", { class: "card" }, list.element),
   ];

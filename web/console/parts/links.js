@@ -4,18 +4,22 @@ import { mayOpen } from "../lib/rights.js";
 /** @import { Attributes, Child } from "../lib/dom.js" */
 
 /**
- * Plain text if the key may not open the page.
- * @param {string} section @param {string} rest @param {Child} content @param {Attributes} [attributes]
+ * Gives plain text if the key may not open the page.
+ * @param {string} section
+ * @param {string} rest What follows the section in the address.
+ * @param {Child} content
+ * @param {Attributes} [attributes]
  */
-export function pageLink(section, rest, content, attributes) {
-  return mayOpen(section) ? h("a", { href: `#/${section}${rest}`, ...attributes }, content) : h("span", attributes, content);
+function pageLink(section, rest, content, attributes) {
+  if (!mayOpen(section)) return h("span", attributes, content);
+  return h("a", { href: `#/${section}${rest}`, ...attributes }, content);
 }
 
 /** @param {string} user */
-const userQuery = (user) => `?${new URLSearchParams({ user })}`;
+export const userLink = (user) => pageLink("users", `?${new URLSearchParams({ user })}`, user);
 
-/** @param {string} user */
-export const userAddress = (user) => `#/users${userQuery(user)}`;
+/** @param {string} id */
+export const subscriptionLink = (id) => pageLink("subscriptions", `/${id}`, h("code", {}, id));
 
-/** @param {string} user */
-export const userLink = (user) => pageLink("users", userQuery(user), user);
+/** @param {string} id @param {Child} content @param {Attributes} [attributes] */
+export const broadcastLink = (id, content, attributes) => pageLink("broadcasts", `/${id}`, content, attributes);

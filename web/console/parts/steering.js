@@ -4,58 +4,78 @@ import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
+import { dataChanged } from "../lib/events.js";
+import { rememberFocus } from "../lib/focus.js";
 import { maySteer } from "../lib/rights.js";
 import { pause } from "../lib/timing.js";
 import { parseRate } from "../lib/typed.js";
-import { button, field, oneAtATime } from "../lib/widgets.js";
-import { askToRetry, retriable } from "./retry.js";
+import { button, field, oneAtATime, textInput } from "../lib/widgets.js";
+import { askToRetry, isWorthRetrying } from "./retry.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
+/** @import { Retries } from "./family.js" */
 
 /** A press that comes this soon after the button changed its meaning was meant for the old one. */
 const SETTLE_MS = 500;
 
-/**
- * @param {string} path The broadcast's.
- * @param {AbortSignal} signal
- * @param {(broadcast: Broadcast) => void} changed
- */
-export function steering(path, signal, changed) {
-  const [alert, element] = [new Alert(), h("div", { class: "actions" })];
-  /** @type {Broadcast} */
-  let shown;
-
-  /** @param {string} method @param {string} action @param {object} [body] */
-  const steer = async (method, action, body) => changed(await api(method, path + action, { body, signal }));
-
-  const cancel = () => ask({
+/** @param {string} path */
+function askToCancel(path) {
+  return ask({
     title: "Cancel this broadcast?",
     text: "Whoever has not been sent to yet will not be. It cannot be resumed.",
     verb: "Cancel broadcast",
     danger: true,
-    act: () => steer("POST", "/cancel"),
-  }).then((done) => done && document.querySelector("h1")?.focus());
+    act: () => api("POST", `${path}/cancel`),
+  });
+}
 
-  function changeRate() {
-    const rate = h("input", { inputmode: "decimal", value: shown.rate ?? "", placeholder: "No limit" });
-    return ask({
-      title: "Change the rate",
-      text: "It holds for this broadcast, over all destinations and nodes.",
-      verb: "Set rate",
-      content: [field("Messages a second", rate, "Empty means no limit.")],
-      act: () => steer("PATCH", "", { rate: parseRate(rate.value) }),
-    });
+/** @param {string} path @param {number | null} rate */
+function askForRate(path, rate) {
+  const input = textInput("rate", { inputmode: "decimal", value: rate ?? "", placeholder: "No limit" });
+  return ask({
+    title: "Change the rate",
+    text: "It holds for this broadcast, over all destinations and nodes.",
+    verb: "Set rate",
+    content: [field("Messages a second", input, "Empty means no limit.")],
+    act: () => api("PATCH", path, { body: { rate: parseRate(input.value) } }),
+  });
+}
+
+/** @param {string} path The broadcast's. @param {Retries} retries */
+export function steering(path, retries) {
+  const alert = new Alert();
+  const element = h("div", { class: "actions" });
+  /** @type {Broadcast} */
+  let shown;
+
+  async function togglePause() {
+    const action = shown.state === "paused" ? "resume" : "pause";
+    await alert.attempt(() => api("POST", `${path}/${action}`));
+    dataChanged.announce();
+    await pause(SETTLE_MS);
   }
 
   const toggle = h("button", { type: "button" });
-  toggle.addEventListener("click", oneAtATime(toggle, async () => {
-    const action = shown.state === "paused" ? "/resume" : "/pause";
-    await alert.attempt(() => steer("POST", action), "See the broadcast's state before you try again.");
-    await pause(SETTLE_MS);
-  }));
-  const running = [toggle, button("Change rate", changeRate), button("Cancel", cancel, { class: "danger" })];
+  toggle.addEventListener("click", oneAtATime(toggle, togglePause));
+  const whileRunning = [
+    toggle,
+    button("Change rate", () => askForRate(path, shown.rate)),
+    button("Cancel", () => askToCancel(path), { class: "danger" }),
+  ];
+  const retry = button("Retry the failed", () => askToRetry(shown, retries.reached));
+  const correct = h("a", { class: "button" }, "Send a correction");
 
-  const retry = button("Retry the failed", () => askToRetry(shown));
+  /** Leaves the controls that stay in place, so that they keep the focus. @param {HTMLElement[]} wanted */
+  function offer(wanted) {
+    const restoreFocus = rememberFocus();
+    for (const control of [...whileRunning, retry, correct]) {
+      if (!wanted.includes(control)) control.remove();
+    }
+    for (const [index, control] of wanted.entries()) {
+      if (control.parentNode !== element) element.insertBefore(control, element.children[index] ?? null);
+    }
+    restoreFocus();
+  }
 
   return {
     element,
@@ -63,13 +83,16 @@ export function steering(path, signal, changed) {
     /** @param {Broadcast} broadcast */
     show(broadcast) {
       if (!maySteer(broadcast)) return;
-      const correct = `#/compose/${broadcast.id}`;
-      if (!shown) element.append(...running, h("a", { class: "button", href: correct }, "Send a correction"));
-      if (broadcast.state !== shown?.state) alert.show("");
+      if (broadcast.state !== shown?.state) alert.clear();
       shown = broadcast;
       fill(toggle, broadcast.state === "paused" ? "Resume" : "Pause");
-      if (broadcast.finished_at) for (const control of running) control.remove();
-      if (broadcast.finished_at && retriable(broadcast).length > 0 && !retry.isConnected) element.prepend(retry);
+      correct.href = `#/compose/${broadcast.id}`;
+      /** @type {HTMLElement[]} */
+      const wanted = broadcast.finished_at ? [] : [...whileRunning];
+      if (isWorthRetrying(broadcast, retries.reached) && !retries.isUnderWay) wanted.push(retry);
+      // A copy of a replaced broadcast would bring the wrong text back.
+      if (!broadcast.replaced_by) wanted.push(correct);
+      offer(wanted);
     },
   };
 }

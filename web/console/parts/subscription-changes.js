@@ -1,64 +1,40 @@
-// The dialogs that change subscriptions.
+// The dialogs that change a subscription.
 
-import { api, userPath } from "../lib/api.js";
+import { api, nullIfMissing } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
-import { h } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
-import { Problem } from "../lib/problem.js";
-import { joinNames, parseName, parseNames } from "../lib/typed.js";
-import { field } from "../lib/widgets.js";
+import { showNotice } from "../lib/notice.js";
+import { changedNames, joinNames, parseNames } from "../lib/typed.js";
+import { field, textInput } from "../lib/widgets.js";
 
 /** @import { Subscription } from "../lib/types.js" */
 
 /** @param {Subscription} subscription */
 export function editTopics({ id, topics }) {
-  const input = h("input", { value: joinNames(topics), autocomplete: "off" });
+  const input = textInput("topics", { value: joinNames(topics) });
   return ask({
     title: "Edit topics",
     text: `Of the subscription ${id}.`,
     verb: "Save",
     content: [field("Topic names", input, "With commas between them.")],
-    act() {
-      const wanted = parseNames(input.value);
-      // As a difference, which keeps what the device has changed meanwhile.
-      const body = {
-        add_topics: wanted.filter((topic) => !topics.includes(topic)),
-        remove_topics: topics.filter((topic) => !wanted.includes(topic)),
-      };
-      return api("PATCH", `subscriptions/${id}`, { body });
+    async act() {
+      // Only the difference is sent, which keeps what the device has changed meanwhile.
+      const { added, removed } = changedNames(topics, parseNames(input.value));
+      if (added.length === 0 && removed.length === 0) return;
+      await api("PATCH", `subscriptions/${id}`, { body: { add_topics: added, remove_topics: removed } });
     },
   });
 }
 
 /** @param {Subscription} subscription */
-export function remove({ id }) {
+export function deleteSubscription({ id }) {
   return ask({
     title: "Delete this subscription?",
     text: `${id} gets nothing more, unless its device registers again.`,
     verb: "Delete",
     danger: true,
-    act: () => api("DELETE", `subscriptions/${id}`),
-  });
-}
-
-/** @param {string} suggestion @returns {Promise<string>} What was erased, in words; empty if nothing was. */
-export async function eraseUser(suggestion) {
-  const input = h("input", { value: suggestion, autocomplete: "off" });
-  let report = "";
-  await ask({
-    title: "Erase a user",
-    text: "This deletes all of the user's subscriptions, attributes, mutes and history. It cannot be undone.",
-    verb: "Erase",
-    danger: true,
-    content: [field("User id", input)],
     async act() {
-      const user = parseName(input.value);
-      if (!user) throw new Problem("Name the user to erase.");
-      const { deleted, had_record: hadRecord } = await api("DELETE", userPath(user));
-      if (deleted === 0 && !hadRecord) throw new Problem(`Nobody has the id “${user}”. Nothing was erased.`);
-      const what = counted(deleted, "subscription") + (hadRecord ? " and the attributes" : "");
-      report = `Deleted ${what} of the user “${user}”.`;
+      await api("DELETE", `subscriptions/${id}`).catch(nullIfMissing);
+      showNotice("The subscription is deleted.");
     },
   });
-  return report;
 }

@@ -23,7 +23,8 @@ async function subscribe({ name, key }) {
 
 /** @param {Visit} visit */
 export function tryIt({ account, signal }) {
-  const [alert, warned] = [new Alert(), h("div", { class: "wide" })];
+  const alert = new Alert();
+  const warned = h("div", { class: "wide" });
   const status = h("p", { class: "muted", role: "status" });
   const rest = () => fill(status, "One click takes a real push through your browser's push service to this screen.");
   /** @type {Set<string>} */
