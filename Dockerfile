@@ -8,11 +8,12 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
 
 FROM debian:13.2-slim
 # The providers' certificates are checked against the system's roots, and curl is for health checks.
-# A new named volume takes its owner from the directory that it covers, which makes /data writable.
+# A new named volume takes its owner from the directory that it covers, which makes both directories writable.
+# /spool is for TMPDIR where the root file system is read-only, since a large import waits in a temporary file.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* \
-    && install --directory --owner=10001 --group=10001 /data
+    && install --directory --owner=10001 --group=10001 /spool /data
 COPY --from=build /fanfare /usr/local/bin/fanfare
 
 # Numeric, so that Kubernetes can tell that it is not root.

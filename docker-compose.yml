@@ -38,6 +38,8 @@ services:
       FANFARE_LISTEN: 0.0.0.0:8080
       FANFARE_STORE: mongodb://mongo1:27017,mongo2:27017,mongo3:27017/fanfare?replicaSet=fanfare
       FANFARE_API_KEY: *api-key
+      # An import over 4 MiB waits in a temporary file. A volume keeps that on disk, where a tmpfs would take memory.
+      TMPDIR: /spool
       # These two let k6's hanging tokens end quickly. Real providers need the defaults.
       FANFARE_RETRY__ATTEMPTS: ${FANFARE_RETRY__ATTEMPTS:-1}
       FANFARE_SEND__TIMEOUT: 3s
@@ -53,7 +55,7 @@ services:
       FANFARE_APNS__SANDBOX_URL: https://sandbox:9443/development
       FANFARE_WEBPUSH__EXTRA_HOSTS: sandbox:9444,sandbox:9445,sandbox:9446
       FANFARE_WEBPUSH__SUBJECT: mailto:sandbox@example.com
-    volumes: ["sandbox:/data:ro"]
+    volumes: ["sandbox:/data:ro", "spool:/spool"]
     ports: ["127.0.0.1:8080:8080"]
     # Above send.timeout + 5 s, also at the default timeout. A kill before that repeats the calls in flight.
     stop_grace_period: 20s
@@ -156,6 +158,7 @@ services:
 
 volumes:
   sandbox:
+  spool:
   mongo1:
   mongo2:
   mongo3:

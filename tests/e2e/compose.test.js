@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { existsSync, globSync, readFileSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
@@ -113,6 +114,24 @@ test("the service is given time to drain", () => {
   assert.ok(seconds(fanfare.stop_grace_period) > longestStop);
 });
 
+test("a large import has a place on disk, although the root file system is read-only", async (t) => {
+  const { TMPDIR } = fanfare.environment;
+  const { type, read_only } = fanfare.volumes.find(({ target }) => target === TMPDIR);
+  assert.deepEqual([type, Boolean(read_only)], ["volume", false]);
+  assert.match(read("Dockerfile"), new RegExp(`install --directory --owner=.* ${TMPDIR}\\b`));
+
+  const stack = new Stack();
+  t.after(() => stack.close());
+  const spool = join(await stack.directory(), "spool");
+  const service = await stack.service({ TMPDIR: spool });
+  const rows = Array.from({ length: 10_000 }, (_, user) => `${user},${"x".repeat(500)}`);
+  const file = ["user,note", ...rows].join("\n");
+  const importFile = () => service.call("POST", "/v1/import/users", file, { "content-type": "text/csv" });
+  await assert.rejects(importFile(), /: 503 .*no_room_for_file/);
+  await mkdir(spool);
+  assert.equal((await importFile()).created, rows.length);
+});
+
 test("the real programs run on the file's own commands and environment, and pass its k6 script", async (t) => {
   const stack = new Stack();
   t.after(() => stack.close());
@@ -135,7 +154,8 @@ test("the real programs run on the file's own commands and environment, and pass
   assert.deepEqual(settings, { ...settings, ...printed });
 
   const store = (await stack.mongod()).url;
-  const service = await stack.service({ ...settings, FANFARE_LISTEN: "127.0.0.1:0", FANFARE_STORE: store });
+  const onThisMachine = { FANFARE_LISTEN: "127.0.0.1:0", FANFARE_STORE: store, TMPDIR: await stack.directory() };
+  const service = await stack.service({ ...settings, ...onThisMachine });
   for (const [{ healthcheck }, url] of [[fanfare, service.url], [sandbox, control]]) {
     const [, program, ...words] = healthcheck.test.map((word) => word.replace(/^http:\/\/[^/]+/, url));
     await run(program, words, { env: { PATH: process.env.PATH } });
