@@ -194,6 +194,19 @@ describe("a real Prometheus, scraping the service on MongoDB under load", () => 
     }
   });
 
+  test("refused credentials raise their alert, which ends when they are accepted again", async () => {
+    const alert = 'ALERTS{alertname="FanfareCredentialsRefused", destination="apns:production"}';
+    await importRecipients("apns", "good-refused", 1, "refused");
+    await sandbox.call("PUT", "/faults/apns", { answer: { status: 403 } });
+    const { id } = await broadcast("refused");
+    await until("the alert is pending", async () => (await current(alert))[0]);
+    assert.equal((await service.call("GET", `/v1/broadcasts/${id}`)).stats.pending, 1);
+
+    await sandbox.call("PUT", "/faults/apns", {});
+    assert.equal((await broadcast("refused", "?wait=30")).stats.success, 1);
+    await until("the alert has ended", async () => (await current(alert)).length === 0);
+  });
+
   test("an outage of a provider, then of the store, then of the node turns the top row red", async () => {
     await sandbox.call("PUT", "/faults/other_push", { answer: { status: 500 } });
     await importRecipients("other_push", "good", 300, "outage");
