@@ -74,7 +74,7 @@ test("the failed are retried, and a user's page says why each message did or did
   await restartService(async () => {
     await link("Users").click();
     await open("users?user=ana");
-    await see("does not answer", region("Deliveries"));
+    await see("does not answer");
   });
   const reasons = /Sale.*“offers” is muted.*Shipped.*accepted it.*Shipped.*refused.*Too early.*no active device/s;
   await region("Deliveries").filter({ hasText: reasons }).waitFor();

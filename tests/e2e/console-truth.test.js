@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   allowFailed, broadcast, button, compose, confirm, dialog, field, gone, hurryUntil, link, mistakeAt, open, openUser,
-  page, refuseOnce, region, register, row, sandbox, see, sendAndWait, service, shownBroadcast, shownId, signInWith,
-  state, subscribe, unfold, useConsole,
+  page, person, refuseOnce, region, register, row, runSql, sandbox, see, sendAndWait, service, shownBroadcast, shownId,
+  signInWith, state, subscribe, unfold, useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
 
@@ -185,6 +185,31 @@ test("a rate of 0.0001 is shown as it is", async () => {
   await field("Requests a second").fill("0.0001");
   await confirm("Set rate");
   await see("0.0001/s", row(/^apns:sandbox/));
+});
+
+test("a damaged user and a damaged subscription are called so, and can be removed", async () => {
+  await service.call("PUT", "/v1/categories/tips", {});
+  await person("torn", { plan: "pro" });
+  const broken = await subscribe({ token: "good-broken", user: "broken" });
+  await runSql("UPDATE users SET muted = '{' WHERE name = 'torn'");
+  await runSql("UPDATE subscriptions SET address = '{' WHERE user = 'broken'");
+  await sendAndWait({ users: ["torn"] }, "A tip", { category: "tips" });
+  allowFailed("404");
+
+  await openUser("torn");
+  await see("This user's stored record cannot be read");
+  await see("Its stored record cannot be read", row(/^A tip/));
+  await button("Erase").click();
+  await confirm("Erase");
+  await see("No device and no attribute");
+
+  await open("subscriptions?status=damaged");
+  await see("Damaged", row(broken.id));
+  await link(broken.id).click();
+  await see("Register the device again");
+  await button("Delete").click();
+  await confirm("Delete");
+  await see("No such subscription");
 });
 
 // These two come last, since their destinations take a while to recover.

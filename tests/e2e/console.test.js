@@ -5,8 +5,8 @@ import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
 import { test } from "node:test";
 import {
-  MARKUP, PHONE, allowFailed, broadcast, button, compose, dialog, field, figure, hurryUntil, link, open, page, region,
-  restartService, sandbox, see, service, shownBroadcast, signIn, state, subscribe, useConsole,
+  MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, gone, hurryUntil, link,
+  open, page, region, restartService, sandbox, see, service, shownBroadcast, signIn, state, subscribe, useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
 
@@ -220,12 +220,13 @@ test("a stopped service is said to be away, shows no old rows under a new filter
     assert.equal(await page.getByText("good-0").filter({ visible: true }).count(), 0);
     await open("destinations");
     await see("The service does not answer");
+    await page.setViewportSize(PHONE);
     await open("subscriptions?topic=few");
-    await see("The service does not answer");
+    await assertInView(page.getByRole("alert"));
   });
   await hurryUntil("good-few-1");
   await button("few 2").waitFor();
-  assert.equal(await page.getByRole("alert").count(), 0);
+  await gone(page.getByRole("alert"));
 });
 
 test("a frozen service is said to be away, and is found again", async () => {

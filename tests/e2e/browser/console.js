@@ -1,7 +1,9 @@
 // The console in Chromium, against the real service and the sandbox. A test file shares one of each.
 
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { after, afterEach, before, beforeEach } from "node:test";
+import { promisify } from "node:util";
 import { API_KEY, Stack } from "../../../loadtest/lib/stack.js";
 import { launchChromium, watchedPage } from "./chromium.js";
 import { until } from "./until.js";
@@ -160,6 +162,12 @@ export async function restartService(meanwhile, changes = {}) {
   } finally {
     service = await stack.service({ ...settings, FANFARE_LISTEN: new URL(service.url).host, ...changes });
   }
+}
+
+/** Writes to the service's store behind its back. */
+export function runSql(statement) {
+  const file = settings.FANFARE_STORE.slice("sqlite://".length);
+  return promisify(execFile)("sqlite3", ["-cmd", ".timeout 10000", file, statement]);
 }
 
 export async function register(provider, name, count, topic) {

@@ -1,5 +1,6 @@
 import { fill, h } from "./dom.js";
 import { dataChanged, serviceRecovered } from "./events.js";
+import { reportAnswer, reportOutage } from "./outage.js";
 import { isAbort, isPassing } from "./problem.js";
 import { latestOnly, poll } from "./timing.js";
 import { prose } from "./widgets.js";
@@ -50,25 +51,25 @@ export class Alert {
   }
 
   /**
-   * Repeats a read until the service answers it, and says so meanwhile.
+   * Repeats a read until the service answers it, which the page's banner says meanwhile. A refusal is shown here.
    * @param {AbortSignal} signal
    * @param {() => Promise<unknown>} read
    */
   persist(signal, read) {
-    let wasAway = false;
     return poll(signal, RETRY_MS, async () => {
       try {
         await read();
         this.clear();
-        if (wasAway) serviceRecovered.announce();
-        return false;
       } catch (error) {
-        if (isAbort(error)) return false;
-        wasAway = isPassing(error);
-        const advice = wasAway ? " What you see may be out of date. Trying again…" : "";
-        this.show(plainly(error) + advice);
-        return wasAway;
+        if (signal.aborted || isAbort(error)) return false;
+        if (isPassing(error)) {
+          reportOutage(signal, plainly(error));
+          return true;
+        }
+        this.show(plainly(error));
       }
+      reportAnswer(signal);
+      return false;
     });
   }
 

@@ -14,6 +14,7 @@ const PLAIN_WORDS = {
     + "Retry the correction instead.",
   broadcast_expired: "The broadcast has expired. Give it a new expiry to retry it.",
   retry_under_way: "Another retry of this broadcast is still under way. Wait for its end, or cancel it.",
+  damaged_record: "Its stored record cannot be read. The command “fanfare doctor” says how to repair it.",
   empty_message: "Write a title or a body.",
   empty_notification: "Write a title or a body.",
   message_too_large: "The message is too long. A device takes about 4,000 bytes, with links and data. Shorten it.",

@@ -69,7 +69,7 @@ function row(entry) {
 /** Suggests the present keys' names. A revoked key's can still be typed. @param {AbortSignal} signal */
 function keyNames(signal) {
   const suggestions = h("datalist", { id: "key-names" });
-  // The alert is not shown, since the list beside it reports the same failure.
+  // The alert is not on the page, since the filter works without suggestions.
   new Alert().persist(signal, async () => {
     /** @type {{ items: { name: string }[] }} */
     const { items } = await api("GET", "keys", { query: { limit: MOST_KEYS }, signal });

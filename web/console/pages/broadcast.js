@@ -89,7 +89,6 @@ function overviewCards(broadcast, retries, showReason) {
 export function broadcastPage({ id, signal }) {
   const path = `broadcasts/${encodeURIComponent(id)}`;
   const alert = new Alert();
-  alert.element.classList.add("pinned");
   const retries = new Retries();
   const controls = steering(path, retries);
   const summary = h("span", { class: "summary" }, "Loading…");

@@ -12,6 +12,8 @@ import { card, field, mutedText, oneAtATime, pageHeader, select, textInput } fro
 const FORMATS = { csv: "CSV", ndjson: "NDJSON" };
 /** @type {Record<string, string>} */
 const CONTENT_TYPES = { csv: "text/csv", ndjson: "application/x-ndjson" };
+/** An export leaves damaged records out. */
+const EXPORTED_STATUSES = Object.fromEntries(Object.entries(STATUSES).filter(([status]) => status !== "damaged"));
 
 /**
  * @param {object} source
@@ -49,7 +51,7 @@ function exportForm({ app, subject, path, fields = [], query = () => ({}) }) {
 export function exportPage({ account }) {
   const topic = textInput("topic", { placeholder: "Any" });
   const channel = select("channel", { "": "Any", ...CHANNELS });
-  const status = select("status", { "": "Any", ...STATUSES });
+  const status = select("status", { "": "Any", ...EXPORTED_STATUSES });
   return [
     pageHeader("Export", "Files that import back unchanged. CSV suits a spreadsheet, and NDJSON a program."),
     card("Users",

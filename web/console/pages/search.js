@@ -29,6 +29,7 @@ async function findUser(name, signal) {
   if (!name || !fitsInPath(name) || !couldBeName(name)) return mutedText("No user has this id.");
   /** @type {User | null} */
   const user = await api("GET", userPath(name), { signal }).catch(nullIfMissing);
+  if (user?.damaged) return h("p", { class: "value" }, userLink(name), " has a damaged record.");
   if (user) {
     const attributes = counted(Object.keys(user.attributes).length, "attribute");
     const devices = counted(user.subscriptions.length, "device");

@@ -15,7 +15,8 @@ import { userDeliveries } from "../parts/user-deliveries.js";
 /** @import { Page, Subscription, User } from "../lib/types.js" */
 
 const UNKNOWN = "No device and no attribute has this user's id. Letter case counts. Any history of theirs is below.";
-const DAMAGED = "This user's stored record cannot be read, so their attributes and mutes are not known.";
+const DAMAGED = "This user's stored record cannot be read, so their attributes and mutes are not known. "
+  + "The command “fanfare doctor” says how to repair it.";
 /** The addresses of one provider start alike, so it is their end that tells them apart. */
 const ADDRESS_END = 16;
 

@@ -4,6 +4,7 @@ import { go } from "../lib/address.js";
 import { h, icon } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { noticeElement } from "../lib/notice.js";
+import { outageElement } from "../lib/outage.js";
 import { mayOpen, openSections } from "../lib/rights.js";
 import { accounts, signOut, useAccount } from "../lib/session.js";
 import { button, field, select } from "../lib/widgets.js";
@@ -44,5 +45,5 @@ export function shell(account, section, content) {
         h("small", {}, `v${account.version}`))),
     h("div", { class: "content" },
       mayOpen("search") && searchBox(),
-      h("main", { class: "stack" }, noticeElement, content)));
+      h("main", { class: "stack" }, outageElement, noticeElement, content)));
 }
