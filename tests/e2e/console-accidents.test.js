@@ -142,8 +142,10 @@ test("the later of two edits of a category meets a conflict, which keeps what wa
   await field("At most").fill("5");
   await service.call("PUT", "/v1/categories/shared", { cap: { limit: 3, per: "7d" } });
   allowFailed("412");
-  await button("Save").click();
+  await page.keyboard.press("Enter");
   await see(/somebody else has changed.*At most 3 in 7d/, dialog());
+  await focused(dialog().getByRole("alert"));
+  await page.keyboard.press("Enter");
   assert.equal(await field("At most").inputValue(), "5");
   assert.equal((await stored()).cap.limit, 3);
   await confirm("Save");

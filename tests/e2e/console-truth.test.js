@@ -1,7 +1,7 @@
 // The console's answers to a support desk's questions are true, and tell things apart.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { afterEach, test } from "node:test";
 import {
   allowFailed, broadcast, button, compose, confirm, dialog, field, gone, hurryUntil, link, mistakeAt, open, openUser,
   page, person, refuseOnce, region, register, row, runSql, sandbox, see, sendAndWait, service, shownBroadcast, shownId,
@@ -14,6 +14,9 @@ useConsole(() => ({ FANFARE_SEND__TIMEOUT: "2s" }));
 const hold = (held) => service.call("PATCH", "/v1/destinations/fcm", { held });
 const cancel = ({ id }) => service.call("POST", `/v1/broadcasts/${id}/cancel`);
 const sendTo = (user, title, more) => broadcast({ audience: { users: [user] }, notification: { title }, ...more });
+
+// A test that fails while FCM is held must not hold up the others.
+afterEach(() => hold(false));
 
 function inSeoul(time) {
   return new Date(time).toLocaleString("en-US", { dateStyle: "medium", timeStyle: "short", timeZone: "Asia/Seoul" });

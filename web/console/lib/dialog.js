@@ -49,6 +49,7 @@ function markRefusal(form, error) {
  */
 export function ask({ title, text, verb, danger = false, irreversible = danger, content = [], act }) {
   const alert = new Alert();
+  alert.element.tabIndex = -1;
   const status = h("small", { role: "status" });
   // Where a slip would last, "Back" has the focus, so a second Enter only closes the dialog.
   const back = button("Back", closeUnlessWorking, { autofocus: irreversible });
@@ -97,7 +98,13 @@ export function ask({ title, text, verb, danger = false, irreversible = danger, 
     if (isWorking && event.key === "Escape") event.preventDefault();
   }
 
-  form.addEventListener("submit", oneAtATime(confirm, () => alert.attempt(submit, UNANSWERED)));
+  async function submitAndReport() {
+    await alert.attempt(submit, UNANSWERED);
+    // The next try may overrule a conflict, so a second Enter must not make it before the reason has been read.
+    if (alert.isShown) alert.element.focus({ preventScroll: true });
+  }
+
+  form.addEventListener("submit", oneAtATime(confirm, submitAndReport));
   // One refusal is shown at a time, and any field may be the one that mends it.
   form.addEventListener("input", () => clearMistakes(form));
   if (irreversible) form.addEventListener("keydown", ignoreEnterInField);
