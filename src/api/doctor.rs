@@ -196,8 +196,10 @@ async fn probe(lane: &Lane, index: usize) -> Option<Check> {
             check(name, Level::Failed, format!("refused: {said}"), Some(cure))
         }
         Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
-            let cure =
-                format!("set {}, and check the clock", credentials_of(&lane.id.app, lane.id.destination.channel()));
+            let cure = format!(
+                "set {}. A wrong clock has the same effect",
+                credentials_of(&lane.id.app, lane.id.destination.channel())
+            );
             check(name, Level::Failed, format!("refused: {said}"), Some(cure))
         }
         Verdict::Throttled | Verdict::QuotaExhausted => check(

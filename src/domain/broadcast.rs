@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Attributes, Audience, AudienceSummary, Author, BroadcastId, Declarations, Destination, Invalid, Membership,
-    Message, Name, Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey,
-    Templates, Time, Totals, Variant, Warning,
+    Attributes, Audience, AudienceSummary, Author, BroadcastId, Declarations, Destination, Invalid, Message, Name,
+    Person, PushHosts, Reason, RecipientState, Schedule, Status, Subscription, SubscriptionKey, Templates, Time,
+    Totals, Variant, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -258,4 +258,12 @@ impl Broadcast {
     pub fn has_inline_recipients(&self) -> bool {
         self.spec.summary.recipient_count.is_some()
     }
+}
+
+/// Where a retry or a correction stands in its family. Its serialised form is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    /// The broadcast with which the family began. It has the position 0.
+    pub founder: BroadcastId,
+    pub position: u32,
 }

@@ -323,3 +323,13 @@ fn check_variables(
     let kept = reached.into_iter().filter(|(_, variables)| !variables.values.is_empty());
     Ok((kept.map(|(user, variables)| (user, variables.values)).collect(), warning))
 }
+
+#[cfg(test)]
+impl BroadcastInput {
+    /// Checks it for an app that has nothing declared and no earlier broadcast.
+    pub fn check_alone(self, now: Time) -> Result<Checked, Invalid> {
+        let hosts = &PushHosts::new(&[]);
+        let declared = &Declarations::default();
+        self.check(Setting { app: "app".into(), hosts, declared, replaced: None, now })
+    }
+}

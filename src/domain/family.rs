@@ -1,17 +1,7 @@
 //! A broadcast, its retries and its corrections are one family. Each member takes the next position in it, and the
 //! store allows one member at each. So all nodes agree on which text is the newest.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Broadcast, BroadcastId};
-
-/// Where a retry or a correction stands. Its serialised form is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Membership {
-    /// The broadcast with which the family began. It has the position 0.
-    pub founder: BroadcastId,
-    pub position: u32,
-}
+use super::{Broadcast, BroadcastId, Membership};
 
 /// What the store's index of families has of a retry or a correction.
 #[derive(Clone, Copy, Debug, PartialEq)]

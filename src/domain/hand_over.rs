@@ -4,22 +4,7 @@
 //! When a device loses its user, its topics and attributes go, and it leaves the waiting broadcasts that named it. Its
 //! mutes stay while the same person may still hold it, and go when another user takes it.
 
-use aws_lc_rs::digest;
-use serde::{Deserialize, Serialize};
-
-use super::{Attributes, Invalid, Name, Profile, Subscription, Time};
-
-/// Four bytes of the hash of a user's name. That tells whether the same user is back, and is too little to name them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct UserMark(pub i32);
-
-impl UserMark {
-    pub fn of(Name(user): &Name) -> Self {
-        let hash = digest::digest(&digest::SHA256, user.as_bytes());
-        Self(i32::from_be_bytes(std::array::from_fn(|index| hash.as_ref()[index])))
-    }
-}
+use super::{Attributes, Invalid, Name, Profile, Subscription, Time, UserMark};
 
 impl Profile {
     /// Its user, or else the one that it had last. `None` if it has never had one.

@@ -55,7 +55,9 @@ pub use attributes::{AttributeChanges, Attributes, Values, check_attribute, chec
 pub use audience::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use audit::{Action, AuditEntry};
 pub use batch::{Batch, BatchId};
-pub use broadcast::{Broadcast, Control, Delivery, Ending, Kind, Listing, RetryOf, Spec, State, check_rate};
+pub use broadcast::{
+    Broadcast, Control, Delivery, Ending, Kind, Listing, Membership, RetryOf, Spec, State, check_rate,
+};
 pub use broadcast_id::BroadcastId;
 pub use broadcast_input::{BroadcastInput, Checked, Setting, WebPushInput};
 pub use cap::{Admission, Cap, Counted};
@@ -64,9 +66,8 @@ pub use channel::Channel;
 pub use destination::{Destination, HostPattern, LaneId, PushHosts};
 pub use engagement::{DeviceReport, Engagement, Seen};
 pub use event::EventType;
-pub use family::{Membership, Relative, Successors};
+pub use family::{Relative, Successors};
 pub use filter::{Filter, Query, TypesInUse};
-pub use hand_over::UserMark;
 pub use identities::{FINGERPRINT_CHARS, Identities};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, nearest_name, present};
 pub use json::{JsonError, MAX_FREE_VALUES, explain, json_length, parsed_size, read_json, to_json, with_own_budget};
@@ -94,6 +95,6 @@ pub use typing::{
     ColumnHints, ColumnSurvey, ColumnType, DateOrder, DecimalMark, Declarations, DeclaredType, Notation,
     compare_as_versions, is_missing_marker, is_only_text, is_spreadsheet_error, iso_moment,
 };
-pub use user::{ByUser, User, UserDamage, check_user};
+pub use user::{ByUser, User, UserDamage, UserMark, check_user};
 pub use variables::Variables;
 pub use variant::{Variant, VariantInput};

@@ -154,7 +154,10 @@ mod tests {
     #[test]
     fn the_packed_form_is_stable_and_whole() {
         let ledger = ledger_with_every_member();
-        assert_eq!(hex::encode(ledger.pack()), "PACKED");
+        assert_eq!(
+            hex::encode(ledger.pack()),
+            "000b000e0400020200030504010c0064640001050400020000020504000100000307040001f70300000406040001000000050401026e6f060704000112010300070604000000010508060400010300000a0d040181204bc9a9c695b40000000913010832323a30303a30300830383a30303a3030"
+        );
         assert_eq!(Ledger::unpack(&ledger.pack()).unwrap(), ledger);
     }
 

@@ -1,5 +1,8 @@
 use std::collections::BTreeMap;
 
+use aws_lc_rs::digest;
+use serde::{Deserialize, Serialize};
+
 use super::{Attributes, Invalid, Mutes, Name};
 
 /// What programs print for a value that they do not have.
@@ -33,6 +36,18 @@ impl User {
 
     pub fn is_damaged(&self) -> bool {
         self.damage.attributes || self.damage.muted
+    }
+}
+
+/// Four bytes of the hash of a user's name. That tells whether the same user is back, and is too little to name them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct UserMark(pub i32);
+
+impl UserMark {
+    pub fn of(Name(user): &Name) -> Self {
+        let hash = digest::digest(&digest::SHA256, user.as_bytes());
+        Self(i32::from_be_bytes(std::array::from_fn(|index| hash.as_ref()[index])))
     }
 }
 

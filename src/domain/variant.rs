@@ -171,12 +171,12 @@ impl Variant {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Invalid, Name, Person, PushHosts, Time, read_json};
+    use crate::domain::{Broadcast, BroadcastId, BroadcastInput, Invalid, Name, Person, Time, read_json};
 
     fn check(mut input: Value) -> Result<Broadcast, Invalid> {
         input["audience"] = json!({"all": true});
         let input: BroadcastInput = read_json(input.to_string().as_bytes()).unwrap();
-        input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).map(|checked| checked.broadcast)
+        input.check_alone(Time(0)).map(|checked| checked.broadcast)
     }
 
     fn titled(name: &str, weight: f64) -> Value {

@@ -45,6 +45,7 @@ pub struct FileSurvey {
     rules: CellRules,
     pub likely_decimal_mark: Option<DecimalMark>,
     columns: HashMap<String, SurveyedColumn>,
+    user_model: Option<String>,
 }
 
 impl SurveyedColumn {
@@ -56,6 +57,25 @@ impl SurveyedColumn {
 impl FileSurvey {
     pub fn new(rules: CellRules) -> Self {
         Self { rules, ..Self::default() }
+    }
+
+    /// Laravel numbers each model's rows by themselves, so the number 7 may be an admin and also a customer.
+    pub fn note_user_model(&mut self, model: String, user: &str) -> Result<(), Invalid> {
+        let is_plain_number = user.parse::<u64>().is_ok();
+        if !is_plain_number {
+            return Ok(());
+        }
+        let first = self.user_model.get_or_insert_with(|| model.clone());
+        if *first == model {
+            return Ok(());
+        }
+        let detail = format!(
+            "the column `subscribable_type` has both `{}` and `{}`, so one id may stand for two people; make the ids \
+             distinct, as in `admin-7` and `customer-7`",
+            excerpt(first),
+            excerpt(&model)
+        );
+        Err(Invalid::new("ambiguous_column", "subscribable_type", detail))
     }
 
     pub fn note(&mut self, name: &str, text: &str) -> Result<(), Invalid> {

@@ -23,6 +23,8 @@ pub enum Column {
     Voip,
     VapidKey,
     User,
+    /// The table that the user's id is from. Ids of two tables would make one user of two people.
+    UserModel,
     Topics,
     Muted,
     AddMuted,
@@ -45,7 +47,7 @@ pub enum Column {
 }
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
-const NAMES: [(&str, Column); 38] = [
+const NAMES: [(&str, Column); 39] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -70,6 +72,7 @@ const NAMES: [(&str, Column); 38] = [
     ("external_user_id", Column::User),
     ("user_id", Column::User),
     ("subscribable_id", Column::User),
+    ("subscribable_type", Column::UserModel),
     ("topics", Column::Topics),
     ("attributes", Column::Attributes),
     ("muted", Column::Muted),

@@ -79,6 +79,10 @@ impl Row {
 
     /// OneSignal keeps every tag as text, so each tag is a column too.
     pub fn survey(mut self, survey: &mut FileSurvey) -> Result<(), Invalid> {
+        if let Some(model) = self.take(Column::UserModel) {
+            let user = self.take(Column::User).map(plain).unwrap_or_default();
+            survey.note_user_model(plain(model), &user)?;
+        }
         let tags = self.tags().unwrap_or_default().unwrap_or_default();
         let tags = tags.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
         let tags = tags.filter(|(name, _)| check_attribute_name(name).is_ok());

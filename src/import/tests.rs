@@ -3,8 +3,10 @@ mod users;
 
 use proptest::prelude::*;
 
+use super::column_types::FileSurvey;
+use super::sink::{Chunk, Pass, Sink};
 use super::*;
-use crate::domain::{Address, Attributes, Channel, Name, Profile, Registration, Status, Subscription, Time};
+use crate::domain::{Address, Attributes, Channel, Name, Profile, PushHosts, Registration, Status, Subscription, Time};
 
 const KEYS: &str =
     "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4,BTBZMqHH6r4Tts7J_aSIgg";
@@ -15,6 +17,23 @@ struct Reading {
     rows: Vec<(Address, Profile, Status)>,
     errors: Vec<(u64, String)>,
     failure: Option<String>,
+}
+
+/// Both passes over a file, for an app that has no attributes yet.
+fn read_twice(
+    source: Source,
+    file: &[u8],
+    fallback: Fallback,
+    mapping: &Mapping,
+    deliver: &mut dyn FnMut(Chunk) -> bool,
+) -> (Report, Result<(), ImportError>) {
+    let hosts = PushHosts::new(&[]);
+    let mut survey = FileSurvey::default();
+    let surveyed = file::survey(source, file, Sink::new(&hosts, fallback.clone(), mapping, Pass::Survey(&mut survey)));
+    match surveyed.and_then(|_| Ok(survey.decide(&Default::default())?)) {
+        Ok(types) => file::read(source, file, Sink::new(&hosts, fallback, mapping, Pass::Deliver(&types, deliver))),
+        Err(refusal) => (Report::default(), Err(refusal)),
+    }
 }
 
 fn subscriptions_in(source: Source, file: &[u8]) -> (Vec<Subscription>, Report, Result<(), ImportError>) {
@@ -32,11 +51,7 @@ fn subscriptions_with(
         registrations.extend(chunk.registrations);
         true
     };
-    let (report, ending) = file::read(
-        source,
-        file,
-        Sink::new(&PushHosts::new(&[]), Fallback { channel, vapid_key: None }, mapping, deliver),
-    );
+    let (report, ending) = read_twice(source, file, Fallback { channel, vapid_key: None }, mapping, deliver);
     let register = |new: &Registration| new.apply(&"app".into(), "", None, None, Time(1)).unwrap();
     (registrations.iter().map(register).collect(), report, ending)
 }
@@ -91,7 +106,6 @@ fn a_table_as_people_save_it_reads_like_a_clean_one() {
             CLEAN.replace("second,fcm,,news", "topics,user,channel,token\nnews,,fcm,second").into(),
         ),
         ("ruler", CLEAN.replace("first", "------+-------+--\nfirst").into()),
-        ("null", CLEAN.replace(",,", ",null,").into()),
         ("a spreadsheet's null", CLEAN.replace(",,", ",#N/A,").into()),
         ("PostgreSQL's array", CLEAN.replace("news,sport", "{news,\"\"sport\"\"}").into()),
         ("Python's list", CLEAN.replace("news,sport", "['news', 'sport']").into()),

@@ -126,14 +126,14 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::domain::{BroadcastInput, PushHosts, Time};
+    use crate::domain::{BroadcastInput, Time};
 
     #[test]
     fn a_key_that_the_json_parser_keeps_for_itself_is_data_like_any_other() {
         let data = json!({"$serde_json::private::RawValue": "x".repeat(5000)});
         let input = json!({"audience": {"all": true}, "data": data, "fcm": {"android": {}}}).to_string();
         let input: BroadcastInput = serde_json::from_str(&input).unwrap();
-        let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
+        let broadcast = input.check_alone(Time(0)).unwrap().broadcast;
         for channel in Channel::VARIANTS {
             let checked = check_channel(&broadcast, &broadcast.spec.message, *channel, true);
             assert_eq!(checked.err().map(|refusal| refusal.code), Some("message_too_large"), "{channel:?}");
@@ -151,7 +151,7 @@ mod tests {
             let broadcast = |length| {
                 let input = json!({"audience": {"all": true}, "track": true, member: grown(length)}).to_string();
                 let input: BroadcastInput = serde_json::from_str(&input).unwrap();
-                input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast
+                input.check_alone(Time(0)).unwrap().broadcast
             };
             let longest = (0..PLAIN_BYTES).rev().map(broadcast).find(|one| is_plain(&one.spec.message)).unwrap();
             for channel in Channel::VARIANTS {

@@ -69,7 +69,7 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::domain::{BroadcastInput, PushHosts, Time};
+    use crate::domain::{BroadcastInput, Time};
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 40, ..crate::flow::seeded() })]
@@ -87,8 +87,8 @@ mod tests {
                 "data": {"flat": "{{ v }}", "nested": {"list": ["{{ v }}", 1]}},
             });
             let input: BroadcastInput = serde_json::from_str(&input.to_string()).unwrap();
-            let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, Time(0)).unwrap().broadcast;
-            let templates = Templates::compile(&broadcast.spec.message).unwrap();
+            let broadcast = input.check_alone(Time(0)).unwrap().broadcast;
+            let templates = Templates::compile(&broadcast.spec.message, &Default::default()).unwrap();
             let content = Content::new(&broadcast, &broadcast.spec.message, None, Time(0), Duration::ZERO);
             for &channel in Channel::VARIANTS {
                 let mut personaliser = Personaliser::new(content, &templates, channel);

@@ -69,7 +69,7 @@ fn batch(broadcast: BroadcastId, seq: u32) -> Batch {
 
 async fn accept(store: &Arc<dyn Store>) -> Broadcast {
     let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
-    let broadcast = input.check("app".into(), &PushHosts::new(&[]), None, store.now()).unwrap().broadcast;
+    let broadcast = input.check_alone(store.now()).unwrap().broadcast;
     let new = NewBroadcast {
         broadcast: broadcast.clone(),
         recipients: None,
@@ -167,8 +167,12 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
     assert_eq!(claim(now + 2 * MINUTE, 20, Vec::new()).await.unwrap().len(), 1);
     assert_eq!(store.remaining(id).await.unwrap(), Remaining::Listing);
 
-    let listing =
-        |cursor, complete| Listing { horizon: Some(SubscriptionKey(9)), cursor: SubscriptionKey(cursor), complete };
+    let listing = |cursor, complete| Listing {
+        horizon: Some(SubscriptionKey(9)),
+        cursor: SubscriptionKey(cursor),
+        complete,
+        first_due: None,
+    };
     for listing in [listing(5, true), listing(3, false)] {
         store.advance(Advance { broadcast: id, batches: Vec::new(), listing, review_at: now }).await.unwrap();
     }
@@ -182,7 +186,7 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
             ending: ending.clone(),
             cancelled,
             as_accepted: false,
-            has_variables: false,
+            drops_variables: false,
             notice: None,
         })
     };
@@ -227,8 +231,7 @@ async fn a_long_list_of_users_is_walked_whole_and_each_device_gets_its_own_users
     let attributes =
         |user: &Name| Attributes(if user.0.ends_with('1') { String::new() } else { json!({"n": user}).to_string() });
     let named = BTreeSet::from_iter((0..200).map(|user| Name(user.to_string())));
-    let record =
-        |name: &Name| User { name: name.clone(), attributes: attributes(name), muted: Mutes::new(), revision: 1 };
+    let record = |name: &Name| User::from_stored(name.clone(), Some(attributes(name)), Some(Mutes::new()), 1);
     let records = named.iter().map(record).filter(|user| !user.attributes.is_empty());
     store.change_users("app", records.map(|user| UserChange { user, replaces: None }).collect()).await.unwrap();
 

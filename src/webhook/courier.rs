@@ -100,7 +100,7 @@ impl Courier {
             event = self.event.name(),
             failures,
             cause,
-            "a webhook's call failed, and will be repeated"
+            "a webhook's call failed, and its events are kept"
         );
         QueueState { failures, due: now + wait, last_error: Some((now, cause)), ..state }
     }

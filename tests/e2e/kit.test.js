@@ -238,9 +238,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     await service.call("DELETE", "/v1/users/7");
     await kit("refresh", details);
     await kit("refresh", details);
-    const [anonymous] = await subscriptions();
-    assert.equal(anonymous.user, null);
-    assert.deepEqual(anonymous.topics, []);
+    assert.deepEqual(await subscriptions(), []);
 
     await subscribe(details);
     await deliver({ users: ["7"] }, { notification: { title: "Hello again" } });

@@ -10,9 +10,10 @@ enum Class {
     Dead,
     BadToken,
     Message,
+    /// The address belongs to other credentials, so it fails at once.
     Creds,
-    /// Tried once more with a fresh token.
-    RefreshThenCreds,
+    /// The app's own credentials are refused, so it waits until they are accepted.
+    Waits,
     Retry(&'static str),
 }
 use Class::*;
@@ -36,11 +37,13 @@ async fn check(service: &str, rows: Vec<(Class, Value)>) {
             BadToken => (Some("invalid_address"), 1, "invalid"),
             Message => (Some("message_rejected"), 1, "active"),
             Creds => (Some("credentials"), 1, "active"),
-            RefreshThenCreds => (Some("credentials"), 2, "active"),
+            Waits => (None, 3, "active"),
             Retry(reason) => (Some(*reason), 2, "active"),
         };
-        let seen = [&delivery["reason"], &delivery["attempts"], &delivery["provider_status"]];
-        assert_eq!(json!(seen), json!([reason, attempts, answer["status"]]), "{answer}: {delivery}");
+        assert_has(delivery, json!({"reason": reason, "attempts": attempts}));
+        if !matches!(class, Waits) {
+            assert_eq!(delivery["provider_status"], answer["status"], "{answer}: {delivery}");
+        }
         assert_eq!(node.subscription(&id).await["status"], status, "{answer}");
     }
 }
@@ -91,13 +94,13 @@ async fn fcm() {
         (Message, google(400, "Message is too large. The maximum is 4K (4096 bytes).", &[])),
         (Message, answer(400, "")),
         (Creds, google(401, "", &[fcm_error("THIRD_PARTY_AUTH_ERROR")])),
-        (RefreshThenCreds, google(401, "", &[("google.rpc.ErrorInfo", json!({"reason": "ACCESS_TOKEN_EXPIRED"}))])),
+        (Waits, google(401, "", &[("google.rpc.ErrorInfo", json!({"reason": "ACCESS_TOKEN_EXPIRED"}))])),
         (Creds, google(403, "", &[fcm_error("SENDER_ID_MISMATCH")])),
-        (Creds, google(403, "Permission 'cloudmessaging.messages.create' denied", &[])),
+        (Waits, google(403, "Permission 'cloudmessaging.messages.create' denied", &[])),
         (Dead, google(404, "", &[fcm_error("UNREGISTERED")])),
         (Dead, google(404, "", &[fcm_error("UNREGISTERED_FID")])),
-        (Creds, google(404, "Requested entity was not found.", &[])),
-        (Creds, answer(404, "<html>Not Found</html>")),
+        (Waits, google(404, "Requested entity was not found.", &[])),
+        (Waits, answer(404, "<html>Not Found</html>")),
         (Message, answer(410, "Gone")),
         (Message, merged(answer(307, ""), json!({"headers": {"location": "/elsewhere"}}))),
         (Retry("timeout"), answer(408, "")),
@@ -126,15 +129,15 @@ fn web_push_rows() -> Vec<(Class, Value)> {
         (BadToken, apple(404, "BadPath")),
         (Dead, edge(404, "Channel not found")),
         (Dead, edge(410, "Channel expired")),
-        (Creds, edge(410, "Domain Blocked")),
+        (Waits, edge(410, "Domain Blocked")),
         (Creds, answer(403, other_key)),
         (Creds, mozilla(401, 109, "VAPID public key mismatch")),
         (Creds, apple(400, "VapidPkHashMismatch")),
         (Creds, edge(401, "The public key used to sign JWT does not match with the one included in channel Url")),
         (Creds, answer(403, "invalid push subscription endpoint")),
-        (Creds, answer(401, "")),
-        (Creds, mozilla(401, 109, "Invalid Authorization")),
-        (Creds, edge(403, "Forbidden")),
+        (Waits, answer(401, "")),
+        (Waits, mozilla(401, 109, "Invalid Authorization")),
+        (Waits, edge(403, "Forbidden")),
         (Message, answer(400, "binary data passed in the request must be less than 4096 bytes.")),
         (Message, mozilla(413, 104, "Data payload too large")),
         (Message, apple(413, "PayloadTooLarge")),
@@ -154,7 +157,7 @@ fn web_push_rows() -> Vec<(Class, Value)> {
     rows.extend([103, 105, 106].map(|errno| (Dead, mozilla(410, errno, "No such subscription"))));
     rows.extend([110, 111, 112, 113, 114].map(|errno| (Message, mozilla(400, errno, "Bad request"))));
     rows.extend(
-        ["BadJwtToken", "BadAuthorizationHeader", "BadVapidPublicKey"].map(|reason| (Creds, apple(403, reason))),
+        ["BadJwtToken", "BadAuthorizationHeader", "BadVapidPublicKey"].map(|reason| (Waits, apple(403, reason))),
     );
     rows.extend(
         ["BadTtl", "BadUrgency", "BadWebPushTopic", "BadWebPushRequest"].map(|reason| (Message, apple(400, reason))),
@@ -176,16 +179,17 @@ async fn web_push_without_http2() {
 async fn apns() {
     let groups = [
         (Dead, 410, "Unregistered ExpiredToken"),
-        (Creds, 400, "BadDeviceToken DeviceTokenNotForTopic BadTopic MissingTopic TopicDisallowed"),
+        (Creds, 400, "BadDeviceToken DeviceTokenNotForTopic"),
+        (Waits, 400, "BadTopic MissingTopic TopicDisallowed"),
         (BadToken, 400, "MissingDeviceToken"),
         (BadToken, 404, "BadPath"),
         (Message, 400, "BadCollapseId BadExpirationDate BadMessageId BadPriority InvalidPushType DuplicateHeaders"),
         (Message, 400, "PayloadEmpty SomethingNew"),
         (Message, 405, "MethodNotAllowed"),
         (Message, 413, "PayloadTooLarge"),
-        (Creds, 403, "InvalidProviderToken MissingProviderToken Forbidden BadCertificate BadCertificateEnvironment"),
-        (Creds, 403, "BadEnvironmentKeyIdInToken BadEnvironmentKeyInToken"),
-        (RefreshThenCreds, 403, "ExpiredProviderToken"),
+        (Waits, 403, "InvalidProviderToken MissingProviderToken Forbidden BadCertificate BadCertificateEnvironment"),
+        (Waits, 403, "BadEnvironmentKeyIdInToken BadEnvironmentKeyInToken"),
+        (Waits, 403, "ExpiredProviderToken"),
         (Retry("unavailable"), 403, "UnrelatedKeyIdInToken"),
         (Retry("unavailable"), 400, "IdleTimeout"),
         (Retry("throttled"), 429, "TooManyProviderTokenUpdates TooManyRequests"),

@@ -73,8 +73,7 @@ async fn probes_whose_access_token_is_always_refused_open_it_again() {
     let id = node.start(to_all()).await;
     node.breaker_becomes("fcm", "open").await;
     world.sandbox.faults("fcm", json!({"answer": {"status": 401}})).await;
-    eventually("a refused probe", async || node.broadcast(&id).await["stats"]["failures"]["credentials"].as_u64())
-        .await;
+    node.waits_for(&id, "credentials").await;
     node.breaker_becomes("fcm", "open").await;
     let refused = world.sandbox.calls().await.iter().filter(|call| call.status == 401).count();
     assert!(refused < 100, "{refused} calls with a refused token");

@@ -63,6 +63,35 @@ async fn a_refusal_by_the_metadata_server_is_found_by_the_doctor_and_is_not_fina
 }
 
 #[tokio::test]
+async fn a_persons_login_names_its_quota_project_and_googles_refusal_is_quoted() {
+    let world = World::on_sqlite().await;
+    let cloud = &world.sandbox.about["google_cloud"];
+    let metadata = Http::new(&format!("http://{}", cloud["metadata_host"].as_str().unwrap()), "");
+    let request = metadata.request("GET", "/computeMetadata/v1/instance/service-accounts/default/token");
+    let token = Reply::to(request.header("metadata-flavor", "Google")).await.ok();
+    let refusal = r#"{"error": "invalid_grant", "error_subtype": "invalid_rapt"}"#;
+    let google = axum::Router::new()
+        .route("/grant", axum::routing::post(async move || axum::Json(token)))
+        .fallback(async move || (http::StatusCode::BAD_REQUEST, refusal));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, google).into_future());
+    let node_logged_in_at = async |path: &str| {
+        let login = json!({
+            "type": "authorized_user", "client_id": "id", "client_secret": "secret", "refresh_token": "token",
+            "quota_project_id": "billed", "token_uri": format!("http://{address}/{path}"),
+        });
+        std::fs::write(cloud["federated"].as_str().unwrap(), login.to_string()).unwrap();
+        node_in_google_cloud(&world, Some("federated"), &[ADC]).await
+    };
+
+    node_logged_in_at("grant").await.send(to_all()).await;
+    assert_eq!(world.sandbox.message("good").await["headers"]["x-goog-user-project"], "billed");
+    let findings = node_logged_in_at("refuse").await.get("/v1/doctor").await.ok().to_string();
+    assert!(findings.contains("invalid_rapt"), "{findings}");
+}
+
+#[tokio::test]
 async fn default_credentials_are_never_tried_unless_asked_for() {
     let world = World::on_sqlite().await;
     for (file, settings, sent) in [(None, &[("FCM__CREDENTIALS", "")][..], 0), (Some("federated"), &[], 1)] {

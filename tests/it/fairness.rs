@@ -29,13 +29,17 @@ async fn paced_broadcasts_do_not_hold_up_unpaced_ones() {
     node.populate(&world.sandbox, &[("fcm", "paced", 200), ("fcm", "urgent", 101)]).await;
     start_many(&node, 100, merged(to_topic("paced"), json!({"rate": 1}))).await;
     world.sandbox.reaches("fcm", "calls", 200).await;
-    world.sandbox.forget().await;
+    let mut fewest = usize::MAX;
     for _ in 0..5 {
+        world.sandbox.forget().await;
         assert_eq!(node.send(to_topic("urgent")).await["stats"]["success"], 101);
+        let calls = world.sandbox.calls().await;
+        let last_urgent = calls.iter().rposition(|call| call.name.starts_with("urgent")).unwrap();
+        fewest = fewest.min(last_urgent + 1 - 101);
     }
-    // The paced ones make a hundred calls a second.
-    let meanwhile = world.sandbox.calls().await.iter().filter(|call| call.name.starts_with("paced")).count();
-    assert!(meanwhile < 500, "{meanwhile} paced calls");
+    // If it had to take turns with the paced ones, each of them would make a call first. A busy machine may delay one
+    // send, but not all five.
+    assert!(fewest < 100, "{fewest} paced calls went first");
 }
 
 #[tokio::test]
@@ -55,18 +59,19 @@ async fn a_one_user_send_does_not_wait_for_long_walks() {
 #[tokio::test]
 async fn an_immediate_send_does_not_wait_behind_reminders() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[("FCM__RATE", "100")]).await;
+    let node = world.node(&[("FCM__RATE", "5")]).await;
     let to_ada = register_ada(&node, &world).await;
     node.change_destination("fcm", json!({"held": true})).await;
     let reminder = hello(json!({"recipients": [world.sandbox.address("fcm", "reminded")]}));
     start_many(&node, 1000, merged(reminder, json!({"send_at": rfc3339(now_ms() + 2000)}))).await;
     node.change_destination("fcm", json!({"held": false})).await;
-    world.sandbox.reaches("fcm", "calls", 50).await;
+    world.sandbox.reaches("fcm", "calls", 10).await;
 
     let before = world.sandbox.calls().await.len();
     assert_eq!(node.send(to_ada).await["stats"]["success"], 1);
     let place = world.sandbox.calls().await.iter().position(|call| call.name == "ada").unwrap();
-    assert!(place - before < 200, "{} reminders went first", place - before);
+    // A lane that served them in order would first call at least the reminders that it has already taken on.
+    assert!(place - before < 10, "{} reminders went first", place - before);
 }
 
 async fn a_due_retry_goes_before_the_untried(world: World) {

@@ -166,8 +166,7 @@ async fn a_local_date_is_that_day_for_each_reader(world: World) {
         &waiting,
         json!({"local_date": date, "waiting": [{"cause": "local_time", "destination": "fcm", "until": due[1]}]}),
     );
-    assert_eq!(node.send(on(&day(-2))).await["stats"]["success"], 2);
-    for bad in [on("2027-02-30"), on(&day(400)), merged(to_all(), json!({"local_date": date}))] {
+    for bad in [on(&day(-2)), on("2027-02-30"), on(&day(400)), merged(to_all(), json!({"local_date": date}))] {
         node.post("/v1/broadcasts", bad).await.refused(422, "invalid_time");
     }
 }

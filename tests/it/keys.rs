@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_stores!(
+    checking_a_key_reads_no_store,
     a_sender_is_held_to_its_own_broadcasts_and_categories,
     a_key_is_shown_once_and_outlasts_a_restart_until_it_is_revoked,
 );
@@ -15,10 +16,12 @@ on_both_stores!(
 const SCOPES: &str = "
     anyone: GET /healthz, GET /readyz, GET /v1/public/{app}/webpush-key
     anyone: POST /v1/public/{app}/subscriptions, DELETE /v1/public/{app}/subscriptions, POST /v1/public/{app}/receipts
-    send read register subscribers: GET /v1/app
+    send read register subscribers attributes: GET /v1/app
     send: POST /v1/broadcasts, PATCH /v1/broadcasts/{id}, POST /v1/broadcasts/{id}/pause, POST /v1/broadcasts/{id}/resume
     send: POST /v1/broadcasts/{id}/cancel, POST /v1/broadcasts/{id}/retry, POST /v1/audience/count
-    send: GET /v1/topics, GET /v1/attributes, GET /v1/categories, GET /v1/categories/{name}
+    send: GET /v1/topics, GET /v1/categories, GET /v1/categories/{name}
+    attributes: GET /v1/attributes, GET /v1/attributes/{name}
+    admin: PUT /v1/attributes/{name}, DELETE /v1/attributes/{name}
     send read: GET /v1/broadcasts, GET /v1/broadcasts/{id}, GET /v1/broadcasts/{id}/deliveries
     read: GET /v1/destinations, GET /v1/destinations/{name}
     register: POST /v1/subscriptions, PATCH /v1/subscriptions/{id}, POST /v1/subscriptions/logout, PATCH /v1/users/{user}
@@ -39,7 +42,7 @@ async fn every_route_admits_its_scopes_and_no_others() {
     for (scopes, routes) in SCOPES.lines().filter_map(|line| line.trim().split_once(": ")) {
         table.extend(routes.split(", ").map(|route| (route.to_owned(), scopes)));
     }
-    for scope in ["send", "read", "register", "subscribers", "admin"] {
+    for scope in ["send", "read", "register", "subscribers", "attributes", "admin"] {
         clients.push((scope, node.new_key(key(scope, &[scope])).await));
     }
     let document = node.get("/openapi.json").await.ok();
@@ -106,12 +109,11 @@ async fn a_sender_is_held_to_its_own_broadcasts_and_categories(world: World) {
     let prying = offer(json!({"template": true, "notification": {"title": "{{ salary }}"}}));
     let dry_run = merged(prying.clone(), json!({"dry_run": true}));
     assert!(node.post("/v1/broadcasts", dry_run.clone()).await.ok().to_string().contains("hidden"));
-    let mut seen = vec![shop.post("/v1/broadcasts", dry_run).await.ok()];
+    shop.post("/v1/broadcasts", dry_run).await.refused(403, "forbidden");
     for title in ["{{ salary }}", "{{ salary + 1 }}", "{{ salary | int }}", "{{ [1][salary].x.y }}"] {
-        let sent = shop.send(merged(prying.clone(), json!({"notification": {"title": title}}))).await;
-        seen.extend(shop.deliveries(&sent).await.into_iter().chain([sent]));
+        let broadcast = merged(prying.clone(), json!({"notification": {"title": title}}));
+        shop.post("/v1/broadcasts", broadcast).await.refused(403, "forbidden");
     }
-    assert!(!json!(seen).to_string().contains("hidden"), "{}", json!(seen));
 }
 
 #[tokio::test]
@@ -161,17 +163,25 @@ async fn a_key_is_shown_once_and_outlasts_a_restart_until_it_is_revoked(world: W
     node.with_key(secret).get("/v1/broadcasts").await.refused(401, "unauthorized");
 }
 
-#[tokio::test]
-async fn checking_a_key_reads_no_store() {
-    let world = World::on_sqlite().await;
+async fn checking_a_key_reads_no_store(world: World) {
     let node = world.node(&[]).await;
     let reads = async || node.metric("fanfare_store_duration_seconds_count", &["keys"]).await;
-    let (reader, before) = (node.new_key(key("reader", &["read"])).await, reads().await);
-    for _ in 0..50 {
+    let reader = node.new_key(key("reader", &["read"])).await;
+    let at_first = reads().await;
+    // Listing the keys does read them, which shows that this is the series to watch.
+    for _ in 0..20 {
+        node.get("/v1/keys").await.ok();
+    }
+    let before = reads().await;
+    assert!(before >= at_first + 20.0);
+
+    let began = std::time::Instant::now();
+    for _ in 0..200 {
         reader.get("/v1/app").await.ok();
     }
-    // Noting its first use is followed by one read.
-    assert!(reads().await <= before + 1.0);
+    let meanwhile = reads().await - before;
+    // A shared store is polled twice a second, and noting the key's first use is followed by one read.
+    assert!(meanwhile <= 2.0 * began.elapsed().as_secs_f64() + 3.0, "{meanwhile} reads");
 }
 
 #[tokio::test]

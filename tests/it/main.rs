@@ -16,6 +16,7 @@ macro_rules! on_both_stores {
 
 mod answers;
 mod apps;
+mod attribute_types;
 mod audit;
 mod bad_input;
 mod breaker;
@@ -28,9 +29,12 @@ mod control;
 mod copy_store;
 mod crashes;
 mod credentials;
+mod damage;
 mod devices;
 mod fairness;
+mod families;
 mod formats;
+mod hand_over;
 mod history;
 mod http;
 mod keys;
@@ -42,6 +46,7 @@ mod platforms;
 mod public;
 mod receipts;
 mod retry;
+mod safe_defaults;
 mod secrets;
 mod segments;
 mod startup;
@@ -53,5 +58,15 @@ mod templates;
 mod transfer;
 mod users;
 mod variants;
+mod waiting;
 mod warnings;
+#[cfg(feature = "reference")]
+mod web_push_crate;
 mod webhooks;
+
+#[cfg(not(feature = "reference"))]
+#[test]
+#[ignore = "the comparison with the `web-push` crate needs `--features reference`, which scripts/test gives"]
+fn web_push_crate() {
+    panic!("build the tests with `--features reference`");
+}

@@ -76,7 +76,6 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
             json!({"badge": 3}),
         ),
         (&data, json!({"alert": "Hi"}), json!({}), ["alert", "10", ""], json!({"alert": "Hi", "sound": "default"})),
-        (&data, json!({}), typed("voip"), ["voip", "10", ".voip"], json!({})),
         (
             &data,
             json!({"event": "end"}),
@@ -112,6 +111,16 @@ async fn data_too_large_to_repeat_goes_to_safaris_worker_whole() {
     let notification = json!({"title": "Sale", "url": "https://shop.example/"});
     let sent = node.send(merged(to_all(), json!({"notification": notification, "data": data}))).await;
     assert_has(&payloads(&world).await[2], json!({"web_push": null, "data": data, "broadcast": sent["id"]}));
+}
+
+#[tokio::test]
+async fn a_tracked_message_goes_to_safaris_worker_so_that_its_click_is_reported() {
+    let (world, node) = with_one_of_each().await;
+    let notification = json!({"title": "Sale", "url": "https://shop.example/"});
+    for (track, mark) in [(false, json!(8030)), (true, Value::Null)] {
+        node.send(merged(to_all(), json!({"notification": notification, "track": track}))).await;
+        assert_eq!(payloads(&world).await[2]["web_push"], mark);
+    }
 }
 
 async fn a_broadcast_is_read_back_as_it_was_given(world: World) {

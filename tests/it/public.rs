@@ -83,7 +83,7 @@ async fn only_its_auth_secret_gives_power_over_a_subscription() {
 
     let renewed = merged(world.sandbox.address("push", "renewed"), json!({"previous": victim, "topics": ["sport"]}));
     let heir = id_of(&call(&node, "POST", SITE, &renewed).await.ok());
-    assert_has(&node.subscription(&heir).await, json!({"user": "1", "topics": ["sport", "staff"]}));
+    assert_has(&node.subscription(&heir).await, json!({"user": "1", "topics": ["staff", "sport"]}));
     call(&node, "DELETE", SITE, &json!({"endpoint": renewed["endpoint"], "auth": renewed["keys"]["auth"]})).await.ok();
     assert!(node.list("/v1/subscriptions?user=1").await.is_empty());
 }
@@ -97,4 +97,19 @@ async fn a_client_is_rate_limited() {
     call(&node, "POST", SITE, &browser).await.ok();
     call(&node, "POST", SITE, &browser).await.refused(429, "rate_limited");
     node.register(browser).await;
+}
+
+#[tokio::test]
+async fn visitors_behind_a_proxy_that_writes_ports_each_have_their_own_rate() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[OPEN, &[("PUBLIC__RATE", "1"), ("PUBLIC__PROXIES", "1")]].concat()).await;
+    let status_of = async |visitor: &str| {
+        let request = node.with_key("").request("POST", "/v1/public/default/subscriptions");
+        let request = request.header("origin", SITE).header("x-forwarded-for", visitor);
+        Reply::to(request.json(&world.sandbox.address("push", "b"))).await.status
+    };
+    for visitor in ["192.0.2.1:50211", "192.0.2.2:50211", "[2001:db8::1]:443"] {
+        assert_eq!(status_of(visitor).await, 201, "{visitor}");
+    }
+    assert_eq!(status_of("192.0.2.1:50212").await, 429);
 }

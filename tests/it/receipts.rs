@@ -43,7 +43,7 @@ async fn every_channel_carries_a_receipt_that_counts_once_and_only_for_its_app(w
         node.send(merged(tracked(), json!({"notification": {"title": "Hi", "url": "https://shop.example/"}}))).await;
     let of = receipts(&world.sandbox).await;
     assert!(BTreeSet::from_iter(of.values()).len() == 3 && of.values().all(|receipt| receipt.len() <= 64));
-    assert_eq!(world.sandbox.message("push").await["payload"]["notification"]["data"]["receipt"], of["push"]);
+    assert_eq!(world.sandbox.message("push").await["payload"]["receipt"], of["push"]);
 
     let click = |action| json!({"receipt": of["push"], "event": "clicked", "action": action});
     for action in ["$buy", "later"] {

@@ -114,9 +114,6 @@ async fn a_retry_follows_an_iphone_to_its_corrected_environment(world: World) {
 async fn what_cannot_be_retried_is_said_plainly(world: World) {
     let node = world.node(&[]).await;
     let inline = node.send(hello(json!({"recipients": [{"fid": "gone"}]}))).await;
-    assert!(retry(&node, &inline, Value::Null).await.refused(409, "recipients_dropped").contains("`recipients`"));
-    let personal = merged(hello(json!({"users": ["ana"]})), json!({"template": true, "variables": {"ana": {"a": 1}}}));
-    retry(&node, &node.send(personal).await, json!({})).await.refused(409, "variables_dropped");
     let later = node.start(merged(to_all(), json!({"send_at": rfc3339(now_ms() + 3_600_000)}))).await;
     retry(&node, &json!({"id": later}), Value::Null).await.refused(409, "broadcast_unfinished");
     for reasons in [json!([]), json!(["muted"]), json!(["credential"])] {

@@ -134,7 +134,7 @@ async fn erasure_leaves_no_trace_of_the_user(world: World) {
     let ended = node.send(hello(json!({"users": [user]}))).await;
 
     let erase = async || node.call("DELETE", "/v1/users/erased%2Fuser@example.com", Value::Null).await.ok();
-    assert_eq!([erase().await, erase().await], [json!({"deleted": 2}), json!({"deleted": 0})]);
+    assert_eq!([erase().await, erase().await], [json!({"deleted": 2, "had_history": true}), json!({"deleted": 0})]);
     let deliveries = node.deliveries(&ended).await;
     assert_eq!((deliveries.len(), node.list("/v1/subscriptions?limit=10").await.len()), (2, 1));
     let left =

@@ -48,7 +48,7 @@ async fn each_layout_imports_and_receives_a_broadcast(world: World) {
 
 async fn known_addresses_are_skipped_or_updated(world: World) {
     let node = world.node(&[]).await;
-    let known = node.register(json!({"channel": "fcm", "token": "known", "user": "before"})).await;
+    let known = node.register(json!({"channel": "fcm", "token": "known"})).await;
     let file = r#"{"channel": "fcm", "token": "known", "user": "after", "status": "gone", "colour": "red"}
         {"channel": "fcm", "token": "new"}
         {"channel": "fcm", "token":
@@ -60,7 +60,7 @@ async fn known_addresses_are_skipped_or_updated(world: World) {
     assert_eq!(import("").await, foreseen);
     assert_has(&foreseen, json!({"created": 1, "updated": 0, "skipped": 2, "rejected": 1, "ignored": ["colour"]}));
     assert_has(&foreseen["errors"][0], json!({"line": 3, "code": "invalid_json"}));
-    assert_eq!(node.subscription(&known).await["user"], "before");
+    assert_eq!(node.subscription(&known).await["user"], Value::Null);
     assert_has(&import("?on_conflict=update").await, json!({"created": 0, "updated": 3}));
     assert_has(&node.subscription(&known).await, json!({"user": "after", "status": "gone"}));
 }
@@ -71,8 +71,8 @@ async fn known_addresses_are_found_far_down_a_file_of_new_ones(world: World) {
     let new: String = (0..9000).map(|number| format!("new-{number},\n")).collect();
     let file = format!("fid,user\n{new}known,first\nnew-0,\nknown,last\n");
     let report = node.import("?on_conflict=update", "text/csv", file).await.ok();
-    assert_has(&report, json!({"created": 9000, "updated": 3}));
-    assert_eq!(node.subscription(&id).await["user"], "last");
+    assert_has(&report, json!({"created": 9000, "updated": 2, "skipped": 1}));
+    assert_eq!(node.subscription(&id).await["user"], "first");
     assert_eq!(node.post("/v1/subscriptions", json!({"fid": "new-8999"})).await.status, 200);
 }
 
@@ -106,7 +106,7 @@ async fn an_export_from_sqlite_imports_into_mongodb_unchanged() {
 }
 
 #[tokio::test]
-async fn an_import_that_is_cut_off_stores_no_half_row_and_can_be_run_again() {
+async fn an_import_that_is_cut_off_stores_no_row_and_can_be_run_again() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
     let file: String =
@@ -118,12 +118,10 @@ async fn an_import_that_is_cut_off_stores_no_half_row_and_can_be_run_again() {
         file.len()
     );
     socket.write_all(format!("{head}{}", &file[..file.len() - 1203]).as_bytes()).await.unwrap();
-    let first_stored = async || node.get("/v1/subscriptions").await.ok()["items"].get(0).cloned();
-    eventually("the first rows", first_stored).await;
     socket.shutdown().await.unwrap();
     socket.read_to_end(&mut Vec::new()).await.ok();
 
     let report = node.import("?channel=fcm", "text/csv", file).await.ok();
-    assert!(report["created"].as_u64() > Some(100) && report["skipped"].as_u64() > Some(0), "{report}");
+    assert_has(&report, json!({"created": 9000, "skipped": 0}));
     assert_eq!(export(&node, "*/*").await.lines().count(), 9000);
 }

@@ -53,8 +53,9 @@ async fn the_names_in_use_are_listed_for_each_app(world: World) {
     node.patch_user("1", json!({"plan": "pro", "plan b": [1], "plan/c": "2026-01-31", "gone": true})).await;
     node.patch_user("1", json!({"gone": null})).await;
     node.register(json!({"fid": "device", "user": "2", "attributes": {"plan": 2}})).await;
-    let plan = |types| json!({"name": "plan", "types": types});
-    let (b, c) = (json!({"name": "plan b", "types": ["number", "list"]}), json!({"name": "plan/c", "types": ["time"]}));
+    let plan = |types| json!({"name": "plan", "types": types, "declared": null});
+    let b = json!({"name": "plan b", "types": ["number", "list"], "declared": null});
+    let c = json!({"name": "plan/c", "types": ["time"], "declared": null});
     assert_eq!(node.list("/v1/attributes?limit=1").await, [b.clone(), plan(json!(["number", "text"])), c.clone()]);
     node.call("DELETE", "/v1/users/2", Value::Null).await.ok();
     assert_eq!(node.list("/v1/attributes?limit=9").await, [b, plan(json!(["text"])), c]);
@@ -125,7 +126,7 @@ async fn erasure_and_a_broadcasts_end_leave_no_value_in_the_store(world: World) 
     node.start(merged(personal("waiting"), json!({"send_at": rfc3339(now_ms() + 3_600_000)}))).await;
     assert_eq!(
         node.call("DELETE", "/v1/users/erased", Value::Null).await.ok(),
-        json!({"deleted": 1, "had_record": true})
+        json!({"deleted": 1, "had_record": true, "had_history": true})
     );
     node.get("/v1/users/erased").await.refused(404, "not_found");
     node.stop().await;

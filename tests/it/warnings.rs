@@ -36,7 +36,7 @@ async fn a_likely_mistake_is_told_in_the_dry_run_the_reply_and_the_broadcast() {
         (relative.clone(), &["url_not_https notification.url"]),
         (merged(relative, json!({"audience": {"all": true, "channels": ["webpush"]}})), &[]),
         (inline, &["unknown_timezone audience.recipients[0].timezone"]),
-        (json!({"audience": {"topics": ["nobodys"]}}), &["no_recipients audience"]),
+        (json!({"audience": {"all": true, "channels": []}}), &["no_recipients audience"]),
         (json!({"audience": {"recipients": []}}), &["no_recipients audience"]),
     ] {
         let broadcast = merged(to_all(), change);
@@ -45,6 +45,18 @@ async fn a_likely_mistake_is_told_in_the_dry_run_the_reply_and_the_broadcast() {
         for reply in [&dry_run, &accepted, &node.ended(&id_of(&accepted)).await] {
             assert_eq!(warnings(reply), expected, "{broadcast}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_dry_run_names_the_topic_and_the_user_that_nobody_has() {
+    let (_world, node) = with_one_of_each().await;
+    for (audience, expected) in [
+        (json!({"topics": ["nobodys"]}), "unknown_topic audience.topics"),
+        (json!({"users": ["nobody"]}), "unknown_user audience.users"),
+    ] {
+        let dry_run = node.post("/v1/broadcasts", merged(hello(audience), json!({"dry_run": true}))).await.ok();
+        assert_eq!(warnings(&dry_run), ["no_recipients audience", expected]);
     }
 }
 

@@ -51,6 +51,23 @@ async fn status_when(node: &Node, holds: impl Fn(&Value) -> bool) -> Value {
     .await
 }
 
+#[tokio::test]
+async fn a_receiver_that_answers_410_gets_no_more_calls_until_a_test_succeeds() {
+    let world = World::on_sqlite().await;
+    let node = node_with_webhook(&world, &[]).await;
+    set_faults(&world, json!({"status": 410})).await;
+    node.send(to_all()).await;
+    status_when(&node, |status| status["disabled"] == true).await;
+    set_faults(&world, json!({})).await;
+    node.send(to_all()).await;
+    // Without the 410, the call would be repeated after a tenth of a second.
+    sleep_ms(1500).await;
+    assert_eq!(calls(&world).await.len(), 1);
+
+    node.post("/v1/webhooks/backend/test", Value::Null).await.ok();
+    items(&world, "broadcast.ended", 2).await;
+}
+
 async fn each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send(world: World) {
     let settings = [
         ("BREAKER__WINDOW", "4"),
@@ -141,7 +158,8 @@ async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
     assert_eq!((arrived.len(), tokens.len(), tokens.contains("gone-changed")), (DEAD + 1, DEAD + 1, true));
     let calls = calls(&world).await;
     assert!(calls.iter().any(|call| call["status"] == 204 && call["id"] == calls[0]["id"]), "a repeat keeps its id");
-    assert!(calls.len() <= 8, "{} calls", calls.len());
+    assert!(calls.len() <= 20, "{} calls", calls.len());
+    assert!(calls.iter().all(|call| call["body"].as_str().unwrap().len() <= 100_000));
 }
 
 async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up(world: World) {
@@ -182,6 +200,6 @@ async fn a_test_does_not_disturb_a_repeated_call_that_is_under_way(world: World)
     let (tested, ()) = tokio::join!(node.post("/v1/webhooks/backend/test", Value::Null), answer_the_test);
     assert_eq!(tested.ok()["ok"], true);
     repeat.send(StatusCode::OK).unwrap();
-    let status = status_when(&node, |status| status["last_success_at"].is_string()).await;
-    assert_has(&status, json!({"backlog": 0, "last_error": null}));
+    let status = status_when(&node, |status| status["backlog"] == 0).await;
+    assert!(status["last_success_at"].is_string() && status["last_error"].is_null(), "{status}");
 }

@@ -95,25 +95,12 @@ async function call(method, url, body) {
 /**
  * @param {string} route
  * @param {Record<string, unknown>} registration
- * @param {boolean} zoneIsGuessed A browser may report a zone such as Etc/Unknown, which an older service refuses.
  * @returns {Promise<string>}
  */
-async function post(route, registration, zoneIsGuessed) {
-  try {
-    const { id, warnings } = await call("POST", route, registration);
-    for (const { code, field, detail } of warnings ?? []) console.warn(`Fanfare: ${field}: ${detail} (${code})`);
-    return id;
-  } catch (error) {
-    const { code } = /** @type {FanfareError} */ (error);
-    if (code === "unknown_timezone" && zoneIsGuessed) {
-      return post(route, { ...registration, timezone: undefined }, false);
-    }
-    // An older service does not take `vapid_key`.
-    if (code === "unknown_member" && registration.vapid_key) {
-      return post(route, { ...registration, vapid_key: undefined }, zoneIsGuessed);
-    }
-    throw error;
-  }
+async function post(route, registration) {
+  const { id, warnings } = await call("POST", route, registration);
+  for (const { code, field, detail } of warnings ?? []) console.warn(`Fanfare: ${field}: ${detail} (${code})`);
+  return id;
 }
 
 /**
@@ -202,7 +189,7 @@ export class Fanfare {
     await this.#inTurn(async () => {
       const saved = await this.#saved();
       if (!saved?.id) throw refusal;
-      await post(saved.route, { ...saved.subscription, vapid_key: saved.vapidKey, ...changes }, false);
+      await post(saved.route, { ...saved.subscription, vapid_key: saved.vapidKey, ...changes });
     });
   }
 
@@ -238,16 +225,14 @@ export class Fanfare {
     const address = { ...subscription, vapid_key: key };
     const unchanged = !moved && saved?.details === details && saved.route === route;
     if (saved?.id && unchanged && !evenIfUnchanged) {
-      if (!given.user) return saved.id;
-      // The backend may have logged this browser out, so the user has to be sent again. But it may also have erased
-      // the user, who must not come back. A logout keeps the subscription's id and an erasure does not, so a
-      // registration without the user tells the two apart. The saved id stays, so that later calls find the same.
-      const currentId = await post(route, address, false);
-      if (currentId !== saved.id) return currentId;
+      // The backend may have logged this browser out, so a user is sent again. But it may also have erased the user,
+      // who must not come back.
+      if (given.user) await post(route, { ...profile, ...address, only_if_known: true });
+      return saved.id;
     }
 
     const body = { ...profile, ...address, previous: moved ? previous : undefined };
-    const id = await post(route, body, !given.timezone).catch(async (error) => {
+    const id = await post(route, body).catch(async (error) => {
       // Otherwise the next refresh() would adopt it, without what the page asked for.
       if (!previous) await current.unsubscribe();
       throw error;

@@ -3,10 +3,13 @@
 use serde_json::json;
 
 use super::*;
-use crate::domain::{Address, AttributeType, JsonError, Name, Profile, Status, SubscriptionKey, read_json};
+use crate::domain::{
+    Address, AttributeType, Declarations, JsonError, Name, Profile, Status, SubscriptionKey, read_json,
+};
 
 fn filter(query: Value) -> Result<Filter, Invalid> {
-    Filter::new(Query(query), "2026-03-31T12:00:00Z".parse::<jiff::Timestamp>().unwrap().into())
+    let start = "2026-03-31T12:00:00Z".parse::<jiff::Timestamp>().unwrap();
+    Filter::new(Query(query), start.into(), &Declarations::default())
 }
 
 fn matches(query: Value, attributes: Value) -> bool {
@@ -25,6 +28,7 @@ fn matches(query: Value, attributes: Value) -> bool {
         inactive_since: None,
         registered_at: "2026-03-30T12:00:00Z".parse::<jiff::Timestamp>().unwrap().into(),
         user_since: Time(0),
+        lost_user_at: None,
         vapid_key: None,
         revision: 0,
     };
@@ -44,7 +48,11 @@ fn times_compare_as_moments() {
     assert!(at(json!({"$lt": "2026-01-01T00:00:00Z"}), "2026-01-01T08:59:59+09:00"));
     assert!(at(json!({"$in": ["a", "2026-01-01", 3]}), "2025-12-31T19:00:00-05:00"));
     assert!(at(json!({"$gt": "2026-01-01T00:00:00Z"}), "2026-01-01 00:00:00.001z"));
-    for not_a_time in ["20260101", "2026-01-01T00Z", "2026-01-01T00:00:00", "2026-01-01T00:00:00+0000"] {
+    for as_sql_writes_it in ["2026-01-01T00:00:00", "2026-01-01 00:00:00.000", "2026-01-01 01:00:00+01"] {
+        assert!(at(json!("2026-01-01"), as_sql_writes_it), "{as_sql_writes_it}");
+    }
+    assert!(!at(json!({"$lt": "2026-01-01"}), "1999"), "a time never compares with other text");
+    for not_a_time in ["20260101", "2026-01-01T00Z"] {
         assert!(!at(json!("2026-01-01"), not_a_time), "{not_a_time}");
     }
 }
@@ -54,6 +62,21 @@ fn ago_counts_back_from_the_start_and_matches_only_times() {
     let lapsed = |time| matches(json!({"at": {"$lt": {"$ago": "30d"}}}), json!({"at": time}));
     assert!(lapsed(json!("2026-03-01T11:59:59Z")) && lapsed(json!("2026-03-01")));
     assert!(![json!("2026-03-01T12:00:00Z"), json!(""), json!("1999"), json!(0)].into_iter().any(lapsed));
+}
+
+#[test]
+fn ahead_counts_forward_from_the_start() {
+    let is_soon = |time| matches(json!({"at": {"$lt": {"$ahead": "3d"}}}), json!({"at": time}));
+    assert!(is_soon("2026-04-03T11:59:59Z"));
+    assert!(!is_soon("2026-04-03T12:00:00Z"));
+}
+
+#[test]
+fn versions_compare_part_by_part() {
+    let is_at_least = |least, version| matches(json!({"v": {"$gte": least}}), json!({"v": version}));
+    assert!(is_at_least("2.9.0", "2.10.0"));
+    assert!(is_at_least("2.9.0", "2.9"));
+    assert!(!is_at_least("2.10.0", "2.9.9"));
 }
 
 #[test]
@@ -111,10 +134,30 @@ fn a_name_given_twice_is_refused() {
 }
 
 #[test]
+fn a_condition_that_would_match_because_nobody_has_the_name_or_the_type_is_refused() {
+    let in_use = [("zip".into(), [AttributeType::Text].into())].into();
+    let refusal = |query| filter(query).unwrap().check_against(&in_use).unwrap_err();
+    for misspelt in [
+        json!({"zpi": {"$ne": "10115"}}),
+        json!({"zpi": {"$nin": ["10115"]}}),
+        json!({"zpi": {"$exists": false}}),
+        json!({"$nor": [{"zpi": "10115"}]}),
+    ] {
+        let refusal = refusal(misspelt);
+        assert_eq!(refusal.code, "unknown_attribute");
+        assert!(refusal.detail.contains("`zip`"), "{}", refusal.detail);
+    }
+    assert_eq!(refusal(json!({"zip": {"$ne": 10115}})).code, "attribute_type");
+}
+
+#[test]
 fn a_name_or_a_type_that_nobody_has_is_a_warning() {
     let in_use = [("age".into(), [AttributeType::Number].into())].into();
-    let codes = |query| Vec::from_iter(filter(query).unwrap().warnings(&in_use).into_iter().map(|one| one.code));
-    assert_eq!(codes(json!({"Age": {"$ne": 3}, "age": {"$in": [1, "2"]}})), ["unknown_attribute", "attribute_type"]);
+    let codes = |query| {
+        let warnings = filter(query).unwrap().check_against(&in_use).unwrap();
+        Vec::from_iter(warnings.into_iter().map(|warning| warning.code))
+    };
+    assert_eq!(codes(json!({"Age": 3, "age": {"$in": [1, "2"]}})), ["unknown_attribute", "attribute_type"]);
     assert_eq!(codes(json!({"age": {"$lt": {"$ago": "1d"}}})), ["attribute_type"]);
     assert!(codes(json!({"age": {"$gte": 18}, "$topics": "news"})).is_empty());
 }

@@ -7,8 +7,9 @@ fn message(notification: Value) -> Message {
 }
 
 fn render(message: &Message, values: Value) -> Result<Value, String> {
-    let rendered =
-        Templates::compile(message).unwrap().render(Texts::of(message, None), &[Attributes(values.to_string())]);
+    let rendered = Templates::compile(message, &Declarations::default())
+        .unwrap()
+        .render(Texts::of(message, None), &[Attributes(values.to_string())]);
     rendered.map(|texts| json!(texts))
 }
 
@@ -18,7 +19,7 @@ fn title(template: &str, values: Value) -> Result<String, String> {
 }
 
 fn refusal(template: &str) -> String {
-    Templates::compile(&message(json!({"title": template}))).err().expect(template).detail
+    Templates::compile(&message(json!({"title": template})), &Declarations::default()).err().expect(template).detail
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn no_depth_overflows_the_stack() {
         for depth in [70, 149, 249, 499, 20_000] {
             let template = format!("{{{{ {}v{} }}}}", opening.repeat(depth), closing.repeat(depth));
             let message = message(json!({"title": template}));
-            let compiled = Templates::compile(&message);
+            let compiled = Templates::compile(&message, &Declarations::default());
             assert!(compiled.is_err() || depth < 500);
             compiled.map(|one| one.render(Texts::of(&message, None), &[Attributes(r#"{"v":1}"#.into())])).ok();
         }

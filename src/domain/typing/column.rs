@@ -265,6 +265,15 @@ impl ColumnSurvey {
         if self.times.all_fit() {
             return self.check_times(name).map(|()| DeclaredType::Time);
         }
+        if is_version && hints.in_use == Some(AttributeType::Number) {
+            let detail = format!(
+                "the column `{}` is ambiguous: it holds codes or versions, and the values that are stored are numbers, \
+                 which would not compare with them; {}",
+                excerpt(name),
+                how_to_declare(name)
+            );
+            return Err(Invalid::new("ambiguous_column", name, detail));
+        }
         // Plain digits that are no numbers are codes, such as `01067`.
         let has_dots =
             signs.with_fraction.cell().or(self.numbers.neither.cell()).is_some_and(|cell| cell.contains('.'));

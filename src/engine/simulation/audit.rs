@@ -100,6 +100,7 @@ impl Audit {
             }
         }
         self.check_caps(store, scenario);
+        self.check_families(store);
         assert!(self.counted_successes <= all.success, "promise 2: nobody is counted twice");
         if self.losses.is_empty() {
             assert_eq!(self.counted_successes, all.success, "promise 2: the metrics are the stats");
@@ -141,6 +142,23 @@ impl Audit {
                 |Sent { send, .. }: &&Sent| send.has_category && send.devices.clone().any(|device| device / 2 == user);
             let others = self.sent.iter().filter(is_theirs).count() - capped.len();
             assert!(capped.is_empty() || others >= cap, "promise 1: user {user} was capped early");
+        }
+    }
+
+    /// The newest text is the last that a device gets.
+    fn check_families(&self, store: &ModelStore) {
+        let broadcast_of = |call: &Call| &store.broadcasts[&self.sent[call.send].id];
+        for newer in self.calls.iter().filter(|call| self.sent[call.send].send.replaces.is_some()) {
+            let correction = broadcast_of(newer);
+            let is_withdrawn = |call: &&Call| {
+                let earlier = broadcast_of(call);
+                earlier.founder() == correction.founder() && earlier.position() < correction.position()
+            };
+            for older in self.calls.iter().filter(is_withdrawn) {
+                // A node that has lost its hold cannot say when its calls were answered.
+                let over_at = if self.losses.is_empty() { older.answered_at } else { older.at };
+                assert!(over_at <= newer.at, "promise 7: the withdrawn text came last: {older:?} and {newer:?}");
+            }
         }
     }
 

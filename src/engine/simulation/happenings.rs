@@ -107,8 +107,11 @@ fn accept(world: &mut World, send: Send) {
     let category = send.has_category.then(category_name);
     let mut spec = Spec { schedule, category, delivery: send.delivery, ..Spec::default() };
     spec.summary.except_destinations = Some(audience.except_destinations.clone()).filter(|some| !some.is_empty());
-    let is_newer = send.leaves_out_troubled || send.has_category;
-    assert_eq!(spec.oldest_reader() > 1, is_newer, "promise 7: an older node is kept from it");
+    if let Some(replaced) = send.replaces {
+        let replaced = &world.store.broadcasts[&world.audit.sent[replaced].id];
+        spec.replaces = Some(replaced.id);
+        spec.family = Some(replaced.next_in_family(world.store.relatives(replaced.founder()).last()));
+    }
     let broadcast = Broadcast {
         id,
         app: world.lanes[0].app.clone(),
@@ -120,7 +123,8 @@ fn accept(world: &mut World, send: Send) {
         ending: None,
     };
     world.store.broadcasts.insert(id, broadcast);
-    let is_small = !send.is_planned && send.devices.len() < world.scenario.batch_size.min(100);
+    let is_small =
+        !send.is_planned && send.replaces.is_none() && send.devices.len() < world.scenario.batch_size.min(100);
     world.audit.sent.push(Sent { id, send, at: world.time, ended_at: None, stopped_at: None });
     if is_small && world.nodes[node].frozen_until <= world.time {
         accept_small(world, node, id)
@@ -170,10 +174,25 @@ fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
     }
 }
 
+/// Cancels what a correction replaces, as a review does. True once all of that has ended.
+fn have_replaced_ended(world: &mut World, id: BroadcastId) -> bool {
+    let correction = &world.store.broadcasts[&id];
+    let mut withdrawn = correction.withdrawn_by(&world.store.relatives(correction.founder()));
+    withdrawn.retain(|id| world.store.broadcasts[id].ending.is_none());
+    for id in &withdrawn {
+        let send = world.audit.sent.iter().position(|sent| sent.id == *id).unwrap();
+        steer(world, send, |control| control.cancelled = true);
+    }
+    withdrawn.is_empty()
+}
+
 /// Stores one batch after the other. When the claim runs out, another listing begins, whether or not this one lives.
 fn list(world: &mut World, node: usize, id: BroadcastId) {
     if world.store.broadcasts[&id].listing.complete {
         return;
+    }
+    if !have_replaced_ended(world, id) {
+        return world.after(20, move |world| list(world, node, id));
     }
     let (claim, next_node) = (world.scenario.limits.lease.min(Duration::from_secs(2)), (node + 1) % world.nodes.len());
     world.after(claim.as_millis() as i64, move |world| list(world, next_node, id));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::domain::{
     Admission, Batch, BatchId, Broadcast, BroadcastId, Cap, Category, Control, Counted, LaneId, Ledger, Mutes, Name,
-    Person, QuietHours, Reason, Status, Subscription, Time, Totals, Unsent,
+    Person, QuietHours, Reason, Relative, Status, Subscription, Time, Totals, Unsent,
 };
 use crate::store::{Checkpoint, PutOff, Summary, Wanted};
 
@@ -51,6 +51,15 @@ impl ModelStore {
         let admission =
             category.cap.map(|cap| cap.rule(broadcast.id, now)(self.counted.entry(Person::behind(found)).or_default()));
         if admission == Some(Admission::Capped) { Err(Unsent::cancelled(Reason::Capped)) } else { Ok(()) }
+    }
+
+    /// The family's corrections, oldest first.
+    pub fn relatives(&self, founder: BroadcastId) -> Vec<Relative> {
+        let relative = |broadcast: &Broadcast| {
+            let position = broadcast.spec.family.filter(|family| family.founder == founder)?.position;
+            Some(Relative { id: broadcast.id, position, replaces: broadcast.spec.replaces, retry_of: None })
+        };
+        self.broadcasts.values().filter_map(relative).collect()
     }
 
     pub fn rows_of(&self, id: BroadcastId) -> impl Iterator<Item = &Row> {

@@ -33,6 +33,8 @@ pub struct Send {
     /// It goes through the planner even if it is small, as a scheduled one does.
     pub is_planned: bool,
     pub has_category: bool,
+    /// The number of the earlier send that it corrects.
+    pub replaces: Option<usize>,
 }
 
 /// Sends are numbered in the order in which they happen.
@@ -137,7 +139,7 @@ impl Scenario {
         let from = pick(&mut dice, &[None, None, Some(0), Some(2050), Some(2300)]);
         scenario.quiet_hours = from.map(|from| from..from + pick(&mut dice, &[300, 3500]));
         let (sends, devices, mut time) = (dice.usize(1..=3), scenario.devices.len(), 0);
-        for _ in 0..sends {
+        for number in 0..sends {
             let first = dice.usize(..devices / 2);
             let send = Send {
                 devices: first..dice.usize(first + 1..=devices),
@@ -147,6 +149,7 @@ impl Scenario {
                 leaves_out_troubled: dice.u8(..8) == 0,
                 is_planned: dice.bool(),
                 has_category: has_category && dice.u8(..6) > 0,
+                replaces: (number > 0 && !has_category && dice.bool()).then(|| dice.usize(..number)),
             };
             time += dice.i64(0..60);
             scenario = scenario.at(time, Happening::Send(send));
@@ -157,7 +160,13 @@ impl Scenario {
         }
         for _ in 0..dice.usize(..=3) {
             let (from, send, node) = (dice.i64(0..300), dice.usize(..sends), dice.usize(..scenario.nodes));
-            let outage = [Verdict::Unavailable, Verdict::Timeout, Verdict::QuotaExhausted, Verdict::Unreachable];
+            let outage = [
+                Verdict::Unavailable,
+                Verdict::Timeout,
+                Verdict::QuotaExhausted,
+                Verdict::Unreachable,
+                Verdict::Credentials,
+            ];
             let (first, then) = match dice.u8(..15) {
                 0 | 1 => (Happening::Pause(send), Some(Happening::Resume(send))),
                 2 => (Happening::Cancel(send), None),

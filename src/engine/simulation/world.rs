@@ -78,6 +78,7 @@ impl World {
             inactive_since: None,
             registered_at: Time(0),
             user_since: Time(0),
+            lost_user_at: None,
             vapid_key: None,
             revision: 0,
         };
@@ -389,7 +390,7 @@ impl World {
         for mut batch in self.store.lease(wanted, now, usize::MAX, now) {
             let Batch { id, ledger, .. } = &mut batch;
             let id = id.broadcast;
-            ledger.forget_calls();
+            ledger.forget_calls(now);
             ledger.settle(now, |since, last| ending(self, id, since, last));
             self.store.record(&Checkpoint::giving_back(
                 &batch,

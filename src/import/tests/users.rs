@@ -13,30 +13,89 @@ fn users_with(map: &str, format: Format, file: impl AsRef<[u8]>) -> (Value, Vec<
         true
     };
     let source = Source { format, encoding: None };
-    let (report, ending) =
-        file::read(source, file.as_ref(), Sink::new(&PushHosts::new(&[]), Fallback::default(), &mapping, deliver));
+    let (report, ending) = read_twice(source, file.as_ref(), Fallback::default(), &mapping, deliver);
     let refusal = ending
         .err()
         .map(|error| if let ImportError::Refused(invalid) = error { invalid.code.into() } else { error.to_string() });
     (users.into(), report.errors.into_iter().map(|error| error.code).chain(refusal).collect())
 }
 
+/// What the cells of one column are read as, in a file with the delimiter. Both orders of the rows must agree.
+fn column_with(delimiter: char, cells: &[&str]) -> Result<Value, String> {
+    let read = |cells: &[&str]| {
+        let rows = cells.iter().enumerate().map(|(user, cell)| format!("u{user}{delimiter}\"{cell}\"\n"));
+        let file = format!("user{delimiter}a\n{}", String::from_iter(rows));
+        let (users, mut errors) = users_with("", Format::Csv, file);
+        let values = users.as_array().unwrap().iter().map(|row| row[1]["a"].clone());
+        errors.pop().map_or(Ok(Vec::from_iter(values)), Err)
+    };
+    let backwards = read(&Vec::from_iter(cells.iter().rev().copied()));
+    let backwards = backwards.map(|values| Vec::from_iter(values.into_iter().rev()));
+    assert_eq!(read(cells), backwards, "{cells:?}");
+    backwards.map(Value::from)
+}
+
 #[test]
-fn a_cell_is_a_number_only_in_a_numbers_own_spelling() {
-    for (cell, value) in [
-        ("7", json!(7)),
-        ("-1.5", json!(-1.5)),
-        ("007", json!("007")),
-        ("1.50", json!("1.50")),
-        ("1e5", json!("1e5")),
-        ("+49301234", json!("+49301234")),
-        ("123456789012345678901234", json!("123456789012345678901234")),
-        ("TRUE", json!(true)),
-        ("[1]", json!([1])),
-        ("[draft]", json!("[draft]")),
+fn a_column_has_the_one_type_that_fits_all_its_cells() {
+    for (cells, values) in [
+        (&["10115", "01067"][..], json!(["10115", "01067"])),
+        (&["99", "120.55", "120.50"], json!([99, 120.55, 120.5])),
+        (&["1,250.75", "1.25075E+03", "-3"], json!([1250.75, 1250.75, -3])),
+        (&["7", "n/a", "NaN", "#DIV/0!"], json!([7, null, null, null])),
+        (&["2.9.0", "2.10"], json!(["2.9.0", "2.10"])),
+        (&["31.01.2026", "01.02.2026"], json!(["2026-01-31", "2026-02-01"])),
+        (&["1/31/2026", "2/1/2026"], json!(["2026-01-31", "2026-02-01"])),
+        (&["Jan 31, 2026"], json!(["2026-01-31"])),
+        (&["t", "f"], json!([true, false])),
+        (&["TRUE", "false"], json!([true, false])),
+        (&["{1,7}", "{}"], json!([[1, 7], []])),
+        (&["[1]"], json!([[1]])),
+        (&["[draft]"], json!(["[draft]"])),
+        (&["Null", "Ana", "NULL"], json!(["Null", "Ana", null])),
+        (&["+49301234"], json!(["+49301234"])),
+        (&["123456789012345678901234"], json!(["123456789012345678901234"])),
     ] {
-        assert_eq!(users_with("", Format::Csv, format!("user,a\n1,{cell}\n")), (json!([["1", {"a": value}]]), vec![]));
+        assert_eq!(column_with(',', cells), Ok(values), "{cells:?}");
     }
+    assert_eq!(column_with(';', &["1250,75", "3"]), Ok(json!([1250.75, 3])));
+}
+
+#[test]
+fn a_column_with_two_readings_refuses_the_file() {
+    for cells in [&["1,250"][..], &["2.9", "2.10"], &["01/02/2026"]] {
+        assert_eq!(column_with(',', cells), Err("ambiguous_column".into()), "{cells:?}");
+    }
+}
+
+#[test]
+fn a_json_row_without_attributes_has_its_other_members_as_attributes() {
+    let row = r#"{"user": "7", "plan": "pro", "visits": {"$numberInt": "3"}}"#;
+    assert_eq!(users_with("", Format::JsonLines, row), (json!([["7", {"plan": "pro", "visits": 3}]]), vec![]));
+}
+
+#[test]
+fn the_columns_of_an_analytics_tool_lose_their_dollar() {
+    let (users, errors) = users_with("", Format::Csv, "user,$email,$city\n7,a@example.com,Bonn\n");
+    assert_eq!(users, json!([["7", {"email": "a@example.com", "city": "Bonn"}]]));
+    assert!(errors.is_empty());
+}
+
+#[test]
+fn numbered_users_of_two_models_are_not_merged() {
+    let file = |first, second| {
+        let header = "subscribable_type,subscribable_id,endpoint,public_key,auth_token";
+        let row = |model, id| format!("{model},{id},https://fcm.googleapis.com/{model},{KEYS}");
+        format!("{header}\n{}\n{}\n", row("Admin", first), row("Customer", second))
+    };
+    assert!(read(Format::Csv, file("7", "7")).failure.unwrap().contains("`subscribable_type`"));
+    assert_eq!(read(Format::Csv, file("admin-7", "customer-7")).rows.len(), 2);
+}
+
+#[test]
+fn a_tag_that_says_false_is_a_boolean() {
+    let row = json!({"identifier": "t", "device_type": 1, "tags": {"vip": "false"}});
+    let (found, ..) = subscriptions_in(Source { format: Format::Json, encoding: None }, row.to_string().as_bytes());
+    assert_eq!(found[0].profile.attributes.0, r#"{"vip":false}"#);
 }
 
 #[test]
@@ -72,10 +131,11 @@ fn a_header_that_is_unclear_stops_the_import() {
 
 #[test]
 fn only_the_same_header_again_is_passed_over() {
-    let (users, errors) =
-        users_with("", Format::Csv, "user,plan,role\nplan,,user\nrole,user,plan\na,2,b\nplan,user,city\nc,3,d\n");
-    assert_eq!(users, json!([["plan", {"role": "user"}], ["2", {"role": "a", "plan": "b"}]]));
-    assert_eq!(errors, ["ambiguous_header"]);
+    let file = "user,plan,role\nplan,,user\nrole,user,plan\na,2,b\n";
+    let users = json!([["plan", {"role": "user"}], ["2", {"role": "a", "plan": "b"}]]);
+    assert_eq!(users_with("", Format::Csv, file), (users, vec![]));
+    let with_another_header = format!("{file}plan,user,city\nc,3,d\n");
+    assert_eq!(users_with("", Format::Csv, with_another_header), (json!([]), vec!["ambiguous_header".into()]));
 }
 
 #[test]
@@ -127,8 +187,10 @@ proptest! {
     ) {
         let mut values = texts.into_iter().map(|(name, text)| (name, text.into())).collect::<crate::domain::Values>();
         values.extend([("list".into(), json!(["a,b", 1.5, false])), ("number".into(), json!(u64::MAX))]);
-        let (expected, columns) = ((json!([[user, values]]), vec![]), values.keys().cloned().collect());
-        let users = [User { name: Name(user), attributes: Attributes::of(&values), muted: Default::default(), revision: 0 }];
+        let expected = (json!([[user, values]]), vec![]);
+        let users = [User::from_stored(Name(user), Some(Attributes::of(&values)), Some(Default::default()), 0)];
+        let mut columns = Default::default();
+        export_users::add_columns(&mut columns, &users);
         let table = [export_users::header(&columns), export_users::write(&users, Some(&columns))].concat();
         prop_assert_eq!(&users_with("", Format::Csv, &table), &expected);
         prop_assert_eq!(&users_with("", Format::JsonLines, export_users::write(&users, None)), &expected);

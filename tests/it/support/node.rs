@@ -73,6 +73,30 @@ impl Http {
         assert_eq!(eventually("the import", import).await.ok()["errors"], json!([]));
     }
 
+    pub async fn import_users(&self, query: &str, table: &str) -> Reply {
+        let request = self.request("POST", &format!("/v1/import/users{query}"));
+        Reply::to(request.header("content-type", "text/csv").body(table.to_owned())).await
+    }
+
+    pub async fn declare(&self, attribute: &str, kind: &str) {
+        self.call("PUT", &format!("/v1/attributes/{attribute}"), json!({"type": kind})).await.ok();
+    }
+
+    pub async fn hold_fcm(&self, held: bool) {
+        self.change_destination("fcm", json!({"held": held})).await;
+    }
+
+    /// Starts a broadcast that cannot go out yet, and waits until its recipients are listed.
+    pub async fn start_and_list(&self, broadcast: Value) -> String {
+        let id = self.start(broadcast).await;
+        let is_listed = async || {
+            let broadcast = self.broadcast(&id).await;
+            (broadcast["stats"]["total"] != 0 || broadcast["finished_at"].is_string()).then_some(())
+        };
+        eventually("the listing", is_listed).await;
+        id
+    }
+
     pub async fn patch_user(&self, user: &str, attributes: Value) -> Value {
         self.call("PATCH", &format!("/v1/users/{user}"), json!({"attributes": attributes})).await.ok()
     }

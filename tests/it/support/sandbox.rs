@@ -86,6 +86,13 @@ impl Sandbox {
         all.into_iter().filter(|message| message["broadcast"].is_string()).collect()
     }
 
+    /// The titles that FCM accepted for `name`, in their order.
+    pub async fn titles(&self, name: &str) -> Vec<String> {
+        let messages = self.messages().await;
+        let accepted = messages.iter().filter(|message| message["name"] == name && message["status"] == 200);
+        accepted.map(|message| message["payload"]["notification"]["title"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// The last request for `name`, with its `path`, `headers` and `payload`.
     pub async fn message(&self, name: &str) -> Value {
         let messages = self.http.get("/messages").await.ok();

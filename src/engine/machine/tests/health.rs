@@ -14,8 +14,10 @@ fn ticket(health: &mut DestinationHealth, time: u64) -> Ticket {
 }
 
 fn answer(destination: &mut DestinationHealth, verdict: Verdict, health: Health, time: u64) -> Option<Change> {
-    let (ticket, ruling) =
-        (ticket(destination, time), Ruling { health, is_attempt: true, was_throttled: false, deactivate: None });
+    let (ticket, ruling) = (
+        ticket(destination, time),
+        Ruling { health, is_attempt: true, was_throttled: false, deactivate: None, refuses_credentials: false },
+    );
     destination.note_answer(ticket, &Answer::unanswered(verdict, ""), &ruling, Duration::ZERO, at(time))
 }
 
@@ -82,7 +84,13 @@ fn only_a_good_answer_after_the_pause_ends_its_outage() {
 #[test]
 fn devices_that_are_throttled_again_say_nothing_of_the_destination() {
     let (mut health, throttled) = (sound(), Answer::unanswered(Verdict::Throttled, ""));
-    let again = Ruling { health: Health::Well, is_attempt: true, was_throttled: true, deactivate: None };
+    let again = Ruling {
+        health: Health::Well,
+        is_attempt: true,
+        was_throttled: true,
+        deactivate: None,
+        refuses_credentials: false,
+    };
     let note = |_| {
         let ticket = ticket(&mut health, 0);
         health.note_answer(ticket, &throttled, &again, Duration::ZERO, at(0))
