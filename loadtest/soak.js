@@ -145,8 +145,8 @@ try {
 }
 
 const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
-const passed = await Promise.race([soak(stack, options), interrupted.then(() => false)]).catch(console.error);
+const exitCode = await Promise.race([soak(stack, options), interrupted.then(() => 1)]).catch(console.error);
 // After an error, a loop that is still running may start a node while the others are being ended.
 stack.start = () => new Promise(() => {});
 await stack.close();
-process.exit(passed ? 0 : 1);
+process.exit(exitCode ?? 1);

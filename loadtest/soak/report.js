@@ -104,7 +104,7 @@ export class Report {
   /**
    * @param {Blow[]} blows
    * @param {Spell[]} spells
-   * @returns {boolean} Whether the soak has passed.
+   * @returns {number} The soak's exit code: 0 if it has passed, 3 if its only fault is too many duplicates, and else 1.
    */
   print(blows, spells) {
     console.log(`Broadcasts: ${this.broadcasts}, and one-user sends: ${this.oneUserSends}`);
@@ -115,6 +115,8 @@ export class Report {
     printFindings("Recipients lost", this.lost);
     printFindings("Counts that disagree", this.miscounts);
     console.log(`Recorded as failed after two revoked tokens: ${this.refusedTwice}`);
-    return this.#printDuplicates(blows, spells) && this.lost.length + this.miscounts.length === 0;
+    const hasFewDuplicates = this.#printDuplicates(blows, spells);
+    if (this.lost.length + this.miscounts.length > 0) return 1;
+    return hasFewDuplicates ? 0 : 3;
   }
 }

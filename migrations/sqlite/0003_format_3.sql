@@ -37,3 +37,7 @@ ALTER TABLE broadcasts ADD COLUMN position INTEGER;
 ALTER TABLE broadcasts ADD COLUMN replaces TEXT;
 ALTER TABLE broadcasts ADD COLUMN retry_of TEXT;
 CREATE UNIQUE INDEX broadcasts_by_family ON broadcasts (founder, position) WHERE founder IS NOT NULL;
+
+
+-- With it, the purge need not read past the broadcasts that are kept for their idempotency keys.
+CREATE INDEX broadcasts_without_key ON broadcasts (ended_at) WHERE ended_at IS NOT NULL AND idempotency_key IS NULL;

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::client::{Client, ClientError, Connection, PATIENCE};
 use super::exit::Exit;
 use super::output::{describe_broadcast, items, progress_bar, text, title_of};
-use crate::api::BroadcastView;
 use crate::domain::{Cause, State};
+use crate::http::BroadcastView;
 
 const STEERED_AT_ONCE: usize = 32;
 

@@ -14,10 +14,10 @@ use super::client::{Client, Connection};
 use super::exit::Exit;
 use super::output::{describe_broadcast, say};
 use super::serve::stop_requested;
-use crate::app::Service;
+use crate::channel::Network;
 use crate::config::Settings;
 use crate::domain::Time;
-use crate::provider::Network;
+use crate::node::RunningNode;
 use crate::sandbox::{self, Sandbox};
 
 const TIMEOUT: &str = "2s";
@@ -63,7 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     environment.extend(own_settings.map(|(variable, value)| (variable.into(), value)));
     let settings = Settings::load(None, &environment)?;
     let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
-    let service = Service::start(&settings, &network, false, |_, _| {}).await?;
+    let service = RunningNode::start(&settings, &network, false, |_, _| {}).await?;
     let url = format!("http://{}", service.address);
     let client = Client::new(Connection { service: url.clone(), api_key: api_key.clone(), json: false })?;
 

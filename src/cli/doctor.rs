@@ -2,7 +2,7 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::exit::Exit;
-use crate::api::Diagnosis;
+use crate::service::Diagnosis;
 
 pub async fn run(client: &Client) -> anyhow::Result<Exit> {
     let diagnosis = client.show(&client.fetch(client.request(Method::GET, &["doctor"])).await?, describe)?;

@@ -6,9 +6,9 @@ use std::io::Write;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
-use crate::api::BroadcastView;
 use crate::domain::{BroadcastStats, Cause, Engagement, excerpt};
 use crate::engine::Waiting;
+use crate::http::BroadcastView;
 
 /// Unlike `println!`, it takes a closed pipe calmly.
 pub fn say(text: impl Display) {

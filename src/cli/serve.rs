@@ -9,9 +9,9 @@ use tracing_subscriber::EnvFilter;
 
 use super::exit::Exit;
 use super::output::say;
-use crate::app::Service;
+use crate::channel::Network;
 use crate::config::{Settings, describe};
-use crate::provider::Network;
+use crate::node::RunningNode;
 use crate::sandbox::{self, Sandbox};
 
 /// Logs go to standard error: as text on a terminal, and as JSON lines otherwise.
@@ -58,10 +58,13 @@ pub async fn serve(config: Option<&Path>, paused: bool) -> anyhow::Result<Exit> 
     let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
     let show_key =
         |variable: &str, key: &str| say(format!("# A new API key. It is shown only once.\n{variable}={key}"));
-    let service = Service::start(&settings, &network, paused, show_key).await?;
-    stop.await;
-    service.stop().await;
-    Ok(Exit::Done)
+    let node = RunningNode::start(&settings, &network, paused, show_key).await?;
+    let exit = tokio::select! {
+        () = stop => Exit::Done,
+        () = node.supervisor.failure() => Exit::Failed,
+    };
+    node.stop().await;
+    Ok(exit)
 }
 
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use super::exit::Exit;
 use super::output::say;
 use super::serve::load_settings;
-use crate::app::made_vapid_key;
+use crate::apps::made_vapid_key;
+use crate::channel::VapidKey;
 use crate::config::{DEFAULT_APP, describe, key_for, variable_for};
-use crate::provider::VapidKey;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -13,8 +13,9 @@ use super::machine::Event;
 use super::node::Node;
 use super::planner::{Chains, Planner, SMALL, add_page, first_due, offer, settle_unsendable};
 use super::steering::Steering;
-use crate::domain::{Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals};
-use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored, Walk};
+use crate::directory::Walk;
+use crate::domain::{AuditEntry, Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals};
+use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
@@ -60,6 +61,7 @@ impl Accepting {
         &self,
         Checked { broadcast, target, variables, named, .. }: Checked,
         idempotency: Option<Idempotency>,
+        audit_entries: Vec<AuditEntry>,
     ) -> Result<Accepted, AcceptError> {
         let recipients = target.into_recipients();
         let _admitted =
@@ -69,8 +71,16 @@ impl Accepting {
         let (app, starts_at) = (broadcast.app.clone(), broadcast.spec.schedule.starts_at);
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
         let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
-        let new =
-            NewBroadcast { broadcast, recipients, variables, named, idempotency, review_at: starts_at, batches: None };
+        let new = NewBroadcast {
+            broadcast,
+            recipients,
+            variables,
+            named,
+            idempotency,
+            audit_entries,
+            review_at: starts_at,
+            batches: None,
+        };
         let (active, totals, some_wait) = match is_small_send {
             true => self.store_with_batches(new, found.unwrap_or_default(), now).await?,
             false => (self.store_for_planner(new, now).await?, Totals::default(), false),

@@ -103,7 +103,7 @@ impl Backlogs {
             && counted_at.is_none_or(|at| at.elapsed() >= COUNT_LIFE)
         {
             let backlogs = self.clone();
-            self.node.in_background(async move { drop(backlogs.count(&mut counted_at).await) });
+            self.node.in_background("backlog", async move { drop(backlogs.count(&mut counted_at).await) });
         }
     }
 

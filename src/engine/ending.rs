@@ -4,10 +4,11 @@
 use super::active::{ActiveBroadcast, Counted};
 use super::node::Node;
 use super::review_time::next_review;
+use crate::directory::keep_failed;
 use crate::domain::{
     Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time, Totals,
 };
-use crate::store::{Advance, End, Remaining, Result, keep_failed};
+use crate::store::{Advance, End, Remaining, Result};
 
 /// If this fails, the planner's next review of the broadcast does the same.
 pub async fn after_batch(node: &Node, active: &ActiveBroadcast, channel: Channel, tally: Option<&Tally>) -> Result<()> {

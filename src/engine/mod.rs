@@ -4,6 +4,7 @@
 mod accepting;
 mod active;
 mod backlog;
+mod chain_counts;
 mod clock;
 mod ending;
 mod lane;

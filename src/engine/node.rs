@@ -13,6 +13,7 @@ use super::clock::Now;
 use crate::domain::{Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally};
 use crate::metrics::Metrics;
 use crate::store::{Checkpoint, Damaged, PutOff, Result, Steer, Store, StoreError};
+use crate::supervisor::Supervisor;
 
 pub struct Node {
     pub store: Arc<dyn Store>,
@@ -24,6 +25,7 @@ pub struct Node {
     /// Wakes the planner: the store may have broadcasts whose review is due.
     pub reviews_due: Arc<Notify>,
     pub draining: CancellationToken,
+    pub supervisor: Supervisor,
 }
 
 impl Node {
@@ -36,8 +38,9 @@ impl Node {
         self.hosts.get(app).cloned().unwrap_or_else(|| PushHosts::new(&[]).into())
     }
 
-    pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
+    /// Runs work that ends with the drain, and that is made up for later if it does not finish.
+    pub fn in_background(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) {
+        self.supervisor.run_once(name, &self.draining, work);
     }
 
     pub fn count_outcomes(&self, lane: &LaneId, before: &Tally, after: &Tally) {

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 use utoipa::ToSchema;
 
+use super::chain_counts::ChainCounts;
 use super::lane::Lanes;
 use super::node::Node;
-use crate::domain::{Broadcast, Cause, Entry, LaneId, Outcome, State, Time, Totals, Waits};
+use crate::domain::{Broadcast, Cause, Entry, LaneId, Outcome, State, Tally, Time, Totals, Waits};
 use crate::flow::BreakerState;
-use crate::store::{Result, Summary};
+use crate::store::Result;
 
 /// One thing that keeps recipients pending at one destination.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -52,6 +53,7 @@ impl Obstacles {
 pub struct Progress {
     pub(super) node: Arc<Node>,
     pub(super) lanes: Arc<Lanes>,
+    pub(super) chain_counts: ChainCounts,
 }
 
 impl Progress {
@@ -59,17 +61,17 @@ impl Progress {
         if let Some(ending) = &broadcast.ending {
             return Ok((ending.totals.clone(), Vec::new()));
         }
-        let (summaries, mut waiting) = (self.node.store.summaries(broadcast.id).await?, Vec::new());
-        for chain in summaries.chunk_by(|a, b| a.id.lane == b.id.lane) {
-            let destination = chain[0].id.lane.destination.name();
-            let shown = |(cause, until): (_, Option<Time>)| Waiting {
-                cause,
-                destination: destination.into(),
-                until: until.map(Time::rfc3339),
-            };
-            waiting.extend(self.causes(broadcast, chain).await.into_iter().map(shown));
+        let counts = self.chain_counts.of(&*self.node.store, broadcast.id).await?;
+        let mut totals = Totals::default();
+        let mut waiting = Vec::new();
+        for (lane, tally) in counts.iter() {
+            totals.add(lane.destination.channel(), tally);
+            for (cause, until) in self.causes(broadcast, lane, tally).await {
+                let destination = lane.destination.name().into();
+                waiting.push(Waiting { cause, destination, until: until.map(Time::rfc3339) });
+            }
         }
-        Ok((Summary::totals(&summaries), waiting))
+        Ok((totals, waiting))
     }
 
     /// A breaker and a rate are as this node sees them.
@@ -100,34 +102,27 @@ impl Progress {
         obstacles
     }
 
-    async fn causes(&self, broadcast: &Broadcast, chain: &[Summary]) -> BTreeMap<Cause, Option<Time>> {
-        let pending: u64 = chain.iter().map(|batch| batch.tally.pending).sum();
-        if pending == 0 {
+    async fn causes(&self, broadcast: &Broadcast, lane: &LaneId, tally: &Tally) -> BTreeMap<Cause, Option<Time>> {
+        if tally.pending == 0 {
             return BTreeMap::new();
         }
-        let Obstacles { stops, is_paced, now } = self.obstacles(broadcast, &chain[0].id.lane).await;
-        let mut put_off = BTreeMap::<_, Waits>::new();
-        for (cause, waits) in chain.iter().flat_map(|batch| &batch.tally.waits) {
-            if waits.until > now || *cause == Cause::Credentials {
-                *put_off.entry(*cause).or_default() += *waits;
-            }
-        }
-        let has_due = pending > put_off.values().map(|waits| waits.count).sum();
+        let Obstacles { stops, is_paced, .. } = self.obstacles(broadcast, lane).await;
+        let has_due = tally.pending > tally.waits.values().map(|waits| waits.count).sum();
         let waits_for_rate = has_due && is_paced && stops.is_empty();
         // Nobody knows when credentials will be mended.
         let until = |cause: Cause, waits: Waits| (cause != Cause::Credentials).then_some(waits.until);
         let mut causes: BTreeMap<_, _> =
-            put_off.into_iter().map(|(cause, waits)| (cause, until(cause, waits))).collect();
+            tally.waits.iter().map(|(cause, waits)| (*cause, until(*cause, *waits))).collect();
         causes.extend(stops);
         causes.extend(waits_for_rate.then_some((Cause::Rate, None)));
         causes
     }
 
-    /// The broadcast as it is once it has ended, on any node, or after `patience`, or when this node stops.
-    pub async fn wait(&self, broadcast: Broadcast, patience: Duration) -> Result<Broadcast> {
+    /// The broadcast as it is once it has ended, on any node, or after `max_wait`, or when this node stops.
+    pub async fn wait(&self, broadcast: Broadcast, max_wait: Duration) -> Result<Broadcast> {
         let node = &self.node;
         let active = node.active.enter(broadcast.clone(), Instant::now());
-        timeout(patience, node.draining.run_until_cancelled(active.ended.cancelled())).await.ok();
+        timeout(max_wait, node.draining.run_until_cancelled(active.ended.cancelled())).await.ok();
         Ok(match active.ending.get().cloned() {
             Some((control, ending)) => Broadcast { control, ending: Some(ending), ..broadcast },
             None => node.store.broadcast(broadcast.id).await?.unwrap_or(broadcast),

@@ -10,7 +10,7 @@ use super::lane::{Lane, Lanes};
 use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
-use crate::domain::{Broadcast, BroadcastId, Control, EventType, Name, Time};
+use crate::domain::{Broadcast, BroadcastId, Control, Name, Time};
 use crate::store::{DestinationChange, Relatives, Result, Search, Steer, Store, StoreError, Unreadable};
 
 const STEERED_AT_ONCE: usize = 200;
@@ -110,15 +110,15 @@ impl Steering {
     }
 
     pub async fn change_destination(&self, lane: &Lane, change: DestinationChange) -> Result<()> {
-        let record = self.node.store.change_destination(&lane.id, change).await?;
+        let store = &*self.node.store;
+        let notice = match change {
+            DestinationChange::Hold => lane.notice_of_hold(store, true).await,
+            DestinationChange::Release => lane.notice_of_hold(store, false).await,
+            DestinationChange::Rate(_) | DestinationChange::PauseUntil(_) => None,
+        };
+        let record = store.change_destination(&lane.id, change, notice).await?;
         lane.tell(Event::Destination { record, read_at: Instant::now() });
         lane.tell(Event::WorkDue);
-        // Even if it was held or released already, so that sending a request again finishes one that was broken off.
-        if matches!(change, DestinationChange::Hold | DestinationChange::Release)
-            && let Some(notice) = lane.reading().await.and_then(|reading| lane.notice(&*self.node.store, &reading))
-        {
-            self.node.store.add_notice(&lane.id.app, EventType::DestinationChanged, notice).await?;
-        }
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{LocalPoolHandle, TaskTracker};
@@ -22,6 +23,7 @@ use crate::config::Settings;
 use crate::domain::{PushHosts, ReceiptKey};
 use crate::metrics::Metrics;
 use crate::store::{Result, Store};
+use crate::supervisor::Supervisor;
 
 /// The parts that the API calls.
 pub struct Engine {
@@ -46,6 +48,7 @@ impl Engine {
         hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
         lanes: Vec<(Lane, Inbox)>,
         receipt_key: Arc<ReceiptKey>,
+        supervisor: &Supervisor,
     ) -> Result<Arc<Self>> {
         metrics.store_up.set(1);
         let node = Arc::new(Node {
@@ -57,6 +60,7 @@ impl Engine {
             active: Default::default(),
             reviews_due: Arc::default(),
             draining: CancellationToken::new(),
+            supervisor: supervisor.clone(),
         });
         let with_inboxes: Vec<_> = lanes.into_iter().map(|(lane, inbox)| (Arc::new(lane), inbox)).collect();
         let lanes = Arc::new(Lanes::new(with_inboxes.iter().map(|(lane, _)| lane.clone())));
@@ -71,27 +75,26 @@ impl Engine {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let (threads, drivers) = (LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1)), TaskTracker::new());
         for (lane, inbox) in with_inboxes {
-            let (node, token) = (node.clone(), drivers.token());
+            let node = node.clone();
+            let running = drivers.token();
             threads.spawn_pinned(move || async move {
-                drive(node, lane, inbox).await;
-                drop(token);
+                node.supervisor.vital("lane", drive(node.clone(), lane, inbox)).await;
+                drop(running);
             });
         }
         drivers.close();
-        // Through a drain too, so that the other nodes go on counting this one while it has calls under way.
+        // It polls through a drain too, so that the other nodes go on counting this one while it has calls under way.
         let drained = drivers.clone();
-        tokio::spawn(async move {
+        tokio::spawn(supervisor.vital("poller", async move {
             tokio::select! { () = poller.keep_polling() => {}, () = drained.wait() => {} }
-        });
-        node.in_background(planner.clone().keep_claiming());
-        node.in_background(store_watch.clone().keep_watching(node.clone()));
-        node.in_background(keep_purging(node.clone(), settings.retention));
+        }));
+        start_chores(&node, planner.clone(), store_watch.clone(), settings.retention);
         Ok(Arc::new(Self {
             store,
             receipt_key,
             accepting: Accepting::new(node.clone(), lanes.clone(), planner, steering.clone(), backlogs.clone()),
             steering,
-            progress: Progress { node: node.clone(), lanes: lanes.clone() },
+            progress: Progress { node: node.clone(), lanes: lanes.clone(), chain_counts: Default::default() },
             lanes,
             backlogs,
             store_watch,
@@ -111,4 +114,14 @@ impl Engine {
     pub fn is_draining(&self) -> bool {
         self.node.draining.is_cancelled()
     }
+}
+
+/// Starts the tasks that keep nothing in memory, and so can be restarted.
+fn start_chores(node: &Arc<Node>, planner: Arc<Planner>, store_watch: Arc<StoreWatch>, retention: Duration) {
+    let Node { supervisor, draining, .. } = &**node;
+    supervisor.keep_running("planner", draining, move || planner.clone().keep_claiming());
+    let watched = node.clone();
+    supervisor.keep_running("store_watch", draining, move || store_watch.clone().keep_watching(watched.clone()));
+    let purged = node.clone();
+    supervisor.keep_running("purge", draining, move || keep_purging(purged.clone(), retention));
 }

@@ -12,7 +12,7 @@ pub use breaker::{Breaker, BreakerPolicy, BreakerState, BreakerWindow, Health, T
 pub use budget::RetryBudget;
 pub use rate::Pacer;
 pub use throttled::ThrottledShare;
-pub use window::{Window, WindowPermit};
+pub use window::{IntakePermit, Window, WindowPermit};
 
 /// The same cases on every run.
 #[cfg(test)]

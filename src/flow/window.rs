@@ -10,6 +10,18 @@ pub struct Window {
 
 pub type WindowPermit = OwnedSemaphorePermit;
 
+/// A request's hold on the intake. It lasts as long as the request's body is in memory.
+pub struct IntakePermit {
+    _bytes: WindowPermit,
+    _turn_of_huge_body: Option<WindowPermit>,
+}
+
+impl IntakePermit {
+    pub fn new(bytes: WindowPermit, turn_of_huge_body: Option<WindowPermit>) -> Self {
+        Self { _bytes: bytes, _turn_of_huge_body: turn_of_huge_body }
+    }
+}
+
 impl Window {
     pub fn new(size: u64) -> Self {
         let size = size.min(u32::MAX.into()) as usize;

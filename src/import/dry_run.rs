@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use super::sink::Chunk;
+use crate::directory::{Directory, OnConflict, Registered, UserPatch};
 use crate::domain::{Invalid, Registration};
-use crate::store::{Directory, OnConflict, Registered, Result, UserPatch};
+use crate::store::Result;
 
 /// How many addresses or users it remembers, to find those that the file repeats.
 const MAX_REMEMBERED: usize = 1_500_000;

@@ -2,8 +2,9 @@
 
 use std::io;
 
+use crate::directory::DirectoryError;
 use crate::domain::Invalid;
-use crate::store::{DirectoryError, StoreError};
+use crate::store::StoreError;
 
 pub const MAX_ROW_BYTES: usize = 1 << 20;
 

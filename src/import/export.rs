@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::cell;
 use super::source::Format;
+use crate::directory::Walk;
 use crate::domain::{Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription};
-use crate::store::{Result, Walk};
+use crate::store::Result;
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
 const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,\

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::cell;
 use super::columns::{MUTED_IN_TABLE, is_label_of_sums};
 use super::source::Format;
+use crate::directory::{Directory, DirectoryError};
 use crate::domain::{Invalid, User};
-use crate::store::{Directory, DirectoryError, Result};
+use crate::store::Result;
 
 const PAGE: usize = 1000;
 /// An import looks for the header in 64 KiB, and escaping may double a name.

@@ -17,8 +17,8 @@ use super::row::Fallback;
 use super::sink::{Chunk, Pass, Sink};
 use super::source::Source;
 use super::spool::Spool;
+use crate::directory::{Directory, DirectoryError, OnConflict, Registered};
 use crate::domain::{Invalid, PushHosts};
-use crate::store::{Directory, DirectoryError, OnConflict, Registered};
 
 #[derive(Clone)]
 pub struct Import {
@@ -66,11 +66,12 @@ impl Import {
     ) -> Result<(), DirectoryError> {
         let mut dry_run = DryRun::new(&self.directory, self.on_conflict);
         let mut rows = 0;
-        while let Some(chunk) = chunks.recv().await {
+        while let Some(mut chunk) = chunks.recv().await {
+            rows += chunk.lines.len() as u64;
+            self.reject_excess_names(&mut chunk, counts).await?;
             let likely_new = counts.created > 10 * (counts.updated + counts.skipped);
             let results =
                 if self.dry_run { dry_run.foresee(&chunk).await? } else { self.store(&chunk, likely_new).await? };
-            rows += chunk.lines.len() as u64;
             for (line, result) in chunk.lines.into_iter().zip(results) {
                 match result {
                     Ok(registered) => counts.count(line, registered),
@@ -78,6 +79,19 @@ impl Import {
                 }
             }
             on_progress(rows);
+        }
+        Ok(())
+    }
+
+    /// Takes out the rows that would give the app more attribute names than it may have.
+    async fn reject_excess_names(&self, chunk: &mut Chunk, counts: &mut Report) -> Result<(), DirectoryError> {
+        let mut place = 0;
+        while place < chunk.lines.len() {
+            match self.directory.admit_names(chunk.attributes_at(place)).await {
+                Ok(()) => place += 1,
+                Err(DirectoryError::Invalid(invalid)) => counts.reject(chunk.remove(place), invalid),
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::directory::Registered;
 use crate::domain::{DeclaredType, Invalid, Warning};
-use crate::store::Registered;
 
 const MAX_LISTED: usize = 1000;
 const MAX_IGNORED: usize = 100;

@@ -9,12 +9,12 @@ use strum::EnumCount;
 use super::cell;
 use super::column_types::{ColumnTypes, FileSurvey};
 use super::columns::{ADDRESS_NAMES, Column};
+use crate::directory::UserPatch;
 use crate::domain::{
     Attributes, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name, PushHosts,
     Registration, RegistrationInput, Status, Values, Warning, check_attribute, check_attribute_name, check_user,
     excerpt, explain, read_json,
 };
-use crate::store::UserPatch;
 
 #[derive(Default)]
 pub struct Row {

@@ -7,13 +7,13 @@ use super::error::ImportError;
 use super::mapping::Mapping;
 use super::report::Report;
 use super::row::{Fallback, Row};
-use crate::domain::{DecimalMark, Invalid, PushHosts, Registration, Warning, excerpt};
-use crate::store::UserPatch;
+use crate::directory::UserPatch;
+use crate::domain::{Attributes, DecimalMark, Invalid, PushHosts, Registration, Warning, excerpt};
 
 /// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
-const CHUNK_ROWS: usize = 4000;
-const CHUNK_TOPICS: usize = 12_000;
-const CHUNK_BYTES: usize = 2 << 20;
+const CHUNK_ROWS: usize = 1000;
+const CHUNK_TOPICS: usize = 3000;
+const CHUNK_BYTES: usize = 512 << 10;
 
 /// It has either `registrations` or `users`, and a line for each.
 #[derive(Default)]
@@ -23,6 +23,25 @@ pub struct Chunk {
     pub users: Vec<UserPatch>,
     topics: usize,
     bytes: usize,
+}
+
+impl Chunk {
+    pub fn attributes_at(&self, place: usize) -> &Attributes {
+        match self.users.get(place) {
+            Some(user) => user.attributes.as_ref().unwrap_or(Attributes::NONE),
+            None => &self.registrations[place].attributes,
+        }
+    }
+
+    /// Returns the row's line.
+    pub fn remove(&mut self, place: usize) -> u64 {
+        if self.users.is_empty() {
+            self.registrations.remove(place);
+        } else {
+            self.users.remove(place);
+        }
+        self.lines.remove(place)
+    }
 }
 
 pub enum Pass<'a> {

@@ -1,9 +1,11 @@
 //! Puts a deadline on every store call, times it, logs its failure, and remembers whether writes are failing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::{HistogramVec, IntCounterVec};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::damage::DamageLog;
@@ -24,6 +26,7 @@ pub struct Meter {
     errors: IntCounterVec,
     pub damage: DamageLog,
     engagement: IntCounterVec,
+    report_turn: Arc<tokio::sync::Mutex<()>>,
     logged_at: Mutex<Option<Instant>>,
     failed_write: Mutex<Option<(StoreError, Instant)>>,
 }
@@ -35,6 +38,7 @@ impl Meter {
             errors: metrics.store_errors.clone(),
             damage: DamageLog::new(metrics),
             engagement: metrics.engagement.clone(),
+            report_turn: Arc::default(),
             logged_at: Mutex::default(),
             failed_write: Mutex::default(),
         }
@@ -54,6 +58,16 @@ impl Meter {
         let result = tokio::time::timeout_at(started + deadline, call).await.unwrap_or(Err(StoreError::Deadline));
         self.observe(operation, started, result.as_ref().err());
         result
+    }
+
+    /// For a query that reads a whole index. Such reports take turns, so that they leave room for all other calls.
+    /// `call` is given the turn, and must keep it for as long as the store is working on the query.
+    pub async fn report<T, Call>(&self, operation: &str, call: impl FnOnce(OwnedMutexGuard<()>) -> Call) -> Result<T>
+    where
+        Call: Future<Output = Result<T>>,
+    {
+        let in_turn = async { call(self.report_turn.clone().lock_owned().await).await };
+        self.read_within(operation, REPORT_DEADLINE, in_turn).await
     }
 
     pub async fn write<T>(&self, operation: &str, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use crate::domain::{
-    Attributes, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending, LaneId, Listing, Name, Person,
-    Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
+    Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending, LaneId, Listing,
+    Name, Person, Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
 };
 
 /// A node that has stopped is still announced for at most this long.
@@ -28,7 +28,7 @@ pub enum Index {
 }
 
 /// A read of at most so many subscriptions, or users' subscriptions, is made together with others.
-pub(super) const SHORT_READ: usize = 101;
+pub const SHORT_READ: usize = 101;
 
 pub enum Change {
     Insert(Subscription),
@@ -77,6 +77,7 @@ pub struct Deactivation {
     pub status: Status,
 }
 
+#[derive(Clone)]
 pub struct Idempotency {
     pub key: String,
     /// Of the request.
@@ -92,6 +93,7 @@ pub struct NewBroadcast {
     /// Those under whom it goes into the index by person; `None` if it names nobody.
     pub named: Option<Vec<Person>>,
     pub idempotency: Option<Idempotency>,
+    pub audit_entries: Vec<AuditEntry>,
     pub review_at: Time,
     /// For a small send: its whole listing, with one batch for each destination.
     pub batches: Option<Vec<NewBatch>>,
@@ -402,7 +404,7 @@ pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(postcard::from_bytes(bytes)?)
 }
 
-pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         // The parser's own words may quote an address.
         StoreError::Unreadable(format!("its JSON is not as expected at column {}", error.column()))

@@ -1,4 +1,4 @@
-//! What differs between SQLite and MongoDB.
+//! The ports that every kind of store implements. `contract/` holds them to what is said here.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -41,8 +41,8 @@ pub trait Transitions {
     async fn record(&self, checkpoint: Checkpoint) -> Result<bool>;
     /// True for the one caller that ended it.
     async fn end(&self, end: End) -> Result<bool>;
-    /// Deletes a bounded part of what ended before `time`, but no broadcast that has held an idempotency key only
-    /// since `keys_from`; and of the audit trail, the caps and the former devices that are no longer needed. False when
+    /// Deletes a bounded part of what ended before `time`, but no broadcast with an idempotency key that
+    /// ended at `keys_from` or later; and of the audit trail, the caps and the former devices that are no longer needed. False when
     /// nothing was left.
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
 }
@@ -237,7 +237,13 @@ pub trait Cluster {
     /// Leaves the store as a backup would want to find it.
     async fn close(&self) -> Result<()>;
     async fn news(&self) -> Result<News>;
-    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord>;
+    /// If the change is stored, so is `notice`, for the webhooks that listen for destinations.
+    async fn change_destination(
+        &self,
+        lane: &LaneId,
+        change: DestinationChange,
+        notice: Option<Notice>,
+    ) -> Result<DestinationRecord>;
     /// `lanes` are those that the node is configured for. They are written once.
     async fn announce(&self, presence: &Presence, lanes: &[String]) -> Result<()>;
     /// The other nodes whose announcement still stands.
@@ -247,7 +253,6 @@ pub trait Cluster {
     fn damage(&self) -> &DamageLog;
     /// Stores `candidate` unless `name` has a value, and returns the value that stands.
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
-    /// False if there was none.
     async fn has_secret(&self, name: &str) -> Result<bool>;
     async fn forget_secret(&self, name: &str) -> Result<()>;
 }

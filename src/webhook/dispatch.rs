@@ -14,6 +14,7 @@ use super::courier::{Courier, MOST_ITEMS};
 use super::receiver::{CALL_TIMEOUT, Receiver};
 use crate::config::Settings;
 use crate::store::{NOTICE_LIFE, Result, Store, unsorted_queue};
+use crate::supervisor::Supervisor;
 
 const POLL: Duration = Duration::from_millis(500);
 const TRIM_EVERY: Duration = Duration::from_mins(1);
@@ -29,7 +30,12 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    pub fn start(settings: &Settings, store: Arc<dyn Store>, receivers: Vec<Receiver>) -> Arc<Self> {
+    pub fn start(
+        settings: &Settings,
+        store: Arc<dyn Store>,
+        receivers: Vec<Receiver>,
+        supervisor: &Supervisor,
+    ) -> Arc<Self> {
         let receivers: Vec<_> = receivers.into_iter().map(Arc::new).collect();
         let (stopping, couriers, mut wakers) = (CancellationToken::new(), TaskTracker::new(), HashMap::new());
         for receiver in &receivers {
@@ -38,15 +44,17 @@ impl Webhooks {
                 let (backoff, lease) = (settings.retry.backoff(), CALL_TIMEOUT + LEASE_BEYOND_A_CALL);
                 let (store, receiver) = (store.clone(), receiver.clone());
                 let courier = Courier { store, receiver, event, queue, backoff, lease, most_items: MOST_ITEMS };
-                couriers.spawn(courier.run(has_notices, stopping.clone()));
+                couriers.spawn(supervisor.vital("webhook_courier", courier.run(has_notices, stopping.clone())));
             }
         }
         couriers.close();
         if !wakers.is_empty() {
-            tokio::spawn(stopping.clone().run_until_cancelled_owned(keep_polling(store.clone(), wakers)));
+            let store = store.clone();
+            supervisor.keep_running("webhook_poll", &stopping, move || keep_polling(store.clone(), wakers.clone()));
         }
         let webhooks = Arc::new(Self { store, receivers, stopping: stopping.clone(), couriers });
-        tokio::spawn(stopping.run_until_cancelled_owned(webhooks.clone().keep_trimming()));
+        let trimmed = webhooks.clone();
+        supervisor.keep_running("webhook_trim", &stopping, move || trimmed.clone().keep_trimming());
         webhooks
     }
 

@@ -10,10 +10,10 @@ use base64::engine::general_purpose::STANDARD;
 use reqwest::{StatusCode, header};
 use url::Url;
 
+use crate::channel::retry_after_in;
 use crate::config;
 use crate::domain::{EventType, Time, hash_key};
 use crate::metrics::{Metrics, WebhookMetrics};
-use crate::provider::retry_after_in;
 use crate::store::queue_name;
 
 /// Standard Webhooks advises 15 to 30 seconds.

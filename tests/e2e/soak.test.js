@@ -13,9 +13,11 @@ const SOAK = join(import.meta.dirname, "../../loadtest/soak.js");
 for (const store of ["sqlite", "mongodb"]) {
   test(`three kills on ${store} lose nobody`, async () => {
     const args = [SOAK, "--seed", "1", "--kills", "3", "--store", store];
-    // It also exits with 1 if a kill repeats answers that are over 250 ms old, which a busy machine's slow writes cause.
+    const run = promisify(execFile)(process.execPath, args, { timeout: 240_000 });
+    const { stdout, stderr } = await run.catch((failure) => failure);
+    // 3 means that a kill repeated answers that were over 250 ms old, which a busy machine's slow writes cause.
     // tests/it/crashes.rs holds their number to the promise.
-    const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 240_000 }).catch((end) => end);
+    assert.ok([0, 3].includes(run.child.exitCode), `exit code ${run.child.exitCode}\n${stdout}${stderr}`);
     assert.match(stdout, /^Kills survived: 3\nRecipients lost: 0\nCounts that disagree: 0$/m, stdout + stderr);
     assert.match(stdout, /^Broadcasts: [1-9]\d*, and one-user sends: [1-9]/m);
     if (store === "mongodb") assert.match(stdout, /step-downs of the primary 1/);

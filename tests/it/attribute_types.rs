@@ -11,6 +11,7 @@ on_both_stores!(
     a_declaration_converts_new_values_and_mends_old_ones,
     a_misspelt_name_never_widens_an_audience,
     a_users_language_and_zone_are_their_devices,
+    an_app_has_a_limited_number_of_names,
 );
 
 async fn count_where(node: &Node, filter: Value) -> Value {
@@ -152,6 +153,21 @@ async fn a_users_language_and_zone_are_their_devices(world: World) {
     assert_eq!(node.broadcast(&id).await["state"], "scheduled");
     let due = async || node.deliveries(&json!({"id": id})).await.pop().map(|delivery| delivery["due_at"].clone());
     assert_eq!(eventually("the listing", due).await, format!("{}T00:00:00.000Z", day_in(3)));
+}
+
+async fn an_app_has_a_limited_number_of_names(world: World) {
+    let node = world.node(&[]).await;
+    let row = |user: usize| {
+        let attributes = Value::from_iter((0..100).map(|name| (format!("seen_{user}_{name}"), true)));
+        json!({"user": user, "attributes": attributes})
+    };
+    let request = node.request("POST", "/v1/import/users").header("content-type", "application/x-ndjson");
+    let report = Reply::to(request.body(ndjson((0..52).map(row)))).await.ok();
+    assert_has(&report, json!({"created": 50, "rejected": 2}));
+    assert_has(&report["errors"][0], json!({"line": 51, "code": "too_many_attributes"}));
+
+    node.call("PATCH", "/v1/users/7", json!({"attributes": {"new": 1}})).await.refused(422, "too_many_attributes");
+    node.patch_user("7", json!({"seen_1_1": false, "never_set": null})).await;
 }
 
 #[tokio::test]

@@ -53,6 +53,7 @@ mod startup;
 mod stores;
 mod structure;
 mod subscriptions;
+mod supervision;
 mod support;
 mod templates;
 mod transfer;

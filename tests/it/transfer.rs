@@ -1,6 +1,6 @@
 //! Import and export through the API. How files are read is tested beside the importer.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;

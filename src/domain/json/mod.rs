@@ -82,5 +82,11 @@ pub fn parsed_size(json: &[u8]) -> usize {
     json.iter().map(size).sum()
 }
 
+/// The schema of a boolean that never varies, by which a typed client tells two kinds of reply apart.
+pub fn constant_schema<const VALUE: bool>() -> utoipa::openapi::Object {
+    let boolean = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::Boolean);
+    boolean.enum_values(Some([VALUE])).build()
+}
+
 #[cfg(test)]
 mod tests;

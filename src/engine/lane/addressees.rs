@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use crate::directory::Personal;
 use crate::domain::{
     Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason,
     Receipt, Recipient, RecipientState, Status, Subscription, Time, Unsent,
@@ -10,7 +11,7 @@ use crate::domain::{
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places};
 use crate::engine::node::Node;
-use crate::store::{CapClaim, Personal, Result};
+use crate::store::{CapClaim, Result};
 
 pub struct Addressee {
     pub address: Address,

@@ -193,7 +193,8 @@ impl Driver<'_> {
             // Every call in flight may bring the same news, and one write at a time tells the latest.
             Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => Box::pin(async move {
                 while let Some(until) = self.unshared_pause.get() {
-                    let is_shared = store.change_destination(lane, DestinationChange::PauseUntil(until)).await.is_ok();
+                    let is_shared =
+                        store.change_destination(lane, DestinationChange::PauseUntil(until), None).await.is_ok();
                     if !is_shared && store.now() < until && !node.draining.is_cancelled() {
                         sleep(AFTER_FAILURE).await;
                         continue;

@@ -9,13 +9,13 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::requests::Outgoing;
+use crate::channel::{Network, Route, Sender};
 use crate::config::Settings;
 use crate::domain::{Channel, EventType, LaneId, Time, to_json};
 use crate::engine::machine::{Event, Limits, Reading};
 use crate::engine::throttle::Throttle;
 use crate::flow::BreakerState;
 use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
-use crate::provider::{Network, Route, Sender};
 use crate::store::{Notice, Store};
 
 /// So many requests stay in the processor's cache on their way to the wire.
@@ -126,11 +126,17 @@ impl Lane {
         })
     }
 
+    /// The notice of a hold or a release that is about to be stored.
+    pub(in crate::engine) async fn notice_of_hold(&self, store: &dyn Store, held: bool) -> Option<Notice> {
+        let reading = self.reading().await?;
+        self.notice(store, &Reading { held, ..reading })
+    }
+
     fn state_at(&self, reading: &Reading) -> DestinationState {
         DestinationState {
             name: self.id.destination.name().to_owned(),
             channel: self.id.destination.channel(),
-            state: reading.breaker,
+            state: reading.shown_state(),
             held: reading.held,
             credentials_refused: reading.refuses_credentials,
             rate: reading.rate.unwrap_or(0.0),

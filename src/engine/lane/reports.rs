@@ -1,9 +1,9 @@
 //! What a lane's machine reports, as metrics and log lines.
 
 use super::handle::Lane;
+use crate::channel::Verdict;
 use crate::engine::machine::Report;
 use crate::engine::node::Node;
-use crate::provider::Verdict;
 
 pub fn publish(report: Report, lane: &Lane, node: &Node) {
     let metrics = &lane.metrics;

@@ -6,13 +6,14 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::addressees::{self, Addressee, keep_to_cap};
+use crate::channel::{Content, Personaliser, Provider, Rendered, Request, descriptor};
 use crate::domain::{
-    Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState, Time, Unsent,
+    Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState, Spec, Templates, Time,
+    Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places, Prepared, REQUEST_LIFE};
 use crate::engine::node::Node;
-use crate::provider::{Content, Personaliser, Provider, Rendered, Request, descriptor};
 
 /// A rendering holds times, so it is made again at this age.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
@@ -20,6 +21,9 @@ const RENDERING_LIFE: Duration = Duration::from_secs(1);
 /// costs a draft, so no piece is smaller than these.
 const FEWEST_TO_ENCRYPT: usize = 32;
 const FEWEST_TO_RENDER: usize = 256;
+/// Compiled templates take far more memory than their texts. A slow broadcast loads few recipients at a time, so if it
+/// has more than this many translations for each of them, only theirs are compiled, and none is kept.
+const TRANSLATIONS_FOR_EACH_RECIPIENT: usize = 8;
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct Outgoing {
@@ -132,6 +136,21 @@ impl<'a> Requests<'a> {
     }
 }
 
+fn translation_count(spec: &Spec) -> usize {
+    spec.every_variant().map(|variant| spec.message_of(variant).locales.len()).sum()
+}
+
+/// Compiles, for each variant, only the texts that these recipients get.
+fn compile_for(spec: &Spec, addressees: &[OrEnding<Addressee>]) -> Result<Vec<Templates>, String> {
+    let compile = |variant: Option<u8>| {
+        let message = spec.message_of(variant);
+        let recipients = addressees.iter().flatten().filter(|addressee| addressee.variant == variant);
+        let locales = recipients.map(|addressee| message.locale_for(addressee.locale.as_deref()?));
+        Templates::compile_for(message, &spec.declared, locales).map_err(|invalid| invalid.detail)
+    };
+    spec.every_variant().map(compile).collect()
+}
+
 /// The part of the work that other threads may do.
 struct Builder {
     provider: Arc<dyn Provider>,
@@ -150,7 +169,14 @@ impl Builder {
         let (broadcast, spec) = (&active.broadcast, &active.broadcast.spec);
         let content =
             |variant| Content::new(broadcast, spec.message_of(variant), None, now, RENDERING_LIFE + REQUEST_LIFE);
-        let mut personalisers = active.templates().as_ref().map(|all| {
+        let for_this_load;
+        let templates = if addressees.len() < translation_count(spec) / TRANSLATIONS_FOR_EACH_RECIPIENT {
+            for_this_load = compile_for(spec, &addressees);
+            &for_this_load
+        } else {
+            active.templates()
+        };
+        let mut personalisers = templates.as_ref().map(|all| {
             let each = spec.every_variant().zip(all);
             Vec::from_iter(each.map(|(variant, templates)| Personaliser::new(content(variant), templates, channel)))
         });

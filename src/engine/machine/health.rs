@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ruling::Ruling;
+use crate::channel::{Answer, Verdict};
 use crate::domain::{Control, LaneId, Reason, RecipientState, Time};
 use crate::engine::clock::Now;
 use crate::flow::{Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, ThrottledShare, Ticket};
-use crate::provider::{Answer, Verdict};
 use crate::store::DestinationRecord;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
@@ -114,10 +114,10 @@ impl DestinationHealth {
         self.outage().filter(|(began, _)| *began <= cutoff).map(|(_, reason)| Overdue { cutoff, reason })
     }
 
-    /// The breaker's state, which is open while the destination is held; whether it is; and the end of a pause.
+    /// The breaker's state, whether the destination is held, and the end of a pause.
     pub fn state(&mut self, now: Now) -> (BreakerState, bool, Option<Time>) {
         let DestinationRecord { held, paused_until, .. } = self.record;
-        let breaker = if held { BreakerState::Open } else { self.breaker.state(now.instant) };
+        let breaker = self.breaker.state(now.instant);
         (breaker, held, (paused_until > now.time).then_some(paused_until))
     }
 

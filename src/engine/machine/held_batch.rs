@@ -9,12 +9,12 @@ use super::protocol::{Addresses, Call, Hold, Places, Prepared};
 use super::recorder::{Recorder, Tenure};
 use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
+use crate::channel::Answer;
 use crate::domain::{
     Batch, Delivery, QuietHours, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent, Words,
 };
 use crate::engine::clock::Now;
 use crate::flow::{Health, Ticket};
-use crate::provider::Answer;
 use crate::store::{Checkpoint, Deactivation, PutOff};
 
 /// An address that has waited this long for its turn is checked against the audience again.

@@ -18,11 +18,11 @@ use super::protocol::{Call, Command, Event, Hold, Limits, Queue, Reading, Report
 use super::recorder::Tenure;
 use super::ruling::Rules;
 use super::turns::{Class, Turns};
+use crate::channel::Answer;
 use crate::domain::{Batch, BroadcastId, Delivery, LaneId, Subscription};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::clock::Now;
 use crate::engine::throttle::Throttle;
-use crate::provider::Answer;
 use crate::store::PutOff;
 
 /// How often it looks at controls, retries and checkpoints while it holds anything.

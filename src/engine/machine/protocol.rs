@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::health::Overdue;
+use crate::channel::{Answer, Verdict};
 use crate::config::Retry;
 use crate::domain::{
     Batch, BatchId, BroadcastId, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
-use crate::provider::{Answer, Verdict};
 use crate::store::{Checkpoint, DestinationRecord, Wanted};
 
 #[derive(Clone)]
@@ -169,4 +169,11 @@ pub struct Reading {
     pub in_flight: usize,
     pub permits_available: usize,
     pub window_bytes: usize,
+}
+
+impl Reading {
+    /// To operators, a destination that is held is open, whatever its breaker says.
+    pub fn shown_state(&self) -> BreakerState {
+        if self.held { BreakerState::Open } else { self.breaker }
+    }
 }

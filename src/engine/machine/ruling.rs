@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::channel::{Answer, Verdict};
 use crate::config::Retry;
 use crate::domain::{Delivery, Entry, Reason, RecipientState, Status, Time};
 use crate::flow::Health;
-use crate::provider::{Answer, Verdict};
 
 /// A server that keeps refusing streams is down, and then it costs attempts like any other.
 const MAX_BOUNCES: u8 = 8;

@@ -7,13 +7,14 @@ use tokio::time::Instant;
 
 use super::chains::{Chains, SMALL};
 use super::turns::Place;
+use crate::directory::{EarlierText, Failures, Personal, Walk};
 use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Status, Subscription, Tally, Time};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::lane::Lanes;
 use crate::engine::machine::Event;
 use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
-use crate::store::{Advance, EarlierText, Failures, NewBatch, Personal, Result, StoreError, Summary, Walk};
+use crate::store::{Advance, NewBatch, Result, StoreError, Summary};
 
 /// A rare destination's recipients wait at most this long for their batch to fill.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);

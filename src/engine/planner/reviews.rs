@@ -79,7 +79,7 @@ impl Planner {
                 tracing::warn!(%error, "the broadcast will be taken up again when its claim runs out");
             }
         };
-        self.node.in_background(review.instrument(span));
+        self.node.in_background("review", review.instrument(span));
     }
 
     async fn review(&self, place: &Place, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<()> {

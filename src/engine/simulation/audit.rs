@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::model_store::ModelStore;
 use super::scenario::{Happening, SOUND, Scenario, Send};
+use crate::channel::Verdict;
 use crate::domain::{BroadcastId, Delivery, Reason, RecipientState, Status, Tally};
-use crate::provider::Verdict;
 
 /// A poll and a slow read, after which every node knows of a change.
 const KNOWN_AFTER: i64 = 250;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use crate::channel::Verdict;
 use crate::config::Retry;
 use crate::domain::{Delivery, Name};
 use crate::engine::machine::Limits;
 use crate::flow::{BreakerPolicy, BreakerWindow};
-use crate::provider::Verdict;
 
 pub const TIMEOUT: i64 = 400;
 pub const REQUEST_BYTES: usize = 100;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::happenings::run;
 use super::scenario::{Device, Happening, REQUEST_BYTES, Scenario, Send, TROUBLED};
 use super::world::World;
+use crate::channel::Verdict;
 use crate::domain::{Delivery, Reason, Tally};
 use crate::flow::BreakerWindow;
-use crate::provider::Verdict;
 
 fn to(devices: Range<usize>) -> Send {
     Send { devices, ..Send::default() }

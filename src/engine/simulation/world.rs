@@ -10,6 +10,7 @@ use super::audit::{Audit, Call};
 use super::model_node::ModelNode;
 use super::model_store::ModelStore;
 use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED, user_of};
+use crate::channel::{Answer, Verdict};
 use crate::domain::{
     Address, Attributes, Batch, BroadcastId, Cap, Destination, Ending, Environment, LaneId, Profile, PushHosts,
     QuietHours, Reason, RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
@@ -17,7 +18,6 @@ use crate::domain::{
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
 use crate::engine::machine::{self, Addresses, Command, Event, Prepared, Report, Written};
-use crate::provider::{Answer, Verdict};
 use crate::store::{Checkpoint, DestinationRecord, PutOff, Wanted};
 
 const POLL: i64 = 200;

@@ -8,11 +8,13 @@ use serde::Deserialize;
 use super::client::MongoDb;
 use super::commands::{decode, decode_all};
 use super::documents::{BATCHES, BROADCASTS, DESTINATIONS, SECRETS};
-use crate::domain::{LaneId, Time};
+use crate::domain::{EventType, LaneId, Time};
 use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
+use crate::store::notices::Notice;
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
 use crate::store::traits::Cluster;
+use crate::store::traits::Webhooks;
 
 const FORGET_NODES_AFTER: Duration = Duration::from_hours(1);
 
@@ -83,7 +85,16 @@ impl Cluster for MongoDb {
         })
     }
 
-    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord> {
+    async fn change_destination(
+        &self,
+        lane: &LaneId,
+        change: DestinationChange,
+        notice: Option<Notice>,
+    ) -> Result<DestinationRecord> {
+        // Without transactions, the notice goes first. If the change then fails, its caller is told so, and repeats it.
+        if let Some(notice) = notice {
+            self.add_notice(&lane.app, EventType::DestinationChanged, notice).await?;
+        }
         let set = match change {
             DestinationChange::Rate(rate) => doc! {"rate": rate},
             DestinationChange::Hold => doc! {"held": true},

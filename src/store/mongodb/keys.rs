@@ -59,3 +59,14 @@ impl Keys for MongoDb {
         Ok(self.meter.damage.readable(found.iter().map(read)))
     }
 }
+
+impl MongoDb {
+    /// Takes back the entries of a broadcast that turned out not to be stored.
+    pub(super) async fn remove_from_trail(&self, entries: &[AuditEntry]) -> Result<()> {
+        for entry in entries {
+            let delete = self.commands.delete(TRAIL, doc! {"_id": key_in_app(&entry.app, &entry.id)});
+            self.meter.write("add_to_trail", delete).await?;
+        }
+        Ok(())
+    }
+}

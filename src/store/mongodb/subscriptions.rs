@@ -12,7 +12,6 @@ use super::subscription_documents::{new_subscription, subscriptions_in};
 use super::topics;
 use crate::domain::{AddressHash, Name, Status, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
-use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{Change, Deactivation, Index, SHORT_READ};
 use crate::store::traits::Subscriptions;
 
@@ -176,7 +175,7 @@ impl Subscriptions for MongoDb {
     }
 
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
-        self.meter.read_within("topics", REPORT_DEADLINE, topics::page(&self.commands, app, after, limit)).await
+        self.meter.report("topics", async |_turn| topics::page(&self.commands, app, after, limit).await).await
     }
 
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {

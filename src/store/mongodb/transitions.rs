@@ -21,7 +21,7 @@ use crate::store::error::{Result, StoreError};
 use crate::store::records::{
     Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, written_off,
 };
-use crate::store::traits::{Cluster, Transitions};
+use crate::store::traits::{Cluster, Keys, Transitions};
 
 /// How many broadcasts, and how many batches, one step of a purge deletes.
 const PURGE_STEP: i64 = 200;
@@ -86,12 +86,15 @@ impl MongoDb {
             };
             self.commands.read(command).await
         };
-        let unneeded = doc! {
-            "ended_at": {"$lt": time.0},
-            "$nor": [{"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}}],
-            "$or": [{"idempotency_key": {"$exists": false}}, {"created_at": {"$lt": keys_from.0}}],
-        };
-        let broadcasts = some(BROADCASTS, unneeded, "to_purge").await?;
+        let is_unreported =
+            doc! {"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}};
+        let ended_before = |time: Time| doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported]};
+        let mut broadcasts = some(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
+        if broadcasts.is_empty() && keys_from < time {
+            let mut without_key = ended_before(time);
+            without_key.insert("idempotency_key", Bson::Null);
+            broadcasts = some(BROADCASTS, without_key, "to_purge_by_key").await?;
+        }
         if broadcasts.is_empty() {
             return Ok(false);
         }
@@ -118,6 +121,12 @@ impl Transitions for MongoDb {
         if has_variables {
             variables::insert(&self.commands, &self.meter, &new.broadcast, std::mem::take(&mut new.variables)).await?;
         }
+        // Without transactions, the entries go first. A crash may then leave an entry without its broadcast, but never
+        // a broadcast without its entry.
+        let audit_entries = std::mem::take(&mut new.audit_entries);
+        if !audit_entries.is_empty() {
+            self.add_to_trail(audit_entries.clone()).await?;
+        }
         drop(new);
         let insert = async {
             if let Some(holder) = expired_holder {
@@ -131,6 +140,7 @@ impl Transitions for MongoDb {
         };
         if !self.meter.write("accept", insert).await? {
             self.drop_variables(id, has_variables).await;
+            self.remove_from_trail(&audit_entries).await?;
             return Ok(Stored::KeyTaken);
         }
         let Some(batches) = batches else { return Ok(Stored::Whole) };

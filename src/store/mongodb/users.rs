@@ -170,7 +170,7 @@ impl Users for MongoDb {
         let of_name = doc! {"$gt": format!("{app}/{name}."), "$lt": format!("{app}/{name}/")};
         let count = |collection| self.commands.count(collection, doc! {"typed_names": {"$elemMatch": &of_name}});
         let counts = futures::future::try_join(count(USERS), count(SUBSCRIPTIONS));
-        let (users, subscriptions) = self.meter.read_within("count_holders", REPORT_DEADLINE, counts).await?;
+        let (users, subscriptions) = self.meter.report("count_holders", async |_turn| counts.await).await?;
         Ok(HolderCounts { users, subscriptions })
     }
 

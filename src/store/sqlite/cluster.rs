@@ -3,11 +3,13 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params};
 
 use super::database::{Sqlite, connect};
+use super::rows::insert_notice;
 use super::rows::{execute, rows, text};
 use super::worker::Durability::Synced;
-use crate::domain::{LaneId, Time};
+use crate::domain::{EventType, LaneId, Time};
 use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
+use crate::store::notices::Notice;
 use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
 use crate::store::traits::Cluster;
 
@@ -69,15 +71,24 @@ impl Cluster for Sqlite {
         .await
     }
 
-    async fn change_destination(&self, lane: &LaneId, change: DestinationChange) -> Result<DestinationRecord> {
+    async fn change_destination(
+        &self,
+        lane: &LaneId,
+        change: DestinationChange,
+        notice: Option<Notice>,
+    ) -> Result<DestinationRecord> {
         let (set, value): (_, Value) = match change {
             DestinationChange::Rate(rate) => ("rate = ?2", rate.into()),
             DestinationChange::Hold => ("held = ?2", true.into()),
             DestinationChange::Release => ("released_at = iif(held, ?2, released_at), held = 0", self.now().0.into()),
             DestinationChange::PauseUntil(time) => ("paused_until = max(paused_until, ?2)", time.0.into()),
         };
+        let queues = self.listeners.queues(&lane.app, EventType::DestinationChanged).to_vec();
         let lane = lane.to_string();
         self.write("change_destination", Synced, move |connection| {
+            if let Some(notice) = &notice {
+                insert_notice(connection, &queues, notice)?;
+            }
             execute(connection, "INSERT INTO destinations (lane) VALUES (?1) ON CONFLICT DO NOTHING", [&lane])?;
             let sql = format!("UPDATE destinations SET {set} WHERE lane = ?1 RETURNING {DESTINATION}");
             rows(connection, &sql, params![lane, value], destination)?.pop().ok_or(StoreError::Contended)

@@ -1,6 +1,7 @@
 //! Opening the file, and the ways to read and write it.
 
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
@@ -123,21 +124,43 @@ impl Sqlite {
         deadline: Duration,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let call = async {
-            let permit = self.idle_readers.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
-            let readers = self.readers.clone();
-            let on_thread = tokio::task::spawn_blocking(move || {
-                let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
-                // One snapshot for all of the query's statements, and one round of file locks.
-                let result =
-                    connection.unchecked_transaction().map_err(Into::into).and_then(|snapshot| query(&snapshot));
-                readers.lock().push(connection);
-                drop(permit);
+        self.meter.read_within(operation, deadline, self.on_reader(query)).await
+    }
+
+    /// For a query that reads a whole index.
+    pub(super) async fn report<T: Send + 'static>(
+        &self,
+        operation: &str,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let in_turn = |turn| {
+            self.on_reader(move |connection| {
+                let result = query(connection);
+                // The query runs on if its caller hangs up, so the turn goes with it.
+                drop(turn);
                 result
-            });
-            on_thread.await.map_err(|_| StoreError::Closed)?
+            })
         };
-        self.meter.read_within(operation, deadline, call).await
+        self.meter.report(operation, in_turn).await
+    }
+
+    async fn on_reader<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.idle_readers.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+        let readers = self.readers.clone();
+        let on_thread = tokio::task::spawn_blocking(move || {
+            let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
+            // All of the query's statements see one snapshot, and share one round of file locks.
+            let in_snapshot = || query(&*connection.unchecked_transaction()?);
+            // Even after a panic the connection goes back, since there are only a few.
+            let result = catch_unwind(AssertUnwindSafe(in_snapshot)).unwrap_or(Err(StoreError::Closed));
+            readers.lock().push(connection);
+            drop(permit);
+            result
+        });
+        on_thread.await.map_err(|_| StoreError::Closed)?
     }
 
     pub(super) fn write<T: Send + 'static>(

@@ -52,13 +52,7 @@ impl Keys for Sqlite {
     }
 
     async fn add_to_trail(&self, entries: Vec<AuditEntry>) -> Result<()> {
-        self.write("add_to_trail", Synced, move |connection| {
-            let sql = "INSERT INTO trail VALUES (?1, ?2, ?3, ?4)";
-            entries.iter().try_for_each(|one| {
-                execute(connection, sql, params![one.app, one.id, one.at.0, to_json(one)]).map(drop)
-            })
-        })
-        .await
+        self.write("add_to_trail", Synced, move |connection| insert_audit_entries(connection, &entries)).await
     }
 
     async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>> {
@@ -71,4 +65,12 @@ impl Keys for Sqlite {
         let found = self.read("trail", move |connection| rows(connection, sql, params, read)).await?;
         Ok(self.meter.damage.readable(found))
     }
+}
+
+pub fn insert_audit_entries(connection: &Connection, entries: &[AuditEntry]) -> Result<()> {
+    for entry in entries {
+        let sql = "INSERT INTO trail VALUES (?1, ?2, ?3, ?4)";
+        execute(connection, sql, params![entry.app, entry.id, entry.at.0, to_json(entry)])?;
+    }
+    Ok(())
 }

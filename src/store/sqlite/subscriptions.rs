@@ -11,7 +11,6 @@ use super::subscription_rows::{apply, in_key_order, load, select, subscription};
 use super::worker::Durability::Synced;
 use crate::domain::{AddressHash, Name, Subscription, SubscriptionKey, Time, to_json};
 use crate::store::error::Result;
-use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{Change, Index};
 use crate::store::traits::Subscriptions;
 
@@ -161,7 +160,7 @@ impl Subscriptions for Sqlite {
 
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
         let (app, after) = (app.to_owned(), after.to_owned());
-        self.read_within("topics", REPORT_DEADLINE, move |connection| {
+        self.report("topics", move |connection| {
             rows(
                 connection,
                 "SELECT topic, count(*) FROM subscription_topics WHERE app = ?1 AND topic > ?2 AND active

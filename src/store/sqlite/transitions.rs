@@ -7,7 +7,7 @@ use rusqlite::{Connection, params, params_from_iter};
 use super::categories::purge_caps;
 use super::database::Sqlite;
 use super::history::{insert_named, purge_former_devices, purge_named};
-use super::keys::purge_trail;
+use super::keys::{insert_audit_entries, purge_trail};
 use super::receipts::purge_receipts;
 use super::rows::insert_notice;
 use super::rows::{
@@ -69,7 +69,8 @@ fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -
 #[async_trait]
 impl Transitions for Sqlite {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
-        let NewBroadcast { broadcast, recipients, variables, named, idempotency, review_at, batches } = new;
+        let NewBroadcast { broadcast, recipients, variables, named, idempotency, audit_entries, review_at, batches } =
+            new;
         let (spec, audience) = (to_json(&broadcast.spec), broadcast.audience.as_ref().map(to_json));
         let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
@@ -119,6 +120,7 @@ impl Transitions for Sqlite {
             }
             named.iter().try_for_each(|people| insert_named(connection, &broadcast, people))?;
             batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
+            insert_audit_entries(connection, &audit_entries)?;
             Ok(Stored::Whole)
         })
         .await
@@ -298,9 +300,10 @@ impl Transitions for Sqlite {
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
         let now = self.now();
         self.write("purge", Repeatable, move |connection| {
-            let sql = "SELECT id FROM broadcasts
-                       WHERE ended_at < ?1 AND (idempotency_key IS NULL OR created_at < ?2) LIMIT ?3";
-            let ids = rows(connection, sql, [time.0, keys_from.0, PURGE_STEP], |row| broadcast_id(row, 0))?;
+            let sql = "SELECT id FROM broadcasts INDEXED BY broadcasts_to_purge WHERE ended_at < ?2
+                       UNION ALL SELECT id FROM broadcasts INDEXED BY broadcasts_without_key
+                       WHERE ended_at >= ?2 AND ended_at < ?1 AND idempotency_key IS NULL LIMIT ?3";
+            let ids = rows(connection, sql, [time.0, keys_from.min(time).0, PURGE_STEP], |row| broadcast_id(row, 0))?;
             let sql = "DELETE FROM batches WHERE rowid IN
                        (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
             // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.

@@ -2,6 +2,7 @@
 //! sync, and many readers one snapshot.
 
 use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
@@ -86,7 +87,9 @@ fn commit(connection: &Connection, begin: &str, mode: &mut Option<Durability>, g
         *mode = Some(wanted);
     }
     execute(connection, begin, [])?;
-    let answers = group.into_iter().map(|job| (job.run)(connection)).collect::<Result<Vec<_>>>();
+    // A panic fails its group as an error does. It must not end the thread, which every later job needs.
+    let run = |job: Job| catch_unwind(AssertUnwindSafe(|| (job.run)(connection))).unwrap_or(Err(StoreError::Closed));
+    let answers = group.into_iter().map(run).collect::<Result<Vec<_>>>();
     let committed = answers.and_then(|answers| execute(connection, "COMMIT", []).map(|_| answers));
     // After some errors SQLite has rolled back by itself.
     if !connection.is_autocommit() {

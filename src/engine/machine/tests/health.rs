@@ -1,9 +1,9 @@
 use super::*;
+use crate::channel::{Answer, Verdict};
 use crate::domain::Reason;
 use crate::engine::machine::health::{Access, Change, DestinationHealth};
 use crate::engine::machine::ruling::Ruling;
 use crate::flow::{BreakerState, Health, Ticket};
-use crate::provider::{Answer, Verdict};
 
 fn sound() -> DestinationHealth {
     DestinationHealth::new(lane_id(), limits().breaker, 0.2, at(0).instant)

@@ -1,8 +1,8 @@
 use super::*;
+use crate::channel::{Answer, Verdict};
 use crate::engine::machine::protocol::Queue;
 use crate::engine::machine::{Addresses, Call, Command, Event, LaneMachine, Report, Written};
 use crate::engine::throttle::Throttle;
-use crate::provider::{Answer, Verdict};
 
 /// A machine whose loads succeed at once, and whose other commands are only kept.
 struct Lane {

@@ -1,0 +1,174 @@
+//! A service account's access token: one cached, one refresh at a time, and renewed early while the old one serves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use http::HeaderValue;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use url::Url;
+
+use crate::channel::answer::{Answer, Reply, Verdict};
+use crate::config::pasted_key;
+use crate::domain::{Time, read_json};
+
+pub const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
+/// Google wants this audience even when `token_uri` is another.
+const AUDIENCE: &str = "https://oauth2.googleapis.com/token";
+const LONGEST_LIFE_SECONDS: u64 = 3600;
+const RENEW_EARLY: Duration = Duration::from_secs(225);
+const RETIRE_EARLY: Duration = Duration::from_secs(10);
+/// Keeps a refusing provider, or a failing token endpoint, from causing a fetch for each call.
+pub const LEAST_GAP: Duration = Duration::from_millis(500);
+
+pub struct ServiceAccount {
+    pub project_id: Option<String>,
+    email: String,
+    key_id: Option<String>,
+    key: EncodingKey,
+    token_uri: Url,
+}
+
+impl ServiceAccount {
+    /// No error quotes the text, which holds the private key.
+    pub fn parse(json: &str) -> anyhow::Result<Self> {
+        let cure = "it is not a service account's key file; make one in the Firebase console, under Project settings, \
+                    Service accounts";
+        let file: Value = read_json(json.as_bytes()).context(cure)?;
+        anyhow::ensure!(
+            file["type"].as_str().is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
+            "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set \
+             this to `adc`"
+        );
+        let text = |name: &str| file[name].as_str().map(str::to_owned);
+        let needed = |name| text(name).with_context(|| format!("`{name}` is missing")).context(cure);
+        let account = Self {
+            project_id: text("project_id"),
+            email: needed("client_email")?,
+            key_id: text("private_key_id"),
+            key: (EncodingKey::from_rsa_pem(pasted_key(&needed("private_key")?).as_bytes()).ok())
+                .context("its `private_key` is not an RSA key in PEM")?,
+            token_uri: text("token_uri").as_deref().unwrap_or(AUDIENCE).parse().context("its `token_uri` is no URL")?,
+        };
+        account.assertion().context("its `private_key` cannot sign")?;
+        Ok(account)
+    }
+
+    fn assertion(&self) -> jsonwebtoken::errors::Result<String> {
+        let now = Time::system().seconds();
+        let expiry = now + LONGEST_LIFE_SECONDS as i64;
+        let claims = json!({"iss": self.email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": expiry});
+        let mut header = Header::new(Algorithm::RS256);
+        header.kid = self.key_id.clone();
+        jsonwebtoken::encode(&header, &claims, &self.key)
+    }
+}
+
+struct Token {
+    header: HeaderValue,
+    renew_at: Instant,
+    retire_at: Instant,
+}
+
+type Refresh = Shared<BoxFuture<'static, Result<HeaderValue, Answer>>>;
+
+#[derive(Default)]
+struct Cache {
+    token: Option<Token>,
+    refresh: Option<Refresh>,
+    last_fetch: Option<Instant>,
+}
+
+#[derive(Clone)]
+pub struct AccessTokens {
+    account: Arc<ServiceAccount>,
+    client: reqwest::Client,
+    cache: Arc<Mutex<Cache>>,
+}
+
+impl AccessTokens {
+    pub fn new(account: ServiceAccount, client: reqwest::Client) -> Self {
+        Self { account: account.into(), client, cache: Arc::default() }
+    }
+
+    pub async fn get(&self) -> Result<HeaderValue, Answer> {
+        let refresh = {
+            let (mut cache, now) = (self.cache.lock(), Instant::now());
+            let usable = cache.token.as_ref().filter(|token| now < token.retire_at);
+            match usable.map(|token| (token.header.clone(), now >= token.renew_at)) {
+                Some((header, ageing)) => {
+                    if ageing {
+                        drop(self.refresh(&mut cache));
+                    }
+                    return Ok(header);
+                }
+                None => self.refresh(&mut cache),
+            }
+        };
+        refresh.await
+    }
+
+    /// Many calls learn at once that a token is stale; only the first has anything to discard.
+    pub fn discard(&self, stale: &HeaderValue) {
+        self.cache.lock().token.take_if(|token| token.header == stale);
+    }
+
+    /// The refresh under way, started if need be. It has a task of its own, so it outlives whoever asked.
+    fn refresh(&self, cache: &mut Cache) -> Refresh {
+        let (tokens, last_fetch) = (self.clone(), cache.last_fetch);
+        let run = async move {
+            if let Some(last) = last_fetch {
+                tokio::time::sleep_until(last + LEAST_GAP).await;
+            }
+            let started = Instant::now();
+            let fetched = tokens.fetch().await;
+            let mut cache = tokens.cache.lock();
+            (cache.refresh, cache.last_fetch) = (None, Some(started));
+            let token =
+                fetched.inspect_err(|failure| tracing::warn!(cause = failure.words.text, "no access token for FCM"))?;
+            Ok(cache.token.insert(token).header.clone())
+        };
+        let start = || {
+            let refresh = run.boxed().shared();
+            tokio::spawn(refresh.clone());
+            refresh
+        };
+        cache.refresh.get_or_insert_with(start).clone()
+    }
+
+    async fn fetch(&self) -> Result<Token, Answer> {
+        let unreachable = |error: reqwest::Error| {
+            Answer::unanswered(
+                Verdict::Unreachable,
+                format!("token endpoint: {:#}", anyhow::Error::from(error.without_url())),
+            )
+        };
+        let assertion =
+            self.account.assertion().map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))?;
+        let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
+        let asked = Instant::now();
+        let response =
+            self.client.post(self.account.token_uri.clone()).form(&form).send().await.map_err(unreachable)?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let reply = Reply { status, headers, body: response.bytes().await.map_err(unreachable)?.into() };
+
+        let body = serde_json::from_slice::<Value>(&reply.body).unwrap_or_default();
+        let granted = body["access_token"].as_str().filter(|_| status == 200);
+        if let Some(header) = granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
+            let life = Duration::from_secs(body["expires_in"].as_u64().unwrap_or(u64::MAX).min(LONGEST_LIFE_SECONDS));
+            let (renew_at, retire_at) =
+                (asked + life - RENEW_EARLY.min(life / 2), asked + life - RETIRE_EARLY.min(life / 4));
+            return Ok(Token { header, renew_at, retire_at });
+        }
+        let error = body["error"].as_str().unwrap_or("no access token");
+        let passing = ["internal_failure", "server_error", "temporarily_unavailable"].contains(&error);
+        let refused = (400..500).contains(&status) && ![408, 429].contains(&status) && !passing;
+        let text = format!("token endpoint: {error} {}", body["error_description"].as_str().unwrap_or_default());
+        Err(reply.answer(if refused { Verdict::Credentials } else { Verdict::Unreachable }, text.trim_end()))
+    }
+}

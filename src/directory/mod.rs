@@ -1,0 +1,24 @@
+//! Finding and changing an app's subscribers, and looking them up in earlier broadcasts. The use cases and the engine
+//! share this, and it is written once over the store's ports.
+
+mod earlier_text;
+mod failures;
+mod history;
+mod ledgers;
+mod names_in_use;
+mod personal;
+mod subscriptions;
+mod users;
+mod walk;
+
+pub use earlier_text::EarlierText;
+pub use failures::{Failures, keep_failed};
+pub use history::{History, Received, seen_in};
+pub use ledgers::readable_batch;
+pub use personal::Personal;
+pub use subscriptions::{Directory, DirectoryError, OnConflict, Registered};
+pub use users::UserPatch;
+pub use walk::Walk;
+
+#[cfg(test)]
+mod tests;

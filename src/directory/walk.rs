@@ -1,0 +1,159 @@
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::personal::Personal;
+use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey, Time};
+use crate::store::{Index, Result, SHORT_READ, Store};
+
+const PAGE: usize = 1000;
+/// Each look for a long list's subscriptions goes through the whole list, so it brings the keys of this many pages.
+const PAGES_AHEAD: usize = 50;
+
+/// A cursor over the subscriptions in an audience, in key order. It follows the narrowest index and lets
+/// `Audience::includes` decide, so each step does a bounded amount of work, and may find nobody.
+pub struct Walk {
+    store: Arc<dyn Store>,
+    app: Arc<str>,
+    hosts: Arc<PushHosts>,
+    audience: Arc<Audience>,
+    status: Option<Status>,
+    inactive_since: Option<Time>,
+    page: usize,
+    horizon: SubscriptionKey,
+    cursor: SubscriptionKey,
+    /// Of a long list of users' subscriptions. A device that passes to one of them after these are read is not found.
+    keys_ahead: Option<Vec<SubscriptionKey>>,
+    done: bool,
+}
+
+impl Walk {
+    pub fn new(
+        store: Arc<dyn Store>,
+        app: Arc<str>,
+        hosts: Arc<PushHosts>,
+        audience: Arc<Audience>,
+        status: Option<Status>,
+    ) -> Self {
+        let (cursor, horizon) = (SubscriptionKey::default(), SubscriptionKey(i64::MAX));
+        let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
+        Self {
+            store,
+            app,
+            hosts,
+            audience,
+            status,
+            inactive_since: None,
+            page: PAGE,
+            horizon,
+            cursor,
+            keys_ahead: None,
+            done,
+        }
+    }
+
+    pub fn after(self, cursor: SubscriptionKey) -> Self {
+        Self { cursor, ..self }
+    }
+
+    pub fn up_to(self, horizon: SubscriptionKey) -> Self {
+        Self { horizon, ..self }
+    }
+
+    /// Only those that were deactivated then or later.
+    pub fn inactive_since(self, inactive_since: Option<Time>) -> Self {
+        Self { inactive_since, ..self }
+    }
+
+    pub fn in_steps_of(self, page: usize) -> Self {
+        Self { page, ..self }
+    }
+
+    pub fn cursor(&self) -> SubscriptionKey {
+        self.cursor
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// Whether the audience is a short list of users or subscriptions.
+    pub fn names_few(&self) -> bool {
+        let Audience { subscriptions, users, .. } = &*self.audience;
+        subscriptions
+            .as_ref()
+            .map(BTreeSet::len)
+            .or(users.as_ref().map(BTreeSet::len))
+            .is_some_and(|count| count < SHORT_READ)
+    }
+
+    /// Whether a step reads the index in only a few places.
+    pub fn has_few_cursors(&self) -> bool {
+        let Audience { subscriptions, users, topics, .. } = &*self.audience;
+        let is_named = subscriptions.is_some() || users.is_some();
+        self.names_few() || (!is_named && topics.as_ref().is_none_or(|topics| topics.len() < SHORT_READ))
+    }
+
+    /// A step that is short enough to share its read with others.
+    pub async fn glance(&mut self) -> Result<Vec<Subscription>> {
+        self.step_over(SHORT_READ).await
+    }
+
+    pub async fn step(&mut self) -> Result<Vec<Subscription>> {
+        self.step_over(self.page).await
+    }
+
+    /// The next page's keys, if the audience names its subscriptions or many users.
+    async fn next_keys(&mut self, page: usize) -> Result<Option<Vec<SubscriptionKey>>> {
+        let (cursor, most) = (self.cursor, self.page * PAGES_AHEAD);
+        if let Some(keys) = &self.audience.subscriptions {
+            return Ok(Some(keys.range((Bound::Excluded(cursor), Bound::Unbounded)).take(page).copied().collect()));
+        }
+        let Some(users) = self.audience.users.as_ref().filter(|_| !self.names_few()) else { return Ok(None) };
+        let next = |keys: &Vec<_>| {
+            Vec::from_iter(keys[keys.partition_point(|key| *key <= cursor)..].iter().take(page).copied())
+        };
+        if self.keys_ahead.as_ref().is_none_or(|keys| keys.len() == most && next(keys).len() < page) {
+            self.keys_ahead = Some(self.store.keys_of_users(&self.app, users, cursor, most).await?);
+        }
+        Ok(self.keys_ahead.as_ref().map(next))
+    }
+
+    async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
+        let (mut found, last, count) = match self.next_keys(page).await? {
+            Some(keys) => {
+                let (last, count) = (keys.last().copied(), keys.len());
+                (self.store.subscriptions(keys).await?, last, count)
+            }
+            None => {
+                let found = self.store.page(&self.app, self.index(), self.cursor, page).await?;
+                let (last, count) = (found.last().map(|subscription| subscription.key), found.len());
+                (found, last, count)
+            }
+        };
+        self.cursor = last.unwrap_or(self.cursor);
+        self.done = count < page || self.cursor >= self.horizon;
+        found.retain(|subscription| {
+            subscription.app == self.app
+                && subscription.key <= self.horizon
+                && self.status.is_none_or(|status| subscription.status == status)
+                && subscription.inactive_since >= self.inactive_since
+                && self.audience.may_include(subscription, &self.hosts)
+        });
+        if self.audience.filter.is_some() {
+            let mut users = Personal::for_audience(&*self.store, &self.app, &self.audience, &found).await?.into_iter();
+            found.retain(|one| users.next().is_some_and(|user| user.is_in(&self.audience, one, &self.hosts)));
+        }
+        Ok(found)
+    }
+
+    fn index(&self) -> Index {
+        match (&self.audience.users, &self.audience.topics, self.status) {
+            (Some(users), ..) => Index::Users(users.iter().cloned().collect()),
+            (_, Some(topics), _) => Index::Topics(topics.iter().cloned().collect()),
+            (.., Some(Status::Gone | Status::Invalid)) => Index::Inactive,
+            _ if self.inactive_since.is_some() => Index::Inactive,
+            _ => Index::All,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Whom a broadcast is for.
+
+pub mod definition;
+pub mod filter;

@@ -1,0 +1,4 @@
+//! API keys, and the trail of what was done with them.
+
+pub mod audit;
+pub mod key;

@@ -1,0 +1,336 @@
+//! A broadcast as a caller gives it, and its checks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::id::BroadcastId;
+use super::schedule::ScheduleInput;
+use super::stored::{Broadcast, Control, Delivery, Listing, Spec, check_rate};
+use crate::domain::{
+    Audience, AudienceInput, ByUser, Channel, Declarations, Invalid, Members, Message, Name, Notification, Person,
+    Priority, PushHosts, Target, Templates, Texts, Time, Variables, Variant, VariantInput, Warning, has_tags,
+};
+
+const DEFAULT_TTL: u32 = 24 * 3600;
+const MAX_USERS_WITH_VARIABLES: usize = 10_000;
+/// Inline recipients are stored in one document, and MongoDB takes 16 MiB.
+const MAX_VARIABLE_BYTES: usize = 10 << 20;
+
+pub struct Checked {
+    pub broadcast: Broadcast,
+    pub target: Target,
+    pub variables: ByUser,
+    /// Those under whom a user's deliveries find it; `None` if it names nobody.
+    pub named: Option<Vec<Person>>,
+    /// The names that its templates read and its `variables` do not have, which are therefore attributes.
+    pub template_attributes: BTreeSet<String>,
+}
+
+/// What a broadcast is checked against.
+pub struct Setting<'a> {
+    pub app: Arc<str>,
+    pub hosts: &'a PushHosts,
+    /// They are needed only if the broadcast `may_read_attributes`.
+    pub declared: &'a Declarations,
+    /// The broadcast that `replaces` names.
+    pub replaced: Option<&'a Broadcast>,
+    pub now: Time,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WebPushInput {
+    /// Replaces what browsers would receive. Text is sent as it is, anything else as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Value>,
+    /// Merged over the browser's notification.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub notification: Option<Members>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = NewBroadcast)]
+pub struct BroadcastInput {
+    audience: AudienceInput,
+    /// Free text by which to find it again. Readers never see it.
+    name: Option<Name>,
+    /// Its mutes, cap and quiet hours apply.
+    pub category: Option<Name>,
+    notification: Option<Notification>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    data: Option<Members>,
+    /// Seconds for which the provider keeps the message; one day by default, and none for a VoIP push.
+    #[schema(maximum = 2_419_200)]
+    ttl: Option<u32>,
+    priority: Option<Priority>,
+    collapse_key: Option<String>,
+    /// Merged over FCM's message.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    fcm: Option<Members>,
+    webpush: Option<WebPushInput>,
+    /// Merged over APNs's payload; its `headers` set `apns-*` headers.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    apns: Option<Members>,
+    #[schema(format = DateTime)]
+    send_at: Option<String>,
+    #[schema(example = "09:00")]
+    local_time: Option<String>,
+    /// With `local_time`: that day on each recipient's own calendar.
+    #[schema(format = Date)]
+    local_date: Option<String>,
+    /// For `local_time` and quiet hours, the zone of those who have none.
+    default_timezone: Option<String>,
+    #[schema(format = DateTime)]
+    expires_at: Option<String>,
+    /// Messages a second, over all destinations and nodes.
+    rate: Option<f64>,
+    locales: Option<BTreeMap<String, Notification>>,
+    /// Each is merged over the message, and each person gets one of them.
+    #[schema(min_items = 2, max_items = 8)]
+    variants: Option<Vec<VariantInput>>,
+    /// Each message carries a `receipt`, with which its device reports that it arrived or was clicked.
+    track: Option<bool>,
+    /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its recipient's attributes.
+    template: Option<bool>,
+    /// By user, values for the templates. They go over the user's attributes, and are kept after the end only for those who failed.
+    #[schema(value_type = Option<BTreeMap<String, BTreeMap<String, Value>>>)]
+    variables: Option<BTreeMap<Name, Variables>>,
+    /// An earlier broadcast to correct. What is left of it, its retries and its other corrections is cancelled.
+    pub replaces: Option<String>,
+    delivery: Option<Delivery>,
+    /// Show the audience's size and each provider's message; store and send nothing.
+    pub dry_run: Option<bool>,
+}
+
+impl BroadcastInput {
+    /// The same for two bodies that differ only in spacing, member order and nulls.
+    pub fn fingerprint(&self) -> String {
+        fn drop_nulls(value: &mut Value) {
+            match value {
+                Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+                Value::Object(members) => members.retain(|name, value| {
+                    if !["data", "fcm", "apns", "webpush", "where"].contains(&name.as_str()) {
+                        drop_nulls(value);
+                    }
+                    !value.is_null()
+                }),
+                _ => {}
+            }
+        }
+        let mut value = serde_json::json!(self);
+        // Without nulls, a member that a later release adds does not change an earlier body's fingerprint.
+        drop_nulls(&mut value);
+        value.sort_all_objects();
+        hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes()))
+    }
+
+    pub fn has_filter(&self) -> bool {
+        self.audience.has_filter()
+    }
+
+    pub fn may_read_attributes(&self) -> bool {
+        self.has_filter() || self.template == Some(true)
+    }
+
+    pub fn check(self, Setting { app, hosts, declared, replaced, now }: Setting) -> Result<Checked, Invalid> {
+        let id = BroadcastId::generate();
+        let summary = self.audience.summary();
+        let Self { send_at, expires_at, local_time, local_date, default_timezone, .. } = self;
+        let has_category = self.category.is_some();
+        let is_correction = replaced.is_some();
+        let schedule = ScheduleInput {
+            send_at,
+            expires_at,
+            local_time,
+            local_date,
+            default_timezone,
+            has_category,
+            is_correction,
+        };
+        let schedule = schedule.check(now)?;
+        let (mut target, warnings) =
+            self.audience.check(hosts, schedule.starts_at, declared).map_err(|invalid| invalid.within("audience"))?;
+        let template = self.template == Some(true);
+        let given_variables = self.variables.unwrap_or_default();
+        let variable_names = names_in(&given_variables);
+        let (variables, unused) = check_variables(given_variables, &target, template)?;
+        let webpush = self.webpush.unwrap_or_default();
+        let earlier = replaced.map(|broadcast| &broadcast.spec.message);
+        let shows = self.notification.is_some() || self.variants.iter().flatten().any(|one| one.notification.is_some());
+        let usual_priority = if shows { Priority::High } else { Priority::Normal };
+        let mut message = Message {
+            notification: self.notification,
+            locales: BTreeMap::new(),
+            given_locales: BTreeMap::new(),
+            data: self.data,
+            ttl: self.ttl.unwrap_or(DEFAULT_TTL),
+            priority: self.priority.unwrap_or(usual_priority),
+            priority_given: self.priority.is_some(),
+            tag: earlier
+                .map(|earlier| earlier.tag.clone())
+                .or(self.collapse_key.clone())
+                .unwrap_or_else(|| id.to_string()),
+            collapse_key: earlier.and_then(|earlier| earlier.collapse_key.clone()).or(self.collapse_key),
+            fcm: self.fcm,
+            apns: self.apns,
+            webpush_payload: webpush.payload,
+            webpush_notification: webpush.notification,
+            template,
+        };
+        // A call that rings a day late is worse than one that is missed.
+        if message.is_voip() && self.ttl.is_none() {
+            message.ttl = 0;
+        }
+        let locales = self.locales.unwrap_or_default();
+        let (message, variants) = match self.variants {
+            Some(given) => {
+                let variants = Variant::check_all(given, &message, &locales)?;
+                (Message { given_locales: locales, ..message }, variants)
+            }
+            None => (message.finish(locales)?, Vec::new()),
+        };
+        if variants.is_empty() && message.is_for_browsers_only() {
+            target.keep_only(Channel::WebPush);
+        }
+        target.pin_to_present_users(now);
+        let without_voip = target.keep_voip(message.is_voip());
+        if message.is_voip() {
+            target.keep_only(Channel::Apns);
+        }
+        let track = self.track == Some(true);
+        let untracked = if track { check_tracking(&message)? } else { None };
+        let alike = Variant::warn_if_alike(&variants);
+        let mut spec = Spec {
+            message,
+            variants,
+            track,
+            schedule,
+            delivery: self.delivery.unwrap_or_default(),
+            summary,
+            replaces: replaced.map(|broadcast| broadcast.id),
+            warnings: Vec::new(),
+            has_variables: !variables.is_empty(),
+            name: self.name,
+            category: self.category,
+            retry_of: None,
+            ..Spec::default()
+        };
+        let templates = if template { spec.templates()? } else { Vec::new() };
+        let mut template_attributes: BTreeSet<_> = templates.iter().flat_map(Templates::inputs).cloned().collect();
+        template_attributes.retain(|name| !variable_names.contains(name) && matches!(target, Target::Registered(_)));
+        let of_filter = target.filter().into_iter().flat_map(|filter| filter.attribute_names());
+        spec.declared = declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
+        let untemplated = warn_of_untemplated_tags(&spec);
+        spec.warn(untemplated);
+        spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike).chain(without_voip));
+        let broadcast = Broadcast {
+            id,
+            app,
+            created_at: now,
+            spec: Arc::new(spec),
+            audience: match &target {
+                Target::Registered(audience) => Some(Arc::new(audience.clone())),
+                Target::Inline(_) => None,
+            },
+            control: Control { rate: self.rate.map(check_rate).transpose()?, ..Control::default() },
+            listing: Listing::default(),
+            ending: None,
+        };
+        Ok(Checked { broadcast, named: target.named(), target, variables, template_attributes })
+    }
+}
+
+fn names_in(by_user: &BTreeMap<Name, Variables>) -> BTreeSet<String> {
+    let names = |variables: &Variables| variables.values.values().into_keys().chain(variables.null_names.clone());
+    by_user.values().flat_map(names).collect()
+}
+
+fn warn_of_untemplated_tags(spec: &Spec) -> Option<Warning> {
+    let messages = spec.every_variant().map(|variant| spec.message_of(variant)).filter(|message| !message.template);
+    let mut all_texts = messages.flat_map(|message| message.every_locale().map(|locale| Texts::of(message, locale)));
+    let find_tags = |mut texts: Texts| {
+        let is_closed = |text: &str| text.contains("}}") || text.contains("%}");
+        let mut stop_at_tags =
+            |field: std::fmt::Arguments, _, text: &mut String| match has_tags(text) && is_closed(text) {
+                true => Err(field.to_string()),
+                false => Ok(()),
+            };
+        texts.visit(&mut stop_at_tags).err()
+    };
+    let field = all_texts.find_map(find_tags)?;
+    let detail = format!("`{field}` is sent with its braces, as it is; to fill them in, set `template` to true");
+    Some(Warning::new("untemplated_tags", field, detail))
+}
+
+fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
+    let places = [
+        "fcm.data",
+        "fcm.android.data",
+        "fcm.webpush.data",
+        "fcm.apns.payload",
+        "apns.payload",
+        "webpush.notification.data",
+    ];
+    let in_data = message.data.as_ref().is_some_and(|data| data.contains_key("receipt"));
+    let in_override = || places.into_iter().find(|place| message.overrides(&format!("{place}.receipt")));
+    if let Some(place) = in_data.then_some("data").or_else(in_override) {
+        let detail = "with `track`, the data key `receipt` is Fanfare's own; rename yours";
+        return Err(Invalid::new("reserved_data_key", format!("{place}.receipt"), detail));
+    }
+    let detail =
+        "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";
+    Ok(message.webpush_payload.as_ref().map(|_| Warning::new("untracked_payload", "webpush.payload", detail)))
+}
+
+/// Returns those of the users whom the audience can have.
+fn check_variables(
+    by_user: BTreeMap<Name, Variables>,
+    target: &Target,
+    is_template: bool,
+) -> Result<(ByUser, Option<Warning>), Invalid> {
+    let refuse = |detail: String| Err(Invalid::new("invalid_variables", "variables", detail));
+    let (inline, named) = match target {
+        Target::Inline(_) if !by_user.is_empty() => {
+            return refuse("an inline recipient has no user; give each its own `variables`".into());
+        }
+        Target::Inline(recipients) => (recipients.as_slice(), None),
+        Target::Registered(Audience { users, .. }) => ([].as_slice(), users.as_ref()),
+    };
+    let all = by_user.values().map(|variables| &variables.values).chain(inline.iter().map(|one| &one.variables));
+    let bytes: usize = all.map(|variables| variables.0.len()).sum();
+    if bytes > 0 && !is_template {
+        return refuse("`variables` are for templates; set `template` to true, or leave them out".into());
+    }
+    if by_user.len() > MAX_USERS_WITH_VARIABLES || bytes > MAX_VARIABLE_BYTES {
+        return refuse(format!(
+            "`variables` has {bytes} bytes for {} recipients; send at most 10 MiB for {MAX_USERS_WITH_VARIABLES} in \
+             one broadcast",
+            by_user.len().max(inline.len())
+        ));
+    }
+    let (reached, others): (Vec<_>, Vec<_>) =
+        by_user.into_iter().partition(|(user, _)| named.is_none_or(|named| named.contains(user)));
+    let warning = Some(others.len()).filter(|count| *count > 0).map(|count| {
+        // Warnings are kept, so this one names nobody.
+        let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
+        Warning::new("unused_variables", "variables", detail)
+    });
+    let kept = reached.into_iter().filter(|(_, variables)| !variables.values.is_empty());
+    Ok((kept.map(|(user, variables)| (user, variables.values)).collect(), warning))
+}
+
+#[cfg(test)]
+impl BroadcastInput {
+    /// Checks it for an app that has nothing declared and no earlier broadcast.
+    pub fn check_alone(self, now: Time) -> Result<Checked, Invalid> {
+        let hosts = &PushHosts::new(&[]);
+        let declared = &Declarations::default();
+        self.check(Setting { app: "app".into(), hosts, declared, replaced: None, now })
+    }
+}

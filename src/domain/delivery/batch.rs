@@ -1,0 +1,27 @@
+use super::destination::LaneId;
+use super::ledger::Ledger;
+use crate::domain::{BroadcastId, Recipient};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BatchId {
+    pub broadcast: BroadcastId,
+    pub lane: LaneId,
+    pub seq: u32,
+}
+
+/// Up to about a thousand recipients of one broadcast on one destination: the unit of work, of leasing, of waiting
+/// for a retry and of record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    pub id: BatchId,
+    /// It is all that its broadcast sends to this destination, and short. Such batches have permits of their own.
+    pub small: bool,
+    /// Ascending: subscription keys, or the positions of inline recipients.
+    pub members: Vec<i64>,
+    /// The inline recipients, one for each member. They are dropped when the batch is done.
+    pub inline: Option<Vec<Recipient>>,
+    /// One entry for each member.
+    pub ledger: Ledger,
+    /// Grows with every lease; a write under an older one is refused.
+    pub epoch: i64,
+}

@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use jiff::civil;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::domain::broadcast::schedule::{instants_of, parse_time_of_day};
+use crate::domain::{Invalid, Time};
+
+/// A request may leave this long after its recipient was checked.
+const LEAD: Duration = Duration::from_secs(2);
+
+/// On each recipient's own clock. They span midnight if `until` is the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "QuietHoursInput", into = "QuietHoursInput")]
+pub struct QuietHours {
+    #[schema(value_type = String, example = "22:00")]
+    pub from: civil::Time,
+    #[schema(value_type = String, example = "08:00")]
+    pub until: civil::Time,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QuietHoursInput {
+    #[schema(example = "22:00")]
+    from: String,
+    #[schema(example = "08:00")]
+    until: String,
+}
+
+impl TryFrom<QuietHoursInput> for QuietHours {
+    type Error = Invalid;
+
+    fn try_from(input: QuietHoursInput) -> Result<Self, Invalid> {
+        let (from, until) = (parse_time_of_day("from", &input.from)?, parse_time_of_day("until", &input.until)?);
+        let detail = "`from` and `until` are the same, which could mean always or never; give two different times";
+        if from == until { Err(Invalid::new("invalid_time", "until", detail)) } else { Ok(Self { from, until }) }
+    }
+}
+
+impl From<QuietHours> for QuietHoursInput {
+    fn from(QuietHours { from, until }: QuietHours) -> Self {
+        let [from, until] = [from, until].map(|time| time.strftime("%H:%M").to_string());
+        Self { from, until }
+    }
+}
+
+impl QuietHours {
+    /// When they end, if they have begun or are about to.
+    pub fn end(self, zone: &TimeZone, now: Time) -> Option<Time> {
+        [now, now + LEAD].into_iter().find_map(|moment| {
+            let wall = zone.to_datetime(moment.timestamp());
+            let (has_begun, has_ended) = (wall.time() >= self.from, wall.time() >= self.until);
+            let is_quiet = if self.from < self.until { has_begun && !has_ended } else { has_begun || !has_ended };
+            let days = [Ok(wall.date()), wall.date().tomorrow()].into_iter().flatten().filter(|_| is_quiet);
+            days.filter_map(|date| instants_of(zone, date.to_datetime(self.until))).flatten().find(|end| *end > moment)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The times are in UTC, without their year and seconds.
+    #[track_caller]
+    fn assert_ends(hours: &str, zone: &str, cases: &[(&str, Option<&str>)]) {
+        let (from, until) = hours.split_once('-').unwrap();
+        let hours = QuietHours::try_from(QuietHoursInput { from: from.into(), until: until.into() }).unwrap();
+        let time = |text: &str| Time::from(format!("2027-{text}Z").parse::<jiff::Timestamp>().unwrap());
+        for (now, end) in cases {
+            assert_eq!(hours.end(&TimeZone::get(zone).unwrap(), time(now)), end.map(time), "at {now}");
+        }
+    }
+
+    #[test]
+    fn they_span_midnight_and_end_on_the_minute() {
+        let morning = Some("01-02T08:00");
+        let night = [("01-01T21:59", None), ("01-01T22:00", morning), ("01-02T00:00", morning)];
+        assert_ends("22:00-08:00", "UTC", &night);
+        assert_ends("22:00-08:00", "UTC", &[("01-02T07:59:59.999", morning), ("01-02T08:00", None)]);
+        assert_ends("22:00-08:00", "UTC", &[("01-01T21:59:57", None), ("01-01T21:59:58", morning)]);
+        assert_ends("22:00-00:00", "UTC", &[("01-01T23:00", Some("01-02T00:00")), ("01-02T00:00", None)]);
+    }
+
+    #[test]
+    fn they_may_lie_within_a_day() {
+        let noon = [("01-01T11:59", None), ("01-01T12:00", Some("01-01T14:00")), ("01-01T14:00", None)];
+        assert_ends("12:00-14:00", "UTC", &noon);
+    }
+
+    #[test]
+    fn a_half_hour_zone_keeps_its_own_clock() {
+        let night = [("01-01T16:29", None), ("01-01T16:30", Some("01-02T02:30")), ("01-02T02:30", None)];
+        assert_ends("22:00-08:00", "Asia/Kolkata", &night);
+    }
+
+    #[test]
+    fn the_night_is_an_hour_shorter_in_spring_and_longer_in_autumn() {
+        let nights = [("03-27T21:00", Some("03-28T06:00")), ("10-30T20:00", Some("10-31T07:00"))];
+        assert_ends("22:00-08:00", "Europe/Berlin", &nights);
+    }
+
+    #[test]
+    fn an_end_that_the_clocks_skip_is_the_jump_and_one_that_they_repeat_holds_twice() {
+        assert_ends("22:00-02:30", "Europe/Berlin", &[("03-27T23:00", Some("03-28T01:00")), ("03-28T01:00", None)]);
+        let twice = [("10-31T00:00", Some("10-31T00:30")), ("10-31T00:45", None), ("10-31T01:00", Some("10-31T01:30"))];
+        assert_ends("22:00-02:30", "Europe/Berlin", &twice);
+    }
+}

@@ -1,0 +1,208 @@
+//! Sending a broadcast: checking it, and storing it once however often it is asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::broadcast_status::{BroadcastStatus, no_recipients};
+use super::caller::Caller;
+use super::errors::Result;
+use super::services::Services;
+use crate::channel::check_message;
+use crate::domain::{
+    Action, AuditEntry, Broadcast, BroadcastId, BroadcastInput, Checked, Declarations, Invalid, Kind, Scope, Setting,
+    excerpt,
+};
+use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
+use crate::flow::IntakePermit;
+use crate::store::{Idempotency, Relatives};
+
+/// One correction of a family wins each round, so this many may race.
+const MOST_RACING_CORRECTIONS: usize = 50;
+
+pub struct SendRequest {
+    /// It is boxed because it is large, and would be copied with every future that holds it.
+    pub input: Box<BroadcastInput>,
+    pub idempotency_key: Option<String>,
+    /// The request's share of the intake window, which is given back once the broadcast is stored.
+    pub permit: IntakePermit,
+}
+
+pub enum Sent {
+    Now(Accepted),
+    /// An earlier request with the same idempotency key and body has already made this broadcast.
+    Before(Broadcast),
+}
+
+/// A broadcast that has passed every check, and what the audit trail is to say of it.
+pub(super) struct Approved {
+    pub checked: Checked,
+    pub audit_entries: Vec<AuditEntry>,
+}
+
+/// The broadcast that has an idempotency key.
+enum KeyHolder {
+    Nobody,
+    Expired(BroadcastId),
+    Current(Broadcast),
+}
+
+impl Services {
+    pub async fn send(&self, caller: &Caller, request: SendRequest) -> Result<Sent> {
+        let mut input = request.input;
+        let mut permit = Some(request.permit);
+        let mut idempotency = request.idempotency_key.map(|key| Idempotency {
+            key: caller.own_idempotency_key(&key),
+            fingerprint: input.fingerprint(),
+            expired_holder: None,
+        });
+        // This comes first, so that a repeated request is answered even if the backlog has filled or `expires_at` has
+        // passed since.
+        if let Some(idempotency) = &mut idempotency {
+            match self.holder_of(caller, idempotency).await? {
+                KeyHolder::Current(earlier) => return Ok(Sent::Before(earlier)),
+                KeyHolder::Expired(holder) => idempotency.expired_holder = Some(holder),
+                KeyHolder::Nobody => {}
+            }
+        }
+
+        let mut rounds = 0;
+        loop {
+            // A correction tries again if another member has taken its position in the family meanwhile.
+            let may_try_again = input.replaces.is_some() && rounds < MOST_RACING_CORRECTIONS;
+            let next_try = may_try_again.then(|| input.clone());
+            let approved = self.approve(caller, input).await?;
+            let error = match self.accept(caller, approved, idempotency.clone(), permit.take()).await? {
+                Ok(accepted) => return Ok(Sent::Now(accepted)),
+                Err(error) => error,
+            };
+            if let Some(idempotency) = &idempotency
+                && let KeyHolder::Current(rival) = self.holder_of(caller, idempotency).await?
+            {
+                return Ok(Sent::Before(rival));
+            }
+            match (error, next_try) {
+                (AcceptError::KeyTaken, Some(same_input)) => input = same_input,
+                (error, _) => return Err(error.into()),
+            }
+            rounds += 1;
+        }
+    }
+
+    /// What to answer a send or a retry with, once it has ended or `max_wait` has passed.
+    pub async fn status_of_sent(&self, sent: Sent, max_wait: Duration) -> Result<BroadcastStatus> {
+        let accepted = match sent {
+            Sent::Now(accepted) => accepted,
+            Sent::Before(broadcast) => return Box::pin(self.status_after(max_wait, broadcast)).await,
+        };
+        let broadcast = &accepted.active.broadcast;
+        let mut status = BroadcastStatus::as_accepted(broadcast.clone(), accepted.totals, self.now());
+        let needs_reading = accepted.some_wait || !max_wait.is_zero();
+        // A failed read is not passed on. The broadcast is stored, and a 503 would make the caller send it again.
+        if needs_reading && let Ok(read) = Box::pin(self.status_after(max_wait, broadcast.clone())).await {
+            status = read;
+        }
+        if accepted.reaches_nobody && status.broadcast.ending.is_none() {
+            status.warnings.push(no_recipients(broadcast));
+        }
+        Ok(status)
+    }
+
+    async fn holder_of(&self, caller: &Caller, idempotency: &Idempotency) -> Result<KeyHolder> {
+        let Some((holder, fingerprint)) = self.store.broadcast_by_key(&caller.app.name, &idempotency.key).await? else {
+            return Ok(KeyHolder::Nobody);
+        };
+        if holder.created_at + IDEMPOTENCY_LIFE <= self.now() {
+            return Ok(KeyHolder::Expired(holder.id));
+        }
+        if fingerprint != idempotency.fingerprint {
+            let detail = format!("this key made the broadcast {} from another body; use a new key", holder.id);
+            return Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into());
+        }
+        Ok(KeyHolder::Current(holder))
+    }
+
+    /// Makes every check of a broadcast, and stores nothing.
+    pub(super) async fn approve(&self, caller: &Caller, input: Box<BroadcastInput>) -> Result<Approved> {
+        let app = &caller.app;
+        caller.require_category(input.category.as_ref())?;
+        let replaced = match &input.replaces {
+            Some(id) => {
+                let found = self.find_broadcast(caller, id, Scope::Admin).await;
+                Some(found.map_err(|refusal| refusal.about("replaces"))?)
+            }
+            None => None,
+        };
+        if input.has_filter() {
+            caller.require_for_filter()?;
+        }
+        let declared = match input.may_read_attributes() {
+            true => self.store.declarations(&app.name).await?,
+            false => Declarations::default(),
+        };
+        let mut checked = input.check(Setting {
+            app: app.name.clone(),
+            hosts: &app.hosts,
+            declared: &declared,
+            replaced: replaced.as_ref(),
+            now: self.now(),
+        })?;
+        if let Some(name) = checked.template_attributes.first() {
+            let purpose = format!("for a template that reads `{}`, which is not among its `variables`", excerpt(name));
+            caller.require(&[Scope::Attributes], &purpose).map_err(|refusal| refusal.about("template"))?;
+        }
+        if let Some(category) = &checked.broadcast.spec.category {
+            self.check_category(app, "category", category).await?;
+        }
+
+        let is_configured = |channel| self.engine.lanes.serve(&app.name, channel);
+        let destinations = checked.target.destinations(&app.hosts);
+        let message_warnings = check_message(&checked.broadcast, &destinations, is_configured)?;
+        let audience_warnings = self.check_audience(app, &checked.target).await?;
+        let spec = Arc::make_mut(&mut checked.broadcast.spec);
+        spec.warn(audience_warnings.into_iter().chain(message_warnings));
+        // A user who lacks a variable that another has would otherwise show the attribute of that name.
+        spec.hides_attributes = spec.message.template && !caller.grant.has(Scope::Attributes);
+        if let Some(replaced) = &replaced {
+            let newest = self.store.relatives(replaced.founder(), Relatives::Newest).await?;
+            spec.family = Some(replaced.next_in_family(newest.first()));
+        }
+
+        let audit_entries = self.audit_entries_of_send(caller, &checked.broadcast, replaced.as_ref());
+        Ok(Approved { checked, audit_entries })
+    }
+
+    /// Only campaigns are recorded. Personal sends are too many, and each names its key anyway.
+    fn audit_entries_of_send(
+        &self,
+        caller: &Caller,
+        sent: &Broadcast,
+        replaced: Option<&Broadcast>,
+    ) -> Vec<AuditEntry> {
+        let actions = [(Action::ReplaceBroadcast, replaced), (Action::SendBroadcast, Some(sent))];
+        let entry = |(action, broadcast): (Action, Option<&Broadcast>)| {
+            let campaign = broadcast.filter(|broadcast| broadcast.spec.kind() == Kind::Campaign)?;
+            Some(self.audit_entry(caller, action, Some(campaign.id.into())))
+        };
+        actions.into_iter().filter_map(entry).collect()
+    }
+
+    /// It runs in a task of its own, so that a caller who hangs up cannot leave a broadcast stored and not started.
+    pub(super) async fn accept(
+        &self,
+        caller: &Caller,
+        approved: Approved,
+        idempotency: Option<Idempotency>,
+        permit: Option<IntakePermit>,
+    ) -> Result<std::result::Result<Accepted, AcceptError>> {
+        let Approved { mut checked, audit_entries } = approved;
+        Arc::make_mut(&mut checked.broadcast.spec).author.clone_from(&caller.grant.author);
+        let accepting = self.engine.accepting.clone();
+        let task = tokio::spawn(async move {
+            let accepted = accepting.accept(checked, idempotency, audit_entries).await;
+            // Until here, the request's body was in memory.
+            drop(permit);
+            accepted
+        });
+        Ok(task.await?)
+    }
+}

@@ -1,0 +1,41 @@
+//! What every use case works with.
+
+use std::sync::Arc;
+
+use crate::apps::Apps;
+use crate::domain::Time;
+use crate::engine::Engine;
+use crate::metrics::Metrics;
+use crate::store::Store;
+use crate::supervisor::Supervisor;
+use crate::webhook::Webhooks;
+
+/// Each file of this folder adds its use cases as methods.
+pub struct Services {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) webhooks: Arc<Webhooks>,
+    pub(super) apps: Apps,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) supervisor: Supervisor,
+    /// Keys are made one at a time, so that a request which is repeated finds the key of the first.
+    pub(super) making_key: tokio::sync::Mutex<()>,
+}
+
+impl Services {
+    pub fn new(
+        engine: Arc<Engine>,
+        webhooks: Arc<Webhooks>,
+        apps: Apps,
+        metrics: Arc<Metrics>,
+        supervisor: Supervisor,
+    ) -> Self {
+        let store = engine.store.clone();
+        Self { store, engine, webhooks, apps, metrics, supervisor, making_key: Default::default() }
+    }
+
+    /// The time by the store's clock, which all nodes share.
+    pub(super) fn now(&self) -> Time {
+        self.store.now()
+    }
+}
