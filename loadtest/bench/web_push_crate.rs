@@ -52,7 +52,8 @@ async fn main() -> anyhow::Result<()> {
     let mut input = std::io::stdin().lines();
     input.next();
     // The first call sets the connection up, or a cold burst would open one for each.
-    let (mut sent, mut calls) = (0, subscriptions.into_iter().map(|each| tokio::spawn(sender.clone().send(each))));
+    let mut sent = 0;
+    let mut calls = subscriptions.into_iter().map(|each| tokio::spawn(sender.clone().send(each)));
     if let Some(first) = calls.next() {
         sent += usize::from(first.await??);
     }

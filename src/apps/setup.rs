@@ -73,7 +73,8 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
 
 /// The current one, and then the old ones.
 fn read_vapid_keys(name: &str, app: &config::App, private_key: &str) -> anyhow::Result<Vec<VapidKey>> {
-    let (setting, old_setting) = (describe(&key_for(name, "webpush.private_key")), key_for(name, "webpush.old_keys"));
+    let setting = describe(&key_for(name, "webpush.private_key"));
+    let old_setting = key_for(name, "webpush.old_keys");
     let mut keys = vec![VapidKey::parse(private_key).with_context(|| setting)?];
     for (number, text) in (1..).zip(&app.webpush.old_keys) {
         let key = VapidKey::parse(text).with_context(|| format!("{}, key {number}", describe(&old_setting)))?;

@@ -2,7 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 
-use crate::domain::{Time, Words};
+use crate::domain::{ProviderMessage, Time};
 
 /// Nothing that a provider has to say is longer.
 pub const MAX_REPLY_BYTES: usize = 64 * 1024;
@@ -43,7 +43,7 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub verdict: Verdict,
-    pub words: Words,
+    pub words: ProviderMessage,
     pub retry_after: Option<Duration>,
     /// The connection should not be used again.
     pub(super) reconnect: bool,
@@ -52,7 +52,12 @@ pub struct Answer {
 impl Answer {
     /// For a call that got no reply from the provider.
     pub fn unanswered(verdict: Verdict, text: impl Into<String>) -> Self {
-        Self { verdict, words: Words { status: None, text: text.into() }, retry_after: None, reconnect: false }
+        Self {
+            verdict,
+            words: ProviderMessage { status: None, text: text.into() },
+            retry_after: None,
+            reconnect: false,
+        }
     }
 }
 
@@ -64,7 +69,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn answer(&self, verdict: Verdict, text: impl Into<String>) -> Answer {
-        let words = Words { status: Some(self.status), text: text.into() };
+        let words = ProviderMessage { status: Some(self.status), text: text.into() };
         Answer { verdict, words, retry_after: self.retry_after(), reconnect: false }
     }
 

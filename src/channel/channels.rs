@@ -39,8 +39,8 @@ fn check_one(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    let (content, is_plain) =
-        (Content::new(broadcast, message, None, broadcast.created_at, Duration::ZERO), is_plain(message));
+    let content = Content::new(broadcast, message, None, broadcast.created_at, Duration::ZERO);
+    let is_plain = is_plain(message);
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));

@@ -78,7 +78,9 @@ pub enum SentAs {
 impl Request {
     pub(super) fn new(uri: Uri, headers: HeaderMap, body: impl Into<Bytes>) -> Self {
         let mut http = Box::new(http::Request::new(body.into()));
-        (*http.method_mut(), *http.uri_mut(), *http.headers_mut()) = (Method::POST, uri, headers);
+        *http.method_mut() = Method::POST;
+        *http.uri_mut() = uri;
+        *http.headers_mut() = headers;
         Self { http, sent_as: SentAs::App }
     }
 

@@ -46,11 +46,12 @@ impl<'a> Content<'a> {
         now: Time,
         shelf_life: Duration,
     ) -> Self {
-        let (receipt, expires_at) =
-            (broadcast.spec.track.then(|| RECEIPT_GAP.as_str()), broadcast.spec.schedule.expires_at);
+        let receipt = broadcast.spec.track.then(|| RECEIPT_GAP.as_str());
+        let expires_at = broadcast.spec.schedule.expires_at;
         let left = expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
         let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
-        let (notification, data) = (message.notification_in(locale), message.data.as_ref());
+        let notification = message.notification_in(locale);
+        let data = message.data.as_ref();
         Self { broadcast: broadcast.id, receipt, message, notification, data, ttl, now }
     }
 

@@ -50,7 +50,9 @@ impl<'a> Personaliser<'a> {
 
     /// Of `values`, the later go over the earlier.
     pub fn render(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<Rendered, String> {
-        let ((translation, mut texts), content, channel) = (self.texts(locale, values)?, self.content, self.channel);
+        let (translation, mut texts) = self.texts(locale, values)?;
+        let content = self.content;
+        let channel = self.channel;
         let new_stencil = || Stencil::new(texts.clone(), |marked| draft(content, channel, marked).ok());
         let stencil = self.stencils.entry((translation, Shape::of(&texts))).or_insert_with(new_stencil);
         match stencil.as_ref().and_then(|stencil| stencil.fill(&mut texts)) {

@@ -53,7 +53,8 @@ fn escape_into(json: &mut Vec<u8>, text: &str) -> Range<usize> {
 impl Stencil {
     /// Drafts `texts` with a mark in the place of each, and finds the marks again.
     pub fn new(mut texts: Texts, draft: impl FnOnce(&Texts) -> Option<Draft>) -> Option<Self> {
-        let (mark, mut count) = (format!("<{:016x}", fastrand::u64(..)), 0);
+        let mark = format!("<{:016x}", fastrand::u64(..));
+        let mut count = 0;
         let Ok(()) = texts.visit(&mut |_, kind, text| {
             let scheme = if kind == TextKind::Url && is_https(text) { HTTPS } else { "" };
             // The quote shows how often the text is escaped.
@@ -66,12 +67,13 @@ impl Stencil {
         let size = Some((draft.size)(&draft.payload)).filter(|size| *size < draft.limit / 3)?;
         let Rendered { headers, payload } = draft.render();
 
-        let (mut pieces, mut gaps) = (payload.split(&mark), Vec::new());
+        let mut pieces = payload.split(&mark);
+        let mut gaps = Vec::new();
         let mut fixed = pieces.next()?;
         for piece in pieces {
             let (number, rest) = piece.split_once('"')?;
-            let (digits, after) =
-                (number.trim_end_matches('\\'), fixed.strip_suffix(HTTPS).unwrap_or(fixed).to_owned());
+            let digits = number.trim_end_matches('\\');
+            let after = fixed.strip_suffix(HTTPS).unwrap_or(fixed).to_owned();
             gaps.push(Gap { after, text: digits.parse().ok()?, is_escaped_twice: number.len() > digits.len() + 1 });
             fixed = rest;
         }
@@ -80,7 +82,8 @@ impl Stencil {
 
     /// `None` if the message may be too large.
     pub fn fill(&self, texts: &mut Texts) -> Option<Rendered> {
-        let (mut json, mut places) = (Vec::with_capacity(USUAL_TEXT_BYTES), Vec::new());
+        let mut json = Vec::with_capacity(USUAL_TEXT_BYTES);
+        let mut places = Vec::new();
         let Ok(()) = texts.visit(&mut |_, _, text| {
             places.push(escape_into(&mut json, text));
             Ok::<_, Infallible>(())

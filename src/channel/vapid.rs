@@ -76,7 +76,8 @@ impl VapidTokens {
     }
 
     pub fn header(&self, endpoint: &Uri) -> anyhow::Result<HeaderValue> {
-        let (authority, now) = (endpoint.authority().context("the endpoint has no host")?, Time::system().seconds());
+        let authority = endpoint.authority().context("the endpoint has no host")?;
+        let now = Time::system().seconds();
         let mut cache = self.cache.lock();
         if let Some((header, _)) = cache.get(authority).filter(|(_, signed)| now < signed + LIFE_SECONDS / 2) {
             return Ok(header.clone());
@@ -104,8 +105,8 @@ mod tests {
         let scalar: EcPrivateKeyBin =
             PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
         let padded = base64::engine::general_purpose::STANDARD.encode(scalar.as_ref());
-        let (pem, der) =
-            (pair.serialize_pem(), base64::engine::general_purpose::STANDARD.encode(pair.serialized_der()));
+        let pem = pair.serialize_pem();
+        let der = base64::engine::general_purpose::STANDARD.encode(pair.serialized_der());
         for text in [pem.replace('\n', "\r\n"), pem.replace('\n', "\\n"), format!("\"{pem}\""), pem, der, padded] {
             assert_eq!(VapidKey::parse(&text).unwrap().public, URL_SAFE_NO_PAD.encode(pair.public_key_raw()));
         }

@@ -46,7 +46,8 @@ fn parse_quiet_hours(text: &str) -> Result<Value, &'static str> {
 }
 
 fn describe(category: &Value) -> String {
-    let (cap, hours) = (&category["cap"], &category["quiet_hours"]);
+    let cap = &category["cap"];
+    let hours = &category["quiet_hours"];
     let cap =
         if cap.is_null() { "no cap".into() } else { format!("at most {} in {}", cap["limit"], text(&cap["per"])) };
     let hours = match hours.is_null() {

@@ -46,7 +46,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
-    let (stop, directory) = (stop_requested()?, tempfile::tempdir()?);
+    let stop = stop_requested()?;
+    let directory = tempfile::tempdir()?;
     let local =
         sandbox::Options { directory: directory.path(), bind: Ipv4Addr::LOCALHOST.into(), host: "127.0.0.1", port: 0 };
     let sandbox = Sandbox::start(&local).await?;

@@ -64,7 +64,8 @@ impl Keys {
                 client.show(&client.fetch_all(&["keys"]).await?, describe_all)?;
             }
             Self::Create { name, scope, category, expires_at, connection } => {
-                let (client, categories) = (Client::new(connection)?, Some(category).filter(|all| !all.is_empty()));
+                let client = Client::new(connection)?;
+                let categories = Some(category).filter(|all| !all.is_empty());
                 let body = json!({"name": name, "scopes": scope, "categories": categories, "expires_at": expires_at});
                 let created =
                     client.fetch(client.request(Method::POST, &["keys"]).json(&body).timeout(PATIENCE)).await?;

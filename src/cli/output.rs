@@ -66,7 +66,8 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
     }
     text += &describe_engagement(broadcast);
     for (line, Waiting { cause, destination, until }) in broadcast.waiting.iter().flatten().enumerate() {
-        let (gap, until) = (if line == 0 { "\n\n" } else { "\n" }, until.iter().map(|time| format!(", until {time}")));
+        let gap = if line == 0 { "\n\n" } else { "\n" };
+        let until = until.iter().map(|time| format!(", until {time}"));
         write!(text, "{gap}Waiting on {destination}: {}{}", <&str>::from(cause), String::from_iter(until)).ok();
     }
     if broadcast.waiting.iter().flatten().any(|waiting| waiting.cause == Cause::Credentials) {

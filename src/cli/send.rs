@@ -236,7 +236,8 @@ impl Send {
     }
 
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let (broadcast, client) = (self.broadcast()?, Client::new(self.connection)?);
+        let broadcast = self.broadcast()?;
+        let client = Client::new(self.connection)?;
         let mut request = client.request(Method::POST, &["broadcasts"]).json(&broadcast).timeout(PATIENCE);
         if let Some(key) = &self.idempotency_key {
             request = request.header("idempotency-key", key);

@@ -34,7 +34,8 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     const FILE_TOO_LARGE: i32 = 25;
     // With a handler, a write past the limit on file size fails like one to a full disk, instead of killing us.
     drop(signal(SignalKind::from_raw(FILE_TOO_LARGE))?);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
@@ -53,7 +54,8 @@ pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
 }
 
 pub async fn serve(config: Option<&Path>, paused: bool) -> anyhow::Result<Exit> {
-    let (stop, settings) = (stop_requested()?, load_settings(config)?);
+    let stop = stop_requested()?;
+    let settings = load_settings(config)?;
     start_logs();
     let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
     let show_key =

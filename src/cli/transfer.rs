@@ -95,8 +95,8 @@ impl Import {
 
 impl Upload {
     pub async fn run(self, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
-        let (client, bar) =
-            (Client::new(self.connection)?, progress_bar("{wide_bar} {bytes}/{total_bytes}  {elapsed}"));
+        let client = Client::new(self.connection)?;
+        let bar = progress_bar("{wide_bar} {bytes}/{total_bytes}  {elapsed}");
         let cannot_read = format!("cannot read {}", self.file.display());
         let (bytes, media_type) = open(&self.file, bar.clone()).await.context(cannot_read.clone())?;
         let read_error = Arc::new(std::sync::OnceLock::new());
@@ -195,7 +195,8 @@ impl Export {
 
 impl Download {
     pub async fn run(self, what: &str, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
-        let (json, path) = (self.connection.json, self.file.filter(|path| path != "-"));
+        let json = self.connection.json;
+        let path = self.file.filter(|path| path != "-");
         let named_csv =
             path.as_ref().and_then(|path| path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("csv"));
         let is_csv = self.format.map_or(named_csv, |format| format == "csv");
@@ -219,7 +220,8 @@ impl Download {
 
 /// Returns the number of lines.
 async fn copy(mut response: reqwest::Response, mut output: impl AsyncWrite + Unpin) -> anyhow::Result<usize> {
-    let (bar, mut lines) = (progress_bar("{spinner} {human_pos} lines  {elapsed}"), 0);
+    let bar = progress_bar("{spinner} {human_pos} lines  {elapsed}");
+    let mut lines = 0;
     while let Some(chunk) = response.chunk().await.map_err(ClientError::Unreachable).context("the export broke off")? {
         output.write_all(&chunk).await?;
         lines += chunk.iter().filter(|byte| **byte == b'\n').count();

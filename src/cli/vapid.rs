@@ -22,7 +22,8 @@ pub struct Options {
 }
 
 pub async fn run(Options { app, config }: Options) -> anyhow::Result<Exit> {
-    let (settings, setting) = (load_settings(config.as_deref())?, key_for(&app, "webpush.private_key"));
+    let settings = load_settings(config.as_deref())?;
+    let setting = key_for(&app, "webpush.private_key");
     let is_given = settings.apps.get(&app).is_some_and(|app| app.webpush.private_key.is_some());
     ensure!(!is_given, "the app uses the key in the {}, not one that Fanfare made", describe(&setting));
     let key = made_vapid_key(&settings, &app).await?;

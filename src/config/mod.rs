@@ -183,7 +183,10 @@ impl Settings {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        let (send, retry, breaker, intake) = (&self.send, &self.retry, &self.breaker, &self.intake);
+        let send = &self.send;
+        let retry = &self.retry;
+        let breaker = &self.breaker;
+        let intake = &self.intake;
         let is_share = |share: f64| share > 0.0 && share <= 1.0;
         let rules = [
             ("lease", self.lease >= Duration::from_secs(1), "1s or more"),

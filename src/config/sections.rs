@@ -272,7 +272,8 @@ impl Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        let (initial, max) = (Duration::from_secs(15), Duration::from_mins(5));
+        let initial = Duration::from_secs(15);
+        let max = Duration::from_mins(5);
         Self { initial, max, attempts: 20, give_up_after: Duration::from_hours(1), budget: 0.2 }
     }
 }
@@ -334,7 +335,8 @@ pub struct Intake {
 
 impl Default for Intake {
     fn default() -> Self {
-        let (window, wait) = (ByteSize::mib(64), Duration::from_secs(5));
+        let window = ByteSize::mib(64);
+        let wait = Duration::from_secs(5);
         Self { window, wait, rate: 0, backlog: 100_000, overflow: Overflow::Reject }
     }
 }

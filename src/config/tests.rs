@@ -27,7 +27,8 @@ fn a_file_saved_on_windows_reads_the_same() {
 fn other_apps_inherit_nothing() {
     let variables = [("GOOGLE_APPLICATION_CREDENTIALS", "account.json"), ("FANFARE_APPS__WEB_PORTAL__API_KEY", "p")];
     let settings = load("[fcm]\nrate = 5", &variables).unwrap();
-    let (default, portal) = (&settings.apps[DEFAULT_APP].fcm, &settings.apps["web_portal"].fcm);
+    let default = &settings.apps[DEFAULT_APP].fcm;
+    let portal = &settings.apps["web_portal"].fcm;
     assert_eq!((default.credentials.is_some(), default.rate), (true, 5.0));
     assert_eq!((portal.credentials.is_some(), portal.rate), (false, 10_000.0));
 }

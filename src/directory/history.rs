@@ -92,15 +92,16 @@ impl<'a> History<'a> {
     }
 
     async fn places_in(&self, broadcast: &Broadcast) -> Result<Vec<(Batch, Vec<usize>)>> {
-        let (start, end) =
-            (broadcast.first().1, broadcast.ending.as_ref().map_or(Ownership::STILL, |ending| ending.at));
+        let start = broadcast.first().1;
+        let end = broadcast.ending.as_ref().map_or(Ownership::STILL, |ending| ending.at);
         let could_be_in =
             |device: &&Ownership| device.overlaps(start, end) && Some(device.key) <= broadcast.listing.horizon;
         let keys: BTreeSet<_> = self.devices.iter().filter(could_be_in).map(|device| device.key.0).collect();
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let (summaries, mut wanted) = (self.store.summaries(broadcast.id).await?, BTreeSet::new());
+        let summaries = self.store.summaries(broadcast.id).await?;
+        let mut wanted = BTreeSet::new();
         let mut first_of_chain = 0;
         for chain in summaries.chunk_by(|a, b| a.id.lane == b.id.lane) {
             let places = keys.iter().map(|key| chain.partition_point(|batch| batch.last < *key));

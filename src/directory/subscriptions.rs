@@ -194,8 +194,10 @@ impl Directory {
                 true => Found::default(),
                 false => self.look_up(left.iter().map(|at| &registrations[*at].locator).collect::<Vec<_>>()).await?,
             };
-            let (mut seen, mut changes) = (HashSet::with_capacity(left.len()), Vec::with_capacity(left.len()));
-            let (mut written, mut again) = (Vec::new(), Vec::new());
+            let mut seen = HashSet::with_capacity(left.len());
+            let mut changes = Vec::with_capacity(left.len());
+            let mut written = Vec::new();
+            let mut again = Vec::new();
             for at in left {
                 let known = found.get(&registrations[at].locator);
                 if known.is_some_and(|known| registrations[at].is_stale_for(known)) {

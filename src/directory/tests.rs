@@ -35,8 +35,8 @@ async fn a_long_list_of_users_is_walked_whole_and_each_device_gets_its_own_users
     store.change_users("app", records.map(|user| UserChange { user, replaces: None }).collect()).await.unwrap();
 
     let audience = Arc::new(Audience { users: Some(named.clone()), ..Audience::default() });
-    let (mut walk, mut found) =
-        (Walk::new(store.clone(), "app".into(), hosts, audience, None).in_steps_of(2), Vec::new());
+    let mut walk = Walk::new(store.clone(), "app".into(), hosts, audience, None).in_steps_of(2);
+    let mut found = Vec::new();
     while !walk.is_done() {
         found.extend(walk.step().await.unwrap().into_iter().map(|one| one.profile.user));
     }

@@ -71,13 +71,15 @@ impl Directory {
         on_conflict: OnConflict,
     ) -> Result<Vec<Result<Registered, Invalid>>> {
         let mut results = vec![Ok(Registered::Skipped); patches.len()];
-        let (mut left, mut round) = (Vec::from_iter(0..patches.len()), 0);
+        let mut left = Vec::from_iter(0..patches.len());
+        let mut round = 0;
         loop {
             let mut users = self.look_up_users(left.iter().map(|at| &patches[*at].name).collect()).await?;
             let mut replaced = BTreeMap::new();
             for (at, patch) in left.iter().map(|at| (*at, &patches[*at])) {
                 let known = users.get(&patch.name);
-                let (revision, is_skipped) = (known.map(|known| known.revision), on_conflict == OnConflict::Skip);
+                let revision = known.map(|known| known.revision);
+                let is_skipped = on_conflict == OnConflict::Skip;
                 results[at] = match known {
                     Some(_) if is_skipped => Ok(Registered::Skipped),
                     _ => patch.apply(known).map(|user| {

@@ -35,7 +35,8 @@ impl Walk {
         audience: Arc<Audience>,
         status: Option<Status>,
     ) -> Self {
-        let (cursor, horizon) = (SubscriptionKey::default(), SubscriptionKey(i64::MAX));
+        let cursor = SubscriptionKey::default();
+        let horizon = SubscriptionKey(i64::MAX);
         let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
         Self {
             store,
@@ -95,7 +96,7 @@ impl Walk {
     }
 
     /// A step that is short enough to share its read with others.
-    pub async fn glance(&mut self) -> Result<Vec<Subscription>> {
+    pub async fn short_step(&mut self) -> Result<Vec<Subscription>> {
         self.step_over(SHORT_READ).await
     }
 
@@ -105,7 +106,8 @@ impl Walk {
 
     /// The next page's keys, if the audience names its subscriptions or many users.
     async fn next_keys(&mut self, page: usize) -> Result<Option<Vec<SubscriptionKey>>> {
-        let (cursor, most) = (self.cursor, self.page * PAGES_AHEAD);
+        let cursor = self.cursor;
+        let most = self.page * PAGES_AHEAD;
         if let Some(keys) = &self.audience.subscriptions {
             return Ok(Some(keys.range((Bound::Excluded(cursor), Bound::Unbounded)).take(page).copied().collect()));
         }
@@ -122,12 +124,14 @@ impl Walk {
     async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
         let (mut found, last, count) = match self.next_keys(page).await? {
             Some(keys) => {
-                let (last, count) = (keys.last().copied(), keys.len());
+                let last = keys.last().copied();
+                let count = keys.len();
                 (self.store.subscriptions(keys).await?, last, count)
             }
             None => {
                 let found = self.store.page(&self.app, self.index(), self.cursor, page).await?;
-                let (last, count) = (found.last().map(|subscription| subscription.key), found.len());
+                let last = found.last().map(|subscription| subscription.key);
+                let count = found.len();
                 (found, last, count)
             }
         };

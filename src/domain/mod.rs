@@ -28,7 +28,7 @@ pub use delivery::batch::{Batch, BatchId};
 pub use delivery::destination::{Destination, HostPattern, LaneId, PushHosts};
 pub use delivery::engagement::{DeviceReport, Engagement, Seen};
 pub use delivery::event::EventType;
-pub use delivery::ledger::{Entry, Ledger, RecipientState, Unsent, Words};
+pub use delivery::ledger::{Entry, Ledger, ProviderMessage, RecipientState, Unsent};
 pub use delivery::outcome::{BroadcastStats, Cause, Outcome, Reason, Tally, Totals, Waits};
 pub use delivery::packed_ledger::LEDGER_MARK;
 pub use delivery::receipt::{BatchMark, RECEIPT_CHARS, Receipt, ReceiptKey};

@@ -66,9 +66,11 @@ impl Accepting {
         let recipients = target.into_recipients();
         let _admitted =
             self.backlogs.admit(&broadcast.app).await?.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
-        let (now, found) = (self.node.now(), self.find_few(&broadcast).await?);
+        let now = self.node.now();
+        let found = self.find_few(&broadcast).await?;
         let few = recipients.as_ref().map(Vec::len).or(found.as_ref().map(Vec::len)).filter(|count| *count <= SMALL);
-        let (app, starts_at) = (broadcast.app.clone(), broadcast.spec.schedule.starts_at);
+        let app = broadcast.app.clone();
+        let starts_at = broadcast.spec.schedule.starts_at;
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
         let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
         let new = NewBroadcast {
@@ -95,7 +97,7 @@ impl Accepting {
         let (Some(audience), app) = (audience, &broadcast.app) else { return Ok(None) };
         let mut walk =
             Walk::new(self.node.store.clone(), app.clone(), self.node.hosts_of(app), audience, Some(Status::Active));
-        let found = if walk.has_few_cursors() && !walk.is_done() { walk.glance().await? } else { Vec::new() };
+        let found = if walk.has_few_cursors() && !walk.is_done() { walk.short_step().await? } else { Vec::new() };
         Ok(walk.is_done().then_some(found))
     }
 
@@ -126,7 +128,9 @@ impl Accepting {
         mut found: Vec<Subscription>,
         now: Now,
     ) -> Result<(Arc<ActiveBroadcast>, Totals, bool), AcceptError> {
-        let (node, hosts, lease_end) = (&self.node, self.node.hosts_of(&new.broadcast.app), now.time + self.node.lease);
+        let node = &self.node;
+        let hosts = self.node.hosts_of(&new.broadcast.app);
+        let lease_end = now.time + self.node.lease;
         new.broadcast.listing.horizon = Some(found.last().map_or(SubscriptionKey::default(), |last| last.key));
         let quiet_hours = node.quiet_hours_of(&new.broadcast).await?;
         let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
@@ -174,7 +178,8 @@ impl Accepting {
             others.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
             offer(&self.node, &self.lanes, batch);
         }
-        let (some_wait, is_done) = (others.sum().pending > 0, leased.is_empty());
+        let some_wait = others.sum().pending > 0;
+        let is_done = leased.is_empty();
         if !some_wait && !is_done {
             active.count_down_from(leased.len(), others.clone());
         }

@@ -121,7 +121,9 @@ impl ActiveBroadcasts {
 
     /// `read_at` is no later than when `broadcast` was read from the store.
     pub fn enter(&self, broadcast: Broadcast, read_at: Instant) -> Arc<ActiveBroadcast> {
-        let (mut members, id, has_ended) = (self.0.lock(), broadcast.id, broadcast.ending.is_some());
+        let mut members = self.0.lock();
+        let id = broadcast.id;
+        let has_ended = broadcast.ending.is_some();
         let known = members.active.get(&id).and_then(Weak::upgrade);
         let active = known.unwrap_or_else(|| {
             let pace = members.paces.get(&id).map(|(pace, _)| pace.clone());

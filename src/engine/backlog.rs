@@ -58,7 +58,8 @@ impl App {
     fn admit_below(&self, limit: u64) -> Option<Admitted<'_>> {
         let mut estimate = self.estimate.lock();
         (estimate.at_most < limit).then(|| {
-            (estimate.at_most, estimate.admitted) = (estimate.at_most + 1, estimate.admitted + 1);
+            estimate.at_most = estimate.at_most + 1;
+            estimate.admitted = estimate.admitted + 1;
             self.unstored.fetch_add(1, SeqCst);
             Admitted(self)
         })
@@ -80,7 +81,8 @@ impl Backlogs {
 
     /// `None` if the backlog is full.
     pub(super) async fn admit(self: &Arc<Self>, name: &str) -> Result<Option<Admitted<'_>>> {
-        let (app, arrived) = (&self.apps[name], Instant::now());
+        let app = &self.apps[name];
+        let arrived = Instant::now();
         if let Some(admitted) = app.admit_below(self.limit) {
             self.refresh_in_background();
             return Ok(Some(admitted));
@@ -121,9 +123,11 @@ impl Backlogs {
         let began = Instant::now();
         let surely_counted = |app: &App| app.estimate.lock().admitted - app.unstored.load(SeqCst);
         let before: Vec<_> = self.apps.values().map(surely_counted).collect();
-        let (mut stored, metrics) = (self.node.store.backlogs().await?, &self.node.metrics);
+        let mut stored = self.node.store.backlogs().await?;
+        let metrics = &self.node.metrics;
         for ((name, app), surely_counted) in self.apps.iter().zip(before) {
-            let (backlog, mut estimate) = (stored.remove(name), app.estimate.lock());
+            let backlog = stored.remove(name);
+            let mut estimate = app.estimate.lock();
             let count = backlog.map_or(0, |backlog| backlog.count);
             estimate.at_most = count + (estimate.admitted - surely_counted);
             estimate.oldest = backlog.map(|backlog| backlog.oldest);

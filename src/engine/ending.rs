@@ -28,7 +28,8 @@ pub async fn end_small_send(node: &Node, active: &ActiveBroadcast, totals: Total
 
 /// MongoDB stores a small send before its batches, so it cannot say at once that they are all there.
 pub async fn note_listed(node: &Node, active: &ActiveBroadcast) -> Result<()> {
-    let (broadcast, now) = (&active.broadcast, node.store.now());
+    let broadcast = &active.broadcast;
+    let now = node.store.now();
     let review_at = next_review(&broadcast.spec.schedule, active.control(), now, node.lease, now);
     let listing = Listing { complete: true, ..broadcast.listing };
     node.store.advance(Advance { broadcast: broadcast.id, batches: Vec::new(), listing, review_at }).await?;
@@ -87,18 +88,21 @@ fn final_state(control: Control) -> &'static str {
 }
 
 fn webhook_item(Broadcast { id, spec, .. }: &Broadcast, control: Control, ending: &Ending) -> String {
-    let (state, stats) = (final_state(control), BroadcastStats::from(&ending.totals.sum()));
+    let state = final_state(control);
+    let stats = BroadcastStats::from(&ending.totals.sum());
     serde_json::json!({"id": id, "name": spec.name, "kind": spec.kind(), "state": state, "stats": stats}).to_string()
 }
 
 fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Ending) {
-    let (broadcast, _span) = (&active.broadcast, active.span().entered());
-    let (app, state) = (&*broadcast.app, final_state(control));
+    let broadcast = &active.broadcast;
+    let _span = active.span().entered();
+    let app = &*broadcast.app;
+    let state = final_state(control);
     node.metrics.broadcasts.with_label_values(&[app, state]).inc();
     let BroadcastStats { total, success, failed, gone_410, cancelled, attempts, failures, .. } =
         (&ending.totals.sum()).into();
-    let (failures, seconds) =
-        (serde_json::json!(failures), ending.at.since(broadcast.spec.schedule.starts_at).as_secs_f64());
+    let failures = serde_json::json!(failures);
+    let seconds = ending.at.since(broadcast.spec.schedule.starts_at).as_secs_f64();
     tracing::info!(
         app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts,
         %failures, seconds,

@@ -12,7 +12,7 @@ use super::active::{ActiveBroadcast, ActiveBroadcasts};
 use super::clock::Now;
 use crate::domain::{Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally};
 use crate::metrics::Metrics;
-use crate::store::{Checkpoint, Damaged, PutOff, Result, Steer, Store, StoreError};
+use crate::store::{Checkpoint, Damaged, Postponement, Result, Steer, Store, StoreError};
 use crate::supervisor::Supervisor;
 
 pub struct Node {
@@ -50,7 +50,8 @@ impl Node {
     /// Pairs leased batches with their broadcasts. Those that have none to be sent for go back to the store.
     pub async fn with_broadcasts(&self, batches: Vec<Batch>) -> Result<Vec<(Batch, Arc<ActiveBroadcast>)>> {
         let pair = async |mut batch: Batch| {
-            let (id, now) = (batch.id.broadcast, self.now());
+            let id = batch.id.broadcast;
+            let now = self.now();
             let stored = match self.active.get(id) {
                 Some(active) => return Ok(Some((batch, active))),
                 None => self.store.broadcast(id).await,
@@ -64,7 +65,7 @@ impl Node {
                 }
                 Err(StoreError::Unreadable(_)) => {
                     self.store.damage().note(Damaged::Broadcast(id));
-                    Some(PutOff::set_aside(now.time))
+                    Some(Postponement::set_aside(now.time))
                 }
                 Err(error) => return Err(error),
             };

@@ -55,10 +55,11 @@ impl Poller {
     }
 
     pub async fn poll(&mut self) -> Result<()> {
-        let (node, read_at) = (self.node.clone(), Instant::now());
+        let node = self.node.clone();
+        let read_at = Instant::now();
         let active = node.active.prune(self.peers, read_at);
         let (news, controls, met) =
-            tokio::join!(node.store.news(), read_controls(&node, &active), self.meet_peers(&active));
+            tokio::join!(node.store.due_work(), read_controls(&node, &active), self.meet_peers(&active));
         let news = news?;
         self.lanes.note_holds(&news.destinations);
         // Before any lane hears of work, so that no call goes out against a hold.
@@ -98,7 +99,8 @@ impl Poller {
 
     /// Busy nodes share a rate equally, so each says which lanes and paced broadcasts it is sending to.
     async fn meet_peers(&mut self, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
-        let (store, now) = (&self.node.store, Instant::now());
+        let store = &self.node.store;
+        let now = Instant::now();
         if !store.is_shared() {
             return Ok(());
         }
@@ -131,7 +133,8 @@ impl Poller {
 
 async fn read_controls(node: &Node, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
     for some in active.chunks(1000) {
-        let (read_at, ids) = (Instant::now(), some.iter().map(|active| active.broadcast.id).collect());
+        let read_at = Instant::now();
+        let ids = some.iter().map(|active| active.broadcast.id).collect();
         let controls = node.store.controls(ids).await?;
         for active in some {
             match controls.get(&active.broadcast.id) {

@@ -22,7 +22,8 @@ pub async fn keep_purging(node: Arc<Node>, retention: Duration) {
 }
 
 async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
-    let (now, cutoff) = (store.now(), store.now() - retention);
+    let now = store.now();
+    let cutoff = store.now() - retention;
     let purged_broadcasts = store.purge(cutoff, now - IDEMPOTENCY_LIFE).await?;
     // A webhook's call reads the subscription that it tells of.
     let is_awaited = !store.listeners().apps(EventType::SubscriptionDeactivated).is_empty();

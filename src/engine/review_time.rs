@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::domain::{Control, Schedule, Time};
-use crate::store::PutOff;
+use crate::store::Postponement;
 
 /// One whose batches are due and stay so, as behind a hold, is looked at ever less often, up to this.
 const LONGEST_GAP: Duration = Duration::from_mins(10);
@@ -15,6 +15,6 @@ pub fn next_review(schedule: &Schedule, control: Control, earliest_due: Time, le
         return now + GAP_WHILE_SETTLING;
     }
     let routine = earliest_due.max(now) + now.since(earliest_due).min(LONGEST_GAP).max(lease);
-    let routine = PutOff::if_paused(control, now).map_or(routine, |put_off| put_off.until);
+    let routine = Postponement::if_paused(control, now).map_or(routine, |put_off| put_off.until);
     schedule.expires_at.map_or(routine, |expiry| expiry.min(routine))
 }

@@ -11,7 +11,7 @@ use super::ending::end_if_done;
 use super::machine::Overdue;
 use super::node::Node;
 use crate::domain::{Batch, BroadcastId, Control, LaneId, Reason, RecipientState, Time};
-use crate::store::{Checkpoint, PutOff, Result, Wanted};
+use crate::store::{Checkpoint, Postponement, Result, Wanted};
 
 const BATCHES_AT_ONCE: usize = 32;
 /// A longer sweep goes on at the next poll, with what is true then.
@@ -47,7 +47,8 @@ trait Rule: Fn(Control, Time, Option<Reason>) -> Option<RecipientState> + Copy {
 impl<T: Fn(Control, Time, Option<Reason>) -> Option<RecipientState> + Copy> Rule for T {}
 
 async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Result<()> {
-    let (began, mut unchanged): (_, Vec<BroadcastId>) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut unchanged: Vec<BroadcastId> = Vec::new();
     while began.elapsed() < LONGEST_SWEEP {
         let wanted = Wanted::Overdue { lane: lane.clone(), since, except: unchanged.clone() };
         let batches = node.store.lease(wanted, node.store.now() + node.lease, BATCHES_AT_ONCE).await?;
@@ -65,10 +66,12 @@ async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Resu
 
 /// Gives a leased batch back with `rule` applied, and says whether that ended anybody.
 async fn settle(node: &Node, mut batch: Batch, active: &ActiveBroadcast, rule: impl Rule) -> Result<bool> {
-    let (before, control, now) = (batch.ledger.tally(), active.control(), node.store.now());
+    let before = batch.ledger.tally();
+    let control = active.control();
+    let now = node.store.now();
     batch.ledger.forget_calls(now);
     batch.ledger.settle(now, |since, last_failure| rule(control, since, last_failure));
-    let checkpoint = Checkpoint::giving_back(&batch, PutOff::if_paused(control, now), now);
+    let checkpoint = Checkpoint::giving_back(&batch, Postponement::if_paused(control, now), now);
     let after = checkpoint.tally.clone();
     if node.store.record(checkpoint).await? {
         node.count_outcomes(&batch.id.lane, &before, &after);

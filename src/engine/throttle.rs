@@ -83,7 +83,8 @@ impl Throttle {
     pub fn note_poll(&self, announced: bool, peers: usize, busy_peers: usize) {
         let mut state = self.0.lock();
         state.announcements = if announced { state.announcements.saturating_add(1) } else { 0 };
-        (state.peers, state.busy_peers) = (peers, busy_peers);
+        state.peers = peers;
+        state.busy_peers = busy_peers;
     }
 
     /// This node's permits a second at present, and how many it has at hand.

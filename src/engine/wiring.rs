@@ -67,13 +67,15 @@ impl Engine {
         let steering = Steering::new(node.clone(), lanes.clone());
         let planner = Planner::new(node.clone(), lanes.clone(), steering.clone());
         let backlogs = Backlogs::new(node.clone(), steering.clone(), &settings.intake);
-        let (mut poller, store_watch) = (Poller::new(node.clone(), lanes.clone()), Arc::new(StoreWatch::default()));
+        let mut poller = Poller::new(node.clone(), lanes.clone());
+        let store_watch = Arc::new(StoreWatch::default());
         backlogs.refresh().await?;
         poller.poll().await?;
 
         // A lane and its connections share one thread, away from the API's, so a call crosses no thread.
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let (threads, drivers) = (LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1)), TaskTracker::new());
+        let threads = LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1));
+        let drivers = TaskTracker::new();
         for (lane, inbox) in with_inboxes {
             let node = node.clone();
             let running = drivers.token();

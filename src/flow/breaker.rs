@@ -68,13 +68,15 @@ struct Counts {
 
 impl Counts {
     fn add(&mut self, other: Self) {
-        (self.calls, self.failed, self.slow) =
-            (self.calls + other.calls, self.failed + other.failed, self.slow + other.slow);
+        self.calls = self.calls + other.calls;
+        self.failed = self.failed + other.failed;
+        self.slow = self.slow + other.slow;
     }
 
     fn remove(&mut self, other: Self) {
-        (self.calls, self.failed, self.slow) =
-            (self.calls - other.calls, self.failed - other.failed, self.slow - other.slow);
+        self.calls = self.calls - other.calls;
+        self.failed = self.failed - other.failed;
+        self.slow = self.slow - other.slow;
     }
 
     /// Whether the failures or the slow calls reach their rate among `calls`.
@@ -219,7 +221,9 @@ impl Breaker {
     }
 
     fn enter(&mut self, phase: Phase, now: Instant) {
-        (self.phase, self.entered, self.counts) = (phase, now, Counts::default());
+        self.phase = phase;
+        self.entered = now;
+        self.counts = Counts::default();
         self.generation += 1;
     }
 }

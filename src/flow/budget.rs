@@ -26,7 +26,8 @@ impl RetryBudget {
     /// Whether one retry to a failing destination may go now.
     pub fn withdraw(&mut self, now: Instant) -> bool {
         let refill = now.duration_since(self.refilled).as_secs_f64() * FLOOR_PER_SECOND;
-        (self.floor, self.refilled) = ((self.floor + refill).min(FLOOR_PER_SECOND), now);
+        self.floor = (self.floor + refill).min(FLOOR_PER_SECOND);
+        self.refilled = now;
         let purse = if self.floor >= 1.0 { &mut self.floor } else { &mut self.earned };
         let granted = *purse >= 1.0;
         *purse -= f64::from(u8::from(granted));

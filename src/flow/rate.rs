@@ -72,7 +72,8 @@ mod tests {
 
     /// The permits that a caller who always wants more gets in each of the next seconds.
     async fn saturate(pacer: &mut Pacer, rate: f64, seconds: usize) -> Vec<u32> {
-        let (start, mut counts) = (Instant::now(), vec![0; seconds]);
+        let start = Instant::now();
+        let mut counts = vec![0; seconds];
         while let Some(count) = counts.get_mut(start.elapsed().as_secs() as usize) {
             match pacer.take(rate, Instant::now()) {
                 Ok(()) => *count += 1,

@@ -71,7 +71,8 @@ async fn take_within(wait: Duration, window: &Window, amount: usize) -> Reply<Wi
 
 impl Intake {
     pub fn new(settings: &config::Intake) -> Self {
-        let (size, wait) = (settings.window.0, settings.wait);
+        let size = settings.window.0;
+        let wait = settings.wait;
         Self {
             requests: Window::new(size),
             import_bytes: Window::new(size),
@@ -123,12 +124,16 @@ impl Intake {
         if announced > limit {
             return Err(too_large());
         }
-        let (mut chunks, began) = (body.into_data_stream(), Instant::now());
-        let (mut bytes, mut length, mut size) = (Vec::new(), 0, 0);
+        let mut chunks = body.into_data_stream();
+        let began = Instant::now();
+        let mut bytes = Vec::new();
+        let mut length = 0;
+        let mut size = 0;
         let mut share = self.share_of(&self.requests).await;
         let max_wait = || LONGEST_SILENCE.min(LONGEST_BODY.saturating_sub(began.elapsed()));
         while let Some(chunk) = next_chunk(&mut chunks, max_wait()).await? {
-            (length, size) = (length + chunk.len(), size + parsed_size(&chunk));
+            length = length + chunk.len();
+            size = size + parsed_size(&chunk);
             if length > limit {
                 return Err(too_large());
             }

@@ -67,7 +67,8 @@ fn finish(api: &Arc<Api>, router: Router<Arc<Api>>) -> Router {
 }
 
 async fn observe(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
-    let (route, began) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let began = Instant::now();
     let mut response = next.run(request).await;
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     let route = route.as_ref().map_or("unmatched", MatchedPath::as_str);

@@ -80,7 +80,8 @@ impl<'a> Line<'a> {
     }
 
     fn write_csv(&self, table: &mut csv::Writer<&mut Vec<u8>>) -> csv::Result<()> {
-        let (topics, muted) = (cell::join_names(self.topics), cell::join_names(self.muted));
+        let topics = cell::join_names(self.topics);
+        let muted = cell::join_names(self.muted);
         let cells = [
             Some(self.id.as_str()),
             Some(self.channel.name()),

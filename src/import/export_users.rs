@@ -18,7 +18,8 @@ const MAX_HEADER_BYTES: usize = 30 << 10;
 
 fn pages(Directory { store, app, .. }: Directory) -> impl Stream<Item = Result<Vec<User>>> {
     futures::stream::try_unfold(String::new(), move |after| {
-        let (store, app) = (store.clone(), app.clone());
+        let store = store.clone();
+        let app = app.clone();
         async move {
             let page = store.users_after(&app, &after, PAGE).await?;
             let last = page.last().map(|last| last.name.0.clone());

@@ -46,7 +46,9 @@ fn named_twice(name: &str) -> Invalid {
 impl Header {
     /// The line and the delimiter that give most known names, one of them the key's.
     pub fn find(head: &[u8], mapping: &Mapping) -> Result<Self, Invalid> {
-        let (mut candidates, mut offset, mut widths_above) = (Vec::new(), 0, [0; DELIMITERS.len()]);
+        let mut candidates = Vec::new();
+        let mut offset = 0;
+        let mut widths_above = [0; DELIMITERS.len()];
         for line in head.split_inclusive(|byte| b"\r\n".contains(byte)).take(2 * HEAD_LINES) {
             for (delimiter, width_above) in DELIMITERS
                 .into_iter()
@@ -138,7 +140,8 @@ impl Header {
     }
 
     fn check_attributes(&self) -> Result<(), Invalid> {
-        let (mut seen, named) = (HashSet::new(), self.names.iter().zip(&self.columns));
+        let mut seen = HashSet::new();
+        let named = self.names.iter().zip(&self.columns);
         let user = named.clone().find(|(_, column)| **column == Some(Column::User)).map(|(name, _)| name);
         let attributes = named.zip(&self.attributes).filter(|((_, column), _)| **column == Some(Column::Attribute));
         for ((name, _), attribute) in attributes {

@@ -30,7 +30,8 @@ impl Mapping {
                 Some(column) => vec![(column, source.to_owned())],
                 None if part == "keys" => keys_in(source).into(),
                 None => {
-                    let (part, parts) = (excerpt(part), PARTS.replace(' ', ", "));
+                    let part = excerpt(part);
+                    let parts = PARTS.replace(' ', ", ");
                     return Err(refuse(format!("`map` names `{part}`; put one of these before the colon: {parts}")));
                 }
             };

@@ -168,8 +168,8 @@ impl Row {
         }
         // Other products' tables have such columns for every platform, so each counts only on its own channel.
         if input.channel == Some(Channel::Apns) {
-            (input.bundle_id, input.voip) =
-                (self.typed(Column::BundleId, "bundle_id")?, self.flag(Column::Voip, "voip")?);
+            input.bundle_id = self.typed(Column::BundleId, "bundle_id")?;
+            input.voip = self.flag(Column::Voip, "voip")?;
         } else if input.endpoint.is_some() {
             input.vapid_key = self.typed(Column::VapidKey, "vapid_key")?.or_else(|| fallback.vapid_key.clone());
         }

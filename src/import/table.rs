@@ -25,7 +25,8 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
 
     let mut lines_above = count_lines(&head[..header.offset]);
     let mut rows = parser((&head[header.offset..]).chain(text), header.delimiter);
-    let (mut record, mut has_short_rows) = (ByteRecord::new(), false);
+    let mut record = ByteRecord::new();
+    let mut has_short_rows = false;
     // A row that may be one of sums waits until it is known whether it is the last.
     let mut row_of_sums = None;
     // The header itself.

@@ -223,8 +223,10 @@ fn onesignals_layout_is_read_in_its_own_terms() {
          6,https://fcm.googleapis.com/fcm/send/y,1,f,,,,,,,\n"
     );
     let Reading { rows, errors, .. } = read(Format::Csv, &file);
-    let (locale, timezone) = (Some("ko".into()), Some("Asia/Seoul".into()));
-    let (topics, attributes) = (names(&["plan:pro", "level:3"]), Attributes(r#"{"level":3,"plan":"pro"}"#.into()));
+    let locale = Some("ko".into());
+    let timezone = Some("Asia/Seoul".into());
+    let topics = names(&["plan:pro", "level:3"]);
+    let attributes = Attributes(r#"{"level":3,"plan":"pro"}"#.into());
     let profile = Profile { user: names(&["42"]).pop(), topics, locale, timezone, attributes, ..Profile::default() };
     assert_eq!(rows[0], (Address::Token("android".into()), profile, Status::Active));
     assert_eq!((rows[1].0.channel(), rows[1].0.text(), rows[1].2), (Channel::Apns, "00ff", Status::Gone));

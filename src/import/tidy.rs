@@ -71,7 +71,8 @@ impl<R: BufRead> Tidy<R> {
         self.row_bytes = if ends_row { 0 } else { self.row_bytes + 1 };
         let passed = match &mut self.dropping {
             Some(lines) if ends_row => {
-                (self.last_cut, self.dropping) = (Some((self.passed_bytes + 1, *lines)), None);
+                self.last_cut = Some((self.passed_bytes + 1, *lines));
+                self.dropping = None;
                 byte
             }
             Some(lines) => {

@@ -51,8 +51,10 @@ impl LaneMetrics {
 
 impl Metrics {
     pub fn lane(&self, id: &LaneId) -> LaneMetrics {
-        let (app, destination) = (&*id.app, id.destination.name());
-        let (channel, lane) = (&[app, id.destination.channel().name()], &[app, destination]);
+        let app = &*id.app;
+        let destination = id.destination.name();
+        let channel = &[app, id.destination.channel().name()];
+        let lane = &[app, destination];
         let responses = |status: &str| self.provider_responses.with_label_values(&[app, destination, status]);
         let in_state = |state: &BreakerState| self.breaker_state.with_label_values(&[app, destination, state.into()]);
         LaneMetrics {

@@ -84,7 +84,8 @@ impl Metrics {
             )))
             .expect("each metric is declared once");
 
-        let (channel, lane) = (&["app", "channel"], &["app", "destination"]);
+        let channel = &["app", "channel"];
+        let lane = &["app", "destination"];
         let webhook = &["app", "webhook"];
         let metrics = Self {
             inflight: gauge("broadcast_inflight_messages", "Calls under way.", channel),

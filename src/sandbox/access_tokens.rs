@@ -22,7 +22,8 @@ impl AccessTokens {
     }
 
     pub fn issue(&self, life: Duration) -> String {
-        let (mut tokens, now) = (self.0.lock(), Instant::now());
+        let mut tokens = self.0.lock();
+        let now = Instant::now();
         let token: String =
             "ya29.".chars().chain(std::iter::repeat_with(fastrand::alphanumeric)).take(TOKEN_BYTES).collect();
         tokens.retain(|_, expiry| now < *expiry);

@@ -30,7 +30,8 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
     reading.payload = serde_json::from_slice(&request.body).unwrap_or_default();
 
     let token = request.header("authorization").and_then(|header| header.strip_prefix("bearer "));
-    let (token, key) = (token.ok_or_else(|| refusal(403, "MissingProviderToken"))?, &sandbox.credentials.apns_key);
+    let token = token.ok_or_else(|| refusal(403, "MissingProviderToken"))?;
+    let key = &sandbox.credentials.apns_key;
     let claims = sandbox
         .verified_once(token, || read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw()))
         .filter(|claims| {
@@ -44,7 +45,8 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
     let is_development = request.head.uri.path().starts_with(DEVELOPMENT_PREFIX);
     let of_other_environment = if is_development { PRODUCTION_KEY_ID } else { DEVELOPMENT_KEY_ID };
     let header = |name| request.header(name);
-    let (kind, priority) = (header("apns-push-type").unwrap_or_default(), header("apns-priority").unwrap_or("10"));
+    let kind = header("apns-push-type").unwrap_or_default();
+    let priority = header("apns-priority").unwrap_or("10");
     let suffix = match kind {
         "voip" => ".voip",
         "liveactivity" => ".push-type.liveactivity",

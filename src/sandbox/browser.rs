@@ -46,7 +46,8 @@ impl Browser {
         let nonce = mac(secret.as_ref(), b"Content-Encoding: nonce\0\x01");
 
         let cipher = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &key.as_ref()[..16]).ok()?);
-        let (nonce, mut record) = (Nonce::try_assume_unique_for_key(&nonce.as_ref()[..12]).ok()?, record.to_vec());
+        let nonce = Nonce::try_assume_unique_for_key(&nonce.as_ref()[..12]).ok()?;
+        let mut record = record.to_vec();
         let padded = cipher.open_in_place(nonce, Aad::empty(), &mut record).ok()?;
         let delimiter = padded.iter().rposition(|byte| *byte != 0)?;
         (padded[delimiter] == 2).then(|| padded[..delimiter].to_vec())

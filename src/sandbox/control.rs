@@ -39,7 +39,8 @@ async fn describe(State(sandbox): Shared) -> Json<Value> {
     let urls: std::collections::BTreeMap<_, _> =
         Service::VARIANTS.iter().map(|each| (each, sandbox.url(*each))).collect();
     let google_cloud = google_cloud::describe(&sandbox);
-    let (browser_keys, webhook) = (sandbox.browser.keys(), webhook::describe(&sandbox.control_url));
+    let browser_keys = sandbox.browser.keys();
+    let webhook = webhook::describe(&sandbox.control_url);
     Json(json!({
         "settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook,
         "google_cloud": google_cloud,

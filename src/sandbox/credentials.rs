@@ -38,8 +38,8 @@ impl Credentials {
             }
             anyhow::Ok(KeyPair::from_pem(&fs::read_to_string(path)?)?)
         };
-        let (tls_key, apns_key) =
-            (key("tls.key", &PKCS_ECDSA_P256_SHA256)?, key(APNS_KEY_FILE, &PKCS_ECDSA_P256_SHA256)?);
+        let tls_key = key("tls.key", &PKCS_ECDSA_P256_SHA256)?;
+        let apns_key = key(APNS_KEY_FILE, &PKCS_ECDSA_P256_SHA256)?;
         let account_key = key("service-account.key", &PKCS_RSA_SHA256)?;
         let certificate = CertificateParams::new([host, "localhost", "127.0.0.1"].map(String::from))?;
         let certificate = certificate.self_signed(&tls_key)?;

@@ -24,7 +24,8 @@ impl<'a> Unanswered<'a> {
     fn new(sandbox: &'a Sandbox, service: Service, bytes: u64) -> Self {
         let mut journal = sandbox.journal.lock();
         let counts = journal.of(service);
-        (counts.unanswered, counts.unanswered_bytes) = (counts.unanswered + 1, counts.unanswered_bytes + bytes);
+        counts.unanswered += 1;
+        counts.unanswered_bytes += bytes;
         counts.peak_unanswered = counts.peak_unanswered.max(counts.unanswered);
         counts.peak_unanswered_bytes = counts.peak_unanswered_bytes.max(counts.unanswered_bytes);
         Self(sandbox, service, bytes)
@@ -35,7 +36,8 @@ impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         let mut journal = self.0.journal.lock();
         let counts = journal.of(self.1);
-        (counts.unanswered, counts.unanswered_bytes) = (counts.unanswered - 1, counts.unanswered_bytes - self.2);
+        counts.unanswered -= 1;
+        counts.unanswered_bytes -= self.2;
     }
 }
 
@@ -101,7 +103,8 @@ impl Sandbox {
 
     fn note(&self, request: &Request, Reading { name, payload, signer }: Reading, status: u16) {
         let broadcast = ["/broadcast", "/data/broadcast"].iter().find_map(|at| payload.pointer(at)?.as_str());
-        let (at, service) = (jiff::Timestamp::now().as_millisecond(), request.service);
+        let at = jiff::Timestamp::now().as_millisecond();
+        let service = request.service;
         let call = Call { at, service, name, broadcast: broadcast.map(str::to_owned), status };
         let headers = request.head.headers.iter().filter(|(name, _)| *name != http::header::AUTHORIZATION);
         let headers = headers.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));

@@ -35,7 +35,8 @@ pub fn router() -> Router<Arc<Sandbox>> {
 
 /// Writes the credentials files that lead here.
 pub fn write_files(sandbox: &Sandbox) -> std::io::Result<()> {
-    let (directory, url) = (&sandbox.credentials.directory, &sandbox.control_url);
+    let directory = &sandbox.credentials.directory;
+    let url = &sandbox.control_url;
     std::fs::write(directory.join("workload.token"), SUBJECT_TOKEN)?;
     let mut file = json!({
         "type": "external_account",

@@ -55,7 +55,8 @@ impl Sandbox {
             anyhow::Ok((format!("{}:{}", options.host, listener.local_addr()?.port()), listener))
         };
         let (control_authority, control) = listen(0).await?;
-        let (mut authorities, mut listeners) = (BTreeMap::new(), Vec::new());
+        let mut authorities = BTreeMap::new();
+        let mut listeners = Vec::new();
         for (offset, &service) in (1..).zip(Service::VARIANTS) {
             let (authority, listener) = listen(offset).await?;
             authorities.insert(service, authority);

@@ -26,7 +26,8 @@ pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
     let key = sandbox.credentials.account_key.public_key_raw();
     let claims = form.get("assertion").and_then(|jwt| read_jwt(jwt, &RSA_PKCS1_2048_8192_SHA256, key));
     let claims = claims.ok_or_else(|| refuse("invalid_grant", "Invalid JWT Signature."))?;
-    let ([issued, expires], now) = (["iat", "exp"].map(|name| claims[name].as_i64().unwrap_or(0)), now_seconds());
+    let [issued, expires] = ["iat", "exp"].map(|name| claims[name].as_i64().unwrap_or(0));
+    let now = now_seconds();
     let holds = claims["header"]["alg"] == "RS256"
         && claims["iss"] == ACCOUNT
         && claims["aud"] == "https://oauth2.googleapis.com/token"

@@ -46,7 +46,8 @@ pub async fn serve(sandbox: Arc<Sandbox>, service: Service, mut listener: TcpLis
     loop {
         let (socket, _) = Listener::accept(&mut listener).await;
         sandbox.journal.lock().of(service).connections += 1;
-        let (mut fates, acceptor) = (sandbox.fates.subscribe(), acceptor.clone());
+        let mut fates = sandbox.fates.subscribe();
+        let acceptor = acceptor.clone();
         let connection = Arc::new(Connection {
             sandbox: sandbox.clone(),
             service,
@@ -113,8 +114,8 @@ impl Connection {
     }
 
     async fn relay(&self, client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-        let ((mut from_client, to_client), (from_server, mut to_server)) =
-            (tokio::io::split(client), tokio::io::split(server));
+        let (mut from_client, to_client) = tokio::io::split(client);
+        let (from_server, mut to_server) = tokio::io::split(server);
         let mut preface = [0; PREFACE_BYTES];
         from_client.read_exact(&mut preface).await?;
         to_server.write_all(&preface).await?;
@@ -124,7 +125,9 @@ impl Connection {
         let goaway_after = faults.borrow().goaway_after;
 
         let upstream = async {
-            let (mut frames, mut streams, mut last_stream) = (frames(from_client), 0, u32::MAX);
+            let mut frames = frames(from_client);
+            let mut streams = 0;
+            let mut last_stream = u32::MAX;
             while let Some(frame) = frames.next().await.transpose()? {
                 let stream = u32::from_be_bytes([frame[5], frame[6], frame[7], frame[8]]);
                 if stream > last_stream {
@@ -147,8 +150,10 @@ impl Connection {
             Ok(())
         };
         let downstream = async {
-            let (mut frames, mut proven) = (frames(from_server).ready_chunks(256), self.proven.subscribe());
-            let (mut to_client, mut limit) = (FramedWrite::new(to_client, BytesCodec::new()), self.usual_limit());
+            let mut frames = frames(from_server).ready_chunks(256);
+            let mut proven = self.proven.subscribe();
+            let mut to_client = FramedWrite::new(to_client, BytesCodec::new());
+            let mut limit = self.usual_limit();
             let mut has_greeted = false;
             loop {
                 let ready = tokio::select! {

@@ -67,7 +67,8 @@ pub fn router() -> Router {
 async fn receive(State(receiver): Shared, headers: HeaderMap, body: String) -> StatusCode {
     let [id, sent_at, signatures] = ["webhook-id", "webhook-timestamp", "webhook-signature"]
         .map(|name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default());
-    let (key, signed) = (hmac::Key::new(hmac::HMAC_SHA256, KEY), format!("{id}.{sent_at}.{body}"));
+    let key = hmac::Key::new(hmac::HMAC_SHA256, KEY);
+    let signed = format!("{id}.{sent_at}.{body}");
     let mut tags = signatures.split(' ').filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());
     let is_signed = tags.any(|tag| hmac::verify(&key, signed.as_bytes(), &tag).is_ok());
     let is_fresh = sent_at.parse().is_ok_and(|time| now_seconds().abs_diff(time) <= TOLERANCE_SECONDS);

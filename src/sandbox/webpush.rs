@@ -33,7 +33,8 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
     let header = |name| request.header(name);
     reading.signer = header("authorization").and_then(|vapid| Some(vapid.rsplit_once("k=")?.1.into()));
     let claims = header("authorization").and_then(|vapid| sandbox.verified_once(vapid, || vapid_claims(vapid)));
-    let (claims, now) = (claims.ok_or_else(|| refusal(401, 109, "Invalid VAPID signature"))?, now_seconds());
+    let claims = claims.ok_or_else(|| refusal(401, 109, "Invalid VAPID signature"))?;
+    let now = now_seconds();
     let is_contact = |subject: &str| subject.starts_with("mailto:") || subject.starts_with("https:");
     let is_topic = |topic: &str| topic.len() <= 32 && URL_SAFE_NO_PAD.decode(topic).is_ok();
     let is_urgency = |urgency| ["very-low", "low", "normal", "high"].contains(&urgency);

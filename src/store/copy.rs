@@ -22,16 +22,19 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
     let is_store = |names: &[String]| {
         ["broadcasts", "batches", "subscriptions"].iter().all(|own| names.contains(&own.to_string()))
     };
-    let (in_source, in_target) = (names_in(from).await.context("FROM")?, names_in(to).await.context("TO")?);
+    let in_source = names_in(from).await.context("FROM")?;
+    let in_target = names_in(to).await.context("TO")?;
     let not_empty = "TO is not empty; name a new file or database, on which no service has started";
     ensure!(is_store(&in_source), "FROM is not a store of Fanfare's, or does not exist; check its URL");
     ensure!(in_target.is_empty() || is_store(&in_target), not_empty);
-    let (source, target) = (open_unused(from).await.context("FROM")?, open_unused(to).await.context("TO")?);
+    let source = open_unused(from).await.context("FROM")?;
+    let target = open_unused(to).await.context("TO")?;
     ensure!(target.count_rows().await? == 0, not_empty);
     let total = source.count_rows().await?;
     target.mark_as_partial(true).await?;
     let (pages, mut arrivals) = mpsc::channel(1);
-    let (store, mut done) = (&*target, 0);
+    let store = &*target;
+    let mut done = 0;
     let writing = async move {
         while let Some((rows, page)) = arrivals.recv().await {
             write(store, page).await?;
@@ -50,7 +53,8 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
 }
 
 async fn open_unused(url: &StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
-    let (store, began) = (open(url, Listeners::default(), &Metrics::new([])).await?, Instant::now());
+    let store = open(url, Listeners::default(), &Metrics::new([])).await?;
+    let began = Instant::now();
     while !store.peers("").await?.is_empty() {
         ensure!(began.elapsed() < NODES_GONE_WITHIN, "a Fanfare is using it; stop all of its nodes");
         sleep(NODES_GONE_WITHIN / 20).await;

@@ -79,7 +79,8 @@ impl Meter {
     }
 
     fn observe(&self, operation: &str, started: Instant, error: Option<&StoreError>) {
-        let (now, error) = (Instant::now(), error.filter(|error| !matches!(error, StoreError::Contended)));
+        let now = Instant::now();
+        let error = error.filter(|error| !matches!(error, StoreError::Contended));
         self.duration.with_label_values(&[operation]).observe((now - started).as_secs_f64());
         self.errors.with_label_values(&[operation]).inc_by(error.is_some().into());
         if let Some(error) = error {

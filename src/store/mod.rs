@@ -27,8 +27,8 @@ pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name, unsort
 pub use opening::{BACKUP_MARK, back_up, open, read_secret};
 pub use records::{
     Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Erased,
-    Expected, HolderCounts, Idempotency, Index, Keep, NewBatch, NewBroadcast, Presence, PutOff, Relatives, Remaining,
-    SHORT_READ, Steer, Stored, Summary, Unreadable, UserChange, Wanted, from_json,
+    Expected, HolderCounts, Idempotency, Index, Keep, NewBatch, NewBroadcast, Postponement, Presence, Relatives,
+    Remaining, SHORT_READ, Steer, Stored, Summary, Unreadable, UserChange, Wanted, from_json,
 };
 pub use search::Search;
 pub use traits::Store;

@@ -280,13 +280,13 @@ pub enum Wanted {
 
 /// Keeps all of a broadcast's unheld batches on a lane from being due before `until`.
 #[derive(Clone, Copy)]
-pub struct PutOff {
+pub struct Postponement {
     pub until: Time,
     /// It holds only if the broadcast has not been steered since this.
     pub control: Option<Control>,
 }
 
-impl PutOff {
+impl Postponement {
     pub fn if_paused(control: Control, now: Time) -> Option<Self> {
         (control.paused && !control.cancelled)
             .then_some(Self { until: now + PUT_OFF_WHILE_PAUSED, control: Some(control) })
@@ -316,7 +316,7 @@ pub struct Checkpoint {
     pub leased: bool,
     /// Deactivated first, unless they have been registered again.
     pub dead: Vec<Deactivation>,
-    pub put_off: Option<PutOff>,
+    pub put_off: Option<Postponement>,
 }
 
 impl Checkpoint {
@@ -328,8 +328,9 @@ impl Checkpoint {
         Self { due: Some(until), leased: true, ..Self::giving_back(batch, None, until) }
     }
 
-    pub fn giving_back(batch: &Batch, put_off: Option<PutOff>, now: Time) -> Self {
-        let (earliest, tally) = (batch.ledger.earliest(), batch.ledger.tally());
+    pub fn giving_back(batch: &Batch, put_off: Option<Postponement>, now: Time) -> Self {
+        let earliest = batch.ledger.earliest();
+        let tally = batch.ledger.tally();
         Self {
             id: batch.id.clone(),
             epoch: batch.epoch,
@@ -346,7 +347,7 @@ impl Checkpoint {
 }
 
 /// What a poll finds.
-pub struct News {
+pub struct DueWork {
     pub due_lanes: Vec<LaneId>,
     pub has_due_reviews: bool,
     pub destinations: Vec<DestinationRecord>,

@@ -11,9 +11,9 @@ use super::error::Result;
 use super::notices::{Listeners, Notice, QueueState};
 use super::pages::{Page, Rows};
 use super::records::{
-    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, End, Erased, Expected,
-    HolderCounts, Index, Keep, NewBroadcast, News, Presence, Relatives, Remaining, Steer, Stored, Summary, Unreadable,
-    UserChange, Wanted,
+    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, DueWork, End, Erased,
+    Expected, HolderCounts, Index, Keep, NewBroadcast, Presence, Relatives, Remaining, Steer, Stored, Summary,
+    Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
@@ -236,7 +236,7 @@ pub trait Cluster {
     async fn check_writes(&self) -> Result<()>;
     /// Leaves the store as a backup would want to find it.
     async fn close(&self) -> Result<()>;
-    async fn news(&self) -> Result<News>;
+    async fn due_work(&self) -> Result<DueWork>;
     /// If the change is stored, so is `notice`, for the webhooks that listen for destinations.
     async fn change_destination(
         &self,

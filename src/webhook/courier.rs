@@ -49,7 +49,8 @@ impl Courier {
 
     /// True if another call may follow at once.
     async fn deliver(&mut self) -> Result<bool> {
-        let (state, now) = (self.store.queue_state(&self.queue).await?, self.store.now());
+        let state = self.store.queue_state(&self.queue).await?;
+        let now = self.store.now();
         if state.due > now || self.receiver.state(&*self.store).await?.is_disabled {
             return Ok(false);
         }
@@ -59,7 +60,8 @@ impl Courier {
             return Ok(false);
         }
         let items = self.items_of(&mut notices).await?;
-        let (revision, due) = (state.revision + 1, now + self.lease);
+        let revision = state.revision + 1;
+        let due = now + self.lease;
         let leased = QueueState { revision, due, is_calling: true, unconfirmed: Some(notices.len()), ..state };
         if !self.store.change_queue(&self.queue, &leased).await? {
             return Ok(false);
@@ -81,7 +83,9 @@ impl Courier {
                 after = QueueState { unconfirmed: Some(repeated), ..self.after_failure(after, failure) }
             }
             Some(Ok(_)) => {
-                (after.failures, after.last_error, after.last_success) = (0, None, Some(self.store.now()));
+                after.failures = 0;
+                after.last_error = None;
+                after.last_success = Some(self.store.now());
                 self.store.remove_notices(&self.queue, &notices).await?;
             }
             None => self.store.remove_notices(&self.queue, &notices).await?,
@@ -90,10 +94,12 @@ impl Courier {
     }
 
     fn after_failure(&self, state: QueueState, Failure { retry_after, cause, .. }: Failure) -> QueueState {
-        let (failures, now) = (state.failures.saturating_add(1), self.store.now());
+        let failures = state.failures.saturating_add(1);
+        let now = self.store.now();
         let retry_after = retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
         let wait = self.backoff.wait(failures, retry_after, Duration::MAX, fastrand::f64()).unwrap_or_default();
-        let (app, webhook) = (&*self.receiver.app, &self.receiver.name);
+        let app = &*self.receiver.app;
+        let webhook = &self.receiver.name;
         tracing::warn!(
             app,
             webhook,
@@ -111,7 +117,8 @@ impl Courier {
         let found = if keys.is_empty() { Vec::new() } else { self.store.subscriptions(keys).await? };
         let inactive = found.into_iter().filter(|subscription| subscription.status != Status::Active);
         let mut inactive: HashMap<_, _> = inactive.map(|subscription| (subscription.key, subscription)).collect();
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        let mut items = Vec::new();
+        let mut bytes = 0;
         notices.retain(|notice| {
             if bytes >= MOST_BYTES {
                 return false;
@@ -136,7 +143,8 @@ impl Courier {
 
 /// Ends the queue's wait.
 pub async fn make_due(store: &dyn Store, queue: &str) -> Result<()> {
-    let (state, now) = (store.queue_state(queue).await?, store.now());
+    let state = store.queue_state(queue).await?;
+    let now = store.now();
     if state.due > now {
         store.change_queue(queue, &QueueState { revision: state.revision + 1, due: now, ..state }).await?;
     }

@@ -37,12 +37,16 @@ impl Webhooks {
         supervisor: &Supervisor,
     ) -> Arc<Self> {
         let receivers: Vec<_> = receivers.into_iter().map(Arc::new).collect();
-        let (stopping, couriers, mut wakers) = (CancellationToken::new(), TaskTracker::new(), HashMap::new());
+        let stopping = CancellationToken::new();
+        let couriers = TaskTracker::new();
+        let mut wakers = HashMap::new();
         for receiver in &receivers {
             for (&event, queue) in receiver.events.iter().zip(receiver.queues()) {
                 let has_notices = Arc::<Notify>::clone(wakers.entry(queue.clone()).or_default());
-                let (backoff, lease) = (settings.retry.backoff(), CALL_TIMEOUT + LEASE_BEYOND_A_CALL);
-                let (store, receiver) = (store.clone(), receiver.clone());
+                let backoff = settings.retry.backoff();
+                let lease = CALL_TIMEOUT + LEASE_BEYOND_A_CALL;
+                let store = store.clone();
+                let receiver = receiver.clone();
                 let courier = Courier { store, receiver, event, queue, backoff, lease, most_items: MOST_ITEMS };
                 couriers.spawn(supervisor.vital("webhook_courier", courier.run(has_notices, stopping.clone())));
             }
@@ -80,7 +84,8 @@ impl Webhooks {
     }
 
     async fn sort_copied_notices(&self) -> Result<()> {
-        let (store, waiting) = (&self.store, self.store.waiting_queues().await?);
+        let store = &self.store;
+        let waiting = self.store.waiting_queues().await?;
         let heard =
             self.receivers.iter().flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
         for (app, event) in Vec::from_iter(heard) {
@@ -99,7 +104,8 @@ impl Webhooks {
         let mut excess = self.store.count_notices(queue).await?.saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
         let receiver = self.receivers.iter().find(|receiver| receiver.queues().any(|own| own == queue));
         loop {
-            let (oldest, cutoff) = (self.store.notices(queue, MOST_ITEMS).await?, self.store.now() - NOTICE_LIFE);
+            let oldest = self.store.notices(queue, MOST_ITEMS).await?;
+            let cutoff = self.store.now() - NOTICE_LIFE;
             let count = oldest.partition_point(|notice| notice.at < cutoff).max(excess).min(oldest.len());
             if count == 0 {
                 return Ok(());

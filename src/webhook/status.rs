@@ -50,7 +50,8 @@ pub struct TestResult {
 impl Webhooks {
     /// Its size, and the time of its oldest event.
     async fn backlog(&self, receiver: &Receiver, waiting: &[String]) -> Result<(u64, Option<Time>)> {
-        let (mut count, mut times) = (0, Vec::new());
+        let mut count = 0;
+        let mut times = Vec::new();
         for queue in Vec::from_iter(receiver.queues().filter(|queue| waiting.contains(queue))) {
             count += self.store.count_notices(&queue).await?;
             times.extend(self.store.notices(&queue, 1).await?.first().map(|oldest| oldest.at));
@@ -61,7 +62,8 @@ impl Webhooks {
     pub async fn status(&self, receiver: &Receiver) -> Result<WebhookStatus> {
         let waiting = self.store.waiting_queues().await?;
         let (backlog, oldest_at) = self.backlog(receiver, &waiting).await?;
-        let (mut errors, mut successes) = (Vec::new(), Vec::new());
+        let mut errors = Vec::new();
+        let mut successes = Vec::new();
         for queue in Vec::from_iter(receiver.queues()) {
             let state = self.store.queue_state(&queue).await?;
             errors.extend(state.last_error.filter(|_| waiting.contains(&queue)));
@@ -95,8 +97,8 @@ impl Webhooks {
 
     /// The sample has a type of its own, so that no receiver acts on it. If it passes, the backlog need wait no longer.
     pub async fn test(&self, receiver: &Receiver) -> Result<TestResult> {
-        let (id, item) =
-            (format!("msg_{}", uuid::Uuid::new_v4().simple()), json!({"app": receiver.app, "webhook": receiver.name}));
+        let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
+        let item = json!({"app": receiver.app, "webhook": receiver.name});
         let call = Call { id, event: "webhook.test", at: self.store.now(), items: &[item.to_string()] };
         let (status, error) = match receiver.call(call).await {
             Ok(status) => (Some(status), None),

@@ -26,7 +26,8 @@ async fn apps_see_nothing_of_each_other(world: World) {
     };
     let broadcast = id_of(&keyed(&node).await.ok());
 
-    let (document, mut checked) = (node.get("/openapi.json").await.ok(), 0);
+    let document = node.get("/openapi.json").await.ok();
+    let mut checked = 0;
     for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.contains("{id}")) {
         let id = if path.starts_with("/v1/broadcasts") { &broadcast } else { &subscription };
         let body = if path == "/v1/broadcasts/{id}" { json!({"rate": 1}) } else { json!({}) };

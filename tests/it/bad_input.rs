@@ -101,7 +101,8 @@ async fn bad_registrations_are_refused_by_name() {
 async fn every_keyed_route_refuses_a_wrong_key_and_an_unknown_parameter() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
-    let (document, mut checked) = (node.with_key("").get("/openapi.json").await.ok(), 0);
+    let document = node.with_key("").get("/openapi.json").await.ok();
+    let mut checked = 0;
     let keyed = |path: &str| path.starts_with("/v1/") && !path.starts_with("/v1/public/");
     for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| keyed(path)) {
         for method in methods.as_object().unwrap().keys().map(|method| method.to_uppercase()) {

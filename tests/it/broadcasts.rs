@@ -71,7 +71,8 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
     }
     assert_has(&node.send(to_all()).await["stats"], json!({"total": 501, "success": 201}));
 
-    let (log, metrics) = (node.program.output(), node.get("/metrics").await.text());
+    let log = node.program.output();
+    let metrics = node.get("/metrics").await.text();
     let line: Value = serde_json::from_str(log.lines().find(|line| line.contains("broadcast ended")).unwrap()).unwrap();
     assert_has(&line, json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}));
     for secret in ["gone-fcm", "/push/", KEY, "ya29"] {
@@ -80,7 +81,8 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
 }
 
 async fn audiences_match_whom_they_name(world: World) {
-    let (node, mut ids) = (world.node(&[]).await, Vec::new());
+    let node = world.node(&[]).await;
+    let mut ids = Vec::new();
     for (service, name, profile) in [
         ("fcm", "a", json!({"user": 1, "topics": ["news", "sport"]})),
         ("push", "b", json!({"user": "1", "topics": ["news"]})),
@@ -122,7 +124,8 @@ async fn audiences_match_whom_they_name(world: World) {
 }
 
 async fn inline_recipients_are_sent_to_without_being_registered(world: World) {
-    let (node, sandbox) = (world.node(&[]).await, &world.sandbox);
+    let node = world.node(&[]).await;
+    let sandbox = &world.sandbox;
     let mut recipients = vec![sandbox.address("fcm", "gone"), sandbox.address("push", "browser")];
     recipients.extend([json!({"channel": "fcm", "fid": "installation"}), sandbox.address("push", "browser")]);
     recipients.extend((4..10_000).map(|number| sandbox.address("fcm", &format!("good-{number}"))));

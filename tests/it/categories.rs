@@ -20,7 +20,8 @@ fn offer() -> Value {
 }
 
 async fn a_category_is_checked_and_cannot_be_deleted_while_in_use(world: World) {
-    let (node, path) = (world.node(&[]).await, "/v1/categories/offers");
+    let node = world.node(&[]).await;
+    let path = "/v1/categories/offers";
     node.post("/v1/broadcasts", offer()).await.refused(422, "unknown_category");
     node.call("PATCH", "/v1/users/ana", json!({"add_muted": ["offers"]})).await.refused(422, "unknown_category");
     for (bad, field) in [
@@ -81,7 +82,8 @@ async fn a_mute_holds_for_a_broadcast_under_way_and_for_a_second_attempt(world: 
 async fn a_cap_of_two_holds_for_six_broadcasts_at_once_through_a_kill(world: World) {
     const USERS: usize = 150;
     let settings = [("SEND__CONCURRENCY", "10")];
-    let (first, mut second) = (world.node(&settings).await, None);
+    let first = world.node(&settings).await;
+    let mut second = None;
     if world.store.starts_with("mongodb") {
         second = Some(world.node(&settings).await);
     }
@@ -104,7 +106,8 @@ async fn a_cap_of_two_holds_for_six_broadcasts_at_once_through_a_kill(world: Wor
         Some(node) => node,
         None => world.node(&settings).await,
     };
-    let (mut success, mut capped) = (0, 0);
+    let mut success = 0;
+    let mut capped = 0;
     for id in &ids {
         let stats = node.ended(id).await["stats"].take();
         success += stats["success"].as_u64().unwrap() as usize;
@@ -154,7 +157,8 @@ async fn quiet_hours_hold_by_zone_until_they_end_change_or_expire(world: World) 
     let node = world.node(&[("RETRY__GIVE_UP_AFTER", "1s")]).await;
     node.put_category("offers", json!({"quiet_hours": {"from": "22:00", "until": "08:00"}})).await;
     let soon = now_ms() / 1000 * 1000 + 4000;
-    let (later, past) = (soon + 7_200_000, soon - 7_200_000);
+    let later = soon + 7_200_000;
+    let past = soon - 7_200_000;
     for (name, morning) in [("awake", past), ("soon", soon), ("later", later)] {
         let registered = node
             .post("/v1/subscriptions", merged(device(name, name), json!({"timezone": zone_with_morning_at(morning)})));
@@ -183,7 +187,8 @@ async fn quiet_hours_hold_by_zone_until_they_end_change_or_expire(world: World) 
 
 async fn mutes_survive_registering_and_an_export(world: World) {
     let node = world.node(&[("APPS__COPY__API_KEY", "copy")]).await;
-    let (copy, both) = (node.with_key("copy"), json!(["a,b", "offers"]));
+    let copy = node.with_key("copy");
+    let both = json!(["a,b", "offers"]);
     for name in ["offers", "a%2Cb"] {
         node.put_category(name, json!({})).await;
     }

@@ -79,7 +79,8 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
 #[tokio::test]
 async fn two_nodes_share_the_rate_and_the_operators_word() {
     let world = World::on_mongodb().await;
-    let (first, second) = (world.node(&[("FCM__RATE", "400")]).await, world.node(&[("FCM__RATE", "400")]).await);
+    let first = world.node(&[("FCM__RATE", "400")]).await;
+    let second = world.node(&[("FCM__RATE", "400")]).await;
     first.populate(&world.sandbox, &[("fcm", "good", 4000)]).await;
     let id = first.start(to_all()).await;
     has_made_calls(&first, 300.0).await;

@@ -109,7 +109,8 @@ async fn apns_is_given_one_stream_first_and_few_connections() {
 #[tokio::test]
 async fn a_token_endpoint_that_is_down_is_waited_for_and_not_flooded() {
     let (world, node) = with_faults("oauth", json!({"answer": {"status": 503}}), 1000, &[]).await;
-    let (began, id) = (now_ms(), node.start(to_all()).await);
+    let began = now_ms();
+    let id = node.start(to_all()).await;
     world.sandbox.reaches("oauth", "calls", 3).await;
     world.sandbox.faults("oauth", json!({})).await;
     assert_eq!(node.ended(&id).await["stats"]["success"], 1000);
@@ -143,13 +144,16 @@ async fn a_certificate_that_is_not_trusted_gets_no_message() {
 
 #[tokio::test]
 async fn https_proxy_and_no_proxy_are_honoured() {
-    let (listener, tunnels) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicUsize::new(0)));
-    let (proxy, opened) = (format!("http://{}", listener.local_addr().unwrap()), tunnels.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let tunnels = Arc::new(AtomicUsize::new(0));
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
+    let opened = tunnels.clone();
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             opened.fetch_add(1, Ordering::Relaxed);
             tokio::spawn(async move {
-                let (mut client, mut head) = (BufReader::new(socket), String::new());
+                let mut client = BufReader::new(socket);
+                let mut head = String::new();
                 while client.read_line(&mut head).await.unwrap() > 2 {}
                 let mut server = TcpStream::connect(head.split(' ').nth(1).unwrap()).await.unwrap();
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();

@@ -13,7 +13,8 @@ on_both_stores!(
 );
 
 async fn a_broadcast_is_scheduled_paced_paused_resumed_and_cancelled(world: World) {
-    let (node, sandbox) = (world.node(&[]).await, &world.sandbox);
+    let node = world.node(&[]).await;
+    let sandbox = &world.sandbox;
     node.populate(sandbox, &[("fcm", "good", 3000), ("push", "good", 1000), ("apns", "good", 1000)]).await;
     let start = now_ms() + 1500;
     let id = node.start(merged(to_all(), json!({"send_at": rfc3339(start), "rate": 500}))).await;
@@ -44,7 +45,8 @@ async fn a_scheduled_broadcast_lists_its_audience_when_it_starts(world: World) {
     let settings = &[("RETRY__GIVE_UP_AFTER", "500ms")];
     let node = world.node(settings).await;
     let at = |milliseconds| merged(to_all(), json!({"send_at": rfc3339(now_ms() + milliseconds)}));
-    let (soon, never) = (node.start(at(4000)).await, node.start(at(36_000_000)).await);
+    let soon = node.start(at(4000)).await;
+    let never = node.start(at(36_000_000)).await;
     node.populate(&world.sandbox, &[("fcm", "good", 10)]).await;
     drop(node);
     let node = world.node(settings).await;

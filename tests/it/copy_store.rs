@@ -58,7 +58,8 @@ async fn a_store_goes_to_mongodb_and_back_whole_and_its_broadcast_ends_with_no_d
         let request = node.with_key(&shop).request("POST", "/v1/broadcasts?wait=60").header("idempotency-key", "k");
         id_of(&Reply::to(request.json(&offer)).await.ok())
     };
-    let (tracked, receipts) = (keyed(&node).await, receipts(&world.sandbox).await);
+    let tracked = keyed(&node).await;
+    let receipts = receipts(&world.sandbox).await;
     report(&node, &receipts["phone"], "clicked").await.ok();
     node.register(device("sold", "bo")).await;
     node.change_destination("apns:sandbox", json!({"held": true, "rate": 7})).await;
@@ -125,9 +126,11 @@ async fn a_broadcast_that_was_sending_and_a_webhooks_backlog_go_on_in_the_copy()
 }
 
 async fn a_store_in_use_a_filled_one_and_a_part_of_a_copy_are_refused(mut world: World) {
-    let (node, [whole, part]) = (world.node(&[]).await, ["whole.db", "part.db"].map(|name| new_file(&world, name)));
+    let node = world.node(&[]).await;
+    let [whole, part] = ["whole.db", "part.db"].map(|name| new_file(&world, name));
     assert!(copy(&whole, &world.store).unwrap_err().contains("does not exist"));
-    let (foreign, other) = (new_file(&world, "other.db"), rusqlite::Connection::open(world.path("other.db")).unwrap());
+    let foreign = new_file(&world, "other.db");
+    let other = rusqlite::Connection::open(world.path("other.db")).unwrap();
     other.execute_batch("CREATE TABLE orders (id)").unwrap();
     assert!(copy(&foreign, &whole).unwrap_err().contains("not a store"));
     assert!(copy(&world.store, &foreign).unwrap_err().contains("not empty"));

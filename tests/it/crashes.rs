@@ -175,7 +175,8 @@ async fn many_at_most_once_broadcasts_share_one_bound_on_the_unknown() {
     world.sandbox.reaches("fcm", "unanswered", 20).await;
     drop(node);
     world.sandbox.faults("fcm", json!({})).await;
-    let (node, mut success) = (world.node(SLOW).await, 0);
+    let node = world.node(SLOW).await;
+    let mut success = 0;
     for id in ids {
         success += node.ended(&id).await["stats"]["success"].as_u64().unwrap();
     }

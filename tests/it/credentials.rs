@@ -13,7 +13,8 @@ const WATCH: &str = "com.example.fanfare.watch";
 
 /// `file` names one of the sandbox's credentials files.
 async fn node_in_google_cloud(world: &World, file: Option<&str>, settings: Settings<'_>) -> Node {
-    let (mut command, cloud) = (world.serve(settings), &world.sandbox.about["google_cloud"]);
+    let mut command = world.serve(settings);
+    let cloud = &world.sandbox.about["google_cloud"];
     command.env("GCE_METADATA_HOST", cloud["metadata_host"].as_str().unwrap());
     if let Some(file) = file {
         command.env("GOOGLE_APPLICATION_CREDENTIALS", cloud[file].as_str().unwrap());
@@ -110,7 +111,8 @@ async fn each_device_is_sent_to_with_its_own_credentials(world: World) {
         ("APNS__EXTRA_TOPICS", WATCH),
         ("WEBPUSH__OLD_KEYS", OLD_KEY),
     ];
-    let (node, main) = (world.node(&settings).await, world.sandbox.setting("APNS__TOPIC"));
+    let node = world.node(&settings).await;
+    let main = world.sandbox.setting("APNS__TOPIC");
     let apple = |name, more| merged(world.sandbox.address("apns", name), more);
     let devices = [
         ("phone", json!({}), main, "SANDBOXPRO"),

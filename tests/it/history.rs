@@ -107,7 +107,8 @@ async fn broadcasts_are_found_by_state_kind_category_name_and_time(world: World)
     node.change_destination("fcm", json!({"held": true})).await;
     node.start(titled("f", json!({"recipients": [{"fid": "good"}]}))).await;
 
-    let (since, until) = (format!("since={between}"), format!("until={between}"));
+    let since = format!("since={between}");
+    let until = format!("until={between}");
     for (query, titles) in [
         ("kind=campaign", "edca"),
         ("kind=personal", "fb"),
@@ -139,7 +140,8 @@ async fn subscriptions_are_found_by_address_and_by_when_they_died(world: World) 
         async |query: String| Vec::from_iter(node.list(&format!("/v1/subscriptions?{query}")).await.iter().map(id_of));
     node.register(device("gone-early", ())).await;
     node.send(to_all()).await;
-    let (between, late) = (moment().await, node.register(device("gone-late", ())).await);
+    let between = moment().await;
+    let late = node.register(device("gone-late", ())).await;
     for (service, member) in [("fcm", "token"), ("apns", "token"), ("push", "endpoint")] {
         let address = world.sandbox.address(service, "good");
         let id = node.register(address.clone()).await;

@@ -38,7 +38,9 @@ fn key(name: &str, scopes: &[&str]) -> Value {
 #[tokio::test]
 async fn every_route_admits_its_scopes_and_no_others() {
     let world = World::on_sqlite().await;
-    let (node, mut table, mut clients) = (world.node(&[]).await, BTreeMap::new(), Vec::new());
+    let node = world.node(&[]).await;
+    let mut table = BTreeMap::new();
+    let mut clients = Vec::new();
     for (scopes, routes) in SCOPES.lines().filter_map(|line| line.trim().split_once(": ")) {
         table.extend(routes.split(", ").map(|route| (route.to_owned(), scopes)));
     }
@@ -75,7 +77,8 @@ async fn a_sender_is_held_to_its_own_broadcasts_and_categories(world: World) {
         node.put_category(name, json!({})).await;
     }
     let limited = merged(key("shop", &["send"]), json!({"categories": ["offers"]}));
-    let (shop, namesake) = (node.new_key(limited.clone()).await, node.new_key(limited).await);
+    let shop = node.new_key(limited.clone()).await;
+    let namesake = node.new_key(limited).await;
     let offer = |more| merged(merged(to_all(), json!({"category": "offers"})), more);
     for outside in [to_all(), offer(json!({"category": "orders"})), merged(to_all(), json!({"dry_run": true}))] {
         shop.post("/v1/broadcasts", outside).await.refused(403, "forbidden");
@@ -85,7 +88,9 @@ async fn a_sender_is_held_to_its_own_broadcasts_and_categories(world: World) {
         let request = api.request("POST", "/v1/broadcasts?wait=60").header("idempotency-key", "k");
         Reply::to(request.json(&offer(json!({})))).await.ok()
     };
-    let (of_admin, own, of_namesake) = (keyed(&node).await, keyed(&shop).await, keyed(&namesake).await);
+    let of_admin = keyed(&node).await;
+    let own = keyed(&shop).await;
+    let of_namesake = keyed(&namesake).await;
     assert_eq!([&of_admin["created_by"], &own["created_by"]], ["settings", "shop"]);
     assert_eq!(world.sandbox.received().await["good"], 3);
     assert_eq!(keyed(&shop).await["id"], own["id"]);
@@ -153,7 +158,8 @@ async fn a_key_is_shown_once_and_outlasts_a_restart_until_it_is_revoked(world: W
         assert!(!String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(secret));
     }
 
-    let (node, path) = (world.node(&settings).await, format!("/v1/keys/{}", id_of(&own)));
+    let node = world.node(&settings).await;
+    let path = format!("/v1/keys/{}", id_of(&own));
     let listed = node.get("/v1/keys").await.ok();
     assert!(listed["items"][0]["last_used_at"].is_string() && !listed.to_string().contains(secret), "{listed}");
     assert_eq!(node.with_key("shop").get("/v1/keys").await.ok()["items"], json!([]));
@@ -188,7 +194,8 @@ async fn checking_a_key_reads_no_store(world: World) {
 async fn a_new_key_works_on_every_node_and_a_revoked_or_expired_one_on_none() {
     let world = World::on_mongodb().await;
     let (first, second) = tokio::join!(world.node(&[]), world.node(&[]));
-    let (revoked, expiry) = (first.new_key(key("revoked", &["read"])).await, now_ms() + 4000);
+    let revoked = first.new_key(key("revoked", &["read"])).await;
+    let expiry = now_ms() + 4000;
     let expiring = first.new_key(merged(key("expiring", &["read"]), json!({"expires_at": rfc3339(expiry)}))).await;
     let statuses = async |key: &str| {
         [first.with_key(key).get("/v1/app").await.status, second.with_key(key).get("/v1/app").await.status]

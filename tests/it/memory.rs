@@ -27,7 +27,8 @@ async fn the_costliest_bodies_from_64_callers_at_once_fit_into_four_windows() {
         ("subscriptions", format!(r#"{{"fid": "a", "topics": [{}]}}"#, repeated("1", 1_000_000)), 422),
         ("subscriptions/import", format!(r#"{{"fid": "a", "note": [{}]}}"#, repeated(&nested, 300_000)), 200),
     ] {
-        let (path, body) = (format!("/v1/{path}"), Bytes::from(body));
+        let path = format!("/v1/{path}");
+        let body = Bytes::from(body);
         let post =
             |_| Reply::to(node.request("POST", &path).header("content-type", "application/json").body(body.clone()));
         for reply in futures::future::join_all((0..64).map(post)).await {

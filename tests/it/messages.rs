@@ -16,7 +16,8 @@ pub async fn with_one_of_each() -> (World, Node) {
 #[tokio::test]
 async fn a_notification_takes_each_providers_shape() {
     let (world, node) = with_one_of_each().await;
-    let (title, url) = ("\"골\" </script>\n", "https://example.com/match");
+    let title = "\"골\" </script>\n";
+    let url = "https://example.com/match";
     let ended = node
         .send(json!({
             "audience": {"all": true},
@@ -65,7 +66,8 @@ async fn data_alone_is_a_background_push() {
     let (world, node) = with_one_of_each().await;
     let ended = node.send(json!({"audience": {"all": true}, "data": {"broadcast": "ours"}, "ttl": 0})).await;
     assert_eq!(ended["stats"]["success"], 3);
-    let (fcm, apns) = (world.sandbox.message("fcm").await, world.sandbox.message("apns").await);
+    let fcm = world.sandbox.message("fcm").await;
+    let apns = world.sandbox.message("apns").await;
     assert_has(&fcm["payload"], json!({"notification": null, "data": {"broadcast": "ours"}}));
     assert_eq!(fcm["payload"]["android"]["priority"], "NORMAL");
     assert_eq!(apns["payload"]["aps"], json!({"content-available": 1}));

@@ -18,7 +18,8 @@ async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World
     let node = world.node(QUICK).await;
     node.populate(&world.sandbox, &[("fcm", "good", 10_000)]).await;
     world.sandbox.faults("fcm", json!({"answer": {"status": 500}})).await;
-    let (id, began) = (node.start(to_all()).await, now_ms());
+    let id = node.start(to_all()).await;
+    let began = now_ms();
     node.breaker_becomes("fcm", "open").await;
     node.waits_for(&id, "breaker_open").await;
     sleep_ms(2500).await;

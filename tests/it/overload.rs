@@ -75,7 +75,8 @@ async fn stalled_callers_get_a_share_of_the_window_and_then_a_refusal() {
 #[tokio::test]
 async fn the_api_has_a_rate_limit() {
     let world = World::on_sqlite().await;
-    let (node, began) = (world.node(&[("INTAKE__RATE", "5")]).await, now_ms());
+    let node = world.node(&[("INTAKE__RATE", "5")]).await;
+    let began = now_ms();
     let replies = futures::future::join_all((0..100).map(|_| node.get("/v1/app"))).await;
     let (served, mut refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 200);
     assert!((5..=6 + (now_ms() - began) / 200).contains(&(served.len() as i64)), "{} served", served.len());

@@ -64,7 +64,8 @@ async fn overrides_win_over_the_portable_members() {
 #[tokio::test]
 async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
     let (world, node) = with_one_of_each().await;
-    let (data, typed) = (json!({"data": {"a": 1}}), |name: &str| json!({"apns-push-type": name}));
+    let data = json!({"data": {"a": 1}});
+    let typed = |name: &str| json!({"apns-push-type": name});
     let hushed = json!({"alert": null, "content-available": 1});
     for (message, aps, headers, expected, sent_aps) in [
         (&data, json!({"badge": 3}), json!({}), ["alert", "10", ""], json!({"badge": 3})),
@@ -95,7 +96,8 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
             merged(json!({"audience": {"all": true}, "apns": {"aps": aps, "headers": headers}}), message.clone());
         broadcast["fcm"]["apns"] = json!({"payload": {"aps": aps}, "headers": headers});
         assert_eq!(node.send(broadcast.clone()).await["stats"]["success"], 3, "{broadcast}");
-        let (direct, through_fcm) = (world.sandbox.message("apns").await, world.sandbox.message("fcm").await);
+        let direct = world.sandbox.message("apns").await;
+        let through_fcm = world.sandbox.message("fcm").await;
         assert_eq!(direct["headers"]["apns-topic"], format!("com.example.fanfare{}", expected[2]));
         for sent in [&direct, &through_fcm["payload"]["apns"]] {
             assert_has(&sent["headers"], json!({"apns-push-type": expected[0], "apns-priority": expected[1]}));

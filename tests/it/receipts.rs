@@ -82,7 +82,8 @@ async fn every_channel_carries_a_receipt_that_counts_once_and_only_for_its_app(w
 async fn early_and_repeated_receipts_are_exact_through_a_kill(world: World) {
     const DEVICES: usize = 600;
     let settings = [("SEND__TIMEOUT", "80s")];
-    let (first, mut second) = (world.node(&settings).await, None);
+    let first = world.node(&settings).await;
+    let mut second = None;
     if world.store.starts_with("mongodb") {
         second = Some(world.node(&settings).await);
     }
@@ -102,13 +103,15 @@ async fn early_and_repeated_receipts_are_exact_through_a_kill(world: World) {
         Vec::from_iter((0..DEVICES).flat_map(|number| events(number).into_iter().map(move |event| (number, event))));
     let nodes = [first.with_key(""), second.as_ref().unwrap_or(&first).with_key("")];
     let send = |(turn, (number, event)): (usize, &(usize, &'static str))| {
-        let (request, report) = (nodes[turn % 2].request("POST", ROUTE), (*number, *event));
+        let request = nodes[turn % 2].request("POST", ROUTE);
+        let report = (*number, *event);
         let sending = request.json(&json!({"receipt": all[*number], "event": event})).send();
         async move { (report, sending.await.is_ok_and(|reply| reply.status() == 204)) }
     };
-    let (mut answers, mut first) =
-        (futures::stream::iter(reports.iter().enumerate().map(send)).buffer_unordered(64), Some(first));
-    let (mut confirmed, mut unanswered) = (BTreeSet::new(), Vec::new());
+    let mut answers = futures::stream::iter(reports.iter().enumerate().map(send)).buffer_unordered(64);
+    let mut first = Some(first);
+    let mut confirmed = BTreeSet::new();
+    let mut unanswered = Vec::new();
     while let Some((report, is_stored)) = answers.next().await {
         if is_stored {
             _ = confirmed.insert(report)
@@ -122,8 +125,8 @@ async fn early_and_repeated_receipts_are_exact_through_a_kill(world: World) {
         Some(node) => node,
         None => world.node(&settings).await,
     };
-    let (counted, devices) =
-        (node.broadcast(&id).await, BTreeSet::from_iter(confirmed.iter().map(|(number, _)| number)));
+    let counted = node.broadcast(&id).await;
+    let devices = BTreeSet::from_iter(confirmed.iter().map(|(number, _)| number));
     assert!(counted["stats"]["pending"].as_u64() >= Some(DEVICES as u64 / 2), "FCM has answered none of them");
     assert!(counted["engagement"]["received"].as_u64() >= Some(devices.len() as u64), "{counted}");
 

@@ -20,7 +20,8 @@ async fn credentials_work_as_text_and_the_project_can_be_another() {
     let world = World::on_sqlite().await;
     let mut account: Value = serde_json::from_str(&file_of(&world, "FCM__CREDENTIALS")).unwrap();
     let project = std::mem::replace(&mut account["project_id"], "the-accounts-own".into());
-    let (account, key) = (format!("\"{account}\""), file_of(&world, "APNS__KEY_FILE").replace('\n', "\\n"));
+    let account = format!("\"{account}\"");
+    let key = file_of(&world, "APNS__KEY_FILE").replace('\n', "\\n");
     let as_text = [("FCM__CREDENTIALS", &*account), ("APNS__KEY_FILE", ""), ("APNS__KEY", &key)];
     let node = world.node(&[&as_text[..], &[("FCM__PROJECT_ID", project.as_str().unwrap())]].concat()).await;
     node.populate(&world.sandbox, &[("fcm", "good", 1), ("apns", "good", 1)]).await;

@@ -55,15 +55,19 @@ fn filter(random: &mut Rng, depth: u8) -> Value {
 }
 
 async fn random_filters_select_whom_mongodb_selects(world: World) {
-    let (node, (url, _server), random) = (world.node(&[]).await, empty_database().await, &mut Rng::with_seed(12));
+    let node = world.node(&[]).await;
+    let (url, _server) = empty_database().await;
+    let random = &mut Rng::with_seed(12);
     let judge =
         ::mongodb::Client::with_uri_str(url).await.unwrap().default_database().unwrap().collection::<Value>("people");
     // Some users have no record, and some devices no user.
     let users: Vec<_> = (0..30).map(|_| attributes(random)).collect();
-    let (mut devices, mut overlaid) = (Vec::new(), Vec::new());
+    let mut devices = Vec::new();
+    let mut overlaid = Vec::new();
     for number in 0..60 {
-        let (token, user, mut own) =
-            (format!("device-{number}"), Some(random.usize(..40)).filter(|user| *user < 35), attributes(random));
+        let token = format!("device-{number}");
+        let user = Some(random.usize(..40)).filter(|user| *user < 35);
+        let mut own = attributes(random);
         devices.push(json!({"channel": "fcm", "token": token, "user": user, "attributes": own}));
         own.extend(user.and_then(|user| users.get(user)).cloned().unwrap_or_default());
         overlaid.push(merged(own.into(), json!({"_id": token})));

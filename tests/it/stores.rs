@@ -31,7 +31,8 @@ async fn a_broadcast_that_cannot_be_read_is_set_aside_alone(world: World) {
     let node = world.node(&[]).await;
     node.populate(&world.sandbox, &[("fcm", "good", 3)]).await;
     let scheduled = merged(to_all(), json!({"send_at": rfc3339(now_ms() + 3000)}));
-    let (damaged, whole) = (node.start(scheduled.clone()).await, node.start(scheduled).await);
+    let damaged = node.start(scheduled.clone()).await;
+    let whole = node.start(scheduled).await;
     drop(node);
     let update = doc! {"update": "broadcasts", "updates": [{"q": {"_id": &damaged}, "u": {"$set": {"spec": "{"}}}]};
     world.write_to_store(&format!("UPDATE broadcasts SET spec = '{{' WHERE id = '{damaged}'"), vec![update]).await;

@@ -126,7 +126,8 @@ async fn a_retry_never_reaches_the_devices_next_user(world: World) {
 }
 
 async fn erasure_leaves_no_trace_of_the_user(world: World) {
-    let (node, user) = (world.node(&[]).await, "erased/user@example.com");
+    let node = world.node(&[]).await;
+    let user = "erased/user@example.com";
     node.register(token("bystander", json!({"user": "other"}))).await;
     node.register(token("erased-phone", json!({"user": user}))).await;
     node.register(merged(world.sandbox.address("push", "erased-browser"), json!({"user": user}))).await;

@@ -17,7 +17,8 @@ fn personal(audience: Value, title: &str, more: Value) -> Value {
 
 async fn ten_thousand_users_each_get_their_own_text_through_a_kill(world: World) {
     const USERS: usize = 10_000;
-    let (node, without_items) = (world.node(&[]).await, 4321);
+    let node = world.node(&[]).await;
+    let without_items = 4321;
     let device = |user: usize| json!({"channel": "fcm", "token": format!("device-{user}"), "user": user});
     node.import_all("/v1/subscriptions/import", ndjson((0..USERS).map(device))).await;
     let record = |user: usize| json!({"user": user, "attributes": {"name": format!("\"{user}\" é")}});
@@ -66,7 +67,8 @@ async fn values_are_layered_in_every_locale_and_on_every_channel(world: World) {
     assert_has(&samples[1], json!({"user": "ana", "channel": "webpush", "data": {"deep": {"c": "a&b"}}}));
     assert_has(&node.send(broadcast).await, json!({"template": true, "variables": null}));
 
-    let (title, url) = ("device {{ a }} a&b", "https://shop.example/?q=a%26b");
+    let title = "device {{ a }} a&b";
+    let url = "https://shop.example/?q=a%26b";
     let fcm = &world.sandbox.message("fcm").await["payload"];
     assert_eq!((&fcm["notification"]["title"], &fcm["data"]["deep"]), (&json!(title), &json!(r#"{"c":"a&b"}"#)));
     assert_eq!(fcm["webpush"]["fcm_options"]["link"], url);

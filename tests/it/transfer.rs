@@ -78,8 +78,10 @@ async fn known_addresses_are_found_far_down_a_file_of_new_ones(world: World) {
 
 #[tokio::test]
 async fn an_export_from_sqlite_imports_into_mongodb_unchanged() {
-    let (sqlite, mongodb) = (World::on_sqlite().await, World::on_mongodb().await);
-    let (source, sandbox) = (sqlite.node(&[]).await, &sqlite.sandbox);
+    let sqlite = World::on_sqlite().await;
+    let mongodb = World::on_mongodb().await;
+    let source = sqlite.node(&[]).await;
+    let sandbox = &sqlite.sandbox;
     source
         .populate(sandbox, &[("fcm", "good", 2500), ("push", "gone", 3), ("apns", "good", 3), ("fcm", "malformed", 1)])
         .await;

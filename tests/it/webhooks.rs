@@ -78,7 +78,8 @@ async fn each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send(world: 
         ("SEND__TIMEOUT", "80s"),
         ("APPS__SHOP__API_KEY", "shop"),
     ];
-    let (node, dead) = (node_with_webhook(&world, &settings).await, ["gone", "malformed"]);
+    let node = node_with_webhook(&world, &settings).await;
+    let dead = ["gone", "malformed"];
     let mut subscriptions = Vec::new();
     for token in dead {
         subscriptions.push(node.register(device(token, "ana")).await);
@@ -164,7 +165,8 @@ async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
 
 async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up(world: World) {
     world.node(&[]).await.stop().await;
-    let (queue, at) = ("default/backend/broadcast.ended", now_ms() - 73 * 3_600_000);
+    let queue = "default/backend/broadcast.ended";
+    let at = now_ms() - 73 * 3_600_000;
     let old = doc! {"_id": format!("{queue}/{at:016x}/old"), "queue": queue, "at": at, "source": "old", "item": "{}"};
     let sql = format!("INSERT INTO notices VALUES ('{queue}', {at}, 'old', '{{}}')");
     world.write_to_store(&sql, vec![doc! {"insert": "notices", "documents": [old]}]).await;

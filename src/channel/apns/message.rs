@@ -53,7 +53,8 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 
 /// The changes to the payload, and the headers.
 fn overrides(content: &Content) -> (Vec<Value>, Value) {
-    let (mut changes, mut headers) = (Vec::new(), Value::Null);
+    let mut changes = Vec::new();
+    let mut headers = Value::Null;
     for (name, change) in content.message.apns.iter().flatten() {
         match (name.as_str(), change) {
             ("headers", Value::Object(_)) => headers = change.clone(),
@@ -70,7 +71,8 @@ pub fn chosen_type(headers: &Value) -> Option<&str> {
 }
 
 fn set_header(headers: &mut BTreeMap<String, String>, name: &str, value: &Value) -> Result<(), Invalid> {
-    let (key, text) = (name.to_ascii_lowercase(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let key = name.to_ascii_lowercase();
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let well_formed = HeaderName::try_from(&key).is_ok() && HeaderValue::try_from(&text).is_ok();
     if !key.starts_with("apns-") || !well_formed || key.len() + text.len() > 512 || headers.len() > 16 {
         let detail = "`apns.headers` takes a few short `apns-*` headers, each with one line of text";
@@ -93,7 +95,8 @@ pub fn payload_warnings(field: &str, payload: &Value) -> Vec<Warning> {
     let outside = members(payload)
         .filter(|(name, _)| is_among(&name.replace('_', "-"), APS_MEMBERS) || name.starts_with("apns-"));
     let outside = outside.map(|(name, _)| {
-        let (name, place) = (excerpt(name), if name.starts_with("apns-") { "headers" } else { "aps" });
+        let place = if name.starts_with("apns-") { "headers" } else { "aps" };
+        let name = excerpt(name);
         let detail = format!("an iPhone ignores `{field}.{name}`, and hands it to the app; move it into `{place}`");
         Warning::new("misplaced_override", format!("{field}.{name}"), detail)
     });

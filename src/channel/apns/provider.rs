@@ -29,7 +29,8 @@ fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
     let config::Apns { team_id: Some(team_id), topic: Some(topic), url, sandbox_url, .. } = settings else {
         return Ok(Vec::new());
     };
-    let (mut routes, mut by_setting) = (Vec::new(), HashMap::new());
+    let mut routes = Vec::new();
+    let mut by_setting = HashMap::new();
     for (environment, url, apple) in [
         (Environment::Production, url.as_ref(), "https://api.push.apple.com"),
         (Environment::Sandbox, sandbox_url.as_ref().or(url.as_ref()), "https://api.sandbox.push.apple.com"),
@@ -105,7 +106,8 @@ impl Provider for Apns {
         let headers = [("apns-push-type", "background"), ("apns-priority", "5")]
             .map(|(name, value)| (http::HeaderName::from_static(name), HeaderValue::from_static(value)));
         let probe = |bundle_id: Option<&String>| {
-            let (headers, body) = (headers.iter().cloned().collect(), br#"{"aps":{"content-available":1}}"#.into());
+            let headers = headers.iter().cloned().collect();
+            let body = br#"{"aps":{"content-available":1}}"#.into();
             let request = self.post(&"0".repeat(64), bundle_id.map(String::as_str), headers, body)?;
             // As the app, so that a refusal of the bundle id is not taken for one of the made-up token.
             Some((bundle_id.cloned(), Request { sent_as: SentAs::App, ..request }))

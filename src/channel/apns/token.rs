@@ -61,7 +61,8 @@ impl ProviderTokens {
 
     fn sign(&self) -> anyhow::Result<HeaderValue> {
         let mut header = Header::new(Algorithm::ES256);
-        (header.typ, header.kid) = (None, Some(self.key_id.clone()));
+        header.typ = None;
+        header.kid = Some(self.key_id.clone());
         let token =
             jsonwebtoken::encode(&header, &json!({"iss": self.team_id, "iat": Time::system().seconds()}), &self.key)?;
         Ok(format!("bearer {token}").try_into()?)
@@ -83,7 +84,8 @@ mod tests {
 
     #[test]
     fn it_is_renewed_between_20_and_60_minutes_of_age() {
-        let (tokens, start) = (tokens(), Instant::now());
+        let tokens = tokens();
+        let start = Instant::now();
         let [first, at_20, at_59] =
             [0, 20, 59].map(|minutes| tokens.header(start + Duration::from_mins(minutes)).unwrap());
         assert_eq!(first, at_20);
@@ -92,7 +94,8 @@ mod tests {
 
     #[test]
     fn a_refused_token_is_renewed_unless_apple_asked_to_stop() {
-        let (tokens, start) = (tokens(), Instant::now());
+        let tokens = tokens();
+        let start = Instant::now();
         let first = tokens.header(start).unwrap();
         tokens.discard(&first, start);
         let second = tokens.header(start).unwrap();

@@ -77,7 +77,8 @@ impl DefaultCredentials {
         if let Some(header) = self.at_hand() {
             return Ok(header);
         }
-        let (asked_at, mut last_try) = (Instant::now(), self.last_try.lock().await);
+        let asked_at = Instant::now();
+        let mut last_try = self.last_try.lock().await;
         match (self.at_hand(), &*last_try) {
             (Some(header), _) => return Ok(header),
             (None, Some((ended, Some(failure)))) if asked_at < *ended + LEAST_GAP => return Err(failure.clone()),

@@ -28,7 +28,8 @@ pub fn classify(reply: &Reply) -> Answer {
         all.filter(move |detail| detail["@type"].as_str().is_some_and(|name| name.ends_with(kind)))
     };
     let member = |kind, name: &str| details(kind).find_map(|detail| detail[name].as_str());
-    let (code, from_apns) = (member(".FcmError", "errorCode"), member(".ApnsError", "reason"));
+    let code = member(".FcmError", "errorCode");
+    let from_apns = member(".ApnsError", "reason");
     let message = error["message"].as_str().unwrap_or_default();
     let mut violations = details(".BadRequest").filter_map(|detail| detail["fieldViolations"].as_array()).flatten();
     let blames_token = violations

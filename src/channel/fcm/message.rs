@@ -66,7 +66,8 @@ fn portable_message(content: &Content, push_type: Option<&PushType>, data: Membe
 
 /// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.
 fn push_type(sent: &Value) -> PushType {
-    let (for_apple, shown) = (&sent["apns"], &sent["notification"]);
+    let for_apple = &sent["apns"];
+    let shown = &sent["notification"];
     let has_alert = !shown["title"].is_null() || !shown["body"].is_null();
     PushType::of(apns::chosen_type(&for_apple["headers"]), &for_apple["payload"]["aps"], has_alert)
 }
@@ -76,7 +77,8 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let payload = match overrides(content) {
         Some(changes) => to_json(&changed_message(content, &changes)?),
         None => {
-            let (mut data, has_alert) = (content.app_data(), content.notification.is_some());
+            let mut data = content.app_data();
+            let has_alert = content.notification.is_some();
             make_texts("data", &mut data)?;
             let push_type = PushType::of(None, &Value::Null, has_alert);
             to_json(&portable_message(content, Some(&push_type), data))

@@ -98,7 +98,8 @@ impl AccessTokens {
 
     pub async fn get(&self) -> Result<HeaderValue, Answer> {
         let refresh = {
-            let (mut cache, now) = (self.cache.lock(), Instant::now());
+            let mut cache = self.cache.lock();
+            let now = Instant::now();
             let usable = cache.token.as_ref().filter(|token| now < token.retire_at);
             match usable.map(|token| (token.header.clone(), now >= token.renew_at)) {
                 Some((header, ageing)) => {
@@ -120,7 +121,8 @@ impl AccessTokens {
 
     /// The refresh under way, started if need be. It has a task of its own, so it outlives whoever asked.
     fn refresh(&self, cache: &mut Cache) -> Refresh {
-        let (tokens, last_fetch) = (self.clone(), cache.last_fetch);
+        let tokens = self.clone();
+        let last_fetch = cache.last_fetch;
         let run = async move {
             if let Some(last) = last_fetch {
                 tokio::time::sleep_until(last + LEAST_GAP).await;
@@ -128,7 +130,8 @@ impl AccessTokens {
             let started = Instant::now();
             let fetched = tokens.fetch().await;
             let mut cache = tokens.cache.lock();
-            (cache.refresh, cache.last_fetch) = (None, Some(started));
+            cache.refresh = None;
+            cache.last_fetch = Some(started);
             let token =
                 fetched.inspect_err(|failure| tracing::warn!(cause = failure.words.text, "no access token for FCM"))?;
             Ok(cache.token.insert(token).header.clone())
@@ -154,15 +157,16 @@ impl AccessTokens {
         let asked = Instant::now();
         let response =
             self.client.post(self.account.token_uri.clone()).form(&form).send().await.map_err(unreachable)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let reply = Reply { status, headers, body: response.bytes().await.map_err(unreachable)?.into() };
 
         let body = serde_json::from_slice::<Value>(&reply.body).unwrap_or_default();
         let granted = body["access_token"].as_str().filter(|_| status == 200);
         if let Some(header) = granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
             let life = Duration::from_secs(body["expires_in"].as_u64().unwrap_or(u64::MAX).min(LONGEST_LIFE_SECONDS));
-            let (renew_at, retire_at) =
-                (asked + life - RENEW_EARLY.min(life / 2), asked + life - RETIRE_EARLY.min(life / 4));
+            let renew_at = asked + life - RENEW_EARLY.min(life / 2);
+            let retire_at = asked + life - RETIRE_EARLY.min(life / 4);
             return Ok(Token { header, renew_at, retire_at });
         }
         let error = body["error"].as_str().unwrap_or("no access token");

@@ -66,7 +66,8 @@ pub async fn open(
     let mut pings = protocol.ping_pong().context("pings are unavailable")?;
     let condition = Arc::new(Condition::default());
 
-    let (watched, limit_changed) = (condition.clone(), room_changed.clone());
+    let watched = condition.clone();
+    let limit_changed = room_changed.clone();
     let mut traffic = Box::pin(poll_fn(move |context| {
         let ended = Pin::new(&mut protocol).poll(context);
         let limit = protocol.max_concurrent_send_streams().min(MAX_STREAMS);

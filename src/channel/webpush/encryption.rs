@@ -17,7 +17,8 @@ const LAST_RECORD: u8 = 2;
 
 /// Each message has a key pair and a salt of its own.
 pub fn encrypt(keys: &BrowserKeys, plaintext: &[u8]) -> Option<Vec<u8>> {
-    let (receiver, auth) = (URL_SAFE_NO_PAD.decode(&keys.p256dh).ok()?, URL_SAFE_NO_PAD.decode(&keys.auth).ok()?);
+    let receiver = URL_SAFE_NO_PAD.decode(&keys.p256dh).ok()?;
+    let auth = URL_SAFE_NO_PAD.decode(&keys.auth).ok()?;
     let mut salt = [0; 16];
     aws_lc_rs::rand::fill(&mut salt).ok()?;
     seal(&PrivateKey::generate(&ECDH_P256).ok()?, &salt, &receiver, &auth, plaintext).ok()

@@ -96,7 +96,8 @@ fn declarative(plain: &Value, content: &Content) -> Option<Value> {
 }
 
 pub fn warnings(content: &Content) -> Vec<Warning> {
-    let (field, message) = ("webpush.notification", content.message);
+    let field = "webpush.notification";
+    let message = content.message;
     if message.webpush_payload.is_some() && message.webpush_notification.is_some() {
         let detail = "`webpush.payload` replaces all that a browser receives, so `webpush.notification` is not used";
         return vec![Warning::new("unused_override", field, detail)];

@@ -233,7 +233,8 @@ fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(),
 }
 
 fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
-    let (mut seen, mut warnings) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut warnings = Vec::new();
     let mut recipients = Vec::with_capacity(inputs.len());
     for (position, mut input) in (0..).zip(inputs) {
         let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));

@@ -130,7 +130,8 @@ impl Schedule {
 /// A time's first and last occurrence, which differ if the clocks repeat it. If they skip it, both are the jump.
 pub fn instants_of(zone: &TimeZone, wall: civil::DateTime) -> Option<[Time; 2]> {
     let candidates = zone.to_ambiguous_timestamp(wall);
-    let (earlier, later) = (candidates.earlier().ok()?, candidates.later().ok()?);
+    let earlier = candidates.earlier().ok()?;
+    let later = candidates.later().ok()?;
     match candidates.offset() {
         AmbiguousOffset::Gap { .. } => zone.following(earlier).next().map(|jump| [jump.timestamp().into(); 2]),
         _ => Some([earlier.into(), later.into()]),

@@ -138,7 +138,7 @@ impl From<RecipientState> for Unsent {
 
 /// What a provider said, or what happened instead.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Words {
+pub struct ProviderMessage {
     pub status: Option<u16>,
     pub text: String,
 }
@@ -181,7 +181,7 @@ impl Ledger {
     }
 
     /// Once the table of phrases is full, only the status is kept.
-    pub fn quote(&mut self, index: usize, words: &Words) {
+    pub fn quote(&mut self, index: usize, words: &ProviderMessage) {
         let text =
             &words.text[..words.text.char_indices().nth(MAX_PHRASE_CHARS).map_or(words.text.len(), |(at, _)| at)];
         let mut phrase = self.phrases.iter().position(|known| known == text);
@@ -190,7 +190,8 @@ impl Ledger {
             self.phrases.push(text.to_owned());
         }
         let entry = &mut self.entries[index];
-        (entry.status, entry.phrase) = (words.status, phrase.and_then(|at| at.try_into().ok()));
+        entry.status = words.status;
+        entry.phrase = phrase.and_then(|at| at.try_into().ok());
     }
 
     pub fn phrase(&self, entry: &Entry) -> Option<&str> {
@@ -275,7 +276,7 @@ mod tests {
         let mut ledger = Ledger::default();
         for index in 0..1000 {
             ledger.push(Time(0));
-            ledger.quote(index, &Words { status: Some(400), text: format!("{index} {}", "é".repeat(1000)) });
+            ledger.quote(index, &ProviderMessage { status: Some(400), text: format!("{index} {}", "é".repeat(1000)) });
         }
         assert_eq!(ledger.phrases.len(), MAX_PHRASES);
         assert_eq!(ledger.phrase(&ledger.entries[0]).unwrap().chars().count(), MAX_PHRASE_CHARS);

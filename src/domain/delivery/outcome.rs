@@ -77,7 +77,8 @@ pub struct Waits {
 
 impl AddAssign for Waits {
     fn add_assign(&mut self, other: Self) {
-        (self.count, self.until) = (self.count + other.count, self.until.max(other.until));
+        self.count = self.count + other.count;
+        self.until = self.until.max(other.until);
     }
 }
 

@@ -135,7 +135,7 @@ mod tests {
     use jiff::civil::time;
 
     use super::*;
-    use crate::domain::{Address, Reason, RecipientState, Words};
+    use crate::domain::{Address, ProviderMessage, Reason, RecipientState};
 
     fn ledger_with_every_member() -> Ledger {
         let mut ledger = Ledger::default();
@@ -145,7 +145,7 @@ mod tests {
         ledger.entries[1].attempts = 2;
         ledger.entries[1].strikes = 1;
         ledger.entries[1].variant = Some(3);
-        ledger.quote(1, &Words { status: Some(503), text: "no".into() });
+        ledger.quote(1, &ProviderMessage { status: Some(503), text: "no".into() });
         ledger.entries[2].set(RecipientState::Cancelled(Some(Reason::Capped)), Time(7));
         let hours = QuietHours { from: time(22, 0, 0, 0), until: time(8, 0, 0, 0) };
         ledger.put_off_for_quiet(3, hours, Time(50), Time(5));

@@ -25,7 +25,8 @@ pub enum JsonError {
 pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let text = str::from_utf8(bytes).map_err(|error| not_utf8(&bytes[..error.valid_up_to()]))?;
-    let (mut json, budget) = (serde_json::Deserializer::from_str(text), Budget::default());
+    let mut json = serde_json::Deserializer::from_str(text);
+    let budget = Budget::default();
     match serde_path_to_error::deserialize(Strict::new(&mut json, &budget)) {
         Ok(read) => json.end().map(|()| read).map_err(|error| broken(&error)),
         Err(error) if !error.inner().is_data() => Err(broken(error.inner())),

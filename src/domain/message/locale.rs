@@ -30,7 +30,8 @@ impl Tag {
             id.script
         };
         let LanguageIdentifier { language, region, script: named, .. } = locale.id;
-        let (script, names_script) = (likely_script(locale.id), named.is_some());
+        let script = likely_script(locale.id);
+        let names_script = named.is_some();
         let stresses_script = names_script || script != likely_script(language.into());
         // Phones say Bokmål where translators say Norwegian.
         let language = if language == language!("nb") { language!("no") } else { language };

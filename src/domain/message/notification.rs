@@ -67,7 +67,8 @@ pub enum Badge {
 
 impl Notification {
     pub(super) fn over(&self, base: &Self) -> Self {
-        let (own, base) = (self.clone(), base.clone());
+        let own = self.clone();
+        let base = base.clone();
         Self {
             title: own.title.or(base.title),
             body: own.body.or(base.body),

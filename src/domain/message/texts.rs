@@ -50,7 +50,8 @@ impl Texts {
                 text.map_or(Ok(()), |text| visit(format_args!("notification.{name}"), kind, text))?;
             }
             for (at, action) in shown.actions.iter_mut().flatten().enumerate() {
-                let (id, title) = (Some(&mut action.id), Some(&mut action.title));
+                let id = Some(&mut action.id);
+                let title = Some(&mut action.title);
                 for (name, kind, text) in
                     [("id", Plain, id), ("title", Plain, title), ("url", Url, action.url.as_mut())]
                 {

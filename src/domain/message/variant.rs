@@ -112,7 +112,8 @@ impl Variant {
             let detail = "a tag is given twice; letter case and `_` make no difference";
             return Err(Invalid::new("invalid_locales", "locales", detail));
         }
-        let (mut variants, mut bytes) = (Vec::<Self>::new(), 0);
+        let mut variants = Vec::<Self>::new();
+        let mut bytes = 0;
         for (index, input) in given.into_iter().enumerate() {
             if variants.iter().any(|earlier| earlier.given.name == input.name) {
                 let detail = format!("two variants are named `{}`; give each its own name", excerpt(&input.name.0));
@@ -193,7 +194,8 @@ mod tests {
             let choose = |user: u32| broadcast.variant_for(|| Person::user(&Name(user.to_string()))).unwrap();
             Vec::from_iter((0..20_000).map(choose))
         };
-        let (first, second) = (choices(1), choices(2));
+        let first = choices(1);
+        let second = choices(2);
         for (variant, expected) in [(0, 5000), (1, 12_500), (2, 2500)] {
             assert!(first.iter().filter(|chosen| **chosen == variant).count().abs_diff(expected) < 250);
         }

@@ -59,7 +59,9 @@ impl Cap {
 
     /// The rule for one broadcast at one moment. It adds the broadcast to a record that has room for it.
     pub fn rule(&self, broadcast: BroadcastId, now: Time) -> impl Fn(&mut Counted) -> Admission + use<> {
-        let (limit, id, opens_at) = (self.limit as usize, broadcast.as_u128(), now - self.window());
+        let limit = self.limit as usize;
+        let id = broadcast.as_u128();
+        let opens_at = now - self.window();
         move |Counted(counted)| {
             let is_full = counted.iter().filter(|(_, at)| *at > opens_at).count() >= limit;
             match counted.iter_mut().find(|(known, _)| *known == id) {
@@ -88,7 +90,8 @@ mod tests {
 
     #[test]
     fn the_window_rolls_and_a_broadcast_counts_once() {
-        let (ids, mut counted) = ([(); 4].map(|()| BroadcastId::generate()), Counted::default());
+        let ids = [(); 4].map(|()| BroadcastId::generate());
+        let mut counted = Counted::default();
         let tries = [(0, 0), (1, 600), (2, 999), (0, 999), (2, 1000), (3, 1599), (3, 1600)];
         let answers = tries.map(|(id, at)| cap(2, "1s").rule(ids[id], Time(at))(&mut counted));
         assert_eq!(answers, [New, New, Capped, Again, New, Capped, New]);
@@ -96,7 +99,8 @@ mod tests {
 
     #[test]
     fn a_late_retry_is_let_through_and_takes_a_place_in_its_window() {
-        let (ids, mut counted) = ([(); 3].map(|()| BroadcastId::generate()), Counted::default());
+        let ids = [(); 3].map(|()| BroadcastId::generate());
+        let mut counted = Counted::default();
         let tries = [(0, 0), (1, 2000), (0, 2500), (2, 3200), (2, 3500)];
         assert_eq!(
             tries.map(|(id, at)| cap(1, "1s").rule(ids[id], Time(at))(&mut counted)),

@@ -34,7 +34,8 @@ impl TryFrom<QuietHoursInput> for QuietHours {
     type Error = Invalid;
 
     fn try_from(input: QuietHoursInput) -> Result<Self, Invalid> {
-        let (from, until) = (parse_time_of_day("from", &input.from)?, parse_time_of_day("until", &input.until)?);
+        let from = parse_time_of_day("from", &input.from)?;
+        let until = parse_time_of_day("until", &input.until)?;
         let detail = "`from` and `until` are the same, which could mean always or never; give two different times";
         if from == until { Err(Invalid::new("invalid_time", "until", detail)) } else { Ok(Self { from, until }) }
     }
@@ -52,7 +53,8 @@ impl QuietHours {
     pub fn end(self, zone: &TimeZone, now: Time) -> Option<Time> {
         [now, now + LEAD].into_iter().find_map(|moment| {
             let wall = zone.to_datetime(moment.timestamp());
-            let (has_begun, has_ended) = (wall.time() >= self.from, wall.time() >= self.until);
+            let has_begun = wall.time() >= self.from;
+            let has_ended = wall.time() >= self.until;
             let is_quiet = if self.from < self.until { has_begun && !has_ended } else { has_begun || !has_ended };
             let days = [Ok(wall.date()), wall.date().tomorrow()].into_iter().flatten().filter(|_| is_quiet);
             days.filter_map(|date| instants_of(zone, date.to_datetime(self.until))).flatten().find(|end| *end > moment)

@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn an_address_is_one_subscription_per_app_however_it_is_named() {
-        let (token, fid) = (Address::Token("a".into()), Address::Fid("a".into()));
+        let token = Address::Token("a".into());
+        let fid = Address::Fid("a".into());
         assert_eq!(token.hash("shop"), fid.hash("shop"));
         assert_ne!(token.hash("shop"), token.hash("blog"));
     }

@@ -175,7 +175,8 @@ impl RegistrationInput {
             warnings.push(Warning { code: code.into(), field, detail: format!("{detail}. It was left out") });
             None
         };
-        let (locale, timezone) = (if_usable(self.locale, check_locale), if_usable(self.timezone, check_timezone));
+        let locale = if_usable(self.locale, check_locale);
+        let timezone = if_usable(self.timezone, check_timezone);
         let previous = match self.previous {
             None => None,
             Some(Previous::Text(text)) => Some(Locator::new(address.channel(), "previous", &text)?),
@@ -350,7 +351,8 @@ impl Patch {
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
-        let (locale, timezone) = (self.locale.clone(), self.timezone.clone());
+        let locale = self.locale.clone();
+        let timezone = self.timezone.clone();
         locale.iter().flatten().try_for_each(|locale| check_locale(locale))?;
         timezone.iter().flatten().try_for_each(|name| check_timezone(name))?;
         match &self.user {
@@ -361,7 +363,8 @@ impl Patch {
             Some(None) => profile.log_out(),
             None => {}
         }
-        let (add, remove) = (self.add_topics.as_deref(), self.remove_topics.as_deref());
+        let add = self.add_topics.as_deref();
+        let remove = self.remove_topics.as_deref();
         let all = self.topics.clone().map(Option::unwrap_or_default);
         profile.change_topics(all, add.unwrap_or_default(), remove.unwrap_or_default())?;
         self.mutes().apply(&mut profile.muted)?;

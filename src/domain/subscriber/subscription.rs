@@ -75,7 +75,8 @@ pub struct Profile {
 impl Profile {
     /// Removing comes last.
     pub fn change_topics(&mut self, all: Option<Vec<Name>>, add: &[Name], remove: &[Name]) -> Result<(), Invalid> {
-        let (mut topics, removed) = (all.unwrap_or_else(|| self.topics.clone()), HashSet::<_>::from_iter(remove));
+        let mut topics = all.unwrap_or_else(|| self.topics.clone());
+        let removed = HashSet::<_>::from_iter(remove);
         topics.extend_from_slice(add);
         topics.retain(|topic| !removed.contains(topic));
         self.set_topics(topics)

@@ -64,8 +64,10 @@ impl SubscriptionView {
 
 impl From<Subscription> for SubscriptionView {
     fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
-        let (channel, Profile { user, topics, locale, timezone, attributes, muted, .. }) = (address.channel(), profile);
-        let (bundle_id, voip) = (address.bundle_id().map(str::to_owned), address.is_voip());
+        let channel = address.channel();
+        let Profile { user, topics, locale, timezone, attributes, muted, .. } = profile;
+        let bundle_id = address.bundle_id().map(str::to_owned);
+        let voip = address.is_voip();
         let (token, fid, endpoint, environment) = match address {
             // A damaged address is empty.
             Address::Token(token) => (Some(token).filter(|token| !token.is_empty()), None, None, None),
@@ -73,7 +75,9 @@ impl From<Subscription> for SubscriptionView {
             Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
             Address::Apns { token, environment, .. } => (Some(token), None, None, Some(environment)),
         };
-        let (id, created_at, registered_at) = (key.to_string(), key.created_at().rfc3339(), registered_at.rfc3339());
+        let id = key.to_string();
+        let created_at = key.created_at().rfc3339();
+        let registered_at = registered_at.rfc3339();
         Self {
             id,
             channel,

@@ -114,7 +114,9 @@ impl Checks<'_> {
     async fn registered(&self, destination: &Destination, found: Vec<Option<Subscription>>) -> Result<Checked> {
         let Self { node, broadcast, category } = self;
         let mut personal = Personal::read(&*node.store, broadcast, &found).await?.into_iter();
-        let (hosts, schedule, now) = (node.hosts_of(&broadcast.app), &broadcast.spec.schedule, node.store.now());
+        let hosts = node.hosts_of(&broadcast.app);
+        let schedule = &broadcast.spec.schedule;
+        let now = node.store.now();
         let has_translations = broadcast.spec.has_translations();
         let check = |found| {
             let personal = personal.next().unwrap_or_default();
@@ -152,7 +154,8 @@ impl Checks<'_> {
 }
 
 pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places) {
-    let (broadcast, batch) = (batch.broadcast, BatchMark::of(&batch));
+    let broadcast = batch.broadcast;
+    let batch = BatchMark::of(&batch);
     for (addressee, place) in addressees.iter_mut().zip(indices) {
         if let Ok(Addressee { variant, receipt, .. }) = addressee {
             *receipt = Some(Receipt { broadcast, batch, place: place as u16, variant: variant.unwrap_or(0) });

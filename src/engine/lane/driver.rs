@@ -50,7 +50,8 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
         unshared_pause: None.into(),
         is_breaker_open: false.into(),
     };
-    let (mut calls, mut chores) = (FuturesUnordered::new(), FuturesUnordered::<Chore>::new());
+    let mut calls = FuturesUnordered::new();
+    let mut chores = FuturesUnordered::<Chore>::new();
     let mut tick = pin!(sleep_until(Instant::now()));
     // What the first poll found, a hold among it, comes before any work.
     driver.empty(&mut inbox);
@@ -111,7 +112,8 @@ impl Driver<'_> {
     }
 
     fn hand_in(&self, events: impl IntoIterator<Item = LaneEvent>) {
-        let (mut machine, now) = (self.machine.borrow_mut(), self.node.now());
+        let mut machine = self.machine.borrow_mut();
+        let now = self.node.now();
         events.into_iter().for_each(|event| machine.handle(event, now));
     }
 
@@ -146,7 +148,8 @@ impl Driver<'_> {
             Report::PausedUntil(_) => {}
             _ => return None,
         }
-        let (node, app) = (self.node, &self.lane.id.app);
+        let node = self.node;
+        let app = &self.lane.id.app;
         let notice = self.lane.notice(&*node.store, &self.machine.borrow_mut().reading(node.now()))?;
         Some(Box::pin(async move {
             let add = || node.store.add_notice(app, EventType::DestinationChanged, notice.clone());
@@ -158,7 +161,9 @@ impl Driver<'_> {
     }
 
     fn chore(&self, command: Command<Outgoing>) -> Option<Chore<'_>> {
-        let (node, lane, store) = (self.node, &self.lane.id, &self.node.store);
+        let node = self.node;
+        let lane = &self.lane.id;
+        let store = &self.node.store;
         Some(match command {
             Command::Lease { queue, wanted, limit } => Box::pin(async move {
                 let leased = store.lease(wanted, store.now() + node.lease, limit).await.unwrap_or_default();

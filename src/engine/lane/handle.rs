@@ -72,8 +72,8 @@ pub struct DestinationState {
 
 impl Lane {
     pub fn new(app: &str, route: Route, settings: &Settings, network: &Network, metrics: &Metrics) -> (Self, Inbox) {
-        let (id, (messages, inbox)) =
-            (LaneId { app: app.into(), destination: route.destination }, mpsc::unbounded_channel());
+        let id = LaneId { app: app.into(), destination: route.destination };
+        let (messages, inbox) = mpsc::unbounded_channel();
         let connections = metrics.connections(&id);
         let lane = Self {
             sender: Sender::new(route.provider, network, settings.send.timeout, connections.clone()),

@@ -59,17 +59,21 @@ impl<'a> Requests<'a> {
         addresses: Addresses,
         places: Places,
     ) -> Option<Vec<Built>> {
-        let (broadcast, destination) = (&active.broadcast, &self.lane.destination);
-        let (node, category) = (self.node, self.node.category_of(broadcast).await.ok()?);
+        let broadcast = &active.broadcast;
+        let destination = &self.lane.destination;
+        let node = self.node;
+        let category = self.node.category_of(broadcast).await.ok()?;
         let mut addressees = addressees::read(node, destination, broadcast, category.as_ref(), addresses).await.ok()?;
         if broadcast.spec.track {
             addressees::give_receipts(&mut addressees, places);
         }
         let people =
             addressees.iter_mut().filter(|_| category.is_some()).map(|one| one.as_mut().ok()?.person.take()).collect();
-        let (now, builder) = (node.store.now(), self.builder.clone());
+        let now = node.store.now();
+        let builder = self.builder.clone();
         if broadcast.spec.message.template {
-            let (active, channel) = (active.clone(), destination.channel());
+            let active = active.clone();
+            let channel = destination.channel();
             let mut built = self
                 .on_other_threads(addressees, move |piece| builder.build_personal(&active, channel, now, piece))
                 .await?;
@@ -98,7 +102,8 @@ impl<'a> Requests<'a> {
         addressees: Vec<OrEnding<Addressee>>,
         now: Time,
     ) -> Vec<OrEnding<(Addressee, Arc<Rendered>)>> {
-        let (mut kept, mut for_this_load) = (self.renderings.borrow_mut(), Renderings::new());
+        let mut kept = self.renderings.borrow_mut();
+        let mut for_this_load = Renderings::new();
         if now.since(self.rendered_since.get()) >= RENDERING_LIFE {
             kept.clear();
             self.rendered_since.set(now);
@@ -129,7 +134,8 @@ impl<'a> Requests<'a> {
         let fewest = if self.builder.provider.encrypts() { FEWEST_TO_ENCRYPT } else { FEWEST_TO_RENDER };
         let size = rest.len().div_ceil(*CORES).max(fewest);
         let pieces = std::iter::from_fn(|| {
-            let (build_all, piece): (_, Vec<_>) = (build_all.clone(), rest.drain(..rest.len().min(size)).collect());
+            let build_all = build_all.clone();
+            let piece: Vec<_> = rest.drain(..rest.len().min(size)).collect();
             (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
         });
         Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
@@ -166,7 +172,8 @@ impl Builder {
         now: Time,
         addressees: Vec<OrEnding<Addressee>>,
     ) -> Vec<Built> {
-        let (broadcast, spec) = (&active.broadcast, &active.broadcast.spec);
+        let broadcast = &active.broadcast;
+        let spec = &active.broadcast.spec;
         let content =
             |variant| Content::new(broadcast, spec.message_of(variant), None, now, RENDERING_LIFE + REQUEST_LIFE);
         let for_this_load;

@@ -11,11 +11,11 @@ use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
 use crate::channel::Answer;
 use crate::domain::{
-    Batch, Delivery, QuietHours, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent, Words,
+    Batch, Delivery, ProviderMessage, QuietHours, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent,
 };
 use crate::engine::clock::Now;
 use crate::flow::{Health, Ticket};
-use crate::store::{Checkpoint, Deactivation, PutOff};
+use crate::store::{Checkpoint, Deactivation, Postponement};
 
 /// An address that has waited this long for its turn is checked against the audience again.
 const RELOAD_AFTER: Duration = Duration::from_secs(1);
@@ -141,7 +141,8 @@ impl<R> HeldBatch<R> {
     /// Someone untried if there is one, and at random, so that addresses which always hang do not keep being picked.
     /// Before them comes one whose access token was refused: only its second answer tells the breaker anything.
     pub fn begin_loading_probe(&mut self, now: Instant) -> Option<Addresses> {
-        let (allowances, entries) = (&self.allowances, &self.batch.ledger.entries);
+        let allowances = &self.allowances;
+        let entries = &self.batch.ledger.entries;
         let rank = |index: usize| (!allowances[index].renewed_token, entries[index].attempts, fastrand::u32(..));
         let probe = self.waiting.take_best(rank)?;
         self.load(vec![probe], now)
@@ -202,7 +203,7 @@ impl<R> HeldBatch<R> {
         match unsent {
             Unsent::Ends(state) => self.set_state(index, state, now),
             Unsent::TemplateFailed(text) => {
-                self.batch.ledger.quote(index, &Words { status: None, text });
+                self.batch.ledger.quote(index, &ProviderMessage { status: None, text });
                 self.set_state(index, RecipientState::Failed(Reason::Template), now);
             }
             Unsent::Quiet { hours, until } => {
@@ -302,7 +303,7 @@ impl<R> HeldBatch<R> {
     }
 
     /// The checkpoint to write now, if one is due. `put_off` applies if it is the last.
-    pub fn checkpoint(&mut self, lease: Duration, put_off: Option<PutOff>, now: Now) -> Option<Checkpoint> {
+    pub fn checkpoint(&mut self, lease: Duration, put_off: Option<Postponement>, now: Now) -> Option<Checkpoint> {
         if !self.recorder.is_due(lease, now.instant) {
             return None;
         }

@@ -12,7 +12,7 @@ use super::turns::Class;
 use crate::domain::{Control, Time};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::clock::Now;
-use crate::store::PutOff;
+use crate::store::Postponement;
 
 const FIRST_LOAD: usize = 32;
 const LARGEST_LOAD: usize = 256;
@@ -83,7 +83,8 @@ impl<R> HeldBroadcast<R> {
         let low = self.load_size / 2;
         let batch = self.batch(number).filter(|batch| batch.has_unloaded() && !batch.is_loading())?;
         let loaded = batch.loaded_or_loading();
-        let (is_needed, has_retry) = (batch.permit.is_some() && loaded == 0, batch.has_unloaded_retry());
+        let is_needed = batch.permit.is_some() && loaded == 0;
+        let has_retry = batch.has_unloaded_retry();
         match access {
             Access::Probes(_) if is_needed => batch.begin_loading_probe(now),
             Access::Full if is_needed || (loaded < low && spare > 0) => {
@@ -108,7 +109,7 @@ impl<R> HeldBroadcast<R> {
     }
 
     /// Until when its batches should wait in the store, if they should. `is_crowded`: too many paced ones are held.
-    pub fn put_off(&self, control: Control, is_crowded: bool, now: Now) -> Option<PutOff> {
+    pub fn put_off(&self, control: Control, is_crowded: bool, now: Now) -> Option<Postponement> {
         let pace = || -> Option<Time> {
             let rate = control.rate.filter(|rate| is_crowded || 1.0 / rate > LONGEST_HELD_PACE)?;
             let is_idle = self.waits_for_pace && self.batches.iter().all(|batch| batch.permit.is_none());
@@ -116,6 +117,7 @@ impl<R> HeldBroadcast<R> {
             Some(now.time + wait.min(LONGEST_PACE_IN_STORE))
         };
         let until = || pace().or(self.gives_way.then_some(now.time));
-        PutOff::if_paused(control, now.time).or_else(|| Some(PutOff { until: until()?, control: Some(control) }))
+        Postponement::if_paused(control, now.time)
+            .or_else(|| Some(Postponement { until: until()?, control: Some(control) }))
     }
 }

@@ -23,7 +23,7 @@ use crate::domain::{Batch, BroadcastId, Delivery, LaneId, Subscription};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::clock::Now;
 use crate::engine::throttle::Throttle;
-use crate::store::PutOff;
+use crate::store::Postponement;
 
 /// How often it looks at controls, retries and checkpoints while it holds anything.
 const TICK: Duration = Duration::from_millis(50);
@@ -150,10 +150,12 @@ impl<R> LaneMachine<R> {
     pub fn may_send(&mut self, call: &Call, now: Now) -> bool {
         let is_allowed =
             !self.is_draining && self.health.honours(call.ticket, now.time) && !self.is_behind(now.instant);
-        let (lease, lane_rate) = (self.limits.lease, self.rate());
+        let lease = self.limits.lease;
+        let lane_rate = self.rate();
         let Some(held) = self.held.get_mut(&call.hold.broadcast) else { return false };
         let holds_lease = held.batch(call.hold.number).is_some_and(|batch| batch.may_call(lease, now.instant));
-        let (active, waited) = (&held.active, now.instant - call.permitted_at);
+        let active = &held.active;
+        let waited = now.instant - call.permitted_at;
         let control = active.control();
         let keeps_to = |throttle: &Throttle, rate: Option<f64>| {
             let could_bunch = |rate: &f64| waited > PERMIT_LIFE && waited.as_secs_f64() * rate >= 1.0;
@@ -247,7 +249,8 @@ impl<R> LaneMachine<R> {
         since: Instant,
         now: Now,
     ) {
-        let (id, delivery) = (active.broadcast.id, active.broadcast.spec.delivery);
+        let id = active.broadcast.id;
+        let delivery = active.broadcast.spec.delivery;
         let held = self.held.entry(id).or_insert_with(|| HeldBroadcast::new(active, class, now.instant));
         self.holds += 1;
         self.immediate_recipients += if held.class == Class::Immediate { batch.members.len() } else { 0 };
@@ -276,10 +279,12 @@ impl<R> LaneMachine<R> {
 
     /// Brings a broadcast's batches up to date with its controls and the time: ends, readies, records or drops them.
     fn tend(&mut self, id: BroadcastId, now: Now) {
-        let (access, lease) = (self.access(now), self.limits.lease);
+        let access = self.access(now);
+        let lease = self.limits.lease;
         let overdue = self.overdue(now).filter(|_| access != Access::Full);
         let Some(held) = self.held.get_mut(&id) else { return };
-        let (control, ending) = (held.active.control(), held.active.forced_ending(now.time));
+        let control = held.active.control();
+        let ending = held.active.forced_ending(now.time);
         let put_off = held.put_off(control, self.too_many_are_paced, now);
         for batch in &mut held.batches {
             let hold = Hold { broadcast: id, number: batch.number };
@@ -304,7 +309,7 @@ impl<R> LaneMachine<R> {
                 self.ready.push_back(hold);
             }
             let after_failure =
-                batch.load_has_failed.then_some(PutOff { until: now.time + AFTER_FAILED_LOAD, control: None });
+                batch.load_has_failed.then_some(Postponement { until: now.time + AFTER_FAILED_LOAD, control: None });
             if let Some(checkpoint) = batch.checkpoint(lease, put_off.or(after_failure), now) {
                 self.commands.push(Command::Record { hold, checkpoint });
             }
@@ -410,7 +415,8 @@ impl<R> LaneMachine<R> {
         let Some(batch) = held.batch(hold.number) else { return true };
         let Some(permitted_at) = batch.permit else { return true };
         if let Some(next) = batch.next() {
-            let (bytes, is_retry) = (next.prepared.bytes, batch.is_retry(next.index));
+            let bytes = next.prepared.bytes;
+            let is_retry = batch.is_retry(next.index);
             // A request that is larger than the window goes alone.
             if self.bytes_in_flight > 0 && self.bytes_in_flight + bytes > self.limits.window_bytes {
                 return false;
@@ -418,7 +424,8 @@ impl<R> LaneMachine<R> {
             batch.permit = None;
             match self.health.admit(is_retry, now.instant).map(|ticket| batch.begin_call(hold, ticket, permitted_at)) {
                 Ok(Some((call, request))) => {
-                    (self.in_flight, self.bytes_in_flight) = (self.in_flight + 1, self.bytes_in_flight + bytes);
+                    self.in_flight = self.in_flight + 1;
+                    self.bytes_in_flight = self.bytes_in_flight + bytes;
                     self.calls_started += 1;
                     self.commands.push(Command::Call { call, request });
                 }
@@ -444,7 +451,8 @@ impl<R> LaneMachine<R> {
     }
 
     fn load_if_low(&mut self, hold: Hold, now: Now) {
-        let (access, spare_intents) = (self.access(now), self.spare_intents(hold.broadcast));
+        let access = self.access(now);
+        let spare_intents = self.spare_intents(hold.broadcast);
         let Some(held) = self.held.get_mut(&hold.broadcast) else { return };
         let Some(addresses) = held.begin_load(hold.number, access, spare_intents, now.instant) else { return };
         let Some(places) = held.batch(hold.number).and_then(|batch| batch.places_loading()) else { return };
@@ -464,12 +472,13 @@ impl<R> LaneMachine<R> {
         (self.limits.concurrency / 2).saturating_sub(batches.map(HeldBatch::loaded_or_loading).sum())
     }
 
-    // Taking answers.
+    // Claiming answers.
 
     fn take_answer(&mut self, call: &Call, answer: Option<Answer>, took: Duration, now: Now) {
         let id = call.hold.broadcast;
         let Some(held) = self.held.get_mut(&id) else { return };
-        (self.in_flight, self.bytes_in_flight) = (self.in_flight - 1, self.bytes_in_flight - call.bytes);
+        self.in_flight = self.in_flight - 1;
+        self.bytes_in_flight = self.bytes_in_flight - call.bytes;
         self.turns.return_permit(held.class);
         let rules = rules_for(&held.active, &self.limits, &self.health, now);
         let Some(batch) = held.batch(call.hold.number) else { return };
@@ -483,7 +492,8 @@ impl<R> LaneMachine<R> {
         self.unrecorded_since = self.unrecorded_since.or(Some(now.instant));
         let may_be_finished = batch.in_flight == 0;
         if ruling.is_attempt {
-            let (status, verdict) = (answer.words.status, answer.verdict);
+            let status = answer.words.status;
+            let verdict = answer.verdict;
             self.commands.push(Command::Report(Report::Attempt { status, verdict, took, is_retry }));
         }
         if ruling.refuses_credentials && self.health.should_report_refusal(now.instant) {

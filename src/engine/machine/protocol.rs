@@ -9,7 +9,8 @@ use super::health::Overdue;
 use crate::channel::{Answer, Verdict};
 use crate::config::Retry;
 use crate::domain::{
-    Batch, BatchId, BroadcastId, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time, Unsent, Words,
+    Batch, BatchId, BroadcastId, ProviderMessage, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time,
+    Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
@@ -150,8 +151,8 @@ pub enum Report {
     Attempt { status: Option<u16>, verdict: Verdict, took: Duration, is_retry: bool },
     Outcomes { before: Tally, after: Tally },
     RetriesDeferred(usize),
-    CredentialsRefused(Words),
-    BreakerOpened(Words),
+    CredentialsRefused(ProviderMessage),
+    BreakerOpened(ProviderMessage),
     BreakerClosed,
     PausedUntil(Time),
 }

@@ -100,7 +100,8 @@ impl Recorder {
 
     /// Numbers the checkpoint, and adds the subscriptions that it must deactivate.
     pub fn begin(&mut self, checkpoint: Checkpoint, now: Instant) -> Checkpoint {
-        (self.serial, self.is_urgent) = (self.serial + 1, false);
+        self.serial = self.serial + 1;
+        self.is_urgent = false;
         self.under_way = Some(Write {
             asked_at: now,
             changed_at: self.changed_at.take(),
@@ -116,7 +117,8 @@ impl Recorder {
         let write = self.under_way.take()?;
         match written {
             Written::Stored => {
-                (self.stored_serial, self.renewed_at) = (self.serial, write.asked_at);
+                self.stored_serial = self.serial;
+                self.renewed_at = write.asked_at;
                 self.dead.drain(..write.dead);
                 self.tenure = if write.is_last { Tenure::GivenBack } else { self.tenure };
                 let before = std::mem::replace(&mut self.stored_tally, write.tally.clone());
@@ -124,7 +126,8 @@ impl Recorder {
             }
             Written::Refused => self.tenure = Tenure::TakenOver,
             Written::Failed => {
-                (self.changed_at, self.not_before) = (write.changed_at.or(self.changed_at), now + AFTER_FAILURE);
+                self.changed_at = write.changed_at.or(self.changed_at);
+                self.not_before = now + AFTER_FAILURE;
             }
         }
         None

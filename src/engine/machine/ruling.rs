@@ -141,7 +141,8 @@ impl Rules<'_> {
 
     fn retry(&self, entry: &mut Entry, reason: Reason, answer: &Answer) -> RecipientState {
         entry.strikes += 1;
-        let (since, backoff) = (self.first_failure(entry), self.retry.backoff());
+        let since = self.first_failure(entry);
+        let backoff = self.retry.backoff();
         let wait = backoff.wait(entry.strikes, answer.retry_after, self.time_left(since), fastrand::f64());
         match wait.filter(|_| entry.strikes < self.retry.attempts) {
             // Times are cut to milliseconds, and a retry must never come early.
@@ -164,7 +165,8 @@ mod tests {
 
     /// Answers one recipient with each verdict in turn, at the time beside it.
     fn play(delivery: Delivery, clock_reset_at: i64, answers: &[(i64, Verdict)]) -> Entry {
-        let (retry, mut ledger) = (Retry { attempts: 3, ..Retry::default() }, Ledger::default());
+        let retry = Retry { attempts: 3, ..Retry::default() };
+        let mut ledger = Ledger::default();
         ledger.push(Time(0));
         let mut allowance = Allowance::default();
         for (now, verdict) in answers {
@@ -227,8 +229,8 @@ mod tests {
         let rules =
             Rules { retry: &Retry::default(), delivery: Delivery::AtLeastOnce, now: Time(9), clock_reset_at: Time(0) };
         let deactivates = |(as_of, registered_at): (Option<i64>, i64)| {
-            let (answer, mut entry) =
-                (Answer::unanswered(Verdict::Gone(as_of.map(Time)), ""), play(rules.delivery, 0, &[]));
+            let answer = Answer::unanswered(Verdict::Gone(as_of.map(Time)), "");
+            let mut entry = play(rules.delivery, 0, &[]);
             rules.apply(&answer, &mut entry, &mut Allowance::default(), Some(Time(registered_at))).deactivate.is_some()
         };
         assert_eq!([(Some(5), 6), (Some(5), 5), (Some(5), 4), (None, 6)].map(deactivates), [false, true, true, true]);

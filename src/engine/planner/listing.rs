@@ -44,8 +44,10 @@ impl Lister<'_> {
     }
 
     async fn list_after(&self, stored: Vec<Summary>) -> Result<bool> {
-        let (Self { node, broadcast, .. }, hosts) = (self, self.node.hosts_of(&self.broadcast.app));
-        let (quiet_hours, mut listing) = (node.quiet_hours_of(broadcast).await?, broadcast.listing);
+        let Self { node, broadcast, .. } = self;
+        let hosts = self.node.hosts_of(&self.broadcast.app);
+        let quiet_hours = node.quiet_hours_of(broadcast).await?;
+        let mut listing = broadcast.listing;
         let mut chains = Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
         // A retry of inline recipients has them in itself.
         if let Some(retry) = broadcast.spec.retry_of.as_ref().filter(|_| !broadcast.has_inline_recipients()) {
@@ -66,7 +68,8 @@ impl Lister<'_> {
         };
         let walk = Walk::new(node.store.clone(), broadcast.app.clone(), hosts.clone(), audience, Some(Status::Active));
         let mut walk = walk.after(listing.cursor).up_to(listing.horizon.unwrap_or_default());
-        let (mut flushed_at, mut pages) = (Instant::now(), 0);
+        let mut flushed_at = Instant::now();
+        let mut pages = 0;
         while !walk.is_done() {
             if self.active.control().cancelled {
                 return self.complete(Vec::new()).await;
@@ -74,7 +77,7 @@ impl Lister<'_> {
             // Most audiences are one user's devices, and such reads are shared instead of taking turns.
             let is_glance = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
             let turn = if is_glance { None } else { Some(self.place.turn().await) };
-            let mut found = if is_glance { walk.glance().await? } else { walk.step().await? };
+            let mut found = if is_glance { walk.short_step().await? } else { walk.step().await? };
             if let Some(earlier_text) = &earlier_text {
                 chains.make_due_at_once(earlier_text.among_subscriptions(&found).await?);
             }
@@ -87,7 +90,8 @@ impl Lister<'_> {
                 continue;
             }
             if flushes {
-                (flushed_at, listing.cursor) = (Instant::now(), walk.cursor());
+                flushed_at = Instant::now();
+                listing.cursor = walk.cursor();
             }
             let batches = if flushes { chains.take_all(false) } else { chains.take_full() };
             let claimed_for = if gives_way { Duration::ZERO } else { node.lease };
@@ -100,7 +104,8 @@ impl Lister<'_> {
 
     /// It keeps no cursor, so it does not give way. After a crash it starts over, and the chains skip whom they have.
     async fn list_failures(&self, mut failures: Failures<'_>, mut chains: Chains<'_>) -> Result<bool> {
-        let (node, mut claimed_at) = (self.node, Instant::now());
+        let node = self.node;
+        let mut claimed_at = Instant::now();
         while !self.active.control().cancelled {
             let turn = self.place.turn().await;
             let Some(mut found) = failures.step().await? else { return self.complete(chains.take_all(true)).await };
@@ -117,14 +122,16 @@ impl Lister<'_> {
     }
 
     async fn complete(&self, last: Vec<Batch>) -> Result<bool> {
-        let (now, schedule) = (self.node.store.now(), &self.broadcast.spec.schedule);
+        let now = self.node.store.now();
+        let schedule = &self.broadcast.spec.schedule;
         let review_at = next_review(schedule, self.active.control(), now, self.node.lease, now);
         self.store(last, Listing { complete: true, ..self.broadcast.listing }, review_at).await
     }
 
     /// False if the broadcast has ended.
     async fn store(&self, mut batches: Vec<Batch>, listing: Listing, review_at: Time) -> Result<bool> {
-        let (Self { node, lanes, active, .. }, now) = (self, self.node.now());
+        let Self { node, lanes, active, .. } = self;
+        let now = self.node.now();
         settle_unsendable(node, lanes, &mut batches, active.forced_ending(now.time)).await?;
         let new = batches.iter().map(|batch| NewBatch::waiting(batch, now.time)).collect();
         let listing = Listing { first_due: first_due(self.broadcast, &batches), ..listing };

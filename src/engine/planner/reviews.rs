@@ -18,7 +18,7 @@ use crate::engine::node::Node;
 use crate::engine::review_time::next_review;
 use crate::engine::steering::Steering;
 use crate::engine::sweeper::settle_unheld;
-use crate::store::{Advance, Claim, Damaged, PutOff, Result, Steer, StoreError, Unreadable};
+use crate::store::{Advance, Claim, Damaged, Postponement, Result, Steer, StoreError, Unreadable};
 
 const LOOK_AT_REPLACED_EVERY: Duration = Duration::from_millis(25);
 
@@ -42,8 +42,10 @@ impl Planner {
     }
 
     async fn claim(self: &Arc<Self>) -> Result<usize> {
-        let (store, Now { instant: read_at, time: due_by }) = (&self.node.store, self.node.now());
-        let (horizon, except_apps) = (store.newest_key().await?, self.turns.crowded_apps());
+        let store = &self.node.store;
+        let Now { instant: read_at, time: due_by } = self.node.now();
+        let horizon = store.newest_key().await?;
+        let except_apps = self.turns.crowded_apps();
         let claimed =
             store.claim(Claim { due_by, horizon, until: due_by + self.node.lease, except_apps, limit: PLACES }).await?;
         let count = claimed.len();
@@ -56,7 +58,7 @@ impl Planner {
                 }
                 Err(Unreadable { id }) => {
                     store.damage().note(Damaged::Broadcast(id));
-                    let review_at = PutOff::set_aside(due_by).until;
+                    let review_at = Postponement::set_aside(due_by).until;
                     store
                         .advance(Advance { broadcast: id, batches: Vec::new(), listing: Listing::default(), review_at })
                         .await?;
@@ -73,7 +75,8 @@ impl Planner {
 
     /// `broadcast` is as it was claimed.
     pub fn start_review(self: &Arc<Self>, place: Place, broadcast: Broadcast, active: Arc<ActiveBroadcast>) {
-        let (planner, span) = (self.clone(), span_of(broadcast.id));
+        let planner = self.clone();
+        let span = span_of(broadcast.id);
         let review = async move {
             if let Err(error) = planner.review(&place, &broadcast, &active).await {
                 tracing::warn!(%error, "the broadcast will be taken up again when its claim runs out");
@@ -83,7 +86,8 @@ impl Planner {
     }
 
     async fn review(&self, place: &Place, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<()> {
-        let (node, lanes) = (&*self.node, &*self.lanes);
+        let node = &*self.node;
+        let lanes = &*self.lanes;
         let was_listed = broadcast.listing.complete;
         if !was_listed {
             if !self.outwait_replaced(broadcast, active).await? {
@@ -125,7 +129,10 @@ impl Planner {
 
     /// True if the broadcast was steered meanwhile.
     async fn settle_and_put_off(&self, active: &ActiveBroadcast, needs_next_review: bool) -> Result<bool> {
-        let (node, broadcast, control, now) = (&*self.node, &active.broadcast, active.control(), self.node.now());
+        let node = &*self.node;
+        let broadcast = &active.broadcast;
+        let control = active.control();
+        let now = self.node.now();
         let ending = active.forced_ending(now.time);
         if let Some(ending) = ending {
             settle_unheld(node, active, ending).await?;

@@ -61,7 +61,8 @@ impl Audit {
     }
 
     pub fn check_call(&self, call: &Call, in_flight: usize, scenario: &Scenario) {
-        let (Sent { send, stopped_at, at, .. }, limits) = (&self.sent[call.send], &scenario.limits);
+        let Sent { send, stopped_at, at, .. } = &self.sent[call.send];
+        let limits = &scenario.limits;
         let lane = call.lane;
         let is_past = |since: Option<i64>, grace| since.is_some_and(|since| call.at > since + grace);
         assert!(in_flight <= limits.concurrency, "promise 5: calls are bounded");
@@ -163,13 +164,16 @@ impl Audit {
     }
 
     fn check_recipient(&self, number: usize, device: usize, store: &ModelStore, scenario: &Scenario) {
-        let (Sent { id, send, .. }, who) = (&self.sent[number], format_args!("send {number}, device {device}"));
+        let Sent { id, send, .. } = &self.sent[number];
+        let who = format_args!("send {number}, device {device}");
         let mut entries = store.rows_of(*id).flat_map(|row| row.batch.members.iter().zip(&row.batch.ledger.entries));
         let mut own = || entries.find(|(member, _)| **member == device as i64 + 1).map(|(_, entry)| entry);
-        let (entry, is_cancelled) = (own(), store.broadcasts[id].control.cancelled);
+        let entry = own();
+        let is_cancelled = store.broadcasts[id].control.cancelled;
         assert!(own().is_none(), "promise 2: {who} is listed twice");
         let calls: Vec<_> = self.calls_of(number).filter(|call| call.device == device).collect();
-        let (is_sound, has_left) = (scenario.devices[device].lane == SOUND, self.handed_over.contains_key(&device));
+        let is_sound = scenario.devices[device].lane == SOUND;
+        let has_left = self.handed_over.contains_key(&device);
         let was_ever_dead = scenario.devices[device]
             .script
             .iter()

@@ -40,7 +40,8 @@ fn happen(world: &mut World, happening: Happening) {
         }
         Happening::Reregister(device) => {
             let subscription = &mut world.store.subscriptions[device];
-            (subscription.status, subscription.registered_at) = (Status::Active, Time(now));
+            subscription.status = Status::Active;
+            subscription.registered_at = Time(now);
         }
         Happening::Mute(device, whole_user) => {
             let mutes = match whole_user {
@@ -53,13 +54,15 @@ fn happen(world: &mut World, happening: Happening) {
             }
         }
         Happening::LiftQuietHours => {
-            (world.store.quiet_hours, world.audit.are_quiet_hours_lifted) = (None, true);
+            world.store.quiet_hours = None;
+            world.audit.are_quiet_hours_lifted = true;
             for sent in world.audit.sent.iter().filter(|sent| sent.send.has_category) {
                 world.store.steer(sent.id, |_| {}, Time(now));
             }
         }
         Happening::Hold(held) => {
-            (world.troubled.held, world.troubled.released_at) = (held, Time(now));
+            world.troubled.held = held;
+            world.troubled.released_at = Time(now);
             world.audit.held_since = held.then_some(now);
         }
         Happening::Outage(verdict) => world.outage = verdict,
@@ -89,7 +92,9 @@ fn steer(world: &mut World, send: usize, change: impl FnOnce(&mut Control)) {
 }
 
 fn accept(world: &mut World, send: Send) {
-    let (now, id, node) = (world.now(), BroadcastId::generate(), world.dice.usize(..world.nodes.len()));
+    let now = world.now();
+    let id = BroadcastId::generate();
+    let node = world.dice.usize(..world.nodes.len());
     let audience = Audience {
         users: Some(send.devices.clone().map(user_of).collect()),
         except_destinations: send
@@ -135,7 +140,8 @@ fn accept(world: &mut World, send: Send) {
 
 /// The audience as it is now, and its batches after those that are stored.
 fn cut(world: &World, id: BroadcastId, stored: Vec<Summary>) -> (Vec<Subscription>, Vec<Batch>) {
-    let (broadcast, sent) = (&world.store.broadcasts[&id], world.audit.sent.iter().find(|sent| sent.id == id).unwrap());
+    let broadcast = &world.store.broadcasts[&id];
+    let sent = world.audit.sent.iter().find(|sent| sent.id == id).unwrap();
     let is_in = |one: &&Subscription| {
         one.status == Status::Active && broadcast.audience.as_ref().unwrap().may_include(one, &world.hosts)
     };
@@ -152,7 +158,9 @@ fn lane_of(world: &World, batch: &Batch) -> usize {
 }
 
 fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
-    let (now, (found, batches), broadcast) = (world.now(), cut(world, id, Vec::new()), world.active(node, id));
+    let now = world.now();
+    let (found, batches) = cut(world, id, Vec::new());
+    let broadcast = world.active(node, id);
     world.store.broadcasts.get_mut(&id).unwrap().listing.complete = true;
     let lanes: Vec<_> = batches.iter().map(|batch| lane_of(world, batch)).collect();
     let are_taken: Vec<_> = lanes.iter().map(|lane| world.nodes[node].machines[*lane].takes_immediate(now)).collect();
@@ -160,7 +168,9 @@ fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
         broadcast.count_down_from(batches.len(), Totals::default());
     }
     for ((mut batch, lane), is_taken) in batches.into_iter().zip(lanes).zip(are_taken) {
-        let (place, delay, broadcast) = (world.place(node, lane), world.store_delay(), broadcast.clone());
+        let place = world.place(node, lane);
+        let delay = world.store_delay();
+        let broadcast = broadcast.clone();
         batch.epoch = is_taken.into();
         let event = if is_taken {
             world.store.insert(batch.clone(), &Checkpoint::holding(&batch, now.time + world.scenario.limits.lease));
@@ -194,7 +204,8 @@ fn list(world: &mut World, node: usize, id: BroadcastId) {
     if !have_replaced_ended(world, id) {
         return world.after(20, move |world| list(world, node, id));
     }
-    let (claim, next_node) = (world.scenario.limits.lease.min(Duration::from_secs(2)), (node + 1) % world.nodes.len());
+    let claim = world.scenario.limits.lease.min(Duration::from_secs(2));
+    let next_node = (node + 1) % world.nodes.len();
     world.after(claim.as_millis() as i64, move |world| list(world, next_node, id));
     let mut batches = cut(world, id, world.store.summaries(id)).1;
     batches.reverse();
@@ -209,7 +220,8 @@ fn store_next(world: &mut World, node: usize, id: BroadcastId, mut batches: Vec<
             broadcast.listing.complete = true;
             return world.end_if_done(id);
         };
-        let (place, small) = (world.place(node, lane_of(world, &batch)), batch.small);
+        let place = world.place(node, lane_of(world, &batch));
+        let small = batch.small;
         if world.store.insert(batch.clone(), &Checkpoint::giving_back(&batch, None, Time(world.time))) {
             world.tell(place, Event::Offered { small });
             store_next(world, node, id, batches);

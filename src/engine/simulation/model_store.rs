@@ -6,7 +6,7 @@ use crate::domain::{
     Admission, Batch, BatchId, Broadcast, BroadcastId, Cap, Category, Control, Counted, LaneId, Ledger, Mutes, Name,
     Person, QuietHours, Reason, Relative, Status, Subscription, Time, Totals, Unsent,
 };
-use crate::store::{Checkpoint, PutOff, Summary, Wanted};
+use crate::store::{Checkpoint, Postponement, Summary, Wanted};
 
 pub struct Row {
     pub batch: Batch,
@@ -85,7 +85,8 @@ impl ModelStore {
 
     pub fn lease(&mut self, wanted: &Wanted, until: Time, limit: usize, now: Time) -> Vec<Batch> {
         let is_wanted = |row: &&mut Row| {
-            let (BatchId { broadcast, lane: own, .. }, is_due) = (&row.batch.id, row.due.is_some_and(|due| due <= now));
+            let BatchId { broadcast, lane: own, .. } = &row.batch.id;
+            let is_due = row.due.is_some_and(|due| due <= now);
             match wanted {
                 Wanted::Due { lane, small, except } => {
                     is_due && own == lane && row.batch.small == *small && !except.contains(broadcast)
@@ -100,7 +101,10 @@ impl ModelStore {
         let mut found: Vec<_> = self.rows.iter_mut().filter(is_wanted).collect();
         found.sort_by_key(|row| row.due);
         let take = |row: &mut Row| {
-            (row.is_leased, row.due, row.serial, row.batch.epoch) = (true, Some(until), 0, row.batch.epoch + 1);
+            row.is_leased = true;
+            row.due = Some(until);
+            row.serial = 0;
+            row.batch.epoch = row.batch.epoch + 1;
             row.batch.clone()
         };
         found.into_iter().take(limit).map(take).collect()
@@ -119,7 +123,10 @@ impl ModelStore {
         }
         row.batch.ledger = Ledger::unpack(&state.ledger).unwrap();
         assert_eq!(row.batch.ledger.tally(), state.tally, "promise 2: a tally is its ledger's");
-        (row.serial, row.due, row.since, row.is_leased) = (state.serial, state.due, state.since, state.leased);
+        row.serial = state.serial;
+        row.due = state.due;
+        row.since = state.since;
+        row.is_leased = state.leased;
         if let Some(put_off) =
             state.put_off.filter(|put_off| put_off.holds_under(Some(self.broadcasts[&state.id.broadcast].control)))
         {
@@ -133,7 +140,7 @@ impl ModelStore {
         change(&mut broadcast.control);
         let control = broadcast.control;
         self.reschedule(id, None, |due| {
-            PutOff::if_paused(control, now).map_or(due.min(now), |put_off| due.max(put_off.until))
+            Postponement::if_paused(control, now).map_or(due.min(now), |put_off| due.max(put_off.until))
         });
         Some(control)
     }

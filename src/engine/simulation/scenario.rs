@@ -138,7 +138,9 @@ impl Scenario {
         // Under way at the start, or beginning while the sends are. A call is held back from two seconds before.
         let from = pick(&mut dice, &[None, None, Some(0), Some(2050), Some(2300)]);
         scenario.quiet_hours = from.map(|from| from..from + pick(&mut dice, &[300, 3500]));
-        let (sends, devices, mut time) = (dice.usize(1..=3), scenario.devices.len(), 0);
+        let sends = dice.usize(1..=3);
+        let devices = scenario.devices.len();
+        let mut time = 0;
         for number in 0..sends {
             let first = dice.usize(..devices / 2);
             let send = Send {
@@ -159,7 +161,9 @@ impl Scenario {
             scenario = scenario.at(dice.i64(0..300), if dice.u8(..5) == 0 { Happening::LiftQuietHours } else { mute });
         }
         for _ in 0..dice.usize(..=3) {
-            let (from, send, node) = (dice.i64(0..300), dice.usize(..sends), dice.usize(..scenario.nodes));
+            let from = dice.i64(0..300);
+            let send = dice.usize(..sends);
+            let node = dice.usize(..scenario.nodes);
             let outage = [
                 Verdict::Unavailable,
                 Verdict::Timeout,

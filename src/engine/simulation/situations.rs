@@ -218,8 +218,10 @@ fn a_due_retry_goes_before_the_untried_of_its_broadcast() {
     // After the shorter wait its batch is still held, and after the longer one it has been given back.
     for initial in [200, 1500] {
         let scenario = Scenario::troubled(400).with_script(3..4, &[Verdict::Throttled]).with(|it| {
-            (it.limits.rate, it.batch_size) = (100.0, 100);
-            (it.limits.retry.initial, it.limits.retry.max) = (Duration::from_millis(initial), Duration::from_secs(9));
+            it.limits.rate = 100.0;
+            it.batch_size = 100;
+            it.limits.retry.initial = Duration::from_millis(initial);
+            it.limits.retry.max = Duration::from_secs(9);
         });
         let world = run(scenario.send(0, to(0..400)));
         let times: Vec<_> = world.audit.calls.iter().filter(|call| call.device == 3).map(|call| call.at).collect();
@@ -269,7 +271,8 @@ fn an_outage_that_lasts_gives_everybody_up_unless_the_clock_is_stopped() {
 #[test]
 fn retries_to_a_failing_destination_keep_to_the_budget() {
     let never_opens = Scenario::troubled(200).with(|it| {
-        (it.limits.breaker.window, it.limits.breaker.min_calls) = (BreakerWindow::Time(Duration::from_hours(1)), 9999);
+        it.limits.breaker.window = BreakerWindow::Time(Duration::from_hours(1));
+        it.limits.breaker.min_calls = 9999;
     });
     let world = run(never_opens.at(0, Happening::Outage(Some(Verdict::Unavailable))).send(0, to(0..200)));
     assert!(

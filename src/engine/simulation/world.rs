@@ -18,7 +18,7 @@ use crate::domain::{
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
 use crate::engine::machine::{self, Addresses, Command, Event, Prepared, Report, Written};
-use crate::store::{Checkpoint, DestinationRecord, PutOff, Wanted};
+use crate::store::{Checkpoint, DestinationRecord, Postponement, Wanted};
 
 const POLL: i64 = 200;
 /// No scenario needs this long.
@@ -183,7 +183,8 @@ impl World {
     }
 
     fn advance(&mut self, place: Place) {
-        let (now, node) = (self.now(), &mut self.nodes[place.node]);
+        let now = self.now();
+        let node = &mut self.nodes[place.node];
         let commands = node.machines[place.lane].advance(now);
         let tick = node.machines[place.lane].next_tick();
         if std::mem::replace(&mut node.ticks[place.lane], tick) != tick
@@ -223,7 +224,9 @@ impl World {
 
     /// A call to the store lands even if its node has crashed meanwhile, and its answer takes time too.
     fn in_store(&mut self, place: Place, call: impl FnOnce(&mut Self, bool) -> Event<usize> + 'static) {
-        let (there, back, fails) = (self.store_delay(), self.store_delay(), self.dice.f64() < self.store_weather.1);
+        let there = self.store_delay();
+        let back = self.store_delay();
+        let fails = self.dice.f64() < self.store_weather.1;
         self.after(there, move |world| {
             let event = call(world, fails);
             world.on_node(place, back, move |world| world.tell(place, event));
@@ -343,7 +346,8 @@ impl World {
     }
 
     fn call(&mut self, place: Place, call: machine::Call, device: usize) {
-        let (now, node) = (self.now(), &mut self.nodes[place.node]);
+        let now = self.now();
+        let node = &mut self.nodes[place.node];
         if !node.machines[place.lane].may_send(&call, now) {
             return self.tell(place, Event::Answered { call, answer: None, took: Duration::ZERO });
         }
@@ -394,7 +398,7 @@ impl World {
             ledger.settle(now, |since, last| ending(self, id, since, last));
             self.store.record(&Checkpoint::giving_back(
                 &batch,
-                PutOff::if_paused(self.store.broadcasts[&id].control, now),
+                Postponement::if_paused(self.store.broadcasts[&id].control, now),
                 now,
             ));
             self.end_if_done(id);
@@ -415,7 +419,8 @@ impl World {
 
     /// What the poller does, and what the planner's reviews do for a broadcast that is listed.
     fn poll(&mut self, node: usize) {
-        let (now, unfinished) = (self.now(), self.audit.sent.iter().filter(|sent| sent.ended_at.is_none()));
+        let now = self.now();
+        let unfinished = self.audit.sent.iter().filter(|sent| sent.ended_at.is_none());
         let unfinished: Vec<_> = unfinished.map(|sent| sent.id).collect();
         if !unfinished.is_empty() || self.happenings_left > 0 {
             self.after(POLL, move |world| world.poll(node));

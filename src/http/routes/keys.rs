@@ -42,7 +42,8 @@ struct GrantView {
 
 impl From<Grant> for GrantView {
     fn from(Grant { author, scopes, categories, expires_at }: Grant) -> Self {
-        let (name, expires_at) = (name_of(author.as_ref()), expires_at.map(Time::rfc3339));
+        let name = name_of(author.as_ref());
+        let expires_at = expires_at.map(Time::rfc3339);
         Self { id: author.map(|author| author.id), name, scopes, categories, expires_at }
     }
 }

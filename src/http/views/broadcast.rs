@@ -105,7 +105,8 @@ impl From<BroadcastStatus> for BroadcastView {
         let message = &spec.message;
         let schedule = &spec.schedule;
         let sum = totals.sum();
-        let (stats, has_variants) = (BroadcastStats::from(&sum), !spec.variants.is_empty());
+        let stats = BroadcastStats::from(&sum);
+        let has_variants = !spec.variants.is_empty();
         let variant_stats = (0..).zip(&spec.variants).map(|(index, variant)| {
             let stats = sum.variants.get(&index).map(BroadcastStats::from).unwrap_or_default();
             let engagement = spec.track.then(|| engagement.get(&index).copied().unwrap_or_default());

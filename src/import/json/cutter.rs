@@ -67,11 +67,13 @@ impl<R: BufRead> Cutter<R> {
 
     /// Passes over white space and any of `skipped`, and shows the byte after it.
     pub fn peek(&mut self, skipped: &[u8]) -> io::Result<Option<u8>> {
-        let (mut next, mut has_more) = (None, true);
+        let mut next = None;
+        let mut has_more = true;
         while next.is_none() && has_more {
             self.take(|bytes| {
                 let found = bytes.iter().position(|byte| !byte.is_ascii_whitespace() && !skipped.contains(byte));
-                (next, has_more) = (found.map(|at| bytes[at]), !bytes.is_empty());
+                next = found.map(|at| bytes[at]);
+                has_more = !bytes.is_empty();
                 found.unwrap_or(bytes.len())
             })?;
         }

@@ -42,7 +42,8 @@ struct JsonFile<'a, 'b, R> {
 
 impl<R: BufRead> JsonFile<'_, '_, R> {
     fn read_outermost(&mut self) -> Result<(), ImportError> {
-        let (line, mut until) = (self.cutter.line, Until::LineEnd);
+        let line = self.cutter.line;
+        let mut until = Until::LineEnd;
         let mut is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
         let text = self.piece.trim_ascii();
         if text == b"{"
@@ -78,7 +79,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             return Ok(false);
         }
         if let Some(name) = outer.name_of_user_or_topics(self.sink.mapping) {
-            let (name, array) = (excerpt(name), &first.name);
+            let name = excerpt(name);
+            let array = &first.name;
             let detail = format!(
                 "`{name}` stands beside the array `{array}`, not in its rows; give each device a row with all its parts"
             );
@@ -121,7 +123,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
     fn read_array(&mut self, wrapper: &str) -> Result<(), ImportError> {
         self.cutter.skip_byte()?;
         while self.cutter.peek(b",")? != Some(b']') {
-            let (line, mut until) = (self.cutter.line, Until::value_end());
+            let line = self.cutter.line;
+            let mut until = Until::value_end();
             if !self.cutter.cut(&mut until, &mut self.piece)? {
                 self.cutter.skip(&mut until)?;
             }

@@ -19,8 +19,11 @@ const DEEPEST: usize = 3;
 
 /// `text` begins with an object, and may break off anywhere.
 pub fn arrays_in(text: &[u8]) -> Vec<Wrapped<'_>> {
-    let (mut nesting, mut found) = (Nesting::default(), Vec::new());
-    let (mut names, mut name_at, mut array_depth) = (Vec::new(), 0, None);
+    let mut nesting = Nesting::default();
+    let mut found = Vec::new();
+    let mut names = Vec::new();
+    let mut name_at = 0;
+    let mut array_depth = None;
     for (at, byte) in text.iter().enumerate() {
         let is_structure = nesting.follow(*byte);
         array_depth = array_depth.filter(|depth| nesting.depth >= *depth);

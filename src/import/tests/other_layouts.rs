@@ -3,7 +3,8 @@
 use super::*;
 
 fn mapped(map: &str, format: Format, file: &str) -> (Vec<(String, Option<String>)>, Report) {
-    let (source, mapping) = (Source { format, encoding: None }, Mapping::new(Subject::Subscriptions, map).unwrap());
+    let source = Source { format, encoding: None };
+    let mapping = Mapping::new(Subject::Subscriptions, map).unwrap();
     let (rows, report, ending) = subscriptions_with(Some(Channel::Fcm), &mapping, source, file.as_bytes());
     ending.unwrap();
     let brief = |row: Subscription| (row.address.text().to_owned(), row.profile.user.map(|Name(user)| user));
@@ -41,8 +42,8 @@ fn a_map_that_is_wrong_says_so() {
     for (map, cause) in [("tokn:a", "`tokn`"), ("token", "pairs"), ("user:a,user:b", "twice")] {
         assert!(Mapping::new(Subject::Subscriptions, map).err().unwrap().detail.contains(cause), "{map}");
     }
-    let (source, mapping) =
-        (Source { format: Format::Csv, encoding: None }, Mapping::new(Subject::Subscriptions, "user:owner").unwrap());
+    let source = Source { format: Format::Csv, encoding: None };
+    let mapping = Mapping::new(Subject::Subscriptions, "user:owner").unwrap();
     assert!(subscriptions_with(None, &mapping, source, b"fid\na\n").2.unwrap_err().to_string().contains("`owner`"));
     for (map, member) in [("user:owner", "owner"), ("", "user")] {
         let report = mapped(map, Format::Json, &format!(r#"{{"token": "t", "{member}": {{"id": 7}}}}"#)).1;
@@ -104,7 +105,8 @@ fn a_map_keeps_the_usual_names_beside_the_address_and_tells_of_a_source_that_no_
 
 #[test]
 fn a_row_that_is_too_long_costs_only_itself_in_every_format() {
-    let (long, many) = ("x".repeat(3 << 20), vec!["0"; 200_000].join(","));
+    let long = "x".repeat(3 << 20);
+    let many = vec!["0"; 200_000].join(",");
     let objects = |between: &str, value: &str| {
         [r#"{"token": "a"}"#, &format!(r#"{{"token": "b", "note": {value}}}"#), "7", r#"{"token": "c"}"#].join(between)
     };

@@ -5,7 +5,8 @@ use crate::domain::User;
 
 /// The rows as `[user, changes]`, and the codes of what went wrong.
 fn users_with(map: &str, format: Format, file: impl AsRef<[u8]>) -> (Value, Vec<String>) {
-    let (mut users, mapping) = (Vec::new(), Mapping::new(Subject::Users, map).unwrap());
+    let mut users = Vec::new();
+    let mapping = Mapping::new(Subject::Users, map).unwrap();
     let deliver = &mut |chunk: Chunk| {
         users.extend(
             chunk.users.into_iter().map(|one| json!([one.name, one.attributes.map(|changes| changes.values())])),

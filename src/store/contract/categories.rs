@@ -27,7 +27,8 @@ async fn racing_claims_never_exceed_a_cap(store: &Arc<dyn Store>) {
     let users = ["a", "a/offers", "b", "c"].map(|name| Name(name.into()));
     let people = BTreeSet::from_iter(users.iter().map(Person::user));
     let claim = async |broadcast| {
-        let (category, cap) = (Name("offers".into()), Cap { limit: 3, per: "1h".into() });
+        let category = Name("offers".into());
+        let cap = Cap { limit: 3, per: "1h".into() };
         store.claim_caps(CapClaim { app: APP.into(), category, cap, broadcast, people: people.clone() }).await.unwrap()
     };
     let ids = [(); 8].map(|()| BroadcastId::generate());

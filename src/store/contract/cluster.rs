@@ -25,7 +25,7 @@ async fn a_destinations_changes_do_not_undo_each_other(store: &Arc<dyn Store>) {
         paused_until: Time(9),
     };
     assert_eq!(held, expected);
-    assert_eq!(store.news().await.unwrap().destinations, [expected]);
+    assert_eq!(store.due_work().await.unwrap().destinations, [expected]);
     assert_eq!(store.count_notices(&queue_name(APP, "backend", EventType::DestinationChanged)).await.unwrap(), 1);
 
     let released = change(DestinationChange::Release).await;

@@ -144,10 +144,10 @@ async fn add_batches(store: &Arc<dyn Store>, broadcast: BroadcastId, count: u32)
 }
 
 async fn due_lanes(store: &Arc<dyn Store>) -> Vec<LaneId> {
-    store.news().await.unwrap().due_lanes
+    store.due_work().await.unwrap().due_lanes
 }
 
-async fn give_back(store: &Arc<dyn Store>, batch: &Batch, serial: i64, put_off: Option<PutOff>) -> bool {
+async fn give_back(store: &Arc<dyn Store>, batch: &Batch, serial: i64, put_off: Option<Postponement>) -> bool {
     store.record(Checkpoint { serial, ..Checkpoint::giving_back(batch, put_off, store.now()) }).await.unwrap()
 }
 

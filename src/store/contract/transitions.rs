@@ -59,17 +59,18 @@ async fn batches_are_put_off_only_while_the_control_stands(store: &Arc<dyn Store
     let held = store.lease(due(), store.now() + MINUTE, 2).await.unwrap();
     let review_at = store.now() + MINUTE;
     let paused = store.steer(id, Steer::Pause { review_at }).await.unwrap().unwrap();
-    assert!(give_back(store, &held[0], 1, PutOff::if_paused(paused, store.now())).await);
+    assert!(give_back(store, &held[0], 1, Postponement::if_paused(paused, store.now())).await);
     assert!(due_lanes(store).await.is_empty());
 
     store.steer(id, Steer::Resume { review_at }).await.unwrap();
-    assert!(give_back(store, &held[1], 1, PutOff::if_paused(paused, store.now())).await);
+    assert!(give_back(store, &held[1], 1, Postponement::if_paused(paused, store.now())).await);
     assert_eq!(store.lease(due(), store.now() + MINUTE, 9).await.unwrap().len(), 3, "its holder had not yet heard");
 }
 
 async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
     let mut broadcast = accept(store).await;
-    let (id, now) = (broadcast.id, store.now());
+    let id = broadcast.id;
+    let now = store.now();
     let claim = |due_by, horizon, except_apps| {
         store.claim(Claim { due_by, horizon: SubscriptionKey(horizon), until: due_by + MINUTE, except_apps, limit: 5 })
     };

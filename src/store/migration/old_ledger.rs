@@ -3,7 +3,7 @@
 use jiff::civil;
 use serde::Deserialize;
 
-use crate::domain::{Cause, Entry, Ledger, QuietHours, Reason, RecipientState, Time, Words};
+use crate::domain::{Cause, Entry, Ledger, ProviderMessage, QuietHours, Reason, RecipientState, Time};
 
 #[derive(Deserialize)]
 struct OldLedger {
@@ -65,7 +65,7 @@ pub fn read(bytes: &[u8]) -> postcard::Result<Ledger> {
         entry.strikes = old_entry.strikes;
         ledger.entries.push(entry);
         let phrase = old_entry.phrase.and_then(|place| old.phrases.get(usize::from(place)));
-        ledger.quote(index, &Words { status: old_entry.status, text: phrase.cloned().unwrap_or_default() });
+        ledger.quote(index, &ProviderMessage { status: old_entry.status, text: phrase.cloned().unwrap_or_default() });
     }
     while !rest.is_empty() {
         let (annex, after) = postcard::take_from_bytes(rest)?;

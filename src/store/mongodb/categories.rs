@@ -55,9 +55,12 @@ impl MongoDb {
             decode_all(&found)?.into_iter().map(|CapDocument { key, counted }| (key, counted)).collect();
 
         let now = self.now();
-        let (admit, forget_at) =
-            (claim.cap.rule(claim.broadcast, now), DateTime::from_millis(claim.cap.forget_at(now).0));
-        let (mut new, mut known, mut inserts, mut updates) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let admit = claim.cap.rule(claim.broadcast, now);
+        let forget_at = DateTime::from_millis(claim.cap.forget_at(now).0);
+        let mut new = Vec::new();
+        let mut known = Vec::new();
+        let mut inserts = Vec::new();
+        let mut updates = Vec::new();
         for (person, id) in people.into_iter().zip(keys) {
             let before = stored.remove(&id);
             let mut counted: Counted =
@@ -117,7 +120,9 @@ impl Categories for MongoDb {
     }
 
     async fn claim_caps(&self, mut claim: CapClaim) -> Result<BTreeSet<Person>> {
-        let (mut left, mut capped, mut round) = (Vec::from_iter(std::mem::take(&mut claim.people)), BTreeSet::new(), 0);
+        let mut left = Vec::from_iter(std::mem::take(&mut claim.people));
+        let mut capped = BTreeSet::new();
+        let mut round = 0;
         loop {
             left = self.meter.write("claim_caps", self.try_claims(&claim, left, &mut capped)).await?;
             if left.is_empty() {

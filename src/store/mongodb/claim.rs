@@ -1,4 +1,4 @@
-//! Taking several documents at once, so that each goes to exactly one node.
+//! Claiming several documents at once, so that each goes to exactly one node.
 
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
@@ -9,7 +9,7 @@ use crate::store::error::Result;
 /// How often to look again after another node took every candidate.
 const TRIES: usize = 5;
 
-pub struct Taking {
+pub struct Claiming {
     pub collection: &'static str,
     pub filter: Document,
     pub order: Document,
@@ -20,9 +20,10 @@ pub struct Taking {
     pub limit: usize,
 }
 
-impl Taking {
+impl Claiming {
     pub async fn take(self, commands: &Commands) -> Result<Vec<RawDocumentBuf>> {
-        let (Self { collection, filter, order, index, mut set, members, limit }, mark) = (self, ObjectId::new());
+        let Self { collection, filter, order, index, mut set, members, limit } = self;
+        let mark = ObjectId::new();
         set.insert("claim", mark);
         if limit == 1 {
             let command = doc! {

@@ -12,7 +12,7 @@ use crate::domain::{EventType, LaneId, Time};
 use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
-use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
+use crate::store::records::{DestinationChange, DestinationRecord, DueWork, Presence};
 use crate::store::traits::Cluster;
 use crate::store::traits::Webhooks;
 
@@ -53,7 +53,8 @@ impl Cluster for MongoDb {
         let theirs = hello.get_datetime("localTime").map_err(|error| StoreError::Unreadable(error.to_string()))?;
         // The server read its clock at some moment of the round trip. The offset moves only as far as that proves
         // it wrong, so a slow answer cannot disturb it.
-        let (least, most) = (theirs.timestamp_millis() - Time::system().0, theirs.timestamp_millis() - asked.0);
+        let least = theirs.timestamp_millis() - Time::system().0;
+        let most = theirs.timestamp_millis() - asked.0;
         self.clock_offset.update(Ordering::Relaxed, Ordering::Relaxed, |offset| offset.max(least).min(most));
         Ok(())
     }
@@ -68,8 +69,9 @@ impl Cluster for MongoDb {
         self.meter.check_writes(async { self.commands.update("meta", probe).await.map(drop) }).await
     }
 
-    async fn news(&self) -> Result<News> {
-        let (commands, due) = (&self.commands, doc! {"$lte": self.now().0});
+    async fn due_work(&self) -> Result<DueWork> {
+        let commands = &self.commands;
+        let due = doc! {"$lte": self.now().0};
         let lanes = commands.distinct(BATCHES, "lane", doc! {"lane": {"$gt": ""}, "due": &due});
         let review = doc! {
             "find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1},
@@ -78,7 +80,7 @@ impl Cluster for MongoDb {
         let reads =
             async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": DESTINATIONS})) };
         let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
-        Ok(News {
+        Ok(DueWork {
             due_lanes: lanes.iter().map(|name| LaneId::parse(name)).collect(),
             has_due_reviews: !reviews.is_empty(),
             destinations: decode_all::<DestinationDocument>(&destinations)?.into_iter().map(Into::into).collect(),

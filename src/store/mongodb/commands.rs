@@ -130,7 +130,13 @@ impl Commands {
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
         let permit = self.room.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
-        Ok(tokio::spawn(async move { (call.await, permit).0 }).await.map_err(|_| StoreError::Closed)??)
+        let task = tokio::spawn(async move {
+            let reply = call.await;
+            // The connection is in use until here, even if the caller has stopped waiting.
+            drop(permit);
+            reply
+        });
+        Ok(task.await.map_err(|_| StoreError::Closed)??)
     }
 
     pub async fn run(&self, command: &Document) -> Result<RawDocumentBuf> {
@@ -153,7 +159,8 @@ impl Commands {
         let mut concern = doc! {"level": "majority"};
         concern.extend(self.seen.lock().map(|time| ("afterClusterTime".to_owned(), time.into())));
         command.insert("readConcern", concern);
-        let (database, command) = (self.database.clone(), encode(&command));
+        let database = self.database.clone();
+        let command = encode(&command);
         let read = self.detached(async move {
             let mut session = database.client().start_session().causal_consistency(false).await?;
             let cursor = match database.run_raw_cursor_command(command.clone()).session(&mut session).await {
@@ -231,8 +238,8 @@ impl Commands {
         if documents.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut inserted, collection) =
-            (vec![true; documents.len()], self.database.collection::<RawDocumentBuf>(collection));
+        let mut inserted = vec![true; documents.len()];
+        let collection = self.database.collection::<RawDocumentBuf>(collection);
         let inserting = self.detached(async move {
             let mut session = collection.client().start_session().causal_consistency(false).await?;
             let result = collection.insert_many(documents).ordered(false).session(&mut session).await;
@@ -261,7 +268,8 @@ impl Commands {
         if updates.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut marked, mut alike) = (Vec::new(), Vec::<(Change, ObjectId, Vec<String>)>::new());
+        let mut marked = Vec::new();
+        let mut alike = Vec::<(Change, ObjectId, Vec<String>)>::new();
         for Update { id, change } in updates {
             // The server plans each statement, so sends that fared alike share one.
             let mut recent = alike.iter_mut().rev().take(RECENT_STATEMENTS);

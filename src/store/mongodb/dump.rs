@@ -154,9 +154,11 @@ fn cap(document: &RawDocumentBuf) -> Result<CapRow> {
 }
 
 fn receipts(found: &[RawDocumentBuf]) -> Result<Vec<Page>> {
-    let (mut seen, mut counts) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut counts = Vec::new();
     for document in found {
-        let ((broadcast, batch), stored) = (halves(document, "_id"), decode::<ReceiptsDocument>(document)?);
+        let (broadcast, batch) = halves(document, "_id");
+        let stored = decode::<ReceiptsDocument>(document)?;
         let key = BroadcastId::parse(&broadcast).zip(u64::from_str_radix(&batch, 16).ok());
         let (broadcast, batch) = key.ok_or_else(|| unreadable("the key of a batch's receipts"))?;
         counts.extend(stored.counts().map(|(variant, own)| (broadcast, variant, own)));

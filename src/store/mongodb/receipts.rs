@@ -37,7 +37,8 @@ impl ReceiptsDocument {
 
     pub fn seen(&self) -> impl Iterator<Item = (u16, Seen)> {
         self.received_at.iter().filter_map(|(place, &received_at)| {
-            let (clicked_at, action) = (self.clicked_at.get(place).copied(), self.actions.get(place).cloned());
+            let clicked_at = self.clicked_at.get(place).copied();
+            let action = self.actions.get(place).cloned();
             Some((place.parse().ok()?, Seen { received_at, clicked_at, action }))
         })
     }

@@ -140,7 +140,8 @@ pub async fn subscriptions_by_user(
     for DevicesOf { app, users } in &requests {
         by_app.entry(app).or_default().extend(users.iter().map(|user| &user.0));
     }
-    let (mut by_user, most) = (HashMap::<_, Vec<_>>::new(), requests.len() * SHORT_READ);
+    let mut by_user = HashMap::<_, Vec<_>>::new();
+    let most = requests.len() * SHORT_READ;
     for (app, users) in by_app {
         let filter = doc! {"app": app, "user": {"$in": users}};
         let found = commands

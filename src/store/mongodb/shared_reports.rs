@@ -25,8 +25,10 @@ impl Arrival {
 
     /// `event` is `received` or `clicked`.
     fn statement(&self, event: &str, action: Option<&String>) -> Document {
-        let (place, variant) = (self.report.receipt.place, self.report.receipt.variant);
-        let (time, count) = (format!("{event}_at.{place}"), format!("{event}.{variant}"));
+        let place = self.report.receipt.place;
+        let variant = self.report.receipt.variant;
+        let time = format!("{event}_at.{place}");
+        let count = format!("{event}.{variant}");
         let mut set = doc! {&time: self.at.0};
         set.extend(action.map(|action| (format!("actions.{place}"), action.into())));
         doc! {"q": {"_id": self.key(), time: {"$exists": false}}, "u": {"$set": set, "$inc": {count: 1}}}
@@ -34,7 +36,8 @@ impl Arrival {
 }
 
 pub async fn note_reports(commands: Commands, meter: Arc<Meter>, mut arrivals: Vec<Arrival>) -> Result<Vec<()>> {
-    let (answers, broadcast) = (vec![(); arrivals.len()], |one: &Arrival| one.report.receipt.broadcast);
+    let answers = vec![(); arrivals.len()];
+    let broadcast = |one: &Arrival| one.report.receipt.broadcast;
     let filter = doc! {"_id": any_of(BTreeSet::from_iter(arrivals.iter().map(broadcast)))};
     let found = commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"_id": 1}}).await?;
     let unpurged: HashSet<_> = ids_of(&found).into_iter().filter_map(BroadcastId::parse).collect();

@@ -143,7 +143,9 @@ impl Subscriptions for MongoDb {
 
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {
         let mut results = vec![true; changes.len()];
-        let (mut positions, mut new, mut conditional) = (Vec::new(), Vec::new(), Vec::new());
+        let mut positions = Vec::new();
+        let mut new = Vec::new();
+        let mut conditional = Vec::new();
         for (at, change) in changes.into_iter().enumerate() {
             match change {
                 Change::Insert(subscription) => {

@@ -30,7 +30,8 @@ fn member(document: &RawDocument) -> Member {
 }
 
 pub async fn page(commands: &Commands, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
-    let (mut page, mut after) = (Vec::new(), after.to_owned());
+    let mut page = Vec::new();
+    let mut after = after.to_owned();
     while page.len() < limit {
         let step = doc! {
             "find": SUBSCRIPTIONS, "hint": "by_topic", "projection": {"topics": 1, "status": 1},

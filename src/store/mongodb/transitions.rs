@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::{Bson, Document, RawDocumentBuf, doc, rawdoc};
 
-use super::claim::Taking;
+use super::claim::Claiming;
 use super::client::MongoDb;
 use super::commands::{Commands, Update, append_some, decode, ids_of, or_null};
 use super::documents::{
@@ -19,7 +19,7 @@ use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, 
 use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, written_off,
+    Advance, Checkpoint, Claim, End, NewBroadcast, Postponement, Steer, Stored, Unreadable, Wanted, written_off,
 };
 use crate::store::traits::{Cluster, Keys, Transitions};
 
@@ -48,7 +48,7 @@ impl MongoDb {
 
     /// On one lane, or on all. The control is read after this is written, and a steer makes batches due after its own
     /// write, so whichever of the two comes second sees the other.
-    async fn put_off(&self, broadcast: BroadcastId, of: Option<&BatchId>, put_off: PutOff) -> Result<()> {
+    async fn put_off(&self, broadcast: BroadcastId, of: Option<&BatchId>, put_off: Postponement) -> Result<()> {
         let mut filter = doc! {"due": {"$lt": put_off.until.0}};
         filter.extend(of.map(|batch| ("lane".to_owned(), batch.lane.to_string().into())));
         self.make_due_at(put_off.until, broadcast, filter).await?;
@@ -115,9 +115,11 @@ impl MongoDb {
 impl Transitions for MongoDb {
     /// The broadcast comes first, as not yet listed, so that a review makes up for batches that are missing.
     async fn accept(&self, mut new: NewBroadcast) -> Result<Stored> {
-        let (document, batches) = (new_broadcast(&new), new.batches.take());
+        let document = new_broadcast(&new);
+        let batches = new.batches.take();
         let expired_holder = new.idempotency.take().and_then(|idempotency| idempotency.expired_holder);
-        let (id, has_variables) = (new.broadcast.id, new.broadcast.spec.has_variables);
+        let id = new.broadcast.id;
+        let has_variables = new.broadcast.spec.has_variables;
         if has_variables {
             variables::insert(&self.commands, &self.meter, &new.broadcast, std::mem::take(&mut new.variables)).await?;
         }
@@ -155,7 +157,7 @@ impl Transitions for MongoDb {
         Claim { due_by, horizon, until, except_apps, limit }: Claim,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
         let except_apps = Vec::from_iter(except_apps.iter().map(|app| &**app));
-        let taking = Taking {
+        let taking = Claiming {
             collection: BROADCASTS,
             filter: doc! {"attend_at": {"$lte": due_by.0}, "app": {"$nin": except_apps}},
             order: doc! {"attend_at": 1},
@@ -175,7 +177,8 @@ impl Transitions for MongoDb {
                 return Err(StoreError::Contended);
             }
         }
-        let (mut set, mut other) = (rawdoc! {"attend_at": review_at.0}, rawdoc! {"$max": {"cursor": listing.cursor.0}});
+        let mut set = rawdoc! {"attend_at": review_at.0};
+        let mut other = rawdoc! {"$max": {"cursor": listing.cursor.0}};
         if let Some(Time(first_due)) = listing.first_due {
             other.append(cstr!("$min"), rawdoc! {"first_due": first_due});
         }
@@ -191,7 +194,8 @@ impl Transitions for MongoDb {
     }
 
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
-        let (now, mut query) = (self.now(), doc! {"_id": id.to_string(), "ended_at": {"$exists": false}});
+        let now = self.now();
+        let mut query = doc! {"_id": id.to_string(), "ended_at": {"$exists": false}};
         let if_listed = |review_at: Time| doc! {"$cond": ["$listed", review_at.0, "$attend_at"]};
         let set = match steer {
             Steer::Cancel => {
@@ -219,7 +223,7 @@ impl Transitions for MongoDb {
         let write = async {
             let Some(steered) = self.commands.modify(command).await? else { return Ok(None) };
             let control = decode::<BroadcastDocument>(&steered)?.control();
-            match PutOff::if_paused(control, now) {
+            match Postponement::if_paused(control, now) {
                 Some(put_off) => self.put_off(id, None, put_off).await?,
                 None if !control.cancelled => self.wake(id).await?,
                 None => {}
@@ -256,7 +260,7 @@ impl Transitions for MongoDb {
         let set =
             doc! {"leased": true, "due": until.0, "serial": {"$literal": 0_i64}, "epoch": {"$add": ["$epoch", 1_i64]}};
         let taking =
-            Taking { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
+            Claiming { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
         let leased = self.meter.write("lease", taking.take(&self.commands)).await?;
         let mut batches = Vec::new();
         for document in leased {

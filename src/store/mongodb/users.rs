@@ -57,7 +57,8 @@ impl MongoDb {
     }
 
     async fn change_some_users(&self, app: &str, changes: &[UserChange]) -> Result<Vec<bool>> {
-        let (mut new, mut updates) = (Vec::new(), Vec::new());
+        let mut new = Vec::new();
+        let mut updates = Vec::new();
         for UserChange { user: User { name, attributes, muted, revision, .. }, replaces } in changes {
             let id = key_in_app(app, &name.0);
             let mut members =

@@ -34,7 +34,8 @@ fn of_broadcast(broadcast: impl std::fmt::Display) -> Document {
 
 pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, by_user: ByUser) -> Result<()> {
     let marker = doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
-    let (mut rest, mut next) = (by_user.into_iter(), vec![encode(&marker)]);
+    let mut rest = by_user.into_iter();
+    let mut next = vec![encode(&marker)];
     while !next.is_empty() {
         meter.write("accept_variables", commands.insert_each(VARIABLES, next)).await?;
         next = rest.by_ref().take(USERS_A_WRITE).map(|own| document(broadcast, own)).collect();

@@ -56,7 +56,9 @@ impl MongoDb {
 
     /// False if there was no mark to gather, or another node is doing that.
     async fn gather(&self, collection: &str, event: EventType) -> Result<bool> {
-        let (apps, commands, now) = (self.listeners.apps(event), &self.commands, self.now());
+        let apps = self.listeners.apps(event);
+        let commands = &self.commands;
+        let now = self.now();
         let marked = |limit: i64| {
             commands.read(doc! {
                 "find": collection, "filter": {"unreported": {"$gte": 0}, "app": {"$in": &apps}}, "hint": "unreported",
@@ -67,7 +69,8 @@ impl MongoDb {
             return Ok(false);
         }
         // Of two nodes that gathered at once, the slower could store notices again that have been sent meanwhile.
-        let (lock, until) = (format!("gathering_{collection}"), (now + DEADLINE).0);
+        let lock = format!("gathering_{collection}");
+        let until = (now + DEADLINE).0;
         let take = doc! {"q": {"_id": &lock, "until": {"$lt": now.0}}, "u": {"$set": {"until": until}}, "upsert": true};
         if if_unique(commands.update("meta", take).await)?.is_none() {
             return Ok(false);
@@ -126,10 +129,8 @@ impl Webhooks for MongoDb {
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
-        let (before, after) = (
-            doc! {"_id": queue, "revision": state.revision - 1},
-            doc! {"revision": state.revision, "state": to_json(state)},
-        );
+        let before = doc! {"_id": queue, "revision": state.revision - 1};
+        let after = doc! {"revision": state.revision, "state": to_json(state)};
         let change =
             async { if_unique(self.commands.update(QUEUES, doc! {"q": before, "u": after, "upsert": true}).await) };
         Ok(self.meter.write("change_queue", change).await?.is_some())

@@ -36,7 +36,8 @@ pub fn remove_by_key(connection: &Connection, key: SubscriptionKey) -> Result<bo
 /// Moves one slice to the large tree. Successive turns go round all of them.
 pub fn settle(connection: &Connection, turn: u8) -> Result<bool> {
     let width = u8::MAX / SLICES + 1;
-    let (mut first, mut last) = ([0; 16], [u8::MAX; 16]);
+    let mut first = [0; 16];
+    let mut last = [u8::MAX; 16];
     first[0] = turn % SLICES * width;
     last[0] = first[0] + (width - 1);
     execute(connection, "UPDATE addresses SET recent = 0 WHERE recent = 1 AND hash BETWEEN ?1 AND ?2", [first, last])

@@ -54,7 +54,8 @@ impl Broadcasts for Sqlite {
         before: Option<BroadcastId>,
         limit: usize,
     ) -> Result<Vec<BroadcastId>> {
-        let (app, before) = (app.to_owned(), upper_bound(before));
+        let app = app.to_owned();
+        let before = upper_bound(before);
         self.read("broadcasts_naming", move |connection| history::naming(connection, &app, &people, &before, limit))
             .await
     }
@@ -131,7 +132,8 @@ impl Broadcasts for Sqlite {
         let sql = "SELECT app, count(*), id, min(starts_at) FROM broadcasts INDEXED BY broadcasts_backlog
                    WHERE ended_at IS NULL AND cancelled = 0 GROUP BY app";
         let backlog = |row: &rusqlite::Row| {
-            let (count, oldest) = (row.get::<_, i64>(1)? as u64, broadcast_id(row, 2)?);
+            let count = row.get::<_, i64>(1)? as u64;
+            let oldest = broadcast_id(row, 2)?;
             Ok((text(row, 0)?.into(), Backlog { count, oldest, oldest_start: Time(row.get(3)?) }))
         };
         Ok(self.read("backlogs", move |connection| rows(connection, sql, [], backlog)).await?.into_iter().collect())

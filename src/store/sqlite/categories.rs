@@ -27,8 +27,8 @@ pub fn purge_caps(connection: &Connection, now: Time, limit: i64) -> Result<bool
 #[async_trait]
 impl Categories for Sqlite {
     async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
-        let (sql, params) =
-            ("SELECT category, app, name FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
+        let sql = "SELECT category, app, name FROM categories WHERE app = ?1 AND name = ?2";
+        let params = [app.to_owned(), name.clone()];
         let found = self.read_short("category", move |connection| rows(connection, sql, params, category)).await?;
         self.meter.damage.required(found)
     }
@@ -54,7 +54,8 @@ impl Categories for Sqlite {
     }
 
     async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {
-        let (sql, params) = ("DELETE FROM categories WHERE app = ?1 AND name = ?2", [app.to_owned(), name.clone()]);
+        let sql = "DELETE FROM categories WHERE app = ?1 AND name = ?2";
+        let params = [app.to_owned(), name.clone()];
         self.write("delete_category", Synced, move |connection| execute(connection, sql, params)).await
     }
 
@@ -63,7 +64,8 @@ impl Categories for Sqlite {
         CapClaim { app, category, cap, broadcast, people }: CapClaim,
     ) -> Result<BTreeSet<Person>> {
         let now = self.now();
-        let (admit, forget_at) = (cap.rule(broadcast, now), cap.forget_at(now));
+        let admit = cap.rule(broadcast, now);
+        let forget_at = cap.forget_at(now);
         // The checkpoint that records these calls syncs the claim too. If a power cut comes first, both are repeated.
         let write = self.write("claim_caps", Repeatable, move |connection| {
             let mut read = connection

@@ -10,7 +10,7 @@ use crate::domain::{EventType, LaneId, Time};
 use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
-use crate::store::records::{DestinationChange, DestinationRecord, News, Presence};
+use crate::store::records::{DestinationChange, DestinationRecord, DueWork, Presence};
 use crate::store::traits::Cluster;
 
 pub const DESTINATION: &str = "lane, rate, held, released_at, paused_until";
@@ -57,10 +57,10 @@ impl Cluster for Sqlite {
         Ok(tokio::task::spawn_blocking(fold).await.map_err(|_| StoreError::Closed)??)
     }
 
-    async fn news(&self) -> Result<News> {
+    async fn due_work(&self) -> Result<DueWork> {
         let now = self.now().0;
         self.read_short("news", move |connection| {
-            Ok(News {
+            Ok(DueWork {
                 due_lanes: rows(connection, DUE_LANES, [now], |row| Ok(LaneId::parse(text(row, 0)?)))?,
                 has_due_reviews: connection
                     .prepare_cached("SELECT 1 FROM broadcasts WHERE attend_at <= ?1")?
@@ -131,7 +131,8 @@ impl Cluster for Sqlite {
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
-        let (name, candidate) = (name.to_owned(), candidate.to_owned());
+        let name = name.to_owned();
+        let candidate = candidate.to_owned();
         self.write("keep_secret", Synced, move |connection| {
             execute(connection, "INSERT INTO secrets VALUES (?1, ?2) ON CONFLICT DO NOTHING", [&name, &candidate])?;
             Ok(connection.query_row("SELECT value FROM secrets WHERE name = ?1", [name], |row| row.get(0))?)

@@ -62,7 +62,8 @@ fn insert_broadcast(connection: &Connection, (row, people): &(BroadcastRow, Opti
 }
 
 fn insert_batch(connection: &Connection, row: &BatchRow) -> Result<()> {
-    let (members, ledger) = (&*row.members, &*row.ledger);
+    let members = &*row.members;
+    let ledger = &*row.ledger;
     let values = params![
         row.broadcast,
         row.lane,
@@ -93,7 +94,8 @@ fn restore(connection: &Connection, rows: Rows) -> Result<()> {
             insert(connection, "caps", params![one.app, one.person.0, one.category, one.forget_at.0, one.counted])
         }),
         Rows::Receipts(all) => all.iter().try_for_each(|(broadcast, batch, place, seen)| {
-            let (id, clicked_at) = (broadcast.to_string(), seen.clicked_at.map(|time| time.0));
+            let id = broadcast.to_string();
+            let clicked_at = seen.clicked_at.map(|time| time.0);
             insert(connection, "receipts", params![id, batch.0, place, seen.received_at.0, clicked_at, seen.action])
         }),
         Rows::Engagement(all) => all

@@ -51,9 +51,11 @@ struct Dump<'a> {
 impl Dump<'_> {
     fn table<T>(&self, sql: &str, read: impl Fn(&Row) -> Result<T>, page: impl Fn(Vec<T>) -> Page) -> Result<()> {
         let mut statement = self.connection.prepare(sql)?;
-        let (columns, mut found) = (statement.column_count(), statement.query([])?);
+        let columns = statement.column_count();
+        let mut found = statement.query([])?;
         loop {
-            let (mut records, mut bytes) = (Vec::new(), 0);
+            let mut records = Vec::new();
+            let mut bytes = 0;
             while records.len() < PAGE_ROWS
                 && bytes < PAGE_BYTES
                 && let Some(row) = found.next()?
@@ -106,12 +108,14 @@ fn named_json<T: serde::de::DeserializeOwned>(row: &Row) -> Result<(String, T)> 
 }
 
 fn former_device(row: &Row) -> Result<(String, Ownership)> {
-    let (user, key) = (Name(row.get(1)?), SubscriptionKey(row.get(2)?));
+    let user = Name(row.get(1)?);
+    let key = SubscriptionKey(row.get(2)?);
     Ok((row.get(0)?, Ownership { user, key, since: Time(row.get(3)?), until: Time(row.get(4)?) }))
 }
 
 fn named_in(connection: &Connection, broadcast: &Row) -> Result<Option<Vec<Person>>> {
-    let (sql, id) = ("SELECT person FROM named_people WHERE broadcast = ?1", text(broadcast, 0)?);
+    let sql = "SELECT person FROM named_people WHERE broadcast = ?1";
+    let id = text(broadcast, 0)?;
     broadcast
         .get::<_, Option<bool>>("named")?
         .map(|_| rows(connection, sql, [id], |row| Ok(Person(row.get(0)?))))
@@ -175,6 +179,7 @@ fn variables(row: &Row) -> Result<VariablesRow> {
 }
 
 fn cap(row: &Row) -> Result<CapRow> {
-    let (person, forget_at) = (Person(row.get(1)?), Time(row.get(3)?));
+    let person = Person(row.get(1)?);
+    let forget_at = Time(row.get(3)?);
     Ok(CapRow { app: row.get(0)?, person, category: row.get(2)?, forget_at, counted: row.get(4)? })
 }

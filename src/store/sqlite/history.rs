@@ -47,8 +47,8 @@ pub fn search(
         "SELECT {BROADCAST}, NULL FROM broadcasts INDEXED BY broadcasts_{index}
          WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?7"
     );
-    let ([after, before], [name, category]) =
-        (search.bounds(), [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0)));
+    let [after, before] = search.bounds();
+    let [name, category] = [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0));
     rows(
         connection,
         &sql,
@@ -58,8 +58,8 @@ pub fn search(
 }
 
 pub fn insert_named(connection: &Connection, broadcast: &Broadcast, people: &[Person]) -> Result<()> {
-    let (id, mut insert) =
-        (broadcast.id.to_string(), connection.prepare_cached("INSERT INTO named_people VALUES (?1, ?2, ?3)")?);
+    let id = broadcast.id.to_string();
+    let mut insert = connection.prepare_cached("INSERT INTO named_people VALUES (?1, ?2, ?3)")?;
     Ok(people.iter().try_for_each(|person| insert.execute(params![broadcast.app, person.0, id]).map(drop))?)
 }
 

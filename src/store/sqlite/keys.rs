@@ -33,15 +33,14 @@ impl Keys for Sqlite {
     }
 
     async fn add_key(&self, key: &StoredKey) -> Result<()> {
-        let (sql, params) = (
-            "REPLACE INTO keys VALUES (?1, ?2, ?3)",
-            (key.id().to_owned(), to_json(key), key.last_used_at.map(|time| time.0)),
-        );
+        let sql = "REPLACE INTO keys VALUES (?1, ?2, ?3)";
+        let params = (key.id().to_owned(), to_json(key), key.last_used_at.map(|time| time.0));
         self.write("add_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
     }
 
     async fn delete_key(&self, id: &str) -> Result<()> {
-        let (sql, params) = ("DELETE FROM keys WHERE id = ?1", [id.to_owned()]);
+        let sql = "DELETE FROM keys WHERE id = ?1";
+        let params = [id.to_owned()];
         self.write("delete_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
     }
 

@@ -17,7 +17,8 @@ fn note(
     DeviceReport { receipt, is_click, action }: DeviceReport,
     now: Time,
 ) -> Result<Engagement> {
-    let (Receipt { batch: BatchMark(batch), place, variant, .. }, id) = (receipt, receipt.broadcast.to_string());
+    let Receipt { batch: BatchMark(batch), place, variant, .. } = receipt;
+    let id = receipt.broadcast.to_string();
     let receive =
         "INSERT INTO receipts SELECT ?1, ?2, ?3, ?4, NULL, NULL FROM broadcasts WHERE id = ?1 ON CONFLICT DO NOTHING";
     let click = "UPDATE receipts SET clicked_at = ?4, action = ?5

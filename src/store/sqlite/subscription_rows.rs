@@ -226,7 +226,8 @@ pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Resu
     for (hash, at, key) in changes.iter().enumerate().filter_map(claim).collect::<BTreeSet<_>>() {
         claimed.extend(addresses::claim(connection, hash, key, in_bulk)?.then_some((at, hash)));
     }
-    let (mut results, enough) = (Vec::new(), connection.total_changes() + ROWS_IN_A_WRITE);
+    let mut results = Vec::new();
+    let enough = connection.total_changes() + ROWS_IN_A_WRITE;
     let mut holders = Holders::new(Holder::Device);
     for (at, change) in changes.iter().enumerate() {
         results.push(match change {

@@ -26,7 +26,8 @@ fn merge(
     after: i64,
     limit: i64,
 ) -> Result<Vec<SubscriptionKey>> {
-    let (mut keys, mut bound) = (BTreeSet::new(), i64::MAX);
+    let mut keys = BTreeSet::new();
+    let mut bound = i64::MAX;
     for name in names {
         keys.extend(rows(connection, sql, params![app, name.0, after, bound, limit], |row| Ok(row.get::<_, i64>(0)?))?);
         while keys.len() as i64 > limit {
@@ -70,7 +71,9 @@ impl Subscriptions for Sqlite {
             Index::Topics(names) | Index::Users(names) => names.len(),
             Index::All | Index::Inactive => 1,
         };
-        let (app, size, limit) = (app.to_owned(), limit.max(cursors), limit as i64);
+        let app = app.to_owned();
+        let size = limit.max(cursors);
+        let limit = limit as i64;
         self.read_subscriptions("page", size, move |connection| {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
             let of_one =
@@ -159,7 +162,8 @@ impl Subscriptions for Sqlite {
     }
 
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
-        let (app, after) = (app.to_owned(), after.to_owned());
+        let app = app.to_owned();
+        let after = after.to_owned();
         self.report("topics", move |connection| {
             rows(
                 connection,

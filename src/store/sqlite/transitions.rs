@@ -21,7 +21,8 @@ use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, PutOff, Steer, Stored, Unreadable, Wanted, written_off,
+    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, Postponement, Steer, Stored, Unreadable, Wanted,
+    written_off,
 };
 use crate::store::traits::{Cluster, Transitions};
 
@@ -71,7 +72,8 @@ impl Transitions for Sqlite {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
         let NewBroadcast { broadcast, recipients, variables, named, idempotency, audit_entries, review_at, batches } =
             new;
-        let (spec, audience) = (to_json(&broadcast.spec), broadcast.audience.as_ref().map(to_json));
+        let spec = to_json(&broadcast.spec);
+        let audience = broadcast.audience.as_ref().map(to_json);
         let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
             if let Some(holder) = idempotency.as_ref().and_then(|idempotency| idempotency.expired_holder) {
@@ -180,7 +182,7 @@ impl Transitions for Sqlite {
             let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop() else {
                 return Ok(None);
             };
-            if let Some(PutOff { until, .. }) = PutOff::if_paused(control, now) {
+            if let Some(Postponement { until, .. }) = Postponement::if_paused(control, now) {
                 put_off(connection, &id, None, until)?;
             } else if !control.cancelled {
                 let sql = "UPDATE batches INDEXED BY batches_open SET due = ?2
@@ -240,10 +242,12 @@ impl Transitions for Sqlite {
     }
 
     async fn record(&self, state: Checkpoint) -> Result<bool> {
-        let (now, tally) = (self.now(), to_json(&state.tally));
+        let now = self.now();
+        let tally = to_json(&state.tally);
         let queues = self.listeners.queues(&state.id.lane.app, EventType::SubscriptionDeactivated).to_vec();
         self.write("record", Synced, move |connection| {
-            let (id, lane) = (state.id.broadcast.to_string(), state.id.lane.to_string());
+            let id = state.id.broadcast.to_string();
+            let lane = state.id.lane.to_string();
             deactivate(connection, &state.dead, &queues, now)?;
             let is_stored = execute(
                 connection,

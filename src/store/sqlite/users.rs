@@ -132,7 +132,8 @@ impl Users for Sqlite {
     }
 
     async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()> {
-        let (app, sql) = (app.to_owned(), "REPLACE INTO former_devices VALUES (?1, ?2, ?3, ?4, ?5)");
+        let app = app.to_owned();
+        let sql = "REPLACE INTO former_devices VALUES (?1, ?2, ?3, ?4, ?5)";
         // The change that follows it is synced.
         self.write("note_former_devices", Repeatable, move |connection| {
             ended.iter().try_for_each(|Ownership { user, key, since, until }| {
@@ -145,9 +146,12 @@ impl Users for Sqlite {
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
         let sql =
             "SELECT key, since, until FROM former_devices WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
-        let (params, user) = ((app.to_owned(), user.0.clone(), limit as i64), user.clone());
+        let params = (app.to_owned(), user.0.clone(), limit as i64);
+        let user = user.clone();
         let device = move |row: &Row| {
-            let (key, since, until) = (SubscriptionKey(row.get(0)?), Time(row.get(1)?), Time(row.get(2)?));
+            let key = SubscriptionKey(row.get(0)?);
+            let since = Time(row.get(1)?);
+            let until = Time(row.get(2)?);
             Ok(Ownership { user: user.clone(), key, since, until })
         };
         self.read("former_devices", move |connection| rows(connection, sql, params, device)).await
@@ -209,7 +213,8 @@ impl Users for Sqlite {
 
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
         let sql = "SELECT key, variables FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
-        let (params, count) = ((broadcast.to_string(), to_json(&names)), names.len());
+        let params = (broadcast.to_string(), to_json(&names));
+        let count = names.len();
         self.read_some("variables", count, move |connection| {
             in_places(connection, sql, params, count, |_, row| Ok(Attributes(row.get(1)?)))
         })

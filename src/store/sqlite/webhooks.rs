@@ -49,13 +49,15 @@ impl Webhooks for Sqlite {
     }
 
     async fn count_notices(&self, queue: &str) -> Result<u64> {
-        let (sql, params) = ("SELECT count(*) FROM notices WHERE queue = ?1", [queue.to_owned()]);
+        let sql = "SELECT count(*) FROM notices WHERE queue = ?1";
+        let params = [queue.to_owned()];
         let count = move |connection: &Connection| Ok(connection.query_row(sql, params, |row| row.get::<_, i64>(0))?);
         Ok(self.read("count_notices", count).await? as u64)
     }
 
     async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()> {
-        let (queue, notices) = (queue.to_owned(), notices.to_vec());
+        let queue = queue.to_owned();
+        let notices = notices.to_vec();
         self.write("remove_notices", Repeatable, move |connection| {
             let sql = "DELETE FROM notices WHERE queue = ?1 AND at = ?2 AND source = ?3";
             notices.iter().try_for_each(|one| execute(connection, sql, params![queue, one.at.0, one.source]).map(drop))
@@ -64,7 +66,8 @@ impl Webhooks for Sqlite {
     }
 
     async fn queue_state(&self, queue: &str) -> Result<QueueState> {
-        let (sql, params) = ("SELECT state FROM queues WHERE queue = ?1", [queue.to_owned()]);
+        let sql = "SELECT state FROM queues WHERE queue = ?1";
+        let params = [queue.to_owned()];
         let read = move |connection: &Connection| rows(connection, sql, params, |row| from_json(text(row, 0)?));
         Ok(self.read_short("queue_state", read).await?.pop().unwrap_or_default())
     }

@@ -52,7 +52,8 @@ impl Worker {
         // Dropped in this order, which ends the thread and then waits for it.
         let link = (groups, JoinOnDrop(Some(thread)));
         Ok(Self(Shared::new(move |group| {
-            let ((groups, _thread), (reply, answers)) = (&link, oneshot::channel());
+            let (groups, _thread) = &link;
+            let (reply, answers) = oneshot::channel();
             groups.send((group, reply)).ok();
             async { answers.await.unwrap_or(Err(StoreError::Closed)) }
         })))

@@ -149,7 +149,8 @@ impl Http {
 
     /// Every page of a list. `path` must have a query.
     pub async fn list(&self, path: &str) -> Vec<Value> {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut cursor = String::new();
         loop {
             let page = self.get(&format!("{path}{cursor}")).await.ok();
             items.extend_from_slice(page["items"].as_array().unwrap());

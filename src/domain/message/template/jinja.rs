@@ -130,7 +130,8 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     let source = with_products_left_for_rendering(text, environment.syntax());
     environment.add_template_owned(text.to_owned(), source).map_err(unreadable)?;
     let template = environment.get_template(text).map_err(unreadable)?;
-    let (instructions, state) = (&get_compiled_template(&template).instructions, template.new_state());
+    let instructions = &get_compiled_template(&template).instructions;
+    let state = template.new_state();
     let instructions = || (0..).map_while(|at| instructions.get(at));
     instructions().try_for_each(|instruction| check_known(instruction, &state))?;
     // MiniJinja's own list of them misses some, such as a name that is sliced.
@@ -146,7 +147,8 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
 fn with_products_left_for_rendering(text: &str, syntax: &SyntaxConfig) -> String {
     let signs =
         tokenize(text, false, syntax.clone()).map_while(Result::ok).filter(|(token, _)| matches!(token, Token::Mul));
-    let (mut source, mut copied) = (String::new(), 0);
+    let mut source = String::new();
+    let mut copied = 0;
     for end in signs.map(|(_, span)| span.end_offset as usize) {
         source.extend([&text[copied..end], ONE, " * "]);
         copied = end;

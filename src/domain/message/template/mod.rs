@@ -43,7 +43,8 @@ impl Templates {
         declared: &Declarations,
         locales: impl IntoIterator<Item = Option<&'a str>>,
     ) -> Result<Self, Invalid> {
-        let (mut plain, mut urls) = (jinja::environment(TextKind::Plain), jinja::environment(TextKind::Url));
+        let mut plain = jinja::environment(TextKind::Plain);
+        let mut urls = jinja::environment(TextKind::Url);
         let mut names = Vec::new();
         let mut inputs = BTreeSet::new();
         for locale in locales {
@@ -96,7 +97,8 @@ impl Templates {
     /// of them, since it is stored where erasure does not look.
     pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
         let context = jinja::context(self.names.all(), self.values_in(layers));
-        let (mut fuel, mut bytes) = (0, 0);
+        let mut fuel = 0;
+        let mut bytes = 0;
         texts.visit(&mut |field, kind, text| {
             if has_tags(text) {
                 let environment = if kind == TextKind::Url { &self.urls } else { &self.plain };

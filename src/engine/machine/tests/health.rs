@@ -14,10 +14,9 @@ fn ticket(health: &mut DestinationHealth, time: u64) -> Ticket {
 }
 
 fn answer(destination: &mut DestinationHealth, verdict: Verdict, health: Health, time: u64) -> Option<Change> {
-    let (ticket, ruling) = (
-        ticket(destination, time),
-        Ruling { health, is_attempt: true, was_throttled: false, deactivate: None, refuses_credentials: false },
-    );
+    let ticket = ticket(destination, time);
+    let ruling =
+        Ruling { health, is_attempt: true, was_throttled: false, deactivate: None, refuses_credentials: false };
     destination.note_answer(ticket, &Answer::unanswered(verdict, ""), &ruling, Duration::ZERO, at(time))
 }
 
@@ -83,7 +82,8 @@ fn only_a_good_answer_after_the_pause_ends_its_outage() {
 
 #[test]
 fn devices_that_are_throttled_again_say_nothing_of_the_destination() {
-    let (mut health, throttled) = (sound(), Answer::unanswered(Verdict::Throttled, ""));
+    let mut health = sound();
+    let throttled = Answer::unanswered(Verdict::Throttled, "");
     let again = Ruling {
         health: Health::Well,
         is_attempt: true,

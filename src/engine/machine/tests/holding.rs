@@ -87,7 +87,8 @@ fn only_a_broadcast_that_would_go_on_takes_a_place_or_wants_a_batch() {
     for (waits_for_pace, gives_way) in [(false, false), (true, false), (false, true)] {
         for (size, goes_on) in [0, 1].map(|size| (size, !waits_for_pace && !gives_way)) {
             let mut held = held(None, &[(size, 0)]);
-            (held.waits_for_pace, held.gives_way) = (waits_for_pace, gives_way);
+            held.waits_for_pace = waits_for_pace;
+            held.gives_way = gives_way;
             assert_eq!((held.takes_a_place(), held.wants_a_batch()), (goes_on && size == 1, goes_on && size == 0));
         }
     }
@@ -100,7 +101,8 @@ fn only_a_slow_pace_that_is_being_waited_for_sends_batches_to_the_store() {
     {
         let mut held = held(Some(rate), &[(2, 0)]);
         while held.active.pace.take(rate, at(0).instant) {}
-        (held.waits_for_pace, held.batches[0].permit) = (waits, has_permit.then_some(at(0).instant));
+        held.waits_for_pace = waits;
+        held.batches[0].permit = has_permit.then_some(at(0).instant);
         let until = held.put_off(held.active.control(), false, at(0)).map(|put_off| put_off.until);
         assert_eq!(until.map(|until| until > Time(2000)), is_put_off.then_some(true), "{rate} {waits} {has_permit}");
     }
@@ -157,7 +159,8 @@ fn it_asks_only_for_what_it_has_room_for() {
 
 #[test]
 fn the_classes_take_turns_and_one_permit_in_twenty_is_kept_for_small_sends() {
-    let (mut turns, [large, small]) = (Turns::new(20), [(); 2].map(|()| BroadcastId::generate()));
+    let mut turns = Turns::new(20);
+    let [large, small] = [(); 2].map(|()| BroadcastId::generate());
     let serve = |turns: &mut Turns| {
         turns.next().inspect(|id| turns.take_permit(if *id == large { Class::Large } else { Class::Small }))
     };
@@ -197,7 +200,8 @@ fn a_change_is_gathered_unless_it_is_urgent_and_a_failed_write_is_repeated() {
 
 #[test]
 fn an_at_most_once_call_waits_until_its_intent_is_stored() {
-    let (batch, now) = (batch(&broadcast(None), 2, 0), at(0));
+    let batch = batch(&broadcast(None), 2, 0);
+    let now = at(0);
     let mut held = HeldBatch::new(0, batch, Delivery::AtMostOnce, Vec::new(), now.instant, now.time);
     for _ in 0..2 {
         held.unload(now);

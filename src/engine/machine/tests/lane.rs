@@ -35,12 +35,14 @@ impl Lane {
     }
 
     fn accept(&mut self, broadcast: &Arc<ActiveBroadcast>, size: usize, time: u64) {
-        let (batch, broadcast) = (batch(broadcast, size, 0), broadcast.clone());
+        let batch = batch(broadcast, size, 0);
+        let broadcast = broadcast.clone();
         self.tell(Event::Accepted { batch, broadcast, found: Vec::new(), since: at(time).instant }, time);
     }
 
     fn answer(&mut self, verdict: Verdict, time: u64) {
-        let (call, answer) = (self.calls.remove(0), Some(Answer::unanswered(verdict, "")));
+        let call = self.calls.remove(0);
+        let answer = Some(Answer::unanswered(verdict, ""));
         self.tell(Event::Answered { call, answer, took: Duration::ZERO }, time);
     }
 
@@ -77,7 +79,8 @@ fn each_reason_alone_stops_a_call_at_the_last_moment() {
         |_, active| active.learn(Control { cancelled: true, ..Control::default() }, at(0).instant),
     ];
     for (number, stop) in stops.into_iter().enumerate() {
-        let (mut lane, active) = (Lane::new(limits()), broadcast(None));
+        let mut lane = Lane::new(limits());
+        let active = broadcast(None);
         lane.accept(&active, 2, 0);
         assert_eq!([2000, 1999, 240].map(|time| lane.may_send(time)), [false, true, true]);
         stop(&mut lane, &active);

@@ -74,7 +74,8 @@ fn broadcast(rate: Option<f64>) -> Arc<ActiveBroadcast> {
 
 /// The first `retries` of its recipients have failed once.
 fn batch(of: &ActiveBroadcast, size: usize, retries: usize) -> Batch {
-    let (id, mut ledger) = (BatchId { broadcast: of.broadcast.id, lane: lane_id(), seq: 0 }, Ledger::default());
+    let id = BatchId { broadcast: of.broadcast.id, lane: lane_id(), seq: 0 };
+    let mut ledger = Ledger::default();
     (0..size).for_each(|_| ledger.push(Time(0)));
     ledger.entries[..retries].iter_mut().for_each(|entry| (entry.strikes, entry.attempts) = (1, 1));
     Batch { id, small: false, members: (0..size as i64).collect(), inline: None, ledger, epoch: 1 }
