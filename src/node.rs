@@ -35,8 +35,9 @@ pub struct RunningNode {
 }
 
 impl RunningNode {
-    /// `is_restored` says that the store comes from a backup which is not marked as one.
-    /// `show_key` is given each API key that is made, with the variable that would set it. No other copy is kept.
+    /// `is_restored` says that the store comes from a backup which is not marked as one. `show_key`
+    /// is given each API key that is made, with the variable that would set it. No other copy is
+    /// kept.
     pub async fn start(
         settings: &Settings,
         network: &Network,
@@ -51,10 +52,13 @@ impl RunningNode {
             None => None,
         };
         let metrics = Arc::new(Metrics::new(settings.apps.keys().map(String::as_str)));
-        let store =
-            store::open(&settings.store, Listeners::of(settings), &metrics).await.with_context(|| describe("store"))?;
+        let store = store::open(&settings.store, Listeners::of(settings), &metrics)
+            .await
+            .with_context(|| describe("store"))?;
 
-        pause_if_restored(&*store, is_restored).await.with_context(|| describe("store"))?;
+        pause_if_restored(&*store, is_restored)
+            .await
+            .with_context(|| describe("store"))?;
 
         let mut apps = Vec::new();
         let mut lanes = Vec::new();
@@ -66,38 +70,71 @@ impl RunningNode {
             receivers.extend(parts.receivers);
         }
         let supervisor = Supervisor::default();
-        let hosts = apps.iter().map(|app| (app.name.clone(), app.hosts.clone())).collect();
+        let hosts = apps
+            .iter()
+            .map(|app| (app.name.clone(), app.hosts.clone()))
+            .collect();
         let receipt_key = Arc::new(receipt_key(&*store).await?);
-        let engine =
-            Engine::start(settings, store.clone(), metrics.clone(), hosts, lanes, receipt_key, &supervisor).await?;
+        let engine = Engine::start(
+            settings,
+            store.clone(),
+            metrics.clone(),
+            hosts,
+            lanes,
+            receipt_key,
+            &supervisor,
+        )
+        .await?;
         let webhooks = Webhooks::start(settings, store.clone(), receivers, &supervisor);
 
         // The keys come last, so that a start which fails has not used up the one showing of a key.
         let mut keys = Vec::new();
         for app in &apps {
-            let hashes = api_keys(&app.name, &settings.apps[&*app.name], &*store, &show_key).await?;
+            let hashes =
+                api_keys(&app.name, &settings.apps[&*app.name], &*store, &show_key).await?;
             keys.extend(hashes.into_iter().map(|hash| (hash, app.name.clone())));
         }
         let keyring = Keyring::load(store.clone(), keys).await?;
         let kept_current = keyring.clone();
-        supervisor.keep_running("keys", &CancellationToken::new(), move || kept_current.clone().keep_current());
+        supervisor.keep_running("keys", &CancellationToken::new(), move || {
+            kept_current.clone().keep_current()
+        });
 
         let apps = Apps::new(apps, keyring.clone());
-        let services = Services::new(engine.clone(), webhooks.clone(), apps, metrics.clone(), supervisor.clone());
+        let services = Services::new(
+            engine.clone(),
+            webhooks.clone(),
+            apps,
+            metrics.clone(),
+            supervisor.clone(),
+        );
         let api = Api::new(services, metrics, &settings.intake);
         let server = Server::default();
         let address = listener.local_addr()?;
-        server.serve(listener, http::router(&api, metrics_listener.is_none()), &supervisor);
+        server.serve(
+            listener,
+            http::router(&api, metrics_listener.is_none()),
+            &supervisor,
+        );
         if let Some(listener) = metrics_listener {
             tracing::info!(address = %listener.local_addr()?, "serving metrics");
             server.serve(listener, http::metrics_router(&api), &supervisor);
         }
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
         let longest_stop = settings.send.timeout + STOPPING_GRACE;
-        Ok(Self { address, supervisor, engine, webhooks, keyring, server, longest_stop })
+        Ok(Self {
+            address,
+            supervisor,
+            engine,
+            webhooks,
+            keyring,
+            server,
+            longest_stop,
+        })
     }
 
-    /// Lets the calls and requests under way finish and records them, so that the next start repeats nothing.
+    /// Lets the calls and requests under way finish and records them, so that the next start
+    /// repeats nothing.
     pub async fn stop(self) {
         tracing::info!("stopping: no new call starts, and those under way are awaited");
         let (drained, ..) = tokio::join!(
@@ -107,7 +144,9 @@ impl RunningNode {
         );
         self.keyring.note_uses(Duration::ZERO).await.ok();
         if drained.is_err() {
-            tracing::warn!("some answers could not be recorded; their recipients will be sent to again");
+            tracing::warn!(
+                "some answers could not be recorded; their recipients will be sent to again"
+            );
         }
         if let Err(error) = self.engine.store.close().await {
             tracing::warn!(%error, "the store was not closed cleanly; nothing is lost");
@@ -115,7 +154,8 @@ impl RunningNode {
     }
 }
 
-/// A backup does not know what was sent or cancelled after it was made, so nothing of it goes out unasked.
+/// A backup does not know what was sent or cancelled after it was made, so nothing of it goes out
+/// unasked.
 async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Result<()> {
     if !is_restored && !store.has_secret(BACKUP_MARK).await? {
         return Ok(());

@@ -1,8 +1,8 @@
 //! Owns the node's background tasks, so that none can end unnoticed.
 //!
-//! A task that keeps nothing in memory is restarted after a panic. A task that the node cannot rebuild, such as a lane,
-//! is vital: its panic makes `/readyz` fail and stops the node. Either way nothing is lost, since all work that must
-//! survive is in the store.
+//! A task that keeps nothing in memory is restarted after a panic. A task that the node cannot
+//! rebuild, such as a lane, is vital: its panic makes `/readyz` fail and stops the node. Either way
+//! nothing is lost, since all work that must survive is in the store.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -23,7 +23,8 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// Runs the task that `start` makes until it returns or `stop` is cancelled, and starts it again after a panic.
+    /// Runs the task that `start` makes until it returns or `stop` is cancelled, and starts it
+    /// again after a panic.
     pub fn keep_running<Task>(
         &self,
         name: &'static str,
@@ -44,7 +45,8 @@ impl Supervisor {
         tokio::spawn(stop.clone().run_until_cancelled_owned(run_and_restart));
     }
 
-    /// Runs a piece of work that the store hands out again if it is not finished, such as a broadcast's review.
+    /// Runs a piece of work that the store hands out again if it is not finished, such as a
+    /// broadcast's review.
     pub fn run_once(
         &self,
         name: &'static str,
@@ -53,13 +55,17 @@ impl Supervisor {
     ) {
         let run = async move {
             if panics(name, work).await {
-                tracing::error!(task = name, "a background task panicked, and its work will be done again");
+                tracing::error!(
+                    task = name,
+                    "a background task panicked, and its work will be done again"
+                );
             }
         };
         tokio::spawn(stop.clone().run_until_cancelled_owned(run));
     }
 
-    /// Wraps a task that the node cannot do without. The caller spawns it, since some need a thread of their own.
+    /// Wraps a task that the node cannot do without. The caller spawns it, since some need a thread
+    /// of their own.
     pub fn vital<Task: Future<Output = ()>>(
         &self,
         name: &'static str,
@@ -94,11 +100,16 @@ async fn panics(name: &'static str, task: impl Future<Output = ()>) -> bool {
     AssertUnwindSafe(task).catch_unwind().await.is_err()
 }
 
-/// In a debug build, the first task with the name in `FANFARE_TEST_PANIC` panics. A release build has no such switch.
+/// In a debug build, the first task with the name in `FANFARE_TEST_PANIC` panics. A release build
+/// has no such switch.
 async fn inject_panic(name: &str) {
     static HAS_PANICKED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-    let is_named = cfg!(debug_assertions) && std::env::var("FANFARE_TEST_PANIC").is_ok_and(|wanted| wanted == name);
-    assert!(!is_named || HAS_PANICKED.swap(true, Ordering::Relaxed), "a test has asked `{name}` to panic");
+    let is_named = cfg!(debug_assertions)
+        && std::env::var("FANFARE_TEST_PANIC").is_ok_and(|wanted| wanted == name);
+    assert!(
+        !is_named || HAS_PANICKED.swap(true, Ordering::Relaxed),
+        "a test has asked `{name}` to panic"
+    );
 }
 
 #[cfg(test)]
@@ -125,7 +136,9 @@ mod tests {
         let supervisor = Supervisor::default();
         supervisor.vital("test", async {}).await;
         assert!(supervisor.is_whole());
-        supervisor.vital("test", async { panic!("on purpose") }).await;
+        supervisor
+            .vital("test", async { panic!("on purpose") })
+            .await;
         assert!(!supervisor.is_whole());
         supervisor.failure().await;
     }

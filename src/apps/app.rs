@@ -33,36 +33,57 @@ impl App {
         store: Arc<dyn Store>,
     ) -> Self {
         let identities = Identities {
-            bundle_ids: app.apns.topic.iter().chain(&app.apns.extra_topics).cloned().collect(),
+            bundle_ids: app
+                .apns
+                .topic
+                .iter()
+                .chain(&app.apns.extra_topics)
+                .cloned()
+                .collect(),
             vapid_keys: vapid_keys.iter().map(|key| key.public.clone()).collect(),
         };
         Self {
             name: name.into(),
-            hosts: PushHosts::new(&app.webpush.extra_hosts).with_identities(identities).into(),
+            hosts: PushHosts::new(&app.webpush.extra_hosts)
+                .with_identities(identities)
+                .into(),
             directory: Directory {
                 store,
                 app: name.into(),
                 names_in_use: Arc::default(),
                 vapid_key: vapid_keys[0].fingerprint().into(),
-                old_vapid_keys: vapid_keys[1..].iter().map(|key| key.fingerprint().to_owned()).collect(),
+                old_vapid_keys: vapid_keys[1..]
+                    .iter()
+                    .map(|key| key.fingerprint().to_owned())
+                    .collect(),
             },
             vapid_public_key: vapid_keys[0].public.clone(),
             vapid_subject: app.webpush.subject.clone(),
             public: PublicRules::new(&app.public),
-            limiter: NonZero::new(intake.rate).map(|rate| RateLimiter::direct(Quota::per_second(rate))),
+            limiter: NonZero::new(intake.rate)
+                .map(|rate| RateLimiter::direct(Quota::per_second(rate))),
         }
     }
 
     pub fn walk(&self, audience: Audience, status: Option<Status>) -> Walk {
         let store = self.directory.store.clone();
-        Walk::new(store, self.name.clone(), self.hosts.clone(), Arc::new(audience), status)
+        Walk::new(
+            store,
+            self.name.clone(),
+            self.hosts.clone(),
+            Arc::new(audience),
+            status,
+        )
     }
 
     /// Counts a request against `intake.rate`.
     pub fn admit(&self) -> Result<(), Refusal> {
-        let Some(limiter) = &self.limiter else { return Ok(()) };
+        let Some(limiter) = &self.limiter else {
+            return Ok(());
+        };
         limiter.check().map_err(|too_early| {
-            let detail = "this app is making more requests a second than `intake.rate` allows; slow down";
+            let detail =
+                "this app is making more requests a second than `intake.rate` allows; slow down";
             Refusal::rate_limited(detail, too_early.wait_time_from(limiter.clock().now()))
         })
     }

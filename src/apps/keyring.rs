@@ -1,7 +1,8 @@
 //! The keys that this node accepts. Checking one reads only memory.
 //!
-//! On a store that other nodes share, the keys are read again twice a second. A key that has not been confirmed for
-//! two seconds is not trusted, so a revoked key cannot outlast an outage of the store.
+//! On a store that other nodes share, the keys are read again twice a second. A key that has not
+//! been confirmed for two seconds is not trusted, so a revoked key cannot outlast an outage of the
+//! store.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -57,11 +58,27 @@ pub struct Keyring {
 
 impl Keyring {
     /// `from_settings` has each key's hash and its app.
-    pub async fn load(store: Arc<dyn Store>, from_settings: Vec<(KeyHash, Arc<str>)>) -> Result<Arc<Self>> {
+    pub async fn load(
+        store: Arc<dyn Store>,
+        from_settings: Vec<(KeyHash, Arc<str>)>,
+    ) -> Result<Arc<Self>> {
         let admin = Arc::new(Grant::of_settings());
-        let with_grant = |(hash, app)| (hash, Holder { app, grant: admin.clone() });
+        let with_grant = |(hash, app)| {
+            (
+                hash,
+                Holder {
+                    app,
+                    grant: admin.clone(),
+                },
+            )
+        };
         let from_settings = from_settings.into_iter().map(with_grant).collect();
-        let keyring = Self { store, from_settings, snapshot: RwLock::default(), reading: Default::default() };
+        let keyring = Self {
+            store,
+            from_settings,
+            snapshot: RwLock::default(),
+            reading: Default::default(),
+        };
         keyring.refresh().await?;
         Ok(Arc::new(keyring))
     }
@@ -76,12 +93,21 @@ impl Keyring {
             // A key that is unknown here may have been made on another node a moment ago.
             let is_known = self.snapshot.read().keys.contains_key(&hash);
             let allowed_age = if is_known { TRUST_FOR } else { Duration::ZERO };
-            self.read_unless_since(Instant::now().checked_sub(allowed_age)).await?;
+            self.read_unless_since(Instant::now().checked_sub(allowed_age))
+                .await?;
         }
         let now = self.store.now();
         let snapshot = self.snapshot.read();
-        let is_valid = |known: &&KnownKey| known.stored.grant.expires_at.is_none_or(|expiry| now < expiry);
-        let Some(known) = snapshot.keys.get(&hash).filter(is_valid) else { return Ok(None) };
+        let is_valid = |known: &&KnownKey| {
+            known
+                .stored
+                .grant
+                .expires_at
+                .is_none_or(|expiry| now < expiry)
+        };
+        let Some(known) = snapshot.keys.get(&hash).filter(is_valid) else {
+            return Ok(None);
+        };
         known.used_at.store(now.0, Relaxed);
         Ok(Some(known.holder.clone()))
     }
@@ -89,13 +115,22 @@ impl Keyring {
     /// The app's keys, oldest first.
     pub async fn list(&self, app: &str) -> Result<Vec<StoredKey>> {
         self.refresh().await?;
-        let with_last_use = |KnownKey { stored, used_at, .. }: &KnownKey| {
+        let with_last_use = |KnownKey {
+                                 stored, used_at, ..
+                             }: &KnownKey| {
             let used_here = Some(Time(used_at.load(Relaxed))).filter(|time| time.0 > 0);
-            StoredKey { last_used_at: stored.last_used_at.max(used_here), ..stored.clone() }
+            StoredKey {
+                last_used_at: stored.last_used_at.max(used_here),
+                ..stored.clone()
+            }
         };
         let snapshot = self.snapshot.read();
-        let mut keys: Vec<_> =
-            snapshot.keys.values().filter(|known| known.stored.app == app).map(with_last_use).collect();
+        let mut keys: Vec<_> = snapshot
+            .keys
+            .values()
+            .filter(|known| known.stored.app == app)
+            .map(with_last_use)
+            .collect();
         keys.sort_by(|a, b| a.id().cmp(b.id()));
         Ok(keys)
     }
@@ -119,11 +154,28 @@ impl Keyring {
         let mut snapshot = self.snapshot.write();
         let mut keys = HashMap::new();
         for stored in stored_keys {
-            let used_at = snapshot.keys.get(&stored.hash).map(|known| known.used_at.clone()).unwrap_or_default();
-            let holder = Holder { app: stored.app.as_str().into(), grant: Arc::new(stored.grant.clone()) };
-            keys.insert(stored.hash.clone(), KnownKey { stored, holder, used_at });
+            let used_at = snapshot
+                .keys
+                .get(&stored.hash)
+                .map(|known| known.used_at.clone())
+                .unwrap_or_default();
+            let holder = Holder {
+                app: stored.app.as_str().into(),
+                grant: Arc::new(stored.grant.clone()),
+            };
+            keys.insert(
+                stored.hash.clone(),
+                KnownKey {
+                    stored,
+                    holder,
+                    used_at,
+                },
+            );
         }
-        *snapshot = Snapshot { keys, read_at: Some(began) };
+        *snapshot = Snapshot {
+            keys,
+            read_at: Some(began),
+        };
         Ok(())
     }
 
@@ -139,14 +191,25 @@ impl Keyring {
         }
     }
 
-    /// Stores each last use that is more than `gap` after the stored one. Returns false if there was none.
+    /// Stores each last use that is more than `gap` after the stored one. Returns false if there
+    /// was none.
     pub async fn note_uses(&self, gap: Duration) -> Result<bool> {
-        let unnoted_use = |KnownKey { stored, used_at, .. }: &KnownKey| {
+        let unnoted_use = |KnownKey {
+                               stored, used_at, ..
+                           }: &KnownKey| {
             let used_at = Time(used_at.load(Relaxed));
-            (used_at > stored.last_used_at.unwrap_or_default() + gap).then(|| (stored.id().to_owned(), used_at))
+            (used_at > stored.last_used_at.unwrap_or_default() + gap)
+                .then(|| (stored.id().to_owned(), used_at))
         };
-        let uses: Vec<_> = self.snapshot.read().keys.values().filter_map(unnoted_use).collect();
-        futures::future::try_join_all(uses.iter().map(|(id, at)| self.store.note_key_use(id, *at))).await?;
+        let uses: Vec<_> = self
+            .snapshot
+            .read()
+            .keys
+            .values()
+            .filter_map(unnoted_use)
+            .collect();
+        futures::future::try_join_all(uses.iter().map(|(id, at)| self.store.note_key_use(id, *at)))
+            .await?;
         Ok(!uses.is_empty())
     }
 }

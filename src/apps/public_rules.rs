@@ -1,4 +1,5 @@
-//! What an anonymous browser may do: from which origins, how often, with which topics and attributes, and as whom.
+//! What an anonymous browser may do: from which origins, how often, with which topics and
+//! attributes, and as whom.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
@@ -34,10 +35,17 @@ fn limiter(requests_a_minute: u32) -> ClientLimiter {
 impl PublicRules {
     pub fn new(settings: &config::Public) -> Self {
         Self {
-            origins: settings.origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
+            origins: settings
+                .origins
+                .iter()
+                .map(|url| url.origin().ascii_serialization())
+                .collect(),
             topics: settings.topics.clone(),
             attributes: settings.attributes.clone(),
-            signing_key: settings.secret.as_ref().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
+            signing_key: settings
+                .secret
+                .as_ref()
+                .map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
             proxies: settings.proxies,
             limiter: limiter(settings.rate),
             receipt_limiter: limiter(settings.receipt_rate),
@@ -47,11 +55,19 @@ impl PublicRules {
 
     pub fn check_origin(&self, origin: &str) -> Result<(), Refusal> {
         if self.origins.is_empty() {
-            let detail = "browsers cannot subscribe by themselves until `public.origins` lists their site";
-            return Err(Refusal::new(RefusalKind::NotFound, "public_routes_off", detail));
+            let detail =
+                "browsers cannot subscribe by themselves until `public.origins` lists their site";
+            return Err(Refusal::new(
+                RefusalKind::NotFound,
+                "public_routes_off",
+                detail,
+            ));
         }
         if !self.origins.iter().any(|listed| listed == origin) {
-            return Err(Refusal::forbidden("origin_not_allowed", "the page's origin is not in `public.origins`"));
+            return Err(Refusal::forbidden(
+                "origin_not_allowed",
+                "the page's origin is not in `public.origins`",
+            ));
         }
         Ok(())
     }
@@ -66,10 +82,16 @@ impl PublicRules {
         self.admit_by(&self.receipt_limiter, "public.receipt_rate", client)
     }
 
-    fn admit_by(&self, limiter: &ClientLimiter, setting: &str, client: IpAddr) -> Result<(), Refusal> {
+    fn admit_by(
+        &self,
+        limiter: &ClientLimiter,
+        setting: &str,
+        client: IpAddr,
+    ) -> Result<(), Refusal> {
         let bucket = self.hasher.hash_one(client) as u16;
         limiter.check_key(&bucket).map_err(|too_early| {
-            let detail = format!("this client has made more requests than `{setting}` allows; wait");
+            let detail =
+                format!("this client has made more requests than `{setting}` allows; wait");
             Refusal::rate_limited(detail, too_early.wait_time_from(limiter.clock().now()))
         })
     }
@@ -79,16 +101,26 @@ impl PublicRules {
     }
 
     pub fn check_topics(&self, topics: &[Name]) -> Result<(), Refusal> {
-        let Some(Name(unlisted)) = topics.iter().find(|topic| !self.topics.contains(&topic.0)) else { return Ok(()) };
+        let Some(Name(unlisted)) = topics.iter().find(|topic| !self.topics.contains(&topic.0))
+        else {
+            return Ok(());
+        };
         let detail = format!("the topic `{unlisted}` is not in `public.topics`");
         Err(Refusal::forbidden("topic_not_allowed", detail).about("topics"))
     }
 
     pub fn check_attributes(&self, changes: &Attributes) -> Result<(), Refusal> {
-        let Some(unlisted) = changes.values().into_keys().find(|name| !self.attributes.contains(name)) else {
+        let Some(unlisted) = changes
+            .values()
+            .into_keys()
+            .find(|name| !self.attributes.contains(name))
+        else {
             return Ok(());
         };
-        let detail = format!("the attribute `{}` is not in `public.attributes`", excerpt(&unlisted));
+        let detail = format!(
+            "the attribute `{}` is not in `public.attributes`",
+            excerpt(&unlisted)
+        );
         Err(Refusal::forbidden("attribute_not_allowed", detail).about("attributes"))
     }
 

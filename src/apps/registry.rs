@@ -13,7 +13,10 @@ pub struct Apps {
 
 impl Apps {
     pub fn new(apps: Vec<App>, keyring: Arc<Keyring>) -> Self {
-        let by_name = apps.into_iter().map(|app| (app.name.clone(), Arc::new(app))).collect();
+        let by_name = apps
+            .into_iter()
+            .map(|app| (app.name.clone(), Arc::new(app)))
+            .collect();
         Self { by_name, keyring }
     }
 

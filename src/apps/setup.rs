@@ -32,10 +32,20 @@ impl AppParts {
         let own_settings = &settings.apps[name];
         let vapid_private_key = match &own_settings.webpush.private_key {
             Some(given) => given.clone(),
-            None => store.keep_secret(&vapid_secret(name), &VapidKey::generate()?).await?,
+            None => {
+                store
+                    .keep_secret(&vapid_secret(name), &VapidKey::generate()?)
+                    .await?
+            }
         };
         let vapid_keys = read_vapid_keys(name, own_settings, &vapid_private_key)?;
-        let app = App::new(name, own_settings, &settings.intake, &vapid_keys, store.clone());
+        let app = App::new(
+            name,
+            own_settings,
+            &settings.intake,
+            &vapid_keys,
+            store.clone(),
+        );
         if !own_settings.webpush.allow_key_change {
             refuse_lost_vapid_keys(&app, &**store).await?;
         }
@@ -51,14 +61,28 @@ impl AppParts {
         let mut lanes = Vec::new();
         for channel in Channel::VARIANTS {
             let routes = (descriptor(*channel).routes)(&setup).await?;
-            lanes.extend(routes.into_iter().map(|route| Lane::new(name, route, settings, network, metrics)));
+            lanes.extend(
+                routes
+                    .into_iter()
+                    .map(|route| Lane::new(name, route, settings, network, metrics)),
+            );
         }
         let mut receivers = Vec::new();
         for (webhook, webhook_settings) in &own_settings.webhooks {
             let client = network.client(CALL_TIMEOUT)?;
-            receivers.push(Receiver::new(name, webhook, webhook_settings, client, metrics)?);
+            receivers.push(Receiver::new(
+                name,
+                webhook,
+                webhook_settings,
+                client,
+                metrics,
+            )?);
         }
-        Ok(Self { app, lanes, receivers })
+        Ok(Self {
+            app,
+            lanes,
+            receivers,
+        })
     }
 }
 
@@ -68,24 +92,40 @@ fn vapid_secret(app: &str) -> String {
 
 /// The private key that Fanfare made for the app, if it has made one. The service may be running.
 pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Option<String>> {
-    store::read_secret(&settings.store, &vapid_secret(app)).await.with_context(|| describe("store"))
+    store::read_secret(&settings.store, &vapid_secret(app))
+        .await
+        .with_context(|| describe("store"))
 }
 
 /// The current one, and then the old ones.
-fn read_vapid_keys(name: &str, app: &config::App, private_key: &str) -> anyhow::Result<Vec<VapidKey>> {
+fn read_vapid_keys(
+    name: &str,
+    app: &config::App,
+    private_key: &str,
+) -> anyhow::Result<Vec<VapidKey>> {
     let setting = describe(&key_for(name, "webpush.private_key"));
     let old_setting = key_for(name, "webpush.old_keys");
     let mut keys = vec![VapidKey::parse(private_key).with_context(|| setting)?];
     for (number, text) in (1..).zip(&app.webpush.old_keys) {
-        let key = VapidKey::parse(text).with_context(|| format!("{}, key {number}", describe(&old_setting)))?;
-        keys.extend(keys.iter().all(|known| known.public != key.public).then_some(key));
+        let key = VapidKey::parse(text)
+            .with_context(|| format!("{}, key {number}", describe(&old_setting)))?;
+        keys.extend(
+            keys.iter()
+                .all(|known| known.public != key.public)
+                .then_some(key),
+        );
     }
     Ok(keys)
 }
 
-async fn refuse_lost_vapid_keys(App { name, hosts, .. }: &App, store: &dyn Store) -> anyhow::Result<()> {
+async fn refuse_lost_vapid_keys(
+    App { name, hosts, .. }: &App,
+    store: &dyn Store,
+) -> anyhow::Result<()> {
     ensure!(
-        hosts.identities.lists_all(&store.vapid_keys_in_use(name).await?),
+        hosts
+            .identities
+            .lists_all(&store.vapid_keys_in_use(name).await?),
         "{}: active browser subscriptions were made under another VAPID key, and push services would refuse every \
          message to them; list that key in `{}`, or set `{}` to give them up",
         describe(&key_for(name, "webpush.private_key")),
@@ -95,7 +135,8 @@ async fn refuse_lost_vapid_keys(App { name, hosts, .. }: &App, store: &dyn Store
     Ok(())
 }
 
-/// The hashes of the app's keys in the settings. Without any, a key is made at the first start, and shown once.
+/// The hashes of the app's keys in the settings. Without any, a key is made at the first start, and
+/// shown once.
 pub async fn api_keys(
     name: &str,
     app: &config::App,
@@ -106,7 +147,9 @@ pub async fn api_keys(
         return Ok(app.api_key.iter().map(|key| hash_key(key)).collect());
     }
     let candidate = new_key();
-    let stored = store.keep_secret(&format!("api_key/{name}"), &hash_key(&candidate)).await?;
+    let stored = store
+        .keep_secret(&format!("api_key/{name}"), &hash_key(&candidate))
+        .await?;
     if stored == hash_key(&candidate) {
         show_key(&variable_for(&key_for(name, "api_key")), &candidate);
     }

@@ -20,7 +20,8 @@ pub enum Verdict {
     Credentials,
     /// Either we are misconfigured or this recipient belongs to other credentials.
     ForeignCredentials,
-    /// The recipient belongs to another project or app. If all do, the credentials are that other one's.
+    /// The recipient belongs to another project or app. If all do, the credentials are that other
+    /// one's.
     OtherOwner,
     /// Our token was refused and has been dropped; a fresh one may do.
     StaleToken,
@@ -32,7 +33,8 @@ pub enum Verdict {
     Unavailable,
     /// No whole answer in time. The message may have been taken.
     Timeout,
-    /// The message was not taken: there was no connection or token, or the server asked for a new connection.
+    /// The message was not taken: there was no connection or token, or the server asked for a new
+    /// connection.
     Unreachable,
     /// The server gave its word that it never looked at the stream.
     Unprocessed,
@@ -54,7 +56,10 @@ impl Answer {
     pub fn unanswered(verdict: Verdict, text: impl Into<String>) -> Self {
         Self {
             verdict,
-            words: ProviderMessage { status: None, text: text.into() },
+            words: ProviderMessage {
+                status: None,
+                text: text.into(),
+            },
             retry_after: None,
             reconnect: false,
         }
@@ -69,8 +74,16 @@ pub struct Reply {
 
 impl Reply {
     pub fn answer(&self, verdict: Verdict, text: impl Into<String>) -> Answer {
-        let words = ProviderMessage { status: Some(self.status), text: text.into() };
-        Answer { verdict, words, retry_after: self.retry_after(), reconnect: false }
+        let words = ProviderMessage {
+            status: Some(self.status),
+            text: text.into(),
+        };
+        Answer {
+            verdict,
+            words,
+            retry_after: self.retry_after(),
+            reconnect: false,
+        }
     }
 
     /// For a reply in which nothing more telling was recognised.
@@ -95,9 +108,24 @@ impl Reply {
 
 /// `Retry-After` is a number of seconds, or a date.
 pub fn retry_after_in(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+    let text = headers
+        .get(http::header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .trim();
+    let until_date = || {
+        httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
+    };
+    Some(
+        text.parse()
+            .ok()
+            .map(Duration::from_secs)
+            .or_else(until_date)?
+            .min(LONGEST_RETRY_AFTER),
+    )
 }
 
 #[cfg(test)]
@@ -106,7 +134,13 @@ mod tests {
 
     fn retry_after(value: &str) -> Option<u64> {
         let headers = HeaderMap::from_iter([(http::header::RETRY_AFTER, value.parse().unwrap())]);
-        Reply { status: 429, headers, body: Vec::new() }.retry_after().map(|wait| wait.as_secs())
+        Reply {
+            status: 429,
+            headers,
+            body: Vec::new(),
+        }
+        .retry_after()
+        .map(|wait| wait.as_secs())
     }
 
     #[test]
@@ -114,7 +148,13 @@ mod tests {
         assert_eq!(retry_after("120"), Some(120));
         let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
         assert!((3500..=3600).contains(&retry_after(&date).unwrap()));
-        assert_eq!(retry_after("18446744073709551615"), Some(LONGEST_RETRY_AFTER.as_secs()));
-        assert_eq!(["soon", "-1", "Wed, 21 Oct 2015 07:28:00 GMT"].map(retry_after), [None; 3]);
+        assert_eq!(
+            retry_after("18446744073709551615"),
+            Some(LONGEST_RETRY_AFTER.as_secs())
+        );
+        assert_eq!(
+            ["soon", "-1", "Wed, 21 Oct 2015 07:28:00 GMT"].map(retry_after),
+            [None; 3]
+        );
     }
 }

@@ -9,7 +9,8 @@ use super::contract::Descriptor;
 use super::draft::{Content, Draft};
 use super::{apns, fcm, webpush};
 use crate::domain::{
-    Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt, has_tags, json_length,
+    Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt,
+    has_tags, json_length,
 };
 
 /// No channel takes more than three times a message's JSON, and a few hundred bytes.
@@ -23,14 +24,17 @@ pub fn descriptor(channel: Channel) -> &'static Descriptor {
     }
 }
 
-/// Refuses what a provider among `reached` would refuse, in any locale. Size and warnings matter only on the channels
-/// that are `configured`, where something would be sent.
+/// Refuses what a provider among `reached` would refuse, in any locale. Size and warnings matter
+/// only on the channels that are `configured`, where something would be sent.
 pub fn check_message(
     broadcast: &Broadcast,
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    Ok(broadcast.spec.check_each(|message| check_one(broadcast, message, reached, &configured))?.concat())
+    Ok(broadcast
+        .spec
+        .check_each(|message| check_one(broadcast, message, reached, &configured))?
+        .concat())
 }
 
 fn check_one(
@@ -39,18 +43,36 @@ fn check_one(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    let content = Content::new(broadcast, message, None, broadcast.created_at, Duration::ZERO);
+    let content = Content::new(
+        broadcast,
+        message,
+        None,
+        broadcast.created_at,
+        Duration::ZERO,
+    );
     let is_plain = is_plain(message);
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
-    for channel in reached.iter().map(|destination| destination.channel()).collect::<BTreeSet<_>>() {
+    for channel in reached
+        .iter()
+        .map(|destination| destination.channel())
+        .collect::<BTreeSet<_>>()
+    {
         if !is_plain {
-            warnings.extend(check_channel(broadcast, message, channel, configured(channel))?);
+            warnings.extend(check_channel(
+                broadcast,
+                message,
+                channel,
+                configured(channel),
+            )?);
             continue;
         }
-        message.data.iter().try_for_each(descriptor(channel).check_data)?;
+        message
+            .data
+            .iter()
+            .try_for_each(descriptor(channel).check_data)?;
         if configured(channel) {
             warnings.extend((descriptor(channel).warnings)(&content));
         }
@@ -67,23 +89,51 @@ fn tags_in_overrides(message: &Message) -> Option<Warning> {
             _ => false,
         }
     }
-    let Message { fcm, apns, webpush_notification, webpush_payload, .. } = Some(message).filter(|one| one.template)?;
-    let objects = [("fcm", fcm), ("apns", apns), ("webpush.notification", webpush_notification)];
-    let field =
-        objects.iter().find(|(_, own)| own.iter().flat_map(|own| own.values()).any(has_any)).map(|found| found.0);
-    let field = field.or(webpush_payload.as_ref().filter(|payload| has_any(payload)).map(|_| "webpush.payload"))?;
-    let detail =
-        format!("only `notification`, `locales` and `data` are templates, so `{field}` is sent with its braces");
+    let Message {
+        fcm,
+        apns,
+        webpush_notification,
+        webpush_payload,
+        ..
+    } = Some(message).filter(|one| one.template)?;
+    let objects = [
+        ("fcm", fcm),
+        ("apns", apns),
+        ("webpush.notification", webpush_notification),
+    ];
+    let field = objects
+        .iter()
+        .find(|(_, own)| own.iter().flat_map(|own| own.values()).any(has_any))
+        .map(|found| found.0);
+    let field = field.or(webpush_payload
+        .as_ref()
+        .filter(|payload| has_any(payload))
+        .map(|_| "webpush.payload"))?;
+    let detail = format!(
+        "only `notification`, `locales` and `data` are templates, so `{field}` is sent with its braces"
+    );
     Some(Warning::new("template_in_override", field, detail))
 }
 
-/// Short, and without overrides, templates or translations. Most sends are, and drafting them for every channel only to
-/// check them would be a quarter of their cost.
+/// Short, and without overrides, templates or translations. Most sends are, and drafting them for
+/// every channel only to check them would be a quarter of their cost.
 fn is_plain(message: &Message) -> bool {
-    let Message { notification, data, tag, collapse_key, .. } = message;
-    let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification].iter().any(|own| own.is_some());
+    let Message {
+        notification,
+        data,
+        tag,
+        collapse_key,
+        ..
+    } = message;
+    let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification]
+        .iter()
+        .any(|own| own.is_some());
     let fits = || json_length(&(notification, data, tag, collapse_key)) <= PLAIN_BYTES;
-    !has_overrides && !message.template && message.webpush_payload.is_none() && message.locales.is_empty() && fits()
+    !has_overrides
+        && !message.template
+        && message.webpush_payload.is_none()
+        && message.locales.is_empty()
+        && fits()
 }
 
 fn check_channel(
@@ -94,17 +144,35 @@ fn check_channel(
 ) -> Result<Vec<Warning>, Invalid> {
     let mut warnings = Vec::new();
     for locale in message.every_locale() {
-        let fixed = message.template.then(|| Templates::fixed_part(Texts::of(message, locale)));
-        let content = Content::new(broadcast, message, locale, broadcast.created_at, Duration::ZERO);
-        let content = fixed.as_ref().map_or(content, |fixed| content.saying(fixed));
-        let Draft { payload, size, limit, .. } = (descriptor(channel).draft)(&content)?;
+        let fixed = message
+            .template
+            .then(|| Templates::fixed_part(Texts::of(message, locale)));
+        let content = Content::new(
+            broadcast,
+            message,
+            locale,
+            broadcast.created_at,
+            Duration::ZERO,
+        );
+        let content = fixed
+            .as_ref()
+            .map_or(content, |fixed| content.saying(fixed));
+        let Draft {
+            payload,
+            size,
+            limit,
+            ..
+        } = (descriptor(channel).draft)(&content)?;
         let size = size(&payload);
         let locale = locale.map(excerpt);
         if configured && size > limit {
             let detail = format!(
                 "the message{} is {size} bytes on {}, which takes at most {limit} bytes; shorten it, or leave that \
                  channel out with `audience.channels`",
-                locale.as_ref().map(|tag| format!(" in {tag}")).unwrap_or_default(),
+                locale
+                    .as_ref()
+                    .map(|tag| format!(" in {tag}"))
+                    .unwrap_or_default(),
                 channel.name(),
             );
             return Err(Invalid {
@@ -131,12 +199,17 @@ mod tests {
     #[test]
     fn a_key_that_the_json_parser_keeps_for_itself_is_data_like_any_other() {
         let data = json!({"$serde_json::private::RawValue": "x".repeat(5000)});
-        let input = json!({"audience": {"all": true}, "data": data, "fcm": {"android": {}}}).to_string();
+        let input =
+            json!({"audience": {"all": true}, "data": data, "fcm": {"android": {}}}).to_string();
         let input: BroadcastInput = serde_json::from_str(&input).unwrap();
         let broadcast = input.check_alone(Time(0)).unwrap().broadcast;
         for channel in Channel::VARIANTS {
             let checked = check_channel(&broadcast, &broadcast.spec.message, *channel, true);
-            assert_eq!(checked.err().map(|refusal| refusal.code), Some("message_too_large"), "{channel:?}");
+            assert_eq!(
+                checked.err().map(|refusal| refusal.code),
+                Some("message_too_large"),
+                "{channel:?}"
+            );
         }
     }
 
@@ -149,11 +222,17 @@ mod tests {
         ];
         for (member, grown) in ["notification", "data"].into_iter().zip(growing) {
             let broadcast = |length| {
-                let input = json!({"audience": {"all": true}, "track": true, member: grown(length)}).to_string();
+                let input =
+                    json!({"audience": {"all": true}, "track": true, member: grown(length)})
+                        .to_string();
                 let input: BroadcastInput = serde_json::from_str(&input).unwrap();
                 input.check_alone(Time(0)).unwrap().broadcast
             };
-            let longest = (0..PLAIN_BYTES).rev().map(broadcast).find(|one| is_plain(&one.spec.message)).unwrap();
+            let longest = (0..PLAIN_BYTES)
+                .rev()
+                .map(broadcast)
+                .find(|one| is_plain(&one.spec.message))
+                .unwrap();
             for channel in Channel::VARIANTS {
                 check_channel(&longest, &longest.spec.message, *channel, true).unwrap();
             }

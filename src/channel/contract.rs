@@ -54,7 +54,12 @@ pub struct Route {
 
 impl Route {
     pub fn unpaced(destination: Destination, provider: Arc<dyn Provider>) -> Self {
-        Self { destination, provider, rate: 0.0, ramp: Duration::ZERO }
+        Self {
+            destination,
+            provider,
+            rate: 0.0,
+            ramp: Duration::ZERO,
+        }
     }
 }
 
@@ -65,8 +70,8 @@ pub struct Request {
     pub(super) sent_as: SentAs,
 }
 
-/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's credentials are
-/// bad.
+/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's
+/// credentials are bad.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SentAs {
     App,
@@ -81,7 +86,10 @@ impl Request {
         *http.method_mut() = Method::POST;
         *http.uri_mut() = uri;
         *http.headers_mut() = headers;
-        Self { http, sent_as: SentAs::App }
+        Self {
+            http,
+            sent_as: SentAs::App,
+        }
     }
 
     pub fn body_bytes(&self) -> usize {
@@ -100,16 +108,23 @@ pub trait Provider: Send + Sync {
         false
     }
 
-    /// `None` if the address is unusable here. `vapid_key` is the fingerprint of the one that a browser came under.
-    fn request(&self, rendered: &Rendered, address: &Address, vapid_key: Option<&str>) -> Option<Request>;
+    /// `None` if the address is unusable here. `vapid_key` is the fingerprint of the one that a
+    /// browser came under.
+    fn request(
+        &self,
+        rendered: &Rendered,
+        address: &Address,
+        vapid_key: Option<&str>,
+    ) -> Option<Request>;
 
     /// The request's `Authorization` header.
     async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer>;
 
-    /// Classifies the reply to a request that carried `authorization`, and drops that if the reply calls it stale.
+    /// Classifies the reply to a request that carried `authorization`, and drops that if the reply
+    /// calls it stale.
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer;
 
-    /// Requests that test the credentials and reach no device. Each but the first comes with the name that it is sent
-    /// as.
+    /// Requests that test the credentials and reach no device. Each but the first comes with the
+    /// name that it is sent as.
     fn probes(&self) -> Vec<(Option<String>, Request)>;
 }

@@ -1,5 +1,5 @@
-//! A broadcast's message in one provider's shape, before it is addressed. Checking, previewing and sending all start
-//! from the same draft, so what was checked is what is sent.
+//! A broadcast's message in one provider's shape, before it is addressed. Checking, previewing and
+//! sending all start from the same draft, so what was checked is what is sent.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -12,16 +12,21 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use crate::domain::{
-    Broadcast, BroadcastId, Members, Message, Notification, RECEIPT_CHARS, Texts, Time, Warning, excerpt,
+    Broadcast, BroadcastId, Members, Message, Notification, RECEIPT_CHARS, Texts, Time, Warning,
+    excerpt,
 };
 
 pub(super) const HTTPS: &str = "https://";
 /// The authorisation, the length and, for APNs, the topic.
 const ADDED_HEADERS: usize = 3;
 
-/// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be taken for it.
-static RECEIPT_GAP: LazyLock<String> =
-    LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(RECEIPT_CHARS).collect());
+/// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be
+/// taken for it.
+static RECEIPT_GAP: LazyLock<String> = LazyLock::new(|| {
+    std::iter::repeat_with(fastrand::alphanumeric)
+        .take(RECEIPT_CHARS)
+        .collect()
+});
 
 /// What one locale's recipients are to get, or one recipient.
 #[derive(Clone, Copy)]
@@ -37,8 +42,8 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now` the message may yet
-    /// be sent.
+    /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now`
+    /// the message may yet be sent.
     pub fn new(
         broadcast: &Broadcast,
         message: &'a Message,
@@ -48,23 +53,41 @@ impl<'a> Content<'a> {
     ) -> Self {
         let receipt = broadcast.spec.track.then(|| RECEIPT_GAP.as_str());
         let expires_at = broadcast.spec.schedule.expires_at;
-        let left = expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
+        let left =
+            expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
         let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
         let notification = message.notification_in(locale);
         let data = message.data.as_ref();
-        Self { broadcast: broadcast.id, receipt, message, notification, data, ttl, now }
+        Self {
+            broadcast: broadcast.id,
+            receipt,
+            message,
+            notification,
+            data,
+            ttl,
+            now,
+        }
     }
 
     pub fn saying(self, texts: &'a Texts) -> Self {
-        Self { notification: texts.notification.as_ref(), data: texts.data.as_ref(), ..self }
+        Self {
+            notification: texts.notification.as_ref(),
+            data: texts.data.as_ref(),
+            ..self
+        }
     }
 
-    /// The caller's data, with the broadcast's id, the receipt and the notification's URL, unless it has those keys.
+    /// The caller's data, with the broadcast's id, the receipt and the notification's URL, unless
+    /// it has those keys.
     pub(super) fn app_data(&self) -> Map<String, Value> {
         let mut data = self.data.cloned().unwrap_or_default();
-        data.entry("broadcast").or_insert_with(|| self.broadcast.to_string().into());
+        data.entry("broadcast")
+            .or_insert_with(|| self.broadcast.to_string().into());
         data.extend(self.receipt.map(|gap| ("receipt".into(), gap.into())));
-        if let Some(url) = self.notification.and_then(|notification| notification.url.as_deref()) {
+        if let Some(url) = self
+            .notification
+            .and_then(|notification| notification.url.as_deref())
+        {
             data.entry("url").or_insert_with(|| url.into());
         }
         data
@@ -89,21 +112,29 @@ impl Rendered {
     /// With room for those that a call adds.
     pub(super) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(self.headers.len() + ADDED_HEADERS);
-        self.headers.iter().for_each(|(name, value)| _ = headers.insert(name, value.clone()));
+        self.headers
+            .iter()
+            .for_each(|(name, value)| _ = headers.insert(name, value.clone()));
         headers
     }
 
     /// For one recipient of a tracked broadcast.
     pub fn with_receipt(&self, receipt: &str) -> Self {
         let payload = self.payload.replace(&*RECEIPT_GAP, receipt);
-        Self { headers: self.headers.clone(), payload }
+        Self {
+            headers: self.headers.clone(),
+            payload,
+        }
     }
 }
 
 impl Draft {
     pub fn render(&self) -> Rendered {
         let header = |(name, value): (&String, &String)| {
-            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+            Some((
+                HeaderName::try_from(name).ok()?,
+                HeaderValue::try_from(value).ok()?,
+            ))
         };
         Rendered {
             headers: Arc::new(self.headers.iter().filter_map(header).collect()),
@@ -115,12 +146,14 @@ impl Draft {
 /// `effect` says what the provider or the device does about it.
 pub(super) fn unknown_override(parent: &str, name: &str, effect: &str) -> Warning {
     let field = format!("{parent}.{}", excerpt(name));
-    let detail = format!("`{field}` is not a known name, and {effect} an unknown one; check its spelling");
+    let detail =
+        format!("`{field}` is not a known name, and {effect} an unknown one; check its spelling");
     Warning::new("unknown_override", field, detail)
 }
 
 pub(super) fn is_https(url: &str) -> bool {
-    url.get(..HTTPS.len()).is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
+    url.get(..HTTPS.len())
+        .is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
 }
 
 pub(super) fn is_among(name: &str, names: &str) -> bool {
@@ -128,7 +161,9 @@ pub(super) fn is_among(name: &str, names: &str) -> bool {
 }
 
 pub(super) fn text_of(payload: &str) -> String {
-    let text = payload.starts_with('"').then(|| serde_json::from_str(payload).ok());
+    let text = payload
+        .starts_with('"')
+        .then(|| serde_json::from_str(payload).ok());
     text.flatten().unwrap_or_else(|| payload.to_owned())
 }
 

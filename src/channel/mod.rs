@@ -1,5 +1,5 @@
-//! The providers. Each shapes a message, authorises a request and classifies an answer; what follows from the answer
-//! is the engine's business.
+//! The providers. Each shapes a message, authorises a request and classifies an answer; what
+//! follows from the answer is the engine's business.
 
 mod answer;
 mod apns;

@@ -1,4 +1,5 @@
-//! One recipient's own message, from a broadcast's templates. An error is the cause of that recipient's failure.
+//! One recipient's own message, from a broadcast's templates. An error is the cause of that
+//! recipient's failure.
 
 use std::collections::HashMap;
 
@@ -18,7 +19,8 @@ pub struct Personaliser<'a> {
 }
 
 fn draft(content: Content, channel: Channel, texts: &Texts) -> Result<Draft, String> {
-    let draft = (descriptor(channel).draft)(&content.saying(texts)).map_err(|invalid| invalid.detail)?;
+    let draft =
+        (descriptor(channel).draft)(&content.saying(texts)).map_err(|invalid| invalid.detail)?;
     if (draft.size)(&draft.payload) > draft.limit {
         return Err(format!(
             "the result is too large for {}, which takes at most {} bytes",
@@ -31,31 +33,65 @@ fn draft(content: Content, channel: Channel, texts: &Texts) -> Result<Draft, Str
 
 impl<'a> Personaliser<'a> {
     pub fn new(content: Content<'a>, templates: &'a Templates, channel: Channel) -> Self {
-        Self { content, templates, channel, translations: HashMap::new(), stencils: HashMap::new() }
+        Self {
+            content,
+            templates,
+            channel,
+            translations: HashMap::new(),
+            stencils: HashMap::new(),
+        }
     }
 
-    fn texts(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<(Option<&'a str>, Texts), String> {
+    fn texts(
+        &mut self,
+        locale: Option<String>,
+        values: &[Attributes],
+    ) -> Result<(Option<&'a str>, Texts), String> {
         let message = self.content.message;
-        let translation = locale.filter(|_| !message.locales.is_empty()).and_then(|locale| {
-            *self.translations.entry(locale).or_insert_with_key(|locale| message.locale_for(locale))
-        });
-        Ok((translation, self.templates.render(Texts::of(message, translation), values)?))
+        let translation = locale
+            .filter(|_| !message.locales.is_empty())
+            .and_then(|locale| {
+                *self
+                    .translations
+                    .entry(locale)
+                    .or_insert_with_key(|locale| message.locale_for(locale))
+            });
+        Ok((
+            translation,
+            self.templates
+                .render(Texts::of(message, translation), values)?,
+        ))
     }
 
     /// The texts that `render` would send.
-    pub fn preview(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<Texts, String> {
+    pub fn preview(
+        &mut self,
+        locale: Option<String>,
+        values: &[Attributes],
+    ) -> Result<Texts, String> {
         let (_, texts) = self.texts(locale, values)?;
         draft(self.content, self.channel, &texts).map(|_| texts)
     }
 
     /// Of `values`, the later go over the earlier.
-    pub fn render(&mut self, locale: Option<String>, values: &[Attributes]) -> Result<Rendered, String> {
+    pub fn render(
+        &mut self,
+        locale: Option<String>,
+        values: &[Attributes],
+    ) -> Result<Rendered, String> {
         let (translation, mut texts) = self.texts(locale, values)?;
         let content = self.content;
         let channel = self.channel;
-        let new_stencil = || Stencil::new(texts.clone(), |marked| draft(content, channel, marked).ok());
-        let stencil = self.stencils.entry((translation, Shape::of(&texts))).or_insert_with(new_stencil);
-        match stencil.as_ref().and_then(|stencil| stencil.fill(&mut texts)) {
+        let new_stencil =
+            || Stencil::new(texts.clone(), |marked| draft(content, channel, marked).ok());
+        let stencil = self
+            .stencils
+            .entry((translation, Shape::of(&texts)))
+            .or_insert_with(new_stencil);
+        match stencil
+            .as_ref()
+            .and_then(|stencil| stencil.fill(&mut texts))
+        {
             Some(rendered) => Ok(rendered),
             None => draft(content, channel, &texts).map(|draft| draft.render()),
         }

@@ -1,4 +1,5 @@
-//! One call, in two steps with a deadline each: getting a token and a stream, then the exchange itself.
+//! One call, in two steps with a deadline each: getting a token and a stream, then the exchange
+//! itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,23 +28,48 @@ pub struct Call<'a> {
 }
 
 impl Sender {
-    pub fn new(provider: Arc<dyn Provider>, network: &Network, timeout: Duration, metrics: ConnectionMetrics) -> Self {
-        let pool = Pool::new(network.clone(), provider.speaks_only_http2(), timeout, metrics);
-        Self { provider, pool, timeout }
+    pub fn new(
+        provider: Arc<dyn Provider>,
+        network: &Network,
+        timeout: Duration,
+        metrics: ConnectionMetrics,
+    ) -> Self {
+        let pool = Pool::new(
+            network.clone(),
+            provider.speaks_only_http2(),
+            timeout,
+            metrics,
+        );
+        Self {
+            provider,
+            pool,
+            timeout,
+        }
     }
 
     pub async fn prepare(&self, mut request: Request) -> Result<Call<'_>, Answer> {
         let authorization = self.provider.authorize(&mut request).await?;
         let stream = self.pool.stream(request.http.uri()).await?;
-        Ok(Call { sender: self, request, authorization, stream })
+        Ok(Call {
+            sender: self,
+            request,
+            authorization,
+            stream,
+        })
     }
 }
 
 impl Call<'_> {
     pub async fn send(self) -> Answer {
-        let Self { sender, request: Request { mut http, sent_as }, authorization, mut stream } = self;
+        let Self {
+            sender,
+            request: Request { mut http, sent_as },
+            authorization,
+            mut stream,
+        } = self;
         let length = http.body().len();
-        http.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        http.headers_mut()
+            .insert(AUTHORIZATION, authorization.clone());
         http.headers_mut().insert(CONTENT_LENGTH, length.into());
 
         let answer = match tokio::time::timeout(sender.timeout, stream.exchange(http)).await {
@@ -53,7 +79,10 @@ impl Call<'_> {
                 stream.suspect();
                 Answer::unanswered(
                     Verdict::Timeout,
-                    format!("no answer within {}", humantime::format_duration(sender.timeout)),
+                    format!(
+                        "no answer within {}",
+                        humantime::format_duration(sender.timeout)
+                    ),
                 )
             }
         };

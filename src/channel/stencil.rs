@@ -1,4 +1,5 @@
-//! A provider's message with gaps for its texts. Drafting it anew for each recipient would cost a third of the call.
+//! A provider's message with gaps for its texts. Drafting it anew for each recipient would cost a
+//! third of the call.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -9,7 +10,8 @@ use crate::domain::{TextKind, Texts};
 
 const USUAL_TEXT_BYTES: usize = 512;
 
-/// All that a draft's structure depends on, among what a template can change. Texts of one shape share a stencil.
+/// All that a draft's structure depends on, among what a template can change. Texts of one shape
+/// share a stencil.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Shape {
     badge: Option<u32>,
@@ -21,7 +23,10 @@ impl Shape {
         let badge = notification.as_ref().and_then(|shown| shown.badge_number());
         Self {
             badge,
-            has_https_url: notification.as_ref().and_then(|shown| shown.url.as_deref()).is_some_and(is_https),
+            has_https_url: notification
+                .as_ref()
+                .and_then(|shown| shown.url.as_deref())
+                .is_some_and(is_https),
         }
     }
 }
@@ -56,7 +61,11 @@ impl Stencil {
         let mark = format!("<{:016x}", fastrand::u64(..));
         let mut count = 0;
         let Ok(()) = texts.visit(&mut |_, kind, text| {
-            let scheme = if kind == TextKind::Url && is_https(text) { HTTPS } else { "" };
+            let scheme = if kind == TextKind::Url && is_https(text) {
+                HTTPS
+            } else {
+                ""
+            };
             // The quote shows how often the text is escaped.
             *text = format!("{scheme}{mark}{count}\"");
             count += 1;
@@ -74,10 +83,19 @@ impl Stencil {
             let (number, rest) = piece.split_once('"')?;
             let digits = number.trim_end_matches('\\');
             let after = fixed.strip_suffix(HTTPS).unwrap_or(fixed).to_owned();
-            gaps.push(Gap { after, text: digits.parse().ok()?, is_escaped_twice: number.len() > digits.len() + 1 });
+            gaps.push(Gap {
+                after,
+                text: digits.parse().ok()?,
+                is_escaped_twice: number.len() > digits.len() + 1,
+            });
             fixed = rest;
         }
-        Some(Self { headers, gaps, end: fixed.to_owned(), room: draft.limit - size })
+        Some(Self {
+            headers,
+            gaps,
+            end: fixed.to_owned(),
+            room: draft.limit - size,
+        })
     }
 
     /// `None` if the message may be too large.
@@ -89,10 +107,20 @@ impl Stencil {
             Ok::<_, Infallible>(())
         });
         let json = str::from_utf8(&json).ok()?;
-        let fixed_bytes = self.gaps.iter().map(|gap| gap.after.len()).sum::<usize>() + self.end.len();
-        let filled_bytes = self.gaps.iter().map(|gap| places[gap.text].len()).sum::<usize>();
+        let fixed_bytes =
+            self.gaps.iter().map(|gap| gap.after.len()).sum::<usize>() + self.end.len();
+        let filled_bytes = self
+            .gaps
+            .iter()
+            .map(|gap| places[gap.text].len())
+            .sum::<usize>();
         let mut payload = String::with_capacity(fixed_bytes + filled_bytes);
-        for Gap { after, text, is_escaped_twice } in &self.gaps {
+        for Gap {
+            after,
+            text,
+            is_escaped_twice,
+        } in &self.gaps
+        {
             let filling = &json[places[*text].clone()];
             payload += after;
             match is_escaped_twice {
@@ -102,6 +130,9 @@ impl Stencil {
             }
         }
         payload += &self.end;
-        (payload.len() - fixed_bytes <= self.room).then(|| Rendered { headers: self.headers.clone(), payload })
+        (payload.len() - fixed_bytes <= self.room).then(|| Rendered {
+            headers: self.headers.clone(),
+            payload,
+        })
     }
 }

@@ -37,16 +37,27 @@ impl VapidKey {
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let text = pasted_key(text);
-        let bytes = PrivateKeyDer::from_pem_slice(text.as_bytes()).map(|der| der.secret_der().to_vec());
-        let key = bytes.ok().or_else(|| decode_base64(&text.replace(char::is_whitespace, ""))).and_then(|bytes| {
-            // Libraries that treat the key as a number drop a leading zero byte, or add one for the sign.
-            match (bytes.len(), &bytes[..]) {
-                (31, scalar) => PrivateKey::from_private_key(&ECDH_P256, &[&[0], scalar].concat()).ok(),
-                (32, scalar) | (33, [0, scalar @ ..]) => PrivateKey::from_private_key(&ECDH_P256, scalar).ok(),
-                (_, der) => PrivateKey::from_private_key_der(&ECDH_P256, der).ok(),
-            }
-        });
-        let key = key.context("give a P-256 private key, as 32 bytes in base64url, as PEM text or as DER in base64")?;
+        let bytes =
+            PrivateKeyDer::from_pem_slice(text.as_bytes()).map(|der| der.secret_der().to_vec());
+        let key = bytes
+            .ok()
+            .or_else(|| decode_base64(&text.replace(char::is_whitespace, "")))
+            .and_then(|bytes| {
+                // Libraries that treat the key as a number drop a leading zero byte, or add one for
+                // the sign.
+                match (bytes.len(), &bytes[..]) {
+                    (31, scalar) => {
+                        PrivateKey::from_private_key(&ECDH_P256, &[&[0], scalar].concat()).ok()
+                    }
+                    (32, scalar) | (33, [0, scalar @ ..]) => {
+                        PrivateKey::from_private_key(&ECDH_P256, scalar).ok()
+                    }
+                    (_, der) => PrivateKey::from_private_key_der(&ECDH_P256, der).ok(),
+                }
+            });
+        let key = key.context(
+            "give a P-256 private key, as 32 bytes in base64url, as PEM text or as DER in base64",
+        )?;
         let pkcs8: Pkcs8V1Der = key.as_der()?;
         Ok(Self {
             signing: EncodingKey::from_ec_der(pkcs8.as_ref()),
@@ -68,7 +79,11 @@ pub struct VapidTokens {
 
 impl VapidTokens {
     pub fn new(key: VapidKey, subject: String) -> Self {
-        Self { key, subject, cache: Mutex::default() }
+        Self {
+            key,
+            subject,
+            cache: Mutex::default(),
+        }
     }
 
     pub fn fingerprint(&self) -> &str {
@@ -79,13 +94,17 @@ impl VapidTokens {
         let authority = endpoint.authority().context("the endpoint has no host")?;
         let now = Time::system().seconds();
         let mut cache = self.cache.lock();
-        if let Some((header, _)) = cache.get(authority).filter(|(_, signed)| now < signed + LIFE_SECONDS / 2) {
+        if let Some((header, _)) = cache
+            .get(authority)
+            .filter(|(_, signed)| now < signed + LIFE_SECONDS / 2)
+        {
             return Ok(header.clone());
         }
         let host = authority.as_str().to_ascii_lowercase();
         let audience = format!("https://{}", host.strip_suffix(":443").unwrap_or(&host));
         let claims = json!({"aud": audience, "exp": now + LIFE_SECONDS, "sub": self.subject});
-        let token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &self.key.signing)?;
+        let token =
+            jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &self.key.signing)?;
         let header = HeaderValue::try_from(format!("vapid t={token}, k={}", self.key.public))?;
         if cache.len() >= MAX_CACHED {
             cache.clear();
@@ -103,12 +122,25 @@ mod tests {
     fn a_scalar_and_its_pem_are_the_same_key() {
         let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let scalar: EcPrivateKeyBin =
-            PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der()).unwrap().as_be_bytes().unwrap();
+            PrivateKey::from_private_key_der(&ECDH_P256, pair.serialized_der())
+                .unwrap()
+                .as_be_bytes()
+                .unwrap();
         let padded = base64::engine::general_purpose::STANDARD.encode(scalar.as_ref());
         let pem = pair.serialize_pem();
         let der = base64::engine::general_purpose::STANDARD.encode(pair.serialized_der());
-        for text in [pem.replace('\n', "\r\n"), pem.replace('\n', "\\n"), format!("\"{pem}\""), pem, der, padded] {
-            assert_eq!(VapidKey::parse(&text).unwrap().public, URL_SAFE_NO_PAD.encode(pair.public_key_raw()));
+        for text in [
+            pem.replace('\n', "\r\n"),
+            pem.replace('\n', "\\n"),
+            format!("\"{pem}\""),
+            pem,
+            der,
+            padded,
+        ] {
+            assert_eq!(
+                VapidKey::parse(&text).unwrap().public,
+                URL_SAFE_NO_PAD.encode(pair.public_key_raw())
+            );
         }
         assert!(VapidKey::parse(&URL_SAFE_NO_PAD.encode(pair.public_key_raw())).is_err());
     }
@@ -116,22 +148,31 @@ mod tests {
     #[test]
     fn a_leading_zero_byte_makes_no_difference() {
         let public = |zeros: usize| {
-            VapidKey::parse(&URL_SAFE_NO_PAD.encode([vec![0; zeros], vec![7; 31]].concat())).unwrap().public
+            VapidKey::parse(&URL_SAFE_NO_PAD.encode([vec![0; zeros], vec![7; 31]].concat()))
+                .unwrap()
+                .public
         };
         assert_eq!([public(0), public(2)], [public(1), public(1)]);
     }
 
     #[test]
     fn the_audience_is_the_origin_with_only_an_unusual_port() {
-        let tokens =
-            VapidTokens::new(VapidKey::parse(&VapidKey::generate().unwrap()).unwrap(), "mailto:a@example.org".into());
+        let tokens = VapidTokens::new(
+            VapidKey::parse(&VapidKey::generate().unwrap()).unwrap(),
+            "mailto:a@example.org".into(),
+        );
         for (endpoint, origin) in [
             ("https://Push.example:443/a", "https://push.example"),
             ("https://push.example:8443/a?b", "https://push.example:8443"),
         ] {
             let header = tokens.header(&endpoint.parse().unwrap()).unwrap();
-            let claims = URL_SAFE_NO_PAD.decode(header.to_str().unwrap().split('.').nth(1).unwrap()).unwrap();
-            assert_eq!(serde_json::from_slice::<serde_json::Value>(&claims).unwrap()["aud"], origin);
+            let claims = URL_SAFE_NO_PAD
+                .decode(header.to_str().unwrap().split('.').nth(1).unwrap())
+                .unwrap();
+            assert_eq!(
+                serde_json::from_slice::<serde_json::Value>(&claims).unwrap()["aud"],
+                origin
+            );
             assert_eq!(tokens.header(&endpoint.parse().unwrap()).unwrap(), header);
         }
     }

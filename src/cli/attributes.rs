@@ -32,8 +32,14 @@ pub struct Named {
 
 fn describe(attribute: &Value) -> String {
     let stored: Vec<_> = items(&attribute["types"]).map(text).collect();
-    let stored = if stored.is_empty() { "nobody has it".into() } else { format!("stored as {}", stored.join(" and ")) };
-    let declared = attribute["declared"].as_str().map_or("not declared".into(), |kind| format!("declared as {kind}"));
+    let stored = if stored.is_empty() {
+        "nobody has it".into()
+    } else {
+        format!("stored as {}", stored.join(" and "))
+    };
+    let declared = attribute["declared"]
+        .as_str()
+        .map_or("not declared".into(), |kind| format!("declared as {kind}"));
     format!("{}: {declared}, {stored}", text(&attribute["name"]))
 }
 
@@ -42,18 +48,32 @@ impl Attributes {
         match self {
             Self::List(connection) => {
                 let client = Client::new(connection)?;
-                let describe_all = |list: &Value| describe_list(list, "There is no attribute.", describe);
+                let describe_all =
+                    |list: &Value| describe_list(list, "There is no attribute.", describe);
                 client.show(&client.fetch_all(&["attributes"]).await?, describe_all)?;
             }
             Self::Declare { named, r#type } => {
                 let client = Client::new(named.connection)?;
-                let request = client.request(Method::PUT, &["attributes", &named.name]).timeout(PATIENCE);
-                client.show(&client.fetch(request.json(&json!({"type": r#type}))).await?, describe)?;
+                let request = client
+                    .request(Method::PUT, &["attributes", &named.name])
+                    .timeout(PATIENCE);
+                client.show(
+                    &client.fetch(request.json(&json!({"type": r#type}))).await?,
+                    describe,
+                )?;
             }
             Self::Undeclare(Named { name, connection }) => {
                 let client = Client::new(connection)?;
-                client.send(client.request(Method::DELETE, &["attributes", &name]).timeout(PATIENCE)).await?;
-                client.show(&json!({"name": name}), |_: &Value| format!("{name} is no longer declared."))?;
+                client
+                    .send(
+                        client
+                            .request(Method::DELETE, &["attributes", &name])
+                            .timeout(PATIENCE),
+                    )
+                    .await?;
+                client.show(&json!({"name": name}), |_: &Value| {
+                    format!("{name} is no longer declared.")
+                })?;
             }
         }
         Ok(Exit::Done)

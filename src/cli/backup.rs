@@ -18,6 +18,9 @@ pub struct Options {
 
 pub fn run(Options { file, config }: Options) -> anyhow::Result<Exit> {
     back_up(&load_settings(config.as_deref())?.store, &file)?;
-    say(format!("Saved {}. A service that starts on it first pauses every unfinished broadcast.", file.display()));
+    say(format!(
+        "Saved {}. A service that starts on it first pauses every unfinished broadcast.",
+        file.display()
+    ));
     Ok(Exit::Done)
 }

@@ -21,7 +21,11 @@ pub fn parse_rate(text: &str) -> Result<Value, &'static str> {
 }
 
 fn waits_for(broadcast: &BroadcastView, cause: Cause) -> bool {
-    broadcast.waiting.iter().flatten().any(|waiting| waiting.cause == cause)
+    broadcast
+        .waiting
+        .iter()
+        .flatten()
+        .any(|waiting| waiting.cause == cause)
 }
 
 /// Only somebody who mends the credentials can end that wait, so they must be told at once.
@@ -30,8 +34,13 @@ fn is_refused(broadcast: &BroadcastView) -> bool {
 }
 
 fn exit_for(broadcast: &BroadcastView) -> Exit {
-    let has_failed = broadcast.stats.failed > 0 || broadcast.state == State::Cancelled || is_refused(broadcast);
-    if has_failed { Exit::PartlyFailed } else { Exit::Done }
+    let has_failed =
+        broadcast.stats.failed > 0 || broadcast.state == State::Cancelled || is_refused(broadcast);
+    if has_failed {
+        Exit::PartlyFailed
+    } else {
+        Exit::Done
+    }
 }
 
 /// Shows the broadcast's progress, and returns it once it has ended.
@@ -41,25 +50,37 @@ pub async fn follow(client: &Client, id: &str) -> anyhow::Result<Value> {
 
 /// For a broadcast that has just been accepted. Nobody wants a command to run until the morning.
 pub async fn see_off(client: &Client, accepted: &Value, no_wait: bool) -> anyhow::Result<Exit> {
-    let is_put_off = |broadcast: &BroadcastView| waits_for(broadcast, Cause::QuietHours) || is_refused(broadcast);
+    let is_put_off = |broadcast: &BroadcastView| {
+        waits_for(broadcast, Cause::QuietHours) || is_refused(broadcast)
+    };
     let broadcast = BroadcastView::deserialize(accepted)?;
     if no_wait
         || broadcast.state == State::Scheduled
         || !accepted["local_time"].is_null()
         || waits_for(&broadcast, Cause::QuietHours)
     {
-        return client.show(accepted, describe_broadcast).map(|_| Exit::Done);
+        return client
+            .show(accepted, describe_broadcast)
+            .map(|_| Exit::Done);
     }
     let followed = follow_until(client, &broadcast.id, is_put_off).await;
-    let reply = followed.with_context(|| format!("{} is stored, and is sent all the same", broadcast.id))?;
+    let reply = followed
+        .with_context(|| format!("{} is stored, and is sent all the same", broadcast.id))?;
     Ok(exit_for(&client.show(&reply, describe_broadcast)?))
 }
 
-async fn follow_until(client: &Client, id: &str, is_enough: fn(&BroadcastView) -> bool) -> anyhow::Result<Value> {
+async fn follow_until(
+    client: &Client,
+    id: &str,
+    is_enough: fn(&BroadcastView) -> bool,
+) -> anyhow::Result<Value> {
     let bar = progress_bar("{wide_bar} {pos}/{len}  {msg}  {elapsed}");
     let wait = if bar.is_hidden() { 1.0 } else { 0.2 };
     loop {
-        let request = client.request(Method::GET, &["broadcasts", id]).query(&[("wait", wait)]).timeout(PATIENCE);
+        let request = client
+            .request(Method::GET, &["broadcasts", id])
+            .query(&[("wait", wait)])
+            .timeout(PATIENCE);
         let reply = client.fetch(request).await?;
         let broadcast = BroadcastView::deserialize(&reply)?;
         let BroadcastView { state, stats, .. } = &broadcast;
@@ -69,7 +90,10 @@ async fn follow_until(client: &Client, id: &str, is_enough: fn(&BroadcastView) -
         }
         bar.set_length(stats.total);
         bar.set_position(stats.total - stats.pending);
-        bar.set_message(format!("{state}: {} accepted, {} failed", stats.success, stats.failed));
+        bar.set_message(format!(
+            "{state}: {} accepted, {} failed",
+            stats.success, stats.failed
+        ));
     }
 }
 
@@ -126,11 +150,20 @@ impl Status {
         let get = |path: &[&str]| client.request(Method::GET, path).timeout(PATIENCE);
         match &self.id {
             Some(id) if self.wait => {
-                return Ok(exit_for(&client.show(&follow(&client, id).await?, describe_broadcast)?));
+                return Ok(exit_for(
+                    &client.show(&follow(&client, id).await?, describe_broadcast)?,
+                ));
             }
-            Some(id) => _ = client.show(&client.fetch(get(&["broadcasts", id])).await?, describe_broadcast)?,
+            Some(id) => {
+                _ = client.show(
+                    &client.fetch(get(&["broadcasts", id])).await?,
+                    describe_broadcast,
+                )?
+            }
             None => {
-                let latest = client.fetch_up_to(self.filters.limit, &["broadcasts"], &self.filters).await?;
+                let latest = client
+                    .fetch_up_to(self.filters.limit, &["broadcasts"], &self.filters)
+                    .await?;
                 client.show(&latest, describe_latest)?;
             }
         }
@@ -139,13 +172,30 @@ impl Status {
 }
 
 fn describe_latest(latest: &Latest) -> String {
-    let header =
-        format!("{:38}{:26}{:10}{:>10}{:>10}{:>10}  title", "id", "start", "state", "total", "success", "failed");
-    let row = |broadcast @ BroadcastView { id, send_at, state, stats, .. }: &BroadcastView| {
-        let counts = format!("{:>10}{:>10}{:>10}", stats.total, stats.success, stats.failed);
-        format!("\n{id:38}{send_at:26}{state:10}{counts}  {:.50}", title_of(broadcast))
+    let header = format!(
+        "{:38}{:26}{:10}{:>10}{:>10}{:>10}  title",
+        "id", "start", "state", "total", "success", "failed"
+    );
+    let row = |broadcast @ BroadcastView {
+                   id,
+                   send_at,
+                   state,
+                   stats,
+                   ..
+               }: &BroadcastView| {
+        let counts = format!(
+            "{:>10}{:>10}{:>10}",
+            stats.total, stats.success, stats.failed
+        );
+        format!(
+            "\n{id:38}{send_at:26}{state:10}{counts}  {:.50}",
+            title_of(broadcast)
+        )
     };
-    [header].into_iter().chain(latest.items.iter().map(row)).collect()
+    [header]
+        .into_iter()
+        .chain(latest.items.iter().map(row))
+        .collect()
 }
 
 #[derive(clap::Args)]
@@ -159,7 +209,9 @@ pub struct Named {
 impl Named {
     pub async fn steer(self, action: &str) -> anyhow::Result<Exit> {
         let client = Client::new(self.connection)?;
-        let request = client.request(Method::POST, &["broadcasts", &self.id, action]).timeout(PATIENCE);
+        let request = client
+            .request(Method::POST, &["broadcasts", &self.id, action])
+            .timeout(PATIENCE);
         client.show(&client.fetch(request).await?, describe_broadcast)?;
         Ok(Exit::Done)
     }
@@ -181,25 +233,55 @@ impl OneOrAll {
     /// With `--all`, it steers those in `states`.
     pub async fn steer(self, action: &str, states: &[&str]) -> anyhow::Result<Exit> {
         if let Some(id) = self.id {
-            return Named { id, connection: self.connection }.steer(action).await;
+            return Named {
+                id,
+                connection: self.connection,
+            }
+            .steer(action)
+            .await;
         }
         let client = Client::new(self.connection)?;
         let mut ids = BTreeSet::new();
         for state in states {
-            let found =
-                client.fetch_up_to(usize::MAX, &["broadcasts"], &[("state", *state), ("limit", "1000")]).await?;
+            let found = client
+                .fetch_up_to(
+                    usize::MAX,
+                    &["broadcasts"],
+                    &[("state", *state), ("limit", "1000")],
+                )
+                .await?;
             ids.extend(items(&found["items"]).map(|broadcast| text(&broadcast["id"]).to_owned()));
         }
         let steer = async |id: &String| {
-            match client.send(client.request(Method::POST, &["broadcasts", id, action]).timeout(PATIENCE)).await {
+            match client
+                .send(
+                    client
+                        .request(Method::POST, &["broadcasts", id, action])
+                        .timeout(PATIENCE),
+                )
+                .await
+            {
                 // It has ended meanwhile.
-                Err(ClientError::Refused { status: StatusCode::CONFLICT, .. }) => Ok(()),
+                Err(ClientError::Refused {
+                    status: StatusCode::CONFLICT,
+                    ..
+                }) => Ok(()),
                 answer => answer.map(drop),
             }
         };
-        futures::stream::iter(&ids).map(steer).buffer_unordered(STEERED_AT_ONCE).try_collect::<()>().await?;
-        let done = if action == "cancel" { "cancelled" } else { "resumed" };
-        client.show(&json!({done: ids}), |_: &Value| format!("Broadcasts {done}: {}", ids.len()))?;
+        futures::stream::iter(&ids)
+            .map(steer)
+            .buffer_unordered(STEERED_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+        let done = if action == "cancel" {
+            "cancelled"
+        } else {
+            "resumed"
+        };
+        client.show(&json!({done: ids}), |_: &Value| {
+            format!("Broadcasts {done}: {}", ids.len())
+        })?;
         Ok(Exit::Done)
     }
 }
@@ -215,7 +297,11 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let states: &[&str] = if self.paused { &["paused"] } else { &["scheduled", "sending", "paused"] };
+        let states: &[&str] = if self.paused {
+            &["paused"]
+        } else {
+            &["scheduled", "sending", "paused"]
+        };
         self.which.steer("cancel", states).await
     }
 }
@@ -232,8 +318,15 @@ pub struct Pace {
 impl Pace {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let client = Client::new(self.broadcast.connection)?;
-        let request = client.request(Method::PATCH, &["broadcasts", &self.broadcast.id]).timeout(PATIENCE);
-        client.show(&client.fetch(request.json(&json!({"rate": self.rate}))).await?, describe_broadcast)?;
+        let request = client
+            .request(Method::PATCH, &["broadcasts", &self.broadcast.id])
+            .timeout(PATIENCE);
+        client.show(
+            &client
+                .fetch(request.json(&json!({"rate": self.rate})))
+                .await?,
+            describe_broadcast,
+        )?;
         Ok(Exit::Done)
     }
 }
@@ -242,7 +335,8 @@ impl Pace {
 pub struct Retry {
     #[command(flatten)]
     broadcast: Named,
-    /// Only those who failed for this reason; may be repeated [default: all but gone, invalid_address and unknown]
+    /// Only those who failed for this reason; may be repeated [default: all but gone,
+    /// invalid_address and unknown]
     #[arg(long)]
     reason: Vec<String>,
     /// A new RFC 3339 time after which nobody is sent to; a broadcast that has expired needs one
@@ -258,7 +352,14 @@ impl Retry {
         let client = Client::new(self.broadcast.connection)?;
         let reasons = Some(self.reason).filter(|reasons| !reasons.is_empty());
         let body = json!({"reasons": reasons, "expires_at": self.expires_at});
-        let request = client.request(Method::POST, &["broadcasts", &self.broadcast.id, "retry"]).timeout(PATIENCE);
-        see_off(&client, &client.fetch(request.json(&body)).await?, self.no_wait).await
+        let request = client
+            .request(Method::POST, &["broadcasts", &self.broadcast.id, "retry"])
+            .timeout(PATIENCE);
+        see_off(
+            &client,
+            &client.fetch(request.json(&body)).await?,
+            self.no_wait,
+        )
+        .await
     }
 }

@@ -35,24 +35,34 @@ pub struct Named {
 }
 
 fn parse_cap(text: &str) -> Result<Value, &'static str> {
-    let cap =
-        text.split_once('/').and_then(|(limit, per)| Some(json!({"limit": limit.parse::<u32>().ok()?, "per": per})));
+    let cap = text
+        .split_once('/')
+        .and_then(|(limit, per)| Some(json!({"limit": limit.parse::<u32>().ok()?, "per": per})));
     cap.ok_or("give a number and a duration, such as 2/24h")
 }
 
 fn parse_quiet_hours(text: &str) -> Result<Value, &'static str> {
-    let (from, until) = text.split_once('-').ok_or("give two times of day, such as 22:00-08:00")?;
+    let (from, until) = text
+        .split_once('-')
+        .ok_or("give two times of day, such as 22:00-08:00")?;
     Ok(json!({"from": from.trim(), "until": until.trim()}))
 }
 
 fn describe(category: &Value) -> String {
     let cap = &category["cap"];
     let hours = &category["quiet_hours"];
-    let cap =
-        if cap.is_null() { "no cap".into() } else { format!("at most {} in {}", cap["limit"], text(&cap["per"])) };
+    let cap = if cap.is_null() {
+        "no cap".into()
+    } else {
+        format!("at most {} in {}", cap["limit"], text(&cap["per"]))
+    };
     let hours = match hours.is_null() {
         true => "no quiet hours".into(),
-        false => format!("quiet from {} until {}", text(&hours["from"]), text(&hours["until"])),
+        false => format!(
+            "quiet from {} until {}",
+            text(&hours["from"]),
+            text(&hours["until"])
+        ),
     };
     format!("{}: {cap}, {hours}", text(&category["name"]))
 }
@@ -62,20 +72,35 @@ impl Categories {
         match self {
             Self::List(connection) => {
                 let client = Client::new(connection)?;
-                let describe_all = |list: &Value| describe_list(list, "There is no category.", describe);
+                let describe_all =
+                    |list: &Value| describe_list(list, "There is no category.", describe);
                 client.show(&client.fetch_all(&["categories"]).await?, describe_all)?;
             }
-            Self::Set { named: Named { name, connection }, cap, quiet_hours } => {
+            Self::Set {
+                named: Named { name, connection },
+                cap,
+                quiet_hours,
+            } => {
                 let client = Client::new(connection)?;
-                let request = client.request(Method::PUT, &["categories", &name]).timeout(PATIENCE);
+                let request = client
+                    .request(Method::PUT, &["categories", &name])
+                    .timeout(PATIENCE);
                 client.show(
-                    &client.fetch(request.json(&json!({"cap": cap, "quiet_hours": quiet_hours}))).await?,
+                    &client
+                        .fetch(request.json(&json!({"cap": cap, "quiet_hours": quiet_hours})))
+                        .await?,
                     describe,
                 )?;
             }
             Self::Delete(Named { name, connection }) => {
                 let client = Client::new(connection)?;
-                client.send(client.request(Method::DELETE, &["categories", &name]).timeout(PATIENCE)).await?;
+                client
+                    .send(
+                        client
+                            .request(Method::DELETE, &["categories", &name])
+                            .timeout(PATIENCE),
+                    )
+                    .await?;
                 client.show(&json!({"deleted": name}), |_: &Value| "Deleted.".into())?;
             }
         }

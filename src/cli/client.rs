@@ -16,7 +16,11 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A URL's path cannot hold these.
 pub fn parse_name(name: &str) -> Result<String, &'static str> {
-    if ["", ".", ".."].contains(&name) { Err("give a name") } else { Ok(name.to_owned()) }
+    if ["", ".", ".."].contains(&name) {
+        Err("give a name")
+    } else {
+        Ok(name.to_owned())
+    }
 }
 
 #[derive(clap::Args)]
@@ -57,7 +61,9 @@ impl ClientError {
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Unreachable(_) => true,
-            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+            Self::Refused { status, .. } => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
         }
     }
 }
@@ -78,7 +84,16 @@ impl Client {
             Host::Ipv6(address) => address.is_loopback(),
         };
         let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        Ok(Self { http: if is_local { builder.no_proxy() } else { builder }.build()?, url, connection })
+        Ok(Self {
+            http: if is_local {
+                builder.no_proxy()
+            } else {
+                builder
+            }
+            .build()?,
+            url,
+            connection,
+        })
     }
 
     /// `path` is what follows `/v1`.
@@ -88,7 +103,12 @@ impl Client {
             segments.pop_if_empty().push("v1").extend(path);
         }
         // On the service's own machine, the variable may list several.
-        let key = self.connection.api_key.split(',').next().unwrap_or_default();
+        let key = self
+            .connection
+            .api_key
+            .split(',')
+            .next()
+            .unwrap_or_default();
         self.http.request(method, url).bearer_auth(key.trim())
     }
 
@@ -102,12 +122,21 @@ impl Client {
         if self.connection.json && problem.is_object() {
             say(&problem);
         }
-        let detail = problem["detail"].as_str().unwrap_or("the answer is not Fanfare's; check FANFARE_URL");
-        Err(ClientError::Refused { status, detail: detail.to_owned() })
+        let detail = problem["detail"]
+            .as_str()
+            .unwrap_or("the answer is not Fanfare's; check FANFARE_URL");
+        Err(ClientError::Refused {
+            status,
+            detail: detail.to_owned(),
+        })
     }
 
     pub async fn fetch(&self, request: RequestBuilder) -> Result<Value, ClientError> {
-        self.send(request).await?.json().await.map_err(ClientError::Unreachable)
+        self.send(request)
+            .await?
+            .json()
+            .await
+            .map_err(ClientError::Unreachable)
     }
 
     /// Every page of a list, as one.
@@ -115,12 +144,21 @@ impl Client {
         self.fetch_up_to(usize::MAX, path, &[("limit", 1000)]).await
     }
 
-    /// The first `most` items of a list, as one page. A page of a search may be short before the end.
-    pub async fn fetch_up_to(&self, most: usize, path: &[&str], query: &impl Serialize) -> Result<Value, ClientError> {
+    /// The first `most` items of a list, as one page. A page of a search may be short before the
+    /// end.
+    pub async fn fetch_up_to(
+        &self,
+        most: usize,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<Value, ClientError> {
         let mut all = Vec::new();
         let mut cursor = None::<String>;
         loop {
-            let request = self.request(Method::GET, path).query(query).query(&[("cursor", cursor)]);
+            let request = self
+                .request(Method::GET, path)
+                .query(query)
+                .query(&[("cursor", cursor)]);
             let page = self.fetch(request.timeout(PATIENCE)).await?;
             all.extend(items(&page["items"]).cloned());
             cursor = page["next_cursor"].as_str().map(str::to_owned);
@@ -134,9 +172,18 @@ impl Client {
     }
 
     /// Prints a reply as it came with `--json`, and in `describe`'s words without.
-    pub fn show<T: DeserializeOwned>(&self, reply: &Value, describe: impl Fn(&T) -> String) -> anyhow::Result<T> {
-        let read = T::deserialize(reply).context("the answer is not what this version of the command expects")?;
-        say(if self.connection.json { reply.to_string() } else { super::output::printable(&describe(&read)) });
+    pub fn show<T: DeserializeOwned>(
+        &self,
+        reply: &Value,
+        describe: impl Fn(&T) -> String,
+    ) -> anyhow::Result<T> {
+        let read = T::deserialize(reply)
+            .context("the answer is not what this version of the command expects")?;
+        say(if self.connection.json {
+            reply.to_string()
+        } else {
+            super::output::printable(&describe(&read))
+        });
         Ok(read)
     }
 }

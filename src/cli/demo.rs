@@ -1,5 +1,5 @@
-//! The story that Fanfare was built for: one good token among a thousand fake ones. It runs the real service against
-//! the sandbox, on a store of its own.
+//! The story that Fanfare was built for: one good token among a thousand fake ones. It runs the
+//! real service against the sandbox, on a store of its own.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -48,14 +48,21 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let stop = stop_requested()?;
     let directory = tempfile::tempdir()?;
-    let local =
-        sandbox::Options { directory: directory.path(), bind: Ipv4Addr::LOCALHOST.into(), host: "127.0.0.1", port: 0 };
+    let local = sandbox::Options {
+        directory: directory.path(),
+        bind: Ipv4Addr::LOCALHOST.into(),
+        host: "127.0.0.1",
+        port: 0,
+    };
     let sandbox = Sandbox::start(&local).await?;
     let api_key = format!("demo_{}", uuid::Uuid::new_v4().simple());
     let mut environment: HashMap<_, _> = sandbox.settings().into_iter().collect();
     let own_settings = [
         ("FANFARE_LISTEN", format!("127.0.0.1:{}", options.port)),
-        ("FANFARE_STORE", format!("sqlite://{}", directory.path().join("demo.db").display())),
+        (
+            "FANFARE_STORE",
+            format!("sqlite://{}", directory.path().join("demo.db").display()),
+        ),
         ("FANFARE_API_KEY", api_key.clone()),
         ("FANFARE_SEND__TIMEOUT", TIMEOUT.into()),
         ("FANFARE_RETRY__ATTEMPTS", "1".into()),
@@ -66,15 +73,24 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
     let service = RunningNode::start(&settings, &network, false, |_, _| {}).await?;
     let url = format!("http://{}", service.address);
-    let client = Client::new(Connection { service: url.clone(), api_key: api_key.clone(), json: false })?;
+    let client = Client::new(Connection {
+        service: url.clone(),
+        api_key: api_key.clone(),
+        json: false,
+    })?;
 
     let play = async {
         tell_story(&client, &sandbox).await?;
         send_to_someone(&client).await?;
         if options.keep {
             say(format!("\nThe console is at {url}/console/#key={api_key}"));
-            say(format!("The sandbox is controlled at {}\n", sandbox.control_url));
-            say(format!("export FANFARE_URL={url}\nexport FANFARE_API_KEY={api_key}\n\nCtrl-C ends the demo."));
+            say(format!(
+                "The sandbox is controlled at {}\n",
+                sandbox.control_url
+            ));
+            say(format!(
+                "export FANFARE_URL={url}\nexport FANFARE_API_KEY={api_key}\n\nCtrl-C ends the demo."
+            ));
             std::future::pending::<()>().await;
         }
         anyhow::Ok(())
@@ -85,7 +101,9 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 }
 
 async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
-    say("Fanfare and a sandbox of FCM, a push service and APNs are running on this machine. Registering:\n");
+    say(
+        "Fanfare and a sandbox of FCM, a push service and APNs are running on this machine. Registering:\n",
+    );
     let mut lines = String::new();
     for (service, behaviour, count) in CAST {
         let kind = match service {
@@ -104,20 +122,51 @@ async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
         }
     }
     let import = client.request(Method::POST, &["subscriptions", "import"]);
-    let report = client.fetch(import.header(header::CONTENT_TYPE, "application/x-ndjson").body(lines)).await?;
-    ensure!(report["rejected"] == 0, "the sandbox's recipients were refused: {report}");
+    let report = client
+        .fetch(
+            import
+                .header(header::CONTENT_TYPE, "application/x-ndjson")
+                .body(lines),
+        )
+        .await?;
+    ensure!(
+        report["rejected"] == 0,
+        "the sandbox's recipients were refused: {report}"
+    );
 
-    say(format!("\nOne call broadcasts to all of them, with a timeout of {TIMEOUT} for each and no retries.\n"));
+    say(format!(
+        "\nOne call broadcasts to all of them, with a timeout of {TIMEOUT} for each and no retries.\n"
+    ));
     let audience = json!({"topics": ["news"]});
     let broadcast = json!({"audience": audience, "notification": {"title": "Hello", "body": "Fanfare is running."}});
     let began = Instant::now();
-    let accepted = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
-    client.show(&follow(client, accepted["id"].as_str().unwrap_or_default()).await?, describe_broadcast)?;
+    let accepted = client
+        .fetch(
+            client
+                .request(Method::POST, &["broadcasts"])
+                .json(&broadcast),
+        )
+        .await?;
+    client.show(
+        &follow(client, accepted["id"].as_str().unwrap_or_default()).await?,
+        describe_broadcast,
+    )?;
     let seconds = began.elapsed().as_secs_f64();
 
-    let left: Value = client.fetch(client.request(Method::POST, &["audience", "count"]).json(&audience)).await?;
-    say(format!("\nThat took {seconds:.1} s: the hanging tokens waited side by side, and held up nobody."));
-    say(format!("Dead subscriptions are now switched off, so the next broadcast would go to {}.", left["total"]));
+    let left: Value = client
+        .fetch(
+            client
+                .request(Method::POST, &["audience", "count"])
+                .json(&audience),
+        )
+        .await?;
+    say(format!(
+        "\nThat took {seconds:.1} s: the hanging tokens waited side by side, and held up nobody."
+    ));
+    say(format!(
+        "Dead subscriptions are now switched off, so the next broadcast would go to {}.",
+        left["total"]
+    ));
     Ok(())
 }
 
@@ -130,26 +179,50 @@ async fn send_to_someone(client: &Client) -> anyhow::Result<()> {
             "items": number % 5 + 1,
             "last_purchase": (Time::system() - Duration::from_hours(24 * (number as u64 % 60))).rfc3339(),
         });
-        format!("{}\n", json!({"user": number + 1, "attributes": attributes}))
+        format!(
+            "{}\n",
+            json!({"user": number + 1, "attributes": attributes})
+        )
     };
-    let import =
-        client.request(Method::POST, &["import", "users"]).header(header::CONTENT_TYPE, "application/x-ndjson");
-    client.fetch(import.body((0..PEOPLE).map(person).collect::<String>())).await?;
+    let import = client
+        .request(Method::POST, &["import", "users"])
+        .header(header::CONTENT_TYPE, "application/x-ndjson");
+    client
+        .fetch(import.body((0..PEOPLE).map(person).collect::<String>()))
+        .await?;
 
     let filter = json!({"plan": "pro", "country": "DE", "last_purchase": {"$lt": {"$ago": "30d"}}});
     let title = "Hi {{ first_name }}, {{ items }} in your cart";
-    let mut broadcast = json!({"audience": {"where": filter}, "template": true, "notification": {"title": title}});
-    let accepted = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
+    let mut broadcast =
+        json!({"audience": {"where": filter}, "template": true, "notification": {"title": title}});
+    let accepted = client
+        .fetch(
+            client
+                .request(Method::POST, &["broadcasts"])
+                .json(&broadcast),
+        )
+        .await?;
     let ended = follow(client, accepted["id"].as_str().unwrap_or_default()).await?;
-    say(format!("\nThe good devices belong to {PEOPLE} users with attributes. A second call says \"{title}\""));
+    say(format!(
+        "\nThe good devices belong to {PEOPLE} users with attributes. A second call says \"{title}\""
+    ));
     say(format!(
         "to pro users in Germany who have not bought for 30 days, and reaches {} devices:\n",
         ended["stats"]["success"]
     ));
     broadcast["dry_run"] = true.into();
-    let preview = client.fetch(client.request(Method::POST, &["broadcasts"]).json(&broadcast)).await?;
+    let preview = client
+        .fetch(
+            client
+                .request(Method::POST, &["broadcasts"])
+                .json(&broadcast),
+        )
+        .await?;
     for sample in preview["samples"].as_array().into_iter().flatten().take(3) {
-        say(format!("    {}", sample["notification"]["title"].as_str().unwrap_or_default()));
+        say(format!(
+            "    {}",
+            sample["notification"]["title"].as_str().unwrap_or_default()
+        ));
     }
     Ok(())
 }

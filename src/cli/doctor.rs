@@ -5,14 +5,28 @@ use super::exit::Exit;
 use crate::service::Diagnosis;
 
 pub async fn run(client: &Client) -> anyhow::Result<Exit> {
-    let diagnosis = client.show(&client.fetch(client.request(Method::GET, &["doctor"])).await?, describe)?;
-    Ok(if diagnosis.ok { Exit::Done } else { Exit::Failed })
+    let diagnosis = client.show(
+        &client
+            .fetch(client.request(Method::GET, &["doctor"]))
+            .await?,
+        describe,
+    )?;
+    Ok(if diagnosis.ok {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }
 
 fn describe(diagnosis: &Diagnosis) -> String {
     let mut lines = Vec::new();
     for check in &diagnosis.checks {
-        lines.push(format!("{:9}{}: {}", <&str>::from(check.level), check.name, check.detail));
+        lines.push(format!(
+            "{:9}{}: {}",
+            <&str>::from(check.level),
+            check.name,
+            check.detail
+        ));
         lines.extend(check.cure.iter().map(|cure| format!("{:9}→ {cure}", "")));
     }
     lines.join("\n")

@@ -42,9 +42,17 @@ fn describe(key: &Value) -> String {
     let list = |name: &str| Vec::from_iter(items(&key[name]).map(text)).join(", ");
     let parts = [
         Some(list("scopes")),
-        key["categories"].is_array().then(|| format!("only in {}", list("categories"))),
-        key["expires_at"].as_str().map(|time| format!("until {time}")),
-        Some(key["last_used_at"].as_str().map_or("never used".into(), |time| format!("last used {time}"))),
+        key["categories"]
+            .is_array()
+            .then(|| format!("only in {}", list("categories"))),
+        key["expires_at"]
+            .as_str()
+            .map(|time| format!("until {time}")),
+        Some(
+            key["last_used_at"]
+                .as_str()
+                .map_or("never used".into(), |time| format!("last used {time}")),
+        ),
     ];
     format!(
         "{}  {}: {}",
@@ -59,16 +67,29 @@ impl Keys {
         match self {
             Self::List(connection) => {
                 let client = Client::new(connection)?;
-                let describe_all =
-                    |list: &Value| describe_list(list, "There are only the keys in the settings.", describe);
+                let describe_all = |list: &Value| {
+                    describe_list(list, "There are only the keys in the settings.", describe)
+                };
                 client.show(&client.fetch_all(&["keys"]).await?, describe_all)?;
             }
-            Self::Create { name, scope, category, expires_at, connection } => {
+            Self::Create {
+                name,
+                scope,
+                category,
+                expires_at,
+                connection,
+            } => {
                 let client = Client::new(connection)?;
                 let categories = Some(category).filter(|all| !all.is_empty());
                 let body = json!({"name": name, "scopes": scope, "categories": categories, "expires_at": expires_at});
-                let created =
-                    client.fetch(client.request(Method::POST, &["keys"]).json(&body).timeout(PATIENCE)).await?;
+                let created = client
+                    .fetch(
+                        client
+                            .request(Method::POST, &["keys"])
+                            .json(&body)
+                            .timeout(PATIENCE),
+                    )
+                    .await?;
                 client.show(&created, |key: &Value| {
                     format!(
                         "# The key {}. It is shown only once.\nFANFARE_API_KEY={}",
@@ -79,7 +100,13 @@ impl Keys {
             }
             Self::Revoke { id, connection } => {
                 let client = Client::new(connection)?;
-                client.send(client.request(Method::DELETE, &["keys", &id]).timeout(PATIENCE)).await?;
+                client
+                    .send(
+                        client
+                            .request(Method::DELETE, &["keys", &id])
+                            .timeout(PATIENCE),
+                    )
+                    .await?;
                 client.show(&json!({"revoked": id}), |_: &Value| "Revoked.".into())?;
             }
         }
@@ -113,12 +140,20 @@ impl Audit {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let query = json!(self);
         let client = Client::new(self.connection)?;
-        let given = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let entries = client.fetch_up_to(self.limit, &["audit"], &Vec::from_iter(given)).await?;
+        let given = query
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        let entries = client
+            .fetch_up_to(self.limit, &["audit"], &Vec::from_iter(given))
+            .await?;
         let line = |entry: &Value| {
-            let [at, key, action, target, name] =
-                ["at", "key", "action", "target", "target_name"].map(|name| excerpt(text(&entry[name])));
-            format!("{at}  {key:20} {action:21} {target} {name}").trim_end().to_owned()
+            let [at, key, action, target, name] = ["at", "key", "action", "target", "target_name"]
+                .map(|name| excerpt(text(&entry[name])));
+            format!("{at}  {key:20} {action:21} {target} {name}")
+                .trim_end()
+                .to_owned()
         };
         let describe = |list: &Value| describe_list(list, "The trail is empty.", line);
         client.show(&entries, describe).map(|_| Exit::Done)

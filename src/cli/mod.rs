@@ -47,7 +47,8 @@ enum Command {
     },
     /// Broadcast to good, dead and fake recipients in a sandbox, and show the stats
     Demo(demo::Options),
-    /// Run a strict local stand-in for the providers, and print the settings that point `serve` at it
+    /// Run a strict local stand-in for the providers, and print the settings that point `serve` at
+    /// it
     Sandbox(serve::SandboxOptions),
     /// Send a broadcast and follow it to its end
     Send(Box<send::Send>),
@@ -99,18 +100,27 @@ enum Command {
 /// Runs the `fanfare` command with the process's arguments.
 pub fn run() -> ExitCode {
     let command = Arguments::parse().command;
-    let ending = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let ending = runtime.block_on(execute(command));
-        // A read of standard input, for one, would never end.
-        runtime.shutdown_background();
-        ending
-    });
+    let ending = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let ending = runtime.block_on(execute(command));
+            // A read of standard input, for one, would never end.
+            runtime.shutdown_background();
+            ending
+        });
     let exit = ending.unwrap_or_else(|error| {
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return Exit::Done;
         }
         eprintln!("fanfare: {}", output::printable(&format!("{error:#}")));
-        if error.downcast_ref().is_some_and(ClientError::is_passing) { Exit::TryAgain } else { Exit::Failed }
+        if error.downcast_ref().is_some_and(ClientError::is_passing) {
+            Exit::TryAgain
+        } else {
+            Exit::Failed
+        }
     });
     ExitCode::from(exit as u8)
 }

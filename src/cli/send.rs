@@ -168,24 +168,37 @@ fn parse_json(text: &str) -> serde_json::Result<Value> {
 /// Null, or a name given twice, would silently drop a condition.
 fn parse_filter(text: &str) -> Result<Value, String> {
     let Query(filter) = serde_json::from_str(text).map_err(|error| error.to_string())?;
-    if filter.is_object() { Ok(filter) } else { Err("give a JSON object".into()) }
+    if filter.is_object() {
+        Ok(filter)
+    } else {
+        Err("give a JSON object".into())
+    }
 }
 
 fn parse_badge(text: &str) -> Result<Value, &'static str> {
     let number = text.parse::<u32>().map(Value::from).ok();
-    number.or(has_tags(text).then(|| text.into())).ok_or("give a whole number, 0 or more, or a template")
+    number
+        .or(has_tags(text).then(|| text.into()))
+        .ok_or("give a whole number, 0 or more, or a template")
 }
 
 fn parse_action(text: &str) -> Result<Value, &'static str> {
     let mut parts = text.splitn(3, '|');
-    let (id, title) = parts.next().zip(parts.next()).ok_or("give 'ID|TITLE' or 'ID|TITLE|URL'")?;
-    Ok(parts.next().map_or(json!({"id": id, "title": title}), |url| json!({"id": id, "title": title, "url": url})))
+    let (id, title) = parts
+        .next()
+        .zip(parts.next())
+        .ok_or("give 'ID|TITLE' or 'ID|TITLE|URL'")?;
+    Ok(parts.next().map_or(
+        json!({"id": id, "title": title}),
+        |url| json!({"id": id, "title": title, "url": url}),
+    ))
 }
 
 impl Send {
     fn broadcast(&self) -> anyhow::Result<Value> {
         let mut broadcast = match &self.file {
-            Some(path) => read_json(path).with_context(|| format!("cannot read {} as JSON", path.display()))?,
+            Some(path) => read_json(path)
+                .with_context(|| format!("cannot read {} as JSON", path.display()))?,
             None => Map::from_iter([("audience".into(), json!({}))]),
         };
         let list = |values: &[String]| (!values.is_empty()).then(|| values.to_vec());
@@ -223,9 +236,17 @@ impl Send {
             ),
         ];
         for (parent, members) in groups {
-            for (name, value) in members.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            for (name, value) in members
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, value)| !value.is_null())
+            {
                 let holder = match parent {
-                    Some(parent) => broadcast.entry(parent).or_insert_with(|| json!({})).as_object_mut(),
+                    Some(parent) => broadcast
+                        .entry(parent)
+                        .or_insert_with(|| json!({}))
+                        .as_object_mut(),
                     None => Some(&mut broadcast),
                 };
                 // The service refuses a holder that is no object, and says so.
@@ -238,7 +259,10 @@ impl Send {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let broadcast = self.broadcast()?;
         let client = Client::new(self.connection)?;
-        let mut request = client.request(Method::POST, &["broadcasts"]).json(&broadcast).timeout(PATIENCE);
+        let mut request = client
+            .request(Method::POST, &["broadcasts"])
+            .json(&broadcast)
+            .timeout(PATIENCE);
         if let Some(key) = &self.idempotency_key {
             request = request.header("idempotency-key", key);
         }
@@ -246,7 +270,10 @@ impl Send {
         if accepted["dry_run"] == true {
             client.show(&accepted, |preview: &Value| format!("{preview:#}"))?;
             for warning in accepted["warnings"].as_array().into_iter().flatten() {
-                eprintln!("Warning: {}", printable(warning["detail"].as_str().unwrap_or_default()));
+                eprintln!(
+                    "Warning: {}",
+                    printable(warning["detail"].as_str().unwrap_or_default())
+                );
             }
             return Ok(Exit::Done);
         }
@@ -255,9 +282,14 @@ impl Send {
 }
 
 fn read_json(path: &PathBuf) -> anyhow::Result<Map<String, Value>> {
-    let bytes: Box<dyn Read> =
-        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
+    let bytes: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(bytes);
     // As a filter is read, since the file may hold one.
     let Query(broadcast) = serde_json::from_reader(std::io::BufReader::new(text))?;
     Ok(serde_json::from_value(broadcast)?)

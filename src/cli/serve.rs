@@ -18,8 +18,10 @@ use crate::sandbox::{self, Sandbox};
 fn start_logs() {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,fanfare=info".into());
     // A full disk under the log must not stop the service.
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     if std::io::stderr().is_terminal() {
         logs.with_target(false).init()
     } else {
@@ -32,7 +34,8 @@ fn start_logs() {
 pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     const FILE_TOO_LARGE: i32 = 25;
-    // With a handler, a write past the limit on file size fails like one to a full disk, instead of killing us.
+    // With a handler, a write past the limit on file size fails like one to a full disk, instead of
+    // killing us.
     drop(signal(SignalKind::from_raw(FILE_TOO_LARGE))?);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -49,7 +52,9 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
 
 pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
     let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
-    let environment: HashMap<_, _> = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    let environment: HashMap<_, _> = std::env::vars_os()
+        .map(|(name, value)| (text(name), text(value)))
+        .collect();
     Settings::load(config, &environment)
 }
 
@@ -57,9 +62,13 @@ pub async fn serve(config: Option<&Path>, paused: bool) -> anyhow::Result<Exit> 
     let stop = stop_requested()?;
     let settings = load_settings(config)?;
     start_logs();
-    let network = Network::new(settings.ca_file.as_deref()).map_err(|error| error.context(describe("ca_file")))?;
-    let show_key =
-        |variable: &str, key: &str| say(format!("# A new API key. It is shown only once.\n{variable}={key}"));
+    let network = Network::new(settings.ca_file.as_deref())
+        .map_err(|error| error.context(describe("ca_file")))?;
+    let show_key = |variable: &str, key: &str| {
+        say(format!(
+            "# A new API key. It is shown only once.\n{variable}={key}"
+        ))
+    };
     let node = RunningNode::start(&settings, &network, paused, show_key).await?;
     let exit = tokio::select! {
         () = stop => Exit::Done,
@@ -85,18 +94,37 @@ pub struct SandboxOptions {
     dir: Option<PathBuf>,
 }
 
-pub async fn sandbox(SandboxOptions { port, bind, host, dir }: SandboxOptions) -> anyhow::Result<Exit> {
+pub async fn sandbox(
+    SandboxOptions {
+        port,
+        bind,
+        host,
+        dir,
+    }: SandboxOptions,
+) -> anyhow::Result<Exit> {
     let stop = stop_requested()?;
     let mut temporary = None;
     let directory = match &dir {
         Some(directory) => directory,
         None => temporary.insert(tempfile::tempdir()?).path(),
     };
-    let sandbox = Sandbox::start(&sandbox::Options { directory, bind, host: &host, port }).await?;
+    let sandbox = Sandbox::start(&sandbox::Options {
+        directory,
+        bind,
+        host: &host,
+        port,
+    })
+    .await?;
     for (variable, value) in sandbox.settings() {
-        say(format!("export {variable}='{}'", value.replace('\'', r"'\''")));
+        say(format!(
+            "export {variable}='{}'",
+            value.replace('\'', r"'\''")
+        ));
     }
-    say(format!("# The sandbox is controlled at {}", sandbox.control_url));
+    say(format!(
+        "# The sandbox is controlled at {}",
+        sandbox.control_url
+    ));
     stop.await;
     Ok(Exit::Done)
 }

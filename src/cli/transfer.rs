@@ -42,7 +42,8 @@ pub struct Import {
 pub struct Upload {
     /// The file, or - for standard input
     file: PathBuf,
-    /// Where the file has a part under a name of its own, such as token=deviceToken or user=owner.id; may be repeated
+    /// Where the file has a part under a name of its own, such as token=deviceToken or
+    /// user=owner.id; may be repeated
     #[arg(long, value_name = "PART=NAME")]
     map: Vec<String>,
     /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
@@ -64,7 +65,10 @@ pub struct Upload {
 /// The first bytes, and a reader that still begins with them.
 async fn peek(mut bytes: Bytes) -> std::io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
-    (&mut bytes).take(TELLING_BYTES as u64).read_to_end(&mut head).await?;
+    (&mut bytes)
+        .take(TELLING_BYTES as u64)
+        .read_to_end(&mut head)
+        .await?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
@@ -77,37 +81,63 @@ async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static
         bar.set_length(file.metadata().await?.len());
         Box::new(file)
     };
-    let (mut head, mut bytes) = peek(Box::new(InspectReader::new(raw, move |read| bar.inc(read.len() as u64)))).await?;
+    let (mut head, mut bytes) = peek(Box::new(InspectReader::new(raw, move |read| {
+        bar.inc(read.len() as u64)
+    })))
+    .await?;
     if head.starts_with(&[0x1f, 0x8b]) {
         let mut unpacked = GzipDecoder::new(BufReader::new(bytes));
         unpacked.multiple_members(true);
         (head, bytes) = peek(Box::new(unpacked)).await?;
     }
-    Ok((bytes, if is_json(&head) { "application/json" } else { "text/csv" }))
+    Ok((
+        bytes,
+        if is_json(&head) {
+            "application/json"
+        } else {
+            "text/csv"
+        },
+    ))
 }
 
 impl Import {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let query = [("channel", self.channel), ("vapid_key", self.vapid_key), ("on_conflict", Some(self.on_conflict))];
+        let query = [
+            ("channel", self.channel),
+            ("vapid_key", self.vapid_key),
+            ("on_conflict", Some(self.on_conflict)),
+        ];
         self.upload.run(&["subscriptions", "import"], &query).await
     }
 }
 
 impl Upload {
-    pub async fn run(self, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
+    pub async fn run(
+        self,
+        route: &[&str],
+        query: &[(&str, Option<String>)],
+    ) -> anyhow::Result<Exit> {
         let client = Client::new(self.connection)?;
         let bar = progress_bar("{wide_bar} {bytes}/{total_bytes}  {elapsed}");
         let cannot_read = format!("cannot read {}", self.file.display());
-        let (bytes, media_type) = open(&self.file, bar.clone()).await.context(cannot_read.clone())?;
+        let (bytes, media_type) = open(&self.file, bar.clone())
+            .await
+            .context(cannot_read.clone())?;
         let read_error = Arc::new(std::sync::OnceLock::new());
         let noted = read_error.clone();
-        let chunks =
-            ReaderStream::with_capacity(bytes, CHUNK_BYTES).inspect_err(move |error| _ = noted.set(error.to_string()));
-        let charset = self.encoding.map(|encoding| format!("; charset={encoding}")).unwrap_or_default();
+        let chunks = ReaderStream::with_capacity(bytes, CHUNK_BYTES)
+            .inspect_err(move |error| _ = noted.set(error.to_string()));
+        let charset = self
+            .encoding
+            .map(|encoding| format!("; charset={encoding}"))
+            .unwrap_or_default();
         let request = client
             .request(Method::POST, route)
             .query(query)
-            .query(&[("map", Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()))])
+            .query(&[(
+                "map",
+                Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()),
+            )])
             .query(&[("empty", self.empty), ("date_order", self.date_order)])
             .query(&[("dry_run", self.dry_run)])
             .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
@@ -118,23 +148,55 @@ impl Upload {
             anyhow::bail!("{cannot_read} to its end: {error}; import it again once it is mended");
         }
         let report = client.show(&reply?, |report| describe(report, self.dry_run))?;
-        Ok(if report.rejected > 0 { Exit::PartlyFailed } else { Exit::Done })
+        Ok(if report.rejected > 0 {
+            Exit::PartlyFailed
+        } else {
+            Exit::Done
+        })
     }
 }
 
 fn describe(report: &Report, dry_run: bool) -> String {
-    let Report { created, updated, revived, skipped, rejected, ignored, types, errors, warnings } = report;
-    let mut lines = vec![format!("{created} created, {updated} updated, {skipped} skipped, {rejected} rejected")];
+    let Report {
+        created,
+        updated,
+        revived,
+        skipped,
+        rejected,
+        ignored,
+        types,
+        errors,
+        warnings,
+    } = report;
+    let mut lines = vec![format!(
+        "{created} created, {updated} updated, {skipped} skipped, {rejected} rejected"
+    )];
     lines.extend(
-        (*revived > 0).then(|| format!("{revived} revived: they had been switched off, and are active again.")),
+        (*revived > 0).then(|| {
+            format!("{revived} revived: they had been switched off, and are active again.")
+        }),
     );
     lines.extend(dry_run.then(|| "This was a dry run: nothing was stored.".into()));
-    lines.extend((!ignored.is_empty()).then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))));
-    let types: Vec<_> = types.iter().map(|(name, kind)| format!("{name} ({kind})")).collect();
+    lines.extend(
+        (!ignored.is_empty())
+            .then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))),
+    );
+    let types: Vec<_> = types
+        .iter()
+        .map(|(name, kind)| format!("{name} ({kind})"))
+        .collect();
     lines.extend((!types.is_empty()).then(|| format!("Attributes: {}", types.join(", "))));
-    lines.extend(errors.iter().take(SHOWN_ERRORS).map(|error| format!("Line {}: {}", error.line, error.detail)));
-    lines.extend((errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()));
-    let warning = |RowError { line, detail, .. }: &RowError| format!("Warning, line {line}: {detail}");
+    lines.extend(
+        errors
+            .iter()
+            .take(SHOWN_ERRORS)
+            .map(|error| format!("Line {}: {}", error.line, error.detail)),
+    );
+    lines.extend(
+        (errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()),
+    );
+    let warning =
+        |RowError { line, detail, .. }: &RowError| format!("Warning, line {line}: {detail}");
     lines.extend(warnings.iter().take(SHOWN_ERRORS).map(warning));
     lines.join("\n")
 }
@@ -179,7 +241,16 @@ pub struct Download {
 
 impl Export {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let Self { topic, user, channel, status, r#where, inactive_since, address, download } = self;
+        let Self {
+            topic,
+            user,
+            channel,
+            status,
+            r#where,
+            inactive_since,
+            address,
+            download,
+        } = self;
         let query = [
             ("topic", topic),
             ("user", user),
@@ -189,40 +260,71 @@ impl Export {
             ("inactive_since", inactive_since),
             ("address", address),
         ];
-        download.run("Subscriptions", &["subscriptions", "export"], &query).await
+        download
+            .run("Subscriptions", &["subscriptions", "export"], &query)
+            .await
     }
 }
 
 impl Download {
-    pub async fn run(self, what: &str, route: &[&str], query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
+    pub async fn run(
+        self,
+        what: &str,
+        route: &[&str],
+        query: &[(&str, Option<String>)],
+    ) -> anyhow::Result<Exit> {
         let json = self.connection.json;
         let path = self.file.filter(|path| path != "-");
-        let named_csv =
-            path.as_ref().and_then(|path| path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("csv"));
+        let named_csv = path
+            .as_ref()
+            .and_then(|path| path.extension())
+            .is_some_and(|end| end.eq_ignore_ascii_case("csv"));
         let is_csv = self.format.map_or(named_csv, |format| format == "csv");
         let client = Client::new(self.connection)?;
-        let request = client
-            .request(Method::GET, route)
-            .query(query)
-            .header(header::ACCEPT, if is_csv { "text/csv" } else { "application/x-ndjson" });
+        let request = client.request(Method::GET, route).query(query).header(
+            header::ACCEPT,
+            if is_csv {
+                "text/csv"
+            } else {
+                "application/x-ndjson"
+            },
+        );
         let response = client.send(request).await?;
-        let Some(path) = path else { return copy(response, tokio::io::stdout()).await.map(|_| Exit::Done) };
+        let Some(path) = path else {
+            return copy(response, tokio::io::stdout())
+                .await
+                .map(|_| Exit::Done);
+        };
 
-        // It holds secrets, so only its owner may read it; and it takes its name only once it is whole.
+        // It holds secrets, so only its owner may read it; and it takes its name only once it is
+        // whole.
         let cannot_write = || format!("cannot write {}", path.display());
-        let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot_write)?;
+        let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
+            .with_context(cannot_write)?;
         let count = copy(response, File::from_std(draft.reopen()?)).await? - usize::from(is_csv);
         draft.persist(&path).with_context(cannot_write)?;
-        say(if json { format!(r#"{{"exported":{count}}}"#) } else { format!("{what} exported: {count}") });
+        say(if json {
+            format!(r#"{{"exported":{count}}}"#)
+        } else {
+            format!("{what} exported: {count}")
+        });
         Ok(Exit::Done)
     }
 }
 
 /// Returns the number of lines.
-async fn copy(mut response: reqwest::Response, mut output: impl AsyncWrite + Unpin) -> anyhow::Result<usize> {
+async fn copy(
+    mut response: reqwest::Response,
+    mut output: impl AsyncWrite + Unpin,
+) -> anyhow::Result<usize> {
     let bar = progress_bar("{spinner} {human_pos} lines  {elapsed}");
     let mut lines = 0;
-    while let Some(chunk) = response.chunk().await.map_err(ClientError::Unreachable).context("the export broke off")? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(ClientError::Unreachable)
+        .context("the export broke off")?
+    {
         output.write_all(&chunk).await?;
         lines += chunk.iter().filter(|byte| **byte == b'\n').count();
         bar.set_position(lines as u64);

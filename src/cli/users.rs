@@ -18,7 +18,8 @@ pub enum Users {
     Set {
         #[command(flatten)]
         named: Named,
-        /// Such as plan=pro, age=30 or 'tags=["a","b"]'. A value is read as a CSV cell is, and an empty one removes
+        /// Such as plan=pro, age=30 or 'tags=["a","b"]'. A value is read as a CSV cell is, and an
+        /// empty one removes
         #[arg(required = true, value_name = "NAME=VALUE", value_parser = parse_change)]
         changes: Vec<(String, Value)>,
     },
@@ -70,7 +71,9 @@ pub struct Deliveries {
 }
 
 fn parse_change(text: &str) -> Result<(String, Value), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE, or NAME= to remove it")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("give NAME=VALUE, or NAME= to remove it")?;
     Ok((name.to_owned(), read_attribute(value).unwrap_or_default()))
 }
 
@@ -79,13 +82,31 @@ impl Users {
         match self {
             Self::Show(named) => named.ask(Method::GET, None, describe_user).await,
             Self::Set { named, changes } => {
-                named.ask(Method::PATCH, Some(json!({"attributes": Map::from_iter(changes)})), describe_user).await
+                named
+                    .ask(
+                        Method::PATCH,
+                        Some(json!({"attributes": Map::from_iter(changes)})),
+                        describe_user,
+                    )
+                    .await
             }
             Self::Mute(Muting { named, categories }) => {
-                named.ask(Method::PATCH, Some(json!({"add_muted": categories})), describe_user).await
+                named
+                    .ask(
+                        Method::PATCH,
+                        Some(json!({"add_muted": categories})),
+                        describe_user,
+                    )
+                    .await
             }
             Self::Unmute(Muting { named, categories }) => {
-                named.ask(Method::PATCH, Some(json!({"remove_muted": categories})), describe_user).await
+                named
+                    .ask(
+                        Method::PATCH,
+                        Some(json!({"remove_muted": categories})),
+                        describe_user,
+                    )
+                    .await
             }
             Self::Deliveries(options) => options.run().await,
             Self::Erase(named) => named.ask(Method::DELETE, None, describe_erasure).await,
@@ -97,23 +118,46 @@ impl Users {
 }
 
 impl Named {
-    async fn ask(self, method: Method, body: Option<Value>, describe: fn(&Value) -> String) -> anyhow::Result<Exit> {
+    async fn ask(
+        self,
+        method: Method,
+        body: Option<Value>,
+        describe: fn(&Value) -> String,
+    ) -> anyhow::Result<Exit> {
         let client = Client::new(self.connection)?;
-        let request = client.request(method, &["users", &self.user]).timeout(PATIENCE);
+        let request = client
+            .request(method, &["users", &self.user])
+            .timeout(PATIENCE);
         let request = body.iter().fold(request, reqwest::RequestBuilder::json);
-        client.show(&client.fetch(request).await?, describe).map(|_| Exit::Done)
+        client
+            .show(&client.fetch(request).await?, describe)
+            .map(|_| Exit::Done)
     }
 }
 
 fn describe_user(user: &Value) -> String {
     let mut lines = vec![format!("User {}", text(&user["user"]))];
     lines.extend(
-        user["attributes"].as_object().into_iter().flatten().map(|(name, value)| format!("  {name} = {value}")),
+        user["attributes"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("  {name} = {value}")),
     );
     let muted = Vec::from_iter(items(&user["muted"]).map(text));
     lines.extend((!muted.is_empty()).then(|| format!("Muted: {}", muted.join(", "))));
-    lines.push(format!("Subscriptions: {}", items(&user["subscriptions"]).count()));
-    let device = |one: &Value| format!("  {}  {:8} {}", text(&one["id"]), text(&one["channel"]), text(&one["status"]));
+    lines.push(format!(
+        "Subscriptions: {}",
+        items(&user["subscriptions"]).count()
+    ));
+    let device = |one: &Value| {
+        format!(
+            "  {}  {:8} {}",
+            text(&one["id"]),
+            text(&one["channel"]),
+            text(&one["status"])
+        )
+    };
     lines.extend(items(&user["subscriptions"]).map(device));
     lines.join("\n")
 }
@@ -126,35 +170,60 @@ fn describe_erasure(erasure: &Value) -> String {
 }
 
 async fn list_attributes(client: &Client) -> anyhow::Result<Exit> {
-    let line =
-        |one: &Value| format!("{}: {}", text(&one["name"]), Vec::from_iter(items(&one["types"]).map(text)).join(", "));
+    let line = |one: &Value| {
+        format!(
+            "{}: {}",
+            text(&one["name"]),
+            Vec::from_iter(items(&one["types"]).map(text)).join(", ")
+        )
+    };
     let describe = |list: &Value| describe_list(list, "Nobody has an attribute.", line);
-    client.show(&client.fetch_all(&["attributes"]).await?, describe).map(|_| Exit::Done)
+    client
+        .show(&client.fetch_all(&["attributes"]).await?, describe)
+        .map(|_| Exit::Done)
 }
 
 fn describe_delivery(one: &Value) -> String {
     let time = one["at"].as_str().unwrap_or(text(&one["due_at"]));
-    let reported =
-        [("clicked_at", "clicked"), ("received_at", "received")].into_iter().find(|(at, _)| one[at].is_string());
+    let reported = [("clicked_at", "clicked"), ("received_at", "received")]
+        .into_iter()
+        .find(|(at, _)| one[at].is_string());
     let why = [&one["waiting"], &one["reason"]]
         .into_iter()
         .find_map(Value::as_str)
         .or(reported.map(|(_, event)| event))
         .map(|why| format!(" ({why})"));
     let outcome = format!("{}{}", text(&one["outcome"]), why.unwrap_or_default());
-    let label = [&one["name"], &one["title"]].into_iter().find_map(Value::as_str).map(excerpt).unwrap_or_default();
-    format!("{time:26}{outcome:28}{:22}{:38}{label:.50}", text(&one["subscription"]), text(&one["broadcast"]))
+    let label = [&one["name"], &one["title"]]
+        .into_iter()
+        .find_map(Value::as_str)
+        .map(excerpt)
+        .unwrap_or_default();
+    format!(
+        "{time:26}{outcome:28}{:22}{:38}{label:.50}",
+        text(&one["subscription"]),
+        text(&one["broadcast"])
+    )
 }
 
 impl Deliveries {
     async fn run(self) -> anyhow::Result<Exit> {
         let client = Client::new(self.named.connection)?;
-        let request = client.request(Method::GET, &["users", &self.named.user, "deliveries"]).timeout(PATIENCE);
-        let request = request.query(&[("since", self.since), ("until", self.until)]).query(&[("limit", self.limit)]);
+        let request = client
+            .request(Method::GET, &["users", &self.named.user, "deliveries"])
+            .timeout(PATIENCE);
+        let request = request
+            .query(&[("since", self.since), ("until", self.until)])
+            .query(&[("limit", self.limit)]);
         let describe = |list: &Value| match list["next_cursor"].is_null() {
             true => describe_list(list, "Nothing was sent to that user.", describe_delivery),
-            false => describe_list(list, "Nothing lately.", describe_delivery) + "\nFor earlier ones, use --until.",
+            false => {
+                describe_list(list, "Nothing lately.", describe_delivery)
+                    + "\nFor earlier ones, use --until."
+            }
         };
-        client.show(&client.fetch(request).await?, describe).map(|_| Exit::Done)
+        client
+            .show(&client.fetch(request).await?, describe)
+            .map(|_| Exit::Done)
     }
 }

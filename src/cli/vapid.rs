@@ -24,12 +24,22 @@ pub struct Options {
 pub async fn run(Options { app, config }: Options) -> anyhow::Result<Exit> {
     let settings = load_settings(config.as_deref())?;
     let setting = key_for(&app, "webpush.private_key");
-    let is_given = settings.apps.get(&app).is_some_and(|app| app.webpush.private_key.is_some());
-    ensure!(!is_given, "the app uses the key in the {}, not one that Fanfare made", describe(&setting));
+    let is_given = settings
+        .apps
+        .get(&app)
+        .is_some_and(|app| app.webpush.private_key.is_some());
+    ensure!(
+        !is_given,
+        "the app uses the key in the {}, not one that Fanfare made",
+        describe(&setting)
+    );
     let key = made_vapid_key(&settings, &app).await?;
     let key = key
         .context("this store has no VAPID key for that app; check `--app` and `store`, or run `fanfare serve` once")?;
-    say(format!("# Keep it secret. Its public key is {}", VapidKey::parse(&key)?.public));
+    say(format!(
+        "# Keep it secret. Its public key is {}",
+        VapidKey::parse(&key)?.public
+    ));
     say(format!("{}={key}", variable_for(&setting)));
     Ok(Exit::Done)
 }

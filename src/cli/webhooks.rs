@@ -21,8 +21,9 @@ pub enum Webhooks {
 }
 
 fn describe(webhook: &Value) -> String {
-    let error =
-        webhook["last_error"].as_str().map(|error| format!("\n  At {}, {error}", text(&webhook["last_error_at"])));
+    let error = webhook["last_error"]
+        .as_str()
+        .map(|error| format!("\n  At {}, {error}", text(&webhook["last_error_at"])));
     format!(
         "{}: {}, {} waiting{}",
         text(&webhook["name"]),
@@ -33,9 +34,10 @@ fn describe(webhook: &Value) -> String {
 }
 
 fn describe_test(result: &Value) -> String {
-    result["error"]
-        .as_str()
-        .map_or_else(|| format!("It answered {}.", result["status"]), |error| format!("It failed: {error}"))
+    result["error"].as_str().map_or_else(
+        || format!("It answered {}.", result["status"]),
+        |error| format!("It failed: {error}"),
+    )
 }
 
 impl Webhooks {
@@ -43,14 +45,23 @@ impl Webhooks {
         match self {
             Self::List(connection) => {
                 let client = Client::new(connection)?;
-                let describe_all = |list: &Value| describe_list(list, "The settings have no webhook.", describe);
-                client.show(&client.fetch_all(&["webhooks"]).await?, describe_all).map(|_| Exit::Done)
+                let describe_all =
+                    |list: &Value| describe_list(list, "The settings have no webhook.", describe);
+                client
+                    .show(&client.fetch_all(&["webhooks"]).await?, describe_all)
+                    .map(|_| Exit::Done)
             }
             Self::Test { name, connection } => {
                 let client = Client::new(connection)?;
-                let request = client.request(Method::POST, &["webhooks", &name, "test"]).timeout(PATIENCE);
+                let request = client
+                    .request(Method::POST, &["webhooks", &name, "test"])
+                    .timeout(PATIENCE);
                 let result = client.show(&client.fetch(request).await?, describe_test)?;
-                Ok(if result["ok"] == true { Exit::Done } else { Exit::Failed })
+                Ok(if result["ok"] == true {
+                    Exit::Done
+                } else {
+                    Exit::Failed
+                })
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Settings: a TOML file under the environment. Nothing unknown or malformed gets past `Settings::load`.
+//! Settings: a TOML file under the environment. Nothing unknown or malformed gets past
+//! `Settings::load`.
 
 mod secret;
 mod sections;
@@ -51,7 +52,8 @@ pub struct Settings {
     /// After loading, it holds the default app too.
     pub apps: BTreeMap<String, App>,
 
-    // The default app's, moved into `apps`. Serde cannot flatten a table and still refuse unknown keys.
+    // The default app's, moved into `apps`. Serde cannot flatten a table and still refuse unknown
+    // keys.
     #[serde(deserialize_with = "keys")]
     api_key: Vec<String>,
     fcm: Fcm,
@@ -94,7 +96,11 @@ impl Default for Settings {
 
 /// A setting's key as it is written for `app`.
 pub fn key_for(app: &str, key: &str) -> String {
-    if app == DEFAULT_APP { key.to_owned() } else { format!("apps.{app}.{key}") }
+    if app == DEFAULT_APP {
+        key.to_owned()
+    } else {
+        format!("apps.{app}.{key}")
+    }
 }
 
 /// Both spellings of a key, for messages.
@@ -106,7 +112,8 @@ pub fn variable_for(key: &str) -> String {
     format!("{PREFIX}{}", key.replace('.', "__").to_uppercase())
 }
 
-/// The clients' URL, the tests' switches, and what Kubernetes injects for a service named `fanfare`.
+/// The clients' URL, the tests' switches, and what Kubernetes injects for a service named
+/// `fanfare`.
 fn is_not_a_setting(name: &str) -> bool {
     let injected = !name.contains("__") && (name.contains("_PORT") || name.contains("_SERVICE_"));
     name == "FANFARE_URL" || name.starts_with("FANFARE_TEST_") || injected
@@ -115,17 +122,31 @@ fn is_not_a_setting(name: &str) -> bool {
 /// The value may be a secret that went into the wrong setting.
 fn without_value(error: &config::ConfigError) -> String {
     let whole = error.to_string();
-    let cause = whole.rsplit_once(" for key `").map_or(whole.as_str(), |(cause, _)| cause);
-    match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid ")).map(|(_, wanted)| wanted) {
+    let cause = whole
+        .rsplit_once(" for key `")
+        .map_or(whole.as_str(), |(cause, _)| cause);
+    match cause
+        .rsplit_once(", expected ")
+        .filter(|_| cause.starts_with("invalid "))
+        .map(|(_, wanted)| wanted)
+    {
         Some("a boolean") => "give true or false".into(),
         Some("a string") => "give text, not a list or a table".into(),
-        Some(_) => "it is a table; give its keys one by one, as the manual's page of settings lists them".into(),
+        Some(_) => {
+            "it is a table; give its keys one by one, as the manual's page of settings lists them"
+                .into()
+        }
         None => cause.replace("unknown field", "unknown key"),
     }
 }
 
 /// `kind` is what has the name, and `all` are of that kind.
-fn check_name<T>(setting: &str, kind: &str, name: &str, all: &BTreeMap<String, T>) -> anyhow::Result<()> {
+fn check_name<T>(
+    setting: &str,
+    kind: &str,
+    name: &str,
+    all: &BTreeMap<String, T>,
+) -> anyhow::Result<()> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if !(1..=64).contains(&name.len()) || !name.bytes().all(plain) {
         bail!("{setting}: {kind}'s name is 1 to 64 letters, digits, `-` and `_`");
@@ -137,32 +158,51 @@ fn check_name<T>(setting: &str, kind: &str, name: &str, all: &BTreeMap<String, T
 }
 
 impl Settings {
-    pub fn load(file: Option<&Path>, environment: &HashMap<String, String>) -> anyhow::Result<Self> {
+    pub fn load(
+        file: Option<&Path>,
+        environment: &HashMap<String, String>,
+    ) -> anyhow::Result<Self> {
         let mut sources = config::Config::builder();
         if let Some(path) = file {
-            let text = std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read the settings file as UTF-8 text: {}", shown_path(path)))?;
+            let text = std::fs::read_to_string(path).with_context(|| {
+                format!(
+                    "cannot read the settings file as UTF-8 text: {}",
+                    shown_path(path)
+                )
+            })?;
             sources = sources.add_source(config::File::from_str(&text, config::FileFormat::Toml));
         }
-        for (name, value) in environment.iter().filter(|(name, _)| !is_not_a_setting(name)) {
+        for (name, value) in environment
+            .iter()
+            .filter(|(name, _)| !is_not_a_setting(name))
+        {
             if let Some(key) = name.strip_prefix(PREFIX) {
                 let key = key.replace("__", ".").to_lowercase();
-                // It is what an orchestrator gives for a secret that is missing, so it must not mean the default.
+                // It is what an orchestrator gives for a secret that is missing, so it must not
+                // mean the default.
                 if value.trim().is_empty() && !MAY_BE_EMPTY.iter().any(|list| key.ends_with(list)) {
                     bail!("{name} is empty; give it a value, or unset it");
                 }
-                sources =
-                    sources.set_override(key, value.as_str()).with_context(|| format!("{name} is not a setting"))?;
+                sources = sources
+                    .set_override(key, value.as_str())
+                    .with_context(|| format!("{name} is not a setting"))?;
             }
         }
         let merged = sources.build().map_err(|error| {
             // The parser quotes the line between its first and last, and that may hold a key.
             let report = error.to_string();
             let unquoted: Vec<_> = report.lines().filter(|line| !line.contains('|')).collect();
-            anyhow::anyhow!("the settings file is not valid TOML: {}", unquoted.join(": "))
+            anyhow::anyhow!(
+                "the settings file is not valid TOML: {}",
+                unquoted.join(": ")
+            )
         })?;
         let mut settings: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
-            anyhow::anyhow!("{}: {}", describe(&error.path().to_string()), without_value(error.inner()))
+            anyhow::anyhow!(
+                "{}: {}",
+                describe(&error.path().to_string()),
+                without_value(error.inner())
+            )
         })?;
 
         let mut default = App {
@@ -173,10 +213,15 @@ impl Settings {
             public: std::mem::take(&mut settings.public),
             webhooks: std::mem::take(&mut settings.webhooks),
         };
-        let ambient = environment.get("GOOGLE_APPLICATION_CREDENTIALS").filter(|path| !path.is_empty());
+        let ambient = environment
+            .get("GOOGLE_APPLICATION_CREDENTIALS")
+            .filter(|path| !path.is_empty());
         default.fcm.credentials = default.fcm.credentials.or(ambient.cloned());
         if settings.apps.insert(DEFAULT_APP.into(), default).is_some() {
-            bail!("{}: the top level is the app `default`; move its keys there", describe("apps.default"));
+            bail!(
+                "{}: the top level is the app `default`; move its keys there",
+                describe("apps.default")
+            );
         }
         settings.check()?;
         Ok(settings)
@@ -192,18 +237,50 @@ impl Settings {
             ("lease", self.lease >= Duration::from_secs(1), "1s or more"),
             ("retention", !self.retention.is_zero(), "above zero"),
             ("send.timeout", !send.timeout.is_zero(), "above zero"),
-            ("send.concurrency", (1..=1_000_000).contains(&send.concurrency), "from 1 to 1000000"),
+            (
+                "send.concurrency",
+                (1..=1_000_000).contains(&send.concurrency),
+                "from 1 to 1000000",
+            ),
             ("send.window", send.window.0 > 0, "above zero"),
             ("retry.initial", !retry.initial.is_zero(), "above zero"),
             ("retry.max", !retry.max.is_zero(), "above zero"),
-            ("retry.attempts", retry.attempts > 0, "1 or more: it includes the first attempt"),
-            ("retry.give_up_after", !retry.give_up_after.is_zero(), "above zero"),
-            ("retry.budget", (0.0..f64::INFINITY).contains(&retry.budget), "0 or more, such as 0.2"),
+            (
+                "retry.attempts",
+                retry.attempts > 0,
+                "1 or more: it includes the first attempt",
+            ),
+            (
+                "retry.give_up_after",
+                !retry.give_up_after.is_zero(),
+                "above zero",
+            ),
+            (
+                "retry.budget",
+                (0.0..f64::INFINITY).contains(&retry.budget),
+                "0 or more, such as 0.2",
+            ),
             ("breaker.min_calls", breaker.min_calls > 0, "1 or more"),
-            ("breaker.failure_rate", is_share(breaker.failure_rate), "above 0 and at most 1"),
-            ("breaker.slow_call", !breaker.slow_call.is_zero(), "above zero"),
-            ("breaker.slow_rate", is_share(breaker.slow_rate), "above 0 and at most 1"),
-            ("breaker.open_for", !breaker.open_for.is_zero(), "above zero"),
+            (
+                "breaker.failure_rate",
+                is_share(breaker.failure_rate),
+                "above 0 and at most 1",
+            ),
+            (
+                "breaker.slow_call",
+                !breaker.slow_call.is_zero(),
+                "above zero",
+            ),
+            (
+                "breaker.slow_rate",
+                is_share(breaker.slow_rate),
+                "above 0 and at most 1",
+            ),
+            (
+                "breaker.open_for",
+                !breaker.open_for.is_zero(),
+                "above zero",
+            ),
             ("breaker.probes", breaker.probes > 0, "1 or more"),
             ("intake.window", intake.window.0 > 0, "above zero"),
             ("intake.backlog", intake.backlog > 0, "1 or more"),
@@ -213,23 +290,42 @@ impl Settings {
         }
         let mut owners = HashMap::new();
         for (name, app) in &self.apps {
-            check_name(&describe(&format!("apps.{name}")), "an app", name, &self.apps)?;
+            check_name(
+                &describe(&format!("apps.{name}")),
+                "an app",
+                name,
+                &self.apps,
+            )?;
             let setting = |key: &str| describe(&key_for(name, key));
             for (name, webhook) in &app.webhooks {
-                check_name(&setting(&format!("webhooks.{name}")), "a webhook", name, &app.webhooks)?;
+                check_name(
+                    &setting(&format!("webhooks.{name}")),
+                    "a webhook",
+                    name,
+                    &app.webhooks,
+                )?;
                 if let Some((key, rule)) = webhook.broken_rule() {
-                    bail!("{} must be {rule}", setting(&format!("webhooks.{name}.{key}")));
+                    bail!(
+                        "{} must be {rule}",
+                        setting(&format!("webhooks.{name}.{key}"))
+                    );
                 }
             }
             if let Some((key, rule)) = app.broken_rule() {
                 bail!("{} must be {rule}", setting(key));
             }
             if app.api_key.is_empty() && matches!(self.store, StoreUrl::MongoDb(_)) {
-                bail!("{} is required with MongoDB, so that every node accepts the same key", setting("api_key"));
+                bail!(
+                    "{} is required with MongoDB, so that every node accepts the same key",
+                    setting("api_key")
+                );
             }
             for key in &app.api_key {
                 if let Some(other) = owners.insert(key, name).filter(|other| *other != name) {
-                    bail!("{} repeats a key of the app `{other}`; a key selects one app", setting("api_key"));
+                    bail!(
+                        "{} repeats a key of the app `{other}`; a key selects one app",
+                        setting("api_key")
+                    );
                 }
             }
         }

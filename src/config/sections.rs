@@ -32,7 +32,9 @@ impl App {
     /// The first key with an unusable value, and what it must be.
     pub(super) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
         let is_base = |url: &Option<Url>| {
-            url.as_ref().is_none_or(|url| ["http", "https"].contains(&url.scheme()) && url.query().is_none())
+            url.as_ref().is_none_or(|url| {
+                ["http", "https"].contains(&url.scheme()) && url.query().is_none()
+            })
         };
         let apns = &self.apns;
         let has_key = apns.key_file.is_some() || apns.key.is_some();
@@ -47,28 +49,62 @@ impl App {
         let has_apns_part = |index: usize| apns_parts[index] || !apns_parts.contains(&true);
         let with_the_rest = "set: APNs needs `key_file` or `key`, `key_id`, `team_id` and `topic`";
         let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
-        let is_token = |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-        let is_id = |text: &String| is_token(text) && !text.contains([',', ';', '/', '"', '?', '#']);
+        let is_token =
+            |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_id =
+            |text: &String| is_token(text) && !text.contains([',', ';', '/', '"', '?', '#']);
         // Strict, since the doctor shows these, and a secret in the wrong setting must not be.
-        let is_bundle_id =
-            |text: &String| text.contains('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+        let is_bundle_id = |text: &String| {
+            text.contains('.')
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        };
         let rules = [
-            ("api_key", self.api_key.iter().all(is_token), "printable ASCII without spaces"),
-            ("fcm.url", is_base(&self.fcm.url), "an http:// or https:// base URL"),
-            ("fcm.project_id", self.fcm.project_id.iter().all(is_id), "a Firebase project's id"),
-            ("fcm.rate", (0.0..f64::INFINITY).contains(&self.fcm.rate), "0 (no limit) or more"),
+            (
+                "api_key",
+                self.api_key.iter().all(is_token),
+                "printable ASCII without spaces",
+            ),
+            (
+                "fcm.url",
+                is_base(&self.fcm.url),
+                "an http:// or https:// base URL",
+            ),
+            (
+                "fcm.project_id",
+                self.fcm.project_id.iter().all(is_id),
+                "a Firebase project's id",
+            ),
+            (
+                "fcm.rate",
+                (0.0..f64::INFINITY).contains(&self.fcm.rate),
+                "0 (no limit) or more",
+            ),
             (
                 "webpush.subject",
                 self.webpush.subject.as_deref().is_none_or(is_subject),
                 "a mailto: address or an https: URL",
             ),
-            ("apns.url", is_base(&apns.url), "an http:// or https:// base URL"),
-            ("apns.sandbox_url", is_base(&apns.sandbox_url), "an http:// or https:// base URL"),
+            (
+                "apns.url",
+                is_base(&apns.url),
+                "an http:// or https:// base URL",
+            ),
+            (
+                "apns.sandbox_url",
+                is_base(&apns.sandbox_url),
+                "an http:// or https:// base URL",
+            ),
             ("apns.key_file", has_apns_part(0), with_the_rest),
             ("apns.key_id", has_apns_part(1), with_the_rest),
             ("apns.team_id", has_apns_part(2), with_the_rest),
             ("apns.topic", has_apns_part(3), with_the_rest),
-            ("apns.key", apns.key.is_none() || apns.key_file.is_none(), "left out when `key_file` is set"),
+            (
+                "apns.key",
+                apns.key.is_none() || apns.key_file.is_none(),
+                "left out when `key_file` is set",
+            ),
             (
                 "apns.topic",
                 apns.topic.iter().all(is_id),
@@ -79,7 +115,11 @@ impl App {
                 apns.extra_topics.iter().all(is_bundle_id),
                 "bundle ids, such as com.example.shop.watch",
             ),
-            ("apns.topic", apns.topic.is_some() || apns.extra_topics.is_empty(), "set, since `extra_topics` is"),
+            (
+                "apns.topic",
+                apns.topic.is_some() || apns.extra_topics.is_empty(),
+                "set, since `extra_topics` is",
+            ),
             (
                 "apns.sandbox_key_id",
                 has_sandbox_key == apns.sandbox_key_id.is_some(),
@@ -90,22 +130,38 @@ impl App {
                 apns.sandbox_key.is_none() || apns.sandbox_key_file.is_none(),
                 "left out when `sandbox_key_file` is set",
             ),
-            ("public.origins", self.public.origins.iter().all(is_origin), "origins such as https://shop.example"),
+            (
+                "public.origins",
+                self.public.origins.iter().all(is_origin),
+                "origins such as https://shop.example",
+            ),
             ("public.rate", self.public.rate > 0, "1 or more"),
-            ("public.receipt_rate", self.public.receipt_rate > 0, "1 or more"),
+            (
+                "public.receipt_rate",
+                self.public.receipt_rate > 0,
+                "1 or more",
+            ),
             (
                 "public.secret",
-                self.public.secret.iter().all(|secret| secret.len() >= LEAST_SECRET_BYTES),
+                self.public
+                    .secret
+                    .iter()
+                    .all(|secret| secret.len() >= LEAST_SECRET_BYTES),
                 "16 bytes or longer",
             ),
         ];
-        rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, rule)| (key, rule))
+        rules
+            .into_iter()
+            .find(|(_, holds, _)| !holds)
+            .map(|(key, _, rule)| (key, rule))
     }
 }
 
 /// Apple refuses spaces and angle brackets, which other services let pass.
 fn is_subject(subject: &str) -> bool {
-    let addressed = subject.strip_prefix("mailto:").is_some_and(|address| address.contains('@'));
+    let addressed = subject
+        .strip_prefix("mailto:")
+        .is_some_and(|address| address.contains('@'));
     let linked = subject.starts_with("https://") && Url::parse(subject).is_ok();
     (addressed || linked) && !subject.contains([' ', '<', '>'])
 }
@@ -126,13 +182,21 @@ pub struct Fcm {
 
 impl Default for Fcm {
     fn default() -> Self {
-        Self { credentials: None, project_id: None, url: None, rate: 10_000.0, ramp: Duration::from_secs(60) }
+        Self {
+            credentials: None,
+            project_id: None,
+            url: None,
+            rate: 10_000.0,
+            ramp: Duration::from_secs(60),
+        }
     }
 }
 
 impl Fcm {
     pub fn uses_adc(&self) -> bool {
-        self.credentials.as_ref().is_some_and(|given| given.trim().eq_ignore_ascii_case("adc"))
+        self.credentials
+            .as_ref()
+            .is_some_and(|given| given.trim().eq_ignore_ascii_case("adc"))
     }
 
     pub fn account_json(&self) -> anyhow::Result<Option<String>> {
@@ -182,12 +246,23 @@ pub struct Apns {
 
 impl Apns {
     /// The key that serves `environment`: its setting, its id and its PEM text.
-    pub fn key_for(&self, environment: Environment) -> Option<(&'static str, &String, anyhow::Result<String>)> {
+    pub fn key_for(
+        &self,
+        environment: Environment,
+    ) -> Option<(&'static str, &String, anyhow::Result<String>)> {
         let (settings, id, file, text) = match (environment, &self.sandbox_key_id) {
-            (Environment::Sandbox, Some(id)) => {
-                (["apns.sandbox_key_file", "apns.sandbox_key"], id, &self.sandbox_key_file, &self.sandbox_key)
-            }
-            _ => (["apns.key_file", "apns.key"], self.key_id.as_ref()?, &self.key_file, &self.key),
+            (Environment::Sandbox, Some(id)) => (
+                ["apns.sandbox_key_file", "apns.sandbox_key"],
+                id,
+                &self.sandbox_key_file,
+                &self.sandbox_key,
+            ),
+            _ => (
+                ["apns.key_file", "apns.key"],
+                self.key_id.as_ref()?,
+                &self.key_file,
+                &self.key,
+            ),
         };
         Some(match file {
             Some(path) => (settings[0], id, read_text_file(path)),
@@ -245,7 +320,11 @@ pub struct Send {
 
 impl Default for Send {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(10), concurrency: 1000, window: ByteSize::mib(16) }
+        Self {
+            timeout: Duration::from_secs(10),
+            concurrency: 1000,
+            window: ByteSize::mib(16),
+        }
     }
 }
 
@@ -266,7 +345,10 @@ pub struct Retry {
 
 impl Retry {
     pub fn backoff(&self) -> Backoff {
-        Backoff { initial: self.initial, max: self.max }
+        Backoff {
+            initial: self.initial,
+            max: self.max,
+        }
     }
 }
 
@@ -274,7 +356,13 @@ impl Default for Retry {
     fn default() -> Self {
         let initial = Duration::from_secs(15);
         let max = Duration::from_mins(5);
-        Self { initial, max, attempts: 20, give_up_after: Duration::from_hours(1), budget: 0.2 }
+        Self {
+            initial,
+            max,
+            attempts: 20,
+            give_up_after: Duration::from_hours(1),
+            budget: 0.2,
+        }
     }
 }
 
@@ -313,8 +401,24 @@ impl Default for Breaker {
 
 impl Breaker {
     pub fn policy(&self) -> BreakerPolicy {
-        let Self { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes } = *self;
-        BreakerPolicy { window, min_calls, failure_rate, slow_call, slow_rate, open_for, probes }
+        let Self {
+            window,
+            min_calls,
+            failure_rate,
+            slow_call,
+            slow_rate,
+            open_for,
+            probes,
+        } = *self;
+        BreakerPolicy {
+            window,
+            min_calls,
+            failure_rate,
+            slow_call,
+            slow_rate,
+            open_for,
+            probes,
+        }
     }
 }
 
@@ -337,6 +441,12 @@ impl Default for Intake {
     fn default() -> Self {
         let window = ByteSize::mib(64);
         let wait = Duration::from_secs(5);
-        Self { window, wait, rate: 0, backlog: 100_000, overflow: Overflow::Reject }
+        Self {
+            window,
+            wait,
+            rate: 0,
+            backlog: 100_000,
+            overflow: Overflow::Reject,
+        }
     }
 }

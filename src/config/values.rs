@@ -1,4 +1,5 @@
-//! How single values are read. All go through text, so the file and the environment accept the same spellings.
+//! How single values are read. All go through text, so the file and the environment accept the same
+//! spellings.
 
 use std::fmt::Display;
 use std::net::SocketAddr;
@@ -49,30 +50,43 @@ impl Text for HostPattern {}
 impl Text for StoreUrl {}
 
 fn parse<T: Text, E: Error>(text: &str) -> Result<T, E> {
-    text.trim().parse().map_err(|error| E::custom(T::CURE.map_or_else(|| format!("{error}"), str::to_owned)))
+    text.trim()
+        .parse()
+        .map_err(|error| E::custom(T::CURE.map_or_else(|| format!("{error}"), str::to_owned)))
 }
 
 pub fn parsed<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     parse(&String::deserialize(deserializer)?)
 }
 
-pub fn optional<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub fn optional<'de, T: Text, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     parsed(deserializer).map(Some)
 }
 
 /// An array, or comma-separated text.
 pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     let items = match config::Value::deserialize(deserializer)? {
-        config::Value { kind: config::ValueKind::Array(items), .. } => {
-            items.into_iter().map(config::Value::into_string).collect()
-        }
-        single => single.into_string().map(|text| text.split(',').map(str::to_owned).collect()),
+        config::Value {
+            kind: config::ValueKind::Array(items),
+            ..
+        } => items.into_iter().map(config::Value::into_string).collect(),
+        single => single
+            .into_string()
+            .map(|text| text.split(',').map(str::to_owned).collect()),
     };
-    let items: Vec<String> = items.map_err(|_| D::Error::custom("give a list of texts, or text with commas"))?;
-    items.iter().filter(|item| !item.trim().is_empty()).map(|item| parse(item)).collect()
+    let items: Vec<String> =
+        items.map_err(|_| D::Error::custom("give a list of texts, or text with commas"))?;
+    items
+        .iter()
+        .filter(|item| !item.trim().is_empty())
+        .map(|item| parse(item))
+        .collect()
 }
 
-/// Without a key, the one that Fanfare once made would be valid again, so none must not be said by accident.
+/// Without a key, the one that Fanfare once made would be valid again, so none must not be said by
+/// accident.
 pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Some(list(deserializer)?)
         .filter(|keys| !keys.is_empty())
@@ -80,7 +94,8 @@ pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
 }
 
 fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
-    let duration = crate::domain::parse_duration(text.trim()).filter(|duration| *duration <= LONGEST);
+    let duration =
+        crate::domain::parse_duration(text.trim()).filter(|duration| *duration <= LONGEST);
     duration.ok_or_else(|| E::custom("give a duration such as 250ms, 10s, 1h or 30d"))
 }
 
@@ -88,12 +103,16 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
     parse_duration(&String::deserialize(deserializer)?)
 }
 
-pub fn breaker_window<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BreakerWindow, D::Error> {
+pub fn breaker_window<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BreakerWindow, D::Error> {
     let text = String::deserialize(deserializer)?;
     match (text.trim().parse(), parse_duration::<D::Error>(&text)) {
         (Ok(calls @ 1..=1_000_000), _) => Ok(BreakerWindow::Calls(calls)),
         (_, Ok(span)) if !span.is_zero() => Ok(BreakerWindow::Time(span)),
-        _ => Err(Error::custom("give a number of calls from 1 to 1000000, or a duration such as 30s")),
+        _ => Err(Error::custom(
+            "give a number of calls from 1 to 1000000, or a duration such as 30s",
+        )),
     }
 }
 
@@ -107,7 +126,9 @@ impl FromStr for StoreUrl {
 
     fn from_str(url: &str) -> Result<Self, Self::Err> {
         match url.split_once("://") {
-            Some(("sqlite", path)) if !path.is_empty() && path != ":memory:" => Ok(Self::Sqlite(path.into())),
+            Some(("sqlite", path)) if !path.is_empty() && path != ":memory:" => {
+                Ok(Self::Sqlite(path.into()))
+            }
             Some(("mongodb" | "mongodb+srv", _)) => Ok(Self::MongoDb(url.to_owned())),
             _ => Err("give sqlite://FILE, mongodb://HOST/DATABASE or mongodb+srv://HOST/DATABASE"),
         }

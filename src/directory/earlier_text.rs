@@ -1,4 +1,5 @@
-//! Who already has one of the texts that a correction replaces. They get it at once, whatever `local_time` says.
+//! Who already has one of the texts that a correction replaces. They get it at once, whatever
+//! `local_time` says.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -21,9 +22,16 @@ impl<'a> EarlierText<'a> {
             return Ok(None);
         }
         let position = broadcast.position();
-        let recent =
-            store.relatives(broadcast.founder(), Relatives::After(position.saturating_sub(Relatives::MOST))).await?;
-        let earlier = recent.iter().filter(|relative| relative.position < position).map(|relative| relative.id);
+        let recent = store
+            .relatives(
+                broadcast.founder(),
+                Relatives::After(position.saturating_sub(Relatives::MOST)),
+            )
+            .await?;
+        let earlier = recent
+            .iter()
+            .filter(|relative| relative.position < position)
+            .map(|relative| relative.id);
         let mut registered = Vec::new();
         let mut inline = Vec::new();
         for id in Vec::from_iter(earlier.chain([broadcast.founder()])) {
@@ -34,8 +42,15 @@ impl<'a> EarlierText<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let addresses = Ledgers::of(store, &inline).await?.reached_addresses().await?;
-        Ok(Some(Self { store, ledgers: Ledgers::of(store, &registered).await?, addresses }))
+        let addresses = Ledgers::of(store, &inline)
+            .await?
+            .reached_addresses()
+            .await?;
+        Ok(Some(Self {
+            store,
+            ledgers: Ledgers::of(store, &registered).await?,
+            addresses,
+        }))
     }
 
     /// The keys of those in `page` who have one.
@@ -43,20 +58,37 @@ impl<'a> EarlierText<'a> {
         let keys = page.iter().map(|subscription| subscription.key.0).collect();
         let mut reached = self.ledgers.among(&keys, Entry::may_have_arrived).await?;
         if !self.addresses.is_empty() {
-            let inline = page.iter().filter(|subscription| self.addresses.contains(&subscription.address.mark()));
+            let inline = page
+                .iter()
+                .filter(|subscription| self.addresses.contains(&subscription.address.mark()));
             reached.extend(inline.map(|subscription| subscription.key.0));
         }
         Ok(reached)
     }
 
     /// The positions of those of `recipients` who have one.
-    pub async fn among_recipients(&self, app: &str, recipients: &[Recipient]) -> Result<BTreeSet<i64>> {
-        let hashes = recipients.iter().map(|recipient| recipient.address.hash(app)).collect();
+    pub async fn among_recipients(
+        &self,
+        app: &str,
+        recipients: &[Recipient],
+    ) -> Result<BTreeSet<i64>> {
+        let hashes = recipients
+            .iter()
+            .map(|recipient| recipient.address.hash(app))
+            .collect();
         let registered = self.store.subscriptions_by_hash(hashes).await?;
         let keys = self.among_subscriptions(&registered).await?;
-        let reached = registered.iter().filter(|subscription| keys.contains(&subscription.key.0));
-        let marks: HashSet<_> = reached.map(|subscription| subscription.address.mark()).collect();
+        let reached = registered
+            .iter()
+            .filter(|subscription| keys.contains(&subscription.key.0));
+        let marks: HashSet<_> = reached
+            .map(|subscription| subscription.address.mark())
+            .collect();
         let has_text = |mark| marks.contains(&mark) || self.addresses.contains(&mark);
-        Ok(recipients.iter().filter(|one| has_text(one.address.mark())).map(|one| one.position).collect())
+        Ok(recipients
+            .iter()
+            .filter(|one| has_text(one.address.mark()))
+            .map(|one| one.position)
+            .collect())
     }
 }

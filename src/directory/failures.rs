@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use super::ledgers::{Ledgers, Stretch, readable_batch};
 use crate::domain::{
-    Attributes, Broadcast, ByUser, Entry, Person, Recipient, RetryOf, Status, Subscription, SubscriptionKey,
+    Attributes, Broadcast, ByUser, Entry, Person, Recipient, RetryOf, Status, Subscription,
+    SubscriptionKey,
 };
 use crate::store::{Keep, Result, Store, from_json};
 
 /// No user has nearly so many devices, and it bounds the read.
 const MOST_DEVICES_WITH_VARIABLES: usize = 500_000;
 
-/// A cursor over those whom a retry is for, in the order of their keys, a batch of the earlier broadcast at a time. It
-/// merges that broadcast's chains, since a subscription may have another destination by now.
+/// A cursor over those whom a retry is for, in the order of their keys, a batch of the earlier
+/// broadcast at a time. It merges that broadcast's chains, since a subscription may have another
+/// destination by now.
 pub struct Failures<'a> {
     store: &'a dyn Store,
     retry: &'a RetryOf,
@@ -26,23 +28,53 @@ pub struct Failures<'a> {
 }
 
 impl<'a> Failures<'a> {
-    pub async fn new(store: &'a dyn Store, retry: &'a RetryOf, owners_unknown: bool) -> Result<Self> {
+    pub async fn new(
+        store: &'a dyn Store,
+        retry: &'a RetryOf,
+        owners_unknown: bool,
+    ) -> Result<Self> {
         let mut unread = Ledgers::of(store, &[retry.source]).await?.stretches;
-        unread.retain(|Stretch { batch, .. }| retry.reasons.iter().any(|reason| batch.tally.failed_as(*reason) > 0));
+        unread.retain(|Stretch { batch, .. }| {
+            retry
+                .reasons
+                .iter()
+                .any(|reason| batch.tally.failed_as(*reason) > 0)
+        });
         unread.sort_by_key(|stretch| std::cmp::Reverse(*stretch.members.start()));
         let between = Ledgers::of(store, &retry.between).await?;
-        Ok(Self { store, retry, owners_unknown, unread, between, read: BTreeSet::new() })
+        Ok(Self {
+            store,
+            retry,
+            owners_unknown,
+            unread,
+            between,
+            read: BTreeSet::new(),
+        })
     }
 
     /// The next members who failed, and whom no retry in between has reached. `None` at the end.
     async fn next_members(&mut self) -> Result<Option<BTreeSet<i64>>> {
-        let Some(stretch) = self.unread.pop() else { return Ok(None) };
+        let Some(stretch) = self.unread.pop() else {
+            return Ok(None);
+        };
         if let Some(batch) = readable_batch(self.store, &stretch.batch).await? {
-            let is_retried = |entry: &Entry| entry.failure().is_some_and(|reason| self.retry.reasons.contains(&reason));
-            let failed = batch.members.iter().zip(&batch.ledger.entries).filter(|(_, entry)| is_retried(entry));
+            let is_retried = |entry: &Entry| {
+                entry
+                    .failure()
+                    .is_some_and(|reason| self.retry.reasons.contains(&reason))
+            };
+            let failed = batch
+                .members
+                .iter()
+                .zip(&batch.ledger.entries)
+                .filter(|(_, entry)| is_retried(entry));
             self.read.extend(failed.map(|(member, _)| *member));
         }
-        let later = self.read.split_off(self.unread.last().map_or(&i64::MAX, |next| next.members.start()));
+        let later = self.read.split_off(
+            self.unread
+                .last()
+                .map_or(&i64::MAX, |next| next.members.start()),
+        );
         let ready = std::mem::replace(&mut self.read, later);
         let reached = self.between.among(&ready, Entry::may_have_arrived).await?;
         Ok(Some(&ready - &reached))
@@ -50,51 +82,92 @@ impl<'a> Failures<'a> {
 
     /// Their active subscriptions; `None` at the end.
     pub async fn step(&mut self) -> Result<Option<Vec<Subscription>>> {
-        let Some(members) = self.next_members().await? else { return Ok(None) };
-        let mut found = self.store.subscriptions(members.into_iter().map(SubscriptionKey).collect()).await?;
+        let Some(members) = self.next_members().await? else {
+            return Ok(None);
+        };
+        let mut found = self
+            .store
+            .subscriptions(members.into_iter().map(SubscriptionKey).collect())
+            .await?;
         let is_in_doubt = |one: &Subscription| self.owners_unknown && one.revision > 0;
         found.retain(|one| one.status == Status::Active && !is_in_doubt(one));
         Ok(Some(found))
     }
 
-    /// All of them, for a broadcast to inline recipients. They keep their places in the first request.
+    /// All of them, for a broadcast to inline recipients. They keep their places in the first
+    /// request.
     pub async fn into_recipients(mut self) -> Result<Vec<Recipient>> {
         let mut positions = BTreeSet::new();
         while let Some(members) = self.next_members().await? {
             positions.extend(members);
         }
         let kept = self.store.all_variables(self.retry.source).await?;
-        let mut recipients: Vec<Recipient> = kept.values().filter_map(|json| from_json(&json.0).ok()).collect();
+        let mut recipients: Vec<Recipient> = kept
+            .values()
+            .filter_map(|json| from_json(&json.0).ok())
+            .collect();
         recipients.retain(|recipient| positions.contains(&recipient.position));
         recipients.sort_by_key(|recipient| recipient.position);
         Ok(recipients)
     }
 }
 
-/// For a broadcast that is about to end with failures. It keeps the variables or the inline recipients of those who
-/// failed, drops the others', and is safe to repeat.
+/// For a broadcast that is about to end with failures. It keeps the variables or the inline
+/// recipients of those who failed, drops the others', and is safe to repeat.
 pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()> {
     if broadcast.has_inline_recipients() {
         let recipients = failed_recipients(store, broadcast).await?;
-        return store.keep_for_retry(broadcast, Keep::Recipients(recipients)).await;
+        return store
+            .keep_for_retry(broadcast, Keep::Recipients(recipients))
+            .await;
     }
     if !broadcast.spec.has_variables {
         return Ok(());
     }
-    let users = store.all_variables(broadcast.id).await?.into_keys().collect();
-    let keys = store.keys_of_users(&broadcast.app, &users, SubscriptionKey(0), MOST_DEVICES_WITH_VARIABLES).await?;
+    let users = store
+        .all_variables(broadcast.id)
+        .await?
+        .into_keys()
+        .collect();
+    let keys = store
+        .keys_of_users(
+            &broadcast.app,
+            &users,
+            SubscriptionKey(0),
+            MOST_DEVICES_WITH_VARIABLES,
+        )
+        .await?;
     let ledgers = Ledgers::of(store, &[broadcast.id]).await?;
-    let failed = ledgers.among(&keys.iter().map(|key| key.0).collect(), |entry| entry.failure().is_some()).await?;
-    let devices = store.subscriptions(failed.into_iter().map(SubscriptionKey).collect()).await?;
-    let failed_users = devices.into_iter().filter_map(|device| device.profile.user).collect();
-    store.keep_for_retry(broadcast, Keep::VariablesOf(failed_users)).await
+    let failed = ledgers
+        .among(&keys.iter().map(|key| key.0).collect(), |entry| {
+            entry.failure().is_some()
+        })
+        .await?;
+    let devices = store
+        .subscriptions(failed.into_iter().map(SubscriptionKey).collect())
+        .await?;
+    let failed_users = devices
+        .into_iter()
+        .filter_map(|device| device.profile.user)
+        .collect();
+    store
+        .keep_for_retry(broadcast, Keep::VariablesOf(failed_users))
+        .await
 }
 
-/// Each is kept as JSON under its address's hash, by which the erasure of the address's user finds it.
+/// Each is kept as JSON under its address's hash, by which the erasure of the address's user finds
+/// it.
 async fn failed_recipients(store: &dyn Store, broadcast: &Broadcast) -> Result<ByUser> {
     let mut kept = ByUser::new();
-    for summary in store.summaries(broadcast.id).await?.iter().filter(|summary| !summary.tally.failures.is_empty()) {
-        let Some(batch) = readable_batch(store, summary).await? else { continue };
+    for summary in store
+        .summaries(broadcast.id)
+        .await?
+        .iter()
+        .filter(|summary| !summary.tally.failures.is_empty())
+    {
+        let Some(batch) = readable_batch(store, summary).await? else {
+            continue;
+        };
         for (recipient, entry) in batch.inline.iter().flatten().zip(&batch.ledger.entries) {
             if entry.failure().is_some() {
                 let json = serde_json::json!(recipient).to_string();

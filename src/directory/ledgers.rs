@@ -1,4 +1,5 @@
-//! Looks recipients up in the ledgers of earlier broadcasts, reading only the batches that may have them.
+//! Looks recipients up in the ledgers of earlier broadcasts, reading only the batches that may have
+//! them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
@@ -21,7 +22,9 @@ pub struct Ledgers<'a> {
 pub async fn readable_batch(store: &dyn Store, summary: &Summary) -> Result<Option<Batch>> {
     match store.batch(&summary.id).await {
         Err(StoreError::Unreadable(_)) => {
-            store.damage().note(crate::store::Damaged::Batch(summary.id.broadcast));
+            store
+                .damage()
+                .note(crate::store::Damaged::Batch(summary.id.broadcast));
             Ok(None)
         }
         read => read,
@@ -36,7 +39,10 @@ impl<'a> Ledgers<'a> {
             for batch in store.summaries(*broadcast).await? {
                 let before = previous.filter(|before| before.batch.id.lane == batch.id.lane);
                 let first = before.map_or(0, |before| before.batch.last + 1);
-                stretches.push(Stretch { members: first..=batch.last, batch });
+                stretches.push(Stretch {
+                    members: first..=batch.last,
+                    batch,
+                });
                 previous = stretches.last();
             }
         }
@@ -44,14 +50,19 @@ impl<'a> Ledgers<'a> {
     }
 
     /// Those of `members` who have an entry that `is_wanted`.
-    pub async fn among(&self, members: &BTreeSet<i64>, is_wanted: impl Fn(&Entry) -> bool) -> Result<BTreeSet<i64>> {
+    pub async fn among(
+        &self,
+        members: &BTreeSet<i64>,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Result<BTreeSet<i64>> {
         let mut found = BTreeSet::new();
         for stretch in &self.stretches {
             if members.range(stretch.members.clone()).next().is_some()
                 && let Some(batch) = readable_batch(self.store, &stretch.batch).await?
             {
                 let entries = batch.members.iter().zip(&batch.ledger.entries);
-                let wanted = entries.filter(|(member, entry)| is_wanted(entry) && members.contains(member));
+                let wanted =
+                    entries.filter(|(member, entry)| is_wanted(entry) && members.contains(member));
                 found.extend(wanted.map(|(member, _)| *member));
             }
         }
@@ -63,7 +74,11 @@ impl<'a> Ledgers<'a> {
         let mut marks = HashSet::new();
         for stretch in &self.stretches {
             if let Some(batch) = readable_batch(self.store, &stretch.batch).await? {
-                let reached = batch.ledger.entries.iter().filter(|entry| entry.may_have_arrived());
+                let reached = batch
+                    .ledger
+                    .entries
+                    .iter()
+                    .filter(|entry| entry.may_have_arrived());
                 marks.extend(reached.filter_map(|entry| entry.address_mark));
             }
         }

@@ -1,5 +1,5 @@
-//! Finding and changing an app's subscribers, and looking them up in earlier broadcasts. The use cases and the engine
-//! share this, and it is written once over the store's ports.
+//! Finding and changing an app's subscribers, and looking them up in earlier broadcasts. The use
+//! cases and the engine share this, and it is written once over the store's ports.
 
 mod earlier_text;
 mod failures;

@@ -1,5 +1,5 @@
-//! The limit on an app's attribute names. A client that puts ids into names would otherwise grow the store's index of
-//! names without end, and every send would wait behind those writes.
+//! The limit on an app's attribute names. A client that puts ids into names would otherwise grow
+//! the store's index of names without end, and every send would wait behind those writes.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -23,16 +23,25 @@ pub struct KnownNames {
 }
 
 impl KnownNames {
-    /// The names that the changes set, and that are not known yet. Removing an attribute needs no room.
+    /// The names that the changes set, and that are not known yet. Removing an attribute needs no
+    /// room.
     pub(super) fn new_among(&self, changes: &Attributes) -> Vec<String> {
-        let changes: HashMap<String, &RawValue> = serde_json::from_str(&changes.0).unwrap_or_default();
-        let is_new = |(name, value): &(String, &RawValue)| value.get() != "null" && !self.names.contains(name);
-        changes.into_iter().filter(is_new).map(|(name, _)| name).collect()
+        let changes: HashMap<String, &RawValue> =
+            serde_json::from_str(&changes.0).unwrap_or_default();
+        let is_new = |(name, value): &(String, &RawValue)| {
+            value.get() != "null" && !self.names.contains(name)
+        };
+        changes
+            .into_iter()
+            .filter(is_new)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub(super) fn needs_reading_for(&self, more: usize) -> bool {
         let is_full = self.names.len() + more > MAX_NAMES;
-        self.read_at.is_none_or(|read_at| is_full && read_at.elapsed() >= READ_AGAIN_AFTER)
+        self.read_at
+            .is_none_or(|read_at| is_full && read_at.elapsed() >= READ_AGAIN_AFTER)
     }
 
     pub(super) fn replace(&mut self, stored: impl Iterator<Item = String>) {
@@ -46,7 +55,10 @@ impl KnownNames {
     }
 
     pub(super) fn add(&mut self, new_names: Vec<String>) -> Result<(), Invalid> {
-        if let Some(name) = new_names.first().filter(|_| self.names.len() + new_names.len() > MAX_NAMES) {
+        if let Some(name) = new_names
+            .first()
+            .filter(|_| self.names.len() + new_names.len() > MAX_NAMES)
+        {
             let detail = format!(
                 "an app can have {MAX_NAMES} attribute names, and there is no room for `{}`; put ids into a list \
                  instead of into names, or remove the attributes that you no longer use",

@@ -1,6 +1,8 @@
 //! What a page of subscriptions' users have, read at once and only if a broadcast uses it.
 
-use crate::domain::{Attributes, Audience, Broadcast, Mutes, Name, PushHosts, Spec, Subscription, User};
+use crate::domain::{
+    Attributes, Audience, Broadcast, Mutes, Name, PushHosts, Spec, Subscription, User,
+};
 use crate::store::{Result, Store};
 
 /// What one subscription's user has.
@@ -22,8 +24,15 @@ async fn for_each_owner<T: Default, F: Future<Output = Result<Vec<T>>>>(
     read: impl FnOnce(Vec<Name>) -> F,
 ) -> Result<impl Iterator<Item = T>> {
     let names = Vec::from_iter(owners.iter().flatten().copied().cloned());
-    let mut answers = if names.is_empty() { Vec::new() } else { read(names).await? }.into_iter();
-    Ok(owners.iter().map(move |owner| owner.and_then(|_| answers.next()).unwrap_or_default()))
+    let mut answers = if names.is_empty() {
+        Vec::new()
+    } else {
+        read(names).await?
+    }
+    .into_iter();
+    Ok(owners
+        .iter()
+        .map(move |owner| owner.and_then(|_| answers.next()).unwrap_or_default()))
 }
 
 impl Personal {
@@ -35,15 +44,23 @@ impl Personal {
             muted: user.muted,
             ..Self::default()
         };
-        Ok(users.map(|user| user.map(of_user).unwrap_or_default()).collect())
+        Ok(users
+            .map(|user| user.map(of_user).unwrap_or_default())
+            .collect())
     }
 
     /// One for each of `page`, without variables.
     pub async fn of_page(store: &dyn Store, app: &str, page: &[Subscription]) -> Result<Vec<Self>> {
-        Self::of_owners(store, app, &Vec::from_iter(page.iter().map(|one| one.profile.user.as_ref()))).await
+        Self::of_owners(
+            store,
+            app,
+            &Vec::from_iter(page.iter().map(|one| one.profile.user.as_ref())),
+        )
+        .await
     }
 
-    /// One for each of `page`, for `is_in`. The store is read only if the audience depends on users.
+    /// One for each of `page`, for `is_in`. The store is read only if the audience depends on
+    /// users.
     pub async fn for_audience(
         store: &dyn Store,
         app: &str,
@@ -57,14 +74,25 @@ impl Personal {
     }
 
     /// A damaged record matches no filter. Read as empty, it would match every `$ne`.
-    pub fn is_in(&self, audience: &Audience, subscription: &Subscription, hosts: &PushHosts) -> bool {
+    pub fn is_in(
+        &self,
+        audience: &Audience,
+        subscription: &Subscription,
+        hosts: &PushHosts,
+    ) -> bool {
         !self.is_damaged && audience.includes(subscription, &self.attributes, hosts)
     }
 
     /// One for each of `page`, or none at all if the broadcast has no use for them.
-    pub async fn read(store: &dyn Store, broadcast: &Broadcast, page: &[Option<Subscription>]) -> Result<Vec<Self>> {
+    pub async fn read(
+        store: &dyn Store,
+        broadcast: &Broadcast,
+        page: &[Option<Subscription>],
+    ) -> Result<Vec<Self>> {
         let Broadcast { spec, audience, .. } = broadcast;
-        let has_filter = audience.as_ref().is_some_and(|audience| audience.reads_users());
+        let has_filter = audience
+            .as_ref()
+            .is_some_and(|audience| audience.reads_users());
         let depends_on_user = spec.message.template || has_filter || spec.category.is_some();
         if !depends_on_user && !spec.has_translations() {
             return Ok(Vec::new());
@@ -72,17 +100,30 @@ impl Personal {
         let owners = Vec::from_iter(page.iter().map(|one| one.as_ref()?.profile.user.as_ref()));
         let mut all = Self::of_owners(store, &broadcast.app, &owners).await?;
         // A language alone is not worth failing for, since the device has one too.
-        all.iter_mut().for_each(|one| one.is_damaged &= depends_on_user);
+        all.iter_mut()
+            .for_each(|one| one.is_damaged &= depends_on_user);
         if spec.has_variables {
-            let variables = for_each_owner(&owners, |names| store.variables(broadcast.id, names)).await?;
-            all.iter_mut().zip(variables).for_each(|(one, variables)| one.variables = variables);
+            let variables =
+                for_each_owner(&owners, |names| store.variables(broadcast.id, names)).await?;
+            all.iter_mut()
+                .zip(variables)
+                .for_each(|(one, variables)| one.variables = variables);
         }
         Ok(all)
     }
 
     /// Gives their users' time zones to those of `page` that have none.
-    pub async fn fill_in_zones(store: &dyn Store, app: &str, page: &mut [Subscription]) -> Result<()> {
-        let owners = page.iter().map(|one| one.profile.user.as_ref().filter(|_| one.profile.timezone.is_none()));
+    pub async fn fill_in_zones(
+        store: &dyn Store,
+        app: &str,
+        page: &mut [Subscription],
+    ) -> Result<()> {
+        let owners = page.iter().map(|one| {
+            one.profile
+                .user
+                .as_ref()
+                .filter(|_| one.profile.timezone.is_none())
+        });
         let users = Self::of_owners(store, app, &Vec::from_iter(owners)).await?;
         for (subscription, user) in page.iter_mut().zip(users) {
             subscription.profile.timezone = subscription.profile.timezone_with(&user.attributes);
@@ -92,6 +133,10 @@ impl Personal {
 
     /// What a template sees, the later over the earlier. `own` are the subscription's attributes.
     pub fn layers(self, own: Attributes, spec: &Spec) -> Vec<Attributes> {
-        if spec.hides_attributes { vec![self.variables] } else { vec![own, self.attributes, self.variables] }
+        if spec.hides_attributes {
+            vec![self.variables]
+        } else {
+            vec![own, self.attributes, self.variables]
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! Changes to one app's subscriptions. Each reads, decides, and writes only if nothing changed in between, so no store
-//! needs a transaction and no concurrent change is lost.
+//! Changes to one app's subscriptions. Each reads, decides, and writes only if nothing changed in
+//! between, so no store needs a transaction and no concurrent change is lost.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::names_in_use::NamesInUse;
 use crate::domain::{
-    AddressHash, Invalid, Locator, Name, Ownership, Profile, Registration, Status, Subscription, SubscriptionKey,
+    AddressHash, Invalid, Locator, Name, Ownership, Profile, Registration, Status, Subscription,
+    SubscriptionKey,
 };
 use crate::store::{Change, Index, Result, Store, StoreError, step_back};
 
@@ -20,7 +21,9 @@ pub enum DirectoryError {
     Store(#[from] StoreError),
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum OnConflict {
     #[default]
@@ -54,7 +57,9 @@ impl Registered {
     pub fn of(new: &Registration, known: Option<&Subscription>) -> Self {
         match known {
             None => Self::Created,
-            Some(known) if known.status != Status::Active && new.status == Status::Active => Self::Revived,
+            Some(known) if known.status != Status::Active && new.status == Status::Active => {
+                Self::Revived
+            }
             Some(_) => Self::Updated,
         }
     }
@@ -78,11 +83,24 @@ impl Found {
 
 impl Directory {
     pub async fn get(&self, key: SubscriptionKey) -> Result<Option<Subscription>> {
-        Ok(self.store.subscriptions(vec![key]).await?.pop().filter(|subscription| subscription.app == self.app))
+        Ok(self
+            .store
+            .subscriptions(vec![key])
+            .await?
+            .pop()
+            .filter(|subscription| subscription.app == self.app))
     }
 
     pub async fn has_topic(&self, topic: &Name) -> Result<bool> {
-        let first = self.store.page(&self.app, Index::Topics(vec![topic.clone()]), SubscriptionKey(0), 1).await?;
+        let first = self
+            .store
+            .page(
+                &self.app,
+                Index::Topics(vec![topic.clone()]),
+                SubscriptionKey(0),
+                1,
+            )
+            .await?;
         Ok(!first.is_empty())
     }
 
@@ -91,11 +109,16 @@ impl Directory {
     }
 
     pub async fn look_up(&self, locators: impl IntoIterator<Item = &Locator>) -> Result<Found> {
-        let hashes: Vec<_> = locators.into_iter().map(|locator| locator.hash(&self.app)).collect();
+        let hashes: Vec<_> = locators
+            .into_iter()
+            .map(|locator| locator.hash(&self.app))
+            .collect();
         let stored = self.store.subscriptions_by_hash(hashes.clone()).await?;
         let has_lost_address = stored.iter().any(Subscription::has_lost_address);
-        let mut by_hash: HashMap<_, _> =
-            stored.into_iter().map(|known| (known.address.hash(&self.app), known)).collect();
+        let mut by_hash: HashMap<_, _> = stored
+            .into_iter()
+            .map(|known| (known.address.hash(&self.app), known))
+            .collect();
         // A damaged address does not say which hash found it, so each is asked for alone.
         for hash in hashes.into_iter().filter(|_| has_lost_address) {
             if let Entry::Vacant(place) = by_hash.entry(hash)
@@ -104,14 +127,21 @@ impl Directory {
                 place.insert(damaged);
             }
         }
-        Ok(Found { app: self.app.clone(), by_hash })
+        Ok(Found {
+            app: self.app.clone(),
+            by_hash,
+        })
     }
 
-    /// Each change comes with the subscription as it was read. A user who loses a device is noted first: if the change
-    /// then fails, the note only repeats what the subscription says.
+    /// Each change comes with the subscription as it was read. A user who loses a device is noted
+    /// first: if the change then fails, the note only repeats what the subscription says.
     async fn commit_all(&self, changes: Vec<(Change, Option<&Subscription>)>) -> Result<Vec<bool>> {
         let ended = changes.iter().filter_map(|(change, before)| {
-            let after = if let Change::Replace(after) = change { Some(after) } else { None };
+            let after = if let Change::Replace(after) = change {
+                Some(after)
+            } else {
+                None
+            };
             Ownership::ended((*before)?, after, self.store.now())
         });
         let ended: Vec<_> = ended.collect();
@@ -119,10 +149,13 @@ impl Directory {
         if has_changed_hands {
             self.store.note_former_devices(&self.app, ended).await?;
         }
-        let took_effect =
-            self.store.change_subscriptions(changes.into_iter().map(|(change, _)| change).collect()).await?;
+        let took_effect = self
+            .store
+            .change_subscriptions(changes.into_iter().map(|(change, _)| change).collect())
+            .await?;
         if has_changed_hands {
-            // Times are in milliseconds, and a send that follows this answer must count as later than the change.
+            // Times are in milliseconds, and a send that follows this answer must count as later
+            // than the change.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         Ok(took_effect)
@@ -133,26 +166,53 @@ impl Directory {
     }
 
     fn old_key_of<'a>(&self, subscription: &'a Subscription) -> Option<&'a String> {
-        subscription.vapid_key.as_ref().filter(|key| self.old_vapid_keys.contains(key))
+        subscription
+            .vapid_key
+            .as_ref()
+            .filter(|key| self.old_vapid_keys.contains(key))
     }
 
     /// An endpoint stays under the key that it was made with, however often it is registered.
-    fn vapid_key_for<'a>(&'a self, new: &'a Registration, stored: Option<&'a Subscription>) -> &'a str {
-        let kept =
-            stored.filter(|stored| stored.address.text() == new.address.text()).and_then(|same| self.old_key_of(same));
-        new.vapid_key.as_ref().or(kept).map_or(&self.vapid_key, String::as_str)
+    fn vapid_key_for<'a>(
+        &'a self,
+        new: &'a Registration,
+        stored: Option<&'a Subscription>,
+    ) -> &'a str {
+        let kept = stored
+            .filter(|stored| stored.address.text() == new.address.text())
+            .and_then(|same| self.old_key_of(same));
+        new.vapid_key
+            .as_ref()
+            .or(kept)
+            .map_or(&self.vapid_key, String::as_str)
     }
 
-    pub async fn register(&self, registration: &Registration) -> Result<(Subscription, Registered), DirectoryError> {
+    pub async fn register(
+        &self,
+        registration: &Registration,
+    ) -> Result<(Subscription, Registered), DirectoryError> {
         let mut round = 0;
         loop {
-            let found = self.look_up([&registration.locator].into_iter().chain(&registration.previous)).await?;
+            let found = self
+                .look_up(
+                    [&registration.locator]
+                        .into_iter()
+                        .chain(&registration.previous),
+                )
+                .await?;
             let known = found.get(&registration.locator);
-            let previous = registration.previous.as_ref().and_then(|previous| found.get(previous));
-            let previous = previous.filter(|previous| Some(previous.key) != known.map(|known| known.key));
-            // A new address takes over its predecessor's subscription, so that messages which wait for it still arrive.
+            let previous = registration
+                .previous
+                .as_ref()
+                .and_then(|previous| found.get(previous));
+            let previous =
+                previous.filter(|previous| Some(previous.key) != known.map(|known| known.key));
+            // A new address takes over its predecessor's subscription, so that messages which wait
+            // for it still arrive.
             let (stored, superseded) = match (known, previous) {
-                (None, Some(previous)) if previous.address.channel() == registration.locator.channel => {
+                (None, Some(previous))
+                    if previous.address.channel() == registration.locator.channel =>
+                {
                     (Some(previous), None)
                 }
                 _ => (known, previous),
@@ -177,22 +237,32 @@ impl Directory {
         }
     }
 
-    /// For an import. As if one after the other, but in as few writes as repeated addresses allow. `previous` is not looked at.
-    /// With `likely_new`, only those whose insert fails are looked up.
+    /// For an import. As if one after the other, but in as few writes as repeated addresses allow.
+    /// `previous` is not looked at. With `likely_new`, only those whose insert fails are looked up.
     pub async fn register_many(
         &self,
         registrations: &[Registration],
         on_conflict: OnConflict,
         mut likely_new: bool,
     ) -> Result<Vec<Result<Registered, Invalid>>, DirectoryError> {
-        let hashes: Vec<_> = registrations.iter().map(|registration| registration.address.hash(&self.app)).collect();
+        let hashes: Vec<_> = registrations
+            .iter()
+            .map(|registration| registration.address.hash(&self.app))
+            .collect();
         let mut results = vec![Ok(Registered::Skipped); registrations.len()];
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
         while !left.is_empty() {
             let found = match std::mem::take(&mut likely_new) {
                 true => Found::default(),
-                false => self.look_up(left.iter().map(|at| &registrations[*at].locator).collect::<Vec<_>>()).await?,
+                false => {
+                    self.look_up(
+                        left.iter()
+                            .map(|at| &registrations[*at].locator)
+                            .collect::<Vec<_>>(),
+                    )
+                    .await?
+                }
             };
             let mut seen = HashSet::with_capacity(left.len());
             let mut changes = Vec::with_capacity(left.len());
@@ -212,8 +282,10 @@ impl Directory {
                         None,
                         self.store.now(),
                     );
-                    results[at] =
-                        new.as_ref().map(|_| Registered::of(&registrations[at], known)).map_err(Invalid::clone);
+                    results[at] = new
+                        .as_ref()
+                        .map(|_| Registered::of(&registrations[at], known))
+                        .map_err(Invalid::clone);
                     let Ok(new) = new else { continue };
                     changes.push(upsert(new, known));
                     written.push(at);
@@ -222,7 +294,12 @@ impl Directory {
                 }
             }
             let took_effect = self.commit_all(changes).await?;
-            left = written.into_iter().zip(took_effect).filter(|(_, done)| !done).map(|(at, _)| at).collect();
+            left = written
+                .into_iter()
+                .zip(took_effect)
+                .filter(|(_, done)| !done)
+                .map(|(at, _)| at)
+                .collect();
             if !left.is_empty() {
                 round += 1;
                 step_back(round).await?;
@@ -246,9 +323,15 @@ impl Directory {
             }
             let mut profile = stored.profile.clone();
             edit(&mut profile)?;
-            let mut subscription = Subscription { revision: stored.revision + 1, ..stored.clone() };
+            let mut subscription = Subscription {
+                revision: stored.revision + 1,
+                ..stored.clone()
+            };
             subscription.set_profile(profile, self.store.now());
-            if self.commit(upsert(subscription.clone(), Some(&stored))).await? {
+            if self
+                .commit(upsert(subscription.clone(), Some(&stored)))
+                .await?
+            {
                 return Ok(Some(subscription));
             }
             round += 1;
@@ -261,7 +344,10 @@ impl Directory {
     pub async fn delete(&self, key: SubscriptionKey) -> Result<bool> {
         let mut round = 0;
         while let Some(subscription) = self.get(key).await? {
-            if self.commit((Change::delete(&subscription), Some(&subscription))).await? {
+            if self
+                .commit((Change::delete(&subscription), Some(&subscription)))
+                .await?
+            {
                 return Ok(true);
             }
             round += 1;
@@ -272,5 +358,12 @@ impl Directory {
 }
 
 fn upsert(new: Subscription, stored: Option<&Subscription>) -> (Change, Option<&Subscription>) {
-    (if stored.is_some() { Change::Replace(new) } else { Change::Insert(new) }, stored)
+    (
+        if stored.is_some() {
+            Change::Replace(new)
+        } else {
+            Change::Insert(new)
+        },
+        stored,
+    )
 }

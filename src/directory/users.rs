@@ -1,4 +1,5 @@
-//! Changes to one app's users, made as those to its subscriptions are; and the attributes that either have.
+//! Changes to one app's users, made as those to its subscriptions are; and the attributes that
+//! either have.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -7,7 +8,8 @@ use futures::future::try_join_all;
 use super::names_in_use::MAX_NAMES;
 use super::subscriptions::{Directory, DirectoryError, OnConflict, Registered};
 use crate::domain::{
-    AttributeType, Attributes, Invalid, MuteChanges, Name, Person, SubscriptionKey, TypesInUse, User, UserDamage,
+    AttributeType, Attributes, Invalid, MuteChanges, Name, Person, SubscriptionKey, TypesInUse,
+    User, UserDamage,
 };
 use crate::store::{Change, Erased, Index, Result, UserChange, step_back};
 
@@ -25,13 +27,23 @@ pub struct UserPatch {
 impl UserPatch {
     pub fn apply(&self, known: Option<&User>) -> Result<User, Invalid> {
         let damage = known.map(|known| known.damage).unwrap_or_default();
-        if (damage.attributes && self.attributes.is_some()) || (damage.muted && self.mutes.all.is_none()) {
-            let cure = if damage.muted { "give `muted` anew" } else { "set `attributes` to null, and give them anew" };
+        if (damage.attributes && self.attributes.is_some())
+            || (damage.muted && self.mutes.all.is_none())
+        {
+            let cure = if damage.muted {
+                "give `muted` anew"
+            } else {
+                "set `attributes` to null, and give them anew"
+            };
             let detail = format!("the user's stored record is damaged; {cure}, or erase the user");
             return Err(Invalid::whole("damaged_record", detail));
         }
         let before = known.map_or(Attributes::NONE, |known| &known.attributes);
-        let attributes = self.attributes.as_ref().map(|changes| before.changed_by(changes)).transpose()?;
+        let attributes = self
+            .attributes
+            .as_ref()
+            .map(|changes| before.changed_by(changes))
+            .transpose()?;
         let mut muted = known.map(|known| known.muted.clone()).unwrap_or_default();
         self.mutes.apply(&mut muted)?;
         Ok(User {
@@ -46,16 +58,31 @@ impl UserPatch {
 
 impl Directory {
     pub async fn look_up_users(&self, names: BTreeSet<&Name>) -> Result<HashMap<Name, User>> {
-        let users = self.store.users(&self.app, names.into_iter().cloned().collect()).await?;
-        Ok(users.into_iter().flatten().map(|user| (user.name.clone(), user)).collect())
+        let users = self
+            .store
+            .users(&self.app, names.into_iter().cloned().collect())
+            .await?;
+        Ok(users
+            .into_iter()
+            .flatten()
+            .map(|user| (user.name.clone(), user))
+            .collect())
     }
 
     pub async fn patch_user(&self, patch: &UserPatch) -> Result<User, DirectoryError> {
         let mut round = 0;
         loop {
-            let known = self.store.users(&self.app, vec![patch.name.clone()]).await?.pop().flatten();
+            let known = self
+                .store
+                .users(&self.app, vec![patch.name.clone()])
+                .await?
+                .pop()
+                .flatten();
             let user = patch.apply(known.as_ref())?;
-            let change = UserChange { user: user.clone(), replaces: known.map(|known| known.revision) };
+            let change = UserChange {
+                user: user.clone(),
+                replaces: known.map(|known| known.revision),
+            };
             if self.store.change_users(&self.app, vec![change]).await? == [true] {
                 return Ok(user);
             }
@@ -74,7 +101,9 @@ impl Directory {
         let mut left = Vec::from_iter(0..patches.len());
         let mut round = 0;
         loop {
-            let mut users = self.look_up_users(left.iter().map(|at| &patches[*at].name).collect()).await?;
+            let mut users = self
+                .look_up_users(left.iter().map(|at| &patches[*at].name).collect())
+                .await?;
             let mut replaced = BTreeMap::new();
             for (at, patch) in left.iter().map(|at| (*at, &patches[*at])) {
                 let known = users.get(&patch.name);
@@ -84,15 +113,28 @@ impl Directory {
                     Some(_) if is_skipped => Ok(Registered::Skipped),
                     _ => patch.apply(known).map(|user| {
                         replaced.entry(&patch.name).or_insert(revision);
-                        users.insert(patch.name.clone(), user).map_or(Registered::Created, |_| Registered::Updated)
+                        users
+                            .insert(patch.name.clone(), user)
+                            .map_or(Registered::Created, |_| Registered::Updated)
                     }),
                 };
             }
-            let change =
-                |(name, replaces): (&&Name, &_)| Some(UserChange { user: users.remove(*name)?, replaces: *replaces });
-            let took_effect = self.store.change_users(&self.app, replaced.iter().filter_map(change).collect()).await?;
-            let lost: HashSet<_> =
-                replaced.into_keys().zip(took_effect).filter(|(_, done)| !done).map(|(name, _)| name).collect();
+            let change = |(name, replaces): (&&Name, &_)| {
+                Some(UserChange {
+                    user: users.remove(*name)?,
+                    replaces: *replaces,
+                })
+            };
+            let took_effect = self
+                .store
+                .change_users(&self.app, replaced.iter().filter_map(change).collect())
+                .await?;
+            let lost: HashSet<_> = replaced
+                .into_keys()
+                .zip(took_effect)
+                .filter(|(_, done)| !done)
+                .map(|(name, _)| name)
+                .collect();
             left.retain(|at| lost.contains(&patches[*at].name));
             if left.is_empty() {
                 return Ok(results);
@@ -102,20 +144,30 @@ impl Directory {
         }
     }
 
-    /// Returns how many subscriptions the user had, and what else there was. The record goes last: without it,
-    /// their devices would match a filter such as `$ne`.
+    /// Returns how many subscriptions the user had, and what else there was. The record goes last:
+    /// without it, their devices would match a filter such as `$ne`.
     pub async fn erase(&self, user: Name) -> Result<(usize, Erased)> {
         let mut deleted = 0;
         for round in 0.. {
             let theirs = Index::Users(vec![user.clone()]);
-            let found = self.store.page(&self.app, theirs, SubscriptionKey(0), SUBSCRIPTIONS_A_STEP).await?;
+            let found = self
+                .store
+                .page(&self.app, theirs, SubscriptionKey(0), SUBSCRIPTIONS_A_STEP)
+                .await?;
             if found.is_empty() {
                 break;
             }
-            // A device may have failed as an inline recipient. Once it is deleted, nothing would lead there.
-            let addresses = found.iter().map(|subscription| Person::holder_of(&subscription.address)).collect();
+            // A device may have failed as an inline recipient. Once it is deleted, nothing would
+            // lead there.
+            let addresses = found
+                .iter()
+                .map(|subscription| Person::holder_of(&subscription.address))
+                .collect();
             self.store.erase_variables(&self.app, addresses).await?;
-            let took_effect = self.store.change_subscriptions(found.iter().map(Change::delete).collect()).await?;
+            let took_effect = self
+                .store
+                .change_subscriptions(found.iter().map(Change::delete).collect())
+                .await?;
             match took_effect.iter().filter(|done| **done).count() {
                 0 => step_back(round).await?,
                 count => deleted += count,
@@ -124,12 +176,17 @@ impl Directory {
         Ok((deleted, self.store.erase_user(&self.app, &user).await?))
     }
 
-    /// Prepares changes for being written: it converts them to their declared types, and counts their names.
+    /// Prepares changes for being written: it converts them to their declared types, and counts
+    /// their names.
     pub async fn convert(&self, changes: &mut Attributes) -> Result<(), DirectoryError> {
         if changes.is_empty() {
             return Ok(());
         }
-        *changes = self.store.declarations(&self.app).await?.convert(std::mem::take(changes))?;
+        *changes = self
+            .store
+            .declarations(&self.app)
+            .await?
+            .convert(std::mem::take(changes))?;
         self.admit_names(changes).await
     }
 
@@ -168,8 +225,14 @@ impl Directory {
         limit: usize,
     ) -> Result<Vec<(String, BTreeSet<AttributeType>)>> {
         // In the bounds, `/` is the byte after `.`, and `0` the one after `/`.
-        let after = format!("{}/{}", self.app, after.map(|name| format!("{name}/")).unwrap_or_default());
-        let mut found = self.attributes_between(&after, &format!("{}0", self.app), limit * TYPES_A_NAME).await?;
+        let after = format!(
+            "{}/{}",
+            self.app,
+            after.map(|name| format!("{name}/")).unwrap_or_default()
+        );
+        let mut found = self
+            .attributes_between(&after, &format!("{}0", self.app), limit * TYPES_A_NAME)
+            .await?;
         found.truncate(limit);
         Ok(found)
     }
@@ -182,7 +245,12 @@ impl Directory {
         };
         let mut found = TypesInUse::new();
         for some in names.chunks(NAMES_AT_ONCE) {
-            found.extend(try_join_all(some.iter().map(of)).await?.into_iter().flatten());
+            found.extend(
+                try_join_all(some.iter().map(of))
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
         }
         Ok(found)
     }
@@ -194,10 +262,18 @@ impl Directory {
         limit: usize,
     ) -> Result<Vec<(String, BTreeSet<AttributeType>)>> {
         let typed_names = self.store.typed_names(after, before, limit).await?;
-        let split: Vec<_> =
-            typed_names.iter().filter_map(|typed| typed[self.app.len() + 1..].split_once('.')).collect();
+        let split: Vec<_> = typed_names
+            .iter()
+            .filter_map(|typed| typed[self.app.len() + 1..].split_once('.'))
+            .collect();
         let attribute = |alike: &[(&str, &str)]| {
-            (alike[0].0.into(), alike.iter().filter_map(|(_, kind)| kind.parse().ok()).collect())
+            (
+                alike[0].0.into(),
+                alike
+                    .iter()
+                    .filter_map(|(_, kind)| kind.parse().ok())
+                    .collect(),
+            )
         };
         Ok(split.chunk_by(|a, b| a.0 == b.0).map(attribute).collect())
     }

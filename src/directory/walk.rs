@@ -7,11 +7,13 @@ use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey, 
 use crate::store::{Index, Result, SHORT_READ, Store};
 
 const PAGE: usize = 1000;
-/// Each look for a long list's subscriptions goes through the whole list, so it brings the keys of this many pages.
+/// Each look for a long list's subscriptions goes through the whole list, so it brings the keys of
+/// this many pages.
 const PAGES_AHEAD: usize = 50;
 
-/// A cursor over the subscriptions in an audience, in key order. It follows the narrowest index and lets
-/// `Audience::includes` decide, so each step does a bounded amount of work, and may find nobody.
+/// A cursor over the subscriptions in an audience, in key order. It follows the narrowest index and
+/// lets `Audience::includes` decide, so each step does a bounded amount of work, and may find
+/// nobody.
 pub struct Walk {
     store: Arc<dyn Store>,
     app: Arc<str>,
@@ -22,7 +24,8 @@ pub struct Walk {
     page: usize,
     horizon: SubscriptionKey,
     cursor: SubscriptionKey,
-    /// Of a long list of users' subscriptions. A device that passes to one of them after these are read is not found.
+    /// Of a long list of users' subscriptions. A device that passes to one of them after these are
+    /// read is not found.
     keys_ahead: Option<Vec<SubscriptionKey>>,
     done: bool,
 }
@@ -37,7 +40,10 @@ impl Walk {
     ) -> Self {
         let cursor = SubscriptionKey::default();
         let horizon = SubscriptionKey(i64::MAX);
-        let done = audience.channels.as_ref().is_some_and(|channels| channels.is_empty());
+        let done = audience
+            .channels
+            .as_ref()
+            .is_some_and(|channels| channels.is_empty());
         Self {
             store,
             app,
@@ -63,7 +69,10 @@ impl Walk {
 
     /// Only those that were deactivated then or later.
     pub fn inactive_since(self, inactive_since: Option<Time>) -> Self {
-        Self { inactive_since, ..self }
+        Self {
+            inactive_since,
+            ..self
+        }
     }
 
     pub fn in_steps_of(self, page: usize) -> Self {
@@ -80,7 +89,11 @@ impl Walk {
 
     /// Whether the audience is a short list of users or subscriptions.
     pub fn names_few(&self) -> bool {
-        let Audience { subscriptions, users, .. } = &*self.audience;
+        let Audience {
+            subscriptions,
+            users,
+            ..
+        } = &*self.audience;
         subscriptions
             .as_ref()
             .map(BTreeSet::len)
@@ -90,9 +103,18 @@ impl Walk {
 
     /// Whether a step reads the index in only a few places.
     pub fn has_few_cursors(&self) -> bool {
-        let Audience { subscriptions, users, topics, .. } = &*self.audience;
+        let Audience {
+            subscriptions,
+            users,
+            topics,
+            ..
+        } = &*self.audience;
         let is_named = subscriptions.is_some() || users.is_some();
-        self.names_few() || (!is_named && topics.as_ref().is_none_or(|topics| topics.len() < SHORT_READ))
+        self.names_few()
+            || (!is_named
+                && topics
+                    .as_ref()
+                    .is_none_or(|topics| topics.len() < SHORT_READ))
     }
 
     /// A step that is short enough to share its read with others.
@@ -109,14 +131,34 @@ impl Walk {
         let cursor = self.cursor;
         let most = self.page * PAGES_AHEAD;
         if let Some(keys) = &self.audience.subscriptions {
-            return Ok(Some(keys.range((Bound::Excluded(cursor), Bound::Unbounded)).take(page).copied().collect()));
+            return Ok(Some(
+                keys.range((Bound::Excluded(cursor), Bound::Unbounded))
+                    .take(page)
+                    .copied()
+                    .collect(),
+            ));
         }
-        let Some(users) = self.audience.users.as_ref().filter(|_| !self.names_few()) else { return Ok(None) };
-        let next = |keys: &Vec<_>| {
-            Vec::from_iter(keys[keys.partition_point(|key| *key <= cursor)..].iter().take(page).copied())
+        let Some(users) = self.audience.users.as_ref().filter(|_| !self.names_few()) else {
+            return Ok(None);
         };
-        if self.keys_ahead.as_ref().is_none_or(|keys| keys.len() == most && next(keys).len() < page) {
-            self.keys_ahead = Some(self.store.keys_of_users(&self.app, users, cursor, most).await?);
+        let next = |keys: &Vec<_>| {
+            Vec::from_iter(
+                keys[keys.partition_point(|key| *key <= cursor)..]
+                    .iter()
+                    .take(page)
+                    .copied(),
+            )
+        };
+        if self
+            .keys_ahead
+            .as_ref()
+            .is_none_or(|keys| keys.len() == most && next(keys).len() < page)
+        {
+            self.keys_ahead = Some(
+                self.store
+                    .keys_of_users(&self.app, users, cursor, most)
+                    .await?,
+            );
         }
         Ok(self.keys_ahead.as_ref().map(next))
     }
@@ -129,7 +171,10 @@ impl Walk {
                 (self.store.subscriptions(keys).await?, last, count)
             }
             None => {
-                let found = self.store.page(&self.app, self.index(), self.cursor, page).await?;
+                let found = self
+                    .store
+                    .page(&self.app, self.index(), self.cursor, page)
+                    .await?;
                 let last = found.last().map(|subscription| subscription.key);
                 let count = found.len();
                 (found, last, count)
@@ -140,13 +185,21 @@ impl Walk {
         found.retain(|subscription| {
             subscription.app == self.app
                 && subscription.key <= self.horizon
-                && self.status.is_none_or(|status| subscription.status == status)
+                && self
+                    .status
+                    .is_none_or(|status| subscription.status == status)
                 && subscription.inactive_since >= self.inactive_since
                 && self.audience.may_include(subscription, &self.hosts)
         });
         if self.audience.filter.is_some() {
-            let mut users = Personal::for_audience(&*self.store, &self.app, &self.audience, &found).await?.into_iter();
-            found.retain(|one| users.next().is_some_and(|user| user.is_in(&self.audience, one, &self.hosts)));
+            let mut users = Personal::for_audience(&*self.store, &self.app, &self.audience, &found)
+                .await?
+                .into_iter();
+            found.retain(|one| {
+                users
+                    .next()
+                    .is_some_and(|user| user.is_in(&self.audience, one, &self.hosts))
+            });
         }
         Ok(found)
     }

@@ -22,16 +22,27 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn new(code: &'static str, field: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { code, field: Some(field.into()), detail: detail.into() }
+        Self {
+            code,
+            field: Some(field.into()),
+            detail: detail.into(),
+        }
     }
 
     pub fn whole(code: &'static str, detail: impl Into<String>) -> Self {
-        Self { code, field: None, detail: detail.into() }
+        Self {
+            code,
+            field: None,
+            detail: detail.into(),
+        }
     }
 
     /// The same fault, seen from the object that holds `parent`.
     pub fn within(mut self, parent: &str) -> Self {
-        self.field = Some(self.field.map_or_else(|| parent.to_owned(), |field| format!("{parent}.{field}")));
+        self.field = Some(
+            self.field
+                .map_or_else(|| parent.to_owned(), |field| format!("{parent}.{field}")),
+        );
         self
     }
 }
@@ -47,32 +58,55 @@ pub struct Warning {
 
 impl Warning {
     pub fn new(code: &str, field: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { code: code.into(), field: Some(field.into()), detail: detail.into() }
+        Self {
+            code: code.into(),
+            field: Some(field.into()),
+            detail: detail.into(),
+        }
     }
 }
 
 /// As much of a caller's text as an error may quote: the beginning of its first line.
 pub fn excerpt(text: &str) -> String {
-    let kept: String = text.chars().take_while(|letter| !letter.is_control()).take(EXCERPT_CHARS).collect();
-    if kept.len() < text.len() { kept + "…" } else { kept }
+    let kept: String = text
+        .chars()
+        .take_while(|letter| !letter.is_control())
+        .take(EXCERPT_CHARS)
+        .collect();
+    if kept.len() < text.len() {
+        kept + "…"
+    } else {
+        kept
+    }
 }
 
 /// The known name that `wrong` is most likely a misspelling of.
-pub fn nearest_name<'a>(wrong: &str, known: impl IntoIterator<Item = &'a String>) -> Option<&'a str> {
+pub fn nearest_name<'a>(
+    wrong: &str,
+    known: impl IntoIterator<Item = &'a String>,
+) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
     let most_slips = (wrong.chars().count() / 3).max(1);
-    let distances = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
-    distances.min().filter(|(slips, _)| *slips <= most_slips).map(|(_, name)| name.as_str())
+    let distances = known
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    distances
+        .min()
+        .filter(|(slips, _)| *slips <= most_slips)
+        .map(|(_, name)| name.as_str())
 }
 
-/// A user, a topic or a category: case-sensitive text of 1 to 255 bytes. A whole number means its digits.
+/// A user, a topic or a category: case-sensitive text of 1 to 255 bytes. A whole number means its
+/// digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
 #[serde(transparent)]
 pub struct Name(pub String);
 
 impl Name {
     pub fn new(text: &str) -> Option<Self> {
-        (1..=MAX_NAME_BYTES).contains(&text.len()).then(|| Self(text.to_owned()))
+        (1..=MAX_NAME_BYTES)
+            .contains(&text.len())
+            .then(|| Self(text.to_owned()))
     }
 }
 
@@ -88,7 +122,10 @@ impl Visitor<'_> for NameVisitor {
     type Value = Name;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "text of 1 to {MAX_NAME_BYTES} bytes, or a whole number")
+        write!(
+            formatter,
+            "text of 1 to {MAX_NAME_BYTES} bytes, or a whole number"
+        )
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Name, E> {
@@ -104,12 +141,16 @@ impl Visitor<'_> for NameVisitor {
     }
 }
 
-/// With `#[serde(default)]`, tells an absent member from a `null` one, which is then `T`'s to take or refuse.
-pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+/// With `#[serde(default)]`, tells an absent member from a `null` one, which is then `T`'s to take
+/// or refuse.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
 
-/// Free-form JSON is stored inside other JSON, so it must stay well clear of the parser's own limit.
+/// Free-form JSON is stored inside other JSON, so it must stay well clear of the parser's own
+/// limit.
 pub fn check_depth(field: &str, value: &Value) -> Result<(), Invalid> {
     fn depth(value: &Value) -> usize {
         match value {

@@ -16,13 +16,17 @@ mod time;
 pub use audience::definition::{Audience, AudienceInput, AudienceSummary, Recipient, Target};
 pub use audience::filter::{Filter, Query, TypesInUse};
 pub use auth::audit::{Action, AuditEntry};
-pub use auth::key::{Author, Grant, KeyHash, KeyInput, Scope, StoredKey, hash_key, name_of, random_secret};
+pub use auth::key::{
+    Author, Grant, KeyHash, KeyInput, Scope, StoredKey, hash_key, name_of, random_secret,
+};
 pub use broadcast::family::{Relative, Successors};
 pub use broadcast::id::BroadcastId;
 pub use broadcast::request::{BroadcastInput, Checked, Setting, WebPushInput};
 pub use broadcast::retry::{RetryInput, RetryRequest};
 pub use broadcast::schedule::{Schedule, parse_instant};
-pub use broadcast::stored::{Broadcast, Control, Delivery, Ending, Kind, Listing, RetryOf, Spec, State, check_rate};
+pub use broadcast::stored::{
+    Broadcast, Control, Delivery, Ending, Kind, Listing, RetryOf, Spec, State, check_rate,
+};
 pub use channel::Channel;
 pub use delivery::batch::{Batch, BatchId};
 pub use delivery::destination::{Destination, HostPattern, LaneId, PushHosts};
@@ -34,7 +38,8 @@ pub use delivery::packed_ledger::LEDGER_MARK;
 pub use delivery::receipt::{BatchMark, RECEIPT_CHARS, Receipt, ReceiptKey};
 pub use input::{Invalid, Name, Warning, check_depth, excerpt, nearest_name, present};
 pub use json::{
-    JsonError, MAX_FREE_VALUES, constant_schema, explain, json_length, parsed_size, read_json, to_json, with_own_budget,
+    JsonError, MAX_FREE_VALUES, constant_schema, explain, json_length, parsed_size, read_json,
+    to_json, with_own_budget,
 };
 pub use message::content::{Members, Message, Priority};
 pub use message::notification::{Badge, Notification};
@@ -46,9 +51,13 @@ pub use policy::cap::{Admission, Cap, Counted};
 pub use policy::category::{Category, CategoryInput};
 pub use policy::quiet_hours::QuietHours;
 pub use refusal::{Refusal, RefusalKind};
-pub use subscriber::address::{Address, AddressHash, AddressMark, BrowserKeys, Environment, decode_base64};
+pub use subscriber::address::{
+    Address, AddressHash, AddressMark, BrowserKeys, Environment, decode_base64,
+};
 pub use subscriber::attribute_names::AttributeNames;
-pub use subscriber::attributes::{AttributeChanges, Attributes, Values, check_attribute, check_attribute_name};
+pub use subscriber::attributes::{
+    AttributeChanges, Attributes, Values, check_attribute, check_attribute_name,
+};
 pub use subscriber::identities::{FINGERPRINT_CHARS, Identities};
 pub use subscriber::locator::{Locator, plain_endpoint};
 pub use subscriber::mutes::{MuteChanges, Mutes};
@@ -58,8 +67,8 @@ pub use subscriber::scalar::{AttributeType, Scalar};
 pub use subscriber::subscription::{Profile, Status, Subscription, SubscriptionKey};
 pub use subscriber::subscription_view::SubscriptionView;
 pub use subscriber::typing::{
-    ColumnHints, ColumnSurvey, ColumnType, DateOrder, DecimalMark, Declarations, DeclaredType, Notation,
-    is_missing_marker, is_only_text, is_spreadsheet_error,
+    ColumnHints, ColumnSurvey, ColumnType, DateOrder, DecimalMark, Declarations, DeclaredType,
+    Notation, is_missing_marker, is_only_text, is_spreadsheet_error,
 };
 pub use subscriber::user::{ByUser, User, UserDamage, UserMark, check_user};
 pub use time::{Time, parse_duration};

@@ -35,7 +35,12 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(kind: RefusalKind, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { kind, code, detail: detail.into(), field: None }
+        Self {
+            kind,
+            code,
+            detail: detail.into(),
+            field: None,
+        }
     }
 
     pub fn forbidden(code: &'static str, detail: impl Into<String>) -> Self {
@@ -52,7 +57,9 @@ impl Refusal {
 
     /// For something that is looked up by its id, such as a broadcast.
     pub fn no_such(thing: &str) -> Self {
-        Self::not_found(format!("this app has no such {thing}; check the id and the key"))
+        Self::not_found(format!(
+            "this app has no such {thing}; check the id and the key"
+        ))
     }
 
     pub fn rate_limited(detail: impl Into<String>, retry_after: Duration) -> Self {
@@ -66,17 +73,39 @@ impl Refusal {
     }
 
     pub fn draining() -> Self {
-        Self::new(RefusalKind::Unavailable, "draining", "this node is stopping; use another")
+        Self::new(
+            RefusalKind::Unavailable,
+            "draining",
+            "this node is stopping; use another",
+        )
     }
 
     pub fn about(self, field: &str) -> Self {
-        Self { field: Some(field.to_owned()), ..self }
+        Self {
+            field: Some(field.to_owned()),
+            ..self
+        }
     }
 }
 
 impl From<Invalid> for Refusal {
-    fn from(Invalid { code, field, detail }: Invalid) -> Self {
-        let kind = if code == "damaged_record" { RefusalKind::Conflict } else { RefusalKind::Invalid };
-        Self { kind, code, detail, field }
+    fn from(
+        Invalid {
+            code,
+            field,
+            detail,
+        }: Invalid,
+    ) -> Self {
+        let kind = if code == "damaged_record" {
+            RefusalKind::Conflict
+        } else {
+            RefusalKind::Invalid
+        };
+        Self {
+            kind,
+            code,
+            detail,
+            field,
+        }
     }
 }

@@ -38,11 +38,16 @@ impl From<Timestamp> for Time {
     }
 }
 
-/// Such as `24h` or `1h 30m`. The parser panics on a sum near 2⁶⁴ seconds, which these bounds rule out.
+/// Such as `24h` or `1h 30m`. The parser panics on a sum near 2⁶⁴ seconds, which these bounds rule
+/// out.
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    let is_bounded =
-        text.len() <= 64 && text.split(char::is_alphabetic).all(|part| part.matches(char::is_numeric).count() <= 11);
-    is_bounded.then(|| humantime::parse_duration(text).ok()).flatten()
+    let is_bounded = text.len() <= 64
+        && text
+            .split(char::is_alphabetic)
+            .all(|part| part.matches(char::is_numeric).count() <= 11);
+    is_bounded
+        .then(|| humantime::parse_duration(text).ok())
+        .flatten()
 }
 
 fn milliseconds(duration: Duration) -> i64 {

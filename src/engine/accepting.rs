@@ -1,5 +1,6 @@
-//! Stores a new broadcast. A small send is stored with its batches already leased, and they go straight to their
-//! lanes. They are ordinary batches, so a retry, a cancel or a crash finds nothing special.
+//! Stores a new broadcast. A small send is stored with its batches already leased, and they go
+//! straight to their lanes. They are ordinary batches, so a retry, a cancel or a crash finds
+//! nothing special.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,12 +15,16 @@ use super::node::Node;
 use super::planner::{Chains, Planner, SMALL, add_page, first_due, offer, settle_unsendable};
 use super::steering::Steering;
 use crate::directory::Walk;
-use crate::domain::{AuditEntry, Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals};
+use crate::domain::{
+    AuditEntry, Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals,
+};
 use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
-    #[error("the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some")]
+    #[error(
+        "the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some"
+    )]
     BacklogFull(u64),
     #[error("another broadcast has this idempotency key, or this position in the family")]
     KeyTaken,
@@ -54,25 +59,45 @@ impl Accepting {
         steering: Arc<Steering>,
         backlogs: Arc<Backlogs>,
     ) -> Arc<Self> {
-        Arc::new(Self { node, lanes, planner, steering, backlogs })
+        Arc::new(Self {
+            node,
+            lanes,
+            planner,
+            steering,
+            backlogs,
+        })
     }
 
     pub async fn accept(
         &self,
-        Checked { broadcast, target, variables, named, .. }: Checked,
+        Checked {
+            broadcast,
+            target,
+            variables,
+            named,
+            ..
+        }: Checked,
         idempotency: Option<Idempotency>,
         audit_entries: Vec<AuditEntry>,
     ) -> Result<Accepted, AcceptError> {
         let recipients = target.into_recipients();
-        let _admitted =
-            self.backlogs.admit(&broadcast.app).await?.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
+        let _admitted = self
+            .backlogs
+            .admit(&broadcast.app)
+            .await?
+            .ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
         let now = self.node.now();
         let found = self.find_few(&broadcast).await?;
-        let few = recipients.as_ref().map(Vec::len).or(found.as_ref().map(Vec::len)).filter(|count| *count <= SMALL);
+        let few = recipients
+            .as_ref()
+            .map(Vec::len)
+            .or(found.as_ref().map(Vec::len))
+            .filter(|count| *count <= SMALL);
         let app = broadcast.app.clone();
         let starts_at = broadcast.spec.schedule.starts_at;
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
-        let is_small_send = few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
+        let is_small_send =
+            few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
         let new = NewBroadcast {
             broadcast,
             recipients,
@@ -84,24 +109,58 @@ impl Accepting {
             batches: None,
         };
         let (active, totals, some_wait) = match is_small_send {
-            true => self.store_with_batches(new, found.unwrap_or_default(), now).await?,
-            false => (self.store_for_planner(new, now).await?, Totals::default(), false),
+            true => {
+                self.store_with_batches(new, found.unwrap_or_default(), now)
+                    .await?
+            }
+            false => (
+                self.store_for_planner(new, now).await?,
+                Totals::default(),
+                false,
+            ),
         };
-        self.node.metrics.broadcasts.with_label_values(&[&*app, "accepted"]).inc();
-        Ok(Accepted { active, totals, some_wait, reaches_nobody: few == Some(0) })
+        self.node
+            .metrics
+            .broadcasts
+            .with_label_values(&[&*app, "accepted"])
+            .inc();
+        Ok(Accepted {
+            active,
+            totals,
+            some_wait,
+            reaches_nobody: few == Some(0),
+        })
     }
 
     /// The whole audience, if one short step finds it.
     async fn find_few(&self, broadcast: &Broadcast) -> Result<Option<Vec<Subscription>>> {
-        let audience = broadcast.audience.clone().filter(|_| broadcast.spec.retry_of.is_none());
-        let (Some(audience), app) = (audience, &broadcast.app) else { return Ok(None) };
-        let mut walk =
-            Walk::new(self.node.store.clone(), app.clone(), self.node.hosts_of(app), audience, Some(Status::Active));
-        let found = if walk.has_few_cursors() && !walk.is_done() { walk.short_step().await? } else { Vec::new() };
+        let audience = broadcast
+            .audience
+            .clone()
+            .filter(|_| broadcast.spec.retry_of.is_none());
+        let (Some(audience), app) = (audience, &broadcast.app) else {
+            return Ok(None);
+        };
+        let mut walk = Walk::new(
+            self.node.store.clone(),
+            app.clone(),
+            self.node.hosts_of(app),
+            audience,
+            Some(Status::Active),
+        );
+        let found = if walk.has_few_cursors() && !walk.is_done() {
+            walk.short_step().await?
+        } else {
+            Vec::new()
+        };
         Ok(walk.is_done().then_some(found))
     }
 
-    async fn store_for_planner(&self, mut new: NewBroadcast, now: Now) -> Result<Arc<ActiveBroadcast>, AcceptError> {
+    async fn store_for_planner(
+        &self,
+        mut new: NewBroadcast,
+        now: Now,
+    ) -> Result<Arc<ActiveBroadcast>, AcceptError> {
         let mut place = None;
         if new.review_at <= now.time {
             new.broadcast.listing.horizon = Some(self.node.store.newest_key().await?);
@@ -131,11 +190,19 @@ impl Accepting {
         let node = &self.node;
         let hosts = self.node.hosts_of(&new.broadcast.app);
         let lease_end = now.time + self.node.lease;
-        new.broadcast.listing.horizon = Some(found.last().map_or(SubscriptionKey::default(), |last| last.key));
+        new.broadcast.listing.horizon = Some(
+            found
+                .last()
+                .map_or(SubscriptionKey::default(), |last| last.key),
+        );
         let quiet_hours = node.quiet_hours_of(&new.broadcast).await?;
-        let mut chains = Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
+        let mut chains =
+            Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
         add_page(node, &mut chains, &new.broadcast.app, &mut found).await?;
-        new.recipients.iter().flatten().for_each(|recipient| chains.add_inline(recipient.clone()));
+        new.recipients
+            .iter()
+            .flatten()
+            .for_each(|recipient| chains.add_inline(recipient.clone()));
         let mut batches = chains.take_all(true);
         settle_unsendable(node, &self.lanes, &mut batches, None).await?;
 
@@ -143,16 +210,31 @@ impl Accepting {
         let mut totals = Totals::default();
         let mut stored_form = |batch: &mut Batch| {
             totals.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
-            let is_due = batch.ledger.earliest().is_some_and(|(due, _)| due <= now.time);
-            if !is_due || !self.lanes.get(&batch.id.lane).is_some_and(|lane| lane.takes_immediate.load(Relaxed)) {
+            let is_due = batch
+                .ledger
+                .earliest()
+                .is_some_and(|(due, _)| due <= now.time);
+            if !is_due
+                || !self
+                    .lanes
+                    .get(&batch.id.lane)
+                    .is_some_and(|lane| lane.takes_immediate.load(Relaxed))
+            {
                 return NewBatch::waiting(batch, now.time);
             }
             batch.epoch = 1;
             NewBatch::leased(batch, lease_end)
         };
         new.batches = Some(batches.iter_mut().map(&mut stored_form).collect());
-        new.review_at = new.broadcast.spec.schedule.expires_at.map_or(lease_end, |expiry| expiry.min(lease_end));
-        let some_wait = batches.iter().any(|batch| batch.epoch == 0 && batch.ledger.earliest().is_some());
+        new.review_at = new
+            .broadcast
+            .spec
+            .schedule
+            .expires_at
+            .map_or(lease_end, |expiry| expiry.min(lease_end));
+        let some_wait = batches
+            .iter()
+            .any(|batch| batch.epoch == 0 && batch.ledger.earliest().is_some());
         let broadcast = new.broadcast.clone();
         let stored = node.store.accept(new).await?;
         let active = node.active.enter(broadcast, now.instant);
@@ -172,7 +254,8 @@ impl Accepting {
         mut found: Vec<Subscription>,
         now: Now,
     ) {
-        let (leased, unleased): (Vec<_>, Vec<_>) = batches.into_iter().partition(|batch| batch.epoch > 0);
+        let (leased, unleased): (Vec<_>, Vec<_>) =
+            batches.into_iter().partition(|batch| batch.epoch > 0);
         let mut others = Totals::default();
         for batch in &unleased {
             others.add(batch.id.lane.destination.channel(), &batch.ledger.tally());
@@ -184,22 +267,39 @@ impl Accepting {
             active.count_down_from(leased.len(), others.clone());
         }
         for batch in leased {
-            let found = found.extract_if(.., |one| batch.members.binary_search(&one.key.0).is_ok()).collect();
+            let found = found
+                .extract_if(.., |one| batch.members.binary_search(&one.key.0).is_ok())
+                .collect();
             if self.node.draining.is_cancelled() {
-                // Its lane may have stopped already, and another node should not have to wait out the lease.
-                self.node.store.record(Checkpoint::giving_back(&batch, None, now.time)).await.ok();
+                // Its lane may have stopped already, and another node should not have to wait out
+                // the lease.
+                self.node
+                    .store
+                    .record(Checkpoint::giving_back(&batch, None, now.time))
+                    .await
+                    .ok();
             } else if let Some(lane) = self.lanes.get(&batch.id.lane) {
-                lane.tell(Event::Accepted { batch, broadcast: active.clone(), found, since: now.instant });
+                lane.tell(Event::Accepted {
+                    batch,
+                    broadcast: active.clone(),
+                    found,
+                    since: now.instant,
+                });
             }
         }
         self.node
-            .wake_unless_quiet(&active.broadcast, unleased.iter().find_map(|batch| batch.ledger.quiet_hours))
+            .wake_unless_quiet(
+                &active.broadcast,
+                unleased.iter().find_map(|batch| batch.ledger.quiet_hours),
+            )
             .await;
         // If these fail, its review makes up for them.
         if some_wait {
             ending::note_listed(&self.node, active).await.ok();
         } else if is_done {
-            ending::end_small_send(&self.node, active, others).await.ok();
+            ending::end_small_send(&self.node, active, others)
+                .await
+                .ok();
         }
     }
 }

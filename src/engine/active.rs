@@ -1,4 +1,5 @@
-//! The broadcasts that this node is listing, sending or waiting on. One that only waits is in the store alone.
+//! The broadcasts that this node is listing, sending or waiting on. One that only waits is in the
+//! store alone.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -10,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::throttle::Throttle;
 use crate::domain::{
-    Broadcast, BroadcastId, Channel, Control, Ending, Reason, RecipientState, Tally, Templates, Time, Totals,
+    Broadcast, BroadcastId, Channel, Control, Ending, Reason, RecipientState, Tally, Templates,
+    Time, Totals,
 };
 
 /// Longer than any read of the store can take.
@@ -53,7 +55,12 @@ impl ActiveBroadcast {
 
     /// One set for each variant, or else only one.
     pub fn templates(&self) -> &Result<Vec<Templates>, String> {
-        self.templates.get_or_init(|| self.broadcast.spec.templates().map_err(|invalid| invalid.detail))
+        self.templates.get_or_init(|| {
+            self.broadcast
+                .spec
+                .templates()
+                .map_err(|invalid| invalid.detail)
+        })
     }
 
     /// A read that began before the last one, or before a change made here, is ignored.
@@ -69,7 +76,11 @@ impl ActiveBroadcast {
         if self.control().cancelled || self.ended.is_cancelled() {
             return Some(RecipientState::Cancelled(None));
         }
-        self.broadcast.spec.schedule.has_expired(now).then_some(RecipientState::Failed(Reason::Expired))
+        self.broadcast
+            .spec
+            .schedule
+            .has_expired(now)
+            .then_some(RecipientState::Failed(Reason::Expired))
     }
 
     /// `totals` are those of its batches that were done from the start.
@@ -80,8 +91,12 @@ impl ActiveBroadcast {
     /// `tally` is `None` for a batch that was taken over.
     pub fn count_returned(&self, channel: Channel, tally: Option<&Tally>) -> Counted {
         let mut slot = self.countdown.lock();
-        let Some(mut countdown) = slot.take() else { return Counted::Unknown };
-        let Some(tally) = tally.filter(|tally| tally.pending == 0) else { return Counted::Abandoned };
+        let Some(mut countdown) = slot.take() else {
+            return Counted::Unknown;
+        };
+        let Some(tally) = tally.filter(|tally| tally.pending == 0) else {
+            return Counted::Abandoned;
+        };
         countdown.totals.add(channel, tally);
         countdown.batches -= 1;
         if countdown.batches == 0 {
@@ -107,7 +122,8 @@ pub struct ActiveBroadcasts(Mutex<Members>);
 #[derive(Default)]
 struct Members {
     active: HashMap<BroadcastId, Weak<ActiveBroadcast>>,
-    /// A pace that is made anew has a permit at hand, so one that has none outlasts its broadcast's stay.
+    /// A pace that is made anew has a permit at hand, so one that has none outlasts its broadcast's
+    /// stay.
     paces: HashMap<BroadcastId, (Arc<Throttle>, Instant)>,
     /// For a broadcast that was being read from the store while it was steered here.
     steered: HashMap<BroadcastId, (Control, Instant)>,
@@ -127,10 +143,15 @@ impl ActiveBroadcasts {
         let known = members.active.get(&id).and_then(Weak::upgrade);
         let active = known.unwrap_or_else(|| {
             let pace = members.paces.get(&id).map(|(pace, _)| pace.clone());
-            let steered =
-                members.steered.get(&id).filter(|(_, at)| *at >= read_at).map(|(control, at)| (*control, Some(*at)));
+            let steered = members
+                .steered
+                .get(&id)
+                .filter(|(_, at)| *at >= read_at)
+                .map(|(control, at)| (*control, Some(*at)));
             let active = Arc::new(ActiveBroadcast {
-                pace: pace.unwrap_or_else(|| Throttle::new(Duration::ZERO, members.peers, read_at).into()),
+                pace: pace.unwrap_or_else(|| {
+                    Throttle::new(Duration::ZERO, members.peers, read_at).into()
+                }),
                 ended: CancellationToken::new(),
                 ending: OnceLock::new(),
                 templates: OnceLock::new(),
@@ -157,19 +178,34 @@ impl ActiveBroadcasts {
 
     /// For a paced broadcast whose batch has gone back to the store.
     pub fn keep_pace(&self, active: &ActiveBroadcast, now: Instant) {
-        if let Some(wait) = active.control().rate.and_then(|rate| active.pace.wait(rate, now)) {
+        if let Some(wait) = active
+            .control()
+            .rate
+            .and_then(|rate| active.pace.wait(rate, now))
+        {
             let until = now + wait.min(Duration::from_hours(24 * 366));
-            self.0.lock().paces.insert(active.broadcast.id, (active.pace.clone(), until));
+            self.0
+                .lock()
+                .paces
+                .insert(active.broadcast.id, (active.pace.clone(), until));
         }
     }
 
-    /// Forgets what is no longer needed, and returns those that have not ended. `peers` is the number of other nodes.
+    /// Forgets what is no longer needed, and returns those that have not ended. `peers` is the
+    /// number of other nodes.
     pub fn prune(&self, peers: usize, now: Instant) -> Vec<Arc<ActiveBroadcast>> {
         let mut members = self.0.lock();
         members.peers = peers;
-        members.steered.retain(|_, (_, at)| now < *at + REMEMBER_STEERING);
+        members
+            .steered
+            .retain(|_, (_, at)| now < *at + REMEMBER_STEERING);
         members.paces.retain(|_, (_, until)| now < *until);
         members.active.retain(|_, active| active.strong_count() > 0);
-        members.active.values().filter_map(Weak::upgrade).filter(|active| !active.ended.is_cancelled()).collect()
+        members
+            .active
+            .values()
+            .filter_map(Weak::upgrade)
+            .filter(|active| !active.ended.is_cancelled())
+            .collect()
     }
 }

@@ -1,5 +1,6 @@
-//! Each app's limit on unfinished broadcasts. Counting them costs as much as there are, so it is done only while
-//! broadcasts arrive or metrics are scraped, and at most once a second unless a limit seems reached.
+//! Each app's limit on unfinished broadcasts. Counting them costs as much as there are, so it is
+//! done only while broadcasts arrive or metrics are scraped, and at most once a second unless a
+//! limit seems reached.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -68,7 +69,11 @@ impl App {
 
 impl Backlogs {
     pub(super) fn new(node: Arc<Node>, steering: Arc<Steering>, intake: &Intake) -> Arc<Self> {
-        let apps = node.hosts.keys().map(|app| (app.clone(), App::default())).collect();
+        let apps = node
+            .hosts
+            .keys()
+            .map(|app| (app.clone(), App::default()))
+            .collect();
         Arc::new(Self {
             node,
             steering,
@@ -88,12 +93,23 @@ impl Backlogs {
             return Ok(Some(admitted));
         }
         let _one_at_a_time = app.overflowing.lock().await;
-        self.count_unless_since(if self.overflow == Overflow::DropOldest { Instant::now() } else { arrived }).await?;
+        self.count_unless_since(if self.overflow == Overflow::DropOldest {
+            Instant::now()
+        } else {
+            arrived
+        })
+        .await?;
         if let Some(admitted) = app.admit_below(self.limit) {
             return Ok(Some(admitted));
         }
-        let oldest = app.estimate.lock().oldest.filter(|_| self.overflow == Overflow::DropOldest);
-        let Some(oldest) = oldest else { return Ok(None) };
+        let oldest = app
+            .estimate
+            .lock()
+            .oldest
+            .filter(|_| self.overflow == Overflow::DropOldest);
+        let Some(oldest) = oldest else {
+            return Ok(None);
+        };
         tracing::warn!(app = name, broadcast = %oldest, "the backlog is full, so the oldest broadcast is cancelled");
         self.steering.cancel(oldest).await?;
         Ok(app.admit_below(u64::MAX))
@@ -105,7 +121,9 @@ impl Backlogs {
             && counted_at.is_none_or(|at| at.elapsed() >= COUNT_LIFE)
         {
             let backlogs = self.clone();
-            self.node.in_background("backlog", async move { drop(backlogs.count(&mut counted_at).await) });
+            self.node.in_background("backlog", async move {
+                drop(backlogs.count(&mut counted_at).await)
+            });
         }
     }
 
@@ -116,7 +134,11 @@ impl Backlogs {
 
     async fn count_unless_since(&self, since: Instant) -> Result<()> {
         let mut counted_at = self.counted_at.lock().await;
-        if *counted_at >= Some(since) { Ok(()) } else { self.count(&mut counted_at).await }
+        if *counted_at >= Some(since) {
+            Ok(())
+        } else {
+            self.count(&mut counted_at).await
+        }
     }
 
     async fn count(&self, counted_at: &mut Option<Instant>) -> Result<()> {
@@ -131,9 +153,14 @@ impl Backlogs {
             let count = backlog.map_or(0, |backlog| backlog.count);
             estimate.at_most = count + (estimate.admitted - surely_counted);
             estimate.oldest = backlog.map(|backlog| backlog.oldest);
-            let age = backlog.map(|backlog| self.node.store.now().since(backlog.oldest_start)).unwrap_or_default();
+            let age = backlog
+                .map(|backlog| self.node.store.now().since(backlog.oldest_start))
+                .unwrap_or_default();
             metrics.backlog.with_label_values(&[name]).set(count as i64);
-            metrics.backlog_age.with_label_values(&[name]).set(age.as_secs_f64());
+            metrics
+                .backlog_age
+                .with_label_values(&[name])
+                .set(age.as_secs_f64());
         }
         *counted_at = Some(began);
         Ok(())

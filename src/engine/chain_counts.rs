@@ -1,7 +1,7 @@
 //! A broadcast's counts on each of its lanes.
 //!
-//! Adding them up reads one row for each batch. For a large broadcast the sums are therefore kept for a second, so that
-//! its status costs no more than a small one's, however many watch it.
+//! Adding them up reads one row for each batch. For a large broadcast the sums are therefore kept
+//! for a second, so that its status costs no more than a small one's, however many watch it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -41,14 +41,22 @@ impl ChainCounts {
         let mut counts = BTreeMap::<LaneId, Tally>::new();
         for Summary { id, mut tally, .. } in summaries {
             // Those who wait for credentials go on waiting for them when their next try is due.
-            tally.waits.retain(|cause, waits| waits.until > now || *cause == Cause::Credentials);
+            tally
+                .waits
+                .retain(|cause, waits| waits.until > now || *cause == Cause::Credentials);
             *counts.entry(id.lane).or_default() += &tally;
         }
         let counts = Arc::new(counts);
         if is_large {
             let mut all = self.0.lock();
             all.retain(|_, kept| is_fresh(kept));
-            all.insert(id, Kept { counts: counts.clone(), read_at });
+            all.insert(
+                id,
+                Kept {
+                    counts: counts.clone(),
+                    read_at,
+                },
+            );
         }
         Ok(counts)
     }

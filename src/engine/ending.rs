@@ -1,38 +1,67 @@
-//! The one place where a broadcast ends. Its counts are sums over stored batches, never increments, so no crash can
-//! skew them.
+//! The one place where a broadcast ends. Its counts are sums over stored batches, never increments,
+//! so no crash can skew them.
 
 use super::active::{ActiveBroadcast, Counted};
 use super::node::Node;
 use super::review_time::next_review;
 use crate::directory::keep_failed;
 use crate::domain::{
-    Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time, Totals,
+    Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time,
+    Totals,
 };
 use crate::store::{Advance, End, Remaining, Result};
 
 /// If this fails, the planner's next review of the broadcast does the same.
-pub async fn after_batch(node: &Node, active: &ActiveBroadcast, channel: Channel, tally: Option<&Tally>) -> Result<()> {
+pub async fn after_batch(
+    node: &Node,
+    active: &ActiveBroadcast,
+    channel: Channel,
+    tally: Option<&Tally>,
+) -> Result<()> {
     match active.count_returned(channel, tally) {
         Counted::NotYet => Ok(()),
         Counted::All(totals) => end_small_send(node, active, totals).await,
         Counted::Abandoned => note_listed(node, active).await,
-        Counted::Unknown if tally.is_some_and(|tally| tally.pending == 0) => end_if_done(node, active).await.map(drop),
+        Counted::Unknown if tally.is_some_and(|tally| tally.pending == 0) => {
+            end_if_done(node, active).await.map(drop)
+        }
         Counted::Unknown => Ok(()),
     }
 }
 
 /// `totals` are those of all the batches that it was accepted with, none of them pending.
 pub async fn end_small_send(node: &Node, active: &ActiveBroadcast, totals: Totals) -> Result<()> {
-    if end(node, active, active.control(), totals, true).await? { Ok(()) } else { note_listed(node, active).await }
+    if end(node, active, active.control(), totals, true).await? {
+        Ok(())
+    } else {
+        note_listed(node, active).await
+    }
 }
 
-/// MongoDB stores a small send before its batches, so it cannot say at once that they are all there.
+/// MongoDB stores a small send before its batches, so it cannot say at once that they are all
+/// there.
 pub async fn note_listed(node: &Node, active: &ActiveBroadcast) -> Result<()> {
     let broadcast = &active.broadcast;
     let now = node.store.now();
-    let review_at = next_review(&broadcast.spec.schedule, active.control(), now, node.lease, now);
-    let listing = Listing { complete: true, ..broadcast.listing };
-    node.store.advance(Advance { broadcast: broadcast.id, batches: Vec::new(), listing, review_at }).await?;
+    let review_at = next_review(
+        &broadcast.spec.schedule,
+        active.control(),
+        now,
+        node.lease,
+        now,
+    );
+    let listing = Listing {
+        complete: true,
+        ..broadcast.listing
+    };
+    node.store
+        .advance(Advance {
+            broadcast: broadcast.id,
+            batches: Vec::new(),
+            listing,
+            review_at,
+        })
+        .await?;
     end_if_done(node, active).await.map(drop)
 }
 
@@ -67,13 +96,28 @@ async fn end(
     if has_failures {
         keep_failed(&*node.store, &active.broadcast).await?;
     }
-    let ending = Ending { at: node.store.now(), totals };
+    let ending = Ending {
+        at: node.store.now(),
+        totals,
+    };
     let broadcast = active.broadcast.id;
     let drops_variables = active.broadcast.spec.has_variables && !has_failures;
-    let app = Some(&active.broadcast.app).filter(|app| node.store.listeners().hear(app, EventType::BroadcastEnded));
-    let notice = app.map(|app| (app.clone(), webhook_item(&active.broadcast, control, &ending)));
-    let end =
-        End { broadcast, ending: ending.clone(), cancelled: control.cancelled, as_accepted, drops_variables, notice };
+    let app = Some(&active.broadcast.app)
+        .filter(|app| node.store.listeners().hear(app, EventType::BroadcastEnded));
+    let notice = app.map(|app| {
+        (
+            app.clone(),
+            webhook_item(&active.broadcast, control, &ending),
+        )
+    });
+    let end = End {
+        broadcast,
+        ending: ending.clone(),
+        cancelled: control.cancelled,
+        as_accepted,
+        drops_variables,
+        notice,
+    };
     let has_ended_here = node.store.end(end).await?;
     if has_ended_here {
         report(node, active, control, &ending);
@@ -84,10 +128,18 @@ async fn end(
 }
 
 fn final_state(control: Control) -> &'static str {
-    if control.cancelled { "cancelled" } else { "finished" }
+    if control.cancelled {
+        "cancelled"
+    } else {
+        "finished"
+    }
 }
 
-fn webhook_item(Broadcast { id, spec, .. }: &Broadcast, control: Control, ending: &Ending) -> String {
+fn webhook_item(
+    Broadcast { id, spec, .. }: &Broadcast,
+    control: Control,
+    ending: &Ending,
+) -> String {
     let state = final_state(control);
     let stats = BroadcastStats::from(&ending.totals.sum());
     serde_json::json!({"id": id, "name": spec.name, "kind": spec.kind(), "state": state, "stats": stats}).to_string()
@@ -98,11 +150,25 @@ fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Endi
     let _span = active.span().entered();
     let app = &*broadcast.app;
     let state = final_state(control);
-    node.metrics.broadcasts.with_label_values(&[app, state]).inc();
-    let BroadcastStats { total, success, failed, gone_410, cancelled, attempts, failures, .. } =
-        (&ending.totals.sum()).into();
+    node.metrics
+        .broadcasts
+        .with_label_values(&[app, state])
+        .inc();
+    let BroadcastStats {
+        total,
+        success,
+        failed,
+        gone_410,
+        cancelled,
+        attempts,
+        failures,
+        ..
+    } = (&ending.totals.sum()).into();
     let failures = serde_json::json!(failures);
-    let seconds = ending.at.since(broadcast.spec.schedule.starts_at).as_secs_f64();
+    let seconds = ending
+        .at
+        .since(broadcast.spec.schedule.starts_at)
+        .as_secs_f64();
     tracing::info!(
         app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts,
         %failures, seconds,

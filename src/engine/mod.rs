@@ -1,5 +1,5 @@
-//! Takes a broadcast from its request to its end. All that must survive is in the store, so any part may stop at any
-//! point. `docs/architecture.md` follows one send through these files.
+//! Takes a broadcast from its request to its end. All that must survive is in the store, so any
+//! part may stop at any point. `docs/architecture.md` follows one send through these files.
 
 mod accepting;
 mod active;

@@ -10,7 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::active::{ActiveBroadcast, ActiveBroadcasts};
 use super::clock::Now;
-use crate::domain::{Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally};
+use crate::domain::{
+    Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally,
+};
 use crate::metrics::Metrics;
 use crate::store::{Checkpoint, Damaged, Postponement, Result, Steer, Store, StoreError};
 use crate::supervisor::Supervisor;
@@ -30,25 +32,40 @@ pub struct Node {
 
 impl Node {
     pub fn now(&self) -> Now {
-        Now { instant: Instant::now(), time: self.store.now() }
+        Now {
+            instant: Instant::now(),
+            time: self.store.now(),
+        }
     }
 
     /// An app that has left the settings is still listed, so that its recipients get an outcome.
     pub fn hosts_of(&self, app: &str) -> Arc<PushHosts> {
-        self.hosts.get(app).cloned().unwrap_or_else(|| PushHosts::new(&[]).into())
+        self.hosts
+            .get(app)
+            .cloned()
+            .unwrap_or_else(|| PushHosts::new(&[]).into())
     }
 
     /// Runs work that ends with the drain, and that is made up for later if it does not finish.
-    pub fn in_background(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) {
+    pub fn in_background(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
         self.supervisor.run_once(name, &self.draining, work);
     }
 
     pub fn count_outcomes(&self, lane: &LaneId, before: &Tally, after: &Tally) {
-        self.metrics.count_outcomes(&lane.app, lane.destination.channel(), before, after);
+        self.metrics
+            .count_outcomes(&lane.app, lane.destination.channel(), before, after);
     }
 
-    /// Pairs leased batches with their broadcasts. Those that have none to be sent for go back to the store.
-    pub async fn with_broadcasts(&self, batches: Vec<Batch>) -> Result<Vec<(Batch, Arc<ActiveBroadcast>)>> {
+    /// Pairs leased batches with their broadcasts. Those that have none to be sent for go back to
+    /// the store.
+    pub async fn with_broadcasts(
+        &self,
+        batches: Vec<Batch>,
+    ) -> Result<Vec<(Batch, Arc<ActiveBroadcast>)>> {
         let pair = async |mut batch: Batch| {
             let id = batch.id.broadcast;
             let now = self.now();
@@ -57,10 +74,14 @@ impl Node {
                 None => self.store.broadcast(id).await,
             };
             let put_off = match stored {
-                Ok(Some(broadcast)) => return Ok(Some((batch, self.active.enter(broadcast, now.instant)))),
+                Ok(Some(broadcast)) => {
+                    return Ok(Some((batch, self.active.enter(broadcast, now.instant))));
+                }
                 Ok(None) => {
                     batch.ledger.forget_calls(now.time);
-                    batch.ledger.settle(now.time, |_, _| Some(RecipientState::Cancelled(None)));
+                    batch
+                        .ledger
+                        .settle(now.time, |_, _| Some(RecipientState::Cancelled(None)));
                     None
                 }
                 Err(StoreError::Unreadable(_)) => {
@@ -69,26 +90,44 @@ impl Node {
                 }
                 Err(error) => return Err(error),
             };
-            self.store.record(Checkpoint::giving_back(&batch, put_off, now.time)).await.map(|_| None)
+            self.store
+                .record(Checkpoint::giving_back(&batch, put_off, now.time))
+                .await
+                .map(|_| None)
         };
-        Ok(futures::future::try_join_all(batches.into_iter().map(pair)).await?.into_iter().flatten().collect())
+        Ok(futures::future::try_join_all(batches.into_iter().map(pair))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// As it is now. One that was deleted just as its broadcast came in still has its mutes.
     pub async fn category_of(&self, broadcast: &Broadcast) -> Result<Option<Category>> {
-        let Some(name) = &broadcast.spec.category else { return Ok(None) };
+        let Some(name) = &broadcast.spec.category else {
+            return Ok(None);
+        };
         let stored = self.store.category(&broadcast.app, name).await?;
         Ok(stored.or_else(|| Some(Category::without_rules(name.clone()))))
     }
 
     pub async fn quiet_hours_of(&self, broadcast: &Broadcast) -> Result<Option<QuietHours>> {
-        Ok(self.category_of(broadcast).await?.and_then(|category| category.quiet_hours))
+        Ok(self
+            .category_of(broadcast)
+            .await?
+            .and_then(|category| category.quiet_hours))
     }
 
-    /// For a batch that was just stored with recipients put off for `hours`. A change of the category wakes only the
-    /// batches that were stored before it. If this fails, they wait as they were told to.
+    /// For a batch that was just stored with recipients put off for `hours`. A change of the
+    /// category wakes only the batches that were stored before it. If this fails, they wait as they
+    /// were told to.
     pub async fn wake_unless_quiet(&self, broadcast: &Broadcast, hours: Option<QuietHours>) {
-        if hours.is_some() && self.quiet_hours_of(broadcast).await.is_ok_and(|current| current != hours) {
+        if hours.is_some()
+            && self
+                .quiet_hours_of(broadcast)
+                .await
+                .is_ok_and(|current| current != hours)
+        {
             self.store.steer(broadcast.id, Steer::Wake).await.ok();
         }
     }

@@ -1,5 +1,6 @@
-//! Nodes talk only through the store. This brings in what the others, the operators and the passing of time have
-//! changed there. What it reads grows with the work under way on this node, not with what waits.
+//! Nodes talk only through the store. This brings in what the others, the operators and the passing
+//! of time have changed there. What it reads grows with the work under way on this node, not with
+//! what waits.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -58,23 +59,32 @@ impl Poller {
         let node = self.node.clone();
         let read_at = Instant::now();
         let active = node.active.prune(self.peers, read_at);
-        let (news, controls, met) =
-            tokio::join!(node.store.due_work(), read_controls(&node, &active), self.meet_peers(&active));
+        let (news, controls, met) = tokio::join!(
+            node.store.due_work(),
+            read_controls(&node, &active),
+            self.meet_peers(&active)
+        );
         let news = news?;
         self.lanes.note_holds(&news.destinations);
         // Before any lane hears of work, so that no call goes out against a hold.
         for record in news.destinations {
-            if let Some(lane) =
-                self.lanes.get(&record.lane).filter(|_| self.destinations.get(&record.lane) != Some(&record))
+            if let Some(lane) = self
+                .lanes
+                .get(&record.lane)
+                .filter(|_| self.destinations.get(&record.lane) != Some(&record))
             {
-                lane.tell(Event::Destination { record: record.clone(), read_at });
+                lane.tell(Event::Destination {
+                    record: record.clone(),
+                    read_at,
+                });
             }
             self.destinations.insert(record.lane.clone(), record);
         }
         if news.has_due_reviews {
             node.reviews_due.notify_one();
         }
-        self.unserved_since.retain(|id, _| news.due_lanes.contains(id));
+        self.unserved_since
+            .retain(|id, _| news.due_lanes.contains(id));
         for id in news.due_lanes {
             match self.lanes.get(&id) {
                 Some(lane) => lane.tell(Event::WorkDue),
@@ -84,47 +94,82 @@ impl Poller {
         controls.and(met)
     }
 
-    /// The node that serves it may only be restarting, so that has the time of a lease. A hold gives nobody up.
+    /// The node that serves it may only be restarting, so that has the time of a lease. A hold
+    /// gives nobody up.
     async fn sweep_if_unserved(&mut self, id: LaneId) -> Result<()> {
         let node = &self.node;
         if self.lanes.is_held(&id)
             || self.lanes.served_elsewhere_until(&*node.store, &id).await? > Some(node.store.now())
         {
             self.unserved_since.remove(&id);
-        } else if self.unserved_since.entry(id.clone()).or_insert_with(Instant::now).elapsed() >= node.lease {
+        } else if self
+            .unserved_since
+            .entry(id.clone())
+            .or_insert_with(Instant::now)
+            .elapsed()
+            >= node.lease
+        {
             fail_unconfigured(node, &id).await?;
         }
         Ok(())
     }
 
-    /// Busy nodes share a rate equally, so each says which lanes and paced broadcasts it is sending to.
+    /// Busy nodes share a rate equally, so each says which lanes and paced broadcasts it is sending
+    /// to.
     async fn meet_peers(&mut self, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
         let store = &self.node.store;
         let now = Instant::now();
         if !store.is_shared() {
             return Ok(());
         }
-        let paced = active.iter().filter(|active| active.control().rate.is_some());
-        let paced: Vec<_> = paced.map(|active| (active.broadcast.id.to_string(), &active.pace)).collect();
+        let paced = active
+            .iter()
+            .filter(|active| active.control().rate.is_some());
+        let paced: Vec<_> = paced
+            .map(|active| (active.broadcast.id.to_string(), &active.pace))
+            .collect();
         let lanes = self
             .lane_names
             .iter()
             .zip(self.lanes.all())
             .map(|(name, lane)| (name, &lane.throttle, lane.is_busy_and_well(now)));
-        let throttles: Vec<_> =
-            lanes.chain(paced.iter().map(|(name, pace)| (name, *pace, pace.is_busy(now)))).collect();
-        let busy: Vec<_> =
-            throttles.iter().filter(|(.., is_busy)| *is_busy).map(|(name, ..)| (*name).clone()).collect();
+        let throttles: Vec<_> = lanes
+            .chain(
+                paced
+                    .iter()
+                    .map(|(name, pace)| (name, *pace, pace.is_busy(now))),
+            )
+            .collect();
+        let busy: Vec<_> = throttles
+            .iter()
+            .filter(|(.., is_busy)| *is_busy)
+            .map(|(name, ..)| (*name).clone())
+            .collect();
 
-        if self.announced.as_ref().is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3) {
-            let presence = Presence { node: self.name.clone(), until: store.now() + PRESENCE_LIFE, busy: busy.clone() };
+        if self
+            .announced
+            .as_ref()
+            .is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3)
+        {
+            let presence = Presence {
+                node: self.name.clone(),
+                until: store.now() + PRESENCE_LIFE,
+                busy: busy.clone(),
+            };
             store.announce(&presence, &self.lane_names).await?;
             self.announced = Some((busy, now));
         }
         let peers = store.peers(&self.name).await?;
-        let peers_busy: Vec<HashSet<_>> = peers.iter().map(|peer| peer.busy.iter().collect()).collect();
+        let peers_busy: Vec<HashSet<_>> = peers
+            .iter()
+            .map(|peer| peer.busy.iter().collect())
+            .collect();
         for (name, throttle, is_busy) in throttles {
-            throttle.note_poll(is_busy, peers.len(), peers_busy.iter().filter(|busy| busy.contains(name)).count());
+            throttle.note_poll(
+                is_busy,
+                peers.len(),
+                peers_busy.iter().filter(|busy| busy.contains(name)).count(),
+            );
         }
         self.peers = peers.len();
         Ok(())

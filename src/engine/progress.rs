@@ -41,7 +41,9 @@ impl Obstacles {
             return None;
         }
         let stop = self.stops.first().map(|(cause, _)| *cause);
-        let own = entry.wait().filter(|(cause, due)| *due > self.now || *cause == Cause::Credentials);
+        let own = entry
+            .wait()
+            .filter(|(cause, due)| *due > self.now || *cause == Cause::Credentials);
         match own.map(|(cause, _)| cause) {
             _ if stop == Some(Cause::Paused) => stop,
             Some(own @ (Cause::LocalTime | Cause::QuietHours)) => Some(own),
@@ -61,14 +63,21 @@ impl Progress {
         if let Some(ending) = &broadcast.ending {
             return Ok((ending.totals.clone(), Vec::new()));
         }
-        let counts = self.chain_counts.of(&*self.node.store, broadcast.id).await?;
+        let counts = self
+            .chain_counts
+            .of(&*self.node.store, broadcast.id)
+            .await?;
         let mut totals = Totals::default();
         let mut waiting = Vec::new();
         for (lane, tally) in counts.iter() {
             totals.add(lane.destination.channel(), tally);
             for (cause, until) in self.causes(broadcast, lane, tally).await {
                 let destination = lane.destination.name().into();
-                waiting.push(Waiting { cause, destination, until: until.map(Time::rfc3339) });
+                waiting.push(Waiting {
+                    cause,
+                    destination,
+                    until: until.map(Time::rfc3339),
+                });
             }
         }
         Ok((totals, waiting))
@@ -77,7 +86,11 @@ impl Progress {
     /// A breaker and a rate are as this node sees them.
     pub async fn obstacles(&self, broadcast: &Broadcast, id: &LaneId) -> Obstacles {
         let now = self.node.store.now();
-        let mut obstacles = Obstacles { stops: Vec::new(), is_paced: broadcast.control.rate.is_some(), now };
+        let mut obstacles = Obstacles {
+            stops: Vec::new(),
+            is_paced: broadcast.control.rate.is_some(),
+            now,
+        };
         if broadcast.ending.is_some() {
             return obstacles;
         }
@@ -85,9 +98,16 @@ impl Progress {
             Some(lane) => lane.reading().await,
             None => None,
         };
-        let is_held = reading.as_ref().map_or_else(|| self.lanes.is_held(id), |lane| lane.held);
-        let is_open = !is_held && reading.as_ref().is_some_and(|lane| lane.breaker != BreakerState::Closed);
-        let is_refused = reading.as_ref().is_some_and(|lane| lane.refuses_credentials);
+        let is_held = reading
+            .as_ref()
+            .map_or_else(|| self.lanes.is_held(id), |lane| lane.held);
+        let is_open = !is_held
+            && reading
+                .as_ref()
+                .is_some_and(|lane| lane.breaker != BreakerState::Closed);
+        let is_refused = reading
+            .as_ref()
+            .is_some_and(|lane| lane.refuses_credentials);
         let paused_until = reading.as_ref().and_then(|lane| lane.paused_until);
         let stops = [
             (Cause::Paused, broadcast.state(now) == State::Paused, None),
@@ -96,36 +116,64 @@ impl Progress {
             (Cause::BreakerOpen, is_open && !is_refused, None),
             (Cause::Throttled, paused_until.is_some(), paused_until),
         ];
-        obstacles.stops =
-            stops.into_iter().filter(|(_, holds, _)| *holds).map(|(cause, _, until)| (cause, until)).collect();
+        obstacles.stops = stops
+            .into_iter()
+            .filter(|(_, holds, _)| *holds)
+            .map(|(cause, _, until)| (cause, until))
+            .collect();
         obstacles.is_paced |= reading.is_some_and(|lane| lane.is_at_rate);
         obstacles
     }
 
-    async fn causes(&self, broadcast: &Broadcast, lane: &LaneId, tally: &Tally) -> BTreeMap<Cause, Option<Time>> {
+    async fn causes(
+        &self,
+        broadcast: &Broadcast,
+        lane: &LaneId,
+        tally: &Tally,
+    ) -> BTreeMap<Cause, Option<Time>> {
         if tally.pending == 0 {
             return BTreeMap::new();
         }
-        let Obstacles { stops, is_paced, .. } = self.obstacles(broadcast, lane).await;
+        let Obstacles {
+            stops, is_paced, ..
+        } = self.obstacles(broadcast, lane).await;
         let has_due = tally.pending > tally.waits.values().map(|waits| waits.count).sum();
         let waits_for_rate = has_due && is_paced && stops.is_empty();
         // Nobody knows when credentials will be mended.
-        let until = |cause: Cause, waits: Waits| (cause != Cause::Credentials).then_some(waits.until);
-        let mut causes: BTreeMap<_, _> =
-            tally.waits.iter().map(|(cause, waits)| (*cause, until(*cause, *waits))).collect();
+        let until =
+            |cause: Cause, waits: Waits| (cause != Cause::Credentials).then_some(waits.until);
+        let mut causes: BTreeMap<_, _> = tally
+            .waits
+            .iter()
+            .map(|(cause, waits)| (*cause, until(*cause, *waits)))
+            .collect();
         causes.extend(stops);
         causes.extend(waits_for_rate.then_some((Cause::Rate, None)));
         causes
     }
 
-    /// The broadcast as it is once it has ended, on any node, or after `max_wait`, or when this node stops.
+    /// The broadcast as it is once it has ended, on any node, or after `max_wait`, or when this
+    /// node stops.
     pub async fn wait(&self, broadcast: Broadcast, max_wait: Duration) -> Result<Broadcast> {
         let node = &self.node;
         let active = node.active.enter(broadcast.clone(), Instant::now());
-        timeout(max_wait, node.draining.run_until_cancelled(active.ended.cancelled())).await.ok();
+        timeout(
+            max_wait,
+            node.draining.run_until_cancelled(active.ended.cancelled()),
+        )
+        .await
+        .ok();
         Ok(match active.ending.get().cloned() {
-            Some((control, ending)) => Broadcast { control, ending: Some(ending), ..broadcast },
-            None => node.store.broadcast(broadcast.id).await?.unwrap_or(broadcast),
+            Some((control, ending)) => Broadcast {
+                control,
+                ending: Some(ending),
+                ..broadcast
+            },
+            None => node
+                .store
+                .broadcast(broadcast.id)
+                .await?
+                .unwrap_or(broadcast),
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Purges finished broadcasts and inactive subscriptions, in steps small enough to go unnoticed by the sending.
+//! Purges finished broadcasts and inactive subscriptions, in steps small enough to go unnoticed by
+//! the sending.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,12 @@ const BETWEEN_ROUNDS: Duration = Duration::from_mins(1);
 pub async fn keep_purging(node: Arc<Node>, retention: Duration) {
     loop {
         let more = purge_step(&*node.store, retention).await.unwrap_or(false);
-        sleep(if more { BETWEEN_STEPS } else { (retention / 4).clamp(BETWEEN_STEPS, BETWEEN_ROUNDS) }).await;
+        sleep(if more {
+            BETWEEN_STEPS
+        } else {
+            (retention / 4).clamp(BETWEEN_STEPS, BETWEEN_ROUNDS)
+        })
+        .await;
     }
 }
 
@@ -26,12 +32,21 @@ async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
     let cutoff = store.now() - retention;
     let purged_broadcasts = store.purge(cutoff, now - IDEMPOTENCY_LIFE).await?;
     // A webhook's call reads the subscription that it tells of.
-    let is_awaited = !store.listeners().apps(EventType::SubscriptionDeactivated).is_empty();
-    let cutoff = if is_awaited { cutoff.min(now - NOTICE_LIFE) } else { cutoff };
+    let is_awaited = !store
+        .listeners()
+        .apps(EventType::SubscriptionDeactivated)
+        .is_empty();
+    let cutoff = if is_awaited {
+        cutoff.min(now - NOTICE_LIFE)
+    } else {
+        cutoff
+    };
     let inactive = store.inactive_before(cutoff, SUBSCRIPTIONS_A_STEP).await?;
     if !inactive.is_empty() {
         // One that registers again in between has a new revision, and stays.
-        store.change_subscriptions(inactive.iter().map(Change::delete).collect()).await?;
+        store
+            .change_subscriptions(inactive.iter().map(Change::delete).collect())
+            .await?;
     }
     Ok(purged_broadcasts || !inactive.is_empty())
 }

@@ -1,5 +1,5 @@
-//! What operators ask of broadcasts and destinations. A change holds on this node on return, and on the others at their
-//! next poll.
+//! What operators ask of broadcasts and destinations. A change holds on this node on return, and on
+//! the others at their next poll.
 
 use std::sync::Arc;
 
@@ -11,7 +11,9 @@ use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
 use crate::domain::{Broadcast, BroadcastId, Control, Name, Time};
-use crate::store::{DestinationChange, Relatives, Result, Search, Steer, Store, StoreError, Unreadable};
+use crate::store::{
+    DestinationChange, Relatives, Result, Search, Steer, Store, StoreError, Unreadable,
+};
 
 const STEERED_AT_ONCE: usize = 200;
 
@@ -19,20 +21,44 @@ const STEERED_AT_ONCE: usize = 200;
 pub async fn pause_all(store: &dyn Store) -> Result<usize> {
     let mut count = 0;
     for app in store.backlogs().await?.into_keys() {
-        count += steer_unfinished(store, &app, Search::default(), Steer::Pause { review_at: store.now() }).await?;
+        count += steer_unfinished(
+            store,
+            &app,
+            Search::default(),
+            Steer::Pause {
+                review_at: store.now(),
+            },
+        )
+        .await?;
     }
     Ok(count)
 }
 
 /// Returns how many of the broadcasts that `search` finds it steered.
-async fn steer_unfinished(store: &dyn Store, app: &str, search: Search, steer: Steer) -> Result<usize> {
-    let mut search = Search { only_unfinished: true, ..search };
+async fn steer_unfinished(
+    store: &dyn Store,
+    app: &str,
+    search: Search,
+    steer: Steer,
+) -> Result<usize> {
+    let mut search = Search {
+        only_unfinished: true,
+        ..search
+    };
     let mut count = 0;
     loop {
-        let page = store.broadcasts(app, search.clone(), STEERED_AT_ONCE).await?;
+        let page = store
+            .broadcasts(app, search.clone(), STEERED_AT_ONCE)
+            .await?;
         let ids: Vec<_> = page.iter().map(Unreadable::id_of).collect();
-        let Some(last) = ids.last() else { return Ok(count) };
-        count += try_join_all(ids.iter().map(|id| store.steer(*id, steer))).await?.iter().flatten().count();
+        let Some(last) = ids.last() else {
+            return Ok(count);
+        };
+        count += try_join_all(ids.iter().map(|id| store.steer(*id, steer)))
+            .await?
+            .iter()
+            .flatten()
+            .count();
         search.before = Some(*last);
     }
 }
@@ -54,13 +80,16 @@ impl Steering {
         Ok(())
     }
 
-    /// Cancels what is left of the members that a correction replaces. Returns those that have yet to end.
+    /// Cancels what is left of the members that a correction replaces. Returns those that have yet
+    /// to end.
     pub(super) async fn cancel_replaced(&self, broadcast: &Broadcast) -> Result<Vec<BroadcastId>> {
         if broadcast.spec.replaces.is_none() {
             return Ok(Vec::new());
         }
         let store = &self.node.store;
-        let relatives = store.relatives(broadcast.founder(), Relatives::Unfinished).await?;
+        let relatives = store
+            .relatives(broadcast.founder(), Relatives::Unfinished)
+            .await?;
         let unfinished = store.controls(broadcast.withdrawn_by(&relatives)).await?;
         for (id, control) in &unfinished {
             if !control.cancelled {
@@ -71,31 +100,60 @@ impl Steering {
     }
 
     pub async fn pause(&self, broadcast: &Broadcast) -> Result<bool> {
-        self.steer(broadcast.id, Steer::Pause { review_at: self.review_time(broadcast, true) }).await
+        self.steer(
+            broadcast.id,
+            Steer::Pause {
+                review_at: self.review_time(broadcast, true),
+            },
+        )
+        .await
     }
 
     pub async fn resume(&self, broadcast: &Broadcast) -> Result<bool> {
-        self.steer_and_wake(broadcast, Steer::Resume { review_at: self.review_time(broadcast, false) }).await
+        self.steer_and_wake(
+            broadcast,
+            Steer::Resume {
+                review_at: self.review_time(broadcast, false),
+            },
+        )
+        .await
     }
 
     pub async fn set_rate(&self, broadcast: &Broadcast, rate: Option<f64>) -> Result<bool> {
         self.steer_and_wake(broadcast, Steer::Rate(rate)).await
     }
 
-    /// Makes the batches of the category's broadcasts due, so that whoever leases one sees its new quiet hours.
+    /// Makes the batches of the category's broadcasts due, so that whoever leases one sees its new
+    /// quiet hours.
     pub async fn wake_category(&self, app: &Arc<str>, category: &Name) -> Result<()> {
-        let search = Search { category: Some(category.clone()), ..Search::default() };
-        steer_unfinished(&*self.node.store, app, search, Steer::Wake).await.map(drop)
+        let search = Search {
+            category: Some(category.clone()),
+            ..Search::default()
+        };
+        steer_unfinished(&*self.node.store, app, search, Steer::Wake)
+            .await
+            .map(drop)
     }
 
     fn review_time(&self, broadcast: &Broadcast, paused: bool) -> Time {
         let now = self.node.store.now();
-        next_review(&broadcast.spec.schedule, Control { paused, ..Control::default() }, now, self.node.lease, now)
+        next_review(
+            &broadcast.spec.schedule,
+            Control {
+                paused,
+                ..Control::default()
+            },
+            now,
+            self.node.lease,
+            now,
+        )
     }
 
     async fn steer_and_wake(&self, broadcast: &Broadcast, steer: Steer) -> Result<bool> {
         let is_steered = self.steer(broadcast.id, steer).await?;
-        self.lanes.of(&broadcast.app).for_each(|lane| lane.tell(Event::WorkDue));
+        self.lanes
+            .of(&broadcast.app)
+            .for_each(|lane| lane.tell(Event::WorkDue));
         Ok(is_steered)
     }
 
@@ -103,10 +161,14 @@ impl Steering {
         let node = self.node.clone();
         let steering = async move {
             let control = node.store.steer(id, steer).await?;
-            Ok(control.inspect(|control| node.active.steer(id, *control, Instant::now())).is_some())
+            Ok(control
+                .inspect(|control| node.active.steer(id, *control, Instant::now()))
+                .is_some())
         };
         // In a task of its own, so that a caller who hangs up cannot leave it half done.
-        tokio::spawn(steering).await.unwrap_or(Err(StoreError::Closed))
+        tokio::spawn(steering)
+            .await
+            .unwrap_or(Err(StoreError::Closed))
     }
 
     pub async fn change_destination(&self, lane: &Lane, change: DestinationChange) -> Result<()> {
@@ -117,7 +179,10 @@ impl Steering {
             DestinationChange::Rate(_) | DestinationChange::PauseUntil(_) => None,
         };
         let record = store.change_destination(&lane.id, change, notice).await?;
-        lane.tell(Event::Destination { record, read_at: Instant::now() });
+        lane.tell(Event::Destination {
+            record,
+            read_at: Instant::now(),
+        });
         lane.tell(Event::WorkDue);
         Ok(())
     }

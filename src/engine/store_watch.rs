@@ -31,8 +31,16 @@ impl StoreWatch {
 
     pub(super) async fn keep_watching(self: Arc<Self>, node: Arc<Node>) {
         loop {
-            let trouble = match timeout(PING_DEADLINE, node.store.ping()).await.unwrap_or(Err(StoreError::Deadline)) {
-                Ok(()) => node.store.check_writes().await.err().map(|error| (StoreState::ReadOnly, error)),
+            let trouble = match timeout(PING_DEADLINE, node.store.ping())
+                .await
+                .unwrap_or(Err(StoreError::Deadline))
+            {
+                Ok(()) => node
+                    .store
+                    .check_writes()
+                    .await
+                    .err()
+                    .map(|error| (StoreState::ReadOnly, error)),
                 Err(error) => Some((StoreState::Away, error)),
             };
             let state = trouble.as_ref().map_or(StoreState::Up, |(state, _)| *state);
@@ -42,7 +50,9 @@ impl StoreWatch {
                 Some((StoreState::Away, error)) => {
                     tracing::error!(%error, "the store is away; nothing is accepted or sent")
                 }
-                Some((_, error)) => tracing::error!(%error, "the store cannot be written; nothing is accepted or sent"),
+                Some((_, error)) => {
+                    tracing::error!(%error, "the store cannot be written; nothing is accepted or sent")
+                }
                 None => tracing::info!("the store is back"),
             }
             sleep(CHECK_EVERY).await;

@@ -1,5 +1,5 @@
-//! Settles, in the store, what no lane will send: the cancelled, the expired, the given up and the unconfigured. It
-//! makes no calls, so no breaker holds it up.
+//! Settles, in the store, what no lane will send: the cancelled, the expired, the given up and the
+//! unconfigured. It makes no calls, so no breaker holds it up.
 
 use std::time::Duration;
 
@@ -18,26 +18,46 @@ const BATCHES_AT_ONCE: usize = 32;
 const LONGEST_SWEEP: Duration = Duration::from_millis(200);
 
 /// Those who hold its other batches settle them.
-pub async fn settle_unheld(node: &Node, active: &ActiveBroadcast, ending: RecipientState) -> Result<()> {
+pub async fn settle_unheld(
+    node: &Node,
+    active: &ActiveBroadcast,
+    ending: RecipientState,
+) -> Result<()> {
     loop {
         let batches = node
             .store
-            .lease(Wanted::Unheld(active.broadcast.id), node.store.now() + node.lease, BATCHES_AT_ONCE)
+            .lease(
+                Wanted::Unheld(active.broadcast.id),
+                node.store.now() + node.lease,
+                BATCHES_AT_ONCE,
+            )
             .await?;
         if batches.is_empty() {
             return Ok(());
         }
-        try_join_all(batches.into_iter().map(|batch| settle(node, batch, active, move |_, _, _| Some(ending)))).await?;
+        try_join_all(
+            batches
+                .into_iter()
+                .map(|batch| settle(node, batch, active, move |_, _, _| Some(ending))),
+        )
+        .await?;
     }
 }
 
 pub async fn give_up(node: &Node, lane: &LaneId, overdue: Overdue) -> Result<()> {
-    sweep(node, lane, overdue.cutoff, |control, since, last_failure| overdue.ending(control, since, last_failure)).await
+    sweep(
+        node,
+        lane,
+        overdue.cutoff,
+        |control, since, last_failure| overdue.ending(control, since, last_failure),
+    )
+    .await
 }
 
 pub async fn fail_unconfigured(node: &Node, lane: &LaneId) -> Result<()> {
-    let unless_paused =
-        |control: Control, _, _| (!control.paused).then_some(RecipientState::Failed(Reason::NotConfigured));
+    let unless_paused = |control: Control, _, _| {
+        (!control.paused).then_some(RecipientState::Failed(Reason::NotConfigured))
+    };
     sweep(node, lane, Time(i64::MAX), unless_paused).await
 }
 
@@ -50,27 +70,47 @@ async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Resu
     let began = Instant::now();
     let mut unchanged: Vec<BroadcastId> = Vec::new();
     while began.elapsed() < LONGEST_SWEEP {
-        let wanted = Wanted::Overdue { lane: lane.clone(), since, except: unchanged.clone() };
-        let batches = node.store.lease(wanted, node.store.now() + node.lease, BATCHES_AT_ONCE).await?;
+        let wanted = Wanted::Overdue {
+            lane: lane.clone(),
+            since,
+            except: unchanged.clone(),
+        };
+        let batches = node
+            .store
+            .lease(wanted, node.store.now() + node.lease, BATCHES_AT_ONCE)
+            .await?;
         if batches.is_empty() {
             break;
         }
-        let settling = node.with_broadcasts(batches).await?.into_iter().map(|(batch, active)| async move {
-            let has_ended_some = settle(node, batch, &active, rule).await?;
-            end_if_done(node, &active).await.map(|_| (!has_ended_some).then_some(active.broadcast.id))
-        });
+        let settling =
+            node.with_broadcasts(batches)
+                .await?
+                .into_iter()
+                .map(|(batch, active)| async move {
+                    let has_ended_some = settle(node, batch, &active, rule).await?;
+                    end_if_done(node, &active)
+                        .await
+                        .map(|_| (!has_ended_some).then_some(active.broadcast.id))
+                });
         unchanged.extend(try_join_all(settling).await?.into_iter().flatten());
     }
     Ok(())
 }
 
 /// Gives a leased batch back with `rule` applied, and says whether that ended anybody.
-async fn settle(node: &Node, mut batch: Batch, active: &ActiveBroadcast, rule: impl Rule) -> Result<bool> {
+async fn settle(
+    node: &Node,
+    mut batch: Batch,
+    active: &ActiveBroadcast,
+    rule: impl Rule,
+) -> Result<bool> {
     let before = batch.ledger.tally();
     let control = active.control();
     let now = node.store.now();
     batch.ledger.forget_calls(now);
-    batch.ledger.settle(now, |since, last_failure| rule(control, since, last_failure));
+    batch.ledger.settle(now, |since, last_failure| {
+        rule(control, since, last_failure)
+    });
     let checkpoint = Checkpoint::giving_back(&batch, Postponement::if_paused(control, now), now);
     let after = checkpoint.tally.clone();
     if node.store.record(checkpoint).await? {

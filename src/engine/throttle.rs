@@ -29,8 +29,14 @@ struct State {
 impl State {
     fn share_of(&self, rate: f64) -> f64 {
         let equal = 1.0 / (self.busy_peers + 1) as f64;
-        let settled = self.peers == 0 || rate < LEAST_RATE_TO_SETTLE || self.announcements >= ANNOUNCEMENTS_TO_SETTLE;
-        rate * if settled { equal } else { equal.min(JOINERS_SHARE / self.peers as f64) }
+        let settled = self.peers == 0
+            || rate < LEAST_RATE_TO_SETTLE
+            || self.announcements >= ANNOUNCEMENTS_TO_SETTLE;
+        rate * if settled {
+            equal
+        } else {
+            equal.min(JOINERS_SHARE / self.peers as f64)
+        }
     }
 }
 
@@ -66,23 +72,32 @@ impl Throttle {
         state.pacer.wait(share, now)
     }
 
-    /// Counts as use without a permit, so that a limit which is set later is shared from its first moment.
+    /// Counts as use without a permit, so that a limit which is set later is shared from its first
+    /// moment.
     pub fn note_use(&self, now: Instant) {
         self.0.lock().last_wanted = Some(now);
     }
 
     pub fn is_busy(&self, now: Instant) -> bool {
-        self.0.lock().last_wanted.is_some_and(|at| now < at + LINGER)
+        self.0
+            .lock()
+            .last_wanted
+            .is_some_and(|at| now < at + LINGER)
     }
 
     pub fn has_busy_peer(&self) -> bool {
         self.0.lock().busy_peers > 0
     }
 
-    /// Takes in one poll: whether this node announced itself as busy, and what the others announced.
+    /// Takes in one poll: whether this node announced itself as busy, and what the others
+    /// announced.
     pub fn note_poll(&self, announced: bool, peers: usize, busy_peers: usize) {
         let mut state = self.0.lock();
-        state.announcements = if announced { state.announcements.saturating_add(1) } else { 0 };
+        state.announcements = if announced {
+            state.announcements.saturating_add(1)
+        } else {
+            0
+        };
         state.peers = peers;
         state.busy_peers = busy_peers;
     }

@@ -62,8 +62,13 @@ impl Engine {
             draining: CancellationToken::new(),
             supervisor: supervisor.clone(),
         });
-        let with_inboxes: Vec<_> = lanes.into_iter().map(|(lane, inbox)| (Arc::new(lane), inbox)).collect();
-        let lanes = Arc::new(Lanes::new(with_inboxes.iter().map(|(lane, _)| lane.clone())));
+        let with_inboxes: Vec<_> = lanes
+            .into_iter()
+            .map(|(lane, inbox)| (Arc::new(lane), inbox))
+            .collect();
+        let lanes = Arc::new(Lanes::new(
+            with_inboxes.iter().map(|(lane, _)| lane.clone()),
+        ));
         let steering = Steering::new(node.clone(), lanes.clone());
         let planner = Planner::new(node.clone(), lanes.clone(), steering.clone());
         let backlogs = Backlogs::new(node.clone(), steering.clone(), &settings.intake);
@@ -72,7 +77,8 @@ impl Engine {
         backlogs.refresh().await?;
         poller.poll().await?;
 
-        // A lane and its connections share one thread, away from the API's, so a call crosses no thread.
+        // A lane and its connections share one thread, away from the API's, so a call crosses no
+        // thread.
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1));
         let drivers = TaskTracker::new();
@@ -80,23 +86,41 @@ impl Engine {
             let node = node.clone();
             let running = drivers.token();
             threads.spawn_pinned(move || async move {
-                node.supervisor.vital("lane", drive(node.clone(), lane, inbox)).await;
+                node.supervisor
+                    .vital("lane", drive(node.clone(), lane, inbox))
+                    .await;
                 drop(running);
             });
         }
         drivers.close();
-        // It polls through a drain too, so that the other nodes go on counting this one while it has calls under way.
+        // It polls through a drain too, so that the other nodes go on counting this one while it
+        // has calls under way.
         let drained = drivers.clone();
         tokio::spawn(supervisor.vital("poller", async move {
             tokio::select! { () = poller.keep_polling() => {}, () = drained.wait() => {} }
         }));
-        start_chores(&node, planner.clone(), store_watch.clone(), settings.retention);
+        start_chores(
+            &node,
+            planner.clone(),
+            store_watch.clone(),
+            settings.retention,
+        );
         Ok(Arc::new(Self {
             store,
             receipt_key,
-            accepting: Accepting::new(node.clone(), lanes.clone(), planner, steering.clone(), backlogs.clone()),
+            accepting: Accepting::new(
+                node.clone(),
+                lanes.clone(),
+                planner,
+                steering.clone(),
+                backlogs.clone(),
+            ),
             steering,
-            progress: Progress { node: node.clone(), lanes: lanes.clone(), chain_counts: Default::default() },
+            progress: Progress {
+                node: node.clone(),
+                lanes: lanes.clone(),
+                chain_counts: Default::default(),
+            },
             lanes,
             backlogs,
             store_watch,
@@ -119,11 +143,24 @@ impl Engine {
 }
 
 /// Starts the tasks that keep nothing in memory, and so can be restarted.
-fn start_chores(node: &Arc<Node>, planner: Arc<Planner>, store_watch: Arc<StoreWatch>, retention: Duration) {
-    let Node { supervisor, draining, .. } = &**node;
+fn start_chores(
+    node: &Arc<Node>,
+    planner: Arc<Planner>,
+    store_watch: Arc<StoreWatch>,
+    retention: Duration,
+) {
+    let Node {
+        supervisor,
+        draining,
+        ..
+    } = &**node;
     supervisor.keep_running("planner", draining, move || planner.clone().keep_claiming());
     let watched = node.clone();
-    supervisor.keep_running("store_watch", draining, move || store_watch.clone().keep_watching(watched.clone()));
+    supervisor.keep_running("store_watch", draining, move || {
+        store_watch.clone().keep_watching(watched.clone())
+    });
     let purged = node.clone();
-    supervisor.keep_running("purge", draining, move || keep_purging(purged.clone(), retention));
+    supervisor.keep_running("purge", draining, move || {
+        keep_purging(purged.clone(), retention)
+    });
 }

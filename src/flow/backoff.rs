@@ -11,11 +11,23 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The wait after the recipient's `failures`-th failure, or `None` if the least allowed does not fit into `left`,
-    /// the time until it is given up. `chance` is uniform in 0..1.
-    pub fn wait(&self, failures: u32, retry_after: Option<Duration>, left: Duration, chance: f64) -> Option<Duration> {
-        let least = self.initial.mul_f64(LEAST_JITTER).max(retry_after.unwrap_or_default());
-        let doubled = self.initial.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.max);
+    /// The wait after the recipient's `failures`-th failure, or `None` if the least allowed does
+    /// not fit into `left`, the time until it is given up. `chance` is uniform in 0..1.
+    pub fn wait(
+        &self,
+        failures: u32,
+        retry_after: Option<Duration>,
+        left: Duration,
+        chance: f64,
+    ) -> Option<Duration> {
+        let least = self
+            .initial
+            .mul_f64(LEAST_JITTER)
+            .max(retry_after.unwrap_or_default());
+        let doubled = self
+            .initial
+            .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
+            .min(self.max);
         let jittered = doubled.mul_f64(LEAST_JITTER + (MOST_JITTER - LEAST_JITTER) * chance);
         (least <= left).then(|| jittered.clamp(least, left))
     }
@@ -27,13 +39,20 @@ mod tests {
 
     use super::*;
 
-    const BACKOFF: Backoff = Backoff { initial: Duration::from_secs(15), max: Duration::from_secs(300) };
+    const BACKOFF: Backoff = Backoff {
+        initial: Duration::from_secs(15),
+        max: Duration::from_secs(300),
+    };
     const HOUR: Duration = Duration::from_secs(3600);
 
     #[test]
     fn the_wait_doubles_up_to_the_maximum() {
-        let waits = [1, 2, 3, 5, 6, u32::MAX].map(|failures| BACKOFF.wait(failures, None, HOUR, 0.5).unwrap());
-        assert_eq!(waits.map(|wait| wait.as_secs_f64().round()), [15.0, 30.0, 60.0, 240.0, 300.0, 300.0]);
+        let waits = [1, 2, 3, 5, 6, u32::MAX]
+            .map(|failures| BACKOFF.wait(failures, None, HOUR, 0.5).unwrap());
+        assert_eq!(
+            waits.map(|wait| wait.as_secs_f64().round()),
+            [15.0, 30.0, 60.0, 240.0, 300.0, 300.0]
+        );
     }
 
     #[test]

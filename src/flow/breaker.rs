@@ -1,5 +1,5 @@
-//! A circuit breaker for one destination. Closed, it lets calls through and watches them. Open, it lets none through.
-//! Half-open, it lets a few probes decide which comes next.
+//! A circuit breaker for one destination. Closed, it lets calls through and watches them. Open, it
+//! lets none through. Half-open, it lets a few probes decide which comes next.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -30,7 +30,17 @@ pub struct BreakerPolicy {
     pub probes: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BreakerState {
@@ -45,9 +55,11 @@ pub enum Health {
     /// It answered, even if only to refuse one recipient.
     Well,
     Unwell,
-    /// No answer came. That may be the recipient's doing, so it counts only if nothing else was answered.
+    /// No answer came. That may be the recipient's doing, so it counts only if nothing else was
+    /// answered.
     Silent,
-    /// No answer came for a recipient that had none before either. A wave of retries may hold only such.
+    /// No answer came for a recipient that had none before either. A wave of retries may hold only
+    /// such.
     SilentAgain,
     /// The call was not made, or not looked at.
     Untold,
@@ -81,7 +93,8 @@ impl Counts {
 
     /// Whether the failures or the slow calls reach their rate among `calls`.
     fn exceed(self, policy: &BreakerPolicy, calls: u32) -> bool {
-        let reaches = |count: u32, rate: f64| count > 0 && f64::from(count) >= rate * f64::from(calls);
+        let reaches =
+            |count: u32, rate: f64| count > 0 && f64::from(count) >= rate * f64::from(calls);
         reaches(self.failed, policy.failure_rate) || reaches(self.slow, policy.slow_rate)
     }
 }
@@ -103,13 +116,28 @@ pub struct Breaker {
 
 impl Breaker {
     pub fn new(policy: BreakerPolicy, now: Instant) -> Self {
-        let phase = Phase::Closed { slices: VecDeque::new() };
-        Self { policy, phase, entered: now, generation: 0, counts: Counts::default(), last_answer: None }
+        let phase = Phase::Closed {
+            slices: VecDeque::new(),
+        };
+        Self {
+            policy,
+            phase,
+            entered: now,
+            generation: 0,
+            counts: Counts::default(),
+            last_answer: None,
+        }
     }
 
     pub fn state(&mut self, now: Instant) -> BreakerState {
         if matches!(self.phase, Phase::Open) && now >= self.entered + self.policy.open_for {
-            self.enter(Phase::HalfOpen { issued: 0, returned: 0 }, now);
+            self.enter(
+                Phase::HalfOpen {
+                    issued: 0,
+                    returned: 0,
+                },
+                now,
+            );
         }
         match self.phase {
             Phase::Closed { .. } => BreakerState::Closed,
@@ -139,7 +167,9 @@ impl Breaker {
             Phase::HalfOpen { issued, .. } if *issued < self.policy.probes => *issued += 1,
             _ => return None,
         }
-        Some(Ticket { generation: self.generation })
+        Some(Ticket {
+            generation: self.generation,
+        })
     }
 
     /// Whether a call that was admitted some time ago may still go out.
@@ -156,9 +186,14 @@ impl Breaker {
         }
         let excused = match (health, &self.phase) {
             // Probes are judged together, so an answer to any of them excuses another's silence.
-            (Health::Silent | Health::SilentAgain, Phase::HalfOpen { .. }) => self.last_answer >= Some(self.entered),
-            // Answers from just before the call count too, or hanging tokens at an audience's end would open it.
-            (Health::Silent, _) => self.last_answer.is_some_and(|answer| now - answer <= 2 * took),
+            (Health::Silent | Health::SilentAgain, Phase::HalfOpen { .. }) => {
+                self.last_answer >= Some(self.entered)
+            }
+            // Answers from just before the call count too, or hanging tokens at an audience's end
+            // would open it.
+            (Health::Silent, _) => self
+                .last_answer
+                .is_some_and(|answer| now - answer <= 2 * took),
             (health, _) => health == Health::SilentAgain,
         };
         let call = match health {
@@ -184,9 +219,13 @@ impl Breaker {
     }
 
     fn watch(&mut self, call: Counts, now: Instant) {
-        let Phase::Closed { slices } = &mut self.phase else { return };
+        let Phase::Closed { slices } = &mut self.phase else {
+            return;
+        };
         match (self.policy.window, slices.back_mut()) {
-            (BreakerWindow::Time(span), Some((began, slice))) if now < *began + span / SLICES => slice.add(call),
+            (BreakerWindow::Time(span), Some((began, slice))) if now < *began + span / SLICES => {
+                slice.add(call)
+            }
             _ => slices.push_back((now, call)),
         }
         self.forget_old(now);
@@ -200,7 +239,9 @@ impl Breaker {
     }
 
     fn forget_old(&mut self, now: Instant) {
-        let Phase::Closed { slices } = &mut self.phase else { return };
+        let Phase::Closed { slices } = &mut self.phase else {
+            return;
+        };
         while let Some((_, oldest)) = slices.pop_front_if(|(began, _)| match self.policy.window {
             BreakerWindow::Calls(size) => self.counts.calls > size,
             BreakerWindow::Time(span) => now >= *began + span,
@@ -211,12 +252,25 @@ impl Breaker {
 
     /// Decides as soon as the probes that are still out could not change the verdict.
     fn judge_probes(&mut self, outstanding: u32, now: Instant) {
-        let Counts { calls, failed, slow } = self.counts;
-        let at_worst = Counts { calls: calls + outstanding, failed: failed + outstanding, slow: slow + outstanding };
+        let Counts {
+            calls,
+            failed,
+            slow,
+        } = self.counts;
+        let at_worst = Counts {
+            calls: calls + outstanding,
+            failed: failed + outstanding,
+            slow: slow + outstanding,
+        };
         if self.counts.exceed(&self.policy, at_worst.calls) {
             self.enter(Phase::Open, now);
         } else if !at_worst.exceed(&self.policy, at_worst.calls) {
-            self.enter(Phase::Closed { slices: VecDeque::new() }, now);
+            self.enter(
+                Phase::Closed {
+                    slices: VecDeque::new(),
+                },
+                now,
+            );
         }
     }
 

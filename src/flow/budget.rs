@@ -1,11 +1,12 @@
 use tokio::time::Instant;
 
-/// Retries a second that are allowed whatever the traffic, so that a quiet destination still recovers.
+/// Retries a second that are allowed whatever the traffic, so that a quiet destination still
+/// recovers.
 const FLOOR_PER_SECOND: f64 = 10.0;
 const MOST_EARNED: f64 = 1000.0;
 
-/// Keeps retries from multiplying the traffic of an outage: while a destination fails, they are paid for by first
-/// attempts.
+/// Keeps retries from multiplying the traffic of an outage: while a destination fails, they are
+/// paid for by first attempts.
 pub struct RetryBudget {
     share: f64,
     earned: f64,
@@ -15,12 +16,21 @@ pub struct RetryBudget {
 
 impl RetryBudget {
     pub fn new(share: f64, now: Instant) -> Self {
-        Self { share, earned: 0.0, floor: FLOOR_PER_SECOND, refilled: now }
+        Self {
+            share,
+            earned: 0.0,
+            floor: FLOOR_PER_SECOND,
+            refilled: now,
+        }
     }
 
     pub fn first_attempt(&mut self, failing: bool) {
         // Healthy traffic saves nothing up, or the next outage would begin with a flood of retries.
-        self.earned = if failing { (self.earned + self.share).min(MOST_EARNED) } else { 0.0 };
+        self.earned = if failing {
+            (self.earned + self.share).min(MOST_EARNED)
+        } else {
+            0.0
+        };
     }
 
     /// Whether one retry to a failing destination may go now.
@@ -28,7 +38,11 @@ impl RetryBudget {
         let refill = now.duration_since(self.refilled).as_secs_f64() * FLOOR_PER_SECOND;
         self.floor = (self.floor + refill).min(FLOOR_PER_SECOND);
         self.refilled = now;
-        let purse = if self.floor >= 1.0 { &mut self.floor } else { &mut self.earned };
+        let purse = if self.floor >= 1.0 {
+            &mut self.floor
+        } else {
+            &mut self.earned
+        };
         let granted = *purse >= 1.0;
         *purse -= f64::from(u8::from(granted));
         granted

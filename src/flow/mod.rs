@@ -1,4 +1,5 @@
-//! Flow-control policies. They do no I/O and are told the time, so they are tested on a paused clock.
+//! Flow-control policies. They do no I/O and are told the time, so they are tested on a paused
+//! clock.
 
 mod backoff;
 mod breaker;
@@ -18,5 +19,10 @@ pub use window::{IntakePermit, Window, WindowPermit};
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(8291);
-    proptest::test_runner::Config { cases: 128, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases: 128,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -2,12 +2,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// How much unused time may be made up for at once. Timers are coarser than the gap between two permits.
+/// How much unused time may be made up for at once. Timers are coarser than the gap between two
+/// permits.
 const CYCLE: Duration = Duration::from_millis(20);
 /// The share of the rate that a cold pacer starts from.
 const COLD: f64 = 0.1;
 
-/// Spreads permits evenly. With a ramp it warms up while its permits are used, and cools while they are not.
+/// Spreads permits evenly. With a ramp it warms up while its permits are used, and cools while they
+/// are not.
 pub struct Pacer {
     ramp: Duration,
     warmth: f64,
@@ -17,11 +19,16 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(ramp: Duration, now: Instant) -> Self {
-        Self { ramp, warmth: if ramp.is_zero() { 1.0 } else { COLD }, permits: 1.0, updated: now }
+        Self {
+            ramp,
+            warmth: if ramp.is_zero() { 1.0 } else { COLD },
+            permits: 1.0,
+            updated: now,
+        }
     }
 
-    /// Takes a permit, or says how long until the next. The rate is passed each time, since operators and other
-    /// nodes change it.
+    /// Takes a permit, or says how long until the next. The rate is passed each time, since
+    /// operators and other nodes change it.
     pub fn take(&mut self, rate: f64, now: Instant) -> Result<(), Duration> {
         self.wait(rate, now).map_or(Ok(()), Err)?;
         self.permits -= 1.0;
@@ -51,7 +58,8 @@ impl Pacer {
 
     fn refill(&mut self, rate: f64, now: Instant) {
         let elapsed = now.duration_since(self.updated).as_secs_f64();
-        // Lanes on several threads share a broadcast's pacer, and may tell it the time out of order.
+        // Lanes on several threads share a broadcast's pacer, and may tell it the time out of
+        // order.
         self.updated = now.max(self.updated);
         let current = rate * self.warmth;
         let capacity = 1.0 + current * CYCLE.as_secs_f64();
@@ -59,7 +67,8 @@ impl Pacer {
         self.permits = (self.permits + elapsed * current).min(capacity);
         if !self.ramp.is_zero() {
             let idle = elapsed - filling;
-            self.warmth = (self.warmth + (filling - idle) * (1.0 - COLD) / self.ramp.as_secs_f64()).clamp(COLD, 1.0);
+            self.warmth = (self.warmth + (filling - idle) * (1.0 - COLD) / self.ramp.as_secs_f64())
+                .clamp(COLD, 1.0);
         }
     }
 }
@@ -84,7 +93,13 @@ mod tests {
     }
 
     fn assert_near(counts: &[u32], expected: &[u32]) {
-        assert!(counts.iter().zip(expected).all(|(count, wanted)| count.abs_diff(*wanted) <= 25), "{counts:?}");
+        assert!(
+            counts
+                .iter()
+                .zip(expected)
+                .all(|(count, wanted)| count.abs_diff(*wanted) <= 25),
+            "{counts:?}"
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -97,7 +112,10 @@ mod tests {
     async fn it_climbs_from_a_tenth_and_again_after_idling() {
         let mut pacer = Pacer::new(Duration::from_secs(3), Instant::now());
         for _ in 0..2 {
-            assert_near(&saturate(&mut pacer, 1000.0, 4).await, &[250, 550, 850, 1000]);
+            assert_near(
+                &saturate(&mut pacer, 1000.0, 4).await,
+                &[250, 550, 850, 1000],
+            );
             tokio::time::sleep(Duration::from_secs(4)).await;
         }
     }

@@ -2,7 +2,8 @@ use std::collections::VecDeque;
 
 const ANSWERS: usize = 1000;
 
-/// Tells when 429s are about the whole project, whatever each of them says: when they are half of the latest answers.
+/// Tells when 429s are about the whole project, whatever each of them says: when they are half of
+/// the latest answers.
 #[derive(Default)]
 pub struct ThrottledShare {
     latest: VecDeque<bool>,
@@ -36,6 +37,9 @@ mod tests {
 
     #[test]
     fn the_share_decides_and_not_the_order() {
-        assert_eq!([10, 9, 4].map(answers_until_widespread), [Some(500), Some(555), None]);
+        assert_eq!(
+            [10, 9, 4].map(answers_until_widespread),
+            [Some(500), Some(555), None]
+        );
     }
 }

@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// A bound on requests or bytes under way. Waiters are served in turn, and dropping a permit returns it.
+/// A bound on requests or bytes under way. Waiters are served in turn, and dropping a permit
+/// returns it.
 pub struct Window {
     free: Arc<Semaphore>,
     size: usize,
@@ -18,14 +19,20 @@ pub struct IntakePermit {
 
 impl IntakePermit {
     pub fn new(bytes: WindowPermit, turn_of_huge_body: Option<WindowPermit>) -> Self {
-        Self { _bytes: bytes, _turn_of_huge_body: turn_of_huge_body }
+        Self {
+            _bytes: bytes,
+            _turn_of_huge_body: turn_of_huge_body,
+        }
     }
 }
 
 impl Window {
     pub fn new(size: u64) -> Self {
         let size = size.min(u32::MAX.into()) as usize;
-        Self { free: Arc::new(Semaphore::new(size)), size }
+        Self {
+            free: Arc::new(Semaphore::new(size)),
+            size,
+        }
     }
 
     /// Something larger than the window takes all of it, so an empty window admits any one request.
@@ -33,11 +40,18 @@ impl Window {
         if let Some(permit) = self.try_take(amount) {
             return permit;
         }
-        self.free.clone().acquire_many_owned(amount.min(self.size) as u32).await.expect("the semaphore is never closed")
+        self.free
+            .clone()
+            .acquire_many_owned(amount.min(self.size) as u32)
+            .await
+            .expect("the semaphore is never closed")
     }
 
     pub fn try_take(&self, amount: usize) -> Option<WindowPermit> {
-        self.free.clone().try_acquire_many_owned(amount.min(self.size) as u32).ok()
+        self.free
+            .clone()
+            .try_acquire_many_owned(amount.min(self.size) as u32)
+            .ok()
     }
 
     pub fn size(&self) -> usize {

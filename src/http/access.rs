@@ -1,4 +1,5 @@
-//! Who may call a route. `Routes` is the only way to register one, and it takes none without its scopes.
+//! Who may call a route. `Routes` is the only way to register one, and it takes none without its
+//! scopes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -37,9 +38,17 @@ pub struct Routes {
 
 impl Routes {
     /// Any one of `scopes` allows it, and so does `admin`.
-    pub fn allow(mut self, scopes: &'static [Scope], (schemas, paths, handler): UtoipaMethodRouter<Arc<Api>>) -> Self {
+    pub fn allow(
+        mut self,
+        scopes: &'static [Scope],
+        (schemas, paths, handler): UtoipaMethodRouter<Arc<Api>>,
+    ) -> Self {
         self.schemas.extend(schemas);
-        self.routes.push(Route { scopes, paths, handler });
+        self.routes.push(Route {
+            scopes,
+            paths,
+            handler,
+        });
         self
     }
 
@@ -47,9 +56,15 @@ impl Routes {
     pub fn guarded(self, api: &Arc<Api>) -> OpenRoutes {
         let mut schemas = Vec::from_iter(self.schemas);
         let mut all = OpenRoutes::new();
-        for Route { scopes, mut paths, handler } in self.routes {
+        for Route {
+            scopes,
+            mut paths,
+            handler,
+        } in self.routes
+        {
             describe_scopes(&mut paths, scopes);
-            let guarded = handler.route_layer(middleware::from_fn_with_state((api.clone(), scopes), admit));
+            let guarded =
+                handler.route_layer(middleware::from_fn_with_state((api.clone(), scopes), admit));
             all = all.routes((std::mem::take(&mut schemas), paths, guarded));
         }
         all
@@ -57,10 +72,21 @@ impl Routes {
 }
 
 fn describe_scopes(paths: &mut Paths, scopes: &[Scope]) {
-    let allowed = scopes.iter().filter(|scope| **scope != Scope::Admin).chain(&[Scope::Admin]);
-    let security: Vec<_> = allowed.map(|scope| SecurityRequirement::new("api_key", [<&str>::from(scope)])).collect();
+    let allowed = scopes
+        .iter()
+        .filter(|scope| **scope != Scope::Admin)
+        .chain(&[Scope::Admin]);
+    let security: Vec<_> = allowed
+        .map(|scope| SecurityRequirement::new("api_key", [<&str>::from(scope)]))
+        .collect();
     for path in paths.paths.values_mut() {
-        let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
+        let operations = [
+            &mut path.get,
+            &mut path.post,
+            &mut path.put,
+            &mut path.patch,
+            &mut path.delete,
+        ];
         for operation in operations.into_iter().flatten() {
             operation.security = Some(security.clone());
         }
@@ -69,14 +95,20 @@ fn describe_scopes(paths: &mut Paths, scopes: &[Scope]) {
 
 /// Finds out whose key the request has.
 pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Reply<Caller> {
-    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let authorization = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok());
     match authorization.and_then(|value| value.split_once(' ')) {
         Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => {
             Ok(api.services.authenticate(key.trim()).await?)
         }
         _ => {
             let detail = "send the API key in the header `Authorization: Bearer KEY`";
-            Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail))
+            Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "unauthorized",
+                detail,
+            ))
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Request bodies: their size, their deadline, and the window on what is taken in and not yet stored.
+//! Request bodies: their size, their deadline, and the window on what is taken in and not yet
+//! stored.
 
 use std::time::Duration;
 
@@ -24,7 +25,8 @@ const LONGEST_BODY: Duration = Duration::from_secs(60);
 /// Reading more JSON than this would hold up the other requests on its thread.
 const LONG_JSON_BYTES: usize = 64 << 10;
 
-/// Checking and storing a body takes several copies of it, so those of this size take turns at that.
+/// Checking and storing a body takes several copies of it, so those of this size take turns at
+/// that.
 const HUGE_BYTES: usize = 4 << 20;
 
 pub struct Intake {
@@ -36,7 +38,8 @@ pub struct Intake {
     wait: Duration,
 }
 
-/// A request's part of a window. It grows as the body arrives, so nobody takes room for what is never sent.
+/// A request's part of a window. It grows as the body arrives, so nobody takes room for what is
+/// never sent.
 pub struct Share<'a> {
     window: &'a Window,
     wait: Duration,
@@ -50,9 +53,13 @@ impl Share<'_> {
     /// If it has to wait, it waits for `foreseen`, so as not to wait again.
     pub async fn grow_to(&mut self, needed: usize, foreseen: usize) -> Reply<()> {
         let capped = |bytes: usize| bytes.min(self.window.size().div_ceil(SHARES));
-        match self.window.try_take(capped(needed).saturating_sub(self.held.num_permits())) {
+        match self
+            .window
+            .try_take(capped(needed).saturating_sub(self.held.num_permits()))
+        {
             Some(more) => self.held.merge(more),
-            // Callers that each held a part while they waited for the rest would all wait for each other.
+            // Callers that each held a part while they waited for the rest would all wait for each
+            // other.
             None => {
                 drop(self.held.split(self.held.num_permits()));
                 self.held = take_within(self.wait, self.window, capped(foreseen)).await?;
@@ -87,12 +94,19 @@ impl Intake {
     }
 
     async fn share_of<'a>(&self, window: &'a Window) -> Share<'a> {
-        Share { window, wait: self.wait, held: window.take(0).await }
+        Share {
+            window,
+            wait: self.wait,
+            held: window.take(0).await,
+        }
     }
 
     /// An import's place, and its share, which is empty at first.
     pub async fn admit_import(&self) -> Reply<(WindowPermit, Share<'_>)> {
-        Ok((take_within(self.wait, &self.imports, 1).await?, self.share_of(&self.import_bytes).await))
+        Ok((
+            take_within(self.wait, &self.imports, 1).await?,
+            self.share_of(&self.import_bytes).await,
+        ))
     }
 
     pub async fn read_json<T: Send + 'static>(
@@ -116,9 +130,14 @@ impl Intake {
     }
 
     async fn read_bytes(&self, body: Body, limit: usize) -> Reply<(Vec<u8>, WindowPermit)> {
-        let announced = body.size_hint().exact().map_or(limit, |bytes| bytes.try_into().unwrap_or(usize::MAX));
+        let announced = body
+            .size_hint()
+            .exact()
+            .map_or(limit, |bytes| bytes.try_into().unwrap_or(usize::MAX));
         let too_large = || {
-            let detail = format!("the body is over this route's limit of {limit} bytes; send less in one request");
+            let detail = format!(
+                "the body is over this route's limit of {limit} bytes; send less in one request"
+            );
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
         };
         if announced > limit {
@@ -137,7 +156,9 @@ impl Intake {
             if length > limit {
                 return Err(too_large());
             }
-            share.grow_to(size, size.div_ceil(length.max(1)).saturating_mul(announced)).await?;
+            share
+                .grow_to(size, size.div_ceil(length.max(1)).saturating_mul(announced))
+                .await?;
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes, share.held))
@@ -152,5 +173,6 @@ pub async fn next_chunk(
         let detail = "the body stopped arriving, or came too slowly; send it without pauses";
         Problem::new(StatusCode::REQUEST_TIMEOUT, "body_stalled", detail)
     })?;
-    next.transpose().map_err(|_| Problem::unreadable("body_cut_off", "the body was cut off; send it again"))
+    next.transpose()
+        .map_err(|_| Problem::unreadable("body_cut_off", "the body was cut off; send it again"))
 }

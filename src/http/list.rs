@@ -26,7 +26,11 @@ impl Paging {
     pub fn read<Position: DeserializeOwned>(self) -> Result<PageRequest<Position>, Invalid> {
         let limit = self.limit.unwrap_or(USUAL_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
-            return Err(Invalid::new("invalid_parameter", "limit", format!("`limit` must be from 1 to {MAX_LIMIT}")));
+            return Err(Invalid::new(
+                "invalid_parameter",
+                "limit",
+                format!("`limit` must be from 1 to {MAX_LIMIT}"),
+            ));
         }
         let after = self.cursor.as_deref().map(read_cursor).transpose()?;
         Ok(PageRequest { after, limit })
@@ -51,21 +55,31 @@ impl<Position: Serialize, Item, View: From<Item>> From<Page<Position, Item>> for
     fn from(page: Page<Position, Item>) -> Self {
         Self {
             items: page.items.into_iter().map(View::from).collect(),
-            next_cursor: page.next.map(|position| URL_SAFE_NO_PAD.encode(to_json(&position))),
+            next_cursor: page
+                .next
+                .map(|position| URL_SAFE_NO_PAD.encode(to_json(&position))),
         }
     }
 }
 
 pub fn read_period(since: Option<String>, until: Option<String>) -> Result<Period, Invalid> {
-    Ok(Period { since: read_time("since", since)?, until: read_time("until", until)? })
+    Ok(Period {
+        since: read_time("since", since)?,
+        until: read_time("until", until)?,
+    })
 }
 
 pub fn read_time(parameter: &str, text: Option<String>) -> Result<Option<Time>, Invalid> {
-    let Some(mut text) = text else { return Ok(None) };
+    let Some(mut text) = text else {
+        return Ok(None);
+    };
     // In a query, an offset's `+` that was not encoded arrives as a space.
     if let Some((time, offset)) = text.rsplit_once(' ').filter(|(time, _)| time.contains(':')) {
         text = format!("{time}+{offset}");
     }
-    let time = parse_instant(parameter, &text).map_err(|invalid| Invalid { code: "invalid_parameter", ..invalid })?;
+    let time = parse_instant(parameter, &text).map_err(|invalid| Invalid {
+        code: "invalid_parameter",
+        ..invalid
+    })?;
     Ok(Some(time))
 }

@@ -1,4 +1,5 @@
-//! The HTTP API. A route parses its request, checks the key's scope, calls one use case, and shapes the reply.
+//! The HTTP API. A route parses its request, checks the key's scope, calls one use case, and shapes
+//! the reply.
 
 mod access;
 mod client_address;

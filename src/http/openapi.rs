@@ -22,7 +22,8 @@ use utoipa::OpenApi;
 )]
 struct Frame;
 
-/// The document is made when it is first asked for, since that takes memory and most nodes never are.
+/// The document is made when it is first asked for, since that takes memory and most nodes never
+/// are.
 pub fn route(describe_routes: fn(&Arc<Api>) -> utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
     let document = Arc::new(OnceLock::new());
     get(async move |State(api): State<Arc<Api>>| {
@@ -33,14 +34,22 @@ pub fn route(describe_routes: fn(&Arc<Api>) -> utoipa::openapi::OpenApi) -> Meth
 
 fn complete(routes: utoipa::openapi::OpenApi) -> Bytes {
     let mut document = json!(Frame::openapi().merge_from(routes));
-    document["components"]["securitySchemes"] = json!({"api_key": {"type": "http", "scheme": "bearer"}});
+    document["components"]["securitySchemes"] =
+        json!({"api_key": {"type": "http", "scheme": "bearer"}});
     let problem = |description| {
         let schema = json!({"$ref": "#/components/schemas/Problem"});
         json!({"description": description, "content": {"application/problem+json": {"schema": schema}}})
     };
-    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
-        operation["responses"]["4XX"] = problem("Refused; `detail` says why, and a 429 has `Retry-After`");
+    let paths = document["paths"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|paths| paths.values_mut());
+    for operation in paths
+        .filter_map(Value::as_object_mut)
+        .flat_map(|methods| methods.values_mut())
+    {
+        operation["responses"]["4XX"] =
+            problem("Refused; `detail` says why, and a 429 has `Retry-After`");
         operation["responses"]["503"] = problem("The store is away; try again after `Retry-After`");
     }
     document.to_string().into()

@@ -53,9 +53,19 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(&self)).into_response();
+        let mut response = (
+            status,
+            [(header::CONTENT_TYPE, "application/problem+json")],
+            Json(&self),
+        )
+            .into_response();
         let headers = response.headers_mut();
-        if [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&status) {
+        if [
+            StatusCode::TOO_MANY_REQUESTS,
+            StatusCode::SERVICE_UNAVAILABLE,
+        ]
+        .contains(&status)
+        {
             headers.insert(header::RETRY_AFTER, (self.retry_after.as_secs() + 1).into());
         } else if status == StatusCode::UNAUTHORIZED {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -66,7 +76,14 @@ impl IntoResponse for Problem {
 }
 
 impl From<Refusal> for Problem {
-    fn from(Refusal { kind, code, detail, field }: Refusal) -> Self {
+    fn from(
+        Refusal {
+            kind,
+            code,
+            detail,
+            field,
+        }: Refusal,
+    ) -> Self {
         let status = match kind {
             RefusalKind::Unreadable => StatusCode::BAD_REQUEST,
             RefusalKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
@@ -78,8 +95,16 @@ impl From<Refusal> for Problem {
             RefusalKind::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        let retry_after = if let RefusalKind::Busy(wait) = kind { wait } else { Duration::ZERO };
-        Self { field, retry_after, ..Self::new(status, code, detail) }
+        let retry_after = if let RefusalKind::Busy(wait) = kind {
+            wait
+        } else {
+            Duration::ZERO
+        };
+        Self {
+            field,
+            retry_after,
+            ..Self::new(status, code, detail)
+        }
     }
 }
 
@@ -93,7 +118,10 @@ impl From<JsonError> for Problem {
     fn from(error: JsonError) -> Self {
         match error {
             JsonError::Refused(invalid) => invalid.into(),
-            broken => Self::unreadable("invalid_json", format!("the body cannot be read as JSON: {broken}")),
+            broken => Self::unreadable(
+                "invalid_json",
+                format!("the body cannot be read as JSON: {broken}"),
+            ),
         }
     }
 }

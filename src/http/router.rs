@@ -14,16 +14,24 @@ use super::access::OpenRoutes;
 use super::openapi;
 use super::problem::{Code, Problem};
 use super::routes::{
-    attributes, audience, audit, broadcasts, browsers, categories, deliveries, destinations, exports, health, imports,
-    keys, pages, receipts, send, subscriptions, users, webhooks,
+    attributes, audience, audit, broadcasts, browsers, categories, deliveries, destinations,
+    exports, health, imports, keys, pages, receipts, send, subscriptions, users, webhooks,
 };
 use super::state::Api;
 
 pub fn router(api: &Arc<Api>, with_metrics: bool) -> Router {
     let describe = |api: &Arc<Api>| described_routes(api).into_openapi();
-    let router = Router::from(described_routes(api)).route("/openapi.json", openapi::route(describe));
+    let router =
+        Router::from(described_routes(api)).route("/openapi.json", openapi::route(describe));
     let router = router.merge(pages::routes());
-    finish(api, if with_metrics { router.route("/metrics", get(health::metrics_beside_the_api)) } else { router })
+    finish(
+        api,
+        if with_metrics {
+            router.route("/metrics", get(health::metrics_beside_the_api))
+        } else {
+            router
+        },
+    )
 }
 
 fn described_routes(api: &Arc<Api>) -> OpenRoutes {
@@ -45,7 +53,10 @@ fn described_routes(api: &Arc<Api>) -> OpenRoutes {
         audit::routes,
     ];
     let without_key = [browsers::routes(api), receipts::routes(), health::probes()];
-    let all = resources.into_iter().map(|routes| routes().guarded(api)).chain(without_key);
+    let all = resources
+        .into_iter()
+        .map(|routes| routes().guarded(api))
+        .chain(without_key);
     all.fold(OpenRoutes::new(), OpenRoutes::merge)
 }
 
@@ -54,9 +65,16 @@ pub fn metrics_router(api: &Arc<Api>) -> Router {
 }
 
 fn finish(api: &Arc<Api>, router: Router<Arc<Api>>) -> Router {
-    let no_route = || Problem::new(StatusCode::NOT_FOUND, "no_route", "no such route; /openapi.json lists them");
+    let no_route = || {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            "no_route",
+            "no such route; /openapi.json lists them",
+        )
+    };
     let no_method = || {
-        let detail = "this route does not take that method; the Allow header lists those that it does";
+        let detail =
+            "this route does not take that method; the Allow header lists those that it does";
         Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
     };
     router
@@ -70,9 +88,13 @@ async fn observe(State(api): State<Arc<Api>>, request: Request, next: Next) -> R
     let route = request.extensions().get::<MatchedPath>().cloned();
     let began = Instant::now();
     let mut response = next.run(request).await;
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
     let route = route.as_ref().map_or("unmatched", MatchedPath::as_str);
-    api.metrics.count_request(route, response.status(), began.elapsed());
+    api.metrics
+        .count_request(route, response.status(), began.elapsed());
     if let Some(Code(code)) = response.extensions().get() {
         api.metrics.count_refusal(code);
     }

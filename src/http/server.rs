@@ -1,5 +1,6 @@
-//! Serves a router over HTTP/1.1, with a bound on connections and a deadline on each request's head. With one request
-//! on a connection at a time, a request's share of the intake window is also the connection's.
+//! Serves a router over HTTP/1.1, with a bound on connections and a deadline on each request's
+//! head. With one request on a connection at a time, a request's share of the intake window is also
+//! the connection's.
 
 use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
@@ -32,11 +33,16 @@ const MAX_CONNECTIONS: usize = 10_000;
 const HEAD_DEADLINE: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_secs(2);
 
-/// A campaign's receipts come in a burst, which can overflow the usual queue of 128. The kernel may allow fewer.
+/// A campaign's receipts come in a burst, which can overflow the usual queue of 128. The kernel may
+/// allow fewer.
 const UNACCEPTED_CONNECTIONS: u32 = 4096;
 
 pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     socket.listen(UNACCEPTED_CONNECTIONS)
@@ -77,20 +83,34 @@ impl Server {
         let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(Peer(peer));
             let is_read = Arc::new(AtomicBool::new(request.body().is_end_stream()));
-            let answering = router.clone().call(request.map(|body| WatchedBody { body, is_read: is_read.clone() }));
+            let answering = router.clone().call(request.map(|body| WatchedBody {
+                body,
+                is_read: is_read.clone(),
+            }));
             answering.map_ok(move |mut response| {
-                // The connection cannot go on past a body that is not read, and the caller must not try.
+                // The connection cannot go on past a body that is not read, and the caller must not
+                // try.
                 if !is_read.load(Ordering::Relaxed) {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    response
+                        .headers_mut()
+                        .insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
             })
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_DEADLINE);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
         // A token of its own, since each poll takes the token's lock.
-        if self.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
+        if self
+            .stopping
+            .child_token()
+            .run_until_cancelled(connection.as_mut())
+            .await
+            .is_none()
+        {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();
         }
@@ -113,9 +133,15 @@ impl Body for WatchedBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        self.is_read.store(frame.is_none() || self.body.is_end_stream(), Ordering::Relaxed);
+        self.is_read.store(
+            frame.is_none() || self.body.is_end_stream(),
+            Ordering::Relaxed,
+        );
         Poll::Ready(frame)
     }
 
@@ -124,8 +150,11 @@ impl Body for WatchedBody {
     }
 }
 
-/// Closing with a refused body unread would reset the connection, and the caller would never see why.
+/// Closing with a refused body unread would reset the connection, and the caller would never see
+/// why.
 async fn linger(mut socket: TcpStream) {
     socket.shutdown().await.ok();
-    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await.ok();
+    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink()))
+        .await
+        .ok();
 }

@@ -15,6 +15,10 @@ pub struct Api {
 
 impl Api {
     pub fn new(services: Services, metrics: Arc<Metrics>, intake: &config::Intake) -> Arc<Self> {
-        Arc::new(Self { services, metrics, intake: Intake::new(intake) })
+        Arc::new(Self {
+            services,
+            metrics,
+            intake: Intake::new(intake),
+        })
     }
 }

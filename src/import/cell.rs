@@ -1,4 +1,5 @@
-//! Text in a CSV cell. What `write` makes, a spreadsheet does not run and `read` gives back unchanged.
+//! Text in a CSV cell. What `write` makes, a spreadsheet does not run and `read` gives back
+//! unchanged.
 
 use std::borrow::Cow;
 
@@ -7,7 +8,9 @@ use serde_json::{Number, Value, json};
 use crate::domain::{Invalid, Name, is_only_text, read_json};
 
 /// How database tools and spreadsheets spell an absent value. `Null` is a name.
-const NULLS: [&str; 10] = ["NULL", "null", "\\N", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>", "#N/A"];
+const NULLS: [&str; 10] = [
+    "NULL", "null", "\\N", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>", "#N/A",
+];
 /// A floating-point number keeps this many digits.
 const EXACT_DIGITS: usize = 15;
 
@@ -27,20 +30,29 @@ fn whole_part(text: &str) -> Option<&str> {
 /// Such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
 fn is_rounded(text: &str) -> bool {
     let is_scientific = text.split_once('+').is_some_and(|(number, exponent)| {
-        number.strip_suffix(['e', 'E']).is_some_and(|digits| digits.split(['.', ',']).all(is_digits))
+        number
+            .strip_suffix(['e', 'E'])
+            .is_some_and(|digits| digits.split(['.', ',']).all(is_digits))
             && is_digits(exponent)
     });
     is_scientific || whole_part(text).is_some_and(|whole| whole.len() > EXACT_DIGITS)
 }
 
-/// Counts text that is already guarded too, so that the guard which `read` takes off is always ours.
+/// Counts text that is already guarded too, so that the guard which `read` takes off is always
+/// ours.
 fn is_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
+    text.trim_start_matches('\'')
+        .starts_with(['=', '+', '-', '@'])
 }
 
-/// An apostrophe, and then JSON. A value that is not text is wrapped, since `'30` is how spreadsheets mark text.
+/// An apostrophe, and then JSON. A value that is not text is wrapped, since `'30` is how
+/// spreadsheets mark text.
 pub fn escape(value: &Value) -> String {
-    if value.is_string() { format!("'{value}") } else { format!("'{}", json!({"value": value})) }
+    if value.is_string() {
+        format!("'{value}")
+    } else {
+        format!("'{}", json!({"value": value}))
+    }
 }
 
 /// What an escaped cell says.
@@ -48,7 +60,10 @@ fn unescape(cell: &str) -> Option<Value> {
     match cell.strip_prefix('\'')? {
         guarded if is_formula(guarded) => Some(guarded.into()),
         json if json.starts_with('"') => serde_json::from_str(json).ok(),
-        json if json.starts_with("{\"value\":") => read_json::<Value>(json.as_bytes()).ok()?.get("value").cloned(),
+        json if json.starts_with("{\"value\":") => read_json::<Value>(json.as_bytes())
+            .ok()?
+            .get("value")
+            .cloned(),
         _ => None,
     }
 }
@@ -56,7 +71,8 @@ fn unescape(cell: &str) -> Option<Value> {
 /// A formula gets an apostrophe. Text that reading would change or refuse is escaped.
 pub fn write(text: &str) -> Cow<'_, str> {
     let looks_escaped = text.starts_with("'\"") || text.starts_with("'{");
-    let is_misread = is_null(text) || whole_part(text).is_some() || is_rounded(text) || looks_escaped;
+    let is_misread =
+        is_null(text) || whole_part(text).is_some() || is_rounded(text) || looks_escaped;
     if is_misread || text != text.trim() || text.contains(char::is_control) {
         escape(&text.into()).into()
     } else if is_formula(text) {
@@ -91,7 +107,8 @@ pub enum Cell<'a> {
     Empty,
     /// It was escaped, or is a list in JSON, so it says its own type.
     Exact(Value),
-    /// A list as PostgreSQL or Python prints it. In a column that has other cells too, it is only text.
+    /// A list as PostgreSQL or Python prints it. In a column that has other cells too, it is only
+    /// text.
     Items(&'a str, Vec<String>),
     Plain(&'a str),
 }
@@ -103,61 +120,114 @@ impl<'a> Cell<'a> {
             return Self::Empty;
         }
         // Spreadsheets keep a code's leading zero by the formula `="01067"`.
-        let kept_as_text = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-        let json_list = || text.starts_with('[').then(|| read_json(text.as_bytes()).ok()).flatten();
+        let kept_as_text = text
+            .strip_prefix("=\"")
+            .and_then(|rest| rest.strip_suffix('"'));
+        let json_list = || {
+            text.starts_with('[')
+                .then(|| read_json(text.as_bytes()).ok())
+                .flatten()
+        };
         if let Some(value) = unescape(text).or_else(json_list) {
             return Self::Exact(value);
         }
-        items_in(text).map_or(Self::Plain(kept_as_text.unwrap_or(text)), |items| Self::Items(text, items))
+        items_in(text).map_or(Self::Plain(kept_as_text.unwrap_or(text)), |items| {
+            Self::Items(text, items)
+        })
     }
 }
 
 /// The items of `{1,7}`, `{"New York",Bonn}` or `['a', 'b']`.
 fn items_in(text: &str) -> Option<Vec<String>> {
-    let of_postgresql = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).map(|items| (items, b'"'));
-    let of_python =
-        text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|items| items.starts_with('\''));
+    let of_postgresql = text
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'))
+        .map(|items| (items, b'"'));
+    let of_python = text
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .filter(|items| items.starts_with('\''));
     let (items, quote) = of_postgresql.or(of_python.map(|items| (items, b'\'')))?;
     // Those are a JSON object, a template or a nested list.
     if items.contains("\":") || items.starts_with('{') {
         return None;
     }
-    let items = if quote == b'\'' { items.replace("', '", "','") } else { items.to_owned() };
+    let items = if quote == b'\'' {
+        items.replace("', '", "','")
+    } else {
+        items.to_owned()
+    };
     let mut reader = csv::ReaderBuilder::new();
-    reader.has_headers(false).quote(quote).escape(Some(b'\\')).trim(csv::Trim::All);
-    let record = reader.from_reader(items.as_bytes()).records().next().transpose().ok()?.unwrap_or_default();
-    Some(record.iter().filter(|item| *item != "NULL").map(str::to_owned).collect())
+    reader
+        .has_headers(false)
+        .quote(quote)
+        .escape(Some(b'\\'))
+        .trim(csv::Trim::All);
+    let record = reader
+        .from_reader(items.as_bytes())
+        .records()
+        .next()
+        .transpose()
+        .ok()?
+        .unwrap_or_default();
+    Some(
+        record
+            .iter()
+            .filter(|item| *item != "NULL")
+            .map(str::to_owned)
+            .collect(),
+    )
 }
 
-/// For a value on the command line, which has no column. Only a number's own spelling is one, so `007` stays text.
+/// For a value on the command line, which has no column. Only a number's own spelling is one, so
+/// `007` stays text.
 pub fn read_attribute(text: &str) -> Option<Value> {
-    let number =
-        |text: &str| text.parse::<Number>().ok().filter(|number| number.to_string() == text).map(Value::Number);
+    let number = |text: &str| {
+        text.parse::<Number>()
+            .ok()
+            .filter(|number| number.to_string() == text)
+            .map(Value::Number)
+    };
     let flag = |text: &str| text.to_ascii_lowercase().parse().ok().map(Value::Bool);
     match Cell::of(text) {
         Cell::Empty => None,
         Cell::Exact(value) => Some(value),
-        Cell::Items(text, _) | Cell::Plain(text) => number(text).or_else(|| flag(text)).or(Some(text.into())),
+        Cell::Items(text, _) | Cell::Plain(text) => {
+            number(text).or_else(|| flag(text)).or(Some(text.into()))
+        }
     }
 }
 
 /// Writes text so that no column reads it as anything else.
 pub fn write_text(text: &str) -> String {
-    let is_plain = matches!(Cell::of(text), Cell::Plain(read) if read == text) && is_only_text(text);
-    if is_plain { write(text).into_owned() } else { escape(&text.into()) }
+    let is_plain =
+        matches!(Cell::of(text), Cell::Plain(read) if read == text) && is_only_text(text);
+    if is_plain {
+        write(text).into_owned()
+    } else {
+        escape(&text.into())
+    }
 }
 
 /// With commas, unless only a JSON array can hold them.
 pub fn join_names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     let names: Vec<_> = names.into_iter().map(|Name(name)| name.as_str()).collect();
-    let is_plain = |name: &&str| !name.contains(',') && !name.starts_with(['[', '{']) && name.trim() == *name;
-    if names.iter().all(is_plain) { names.join(",") } else { Value::from(names).to_string() }
+    let is_plain =
+        |name: &&str| !name.contains(',') && !name.starts_with(['[', '{']) && name.trim() == *name;
+    if names.iter().all(is_plain) {
+        names.join(",")
+    } else {
+        Value::from(names).to_string()
+    }
 }
 
-/// Also reads arrays as PostgreSQL and Python print them. `None` for one that needs their rules of quoting.
+/// Also reads arrays as PostgreSQL and Python print them. `None` for one that needs their rules of
+/// quoting.
 pub fn split_names(text: &str) -> Option<Value> {
     fn split(list: &str) -> impl Iterator<Item = &str> {
-        list.split(',').map(str::trim).filter(|name| !name.is_empty())
+        list.split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
     }
     let between = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
     let Some(items) = [('[', ']'), ('{', '}')].into_iter().find_map(between) else {
@@ -166,7 +236,9 @@ pub fn split_names(text: &str) -> Option<Value> {
     let json = read_json(text.as_bytes()).ok().filter(Value::is_array);
     json.or_else(|| {
         let names = split(items).map(|item| {
-            let name = ['"', '\''].iter().find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));
+            let name = ['"', '\'']
+                .iter()
+                .find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));
             Some(name.unwrap_or(item)).filter(|name| !name.contains(['"', '\'', '\\']))
         });
         names.collect()

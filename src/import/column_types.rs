@@ -1,4 +1,5 @@
-//! The types of a file's columns. A first reading surveys all cells, and the second reads each as its column's type.
+//! The types of a file's columns. A first reading surveys all cells, and the second reads each as
+//! its column's type.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,8 +9,9 @@ use utoipa::ToSchema;
 
 use super::cell::Cell;
 use crate::domain::{
-    AttributeType, ColumnHints, ColumnSurvey, ColumnType, DateOrder, DecimalMark, Declarations, DeclaredType, Invalid,
-    Notation, Scalar, TypesInUse, Warning, excerpt, is_missing_marker, is_spreadsheet_error,
+    AttributeType, ColumnHints, ColumnSurvey, ColumnType, DateOrder, DecimalMark, Declarations,
+    DeclaredType, Invalid, Notation, Scalar, TypesInUse, Warning, excerpt, is_missing_marker,
+    is_spreadsheet_error,
 };
 
 const MAX_COLUMNS: usize = 10_000;
@@ -50,16 +52,24 @@ pub struct FileSurvey {
 
 impl SurveyedColumn {
     fn deciding(&self) -> &ColumnSurvey {
-        if self.has_plain_cell { &self.cells } else { &self.items }
+        if self.has_plain_cell {
+            &self.cells
+        } else {
+            &self.items
+        }
     }
 }
 
 impl FileSurvey {
     pub fn new(rules: CellRules) -> Self {
-        Self { rules, ..Self::default() }
+        Self {
+            rules,
+            ..Self::default()
+        }
     }
 
-    /// Laravel numbers each model's rows by themselves, so the number 7 may be an admin and also a customer.
+    /// Laravel numbers each model's rows by themselves, so the number 7 may be an admin and also a
+    /// customer.
     pub fn note_user_model(&mut self, model: String, user: &str) -> Result<(), Invalid> {
         let is_plain_number = user.parse::<u64>().is_ok();
         if !is_plain_number {
@@ -75,7 +85,11 @@ impl FileSurvey {
             excerpt(first),
             excerpt(&model)
         );
-        Err(Invalid::new("ambiguous_column", "subscribable_type", detail))
+        Err(Invalid::new(
+            "ambiguous_column",
+            "subscribable_type",
+            detail,
+        ))
     }
 
     pub fn note(&mut self, name: &str, text: &str) -> Result<(), Invalid> {
@@ -86,7 +100,9 @@ impl FileSurvey {
         match Cell::of(text) {
             Cell::Empty => {}
             Cell::Exact(value) => {
-                column.exact_type = column.exact_type.or_else(|| Scalar::all_in(&value).next().map(Scalar::kind));
+                column.exact_type = column
+                    .exact_type
+                    .or_else(|| Scalar::all_in(&value).next().map(Scalar::kind));
             }
             Cell::Items(text, items) => {
                 column.cells.note(text);
@@ -102,28 +118,40 @@ impl FileSurvey {
 
     fn add_column(&mut self, name: &str) -> Result<&mut SurveyedColumn, Invalid> {
         if self.columns.len() >= MAX_COLUMNS {
-            let detail = format!("the file has over {MAX_COLUMNS} different attributes and tags; leave some out");
+            let detail = format!(
+                "the file has over {MAX_COLUMNS} different attributes and tags; leave some out"
+            );
             return Err(Invalid::whole("too_many_attributes", detail));
         }
         let is_declared = self.rules.declared.type_of(name).is_some();
-        Ok(self.columns.entry(name.to_owned()).or_insert(SurveyedColumn {
-            cells: ColumnSurvey::new(is_declared),
-            items: ColumnSurvey::new(is_declared),
-            has_plain_cell: false,
-            exact_type: None,
-        }))
+        Ok(self
+            .columns
+            .entry(name.to_owned())
+            .or_insert(SurveyedColumn {
+                cells: ColumnSurvey::new(is_declared),
+                items: ColumnSurvey::new(is_declared),
+                has_plain_cell: false,
+                exact_type: None,
+            }))
     }
 
     /// The attributes whose stored type `decide` may go by.
     pub fn open_names(&self) -> Vec<String> {
-        let open = self.columns.iter().filter(|(_, column)| column.deciding().may_follow_use());
+        let open = self
+            .columns
+            .iter()
+            .filter(|(_, column)| column.deciding().may_follow_use());
         open.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn decide(self, in_use: &TypesInUse) -> Result<ColumnTypes, Invalid> {
         let mut columns = BTreeMap::new();
         for (name, surveyed) in BTreeMap::from_iter(self.columns) {
-            let stored = in_use.get(&name).into_iter().flatten().filter(|kind| **kind != AttributeType::List);
+            let stored = in_use
+                .get(&name)
+                .into_iter()
+                .flatten()
+                .filter(|kind| **kind != AttributeType::List);
             let stored: Vec<_> = stored.copied().collect();
             let hints = ColumnHints {
                 declared: self.rules.declared.type_of(&name),
@@ -139,9 +167,18 @@ impl FileSurvey {
                     _ => DeclaredType::Text,
                 };
             }
-            columns.insert(name, TypedColumn { column, holds_lists: !surveyed.has_plain_cell });
+            columns.insert(
+                name,
+                TypedColumn {
+                    column,
+                    holds_lists: !surveyed.has_plain_cell,
+                },
+            );
         }
-        Ok(ColumnTypes { rules: self.rules, columns })
+        Ok(ColumnTypes {
+            rules: self.rules,
+            columns,
+        })
     }
 }
 
@@ -162,35 +199,56 @@ impl ColumnTypes {
     }
 
     pub fn by_name(&self) -> BTreeMap<String, DeclaredType> {
-        self.columns.iter().map(|(name, typed)| (name.clone(), typed.column.kind)).collect()
+        self.columns
+            .iter()
+            .map(|(name, typed)| (name.clone(), typed.column.kind))
+            .collect()
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = Warning> {
         let remark = |(name, typed): (&String, &TypedColumn)| {
-            Some(Warning::new("column_type", name, typed.column.remark.clone()?))
+            Some(Warning::new(
+                "column_type",
+                name,
+                typed.column.remark.clone()?,
+            ))
         };
         self.columns.iter().filter_map(remark)
     }
 
     /// The change that a cell makes to its attribute: a value, null to remove it, or none.
-    pub fn read(&self, name: &str, text: &str, warnings: &mut Vec<Warning>) -> Result<Option<Value>, Invalid> {
+    pub fn read(
+        &self,
+        name: &str,
+        text: &str,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Option<Value>, Invalid> {
         let typed = self.columns.get(name);
         let kind = typed.map_or(DeclaredType::Text, |typed| typed.column.kind);
         let notation = typed.map_or(Notation::default(), |typed| typed.column.notation);
         let mut read = |text: &str| {
-            if is_spreadsheet_error(text) || (kind != DeclaredType::Text && is_missing_marker(text)) {
-                let detail = format!("`{}` is `{text}`, which is taken for a missing value", excerpt(name));
+            if is_spreadsheet_error(text) || (kind != DeclaredType::Text && is_missing_marker(text))
+            {
+                let detail = format!(
+                    "`{}` is `{text}`, which is taken for a missing value",
+                    excerpt(name)
+                );
                 warnings.push(Warning::new("missing_value", name, detail));
                 return Ok(None);
             }
-            kind.read_text(text, notation).map(Some).ok_or_else(|| Declarations::refusal(name, kind))
+            kind.read_text(text, notation)
+                .map(Some)
+                .ok_or_else(|| Declarations::refusal(name, kind))
         };
         let value = match Cell::of(text) {
             Cell::Empty => None,
             Cell::Exact(value) => Some(value),
-            Cell::Items(_, items) if typed.is_some_and(|typed| typed.holds_lists) => {
-                Some(items.iter().filter_map(|item| read(item).transpose()).collect::<Result<_, _>>()?)
-            }
+            Cell::Items(_, items) if typed.is_some_and(|typed| typed.holds_lists) => Some(
+                items
+                    .iter()
+                    .filter_map(|item| read(item).transpose())
+                    .collect::<Result<_, _>>()?,
+            ),
             Cell::Items(text, _) | Cell::Plain(text) => read(text)?,
         };
         Ok(value.or((self.rules.empty == EmptyCells::Remove).then_some(Value::Null)))

@@ -1,4 +1,5 @@
-//! The names by which Fanfare, OneSignal, ntfy, Laravel and django-push-notifications call a subscription's parts.
+//! The names by which Fanfare, OneSignal, ntfy, Laravel and django-push-notifications call a
+//! subscription's parts.
 
 /// What a file's rows are.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -46,7 +47,8 @@ pub enum Column {
     Unneeded,
 }
 
-/// Where a file has two names for one part, the earlier counts and the other is reported as ignored.
+/// Where a file has two names for one part, the earlier counts and the other is reported as
+/// ignored.
 const NAMES: [(&str, Column); 39] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
@@ -89,7 +91,13 @@ const NAMES: [(&str, Column); 39] = [
     ("content_encoding", Column::Unneeded),
 ];
 /// Too common as names to be read in any file but OneSignal's.
-const ONESIGNAL_ONLY: [&str; 5] = ["language", "device_type", "invalid_identifier", "notification_types", "tags"];
+const ONESIGNAL_ONLY: [&str; 5] = [
+    "language",
+    "device_type",
+    "invalid_identifier",
+    "notification_types",
+    "tags",
+];
 
 /// In a table of users, where any other name is an attribute's.
 pub const MUTED_IN_TABLE: &str = "$muted";
@@ -103,33 +111,55 @@ impl Column {
 }
 
 pub fn named(name: &str) -> Option<Column> {
-    NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, column)| *column)
+    NAMES
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, column)| *column)
 }
 
-/// The attribute that a `Column::Attribute` of this name holds. Analytics tools put a `$` before their own names.
+/// The attribute that a `Column::Attribute` of this name holds. Analytics tools put a `$` before
+/// their own names.
 pub fn attribute_in(name: &str) -> &str {
-    let own = name.strip_prefix("attributes.").or(name.split_once(".attributes.").map(|(_, own)| own)).unwrap_or(name);
+    let own = name
+        .strip_prefix("attributes.")
+        .or(name.split_once(".attributes.").map(|(_, own)| own))
+        .unwrap_or(name);
     own.strip_prefix('$').unwrap_or(own)
 }
 
 /// Whether a user's cell may be the label of a spreadsheet's row of sums.
 pub fn is_label_of_sums(cell: &str) -> bool {
-    const LABELS: &str =
-        "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis ergebnis totale totaal suma";
+    const LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis ergebnis totale totaal suma";
     let word = cell.trim().trim_end_matches(':');
     let word = word.strip_prefix("Grand ").unwrap_or(word);
-    LABELS.split(' ').any(|label| label.eq_ignore_ascii_case(word))
+    LABELS
+        .split(' ')
+        .any(|label| label.eq_ignore_ascii_case(word))
 }
 
 fn attribute_columns(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
-    names.iter().map(|name| name.as_ref().starts_with("attributes.").then_some(Column::Attribute)).collect()
+    names
+        .iter()
+        .map(|name| {
+            name.as_ref()
+                .starts_with("attributes.")
+                .then_some(Column::Attribute)
+        })
+        .collect()
 }
 
 /// As `identify` does for subscriptions. `user` is the name of the user's own column.
 pub fn identify_for_users(names: &[impl AsRef<str>], user: &str) -> Vec<Option<Column>> {
     let mut columns = attribute_columns(names);
-    let mutes = [("muted", Column::Muted), ("add_muted", Column::AddMuted), ("remove_muted", Column::RemoveMuted)];
-    for (wanted, column) in mutes.into_iter().chain([("attributes", Column::Attributes), (user, Column::User)]) {
+    let mutes = [
+        ("muted", Column::Muted),
+        ("add_muted", Column::AddMuted),
+        ("remove_muted", Column::RemoveMuted),
+    ];
+    for (wanted, column) in mutes
+        .into_iter()
+        .chain([("attributes", Column::Attributes), (user, Column::User)])
+    {
         if let Some(place) = place_of(names, wanted) {
             columns[place] = Some(column);
         }
@@ -139,14 +169,24 @@ pub fn identify_for_users(names: &[impl AsRef<str>], user: &str) -> Vec<Option<C
 
 pub fn place_of(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
     let exact = names.iter().position(|name| name.as_ref() == wanted);
-    exact.or_else(|| names.iter().position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted)))
+    exact.or_else(|| {
+        names
+            .iter()
+            .position(|name| name.as_ref().trim().eq_ignore_ascii_case(wanted))
+    })
 }
 
 /// For each of a file's names, the part that it holds, if any.
 pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
     let trimmed = Vec::from_iter(names.iter().map(|name| name.as_ref().trim()));
-    let place = |wanted: &str| trimmed.iter().position(|name| name.eq_ignore_ascii_case(wanted));
-    let has_own_address = ["token", "fid", "endpoint"].into_iter().any(|name| place(name).is_some());
+    let place = |wanted: &str| {
+        trimmed
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(wanted))
+    };
+    let has_own_address = ["token", "fid", "endpoint"]
+        .into_iter()
+        .any(|name| place(name).is_some());
     let is_onesignal = !has_own_address && place("identifier").is_some();
     let mut columns = attribute_columns(names);
     for (name, column) in NAMES {
@@ -156,7 +196,9 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
             "identifier" | "registration_id" => has_own_address,
             _ => !is_onesignal && ONESIGNAL_ONLY.contains(&name),
         };
-        if let Some(place) = place(name).filter(|_| !means_something_else && !columns.contains(&Some(column))) {
+        if let Some(place) =
+            place(name).filter(|_| !means_something_else && !columns.contains(&Some(column)))
+        {
             columns[place] = Some(column);
         }
     }
@@ -164,5 +206,8 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
 }
 
 pub fn has_address(columns: &[Option<Column>]) -> bool {
-    columns.iter().flatten().any(|column| column.is_token() || *column == Column::Endpoint)
+    columns
+        .iter()
+        .flatten()
+        .any(|column| column.is_token() || *column == Column::Endpoint)
 }

@@ -22,35 +22,66 @@ pub struct DryRun<'a> {
 
 impl<'a> DryRun<'a> {
     pub fn new(directory: &'a Directory, on_conflict: OnConflict) -> Self {
-        Self { directory, on_conflict, hasher: RandomState::new(), seen: HashSet::new() }
+        Self {
+            directory,
+            on_conflict,
+            hasher: RandomState::new(),
+            seen: HashSet::new(),
+        }
     }
 
-    pub async fn foresee(&mut self, Chunk { registrations, users, .. }: &Chunk) -> Result<Vec<Foreseen>> {
+    pub async fn foresee(
+        &mut self,
+        Chunk {
+            registrations,
+            users,
+            ..
+        }: &Chunk,
+    ) -> Result<Vec<Foreseen>> {
         let Directory { app, store, .. } = self.directory;
         if users.is_empty() {
-            let found = self.directory.look_up(Vec::from_iter(registrations.iter().map(|new| &new.locator))).await?;
+            let found = self
+                .directory
+                .look_up(Vec::from_iter(registrations.iter().map(|new| &new.locator)))
+                .await?;
             let foresee = |new: &Registration| {
                 let known = found.get(&new.locator);
                 if known.is_some_and(|known| new.is_stale_for(known)) {
                     return Ok(Registered::Stale);
                 }
-                let update = || new.apply(app, "", known, None, store.now()).map(|_| Registered::of(new, known));
+                let update = || {
+                    new.apply(app, "", known, None, store.now())
+                        .map(|_| Registered::of(new, known))
+                };
                 self.outcome(new.address.hash(app), known.is_some(), update)
             };
             return Ok(registrations.iter().map(foresee).collect());
         }
-        let found = self.directory.look_up_users(users.iter().map(|patch| &patch.name).collect()).await?;
+        let found = self
+            .directory
+            .look_up_users(users.iter().map(|patch| &patch.name).collect())
+            .await?;
         let foresee = |patch: &UserPatch| {
             let known = found.get(&patch.name);
-            self.outcome(&patch.name, known.is_some(), || patch.apply(known).map(|_| Registered::Updated))
+            self.outcome(&patch.name, known.is_some(), || {
+                patch.apply(known).map(|_| Registered::Updated)
+            })
         };
         Ok(users.iter().map(foresee).collect())
     }
 
-    fn outcome(&mut self, key: impl Hash, is_known: bool, update: impl FnOnce() -> Foreseen) -> Foreseen {
+    fn outcome(
+        &mut self,
+        key: impl Hash,
+        is_known: bool,
+        update: impl FnOnce() -> Foreseen,
+    ) -> Foreseen {
         let short = self.hasher.hash_one(key);
-        let repeats =
-            if self.seen.len() < MAX_REMEMBERED { !self.seen.insert(short) } else { self.seen.contains(&short) };
+        let repeats = if self.seen.len() < MAX_REMEMBERED {
+            !self.seen.insert(short)
+        } else {
+            self.seen.contains(&short)
+        };
         match self.on_conflict {
             _ if !is_known && !repeats => Ok(Registered::Created),
             OnConflict::Skip => Ok(Registered::Skipped),

@@ -37,7 +37,10 @@ impl ImportError {
 }
 
 pub fn row_too_long() -> Invalid {
-    Invalid::whole("row_too_long", format!("the row is over {MAX_ROW_BYTES} bytes long; shorten it"))
+    Invalid::whole(
+        "row_too_long",
+        format!("the row is over {MAX_ROW_BYTES} bytes long; shorten it"),
+    )
 }
 
 pub fn not_utf8() -> Invalid {

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use super::cell;
 use super::source::Format;
 use crate::directory::Walk;
-use crate::domain::{Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription};
+use crate::domain::{
+    Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription,
+};
 use crate::store::Result;
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
@@ -49,14 +51,25 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn new(
-        Subscription { key, address, profile, status, vapid_key, .. }: &'a Subscription,
+        Subscription {
+            key,
+            address,
+            profile,
+            status,
+            vapid_key,
+            ..
+        }: &'a Subscription,
         old_keys: &[String],
     ) -> Self {
         let (token, fid, endpoint, keys, environment) = match address {
             Address::Token(token) => (Some(token.as_str()), None, None, None, None),
             Address::Fid(fid) => (None, Some(fid.as_str()), None, None, None),
-            Address::Browser { endpoint, keys } => (None, None, Some(endpoint.as_str()), Some(keys), None),
-            Address::Apns { token, environment, .. } => (Some(token.as_str()), None, None, None, Some(*environment)),
+            Address::Browser { endpoint, keys } => {
+                (None, None, Some(endpoint.as_str()), Some(keys), None)
+            }
+            Address::Apns {
+                token, environment, ..
+            } => (Some(token.as_str()), None, None, None, Some(*environment)),
         };
         Self {
             id: key.to_string(),
@@ -75,7 +88,10 @@ impl<'a> Line<'a> {
             muted: &profile.muted,
             bundle_id: address.bundle_id(),
             voip: address.is_voip(),
-            vapid_key: vapid_key.as_ref().filter(|key| old_keys.contains(key)).map(String::as_str),
+            vapid_key: vapid_key
+                .as_ref()
+                .filter(|key| old_keys.contains(key))
+                .map(String::as_str),
         }
     }
 
@@ -102,14 +118,26 @@ impl<'a> Line<'a> {
             self.voip.then_some("true"),
             self.vapid_key,
         ];
-        table.write_record(cells.map(|text| cell::write(text.unwrap_or_default())).iter().map(|text| text.as_bytes()))
+        table.write_record(
+            cells
+                .map(|text| cell::write(text.unwrap_or_default()))
+                .iter()
+                .map(|text| text.as_bytes()),
+        )
     }
 }
 
-pub(super) fn write(subscriptions: &[Subscription], old_keys: &[String], format: Format) -> Vec<u8> {
+pub(super) fn write(
+    subscriptions: &[Subscription],
+    old_keys: &[String],
+    format: Format,
+) -> Vec<u8> {
     let mut bytes = Vec::new();
     // What is left of a damaged record would be imported as the whole.
-    let lines = subscriptions.iter().filter(|one| one.status != Status::Damaged).map(|one| Line::new(one, old_keys));
+    let lines = subscriptions
+        .iter()
+        .filter(|one| one.status != Status::Damaged)
+        .map(|one| Line::new(one, old_keys));
     let infallible = "plain text can be written to memory";
     match format {
         Format::Csv => {
@@ -125,16 +153,28 @@ pub(super) fn write(subscriptions: &[Subscription], old_keys: &[String], format:
 }
 
 pub(super) fn opening(format: Format) -> Vec<u8> {
-    if format == Format::Csv { CSV_HEADER.into() } else { Vec::new() }
+    if format == Format::Csv {
+        CSV_HEADER.into()
+    } else {
+        Vec::new()
+    }
 }
 
 /// `old_keys` are the fingerprints of `webpush.old_keys`.
-pub fn export(walk: Walk, old_keys: Arc<[String]>, format: Format) -> impl Stream<Item = Result<Vec<u8>>> {
-    let pages = futures::stream::try_unfold((walk, old_keys), move |(mut walk, old_keys)| async move {
-        if walk.is_done() {
-            return Ok(None);
-        }
-        Ok(Some((write(&walk.step().await?, &old_keys, format), (walk, old_keys))))
-    });
+pub fn export(
+    walk: Walk,
+    old_keys: Arc<[String]>,
+    format: Format,
+) -> impl Stream<Item = Result<Vec<u8>>> {
+    let pages =
+        futures::stream::try_unfold((walk, old_keys), move |(mut walk, old_keys)| async move {
+            if walk.is_done() {
+                return Ok(None);
+            }
+            Ok(Some((
+                write(&walk.step().await?, &old_keys, format),
+                (walk, old_keys),
+            )))
+        });
     futures::stream::iter([Ok(opening(format))]).chain(pages)
 }

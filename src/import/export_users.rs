@@ -30,7 +30,8 @@ fn pages(Directory { store, app, .. }: Directory) -> impl Stream<Item = Result<V
     })
 }
 
-/// The one kind of value that a column holds unescaped. An import gives a column one type, so all others are escaped.
+/// The one kind of value that a column holds unescaped. An import gives a column one type, so all
+/// others are escaped.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd, Eq, Ord)]
 pub(super) enum PlainKind {
     #[default]
@@ -86,7 +87,11 @@ async fn columns(directory: Directory) -> Result<Columns, DirectoryError> {
 
 fn csv_lines(rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
     let mut table = csv::Writer::from_writer(Vec::new());
-    rows.for_each(|row| table.write_record(row).expect("plain text can be written to memory"));
+    rows.for_each(|row| {
+        table
+            .write_record(row)
+            .expect("plain text can be written to memory")
+    });
     table.into_inner().unwrap_or_default()
 }
 
@@ -96,7 +101,13 @@ pub(super) fn header(columns: &Columns) -> Vec<u8> {
         false => cell::write(name).into_owned(),
     };
     // The byte-order mark makes spreadsheets read it as UTF-8.
-    csv_lines([["\u{feff}user".into()].into_iter().chain(columns.keys().map(cell)).collect()].into_iter())
+    csv_lines(
+        [["\u{feff}user".into()]
+            .into_iter()
+            .chain(columns.keys().map(cell))
+            .collect()]
+        .into_iter(),
+    )
 }
 
 /// NDJSON, without `columns`.
@@ -115,14 +126,22 @@ pub(super) fn write(users: &[User], columns: Option<&Columns>) -> Vec<u8> {
         let values = user.attributes.values();
         let cells = columns.iter().map(|(name, kind)| match name.as_str() {
             MUTED_IN_TABLE => cell::write(&cell::join_names(&user.muted)).into_owned(),
-            _ => values.get(name).map(|value| kind.write(value)).unwrap_or_default(),
+            _ => values
+                .get(name)
+                .map(|value| kind.write(value))
+                .unwrap_or_default(),
         });
         // Unescaped, it would pass for a header or for a row of sums.
-        let is_misread = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user" || is_label_of_sums(&user.name.0);
-        [if is_misread { cell::escape(&json!(user.name)) } else { cell::write(&user.name.0).into_owned() }]
-            .into_iter()
-            .chain(cells)
-            .collect()
+        let is_misread = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user"
+            || is_label_of_sums(&user.name.0);
+        [if is_misread {
+            cell::escape(&json!(user.name))
+        } else {
+            cell::write(&user.name.0).into_owned()
+        }]
+        .into_iter()
+        .chain(cells)
+        .collect()
     }))
 }
 
@@ -130,7 +149,11 @@ pub async fn export_users(
     directory: Directory,
     format: Format,
 ) -> Result<impl Stream<Item = Result<Vec<u8>>>, DirectoryError> {
-    let columns = if format == Format::Csv { Some(columns(directory.clone()).await?) } else { None };
+    let columns = if format == Format::Csv {
+        Some(columns(directory.clone()).await?)
+    } else {
+        None
+    };
     let opening = futures::stream::iter(columns.as_ref().map(header).map(Ok));
     Ok(opening.chain(pages(directory).map_ok(move |page| write(&page, columns.as_ref()))))
 }

@@ -24,9 +24,13 @@ pub fn read(source: Source, bytes: impl Read, mut sink: Sink) -> (Report, Result
 
 fn read_rows(source: Source, mut bytes: impl Read, sink: &mut Sink) -> Result<(), ImportError> {
     let mut head = Vec::new();
-    (&mut bytes).take(kind::TELLING_BYTES as u64).read_to_end(&mut head)?;
+    (&mut bytes)
+        .take(kind::TELLING_BYTES as u64)
+        .read_to_end(&mut head)?;
     kind::check(&head)?;
-    let encoding = Encoding::for_bom(&head).map(|(marked, _)| marked).or(source.encoding);
+    let encoding = Encoding::for_bom(&head)
+        .map(|(marked, _)| marked)
+        .or(source.encoding);
     let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
     sink.is_transcoded = encoding.is_some();
     // UTF-8 is passed through, so that what is not valid can be refused instead of replaced.

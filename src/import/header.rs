@@ -31,15 +31,25 @@ pub struct Header {
 }
 
 pub fn parser<R: BufRead>(text: R, delimiter: u8) -> Reader<Tidy<R>> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(Tidy::new(text, delimiter))
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(Tidy::new(text, delimiter))
 }
 
 fn attributes_of(names: &[String]) -> Vec<Arc<str>> {
-    names.iter().map(|name| attribute_in(cell::read(name).as_deref().unwrap_or(name)).into()).collect()
+    names
+        .iter()
+        .map(|name| attribute_in(cell::read(name).as_deref().unwrap_or(name)).into())
+        .collect()
 }
 
 fn named_twice(name: &str) -> Invalid {
-    let detail = format!("the header has `{}` twice, and either could be meant; remove or rename one", excerpt(name));
+    let detail = format!(
+        "the header has `{}` twice, and either could be meant; remove or rename one",
+        excerpt(name)
+    );
     Invalid::whole("ambiguous_header", detail)
 }
 
@@ -49,26 +59,60 @@ impl Header {
         let mut candidates = Vec::new();
         let mut offset = 0;
         let mut widths_above = [0; DELIMITERS.len()];
-        for line in head.split_inclusive(|byte| b"\r\n".contains(byte)).take(2 * HEAD_LINES) {
+        for line in head
+            .split_inclusive(|byte| b"\r\n".contains(byte))
+            .take(2 * HEAD_LINES)
+        {
             for (delimiter, width_above) in DELIMITERS
                 .into_iter()
                 .zip(&mut widths_above)
                 .filter(|_| line != b"\n" || head[..offset].ends_with(b"\n"))
             {
-                let cells = parser(line, delimiter).byte_records().next().and_then(Result::ok).unwrap_or_default();
-                let names: Vec<_> =
-                    cells.iter().map(|name| String::from_utf8_lossy(name.trim_ascii()).into()).collect();
+                let cells = parser(line, delimiter)
+                    .byte_records()
+                    .next()
+                    .and_then(Result::ok)
+                    .unwrap_or_default();
+                let names: Vec<_> = cells
+                    .iter()
+                    .map(|name| String::from_utf8_lossy(name.trim_ascii()).into())
+                    .collect();
                 // Under a line as wide as itself, a line with the cell `user` is a row.
-                let width = names.iter().rposition(|name: &String| !name.is_empty()).map_or(0, |at| at + 1);
-                if std::mem::replace(width_above, width) != width || width < 2 || mapping.subject != Subject::Users {
+                let width = names
+                    .iter()
+                    .rposition(|name: &String| !name.is_empty())
+                    .map_or(0, |at| at + 1);
+                if std::mem::replace(width_above, width) != width
+                    || width < 2
+                    || mapping.subject != Subject::Users
+                {
                     let columns = mapping.identify_header(&names);
-                    candidates.push(Self { offset, delimiter, columns, attributes: attributes_of(&names), names });
+                    candidates.push(Self {
+                        offset,
+                        delimiter,
+                        columns,
+                        attributes: attributes_of(&names),
+                        names,
+                    });
                 }
             }
             offset += line.len();
         }
-        let parts = |header: &Self| header.columns.iter().flatten().filter(|part| **part != Column::Attribute).count();
-        let known = |header: &Self| (mapping.has_key(&header.columns), parts(header), header.names.len());
+        let parts = |header: &Self| {
+            header
+                .columns
+                .iter()
+                .flatten()
+                .filter(|part| **part != Column::Attribute)
+                .count()
+        };
+        let known = |header: &Self| {
+            (
+                mapping.has_key(&header.columns),
+                parts(header),
+                header.names.len(),
+            )
+        };
         match candidates.into_iter().rev().max_by_key(known) {
             _ if kind::is_json(head) => Err(Invalid::whole(
                 "no_header",
@@ -78,22 +122,43 @@ impl Header {
             _ if head.contains(&0) => Err(not_utf8()),
             likeliest => {
                 // Without a header, the line holds somebody's token.
-                let names = likeliest.iter().flat_map(|line| &line.names).map(String::as_str);
-                let holder = format!("none of the first {HEAD_LINES} lines is a header: the likeliest");
-                Err(Invalid { code: "no_header", ..mapping.no_key(&holder, names.filter(|name| name.len() <= 30)) })
+                let names = likeliest
+                    .iter()
+                    .flat_map(|line| &line.names)
+                    .map(String::as_str);
+                let holder =
+                    format!("none of the first {HEAD_LINES} lines is a header: the likeliest");
+                Err(Invalid {
+                    code: "no_header",
+                    ..mapping.no_key(&holder, names.filter(|name| name.len() <= 30))
+                })
             }
         }
     }
 
-    /// Files that were joined together repeat their header, perhaps after a byte-order mark or in another order.
+    /// Files that were joined together repeat their header, perhaps after a byte-order mark or in
+    /// another order.
     pub fn follow_repeat(&mut self, record: &ByteRecord, mapping: &Mapping) -> bool {
         let as_name = |cell| {
-            let name = str::from_utf8(cell).ok()?.trim_start_matches('\u{feff}').trim();
+            let name = str::from_utf8(cell)
+                .ok()?
+                .trim_start_matches('\u{feff}')
+                .trim();
             // After a byte-order mark, the parser takes quotes for text.
-            let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
-            (name.is_empty() || self.names.iter().any(|known| known.eq_ignore_ascii_case(name))).then_some(name)
+            let name = name
+                .strip_prefix('"')
+                .and_then(|name| name.strip_suffix('"'))
+                .unwrap_or(name);
+            (name.is_empty()
+                || self
+                    .names
+                    .iter()
+                    .any(|known| known.eq_ignore_ascii_case(name)))
+            .then_some(name)
         };
-        let Some(names) = record.iter().map(as_name).collect::<Option<Vec<_>>>() else { return false };
+        let Some(names) = record.iter().map(as_name).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
         let columns = mapping.identify_header(&names);
         let is_there = |(name, column): (&String, &Option<Column>)| match column {
             Some(Column::Attribute) => names.contains(&name.as_str()),
@@ -108,23 +173,41 @@ impl Header {
         is_repeat
     }
 
-    /// In files of users that were joined together, the rows under another header would get the wrong attributes.
+    /// In files of users that were joined together, the rows under another header would get the
+    /// wrong attributes.
     pub fn is_another_header(&self, record: &ByteRecord, mapping: &Mapping) -> bool {
         let repeats_name = |((column, name), cell): ((_, &String), &[u8])| {
             let cell = String::from_utf8_lossy(cell);
             column == &Some(Column::User) && name == cell.trim_matches(['\u{feff}', ' ', '"'])
         };
-        mapping.subject == Subject::Users && self.columns.iter().zip(&self.names).zip(record).any(repeats_name)
+        mapping.subject == Subject::Users
+            && self
+                .columns
+                .iter()
+                .zip(&self.names)
+                .zip(record)
+                .any(repeats_name)
     }
 
     pub fn check(&self, sink: &mut Sink) -> Result<(), Invalid> {
         if let Some(source) = sink.mapping.missing(&self.columns).next() {
-            let detail = format!("`map` names the column `{}`, which the header does not have", excerpt(source));
+            let detail = format!(
+                "`map` names the column `{}`, which the header does not have",
+                excerpt(source)
+            );
             return Err(Invalid::new("invalid_parameter", "map", detail));
         }
-        for (name, _) in self.names.iter().zip(&self.columns).filter(|(name, used)| used.is_none() && !name.is_empty())
+        for (name, _) in self
+            .names
+            .iter()
+            .zip(&self.columns)
+            .filter(|(name, used)| used.is_none() && !name.is_empty())
         {
-            let mut used = self.names.iter().zip(&self.columns).filter(|(_, column)| column.is_some());
+            let mut used = self
+                .names
+                .iter()
+                .zip(&self.columns)
+                .filter(|(_, column)| column.is_some());
             if used.any(|(other, _)| other.eq_ignore_ascii_case(name)) {
                 return Err(named_twice(name));
             }
@@ -133,23 +216,44 @@ impl Header {
         if sink.mapping.subject == Subject::Users {
             self.check_attributes()?;
         }
-        let telling = [Column::Channel, Column::DeviceType, Column::Fid, Column::Endpoint, Column::P256dh];
-        let tells_channel = self.columns.iter().flatten().any(|column| telling.contains(column));
-        let needs_channel = sink.mapping.subject == Subject::Subscriptions && sink.fallback.channel.is_none();
-        if needs_channel && !tells_channel { Err(channel_required()) } else { Ok(()) }
+        let telling = [
+            Column::Channel,
+            Column::DeviceType,
+            Column::Fid,
+            Column::Endpoint,
+            Column::P256dh,
+        ];
+        let tells_channel = self
+            .columns
+            .iter()
+            .flatten()
+            .any(|column| telling.contains(column));
+        let needs_channel =
+            sink.mapping.subject == Subject::Subscriptions && sink.fallback.channel.is_none();
+        if needs_channel && !tells_channel {
+            Err(channel_required())
+        } else {
+            Ok(())
+        }
     }
 
     fn check_attributes(&self) -> Result<(), Invalid> {
         let mut seen = HashSet::new();
         let named = self.names.iter().zip(&self.columns);
-        let user = named.clone().find(|(_, column)| **column == Some(Column::User)).map(|(name, _)| name);
-        let attributes = named.zip(&self.attributes).filter(|((_, column), _)| **column == Some(Column::Attribute));
+        let user = named
+            .clone()
+            .find(|(_, column)| **column == Some(Column::User))
+            .map(|(name, _)| name);
+        let attributes = named
+            .zip(&self.attributes)
+            .filter(|((_, column), _)| **column == Some(Column::Attribute));
         for ((name, _), attribute) in attributes {
             if name.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(not_utf8());
             }
-            check_attribute_name(attribute)
-                .map_err(|fault| Invalid::whole("invalid_attribute", format!("in the header, {fault}")))?;
+            check_attribute_name(attribute).map_err(|fault| {
+                Invalid::whole("invalid_attribute", format!("in the header, {fault}"))
+            })?;
             if !seen.insert(attribute) || user.is_some_and(|user| user.eq_ignore_ascii_case(name)) {
                 return Err(named_twice(name));
             }
@@ -159,17 +263,27 @@ impl Header {
 
     /// The user's cell, if it may be the label of a row of sums.
     pub fn label_of_sums<'a>(&self, record: &'a ByteRecord) -> Option<&'a str> {
-        let place = self.columns.iter().position(|column| *column == Some(Column::User))?;
-        str::from_utf8(record.get(place)?).ok().filter(|cell| is_label_of_sums(cell))
+        let place = self
+            .columns
+            .iter()
+            .position(|column| *column == Some(Column::User))?;
+        str::from_utf8(record.get(place)?)
+            .ok()
+            .filter(|cell| is_label_of_sums(cell))
     }
 
     pub fn row(&self, record: &ByteRecord, subject: Subject) -> Result<Row, Invalid> {
-        let width = record.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |at| at + 1);
+        let width = record
+            .iter()
+            .rposition(|cell| !cell.trim_ascii().is_empty())
+            .map_or(0, |at| at + 1);
         // A comment, or a footer such as "(3 rows)", must not become a token.
-        let is_remark =
-            width == 1 && (record[0].starts_with(b"#") || !record[0].trim_ascii().iter().all(u8::is_ascii_graphic));
+        let is_remark = width == 1
+            && (record[0].starts_with(b"#")
+                || !record[0].trim_ascii().iter().all(u8::is_ascii_graphic));
         // Unlike a token, a user's name may be any text.
-        let is_remark = is_remark && (subject == Subject::Subscriptions || record.len() < self.columns.len());
+        let is_remark =
+            is_remark && (subject == Subject::Subscriptions || record.len() < self.columns.len());
         if width > self.columns.len() || is_remark {
             let detail = format!(
                 "the row has {width} cells under a header of {}; remove a remark, and quote a cell that holds `{}`",
@@ -181,13 +295,20 @@ impl Header {
         let mut row = Row::default();
         // Some programs leave a row's last cells out if they are empty.
         let cells = record.iter().chain(std::iter::repeat(&b""[..]));
-        for (((column, name), attribute), bytes) in
-            self.columns.iter().zip(&self.names).zip(&self.attributes).zip(cells)
+        for (((column, name), attribute), bytes) in self
+            .columns
+            .iter()
+            .zip(&self.names)
+            .zip(&self.attributes)
+            .zip(cells)
         {
             let Some(column) = *column else { continue };
             let text = str::from_utf8(bytes).map_err(|_| {
                 let invalid = not_utf8();
-                Invalid { detail: format!("in `{name:.40}`, {}", invalid.detail), ..invalid }
+                Invalid {
+                    detail: format!("in `{name:.40}`, {}", invalid.detail),
+                    ..invalid
+                }
             })?;
             if column == Column::Attribute {
                 row.add_cell(attribute.clone(), text);
@@ -198,8 +319,22 @@ impl Header {
                 row.set(column, "null".into());
                 continue;
             }
-            let is_id = ![Column::Topics, Column::Muted, Column::Locale, Column::Timezone].contains(&column);
-            row.set(column, if is_id { cell::read_exact(name, text)? } else { cell::read(text) }.into());
+            let is_id = ![
+                Column::Topics,
+                Column::Muted,
+                Column::Locale,
+                Column::Timezone,
+            ]
+            .contains(&column);
+            row.set(
+                column,
+                if is_id {
+                    cell::read_exact(name, text)?
+                } else {
+                    cell::read(text)
+                }
+                .into(),
+            );
         }
         Ok(row)
     }

@@ -8,9 +8,18 @@ pub const TELLING_BYTES: usize = 4096;
 
 pub fn is_json(head: &[u8]) -> bool {
     // Keeping only ASCII makes it hold for UTF-16 and past a byte-order mark.
-    let head: Vec<u8> = head.iter().copied().filter(|byte| byte.is_ascii_graphic() || *byte == b'\n').collect();
-    let lines = head.split(|byte| *byte == b'\n').filter(|line| !is_comment(line));
-    matches!(lines.flatten().take(2).collect::<Vec<_>>()[..], [b'{', b'"' | b'}'] | [b'[', b'{' | b']'])
+    let head: Vec<u8> = head
+        .iter()
+        .copied()
+        .filter(|byte| byte.is_ascii_graphic() || *byte == b'\n')
+        .collect();
+    let lines = head
+        .split(|byte| *byte == b'\n')
+        .filter(|line| !is_comment(line));
+    matches!(
+        lines.flatten().take(2).collect::<Vec<_>>()[..],
+        [b'{', b'"' | b'}'] | [b'[', b'{' | b']']
+    )
 }
 
 /// Refuses a file that is in none of the formats, whichever it was sent as.
@@ -20,11 +29,22 @@ pub fn check(head: &[u8]) -> Result<(), Invalid> {
     let detail = match head {
         [0x1f, 0x8b, ..] => "the file is gzip; unpack it, or use `fanfare import`",
         [b'P', b'K', 3, 4, ..] => "the file is a workbook or a zip; save it as CSV",
-        _ if head.starts_with(b"PGDMP") || has_line("-- PostgreSQL database") || text.contains(") FROM stdin;") => {
+        _ if head.starts_with(b"PGDMP")
+            || has_line("-- PostgreSQL database")
+            || text.contains(") FROM stdin;") =>
+        {
             "the file is a PostgreSQL dump made by pg_dump, not a table; export the table as CSV, with \
              psql -c \"\\copy TABLE to 'devices.csv' csv header\""
         }
-        _ if ["-- MySQL dump", "-- MariaDB dump", "INSERT INTO ", "CREATE TABLE "].into_iter().any(has_line) => {
+        _ if [
+            "-- MySQL dump",
+            "-- MariaDB dump",
+            "INSERT INTO ",
+            "CREATE TABLE ",
+        ]
+        .into_iter()
+        .any(has_line) =>
+        {
             "the file is an SQL dump, not a table; export the table as CSV with a header, from the database's client"
         }
         _ if head.starts_with(b"SQLite format 3") => {

@@ -1,4 +1,5 @@
-//! Rows in, subscriptions or users out, and the way back. A bad row costs only itself, and nothing is stored garbled.
+//! Rows in, subscriptions or users out, and the way back. A bad row costs only itself, and nothing
+//! is stored garbled.
 
 mod cell;
 mod column_types;

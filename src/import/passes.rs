@@ -1,5 +1,5 @@
-//! An import reads its file twice. The first pass finds each column's type, and all that could refuse the file as a
-//! whole. Only the second stores rows.
+//! An import reads its file twice. The first pass finds each column's type, and all that could
+//! refuse the file as a whole. Only the second stores rows.
 
 use std::sync::Arc;
 
@@ -49,12 +49,21 @@ impl Import {
         let import = self.clone();
         let surveying = spawn_blocking(move || {
             let mut survey = FileSurvey::new(import.cell_rules.clone());
-            let rows = file::survey(import.source, spool.read_from_start()?, import.sink(Pass::Survey(&mut survey)))?;
+            let rows = file::survey(
+                import.source,
+                spool.read_from_start()?,
+                import.sink(Pass::Survey(&mut survey)),
+            )?;
             Ok::<_, ImportError>((spool, survey, rows))
         });
         let (spool, survey, rows) = surveying.await.map_err(|_| ImportError::stopped())??;
         let in_use = self.directory.types_of(&survey.open_names()).await?;
-        Ok(CheckedImport { import: self, spool, types: survey.decide(&in_use)?, rows })
+        Ok(CheckedImport {
+            import: self,
+            spool,
+            types: survey.decide(&in_use)?,
+            rows,
+        })
     }
 
     /// `on_progress` is told how many rows have been dealt with.
@@ -70,8 +79,11 @@ impl Import {
             rows += chunk.lines.len() as u64;
             self.reject_excess_names(&mut chunk, counts).await?;
             let likely_new = counts.created > 10 * (counts.updated + counts.skipped);
-            let results =
-                if self.dry_run { dry_run.foresee(&chunk).await? } else { self.store(&chunk, likely_new).await? };
+            let results = if self.dry_run {
+                dry_run.foresee(&chunk).await?
+            } else {
+                self.store(&chunk, likely_new).await?
+            };
             for (line, result) in chunk.lines.into_iter().zip(results) {
                 match result {
                     Ok(registered) => counts.count(line, registered),
@@ -84,45 +96,74 @@ impl Import {
     }
 
     /// Takes out the rows that would give the app more attribute names than it may have.
-    async fn reject_excess_names(&self, chunk: &mut Chunk, counts: &mut Report) -> Result<(), DirectoryError> {
+    async fn reject_excess_names(
+        &self,
+        chunk: &mut Chunk,
+        counts: &mut Report,
+    ) -> Result<(), DirectoryError> {
         let mut place = 0;
         while place < chunk.lines.len() {
             match self.directory.admit_names(chunk.attributes_at(place)).await {
                 Ok(()) => place += 1,
-                Err(DirectoryError::Invalid(invalid)) => counts.reject(chunk.remove(place), invalid),
+                Err(DirectoryError::Invalid(invalid)) => {
+                    counts.reject(chunk.remove(place), invalid)
+                }
                 Err(error) => return Err(error),
             }
         }
         Ok(())
     }
 
-    async fn store(&self, chunk: &Chunk, likely_new: bool) -> Result<Vec<Result<Registered, Invalid>>, DirectoryError> {
+    async fn store(
+        &self,
+        chunk: &Chunk,
+        likely_new: bool,
+    ) -> Result<Vec<Result<Registered, Invalid>>, DirectoryError> {
         match self.mapping.subject {
             Subject::Subscriptions => {
-                self.directory.register_many(&chunk.registrations, self.on_conflict, likely_new).await
+                self.directory
+                    .register_many(&chunk.registrations, self.on_conflict, likely_new)
+                    .await
             }
-            Subject::Users => Ok(self.directory.patch_users(&chunk.users, self.on_conflict).await?),
+            Subject::Users => Ok(self
+                .directory
+                .patch_users(&chunk.users, self.on_conflict)
+                .await?),
         }
     }
 }
 
 impl CheckedImport {
-    /// Reads on a blocking thread while the chunk before is being stored. After a failure of the store, the report says
-    /// what had gone in.
+    /// Reads on a blocking thread while the chunk before is being stored. After a failure of the
+    /// store, the report says what had gone in.
     pub async fn run(self, on_progress: impl FnMut(u64)) -> (Report, Result<(), ImportError>) {
-        let Self { import, mut spool, types, .. } = self;
+        let Self {
+            import,
+            mut spool,
+            types,
+            ..
+        } = self;
         let (sender, chunks) = mpsc::channel(1);
         let reader = import.clone();
         let reading = spawn_blocking(move || {
             let deliver = &mut |chunk| sender.blocking_send(chunk).is_ok();
             match spool.read_from_start() {
-                Ok(bytes) => file::read(reader.source, bytes, reader.sink(Pass::Deliver(&types, deliver))),
+                Ok(bytes) => file::read(
+                    reader.source,
+                    bytes,
+                    reader.sink(Pass::Deliver(&types, deliver)),
+                ),
                 Err(error) => (Report::default(), Err(error.into())),
             }
         });
         let mut counts = Report::default();
         let stored = import.store_all(chunks, &mut counts, on_progress).await;
-        let (found, read) = reading.await.unwrap_or_else(|_| (Report::default(), Err(ImportError::stopped())));
-        (counts.with_reading(found), stored.map_err(ImportError::from).and(read))
+        let (found, read) = reading
+            .await
+            .unwrap_or_else(|_| (Report::default(), Err(ImportError::stopped())));
+        (
+            counts.with_reading(found),
+            stored.map_err(ImportError::from).and(read),
+        )
     }
 }

@@ -59,14 +59,29 @@ impl Report {
     }
 
     /// Adds what reading the file found to what storing its rows did.
-    pub(super) fn with_reading(mut self, Self { rejected, ignored, errors, warnings, types, .. }: Self) -> Self {
+    pub(super) fn with_reading(
+        mut self,
+        Self {
+            rejected,
+            ignored,
+            errors,
+            warnings,
+            types,
+            ..
+        }: Self,
+    ) -> Self {
         self.errors.extend(errors);
         self.errors.sort_by_key(|error| error.line);
         self.errors.truncate(MAX_LISTED);
         self.warnings.extend(warnings);
         self.warnings.sort_by_key(|warning| warning.line);
         self.warnings.truncate(MAX_LISTED);
-        Self { rejected: self.rejected + rejected, ignored, types, ..self }
+        Self {
+            rejected: self.rejected + rejected,
+            ignored,
+            types,
+            ..self
+        }
     }
 
     /// The remarks are about whole columns, so they come first.
@@ -76,7 +91,14 @@ impl Report {
         remarks: impl Iterator<Item = Warning>,
     ) {
         self.types = types;
-        self.warnings.splice(0..0, remarks.map(|Warning { code, detail, .. }| RowError { line: 1, code, detail }));
+        self.warnings.splice(
+            0..0,
+            remarks.map(|Warning { code, detail, .. }| RowError {
+                line: 1,
+                code,
+                detail,
+            }),
+        );
     }
 
     pub(super) fn ignore(&mut self, name: &str) {
@@ -88,7 +110,11 @@ impl Report {
     pub(super) fn reject(&mut self, line: u64, Invalid { code, detail, .. }: Invalid) {
         self.rejected += 1;
         if self.errors.len() < MAX_LISTED {
-            self.errors.push(RowError { line, code: code.into(), detail });
+            self.errors.push(RowError {
+                line,
+                code: code.into(),
+                detail,
+            });
         }
     }
 

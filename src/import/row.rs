@@ -11,9 +11,9 @@ use super::column_types::{ColumnTypes, FileSurvey};
 use super::columns::{ADDRESS_NAMES, Column};
 use crate::directory::UserPatch;
 use crate::domain::{
-    Attributes, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name, PushHosts,
-    Registration, RegistrationInput, Status, Values, Warning, check_attribute, check_attribute_name, check_user,
-    excerpt, explain, read_json,
+    Attributes, Channel, Invalid, KeysInput, MAX_FREE_VALUES, Members, MuteChanges, Mutes, Name,
+    PushHosts, Registration, RegistrationInput, Status, Values, Warning, check_attribute,
+    check_attribute_name, check_user, excerpt, explain, read_json,
 };
 
 #[derive(Default)]
@@ -58,7 +58,10 @@ fn plain(value: Value) -> String {
 impl Row {
     pub fn set(&mut self, column: Column, mut value: Value) {
         // pandas writes 7.0 for the ids of a column with gaps.
-        if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
+        if let Some(whole) = value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && number.abs() < 1e15)
+        {
             value = (whole as i64).into();
         }
         self.has_null_attributes |= column == Column::Attributes && value.is_null();
@@ -84,14 +87,23 @@ impl Row {
             survey.note_user_model(plain(model), &user)?;
         }
         let tags = self.tags().unwrap_or_default().unwrap_or_default();
-        let tags = tags.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+        let tags = tags
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
         let tags = tags.filter(|(name, _)| check_attribute_name(name).is_ok());
-        let cells = self.cells.iter().map(|(name, text)| (&**name, text.as_str()));
-        cells.chain(tags).try_for_each(|(name, text)| survey.note(name, text))
+        let cells = self
+            .cells
+            .iter()
+            .map(|(name, text)| (&**name, text.as_str()));
+        cells
+            .chain(tags)
+            .try_for_each(|(name, text)| survey.note(name, text))
     }
 
     pub fn has_replacement_character(&self) -> bool {
-        self.cells.iter().any(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER))
+        self.cells
+            .iter()
+            .any(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER))
             || self
                 .parts
                 .iter()
@@ -104,17 +116,29 @@ impl Row {
         self.parts[column as usize].take()
     }
 
-    fn typed<T: DeserializeOwned>(&mut self, column: Column, name: &str) -> Result<Option<T>, Invalid> {
+    fn typed<T: DeserializeOwned>(
+        &mut self,
+        column: Column,
+        name: &str,
+    ) -> Result<Option<T>, Invalid> {
         self.take(column).map(|value| read(name, value)).transpose()
     }
 
     /// One of a few words, in any letter case.
-    fn word<T: DeserializeOwned>(&mut self, column: Column, name: &str) -> Result<Option<T>, Invalid> {
-        let Some(word) = self.take(column).map(plain) else { return Ok(None) };
-        read(name, word.to_ascii_lowercase().into()).map(Some).map_err(|invalid| Invalid {
-            detail: format!("{}, not `{:.20}`", invalid.detail, excerpt(&word)),
-            ..invalid
-        })
+    fn word<T: DeserializeOwned>(
+        &mut self,
+        column: Column,
+        name: &str,
+    ) -> Result<Option<T>, Invalid> {
+        let Some(word) = self.take(column).map(plain) else {
+            return Ok(None);
+        };
+        read(name, word.to_ascii_lowercase().into())
+            .map(Some)
+            .map_err(|invalid| Invalid {
+                detail: format!("{}, not `{:.20}`", invalid.detail, excerpt(&word)),
+                ..invalid
+            })
     }
 
     fn flag(&mut self, column: Column, name: &str) -> Result<Option<bool>, Invalid> {
@@ -145,38 +169,65 @@ impl Row {
             timezone: self.take(Column::Timezone).map(plain),
             ..RegistrationInput::default()
         };
-        input.keys = match (self.typed(Column::P256dh, "p256dh")?, self.typed(Column::Auth, "auth")?) {
+        input.keys = match (
+            self.typed(Column::P256dh, "p256dh")?,
+            self.typed(Column::Auth, "auth")?,
+        ) {
             (None, None) => None,
-            (p256dh, auth) => Some(KeysInput { p256dh: p256dh.unwrap_or_default(), auth: auth.unwrap_or_default() }),
+            (p256dh, auth) => Some(KeysInput {
+                p256dh: p256dh.unwrap_or_default(),
+                auth: auth.unwrap_or_default(),
+            }),
         };
-        match (self.typed::<String>(Column::Identifier, "identifier")?, self.take(Column::DeviceType)) {
+        match (
+            self.typed::<String>(Column::Identifier, "identifier")?,
+            self.take(Column::DeviceType),
+        ) {
             (Some(url), _) if is_https(&url) && input.keys.is_some() => input.endpoint = Some(url),
             (token, Some(device_type)) => {
                 let channel = channel_of(&plain(device_type))?;
                 match token {
                     Some(url) if is_https(&url) => input.endpoint = Some(url),
-                    token => (input.token, input.channel, input.keys) = (token.or(input.token), Some(channel), None),
+                    token => {
+                        (input.token, input.channel, input.keys) =
+                            (token.or(input.token), Some(channel), None)
+                    }
                 }
             }
-            (Some(url), None) if is_https(&url) || input.keys.is_some() => input.endpoint = Some(url),
+            (Some(url), None) if is_https(&url) || input.keys.is_some() => {
+                input.endpoint = Some(url)
+            }
             (token, None) => input.token = input.token.or(token),
         }
         if input.token.is_some() {
-            input.channel = Some(input.channel.or(fallback.channel).ok_or_else(channel_required)?);
+            input.channel = Some(
+                input
+                    .channel
+                    .or(fallback.channel)
+                    .ok_or_else(channel_required)?,
+            );
         } else if input.fid.is_none() && input.endpoint.is_none() {
-            return Err(Invalid::whole("address_required", format!("the row has no address in {ADDRESS_NAMES}")));
+            return Err(Invalid::whole(
+                "address_required",
+                format!("the row has no address in {ADDRESS_NAMES}"),
+            ));
         }
-        // Other products' tables have such columns for every platform, so each counts only on its own channel.
+        // Other products' tables have such columns for every platform, so each counts only on its
+        // own channel.
         if input.channel == Some(Channel::Apns) {
             input.bundle_id = self.typed(Column::BundleId, "bundle_id")?;
             input.voip = self.flag(Column::Voip, "voip")?;
         } else if input.endpoint.is_some() {
-            input.vapid_key = self.typed(Column::VapidKey, "vapid_key")?.or_else(|| fallback.vapid_key.clone());
+            input.vapid_key = self
+                .typed(Column::VapidKey, "vapid_key")?
+                .or_else(|| fallback.vapid_key.clone());
         }
         let is_dead = self.flag(Column::InvalidIdentifier, "invalid_identifier")? == Some(true)
             || self.flag(Column::Active, "active")? == Some(false)
             || self.has_opted_out()?;
-        let status = self.word(Column::Status, "status")?.or(is_dead.then_some(Status::Gone));
+        let status = self
+            .word(Column::Status, "status")?
+            .or(is_dead.then_some(Status::Gone));
         if status == Some(Status::Damaged) {
             return Err(refuse("status", "must be active, gone or invalid"));
         }
@@ -184,7 +235,11 @@ impl Row {
         registration.status = status.unwrap_or_default();
         // Other products have a column of this name too.
         registration.mutes = self.mutes().unwrap_or_else(|Invalid { code, detail, .. }| {
-            registration.warnings.push(Warning::new(code, "muted", format!("{detail}. It was left out")));
+            registration.warnings.push(Warning::new(
+                code,
+                "muted",
+                format!("{detail}. It was left out"),
+            ));
             MuteChanges::default()
         });
         let mut changes = AttributeReading::new(types);
@@ -195,8 +250,14 @@ impl Row {
             }
         }
         self.read_attributes(&mut changes);
-        // Other products have columns of these names too, with anything in them, and such a row is still worth its device.
-        let AttributeReading { changes, mut faults, warnings, .. } = changes;
+        // Other products have columns of these names too, with anything in them, and such a row is
+        // still worth its device.
+        let AttributeReading {
+            changes,
+            mut faults,
+            warnings,
+            ..
+        } = changes;
         match Attributes::of_changes(&changes) {
             Ok(attributes) => registration.attributes = attributes,
             Err(fault) => faults.push(fault),
@@ -204,14 +265,20 @@ impl Row {
         registration.warnings.extend(warnings);
         for Invalid { code, detail, .. } in faults {
             let detail = format!("{detail}. It was left out of the attributes");
-            registration.warnings.push(Warning::new(code, "attributes", detail));
+            registration
+                .warnings
+                .push(Warning::new(code, "attributes", detail));
         }
         Ok(registration)
     }
 
-    pub fn check_as_user(mut self, types: &ColumnTypes) -> Result<(UserPatch, Vec<Warning>), Invalid> {
-        let name =
-            self.typed(Column::User, "user")?.ok_or_else(|| Invalid::whole("user_required", "the row has no user"))?;
+    pub fn check_as_user(
+        mut self,
+        types: &ColumnTypes,
+    ) -> Result<(UserPatch, Vec<Warning>), Invalid> {
+        let name = self
+            .typed(Column::User, "user")?
+            .ok_or_else(|| Invalid::whole("user_required", "the row has no user"))?;
         check_user("user", &name)?;
         let mut reading = AttributeReading::new(types);
         self.read_attributes(&mut reading);
@@ -220,24 +287,44 @@ impl Row {
         }
         let changes = Attributes::of_changes(&reading.changes)?;
         let attributes = Some(changes).filter(|_| !self.has_null_attributes);
-        Ok((UserPatch { name, attributes, mutes: self.mutes()? }, reading.warnings))
+        Ok((
+            UserPatch {
+                name,
+                attributes,
+                mutes: self.mutes()?,
+            },
+            reading.warnings,
+        ))
     }
 
-    /// Categories are not looked up, so that an opt-out is kept even if it comes before its category.
+    /// Categories are not looked up, so that an opt-out is kept even if it comes before its
+    /// category.
     fn mutes(&mut self) -> Result<MuteChanges, Invalid> {
-        let [all, add, remove] =
-            [(Column::Muted, "muted"), (Column::AddMuted, "add_muted"), (Column::RemoveMuted, "remove_muted")]
-                .map(|(column, name)| self.take(column).map_or(Ok(None), |list| names_in(name, list)));
+        let [all, add, remove] = [
+            (Column::Muted, "muted"),
+            (Column::AddMuted, "add_muted"),
+            (Column::RemoveMuted, "remove_muted"),
+        ]
+        .map(|(column, name)| {
+            self.take(column)
+                .map_or(Ok(None), |list| names_in(name, list))
+        });
         let changes = MuteChanges::new(all?, add?, remove?);
         changes.apply(&mut Mutes::new()).map(|()| changes)
     }
 
     fn read_attributes(&mut self, reading: &mut AttributeReading) {
-        let in_one_cell = self.object(Column::Attributes, "attributes").unwrap_or_else(|fault| {
-            reading.faults.push(fault);
-            None
-        });
-        for (name, value) in in_one_cell.into_iter().flatten().chain(std::mem::take(&mut self.attributes)) {
+        let in_one_cell = self
+            .object(Column::Attributes, "attributes")
+            .unwrap_or_else(|fault| {
+                reading.faults.push(fault);
+                None
+            });
+        for (name, value) in in_one_cell
+            .into_iter()
+            .flatten()
+            .chain(std::mem::take(&mut self.attributes))
+        {
             reading.add(name, value);
         }
         for (name, text) in &self.cells {
@@ -248,39 +335,62 @@ impl Row {
     /// As it is, or as text.
     fn object(&mut self, column: Column, name: &str) -> Result<Option<Members>, Invalid> {
         // PHP writes an empty object as `[]`.
-        let text = self.take(column).map(plain).map(|text| if text == "[]" { "{}".into() } else { text });
+        let text = self
+            .take(column)
+            .map(plain)
+            .map(|text| if text == "[]" { "{}".into() } else { text });
         let object = text.map(|text| read_json(text.as_bytes())).transpose();
         object.map_err(|_| refuse(name, r#"must be a JSON object, such as {"plan": "pro"}"#))
     }
 
     fn tags(&mut self) -> Result<Option<Members>, Invalid> {
         let has_topics = self.parts[Column::Topics as usize].is_some();
-        let mut tags =
-            self.object(Column::Tags, "tags").or_else(|error| if has_topics { Ok(None) } else { Err(error) })?;
-        tags.iter_mut().for_each(|tags| tags.retain(|_, value| !value.is_null()));
+        let mut tags = self
+            .object(Column::Tags, "tags")
+            .or_else(|error| if has_topics { Ok(None) } else { Err(error) })?;
+        tags.iter_mut()
+            .for_each(|tags| tags.retain(|_, value| !value.is_null()));
         Ok(tags)
     }
 
     fn has_opted_out(&mut self) -> Result<bool, Invalid> {
-        let types = self.take(Column::NotificationTypes).map(|value| plain(value).parse::<f64>()).transpose();
-        Ok(types.map_err(|_| refuse("notification_types", "must be a number"))?.is_some_and(|types| types <= 0.0))
+        let types = self
+            .take(Column::NotificationTypes)
+            .map(|value| plain(value).parse::<f64>())
+            .transpose();
+        Ok(types
+            .map_err(|_| refuse("notification_types", "must be a number"))?
+            .is_some_and(|types| types <= 0.0))
     }
 
     fn topics(&mut self, tags: Option<&Members>) -> Result<Option<Vec<Name>>, Invalid> {
         match (self.take(Column::Topics), tags) {
             (Some(list), _) => names_in("topics", list),
-            (None, tags) => tags.map(|tags| tags.iter().map(topic_of_tag).collect()).transpose(),
+            (None, tags) => tags
+                .map(|tags| tags.iter().map(topic_of_tag).collect())
+                .transpose(),
         }
     }
 }
 
 /// A list, as it is or as a cell's text.
 fn names_in(name: &str, list: Value) -> Result<Option<Vec<Name>>, Invalid> {
-    let Value::String(text) = list else { return read(name, list) };
+    let Value::String(text) = list else {
+        return read(name, list);
+    };
     if text.matches(',').count() > MAX_FREE_VALUES {
-        return Err(Invalid::new("too_many_topics", name, format!("`{name}` has far too many names")));
+        return Err(Invalid::new(
+            "too_many_topics",
+            name,
+            format!("`{name}` has far too many names"),
+        ));
     }
-    let unclear = || refuse(name, "must be names between commas, or a JSON array of them");
+    let unclear = || {
+        refuse(
+            name,
+            "must be names between commas, or a JSON array of them",
+        )
+    };
     read(name, cell::split_names(&text).ok_or_else(unclear)?)
 }
 
@@ -294,11 +404,18 @@ struct AttributeReading<'a> {
 
 impl<'a> AttributeReading<'a> {
     fn new(types: &'a ColumnTypes) -> Self {
-        Self { types, changes: Values::new(), faults: Vec::new(), warnings: Vec::new() }
+        Self {
+            types,
+            changes: Values::new(),
+            faults: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     fn add(&mut self, name: String, mut value: Value) {
-        match check_attribute(&name, &value).and_then(|()| self.types.declared().convert_value(&name, &mut value)) {
+        match check_attribute(&name, &value)
+            .and_then(|()| self.types.declared().convert_value(&name, &mut value))
+        {
             Ok(()) => drop(self.changes.insert(name, value)),
             Err(fault) => self.faults.push(fault),
         }
@@ -315,14 +432,18 @@ impl<'a> AttributeReading<'a> {
 
 fn topic_of_tag((key, value): (&String, &Value)) -> Result<Name, Invalid> {
     read("tags", format!("{key}:{}", plain(value.clone())).into()).map_err(|invalid| {
-        let detail =
-            format!("the tag `{:.40}` is too long for a topic, which has 255 bytes with its value", excerpt(key));
+        let detail = format!(
+            "the tag `{:.40}` is too long for a topic, which has 255 bytes with its value",
+            excerpt(key)
+        );
         Invalid { detail, ..invalid }
     })
 }
 
 fn is_https(address: &str) -> bool {
-    address.get(..8).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
+    address
+        .get(..8)
+        .is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
 }
 
 /// By OneSignal's `device_type`, for a row that is not a browser's endpoint with its keys.
@@ -345,5 +466,9 @@ fn channel_of(device_type: &str) -> Result<Channel, Invalid> {
         "`device_type` {:.20} is {name}, which Fanfare cannot send to; leave the row out",
         excerpt(device_type)
     );
-    Err(Invalid::new("unsupported_device_type", "device_type", detail))
+    Err(Invalid::new(
+        "unsupported_device_type",
+        "device_type",
+        detail,
+    ))
 }

@@ -1,5 +1,5 @@
-//! What the readers of each format hand their rows to. A file is read twice: first its cells are surveyed, and then its
-//! rows are checked and passed on in chunks.
+//! What the readers of each format hand their rows to. A file is read twice: first its cells are
+//! surveyed, and then its rows are checked and passed on in chunks.
 
 use super::column_types::{ColumnTypes, FileSurvey};
 use super::columns::{Column, Subject};
@@ -10,7 +10,8 @@ use super::row::{Fallback, Row};
 use crate::directory::UserPatch;
 use crate::domain::{Attributes, DecimalMark, Invalid, PushHosts, Registration, Warning, excerpt};
 
-/// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's entry in the index.
+/// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's
+/// entry in the index.
 const CHUNK_ROWS: usize = 1000;
 const CHUNK_TOPICS: usize = 3000;
 const CHUNK_BYTES: usize = 512 << 10;
@@ -66,7 +67,12 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(hosts: &'a PushHosts, fallback: Fallback, mapping: &'a Mapping, pass: Pass<'a>) -> Self {
+    pub fn new(
+        hosts: &'a PushHosts,
+        fallback: Fallback,
+        mapping: &'a Mapping,
+        pass: Pass<'a>,
+    ) -> Self {
         Self {
             hosts,
             fallback,
@@ -96,17 +102,28 @@ impl<'a> Sink<'a> {
 
     pub fn note_sources(&mut self, columns: &[Option<Column>]) {
         let missing: Vec<_> = self.mapping.missing(columns).collect();
-        self.absent_sources.get_or_insert_with(|| missing.clone()).retain(|source| missing.contains(source));
+        self.absent_sources
+            .get_or_insert_with(|| missing.clone())
+            .retain(|source| missing.contains(source));
     }
 
-    pub fn take(&mut self, line: u64, bytes: usize, row: Result<Row, Invalid>) -> Result<(), ImportError> {
+    pub fn take(
+        &mut self,
+        line: u64,
+        bytes: usize,
+        row: Result<Row, Invalid>,
+    ) -> Result<(), ImportError> {
         self.rows += 1;
         let types = match &mut self.pass {
             Pass::Deliver(types, _) => *types,
             Pass::Survey(survey) => {
                 // A row that will be refused says nothing about its columns.
-                let counts = |row: &Row| self.mapping.subject == Subject::Subscriptions || row.has_user();
-                return Ok(row.ok().filter(counts).map_or(Ok(()), |row| row.survey(survey))?);
+                let counts =
+                    |row: &Row| self.mapping.subject == Subject::Subscriptions || row.has_user();
+                return Ok(row
+                    .ok()
+                    .filter(counts)
+                    .map_or(Ok(()), |row| row.survey(survey))?);
             }
         };
         match row.and_then(|row| self.add(line, row, types)) {
@@ -115,44 +132,64 @@ impl<'a> Sink<'a> {
         }
         let chunk = &mut self.chunk;
         chunk.bytes += bytes;
-        let is_full = chunk.lines.len() >= CHUNK_ROWS || chunk.topics >= CHUNK_TOPICS || chunk.bytes >= CHUNK_BYTES;
+        let is_full = chunk.lines.len() >= CHUNK_ROWS
+            || chunk.topics >= CHUNK_TOPICS
+            || chunk.bytes >= CHUNK_BYTES;
         if is_full { self.flush() } else { Ok(()) }
     }
 
     fn add(&mut self, line: u64, row: Row, types: &ColumnTypes) -> Result<(), Invalid> {
         if self.is_transcoded && row.has_replacement_character() {
-            let detail = "the row is not in the encoding that the file was read in; save the file as UTF-8";
+            let detail =
+                "the row is not in the encoding that the file was read in; save the file as UTF-8";
             return Err(Invalid::whole("unknown_encoding", detail));
         }
         if self.mapping.subject == Subject::Users {
             let (user, warnings) = row.check_as_user(types)?;
-            warnings.into_iter().for_each(|warning| self.report.warn(line, warning));
+            warnings
+                .into_iter()
+                .for_each(|warning| self.report.warn(line, warning));
             self.chunk.users.push(user);
             return Ok(());
         }
         let mut registration = row.check(&self.fallback, self.hosts, types)?;
-        std::mem::take(&mut registration.warnings).into_iter().for_each(|one| self.report.warn(line, one));
+        std::mem::take(&mut registration.warnings)
+            .into_iter()
+            .for_each(|one| self.report.warn(line, one));
         self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
         // All at once, since each smaller list that it grew out of would linger in the allocator.
-        self.chunk.registrations.reserve_exact(CHUNK_ROWS - self.chunk.registrations.len());
+        self.chunk
+            .registrations
+            .reserve_exact(CHUNK_ROWS - self.chunk.registrations.len());
         self.chunk.registrations.push(registration);
         Ok(())
     }
 
     fn flush(&mut self) -> Result<(), ImportError> {
         let chunk = std::mem::take(&mut self.chunk);
-        let Pass::Deliver(_, deliver) = &mut self.pass else { return Ok(()) };
-        if chunk.lines.is_empty() || deliver(chunk) { Ok(()) } else { Err(ImportError::stopped()) }
+        let Pass::Deliver(_, deliver) = &mut self.pass else {
+            return Ok(());
+        };
+        if chunk.lines.is_empty() || deliver(chunk) {
+            Ok(())
+        } else {
+            Err(ImportError::stopped())
+        }
     }
 
     pub fn finish(mut self) -> (Report, Result<(), ImportError>) {
         let flushed = self.flush();
         for source in self.absent_sources.into_iter().flatten() {
-            let detail = format!("`map` names `{}`, which no row has; check its spelling", excerpt(source));
-            self.report.warn(1, Warning::new("unused_map", "map", detail));
+            let detail = format!(
+                "`map` names `{}`, which no row has; check its spelling",
+                excerpt(source)
+            );
+            self.report
+                .warn(1, Warning::new("unused_map", "map", detail));
         }
         if let Pass::Deliver(types, _) = self.pass {
-            self.report.describe_columns(types.by_name(), types.remarks());
+            self.report
+                .describe_columns(types.by_name(), types.remarks());
         }
         (self.report, flushed)
     }

@@ -1,5 +1,5 @@
-//! A file that is being imported. It is read twice, so a large one waits in a temporary file, which has no name and
-//! goes when the import ends.
+//! A file that is being imported. It is read twice, so a large one waits in a temporary file, which
+//! has no name and goes when the import ends.
 
 use std::io::{self, Read, Seek, Write};
 
@@ -15,7 +15,10 @@ pub struct Spool {
 
 impl Default for Spool {
     fn default() -> Self {
-        Self { file: SpooledTempFile::new(MOST_IN_MEMORY), length: 0 }
+        Self {
+            file: SpooledTempFile::new(MOST_IN_MEMORY),
+            length: 0,
+        }
     }
 }
 

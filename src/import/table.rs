@@ -11,8 +11,9 @@ use super::sink::Sink;
 use crate::domain::{Invalid, Warning};
 
 fn count_lines(text: &[u8]) -> u64 {
-    let ends_line =
-        |(at, byte): &(usize, &u8)| **byte == b'\n' || (**byte == b'\r' && text.get(at + 1) != Some(&b'\n'));
+    let ends_line = |(at, byte): &(usize, &u8)| {
+        **byte == b'\n' || (**byte == b'\r' && text.get(at + 1) != Some(&b'\n'))
+    };
     text.iter().enumerate().filter(ends_line).count() as u64
 }
 
@@ -30,48 +31,70 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
     // A row that may be one of sums waits until it is known whether it is the last.
     let mut row_of_sums = None;
     // The header itself.
-    rows.read_byte_record(&mut record).map_err(|error| ImportError::Unreadable(error.to_string()))?;
+    rows.read_byte_record(&mut record)
+        .map_err(|error| ImportError::Unreadable(error.to_string()))?;
     loop {
         let next_line = lines_above + rows.position().line();
         match rows.read_byte_record(&mut record) {
             Ok(true) => {}
             Ok(false) => break,
-            Err(error) => return Err(ImportError::Unreadable(format!("from line {next_line} on, {error}"))),
+            Err(error) => {
+                return Err(ImportError::Unreadable(format!(
+                    "from line {next_line} on, {error}"
+                )));
+            }
         }
         let line = lines_above + rows.position().line() - 1 - count_lines(record.as_slice());
         let row_end = rows.position().byte();
         if let Some(dropped_lines) = rows.get_mut().cut_row_ending_at(row_end) {
             lines_above += dropped_lines;
-            sink.take(line, record.as_slice().len(), Err(too_long(line, lines_above + rows.position().line() - 1)))?;
+            sink.take(
+                line,
+                record.as_slice().len(),
+                Err(too_long(line, lines_above + rows.position().line() - 1)),
+            )?;
             continue;
         }
         if is_blank_or_ruler(&record) || header.follow_repeat(&record, sink.mapping) {
             continue;
         }
         if header.is_another_header(&record, sink.mapping) {
-            let detail = format!("line {line} is a header with other columns; import each table by itself");
+            let detail =
+                format!("line {line} is a header with other columns; import each table by itself");
             return Err(Invalid::whole("ambiguous_header", detail).into());
         }
-        let is_short = header.columns.iter().skip(record.len()).any(Option::is_some);
+        let is_short = header
+            .columns
+            .iter()
+            .skip(record.len())
+            .any(Option::is_some);
         let row = if is_short && !has_short_rows && rows.get_ref().has_added_newline() {
-            let detail = "the file ends in the middle of this row; if it is whole, end it with a newline";
+            let detail =
+                "the file ends in the middle of this row; if it is whole, end it with a newline";
             Err(Invalid::whole("wrong_cell_count", detail))
         } else {
             header.row(&record, sink.mapping.subject)
         };
         has_short_rows |= is_short && row.is_ok();
         if let Some((line, label, row)) = row_of_sums.take() {
-            let detail = format!("the row is imported as the user `{label}`; if it is a row of sums, erase that user");
+            let detail = format!(
+                "the row is imported as the user `{label}`; if it is a row of sums, erase that user"
+            );
             sink.warn(line, Warning::new("row_of_sums", "user", detail));
             sink.take(line, 0, row)?;
         }
-        match header.label_of_sums(&record).filter(|_| sink.mapping.subject == Subject::Users) {
+        match header
+            .label_of_sums(&record)
+            .filter(|_| sink.mapping.subject == Subject::Users)
+        {
             Some(label) => row_of_sums = Some((line, label.to_owned(), row)),
             None => sink.take(line, record.as_slice().len(), row)?,
         }
     }
     if let Some((line, label, _)) = row_of_sums {
-        let detail = format!("the last row is left out as a row of sums; if `{label}` is a user, write `'\"{label}\"`");
+        let detail = format!(
+            "the last row is left out as a row of sums; if `{label}` is a user, write `'\"{label}\"`"
+        );
         sink.warn(line, Warning::new("row_of_sums", "user", detail));
     }
     Ok(())
@@ -80,12 +103,17 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
 fn too_long(first_line: u64, last_line: u64) -> Invalid {
     let mut invalid = row_too_long();
     if last_line > first_line {
-        invalid.detail += &format!(". It runs to line {last_line}, so it may have a quote that is not closed");
+        invalid.detail +=
+            &format!(". It runs to line {last_line}, so it may have a quote that is not closed");
     }
     invalid
 }
 
-/// Database clients draw a line such as `---+---` under the header, and Markdown ends a block with backticks.
+/// Database clients draw a line such as `---+---` under the header, and Markdown ends a block with
+/// backticks.
 fn is_blank_or_ruler(record: &ByteRecord) -> bool {
-    record.as_slice().iter().all(|byte| byte.is_ascii_whitespace() || b"-+=:|`".contains(byte))
+    record
+        .as_slice()
+        .iter()
+        .all(|byte| byte.is_ascii_whitespace() || b"-+=:|`".contains(byte))
 }

@@ -12,8 +12,9 @@ enum Place {
     AfterQuote,
 }
 
-/// Ends every row with one `\n`, drops the spaces that would hide a cell's opening quote, and fails on a quote that is
-/// never closed, which would otherwise swallow the rest of the file into one cell. A row that is too long is cut short.
+/// Ends every row with one `\n`, drops the spaces that would hide a cell's opening quote, and fails
+/// on a quote that is never closed, which would otherwise swallow the rest of the file into one
+/// cell. A row that is too long is cut short.
 pub struct Tidy<R> {
     text: R,
     delimiter: u8,
@@ -50,13 +51,17 @@ impl<R: BufRead> Tidy<R> {
 
     /// If the row was cut short, how many of its line breaks were dropped.
     pub fn cut_row_ending_at(&mut self, offset: u64) -> Option<u64> {
-        self.last_cut.take_if(|(end, _)| *end == offset).map(|(_, lines)| lines)
+        self.last_cut
+            .take_if(|(end, _)| *end == offset)
+            .map(|(_, lines)| lines)
     }
 
     fn pass(&mut self, byte: u8) -> Option<u8> {
-        let is_second_half = std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
+        let is_second_half =
+            std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
         let byte = if byte == b'\r' { b'\n' } else { byte };
-        let is_padding = self.place == Place::BeforeCell && byte != self.delimiter && b" \t".contains(&byte);
+        let is_padding =
+            self.place == Place::BeforeCell && byte != self.delimiter && b" \t".contains(&byte);
         if is_second_half || is_padding {
             return None;
         }
@@ -96,7 +101,10 @@ impl<R: BufRead> Read for Tidy<R> {
         while kept == 0 && !buffer.is_empty() {
             let mut count = self.text.read(buffer)?;
             if count == 0 && self.place == Place::Quoted {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, "a quote is never closed"));
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "a quote is never closed",
+                ));
             }
             match (count, self.row_bytes) {
                 (0, 0) => break,

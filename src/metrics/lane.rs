@@ -8,7 +8,9 @@ use crate::domain::LaneId;
 use crate::flow::BreakerState;
 
 /// The statuses that providers document. Any other is counted as `other`.
-const STATUSES: [u16; 15] = [200, 201, 400, 401, 403, 404, 406, 408, 410, 413, 429, 500, 502, 503, 504];
+const STATUSES: [u16; 15] = [
+    200, 201, 400, 401, 403, 404, 406, 408, 410, 413, 429, 500, 502, 503, 504,
+];
 
 #[derive(Clone)]
 pub struct ConnectionMetrics {
@@ -39,7 +41,10 @@ pub struct LaneMetrics {
 
 impl LaneMetrics {
     pub fn status(&self, status: u16) -> &IntCounter {
-        STATUSES.iter().position(|known| *known == status).map_or(&self.other_status, |at| &self.statuses[at])
+        STATUSES
+            .iter()
+            .position(|known| *known == status)
+            .map_or(&self.other_status, |at| &self.statuses[at])
     }
 
     pub fn show_breaker(&self, current: BreakerState) {
@@ -55,8 +60,14 @@ impl Metrics {
         let destination = id.destination.name();
         let channel = &[app, id.destination.channel().name()];
         let lane = &[app, destination];
-        let responses = |status: &str| self.provider_responses.with_label_values(&[app, destination, status]);
-        let in_state = |state: &BreakerState| self.breaker_state.with_label_values(&[app, destination, state.into()]);
+        let responses = |status: &str| {
+            self.provider_responses
+                .with_label_values(&[app, destination, status])
+        };
+        let in_state = |state: &BreakerState| {
+            self.breaker_state
+                .with_label_values(&[app, destination, state.into()])
+        };
         LaneMetrics {
             inflight: self.inflight.with_label_values(channel),
             attempts: self.attempts.with_label_values(channel),

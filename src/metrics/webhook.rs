@@ -15,7 +15,9 @@ pub struct WebhookMetrics {
 impl Metrics {
     pub fn webhook(&self, app: &str, name: &str) -> WebhookMetrics {
         WebhookMetrics {
-            successes: self.webhook_calls.with_label_values(&[app, name, "success"]),
+            successes: self
+                .webhook_calls
+                .with_label_values(&[app, name, "success"]),
             failures: self.webhook_calls.with_label_values(&[app, name, "failed"]),
             backlog: self.webhook_backlog.with_label_values(&[app, name]),
             backlog_age: self.webhook_backlog_age.with_label_values(&[app, name]),

@@ -14,7 +14,10 @@ pub struct AccessTokens(Mutex<HashMap<String, Instant>>);
 
 impl AccessTokens {
     pub fn is_valid(&self, token: &str) -> bool {
-        self.0.lock().get(token).is_some_and(|expiry| Instant::now() < *expiry)
+        self.0
+            .lock()
+            .get(token)
+            .is_some_and(|expiry| Instant::now() < *expiry)
     }
 
     pub fn revoke_all(&self) {
@@ -24,8 +27,11 @@ impl AccessTokens {
     pub fn issue(&self, life: Duration) -> String {
         let mut tokens = self.0.lock();
         let now = Instant::now();
-        let token: String =
-            "ya29.".chars().chain(std::iter::repeat_with(fastrand::alphanumeric)).take(TOKEN_BYTES).collect();
+        let token: String = "ya29."
+            .chars()
+            .chain(std::iter::repeat_with(fastrand::alphanumeric))
+            .take(TOKEN_BYTES)
+            .collect();
         tokens.retain(|_, expiry| now < *expiry);
         tokens.insert(token.clone(), now + life);
         token

@@ -16,34 +16,65 @@ pub const TEAM_ID: &str = "SANDBOXTEA";
 pub const TOPIC: &str = "com.example.fanfare";
 /// Stands for Apple's other host.
 pub const DEVELOPMENT_PREFIX: &str = "/development";
-const PUSH_TYPES: [&str; 8] =
-    ["alert", "background", "voip", "liveactivity", "location", "complication", "fileprovider", "mdm"];
+const PUSH_TYPES: [&str; 8] = [
+    "alert",
+    "background",
+    "voip",
+    "liveactivity",
+    "location",
+    "complication",
+    "fileprovider",
+    "mdm",
+];
 
 fn refusal(status: u16, reason: &str) -> Answer {
     Answer::new(status, json!({"reason": reason}))
 }
 
-pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Result<Answer, Answer> {
-    let path = request.head.uri.path().trim_start_matches(DEVELOPMENT_PREFIX);
-    let device = path.strip_prefix("/3/device/").ok_or_else(|| refusal(404, "BadPath"))?;
-    reading.name = hex::decode(device).ok().and_then(|name| String::from_utf8(name).ok()).unwrap_or(device.into());
+pub fn judge(
+    sandbox: &Sandbox,
+    request: &Request,
+    reading: &mut Reading,
+) -> Result<Answer, Answer> {
+    let path = request
+        .head
+        .uri
+        .path()
+        .trim_start_matches(DEVELOPMENT_PREFIX);
+    let device = path
+        .strip_prefix("/3/device/")
+        .ok_or_else(|| refusal(404, "BadPath"))?;
+    reading.name = hex::decode(device)
+        .ok()
+        .and_then(|name| String::from_utf8(name).ok())
+        .unwrap_or(device.into());
     reading.payload = serde_json::from_slice(&request.body).unwrap_or_default();
 
-    let token = request.header("authorization").and_then(|header| header.strip_prefix("bearer "));
+    let token = request
+        .header("authorization")
+        .and_then(|header| header.strip_prefix("bearer "));
     let token = token.ok_or_else(|| refusal(403, "MissingProviderToken"))?;
     let key = &sandbox.credentials.apns_key;
     let claims = sandbox
-        .verified_once(token, || read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw()))
+        .verified_once(token, || {
+            read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw())
+        })
         .filter(|claims| {
             claims["header"]["alg"] == "ES256"
-                && [KEY_ID, PRODUCTION_KEY_ID, DEVELOPMENT_KEY_ID].iter().any(|id| claims["header"]["kid"] == *id)
+                && [KEY_ID, PRODUCTION_KEY_ID, DEVELOPMENT_KEY_ID]
+                    .iter()
+                    .any(|id| claims["header"]["kid"] == *id)
         })
         .filter(|claims| claims["iss"] == TEAM_ID)
         .ok_or_else(|| refusal(403, "InvalidProviderToken"))?;
 
     reading.signer = claims["header"]["kid"].as_str().map(str::to_owned);
     let is_development = request.head.uri.path().starts_with(DEVELOPMENT_PREFIX);
-    let of_other_environment = if is_development { PRODUCTION_KEY_ID } else { DEVELOPMENT_KEY_ID };
+    let of_other_environment = if is_development {
+        PRODUCTION_KEY_ID
+    } else {
+        DEVELOPMENT_KEY_ID
+    };
     let header = |name| request.header(name);
     let kind = header("apns-push-type").unwrap_or_default();
     let priority = header("apns-priority").unwrap_or("10");
@@ -53,28 +84,67 @@ pub fn judge(sandbox: &Sandbox, request: &Request, reading: &mut Reading) -> Res
         _ => "",
     };
     let rules = [
-        (claims["header"]["kid"] != of_other_environment, 403, "BadEnvironmentKeyIdInToken"),
-        (claims["iat"].as_i64().is_some_and(|issued| now_seconds() - issued < 3600), 403, "ExpiredProviderToken"),
+        (
+            claims["header"]["kid"] != of_other_environment,
+            403,
+            "BadEnvironmentKeyIdInToken",
+        ),
+        (
+            claims["iat"]
+                .as_i64()
+                .is_some_and(|issued| now_seconds() - issued < 3600),
+            403,
+            "ExpiredProviderToken",
+        ),
         (!device.is_empty(), 400, "MissingDeviceToken"),
         (header("apns-topic").is_some(), 400, "MissingTopic"),
-        (header("apns-topic").is_some_and(|topic| topic.starts_with(TOPIC)), 400, "TopicDisallowed"),
-        (header("apns-topic").is_some_and(|topic| topic.ends_with(suffix)), 400, "BadTopic"),
-        (kind == "voip" || !reading.name.starts_with("voip"), 400, "DeviceTokenNotForTopic"),
+        (
+            header("apns-topic").is_some_and(|topic| topic.starts_with(TOPIC)),
+            400,
+            "TopicDisallowed",
+        ),
+        (
+            header("apns-topic").is_some_and(|topic| topic.ends_with(suffix)),
+            400,
+            "BadTopic",
+        ),
+        (
+            kind == "voip" || !reading.name.starts_with("voip"),
+            400,
+            "DeviceTokenNotForTopic",
+        ),
         (PUSH_TYPES.contains(&kind), 400, "InvalidPushType"),
-        (["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"), 400, "BadPriority"),
-        (header("apns-expiration").is_none_or(|time| time.parse::<u32>().is_ok()), 400, "BadExpirationDate"),
-        (header("apns-collapse-id").is_none_or(|id| id.len() <= 64), 400, "BadCollapseId"),
+        (
+            ["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"),
+            400,
+            "BadPriority",
+        ),
+        (
+            header("apns-expiration").is_none_or(|time| time.parse::<u32>().is_ok()),
+            400,
+            "BadExpirationDate",
+        ),
+        (
+            header("apns-collapse-id").is_none_or(|id| id.len() <= 64),
+            400,
+            "BadCollapseId",
+        ),
         (reading.payload.is_object(), 400, "PayloadEmpty"),
-        (request.body.len() <= if kind == "voip" { 5120 } else { 4096 }, 413, "PayloadTooLarge"),
+        (
+            request.body.len() <= if kind == "voip" { 5120 } else { 4096 },
+            413,
+            "PayloadTooLarge",
+        ),
     ];
     if let Some((_, status, reason)) = rules.into_iter().find(|(holds, ..)| !holds) {
         return Err(refusal(status, reason));
     }
     Ok(match Behaviour::of(&reading.name) {
         Behaviour::Good | Behaviour::Slow | Behaviour::Hanging => Answer::new(200, Value::Null),
-        Behaviour::Gone => {
-            Answer::new(410, json!({"reason": "Unregistered", "timestamp": jiff::Timestamp::now().as_millisecond()}))
-        }
+        Behaviour::Gone => Answer::new(
+            410,
+            json!({"reason": "Unregistered", "timestamp": jiff::Timestamp::now().as_millisecond()}),
+        ),
         Behaviour::Malformed => refusal(400, "BadDeviceToken"),
         Behaviour::Foreign => refusal(400, "DeviceTokenNotForTopic"),
         Behaviour::Throttled => refusal(429, "TooManyRequests"),

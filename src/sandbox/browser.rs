@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-/// All of the sandbox's browsers have the same keys, on every run, so that registrations outlive a restart.
+/// All of the sandbox's browsers have the same keys, on every run, so that registrations outlive a
+/// restart.
 pub struct Browser {
     private_key: PrivateKey,
     public_key: Vec<u8>,
@@ -37,10 +38,17 @@ impl Browser {
         if record.len() > u32::from_be_bytes(*record_size) as usize {
             return None;
         }
-        let mac = |key: &[u8], data: &[u8]| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), data);
+        let mac =
+            |key: &[u8], data: &[u8]| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), data);
         let sender_key = UnparsedPublicKey::new(&ECDH_P256, sender);
-        let combined = agree(&self.private_key, sender_key, (), |shared| Ok(mac(&self.auth, shared))).ok()?;
-        let input_key = mac(combined.as_ref(), &[b"WebPush: info\0", &self.public_key[..], sender, &[1]].concat());
+        let combined = agree(&self.private_key, sender_key, (), |shared| {
+            Ok(mac(&self.auth, shared))
+        })
+        .ok()?;
+        let input_key = mac(
+            combined.as_ref(),
+            &[b"WebPush: info\0", &self.public_key[..], sender, &[1]].concat(),
+        );
         let secret = mac(salt, input_key.as_ref());
         let key = mac(secret.as_ref(), b"Content-Encoding: aes128gcm\0\x01");
         let nonce = mac(secret.as_ref(), b"Content-Encoding: nonce\0\x01");
@@ -48,7 +56,9 @@ impl Browser {
         let cipher = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &key.as_ref()[..16]).ok()?);
         let nonce = Nonce::try_assume_unique_for_key(&nonce.as_ref()[..12]).ok()?;
         let mut record = record.to_vec();
-        let padded = cipher.open_in_place(nonce, Aad::empty(), &mut record).ok()?;
+        let padded = cipher
+            .open_in_place(nonce, Aad::empty(), &mut record)
+            .ok()?;
         let delimiter = padded.iter().rposition(|byte| *byte != 0)?;
         (padded[delimiter] == 2).then(|| padded[..delimiter].to_vec())
     }

@@ -24,20 +24,31 @@ pub fn router(sandbox: Arc<Sandbox>) -> Router {
         .route("/", get(describe))
         .route("/recipients/{service}/{name}", get(recipients))
         .route("/counts", get(counts))
-        .route("/calls", get(calls).delete(async |State(sandbox): Shared| sandbox.journal.lock().clear()))
-        .route("/messages", get(async |State(sandbox): Shared| Json(sandbox.journal.lock().messages.clone())))
+        .route(
+            "/calls",
+            get(calls).delete(async |State(sandbox): Shared| sandbox.journal.lock().clear()),
+        )
+        .route(
+            "/messages",
+            get(async |State(sandbox): Shared| Json(sandbox.journal.lock().messages.clone())),
+        )
         .route("/faults/{service}", put(set_faults))
         .route("/scripts", put(set_scripts))
         .route("/connections/{service}/{fate}", post(strike_connections))
-        .route("/revoke", post(async |State(sandbox): Shared| sandbox.access_tokens.revoke_all()))
+        .route(
+            "/revoke",
+            post(async |State(sandbox): Shared| sandbox.access_tokens.revoke_all()),
+        )
         .merge(google_cloud::router())
         .with_state(sandbox)
         .merge(webhook::router())
 }
 
 async fn describe(State(sandbox): Shared) -> Json<Value> {
-    let urls: std::collections::BTreeMap<_, _> =
-        Service::VARIANTS.iter().map(|each| (each, sandbox.url(*each))).collect();
+    let urls: std::collections::BTreeMap<_, _> = Service::VARIANTS
+        .iter()
+        .map(|each| (each, sandbox.url(*each)))
+        .collect();
     let google_cloud = google_cloud::describe(&sandbox);
     let browser_keys = sandbox.browser.keys();
     let webhook = webhook::describe(&sandbox.control_url);
@@ -60,7 +71,11 @@ async fn recipients(
     Path((service, name)): Path<(Service, String)>,
     Query(Many { count, topic }): Query<Many>,
 ) -> String {
-    let numbered = |count: usize| (0..count.min(MAX_RECIPIENTS)).map(|number| format!("{name}-{number}")).collect();
+    let numbered = |count: usize| {
+        (0..count.min(MAX_RECIPIENTS))
+            .map(|number| format!("{name}-{number}"))
+            .collect()
+    };
     let line = |name: String| {
         let mut registration = sandbox.recipient(service, &name);
         if let Some(topic) = &topic {
@@ -68,12 +83,18 @@ async fn recipients(
         }
         format!("{registration}\n")
     };
-    count.map_or_else(|| vec![name.clone()], numbered).into_iter().map(line).collect()
+    count
+        .map_or_else(|| vec![name.clone()], numbered)
+        .into_iter()
+        .map(line)
+        .collect()
 }
 
 async fn counts(State(sandbox): Shared) -> Json<Value> {
     let mut journal = sandbox.journal.lock();
-    Service::VARIANTS.iter().for_each(|service| _ = journal.of(*service));
+    Service::VARIANTS
+        .iter()
+        .for_each(|service| _ = journal.of(*service));
     Json(json!(journal.counts))
 }
 
@@ -83,17 +104,35 @@ struct Of {
     broadcast: Option<String>,
 }
 
-async fn calls(State(sandbox): Shared, Query(Of { broadcast }): Query<Of>) -> Json<Vec<super::journal::Call>> {
+async fn calls(
+    State(sandbox): Shared,
+    Query(Of { broadcast }): Query<Of>,
+) -> Json<Vec<super::journal::Call>> {
     let journal = sandbox.journal.lock();
-    let calls = journal.calls.iter().filter(|call| call.service != Service::Oauth);
-    Json(calls.filter(|call| broadcast.is_none() || call.broadcast == broadcast).cloned().collect())
+    let calls = journal
+        .calls
+        .iter()
+        .filter(|call| call.service != Service::Oauth);
+    Json(
+        calls
+            .filter(|call| broadcast.is_none() || call.broadcast == broadcast)
+            .cloned()
+            .collect(),
+    )
 }
 
-async fn set_faults(State(sandbox): Shared, Path(service): Path<Service>, Json(faults): Json<Faults>) {
+async fn set_faults(
+    State(sandbox): Shared,
+    Path(service): Path<Service>,
+    Json(faults): Json<Faults>,
+) {
     sandbox.faults[&service].send_replace(faults);
 }
 
-async fn set_scripts(State(sandbox): Shared, Json(scripts): Json<HashMap<String, VecDeque<Answer>>>) {
+async fn set_scripts(
+    State(sandbox): Shared,
+    Json(scripts): Json<HashMap<String, VecDeque<Answer>>>,
+) {
     sandbox.scripts.set(scripts);
 }
 

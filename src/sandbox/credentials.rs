@@ -1,4 +1,5 @@
-//! The sandbox's certificate, and the credentials that it hands out and then checks signatures against.
+//! The sandbox's certificate, and the credentials that it hands out and then checks signatures
+//! against.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,7 +42,8 @@ impl Credentials {
         let tls_key = key("tls.key", &PKCS_ECDSA_P256_SHA256)?;
         let apns_key = key(APNS_KEY_FILE, &PKCS_ECDSA_P256_SHA256)?;
         let account_key = key("service-account.key", &PKCS_RSA_SHA256)?;
-        let certificate = CertificateParams::new([host, "localhost", "127.0.0.1"].map(String::from))?;
+        let certificate =
+            CertificateParams::new([host, "localhost", "127.0.0.1"].map(String::from))?;
         let certificate = certificate.self_signed(&tls_key)?;
         fs::write(directory.join(CERTIFICATE_FILE), certificate.pem())?;
         let account = json!({
@@ -53,15 +55,23 @@ impl Credentials {
             "token_uri": token_uri,
         });
         fs::write(directory.join(ACCOUNT_FILE), format!("{account:#}\n"))?;
-        Ok(Self { directory, certificate: certificate.into(), tls_key, account_key, apns_key })
+        Ok(Self {
+            directory,
+            certificate: certificate.into(),
+            tls_key,
+            account_key,
+            apns_key,
+        })
     }
 
     pub fn acceptor(&self, service: Service) -> anyhow::Result<TlsAcceptor> {
         let key = PrivateKeyDer::Pkcs8(self.tls_key.serialize_der().into());
-        let mut tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![self.certificate.clone()], key)?;
+        let mut tls = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![self.certificate.clone()], key)?;
         tls.alpn_protocols = match service {
             Service::Apns => vec![b"h2".into()],
             Service::Http1Push => vec![b"http/1.1".into()],
@@ -72,11 +82,21 @@ impl Credentials {
 }
 
 /// A JWT's claims, with its header as the member `header`, if `public_key` signed it.
-pub fn read_jwt(token: &str, algorithm: &'static dyn VerificationAlgorithm, public_key: &[u8]) -> Option<Value> {
+pub fn read_jwt(
+    token: &str,
+    algorithm: &'static dyn VerificationAlgorithm,
+    public_key: &[u8],
+) -> Option<Value> {
     let (signed, signature) = token.rsplit_once('.')?;
     let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
-    UnparsedPublicKey::new(algorithm, public_key).verify(signed.as_bytes(), &signature).ok()?;
-    let object = |part| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?).ok().filter(Value::is_object);
+    UnparsedPublicKey::new(algorithm, public_key)
+        .verify(signed.as_bytes(), &signature)
+        .ok()?;
+    let object = |part| {
+        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?)
+            .ok()
+            .filter(Value::is_object)
+    };
     let (header, claims) = signed.split_once('.')?;
     let mut claims = object(claims)?;
     claims["header"] = object(header)?;

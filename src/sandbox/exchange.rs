@@ -42,7 +42,8 @@ impl Drop for Unanswered<'_> {
 }
 
 impl Sandbox {
-    /// `on_valid` is called at once if the request is well-formed and authorised. An error resets the stream.
+    /// `on_valid` is called at once if the request is well-formed and authorised. An error resets
+    /// the stream.
     pub(super) async fn exchange(
         &self,
         request: Request,
@@ -69,20 +70,35 @@ impl Sandbox {
         let answer = match (faults.answer, judged) {
             (Some(forced), _) => Some(forced),
             (None, Err(refusal)) => Some(refusal),
-            (None, Ok(usual)) => {
-                self.scripts.next(&reading.name).or((behaviour != Some(Behaviour::Hanging)).then_some(usual))
-            }
+            (None, Ok(usual)) => self
+                .scripts
+                .next(&reading.name)
+                .or((behaviour != Some(Behaviour::Hanging)).then_some(usual)),
         };
-        self.note(&request, reading, answer.as_ref().map_or(0, |answer| answer.status));
+        self.note(
+            &request,
+            reading,
+            answer.as_ref().map_or(0, |answer| answer.status),
+        );
 
-        let Some(answer) = answer else { return std::future::pending().await };
-        let slowness = if behaviour == Some(Behaviour::Slow) { SLOW } else { Duration::ZERO };
+        let Some(answer) = answer else {
+            return std::future::pending().await;
+        };
+        let slowness = if behaviour == Some(Behaviour::Slow) {
+            SLOW
+        } else {
+            Duration::ZERO
+        };
         let delay = Duration::from_millis(faults.latency_ms) + slowness;
         if !delay.is_zero() {
             sleep(delay).await;
         }
         watched.wait_for(|faults| !faults.hang).await.ok();
-        if strikes(faults.reset_every) { Err(h2::Reason::INTERNAL_ERROR.into()) } else { Ok(respond(answer)) }
+        if strikes(faults.reset_every) {
+            Err(h2::Reason::INTERNAL_ERROR.into())
+        } else {
+            Ok(respond(answer))
+        }
     }
 
     pub(super) fn refuse_stream(&self, service: Service) -> h2::Error {
@@ -93,35 +109,84 @@ impl Sandbox {
     /// `Ok` for a valid request, with the answer that its recipient's behaviour calls for.
     fn judge(&self, request: &Request, reading: &mut Reading) -> Result<Answer, Answer> {
         match request.service {
-            _ if request.head.method != Method::POST => Err(Answer::new(405, r#"{"reason":"MethodNotAllowed"}"#)),
+            _ if request.head.method != Method::POST => {
+                Err(Answer::new(405, r#"{"reason":"MethodNotAllowed"}"#))
+            }
             Service::Oauth => oauth::judge(self, request),
             Service::Fcm => fcm::judge(self, request, reading),
             Service::Apns => apns::judge(self, request, reading),
-            Service::Push | Service::OtherPush | Service::Http1Push => webpush::judge(self, request, reading),
+            Service::Push | Service::OtherPush | Service::Http1Push => {
+                webpush::judge(self, request, reading)
+            }
         }
     }
 
-    fn note(&self, request: &Request, Reading { name, payload, signer }: Reading, status: u16) {
-        let broadcast = ["/broadcast", "/data/broadcast"].iter().find_map(|at| payload.pointer(at)?.as_str());
+    fn note(
+        &self,
+        request: &Request,
+        Reading {
+            name,
+            payload,
+            signer,
+        }: Reading,
+        status: u16,
+    ) {
+        let broadcast = ["/broadcast", "/data/broadcast"]
+            .iter()
+            .find_map(|at| payload.pointer(at)?.as_str());
         let at = jiff::Timestamp::now().as_millisecond();
         let service = request.service;
-        let call = Call { at, service, name, broadcast: broadcast.map(str::to_owned), status };
-        let headers = request.head.headers.iter().filter(|(name, _)| *name != http::header::AUTHORIZATION);
-        let headers = headers.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-        let message =
-            Message { call, path: request.head.uri.path().to_owned(), headers: headers.collect(), signer, payload };
+        let call = Call {
+            at,
+            service,
+            name,
+            broadcast: broadcast.map(str::to_owned),
+            status,
+        };
+        let headers = request
+            .head
+            .headers
+            .iter()
+            .filter(|(name, _)| *name != http::header::AUTHORIZATION);
+        let headers = headers.map(|(name, value)| {
+            (
+                name.to_string(),
+                String::from_utf8_lossy(value.as_bytes()).into(),
+            )
+        });
+        let message = Message {
+            call,
+            path: request.head.uri.path().to_owned(),
+            headers: headers.collect(),
+            signer,
+            payload,
+        };
         self.journal.lock().note(message);
     }
 }
 
-fn respond(Answer { status, headers, body }: Answer) -> Response<Full<Bytes>> {
+fn respond(
+    Answer {
+        status,
+        headers,
+        body,
+    }: Answer,
+) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::from(match body {
         Value::Null => String::new(),
         Value::String(text) => text,
         json => json.to_string(),
     }));
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let header = |(name, value)| Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?));
-    response.headers_mut().extend(headers.into_iter().filter_map(header));
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let header = |(name, value)| {
+        Some((
+            HeaderName::try_from(name).ok()?,
+            HeaderValue::try_from(value).ok()?,
+        ))
+    };
+    response
+        .headers_mut()
+        .extend(headers.into_iter().filter_map(header));
     response
 }

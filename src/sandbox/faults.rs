@@ -49,7 +49,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(status: u16, body: impl Into<Value>) -> Self {
-        Self { status, headers: BTreeMap::new(), body: body.into() }
+        Self {
+            status,
+            headers: BTreeMap::new(),
+            body: body.into(),
+        }
     }
 
     pub fn with(mut self, header: &str, value: &str) -> Self {
@@ -75,8 +79,11 @@ pub enum Behaviour {
 
 impl Behaviour {
     pub fn of(name: &str) -> Self {
-        let word = name.split(|letter: char| !letter.is_ascii_lowercase()).next();
-        word.and_then(|word| word.parse().ok()).unwrap_or(Self::Good)
+        let word = name
+            .split(|letter: char| !letter.is_ascii_lowercase())
+            .next();
+        word.and_then(|word| word.parse().ok())
+            .unwrap_or(Self::Good)
     }
 }
 

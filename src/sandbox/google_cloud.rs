@@ -1,5 +1,6 @@
-//! Google's ways to an access token without a key: the metadata server, the exchange of a federated token, and
-//! impersonation. They are on the control port, since Google's library trusts only the system's certificates.
+//! Google's ways to an access token without a key: the metadata server, the exchange of a federated
+//! token, and impersonation. They are on the control port, since Google's library trusts only the
+//! system's certificates.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,8 +17,7 @@ use super::oauth::token_life_seconds;
 use super::service::Service;
 use super::state::Sandbox;
 
-const AUDIENCE: &str =
-    "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/sandbox/providers/sandbox";
+const AUDIENCE: &str = "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/sandbox/providers/sandbox";
 const SUBJECT_TOKEN: &str = "the-sandbox-workload";
 const FEDERATED_FILE: &str = "federated.json";
 const IMPERSONATING_FILE: &str = "impersonating.json";
@@ -28,9 +28,15 @@ type Reply = Result<Json<Value>, StatusCode>;
 pub fn router() -> Router<Arc<Sandbox>> {
     Router::new()
         .route("/computeMetadata/v1/project/project-id", get(project))
-        .route("/computeMetadata/v1/instance/service-accounts/default/token", get(metadata_token))
+        .route(
+            "/computeMetadata/v1/instance/service-accounts/default/token",
+            get(metadata_token),
+        )
         .route("/sts/token", post(exchange))
-        .route("/iam/v1/projects/-/serviceAccounts/{call}", post(impersonate))
+        .route(
+            "/iam/v1/projects/-/serviceAccounts/{call}",
+            post(impersonate),
+        )
 }
 
 /// Writes the credentials files that lead here.
@@ -65,13 +71,20 @@ pub fn describe(sandbox: &Sandbox) -> Value {
 /// Counts the call, and refuses it unless it `holds`. The faults of `oauth` apply here too.
 fn admit(sandbox: &Sandbox, holds: bool) -> Result<(), StatusCode> {
     sandbox.journal.lock().google_cloud_calls += 1;
-    let forced =
-        sandbox.faults[&Service::Oauth].borrow().answer.as_ref().and_then(|answer| answer.status.try_into().ok());
-    forced.or((!holds).then_some(StatusCode::FORBIDDEN)).map_or(Ok(()), Err)
+    let forced = sandbox.faults[&Service::Oauth]
+        .borrow()
+        .answer
+        .as_ref()
+        .and_then(|answer| answer.status.try_into().ok());
+    forced
+        .or((!holds).then_some(StatusCode::FORBIDDEN))
+        .map_or(Ok(()), Err)
 }
 
 fn has_flavor(headers: &HeaderMap) -> bool {
-    headers.get("metadata-flavor").is_some_and(|flavor| flavor == "Google")
+    headers
+        .get("metadata-flavor")
+        .is_some_and(|flavor| flavor == "Google")
 }
 
 fn grant(sandbox: &Sandbox) -> Value {
@@ -90,19 +103,34 @@ async fn metadata_token(State(sandbox): Shared, headers: HeaderMap) -> Reply {
 
 async fn exchange(State(sandbox): Shared, Form(form): Form<HashMap<String, String>>) -> Reply {
     let wanted = [
-        ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+        (
+            "grant_type",
+            "urn:ietf:params:oauth:grant-type:token-exchange",
+        ),
         ("audience", AUDIENCE),
         ("subject_token", SUBJECT_TOKEN),
     ];
-    admit(&sandbox, wanted.iter().all(|(name, value)| form.get(*name).is_some_and(|given| given == value)))?;
+    admit(
+        &sandbox,
+        wanted
+            .iter()
+            .all(|(name, value)| form.get(*name).is_some_and(|given| given == value)),
+    )?;
     let mut granted = grant(&sandbox);
     granted["issued_token_type"] = "urn:ietf:params:oauth:token-type:access_token".into();
     Ok(Json(granted))
 }
 
 async fn impersonate(State(sandbox): Shared, headers: HeaderMap) -> Reply {
-    let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    admit(&sandbox, token.is_some_and(|token| sandbox.access_tokens.is_valid(token)))?;
+    let token = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    admit(
+        &sandbox,
+        token.is_some_and(|token| sandbox.access_tokens.is_valid(token)),
+    )?;
     let expiry = jiff::Timestamp::now() + Duration::from_secs(token_life_seconds(&sandbox));
-    Ok(Json(json!({"accessToken": grant(&sandbox)["access_token"], "expireTime": expiry})))
+    Ok(Json(
+        json!({"accessToken": grant(&sandbox)["access_token"], "expireTime": expiry}),
+    ))
 }

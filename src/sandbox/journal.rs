@@ -74,7 +74,11 @@ impl Journal {
             if self.delivered.len() >= MAX_DISTINCT {
                 self.delivered.clear();
             }
-            let is_new = self.delivered.insert(self.hasher.hash_one((call.service as u8, &call.name, &call.broadcast)));
+            let is_new = self.delivered.insert(self.hasher.hash_one((
+                call.service as u8,
+                &call.name,
+                &call.broadcast,
+            )));
             let counts = self.of(call.service);
             counts.accepted += 1;
             counts.duplicates += u64::from(!is_new && call.broadcast.is_some());
@@ -87,8 +91,19 @@ impl Journal {
     /// Keeps count of the calls that are still unanswered.
     pub fn clear(&mut self) {
         for counts in std::mem::take(self).counts {
-            let (service, Counts { unanswered, unanswered_bytes, .. }) = counts;
-            *self.of(service) = Counts { unanswered, unanswered_bytes, ..Counts::default() };
+            let (
+                service,
+                Counts {
+                    unanswered,
+                    unanswered_bytes,
+                    ..
+                },
+            ) = counts;
+            *self.of(service) = Counts {
+                unanswered,
+                unanswered_bytes,
+                ..Counts::default()
+            };
         }
     }
 }

@@ -1,5 +1,6 @@
-//! A strict local stand-in for FCM, the push services and APNs. It checks signatures, decrypts, and refuses what they
-//! would refuse, all without Fanfare's own provider code, so that a mistake there is not repeated here.
+//! A strict local stand-in for FCM, the push services and APNs. It checks signatures, decrypts, and
+//! refuses what they would refuse, all without Fanfare's own provider code, so that a mistake there
+//! is not repeated here.
 
 mod access_tokens;
 mod apns;
@@ -48,11 +49,19 @@ pub struct Options<'a> {
 impl Sandbox {
     pub async fn start(options: &Options<'_>) -> anyhow::Result<Arc<Self>> {
         let listen = async |offset: u16| {
-            let port = if options.port == 0 { 0 } else { options.port.saturating_add(offset) };
+            let port = if options.port == 0 {
+                0
+            } else {
+                options.port.saturating_add(offset)
+            };
             let listener = TcpListener::bind((options.bind, port)).await;
-            let listener =
-                listener.with_context(|| format!("cannot listen on port {port}; choose another `--port`"))?;
-            anyhow::Ok((format!("{}:{}", options.host, listener.local_addr()?.port()), listener))
+            let listener = listener.with_context(|| {
+                format!("cannot listen on port {port}; choose another `--port`")
+            })?;
+            anyhow::Ok((
+                format!("{}:{}", options.host, listener.local_addr()?.port()),
+                listener,
+            ))
         };
         let (control_authority, control) = listen(0).await?;
         let mut authorities = BTreeMap::new();
@@ -64,12 +73,20 @@ impl Sandbox {
         }
         let token_uri = format!("https://{}/token", authorities[&Service::Oauth]);
         let credentials = Credentials::keep_in(options.directory, options.host, &token_uri)
-            .with_context(|| format!("cannot keep the sandbox's keys in {}", options.directory.display()))?;
+            .with_context(|| {
+                format!(
+                    "cannot keep the sandbox's keys in {}",
+                    options.directory.display()
+                )
+            })?;
         let sandbox = Arc::new(Self {
             control_url: format!("http://{control_authority}"),
             authorities,
             credentials,
-            faults: Service::VARIANTS.iter().map(|service| (*service, Default::default())).collect(),
+            faults: Service::VARIANTS
+                .iter()
+                .map(|service| (*service, Default::default()))
+                .collect(),
             scripts: Scripts::default(),
             journal: Mutex::default(),
             access_tokens: access_tokens::AccessTokens::default(),
@@ -79,7 +96,12 @@ impl Sandbox {
         });
         google_cloud::write_files(&sandbox)?;
         for (service, listener) in listeners {
-            tokio::spawn(transport::serve(sandbox.clone(), service, listener, sandbox.credentials.acceptor(service)?));
+            tokio::spawn(transport::serve(
+                sandbox.clone(),
+                service,
+                listener,
+                sandbox.credentials.acceptor(service)?,
+            ));
         }
         tokio::spawn(axum::serve(control, control::router(sandbox.clone())).into_future());
         Ok(sandbox)

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 /// Each has a port of its own, in this order after the control port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Service {
     Oauth,

@@ -10,7 +10,8 @@ impl Sandbox {
     /// The environment that points `fanfare serve` here.
     pub fn settings(&self) -> BTreeMap<String, String> {
         let file = |name| self.credentials.directory.join(name).display().to_string();
-        let push_hosts = [Service::Push, Service::OtherPush, Service::Http1Push].map(|push| &*self.authorities[&push]);
+        let push_hosts = [Service::Push, Service::OtherPush, Service::Http1Push]
+            .map(|push| &*self.authorities[&push]);
         let settings = [
             ("CA_FILE", file(credentials::CERTIFICATE_FILE)),
             ("FCM__CREDENTIALS", file(credentials::ACCOUNT_FILE)),
@@ -22,8 +23,14 @@ impl Sandbox {
             ("APNS__TEAM_ID", apns::TEAM_ID.into()),
             ("APNS__TOPIC", apns::TOPIC.into()),
             ("APNS__URL", self.url(Service::Apns)),
-            ("APNS__SANDBOX_URL", self.url(Service::Apns) + apns::DEVELOPMENT_PREFIX),
+            (
+                "APNS__SANDBOX_URL",
+                self.url(Service::Apns) + apns::DEVELOPMENT_PREFIX,
+            ),
         ];
-        settings.into_iter().map(|(name, value)| (format!("FANFARE_{name}"), value)).collect()
+        settings
+            .into_iter()
+            .map(|(name, value)| (format!("FANFARE_{name}"), value))
+            .collect()
     }
 }

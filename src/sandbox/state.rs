@@ -36,12 +36,18 @@ impl Sandbox {
         match service {
             Service::Oauth | Service::Fcm => json!({"channel": "fcm", "token": name}),
             Service::Apns => json!({"channel": "apns", "token": hex::encode(name)}),
-            push => json!({"endpoint": format!("{}/push/{name}", self.url(push)), "keys": self.browser.keys()}),
+            push => {
+                json!({"endpoint": format!("{}/push/{name}", self.url(push)), "keys": self.browser.keys()})
+            }
         }
     }
 
     /// The claims of a signed token, from `verify` or from the last time that it passed.
-    pub(super) fn verified_once(&self, token: &str, verify: impl FnOnce() -> Option<Value>) -> Option<Value> {
+    pub(super) fn verified_once(
+        &self,
+        token: &str,
+        verify: impl FnOnce() -> Option<Value>,
+    ) -> Option<Value> {
         let mut verified = self.verified.lock();
         if !verified.contains_key(token) {
             if verified.len() >= 1000 {

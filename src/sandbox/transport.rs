@@ -1,5 +1,5 @@
-//! Connections. HTTP/2 passes through a relay of frames, since no server library lets its user lower the stream limit
-//! on an open connection, or send a GOAWAY that leaves streams unprocessed.
+//! Connections. HTTP/2 passes through a relay of frames, since no server library lets its user
+//! lower the stream limit on an open connection, or send a GOAWAY that leaves streams unprocessed.
 
 use std::io;
 use std::sync::Arc;
@@ -42,7 +42,12 @@ struct Connection {
     streams: Arc<()>,
 }
 
-pub async fn serve(sandbox: Arc<Sandbox>, service: Service, mut listener: TcpListener, acceptor: TlsAcceptor) {
+pub async fn serve(
+    sandbox: Arc<Sandbox>,
+    service: Service,
+    mut listener: TcpListener,
+    acceptor: TlsAcceptor,
+) {
     loop {
         let (socket, _) = Listener::accept(&mut listener).await;
         sandbox.journal.lock().of(service).connections += 1;
@@ -65,14 +70,18 @@ pub async fn serve(sandbox: Arc<Sandbox>, service: Service, mut listener: TcpLis
                     }
                 }
             };
-            let stalls = connection.sandbox.faults[&service].borrow().stall_handshakes;
+            let stalls = connection.sandbox.faults[&service]
+                .borrow()
+                .stall_handshakes;
             let falls_silent = stalls
                 || tokio::select! {
                     _ = connection.run(&mut socket, acceptor) => false,
                     fate = fate => fate == Fate::Silence,
                 };
             if falls_silent {
-                tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.ok();
+                tokio::io::copy(&mut socket, &mut tokio::io::sink())
+                    .await
+                    .ok();
             }
         });
     }
@@ -80,21 +89,33 @@ pub async fn serve(sandbox: Arc<Sandbox>, service: Service, mut listener: TcpLis
 
 impl Connection {
     fn usual_limit(&self) -> u32 {
-        if self.service == Service::Apns { 1000 } else { 100 }
+        if self.service == Service::Apns {
+            1000
+        } else {
+            100
+        }
     }
 
-    async fn run(self: &Arc<Self>, socket: &mut TcpStream, acceptor: TlsAcceptor) -> anyhow::Result<()> {
+    async fn run(
+        self: &Arc<Self>,
+        socket: &mut TcpStream,
+        acceptor: TlsAcceptor,
+    ) -> anyhow::Result<()> {
         socket.set_nodelay(true)?;
         let client = acceptor.accept(socket).await?;
         let connection = self.clone();
         let service = hyper::service::service_fn(move |request| connection.clone().answer(request));
         if client.get_ref().1.alpn_protocol() != Some(b"h2") {
-            return Ok(http1::Builder::new().serve_connection(TokioIo::new(client), service).await?);
+            return Ok(http1::Builder::new()
+                .serve_connection(TokioIo::new(client), service)
+                .await?);
         }
         let (near, far) = tokio::io::duplex(256 << 10);
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Timeouts reset whole waves of streams, which is no attack here.
-        server.max_concurrent_streams(self.usual_limit()).max_pending_accept_reset_streams(10_000);
+        server
+            .max_concurrent_streams(self.usual_limit())
+            .max_pending_accept_reset_streams(10_000);
         tokio::spawn(server.serve_connection(TokioIo::new(far), service));
         Ok(self.relay(client, near).await?)
     }
@@ -108,12 +129,33 @@ impl Connection {
             return Err(self.sandbox.refuse_stream(self.service));
         }
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|_| h2::Reason::CANCEL)?.to_bytes();
-        let prove = || _ = self.proven.send_if_modified(|proven| !std::mem::replace(proven, true));
-        self.sandbox.exchange(Request { service: self.service, head, body }, prove).await
+        let body = Limited::new(body, MAX_BODY_BYTES)
+            .collect()
+            .await
+            .map_err(|_| h2::Reason::CANCEL)?
+            .to_bytes();
+        let prove = || {
+            _ = self
+                .proven
+                .send_if_modified(|proven| !std::mem::replace(proven, true))
+        };
+        self.sandbox
+            .exchange(
+                Request {
+                    service: self.service,
+                    head,
+                    body,
+                },
+                prove,
+            )
+            .await
     }
 
-    async fn relay(&self, client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+    async fn relay(
+        &self,
+        client: impl AsyncRead + AsyncWrite,
+        server: impl AsyncRead + AsyncWrite,
+    ) -> io::Result<()> {
         let (mut from_client, to_client) = tokio::io::split(client);
         let (from_server, mut to_server) = tokio::io::split(server);
         let mut preface = [0; PREFACE_BYTES];
@@ -133,7 +175,8 @@ impl Connection {
                 if stream > last_stream {
                     continue;
                 }
-                // The server would take the acknowledgement of settings that it never sent as an error.
+                // The server would take the acknowledgement of settings that it never sent as an
+                // error.
                 if (frame[3], frame[4]) == (SETTINGS, ACK)
                     && let Ok(Some(limit)) = announced.try_recv()
                 {
@@ -143,7 +186,12 @@ impl Connection {
                 streams += u32::from(frame[3] == HEADERS);
                 if frame[3] == HEADERS && goaway_after == Some(streams) {
                     last_stream = stream;
-                    goaway.send(control_frame(GOAWAY, &[stream.to_be_bytes(), [0; 4]].concat())).ok();
+                    goaway
+                        .send(control_frame(
+                            GOAWAY,
+                            &[stream.to_be_bytes(), [0; 4]].concat(),
+                        ))
+                        .ok();
                 }
                 to_server.write_all(&frame).await?;
             }
@@ -162,7 +210,11 @@ impl Connection {
                     _ = faults.changed(), if has_greeted => Vec::new(),
                     _ = proven.changed(), if has_greeted => Vec::new(),
                 };
-                for frame in ready.into_iter().map(|frame| frame.map(Some)).chain([Ok(None)]) {
+                for frame in ready
+                    .into_iter()
+                    .map(|frame| frame.map(Some))
+                    .chain([Ok(None)])
+                {
                     if let Some(frame) = frame? {
                         if (frame[3], frame[4]) == (SETTINGS, 0) {
                             announce.send(None).ok();
@@ -170,11 +222,20 @@ impl Connection {
                         to_client.feed(frame).await?;
                         has_greeted = true;
                     }
-                    let lowered = faults.borrow().max_streams.unwrap_or(u32::MAX).min(self.usual_limit());
+                    let lowered = faults
+                        .borrow()
+                        .max_streams
+                        .unwrap_or(u32::MAX)
+                        .min(self.usual_limit());
                     let wanted = if *proven.borrow() { lowered } else { 1 };
                     if std::mem::replace(&mut limit, wanted) != wanted {
                         announce.send(Some(limit)).ok();
-                        to_client.feed(control_frame(SETTINGS, &[&[0, 3][..], &limit.to_be_bytes()].concat())).await?;
+                        to_client
+                            .feed(control_frame(
+                                SETTINGS,
+                                &[&[0, 3][..], &limit.to_be_bytes()].concat(),
+                            ))
+                            .await?;
                     }
                 }
                 SinkExt::<BytesMut>::flush(&mut to_client).await?;
@@ -186,9 +247,16 @@ impl Connection {
 
 /// Whole frames, each with its nine bytes of header.
 fn frames<R: AsyncRead>(bytes: R) -> FramedRead<R, LengthDelimitedCodec> {
-    LengthDelimitedCodec::builder().length_field_length(3).length_adjustment(9).num_skip(0).new_read(bytes)
+    LengthDelimitedCodec::builder()
+        .length_field_length(3)
+        .length_adjustment(9)
+        .num_skip(0)
+        .new_read(bytes)
 }
 
 fn control_frame(kind: u8, payload: &[u8]) -> BytesMut {
-    [0, 0, payload.len() as u8, kind, 0, 0, 0, 0, 0].iter().chain(payload).collect()
+    [0, 0, payload.len() as u8, kind, 0, 0, 0, 0, 0]
+        .iter()
+        .chain(payload)
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! A receiver of webhooks, on the control port. It refuses a call that is not signed with its secret.
+//! A receiver of webhooks, on the control port. It refuses a call that is not signed with its
+//! secret.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -56,8 +57,9 @@ pub fn describe(control_url: &str) -> Value {
 pub fn router() -> Router {
     let list = async |State(receiver): Shared| Json(receiver.calls.lock().clone());
     let forget = async |State(receiver): Shared| receiver.calls.lock().clear();
-    let set_faults =
-        async |State(receiver): Shared, Json(faults): Json<Faults>| _ = receiver.faults.send_replace(faults);
+    let set_faults = async |State(receiver): Shared, Json(faults): Json<Faults>| {
+        _ = receiver.faults.send_replace(faults)
+    };
     Router::new()
         .route("/webhook", post(receive).get(list).delete(forget))
         .route("/webhook/faults", put(set_faults))
@@ -65,22 +67,41 @@ pub fn router() -> Router {
 }
 
 async fn receive(State(receiver): Shared, headers: HeaderMap, body: String) -> StatusCode {
-    let [id, sent_at, signatures] = ["webhook-id", "webhook-timestamp", "webhook-signature"]
-        .map(|name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default());
+    let [id, sent_at, signatures] =
+        ["webhook-id", "webhook-timestamp", "webhook-signature"].map(|name| {
+            headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        });
     let key = hmac::Key::new(hmac::HMAC_SHA256, KEY);
     let signed = format!("{id}.{sent_at}.{body}");
-    let mut tags = signatures.split(' ').filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());
+    let mut tags = signatures
+        .split(' ')
+        .filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());
     let is_signed = tags.any(|tag| hmac::verify(&key, signed.as_bytes(), &tag).is_ok());
-    let is_fresh = sent_at.parse().is_ok_and(|time| now_seconds().abs_diff(time) <= TOLERANCE_SECONDS);
+    let is_fresh = sent_at
+        .parse()
+        .is_ok_and(|time| now_seconds().abs_diff(time) <= TOLERANCE_SECONDS);
 
     let mut faults = receiver.faults.subscribe();
-    let Faults { status, max_bytes, .. } = *faults.borrow();
+    let Faults {
+        status, max_bytes, ..
+    } = *faults.borrow();
     let status = match status {
         _ if !is_signed || !is_fresh => 401,
         _ if max_bytes.is_some_and(|most| body.len() > most) => 413,
         forced => forced.unwrap_or(204),
     };
-    super::journal::push(&mut receiver.calls.lock(), Call { id: id.into(), status, body }, MAX_CALLS);
+    super::journal::push(
+        &mut receiver.calls.lock(),
+        Call {
+            id: id.into(),
+            status,
+            body,
+        },
+        MAX_CALLS,
+    );
     faults.wait_for(|faults| !faults.hang).await.ok();
     StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }

@@ -40,20 +40,39 @@ fn place_in_index(name: &str) -> String {
 }
 
 impl Services {
-    pub async fn list_attributes(&self, caller: &Caller, page: PageRequest<String>) -> Result<Page<String, Attribute>> {
+    pub async fn list_attributes(
+        &self,
+        caller: &Caller,
+        page: PageRequest<String>,
+    ) -> Result<Page<String, Attribute>> {
         let app = &caller.app;
-        let in_use = app.directory.attributes_after(page.after.as_deref(), page.limit + 1).await?;
+        let in_use = app
+            .directory
+            .attributes_after(page.after.as_deref(), page.limit + 1)
+            .await?;
         let declarations = self.store.declarations(&app.name).await?;
         let start = page.after.as_deref().map(place_in_index);
-        let declared_names = declarations.0.keys().filter(|name| Some(place_in_index(name)) > start);
+        let declared_names = declarations
+            .0
+            .keys()
+            .filter(|name| Some(place_in_index(name)) > start);
         let only_declared = declared_names.map(|name| (name.clone(), BTreeSet::new()));
 
         let mut attributes = BTreeMap::new();
         for (name, types) in only_declared.chain(in_use) {
             let declared = declarations.type_of(&name);
-            attributes.insert(place_in_index(&name), Attribute { name, types, declared });
+            attributes.insert(
+                place_in_index(&name),
+                Attribute {
+                    name,
+                    types,
+                    declared,
+                },
+            );
         }
-        let found = attributes.into_values().map(|attribute| (attribute.name.clone(), attribute));
+        let found = attributes
+            .into_values()
+            .map(|attribute| (attribute.name.clone(), attribute));
         Ok(Page::of(found, page.limit))
     }
 
@@ -64,38 +83,79 @@ impl Services {
                 "nobody has this attribute, and it is not declared; names are case-sensitive",
             ));
         }
-        let HolderCounts { users, subscriptions } = self.store.count_holders(&caller.app.name, &attribute.name).await?;
-        Ok(AttributeUse { attribute, users, subscriptions })
+        let HolderCounts {
+            users,
+            subscriptions,
+        } = self
+            .store
+            .count_holders(&caller.app.name, &attribute.name)
+            .await?;
+        Ok(AttributeUse {
+            attribute,
+            users,
+            subscriptions,
+        })
     }
 
-    pub async fn declare(&self, caller: &Caller, name: String, declared: DeclaredType) -> Result<Attribute> {
+    pub async fn declare(
+        &self,
+        caller: &Caller,
+        name: String,
+        declared: DeclaredType,
+    ) -> Result<Attribute> {
         let app = &caller.app;
         let attribute = self.attribute(app, name).await?;
         let is_new = attribute.declared.is_none();
         if is_new && self.store.declarations(&app.name).await?.0.len() >= MAX_DECLARATIONS {
-            let detail =
-                format!("the app has declared {MAX_DECLARATIONS} attributes, which is the most; take some back");
+            let detail = format!(
+                "the app has declared {MAX_DECLARATIONS} attributes, which is the most; take some back"
+            );
             return Err(Refusal::conflict("too_many_attributes", detail));
         }
-        self.record(caller, Action::DeclareAttribute, Some(attribute.name.clone())).await?;
-        self.store.declare(&app.name, &attribute.name, Some(declared)).await?;
-        Ok(Attribute { declared: Some(declared), ..attribute })
+        self.record(
+            caller,
+            Action::DeclareAttribute,
+            Some(attribute.name.clone()),
+        )
+        .await?;
+        self.store
+            .declare(&app.name, &attribute.name, Some(declared))
+            .await?;
+        Ok(Attribute {
+            declared: Some(declared),
+            ..attribute
+        })
     }
 
     pub async fn undeclare(&self, caller: &Caller, name: String) -> Result<()> {
         let attribute = self.attribute(&caller.app, name).await?;
         if attribute.declared.is_none() {
-            return Err(Refusal::not_found("this attribute is not declared; names are case-sensitive"));
+            return Err(Refusal::not_found(
+                "this attribute is not declared; names are case-sensitive",
+            ));
         }
-        self.record(caller, Action::UndeclareAttribute, Some(attribute.name.clone())).await?;
-        Ok(self.store.declare(&caller.app.name, &attribute.name, None).await?)
+        self.record(
+            caller,
+            Action::UndeclareAttribute,
+            Some(attribute.name.clone()),
+        )
+        .await?;
+        Ok(self
+            .store
+            .declare(&caller.app.name, &attribute.name, None)
+            .await?)
     }
 
     async fn attribute(&self, app: &App, name: String) -> Result<Attribute> {
-        check_attribute_name(&name).map_err(|fault| Invalid::new("invalid_attribute", "name", fault))?;
+        check_attribute_name(&name)
+            .map_err(|fault| Invalid::new("invalid_attribute", "name", fault))?;
         let declared = self.store.declarations(&app.name).await?.type_of(&name);
         let mut in_use = app.directory.types_of(std::slice::from_ref(&name)).await?;
         let types = in_use.remove(&name).unwrap_or_default();
-        Ok(Attribute { name, types, declared })
+        Ok(Attribute {
+            name,
+            types,
+            declared,
+        })
     }
 }

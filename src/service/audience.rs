@@ -12,7 +12,9 @@ use super::page::{Page, PageRequest};
 use super::services::Services;
 use crate::apps::App;
 use crate::directory::Personal;
-use crate::domain::{Audience, AudienceInput, Channel, Declarations, Name, Status, Subscription, Target, Warning};
+use crate::domain::{
+    Audience, AudienceInput, Channel, Declarations, Name, Status, Subscription, Target, Warning,
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct Topic {
@@ -33,8 +35,15 @@ pub struct AudienceSize {
 
 impl AudienceSize {
     fn empty() -> Self {
-        let channels = Channel::VARIANTS.iter().map(|channel| (*channel, 0)).collect();
-        Self { total: 0, channels, warnings: Vec::new() }
+        let channels = Channel::VARIANTS
+            .iter()
+            .map(|channel| (*channel, 0))
+            .collect();
+        Self {
+            total: 0,
+            channels,
+            warnings: Vec::new(),
+        }
     }
 
     fn count(&mut self, channel: Channel) {
@@ -50,14 +59,33 @@ pub(super) struct Measured {
 }
 
 impl Services {
-    pub async fn list_topics(&self, caller: &Caller, page: PageRequest<Name>) -> Result<Page<Name, Topic>> {
+    pub async fn list_topics(
+        &self,
+        caller: &Caller,
+        page: PageRequest<Name>,
+    ) -> Result<Page<Name, Topic>> {
         let after = page.after.map(|name| name.0).unwrap_or_default();
-        let sizes = self.store.topics(&caller.app.name, &after, page.limit + 1).await?;
-        let topics = sizes.into_iter().map(|(name, subscriptions)| (name.clone(), Topic { name, subscriptions }));
+        let sizes = self
+            .store
+            .topics(&caller.app.name, &after, page.limit + 1)
+            .await?;
+        let topics = sizes.into_iter().map(|(name, subscriptions)| {
+            (
+                name.clone(),
+                Topic {
+                    name,
+                    subscriptions,
+                },
+            )
+        });
         Ok(Page::of(topics, page.limit))
     }
 
-    pub async fn count_audience(&self, caller: &Caller, input: AudienceInput) -> Result<AudienceSize> {
+    pub async fn count_audience(
+        &self,
+        caller: &Caller,
+        input: AudienceInput,
+    ) -> Result<AudienceSize> {
         let app = &caller.app;
         let mut declared = Declarations::default();
         if input.has_filter() {
@@ -72,7 +100,12 @@ impl Services {
     }
 
     /// Counts the audience, and keeps its first `most_kept` subscriptions.
-    pub(super) async fn measure(&self, app: &App, target: &Target, most_kept: usize) -> Result<Measured> {
+    pub(super) async fn measure(
+        &self,
+        app: &App,
+        target: &Target,
+        most_kept: usize,
+    ) -> Result<Measured> {
         let mut size = AudienceSize::empty();
         let mut first = Vec::new();
         let audience = match target {
@@ -84,8 +117,12 @@ impl Services {
                 return Ok(Measured { size, first });
             }
         };
-        // The filter is applied here and not by the walk, so that those whom it leaves out are seen too.
-        let unfiltered = Audience { filter: None, ..audience.clone() };
+        // The filter is applied here and not by the walk, so that those whom it leaves out are seen
+        // too.
+        let unfiltered = Audience {
+            filter: None,
+            ..audience.clone()
+        };
         let mut walk = app.walk(unfiltered, Some(Status::Active));
         let mut exclusions = audience.filter.as_ref().map(|filter| filter.exclusions());
         while !walk.is_done() {

@@ -23,7 +23,9 @@ pub struct AuditFilter {
 impl AuditFilter {
     fn matches(&self, entry: &AuditEntry) -> bool {
         let author = entry.author.as_ref();
-        let is_author = |key: &String| *key == name_of(author) || author.is_some_and(|author| author.id == *key);
+        let is_author = |key: &String| {
+            *key == name_of(author) || author.is_some_and(|author| author.id == *key)
+        };
         self.key.as_ref().is_none_or(is_author)
             && self.action.is_none_or(|action| action == entry.action)
             && self.period.contains(entry.at)
@@ -35,10 +37,16 @@ impl Services {
         &self,
         caller: &Caller,
         filter: AuditFilter,
-        PageRequest { after: cursor, limit }: PageRequest<String>,
+        PageRequest {
+            after: cursor,
+            limit,
+        }: PageRequest<String>,
     ) -> Result<Page<String, AuditEntry>> {
         let end_of_period = filter.period.until.map(AuditEntry::least_id_at);
-        let mut before = [cursor, end_of_period, Some(AFTER_EVERY_ID.into())].into_iter().flatten().min();
+        let mut before = [cursor, end_of_period, Some(AFTER_EVERY_ID.into())]
+            .into_iter()
+            .flatten()
+            .min();
         let mut found = Vec::new();
         let mut step = limit + 1;
         let mut searched = 0;
@@ -47,7 +55,9 @@ impl Services {
             && let Some(position) = &before
         {
             let entries = self.store.trail(&caller.app.name, position, step).await?;
-            let oldest_in_period = entries.last().filter(|oldest| Some(oldest.at) >= filter.period.since);
+            let oldest_in_period = entries
+                .last()
+                .filter(|oldest| Some(oldest.at) >= filter.period.since);
             before = oldest_in_period.map(|oldest| oldest.id.clone());
             let wanted = entries.into_iter().filter(|entry| filter.matches(entry));
             found.extend(wanted.map(|entry| (entry.id.clone(), entry)));

@@ -31,11 +31,18 @@ impl Services {
         &self,
         caller: &Caller,
         filter: BroadcastFilter,
-        PageRequest { after: cursor, limit }: PageRequest<BroadcastId>,
+        PageRequest {
+            after: cursor,
+            limit,
+        }: PageRequest<BroadcastId>,
     ) -> Result<Page<BroadcastId, BroadcastStatus>> {
         let sees_only_own = !caller.grant.has(Scope::Read);
         let mut search = Search {
-            author: caller.grant.id().filter(|_| sees_only_own).map(str::to_owned),
+            author: caller
+                .grant
+                .id()
+                .filter(|_| sees_only_own)
+                .map(str::to_owned),
             state: filter.state,
             only_campaigns: filter.kind == Some(Kind::Campaign),
             category: filter.category,
@@ -48,18 +55,27 @@ impl Services {
         let text = filter.text.map(|text| text.to_lowercase());
         // The store may find more than was asked for, so the rest is decided here.
         let is_wanted = |broadcast: &Broadcast| {
-            filter.state.is_none_or(|state| broadcast.state(now) == state)
+            filter
+                .state
+                .is_none_or(|state| broadcast.state(now) == state)
                 && filter.kind.is_none_or(|kind| broadcast.spec.kind() == kind)
                 && filter.period.contains(broadcast.created_at)
-                && caller.grant.covers_category(broadcast.spec.category.as_ref())
-                && text.as_ref().is_none_or(|text| mentions(&broadcast.spec, text))
+                && caller
+                    .grant
+                    .covers_category(broadcast.spec.category.as_ref())
+                && text
+                    .as_ref()
+                    .is_none_or(|text| mentions(&broadcast.spec, text))
         };
 
         let mut found = Vec::new();
         let mut step = limit + 1;
         let mut searched = 0;
         loop {
-            let candidates = self.store.broadcasts(&caller.app.name, search.clone(), step).await?;
+            let candidates = self
+                .store
+                .broadcasts(&caller.app.name, search.clone(), step)
+                .await?;
             search.before = candidates.get(step - 1).map(Unreadable::id_of);
             searched += candidates.len();
             let wanted = candidates.into_iter().flatten().filter(is_wanted);
@@ -72,14 +88,19 @@ impl Services {
 
         let Page { items, next } = Page::of(found, limit).or_continue_at(search.before);
         let statuses = futures::stream::iter(items).map(|broadcast| self.status(broadcast));
-        Ok(Page { items: statuses.buffered(STATUSES_AT_ONCE).try_collect().await?, next })
+        Ok(Page {
+            items: statuses.buffered(STATUSES_AT_ONCE).try_collect().await?,
+            next,
+        })
     }
 }
 
 fn mentions(spec: &Spec, lowercase_text: &str) -> bool {
     let messages = spec.every_variant().map(|variant| spec.message_of(variant));
-    let notifications = messages.flat_map(|message| message.notification.iter().chain(message.locales.values()));
+    let notifications =
+        messages.flat_map(|message| message.notification.iter().chain(message.locales.values()));
     let titles = notifications.filter_map(|notification| notification.title.as_ref());
     let name = spec.name.iter().map(|name| &name.0);
-    name.chain(titles).any(|text| text.to_lowercase().contains(lowercase_text))
+    name.chain(titles)
+        .any(|text| text.to_lowercase().contains(lowercase_text))
 }

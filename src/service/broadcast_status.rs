@@ -7,7 +7,8 @@ use super::caller::Caller;
 use super::errors::Result;
 use super::services::Services;
 use crate::domain::{
-    Broadcast, BroadcastId, Engagement, Refusal, Relative, Scope, State, Successors, Time, Totals, Warning,
+    Broadcast, BroadcastId, Engagement, Refusal, Relative, Scope, State, Successors, Time, Totals,
+    Warning,
 };
 use crate::engine::Waiting;
 use crate::store::Relatives;
@@ -45,22 +46,38 @@ impl BroadcastStatus {
 
 impl Services {
     /// Waits up to `max_wait` for the broadcast's end.
-    pub async fn broadcast(&self, caller: &Caller, id: &str, max_wait: Duration) -> Result<BroadcastStatus> {
+    pub async fn broadcast(
+        &self,
+        caller: &Caller,
+        id: &str,
+        max_wait: Duration,
+    ) -> Result<BroadcastStatus> {
         let broadcast = self.find_broadcast(caller, id, Scope::Read).await?;
         self.status_after(max_wait, broadcast).await
     }
 
     /// `scope` is what the caller needs if the broadcast is another key's.
-    pub(super) async fn find_broadcast(&self, caller: &Caller, id: &str, scope: Scope) -> Result<Broadcast> {
+    pub(super) async fn find_broadcast(
+        &self,
+        caller: &Caller,
+        id: &str,
+        scope: Scope,
+    ) -> Result<Broadcast> {
         let missing = || Refusal::no_such("broadcast");
         let id = BroadcastId::parse(id).ok_or_else(missing)?;
         let stored = self.store.broadcast(id).await?;
-        let broadcast = stored.filter(|broadcast| broadcast.app == caller.app.name).ok_or_else(missing)?;
+        let broadcast = stored
+            .filter(|broadcast| broadcast.app == caller.app.name)
+            .ok_or_else(missing)?;
         caller.require_unless_own(&broadcast, scope)?;
         Ok(broadcast)
     }
 
-    pub(super) async fn status_after(&self, max_wait: Duration, mut broadcast: Broadcast) -> Result<BroadcastStatus> {
+    pub(super) async fn status_after(
+        &self,
+        max_wait: Duration,
+        mut broadcast: Broadcast,
+    ) -> Result<BroadcastStatus> {
         if !max_wait.is_zero() && broadcast.ending.is_none() {
             broadcast = self.engine.progress.wait(broadcast, max_wait).await?;
         }
@@ -75,7 +92,12 @@ impl Services {
         };
         let successors = broadcast.successors(&self.later_relatives(&broadcast).await?);
         let basic = BroadcastStatus::as_accepted(broadcast, totals, self.now());
-        Ok(BroadcastStatus { waiting, engagement, successors, ..basic })
+        Ok(BroadcastStatus {
+            waiting,
+            engagement,
+            successors,
+            ..basic
+        })
     }
 
     /// The members of its family that came after it, oldest first.
@@ -87,8 +109,7 @@ impl Services {
 
 pub(super) fn no_recipients(broadcast: &Broadcast) -> Warning {
     if broadcast.spec.retry_of.is_some() {
-        let detail =
-            "nobody is left to retry: no active subscription failed for these reasons, or a retry has reached them";
+        let detail = "nobody is left to retry: no active subscription failed for these reasons, or a retry has reached them";
         return Warning::new("no_recipients", "reasons", detail);
     }
     let detail = "no active subscription is in the audience, so nobody is reached; check its names, which are \
@@ -102,5 +123,9 @@ fn warning_at_end(broadcast: &Broadcast, totals: &Totals) -> Option<Warning> {
         return Some(no_recipients(broadcast));
     }
     let detail = "nobody was reached; `stats` and the broadcast's deliveries say why".into();
-    (stats.success == 0).then(|| Warning { code: "nobody_reached".into(), field: None, detail })
+    (stats.success == 0).then(|| Warning {
+        code: "nobody_reached".into(),
+        field: None,
+        detail,
+    })
 }

@@ -5,7 +5,9 @@ use super::errors::Result;
 use super::page::{Page, PageRequest};
 use super::services::Services;
 use crate::apps::App;
-use crate::domain::{Action, Category, MuteChanges, Mutes, Name, Refusal, RefusalKind, hash_key, to_json};
+use crate::domain::{
+    Action, Category, MuteChanges, Mutes, Name, Refusal, RefusalKind, hash_key, to_json,
+};
 use crate::store::{self, Expected, Search, StoreError, Unreadable};
 
 /// What must be stored for a change to go ahead.
@@ -27,30 +29,63 @@ fn missing() -> Refusal {
 }
 
 fn edit_conflict() -> Refusal {
-    let detail = "the category is no longer as you read it; read it again, and make your change to that";
+    let detail =
+        "the category is no longer as you read it; read it again, and make your change to that";
     Refusal::new(RefusalKind::EditConflict, "edit_conflict", detail)
 }
 
 impl Services {
-    pub async fn list_categories(&self, caller: &Caller, page: PageRequest<String>) -> Result<Page<String, Category>> {
+    pub async fn list_categories(
+        &self,
+        caller: &Caller,
+        page: PageRequest<String>,
+    ) -> Result<Page<String, Category>> {
         let after = page.after.unwrap_or_default();
-        let found = self.store.categories_after(&caller.app.name, &after, page.limit + 1).await?;
-        Ok(Page::of(found.into_iter().map(|category| (category.name.0.clone(), category)), page.limit))
+        let found = self
+            .store
+            .categories_after(&caller.app.name, &after, page.limit + 1)
+            .await?;
+        Ok(Page::of(
+            found
+                .into_iter()
+                .map(|category| (category.name.0.clone(), category)),
+            page.limit,
+        ))
     }
 
     pub async fn category(&self, caller: &Caller, name: &Name) -> Result<Category> {
-        self.store.category(&caller.app.name, name).await?.ok_or_else(missing)
+        self.store
+            .category(&caller.app.name, name)
+            .await?
+            .ok_or_else(missing)
     }
 
-    pub async fn put_category(&self, caller: &Caller, category: &Category, precondition: Precondition) -> Result<()> {
+    pub async fn put_category(
+        &self,
+        caller: &Caller,
+        category: &Category,
+        precondition: Precondition,
+    ) -> Result<()> {
         let app = &caller.app;
-        let expected = self.expected_category(app, &category.name, precondition).await?;
-        self.record(caller, Action::PutCategory, Some(category.name.0.clone())).await?;
-        if !self.store.put_category(&app.name, category, expected).await? {
+        let expected = self
+            .expected_category(app, &category.name, precondition)
+            .await?;
+        self.record(caller, Action::PutCategory, Some(category.name.0.clone()))
+            .await?;
+        if !self
+            .store
+            .put_category(&app.name, category, expected)
+            .await?
+        {
             return Err(edit_conflict());
         }
-        // This is done even if nothing has changed, so that repeating a request finishes one that was broken off.
-        Ok(self.engine.steering.wake_category(&app.name, &category.name).await?)
+        // This is done even if nothing has changed, so that repeating a request finishes one that
+        // was broken off.
+        Ok(self
+            .engine
+            .steering
+            .wake_category(&app.name, &category.name)
+            .await?)
     }
 
     async fn expected_category(
@@ -65,7 +100,9 @@ impl Services {
         match (precondition, self.store.category(&app.name, name).await?) {
             (Precondition::DoesNotExist, None) => Ok(Expected::Nothing),
             (Precondition::Exists, Some(stored)) => Ok(Expected::Exactly(stored)),
-            (Precondition::HasVersion(versions), Some(stored)) if versions.contains(&version_of(&stored)) => {
+            (Precondition::HasVersion(versions), Some(stored))
+                if versions.contains(&version_of(&stored)) =>
+            {
                 Ok(Expected::Exactly(stored))
             }
             _ => Err(edit_conflict()),
@@ -74,10 +111,21 @@ impl Services {
 
     pub async fn delete_category(&self, caller: &Caller, name: &Name) -> Result<()> {
         let app = &caller.app.name;
-        let search = Search { only_unfinished: true, category: Some(name.clone()), ..Search::default() };
-        if let Some(id) = self.store.broadcasts(app, search, 1).await?.first().map(Unreadable::id_of) {
-            let detail =
-                format!("unfinished broadcasts use this category, such as {id}; wait for them, or cancel them");
+        let search = Search {
+            only_unfinished: true,
+            category: Some(name.clone()),
+            ..Search::default()
+        };
+        if let Some(id) = self
+            .store
+            .broadcasts(app, search, 1)
+            .await?
+            .first()
+            .map(Unreadable::id_of)
+        {
+            let detail = format!(
+                "unfinished broadcasts use this category, such as {id}; wait for them, or cancel them"
+            );
             return Err(Refusal::conflict("category_in_use", detail));
         }
         match self.store.category(app, name).await {
@@ -86,8 +134,13 @@ impl Services {
             Ok(Some(_)) | Err(StoreError::Unreadable(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        self.record(caller, Action::DeleteCategory, Some(name.0.clone())).await?;
-        if self.store.delete_category(app, name).await? { Ok(()) } else { Err(missing()) }
+        self.record(caller, Action::DeleteCategory, Some(name.0.clone()))
+            .await?;
+        if self.store.delete_category(app, name).await? {
+            Ok(())
+        } else {
+            Err(missing())
+        }
     }
 
     /// Refuses a name that is no category. `field` is where the request gave it.
@@ -98,8 +151,8 @@ impl Services {
         }
     }
 
-    /// Refuses a misspelt mute, which would not be honoured. One of the `present_mutes` may stay, even if its category
-    /// has been deleted since. They are read only if the changes add a mute.
+    /// Refuses a misspelt mute, which would not be honoured. One of the `present_mutes` may stay,
+    /// even if its category has been deleted since. They are read only if the changes add a mute.
     pub(super) async fn check_mutes(
         &self,
         app: &App,

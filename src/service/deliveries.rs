@@ -1,5 +1,5 @@
-//! What became of each of a broadcast's recipients. It is read from the batches' ledgers, which hold no user and no
-//! address.
+//! What became of each of a broadcast's recipients. It is read from the batches' ledgers, which
+//! hold no user and no address.
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -9,7 +9,9 @@ use super::errors::Result;
 use super::page::{Page, PageRequest};
 use super::services::Services;
 use crate::directory::{readable_batch, seen_in};
-use crate::domain::{Batch, Broadcast, Cause, Channel, Destination, Entry, Name, Outcome, Reason, Scope, Seen};
+use crate::domain::{
+    Batch, Broadcast, Cause, Channel, Destination, Entry, Name, Outcome, Reason, Scope, Seen,
+};
 use crate::engine::Obstacles;
 use crate::store::Summary;
 
@@ -78,8 +80,10 @@ impl DeliveryFilter {
             Outcome::Pending => tally.pending > 0,
         };
         // The counts do not say why a pending recipient's last attempt failed.
-        let has_reason = |reason| tally.pending > 0 || tally.failed_as(reason) + tally.cancelled_as(reason) > 0;
-        self.channel.is_none_or(|channel| channel == id.lane.destination.channel())
+        let has_reason =
+            |reason| tally.pending > 0 || tally.failed_as(reason) + tally.cancelled_as(reason) > 0;
+        self.channel
+            .is_none_or(|channel| channel == id.lane.destination.channel())
             && self.outcome.is_none_or(has_outcome)
             && self.reason.is_none_or(has_reason)
     }
@@ -116,12 +120,21 @@ impl Services {
             if !is_ahead(summary.last) || !filter.may_match(&summary) {
                 continue;
             }
-            let Some(batch) = readable_batch(&*self.store, &summary).await? else { continue };
+            let Some(batch) = readable_batch(&*self.store, &summary).await? else {
+                continue;
+            };
             let seen = seen_in(&*self.store, &broadcast, &batch).await?;
-            let obstacles = self.engine.progress.obstacles(&broadcast, &batch.id.lane).await;
+            let obstacles = self
+                .engine
+                .progress
+                .obstacles(&broadcast, &batch.id.lane)
+                .await;
             for (place, member) in batch.members.iter().enumerate() {
                 let seen = seen.get(&place);
-                if found.len() <= limit && is_ahead(*member) && filter.matches(&batch.ledger.entries[place], seen) {
+                if found.len() <= limit
+                    && is_ahead(*member)
+                    && filter.matches(&batch.ledger.entries[place], seen)
+                {
                     let record = DeliveryRecord::new(&broadcast, &batch, place, seen, &obstacles);
                     found.push((position_of(*member), record));
                 }

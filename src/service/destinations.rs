@@ -20,7 +20,11 @@ impl Services {
     /// The channels that the app has credentials for.
     pub fn channels(&self, caller: &Caller) -> Vec<Channel> {
         let is_served = |channel: &Channel| self.engine.lanes.serve(&caller.app.name, *channel);
-        Channel::VARIANTS.iter().copied().filter(is_served).collect()
+        Channel::VARIANTS
+            .iter()
+            .copied()
+            .filter(is_served)
+            .collect()
     }
 
     pub async fn list_destinations(
@@ -29,7 +33,9 @@ impl Services {
         page: PageRequest<Destination>,
     ) -> Result<Page<Destination, DestinationState>> {
         let lanes = self.engine.lanes.of(&caller.app.name);
-        let ahead: Vec<_> = lanes.filter(|lane| Some(&lane.id.destination) > page.after.as_ref()).collect();
+        let ahead: Vec<_> = lanes
+            .filter(|lane| Some(&lane.id.destination) > page.after.as_ref())
+            .collect();
         let mut states = Vec::new();
         for lane in ahead {
             states.push((lane.id.destination.clone(), state_of(lane).await?));
@@ -61,13 +67,20 @@ impl Services {
         });
         for (action, change) in [pacing, holding].into_iter().flatten() {
             self.record(caller, action, Some(name.to_owned())).await?;
-            self.engine.steering.change_destination(lane, change).await?;
+            self.engine
+                .steering
+                .change_destination(lane, change)
+                .await?;
         }
         state_of(lane).await
     }
 
     fn find_lane<'a>(&'a self, caller: &'a Caller, name: &str) -> Result<&'a Arc<Lane>> {
-        let found = self.engine.lanes.of(&caller.app.name).find(|lane| lane.id.destination.name() == name);
+        let found = self
+            .engine
+            .lanes
+            .of(&caller.app.name)
+            .find(|lane| lane.id.destination.name() == name);
         found.ok_or_else(|| Refusal::no_such("destination"))
     }
 }

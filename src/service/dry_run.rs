@@ -1,4 +1,5 @@
-//! What a broadcast would be: its audience's size, each provider's message, and its templates' results.
+//! What a broadcast would be: its audience's size, each provider's message, and its templates'
+//! results.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,8 +17,8 @@ use super::services::Services;
 use crate::channel::{Content, Draft, Personaliser, descriptor};
 use crate::directory::Personal;
 use crate::domain::{
-    Attributes, Broadcast, BroadcastInput, Channel, Checked, Invalid, Members, Name, Notification, Person, Profile,
-    Scope, Subscription, Target, Texts, Warning,
+    Attributes, Broadcast, BroadcastInput, Channel, Checked, Invalid, Members, Name, Notification,
+    Person, Profile, Scope, Subscription, Target, Texts, Warning,
 };
 
 const SAMPLES: usize = 10;
@@ -27,10 +28,12 @@ pub struct DryRun {
     #[schema(schema_with = crate::domain::constant_schema::<true>)]
     dry_run: bool,
     audience: AudienceSize,
-    /// For each channel that the broadcast could reach and the app has credentials for. Templates stay as written.
+    /// For each channel that the broadcast could reach and the app has credentials for. Templates
+    /// stay as written.
     #[schema(value_type = BTreeMap<String, Preview>)]
     messages: BTreeMap<Channel, Preview>,
-    /// With `template`: what the audience's first ten would get. Of subscriptions, only for the scope `subscribers`.
+    /// With `template`: what the audience's first ten would get. Of subscriptions, only for the
+    /// scope `subscribers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<Vec<Sample>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -90,14 +93,26 @@ fn content<'a>(broadcast: &'a Broadcast, variant: Option<u8>, locale: Option<&st
 
 fn preview(broadcast: &Broadcast, channel: Channel, variant: Option<u8>) -> Result<Preview> {
     let in_locale = |locale| {
-        let Draft { headers, payload, size, limit } =
-            (descriptor(channel).draft)(&content(broadcast, variant, locale))?;
+        let Draft {
+            headers,
+            payload,
+            size,
+            limit,
+        } = (descriptor(channel).draft)(&content(broadcast, variant, locale))?;
         let size = size(&payload);
         let message = RawValue::from_string(payload).map_err(|_| {
-            let detail = "a dry run cannot show the key `$serde_json::private::RawValue`; rename it";
+            let detail =
+                "a dry run cannot show the key `$serde_json::private::RawValue`; rename it";
             Invalid::whole("reserved_data_key", detail)
         })?;
-        Ok::<_, Invalid>(Preview { headers, message, size, limit, locales: BTreeMap::new(), variants: BTreeMap::new() })
+        Ok::<_, Invalid>(Preview {
+            headers,
+            message,
+            size,
+            limit,
+            locales: BTreeMap::new(),
+            variants: BTreeMap::new(),
+        })
     };
     let mut default = in_locale(None)?;
     for tag in broadcast.spec.message_of(variant).locales.keys() {
@@ -111,15 +126,27 @@ impl Services {
         let app = &caller.app;
         let checked = self.approve(caller, input).await?.checked;
         let broadcast = &checked.broadcast;
-        let Measured { size: mut audience, first } = self.measure(app, &checked.target, SAMPLES).await?;
+        let Measured {
+            size: mut audience,
+            first,
+        } = self.measure(app, &checked.target, SAMPLES).await?;
 
         let destinations = checked.target.destinations(&app.hosts);
-        let channels: BTreeSet<_> = destinations.iter().map(|destination| destination.channel()).collect();
+        let channels: BTreeSet<_> = destinations
+            .iter()
+            .map(|destination| destination.channel())
+            .collect();
         let mut messages = BTreeMap::new();
-        for channel in channels.into_iter().filter(|channel| self.engine.lanes.serve(&app.name, *channel)) {
+        for channel in channels
+            .into_iter()
+            .filter(|channel| self.engine.lanes.serve(&app.name, *channel))
+        {
             let mut message = preview(broadcast, channel, Some(0))?;
             for (index, variant) in (0..).zip(&broadcast.spec.variants) {
-                message.variants.insert(variant.given.name.0.clone(), preview(broadcast, channel, Some(index))?);
+                message.variants.insert(
+                    variant.given.name.0.clone(),
+                    preview(broadcast, channel, Some(index))?,
+                );
             }
             messages.insert(channel, message);
         }
@@ -129,26 +156,40 @@ impl Services {
         if audience.total == 0 {
             warnings.push(no_recipients(broadcast));
         }
-        warnings.extend(check_for_dry_run(app, &checked.target, &checked.template_attributes).await?);
+        warnings
+            .extend(check_for_dry_run(app, &checked.target, &checked.template_attributes).await?);
 
         // A sample of a subscription shows a user and their attributes.
-        let may_see_samples = caller.grant.has(Scope::Subscribers) || broadcast.has_inline_recipients();
+        let may_see_samples =
+            caller.grant.has(Scope::Subscribers) || broadcast.has_inline_recipients();
         let samples = match broadcast.spec.message.template && may_see_samples {
             true => Some(self.samples(checked, first).await?),
             false => None,
         };
-        Ok(DryRun { dry_run: true, audience, messages, samples, warnings })
+        Ok(DryRun {
+            dry_run: true,
+            audience,
+            messages,
+            samples,
+            warnings,
+        })
     }
 
     async fn samples(&self, checked: Checked, first: Vec<Subscription>) -> Result<Vec<Sample>> {
-        let Checked { broadcast, target, variables, .. } = checked;
+        let Checked {
+            broadcast,
+            target,
+            variables,
+            ..
+        } = checked;
         let users = Personal::of_page(&*self.store, &broadcast.app, &first).await?;
         let templates = broadcast.spec.templates()?;
         let render = |channel, person: Person, locale: Option<String>, values: &[Attributes]| {
             let variant = broadcast.variant_for(|| person);
             let templates = &templates[usize::from(variant.unwrap_or(0))];
             let content = content(&broadcast, variant, None);
-            let rendered = Personaliser::new(content, templates, channel).preview(locale.clone(), values);
+            let rendered =
+                Personaliser::new(content, templates, channel).preview(locale.clone(), values);
             let error = rendered.as_ref().err().cloned();
             let Texts { notification, data } = rendered.unwrap_or_default();
             let variant = broadcast.spec.variant_name(variant).cloned();
@@ -167,17 +208,48 @@ impl Services {
 
         let mut samples = Vec::new();
         for (subscription, personal) in first.iter().zip(users) {
-            let Profile { user, attributes, .. } = subscription.profile.clone();
+            let Profile {
+                user, attributes, ..
+            } = subscription.profile.clone();
             let locale = subscription.profile.locale_with(&personal.attributes);
-            let variables = user.as_ref().and_then(|user| variables.get(user)).cloned().unwrap_or_default();
-            let values = Personal { variables, ..personal }.layers(attributes, &broadcast.spec);
-            let sample = render(subscription.address.channel(), Person::behind(subscription), locale, &values);
-            samples.push(Sample { subscription: Some(subscription.key.to_string()), user, ..sample });
+            let variables = user
+                .as_ref()
+                .and_then(|user| variables.get(user))
+                .cloned()
+                .unwrap_or_default();
+            let values = Personal {
+                variables,
+                ..personal
+            }
+            .layers(attributes, &broadcast.spec);
+            let sample = render(
+                subscription.address.channel(),
+                Person::behind(subscription),
+                locale,
+                &values,
+            );
+            samples.push(Sample {
+                subscription: Some(subscription.key.to_string()),
+                user,
+                ..sample
+            });
         }
-        for recipient in Target::into_recipients(target).into_iter().flatten().take(SAMPLES) {
+        for recipient in Target::into_recipients(target)
+            .into_iter()
+            .flatten()
+            .take(SAMPLES)
+        {
             let person = Person::unregistered(&recipient.address);
-            let sample = render(recipient.address.channel(), person, recipient.locale, &[recipient.variables]);
-            samples.push(Sample { recipient: Some(recipient.position), ..sample });
+            let sample = render(
+                recipient.address.channel(),
+                person,
+                recipient.locale,
+                &[recipient.variables],
+            );
+            samples.push(Sample {
+                recipient: Some(recipient.position),
+                ..sample
+            });
         }
         Ok(samples)
     }

@@ -16,9 +16,10 @@ const RETRY_AFTER_FULL_BACKLOG: Duration = Duration::from_secs(4);
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Unreadable(_) => {
-                Self::conflict("damaged_record", format!("{error}; `fanfare doctor` says how to mend it"))
-            }
+            StoreError::Unreadable(_) => Self::conflict(
+                "damaged_record",
+                format!("{error}; `fanfare doctor` says how to mend it"),
+            ),
             _ => Self::store_away(),
         }
     }
@@ -36,7 +37,9 @@ impl From<DirectoryError> for Refusal {
 impl From<ImportError> for Refusal {
     fn from(error: ImportError) -> Self {
         match error {
-            ImportError::Unreadable(detail) => Self::new(RefusalKind::Unreadable, "unreadable_file", detail),
+            ImportError::Unreadable(detail) => {
+                Self::new(RefusalKind::Unreadable, "unreadable_file", detail)
+            }
             ImportError::Refused(invalid) => invalid.into(),
             ImportError::Directory(error) => error.into(),
         }
@@ -46,9 +49,11 @@ impl From<ImportError> for Refusal {
 impl From<AcceptError> for Refusal {
     fn from(error: AcceptError) -> Self {
         match error {
-            AcceptError::BacklogFull(_) => {
-                Self::new(RefusalKind::Busy(RETRY_AFTER_FULL_BACKLOG), "backlog_full", error.to_string())
-            }
+            AcceptError::BacklogFull(_) => Self::new(
+                RefusalKind::Busy(RETRY_AFTER_FULL_BACKLOG),
+                "backlog_full",
+                error.to_string(),
+            ),
             AcceptError::KeyTaken | AcceptError::Store(_) => Self::store_away(),
         }
     }
@@ -57,6 +62,10 @@ impl From<AcceptError> for Refusal {
 impl From<tokio::task::JoinError> for Refusal {
     fn from(error: tokio::task::JoinError) -> Self {
         tracing::error!(%error, "a request's task ended early");
-        Self::new(RefusalKind::Unavailable, "interrupted", "the request was interrupted; try again")
+        Self::new(
+            RefusalKind::Unavailable,
+            "interrupted",
+            "the request was interrupted; try again",
+        )
     }
 }

@@ -23,17 +23,24 @@ impl Services {
     ) -> Result<ExportedFile> {
         let walk = self.walk_selection(&caller.app, selection).await?;
         // The entry leaves out the selection, which may name a user or an address.
-        self.record(caller, Action::ExportSubscriptions, None).await?;
+        self.record(caller, Action::ExportSubscriptions, None)
+            .await?;
         let old_vapid_keys = caller.app.directory.old_vapid_keys.clone();
         Ok(logging_errors(export(walk, old_vapid_keys, format)))
     }
 
     pub async fn export_users(&self, caller: &Caller, format: Format) -> Result<ExportedFile> {
         self.record(caller, Action::ExportUsers, None).await?;
-        Ok(logging_errors(export_users(caller.app.directory.clone(), format).await?))
+        Ok(logging_errors(
+            export_users(caller.app.directory.clone(), format).await?,
+        ))
     }
 }
 
-fn logging_errors(pieces: impl Stream<Item = store::Result<Vec<u8>>> + Send + 'static) -> ExportedFile {
-    pieces.inspect_err(|error| tracing::warn!(%error, "an export was broken off")).boxed()
+fn logging_errors(
+    pieces: impl Stream<Item = store::Result<Vec<u8>>> + Send + 'static,
+) -> ExportedFile {
+    pieces
+        .inspect_err(|error| tracing::warn!(%error, "an export was broken off"))
+        .boxed()
 }

@@ -14,7 +14,8 @@ use crate::engine::StoreState;
 const MAX_WAIT_FOR_GAUGES: Duration = Duration::from_millis(500);
 
 impl Services {
-    /// Refuses at once while the store is away, so that requests do not pile up behind its deadline.
+    /// Refuses at once while the store is away, so that requests do not pile up behind its
+    /// deadline.
     pub fn require_store(&self) -> Result<()> {
         match self.engine.store_watch.state() {
             StoreState::Away => Err(Refusal::store_away()),
@@ -28,7 +29,11 @@ impl Services {
         }
         if !self.supervisor.is_whole() {
             let detail = "one of this node's background tasks has failed, and its log says which; use another node";
-            return Err(Refusal::new(RefusalKind::Unavailable, "task_failed", detail));
+            return Err(Refusal::new(
+                RefusalKind::Unavailable,
+                "task_failed",
+                detail,
+            ));
         }
         match self.engine.store_watch.state() {
             StoreState::Up => Ok(()),
@@ -36,9 +41,14 @@ impl Services {
         }
     }
 
-    /// Returns the metrics in Prometheus's text format. A gauge that cannot be read in time keeps its last value.
+    /// Returns the metrics in Prometheus's text format. A gauge that cannot be read in time keeps
+    /// its last value.
     pub async fn render_metrics(&self) -> String {
-        let max_wait = if self.require_store().is_ok() { MAX_WAIT_FOR_GAUGES } else { Duration::ZERO };
+        let max_wait = if self.require_store().is_ok() {
+            MAX_WAIT_FOR_GAUGES
+        } else {
+            Duration::ZERO
+        };
         let backlogs = timeout(max_wait, self.engine.backlogs.refresh());
         let webhooks = timeout(max_wait, self.webhooks.update_gauges());
         let lanes = join_all(self.engine.lanes.all().map(|lane| lane.update_gauges()));

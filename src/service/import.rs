@@ -1,11 +1,14 @@
-//! Importing a file of subscriptions or of users. The file is checked as a whole before any row is stored.
+//! Importing a file of subscriptions or of users. The file is checked as a whole before any row is
+//! stored.
 
 use super::caller::Caller;
 use super::errors::Result;
 use super::services::Services;
 use crate::directory::OnConflict;
 use crate::domain::{Action, Channel, DateOrder, Refusal};
-use crate::import::{CellRules, CheckedImport, EmptyCells, Fallback, Import, Mapping, Report, Source, Spool, Subject};
+use crate::import::{
+    CellRules, CheckedImport, EmptyCells, Fallback, Import, Mapping, Report, Source, Spool, Subject,
+};
 
 pub struct ImportOptions {
     pub subject: Subject,
@@ -32,24 +35,43 @@ pub struct ApprovedImport {
 }
 
 impl Services {
-    pub async fn plan_import(&self, caller: &Caller, options: ImportOptions) -> Result<PlannedImport> {
+    pub async fn plan_import(
+        &self,
+        caller: &Caller,
+        options: ImportOptions,
+    ) -> Result<PlannedImport> {
         let app = &caller.app;
-        let vapid_key = options.vapid_key.map(|key| app.hosts.identities.check_vapid_key(&key)).transpose()?;
+        let vapid_key = options
+            .vapid_key
+            .map(|key| app.hosts.identities.check_vapid_key(&key))
+            .transpose()?;
         let mapping = Mapping::new(options.subject, options.map.as_deref().unwrap_or_default())?;
         let declared = self.store.declarations(&app.name).await?;
         Ok(PlannedImport(Import {
             directory: app.directory.clone(),
             hosts: app.hosts.clone(),
-            fallback: Fallback { channel: options.channel, vapid_key },
+            fallback: Fallback {
+                channel: options.channel,
+                vapid_key,
+            },
             mapping,
             source: options.source,
-            cell_rules: CellRules { declared, empty: options.empty, date_order: options.date_order },
+            cell_rules: CellRules {
+                declared,
+                empty: options.empty,
+                date_order: options.date_order,
+            },
             on_conflict: options.on_conflict,
             dry_run: options.dry_run,
         }))
     }
 
-    pub async fn approve_import(&self, caller: &Caller, planned: PlannedImport, file: Spool) -> Result<ApprovedImport> {
+    pub async fn approve_import(
+        &self,
+        caller: &Caller,
+        planned: PlannedImport,
+        file: Spool,
+    ) -> Result<ApprovedImport> {
         let PlannedImport(import) = planned;
         let dry_run = import.dry_run;
         let action = match import.mapping.subject {
@@ -72,11 +94,15 @@ impl ApprovedImport {
     /// Stores the rows. `on_progress` is told how many have been dealt with.
     pub async fn run(self, on_progress: impl FnMut(u64)) -> Result<Report> {
         let (report, ending) = self.checked.run(on_progress).await;
-        let Err(error) = ending else { return Ok(report) };
+        let Err(error) = ending else {
+            return Ok(report);
+        };
         let mut refusal = Refusal::from(error);
         let stored = report.created + report.updated;
         if stored > 0 && !self.dry_run {
-            refusal.detail += &format!(". The rows before that are stored ({stored}), and the import can be run again");
+            refusal.detail += &format!(
+                ". The rows before that are stored ({stored}), and the import can be run again"
+            );
         }
         Err(refusal)
     }

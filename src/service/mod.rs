@@ -1,5 +1,5 @@
-//! The use cases, one file for each. A use case takes a caller and checked input, and returns a value or a `Refusal`.
-//! Nothing here knows of HTTP.
+//! The use cases, one file for each. A use case takes a caller and checked input, and returns a
+//! value or a `Refusal`. Nothing here knows of HTTP.
 
 mod attributes;
 mod audience;

@@ -25,12 +25,19 @@ impl<Position, Item> Page<Position, Item> {
         let mut found = found.into_iter();
         let (mut positions, items): (Vec<_>, Vec<_>) = found.by_ref().take(limit).unzip();
         let has_more = found.next().is_some();
-        Self { items, next: positions.pop().filter(|_| has_more) }
+        Self {
+            items,
+            next: positions.pop().filter(|_| has_more),
+        }
     }
 
-    /// For a search that stops after a bounded amount of work. A page that is not full goes on from `reached`.
+    /// For a search that stops after a bounded amount of work. A page that is not full goes on from
+    /// `reached`.
     pub(super) fn or_continue_at(self, reached: Option<Position>) -> Self {
-        Self { next: self.next.or(reached), ..self }
+        Self {
+            next: self.next.or(reached),
+            ..self
+        }
     }
 }
 
@@ -48,11 +55,13 @@ impl Period {
 
     /// Every broadcast that was made in the period has a greater id than this.
     pub(super) fn id_before(self) -> Option<BroadcastId> {
-        self.since.map(|since| BroadcastId::least_at(since - CLOCK_SLACK))
+        self.since
+            .map(|since| BroadcastId::least_at(since - CLOCK_SLACK))
     }
 
     /// Every broadcast that was made in the period has a smaller id than this.
     pub(super) fn id_after(self) -> Option<BroadcastId> {
-        self.until.map(|until| BroadcastId::least_at(until + CLOCK_SLACK))
+        self.until
+            .map(|until| BroadcastId::least_at(until + CLOCK_SLACK))
     }
 }

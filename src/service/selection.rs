@@ -8,7 +8,9 @@ use super::errors::Result;
 use super::services::Services;
 use crate::apps::App;
 use crate::directory::Walk;
-use crate::domain::{Audience, Channel, Filter, Locator, Name, Query, Status, SubscriptionKey, Time};
+use crate::domain::{
+    Audience, Channel, Filter, Locator, Name, Query, Status, SubscriptionKey, Time,
+};
 
 /// All of its conditions must hold.
 pub struct Selection {
@@ -36,10 +38,14 @@ impl Services {
         if let Some(query) = selection.filter {
             let declared = self.store.declarations(&app.name).await?;
             let filter = Filter::new(query, self.now(), &declared)?;
-            self.check_filter(app, &filter).await.map_err(|refusal| refusal.about("where"))?;
+            self.check_filter(app, &filter)
+                .await
+                .map_err(|refusal| refusal.about("where"))?;
             audience.filter = Some(filter.into());
         }
-        Ok(app.walk(audience, selection.status).inactive_since(selection.inactive_since))
+        Ok(app
+            .walk(audience, selection.status)
+            .inactive_since(selection.inactive_since))
     }
 }
 

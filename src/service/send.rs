@@ -9,8 +9,8 @@ use super::errors::Result;
 use super::services::Services;
 use crate::channel::check_message;
 use crate::domain::{
-    Action, AuditEntry, Broadcast, BroadcastId, BroadcastInput, Checked, Declarations, Invalid, Kind, Scope, Setting,
-    excerpt,
+    Action, AuditEntry, Broadcast, BroadcastId, BroadcastInput, Checked, Declarations, Invalid,
+    Kind, Scope, Setting, excerpt,
 };
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::flow::IntakePermit;
@@ -55,8 +55,8 @@ impl Services {
             fingerprint: input.fingerprint(),
             expired_holder: None,
         });
-        // This comes first, so that a repeated request is answered even if the backlog has filled or `expires_at` has
-        // passed since.
+        // This comes first, so that a repeated request is answered even if the backlog has filled
+        // or `expires_at` has passed since.
         if let Some(idempotency) = &mut idempotency {
             match self.holder_of(caller, idempotency).await? {
                 KeyHolder::Current(earlier) => return Ok(Sent::Before(earlier)),
@@ -67,11 +67,15 @@ impl Services {
 
         let mut rounds = 0;
         loop {
-            // A correction tries again if another member has taken its position in the family meanwhile.
+            // A correction tries again if another member has taken its position in the family
+            // meanwhile.
             let may_try_again = input.replaces.is_some() && rounds < MOST_RACING_CORRECTIONS;
             let next_try = may_try_again.then(|| input.clone());
             let approved = self.approve(caller, input).await?;
-            let error = match self.accept(caller, approved, idempotency.clone(), permit.take()).await? {
+            let error = match self
+                .accept(caller, approved, idempotency.clone(), permit.take())
+                .await?
+            {
                 Ok(accepted) => return Ok(Sent::Now(accepted)),
                 Err(error) => error,
             };
@@ -92,13 +96,19 @@ impl Services {
     pub async fn status_of_sent(&self, sent: Sent, max_wait: Duration) -> Result<BroadcastStatus> {
         let accepted = match sent {
             Sent::Now(accepted) => accepted,
-            Sent::Before(broadcast) => return Box::pin(self.status_after(max_wait, broadcast)).await,
+            Sent::Before(broadcast) => {
+                return Box::pin(self.status_after(max_wait, broadcast)).await;
+            }
         };
         let broadcast = &accepted.active.broadcast;
-        let mut status = BroadcastStatus::as_accepted(broadcast.clone(), accepted.totals, self.now());
+        let mut status =
+            BroadcastStatus::as_accepted(broadcast.clone(), accepted.totals, self.now());
         let needs_reading = accepted.some_wait || !max_wait.is_zero();
-        // A failed read is not passed on. The broadcast is stored, and a 503 would make the caller send it again.
-        if needs_reading && let Ok(read) = Box::pin(self.status_after(max_wait, broadcast.clone())).await {
+        // A failed read is not passed on. The broadcast is stored, and a 503 would make the caller
+        // send it again.
+        if needs_reading
+            && let Ok(read) = Box::pin(self.status_after(max_wait, broadcast.clone())).await
+        {
             status = read;
         }
         if accepted.reaches_nobody && status.broadcast.ending.is_none() {
@@ -108,21 +118,32 @@ impl Services {
     }
 
     async fn holder_of(&self, caller: &Caller, idempotency: &Idempotency) -> Result<KeyHolder> {
-        let Some((holder, fingerprint)) = self.store.broadcast_by_key(&caller.app.name, &idempotency.key).await? else {
+        let Some((holder, fingerprint)) = self
+            .store
+            .broadcast_by_key(&caller.app.name, &idempotency.key)
+            .await?
+        else {
             return Ok(KeyHolder::Nobody);
         };
         if holder.created_at + IDEMPOTENCY_LIFE <= self.now() {
             return Ok(KeyHolder::Expired(holder.id));
         }
         if fingerprint != idempotency.fingerprint {
-            let detail = format!("this key made the broadcast {} from another body; use a new key", holder.id);
+            let detail = format!(
+                "this key made the broadcast {} from another body; use a new key",
+                holder.id
+            );
             return Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into());
         }
         Ok(KeyHolder::Current(holder))
     }
 
     /// Makes every check of a broadcast, and stores nothing.
-    pub(super) async fn approve(&self, caller: &Caller, input: Box<BroadcastInput>) -> Result<Approved> {
+    pub(super) async fn approve(
+        &self,
+        caller: &Caller,
+        input: Box<BroadcastInput>,
+    ) -> Result<Approved> {
         let app = &caller.app;
         caller.require_category(input.category.as_ref())?;
         let replaced = match &input.replaces {
@@ -147,8 +168,13 @@ impl Services {
             now: self.now(),
         })?;
         if let Some(name) = checked.template_attributes.first() {
-            let purpose = format!("for a template that reads `{}`, which is not among its `variables`", excerpt(name));
-            caller.require(&[Scope::Attributes], &purpose).map_err(|refusal| refusal.about("template"))?;
+            let purpose = format!(
+                "for a template that reads `{}`, which is not among its `variables`",
+                excerpt(name)
+            );
+            caller
+                .require(&[Scope::Attributes], &purpose)
+                .map_err(|refusal| refusal.about("template"))?;
         }
         if let Some(category) = &checked.broadcast.spec.category {
             self.check_category(app, "category", category).await?;
@@ -160,15 +186,23 @@ impl Services {
         let audience_warnings = self.check_audience(app, &checked.target).await?;
         let spec = Arc::make_mut(&mut checked.broadcast.spec);
         spec.warn(audience_warnings.into_iter().chain(message_warnings));
-        // A user who lacks a variable that another has would otherwise show the attribute of that name.
+        // A user who lacks a variable that another has would otherwise show the attribute of that
+        // name.
         spec.hides_attributes = spec.message.template && !caller.grant.has(Scope::Attributes);
         if let Some(replaced) = &replaced {
-            let newest = self.store.relatives(replaced.founder(), Relatives::Newest).await?;
+            let newest = self
+                .store
+                .relatives(replaced.founder(), Relatives::Newest)
+                .await?;
             spec.family = Some(replaced.next_in_family(newest.first()));
         }
 
-        let audit_entries = self.audit_entries_of_send(caller, &checked.broadcast, replaced.as_ref());
-        Ok(Approved { checked, audit_entries })
+        let audit_entries =
+            self.audit_entries_of_send(caller, &checked.broadcast, replaced.as_ref());
+        Ok(Approved {
+            checked,
+            audit_entries,
+        })
     }
 
     /// Only campaigns are recorded. Personal sends are too many, and each names its key anyway.
@@ -178,7 +212,10 @@ impl Services {
         sent: &Broadcast,
         replaced: Option<&Broadcast>,
     ) -> Vec<AuditEntry> {
-        let actions = [(Action::ReplaceBroadcast, replaced), (Action::SendBroadcast, Some(sent))];
+        let actions = [
+            (Action::ReplaceBroadcast, replaced),
+            (Action::SendBroadcast, Some(sent)),
+        ];
         let entry = |(action, broadcast): (Action, Option<&Broadcast>)| {
             let campaign = broadcast.filter(|broadcast| broadcast.spec.kind() == Kind::Campaign)?;
             Some(self.audit_entry(caller, action, Some(campaign.id.into())))
@@ -186,7 +223,8 @@ impl Services {
         actions.into_iter().filter_map(entry).collect()
     }
 
-    /// It runs in a task of its own, so that a caller who hangs up cannot leave a broadcast stored and not started.
+    /// It runs in a task of its own, so that a caller who hangs up cannot leave a broadcast stored
+    /// and not started.
     pub(super) async fn accept(
         &self,
         caller: &Caller,
@@ -194,8 +232,13 @@ impl Services {
         idempotency: Option<Idempotency>,
         permit: Option<IntakePermit>,
     ) -> Result<std::result::Result<Accepted, AcceptError>> {
-        let Approved { mut checked, audit_entries } = approved;
-        Arc::make_mut(&mut checked.broadcast.spec).author.clone_from(&caller.grant.author);
+        let Approved {
+            mut checked,
+            audit_entries,
+        } = approved;
+        Arc::make_mut(&mut checked.broadcast.spec)
+            .author
+            .clone_from(&caller.grant.author);
         let accepting = self.engine.accepting.clone();
         let task = tokio::spawn(async move {
             let accepted = accepting.accept(checked, idempotency, audit_entries).await;

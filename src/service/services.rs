@@ -31,7 +31,15 @@ impl Services {
         supervisor: Supervisor,
     ) -> Self {
         let store = engine.store.clone();
-        Self { store, engine, webhooks, apps, metrics, supervisor, making_key: Default::default() }
+        Self {
+            store,
+            engine,
+            webhooks,
+            apps,
+            metrics,
+            supervisor,
+            making_key: Default::default(),
+        }
     }
 
     /// The time by the store's clock, which all nodes share.

@@ -8,7 +8,8 @@ use super::services::Services;
 use crate::apps::App;
 use crate::directory::Registered;
 use crate::domain::{
-    Action, Invalid, Patch, Profile, Refusal, RegistrationInput, Scope, Subscription, SubscriptionKey, SubscriptionView,
+    Action, Invalid, Patch, Profile, Refusal, RegistrationInput, Scope, Subscription,
+    SubscriptionKey, SubscriptionView,
 };
 
 /// A list reads at least this many subscriptions at once, since its filter may pass few of them.
@@ -30,12 +31,18 @@ fn key_of(id: &str) -> Result<SubscriptionKey> {
 }
 
 async fn view(app: &App, mut subscription: Subscription) -> Result<SubscriptionView> {
-    app.directory.read_as_declared(vec![&mut subscription.profile.attributes]).await?;
+    app.directory
+        .read_as_declared(vec![&mut subscription.profile.attributes])
+        .await?;
     Ok(subscription.into())
 }
 
 impl Services {
-    pub async fn register(&self, caller: &Caller, input: RegistrationInput) -> Result<RegisterOutcome> {
+    pub async fn register(
+        &self,
+        caller: &Caller,
+        input: RegistrationInput,
+    ) -> Result<RegisterOutcome> {
         let app = &caller.app;
         let mut registration = input.check(&app.hosts)?;
         app.directory.convert(&mut registration.attributes).await?;
@@ -43,15 +50,19 @@ impl Services {
             let known = app.directory.find(&registration.locator).await?;
             Ok(known.map(|known| known.profile.muted).unwrap_or_default())
         };
-        self.check_mutes(app, &registration.mutes, present_mutes).await?;
+        self.check_mutes(app, &registration.mutes, present_mutes)
+            .await?;
         let (mut subscription, registered) = app.directory.register(&registration).await?;
         if !caller.grant.has(Scope::Subscribers) {
-            // This key sees only what it has set. Otherwise registering a token would tell whose it is.
+            // This key sees only what it has set. Otherwise registering a token would tell whose it
+            // is.
             subscription.profile = Profile::default();
             registration.change(&mut subscription.profile)?;
         }
         Ok(RegisterOutcome {
-            subscription: view(app, subscription).await?.with_warnings(registration.warnings),
+            subscription: view(app, subscription)
+                .await?
+                .with_warnings(registration.warnings),
             is_new: registered == Registered::Created,
         })
     }
@@ -71,19 +82,37 @@ impl Services {
             found.extend(walk.step().await?);
             searched += step;
         }
-        let attributes = found.iter_mut().map(|subscription| &mut subscription.profile.attributes);
-        caller.app.directory.read_as_declared(attributes.collect()).await?;
-        let views = found.into_iter().map(|subscription| (subscription.key, subscription.into()));
+        let attributes = found
+            .iter_mut()
+            .map(|subscription| &mut subscription.profile.attributes);
+        caller
+            .app
+            .directory
+            .read_as_declared(attributes.collect())
+            .await?;
+        let views = found
+            .into_iter()
+            .map(|subscription| (subscription.key, subscription.into()));
         let reached = (!walk.is_done()).then(|| walk.cursor());
         Ok(Page::of(views, limit).or_continue_at(reached))
     }
 
     pub async fn subscription(&self, caller: &Caller, id: &str) -> Result<SubscriptionView> {
-        let subscription = caller.app.directory.get(key_of(id)?).await?.ok_or_else(missing)?;
+        let subscription = caller
+            .app
+            .directory
+            .get(key_of(id)?)
+            .await?
+            .ok_or_else(missing)?;
         view(&caller.app, subscription).await
     }
 
-    pub async fn change_subscription(&self, caller: &Caller, id: &str, mut patch: Patch) -> Result<SubscriptionView> {
+    pub async fn change_subscription(
+        &self,
+        caller: &Caller,
+        id: &str,
+        mut patch: Patch,
+    ) -> Result<SubscriptionView> {
         let app = &caller.app;
         let key = key_of(id)?;
         if let Some(changes) = patch.attributes_mut() {
@@ -94,11 +123,16 @@ impl Services {
             Ok(known.map(|known| known.profile.muted).unwrap_or_default())
         };
         self.check_mutes(app, &patch.mutes(), present_mutes).await?;
-        let mut changed = app.directory.edit(key, |profile| patch.apply(profile)).await?.ok_or_else(missing)?;
+        let mut changed = app
+            .directory
+            .edit(key, |profile| patch.apply(profile))
+            .await?
+            .ok_or_else(missing)?;
         if caller.grant.has(Scope::Subscribers) {
             return view(app, changed).await;
         }
-        // This key sees only what it has set. Otherwise an empty change would read any subscription.
+        // This key sees only what it has set. Otherwise an empty change would read any
+        // subscription.
         changed.profile = Profile::default();
         patch.apply(&mut changed.profile)?;
         Ok(SubscriptionView::from(changed).without_address())
@@ -107,8 +141,13 @@ impl Services {
     pub async fn delete_subscription(&self, caller: &Caller, id: &str) -> Result<()> {
         let directory = &caller.app.directory;
         let subscription = directory.get(key_of(id)?).await?.ok_or_else(missing)?;
-        self.record(caller, Action::DeleteSubscription, Some(id.to_owned())).await?;
-        if directory.delete(subscription.key).await? { Ok(()) } else { Err(missing()) }
+        self.record(caller, Action::DeleteSubscription, Some(id.to_owned()))
+            .await?;
+        if directory.delete(subscription.key).await? {
+            Ok(())
+        } else {
+            Err(missing())
+        }
     }
 
     /// Returns false if the address is unknown, or is no longer that user's.
@@ -116,12 +155,15 @@ impl Services {
         let directory = &caller.app.directory;
         let locator = input.locator()?;
         if input.user.is_none() {
-            let detail =
-                "give the `user` who is logging out, so that a late request cannot log out the device's next user";
+            let detail = "give the `user` who is logging out, so that a late request cannot log out the device's next user";
             return Err(Invalid::new("user_required", "user", detail).into());
         }
         let is_theirs = |profile: &Profile| profile.user == input.user;
-        let Some(found) = directory.find(&locator).await?.filter(|found| is_theirs(&found.profile)) else {
+        let Some(found) = directory
+            .find(&locator)
+            .await?
+            .filter(|found| is_theirs(&found.profile))
+        else {
             return Ok(false);
         };
         // The user is compared again, since the device may change hands before this is written.

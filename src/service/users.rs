@@ -8,7 +8,9 @@ use super::errors::Result;
 use super::services::Services;
 use crate::apps::App;
 use crate::directory::UserPatch;
-use crate::domain::{Action, Attributes, Audience, Mutes, Name, Refusal, Scope, Subscription, User};
+use crate::domain::{
+    Action, Attributes, Audience, Mutes, Name, Refusal, Scope, Subscription, User,
+};
 use crate::store::{self, Erased};
 
 pub struct UserDetails {
@@ -55,15 +57,36 @@ impl Services {
             return details(app, patch.name, Some(record)).await;
         }
         // This key sees only what it has set. Otherwise an empty change would read any user.
-        let User { name, attributes, muted, .. } = patch.apply(None)?;
-        Ok(UserDetails { name, attributes, muted, is_damaged: false, subscriptions: None })
+        let User {
+            name,
+            attributes,
+            muted,
+            ..
+        } = patch.apply(None)?;
+        Ok(UserDetails {
+            name,
+            attributes,
+            muted,
+            is_damaged: false,
+            subscriptions: None,
+        })
     }
 
     pub async fn erase_user(&self, caller: &Caller, name: Name) -> Result<Erasure> {
         // The entry has no target, or the trail would keep the name that is to be erased.
         self.record(caller, Action::EraseUser, None).await?;
-        let (deleted, Erased { had_record, had_history }) = caller.app.directory.erase(name).await?;
-        Ok(Erasure { deleted, had_record, had_history })
+        let (
+            deleted,
+            Erased {
+                had_record,
+                had_history,
+            },
+        ) = caller.app.directory.erase(name).await?;
+        Ok(Erasure {
+            deleted,
+            had_record,
+            had_history,
+        })
     }
 
     async fn user_record(&self, app: &App, name: &Name) -> store::Result<Option<User>> {
@@ -73,15 +96,30 @@ impl Services {
 }
 
 async fn details(app: &App, name: Name, record: Option<User>) -> Result<UserDetails> {
-    let theirs = Audience { users: Some([name.clone()].into()), ..Audience::everyone() };
+    let theirs = Audience {
+        users: Some([name.clone()].into()),
+        ..Audience::everyone()
+    };
     let mut subscriptions = app.walk(theirs, None).step().await?;
     if record.is_none() && subscriptions.is_empty() {
         let detail = "this app has neither a record nor a subscription of that user; names are case-sensitive";
         return Err(Refusal::not_found(detail));
     }
     let is_damaged = record.as_ref().is_some_and(User::is_damaged);
-    let (mut attributes, muted) = record.map(|record| (record.attributes, record.muted)).unwrap_or_default();
-    let of_devices = subscriptions.iter_mut().map(|subscription| &mut subscription.profile.attributes);
-    app.directory.read_as_declared(of_devices.chain([&mut attributes]).collect()).await?;
-    Ok(UserDetails { name, attributes, muted, is_damaged, subscriptions: Some(subscriptions) })
+    let (mut attributes, muted) = record
+        .map(|record| (record.attributes, record.muted))
+        .unwrap_or_default();
+    let of_devices = subscriptions
+        .iter_mut()
+        .map(|subscription| &mut subscription.profile.attributes);
+    app.directory
+        .read_as_declared(of_devices.chain([&mut attributes]).collect())
+        .await?;
+    Ok(UserDetails {
+        name,
+        attributes,
+        muted,
+        is_damaged,
+        subscriptions: Some(subscriptions),
+    })
 }

@@ -24,8 +24,12 @@ impl Services {
     }
 
     pub async fn test_webhook(&self, caller: &Caller, name: &str) -> Result<TestResult> {
-        let found = self.webhooks.of(&caller.app.name).find(|receiver| receiver.name == name);
-        let detail = "this app has no such webhook; they are made in the settings, under `webhooks`";
+        let found = self
+            .webhooks
+            .of(&caller.app.name)
+            .find(|receiver| receiver.name == name);
+        let detail =
+            "this app has no such webhook; they are made in the settings, under `webhooks`";
         let receiver = found.ok_or_else(|| Refusal::not_found(detail))?;
         Ok(self.webhooks.test(receiver).await?)
     }

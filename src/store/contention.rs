@@ -8,7 +8,8 @@ use super::error::{Result, StoreError};
 const MOST_ROUNDS: u64 = 200;
 const LONGEST_WAIT_MILLISECONDS: u64 = 20;
 
-/// Waits a random while, which spreads out the writers that lost. It gives up after too many rounds.
+/// Waits a random while, which spreads out the writers that lost. It gives up after too many
+/// rounds.
 pub async fn step_back(round: u64) -> Result<()> {
     if round >= MOST_ROUNDS {
         return Err(StoreError::Contended);

@@ -1,4 +1,5 @@
-//! Copies one store into another. Until the last record is in, the new one is marked so that no release starts on it.
+//! Copies one store into another. Until the last record is in, the new one is marked so that no
+//! release starts on it.
 
 use std::sync::Arc;
 
@@ -17,15 +18,24 @@ use crate::domain::Status;
 use crate::metrics::Metrics;
 
 /// `progress` is told the rows that are done, and their total. Returns that total.
-pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u64)) -> anyhow::Result<u64> {
+pub async fn copy_store(
+    from: &StoreUrl,
+    to: &StoreUrl,
+    progress: impl Fn(u64, u64),
+) -> anyhow::Result<u64> {
     // Opening a store sets it up, which must not happen to somebody else's database.
     let is_store = |names: &[String]| {
-        ["broadcasts", "batches", "subscriptions"].iter().all(|own| names.contains(&own.to_string()))
+        ["broadcasts", "batches", "subscriptions"]
+            .iter()
+            .all(|own| names.contains(&own.to_string()))
     };
     let in_source = names_in(from).await.context("FROM")?;
     let in_target = names_in(to).await.context("TO")?;
     let not_empty = "TO is not empty; name a new file or database, on which no service has started";
-    ensure!(is_store(&in_source), "FROM is not a store of Fanfare's, or does not exist; check its URL");
+    ensure!(
+        is_store(&in_source),
+        "FROM is not a store of Fanfare's, or does not exist; check its URL"
+    );
     ensure!(in_target.is_empty() || is_store(&in_target), not_empty);
     let source = open_unused(from).await.context("FROM")?;
     let target = open_unused(to).await.context("TO")?;
@@ -46,7 +56,10 @@ pub async fn copy_store(from: &StoreUrl, to: &StoreUrl, progress: impl Fn(u64, u
     let cure = "the copy was cut off; delete TO, and copy again";
     tokio::try_join!(async { anyhow::Ok(source.dump(pages).await?) }, writing).context(cure)?;
     // On MongoDB, nothing keeps a node from starting meanwhile.
-    ensure!(source.peers("").await?.is_empty(), "a node has started on FROM, so {cure}");
+    ensure!(
+        source.peers("").await?.is_empty(),
+        "a node has started on FROM, so {cure}"
+    );
     target.mark_as_partial(false).await?;
     target.close().await?;
     Ok(total)
@@ -56,7 +69,10 @@ async fn open_unused(url: &StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
     let store = open(url, Listeners::default(), &Metrics::new([])).await?;
     let began = Instant::now();
     while !store.peers("").await?.is_empty() {
-        ensure!(began.elapsed() < NODES_GONE_WITHIN, "a Fanfare is using it; stop all of its nodes");
+        ensure!(
+            began.elapsed() < NODES_GONE_WITHIN,
+            "a Fanfare is using it; stop all of its nodes"
+        );
         sleep(NODES_GONE_WITHIN / 20).await;
     }
     Ok(store)
@@ -83,28 +99,69 @@ async fn each<T>(records: Vec<T>, write: impl AsyncFn(T) -> Result<()>) -> Resul
 
 async fn write(store: &dyn Store, page: Page) -> anyhow::Result<()> {
     Ok(match page {
-        Page::Secrets(all) => each(all, async |(name, value)| store.keep_secret(&name, &value).await.map(drop)).await,
+        Page::Secrets(all) => {
+            each(all, async |(name, value)| {
+                store.keep_secret(&name, &value).await.map(drop)
+            })
+            .await
+        }
         Page::Subscriptions(all) => {
-            if let Some(damaged) = all.iter().find(|subscription| subscription.status == Status::Damaged) {
-                bail!("the subscription {} is damaged; delete it in FROM", damaged.key);
+            if let Some(damaged) = all
+                .iter()
+                .find(|subscription| subscription.status == Status::Damaged)
+            {
+                bail!(
+                    "the subscription {} is damaged; delete it in FROM",
+                    damaged.key
+                );
             }
-            let inserted = store.change_subscriptions(all.into_iter().map(Change::Insert).collect()).await?;
-            ensure!(!inserted.contains(&false), "TO already has one of the subscriptions");
+            let inserted = store
+                .change_subscriptions(all.into_iter().map(Change::Insert).collect())
+                .await?;
+            ensure!(
+                !inserted.contains(&false),
+                "TO already has one of the subscriptions"
+            );
             Ok(())
         }
         Page::Users(all) => {
             if let Some((_, damaged)) = all.iter().find(|(_, user)| user.is_damaged()) {
-                bail!("the user `{}` is damaged; mend or erase them in FROM", damaged.name.0);
+                bail!(
+                    "the user `{}` is damaged; mend or erase them in FROM",
+                    damaged.name.0
+                );
             }
-            let new = all.into_iter().map(|(app, user)| (app, UserChange { user, replaces: None })).collect();
-            each(by_app(new), async |(app, users)| store.change_users(&app, users).await.map(drop)).await
+            let new = all
+                .into_iter()
+                .map(|(app, user)| {
+                    (
+                        app,
+                        UserChange {
+                            user,
+                            replaces: None,
+                        },
+                    )
+                })
+                .collect();
+            each(by_app(new), async |(app, users)| {
+                store.change_users(&app, users).await.map(drop)
+            })
+            .await
         }
         Page::FormerDevices(all) => {
-            each(by_app(all), async |(app, own)| store.note_former_devices(&app, own).await).await
+            each(by_app(all), async |(app, own)| {
+                store.note_former_devices(&app, own).await
+            })
+            .await
         }
         Page::Categories(all) => {
-            each(all, async |(app, category)| store.put_category(&app, &category, Expected::Anything).await.map(drop))
-                .await
+            each(all, async |(app, category)| {
+                store
+                    .put_category(&app, &category, Expected::Anything)
+                    .await
+                    .map(drop)
+            })
+            .await
         }
         Page::Declarations(all) => {
             for (app, declarations) in all {
@@ -116,7 +173,12 @@ async fn write(store: &dyn Store, page: Page) -> anyhow::Result<()> {
         }
         Page::Keys(all) => each(all, async |key| store.add_key(&key).await).await,
         Page::Trail(all) => store.add_to_trail(all).await,
-        Page::Queues(all) => each(all, async |(queue, state)| store.change_queue(&queue, &state).await.map(drop)).await,
+        Page::Queues(all) => {
+            each(all, async |(queue, state)| {
+                store.change_queue(&queue, &state).await.map(drop)
+            })
+            .await
+        }
         Page::Rows(rows) => store.restore(rows).await,
     }?)
 }

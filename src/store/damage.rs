@@ -1,5 +1,5 @@
-//! Records that cannot be read. Each is set aside where it is decoded, so that it costs nobody else. It is named in the
-//! log, counted, and remembered for the doctor.
+//! Records that cannot be read. Each is set aside where it is decoded, so that it costs nobody
+//! else. It is named in the log, counted, and remembered for the doctor.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 use super::error::StoreError;
 use crate::domain::{
-    Address, Attributes, BroadcastId, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time, User, UserMark,
+    Address, Attributes, BroadcastId, Mutes, Name, Profile, Status, Subscription, SubscriptionKey,
+    Time, User, UserMark,
 };
 use crate::metrics::Metrics;
 
@@ -64,7 +65,9 @@ impl fmt::Display for Damaged {
         match self {
             Self::Subscription { key, .. } => write!(formatter, "the subscription {key}"),
             Self::User { name, .. } => write!(formatter, "the user `{}`", name.0.escape_debug()),
-            Self::Category { name, .. } => write!(formatter, "the category `{}`", name.0.escape_debug()),
+            Self::Category { name, .. } => {
+                write!(formatter, "the category `{}`", name.0.escape_debug())
+            }
             Self::AuditEntry { id, .. } => write!(formatter, "the audit entry {id}"),
             Self::Key { id } => write!(formatter, "the key {id}"),
             Self::Broadcast(id) => write!(formatter, "the broadcast {id}"),
@@ -81,12 +84,18 @@ pub struct DamageLog {
 
 impl DamageLog {
     pub fn new(metrics: &Metrics) -> Self {
-        Self { counter: metrics.unreadable.clone(), met_at: Mutex::default() }
+        Self {
+            counter: metrics.unreadable.clone(),
+            met_at: Mutex::default(),
+        }
     }
 
     pub fn note(&self, record: Damaged) {
         let mut met_at = self.met_at.lock();
-        if met_at.get(&record).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
+        if met_at
+            .get(&record)
+            .is_some_and(|at| at.elapsed() < REPEAT_AFTER)
+        {
             return;
         }
         self.counter.with_label_values(&[record.kind()]).inc();
@@ -109,19 +118,31 @@ impl DamageLog {
     }
 
     pub(super) fn note_subscriptions(&self, found: &[Subscription]) {
-        for subscription in found.iter().filter(|subscription| subscription.status == Status::Damaged) {
-            self.note(Damaged::Subscription { app: subscription.app.clone(), key: subscription.key });
+        for subscription in found
+            .iter()
+            .filter(|subscription| subscription.status == Status::Damaged)
+        {
+            self.note(Damaged::Subscription {
+                app: subscription.app.clone(),
+                key: subscription.key,
+            });
         }
     }
 
     pub(super) fn note_users<'a>(&self, app: &str, found: impl IntoIterator<Item = &'a User>) {
         for user in found.into_iter().filter(|user| user.is_damaged()) {
-            self.note(Damaged::User { app: app.into(), name: user.name.clone() });
+            self.note(Damaged::User {
+                app: app.into(),
+                name: user.name.clone(),
+            });
         }
     }
 
     /// For a record that nothing can stand in for. Whatever needs it waits until it is mended.
-    pub(super) fn required<T>(&self, mut found: Vec<Result<T, Damaged>>) -> Result<Option<T>, StoreError> {
+    pub(super) fn required<T>(
+        &self,
+        mut found: Vec<Result<T, Damaged>>,
+    ) -> Result<Option<T>, StoreError> {
         found.pop().transpose().map_err(|damaged| {
             let error = StoreError::Unreadable(damaged.to_string());
             self.note(damaged);
@@ -130,12 +151,19 @@ impl DamageLog {
     }
 
     /// Returns the records that could be read, and notes the others.
-    pub(super) fn readable<T>(&self, found: impl IntoIterator<Item = Result<T, Damaged>>) -> Vec<T> {
-        found.into_iter().filter_map(|record| record.map_err(|damaged| self.note(damaged)).ok()).collect()
+    pub(super) fn readable<T>(
+        &self,
+        found: impl IntoIterator<Item = Result<T, Damaged>>,
+    ) -> Vec<T> {
+        found
+            .into_iter()
+            .filter_map(|record| record.map_err(|damaged| self.note(damaged)).ok())
+            .collect()
     }
 }
 
-/// What can still be read of a damaged subscription. It is enough to find it, erase it, or register it again.
+/// What can still be read of a damaged subscription. It is enough to find it, erase it, or register
+/// it again.
 pub(super) struct Salvage {
     pub key: SubscriptionKey,
     pub app: Arc<str>,
@@ -157,7 +185,10 @@ impl From<Salvage> for Subscription {
                 user: salvage.user,
                 last_user: salvage.last_user,
                 topics: salvage.topics.unwrap_or_default(),
-                attributes: salvage.attributes.filter(Attributes::is_whole).unwrap_or_default(),
+                attributes: salvage
+                    .attributes
+                    .filter(Attributes::is_whole)
+                    .unwrap_or_default(),
                 muted: salvage.muted.unwrap_or_default(),
                 ..Profile::default()
             },

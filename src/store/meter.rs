@@ -1,4 +1,5 @@
-//! Puts a deadline on every store call, times it, logs its failure, and remembers whether writes are failing.
+//! Puts a deadline on every store call, times it, logs its failure, and remembers whether writes
+//! are failing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +45,11 @@ impl Meter {
         }
     }
 
-    pub async fn read<T>(&self, operation: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn read<T>(
+        &self,
+        operation: &str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.read_within(operation, DEADLINE, call).await
     }
 
@@ -55,14 +60,21 @@ impl Meter {
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let started = Instant::now();
-        let result = tokio::time::timeout_at(started + deadline, call).await.unwrap_or(Err(StoreError::Deadline));
+        let result = tokio::time::timeout_at(started + deadline, call)
+            .await
+            .unwrap_or(Err(StoreError::Deadline));
         self.observe(operation, started, result.as_ref().err());
         result
     }
 
-    /// For a query that reads a whole index. Such reports take turns, so that they leave room for all other calls.
-    /// `call` is given the turn, and must keep it for as long as the store is working on the query.
-    pub async fn report<T, Call>(&self, operation: &str, call: impl FnOnce(OwnedMutexGuard<()>) -> Call) -> Result<T>
+    /// For a query that reads a whole index. Such reports take turns, so that they leave room for
+    /// all other calls. `call` is given the turn, and must keep it for as long as the store is
+    /// working on the query.
+    pub async fn report<T, Call>(
+        &self,
+        operation: &str,
+        call: impl FnOnce(OwnedMutexGuard<()>) -> Call,
+    ) -> Result<T>
     where
         Call: Future<Output = Result<T>>,
     {
@@ -70,7 +82,11 @@ impl Meter {
         self.read_within(operation, REPORT_DEADLINE, in_turn).await
     }
 
-    pub async fn write<T>(&self, operation: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn write<T>(
+        &self,
+        operation: &str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.read(operation, call).await.inspect_err(|error| {
             if !matches!(error, StoreError::Contended | StoreError::Unreadable(_)) {
                 *self.failed_write.lock() = Some((error.clone(), Instant::now()));
@@ -81,8 +97,12 @@ impl Meter {
     fn observe(&self, operation: &str, started: Instant, error: Option<&StoreError>) {
         let now = Instant::now();
         let error = error.filter(|error| !matches!(error, StoreError::Contended));
-        self.duration.with_label_values(&[operation]).observe((now - started).as_secs_f64());
-        self.errors.with_label_values(&[operation]).inc_by(error.is_some().into());
+        self.duration
+            .with_label_values(&[operation])
+            .observe((now - started).as_secs_f64());
+        self.errors
+            .with_label_values(&[operation])
+            .inc_by(error.is_some().into());
         if let Some(error) = error {
             let mut logged_at = self.logged_at.lock();
             if logged_at.is_none_or(|at| now >= at + LOG_AT_MOST_EVERY) {
@@ -92,9 +112,12 @@ impl Meter {
         }
     }
 
-    /// `probe` is a write that changes nothing of meaning. A write that was only slow is not held against the store.
+    /// `probe` is a write that changes nothing of meaning. A write that was only slow is not held
+    /// against the store.
     pub async fn check_writes(&self, probe: impl Future<Output = Result<()>>) -> Result<()> {
-        let Some((error, failed_at)) = self.failed_write.lock().clone() else { return Ok(()) };
+        let Some((error, failed_at)) = self.failed_write.lock().clone() else {
+            return Ok(());
+        };
         if failed_at.elapsed() < FAILURE_STANDS_FOR && !matches!(error, StoreError::Deadline) {
             return Err(error);
         }
@@ -106,7 +129,9 @@ impl Meter {
     /// Only the store knows which reports were new.
     pub fn count_engagement(&self, app: &str, Engagement { received, clicked }: Engagement) {
         for (event, count) in [("received", received), ("clicked", clicked)] {
-            self.engagement.with_label_values(&[app, event]).inc_by(count);
+            self.engagement
+                .with_label_values(&[app, event])
+                .inc_by(count);
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Durable state, behind ports that every kind of store implements. A store decides no rule: it stores what it is
-//! given, and says whether a conditional write took effect. `contract/` has the cases that every store must pass.
+//! Durable state, behind ports that every kind of store implements. A store decides no rule: it
+//! stores what it is given, and says whether a conditional write took effect. `contract/` has the
+//! cases that every store must pass.
 
 mod contention;
 #[cfg(test)]
@@ -26,9 +27,10 @@ pub use error::{Result, StoreError};
 pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name, unsorted_queue};
 pub use opening::{BACKUP_MARK, back_up, open, read_secret};
 pub use records::{
-    Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange, DestinationRecord, End, Erased,
-    Expected, HolderCounts, Idempotency, Index, Keep, NewBatch, NewBroadcast, Postponement, Presence, Relatives,
-    Remaining, SHORT_READ, Steer, Stored, Summary, Unreadable, UserChange, Wanted, from_json,
+    Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange,
+    DestinationRecord, End, Erased, Expected, HolderCounts, Idempotency, Index, Keep, NewBatch,
+    NewBroadcast, Postponement, Presence, Relatives, Remaining, SHORT_READ, Steer, Stored, Summary,
+    Unreadable, UserChange, Wanted, from_json,
 };
 pub use search::Search;
 pub use traits::Store;

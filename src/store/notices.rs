@@ -16,13 +16,18 @@ pub struct Notice {
     pub at: Time,
     /// The id of what it is about.
     pub source: String,
-    /// As JSON. A subscription is read only when the call is made, so that erasure leaves nothing of it here.
+    /// As JSON. A subscription is read only when the call is made, so that erasure leaves nothing
+    /// of it here.
     pub item: Option<String>,
 }
 
 impl Notice {
     pub(super) fn of_deactivation(key: SubscriptionKey, at: Time) -> Self {
-        Self { at, source: key.to_string(), item: None }
+        Self {
+            at,
+            source: key.to_string(),
+            item: None,
+        }
     }
 }
 
@@ -51,7 +56,8 @@ pub fn queue_name(app: &str, webhook: &str, event: EventType) -> String {
     format!("{app}/{webhook}/{}", event.name())
 }
 
-/// For the marks that a copy finds in MongoDB: it has no settings, and so knows no webhook. A node's start sorts them.
+/// For the marks that a copy finds in MongoDB: it has no settings, and so knows no webhook. A
+/// node's start sorts them.
 pub fn unsorted_queue(app: &str, event: EventType) -> String {
     queue_name(app, "", event)
 }
@@ -64,8 +70,10 @@ impl Listeners {
     pub fn of(settings: &Settings) -> Self {
         let mut listeners = Self::default();
         for (app, own) in &settings.apps {
-            for (name, event) in
-                own.webhooks.iter().flat_map(|(name, one)| one.events().map(move |event| (name, event)))
+            for (name, event) in own
+                .webhooks
+                .iter()
+                .flat_map(|(name, one)| one.events().map(move |event| (name, event)))
             {
                 listeners
                     .0
@@ -80,7 +88,10 @@ impl Listeners {
     }
 
     pub fn queues(&self, app: &str, event: EventType) -> &[String] {
-        self.0.get(&event).and_then(|apps| apps.get(app)).map_or(&[], Vec::as_slice)
+        self.0
+            .get(&event)
+            .and_then(|apps| apps.get(app))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn hear(&self, app: &str, event: EventType) -> bool {
@@ -88,6 +99,11 @@ impl Listeners {
     }
 
     pub fn apps(&self, event: EventType) -> Vec<&str> {
-        self.0.get(&event).into_iter().flat_map(BTreeMap::keys).map(String::as_str).collect()
+        self.0
+            .get(&event)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+            .map(String::as_str)
+            .collect()
     }
 }

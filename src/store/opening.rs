@@ -10,7 +10,11 @@ use crate::config::StoreUrl;
 use crate::metrics::Metrics;
 
 /// Opens the store and brings its format up to date.
-pub async fn open(url: &StoreUrl, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Arc<dyn Store>> {
+pub async fn open(
+    url: &StoreUrl,
+    listeners: Listeners,
+    metrics: &Metrics,
+) -> anyhow::Result<Arc<dyn Store>> {
     Ok(match url {
         StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, listeners, metrics)?),
         StoreUrl::MongoDb(url) => Arc::new(mongodb::open(url, listeners, metrics).await?),
@@ -39,7 +43,8 @@ pub fn back_up(url: &StoreUrl, file: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// Of its tables or collections. It changes nothing, so it can be asked of a database that may not be Fanfare's.
+/// Of its tables or collections. It changes nothing, so it can be asked of a database that may not
+/// be Fanfare's.
 pub async fn names_in(url: &StoreUrl) -> anyhow::Result<Vec<String>> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::table_names(path),

@@ -1,12 +1,13 @@
-//! A store's contents, in a form that belongs to neither kind. JSON and packed bytes stay as they are stored.
+//! A store's contents, in a form that belongs to neither kind. JSON and packed bytes stay as they
+//! are stored.
 
 use serde::{Deserialize, Serialize};
 
 use super::notices::{Notice, QueueState};
 use super::records::DestinationRecord;
 use crate::domain::{
-    AuditEntry, BatchMark, BroadcastId, Category, Declarations, Engagement, Ownership, Person, Seen, StoredKey,
-    Subscription, Time, User,
+    AuditEntry, BatchMark, BroadcastId, Category, Declarations, Engagement, Ownership, Person,
+    Seen, StoredKey, Subscription, Time, User,
 };
 
 /// A page ends at whichever comes first.
@@ -44,7 +45,8 @@ pub enum Rows {
     Destinations(Vec<DestinationRecord>),
 }
 
-/// Its members are named as both stores name them. It comes with the people whom it names, if it names any.
+/// Its members are named as both stores name them. It comes with the people whom it names, if it
+/// names any.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BroadcastRow {

@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use crate::domain::{
-    Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending, LaneId, Listing,
-    Name, Person, Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
+    Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending,
+    LaneId, Listing, Name, Person, Recipient, Status, Subscription, SubscriptionKey, Tally, Time,
+    Totals, User, to_json,
 };
 
 /// A node that has stopped is still announced for at most this long.
 pub(super) const NODES_GONE_WITHIN: Duration = Duration::from_secs(4);
-/// A resume makes its batches due at once. This bounds their wait if a resume is broken off before that.
+/// A resume makes its batches due at once. This bounds their wait if a resume is broken off before
+/// that.
 const PUT_OFF_WHILE_PAUSED: Duration = Duration::from_hours(1);
 const SET_ASIDE_FOR: Duration = Duration::from_hours(1);
 
@@ -32,7 +34,8 @@ pub const SHORT_READ: usize = 101;
 
 pub enum Change {
     Insert(Subscription),
-    /// Replaces the revision before this one. Its address may be a new one that no other subscription has.
+    /// Replaces the revision before this one. Its address may be a new one that no other
+    /// subscription has.
     Replace(Subscription),
     Delete(SubscriptionKey, i64),
 }
@@ -57,7 +60,11 @@ pub struct HolderCounts {
 
 /// As `Users::typed_names` spells them.
 pub(super) fn typed_names(app: &str, attributes: &Attributes) -> Vec<String> {
-    attributes.typed_names().iter().map(|name| [app, "/", name].concat()).collect()
+    attributes
+        .typed_names()
+        .iter()
+        .map(|name| [app, "/", name].concat())
+        .collect()
 }
 
 /// Asks to count a broadcast against each person's cap.
@@ -163,9 +170,19 @@ impl NewBatch {
     }
 
     fn of(batch: &Batch, state: Checkpoint) -> Self {
-        let inline = batch.inline.as_ref().filter(|_| state.keeps_inline()).map(to_json);
+        let inline = batch
+            .inline
+            .as_ref()
+            .filter(|_| state.keeps_inline())
+            .map(to_json);
         let last = batch.members.last().copied().unwrap_or_default();
-        Self { small: batch.small, last, members: pack(&batch.members), inline, state }
+        Self {
+            small: batch.small,
+            last,
+            members: pack(&batch.members),
+            inline,
+            state,
+        }
     }
 }
 
@@ -187,7 +204,9 @@ pub struct Unreadable {
 
 impl Unreadable {
     pub fn id_of(stored: &Result<Broadcast, Self>) -> BroadcastId {
-        stored.as_ref().map_or_else(|unreadable| unreadable.id, |broadcast| broadcast.id)
+        stored
+            .as_ref()
+            .map_or_else(|unreadable| unreadable.id, |broadcast| broadcast.id)
     }
 }
 
@@ -211,7 +230,8 @@ pub enum Steer {
         review_at: Time,
     },
     Rate(Option<f64>),
-    /// Changes no control, and only makes the batches due: after a resume that was broken off, or for new quiet hours.
+    /// Changes no control, and only makes the batches due: after a resume that was broken off, or
+    /// for new quiet hours.
     Wake,
 }
 
@@ -220,7 +240,8 @@ pub struct End {
     pub ending: Ending,
     /// What the caller takes it to be. It ends only if that is so.
     pub cancelled: bool,
-    /// The totals are of the batches that it was accepted with, so it ends only if no review can have added one.
+    /// The totals are of the batches that it was accepted with, so it ends only if no review can
+    /// have added one.
     pub as_accepted: bool,
     /// It has variables, and nobody has failed for whom they would be kept.
     pub drops_variables: bool,
@@ -261,7 +282,8 @@ pub struct Summary {
 impl Summary {
     pub fn totals<'a>(all: impl IntoIterator<Item = &'a Self>) -> Totals {
         let mut totals = Totals::default();
-        all.into_iter().for_each(|batch| totals.add(batch.id.lane.destination.channel(), &batch.tally));
+        all.into_iter()
+            .for_each(|batch| totals.add(batch.id.lane.destination.channel(), &batch.tally));
         totals
     }
 }
@@ -269,11 +291,19 @@ impl Summary {
 #[derive(Clone)]
 pub enum Wanted {
     /// Due batches of one size class, to send.
-    Due { lane: LaneId, small: bool, except: Vec<BroadcastId> },
+    Due {
+        lane: LaneId,
+        small: bool,
+        except: Vec<BroadcastId>,
+    },
     /// Due batches `of` these broadcasts that were leased before, and so may have retries.
     HeldBefore { lane: LaneId, of: Vec<BroadcastId> },
     /// Due batches in which somebody's clock for giving up started by `since`.
-    Overdue { lane: LaneId, since: Time, except: Vec<BroadcastId> },
+    Overdue {
+        lane: LaneId,
+        since: Time,
+        except: Vec<BroadcastId>,
+    },
     /// A broadcast's open batches that nobody holds, due or not.
     Unheld(BroadcastId),
 }
@@ -288,12 +318,17 @@ pub struct Postponement {
 
 impl Postponement {
     pub fn if_paused(control: Control, now: Time) -> Option<Self> {
-        (control.paused && !control.cancelled)
-            .then_some(Self { until: now + PUT_OFF_WHILE_PAUSED, control: Some(control) })
+        (control.paused && !control.cancelled).then_some(Self {
+            until: now + PUT_OFF_WHILE_PAUSED,
+            control: Some(control),
+        })
     }
 
     pub fn set_aside(now: Time) -> Self {
-        Self { until: now + SET_ASIDE_FOR, control: None }
+        Self {
+            until: now + SET_ASIDE_FOR,
+            control: None,
+        }
     }
 
     pub fn holds_under(&self, current: Option<Control>) -> bool {
@@ -306,7 +341,8 @@ impl Postponement {
 pub struct Checkpoint {
     pub id: BatchId,
     pub epoch: i64,
-    /// Grows within an epoch, so that a write which timed out and lands late cannot undo a later one.
+    /// Grows within an epoch, so that a write which timed out and lands late cannot undo a later
+    /// one.
     pub serial: i64,
     pub ledger: Vec<u8>,
     pub tally: Tally,
@@ -320,12 +356,17 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// A done batch keeps its inline recipients only if some have failed, and only until its broadcast ends.
+    /// A done batch keeps its inline recipients only if some have failed, and only until its
+    /// broadcast ends.
     pub fn keeps_inline(&self) -> bool {
         self.due.is_some() || !self.tally.failures.is_empty()
     }
     pub fn holding(batch: &Batch, until: Time) -> Self {
-        Self { due: Some(until), leased: true, ..Self::giving_back(batch, None, until) }
+        Self {
+            due: Some(until),
+            leased: true,
+            ..Self::giving_back(batch, None, until)
+        }
     }
 
     pub fn giving_back(batch: &Batch, put_off: Option<Postponement>, now: Time) -> Self {
@@ -392,7 +433,9 @@ pub(super) fn written_off(tally: &str) -> String {
 /// Everything else finds a member's entry by its place.
 pub(super) fn checked_batch(batch: Batch) -> Result<Batch> {
     if batch.members.len() != batch.ledger.entries.len() {
-        return Err(StoreError::Unreadable("a batch's ledger does not fit its members".into()));
+        return Err(StoreError::Unreadable(
+            "a batch's ledger does not fit its members".into(),
+        ));
     }
     Ok(batch)
 }
@@ -408,6 +451,9 @@ pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         // The parser's own words may quote an address.
-        StoreError::Unreadable(format!("its JSON is not as expected at column {}", error.column()))
+        StoreError::Unreadable(format!(
+            "its JSON is not as expected at column {}",
+            error.column()
+        ))
     })
 }

@@ -2,7 +2,8 @@
 
 use crate::domain::{BroadcastId, Name, State};
 
-/// All of its conditions must hold. A store may return more than they ask for, where a member says so.
+/// All of its conditions must hold. A store may return more than they ask for, where a member says
+/// so.
 #[derive(Clone, Default)]
 pub struct Search {
     /// It also finds those that are on their way into this state.
@@ -32,24 +33,41 @@ pub(super) enum SearchIndex {
 
 impl Search {
     pub(super) fn is_for_unfinished(&self) -> bool {
-        self.only_unfinished || matches!(self.state, Some(State::Scheduled | State::Sending | State::Paused))
+        self.only_unfinished
+            || matches!(
+                self.state,
+                Some(State::Scheduled | State::Sending | State::Paused)
+            )
     }
 
     pub(super) fn index(&self) -> SearchIndex {
         match self {
-            Self { author: Some(_), .. } => SearchIndex::Author,
-            Self { only_campaigns: true, .. } => SearchIndex::Campaigns,
+            Self {
+                author: Some(_), ..
+            } => SearchIndex::Author,
+            Self {
+                only_campaigns: true,
+                ..
+            } => SearchIndex::Campaigns,
             _ if self.is_for_unfinished() => SearchIndex::Unfinished,
             Self { name: Some(_), .. } => SearchIndex::Name,
-            Self { state: Some(State::Cancelled), .. } => SearchIndex::Cancelled,
-            Self { category: Some(_), .. } => SearchIndex::Category,
+            Self {
+                state: Some(State::Cancelled),
+                ..
+            } => SearchIndex::Cancelled,
+            Self {
+                category: Some(_), ..
+            } => SearchIndex::Category,
             _ => SearchIndex::All,
         }
     }
 
     /// The ids lie between these two texts.
     pub(super) fn bounds(&self) -> [String; 2] {
-        [self.after.map(String::from).unwrap_or_default(), upper_bound(self.before)]
+        [
+            self.after.map(String::from).unwrap_or_default(),
+            upper_bound(self.before),
+        ]
     }
 }
 

@@ -1,4 +1,5 @@
-//! Lets the requests that arrive during one call to the store share the next. A lone one waits for nothing.
+//! Lets the requests that arrive during one call to the store share the next. A lone one waits for
+//! nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,7 +40,11 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
         serve: impl Fn(Vec<Q>) -> F + Send + Sync + 'static,
     ) -> Arc<Self> {
         let serve = Box::new(move |requests| serve(requests).boxed());
-        Arc::new(Self { serve, waiting: Mutex::new(None), runtime: Handle::current() })
+        Arc::new(Self {
+            serve,
+            waiting: Mutex::new(None),
+            runtime: Handle::current(),
+        })
     }
 
     pub async fn ask(self: &Arc<Self>, request: Q) -> Result<A> {
@@ -61,24 +66,33 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
 
     /// For a request so large that others should not wait behind it.
     pub async fn ask_alone(&self, request: Q) -> Result<A> {
-        (self.serve)(vec![request]).await?.pop().ok_or(StoreError::Closed)
+        (self.serve)(vec![request])
+            .await?
+            .pop()
+            .ok_or(StoreError::Closed)
     }
 
     async fn serve_all(self: Arc<Self>) {
         let mut last_call = Duration::ZERO;
         loop {
-            // Tasks that are ready to run go first, since they are likely to ask too. But whoever made a long call,
-            // such as an import, is likely to make another, and those who waited behind it would wait for that as well.
+            // Tasks that are ready to run go first, since they are likely to ask too. But whoever
+            // made a long call, such as an import, is likely to make another, and those who waited
+            // behind it would wait for that as well.
             if last_call < LONG_CALL {
                 tokio::task::yield_now().await;
             }
-            let Some((requests, replies)) = self.next_group() else { return };
+            let Some((requests, replies)) = self.next_group() else {
+                return;
+            };
             let began = Instant::now();
             match (self.serve)(requests).await {
-                Ok(answers) => {
-                    replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer))))
-                }
-                Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
+                Ok(answers) => replies
+                    .into_iter()
+                    .zip(answers)
+                    .for_each(|(reply, answer)| drop(reply.send(Ok(answer)))),
+                Err(error) => replies
+                    .into_iter()
+                    .for_each(|reply| drop(reply.send(Err(error.clone())))),
             }
             last_call = began.elapsed();
         }
@@ -102,7 +116,8 @@ mod tests {
 
     use super::*;
 
-    /// The groups in which a caller's two requests are served, when a bystander asks during the first.
+    /// The groups in which a caller's two requests are served, when a bystander asks during the
+    /// first.
     async fn groups_when_a_call_takes(time: Duration) -> Vec<Vec<&'static str>> {
         let groups = Arc::new(Mutex::new(Vec::new()));
         let served = groups.clone();
@@ -111,7 +126,8 @@ mod tests {
             sleep(time).map(|()| Ok(group))
         });
         let caller = shared.clone();
-        let caller = tokio::spawn(async move { caller.ask("first").await.and(caller.ask("second").await) });
+        let caller =
+            tokio::spawn(async move { caller.ask("first").await.and(caller.ask("second").await) });
         sleep(time / 2).await;
         assert_eq!(shared.ask("bystander").await.unwrap(), "bystander");
         assert_eq!(caller.await.unwrap().unwrap(), "second");
@@ -120,11 +136,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn after_a_short_call_its_caller_joins_the_next() {
-        assert_eq!(groups_when_a_call_takes(LONG_CALL / 3).await, [vec!["first"], vec!["bystander", "second"]]);
+        assert_eq!(
+            groups_when_a_call_takes(LONG_CALL / 3).await,
+            [vec!["first"], vec!["bystander", "second"]]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn nobody_waits_for_two_long_calls_of_one_caller() {
-        assert_eq!(groups_when_a_call_takes(LONG_CALL * 3).await, [["first"], ["bystander"], ["second"]]);
+        assert_eq!(
+            groups_when_a_call_takes(LONG_CALL * 3).await,
+            [["first"], ["bystander"], ["second"]]
+        );
     }
 }

@@ -11,15 +11,16 @@ use super::error::Result;
 use super::notices::{Listeners, Notice, QueueState};
 use super::pages::{Page, Rows};
 use super::records::{
-    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord, DueWork, End, Erased,
-    Expected, HolderCounts, Index, Keep, NewBroadcast, Presence, Relatives, Remaining, Steer, Stored, Summary,
-    Unreadable, UserChange, Wanted,
+    Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord,
+    DueWork, End, Erased, Expected, HolderCounts, Index, Keep, NewBroadcast, Presence, Relatives,
+    Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
-    AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category, Control,
-    Declarations, DeclaredType, DeviceReport, Engagement, EventType, LaneId, Name, Ownership, Person, Recipient,
-    Relative, Seen, StoredKey, Subscription, SubscriptionKey, Time, User,
+    AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category,
+    Control, Declarations, DeclaredType, DeviceReport, Engagement, EventType, LaneId, Name,
+    Ownership, Person, Recipient, Relative, Seen, StoredKey, Subscription, SubscriptionKey, Time,
+    User,
 };
 
 /// Every change to a broadcast and its batches. Those that arrive during one write share the next.
@@ -31,19 +32,21 @@ pub trait Transitions {
     async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>>;
     /// `None` if the broadcast has ended, and `Contended` if a batch's place in its chain is taken.
     async fn advance(&self, advance: Advance) -> Result<Option<Control>>;
-    /// A pause also puts off the batches that nobody holds, and a resume or a new rate makes them due. `None` if the
-    /// broadcast has ended.
+    /// A pause also puts off the batches that nobody holds, and a resume or a new rate makes them
+    /// due. `None` if the broadcast has ended.
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>>;
-    /// Takes up to `limit` batches, each under a new epoch, the longest due first. A damaged batch keeps its lease, and so
-    /// is out of the others' way until that runs out. If its broadcast is being settled, it is written off instead.
+    /// Takes up to `limit` batches, each under a new epoch, the longest due first. A damaged batch
+    /// keeps its lease, and so is out of the others' way until that runs out. If its broadcast is
+    /// being settled, it is written off instead.
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>>;
-    /// Durable when it returns. False if the batch has a newer epoch, or a later checkpoint of this one.
+    /// Durable when it returns. False if the batch has a newer epoch, or a later checkpoint of this
+    /// one.
     async fn record(&self, checkpoint: Checkpoint) -> Result<bool>;
     /// True for the one caller that ended it.
     async fn end(&self, end: End) -> Result<bool>;
-    /// Deletes a bounded part of what ended before `time`, but no broadcast with an idempotency key that
-    /// ended at `keys_from` or later; and of the audit trail, the caps and the former devices that are no longer needed. False when
-    /// nothing was left.
+    /// Deletes a bounded part of what ended before `time`, but no broadcast with an idempotency key
+    /// that ended at `keys_from` or later; and of the audit trail, the caps and the former devices
+    /// that are no longer needed. False when nothing was left.
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
 }
 
@@ -54,7 +57,12 @@ pub trait Broadcasts {
     /// The holder of an idempotency key, and the fingerprint of its request.
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>>;
     /// Newest first, and without their audiences.
-    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>>;
+    async fn broadcasts(
+        &self,
+        app: &str,
+        search: Search,
+        limit: usize,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>>;
 
     /// Those that name any of `people`, newest first.
     async fn broadcasts_naming(
@@ -83,7 +91,13 @@ pub trait Subscriptions {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>>;
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>>;
     /// The first `limit` in `index` with a key above `after`, in key order.
-    async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>>;
+    async fn page(
+        &self,
+        app: &str,
+        index: Index,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<Subscription>>;
     /// The first `limit` keys above `after` of these users' subscriptions, in order.
     async fn keys_of_users(
         &self,
@@ -92,7 +106,8 @@ pub trait Subscriptions {
         after: SubscriptionKey,
         limit: usize,
     ) -> Result<Vec<SubscriptionKey>>;
-    /// Says of each change whether it took effect. It does not if the subscription is no longer as it was read.
+    /// Says of each change whether it took effect. It does not if the subscription is no longer as
+    /// it was read.
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>>;
     async fn newest_key(&self) -> Result<SubscriptionKey>;
     /// Topics after `after`, in byte order, with their numbers of active subscriptions.
@@ -102,21 +117,23 @@ pub trait Subscriptions {
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
-/// Where a method takes `names`, it answers for each in its place. A name may be repeated, and one that the
-/// store does not have gets `None`, or no attributes.
+/// Where a method takes `names`, it answers for each in its place. A name may be repeated, and one
+/// that the store does not have gets `None`, or no attributes.
 #[async_trait]
 pub trait Users {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>>;
     /// In byte order of their names.
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>>;
-    /// Says of each change whether it took effect. It does not if the record is no longer as it was read.
+    /// Says of each change whether it took effect. It does not if the record is no longer as it was
+    /// read.
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>>;
     /// A later note of the same user, subscription and beginning replaces an earlier one.
     async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()>;
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>>;
 
-    /// Deletes the record, and the user's variables, caps, former devices and places in the index by person.
+    /// Deletes the record, and the user's variables, caps, former devices and places in the index
+    /// by person.
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased>;
     /// Deletes what any broadcast keeps under these names. False if there was nothing.
     async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool>;
@@ -137,22 +154,30 @@ pub trait Categories {
     async fn category(&self, app: &str, name: &Name) -> Result<Option<Category>>;
 
     /// In byte order of their names.
-    async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>>;
+    async fn categories_after(&self, app: &str, after: &str, limit: usize)
+    -> Result<Vec<Category>>;
 
     /// False if what is stored is not as `expected`.
-    async fn put_category(&self, app: &str, category: &Category, expected: Expected<Category>) -> Result<bool>;
+    async fn put_category(
+        &self,
+        app: &str,
+        category: &Category,
+        expected: Expected<Category>,
+    ) -> Result<bool>;
 
     /// False if there was none.
     async fn delete_category(&self, app: &str, name: &Name) -> Result<bool>;
 
-    /// Returns those who are over the cap. The others are counted when it returns, whatever other nodes do meanwhile.
+    /// Returns those who are over the cap. The others are counted when it returns, whatever other
+    /// nodes do meanwhile.
     async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>>;
 }
 
 /// They are kept beside the ledgers, which their holders write whole.
 #[async_trait]
 pub trait Receipts {
-    /// Durable when it returns. A repeat changes nothing, and neither does a report of a broadcast that is purged.
+    /// Durable when it returns. A repeat changes nothing, and neither does a report of a broadcast
+    /// that is purged.
     async fn note_report(&self, app: &Arc<str>, report: DeviceReport) -> Result<()>;
 
     /// By variant.
@@ -162,7 +187,8 @@ pub trait Receipts {
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>>;
 }
 
-/// Each webhook has a queue of notices for each type of event. A notice is written with the change that it tells of.
+/// Each webhook has a queue of notices for each type of event. A notice is written with the change
+/// that it tells of.
 #[async_trait]
 pub trait Webhooks {
     fn listeners(&self) -> &Listeners;
@@ -170,7 +196,8 @@ pub trait Webhooks {
     /// For an event that changes nothing in the store.
     async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()>;
 
-    /// Where a change could only leave a mark on its own record, turns some marks into notices. False if none was left.
+    /// Where a change could only leave a mark on its own record, turns some marks into notices.
+    /// False if none was left.
     async fn gather_notices(&self) -> Result<bool>;
 
     /// Those that have any notice.

@@ -1,5 +1,5 @@
-//! Empties one queue into its receiver, a call at a time. Nodes take turns through the queue's `due`, which is a lease
-//! during a call, and the backoff after one that failed.
+//! Empties one queue into its receiver, a call at a time. Nodes take turns through the queue's
+//! `due`, which is a lease during a call, and the backoff after one that failed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,13 +35,18 @@ pub struct Courier {
 }
 
 impl Courier {
-    /// `has_notices` is told at each poll that finds some. A call under way is finished and recorded before it returns.
+    /// `has_notices` is told at each poll that finds some. A call under way is finished and
+    /// recorded before it returns.
     pub async fn run(mut self, has_notices: Arc<Notify>, stopping: CancellationToken) {
         if !self.store.is_shared() {
             // Whoever held the lease was this node, before it was restarted.
             make_due(&*self.store, &self.queue).await.ok();
         }
-        while stopping.run_until_cancelled(has_notices.notified()).await.is_some() {
+        while stopping
+            .run_until_cancelled(has_notices.notified())
+            .await
+            .is_some()
+        {
             // The store logs a failure, and the next poll makes up for it.
             while !stopping.is_cancelled() && self.deliver().await.unwrap_or(false) {}
         }
@@ -56,31 +61,68 @@ impl Courier {
         }
         let limit = state.unconfirmed.unwrap_or(MOST_ITEMS).min(self.most_items);
         let mut notices = self.store.notices(&self.queue, limit).await?;
-        if notices.first().is_none_or(|oldest| notices.len() < limit && now < oldest.at + GATHER_FOR) {
+        if notices
+            .first()
+            .is_none_or(|oldest| notices.len() < limit && now < oldest.at + GATHER_FOR)
+        {
             return Ok(false);
         }
         let items = self.items_of(&mut notices).await?;
         let revision = state.revision + 1;
         let due = now + self.lease;
-        let leased = QueueState { revision, due, is_calling: true, unconfirmed: Some(notices.len()), ..state };
+        let leased = QueueState {
+            revision,
+            due,
+            is_calling: true,
+            unconfirmed: Some(notices.len()),
+            ..state
+        };
         if !self.store.change_queue(&self.queue, &leased).await? {
             return Ok(false);
         }
-        let mut after = QueueState { revision: revision + 1, due: now, is_calling: false, unconfirmed: None, ..leased };
+        let mut after = QueueState {
+            revision: revision + 1,
+            due: now,
+            is_calling: false,
+            unconfirmed: None,
+            ..leased
+        };
         let at = notices.last().map_or(now, |newest| newest.at);
-        let call = Call { id: self.id_of(&notices), event: self.event.name(), at, items: &items };
-        match if items.is_empty() { None } else { Some(self.receiver.call(call).await) } {
-            Some(Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. })) if notices.len() > 1 => {
+        let call = Call {
+            id: self.id_of(&notices),
+            event: self.event.name(),
+            at,
+            items: &items,
+        };
+        match if items.is_empty() {
+            None
+        } else {
+            Some(self.receiver.call(call).await)
+        } {
+            Some(Err(Failure {
+                status: Some(StatusCode::PAYLOAD_TOO_LARGE),
+                ..
+            })) if notices.len() > 1 => {
                 self.most_items = notices.len() / 2;
             }
             Some(Err(failure)) => {
                 if failure.status == Some(StatusCode::GONE) {
-                    self.receiver.change_state(&*self.store, |state| state.is_disabled = true).await?;
+                    self.receiver
+                        .change_state(&*self.store, |state| state.is_disabled = true)
+                        .await?;
                 }
-                // A call that has timed out twice may be too much work for the receiver, and would never get through.
+                // A call that has timed out twice may be too much work for the receiver, and would
+                // never get through.
                 let is_too_slow = failure.has_timed_out && after.failures > 0;
-                let repeated = if is_too_slow { notices.len().div_ceil(2) } else { notices.len() };
-                after = QueueState { unconfirmed: Some(repeated), ..self.after_failure(after, failure) }
+                let repeated = if is_too_slow {
+                    notices.len().div_ceil(2)
+                } else {
+                    notices.len()
+                };
+                after = QueueState {
+                    unconfirmed: Some(repeated),
+                    ..self.after_failure(after, failure)
+                }
             }
             Some(Ok(_)) => {
                 after.failures = 0;
@@ -93,11 +135,20 @@ impl Courier {
         self.store.change_queue(&self.queue, &after).await
     }
 
-    fn after_failure(&self, state: QueueState, Failure { retry_after, cause, .. }: Failure) -> QueueState {
+    fn after_failure(
+        &self,
+        state: QueueState,
+        Failure {
+            retry_after, cause, ..
+        }: Failure,
+    ) -> QueueState {
         let failures = state.failures.saturating_add(1);
         let now = self.store.now();
         let retry_after = retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
-        let wait = self.backoff.wait(failures, retry_after, Duration::MAX, fastrand::f64()).unwrap_or_default();
+        let wait = self
+            .backoff
+            .wait(failures, retry_after, Duration::MAX, fastrand::f64())
+            .unwrap_or_default();
         let app = &*self.receiver.app;
         let webhook = &self.receiver.name;
         tracing::warn!(
@@ -108,23 +159,42 @@ impl Courier {
             cause,
             "a webhook's call failed, and its events are kept"
         );
-        QueueState { failures, due: now + wait, last_error: Some((now, cause)), ..state }
+        QueueState {
+            failures,
+            due: now + wait,
+            last_error: Some((now, cause)),
+            ..state
+        }
     }
 
-    /// Cuts `notices` down to what one call holds. A subscription that is deleted or active again has no item.
+    /// Cuts `notices` down to what one call holds. A subscription that is deleted or active again
+    /// has no item.
     async fn items_of(&self, notices: &mut Vec<Notice>) -> Result<Vec<String>> {
-        let keys: Vec<_> = notices.iter().filter_map(|notice| SubscriptionKey::parse(&notice.source)).collect();
-        let found = if keys.is_empty() { Vec::new() } else { self.store.subscriptions(keys).await? };
-        let inactive = found.into_iter().filter(|subscription| subscription.status != Status::Active);
-        let mut inactive: HashMap<_, _> = inactive.map(|subscription| (subscription.key, subscription)).collect();
+        let keys: Vec<_> = notices
+            .iter()
+            .filter_map(|notice| SubscriptionKey::parse(&notice.source))
+            .collect();
+        let found = if keys.is_empty() {
+            Vec::new()
+        } else {
+            self.store.subscriptions(keys).await?
+        };
+        let inactive = found
+            .into_iter()
+            .filter(|subscription| subscription.status != Status::Active);
+        let mut inactive: HashMap<_, _> = inactive
+            .map(|subscription| (subscription.key, subscription))
+            .collect();
         let mut items = Vec::new();
         let mut bytes = 0;
         notices.retain(|notice| {
             if bytes >= MOST_BYTES {
                 return false;
             }
-            let subscription = SubscriptionKey::parse(&notice.source).and_then(|key| inactive.remove(&key));
-            let shown = subscription.and_then(|one| serde_json::to_string(&SubscriptionView::from(one)).ok());
+            let subscription =
+                SubscriptionKey::parse(&notice.source).and_then(|key| inactive.remove(&key));
+            let shown = subscription
+                .and_then(|one| serde_json::to_string(&SubscriptionView::from(one)).ok());
             let item = notice.item.clone().or(shown);
             bytes += item.as_ref().map_or(0, |item| item.len() + 1);
             let fits = bytes < MOST_BYTES || items.is_empty();
@@ -135,7 +205,10 @@ impl Courier {
     }
 
     fn id_of(&self, notices: &[Notice]) -> String {
-        let named: String = notices.iter().map(|Notice { at, source, .. }| format!("/{}/{source}", at.0)).collect();
+        let named: String = notices
+            .iter()
+            .map(|Notice { at, source, .. }| format!("/{}/{source}", at.0))
+            .collect();
         let hash = digest::digest(&digest::SHA256, [&*self.queue, &named].concat().as_bytes());
         format!("msg_{}", hex::encode(&hash.as_ref()[..16]))
     }
@@ -146,7 +219,16 @@ pub async fn make_due(store: &dyn Store, queue: &str) -> Result<()> {
     let state = store.queue_state(queue).await?;
     let now = store.now();
     if state.due > now {
-        store.change_queue(queue, &QueueState { revision: state.revision + 1, due: now, ..state }).await?;
+        store
+            .change_queue(
+                queue,
+                &QueueState {
+                    revision: state.revision + 1,
+                    due: now,
+                    ..state
+                },
+            )
+            .await?;
     }
     Ok(())
 }

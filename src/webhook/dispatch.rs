@@ -1,4 +1,5 @@
-//! All of a node's webhooks: one poll wakes the couriers that have work, and keeps the queues within their bounds.
+//! All of a node's webhooks: one poll wakes the couriers that have work, and keeps the queues
+//! within their bounds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -47,18 +48,38 @@ impl Webhooks {
                 let lease = CALL_TIMEOUT + LEASE_BEYOND_A_CALL;
                 let store = store.clone();
                 let receiver = receiver.clone();
-                let courier = Courier { store, receiver, event, queue, backoff, lease, most_items: MOST_ITEMS };
-                couriers.spawn(supervisor.vital("webhook_courier", courier.run(has_notices, stopping.clone())));
+                let courier = Courier {
+                    store,
+                    receiver,
+                    event,
+                    queue,
+                    backoff,
+                    lease,
+                    most_items: MOST_ITEMS,
+                };
+                couriers.spawn(supervisor.vital(
+                    "webhook_courier",
+                    courier.run(has_notices, stopping.clone()),
+                ));
             }
         }
         couriers.close();
         if !wakers.is_empty() {
             let store = store.clone();
-            supervisor.keep_running("webhook_poll", &stopping, move || keep_polling(store.clone(), wakers.clone()));
+            supervisor.keep_running("webhook_poll", &stopping, move || {
+                keep_polling(store.clone(), wakers.clone())
+            });
         }
-        let webhooks = Arc::new(Self { store, receivers, stopping: stopping.clone(), couriers });
+        let webhooks = Arc::new(Self {
+            store,
+            receivers,
+            stopping: stopping.clone(),
+            couriers,
+        });
         let trimmed = webhooks.clone();
-        supervisor.keep_running("webhook_trim", &stopping, move || trimmed.clone().keep_trimming());
+        supervisor.keep_running("webhook_trim", &stopping, move || {
+            trimmed.clone().keep_trimming()
+        });
         webhooks
     }
 
@@ -69,7 +90,9 @@ impl Webhooks {
     }
 
     pub fn of<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a Arc<Receiver>> {
-        self.receivers.iter().filter(move |receiver| *receiver.app == *app)
+        self.receivers
+            .iter()
+            .filter(move |receiver| *receiver.app == *app)
     }
 
     /// Also the queues of webhooks that have left the settings, which nobody empties.
@@ -86,14 +109,21 @@ impl Webhooks {
     async fn sort_copied_notices(&self) -> Result<()> {
         let store = &self.store;
         let waiting = self.store.waiting_queues().await?;
-        let heard =
-            self.receivers.iter().flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
+        let heard = self
+            .receivers
+            .iter()
+            .flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
         for (app, event) in Vec::from_iter(heard) {
             let queue = unsorted_queue(app, event);
             while waiting.contains(&queue)
                 && let notices @ [_, ..] = &store.notices(&queue, MOST_ITEMS).await?[..]
             {
-                try_join_all(notices.iter().map(|notice| store.add_notice(app, event, notice.clone()))).await?;
+                try_join_all(
+                    notices
+                        .iter()
+                        .map(|notice| store.add_notice(app, event, notice.clone())),
+                )
+                .await?;
                 store.remove_notices(&queue, notices).await?;
             }
         }
@@ -101,19 +131,35 @@ impl Webhooks {
     }
 
     async fn trim(&self, queue: &str) -> Result<()> {
-        let mut excess = self.store.count_notices(queue).await?.saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
-        let receiver = self.receivers.iter().find(|receiver| receiver.queues().any(|own| own == queue));
+        let mut excess = self
+            .store
+            .count_notices(queue)
+            .await?
+            .saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
+        let receiver = self
+            .receivers
+            .iter()
+            .find(|receiver| receiver.queues().any(|own| own == queue));
         loop {
             let oldest = self.store.notices(queue, MOST_ITEMS).await?;
             let cutoff = self.store.now() - NOTICE_LIFE;
-            let count = oldest.partition_point(|notice| notice.at < cutoff).max(excess).min(oldest.len());
+            let count = oldest
+                .partition_point(|notice| notice.at < cutoff)
+                .max(excess)
+                .min(oldest.len());
             if count == 0 {
                 return Ok(());
             }
             self.store.remove_notices(queue, &oldest[..count]).await?;
             excess = excess.saturating_sub(count);
-            receiver.iter().for_each(|receiver| receiver.metrics.dropped.inc_by(count as u64));
-            tracing::error!(queue, count, "a webhook's events are given up: they are too old, or too many");
+            receiver
+                .iter()
+                .for_each(|receiver| receiver.metrics.dropped.inc_by(count as u64));
+            tracing::error!(
+                queue,
+                count,
+                "a webhook's events are given up: they are too old, or too many"
+            );
         }
     }
 }
@@ -123,7 +169,10 @@ async fn keep_polling(store: Arc<dyn Store>, wakers: HashMap<String, Arc<Notify>
     loop {
         let has_gathered = store.gather_notices().await.unwrap_or(false);
         let waiting = store.waiting_queues().await.unwrap_or_default();
-        waiting.iter().filter_map(|queue| wakers.get(queue)).for_each(|waker| waker.notify_one());
+        waiting
+            .iter()
+            .filter_map(|queue| wakers.get(queue))
+            .for_each(|waker| waker.notify_one());
         sleep(if has_gathered { POLL / 25 } else { POLL }).await;
     }
 }

@@ -1,5 +1,5 @@
-//! Tells operators' own services what has happened, at least once. The engine only writes notices into the store, and
-//! this reads them there, so a receiver that hangs holds up no send.
+//! Tells operators' own services what has happened, at least once. The engine only writes notices
+//! into the store, and this reads them there, so a receiver that hangs holds up no send.
 
 mod courier;
 mod dispatch;

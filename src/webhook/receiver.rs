@@ -61,18 +61,30 @@ impl Receiver {
             events: settings.events().collect(),
             metrics: metrics.webhook(app, name),
             url: settings.url.clone().context("a webhook needs a URL")?,
-            keys: settings.secret.iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, &secret.0)).collect(),
+            keys: settings
+                .secret
+                .iter()
+                .map(|secret| hmac::Key::new(hmac::HMAC_SHA256, &secret.0))
+                .collect(),
             client,
         })
     }
 
     pub(super) fn queues(&self) -> impl Iterator<Item = String> {
-        self.events.iter().map(|event| queue_name(&self.app, &self.name, *event))
+        self.events
+            .iter()
+            .map(|event| queue_name(&self.app, &self.name, *event))
     }
 
-    /// The name of the state that holds for all its queues. Another URL is another receiver, and starts afresh.
+    /// The name of the state that holds for all its queues. Another URL is another receiver, and
+    /// starts afresh.
     pub(super) fn state_name(&self) -> String {
-        format!("{}/{}/{:.16}", self.app, self.name, hash_key(self.url.as_str()))
+        format!(
+            "{}/{}/{:.16}",
+            self.app,
+            self.name,
+            hash_key(self.url.as_str())
+        )
     }
 
     /// Some services have their secret in the path.
@@ -80,21 +92,47 @@ impl Receiver {
         self.url.origin().ascii_serialization()
     }
 
-    pub(super) async fn call(&self, Call { id, event, at, items }: Call<'_>) -> Result<StatusCode, Failure> {
-        let body =
-            format!(r#"{{"type":"{event}","timestamp":"{}","data":{{"items":[{}]}}}}"#, at.rfc3339(), items.join(","));
+    pub(super) async fn call(
+        &self,
+        Call {
+            id,
+            event,
+            at,
+            items,
+        }: Call<'_>,
+    ) -> Result<StatusCode, Failure> {
+        let body = format!(
+            r#"{{"type":"{event}","timestamp":"{}","data":{{"items":[{}]}}}}"#,
+            at.rfc3339(),
+            items.join(",")
+        );
         let sent_at = Time::system().seconds();
         let signed = format!("{id}.{sent_at}.{body}");
-        let signatures =
-            self.keys.iter().map(|key| format!("v1,{}", STANDARD.encode(hmac::sign(key, signed.as_bytes()))));
+        let signatures = self
+            .keys
+            .iter()
+            .map(|key| format!("v1,{}", STANDARD.encode(hmac::sign(key, signed.as_bytes()))));
         let request = (self.client.post(self.url.clone()))
             .header(header::CONTENT_TYPE, "application/json")
-            .header(header::USER_AGENT, concat!("Fanfare/", env!("CARGO_PKG_VERSION")))
+            .header(
+                header::USER_AGENT,
+                concat!("Fanfare/", env!("CARGO_PKG_VERSION")),
+            )
             .header("webhook-id", id)
             .header("webhook-timestamp", sent_at)
             .header("webhook-signature", Vec::from_iter(signatures).join(" "));
-        let result = request.body(body).send().await.map_err(unanswered).and_then(|response| judge(&response));
-        (if result.is_ok() { &self.metrics.successes } else { &self.metrics.failures }).inc();
+        let result = request
+            .body(body)
+            .send()
+            .await
+            .map_err(unanswered)
+            .and_then(|response| judge(&response));
+        (if result.is_ok() {
+            &self.metrics.successes
+        } else {
+            &self.metrics.failures
+        })
+        .inc();
         result
     }
 }
@@ -103,9 +141,17 @@ fn unanswered(error: reqwest::Error) -> Failure {
     let has_timed_out = error.is_timeout();
     let cause = match has_timed_out {
         true => format!("no answer within {} seconds", CALL_TIMEOUT.as_secs()),
-        false => format!("no answer: {}", anyhow::Error::from(error.without_url()).root_cause()),
+        false => format!(
+            "no answer: {}",
+            anyhow::Error::from(error.without_url()).root_cause()
+        ),
     };
-    Failure { status: None, retry_after: None, has_timed_out, cause }
+    Failure {
+        status: None,
+        retry_after: None,
+        has_timed_out,
+        cause,
+    }
 }
 
 fn judge(response: &reqwest::Response) -> Result<StatusCode, Failure> {
@@ -115,7 +161,9 @@ fn judge(response: &reqwest::Response) -> Result<StatusCode, Failure> {
     }
     let cure = match status {
         StatusCode::GONE => "; it gets no more calls until a test of it succeeds",
-        _ if status.is_redirection() => "; redirects are not followed, so set `url` to where it leads",
+        _ if status.is_redirection() => {
+            "; redirects are not followed, so set `url` to where it leads"
+        }
         _ => "",
     };
     Err(Failure {

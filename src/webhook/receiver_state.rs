@@ -8,7 +8,11 @@ impl Receiver {
         store.queue_state(&self.state_name()).await
     }
 
-    pub(super) async fn change_state(&self, store: &dyn Store, change: impl Fn(&mut QueueState)) -> Result<()> {
+    pub(super) async fn change_state(
+        &self,
+        store: &dyn Store,
+        change: impl Fn(&mut QueueState),
+    ) -> Result<()> {
         loop {
             let before = self.state(store).await?;
             let mut after = before.clone();

@@ -49,12 +49,22 @@ pub struct TestResult {
 
 impl Webhooks {
     /// Its size, and the time of its oldest event.
-    async fn backlog(&self, receiver: &Receiver, waiting: &[String]) -> Result<(u64, Option<Time>)> {
+    async fn backlog(
+        &self,
+        receiver: &Receiver,
+        waiting: &[String],
+    ) -> Result<(u64, Option<Time>)> {
         let mut count = 0;
         let mut times = Vec::new();
         for queue in Vec::from_iter(receiver.queues().filter(|queue| waiting.contains(queue))) {
             count += self.store.count_notices(&queue).await?;
-            times.extend(self.store.notices(&queue, 1).await?.first().map(|oldest| oldest.at));
+            times.extend(
+                self.store
+                    .notices(&queue, 1)
+                    .await?
+                    .first()
+                    .map(|oldest| oldest.at),
+            );
         }
         Ok((count, times.into_iter().min()))
     }
@@ -70,7 +80,10 @@ impl Webhooks {
             successes.extend(state.last_success);
         }
         let own = receiver.state(&*self.store).await?;
-        errors.extend(own.last_error.filter(|(failed_at, _)| successes.iter().all(|at| at < failed_at)));
+        errors.extend(
+            own.last_error
+                .filter(|(failed_at, _)| successes.iter().all(|at| at < failed_at)),
+        );
         let (last_error_at, last_error) = errors.into_iter().max().unzip();
         Ok(WebhookStatus {
             name: receiver.name.clone(),
@@ -86,20 +99,33 @@ impl Webhooks {
     }
 
     pub async fn update_gauges(&self) -> Result<()> {
-        let waiting = if self.receivers.is_empty() { Vec::new() } else { self.store.waiting_queues().await? };
+        let waiting = if self.receivers.is_empty() {
+            Vec::new()
+        } else {
+            self.store.waiting_queues().await?
+        };
         for receiver in &self.receivers {
             let (count, oldest) = self.backlog(receiver, &waiting).await?;
             receiver.metrics.backlog.set(count as i64);
-            receiver.metrics.backlog_age.set(oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64()));
+            receiver
+                .metrics
+                .backlog_age
+                .set(oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64()));
         }
         Ok(())
     }
 
-    /// The sample has a type of its own, so that no receiver acts on it. If it passes, the backlog need wait no longer.
+    /// The sample has a type of its own, so that no receiver acts on it. If it passes, the backlog
+    /// need wait no longer.
     pub async fn test(&self, receiver: &Receiver) -> Result<TestResult> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
         let item = json!({"app": receiver.app, "webhook": receiver.name});
-        let call = Call { id, event: "webhook.test", at: self.store.now(), items: &[item.to_string()] };
+        let call = Call {
+            id,
+            event: "webhook.test",
+            at: self.store.now(),
+            items: &[item.to_string()],
+        };
         let (status, error) = match receiver.call(call).await {
             Ok(status) => (Some(status), None),
             Err(failure) => (failure.status, Some(failure.cause)),
@@ -107,7 +133,8 @@ impl Webhooks {
         let now = self.store.now();
         let note = |state: &mut QueueState| {
             state.last_error = error.clone().map(|cause| (now, cause));
-            state.is_disabled = error.is_some() && (state.is_disabled || status == Some(StatusCode::GONE));
+            state.is_disabled =
+                error.is_some() && (state.is_disabled || status == Some(StatusCode::GONE));
         };
         receiver.change_state(&*self.store, note).await?;
         for queue in Vec::from_iter(receiver.queues().filter(|_| error.is_none())) {
@@ -116,6 +143,10 @@ impl Webhooks {
                 make_due(&*self.store, &queue).await?;
             }
         }
-        Ok(TestResult { ok: error.is_none(), status: status.map(|status| status.as_u16()), error })
+        Ok(TestResult {
+            ok: error.is_none(),
+            status: status.map(|status| status.as_u16()),
+            error,
+        })
     }
 }

@@ -19,8 +19,14 @@ on_both_stores!(
 );
 
 async fn fake_tokens_fail_alone_and_are_counted(world: World) {
-    let node =
-        world.node(&[("SEND__TIMEOUT", "4s"), ("RETRY__ATTEMPTS", "1"), ("FCM__RATE", ""), ("FCM__RAMP", "")]).await;
+    let node = world
+        .node(&[
+            ("SEND__TIMEOUT", "4s"),
+            ("RETRY__ATTEMPTS", "1"),
+            ("FCM__RATE", ""),
+            ("FCM__RAMP", ""),
+        ])
+        .await;
     let mut cast = [
         ("fcm", "hanging", 300),
         ("fcm", "gone", 400),
@@ -34,13 +40,26 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
         let id = node.start(to_all()).await;
         // Timeouts that ran one after the other would never have this many calls open.
         world.sandbox.reaches("fcm", "unanswered", 30).await;
-        assert_eq!(node.broadcast(&id).await["state"], "sending", "the API answers while calls hang");
+        assert_eq!(
+            node.broadcast(&id).await["state"],
+            "sending",
+            "the API answers while calls hang"
+        );
         let ended = node.ended(&id).await;
 
         let failures = json!({"gone": 500, "invalid_address": 300, "timeout": 300});
-        assert_has(&ended["stats"], json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}));
-        assert_has(&ended["stats"], json!({"attempts": 1301, "failures": failures}));
-        assert_has(&ended["channels"]["webpush"], json!({"total": 300, "success": 200, "gone_410": 100}));
+        assert_has(
+            &ended["stats"],
+            json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}),
+        );
+        assert_has(
+            &ended["stats"],
+            json!({"attempts": 1301, "failures": failures}),
+        );
+        assert_has(
+            &ended["channels"]["webpush"],
+            json!({"total": 300, "success": 200, "gone_410": 100}),
+        );
         for (name, labels, count) in [
             ("broadcast_attempt_total", &[][..], 1301.0),
             ("broadcast_success_total", &[], 201.0),
@@ -52,31 +71,67 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
         ] {
             assert_eq!(node.metric(name, labels).await, count * round, "{name}");
         }
-        let failed = node.list(&format!("/v1/broadcasts/{id}/deliveries?outcome=failed&limit=333")).await;
-        let distinct: BTreeSet<_> = failed.iter().map(|delivery| delivery["subscription"].to_string()).collect();
+        let failed = node
+            .list(&format!(
+                "/v1/broadcasts/{id}/deliveries?outcome=failed&limit=333"
+            ))
+            .await;
+        let distinct: BTreeSet<_> = failed
+            .iter()
+            .map(|delivery| delivery["subscription"].to_string())
+            .collect();
         assert_eq!((failed.len(), distinct.len()), (1100, 1100));
-        let gone = node.get(&format!("/v1/broadcasts/{id}/deliveries?reason=gone&channel=fcm")).await.ok();
+        let gone = node
+            .get(&format!(
+                "/v1/broadcasts/{id}/deliveries?reason=gone&channel=fcm"
+            ))
+            .await
+            .ok();
         let words = "UNREGISTERED: Requested entity was not found.";
-        assert_has(&gone["items"][0], json!({"attempts": 1, "provider_status": 404, "provider_message": words}));
+        assert_has(
+            &gone["items"][0],
+            json!({"attempts": 1, "provider_status": 404, "provider_message": words}),
+        );
 
         // Again in the opposite order, as new subscriptions.
         if round == 1.0 {
             for subscription in node.list("/v1/subscriptions?limit=1000").await.chunks(50) {
-                let paths: Vec<_> =
-                    subscription.iter().map(|one| format!("/v1/subscriptions/{}", id_of(one))).collect();
-                futures::future::join_all(paths.iter().map(|path| node.call("DELETE", path, Value::Null))).await;
+                let paths: Vec<_> = subscription
+                    .iter()
+                    .map(|one| format!("/v1/subscriptions/{}", id_of(one)))
+                    .collect();
+                futures::future::join_all(
+                    paths
+                        .iter()
+                        .map(|path| node.call("DELETE", path, Value::Null)),
+                )
+                .await;
             }
             cast.reverse();
         }
     }
-    assert_has(&node.send(to_all()).await["stats"], json!({"total": 501, "success": 201}));
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"total": 501, "success": 201}),
+    );
 
     let log = node.program.output();
     let metrics = node.get("/metrics").await.text();
-    let line: Value = serde_json::from_str(log.lines().find(|line| line.contains("broadcast ended")).unwrap()).unwrap();
-    assert_has(&line, json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}));
+    let line: Value = serde_json::from_str(
+        log.lines()
+            .find(|line| line.contains("broadcast ended"))
+            .unwrap(),
+    )
+    .unwrap();
+    assert_has(
+        &line,
+        json!({"total": 1301, "success": 201, "failed": 1100, "gone_410": 500}),
+    );
     for secret in ["gone-fcm", "/push/", KEY, "ya29"] {
-        assert!(!log.contains(secret) && !metrics.contains(secret), "{secret} leaked");
+        assert!(
+            !log.contains(secret) && !metrics.contains(secret),
+            "{secret} leaked"
+        );
     }
 }
 
@@ -86,10 +141,17 @@ async fn audiences_match_whom_they_name(world: World) {
     for (service, name, profile) in [
         ("fcm", "a", json!({"user": 1, "topics": ["news", "sport"]})),
         ("push", "b", json!({"user": "1", "topics": ["news"]})),
-        ("apns", "c", json!({"user": "$ne", "topics": ["sport", "News"]})),
+        (
+            "apns",
+            "c",
+            json!({"user": "$ne", "topics": ["sport", "News"]}),
+        ),
         ("fcm", "d", json!({})),
     ] {
-        ids.push(node.register(merged(world.sandbox.address(service, name), profile)).await);
+        ids.push(
+            node.register(merged(world.sandbox.address(service, name), profile))
+                .await,
+        );
     }
     for (audience, expected) in [
         (json!({"all": true}), "abcd"),
@@ -98,17 +160,32 @@ async fn audiences_match_whom_they_name(world: World) {
         (json!({"users": [1]}), "ab"),
         (json!({"users": ["$ne"]}), "c"),
         (json!({"users": ["1", "$ne"], "topics": ["sport"]}), "ac"),
-        (json!({"subscriptions": [ids[3], ids[3], ids[1], "sub_unknown"]}), "bd"),
-        (json!({"all": true, "channels": ["fcm", "apns"], "except_topics": ["news"]}), "cd"),
+        (
+            json!({"subscriptions": [ids[3], ids[3], ids[1], "sub_unknown"]}),
+            "bd",
+        ),
+        (
+            json!({"all": true, "channels": ["fcm", "apns"], "except_topics": ["news"]}),
+            "cd",
+        ),
         (json!({"topics": []}), ""),
         (json!({"users": [], "topics": ["news"]}), ""),
         (json!({"all": true, "channels": []}), ""),
         (json!({"recipients": []}), ""),
     ] {
         world.sandbox.forget().await;
-        assert_eq!(node.post("/v1/audience/count", audience.clone()).await.ok()["total"], expected.len());
+        assert_eq!(
+            node.post("/v1/audience/count", audience.clone()).await.ok()["total"],
+            expected.len()
+        );
         let ended = node.send(hello(audience.clone())).await;
-        let mut reached: Vec<_> = world.sandbox.calls().await.into_iter().map(|call| call.name).collect();
+        let mut reached: Vec<_> = world
+            .sandbox
+            .calls()
+            .await
+            .into_iter()
+            .map(|call| call.name)
+            .collect();
         reached.sort();
         assert_eq!(
             (reached.concat().as_str(), &ended["stats"]["success"]),
@@ -126,13 +203,25 @@ async fn audiences_match_whom_they_name(world: World) {
 async fn inline_recipients_are_sent_to_without_being_registered(world: World) {
     let node = world.node(&[]).await;
     let sandbox = &world.sandbox;
-    let mut recipients = vec![sandbox.address("fcm", "gone"), sandbox.address("push", "browser")];
-    recipients.extend([json!({"channel": "fcm", "fid": "installation"}), sandbox.address("push", "browser")]);
+    let mut recipients = vec![
+        sandbox.address("fcm", "gone"),
+        sandbox.address("push", "browser"),
+    ];
+    recipients.extend([
+        json!({"channel": "fcm", "fid": "installation"}),
+        sandbox.address("push", "browser"),
+    ]);
     recipients.extend((4..10_000).map(|number| sandbox.address("fcm", &format!("good-{number}"))));
     let ended = node.send(hello(json!({"recipients": recipients}))).await;
-    assert_has(&ended["stats"], json!({"total": 9999, "success": 9998, "gone_410": 1}));
+    assert_has(
+        &ended["stats"],
+        json!({"total": 9999, "success": 9998, "gone_410": 1}),
+    );
     sandbox.assert_each_got_one(9998).await;
-    assert_has(&node.deliveries(&ended).await[0], json!({"recipient": 0, "subscription": null, "reason": "gone"}));
+    assert_has(
+        &node.deliveries(&ended).await[0],
+        json!({"recipient": 0, "subscription": null, "reason": "gone"}),
+    );
     assert_eq!(node.get("/v1/subscriptions").await.ok()["items"], json!([]));
 }
 
@@ -140,44 +229,83 @@ async fn racing_requests_with_one_key_make_one_broadcast(world: World) {
     let node = world.node(&[]).await;
     node.populate(&world.sandbox, &[("fcm", "good", 5)]).await;
     let send = |node: &Node, body: String| {
-        Reply::to(node.request("POST", "/v1/broadcasts?wait=60").header("idempotency-key", "order-1").body(body))
+        Reply::to(
+            node.request("POST", "/v1/broadcasts?wait=60")
+                .header("idempotency-key", "order-1")
+                .body(body),
+        )
     };
-    let replies = futures::future::join_all((0..10).map(|_| send(&node, to_all().to_string()))).await;
-    let ids: BTreeSet<_> = replies.into_iter().map(|reply| id_of(&reply.ok())).collect();
-    assert_eq!((ids.len(), node.list("/v1/broadcasts?limit=100").await.len()), (1, 1));
+    let replies =
+        futures::future::join_all((0..10).map(|_| send(&node, to_all().to_string()))).await;
+    let ids: BTreeSet<_> = replies
+        .into_iter()
+        .map(|reply| id_of(&reply.ok()))
+        .collect();
+    assert_eq!(
+        (ids.len(), node.list("/v1/broadcasts?limit=100").await.len()),
+        (1, 1)
+    );
 
     drop(node);
     let node = world.node(&[]).await;
     let respelled = r#"{ "notification": {"title": "Hello"}, "audience": {"all": true} }"#;
     assert!(ids.contains(&id_of(&send(&node, respelled.into()).await.ok())));
-    send(&node, to_topic("good").to_string()).await.refused(422, "idempotency_key_reused");
+    send(&node, to_topic("good").to_string())
+        .await
+        .refused(422, "idempotency_key_reused");
     world.sandbox.assert_each_got_one(5).await;
 }
 
 async fn waiting_ends_with_the_broadcast_or_its_time(world: World) {
     let node = world.node(&[("SEND__TIMEOUT", "60s")]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 1), ("fcm", "hanging", 1)]).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 1), ("fcm", "hanging", 1)])
+        .await;
     let ended = node.post("/v1/broadcasts?wait=300", to_topic("good")).await;
     assert_eq!(
-        (ended.status, &ended.body["state"], &ended.body["stats"]["success"]),
+        (
+            ended.status,
+            &ended.body["state"],
+            &ended.body["stats"]["success"]
+        ),
         (200, &json!("finished"), &json!(1))
     );
-    let unfinished = node.post("/v1/broadcasts?wait=0.3", to_topic("hanging")).await;
-    assert_eq!((unfinished.status, &unfinished.body["state"]), (202, &json!("sending")));
-    assert_eq!(unfinished.headers["location"], format!("../v1/broadcasts/{}", id_of(&unfinished.body)));
+    let unfinished = node
+        .post("/v1/broadcasts?wait=0.3", to_topic("hanging"))
+        .await;
+    assert_eq!(
+        (unfinished.status, &unfinished.body["state"]),
+        (202, &json!("sending"))
+    );
+    assert_eq!(
+        unfinished.headers["location"],
+        format!("../v1/broadcasts/{}", id_of(&unfinished.body))
+    );
 }
 
 async fn cancelling_spares_those_not_yet_called(world: World) {
-    let node = world.node(&[("SEND__CONCURRENCY", "5"), ("SEND__TIMEOUT", "60s")]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 2500)]).await;
+    let node = world
+        .node(&[("SEND__CONCURRENCY", "5"), ("SEND__TIMEOUT", "60s")])
+        .await;
+    node.populate(&world.sandbox, &[("fcm", "good", 2500)])
+        .await;
     world.sandbox.faults("fcm", json!({"hang": true})).await;
     let id = node.start(to_all()).await;
     world.sandbox.reaches("fcm", "unanswered", 5).await;
-    eventually("the listing's end", async || (node.broadcast(&id).await["stats"]["total"] == 2500).then_some(())).await;
-    assert_eq!(node.steer(&id, "cancel").await.ok()["state"], "sending", "calls are still under way");
+    eventually("the listing's end", async || {
+        (node.broadcast(&id).await["stats"]["total"] == 2500).then_some(())
+    })
+    .await;
+    assert_eq!(
+        node.steer(&id, "cancel").await.ok()["state"],
+        "sending",
+        "calls are still under way"
+    );
     world.sandbox.faults("fcm", json!({})).await;
     let ended = node.ended(&id).await;
-    assert_has(&ended["stats"], json!({"total": 2500, "success": 5, "cancelled": 2495}));
+    assert_has(
+        &ended["stats"],
+        json!({"total": 2500, "success": 5, "cancelled": 2495}),
+    );
     assert_eq!(node.steer(&id, "cancel").await.ok(), ended);
     assert_eq!(ended["state"], "cancelled");
     world.sandbox.assert_each_got_one(5).await;
@@ -185,21 +313,38 @@ async fn cancelling_spares_those_not_yet_called(world: World) {
 
 async fn a_channel_without_credentials_fails_as_not_configured(world: World) {
     let node = world.node(&[("FCM__CREDENTIALS", "")]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 3), ("push", "good", 2)]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 2, "failures": {"not_configured": 3}}));
-    assert_eq!(node.metric("broadcast_failed_total", &["fcm", "not_configured"]).await, 3.0);
+    node.populate(&world.sandbox, &[("fcm", "good", 3), ("push", "good", 2)])
+        .await;
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 2, "failures": {"not_configured": 3}}),
+    );
+    assert_eq!(
+        node.metric("broadcast_failed_total", &["fcm", "not_configured"])
+            .await,
+        3.0
+    );
     assert_eq!(node.list("/v1/subscriptions?status=active").await.len(), 5);
 }
 
 async fn a_dry_run_shows_the_messages_and_leaves_no_trace(world: World) {
     let node = world.node(&[]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 3), ("push", "good", 2)]).await;
-    let reply = node.post("/v1/broadcasts", merged(to_all(), json!({"dry_run": true}))).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 3), ("push", "good", 2)])
+        .await;
+    let reply = node
+        .post("/v1/broadcasts", merged(to_all(), json!({"dry_run": true})))
+        .await;
     assert_eq!(reply.status, 200);
-    assert_eq!(reply.body["audience"], json!({"total": 5, "channels": {"fcm": 3, "webpush": 2, "apns": 0}}));
+    assert_eq!(
+        reply.body["audience"],
+        json!({"total": 5, "channels": {"fcm": 3, "webpush": 2, "apns": 0}})
+    );
     let messages = &reply.body["messages"];
     assert_eq!(messages["fcm"]["message"]["notification"]["title"], "Hello");
-    assert_eq!(messages["webpush"]["size"], messages["webpush"]["message"].to_string().len());
+    assert_eq!(
+        messages["webpush"]["size"],
+        messages["webpush"]["message"].to_string().len()
+    );
     assert_eq!(node.get("/v1/broadcasts").await.ok()["items"], json!([]));
     node.stop().await;
     assert!(world.sandbox.calls().await.is_empty());
@@ -207,10 +352,22 @@ async fn a_dry_run_shows_the_messages_and_leaves_no_trace(world: World) {
 
 async fn retention_purges_what_is_over(world: World) {
     let node = world.node(&[("RETENTION", "2s")]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 3), ("fcm", "gone", 1200)]).await;
-    let waiting = node.start(merged(to_all(), json!({"send_at": rfc3339(now_ms() + 3_600_000)}))).await;
+    node.populate(&world.sandbox, &[("fcm", "good", 3), ("fcm", "gone", 1200)])
+        .await;
+    let waiting = node
+        .start(merged(
+            to_all(),
+            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
+        ))
+        .await;
     let path = format!("/v1/broadcasts/{}", id_of(&node.send(to_all()).await));
-    eventually("the purge", async || (node.get(&path).await.status == 404).then_some(())).await;
-    eventually("the purge", async || (node.list("/v1/subscriptions?limit=1000").await.len() == 3).then_some(())).await;
+    eventually("the purge", async || {
+        (node.get(&path).await.status == 404).then_some(())
+    })
+    .await;
+    eventually("the purge", async || {
+        (node.list("/v1/subscriptions?limit=1000").await.len() == 3).then_some(())
+    })
+    .await;
     assert_eq!(node.broadcast(&waiting).await["state"], "scheduled");
 }

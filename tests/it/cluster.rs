@@ -7,13 +7,19 @@ use serde_json::json;
 use crate::support::*;
 
 async fn ask(mongod: &Mongod, command: Document) -> Document {
-    let client = Client::with_uri_str(format!("{}?directConnection=true", mongod.url())).await.unwrap();
+    let client = Client::with_uri_str(format!("{}?directConnection=true", mongod.url()))
+        .await
+        .unwrap();
     client.database("admin").run_command(command).await.unwrap()
 }
 
 async fn on_replica_set() -> World {
-    let mongods = futures::future::join_all([(); 3].map(|()| Mongod::start(&["--replSet", "fanfare"]))).await;
-    let members: Vec<_> = (0..).zip(&mongods).map(|(id, mongod)| doc! {"_id": id, "host": &mongod.host}).collect();
+    let mongods =
+        futures::future::join_all([(); 3].map(|()| Mongod::start(&["--replSet", "fanfare"]))).await;
+    let members: Vec<_> = (0..)
+        .zip(&mongods)
+        .map(|(id, mongod)| doc! {"_id": id, "host": &mongod.host})
+        .collect();
     let quick_elections = doc! {"electionTimeoutMillis": 3000, "heartbeatIntervalMillis": 500};
     ask(&mongods[0], doc! {"replSetInitiate": {"_id": "fanfare", "members": members, "settings": quick_elections}})
         .await;
@@ -27,9 +33,16 @@ async fn on_replica_set() -> World {
 
 async fn primary(world: &World) -> usize {
     let find = async || {
-        let answers =
-            futures::future::join_all(world.mongods.iter().map(|mongod| ask(mongod, doc! {"hello": 1}))).await;
-        answers.iter().position(|hello| hello.get_bool("isWritablePrimary").unwrap())
+        let answers = futures::future::join_all(
+            world
+                .mongods
+                .iter()
+                .map(|mongod| ask(mongod, doc! {"hello": 1})),
+        )
+        .await;
+        answers
+            .iter()
+            .position(|hello| hello.get_bool("isWritablePrimary").unwrap())
     };
     eventually("a primary", find).await
 }
@@ -44,9 +57,22 @@ async fn has_made_calls(node: &Node, more_than: f64) {
 #[tokio::test]
 async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     let mut world = on_replica_set().await;
-    let settings = &[("SEND__CONCURRENCY", "20"), ("LEASE", "2s"), ("RETRY__INITIAL", "200ms")];
-    let (killed, frozen, steady) = tokio::join!(world.node(settings), world.node(settings), world.node(settings));
-    steady.populate(&world.sandbox, &[("fcm", "good", 9000), ("fcm", "gone", 1000)]).await;
+    let settings = &[
+        ("SEND__CONCURRENCY", "20"),
+        ("LEASE", "2s"),
+        ("RETRY__INITIAL", "200ms"),
+    ];
+    let (killed, frozen, steady) = tokio::join!(
+        world.node(settings),
+        world.node(settings),
+        world.node(settings)
+    );
+    steady
+        .populate(
+            &world.sandbox,
+            &[("fcm", "good", 9000), ("fcm", "gone", 1000)],
+        )
+        .await;
     world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
     let id = killed.start(to_all()).await;
     for node in [&killed, &frozen, &steady] {
@@ -54,21 +80,38 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     }
     drop(killed);
     frozen.program.signal("STOP");
-    // A batch's epoch counts the leases on it: the killed node's and the frozen one's must be taken over.
-    let batches = Client::with_uri_str(&world.store).await.unwrap().default_database().unwrap();
+    // A batch's epoch counts the leases on it: the killed node's and the frozen one's must be taken
+    // over.
+    let batches = Client::with_uri_str(&world.store)
+        .await
+        .unwrap()
+        .default_database()
+        .unwrap();
     let batches = batches.collection::<Document>("batches");
-    let all_that_were_held = batches.distinct("_id", doc! {"leased": true}).await.unwrap();
+    let all_that_were_held = batches
+        .distinct("_id", doc! {"leased": true})
+        .await
+        .unwrap();
     let untouched = doc! {"_id": {"$in": all_that_were_held}, "leased": true, "epoch": 1};
-    eventually("the takeover", async || (batches.count_documents(untouched.clone()).await.unwrap() == 0).then_some(()))
-        .await;
+    eventually("the takeover", async || {
+        (batches.count_documents(untouched.clone()).await.unwrap() == 0).then_some(())
+    })
+    .await;
     frozen.program.signal("CONT");
-    has_made_calls(&frozen, frozen.metric("broadcast_attempt_total", &[]).await + 50.0).await;
+    has_made_calls(
+        &frozen,
+        frozen.metric("broadcast_attempt_total", &[]).await + 50.0,
+    )
+    .await;
     assert_eq!(steady.broadcast(&id).await["state"], "sending");
     let primary = primary(&world).await;
     world.mongods[primary].kill();
 
     let ended = frozen.ended(&id).await;
-    assert_has(&ended["stats"], json!({"total": 10_000, "success": 9000, "failed": 1000, "gone_410": 1000}));
+    assert_has(
+        &ended["stats"],
+        json!({"total": 10_000, "success": 9000, "failed": 1000, "gone_410": 1000}),
+    );
     assert_eq!(steady.ended(&id).await, ended);
     assert_eq!(world.sandbox.received().await.len(), 9000);
     // Each fault can cost each node that it strikes 20 calls in flight and 100 answered.
@@ -81,40 +124,64 @@ async fn two_nodes_share_the_rate_and_the_operators_word() {
     let world = World::on_mongodb().await;
     let first = world.node(&[("FCM__RATE", "400")]).await;
     let second = world.node(&[("FCM__RATE", "400")]).await;
-    first.populate(&world.sandbox, &[("fcm", "good", 4000)]).await;
+    first
+        .populate(&world.sandbox, &[("fcm", "good", 4000)])
+        .await;
     let id = first.start(to_all()).await;
     has_made_calls(&first, 300.0).await;
     has_made_calls(&second, 300.0).await;
 
     for (stop, go) in [("hold", "release"), ("pause", "resume")] {
         let steer = async |node: &Node, action| match action {
-            "hold" | "release" => node.change_destination("fcm", json!({"held": action == "hold"})).await,
+            "hold" | "release" => {
+                node.change_destination("fcm", json!({"held": action == "hold"}))
+                    .await
+            }
             action => node.steer(&id, action).await.ok(),
         };
         steer(&first, stop).await;
         sleep_ms(1000).await;
         let calls = world.sandbox.count("fcm", "calls").await;
         sleep_ms(700).await;
-        assert_eq!(world.sandbox.count("fcm", "calls").await, calls, "a second after the {stop}");
+        assert_eq!(
+            world.sandbox.count("fcm", "calls").await,
+            calls,
+            "a second after the {stop}"
+        );
         steer(&second, go).await;
         world.sandbox.reaches("fcm", "calls", calls + 500).await;
     }
     assert_eq!(second.ended(&id).await["stats"]["success"], 4000);
     world.sandbox.assert_each_got_one(4000).await;
     let busiest = world.sandbox.busiest_second().await;
-    assert!((300..=480).contains(&busiest), "{busiest} calls in one second");
+    assert!(
+        (300..=480).contains(&busiest),
+        "{busiest} calls in one second"
+    );
 }
 
 #[tokio::test]
 async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes() {
     let world = World::on_mongodb().await;
     let node = world.node(&[]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 1200), ("apns", "good", 300)]).await;
+    node.populate(
+        &world.sandbox,
+        &[("fcm", "good", 1200), ("apns", "good", 300)],
+    )
+    .await;
     let start = now_ms() + 3000;
-    let id = node.start(merged(to_all(), json!({"send_at": rfc3339(start), "rate": 300}))).await;
+    let id = node
+        .start(merged(
+            to_all(),
+            json!({"send_at": rfc3339(start), "rate": 300}),
+        ))
+        .await;
     drop(node);
     let (first, _second) = tokio::join!(world.node(&[]), world.node(&[]));
-    assert_has(&first.ended(&id).await["stats"], json!({"total": 1500, "success": 1500}));
+    assert_has(
+        &first.ended(&id).await["stats"],
+        json!({"total": 1500, "success": 1500}),
+    );
     world.sandbox.assert_each_got_one(1500).await;
     assert!(world.sandbox.calls().await[0].at >= start);
     let busiest = world.sandbox.busiest_second().await;
@@ -130,8 +197,13 @@ async fn a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that
     // Two leases, after which the stopped node counts as gone.
     sleep_ms(7000).await;
     let id = without.start(to_all()).await;
-    let listed = async || Some(without.broadcast(&id).await).filter(|broadcast| broadcast["stats"]["total"] == 5);
-    assert_eq!(eventually("the listing", listed).await["stats"]["pending"], 5);
+    let listed = async || {
+        Some(without.broadcast(&id).await).filter(|broadcast| broadcast["stats"]["total"] == 5)
+    };
+    assert_eq!(
+        eventually("the listing", listed).await["stats"]["pending"],
+        5
+    );
     let _with = world.node(&[]).await;
     assert_eq!(without.ended(&id).await["stats"]["success"], 5);
 }

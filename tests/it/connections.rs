@@ -9,19 +9,35 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
-const QUICK: Settings = &[("RETRY__INITIAL", "100ms"), ("RETRY__MAX", "500ms"), ("BREAKER__OPEN_FOR", "300ms")];
+const QUICK: Settings = &[
+    ("RETRY__INITIAL", "100ms"),
+    ("RETRY__MAX", "500ms"),
+    ("BREAKER__OPEN_FOR", "300ms"),
+];
 
-async fn with_faults(service: &str, faults: Value, recipients: usize, settings: Settings<'_>) -> (World, Node) {
+async fn with_faults(
+    service: &str,
+    faults: Value,
+    recipients: usize,
+    settings: Settings<'_>,
+) -> (World, Node) {
     let world = World::on_sqlite().await;
     let node = world.node(&[QUICK, settings].concat()).await;
-    node.populate(&world.sandbox, &[("fcm", "good", recipients)]).await;
+    node.populate(&world.sandbox, &[("fcm", "good", recipients)])
+        .await;
     world.sandbox.faults(service, faults).await;
     (world, node)
 }
 
 #[tokio::test]
 async fn the_pool_opens_connections_until_the_concurrency_fits() {
-    let (world, node) = with_faults("fcm", json!({"hang": true}), 2000, &[("SEND__TIMEOUT", "60s")]).await;
+    let (world, node) = with_faults(
+        "fcm",
+        json!({"hang": true}),
+        2000,
+        &[("SEND__TIMEOUT", "60s")],
+    )
+    .await;
     let id = node.start(to_all()).await;
     world.sandbox.reaches("fcm", "unanswered", 950).await;
     world.sandbox.faults("fcm", json!({})).await;
@@ -32,16 +48,34 @@ async fn the_pool_opens_connections_until_the_concurrency_fits() {
 
 #[tokio::test]
 async fn streams_past_a_goaway_go_again_and_cost_no_attempt() {
-    let (world, node) = with_faults("fcm", json!({"goaway_after": 150}), 3000, &[("RETRY__ATTEMPTS", "1")]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 3000, "attempts": 3000}));
+    let (world, node) = with_faults(
+        "fcm",
+        json!({"goaway_after": 150}),
+        3000,
+        &[("RETRY__ATTEMPTS", "1")],
+    )
+    .await;
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 3000, "attempts": 3000}),
+    );
     world.sandbox.assert_each_got_one(3000).await;
     assert!(world.sandbox.count("fcm", "connections").await >= 20);
 }
 
 #[tokio::test]
 async fn refused_streams_go_again_and_cost_no_attempt() {
-    let (world, node) = with_faults("fcm", json!({"refuse_every": 10}), 1000, &[("RETRY__ATTEMPTS", "1")]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 1000, "attempts": 1000}));
+    let (world, node) = with_faults(
+        "fcm",
+        json!({"refuse_every": 10}),
+        1000,
+        &[("RETRY__ATTEMPTS", "1")],
+    )
+    .await;
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 1000, "attempts": 1000}),
+    );
     assert!(world.sandbox.count("fcm", "refused_streams").await >= 100);
     assert_eq!(node.metric("broadcast_attempt_total", &[]).await, 1000.0);
 }
@@ -50,7 +84,10 @@ async fn refused_streams_go_again_and_cost_no_attempt() {
 async fn a_reset_stream_is_retried() {
     let (world, node) = with_faults("fcm", json!({"reset_every": 20}), 1000, &[]).await;
     let calls_made = &node.send(to_all()).await["stats"];
-    assert_has(calls_made, json!({"success": 1000, "attempts": world.sandbox.count("fcm", "calls").await}));
+    assert_has(
+        calls_made,
+        json!({"success": 1000, "attempts": world.sandbox.count("fcm", "calls").await}),
+    );
     assert!(world.sandbox.count("fcm", "duplicates").await >= 50);
 }
 
@@ -61,7 +98,12 @@ async fn connections_that_are_cut_or_fall_silent_are_replaced() {
     let id = node.start(to_all()).await;
     for (accepted, fate) in [(200, "cut"), (800, "silence")] {
         world.sandbox.reaches("fcm", "accepted", accepted).await;
-        world.sandbox.http.post(&format!("/connections/fcm/{fate}"), Value::Null).await.ok();
+        world
+            .sandbox
+            .http
+            .post(&format!("/connections/fcm/{fate}"), Value::Null)
+            .await
+            .ok();
     }
     assert_eq!(node.ended(&id).await["stats"]["success"], 2000);
     assert_eq!(world.sandbox.received().await.len(), 2000);
@@ -72,13 +114,27 @@ async fn connections_that_are_cut_or_fall_silent_are_replaced() {
 async fn a_connection_that_goes_dark_gets_no_call_after_its_first_timeout() {
     let (world, node) = with_faults("fcm", json!({}), 1, &[("SEND__TIMEOUT", "1s")]).await;
     assert_eq!(node.send(to_all()).await["stats"]["attempts"], 1);
-    world.sandbox.http.post("/connections/fcm/silence", Value::Null).await.ok();
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 1, "attempts": 2}));
+    world
+        .sandbox
+        .http
+        .post("/connections/fcm/silence", Value::Null)
+        .await
+        .ok();
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 1, "attempts": 2}),
+    );
 }
 
 #[tokio::test]
 async fn a_stalled_handshake_opens_the_breaker_and_loses_nobody() {
-    let (world, node) = with_faults("fcm", json!({"stall_handshakes": true}), 300, &[("SEND__TIMEOUT", "1s")]).await;
+    let (world, node) = with_faults(
+        "fcm",
+        json!({"stall_handshakes": true}),
+        300,
+        &[("SEND__TIMEOUT", "1s")],
+    )
+    .await;
     let id = node.start(to_all()).await;
     node.breaker_becomes("fcm", "open").await;
     world.sandbox.faults("fcm", json!({})).await;
@@ -92,16 +148,26 @@ async fn a_stream_limit_that_shrinks_is_followed() {
     let (world, node) = with_faults("fcm", json!({"latency_ms": 20}), 2000, settings).await;
     let id = node.start(to_all()).await;
     world.sandbox.reaches("fcm", "accepted", 300).await;
-    world.sandbox.faults("fcm", json!({"latency_ms": 20, "max_streams": 5})).await;
-    assert_has(&node.ended(&id).await["stats"], json!({"success": 2000, "attempts": 2000}));
+    world
+        .sandbox
+        .faults("fcm", json!({"latency_ms": 20, "max_streams": 5}))
+        .await;
+    assert_has(
+        &node.ended(&id).await["stats"],
+        json!({"success": 2000, "attempts": 2000}),
+    );
     assert!(world.sandbox.count("fcm", "connections").await >= 5);
 }
 
 #[tokio::test]
 async fn apns_is_given_one_stream_first_and_few_connections() {
     let (world, node) = with_faults("apns", json!({"latency_ms": 50}), 0, &[]).await;
-    node.populate(&world.sandbox, &[("apns", "good", 3000)]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 3000, "attempts": 3000}));
+    node.populate(&world.sandbox, &[("apns", "good", 3000)])
+        .await;
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 3000, "attempts": 3000}),
+    );
     assert!(world.sandbox.count("apns", "connections").await <= 5);
     assert_eq!(world.sandbox.count("apns", "refused_streams").await, 0);
 }
@@ -128,17 +194,42 @@ async fn a_revoked_access_token_is_replaced_once() {
 
 #[tokio::test]
 async fn a_short_lived_access_token_is_renewed_in_time() {
-    let (world, node) = with_faults("oauth", json!({"token_life_seconds": 3}), 500, &[("FCM__RATE", "100")]).await;
-    assert_has(&node.send(to_all()).await["stats"], json!({"success": 500, "attempts": 500}));
+    let (world, node) = with_faults(
+        "oauth",
+        json!({"token_life_seconds": 3}),
+        500,
+        &[("FCM__RATE", "100")],
+    )
+    .await;
+    assert_has(
+        &node.send(to_all()).await["stats"],
+        json!({"success": 500, "attempts": 500}),
+    );
     assert!(world.sandbox.count("oauth", "calls").await >= 2);
 }
 
 #[tokio::test]
 async fn a_certificate_that_is_not_trusted_gets_no_message() {
-    let (world, node) = with_faults("push", json!({}), 0, &[("CA_FILE", ""), ("RETRY__ATTEMPTS", "1")]).await;
-    let ended = node.send(hello(json!({"recipients": [world.sandbox.address("push", "good")]}))).await;
+    let (world, node) = with_faults(
+        "push",
+        json!({}),
+        0,
+        &[("CA_FILE", ""), ("RETRY__ATTEMPTS", "1")],
+    )
+    .await;
+    let ended = node
+        .send(hello(
+            json!({"recipients": [world.sandbox.address("push", "good")]}),
+        ))
+        .await;
     let delivery = &node.deliveries(&ended).await[0];
-    assert!(delivery["provider_message"].as_str().unwrap().contains("certificate"), "{delivery}");
+    assert!(
+        delivery["provider_message"]
+            .as_str()
+            .unwrap()
+            .contains("certificate"),
+        "{delivery}"
+    );
     assert!(world.sandbox.calls().await.is_empty());
 }
 
@@ -155,19 +246,33 @@ async fn https_proxy_and_no_proxy_are_honoured() {
                 let mut client = BufReader::new(socket);
                 let mut head = String::new();
                 while client.read_line(&mut head).await.unwrap() > 2 {}
-                let mut server = TcpStream::connect(head.split(' ').nth(1).unwrap()).await.unwrap();
+                let mut server = TcpStream::connect(head.split(' ').nth(1).unwrap())
+                    .await
+                    .unwrap();
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-                tokio::io::copy_bidirectional(&mut client, &mut server).await.ok();
+                tokio::io::copy_bidirectional(&mut client, &mut server)
+                    .await
+                    .ok();
             });
         }
     });
     let world = World::on_sqlite().await;
-    let recipients = ["fcm", "http1_push", "apns"].map(|service| world.sandbox.address(service, "good"));
+    let recipients =
+        ["fcm", "http1_push", "apns"].map(|service| world.sandbox.address(service, "good"));
     // Three providers and the token endpoint.
     for (bypassed, expected) in [("example.com", 4), ("127.0.0.1", 0)] {
         let mut command = world.serve(&[]);
         command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", bypassed);
-        let ended = World::launch(command).await.send(hello(json!({"recipients": recipients}))).await;
-        assert_eq!((&ended["stats"]["success"], tunnels.swap(0, Ordering::Relaxed)), (&json!(3), expected));
+        let ended = World::launch(command)
+            .await
+            .send(hello(json!({"recipients": recipients})))
+            .await;
+        assert_eq!(
+            (
+                &ended["stats"]["success"],
+                tunnels.swap(0, Ordering::Relaxed)
+            ),
+            (&json!(3), expected)
+        );
     }
 }

@@ -15,7 +15,11 @@ on_both_stores!(
 const SLOW: Settings = &[("SEND__CONCURRENCY", "20"), ("LEASE", "2s")];
 const MOST_REPEATED_BY_A_KILL: usize = 20 + 100;
 
-async fn slow_broadcast(world: &World, groups: &[(&str, &str, usize)], broadcast: serde_json::Value) -> (Node, String) {
+async fn slow_broadcast(
+    world: &World,
+    groups: &[(&str, &str, usize)],
+    broadcast: serde_json::Value,
+) -> (Node, String) {
     let node = world.node(SLOW).await;
     node.populate(&world.sandbox, groups).await;
     world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
@@ -24,17 +28,33 @@ async fn slow_broadcast(world: &World, groups: &[(&str, &str, usize)], broadcast
 }
 
 async fn three_kills_lose_nobody_and_repeat_few(world: World) {
-    let (mut node, id) = slow_broadcast(&world, &[("fcm", "gone", 500), ("fcm", "good", 2000)], to_all()).await;
+    let (mut node, id) = slow_broadcast(
+        &world,
+        &[("fcm", "gone", 500), ("fcm", "good", 2000)],
+        to_all(),
+    )
+    .await;
     for calls in [400, 1200, 2000] {
         world.sandbox.reaches("fcm", "calls", calls).await;
         drop(node);
         node = world.node(SLOW).await;
     }
-    assert_has(&node.ended(&id).await["stats"], json!({"total": 2500, "success": 2000, "gone_410": 500}));
+    assert_has(
+        &node.ended(&id).await["stats"],
+        json!({"total": 2500, "success": 2000, "gone_410": 500}),
+    );
     assert_eq!(world.sandbox.received().await.len(), 2000);
     let repeated = world.sandbox.calls().await.len() - 2500;
-    assert!(repeated <= 3 * MOST_REPEATED_BY_A_KILL, "{repeated} repeated");
-    assert_eq!(node.list("/v1/subscriptions?status=gone&limit=1000").await.len(), 500);
+    assert!(
+        repeated <= 3 * MOST_REPEATED_BY_A_KILL,
+        "{repeated} repeated"
+    );
+    assert_eq!(
+        node.list("/v1/subscriptions?status=gone&limit=1000")
+            .await
+            .len(),
+        500
+    );
 }
 
 async fn a_clean_stop_repeats_nobody(world: World) {
@@ -42,20 +62,40 @@ async fn a_clean_stop_repeats_nobody(world: World) {
     for (calls, signal) in [(300, "TERM"), (900, "HUP")] {
         world.sandbox.reaches("fcm", "calls", calls).await;
         node.stop_by(signal).await;
-        assert!(world.sandbox.count("fcm", "calls").await < 1500, "it must stop without finishing");
+        assert!(
+            world.sandbox.count("fcm", "calls").await < 1500,
+            "it must stop without finishing"
+        );
         node = world.node(SLOW).await;
     }
-    assert_has(&node.ended(&id).await["stats"], json!({"success": 1500, "attempts": 1500}));
+    assert_has(
+        &node.ended(&id).await["stats"],
+        json!({"success": 1500, "attempts": 1500}),
+    );
     world.sandbox.assert_each_got_one(1500).await;
 }
 
 async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
-    let settings = &[("RETRY__INITIAL", "200ms"), ("RETRY__MAX", "1s"), ("BREAKER__OPEN_FOR", "500ms")];
+    let settings = &[
+        ("RETRY__INITIAL", "200ms"),
+        ("RETRY__MAX", "1s"),
+        ("BREAKER__OPEN_FOR", "500ms"),
+    ];
     let node = world.node(settings).await;
-    world.sandbox.faults("fcm", json!({"answer": {"status": 503}})).await;
+    world
+        .sandbox
+        .faults("fcm", json!({"answer": {"status": 503}}))
+        .await;
     for twenty in 0..50 {
-        let recipient = |one| world.sandbox.address("fcm", &format!("good-{twenty}-{one}"));
-        futures::future::join_all((0..20).map(|one| node.start(hello(json!({"recipients": [recipient(one)]}))))).await;
+        let recipient = |one| {
+            world
+                .sandbox
+                .address("fcm", &format!("good-{twenty}-{one}"))
+        };
+        futures::future::join_all(
+            (0..20).map(|one| node.start(hello(json!({"recipients": [recipient(one)]})))),
+        )
+        .await;
     }
     drop(node);
     let node = world.node(settings).await;
@@ -63,7 +103,9 @@ async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
     world.sandbox.reaches("fcm", "accepted", 1000).await;
     let all_finished = async || {
         let all = node.list("/v1/broadcasts?limit=1000").await;
-        all.iter().all(|one| one["state"] == "finished" && one["stats"]["success"] == 1).then_some(all.len())
+        all.iter()
+            .all(|one| one["state"] == "finished" && one["stats"]["success"] == 1)
+            .then_some(all.len())
     };
     assert_eq!(eventually("all to finish", all_finished).await, 1000);
     world.sandbox.assert_each_got_one(1000).await;
@@ -78,8 +120,8 @@ async fn at_most_once_repeats_nobody_over_ten_kills(world: World) {
         node = world.node(SLOW).await;
     }
     let stats = &node.ended(&id).await["stats"];
-    let [success, unknown] =
-        [&stats["success"], &stats["failures"]["unknown"]].map(|count| count.as_u64().unwrap() as usize);
+    let [success, unknown] = [&stats["success"], &stats["failures"]["unknown"]]
+        .map(|count| count.as_u64().unwrap() as usize);
     assert_eq!(success + unknown, 2000, "{stats}");
     assert!(unknown <= 10 * (MOST_REPEATED_BY_A_KILL + 20), "{stats}");
     let received = world.sandbox.received().await;
@@ -89,11 +131,29 @@ async fn at_most_once_repeats_nobody_over_ten_kills(world: World) {
 #[tokio::test]
 async fn at_most_once_retries_only_what_surely_did_not_arrive() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[("SEND__TIMEOUT", "2s"), ("RETRY__INITIAL", "20ms")]).await;
-    node.populate(&world.sandbox, &[("fcm", "hanging", 1), ("fcm", "failing", 1), ("fcm", "good", 1)]).await;
-    world.sandbox.scripts(json!({"good-fcm-0": [{"status": 429}]})).await;
-    let ended = node.send(merged(to_all(), json!({"delivery": "at_most_once"}))).await;
-    assert_has(&ended["stats"], json!({"success": 1, "failures": {"unknown": 2}, "attempts": 4}));
+    let node = world
+        .node(&[("SEND__TIMEOUT", "2s"), ("RETRY__INITIAL", "20ms")])
+        .await;
+    node.populate(
+        &world.sandbox,
+        &[
+            ("fcm", "hanging", 1),
+            ("fcm", "failing", 1),
+            ("fcm", "good", 1),
+        ],
+    )
+    .await;
+    world
+        .sandbox
+        .scripts(json!({"good-fcm-0": [{"status": 429}]}))
+        .await;
+    let ended = node
+        .send(merged(to_all(), json!({"delivery": "at_most_once"})))
+        .await;
+    assert_has(
+        &ended["stats"],
+        json!({"success": 1, "failures": {"unknown": 2}, "attempts": 4}),
+    );
 }
 
 #[tokio::test]
@@ -103,21 +163,38 @@ async fn without_its_store_a_node_stops_sending_and_then_recovers_unaided() {
     world.sandbox.reaches("fcm", "calls", 300).await;
     world.mongods[0].kill();
     let at_the_loss = world.sandbox.count("fcm", "calls").await;
-    eventually("unreadiness", async || (node.get("/readyz").await.status == 503).then_some(())).await;
-    node.post("/v1/broadcasts", to_all()).await.refused(503, "store_unavailable");
+    eventually("unreadiness", async || {
+        (node.get("/readyz").await.status == 503).then_some(())
+    })
+    .await;
+    node.post("/v1/broadcasts", to_all())
+        .await
+        .refused(503, "store_unavailable");
     node.get("/healthz").await.ok();
     let unrecorded = world.sandbox.count("fcm", "calls").await - at_the_loss;
-    assert!(unrecorded <= 2 * MOST_REPEATED_BY_A_KILL as u64, "{unrecorded} calls without a store");
+    assert!(
+        unrecorded <= 2 * MOST_REPEATED_BY_A_KILL as u64,
+        "{unrecorded} calls without a store"
+    );
 
     world.mongods[0].process = world.mongods[0].command.spawn().unwrap();
-    assert_has(&node.ended(&id).await["stats"], json!({"total": 2000, "success": 2000}));
+    assert_has(
+        &node.ended(&id).await["stats"],
+        json!({"total": 2000, "success": 2000}),
+    );
     node.get("/readyz").await.ok();
     assert_eq!(world.sandbox.received().await.len(), 2000);
 }
 
 fn limit_files(node: &Node, bytes: &str) {
     let arguments = ["--pid", &node.program.id(), &format!("--fsize={bytes}:")];
-    assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
+    assert!(
+        std::process::Command::new("prlimit")
+            .args(arguments)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 #[tokio::test]
@@ -127,14 +204,23 @@ async fn a_disk_that_fills_during_a_broadcast_shows_in_the_log_readiness_doctor_
     world.sandbox.reaches("fcm", "calls", 100).await;
     // The log is smaller than this, and every page of the store's journal lies beyond it.
     limit_files(&node, "50000");
-    eventually("unreadiness", async || (node.get("/readyz").await.status == 503).then_some(())).await;
+    eventually("unreadiness", async || {
+        (node.get("/readyz").await.status == 503).then_some(())
+    })
+    .await;
     assert_eq!(node.metric("fanfare_store_up", &[]).await, 0.0);
-    assert_has(&node.get("/v1/doctor").await.ok()["checks"][0], json!({"name": "store", "level": "failed"}));
+    assert_has(
+        &node.get("/v1/doctor").await.ok()["checks"][0],
+        json!({"name": "store", "level": "failed"}),
+    );
     assert!(node.program.output().contains("ERROR"));
 
     limit_files(&node, "unlimited");
     assert_eq!(node.ended(&id).await["stats"]["success"], 1500);
-    eventually("readiness", async || (node.get("/readyz").await.status == 200).then_some(())).await;
+    eventually("readiness", async || {
+        (node.get("/readyz").await.status == 200).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -145,9 +231,16 @@ async fn a_full_disk_gives_503_and_loses_nothing_that_was_accepted() {
     limit_files(&node, "2000000");
     let mut accepted = Vec::new();
     let refusal = loop {
-        let recipient = world.sandbox.address("fcm", &format!("good-{}", accepted.len()));
-        match node.post("/v1/broadcasts", hello(json!({"recipients": [recipient]}))).await {
-            reply if reply.status == 202 && accepted.len() < 5000 => accepted.push(id_of(&reply.body)),
+        let recipient = world
+            .sandbox
+            .address("fcm", &format!("good-{}", accepted.len()));
+        match node
+            .post("/v1/broadcasts", hello(json!({"recipients": [recipient]})))
+            .await
+        {
+            reply if reply.status == 202 && accepted.len() < 5000 => {
+                accepted.push(id_of(&reply.body))
+            }
             refusal => break refusal,
         }
     };
@@ -170,7 +263,10 @@ async fn many_at_most_once_broadcasts_share_one_bound_on_the_unknown() {
     world.sandbox.faults("fcm", json!({"hang": true})).await;
     let mut ids = Vec::new();
     for _ in 0..60 {
-        ids.push(node.start(merged(to_all(), json!({"delivery": "at_most_once"}))).await);
+        ids.push(
+            node.start(merged(to_all(), json!({"delivery": "at_most_once"})))
+                .await,
+        );
     }
     world.sandbox.reaches("fcm", "unanswered", 20).await;
     drop(node);

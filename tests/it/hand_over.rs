@@ -1,4 +1,5 @@
-//! A device that changes hands gets and keeps nothing of its earlier user's, whichever route leads there.
+//! A device that changes hands gets and keeps nothing of its earlier user's, whichever route leads
+//! there.
 
 use std::collections::BTreeMap;
 
@@ -32,22 +33,51 @@ impl Holders {
         assert_eq!(stored.len(), self.0.len(), "{steps:#?}");
         for (token, user) in &self.0 {
             let subscription = subscription_of(node, token).await;
-            assert_eq!(subscription["user"].as_str(), *user, "{token} after {steps:#?}");
-            let mut names =
-                Vec::from_iter(subscription["attributes"].as_object().into_iter().flatten().map(|(name, _)| &**name));
-            names.extend(subscription["topics"].as_array().unwrap().iter().filter_map(Value::as_str));
+            assert_eq!(
+                subscription["user"].as_str(),
+                *user,
+                "{token} after {steps:#?}"
+            );
+            let mut names = Vec::from_iter(
+                subscription["attributes"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, _)| &**name),
+            );
+            names.extend(
+                subscription["topics"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .filter_map(Value::as_str),
+            );
             if user.is_some() {
-                names.extend(subscription["muted"].as_array().unwrap().iter().filter_map(Value::as_str));
+                names.extend(
+                    subscription["muted"]
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .filter_map(Value::as_str),
+                );
             }
-            assert!(names.iter().all(|name| Some(*name) == *user), "{subscription} after {steps:#?}");
+            assert!(
+                names.iter().all(|name| Some(*name) == *user),
+                "{subscription} after {steps:#?}"
+            );
         }
     }
 }
 
 async fn subscription_of(node: &Node, token: &str) -> Value {
     let export = node.get("/v1/subscriptions/export").await.text();
-    let mut rows = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    node.subscription(&id_of(&rows.find(|row| row["token"] == token).expect(token))).await
+    let mut rows = export
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    node.subscription(&id_of(
+        &rows.find(|row| row["token"] == token).expect(token),
+    ))
+    .await
 }
 
 async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: World) {
@@ -70,33 +100,48 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
             match (dice.u8(..8), holder) {
                 (0, _) => {
                     steps.push(format!("a file gives {token} to {user}"));
-                    let row = merged(device(token, user), json!({"topics": [user], "attributes": {user: true}}));
-                    node.import_all("/v1/subscriptions/import?on_conflict=update", ndjson([row])).await;
+                    let row = merged(
+                        device(token, user),
+                        json!({"topics": [user], "attributes": {user: true}}),
+                    );
+                    node.import_all("/v1/subscriptions/import?on_conflict=update", ndjson([row]))
+                        .await;
                     holders.0.entry(token).or_insert(Some(user));
                 }
                 (1, Some(Some(holder))) => {
                     steps.push(format!("{token} logs out"));
-                    node.post("/v1/subscriptions/logout", device(token, holder)).await.ok();
+                    node.post("/v1/subscriptions/logout", device(token, holder))
+                        .await
+                        .ok();
                     holders.0.insert(token, None);
                 }
                 (2, Some(_)) => {
                     let next = dice.bool().then_some(user);
                     steps.push(format!("{token} is patched to {next:?}"));
-                    let path = format!("/v1/subscriptions/{}", id_of(&subscription_of(&node, token).await));
+                    let path = format!(
+                        "/v1/subscriptions/{}",
+                        id_of(&subscription_of(&node, token).await)
+                    );
                     node.call("PATCH", &path, json!({"user": next})).await.ok();
                     holders.0.insert(token, next);
                 }
                 (3, Some(holder)) if other != token => {
                     steps.push(format!("{token} becomes {other}"));
-                    node.register(json!({"channel": "fcm", "token": other, "previous": token})).await;
+                    node.register(json!({"channel": "fcm", "token": other, "previous": token}))
+                        .await;
                     holders.0.remove(token);
                     holders.0.entry(other).or_insert(holder);
                 }
                 (4 | 5, Some(Some(holder))) => {
                     let id = id_of(&subscription_of(&node, token).await);
-                    let audience =
-                        if dice.bool() { json!({"users": [holder]}) } else { json!({"subscriptions": [id]}) };
-                    steps.push(format!("a send for {holder} to {audience}, which has {token}"));
+                    let audience = if dice.bool() {
+                        json!({"users": [holder]})
+                    } else {
+                        json!({"subscriptions": [id]})
+                    };
+                    steps.push(format!(
+                        "a send for {holder} to {audience}, which has {token}"
+                    ));
                     waiting.push(node.start_and_list(titled(holder, audience)).await);
                 }
                 _ => {
@@ -114,16 +159,29 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
         }
         for token in TOKENS {
             for title in world.sandbox.titles(token).await {
-                assert_eq!(holders.0.get(token), Some(&Some(&*title)), "{token} after {steps:#?}");
+                assert_eq!(
+                    holders.0.get(token),
+                    Some(&Some(&*title)),
+                    "{token} after {steps:#?}"
+                );
                 delivered += 1;
             }
         }
         world.sandbox.forget().await;
         for subscription in node.list("/v1/subscriptions?limit=50").await {
-            node.call("DELETE", &format!("/v1/subscriptions/{}", id_of(&subscription)), Value::Null).await.ok();
+            node.call(
+                "DELETE",
+                &format!("/v1/subscriptions/{}", id_of(&subscription)),
+                Value::Null,
+            )
+            .await
+            .ok();
         }
     }
-    assert!(delivered > 0, "some messages must arrive for the check to mean anything");
+    assert!(
+        delivered > 0,
+        "some messages must arrive for the check to mean anything"
+    );
 }
 
 async fn mutes_stay_until_another_user_takes_the_device(world: World) {
@@ -131,24 +189,52 @@ async fn mutes_stay_until_another_user_takes_the_device(world: World) {
     node.put_category("ana", json!({})).await;
     let id = node.register(signed_in("tablet", "ana")).await;
     node.hold_fcm(true).await;
-    let waiting = node.start_and_list(hello(json!({"subscriptions": [id]}))).await;
+    let waiting = node
+        .start_and_list(hello(json!({"subscriptions": [id]})))
+        .await;
 
-    let signed_out = node.call("PATCH", &format!("/v1/subscriptions/{id}"), json!({"user": null})).await.ok();
+    let signed_out = node
+        .call(
+            "PATCH",
+            &format!("/v1/subscriptions/{id}"),
+            json!({"user": null}),
+        )
+        .await
+        .ok();
     assert_has(&signed_out, json!({"topics": [], "muted": ["ana"]}));
     node.register(device("tablet", "bo")).await;
-    assert_has(&node.subscription(&id).await, json!({"user": "bo", "topics": [], "muted": []}));
+    assert_has(
+        &node.subscription(&id).await,
+        json!({"user": "bo", "topics": [], "muted": []}),
+    );
     node.hold_fcm(false).await;
-    assert_eq!(node.ended(&waiting).await["stats"]["cancellations"], json!({"left_audience": 1}));
+    assert_eq!(
+        node.ended(&waiting).await["stats"]["cancellations"],
+        json!({"left_audience": 1})
+    );
 }
 
 async fn a_late_refresh_and_a_stale_file_give_no_device_back(world: World) {
     let node = world.node(&[]).await;
-    node.register(merged(device("old", "ana"), json!({"topics": ["anas"]}))).await;
+    node.register(merged(device("old", "ana"), json!({"topics": ["anas"]})))
+        .await;
     node.register(device("new", "bo")).await;
-    let id = node.register(json!({"channel": "fcm", "token": "new", "previous": "old"})).await;
-    assert_has(&node.subscription(&id).await, json!({"user": "bo", "topics": []}));
+    let id = node
+        .register(json!({"channel": "fcm", "token": "new", "previous": "old"}))
+        .await;
+    assert_has(
+        &node.subscription(&id).await,
+        json!({"user": "bo", "topics": []}),
+    );
 
-    let report = node.import("?on_conflict=update", "text/csv", "channel,token,user\nfcm,new,ana\n").await.ok();
+    let report = node
+        .import(
+            "?on_conflict=update",
+            "text/csv",
+            "channel,token,user\nfcm,new,ana\n",
+        )
+        .await
+        .ok();
     assert_eq!(report["skipped"], 1);
     assert_eq!(report["warnings"][0]["code"], "other_user");
     assert_eq!(node.subscription(&id).await["user"], "bo");
@@ -157,17 +243,28 @@ async fn a_late_refresh_and_a_stale_file_give_no_device_back(world: World) {
 async fn a_word_for_a_missing_value_is_no_user(world: World) {
     let node = world.node(&[]).await;
     for word in ["undefined", "null", "None", "nil", "NaN", "[object Object]"] {
-        node.post("/v1/subscriptions", device("phone", word)).await.refused(422, "invalid_user");
-        node.post("/v1/broadcasts", hello(json!({"users": [word]}))).await.refused(422, "invalid_user");
-        let report = node.import("", "application/x-ndjson", ndjson([device("phone", word)])).await.ok();
+        node.post("/v1/subscriptions", device("phone", word))
+            .await
+            .refused(422, "invalid_user");
+        node.post("/v1/broadcasts", hello(json!({"users": [word]})))
+            .await
+            .refused(422, "invalid_user");
+        let report = node
+            .import("", "application/x-ndjson", ndjson([device("phone", word)]))
+            .await
+            .ok();
         assert_eq!(report["errors"][0]["code"], "invalid_user");
     }
 
     node.register(device("phone", "ana")).await;
     let change = ::mongodb::bson::doc! {"q": {}, "u": {"$set": {"user": "null"}}};
     let command = ::mongodb::bson::doc! {"update": "subscriptions", "updates": [change]};
-    world.write_to_store("UPDATE subscriptions SET user = 'null'", vec![command]).await;
+    world
+        .write_to_store("UPDATE subscriptions SET user = 'null'", vec![command])
+        .await;
     node.get("/v1/users/null").await.ok();
-    node.call("DELETE", "/v1/users/null", Value::Null).await.ok();
+    node.call("DELETE", "/v1/users/null", Value::Null)
+        .await
+        .ok();
     assert!(node.list("/v1/subscriptions?limit=5").await.is_empty());
 }

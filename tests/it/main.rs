@@ -1,6 +1,10 @@
-//! Tests against the real binary, its sandbox and a real `mongod`. They are one program, since linking takes long.
+//! Tests against the real binary, its sandbox and a real `mongod`. They are one program, since
+//! linking takes long.
 
-#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a helper that fails should fail its test"
+)]
 
 /// Makes two tests of each named function, one for each store.
 macro_rules! on_both_stores {

@@ -31,7 +31,10 @@ async fn a_notification_takes_each_providers_shape() {
 
     let fcm = &world.sandbox.message("fcm").await["payload"];
     assert_eq!(fcm["notification"], json!({"title": title, "body": "1:0"}));
-    assert_eq!(fcm["data"], json!({"score": "[1,0]", "text": "plain", "broadcast": id, "url": url}));
+    assert_eq!(
+        fcm["data"],
+        json!({"score": "[1,0]", "text": "plain", "broadcast": id, "url": url})
+    );
     let shown = json!({"tag": "score", "channel_id": "news"});
     assert_eq!(
         fcm["android"],
@@ -39,10 +42,12 @@ async fn a_notification_takes_each_providers_shape() {
     );
 
     let push = world.sandbox.message("push").await;
-    let shown =
-        json!({"title": title, "body": "1:0", "icon": "https://example.com/i.png", "navigate": url, "tag": "score"});
+    let shown = json!({"title": title, "body": "1:0", "icon": "https://example.com/i.png", "navigate": url, "tag": "score"});
     let data = json!({"score": [1, 0], "text": "plain"});
-    let shown = merged(shown, json!({"mutable": true, "data": {"broadcast": id, "url": url, "data": data}}));
+    let shown = merged(
+        shown,
+        json!({"mutable": true, "data": {"broadcast": id, "url": url, "data": data}}),
+    );
     assert_eq!(
         push["payload"],
         json!({"web_push": 8030, "mutable": true, "broadcast": id, "notification": shown, "data": data})
@@ -54,7 +59,10 @@ async fn a_notification_takes_each_providers_shape() {
         apns["payload"]["aps"],
         json!({"alert": {"title": title, "body": "1:0"}, "sound": "default", "badge": 3})
     );
-    assert_has(&apns["payload"], json!({"score": [1, 0], "broadcast": id, "url": url}));
+    assert_has(
+        &apns["payload"],
+        json!({"score": [1, 0], "broadcast": id, "url": url}),
+    );
     assert_has(
         &apns["headers"],
         json!({"apns-push-type": "alert", "apns-priority": "10", "apns-collapse-id": "score"}),
@@ -64,14 +72,22 @@ async fn a_notification_takes_each_providers_shape() {
 #[tokio::test]
 async fn data_alone_is_a_background_push() {
     let (world, node) = with_one_of_each().await;
-    let ended = node.send(json!({"audience": {"all": true}, "data": {"broadcast": "ours"}, "ttl": 0})).await;
+    let ended = node
+        .send(json!({"audience": {"all": true}, "data": {"broadcast": "ours"}, "ttl": 0}))
+        .await;
     assert_eq!(ended["stats"]["success"], 3);
     let fcm = world.sandbox.message("fcm").await;
     let apns = world.sandbox.message("apns").await;
-    assert_has(&fcm["payload"], json!({"notification": null, "data": {"broadcast": "ours"}}));
+    assert_has(
+        &fcm["payload"],
+        json!({"notification": null, "data": {"broadcast": "ours"}}),
+    );
     assert_eq!(fcm["payload"]["android"]["priority"], "NORMAL");
     assert_eq!(apns["payload"]["aps"], json!({"content-available": 1}));
-    assert_has(&apns["headers"], json!({"apns-push-type": "background", "apns-priority": "5", "apns-expiration": "0"}));
+    assert_has(
+        &apns["headers"],
+        json!({"apns-push-type": "background", "apns-priority": "5", "apns-expiration": "0"}),
+    );
     assert_eq!(world.sandbox.message("push").await["headers"]["ttl"], "1");
 }
 
@@ -79,29 +95,61 @@ async fn data_alone_is_a_background_push() {
 async fn an_own_payload_reaches_only_browsers_and_may_fill_the_record() {
     let (world, node) = with_one_of_each().await;
     let own = |bytes| json!({"audience": {"all": true}, "webpush": {"payload": "x".repeat(bytes)}});
-    assert_has(&node.send(own(3993)).await["stats"], json!({"total": 1, "success": 1}));
-    assert_eq!(world.sandbox.message("push").await["payload"], "x".repeat(3993));
-    let detail = node.post("/v1/broadcasts", own(3994)).await.refused(422, "message_too_large");
-    assert!(detail.contains("3994") && detail.contains("3993"), "{detail}");
+    assert_has(
+        &node.send(own(3993)).await["stats"],
+        json!({"total": 1, "success": 1}),
+    );
+    assert_eq!(
+        world.sandbox.message("push").await["payload"],
+        "x".repeat(3993)
+    );
+    let detail = node
+        .post("/v1/broadcasts", own(3994))
+        .await
+        .refused(422, "message_too_large");
+    assert!(
+        detail.contains("3994") && detail.contains("3993"),
+        "{detail}"
+    );
 }
 
 #[tokio::test]
 async fn each_apns_environment_has_its_own_host() {
     let (world, node) = with_one_of_each().await;
-    node.register(merged(world.sandbox.address("apns", "debug"), json!({"environment": "sandbox"}))).await;
+    node.register(merged(
+        world.sandbox.address("apns", "debug"),
+        json!({"environment": "sandbox"}),
+    ))
+    .await;
     assert_eq!(node.send(to_all()).await["channels"]["apns"]["success"], 2);
-    assert_eq!(world.sandbox.message("debug").await["path"], format!("/development/3/device/{}", hex::encode("debug")));
-    assert_eq!(world.sandbox.message("apns").await["path"], format!("/3/device/{}", hex::encode("apns")));
+    assert_eq!(
+        world.sandbox.message("debug").await["path"],
+        format!("/development/3/device/{}", hex::encode("debug"))
+    );
+    assert_eq!(
+        world.sandbox.message("apns").await["path"],
+        format!("/3/device/{}", hex::encode("apns"))
+    );
 }
 
 #[tokio::test]
 async fn each_recipient_gets_its_language() {
     let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
-    let readers =
-        [("ko-KR", "안녕"), ("PT_br", "Oi"), ("pt-PT", "Olá"), ("de", "Hello"), ("zh-TW", "妳好"), ("iw_IL", "שלום")];
+    let readers = [
+        ("ko-KR", "안녕"),
+        ("PT_br", "Oi"),
+        ("pt-PT", "Olá"),
+        ("de", "Hello"),
+        ("zh-TW", "妳好"),
+        ("iw_IL", "שלום"),
+    ];
     for (locale, _) in readers {
-        node.register(merged(world.sandbox.address("push", locale), json!({"locale": locale}))).await;
+        node.register(merged(
+            world.sandbox.address("push", locale),
+            json!({"locale": locale}),
+        ))
+        .await;
     }
     let locales = json!({"ko": {"title": "안녕"}, "pt-BR": {"title": "Oi"}, "pt": {"title": "Olá"},
         "zh-Hans": {"title": "你好"}, "zh-Hant": {"title": "妳好"}, "he": {"title": "שלום"}});
@@ -115,6 +163,14 @@ async fn each_recipient_gets_its_language() {
             json!({"title": title, "body": "Shared"}),
         );
     }
-    let too_long = merged(to_all(), json!({"locales": {"ko": {"body": "가".repeat(1400)}}}));
-    assert!(node.post("/v1/broadcasts", too_long).await.refused(422, "message_too_large").contains("in ko"));
+    let too_long = merged(
+        to_all(),
+        json!({"locales": {"ko": {"body": "가".repeat(1400)}}}),
+    );
+    assert!(
+        node.post("/v1/broadcasts", too_long)
+            .await
+            .refused(422, "message_too_large")
+            .contains("in ko")
+    );
 }

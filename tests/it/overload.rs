@@ -6,17 +6,28 @@ use tokio::net::TcpStream;
 
 use crate::support::*;
 
-on_both_stores!(a_full_backlog_refuses_and_recovers, a_full_backlog_can_drop_its_oldest);
+on_both_stores!(
+    a_full_backlog_refuses_and_recovers,
+    a_full_backlog_can_drop_its_oldest
+);
 
 async fn a_full_backlog_refuses_and_recovers(world: World) {
     let node = world.node(&[("INTAKE__BACKLOG", "3")]).await;
     node.populate(&world.sandbox, &[("fcm", "good", 1)]).await;
     node.change_destination("fcm", json!({"held": true})).await;
-    let replies = futures::future::join_all((0..10).map(|_| node.post("/v1/broadcasts", to_all()))).await;
-    let (accepted, refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 202);
+    let replies =
+        futures::future::join_all((0..10).map(|_| node.post("/v1/broadcasts", to_all()))).await;
+    let (accepted, refused): (Vec<_>, Vec<_>) =
+        replies.into_iter().partition(|reply| reply.status == 202);
     assert_eq!(accepted.len(), 3);
-    refused.into_iter().for_each(|reply| drop(reply.refused(429, "backlog_full")));
-    assert_eq!(node.metric("fanfare_intake_refused_total", &["backlog_full"]).await, 7.0);
+    refused
+        .into_iter()
+        .for_each(|reply| drop(reply.refused(429, "backlog_full")));
+    assert_eq!(
+        node.metric("fanfare_intake_refused_total", &["backlog_full"])
+            .await,
+        7.0
+    );
 
     node.change_destination("fcm", json!({"held": false})).await;
     node.ended(&id_of(&accepted[0].body)).await;
@@ -24,10 +35,19 @@ async fn a_full_backlog_refuses_and_recovers(world: World) {
 }
 
 async fn a_full_backlog_can_drop_its_oldest(world: World) {
-    let node = world.node(&[("INTAKE__BACKLOG", "2"), ("INTAKE__OVERFLOW", "drop_oldest")]).await;
+    let node = world
+        .node(&[
+            ("INTAKE__BACKLOG", "2"),
+            ("INTAKE__OVERFLOW", "drop_oldest"),
+        ])
+        .await;
     node.populate(&world.sandbox, &[("fcm", "good", 1)]).await;
     node.change_destination("fcm", json!({"held": true})).await;
-    let ids = [node.start(to_all()).await, node.start(to_all()).await, node.start(to_all()).await];
+    let ids = [
+        node.start(to_all()).await,
+        node.start(to_all()).await,
+        node.start(to_all()).await,
+    ];
     assert_has(&node.ended(&ids[0]).await["stats"], json!({"cancelled": 1}));
     node.change_destination("fcm", json!({"held": false})).await;
     for id in &ids[1..] {
@@ -37,10 +57,20 @@ async fn a_full_backlog_can_drop_its_oldest(world: World) {
 
 /// Sends half of a body and then nothing.
 async fn stall(node: &Node, bytes: usize) -> TcpStream {
-    let mut socket = TcpStream::connect(node.url.trim_start_matches("http://")).await.unwrap();
-    let head = format!("POST /v1/broadcasts HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {KEY}\r\n");
+    let mut socket = TcpStream::connect(node.url.trim_start_matches("http://"))
+        .await
+        .unwrap();
+    let head =
+        format!("POST /v1/broadcasts HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {KEY}\r\n");
     socket
-        .write_all(format!("{head}Content-Length: {}\r\n\r\n{}", 2 * bytes, " ".repeat(bytes)).as_bytes())
+        .write_all(
+            format!(
+                "{head}Content-Length: {}\r\n\r\n{}",
+                2 * bytes,
+                " ".repeat(bytes)
+            )
+            .as_bytes(),
+        )
         .await
         .unwrap();
     socket
@@ -49,8 +79,12 @@ async fn stall(node: &Node, bytes: usize) -> TcpStream {
 #[tokio::test]
 async fn stalled_callers_get_a_share_of_the_window_and_then_a_refusal() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[("INTAKE__WINDOW", "64KiB"), ("INTAKE__WAIT", "200ms")]).await;
-    let window_holds = async |bytes| (node.metric("fanfare_intake_window_bytes", &[]).await == bytes).then_some(());
+    let node = world
+        .node(&[("INTAKE__WINDOW", "64KiB"), ("INTAKE__WAIT", "200ms")])
+        .await;
+    let window_holds = async |bytes| {
+        (node.metric("fanfare_intake_window_bytes", &[]).await == bytes).then_some(())
+    };
     let mut stalled = vec![stall(&node, 100_000).await];
     eventually("one share", async || window_holds(16_384.0).await).await;
     node.start(to_all()).await;
@@ -59,17 +93,32 @@ async fn stalled_callers_get_a_share_of_the_window_and_then_a_refusal() {
         stalled.push(stall(&node, 100_000).await);
     }
     eventually("a full window", async || window_holds(65_536.0).await).await;
-    node.post("/v1/broadcasts", to_all()).await.refused(429, "intake_full");
+    node.post("/v1/broadcasts", to_all())
+        .await
+        .refused(429, "intake_full");
     node.get("/v1/broadcasts").await.ok();
 
     for mut socket in stalled {
         let mut reply = String::new();
         socket.read_to_string(&mut reply).await.unwrap();
-        assert!(reply.starts_with("HTTP/1.1 408") && reply.contains("body_stalled"), "{reply}");
+        assert!(
+            reply.starts_with("HTTP/1.1 408") && reply.contains("body_stalled"),
+            "{reply}"
+        );
     }
     let larger_than_the_window = format!("{}{}", to_all(), " ".repeat(200_000));
-    let send = |_| Reply::to(node.request("POST", "/v1/broadcasts").body(larger_than_the_window.clone()));
-    assert!(futures::future::join_all((0..4).map(send)).await.iter().all(|reply| reply.status == 202));
+    let send = |_| {
+        Reply::to(
+            node.request("POST", "/v1/broadcasts")
+                .body(larger_than_the_window.clone()),
+        )
+    };
+    assert!(
+        futures::future::join_all((0..4).map(send))
+            .await
+            .iter()
+            .all(|reply| reply.status == 202)
+    );
 }
 
 #[tokio::test]
@@ -78,8 +127,13 @@ async fn the_api_has_a_rate_limit() {
     let node = world.node(&[("INTAKE__RATE", "5")]).await;
     let began = now_ms();
     let replies = futures::future::join_all((0..100).map(|_| node.get("/v1/app"))).await;
-    let (served, mut refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 200);
-    assert!((5..=6 + (now_ms() - began) / 200).contains(&(served.len() as i64)), "{} served", served.len());
+    let (served, mut refused): (Vec<_>, Vec<_>) =
+        replies.into_iter().partition(|reply| reply.status == 200);
+    assert!(
+        (5..=6 + (now_ms() - began) / 200).contains(&(served.len() as i64)),
+        "{} served",
+        served.len()
+    );
     refused.pop().unwrap().refused(429, "rate_limited");
     node.get("/readyz").await.ok();
 }
@@ -90,25 +144,40 @@ async fn the_window_bounds_the_bytes_that_are_unanswered() {
     let large = merged(to_all(), json!({"data": {"text": "x".repeat(3000)}}));
     for (window, recipients, peak) in [("64KiB", 600, 50_000..=65_536), ("100B", 10, 3000..=4096)] {
         let node = world.node(&[("SEND__WINDOW", window)]).await;
-        node.populate(&world.sandbox, &[("fcm", window, recipients)]).await;
+        node.populate(&world.sandbox, &[("fcm", window, recipients)])
+            .await;
         world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
         world.sandbox.forget().await;
-        let ended = node.send(merged(large.clone(), json!({"audience": {"topics": [window]}}))).await;
+        let ended = node
+            .send(merged(
+                large.clone(),
+                json!({"audience": {"topics": [window]}}),
+            ))
+            .await;
         assert_eq!(ended["stats"]["success"], recipients);
         let seen = world.sandbox.count("fcm", "peak_unanswered_bytes").await;
-        assert!(peak.contains(&seen), "{seen} bytes under a window of {window}");
+        assert!(
+            peak.contains(&seen),
+            "{seen} bytes under a window of {window}"
+        );
     }
 }
 
 #[tokio::test]
 async fn the_rate_ramps_up_from_a_tenth() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[("FCM__RATE", "400"), ("FCM__RAMP", "4s")]).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 1500)]).await;
+    let node = world
+        .node(&[("FCM__RATE", "400"), ("FCM__RAMP", "4s")])
+        .await;
+    node.populate(&world.sandbox, &[("fcm", "good", 1500)])
+        .await;
     node.send(to_all()).await;
     let calls = world.sandbox.calls().await;
     // From 40 a second to 130.
-    let in_first_second = calls.iter().filter(|call| call.at < calls[0].at + 1000).count();
+    let in_first_second = calls
+        .iter()
+        .filter(|call| call.at < calls[0].at + 1000)
+        .count();
     assert!(in_first_second <= 130, "{in_first_second}");
     let busiest = world.sandbox.busiest_second().await;
     assert!((2 * in_first_second..=480).contains(&busiest), "{busiest}");
@@ -118,11 +187,24 @@ async fn the_rate_ramps_up_from_a_tenth() {
 async fn a_large_broadcast_takes_nobody_elses_turn() {
     let world = World::on_sqlite().await;
     let node = world.node(&[("FCM__RATE", "200")]).await;
-    node.populate(&world.sandbox, &[("fcm", "large", 10_000), ("fcm", "medium", 200), ("fcm", "small", 1)]).await;
+    node.populate(
+        &world.sandbox,
+        &[
+            ("fcm", "large", 10_000),
+            ("fcm", "medium", 200),
+            ("fcm", "small", 1),
+        ],
+    )
+    .await;
     let large = node.start(to_topic("large")).await;
     world.sandbox.reaches("fcm", "calls", 10).await;
     node.send(to_topic("small")).await;
     node.send(to_topic("medium")).await;
-    let sent_meanwhile = node.broadcast(&large).await["stats"]["success"].as_u64().unwrap();
-    assert!(sent_meanwhile < 900, "the others must not wait even for its first batch: {sent_meanwhile}");
+    let sent_meanwhile = node.broadcast(&large).await["stats"]["success"]
+        .as_u64()
+        .unwrap();
+    assert!(
+        sent_meanwhile < 900,
+        "the others must not wait even for its first batch: {sent_meanwhile}"
+    );
 }

@@ -5,11 +5,18 @@ use serde_json::{Value, json};
 use crate::messages::with_one_of_each;
 use crate::support::*;
 
-on_both_stores!(a_broadcast_is_read_back_as_it_was_given, destinations_can_be_left_out);
+on_both_stores!(
+    a_broadcast_is_read_back_as_it_was_given,
+    destinations_can_be_left_out
+);
 
 async fn payloads(world: &World) -> [Value; 3] {
     let payload = async |name| world.sandbox.message(name).await["payload"].take();
-    [payload("apns").await, payload("fcm").await, payload("push").await]
+    [
+        payload("apns").await,
+        payload("fcm").await,
+        payload("push").await,
+    ]
 }
 
 #[tokio::test]
@@ -20,27 +27,61 @@ async fn sound_badge_and_actions_reach_each_platform_in_its_own_terms() {
         "android_channel": "deals",
         "actions": [{"id": "buy", "title": "Buy", "url": "https://shop.example/buy"}, {"id": "later", "title": "Later"}],
     });
-    let sent = node.send(merged(to_all(), json!({"notification": notification, "collapse_key": "sale"}))).await;
-    assert_has(&sent, json!({"warnings": null, "notification": notification}));
+    let sent = node
+        .send(merged(
+            to_all(),
+            json!({"notification": notification, "collapse_key": "sale"}),
+        ))
+        .await;
+    assert_has(
+        &sent,
+        json!({"warnings": null, "notification": notification}),
+    );
     let [apns, fcm, push] = payloads(&world).await;
     let aps = json!({"sound": "ding.caf", "badge": 3, "thread-id": "offers", "category": "OFFER"});
-    assert_eq!(apns["aps"], merged(aps.clone(), json!({"alert": {"title": "Sale"}})));
+    assert_eq!(
+        apns["aps"],
+        merged(aps.clone(), json!({"alert": {"title": "Sale"}}))
+    );
     assert_eq!(fcm["apns"]["payload"]["aps"], aps);
-    let android = json!({"tag": "sale", "sound": "ding.caf", "notification_count": 3, "channel_id": "deals"});
+    let android =
+        json!({"tag": "sale", "sound": "ding.caf", "notification_count": 3, "channel_id": "deals"});
     assert_eq!(fcm["android"]["notification"], android);
     let actions = json!([{"action": "buy", "title": "Buy", "navigate": "https://shop.example/buy"}, {"action": "later", "title": "Later"}]);
-    assert_eq!(fcm["webpush"]["notification"], json!({"tag": "sale", "actions": actions}));
-    assert_has(&push, json!({"app_badge": 3, "notification": {"title": "Sale", "tag": "sale", "actions": actions}}));
+    assert_eq!(
+        fcm["webpush"]["notification"],
+        json!({"tag": "sale", "actions": actions})
+    );
+    assert_has(
+        &push,
+        json!({"app_badge": 3, "notification": {"title": "Sale", "tag": "sale", "actions": actions}}),
+    );
 
     node.send(to_all()).await;
     let [apns, fcm, _] = payloads(&world).await;
-    assert_eq!([&apns["aps"]["sound"], &fcm["apns"]["payload"]["aps"]["sound"]], ["default", "default"]);
+    assert_eq!(
+        [
+            &apns["aps"]["sound"],
+            &fcm["apns"]["payload"]["aps"]["sound"]
+        ],
+        ["default", "default"]
+    );
 
-    node.send(merged(to_all(), json!({"notification": {"title": "Psst", "sound": false, "badge": 0}}))).await;
+    node.send(merged(
+        to_all(),
+        json!({"notification": {"title": "Psst", "sound": false, "badge": 0}}),
+    ))
+    .await;
     let [apns, fcm, push] = payloads(&world).await;
     assert_eq!(apns["aps"], json!({"alert": {"title": "Psst"}, "badge": 0}));
     assert_eq!(fcm["apns"]["payload"]["aps"], json!({"badge": 0}));
-    assert_eq!([&push["notification"]["silent"], &fcm["webpush"]["notification"]["silent"]], [true, true]);
+    assert_eq!(
+        [
+            &push["notification"]["silent"],
+            &fcm["webpush"]["notification"]["silent"]
+        ],
+        [true, true]
+    );
     assert_eq!(push["app_badge"], 0);
 }
 
@@ -57,8 +98,14 @@ async fn overrides_win_over_the_portable_members() {
     assert!(sent["warnings"].is_null(), "{sent}");
     let [apns, fcm, push] = payloads(&world).await;
     assert_eq!(apns["aps"], json!({"alert": {"title": "Sale"}, "badge": 4}));
-    assert_has(&fcm["android"]["notification"], json!({"channel_id": "urgent", "channelId": null}));
-    assert_eq!(push["notification"], json!({"title": "For browsers", "requireInteraction": true}));
+    assert_has(
+        &fcm["android"]["notification"],
+        json!({"channel_id": "urgent", "channelId": null}),
+    );
+    assert_eq!(
+        push["notification"],
+        json!({"title": "For browsers", "requireInteraction": true})
+    );
 }
 
 #[tokio::test]
@@ -68,7 +115,13 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
     let typed = |name: &str| json!({"apns-push-type": name});
     let hushed = json!({"alert": null, "content-available": 1});
     for (message, aps, headers, expected, sent_aps) in [
-        (&data, json!({"badge": 3}), json!({}), ["alert", "10", ""], json!({"badge": 3})),
+        (
+            &data,
+            json!({"badge": 3}),
+            json!({}),
+            ["alert", "10", ""],
+            json!({"badge": 3}),
+        ),
         (
             &merged(data.clone(), json!({"priority": "normal"})),
             json!({"badge": 3}),
@@ -76,7 +129,13 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
             ["alert", "5", ""],
             json!({"badge": 3}),
         ),
-        (&data, json!({"alert": "Hi"}), json!({}), ["alert", "10", ""], json!({"alert": "Hi", "sound": "default"})),
+        (
+            &data,
+            json!({"alert": "Hi"}),
+            json!({}),
+            ["alert", "10", ""],
+            json!({"alert": "Hi", "sound": "default"}),
+        ),
         (
             &data,
             json!({"event": "end"}),
@@ -92,15 +151,27 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
             json!({"content-available": 1}),
         ),
     ] {
-        let mut broadcast =
-            merged(json!({"audience": {"all": true}, "apns": {"aps": aps, "headers": headers}}), message.clone());
+        let mut broadcast = merged(
+            json!({"audience": {"all": true}, "apns": {"aps": aps, "headers": headers}}),
+            message.clone(),
+        );
         broadcast["fcm"]["apns"] = json!({"payload": {"aps": aps}, "headers": headers});
-        assert_eq!(node.send(broadcast.clone()).await["stats"]["success"], 3, "{broadcast}");
+        assert_eq!(
+            node.send(broadcast.clone()).await["stats"]["success"],
+            3,
+            "{broadcast}"
+        );
         let direct = world.sandbox.message("apns").await;
         let through_fcm = world.sandbox.message("fcm").await;
-        assert_eq!(direct["headers"]["apns-topic"], format!("com.example.fanfare{}", expected[2]));
+        assert_eq!(
+            direct["headers"]["apns-topic"],
+            format!("com.example.fanfare{}", expected[2])
+        );
         for sent in [&direct, &through_fcm["payload"]["apns"]] {
-            assert_has(&sent["headers"], json!({"apns-push-type": expected[0], "apns-priority": expected[1]}));
+            assert_has(
+                &sent["headers"],
+                json!({"apns-push-type": expected[0], "apns-priority": expected[1]}),
+            );
             assert_eq!(sent["payload"]["aps"], sent_aps, "{broadcast}");
         }
     }
@@ -111,8 +182,16 @@ async fn data_too_large_to_repeat_goes_to_safaris_worker_whole() {
     let (world, node) = with_one_of_each().await;
     let data = json!({"text": "x".repeat(3000)});
     let notification = json!({"title": "Sale", "url": "https://shop.example/"});
-    let sent = node.send(merged(to_all(), json!({"notification": notification, "data": data}))).await;
-    assert_has(&payloads(&world).await[2], json!({"web_push": null, "data": data, "broadcast": sent["id"]}));
+    let sent = node
+        .send(merged(
+            to_all(),
+            json!({"notification": notification, "data": data}),
+        ))
+        .await;
+    assert_has(
+        &payloads(&world).await[2],
+        json!({"web_push": null, "data": data, "broadcast": sent["id"]}),
+    );
 }
 
 #[tokio::test]
@@ -120,7 +199,11 @@ async fn a_tracked_message_goes_to_safaris_worker_so_that_its_click_is_reported(
     let (world, node) = with_one_of_each().await;
     let notification = json!({"title": "Sale", "url": "https://shop.example/"});
     for (track, mark) in [(false, json!(8030)), (true, Value::Null)] {
-        node.send(merged(to_all(), json!({"notification": notification, "track": track}))).await;
+        node.send(merged(
+            to_all(),
+            json!({"notification": notification, "track": track}),
+        ))
+        .await;
         assert_eq!(payloads(&world).await[2]["web_push"], mark);
     }
 }
@@ -140,13 +223,30 @@ async fn destinations_can_be_left_out(world: World) {
     let node = world.node(&[]).await;
     node.populate(
         &world.sandbox,
-        &[("fcm", "good", 1), ("push", "good", 2), ("other_push", "good", 4), ("apns", "good", 8)],
+        &[
+            ("fcm", "good", 1),
+            ("push", "good", 2),
+            ("other_push", "good", 4),
+            ("apns", "good", 8),
+        ],
     )
     .await;
     let push = world.sandbox.url("push").replace("https://", "webpush:");
-    let audience = json!({"all": true, "except_destinations": [push, "apns:production", "webpush:apple"]});
-    assert_eq!(node.post("/v1/audience/count", audience.clone()).await.ok()["total"], 5);
-    assert_has(&node.send(hello(audience)).await["stats"], json!({"total": 5, "success": 5}));
+    let audience =
+        json!({"all": true, "except_destinations": [push, "apns:production", "webpush:apple"]});
+    assert_eq!(
+        node.post("/v1/audience/count", audience.clone()).await.ok()["total"],
+        5
+    );
+    assert_has(
+        &node.send(hello(audience)).await["stats"],
+        json!({"total": 5, "success": 5}),
+    );
     let typo = hello(json!({"all": true, "except_destinations": ["webpush:safari"]}));
-    assert!(node.post("/v1/broadcasts", typo).await.refused(422, "invalid_audience").contains("webpush:apple"));
+    assert!(
+        node.post("/v1/broadcasts", typo)
+            .await
+            .refused(422, "invalid_audience")
+            .contains("webpush:apple")
+    );
 }

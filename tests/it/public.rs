@@ -15,12 +15,17 @@ const OPEN: Settings = &[
 ];
 
 async fn call(node: &Node, method: &str, origin: &str, body: &Value) -> Reply {
-    let request = node.with_key("").request(method, "/v1/public/default/subscriptions");
+    let request = node
+        .with_key("")
+        .request(method, "/v1/public/default/subscriptions");
     Reply::to(request.header("origin", origin).json(body)).await
 }
 
 fn signed(user: &str) -> Value {
-    let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), user.as_bytes());
+    let signature = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()),
+        user.as_bytes(),
+    );
     json!({"user": user, "signature": hex::encode(signature)})
 }
 
@@ -28,21 +33,45 @@ fn signed(user: &str) -> Value {
 async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
     let world = World::on_sqlite().await;
     let browser = |more| merged(world.sandbox.address("push", "b"), more);
-    call(&world.node(&[]).await, "POST", SITE, &browser(json!({}))).await.refused(404, "public_routes_off");
+    call(&world.node(&[]).await, "POST", SITE, &browser(json!({})))
+        .await
+        .refused(404, "public_routes_off");
 
     let node = world.node(OPEN).await;
-    for origin in ["https://shop.example.evil.example", "http://shop.example", "null"] {
+    for origin in [
+        "https://shop.example.evil.example",
+        "http://shop.example",
+        "null",
+    ] {
         for method in ["POST", "DELETE", "OPTIONS"] {
-            call(&node, method, origin, &browser(json!({}))).await.refused(403, "origin_not_allowed");
+            call(&node, method, origin, &browser(json!({})))
+                .await
+                .refused(403, "origin_not_allowed");
         }
     }
     for (more, status, code) in [
-        (json!({"topics": ["news", "staff"]}), 403, "topic_not_allowed"),
+        (
+            json!({"topics": ["news", "staff"]}),
+            403,
+            "topic_not_allowed",
+        ),
         (json!({"add_topics": ["staff"]}), 403, "topic_not_allowed"),
-        (json!({"remove_topics": ["staff"]}), 403, "topic_not_allowed"),
-        (json!({"attributes": {"theme": "dark", "plan": null}}), 403, "attribute_not_allowed"),
+        (
+            json!({"remove_topics": ["staff"]}),
+            403,
+            "topic_not_allowed",
+        ),
+        (
+            json!({"attributes": {"theme": "dark", "plan": null}}),
+            403,
+            "attribute_not_allowed",
+        ),
         (json!({"user": "1"}), 403, "invalid_signature"),
-        (merged(signed("2"), json!({"user": "1"})), 403, "invalid_signature"),
+        (
+            merged(signed("2"), json!({"user": "1"})),
+            403,
+            "invalid_signature",
+        ),
         (json!({"token": "t"}), 422, "unknown_member"),
     ] {
         let reply = call(&node, "POST", SITE, &browser(more)).await;
@@ -56,9 +85,19 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
     );
 
     let chosen = json!({"topics": ["news"], "attributes": {"theme": "dark"}});
-    let receipt = call(&node, "POST", SITE, &browser(merged(signed("1"), chosen.clone()))).await.ok();
+    let receipt = call(
+        &node,
+        "POST",
+        SITE,
+        &browser(merged(signed("1"), chosen.clone())),
+    )
+    .await
+    .ok();
     assert_eq!(receipt.as_object().unwrap().len(), 1);
-    assert_has(&node.subscription(&id_of(&receipt)).await, merged(chosen, json!({"user": "1"})));
+    assert_has(
+        &node.subscription(&id_of(&receipt)).await,
+        merged(chosen, json!({"user": "1"})),
+    );
 }
 
 #[tokio::test]
@@ -66,25 +105,59 @@ async fn only_its_auth_secret_gives_power_over_a_subscription() {
     let world = World::on_sqlite().await;
     let node = world.node(OPEN).await;
     let victim = world.sandbox.address("push", "victim");
-    let id = node.register(merged(victim.clone(), json!({"user": "1", "topics": ["news", "staff"]}))).await;
+    let id = node
+        .register(merged(
+            victim.clone(),
+            json!({"user": "1", "topics": ["news", "staff"]}),
+        ))
+        .await;
     let before = node.subscription(&id).await;
 
-    let keys = merged(victim["keys"].clone(), json!({"auth": "AAAAAAAAAAAAAAAAAAAAAA"}));
+    let keys = merged(
+        victim["keys"].clone(),
+        json!({"auth": "AAAAAAAAAAAAAAAAAAAAAA"}),
+    );
     let guess = |name| merged(world.sandbox.address("push", name), json!({"keys": keys}));
     for (method, status) in [("POST", 201), ("DELETE", 204)] {
         for name in ["victim", "nobody"] {
             let reply = call(&node, method, SITE, &guess(name)).await;
-            assert!(reply.status == status && reply.body["id"] != id, "{reply:?}");
+            assert!(
+                reply.status == status && reply.body["id"] != id,
+                "{reply:?}"
+            );
         }
     }
-    let thief = call(&node, "POST", SITE, &merged(guess("thief"), json!({"previous": guess("victim")}))).await.ok();
-    assert_has(&node.subscription(&id_of(&thief)).await, json!({"user": null, "topics": []}));
+    let thief = call(
+        &node,
+        "POST",
+        SITE,
+        &merged(guess("thief"), json!({"previous": guess("victim")})),
+    )
+    .await
+    .ok();
+    assert_has(
+        &node.subscription(&id_of(&thief)).await,
+        json!({"user": null, "topics": []}),
+    );
     assert_eq!(node.subscription(&id).await, before);
 
-    let renewed = merged(world.sandbox.address("push", "renewed"), json!({"previous": victim, "topics": ["sport"]}));
+    let renewed = merged(
+        world.sandbox.address("push", "renewed"),
+        json!({"previous": victim, "topics": ["sport"]}),
+    );
     let heir = id_of(&call(&node, "POST", SITE, &renewed).await.ok());
-    assert_has(&node.subscription(&heir).await, json!({"user": "1", "topics": ["staff", "sport"]}));
-    call(&node, "DELETE", SITE, &json!({"endpoint": renewed["endpoint"], "auth": renewed["keys"]["auth"]})).await.ok();
+    assert_has(
+        &node.subscription(&heir).await,
+        json!({"user": "1", "topics": ["staff", "sport"]}),
+    );
+    call(
+        &node,
+        "DELETE",
+        SITE,
+        &json!({"endpoint": renewed["endpoint"], "auth": renewed["keys"]["auth"]}),
+    )
+    .await
+    .ok();
     assert!(node.list("/v1/subscriptions?user=1").await.is_empty());
 }
 
@@ -95,18 +168,28 @@ async fn a_client_is_rate_limited() {
     let browser = world.sandbox.address("push", "b");
     call(&node, "POST", SITE, &browser).await.ok();
     call(&node, "POST", SITE, &browser).await.ok();
-    call(&node, "POST", SITE, &browser).await.refused(429, "rate_limited");
+    call(&node, "POST", SITE, &browser)
+        .await
+        .refused(429, "rate_limited");
     node.register(browser).await;
 }
 
 #[tokio::test]
 async fn visitors_behind_a_proxy_that_writes_ports_each_have_their_own_rate() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[OPEN, &[("PUBLIC__RATE", "1"), ("PUBLIC__PROXIES", "1")]].concat()).await;
+    let node = world
+        .node(&[OPEN, &[("PUBLIC__RATE", "1"), ("PUBLIC__PROXIES", "1")]].concat())
+        .await;
     let status_of = async |visitor: &str| {
-        let request = node.with_key("").request("POST", "/v1/public/default/subscriptions");
-        let request = request.header("origin", SITE).header("x-forwarded-for", visitor);
-        Reply::to(request.json(&world.sandbox.address("push", "b"))).await.status
+        let request = node
+            .with_key("")
+            .request("POST", "/v1/public/default/subscriptions");
+        let request = request
+            .header("origin", SITE)
+            .header("x-forwarded-for", visitor);
+        Reply::to(request.json(&world.sandbox.address("push", "b")))
+            .await
+            .status
     };
     for visitor in ["192.0.2.1:50211", "192.0.2.2:50211", "[2001:db8::1]:443"] {
         assert_eq!(status_of(visitor).await, 201, "{visitor}");

@@ -10,12 +10,18 @@ on_both_stores!(
     a_users_list_has_the_true_cause_of_a_wait,
 );
 
-const QUICK: Settings = &[("RETRY__INITIAL", "100ms"), ("RETRY__ATTEMPTS", "2"), ("BREAKER__OPEN_FOR", "200ms")];
+const QUICK: Settings = &[
+    ("RETRY__INITIAL", "100ms"),
+    ("RETRY__ATTEMPTS", "2"),
+    ("BREAKER__OPEN_FOR", "200ms"),
+];
 
 async fn refuse_the_key(world: &World) {
-    let refusal =
-        json!({"status": 400, "body": {"error": "invalid_grant", "error_description": "Invalid JWT Signature."}});
-    world.sandbox.faults("oauth", json!({"answer": refusal})).await;
+    let refusal = json!({"status": 400, "body": {"error": "invalid_grant", "error_description": "Invalid JWT Signature."}});
+    world
+        .sandbox
+        .faults("oauth", json!({"answer": refusal}))
+        .await;
 }
 
 async fn all_that_waited_for_refused_credentials_arrives_once_they_are_mended(world: World) {
@@ -26,14 +32,23 @@ async fn all_that_waited_for_refused_credentials_arrives_once_they_are_mended(wo
         let user = format!("user-{number}");
         node.register(device(&user, &*user)).await;
         let variables = json!({"template": true, "variables": {&user: {"number": number}}});
-        ids.push(node.start(merged(titled("Order {{ number }}", json!({"users": [user]})), variables)).await);
+        ids.push(
+            node.start(merged(
+                titled("Order {{ number }}", json!({"users": [user]})),
+                variables,
+            ))
+            .await,
+        );
     }
     for id in &ids {
         node.waits_for(id, "credentials").await;
     }
     // That is more refusals than a recipient has attempts.
     world.sandbox.reaches("oauth", "calls", 4).await;
-    assert_eq!(node.metric("fanfare_credentials_refused", &["fcm"]).await, 1.0);
+    assert_eq!(
+        node.metric("fanfare_credentials_refused", &["fcm"]).await,
+        1.0
+    );
     assert!(node.program.output().contains("Invalid JWT Signature"));
     assert_eq!(run(&node, &["doctor"]).0, 1);
     let (code, output, errors) = run(&node, &["send", "--user", "user-0", "--title", "Now"]);
@@ -45,16 +60,24 @@ async fn all_that_waited_for_refused_credentials_arrives_once_they_are_mended(wo
         assert_eq!(node.ended(id).await["stats"]["success"], 1);
     }
     assert_eq!(world.sandbox.titles("user-7").await, ["Order 7"]);
-    assert_eq!(node.metric("fanfare_credentials_refused", &["fcm"]).await, 0.0);
+    assert_eq!(
+        node.metric("fanfare_credentials_refused", &["fcm"]).await,
+        0.0
+    );
 }
 
 #[tokio::test]
 async fn recipients_are_given_up_if_the_credentials_are_never_mended() {
     let world = World::on_sqlite().await;
     refuse_the_key(&world).await;
-    let node = world.node(&[QUICK, &[("RETRY__GIVE_UP_AFTER", "2s")]].concat()).await;
+    let node = world
+        .node(&[QUICK, &[("RETRY__GIVE_UP_AFTER", "2s")]].concat())
+        .await;
     node.register(device("phone", ())).await;
-    assert_eq!(node.send(to_all()).await["stats"]["failures"], json!({"credentials": 1}));
+    assert_eq!(
+        node.send(to_all()).await["stats"]["failures"],
+        json!({"credentials": 1})
+    );
 }
 
 async fn a_held_destination_waits_for_a_node_that_is_configured_for_it(world: World) {
@@ -85,13 +108,17 @@ async fn a_users_list_has_the_true_cause_of_a_wait(world: World) {
     node.register(device("phone", "ana")).await;
     node.hold_fcm(true).await;
     let id = node.start_and_list(hello(json!({"users": ["ana"]}))).await;
-    let cause = async || -> Value { node.get("/v1/users/ana/deliveries").await.ok()["items"][0]["waiting"].take() };
+    let cause = async || -> Value {
+        node.get("/v1/users/ana/deliveries").await.ok()["items"][0]["waiting"].take()
+    };
     assert_eq!(cause().await, "held");
     node.steer(&id, "pause").await.ok();
     node.hold_fcm(false).await;
     assert_eq!(cause().await, "paused");
 
     let in_six_hours = &rfc3339(now_ms() + 6 * 3_600_000)[11..16];
-    let later = node.start_and_list(merged(to_all(), json!({"local_time": in_six_hours}))).await;
+    let later = node
+        .start_and_list(merged(to_all(), json!({"local_time": in_six_hours})))
+        .await;
     assert_eq!(node.broadcast(&later).await["state"], "scheduled");
 }

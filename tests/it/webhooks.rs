@@ -17,14 +17,24 @@ on_both_stores!(
 );
 
 async fn node_with_webhook(world: &World, more: Settings<'_>) -> Node {
-    let [url, secret] = ["url", "secret"].map(|name| world.sandbox.about["webhook"][name].as_str().unwrap());
+    let [url, secret] =
+        ["url", "secret"].map(|name| world.sandbox.about["webhook"][name].as_str().unwrap());
     let url = format!("{url}?token=hidden");
-    let own = [("WEBHOOKS__BACKEND__URL", &*url), ("WEBHOOKS__BACKEND__SECRET", secret), ("RETRY__INITIAL", "100ms")];
+    let own = [
+        ("WEBHOOKS__BACKEND__URL", &*url),
+        ("WEBHOOKS__BACKEND__SECRET", secret),
+        ("RETRY__INITIAL", "100ms"),
+    ];
     world.node(&[&own, more].concat()).await
 }
 
 async fn set_faults(world: &World, faults: Value) {
-    world.sandbox.http.call("PUT", "/webhook/faults", faults).await.ok();
+    world
+        .sandbox
+        .http
+        .call("PUT", "/webhook/faults", faults)
+        .await
+        .ok();
 }
 
 async fn calls(world: &World) -> Vec<Value> {
@@ -34,8 +44,12 @@ async fn calls(world: &World) -> Vec<Value> {
 /// Waits until the receiver has taken `count` items of the type.
 async fn items(world: &World, event: &str, count: usize) -> Vec<Value> {
     let read = async || {
-        let taken = calls(world).await.into_iter().filter(|call| call["status"] == 204);
-        let bodies = taken.map(|call| serde_json::from_str::<Value>(call["body"].as_str().unwrap()).unwrap());
+        let taken = calls(world)
+            .await
+            .into_iter()
+            .filter(|call| call["status"] == 204);
+        let bodies = taken
+            .map(|call| serde_json::from_str::<Value>(call["body"].as_str().unwrap()).unwrap());
         let found = bodies
             .filter(|body| body["type"] == event)
             .flat_map(|body| body["data"]["items"].as_array().unwrap().clone());
@@ -64,7 +78,9 @@ async fn a_receiver_that_answers_410_gets_no_more_calls_until_a_test_succeeds() 
     sleep_ms(1500).await;
     assert_eq!(calls(&world).await.len(), 1);
 
-    node.post("/v1/webhooks/backend/test", Value::Null).await.ok();
+    node.post("/v1/webhooks/backend/test", Value::Null)
+        .await
+        .ok();
     items(&world, "broadcast.ended", 2).await;
 }
 
@@ -86,16 +102,21 @@ async fn each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send(world: 
     }
     set_faults(&world, json!({"hang": true})).await;
     let first = node.send(merged(to_all(), json!({"name": "First"}))).await;
-    let ended =
-        json!({"id": first["id"], "name": "First", "kind": "campaign", "state": "finished", "stats": first["stats"]});
+    let ended = json!({"id": first["id"], "name": "First", "kind": "campaign", "state": "finished", "stats": first["stats"]});
     assert_eq!(items(&world, "broadcast.ended", 1).await, [ended]);
     let deactivated = items(&world, "subscription.deactivated", 2).await;
     for id in &subscriptions {
-        assert!(deactivated.contains(&node.subscription(id).await), "{deactivated:?}");
+        assert!(
+            deactivated.contains(&node.subscription(id).await),
+            "{deactivated:?}"
+        );
     }
 
     node.populate(&world.sandbox, &[("fcm", "good", 10)]).await;
-    world.sandbox.faults("fcm", json!({"answer": {"status": 503}})).await;
+    world
+        .sandbox
+        .faults("fcm", json!({"answer": {"status": 503}}))
+        .await;
     let second = node.start(to_all()).await;
     world.sandbox.reaches("fcm", "calls", 2 + 10 + 3).await;
     world.sandbox.faults("fcm", json!({})).await;
@@ -107,11 +128,22 @@ async fn each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send(world: 
     set_faults(&world, json!({})).await;
     let changes = items(&world, "destination.changed", 4).await;
     let changes = Value::from_iter(changes.iter().map(|one| json!([one["state"], one["held"]])));
-    assert_eq!(changes, json!([["open", false], ["closed", false], ["open", true], ["closed", false]]));
+    assert_eq!(
+        changes,
+        json!([
+            ["open", false],
+            ["closed", false],
+            ["open", true],
+            ["closed", false]
+        ])
+    );
     items(&world, "broadcast.ended", 2).await;
     status_when(&node, |status| status["backlog"] == 0).await;
     assert_eq!(items(&world, "broadcast.ended", 2).await.len(), 2);
-    node.with_key("shop").post("/v1/webhooks/backend/test", Value::Null).await.refused(404, "not_found");
+    node.with_key("shop")
+        .post("/v1/webhooks/backend/test", Value::Null)
+        .await
+        .refused(404, "not_found");
 }
 
 async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
@@ -131,12 +163,19 @@ async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
         node.register(device("gone-changed", ())).await,
     ];
     node.send(to_all()).await;
-    node.call("PATCH", &format!("/v1/subscriptions/{changed}"), json!({"topics": ["$kept"]})).await.ok();
+    node.call(
+        "PATCH",
+        &format!("/v1/subscriptions/{changed}"),
+        json!({"topics": ["$kept"]}),
+    )
+    .await
+    .ok();
     status_when(&node, |status| status["last_error"].is_string()).await;
     node.call("DELETE", "/v1/users/ana", Value::Null).await.ok();
     node.register(device("gone-back", ())).await;
 
-    node.populate(&world.sandbox, &[("fcm", "gone", DEAD)]).await;
+    node.populate(&world.sandbox, &[("fcm", "gone", DEAD)])
+        .await;
     world.sandbox.faults("fcm", json!({"latency_ms": 20})).await;
     let id = node.start(to_topic("gone")).await;
     world.sandbox.reaches("fcm", "calls", 1000).await;
@@ -144,32 +183,63 @@ async fn every_deactivation_outlasts_a_dead_receiver_and_a_kill(world: World) {
     let node = node_with_webhook(&world, &settings).await;
     node.ended(&id).await;
     let status = status_when(&node, |status| status["backlog"] == DEAD + 3).await;
-    assert!(status["last_error"].as_str().unwrap().contains("redirects are not followed"), "{status}");
+    assert!(
+        status["last_error"]
+            .as_str()
+            .unwrap()
+            .contains("redirects are not followed"),
+        "{status}"
+    );
     assert!(!(status.to_string() + &node.program.output()).contains("hidden"));
-    assert!(!status["url"].as_str().unwrap().contains("/webhook"), "{status}");
-    assert_eq!(node.metric("fanfare_webhook_backlog", &["backend"]).await, (DEAD + 3) as f64);
+    assert!(
+        !status["url"].as_str().unwrap().contains("/webhook"),
+        "{status}"
+    );
+    assert_eq!(
+        node.metric("fanfare_webhook_backlog", &["backend"]).await,
+        (DEAD + 3) as f64
+    );
     let (code, printed, _) = run(&node, &["webhooks", "test", "backend"]);
     assert!(code == 1 && printed.contains("307"), "{printed}");
 
     set_faults(&world, json!({})).await;
     assert_eq!(run(&node, &["webhooks", "test", "backend"]).0, 0);
-    status_when(&node, |status| status["backlog"] == 0 && status["last_error"].is_null()).await;
+    status_when(&node, |status| {
+        status["backlog"] == 0 && status["last_error"].is_null()
+    })
+    .await;
     let arrived = items(&world, "subscription.deactivated", 0).await;
     let tokens = BTreeSet::from_iter(arrived.iter().map(|one| one["token"].as_str().unwrap()));
-    assert_eq!((arrived.len(), tokens.len(), tokens.contains("gone-changed")), (DEAD + 1, DEAD + 1, true));
+    assert_eq!(
+        (arrived.len(), tokens.len(), tokens.contains("gone-changed")),
+        (DEAD + 1, DEAD + 1, true)
+    );
     let calls = calls(&world).await;
-    assert!(calls.iter().any(|call| call["status"] == 204 && call["id"] == calls[0]["id"]), "a repeat keeps its id");
+    assert!(
+        calls
+            .iter()
+            .any(|call| call["status"] == 204 && call["id"] == calls[0]["id"]),
+        "a repeat keeps its id"
+    );
     assert!(calls.len() <= 20, "{} calls", calls.len());
-    assert!(calls.iter().all(|call| call["body"].as_str().unwrap().len() <= 100_000));
+    assert!(
+        calls
+            .iter()
+            .all(|call| call["body"].as_str().unwrap().len() <= 100_000)
+    );
 }
 
-async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up(world: World) {
+async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up(
+    world: World,
+) {
     world.node(&[]).await.stop().await;
     let queue = "default/backend/broadcast.ended";
     let at = now_ms() - 73 * 3_600_000;
     let old = doc! {"_id": format!("{queue}/{at:016x}/old"), "queue": queue, "at": at, "source": "old", "item": "{}"};
     let sql = format!("INSERT INTO notices VALUES ('{queue}', {at}, 'old', '{{}}')");
-    world.write_to_store(&sql, vec![doc! {"insert": "notices", "documents": [old]}]).await;
+    world
+        .write_to_store(&sql, vec![doc! {"insert": "notices", "documents": [old]}])
+        .await;
     set_faults(&world, json!({"status": 500})).await;
     let node = node_with_webhook(&world, &[]).await;
     status_when(&node, |status| status["backlog"] == 0).await;
@@ -178,7 +248,10 @@ async fn a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_gi
     set_faults(&world, json!({"max_bytes": 20_000})).await;
     node.populate(&world.sandbox, &[("fcm", "gone", 300)]).await;
     node.send(to_all()).await;
-    assert_eq!(items(&world, "subscription.deactivated", 300).await.len(), 300);
+    assert_eq!(
+        items(&world, "subscription.deactivated", 300).await.len(),
+        300
+    );
 }
 
 async fn a_test_does_not_disturb_a_repeated_call_that_is_under_way(world: World) {
@@ -193,15 +266,28 @@ async fn a_test_does_not_disturb_a_repeated_call_that_is_under_way(world: World)
     let url = format!("http://{}/", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(receive)).into_future());
     let mut next_call = async || eventually("a call", async || arrivals.try_recv().ok()).await;
-    let node = node_with_webhook(&world, &[("WEBHOOKS__BACKEND__URL", &url), ("SEND__TIMEOUT", "80s")]).await;
+    let node = node_with_webhook(
+        &world,
+        &[("WEBHOOKS__BACKEND__URL", &url), ("SEND__TIMEOUT", "80s")],
+    )
+    .await;
 
     node.send(to_all()).await;
-    next_call().await.send(StatusCode::INTERNAL_SERVER_ERROR).unwrap();
+    next_call()
+        .await
+        .send(StatusCode::INTERNAL_SERVER_ERROR)
+        .unwrap();
     let repeat = next_call().await;
     let answer_the_test = async { next_call().await.send(StatusCode::OK).unwrap() };
-    let (tested, ()) = tokio::join!(node.post("/v1/webhooks/backend/test", Value::Null), answer_the_test);
+    let (tested, ()) = tokio::join!(
+        node.post("/v1/webhooks/backend/test", Value::Null),
+        answer_the_test
+    );
     assert_eq!(tested.ok()["ok"], true);
     repeat.send(StatusCode::OK).unwrap();
     let status = status_when(&node, |status| status["backlog"] == 0).await;
-    assert!(status["last_success_at"].is_string() && status["last_error"].is_null(), "{status}");
+    assert!(
+        status["last_success_at"].is_string() && status["last_error"].is_null(),
+        "{status}"
+    );
 }

@@ -21,8 +21,9 @@ pub fn verdict_for_reason(reason: &str) -> Option<Verdict> {
         "BadDeviceToken" => Verdict::ForeignCredentials,
         "DeviceTokenNotForTopic" => Verdict::OtherOwner,
         "MissingDeviceToken" | "BadPath" => Verdict::BadAddress,
-        "BadCollapseId" | "BadExpirationDate" | "BadMessageId" | "BadPriority" | "InvalidPushType"
-        | "DuplicateHeaders" | "PayloadEmpty" | "MethodNotAllowed" | "PayloadTooLarge" => Verdict::MessageRejected,
+        "BadCollapseId" | "BadExpirationDate" | "BadMessageId" | "BadPriority"
+        | "InvalidPushType" | "DuplicateHeaders" | "PayloadEmpty" | "MethodNotAllowed"
+        | "PayloadTooLarge" => Verdict::MessageRejected,
         "BadTopic"
         | "MissingTopic"
         | "TopicDisallowed"
@@ -51,9 +52,16 @@ pub fn classify(reply: &Reply, sent_as: SentAs) -> Answer {
     let verdict = match verdict_for_reason(&reason) {
         Some(Verdict::Gone(_)) => Verdict::Gone(timestamp),
         // A key may be limited to some topics, and APNs then blames the key.
-        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as == SentAs::Message => Verdict::MessageRejected,
-        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as != SentAs::App => Verdict::ForeignCredentials,
+        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as == SentAs::Message => {
+            Verdict::MessageRejected
+        }
+        Some(Verdict::Credentials | Verdict::OtherOwner) if sent_as != SentAs::App => {
+            Verdict::ForeignCredentials
+        }
         other => other.unwrap_or_else(|| reply.verdict_by_status()),
     };
-    Answer { reconnect: matches!(verdict, Verdict::StaleToken | Verdict::Unreachable), ..reply.answer(verdict, reason) }
+    Answer {
+        reconnect: matches!(verdict, Verdict::StaleToken | Verdict::Unreachable),
+        ..reply.answer(verdict, reason)
+    }
 }

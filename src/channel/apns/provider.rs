@@ -20,33 +20,65 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     check_data: message::check_data,
     warnings: message::warnings,
     routes: |app| Box::pin(async { routes(app) }),
-    credentials: ("apns.key_file", ", `key_id`, `team_id` and `topic` as Apple's developer account shows them"),
+    credentials: (
+        "apns.key_file",
+        ", `key_id`, `team_id` and `topic` as Apple's developer account shows them",
+    ),
 };
 
 /// One for each environment that has a key. Where that is the same key, they share its token.
 fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
     let settings = &app.settings.apns;
-    let config::Apns { team_id: Some(team_id), topic: Some(topic), url, sandbox_url, .. } = settings else {
+    let config::Apns {
+        team_id: Some(team_id),
+        topic: Some(topic),
+        url,
+        sandbox_url,
+        ..
+    } = settings
+    else {
         return Ok(Vec::new());
     };
     let mut routes = Vec::new();
     let mut by_setting = HashMap::new();
     for (environment, url, apple) in [
-        (Environment::Production, url.as_ref(), "https://api.push.apple.com"),
-        (Environment::Sandbox, sandbox_url.as_ref().or(url.as_ref()), "https://api.sandbox.push.apple.com"),
+        (
+            Environment::Production,
+            url.as_ref(),
+            "https://api.push.apple.com",
+        ),
+        (
+            Environment::Sandbox,
+            sandbox_url.as_ref().or(url.as_ref()),
+            "https://api.sandbox.push.apple.com",
+        ),
     ] {
-        let Some((setting, key_id, pem)) = settings.key_for(environment) else { continue };
+        let Some((setting, key_id, pem)) = settings.key_for(environment) else {
+            continue;
+        };
         let tokens = match by_setting.entry(setting) {
             Entry::Occupied(shared) => Arc::clone(shared.get()),
             Entry::Vacant(first) => {
-                let tokens = pem.and_then(|pem| ProviderTokens::new(pem.as_bytes(), key_id.clone(), team_id.clone()));
+                let tokens = pem.and_then(|pem| {
+                    ProviderTokens::new(pem.as_bytes(), key_id.clone(), team_id.clone())
+                });
                 Arc::clone(first.insert(Arc::new(tokens.with_context(|| app.describe(setting))?)))
             }
         };
-        let base = url.map_or(apple, Url::as_str).trim_end_matches('/').to_owned();
-        let provider =
-            Apns { base, topic: HeaderValue::try_from(topic)?, extra_topics: settings.extra_topics.clone(), tokens };
-        routes.push(Route::unpaced(Destination::apns(environment), Arc::new(provider)));
+        let base = url
+            .map_or(apple, Url::as_str)
+            .trim_end_matches('/')
+            .to_owned();
+        let provider = Apns {
+            base,
+            topic: HeaderValue::try_from(topic)?,
+            extra_topics: settings.extra_topics.clone(),
+            tokens,
+        };
+        routes.push(Route::unpaced(
+            Destination::apns(environment),
+            Arc::new(provider),
+        ));
     }
     Ok(routes)
 }
@@ -59,10 +91,24 @@ struct Apns {
 }
 
 impl Apns {
-    fn post(&self, token: &str, bundle_id: Option<&str>, mut headers: HeaderMap, body: Vec<u8>) -> Option<Request> {
-        let own = bundle_id.map_or_else(|| Some(self.topic.clone()), |id| HeaderValue::try_from(id).ok())?;
-        let suffix = headers.get(push_type::HEADER).and_then(|name| push_type::topic_suffix(name.to_str().ok()?));
-        let topic = match suffix.map(str::as_bytes).filter(|suffix| !own.as_bytes().ends_with(suffix)) {
+    fn post(
+        &self,
+        token: &str,
+        bundle_id: Option<&str>,
+        mut headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> Option<Request> {
+        let own = bundle_id.map_or_else(
+            || Some(self.topic.clone()),
+            |id| HeaderValue::try_from(id).ok(),
+        )?;
+        let suffix = headers
+            .get(push_type::HEADER)
+            .and_then(|name| push_type::topic_suffix(name.to_str().ok()?));
+        let topic = match suffix
+            .map(str::as_bytes)
+            .filter(|suffix| !own.as_bytes().ends_with(suffix))
+        {
             Some(suffix) => HeaderValue::from_bytes(&[own.as_bytes(), suffix].concat()).ok()?,
             None => own.clone(),
         };
@@ -72,7 +118,10 @@ impl Apns {
             _ => SentAs::Message,
         };
         let uri = format!("{}/3/device/{token}", self.base).try_into().ok()?;
-        Some(Request { sent_as, ..Request::new(uri, headers, body) })
+        Some(Request {
+            sent_as,
+            ..Request::new(uri, headers, body)
+        })
     }
 }
 
@@ -83,12 +132,21 @@ impl Provider for Apns {
     }
 
     fn request(&self, rendered: &Rendered, address: &Address, _: Option<&str>) -> Option<Request> {
-        let Address::Apns { token, .. } = address else { return None };
-        self.post(token, address.bundle_id(), rendered.headers(), rendered.payload.clone().into())
+        let Address::Apns { token, .. } = address else {
+            return None;
+        };
+        self.post(
+            token,
+            address.bundle_id(),
+            rendered.headers(),
+            rendered.payload.clone().into(),
+        )
     }
 
     async fn authorize(&self, _: &mut Request) -> Result<HeaderValue, Answer> {
-        self.tokens.header(Instant::now()).map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
+        self.tokens
+            .header(Instant::now())
+            .map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))
     }
 
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer {
@@ -101,17 +159,39 @@ impl Provider for Apns {
         answer
     }
 
-    /// APNs checks the provider token first, so a device token of zeros is refused only if the credentials hold.
+    /// APNs checks the provider token first, so a device token of zeros is refused only if the
+    /// credentials hold.
     fn probes(&self) -> Vec<(Option<String>, Request)> {
-        let headers = [("apns-push-type", "background"), ("apns-priority", "5")]
-            .map(|(name, value)| (http::HeaderName::from_static(name), HeaderValue::from_static(value)));
+        let headers =
+            [("apns-push-type", "background"), ("apns-priority", "5")].map(|(name, value)| {
+                (
+                    http::HeaderName::from_static(name),
+                    HeaderValue::from_static(value),
+                )
+            });
         let probe = |bundle_id: Option<&String>| {
             let headers = headers.iter().cloned().collect();
             let body = br#"{"aps":{"content-available":1}}"#.into();
-            let request = self.post(&"0".repeat(64), bundle_id.map(String::as_str), headers, body)?;
-            // As the app, so that a refusal of the bundle id is not taken for one of the made-up token.
-            Some((bundle_id.cloned(), Request { sent_as: SentAs::App, ..request }))
+            let request = self.post(
+                &"0".repeat(64),
+                bundle_id.map(String::as_str),
+                headers,
+                body,
+            )?;
+            // As the app, so that a refusal of the bundle id is not taken for one of the made-up
+            // token.
+            Some((
+                bundle_id.cloned(),
+                Request {
+                    sent_as: SentAs::App,
+                    ..request
+                },
+            ))
         };
-        [None].into_iter().chain(self.extra_topics.iter().map(Some)).filter_map(probe).collect()
+        [None]
+            .into_iter()
+            .chain(self.extra_topics.iter().map(Some))
+            .filter_map(probe)
+            .collect()
     }
 }

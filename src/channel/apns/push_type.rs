@@ -1,5 +1,5 @@
-//! A push's type follows its payload as it is finally sent, and its priority, topic and defaults follow the type.
-//! FCM is told the same for the iPhones that it reaches.
+//! A push's type follows its payload as it is finally sent, and its priority, topic and defaults
+//! follow the type. FCM is told the same for the iPhones that it reaches.
 
 use serde_json::{Value, json};
 
@@ -21,11 +21,14 @@ const TOPIC_SUFFIXES: [(&str, &str); 8] = [
 ];
 
 pub fn topic_suffix(push_type: &str) -> Option<&'static str> {
-    TOPIC_SUFFIXES.iter().find(|(known, _)| *known == push_type).map(|(_, suffix)| *suffix)
+    TOPIC_SUFFIXES
+        .iter()
+        .find(|(known, _)| *known == push_type)
+        .map(|(_, suffix)| *suffix)
 }
 
-/// The members of `aps` but for its texts, with what `push_type` has unless the caller says otherwise. It is
-/// null if there are none.
+/// The members of `aps` but for its texts, with what `push_type` has unless the caller says
+/// otherwise. It is null if there are none.
 pub fn portable_aps(content: &Content, push_type: Option<&PushType>) -> Value {
     let shown = content.notification;
     let is_alert = push_type.is_some_and(|kind| kind.name == "alert" && kind.has_alert);
@@ -56,20 +59,39 @@ impl PushType {
     pub fn of(chosen: Option<&str>, aps: &Value, has_alert: bool) -> Self {
         let has_alert = has_alert || !aps["alert"].is_null();
         let is_noticed = has_alert || !aps["badge"].is_null() || !aps["sound"].is_null();
-        Self { name: chosen.unwrap_or(if is_noticed { "alert" } else { "background" }).to_owned(), has_alert }
+        Self {
+            name: chosen
+                .unwrap_or(if is_noticed { "alert" } else { "background" })
+                .to_owned(),
+            has_alert,
+        }
     }
 
     pub fn headers(&self, content: &Content) -> [(&'static str, String); 4] {
-        let Content { message, ttl, now, .. } = *content;
+        let Content {
+            message, ttl, now, ..
+        } = *content;
         // Without a notification, `normal` may be only the default.
-        let may_wait =
-            message.priority == Priority::Normal && (message.priority_given || message.notification.is_some());
+        let may_wait = message.priority == Priority::Normal
+            && (message.priority_given || message.notification.is_some());
         let is_slow = self.name == "background" || may_wait;
         let tag = &message.tag;
-        let fits = tag.len() <= MAX_COLLAPSE_ID_BYTES && tag.bytes().all(|byte| byte.is_ascii_graphic());
+        let fits =
+            tag.len() <= MAX_COLLAPSE_ID_BYTES && tag.bytes().all(|byte| byte.is_ascii_graphic());
         [
-            ("apns-collapse-id", if fits { tag.clone() } else { short_hash(tag) }),
-            ("apns-expiration", if ttl == 0 { 0 } else { now.seconds() + i64::from(ttl) }.to_string()),
+            (
+                "apns-collapse-id",
+                if fits { tag.clone() } else { short_hash(tag) },
+            ),
+            (
+                "apns-expiration",
+                if ttl == 0 {
+                    0
+                } else {
+                    now.seconds() + i64::from(ttl)
+                }
+                .to_string(),
+            ),
             ("apns-priority", if is_slow { "5" } else { "10" }.into()),
             (HEADER, self.name.clone()),
         ]

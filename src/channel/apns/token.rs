@@ -1,4 +1,5 @@
-//! The provider token. Apple refuses one older than an hour, and renewals less than 20 minutes apart.
+//! The provider token. Apple refuses one older than an hour, and renewals less than 20 minutes
+//! apart.
 
 use std::time::Duration;
 
@@ -32,8 +33,12 @@ pub struct ProviderTokens {
 impl ProviderTokens {
     pub fn new(pem: &[u8], key_id: String, team_id: String) -> anyhow::Result<Self> {
         let wanted = "it is not the .p8 key that Apple issues: a P-256 key in PKCS#8 PEM";
-        let tokens =
-            Self { key: EncodingKey::from_ec_pem(pem).ok().context(wanted)?, key_id, team_id, cache: Mutex::default() };
+        let tokens = Self {
+            key: EncodingKey::from_ec_pem(pem).ok().context(wanted)?,
+            key_id,
+            team_id,
+            cache: Mutex::default(),
+        };
         tokens.sign().context(wanted)?;
         Ok(tokens)
     }
@@ -63,8 +68,11 @@ impl ProviderTokens {
         let mut header = Header::new(Algorithm::ES256);
         header.typ = None;
         header.kid = Some(self.key_id.clone());
-        let token =
-            jsonwebtoken::encode(&header, &json!({"iss": self.team_id, "iat": Time::system().seconds()}), &self.key)?;
+        let token = jsonwebtoken::encode(
+            &header,
+            &json!({"iss": self.team_id, "iat": Time::system().seconds()}),
+            &self.key,
+        )?;
         Ok(format!("bearer {token}").try_into()?)
     }
 }
@@ -75,7 +83,10 @@ mod tests {
 
     fn tokens() -> ProviderTokens {
         ProviderTokens::new(
-            rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_pem().as_bytes(),
+            rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+                .unwrap()
+                .serialize_pem()
+                .as_bytes(),
             "KEY".into(),
             "TEAM".into(),
         )

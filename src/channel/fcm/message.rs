@@ -22,8 +22,8 @@ fn overrides(content: &Content) -> Option<Value> {
     Some(changes)
 }
 
-/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header instead of doubling
-/// it.
+/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header
+/// instead of doubling it.
 fn as_header((name, value): (String, Value)) -> (String, Value) {
     let name = match name.to_ascii_lowercase() {
         lower if lower == "ttl" => "TTL".into(),
@@ -31,15 +31,29 @@ fn as_header((name, value): (String, Value)) -> (String, Value) {
         lower if lower.starts_with("apns-") => lower,
         _ => name,
     };
-    (name, if value.is_number() { value.to_string().into() } else { value })
+    (
+        name,
+        if value.is_number() {
+            value.to_string().into()
+        } else {
+            value
+        },
+    )
 }
 
 /// The message before the caller's changes. Without a `push_type`, it lacks what follows from that.
 fn portable_message(content: &Content, push_type: Option<&PushType>, data: Members) -> Value {
-    let Content { message, notification: shown, ttl, .. } = *content;
+    let Content {
+        message,
+        notification: shown,
+        ttl,
+        ..
+    } = *content;
     let is_high = message.priority == Priority::High;
     let apple_headers = push_type.map(|push_type| Value::from_iter(push_type.headers(content)));
-    let link = shown.and_then(|shown| shown.url.as_deref()).filter(|url| is_https(url));
+    let link = shown
+        .and_then(|shown| shown.url.as_deref())
+        .filter(|url| is_https(url));
     let mut portable = pruned(json!({
         "notification": shown.map(|shown| json!({"title": shown.title, "body": shown.body, "image": shown.image})),
         "android": {
@@ -69,7 +83,11 @@ fn push_type(sent: &Value) -> PushType {
     let for_apple = &sent["apns"];
     let shown = &sent["notification"];
     let has_alert = !shown["title"].is_null() || !shown["body"].is_null();
-    PushType::of(apns::chosen_type(&for_apple["headers"]), &for_apple["payload"]["aps"], has_alert)
+    PushType::of(
+        apns::chosen_type(&for_apple["headers"]),
+        &for_apple["payload"]["aps"],
+        has_alert,
+    )
 }
 
 /// FCM's message without its target.
@@ -85,7 +103,12 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         }
     };
     let headers = [("content-type".into(), "application/json".into())].into();
-    Ok(Draft { headers, size, payload, limit: MAX_BYTES })
+    Ok(Draft {
+        headers,
+        size,
+        payload,
+        limit: MAX_BYTES,
+    })
 }
 
 fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid> {
@@ -97,10 +120,14 @@ fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid>
     };
     let push_type = push_type(&changed(None));
     let mut message = changed(Some(&push_type));
-    for (pointer, field) in
-        [("/data", "data"), ("/android/data", "fcm.android.data"), ("/webpush/data", "fcm.webpush.data")]
-    {
-        let Some(Value::Object(data)) = message.pointer_mut(pointer) else { continue };
+    for (pointer, field) in [
+        ("/data", "data"),
+        ("/android/data", "fcm.android.data"),
+        ("/webpush/data", "fcm.webpush.data"),
+    ] {
+        let Some(Value::Object(data)) = message.pointer_mut(pointer) else {
+            continue;
+        };
         // A platform's own `data` replaces the message's.
         data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
         make_texts(field, data)?;
@@ -110,16 +137,22 @@ fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid>
 
 /// FCM takes only text as data, so any other value goes as its JSON.
 fn make_texts(field: &str, data: &mut Members) -> Result<(), Invalid> {
-    data.values_mut().filter(|value| !value.is_string()).for_each(|value| *value = value.to_string().into());
+    data.values_mut()
+        .filter(|value| !value.is_string())
+        .for_each(|value| *value = value.to_string().into());
     data.keys().try_for_each(|key| check_key(field, key))
 }
 
 pub fn warnings(content: &Content) -> Vec<Warning> {
     let changes = overrides(content).unwrap_or_default();
     let mut warnings = schema::unknown_names("fcm", &changes);
-    warnings.extend(apns::payload_warnings("fcm.apns.payload", &changes["apns"]["payload"]));
+    warnings.extend(apns::payload_warnings(
+        "fcm.apns.payload",
+        &changes["apns"]["payload"],
+    ));
     let url = content.notification.and_then(|shown| shown.url.as_deref());
-    if url.is_some_and(|url| !is_https(url)) && changes["webpush"]["fcm_options"]["link"].is_null() {
+    if url.is_some_and(|url| !is_https(url)) && changes["webpush"]["fcm_options"]["link"].is_null()
+    {
         let detail = "a browser that is reached through FCM opens only an https:// URL, so a click there opens \
                       nothing; give one, here or as `fcm.webpush.fcm_options.link`";
         warnings.push(Warning::new("url_not_https", "notification.url", detail));
@@ -127,11 +160,14 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
     warnings
 }
 
-/// All of a message's members but its target are objects. Which ones exist is left to FCM, which may add some.
+/// All of a message's members but its target are objects. Which ones exist is left to FCM, which
+/// may add some.
 fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
     let name = excerpt(name);
     let detail = match name.as_str() {
-        "message" => "`fcm` is merged over FCM's message itself; leave the `message` around it out".into(),
+        "message" => {
+            "`fcm` is merged over FCM's message itself; leave the `message` around it out".into()
+        }
         _ if change.is_object() || change.is_null() => return Ok(()),
         _ => format!("`fcm.{name}` must be an object, as the members of FCM's message are"),
     };
@@ -143,30 +179,51 @@ pub fn check_data(data: &Members) -> Result<(), Invalid> {
 }
 
 fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
-    if ["from", "message_type"].contains(&key) || key.starts_with("google") || key.starts_with("gcm") {
+    if ["from", "message_type"].contains(&key)
+        || key.starts_with("google")
+        || key.starts_with("gcm")
+    {
         let key = excerpt(key);
         let detail = format!(
             "FCM reserves the data key `{key}`, as it does `from`, `message_type` and all that start with `google` or \
              `gcm`; rename it"
         );
-        return Err(Invalid::new("reserved_data_key", format!("{field}.{key}"), detail));
+        return Err(Invalid::new(
+            "reserved_data_key",
+            format!("{field}.{key}"),
+            detail,
+        ));
     }
     Ok(())
 }
 
-/// Google does not say exactly what it counts, so this is the JSON of all that reaches the device on the platform
-/// that gets most.
+/// Google does not say exactly what it counts, so this is the JSON of all that reaches the device
+/// on the platform that gets most.
 fn size(payload: &str) -> usize {
     type Parts<'a> = HashMap<String, &'a RawValue>;
-    // serde_json cannot take apart data that has its own private key. Then all of the message counts.
-    let Ok(message) = serde_json::from_str::<Parts>(payload) else { return payload.len() };
+    // serde_json cannot take apart data that has its own private key. Then all of the message
+    // counts.
+    let Ok(message) = serde_json::from_str::<Parts>(payload) else {
+        return payload.len();
+    };
     let bytes = |parts: &Parts, names: &[&str]| -> usize {
-        names.iter().filter_map(|name| parts.get(*name)).map(|part| part.get().len()).sum()
+        names
+            .iter()
+            .filter_map(|name| parts.get(*name))
+            .map(|part| part.get().len())
+            .sum()
     };
     let shown = ["data", "notification"].as_slice();
-    let platforms = [("android", shown), ("apns", &["payload"]), ("webpush", shown)];
-    let own = platforms
-        .iter()
-        .filter_map(|(platform, names)| Some(bytes(&serde_json::from_str(message.get(*platform)?.get()).ok()?, names)));
+    let platforms = [
+        ("android", shown),
+        ("apns", &["payload"]),
+        ("webpush", shown),
+    ];
+    let own = platforms.iter().filter_map(|(platform, names)| {
+        Some(bytes(
+            &serde_json::from_str(message.get(*platform)?.get()).ok()?,
+            names,
+        ))
+    });
     bytes(&message, shown) + own.max().unwrap_or(0)
 }

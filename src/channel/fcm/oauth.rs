@@ -1,4 +1,5 @@
-//! A service account's access token: one cached, one refresh at a time, and renewed early while the old one serves.
+//! A service account's access token: one cached, one refresh at a time, and renewed early while the
+//! old one serves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,28 +42,41 @@ impl ServiceAccount {
                     Service accounts";
         let file: Value = read_json(json.as_bytes()).context(cure)?;
         anyhow::ensure!(
-            file["type"].as_str().is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
+            file["type"]
+                .as_str()
+                .is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
             "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set \
              this to `adc`"
         );
         let text = |name: &str| file[name].as_str().map(str::to_owned);
-        let needed = |name| text(name).with_context(|| format!("`{name}` is missing")).context(cure);
+        let needed = |name| {
+            text(name)
+                .with_context(|| format!("`{name}` is missing"))
+                .context(cure)
+        };
         let account = Self {
             project_id: text("project_id"),
             email: needed("client_email")?,
             key_id: text("private_key_id"),
             key: (EncodingKey::from_rsa_pem(pasted_key(&needed("private_key")?).as_bytes()).ok())
                 .context("its `private_key` is not an RSA key in PEM")?,
-            token_uri: text("token_uri").as_deref().unwrap_or(AUDIENCE).parse().context("its `token_uri` is no URL")?,
+            token_uri: text("token_uri")
+                .as_deref()
+                .unwrap_or(AUDIENCE)
+                .parse()
+                .context("its `token_uri` is no URL")?,
         };
-        account.assertion().context("its `private_key` cannot sign")?;
+        account
+            .assertion()
+            .context("its `private_key` cannot sign")?;
         Ok(account)
     }
 
     fn assertion(&self) -> jsonwebtoken::errors::Result<String> {
         let now = Time::system().seconds();
         let expiry = now + LONGEST_LIFE_SECONDS as i64;
-        let claims = json!({"iss": self.email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": expiry});
+        let claims =
+            json!({"iss": self.email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": expiry});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = self.key_id.clone();
         jsonwebtoken::encode(&header, &claims, &self.key)
@@ -93,7 +107,11 @@ pub struct AccessTokens {
 
 impl AccessTokens {
     pub fn new(account: ServiceAccount, client: reqwest::Client) -> Self {
-        Self { account: account.into(), client, cache: Arc::default() }
+        Self {
+            account: account.into(),
+            client,
+            cache: Arc::default(),
+        }
     }
 
     pub async fn get(&self) -> Result<HeaderValue, Answer> {
@@ -116,10 +134,14 @@ impl AccessTokens {
 
     /// Many calls learn at once that a token is stale; only the first has anything to discard.
     pub fn discard(&self, stale: &HeaderValue) {
-        self.cache.lock().token.take_if(|token| token.header == stale);
+        self.cache
+            .lock()
+            .token
+            .take_if(|token| token.header == stale);
     }
 
-    /// The refresh under way, started if need be. It has a task of its own, so it outlives whoever asked.
+    /// The refresh under way, started if need be. It has a task of its own, so it outlives whoever
+    /// asked.
     fn refresh(&self, cache: &mut Cache) -> Refresh {
         let tokens = self.clone();
         let last_fetch = cache.last_fetch;
@@ -132,8 +154,9 @@ impl AccessTokens {
             let mut cache = tokens.cache.lock();
             cache.refresh = None;
             cache.last_fetch = Some(started);
-            let token =
-                fetched.inspect_err(|failure| tracing::warn!(cause = failure.words.text, "no access token for FCM"))?;
+            let token = fetched.inspect_err(|failure| {
+                tracing::warn!(cause = failure.words.text, "no access token for FCM")
+            })?;
             Ok(cache.token.insert(token).header.clone())
         };
         let start = || {
@@ -148,31 +171,74 @@ impl AccessTokens {
         let unreachable = |error: reqwest::Error| {
             Answer::unanswered(
                 Verdict::Unreachable,
-                format!("token endpoint: {:#}", anyhow::Error::from(error.without_url())),
+                format!(
+                    "token endpoint: {:#}",
+                    anyhow::Error::from(error.without_url())
+                ),
             )
         };
-        let assertion =
-            self.account.assertion().map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))?;
-        let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
+        let assertion = self
+            .account
+            .assertion()
+            .map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))?;
+        let form = [
+            ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+            ("assertion", &assertion),
+        ];
         let asked = Instant::now();
-        let response =
-            self.client.post(self.account.token_uri.clone()).form(&form).send().await.map_err(unreachable)?;
+        let response = self
+            .client
+            .post(self.account.token_uri.clone())
+            .form(&form)
+            .send()
+            .await
+            .map_err(unreachable)?;
         let status = response.status().as_u16();
         let headers = response.headers().clone();
-        let reply = Reply { status, headers, body: response.bytes().await.map_err(unreachable)?.into() };
+        let reply = Reply {
+            status,
+            headers,
+            body: response.bytes().await.map_err(unreachable)?.into(),
+        };
 
         let body = serde_json::from_slice::<Value>(&reply.body).unwrap_or_default();
         let granted = body["access_token"].as_str().filter(|_| status == 200);
-        if let Some(header) = granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
-            let life = Duration::from_secs(body["expires_in"].as_u64().unwrap_or(u64::MAX).min(LONGEST_LIFE_SECONDS));
+        if let Some(header) =
+            granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok())
+        {
+            let life = Duration::from_secs(
+                body["expires_in"]
+                    .as_u64()
+                    .unwrap_or(u64::MAX)
+                    .min(LONGEST_LIFE_SECONDS),
+            );
             let renew_at = asked + life - RENEW_EARLY.min(life / 2);
             let retire_at = asked + life - RETIRE_EARLY.min(life / 4);
-            return Ok(Token { header, renew_at, retire_at });
+            return Ok(Token {
+                header,
+                renew_at,
+                retire_at,
+            });
         }
         let error = body["error"].as_str().unwrap_or("no access token");
-        let passing = ["internal_failure", "server_error", "temporarily_unavailable"].contains(&error);
+        let passing = [
+            "internal_failure",
+            "server_error",
+            "temporarily_unavailable",
+        ]
+        .contains(&error);
         let refused = (400..500).contains(&status) && ![408, 429].contains(&status) && !passing;
-        let text = format!("token endpoint: {error} {}", body["error_description"].as_str().unwrap_or_default());
-        Err(reply.answer(if refused { Verdict::Credentials } else { Verdict::Unreachable }, text.trim_end()))
+        let text = format!(
+            "token endpoint: {error} {}",
+            body["error_description"].as_str().unwrap_or_default()
+        );
+        Err(reply.answer(
+            if refused {
+                Verdict::Credentials
+            } else {
+                Verdict::Unreachable
+            },
+            text.trim_end(),
+        ))
     }
 }

@@ -21,7 +21,13 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     check_data: message::check_data,
     warnings: message::warnings,
     routes: |app| {
-        Box::pin(async { Ok(route(app).await.with_context(|| app.describe("fcm.credentials"))?.into_iter().collect()) })
+        Box::pin(async {
+            Ok(route(app)
+                .await
+                .with_context(|| app.describe("fcm.credentials"))?
+                .into_iter()
+                .collect())
+        })
     },
     credentials: (
         "fcm.credentials",
@@ -39,22 +45,44 @@ async fn route(app: &AppSetup<'_>) -> anyhow::Result<Option<Route>> {
             None => {
                 // A metadata server is never behind a proxy.
                 let client = app.network.clone().without_proxies().client(app.timeout)?;
-                (tokens, default_project(&client).await.context("the project is not known; set `fcm.project_id`")?)
+                (
+                    tokens,
+                    default_project(&client)
+                        .await
+                        .context("the project is not known; set `fcm.project_id`")?,
+                )
             }
         }
     } else {
-        let Some(account) = settings.account_json()? else { return Ok(None) };
+        let Some(account) = settings.account_json()? else {
+            return Ok(None);
+        };
         let account = ServiceAccount::parse(&account)?;
         let project = settings.project_id.clone().or(account.project_id.clone());
-        let project = project.context("the service account has no `project_id`; set `fcm.project_id`")?;
-        (Tokens::OfAccount(AccessTokens::new(account, app.network.client(app.timeout)?)), project)
+        let project =
+            project.context("the service account has no `project_id`; set `fcm.project_id`")?;
+        (
+            Tokens::OfAccount(AccessTokens::new(account, app.network.client(app.timeout)?)),
+            project,
+        )
     };
-    let base = settings.url.as_ref().map_or(GOOGLE, Url::as_str).trim_end_matches('/');
+    let base = settings
+        .url
+        .as_ref()
+        .map_or(GOOGLE, Url::as_str)
+        .trim_end_matches('/');
     let provider = Arc::new(Fcm {
-        uri: format!("{base}/v1/projects/{project}/messages:send").parse().context("the project's id is malformed")?,
+        uri: format!("{base}/v1/projects/{project}/messages:send")
+            .parse()
+            .context("the project's id is malformed")?,
         tokens,
     });
-    Ok(Some(Route { destination: Destination::fcm(), provider, rate: settings.rate, ramp: settings.ramp }))
+    Ok(Some(Route {
+        destination: Destination::fcm(),
+        provider,
+        rate: settings.rate,
+        ramp: settings.ramp,
+    }))
 }
 
 struct Fcm {
@@ -107,8 +135,15 @@ impl Provider for Fcm {
     }
 
     fn probes(&self) -> Vec<(Option<String>, Request)> {
-        let body = r#"{"validate_only":true,"message":{"token":"fanfare-doctor","data":{"probe":"1"}}}"#;
-        let json = (http::header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        vec![(None, Request::new(self.uri.clone(), [json].into_iter().collect(), body))]
+        let body =
+            r#"{"validate_only":true,"message":{"token":"fanfare-doctor","data":{"probe":"1"}}}"#;
+        let json = (
+            http::header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        );
+        vec![(
+            None,
+            Request::new(self.uri.clone(), [json].into_iter().collect(), body),
+        )]
     }
 }

@@ -1,4 +1,5 @@
-//! The names in FCM's message. FCM refuses any other, but it may add some, so an unknown one is only a warning.
+//! The names in FCM's message. FCM refuses any other, but it may add some, so an unknown one is
+//! only a warning.
 
 use serde_json::Value;
 
@@ -7,7 +8,10 @@ use crate::channel::json::members;
 use crate::domain::Warning;
 
 const OBJECTS: [(&str, &str); 12] = [
-    ("fcm", "name notification data android apns webpush fcm_options"),
+    (
+        "fcm",
+        "name notification data android apns webpush fcm_options",
+    ),
     ("fcm.notification", "title body image"),
     ("fcm.fcm_options", "analytics_label"),
     (
@@ -22,30 +26,53 @@ const OBJECTS: [(&str, &str); 12] = [
          default_light_settings vibrate_timings visibility notification_count light_settings image proxy \
          bypass_proxy_notification",
     ),
-    ("fcm.android.notification.light_settings", "color light_on_duration light_off_duration"),
-    ("fcm.android.notification.light_settings.color", "red green blue alpha"),
+    (
+        "fcm.android.notification.light_settings",
+        "color light_on_duration light_off_duration",
+    ),
+    (
+        "fcm.android.notification.light_settings.color",
+        "red green blue alpha",
+    ),
     ("fcm.android.fcm_options", "analytics_label"),
-    ("fcm.apns", "headers payload fcm_options live_activity_token"),
+    (
+        "fcm.apns",
+        "headers payload fcm_options live_activity_token",
+    ),
     ("fcm.apns.fcm_options", "analytics_label image"),
     ("fcm.webpush", "headers data notification fcm_options"),
     ("fcm.webpush.fcm_options", "analytics_label link"),
 ];
 
 fn known_in(field: &str) -> Option<&'static str> {
-    OBJECTS.iter().find(|(object, _)| *object == field).map(|(_, names)| *names)
+    OBJECTS
+        .iter()
+        .find(|(object, _)| *object == field)
+        .map(|(_, names)| *names)
 }
 
 fn snake_case(name: &str) -> String {
     name.chars()
-        .flat_map(|letter| letter.is_ascii_uppercase().then_some('_').into_iter().chain([letter.to_ascii_lowercase()]))
+        .flat_map(|letter| {
+            letter
+                .is_ascii_uppercase()
+                .then_some('_')
+                .into_iter()
+                .chain([letter.to_ascii_lowercase()])
+        })
         .collect()
 }
 
-/// FCM reads `channelId` as `channel_id`, and refuses a message with both, so an override must use Fanfare's spelling.
+/// FCM reads `channelId` as `channel_id`, and refuses a message with both, so an override must use
+/// Fanfare's spelling.
 pub fn respelled(field: &str, value: &Value) -> Value {
-    let (Some(known), Value::Object(members)) = (known_in(field), value) else { return value.clone() };
+    let (Some(known), Value::Object(members)) = (known_in(field), value) else {
+        return value.clone();
+    };
     let respell = |(name, member): (&String, _)| {
-        let name = Some(snake_case(name)).filter(|snake| is_among(snake, known)).unwrap_or_else(|| name.clone());
+        let name = Some(snake_case(name))
+            .filter(|snake| is_among(snake, known))
+            .unwrap_or_else(|| name.clone());
         let member = respelled(&format!("{field}.{name}"), member);
         (name, member)
     };
@@ -54,10 +81,19 @@ pub fn respelled(field: &str, value: &Value) -> Value {
 
 /// `value` has been respelled.
 pub fn unknown_names(field: &str, value: &Value) -> Vec<Warning> {
-    let Some(known) = known_in(field) else { return Vec::new() };
+    let Some(known) = known_in(field) else {
+        return Vec::new();
+    };
     let check = |(name, member): (&String, &Value)| match is_among(name, known) {
         true => unknown_names(&format!("{field}.{name}"), member),
-        false => vec![unknown_override(field, name, "FCM is likely to refuse the message for")],
+        false => vec![unknown_override(
+            field,
+            name,
+            "FCM is likely to refuse the message for",
+        )],
     };
-    members(value).filter(|(_, member)| !member.is_null()).flat_map(check).collect()
+    members(value)
+        .filter(|(_, member)| !member.is_null())
+        .flat_map(check)
+        .collect()
 }

@@ -26,26 +26,53 @@ pub struct Connection {
 /// The connection works while the returned future is polled.
 pub async fn open(io: Box<dyn Io>) -> hyper::Result<(Connection, BoxFuture<'static, ()>)> {
     let (requests, driver) = handshake(TokioIo::new(io)).await?;
-    Ok((Connection { requests, idle_since: Some(Instant::now()) }, driver.map(drop).boxed()))
+    Ok((
+        Connection {
+            requests,
+            idle_since: Some(Instant::now()),
+        },
+        driver.map(drop).boxed(),
+    ))
 }
 
 impl Connection {
     pub fn is_reusable(&self) -> bool {
-        !self.requests.is_closed() && self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_IDLE)
+        !self.requests.is_closed()
+            && self
+                .idle_since
+                .is_some_and(|since| since.elapsed() < LONGEST_IDLE)
     }
 
     pub async fn exchange(&mut self, mut request: http::Request<Bytes>) -> Result<Reply, Answer> {
         self.idle_since = None;
         let uri = std::mem::take(request.uri_mut()).into_parts();
-        let host = uri.authority.and_then(|authority| HeaderValue::try_from(authority.as_str()).ok());
-        request.headers_mut().extend(host.map(|host| (http::header::HOST, host)));
+        let host = uri
+            .authority
+            .and_then(|authority| HeaderValue::try_from(authority.as_str()).ok());
+        request
+            .headers_mut()
+            .extend(host.map(|host| (http::header::HOST, host)));
         *request.uri_mut() = uri.path_and_query.map(Uri::from).unwrap_or_default();
 
         let failed = |verdict, error: &hyper::Error| Answer::unanswered(verdict, error.to_string());
-        self.requests.ready().await.map_err(|error| failed(Verdict::Unprocessed, &error))?;
-        let response = self.requests.try_send_request(request.map(Full::new)).await.map_err(|error| {
-            failed(if error.message().is_some() { Verdict::Unprocessed } else { Verdict::Unavailable }, error.error())
-        })?;
+        self.requests
+            .ready()
+            .await
+            .map_err(|error| failed(Verdict::Unprocessed, &error))?;
+        let response = self
+            .requests
+            .try_send_request(request.map(Full::new))
+            .await
+            .map_err(|error| {
+                failed(
+                    if error.message().is_some() {
+                        Verdict::Unprocessed
+                    } else {
+                        Verdict::Unavailable
+                    },
+                    error.error(),
+                )
+            })?;
         let (head, mut frames) = response.into_parts();
         let mut body = Vec::new();
         while body.len() < MAX_REPLY_BYTES {
@@ -56,6 +83,10 @@ impl Connection {
             let frame = frame.map_err(|error| failed(Verdict::Unavailable, &error))?;
             body.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        Ok(Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body,
+        })
     }
 }

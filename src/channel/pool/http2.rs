@@ -46,19 +46,24 @@ pub struct Connection {
     condition: Arc<Condition>,
 }
 
-/// Returns once the server's settings are known, without staking any recipient's call on it. The connection works
-/// while the returned future is polled, and calls `room_changed` when it may have room for other calls than before.
+/// Returns once the server's settings are known, without staking any recipient's call on it. The
+/// connection works while the returned future is polled, and calls `room_changed` when it may have
+/// room for other calls than before.
 pub async fn open(
     io: Box<dyn Io>,
     ping_deadline: Duration,
     room_changed: impl Fn() + Clone + Send + Sync + 'static,
 ) -> anyhow::Result<(Arc<Connection>, BoxFuture<'static, ()>)> {
-    let io = Gathering(Arc::new(Mutex::new(BufWriter::with_capacity(WRITE_BUFFER, io))));
+    let io = Gathering(Arc::new(Mutex::new(BufWriter::with_capacity(
+        WRITE_BUFFER,
+        io,
+    ))));
     let (requests, mut protocol) = h2::client::Builder::new()
         .initial_connection_window_size(RECEIVE_WINDOW)
         .max_header_list_size(MAX_REPLY_BYTES as u32)
         .enable_push(false)
-        // Each timeout resets a stream, and its late answer must not count as the server's misconduct.
+        // Each timeout resets a stream, and its late answer must not count as the server's
+        // misconduct.
         .max_concurrent_reset_streams(MAX_STREAMS)
         .max_local_error_reset_streams(None)
         .handshake(io.clone())
@@ -85,18 +90,36 @@ pub async fn open(
         ended = &mut traffic => return Err(ended.err().unwrap_or_else(|| anyhow::anyhow!("the server hung up"))),
     };
 
-    let connection = Arc::new(Connection { requests, in_use: AtomicUsize::new(0), condition: condition.clone() });
+    let connection = Arc::new(Connection {
+        requests,
+        in_use: AtomicUsize::new(0),
+        condition: condition.clone(),
+    });
     let driver = async move {
-        futures::future::select(traffic, pin!(until_silent(pings, &condition, ping_deadline, room_changed))).await;
+        futures::future::select(
+            traffic,
+            pin!(until_silent(pings, &condition, ping_deadline, room_changed)),
+        )
+        .await;
         condition.retired.store(true, Relaxed);
     };
     Ok((connection, driver.boxed()))
 }
 
-async fn until_silent(mut pings: PingPong, condition: &Condition, deadline: Duration, cleared: impl Fn()) {
+async fn until_silent(
+    mut pings: PingPong,
+    condition: &Condition,
+    deadline: Duration,
+    cleared: impl Fn(),
+) {
     loop {
-        timeout(PING_EVERY, condition.ping_wanted.notified()).await.ok();
-        if !matches!(timeout(deadline, pings.ping(Ping::opaque())).await, Ok(Ok(_))) {
+        timeout(PING_EVERY, condition.ping_wanted.notified())
+            .await
+            .ok();
+        if !matches!(
+            timeout(deadline, pings.ping(Ping::opaque())).await,
+            Ok(Ok(_))
+        ) {
             return;
         }
         if condition.is_suspected.swap(false, Relaxed) {
@@ -113,7 +136,8 @@ impl Connection {
 
     /// The origin's lock is held around this and `release`.
     pub fn reserve(&self) -> bool {
-        let has_room = self.in_use.load(Relaxed) < self.limit() && !self.is_retired() && !self.is_suspected();
+        let has_room =
+            self.in_use.load(Relaxed) < self.limit() && !self.is_retired() && !self.is_suspected();
         if has_room {
             self.in_use.fetch_add(1, Relaxed);
         }
@@ -144,7 +168,10 @@ impl Connection {
 
     fn send(&self, request: http::Request<Bytes>) -> Result<ResponseFuture, Answer> {
         let (head, body) = request.into_parts();
-        let sent = self.requests.clone().send_request(http::Request::from_parts(head, ()), false);
+        let sent = self
+            .requests
+            .clone()
+            .send_request(http::Request::from_parts(head, ()), false);
         let (response, mut upload) = sent.map_err(|error| {
             self.retire();
             Answer::unanswered(Verdict::Unprocessed, error.to_string())
@@ -156,7 +183,10 @@ impl Connection {
 
     pub async fn exchange(&self, request: Box<http::Request<Bytes>>) -> Result<Reply, Answer> {
         let response = self.send(*request)?;
-        let (head, mut frames) = response.await.map_err(|error| self.failure(&error))?.into_parts();
+        let (head, mut frames) = response
+            .await
+            .map_err(|error| self.failure(&error))?
+            .into_parts();
         let mut body = Vec::new();
         while body.len() < MAX_REPLY_BYTES && !frames.is_end_stream() {
             match frames.data().await {
@@ -170,21 +200,34 @@ impl Connection {
                 _ => break,
             }
         }
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        Ok(Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body,
+        })
     }
 
     fn failure(&self, error: &h2::Error) -> Answer {
         if !error.is_reset() {
             self.retire();
         }
-        // `h2` hands the server's GOAWAY only to streams above its last stream id; the others see the connection end.
-        let unprocessed = error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM));
-        Answer::unanswered(if unprocessed { Verdict::Unprocessed } else { Verdict::Unavailable }, error.to_string())
+        // `h2` hands the server's GOAWAY only to streams above its last stream id; the others see
+        // the connection end.
+        let unprocessed = error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM));
+        Answer::unanswered(
+            if unprocessed {
+                Verdict::Unprocessed
+            } else {
+                Verdict::Unavailable
+            },
+            error.to_string(),
+        )
     }
 }
 
-/// `h2` flushes after every body, which would cost each message a TLS record and a system call. This puts the flush
-/// off until `h2` has nothing more to write.
+/// `h2` flushes after every body, which would cost each message a TLS record and a system call.
+/// This puts the flush off until `h2` has nothing more to write.
 #[derive(Clone)]
 struct Gathering(Arc<Mutex<BufWriter<Box<dyn Io>>>>);
 
@@ -195,13 +238,21 @@ impl Gathering {
 }
 
 impl AsyncRead for Gathering {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut *self.0.lock()).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Gathering {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut *self.0.lock()).poll_write(context, bytes)
     }
 

@@ -35,31 +35,45 @@ impl Network {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         if let Some(path) = ca_file {
             let pem = read_text_file(path)?;
-            let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+            let (added, _) = roots.add_parsable_certificates(
+                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten(),
+            );
             anyhow::ensure!(added > 0, "{} holds no PEM certificate", path.display());
         }
-        let mut tls = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let mut tls = ClientConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Self { tls: tls.into(), proxies: Some(Matcher::from_env().into()) })
+        Ok(Self {
+            tls: tls.into(),
+            proxies: Some(Matcher::from_env().into()),
+        })
     }
 
     pub fn without_proxies(self) -> Self {
-        Self { proxies: None, ..self }
+        Self {
+            proxies: None,
+            ..self
+        }
     }
 
     /// For the occasional request that is not a message.
     pub fn client(&self, timeout: Duration) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder();
-        (if self.proxies.is_some() { builder } else { builder.no_proxy() })
-            .tls_backend_preconfigured(ClientConfig::clone(&self.tls))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .pool_max_idle_per_host(0)
-            .timeout(timeout)
-            .build()
+        (if self.proxies.is_some() {
+            builder
+        } else {
+            builder.no_proxy()
+        })
+        .tls_backend_preconfigured(ClientConfig::clone(&self.tls))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .pool_max_idle_per_host(0)
+        .timeout(timeout)
+        .build()
     }
 
     /// Also says whether the server chose HTTP/2. The name is resolved afresh each time.
@@ -70,17 +84,38 @@ impl Network {
         if uri.scheme_str() == Some("http") {
             return Ok((Box::new(tcp.call(uri.clone()).await?.into_inner()), false));
         }
-        let socket = match self.proxies.as_ref().and_then(|proxies| proxies.intercept(uri)) {
+        let socket = match self
+            .proxies
+            .as_ref()
+            .and_then(|proxies| proxies.intercept(uri))
+        {
             None => tcp.call(uri.clone()).await?,
             Some(proxy) => {
-                anyhow::ensure!(proxy.uri().scheme_str() == Some("http"), "HTTPS_PROXY must be an http:// URL");
+                anyhow::ensure!(
+                    proxy.uri().scheme_str() == Some("http"),
+                    "HTTPS_PROXY must be an http:// URL"
+                );
                 let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                let mut tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-                tunnel.call(uri.clone()).await.context("through the proxy")?
+                let mut tunnel = proxy
+                    .basic_auth()
+                    .cloned()
+                    .into_iter()
+                    .fold(tunnel, Tunnel::with_auth);
+                tunnel
+                    .call(uri.clone())
+                    .await
+                    .context("through the proxy")?
             }
         };
-        let name = ServerName::try_from(uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned())?;
-        let stream = TlsConnector::from(self.tls.clone()).connect(name, socket.into_inner()).await?;
+        let name = ServerName::try_from(
+            uri.host()
+                .unwrap_or_default()
+                .trim_matches(['[', ']'])
+                .to_owned(),
+        )?;
+        let stream = TlsConnector::from(self.tls.clone())
+            .connect(name, socket.into_inner())
+            .await?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::new(stream), http2))
     }

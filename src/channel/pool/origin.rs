@@ -18,8 +18,8 @@ use crate::metrics::ConnectionMetrics;
 const MAX_HTTP2_CONNECTIONS: usize = 256;
 const MAX_HANDSHAKES: usize = 64;
 const LONGEST_HANDSHAKE: Duration = Duration::from_secs(5);
-/// The gap between new connections while the server refuses them, or allows one stream on each. APNs does the latter
-/// until it has seen a valid request.
+/// The gap between new connections while the server refuses them, or allows one stream on each.
+/// APNs does the latter until it has seen a valid request.
 const CAUTIOUS_GAP: Duration = Duration::from_millis(250);
 
 pub struct Setup {
@@ -61,7 +61,11 @@ pub struct Stream {
 
 impl Origin {
     pub fn new(uri: Uri, setup: Arc<Setup>) -> Self {
-        Self { uri, setup, state: Mutex::default() }
+        Self {
+            uri,
+            setup,
+            state: Mutex::default(),
+        }
     }
 
     pub fn serves(&self, uri: &Uri) -> bool {
@@ -83,19 +87,30 @@ impl Origin {
         self.dispatch();
         match timeout(self.setup.timeout, granted).await {
             Ok(Ok(result)) => result,
-            _ if self.state.lock().busy > 0 => Err(Answer::unanswered(Verdict::Starved, "no stream came free in time")),
-            _ => Err(Answer::unanswered(Verdict::Unreachable, "no connection could be set up in time")),
+            _ if self.state.lock().busy > 0 => Err(Answer::unanswered(
+                Verdict::Starved,
+                "no stream came free in time",
+            )),
+            _ => Err(Answer::unanswered(
+                Verdict::Unreachable,
+                "no connection could be set up in time",
+            )),
         }
     }
 
     fn take(self: &Arc<Self>, state: &mut State) -> Option<Stream> {
         let line = match state.shared.iter().find(|connection| connection.reserve()) {
             Some(connection) => Line::Shared(connection.clone()),
-            None => Line::Own(std::iter::from_fn(|| state.idle.pop()).find(http1::Connection::is_reusable)?),
+            None => Line::Own(
+                std::iter::from_fn(|| state.idle.pop()).find(http1::Connection::is_reusable)?,
+            ),
         };
         state.busy += 1;
         self.setup.metrics.streams.inc();
-        Some(Stream { origin: self.clone(), line: Some(line) })
+        Some(Stream {
+            origin: self.clone(),
+            line: Some(line),
+        })
     }
 
     /// Gives free streams to those who wait, and starts connections for the rest.
@@ -113,11 +128,22 @@ impl Origin {
             }
         }
         let waiting = state.waiting.len();
-        let wanted = state.streams_each.map_or(waiting.min(1), |each| waiting.div_ceil(each).min(MAX_HANDSHAKES));
-        // Most often it was a token that hung, and the connection answers its ping before a new one is needed.
-        let awaits_ping = wanted > 0 && state.shared.iter().any(|connection| connection.is_suspected());
-        let after = state.connect_after.max(awaits_ping.then(|| Instant::now() + CAUTIOUS_GAP));
-        while state.connecting < wanted && state.shared.len() + state.connecting < MAX_HTTP2_CONNECTIONS {
+        let wanted = state.streams_each.map_or(waiting.min(1), |each| {
+            waiting.div_ceil(each).min(MAX_HANDSHAKES)
+        });
+        // Most often it was a token that hung, and the connection answers its ping before a new one
+        // is needed.
+        let awaits_ping = wanted > 0
+            && state
+                .shared
+                .iter()
+                .any(|connection| connection.is_suspected());
+        let after = state
+            .connect_after
+            .max(awaits_ping.then(|| Instant::now() + CAUTIOUS_GAP));
+        while state.connecting < wanted
+            && state.shared.len() + state.connecting < MAX_HTTP2_CONNECTIONS
+        {
             state.connecting += 1;
             tokio::spawn(self.clone().add_connection(after));
         }
@@ -135,7 +161,11 @@ impl Origin {
         // Half of a call's wait, so that one stalled handshake leaves time for another.
         let deadline = (self.setup.timeout / 2).min(LONGEST_HANDSHAKE);
         let still_wanted = !self.state.lock().waiting.is_empty();
-        let opened = if still_wanted { timeout(deadline, self.open()).await.ok() } else { None };
+        let opened = if still_wanted {
+            timeout(deadline, self.open()).await.ok()
+        } else {
+            None
+        };
 
         let mut state = self.state.lock();
         state.connecting -= 1;
@@ -151,15 +181,22 @@ impl Origin {
             }
             Some(Err(error)) => {
                 if state.busy == 0 && state.shared.is_empty() && state.connecting == 0 {
-                    let failure = Answer::unanswered(Verdict::Unreachable, format!("cannot connect: {error:#}"));
-                    state.waiting.drain(..).for_each(|grant| drop(grant.send(Err(failure.clone()))));
+                    let failure = Answer::unanswered(
+                        Verdict::Unreachable,
+                        format!("cannot connect: {error:#}"),
+                    );
+                    state
+                        .waiting
+                        .drain(..)
+                        .for_each(|grant| drop(grant.send(Err(failure.clone()))));
                 }
                 None
             }
             None => None,
         };
         let in_use = state.busy > 0 || !state.shared.is_empty();
-        state.connect_after = (state.streams_each.is_none() && in_use).then(|| Instant::now() + CAUTIOUS_GAP);
+        state.connect_after =
+            (state.streams_each.is_none() && in_use).then(|| Instant::now() + CAUTIOUS_GAP);
         drop(state);
         self.dispatch();
     }
@@ -168,7 +205,8 @@ impl Origin {
         let (io, chose_http2) = self.setup.network.connect(&self.uri).await?;
         let (line, driver) = if chose_http2 || self.setup.http2_only {
             let origin = self.clone();
-            let (connection, driver) = http2::open(io, self.setup.timeout, move || origin.dispatch()).await?;
+            let (connection, driver) =
+                http2::open(io, self.setup.timeout, move || origin.dispatch()).await?;
             (Line::Shared(connection), driver)
         } else {
             let (connection, driver) = http1::open(io).await?;
@@ -192,7 +230,10 @@ impl Stream {
             Some(Line::Shared(connection)) => connection.exchange(request).await,
             // Boxed, so that it does not enlarge every call.
             Some(Line::Own(connection)) => Box::pin(connection.exchange(*request)).await,
-            None => Err(Answer::unanswered(Verdict::Unprocessed, "the connection was retired")),
+            None => Err(Answer::unanswered(
+                Verdict::Unprocessed,
+                "the connection was retired",
+            )),
         }
     }
 

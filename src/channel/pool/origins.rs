@@ -20,8 +20,21 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(network: Network, http2_only: bool, timeout: Duration, metrics: ConnectionMetrics) -> Self {
-        Self { setup: Arc::new(Setup { network, http2_only, timeout, metrics }), origins: Mutex::default() }
+    pub fn new(
+        network: Network,
+        http2_only: bool,
+        timeout: Duration,
+        metrics: ConnectionMetrics,
+    ) -> Self {
+        Self {
+            setup: Arc::new(Setup {
+                network,
+                http2_only,
+                timeout,
+                metrics,
+            }),
+            origins: Mutex::default(),
+        }
     }
 
     pub async fn stream(&self, uri: &Uri) -> Result<Stream, Answer> {

@@ -2,8 +2,8 @@
 
 use crate::channel::answer::{Answer, Reply, Verdict};
 
-/// How Chrome, Mozilla, Apple and Edge say that a subscription was made under another VAPID key, and the words with
-/// which Chrome refuses an endpoint that may yet recover.
+/// How Chrome, Mozilla, Apple and Edge say that a subscription was made under another VAPID key,
+/// and the words with which Chrome refuses an endpoint that may yet recover.
 const NOT_OURS: [&str; 5] = [
     "do not correspond to the credentials",
     "vapid public key mismatch",
@@ -13,10 +13,20 @@ const NOT_OURS: [&str; 5] = [
 ];
 
 pub fn classify(reply: &Reply) -> Answer {
-    let header = |name| reply.headers.get(name).and_then(|value| value.to_str().ok());
+    let header = |name| {
+        reply
+            .headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+    };
     if (200..300).contains(&reply.status) {
-        return match header("x-wns-status").or(header("x-wns-notificationstatus")).map(str::to_ascii_lowercase) {
-            Some(status) if status == "dropped" => reply.answer(Verdict::MessageRejected, "X-WNS-Status: dropped"),
+        return match header("x-wns-status")
+            .or(header("x-wns-notificationstatus"))
+            .map(str::to_ascii_lowercase)
+        {
+            Some(status) if status == "dropped" => {
+                reply.answer(Verdict::MessageRejected, "X-WNS-Status: dropped")
+            }
             Some(status) if status == "channelthrottled" => {
                 reply.answer(Verdict::Throttled, "X-WNS-Status: channelthrottled")
             }
@@ -35,5 +45,8 @@ pub fn classify(reply: &Reply) -> Answer {
         406 => Verdict::Throttled,
         _ => reply.verdict_by_status(),
     };
-    Answer { reconnect: verdict == Verdict::Unreachable, ..reply.answer(verdict, words) }
+    Answer {
+        reconnect: verdict == Verdict::Unreachable,
+        ..reply.answer(verdict, words)
+    }
 }

@@ -21,7 +21,14 @@ pub fn encrypt(keys: &BrowserKeys, plaintext: &[u8]) -> Option<Vec<u8>> {
     let auth = URL_SAFE_NO_PAD.decode(&keys.auth).ok()?;
     let mut salt = [0; 16];
     aws_lc_rs::rand::fill(&mut salt).ok()?;
-    seal(&PrivateKey::generate(&ECDH_P256).ok()?, &salt, &receiver, &auth, plaintext).ok()
+    seal(
+        &PrivateKey::generate(&ECDH_P256).ok()?,
+        &salt,
+        &receiver,
+        &auth,
+        plaintext,
+    )
+    .ok()
 }
 
 fn seal(
@@ -32,16 +39,30 @@ fn seal(
     plaintext: &[u8],
 ) -> Result<Vec<u8>, Unspecified> {
     let sender_public = sender.compute_public_key()?;
-    let input_key: [u8; 32] = agree(sender, UnparsedPublicKey::new(&ECDH_P256, receiver), Unspecified, |shared| {
-        expand(&Salt::new(HKDF_SHA256, auth).extract(shared), &[b"WebPush: info\0", receiver, sender_public.as_ref()])
-    })?;
+    let input_key: [u8; 32] = agree(
+        sender,
+        UnparsedPublicKey::new(&ECDH_P256, receiver),
+        Unspecified,
+        |shared| {
+            expand(
+                &Salt::new(HKDF_SHA256, auth).extract(shared),
+                &[b"WebPush: info\0", receiver, sender_public.as_ref()],
+            )
+        },
+    )?;
     let secret = Salt::new(HKDF_SHA256, salt).extract(&input_key);
     let key: [u8; 16] = expand(&secret, &[b"Content-Encoding: aes128gcm\0"])?;
     let nonce = Nonce::assume_unique_for_key(expand(&secret, &[b"Content-Encoding: nonce\0"])?);
 
     let mut body = Vec::with_capacity(OVERHEAD + plaintext.len());
-    for part in [salt.as_slice(), &RECORD_SIZE.to_be_bytes(), &[65], sender_public.as_ref(), plaintext, &[LAST_RECORD]]
-    {
+    for part in [
+        salt.as_slice(),
+        &RECORD_SIZE.to_be_bytes(),
+        &[65],
+        sender_public.as_ref(),
+        plaintext,
+        &[LAST_RECORD],
+    ] {
         body.extend_from_slice(part);
     }
     let record = body.len() - plaintext.len() - 1;
@@ -67,16 +88,26 @@ fn expand<const N: usize>(secret: &Prk, info: &[&[u8]]) -> Result<[u8; N], Unspe
 mod tests {
     use super::*;
 
-    const RECEIVER: &str = "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
+    const RECEIVER: &str =
+        "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
     const AUTH: &str = "BTBZMqHH6r4Tts7J_aSIgg";
 
     #[test]
     fn it_reproduces_the_vector_of_rfc_8291() {
         let bytes = |text| URL_SAFE_NO_PAD.decode(text).unwrap();
-        let sender =
-            PrivateKey::from_private_key(&ECDH_P256, &bytes("yfWPiYE-n46HLnH0KqZOF1fJJU3MYrct3AELtAQ-oRw")).unwrap();
+        let sender = PrivateKey::from_private_key(
+            &ECDH_P256,
+            &bytes("yfWPiYE-n46HLnH0KqZOF1fJJU3MYrct3AELtAQ-oRw"),
+        )
+        .unwrap();
         let salt = bytes("DGv6ra1nlYgDCS1FRnbzlw").try_into().unwrap();
-        let body = seal(&sender, &salt, &bytes(RECEIVER), &bytes(AUTH), b"When I grow up, I want to be a watermelon");
+        let body = seal(
+            &sender,
+            &salt,
+            &bytes(RECEIVER),
+            &bytes(AUTH),
+            b"When I grow up, I want to be a watermelon",
+        );
         assert_eq!(
             URL_SAFE_NO_PAD.encode(body.unwrap()),
             "DGv6ra1nlYgDCS1FRnbzlwAAEABBBP4z9KsN6nGRTbVYI_c7VJSPQTBtkgcy27mlmlMoZIIgDll6e3vCYLocInmYWAmS6TlzAC8wEqKK6PBru3jl7A_\

@@ -18,26 +18,50 @@ pub fn draft(content: &Content) -> Draft {
     let message = content.message;
     let payload = message.webpush_payload.clone().unwrap_or_else(|| {
         let plain = plain_payload(content);
-        // Repeating the data may not fit. Without the mark, Safari hands the whole message to the worker.
-        declarative(&plain, content).filter(|marked| json_length(marked) <= MAX_PLAINTEXT).unwrap_or(plain)
+        // Repeating the data may not fit. Without the mark, Safari hands the whole message to the
+        // worker.
+        declarative(&plain, content)
+            .filter(|marked| json_length(marked) <= MAX_PLAINTEXT)
+            .unwrap_or(plain)
     });
     let mut headers = BTreeMap::from([
         ("content-encoding".into(), "aes128gcm".into()),
         ("content-type".into(), "application/octet-stream".into()),
         // Edge's service refuses a TTL of zero.
         ("ttl".into(), content.ttl.max(1).to_string()),
-        ("urgency".into(), if message.priority == Priority::High { "high" } else { "normal" }.into()),
+        (
+            "urgency".into(),
+            if message.priority == Priority::High {
+                "high"
+            } else {
+                "normal"
+            }
+            .into(),
+        ),
     ]);
-    // Only on request: Chrome's service keeps just four topics for a device, and throttles messages that have one.
-    headers.extend(message.collapse_key.as_deref().map(|key| ("topic".into(), short_hash(key))));
-    Draft { headers, size: |payload| text_of(payload).len(), payload: to_json(&payload), limit: MAX_PLAINTEXT }
+    // Only on request: Chrome's service keeps just four topics for a device, and throttles messages
+    // that have one.
+    headers.extend(
+        message
+            .collapse_key
+            .as_deref()
+            .map(|key| ("topic".into(), short_hash(key))),
+    );
+    Draft {
+        headers,
+        size: |payload| text_of(payload).len(),
+        payload: to_json(&payload),
+        limit: MAX_PLAINTEXT,
+    }
 }
 
 /// The options that FCM's web clients get too.
 pub fn options(shown: &Notification, tag: &str) -> Value {
     let actions = shown.actions.iter().flatten();
     let actions: Vec<_> = actions
-        .map(|action| pruned(json!({"action": action.id, "title": action.title, "navigate": action.url})))
+        .map(|action| {
+            pruned(json!({"action": action.id, "title": action.title, "navigate": action.url}))
+        })
         .collect();
     pruned(json!({
         "icon": shown.icon,
@@ -48,7 +72,11 @@ pub fn options(shown: &Notification, tag: &str) -> Value {
 }
 
 fn plain_payload(content: &Content) -> Value {
-    let Content { message, notification, .. } = *content;
+    let Content {
+        message,
+        notification,
+        ..
+    } = *content;
     let mut payload = pruned(json!({
         "broadcast": content.broadcast,
         "receipt": content.receipt,
@@ -70,14 +98,18 @@ fn plain_payload(content: &Content) -> Value {
     payload
 }
 
-/// Safari keeps nothing of a declarative message but its notification, so the data and the id go in there too.
+/// Safari keeps nothing of a declarative message but its notification, so the data and the id go in
+/// there too.
 fn declarative(plain: &Value, content: &Content) -> Option<Value> {
     let shown = &plain["notification"];
-    // Safari never tells the worker of a click on a declarative message, so that could not be reported.
+    // Safari never tells the worker of a click on a declarative message, so that could not be
+    // reported.
     if content.receipt.is_some() {
         return None;
     }
-    let url = shown["navigate"].as_str().filter(|_| shown["title"].is_string())?;
+    let url = shown["navigate"]
+        .as_str()
+        .filter(|_| shown["title"].is_string())?;
     let mut carried = pruned(json!({"broadcast": content.broadcast, "url": url}));
     if let Some(data) = plain.get("data") {
         carried["data"] = data.clone();
@@ -85,8 +117,11 @@ fn declarative(plain: &Value, content: &Content) -> Option<Value> {
     if let Some(own) = shown.get("data") {
         json_patch::merge(&mut carried, Some(own).filter(|own| own.is_object())?);
     }
-    // `mutable` wakes the worker, which replaces by tag. Safari 18 reads it and the badge inside the notification.
-    let flags = pruned(json!({"mutable": shown["mutable"].as_bool().unwrap_or(true), "app_badge": plain["app_badge"]}));
+    // `mutable` wakes the worker, which replaces by tag. Safari 18 reads it and the badge inside
+    // the notification.
+    let flags = pruned(
+        json!({"mutable": shown["mutable"].as_bool().unwrap_or(true), "app_badge": plain["app_badge"]}),
+    );
     let mut marked = json!({"web_push": DECLARATIVE});
     marked.as_object_mut()?.extend(plain.as_object()?.clone());
     json_patch::merge(&mut marked, &flags);
@@ -102,16 +137,25 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
         let detail = "`webpush.payload` replaces all that a browser receives, so `webpush.notification` is not used";
         return vec![Warning::new("unused_override", field, detail)];
     }
-    let names = message.webpush_notification.iter().flat_map(|members| members.keys());
-    names.filter(|name| !is_among(name, OPTIONS)).map(|name| unknown_override(field, name, "browsers ignore")).collect()
+    let names = message
+        .webpush_notification
+        .iter()
+        .flat_map(|members| members.keys());
+    names
+        .filter(|name| !is_among(name, OPTIONS))
+        .map(|name| unknown_override(field, name, "browsers ignore"))
+        .collect()
 }
 
-/// For an audience that could include Safari. What a payload of the caller's own shows, only the site's worker knows.
+/// For an audience that could include Safari. What a payload of the caller's own shows, only the
+/// site's worker knows.
 pub fn safari_warning(content: &Content) -> Option<Warning> {
     let message = content.message;
     let has_text = |own: &Members| own.contains_key("title") || own.contains_key("body");
-    let shows = message.notification.is_some() || message.webpush_notification.as_ref().is_some_and(has_text);
+    let shows = message.notification.is_some()
+        || message.webpush_notification.as_ref().is_some_and(has_text);
     let detail = "the message shows nothing, and Safari ends a site's subscriptions at the third push that does not; \
                   give a `notification`, or leave Safari out with `audience.except_destinations`: [\"webpush:apple\"]";
-    (!shows && message.webpush_payload.is_none()).then(|| Warning::new("silent_web_push", "notification", detail))
+    (!shows && message.webpush_payload.is_none())
+        .then(|| Warning::new("silent_web_push", "notification", detail))
 }

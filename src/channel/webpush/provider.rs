@@ -18,19 +18,33 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     check_data: |_| Ok(()),
     warnings: message::warnings,
     routes: |app| Box::pin(async { Ok(routes(app)) }),
-    credentials: ("webpush.private_key", " to the key that browsers subscribed under"),
+    credentials: (
+        "webpush.private_key",
+        " to the key that browsers subscribed under",
+    ),
 };
 
 /// One for each push service, sharing the tokens' cache.
 fn routes(app: &AppSetup) -> Vec<Route> {
     let subject = app.settings.webpush.subject.as_deref().unwrap_or_else(|| {
-        tracing::warn!("{} is not set, so push services cannot tell you of trouble", app.describe("webpush.subject"));
+        tracing::warn!(
+            "{} is not set, so push services cannot tell you of trouble",
+            app.describe("webpush.subject")
+        );
         PLACEHOLDER_SUBJECT
     });
     let provider = Arc::new(WebPush {
-        tokens: app.vapid_keys.iter().map(|key| VapidTokens::new(key.clone(), subject.to_owned())).collect(),
+        tokens: app
+            .vapid_keys
+            .iter()
+            .map(|key| VapidTokens::new(key.clone(), subject.to_owned()))
+            .collect(),
     });
-    app.hosts.services().iter().map(|service| Route::unpaced(service.clone(), provider.clone())).collect()
+    app.hosts
+        .services()
+        .iter()
+        .map(|service| Route::unpaced(service.clone(), provider.clone()))
+        .collect()
 }
 
 struct WebPush {
@@ -44,10 +58,18 @@ impl Provider for WebPush {
         true
     }
 
-    fn request(&self, rendered: &Rendered, address: &Address, vapid_key: Option<&str>) -> Option<Request> {
-        let Address::Browser { endpoint, keys } = address else { return None };
+    fn request(
+        &self,
+        rendered: &Rendered,
+        address: &Address,
+        vapid_key: Option<&str>,
+    ) -> Option<Request> {
+        let Address::Browser { endpoint, keys } = address else {
+            return None;
+        };
         let body = encryption::encrypt(keys, rendered.payload.as_bytes())?;
-        let old_key = (1..self.tokens.len()).find(|index| Some(self.tokens[*index].fingerprint()) == vapid_key);
+        let old_key = (1..self.tokens.len())
+            .find(|index| Some(self.tokens[*index].fingerprint()) == vapid_key);
         Some(Request {
             sent_as: old_key.map_or(SentAs::App, SentAs::Device),
             ..Request::new(endpoint.parse().ok()?, rendered.headers(), body)
@@ -55,7 +77,11 @@ impl Provider for WebPush {
     }
 
     async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer> {
-        let index = if let SentAs::Device(index) = request.sent_as { index } else { 0 };
+        let index = if let SentAs::Device(index) = request.sent_as {
+            index
+        } else {
+            0
+        };
         self.tokens[index]
             .header(request.http.uri())
             .map_err(|error| Answer::unanswered(Verdict::Credentials, error.to_string()))

@@ -1,4 +1,5 @@
-//! Who a broadcast is for. `Audience::includes` is the one rule that listing, counting and sending all apply.
+//! Who a broadcast is for. `Audience::includes` is the one rule that listing, counting and sending
+//! all apply.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -8,15 +9,16 @@ use utoipa::ToSchema;
 
 use super::filter::{Filter, Query};
 use crate::domain::{
-    Address, Attributes, Channel, Declarations, Destination, Invalid, Name, Person, PushHosts, RegistrationInput,
-    Subscription, SubscriptionKey, Time, Warning, check_user, excerpt, present,
+    Address, Attributes, Channel, Declarations, Destination, Invalid, Name, Person, PushHosts,
+    RegistrationInput, Subscription, SubscriptionKey, Time, Warning, check_user, excerpt, present,
 };
 
 const MAX_LISTED: usize = 10_000;
 const MAX_TOPICS: usize = 1000;
 
-/// `all`, or any of `topics`, `users`, `subscriptions` and `where`, narrowed by `channels`, `except_topics` and
-/// `except_destinations`; or `recipients` alone. Any value of a list matches, and all members must hold.
+/// `all`, or any of `topics`, `users`, `subscriptions` and `where`, narrowed by `channels`,
+/// `except_topics` and `except_destinations`; or `recipients` alone. Any value of a list matches,
+/// and all members must hold.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Audience)]
@@ -33,7 +35,8 @@ pub struct AudienceInput {
     #[serde(default, deserialize_with = "present")]
     #[schema(nullable = false)]
     subscriptions: Option<Vec<String>>,
-    /// A condition on attributes in MongoDB's query language, such as `{"plan": "pro", "age": {"$gte": 18}}`.
+    /// A condition on attributes in MongoDB's query language, such as `{"plan": "pro", "age":
+    /// {"$gte": 18}}`.
     #[serde(default, rename = "where", deserialize_with = "present")]
     #[schema(nullable = false, value_type = Option<BTreeMap<String, Value>>)]
     filter: Option<Query>,
@@ -64,10 +67,12 @@ pub struct Audience {
     pub except_destinations: BTreeSet<Destination>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<Arc<Filter>>,
-    /// A device that has lost a user since then is left out. The audience named it for somebody who no longer has it.
+    /// A device that has lost a user since then is left out. The audience named it for somebody who
+    /// no longer has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_since: Option<Time>,
-    /// Whether it has only PushKit tokens, or none of them. iOS ends an app that gets any other push on such a token.
+    /// Whether it has only PushKit tokens, or none of them. iOS ends an app that gets any other
+    /// push on such a token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub voip: Option<bool>,
 }
@@ -93,7 +98,8 @@ pub enum Target {
     Inline(Vec<Recipient>),
 }
 
-/// What is kept of an audience for good. It counts users and addresses but names none, so erasure has nothing to find.
+/// What is kept of an audience for good. It counts users and addresses but names none, so erasure
+/// has nothing to find.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AudienceSummary {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -121,11 +127,19 @@ pub struct AudienceSummary {
 impl AudienceSummary {
     /// How many users, subscriptions or recipients it names, if it names any.
     pub fn named_count(&self) -> Option<usize> {
-        [self.user_count, self.subscription_count, self.recipient_count].into_iter().flatten().min()
+        [
+            self.user_count,
+            self.subscription_count,
+            self.recipient_count,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
-    /// For a retry: the conditions of the audience that it stands for, which was accepted at `accepted_at` and began at
-    /// `start`. Whom it named is no longer known, so the devices must not have changed hands.
+    /// For a retry: the conditions of the audience that it stands for, which was accepted at
+    /// `accepted_at` and began at `start`. Whom it named is no longer known, so the devices must
+    /// not have changed hands.
     pub fn conditions(
         &self,
         accepted_at: Time,
@@ -133,7 +147,10 @@ impl AudienceSummary {
         is_voip: bool,
         declared: &Declarations,
     ) -> Result<Audience, Invalid> {
-        let held_since = self.subscription_count.map(|_| accepted_at).or(self.user_count.map(|_| start));
+        let held_since = self
+            .subscription_count
+            .map(|_| accepted_at)
+            .or(self.user_count.map(|_| start));
         Ok(Audience {
             topics: self.topics.clone().map(BTreeSet::from_iter),
             users: None,
@@ -141,7 +158,11 @@ impl AudienceSummary {
             channels: self.channels.clone().map(BTreeSet::from_iter),
             except_topics: self.except_topics.iter().flatten().cloned().collect(),
             except_destinations: self.except_destinations.clone().unwrap_or_default(),
-            filter: self.filter.clone().map(|query| Filter::new(query, start, declared).map(Arc::new)).transpose()?,
+            filter: self
+                .filter
+                .clone()
+                .map(|query| Filter::new(query, start, declared).map(Arc::new))
+                .transpose()?,
             held_since,
             voip: Some(is_voip),
         })
@@ -176,39 +197,71 @@ impl AudienceInput {
     ) -> Result<(Target, Vec<Warning>), Invalid> {
         for (field, length, most) in [
             ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
-            ("except_topics", self.except_topics.as_ref().map(Vec::len), MAX_TOPICS),
+            (
+                "except_topics",
+                self.except_topics.as_ref().map(Vec::len),
+                MAX_TOPICS,
+            ),
             ("users", self.users.as_ref().map(Vec::len), MAX_LISTED),
-            ("subscriptions", self.subscriptions.as_ref().map(Vec::len), MAX_LISTED),
-            ("recipients", self.recipients.as_ref().map(Vec::len), MAX_LISTED),
+            (
+                "subscriptions",
+                self.subscriptions.as_ref().map(Vec::len),
+                MAX_LISTED,
+            ),
+            (
+                "recipients",
+                self.recipients.as_ref().map(Vec::len),
+                MAX_LISTED,
+            ),
         ] {
             if let Some(length) = length.filter(|length| *length > most) {
-                let detail = format!("`{field}` has {length} values; send at most {most} in one broadcast");
+                let detail =
+                    format!("`{field}` has {length} values; send at most {most} in one broadcast");
                 return Err(Invalid::new("audience_too_long", field, detail));
             }
         }
-        self.except_destinations.iter().flatten().try_for_each(|name| check_destination(name, hosts))?;
-        self.users.iter().flatten().try_for_each(|user| check_user("users", user))?;
-        let filter = self.filter.map(|query| Filter::new(query, start, declared).map(Arc::new)).transpose()?;
+        self.except_destinations
+            .iter()
+            .flatten()
+            .try_for_each(|name| check_destination(name, hosts))?;
+        self.users
+            .iter()
+            .flatten()
+            .try_for_each(|user| check_user("users", user))?;
+        let filter = self
+            .filter
+            .map(|query| Filter::new(query, start, declared).map(Arc::new))
+            .transpose()?;
         let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
-        let narrows = self.channels.is_some() || self.except_topics.is_some() || self.except_destinations.is_some();
+        let narrows = self.channels.is_some()
+            || self.except_topics.is_some()
+            || self.except_destinations.is_some();
         let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
         match (self.all, selects, self.recipients) {
-            (None, false, Some(recipients)) if !narrows && filter.is_none() => inline(recipients, hosts),
-            (_, _, Some(_)) => refuse("`recipients` stands alone; leave the audience's other members out"),
-            (Some(false), ..) => {
-                refuse("`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`")
+            (None, false, Some(recipients)) if !narrows && filter.is_none() => {
+                inline(recipients, hosts)
             }
-            (Some(true), true, _) => refuse("give either `all` or `topics`, `users` and `subscriptions`, not both"),
-            (None, false, _) if filter.is_none() => {
-                refuse("name `topics`, `users`, `subscriptions`, `where` or `recipients`, or set `all` to true")
+            (_, _, Some(_)) => {
+                refuse("`recipients` stands alone; leave the audience's other members out")
             }
+            (Some(false), ..) => refuse(
+                "`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`",
+            ),
+            (Some(true), true, _) => {
+                refuse("give either `all` or `topics`, `users` and `subscriptions`, not both")
+            }
+            (None, false, _) if filter.is_none() => refuse(
+                "name `topics`, `users`, `subscriptions`, `where` or `recipients`, or set `all` to true",
+            ),
             _ => Ok((
                 Target::Registered(Audience {
                     topics: self.topics.map(BTreeSet::from_iter),
                     users: self.users.map(BTreeSet::from_iter),
-                    subscriptions: self
-                        .subscriptions
-                        .map(|ids| ids.iter().filter_map(|id| SubscriptionKey::parse(id)).collect()),
+                    subscriptions: self.subscriptions.map(|ids| {
+                        ids.iter()
+                            .filter_map(|id| SubscriptionKey::parse(id))
+                            .collect()
+                    }),
                     channels: self.channels.map(BTreeSet::from_iter),
                     except_topics: self.except_topics.into_iter().flatten().collect(),
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
@@ -228,27 +281,53 @@ fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(),
         return Ok(());
     }
     let names: Vec<_> = hosts.all_destinations().map(Destination::name).collect();
-    let detail = format!("`{}` is not a destination; use one of {}", excerpt(destination.name()), names.join(", "));
-    Err(Invalid::new("invalid_audience", "except_destinations", detail))
+    let detail = format!(
+        "`{}` is not a destination; use one of {}",
+        excerpt(destination.name()),
+        names.join(", ")
+    );
+    Err(Invalid::new(
+        "invalid_audience",
+        "except_destinations",
+        detail,
+    ))
 }
 
-fn inline(inputs: Vec<RegistrationInput>, hosts: &PushHosts) -> Result<(Target, Vec<Warning>), Invalid> {
+fn inline(
+    inputs: Vec<RegistrationInput>,
+    hosts: &PushHosts,
+) -> Result<(Target, Vec<Warning>), Invalid> {
     let mut seen = HashSet::new();
     let mut warnings = Vec::new();
     let mut recipients = Vec::with_capacity(inputs.len());
     for (position, mut input) in (0..).zip(inputs) {
         let locate = |invalid: Invalid| invalid.within(&format!("recipients[{position}]"));
-        let has_topics = [&input.topics, &input.add_topics, &input.remove_topics].iter().any(|list| list.is_some());
-        let has_mutes = [&input.muted, &input.add_muted, &input.remove_muted].iter().any(|list| list.is_some());
-        if has_topics || has_mutes || input.user.is_some() || input.attributes.is_some() || input.previous.is_some() {
+        let has_topics = [&input.topics, &input.add_topics, &input.remove_topics]
+            .iter()
+            .any(|list| list.is_some());
+        let has_mutes = [&input.muted, &input.add_muted, &input.remove_muted]
+            .iter()
+            .any(|list| list.is_some());
+        if has_topics
+            || has_mutes
+            || input.user.is_some()
+            || input.attributes.is_some()
+            || input.previous.is_some()
+        {
             let detail = "a recipient is not registered, so it takes no `user`, `topics`, `muted`, `attributes` or \
                           `previous`; a template's values go in its `variables`";
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
-        let variables = input.variables.take().map(|variables| variables.values).unwrap_or_default();
+        let variables = input
+            .variables
+            .take()
+            .map(|variables| variables.values)
+            .unwrap_or_default();
         let checked = input.check(hosts).map_err(locate)?;
         warnings.extend(checked.warnings.into_iter().map(|warning| {
-            let field = warning.field.map(|field| format!("audience.recipients[{position}].{field}"));
+            let field = warning
+                .field
+                .map(|field| format!("audience.recipients[{position}].{field}"));
             Warning { field, ..warning }
         }));
         if seen.insert(checked.address.hash("")) {
@@ -272,33 +351,64 @@ impl Audience {
     }
 
     /// Whatever its status. `of_user` are its user's attributes, if the audience `reads_users`.
-    pub fn includes(&self, subscription: &Subscription, of_user: &Attributes, hosts: &PushHosts) -> bool {
+    pub fn includes(
+        &self,
+        subscription: &Subscription,
+        of_user: &Attributes,
+        hosts: &PushHosts,
+    ) -> bool {
         self.may_include(subscription, hosts)
-            && self.filter.as_ref().is_none_or(|filter| filter.matches(subscription, of_user))
+            && self
+                .filter
+                .as_ref()
+                .is_none_or(|filter| filter.matches(subscription, of_user))
     }
 
     pub fn reads_users(&self) -> bool {
-        self.filter.as_ref().is_some_and(|filter| filter.reads_users())
+        self.filter
+            .as_ref()
+            .is_some_and(|filter| filter.reads_users())
     }
 
     /// As far as can be told without its user's record.
     pub fn may_include(&self, subscription: &Subscription, hosts: &PushHosts) -> bool {
         let profile = &subscription.profile;
-        let has_any = |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
+        let has_any =
+            |wanted: &BTreeSet<Name>| profile.topics.iter().any(|topic| wanted.contains(topic));
         self.topics.as_ref().is_none_or(has_any)
             && !has_any(&self.except_topics)
-            && self.voip.is_none_or(|voip| voip == subscription.address.is_voip())
-            && self.users.as_ref().is_none_or(|users| profile.user.as_ref().is_some_and(|user| users.contains(user)))
-            && self.subscriptions.as_ref().is_none_or(|keys| keys.contains(&subscription.key))
-            && self.held_since.is_none_or(|since| !subscription.has_lost_user_since(since))
-            && self.channels.as_ref().is_none_or(|channels| channels.contains(&subscription.address.channel()))
+            && self
+                .voip
+                .is_none_or(|voip| voip == subscription.address.is_voip())
+            && self.users.as_ref().is_none_or(|users| {
+                profile
+                    .user
+                    .as_ref()
+                    .is_some_and(|user| users.contains(user))
+            })
+            && self
+                .subscriptions
+                .as_ref()
+                .is_none_or(|keys| keys.contains(&subscription.key))
+            && self
+                .held_since
+                .is_none_or(|since| !subscription.has_lost_user_since(since))
+            && self
+                .channels
+                .as_ref()
+                .is_none_or(|channels| channels.contains(&subscription.address.channel()))
             && (self.except_destinations.is_empty()
-                || !self.except_destinations.contains(hosts.destination(&subscription.address)))
+                || !self
+                    .except_destinations
+                    .contains(hosts.destination(&subscription.address)))
     }
 
     fn could_reach(&self, destination: &Destination) -> bool {
         !self.except_destinations.contains(destination)
-            && self.channels.as_ref().is_none_or(|channels| channels.contains(&destination.channel()))
+            && self
+                .channels
+                .as_ref()
+                .is_none_or(|channels| channels.contains(&destination.channel()))
     }
 }
 
@@ -306,20 +416,32 @@ impl Target {
     /// Those in which it could have a recipient.
     pub fn destinations<'a>(&self, hosts: &'a PushHosts) -> BTreeSet<&'a Destination> {
         match self {
-            Self::Registered(audience) => {
-                hosts.all_destinations().filter(|known| audience.could_reach(known)).collect()
-            }
-            Self::Inline(recipients) => recipients.iter().map(|one| hosts.destination(&one.address)).collect(),
+            Self::Registered(audience) => hosts
+                .all_destinations()
+                .filter(|known| audience.could_reach(known))
+                .collect(),
+            Self::Inline(recipients) => recipients
+                .iter()
+                .map(|one| hosts.destination(&one.address))
+                .collect(),
         }
     }
 
-    /// Those under whom a user's deliveries find the broadcast. `None` if it names nobody, and so must be searched.
+    /// Those under whom a user's deliveries find the broadcast. `None` if it names nobody, and so
+    /// must be searched.
     pub fn named(&self) -> Option<Vec<Person>> {
         match self {
-            Self::Registered(Audience { users: Some(users), .. }) => Some(users.iter().map(Person::user).collect()),
-            Self::Registered(Audience { subscriptions, .. }) => {
-                Some(subscriptions.as_ref()?.iter().copied().map(Person::subscription).collect())
-            }
+            Self::Registered(Audience {
+                users: Some(users), ..
+            }) => Some(users.iter().map(Person::user).collect()),
+            Self::Registered(Audience { subscriptions, .. }) => Some(
+                subscriptions
+                    .as_ref()?
+                    .iter()
+                    .copied()
+                    .map(Person::subscription)
+                    .collect(),
+            ),
             Self::Inline(_) => Some(Vec::new()),
         }
     }
@@ -338,8 +460,8 @@ impl Target {
         }
     }
 
-    /// Keeps only the PushKit tokens, or only the other addresses. Returns a warning if that leaves out a recipient who
-    /// was named.
+    /// Keeps only the PushKit tokens, or only the other addresses. Returns a warning if that leaves
+    /// out a recipient who was named.
     pub fn keep_voip(&mut self, is_voip: bool) -> Option<Warning> {
         let recipients = match self {
             Self::Registered(audience) => {
@@ -355,12 +477,19 @@ impl Target {
         } else {
             "VoIP tokens are left out, since the header `apns-push-type` is not `voip`"
         };
-        (recipients.len() < named).then(|| Warning::new("voip_left_out", "audience.recipients", detail))
+        (recipients.len() < named)
+            .then(|| Warning::new("voip_left_out", "audience.recipients", detail))
     }
 
     /// A subscription that is named by its id is meant for whoever has it now.
     pub fn pin_to_present_users(&mut self, now: Time) {
-        if let Self::Registered(audience @ Audience { subscriptions: Some(_), .. }) = self {
+        if let Self::Registered(
+            audience @ Audience {
+                subscriptions: Some(_),
+                ..
+            },
+        ) = self
+        {
             audience.held_since = Some(now);
         }
     }
@@ -368,9 +497,14 @@ impl Target {
     pub fn keep_only(&mut self, channel: Channel) {
         match self {
             Self::Registered(audience) => {
-                audience.channels.get_or_insert_with(|| [channel].into()).retain(|listed| *listed == channel);
+                audience
+                    .channels
+                    .get_or_insert_with(|| [channel].into())
+                    .retain(|listed| *listed == channel);
             }
-            Self::Inline(recipients) => recipients.retain(|recipient| recipient.address.channel() == channel),
+            Self::Inline(recipients) => {
+                recipients.retain(|recipient| recipient.address.channel() == channel)
+            }
         }
     }
 }

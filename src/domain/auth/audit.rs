@@ -1,4 +1,5 @@
-//! The audit trail: who did what. An entry names no user, address or attribute, so erasure has nothing to find in it.
+//! The audit trail: who did what. An entry names no user, address or attribute, so erasure has
+//! nothing to find in it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -71,7 +72,13 @@ pub struct AuditEntry {
 }
 
 impl AuditEntry {
-    pub fn new(app: &str, author: Option<Author>, action: Action, target: Option<String>, at: Time) -> Self {
+    pub fn new(
+        app: &str,
+        author: Option<Author>,
+        action: Action,
+        target: Option<String>,
+        at: Time,
+    ) -> Self {
         // The store's time comes first, since nodes' clocks may differ.
         Self {
             id: format!("{}{}", Self::least_id_at(at), uuid::Uuid::now_v7().simple()),

@@ -13,7 +13,8 @@ use crate::domain::{Invalid, Name, Time, parse_instant};
 pub const SETTINGS_KEY: &str = "settings";
 const MAX_CATEGORIES: usize = 200;
 
-/// Keys are stored and compared as hashes, so neither the store nor a comparison's timing gives one away.
+/// Keys are stored and compared as hashes, so neither the store nor a comparison's timing gives one
+/// away.
 pub type KeyHash = String;
 
 pub fn hash_key(key: &str) -> KeyHash {
@@ -27,7 +28,19 @@ pub fn random_secret() -> String {
     hex::encode(secret)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Scope {
@@ -59,7 +72,12 @@ pub struct Grant {
 
 impl Grant {
     pub fn of_settings() -> Self {
-        Self { author: None, scopes: [Scope::Admin].into(), categories: None, expires_at: None }
+        Self {
+            author: None,
+            scopes: [Scope::Admin].into(),
+            categories: None,
+            expires_at: None,
+        }
     }
 
     pub fn id(&self) -> Option<&str> {
@@ -73,7 +91,11 @@ impl Grant {
     /// Whether the two were asked for in the same words.
     pub fn is_like(&self, other: &Self) -> bool {
         name_of(self.author.as_ref()) == name_of(other.author.as_ref())
-            && *self == Self { author: self.author.clone(), ..other.clone() }
+            && *self
+                == Self {
+                    author: self.author.clone(),
+                    ..other.clone()
+                }
     }
 
     /// By id, since a later key may have the same name.
@@ -82,12 +104,16 @@ impl Grant {
     }
 
     pub fn covers_category(&self, category: Option<&Name>) -> bool {
-        self.categories.as_ref().is_none_or(|allowed| category.is_some_and(|category| allowed.contains(category)))
+        self.categories
+            .as_ref()
+            .is_none_or(|allowed| category.is_some_and(|category| allowed.contains(category)))
     }
 }
 
 pub fn name_of(author: Option<&Author>) -> String {
-    author.map_or(SETTINGS_KEY, |author| &author.name.0).to_owned()
+    author
+        .map_or(SETTINGS_KEY, |author| &author.name.0)
+        .to_owned()
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -106,10 +132,21 @@ pub struct KeyInput {
 
 impl KeyInput {
     pub fn check(self, now: Time) -> Result<Grant, Invalid> {
-        let Self { name, scopes, categories, expires_at } = self;
-        let expires_at = expires_at.map(|text| parse_instant("expires_at", &text)).transpose()?;
+        let Self {
+            name,
+            scopes,
+            categories,
+            expires_at,
+        } = self;
+        let expires_at = expires_at
+            .map(|text| parse_instant("expires_at", &text))
+            .transpose()?;
         let rules = [
-            ("name", name.0 != SETTINGS_KEY, "the name `settings` stands for the keys in the settings; choose another"),
+            (
+                "name",
+                name.0 != SETTINGS_KEY,
+                "the name `settings` stands for the keys in the settings; choose another",
+            ),
             (
                 "scopes",
                 !scopes.is_empty(),
@@ -117,7 +154,9 @@ impl KeyInput {
             ),
             (
                 "categories",
-                categories.as_ref().is_none_or(|all| (1..=MAX_CATEGORIES).contains(&all.len())),
+                categories
+                    .as_ref()
+                    .is_none_or(|all| (1..=MAX_CATEGORIES).contains(&all.len())),
                 "name 1 to 200 categories, or leave `categories` out for all",
             ),
             (
@@ -134,8 +173,16 @@ impl KeyInput {
         if let Some((field, _, detail)) = rules.into_iter().find(|(_, holds, _)| !holds) {
             return Err(Invalid::new("invalid_value", field, detail));
         }
-        let author = Author { id: format!("key_{}", uuid::Uuid::now_v7().simple()), name };
-        Ok(Grant { author: Some(author), scopes, categories, expires_at })
+        let author = Author {
+            id: format!("key_{}", uuid::Uuid::now_v7().simple()),
+            name,
+        };
+        Ok(Grant {
+            author: Some(author),
+            scopes,
+            categories,
+            expires_at,
+        })
     }
 }
 

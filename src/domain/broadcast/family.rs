@@ -1,5 +1,5 @@
-//! A broadcast, its retries and its corrections are one family. Each member takes the next position in it, and the
-//! store allows one member at each. So all nodes agree on which text is the newest.
+//! A broadcast, its retries and its corrections are one family. Each member takes the next position
+//! in it, and the store allows one member at each. So all nodes agree on which text is the newest.
 
 use super::id::BroadcastId;
 use super::stored::{Broadcast, Membership};
@@ -32,31 +32,51 @@ impl Broadcast {
 
     /// For a new member. `newest` is the family's newest retry or correction, if it has any.
     pub fn next_in_family(&self, newest: Option<&Relative>) -> Membership {
-        let taken = newest.map_or(0, |newest| newest.position).max(self.position());
-        Membership { founder: self.founder(), position: taken + 1 }
+        let taken = newest
+            .map_or(0, |newest| newest.position)
+            .max(self.position());
+        Membership {
+            founder: self.founder(),
+            position: taken + 1,
+        }
     }
 
     /// `later` are the members after it, oldest first.
     pub fn successors(&self, later: &[Relative]) -> Successors {
         let mut retries = Vec::new();
         for relative in later {
-            if relative.retry_of.is_some_and(|source| source == self.id || retries.contains(&source)) {
+            if relative
+                .retry_of
+                .is_some_and(|source| source == self.id || retries.contains(&source))
+            {
                 retries.push(relative.id);
             }
         }
         // Every later correction replaces it, and one that names it is the most telling.
-        let naming_it = later.iter().rfind(|relative| relative.replaces == Some(self.id));
-        let correction = naming_it.or_else(|| later.iter().find(|relative| relative.replaces.is_some()));
-        Successors { replaced_by: correction.map(|relative| relative.id), retries }
+        let naming_it = later
+            .iter()
+            .rfind(|relative| relative.replaces == Some(self.id));
+        let correction =
+            naming_it.or_else(|| later.iter().find(|relative| relative.replaces.is_some()));
+        Successors {
+            replaced_by: correction.map(|relative| relative.id),
+            retries,
+        }
     }
 
-    /// The members that must have ended before this correction sends anything. Only then can no earlier text be on its
-    /// way. `unfinished` are the family's retries and corrections that have not ended.
+    /// The members that must have ended before this correction sends anything. Only then can no
+    /// earlier text be on its way. `unfinished` are the family's retries and corrections that have
+    /// not ended.
     pub fn withdrawn_by(&self, unfinished: &[Relative]) -> Vec<BroadcastId> {
         if self.spec.replaces.is_none() {
             return Vec::new();
         }
-        let earlier = unfinished.iter().filter(|relative| relative.position < self.position());
-        [self.founder()].into_iter().chain(earlier.map(|relative| relative.id)).collect()
+        let earlier = unfinished
+            .iter()
+            .filter(|relative| relative.position < self.position());
+        [self.founder()]
+            .into_iter()
+            .chain(earlier.map(|relative| relative.id))
+            .collect()
     }
 }

@@ -17,7 +17,9 @@ impl BroadcastId {
 
     /// It sorts before all that are made from `time` on.
     pub fn least_at(time: Time) -> Self {
-        Self(Uuid::from_u128((time.0.clamp(0, (1 << 48) - 1) as u128) << 80))
+        Self(Uuid::from_u128(
+            (time.0.clamp(0, (1 << 48) - 1) as u128) << 80,
+        ))
     }
 
     pub fn successor(self) -> Self {

@@ -11,8 +11,9 @@ use super::id::BroadcastId;
 use super::schedule::ScheduleInput;
 use super::stored::{Broadcast, Control, Delivery, Listing, Spec, check_rate};
 use crate::domain::{
-    Audience, AudienceInput, ByUser, Channel, Declarations, Invalid, Members, Message, Name, Notification, Person,
-    Priority, PushHosts, Target, Templates, Texts, Time, Variables, Variant, VariantInput, Warning, has_tags,
+    Audience, AudienceInput, ByUser, Channel, Declarations, Invalid, Members, Message, Name,
+    Notification, Person, Priority, PushHosts, Target, Templates, Texts, Time, Variables, Variant,
+    VariantInput, Warning, has_tags,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
@@ -26,7 +27,8 @@ pub struct Checked {
     pub variables: ByUser,
     /// Those under whom a user's deliveries find it; `None` if it names nobody.
     pub named: Option<Vec<Person>>,
-    /// The names that its templates read and its `variables` do not have, which are therefore attributes.
+    /// The names that its templates read and its `variables` do not have, which are therefore
+    /// attributes.
     pub template_attributes: BTreeSet<String>,
 }
 
@@ -65,7 +67,8 @@ pub struct BroadcastInput {
     notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     data: Option<Members>,
-    /// Seconds for which the provider keeps the message; one day by default, and none for a VoIP push.
+    /// Seconds for which the provider keeps the message; one day by default, and none for a VoIP
+    /// push.
     #[schema(maximum = 2_419_200)]
     ttl: Option<u32>,
     priority: Option<Priority>,
@@ -94,14 +97,18 @@ pub struct BroadcastInput {
     /// Each is merged over the message, and each person gets one of them.
     #[schema(min_items = 2, max_items = 8)]
     variants: Option<Vec<VariantInput>>,
-    /// Each message carries a `receipt`, with which its device reports that it arrived or was clicked.
+    /// Each message carries a `receipt`, with which its device reports that it arrived or was
+    /// clicked.
     track: Option<bool>,
-    /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its recipient's attributes.
+    /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its
+    /// recipient's attributes.
     template: Option<bool>,
-    /// By user, values for the templates. They go over the user's attributes, and are kept after the end only for those who failed.
+    /// By user, values for the templates. They go over the user's attributes, and are kept after
+    /// the end only for those who failed.
     #[schema(value_type = Option<BTreeMap<String, BTreeMap<String, Value>>>)]
     variables: Option<BTreeMap<Name, Variables>>,
-    /// An earlier broadcast to correct. What is left of it, its retries and its other corrections is cancelled.
+    /// An earlier broadcast to correct. What is left of it, its retries and its other corrections
+    /// is cancelled.
     pub replaces: Option<String>,
     delivery: Option<Delivery>,
     /// Show the audience's size and each provider's message; store and send nothing.
@@ -124,10 +131,14 @@ impl BroadcastInput {
             }
         }
         let mut value = serde_json::json!(self);
-        // Without nulls, a member that a later release adds does not change an earlier body's fingerprint.
+        // Without nulls, a member that a later release adds does not change an earlier body's
+        // fingerprint.
         drop_nulls(&mut value);
         value.sort_all_objects();
-        hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, value.to_string().as_bytes()))
+        hex::encode(aws_lc_rs::digest::digest(
+            &aws_lc_rs::digest::SHA256,
+            value.to_string().as_bytes(),
+        ))
     }
 
     pub fn has_filter(&self) -> bool {
@@ -138,10 +149,26 @@ impl BroadcastInput {
         self.has_filter() || self.template == Some(true)
     }
 
-    pub fn check(self, Setting { app, hosts, declared, replaced, now }: Setting) -> Result<Checked, Invalid> {
+    pub fn check(
+        self,
+        Setting {
+            app,
+            hosts,
+            declared,
+            replaced,
+            now,
+        }: Setting,
+    ) -> Result<Checked, Invalid> {
         let id = BroadcastId::generate();
         let summary = self.audience.summary();
-        let Self { send_at, expires_at, local_time, local_date, default_timezone, .. } = self;
+        let Self {
+            send_at,
+            expires_at,
+            local_time,
+            local_date,
+            default_timezone,
+            ..
+        } = self;
         let has_category = self.category.is_some();
         let is_correction = replaced.is_some();
         let schedule = ScheduleInput {
@@ -154,16 +181,27 @@ impl BroadcastInput {
             is_correction,
         };
         let schedule = schedule.check(now)?;
-        let (mut target, warnings) =
-            self.audience.check(hosts, schedule.starts_at, declared).map_err(|invalid| invalid.within("audience"))?;
+        let (mut target, warnings) = self
+            .audience
+            .check(hosts, schedule.starts_at, declared)
+            .map_err(|invalid| invalid.within("audience"))?;
         let template = self.template == Some(true);
         let given_variables = self.variables.unwrap_or_default();
         let variable_names = names_in(&given_variables);
         let (variables, unused) = check_variables(given_variables, &target, template)?;
         let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
-        let shows = self.notification.is_some() || self.variants.iter().flatten().any(|one| one.notification.is_some());
-        let usual_priority = if shows { Priority::High } else { Priority::Normal };
+        let shows = self.notification.is_some()
+            || self
+                .variants
+                .iter()
+                .flatten()
+                .any(|one| one.notification.is_some());
+        let usual_priority = if shows {
+            Priority::High
+        } else {
+            Priority::Normal
+        };
         let mut message = Message {
             notification: self.notification,
             locales: BTreeMap::new(),
@@ -176,7 +214,9 @@ impl BroadcastInput {
                 .map(|earlier| earlier.tag.clone())
                 .or(self.collapse_key.clone())
                 .unwrap_or_else(|| id.to_string()),
-            collapse_key: earlier.and_then(|earlier| earlier.collapse_key.clone()).or(self.collapse_key),
+            collapse_key: earlier
+                .and_then(|earlier| earlier.collapse_key.clone())
+                .or(self.collapse_key),
             fcm: self.fcm,
             apns: self.apns,
             webpush_payload: webpush.payload,
@@ -191,7 +231,13 @@ impl BroadcastInput {
         let (message, variants) = match self.variants {
             Some(given) => {
                 let variants = Variant::check_all(given, &message, &locales)?;
-                (Message { given_locales: locales, ..message }, variants)
+                (
+                    Message {
+                        given_locales: locales,
+                        ..message
+                    },
+                    variants,
+                )
             }
             None => (message.finish(locales)?, Vec::new()),
         };
@@ -204,7 +250,11 @@ impl BroadcastInput {
             target.keep_only(Channel::Apns);
         }
         let track = self.track == Some(true);
-        let untracked = if track { check_tracking(&message)? } else { None };
+        let untracked = if track {
+            check_tracking(&message)?
+        } else {
+            None
+        };
         let alike = Variant::warn_if_alike(&variants);
         let mut spec = Spec {
             message,
@@ -221,14 +271,35 @@ impl BroadcastInput {
             retry_of: None,
             ..Spec::default()
         };
-        let templates = if template { spec.templates()? } else { Vec::new() };
-        let mut template_attributes: BTreeSet<_> = templates.iter().flat_map(Templates::inputs).cloned().collect();
-        template_attributes.retain(|name| !variable_names.contains(name) && matches!(target, Target::Registered(_)));
-        let of_filter = target.filter().into_iter().flat_map(|filter| filter.attribute_names());
-        spec.declared = declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
+        let templates = if template {
+            spec.templates()?
+        } else {
+            Vec::new()
+        };
+        let mut template_attributes: BTreeSet<_> = templates
+            .iter()
+            .flat_map(Templates::inputs)
+            .cloned()
+            .collect();
+        template_attributes.retain(|name| {
+            !variable_names.contains(name) && matches!(target, Target::Registered(_))
+        });
+        let of_filter = target
+            .filter()
+            .into_iter()
+            .flat_map(|filter| filter.attribute_names());
+        spec.declared =
+            declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
         let untemplated = warn_of_untemplated_tags(&spec);
         spec.warn(untemplated);
-        spec.warn(warnings.into_iter().chain(unused).chain(untracked).chain(alike).chain(without_voip));
+        spec.warn(
+            warnings
+                .into_iter()
+                .chain(unused)
+                .chain(untracked)
+                .chain(alike)
+                .chain(without_voip),
+        );
         let broadcast = Broadcast {
             id,
             app,
@@ -238,33 +309,59 @@ impl BroadcastInput {
                 Target::Registered(audience) => Some(Arc::new(audience.clone())),
                 Target::Inline(_) => None,
             },
-            control: Control { rate: self.rate.map(check_rate).transpose()?, ..Control::default() },
+            control: Control {
+                rate: self.rate.map(check_rate).transpose()?,
+                ..Control::default()
+            },
             listing: Listing::default(),
             ending: None,
         };
-        Ok(Checked { broadcast, named: target.named(), target, variables, template_attributes })
+        Ok(Checked {
+            broadcast,
+            named: target.named(),
+            target,
+            variables,
+            template_attributes,
+        })
     }
 }
 
 fn names_in(by_user: &BTreeMap<Name, Variables>) -> BTreeSet<String> {
-    let names = |variables: &Variables| variables.values.values().into_keys().chain(variables.null_names.clone());
+    let names = |variables: &Variables| {
+        variables
+            .values
+            .values()
+            .into_keys()
+            .chain(variables.null_names.clone())
+    };
     by_user.values().flat_map(names).collect()
 }
 
 fn warn_of_untemplated_tags(spec: &Spec) -> Option<Warning> {
-    let messages = spec.every_variant().map(|variant| spec.message_of(variant)).filter(|message| !message.template);
-    let mut all_texts = messages.flat_map(|message| message.every_locale().map(|locale| Texts::of(message, locale)));
+    let messages = spec
+        .every_variant()
+        .map(|variant| spec.message_of(variant))
+        .filter(|message| !message.template);
+    let mut all_texts = messages.flat_map(|message| {
+        message
+            .every_locale()
+            .map(|locale| Texts::of(message, locale))
+    });
     let find_tags = |mut texts: Texts| {
         let is_closed = |text: &str| text.contains("}}") || text.contains("%}");
         let mut stop_at_tags =
-            |field: std::fmt::Arguments, _, text: &mut String| match has_tags(text) && is_closed(text) {
+            |field: std::fmt::Arguments, _, text: &mut String| match has_tags(text)
+                && is_closed(text)
+            {
                 true => Err(field.to_string()),
                 false => Ok(()),
             };
         texts.visit(&mut stop_at_tags).err()
     };
     let field = all_texts.find_map(find_tags)?;
-    let detail = format!("`{field}` is sent with its braces, as it is; to fill them in, set `template` to true");
+    let detail = format!(
+        "`{field}` is sent with its braces, as it is; to fill them in, set `template` to true"
+    );
     Some(Warning::new("untemplated_tags", field, detail))
 }
 
@@ -277,15 +374,28 @@ fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
         "apns.payload",
         "webpush.notification.data",
     ];
-    let in_data = message.data.as_ref().is_some_and(|data| data.contains_key("receipt"));
-    let in_override = || places.into_iter().find(|place| message.overrides(&format!("{place}.receipt")));
+    let in_data = message
+        .data
+        .as_ref()
+        .is_some_and(|data| data.contains_key("receipt"));
+    let in_override = || {
+        places
+            .into_iter()
+            .find(|place| message.overrides(&format!("{place}.receipt")))
+    };
     if let Some(place) = in_data.then_some("data").or_else(in_override) {
         let detail = "with `track`, the data key `receipt` is Fanfare's own; rename yours";
-        return Err(Invalid::new("reserved_data_key", format!("{place}.receipt"), detail));
+        return Err(Invalid::new(
+            "reserved_data_key",
+            format!("{place}.receipt"),
+            detail,
+        ));
     }
-    let detail =
-        "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";
-    Ok(message.webpush_payload.as_ref().map(|_| Warning::new("untracked_payload", "webpush.payload", detail)))
+    let detail = "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";
+    Ok(message
+        .webpush_payload
+        .as_ref()
+        .map(|_| Warning::new("untracked_payload", "webpush.payload", detail)))
 }
 
 /// Returns those of the users whom the audience can have.
@@ -302,10 +412,15 @@ fn check_variables(
         Target::Inline(recipients) => (recipients.as_slice(), None),
         Target::Registered(Audience { users, .. }) => ([].as_slice(), users.as_ref()),
     };
-    let all = by_user.values().map(|variables| &variables.values).chain(inline.iter().map(|one| &one.variables));
+    let all = by_user
+        .values()
+        .map(|variables| &variables.values)
+        .chain(inline.iter().map(|one| &one.variables));
     let bytes: usize = all.map(|variables| variables.0.len()).sum();
     if bytes > 0 && !is_template {
-        return refuse("`variables` are for templates; set `template` to true, or leave them out".into());
+        return refuse(
+            "`variables` are for templates; set `template` to true, or leave them out".into(),
+        );
     }
     if by_user.len() > MAX_USERS_WITH_VARIABLES || bytes > MAX_VARIABLE_BYTES {
         return refuse(format!(
@@ -314,15 +429,24 @@ fn check_variables(
             by_user.len().max(inline.len())
         ));
     }
-    let (reached, others): (Vec<_>, Vec<_>) =
-        by_user.into_iter().partition(|(user, _)| named.is_none_or(|named| named.contains(user)));
+    let (reached, others): (Vec<_>, Vec<_>) = by_user
+        .into_iter()
+        .partition(|(user, _)| named.is_none_or(|named| named.contains(user)));
     let warning = Some(others.len()).filter(|count| *count > 0).map(|count| {
         // Warnings are kept, so this one names nobody.
-        let detail = format!("{count} of the users in `variables` are not in `audience.users`, and get nothing");
+        let detail = format!(
+            "{count} of the users in `variables` are not in `audience.users`, and get nothing"
+        );
         Warning::new("unused_variables", "variables", detail)
     });
-    let kept = reached.into_iter().filter(|(_, variables)| !variables.values.is_empty());
-    Ok((kept.map(|(user, variables)| (user, variables.values)).collect(), warning))
+    let kept = reached
+        .into_iter()
+        .filter(|(_, variables)| !variables.values.is_empty());
+    Ok((
+        kept.map(|(user, variables)| (user, variables.values))
+            .collect(),
+        warning,
+    ))
 }
 
 #[cfg(test)]
@@ -331,6 +455,12 @@ impl BroadcastInput {
     pub fn check_alone(self, now: Time) -> Result<Checked, Invalid> {
         let hosts = &PushHosts::new(&[]);
         let declared = &Declarations::default();
-        self.check(Setting { app: "app".into(), hosts, declared, replaced: None, now })
+        self.check(Setting {
+            app: "app".into(),
+            hosts,
+            declared,
+            replaced: None,
+            now,
+        })
     }
 }

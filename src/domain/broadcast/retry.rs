@@ -21,7 +21,8 @@ const ONLY_IF_NAMED: [Reason; 3] = [Reason::Gone, Reason::InvalidAddress, Reason
 #[serde(deny_unknown_fields)]
 #[schema(as = Retry)]
 pub struct RetryInput {
-    /// Whom to send to again. By default, all who failed but for `gone`, `invalid_address` and `unknown`.
+    /// Whom to send to again. By default, all who failed but for `gone`, `invalid_address` and
+    /// `unknown`.
     reasons: Option<BTreeSet<Reason>>,
     /// In place of the broadcast's own. A broadcast that has expired can be retried only with it.
     #[schema(format = DateTime)]
@@ -35,7 +36,10 @@ pub struct RetryRequest {
 
 impl RetryInput {
     pub fn check(self, now: Time) -> Result<RetryRequest, Invalid> {
-        let expires_at = self.expires_at.map(|text| parse_instant("expires_at", &text)).transpose()?;
+        let expires_at = self
+            .expires_at
+            .map(|text| parse_instant("expires_at", &text))
+            .transpose()?;
         if expires_at.is_some_and(|expiry| expiry <= now) {
             return Err(Invalid::new(
                 "expires_before_start",
@@ -43,15 +47,24 @@ impl RetryInput {
                 "`expires_at` has passed; give a later time",
             ));
         }
-        let is_usual = |reason: &Reason| !reason.is_cancellation() && !ONLY_IF_NAMED.contains(reason);
-        let reasons = self.reasons.unwrap_or_else(|| Reason::VARIANTS.iter().copied().filter(is_usual).collect());
+        let is_usual =
+            |reason: &Reason| !reason.is_cancellation() && !ONLY_IF_NAMED.contains(reason);
+        let reasons = self
+            .reasons
+            .unwrap_or_else(|| Reason::VARIANTS.iter().copied().filter(is_usual).collect());
         let refuse = |detail: String| Err(Invalid::new("invalid_value", "reasons", detail));
         match reasons.iter().find(|reason| reason.is_cancellation()) {
-            Some(reason) => {
-                refuse(format!("`{}` is not a failure, and only failures are retried", <&str>::from(reason)))
+            Some(reason) => refuse(format!(
+                "`{}` is not a failure, and only failures are retried",
+                <&str>::from(reason)
+            )),
+            None if reasons.is_empty() => {
+                refuse("`reasons` is empty; name some, or leave it out for all".into())
             }
-            None if reasons.is_empty() => refuse("`reasons` is empty; name some, or leave it out for all".into()),
-            None => Ok(RetryRequest { reasons, expires_at }),
+            None => Ok(RetryRequest {
+                reasons,
+                expires_at,
+            }),
         }
     }
 }
@@ -62,7 +75,8 @@ impl Broadcast {
         self.spec.retry_of.as_ref().map_or(0, |retry| retry.number)
     }
 
-    /// `later` are the members of its family after it, and `between` the retries among them, which have all ended.
+    /// `later` are the members of its family after it, and `between` the retries among them, which
+    /// have all ended.
     pub fn retry(
         &self,
         request: &RetryRequest,
@@ -80,23 +94,42 @@ impl Broadcast {
         };
         self.check_retry(number, schedule.has_expired(now))?;
         let reasons = request.reasons.clone();
-        let first_accepted_at = self.spec.retry_of.as_ref().map_or(self.created_at, |retry| retry.first_accepted_at);
+        let first_accepted_at = self
+            .spec
+            .retry_of
+            .as_ref()
+            .map_or(self.created_at, |retry| retry.first_accepted_at);
         let spec = Spec {
             schedule,
             replaces: None,
             family: Some(self.next_in_family(later.last())),
             warnings: Vec::new(),
-            retry_of: Some(RetryOf { source: self.id, reasons, first, first_accepted_at, number, between }),
+            retry_of: Some(RetryOf {
+                source: self.id,
+                reasons,
+                first,
+                first_accepted_at,
+                number,
+                between,
+            }),
             ..Spec::clone(&self.spec)
         };
-        let conditions = spec.summary.conditions(first_accepted_at, first.1, spec.message.is_voip(), &spec.declared)?;
+        let conditions = spec.summary.conditions(
+            first_accepted_at,
+            first.1,
+            spec.message.is_voip(),
+            &spec.declared,
+        )?;
         Ok(Self {
             id: BroadcastId::generate(),
             app: self.app.clone(),
             created_at: now,
             audience: (!self.has_inline_recipients()).then(|| Arc::new(conditions)),
             spec: Arc::new(spec),
-            control: Control { rate: self.control.rate, ..Control::default() },
+            control: Control {
+                rate: self.control.rate,
+                ..Control::default()
+            },
             listing: Listing::default(),
             ending: None,
         })
@@ -104,25 +137,47 @@ impl Broadcast {
 
     /// A retry of a withdrawn text would overwrite its correction.
     pub fn check_not_replaced(&self, later: &[Relative]) -> Result<(), Invalid> {
-        let Some(correction) = self.successors(later).replaced_by else { return Ok(()) };
-        let detail = format!("the broadcast cannot be retried: {correction} has replaced it; retry that one");
+        let Some(correction) = self.successors(later).replaced_by else {
+            return Ok(());
+        };
+        let detail = format!(
+            "the broadcast cannot be retried: {correction} has replaced it; retry that one"
+        );
         Err(Invalid::whole("broadcast_replaced", detail))
     }
 
     fn check_retry(&self, number: usize, has_expired: bool) -> Result<(), Invalid> {
         let (code, detail) = if self.spec.values_dropped && self.has_inline_recipients() {
-            ("recipients_dropped", "it ended before `recipients` were kept; send to those who failed anew")
+            (
+                "recipients_dropped",
+                "it ended before `recipients` were kept; send to those who failed anew",
+            )
         } else if self.spec.values_dropped {
-            ("variables_dropped", "it ended before `variables` were kept; send to those who failed anew")
+            (
+                "variables_dropped",
+                "it ended before `variables` were kept; send to those who failed anew",
+            )
         } else if self.ending.is_none() {
-            ("broadcast_unfinished", "it has not ended; wait for that, or cancel what is left of it")
+            (
+                "broadcast_unfinished",
+                "it has not ended; wait for that, or cancel what is left of it",
+            )
         } else if has_expired {
-            ("broadcast_expired", "its `expires_at` has passed; if it is still worth sending, give a new one")
+            (
+                "broadcast_expired",
+                "its `expires_at` has passed; if it is still worth sending, give a new one",
+            )
         } else if number > MAX_RETRIES {
-            ("too_many_retries", "it has been retried 100 times, which is the most; send a new one")
+            (
+                "too_many_retries",
+                "it has been retried 100 times, which is the most; send a new one",
+            )
         } else {
             return Ok(());
         };
-        Err(Invalid::whole(code, format!("the broadcast cannot be retried: {detail}")))
+        Err(Invalid::whole(
+            code,
+            format!("the broadcast cannot be retried: {detail}"),
+        ))
     }
 }

@@ -33,7 +33,11 @@ pub fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
 
 pub fn parse_time_of_day(field: &str, text: &str) -> Result<civil::Time, Invalid> {
     civil::Time::strptime("%H:%M", text).map_err(|_| {
-        Invalid::new("invalid_time", field, format!("`{field}` must be a time of day from 00:00 to 23:59"))
+        Invalid::new(
+            "invalid_time",
+            field,
+            format!("`{field}` must be a time of day from 00:00 to 23:59"),
+        )
     })
 }
 
@@ -53,25 +57,45 @@ pub(super) struct ScheduleInput {
 impl ScheduleInput {
     pub fn check(self, now: Time) -> Result<Schedule, Invalid> {
         let refuse = |field, detail| Invalid::new("invalid_time", field, detail);
-        let starts_at = self.send_at.map_or(Ok(now), |text| parse_instant("send_at", &text))?.max(now);
+        let starts_at = self
+            .send_at
+            .map_or(Ok(now), |text| parse_instant("send_at", &text))?
+            .max(now);
         if starts_at > now + FURTHEST_START {
             return Err(refuse("send_at", "`send_at` may be at most a year ahead"));
         }
-        let expires_at = self.expires_at.map(|text| parse_instant("expires_at", &text)).transpose()?;
+        let expires_at = self
+            .expires_at
+            .map(|text| parse_instant("expires_at", &text))
+            .transpose()?;
         if expires_at.is_some_and(|expiry| expiry <= starts_at) {
-            let detail = format!("`expires_at` must be later than the start, {}", starts_at.rfc3339());
+            let detail = format!(
+                "`expires_at` must be later than the start, {}",
+                starts_at.rfc3339()
+            );
             return Err(Invalid::new("expires_before_start", "expires_at", detail));
         }
-        let local_time = self.local_time.map(|text| parse_time_of_day("local_time", &text)).transpose()?;
-        let furthest = TimeZone::UTC.to_datetime((now + FURTHEST_START).timestamp()).date();
+        let local_time = self
+            .local_time
+            .map(|text| parse_time_of_day("local_time", &text))
+            .transpose()?;
+        let furthest = TimeZone::UTC
+            .to_datetime((now + FURTHEST_START).timestamp())
+            .date();
         let read_date = |text| {
-            let date = civil::Date::strptime("%Y-%m-%d", text).ok().filter(|date| date.year() > 1999);
+            let date = civil::Date::strptime("%Y-%m-%d", text)
+                .ok()
+                .filter(|date| date.year() > 1999);
             let detail = "`local_date` must be a day such as 2030-01-31, at most a year ahead";
-            date.filter(|date| *date <= furthest).ok_or_else(|| refuse("local_date", detail))
+            date.filter(|date| *date <= furthest)
+                .ok_or_else(|| refuse("local_date", detail))
         };
         let local_date = self.local_date.map(read_date).transpose()?;
         if local_date.is_some() && local_time.is_none() {
-            return Err(refuse("local_time", "`local_date` needs a `local_time`, such as 09:00"));
+            return Err(refuse(
+                "local_time",
+                "`local_date` needs a `local_time`, such as 09:00",
+            ));
         }
         if let Some((date, time)) = local_date.zip(local_time).filter(|_| !self.is_correction) {
             check_local_date(date.to_datetime(time), starts_at, expires_at)?;
@@ -84,20 +108,37 @@ impl ScheduleInput {
                 return Err(refuse("local_time", detail));
             }
         }
-        Ok(Schedule { starts_at, expires_at, local_time, local_date, default_timezone: self.default_timezone })
+        Ok(Schedule {
+            starts_at,
+            expires_at,
+            local_time,
+            local_date,
+            default_timezone: self.default_timezone,
+        })
     }
 }
 
 /// The world's clocks run from 14 hours ahead of UTC to 12 hours behind it.
-fn check_local_date(wall: civil::DateTime, starts_at: Time, expires_at: Option<Time>) -> Result<(), Invalid> {
-    let at_offset = |hours| tz::offset(hours).to_timestamp(wall).map_or(starts_at, Time::from);
+fn check_local_date(
+    wall: civil::DateTime,
+    starts_at: Time,
+    expires_at: Option<Time>,
+) -> Result<(), Invalid> {
+    let at_offset = |hours| {
+        tz::offset(hours)
+            .to_timestamp(wall)
+            .map_or(starts_at, Time::from)
+    };
     if at_offset(-12) < starts_at {
         let detail = "`local_time` on that `local_date` has passed in every time zone by the start; give a later day";
         return Err(Invalid::new("invalid_time", "local_date", detail));
     }
     let first_due = at_offset(14);
     if expires_at.is_some_and(|expiry| expiry <= first_due) {
-        let detail = format!("`expires_at` must be later than {}, when the first are due", first_due.rfc3339());
+        let detail = format!(
+            "`expires_at` must be later than {}, when the first are due",
+            first_due.rfc3339()
+        );
         return Err(Invalid::new("expires_before_start", "expires_at", detail));
     }
     Ok(())
@@ -110,12 +151,18 @@ impl Schedule {
 
     /// The zone that counts for a recipient whose own is `timezone`.
     pub fn zone_of(&self, timezone: Option<&str>) -> TimeZone {
-        [timezone, self.default_timezone.as_deref()].into_iter().flatten().find_map(zone_named).unwrap_or(TimeZone::UTC)
+        [timezone, self.default_timezone.as_deref()]
+            .into_iter()
+            .flatten()
+            .find_map(zone_named)
+            .unwrap_or(TimeZone::UTC)
     }
 
     /// When a recipient in `zone` is first due.
     pub fn due(&self, zone: &TimeZone) -> Time {
-        let Some(time) = self.local_time else { return self.starts_at };
+        let Some(time) = self.local_time else {
+            return self.starts_at;
+        };
         let today = zone.to_datetime(self.starts_at.timestamp()).date();
         let (first_day, days) = self.local_date.map_or((today, 3), |date| (date, 1));
         first_day
@@ -127,13 +174,17 @@ impl Schedule {
     }
 }
 
-/// A time's first and last occurrence, which differ if the clocks repeat it. If they skip it, both are the jump.
+/// A time's first and last occurrence, which differ if the clocks repeat it. If they skip it, both
+/// are the jump.
 pub fn instants_of(zone: &TimeZone, wall: civil::DateTime) -> Option<[Time; 2]> {
     let candidates = zone.to_ambiguous_timestamp(wall);
     let earlier = candidates.earlier().ok()?;
     let later = candidates.later().ok()?;
     match candidates.offset() {
-        AmbiguousOffset::Gap { .. } => zone.following(earlier).next().map(|jump| [jump.timestamp().into(); 2]),
+        AmbiguousOffset::Gap { .. } => zone
+            .following(earlier)
+            .next()
+            .map(|jump| [jump.timestamp().into(); 2]),
         _ => Some([earlier.into(), later.into()]),
     }
 }
@@ -144,51 +195,120 @@ mod tests {
 
     fn due(start: &str, local_time: &str, zone: Option<&str>, default: Option<&str>) -> String {
         let now = parse_instant("now", start).unwrap();
-        let (local_date, local_time) = local_time.split_once('T').map_or((None, local_time), |(a, b)| (Some(a), b));
+        let (local_date, local_time) = local_time
+            .split_once('T')
+            .map_or((None, local_time), |(a, b)| (Some(a), b));
         let [local_date, local_time, default_timezone] =
             [local_date, Some(local_time), default].map(|text| text.map(str::to_owned));
-        let schedule =
-            ScheduleInput { local_date, local_time, default_timezone, ..Default::default() }.check(now).unwrap();
-        schedule.due(&schedule.zone_of(zone)).timestamp().to_string()
+        let schedule = ScheduleInput {
+            local_date,
+            local_time,
+            default_timezone,
+            ..Default::default()
+        }
+        .check(now)
+        .unwrap();
+        schedule
+            .due(&schedule.zone_of(zone))
+            .timestamp()
+            .to_string()
     }
 
     #[test]
     fn a_local_date_is_that_day_on_each_calendar_and_whoever_is_past_it_is_due_at_once() {
         let due = |start, zone| due(start, "2027-01-02T09:00", Some(zone), None);
-        assert_eq!(due("2027-01-01T12:00:00Z", "Pacific/Auckland"), "2027-01-01T20:00:00Z");
-        assert_eq!(due("2027-01-01T12:00:00Z", "America/Los_Angeles"), "2027-01-02T17:00:00Z");
-        assert_eq!(due("2027-01-01T21:00:00Z", "Pacific/Auckland"), "2027-01-01T21:00:00Z");
+        assert_eq!(
+            due("2027-01-01T12:00:00Z", "Pacific/Auckland"),
+            "2027-01-01T20:00:00Z"
+        );
+        assert_eq!(
+            due("2027-01-01T12:00:00Z", "America/Los_Angeles"),
+            "2027-01-02T17:00:00Z"
+        );
+        assert_eq!(
+            due("2027-01-01T21:00:00Z", "Pacific/Auckland"),
+            "2027-01-01T21:00:00Z"
+        );
     }
 
     #[test]
     fn the_last_day_of_9999_is_refused_with_the_limit() {
         assert!(parse_instant("expires_at", "9999-12-29T23:59:59-12:00").is_ok());
-        assert!(parse_instant("expires_at", "9999-12-31T23:59:59Z").unwrap_err().detail.contains("before 9999-12-30"));
+        assert!(
+            parse_instant("expires_at", "9999-12-31T23:59:59Z")
+                .unwrap_err()
+                .detail
+                .contains("before 9999-12-30")
+        );
     }
 
     #[test]
     fn a_skipped_time_means_the_next_that_exists() {
-        assert_eq!(due("2027-03-14T05:00:00Z", "02:30", Some("America/New_York"), None), "2027-03-14T07:00:00Z");
+        assert_eq!(
+            due(
+                "2027-03-14T05:00:00Z",
+                "02:30",
+                Some("America/New_York"),
+                None
+            ),
+            "2027-03-14T07:00:00Z"
+        );
         // Lord Howe's clocks move by half an hour.
-        assert_eq!(due("2027-10-02T12:00:00Z", "02:15", Some("Australia/Lord_Howe"), None), "2027-10-02T15:30:00Z");
+        assert_eq!(
+            due(
+                "2027-10-02T12:00:00Z",
+                "02:15",
+                Some("Australia/Lord_Howe"),
+                None
+            ),
+            "2027-10-02T15:30:00Z"
+        );
     }
 
     #[test]
     fn a_repeated_time_means_the_first() {
-        assert_eq!(due("2027-11-07T04:00:00Z", "01:30", Some("America/New_York"), None), "2027-11-07T05:30:00Z");
-        assert_eq!(due("2027-11-07T06:00:00Z", "01:30", Some("America/New_York"), None), "2027-11-08T06:30:00Z");
+        assert_eq!(
+            due(
+                "2027-11-07T04:00:00Z",
+                "01:30",
+                Some("America/New_York"),
+                None
+            ),
+            "2027-11-07T05:30:00Z"
+        );
+        assert_eq!(
+            due(
+                "2027-11-07T06:00:00Z",
+                "01:30",
+                Some("America/New_York"),
+                None
+            ),
+            "2027-11-08T06:30:00Z"
+        );
     }
 
     #[test]
     fn the_morning_after_a_change_uses_the_new_offset() {
-        assert_eq!(due("2027-03-27T12:00:00Z", "09:00", Some("Europe/Berlin"), None), "2027-03-28T07:00:00Z");
-        assert_eq!(due("2027-10-30T12:00:00Z", "09:00", Some("Europe/Berlin"), None), "2027-10-31T08:00:00Z");
+        assert_eq!(
+            due("2027-03-27T12:00:00Z", "09:00", Some("Europe/Berlin"), None),
+            "2027-03-28T07:00:00Z"
+        );
+        assert_eq!(
+            due("2027-10-30T12:00:00Z", "09:00", Some("Europe/Berlin"), None),
+            "2027-10-31T08:00:00Z"
+        );
     }
 
     #[test]
     fn a_half_hour_zone_is_due_today_until_the_time_has_passed() {
-        assert_eq!(due("2027-01-01T03:30:00Z", "09:00", Some("Asia/Kolkata"), None), "2027-01-01T03:30:00Z");
-        assert_eq!(due("2027-01-01T03:30:01Z", "09:00", Some("Asia/Kolkata"), None), "2027-01-02T03:30:00Z");
+        assert_eq!(
+            due("2027-01-01T03:30:00Z", "09:00", Some("Asia/Kolkata"), None),
+            "2027-01-01T03:30:00Z"
+        );
+        assert_eq!(
+            due("2027-01-01T03:30:01Z", "09:00", Some("Asia/Kolkata"), None),
+            "2027-01-02T03:30:00Z"
+        );
     }
 
     #[test]
@@ -202,7 +322,10 @@ mod tests {
             ("+0530", "03:30"),
             ("-03", "12:00"),
         ] {
-            assert_eq!(due("2027-01-01T00:00:00Z", "09:00", Some(zone), None), format!("2027-01-01T{time}:00Z"));
+            assert_eq!(
+                due("2027-01-01T00:00:00Z", "09:00", Some(zone), None),
+                format!("2027-01-01T{time}:00Z")
+            );
         }
     }
 
@@ -215,18 +338,30 @@ mod tests {
                 expires_at: expires_at.map(str::to_owned),
                 ..ScheduleInput::default()
             };
-            input.check(parse_instant("now", "2027-01-02T20:00:00Z").unwrap()).err().map(|invalid| invalid.code)
+            input
+                .check(parse_instant("now", "2027-01-02T20:00:00Z").unwrap())
+                .err()
+                .map(|invalid| invalid.code)
         };
         assert_eq!(check("2026-01-02", None), Some("invalid_time"));
         assert_eq!(check("2027-01-01", None), Some("invalid_time"));
         assert_eq!(check("2027-01-02", None), None);
-        assert_eq!(check("2027-01-05", Some("2027-01-04T18:00:00Z")), Some("expires_before_start"));
+        assert_eq!(
+            check("2027-01-05", Some("2027-01-04T18:00:00Z")),
+            Some("expires_before_start")
+        );
         assert_eq!(check("2027-01-05", Some("2027-01-04T20:00:00Z")), None);
     }
 
     #[test]
     fn without_a_zone_the_default_applies_and_then_utc() {
-        assert_eq!(due("2027-01-01T01:00:00Z", "09:00", None, Some("Asia/Seoul")), "2027-01-02T00:00:00Z");
-        assert_eq!(due("2027-01-01T01:00:00Z", "09:00", None, None), "2027-01-01T09:00:00Z");
+        assert_eq!(
+            due("2027-01-01T01:00:00Z", "09:00", None, Some("Asia/Seoul")),
+            "2027-01-02T00:00:00Z"
+        );
+        assert_eq!(
+            due("2027-01-01T01:00:00Z", "09:00", None, None),
+            "2027-01-01T09:00:00Z"
+        );
     }
 }

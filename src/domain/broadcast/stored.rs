@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 use super::id::BroadcastId;
 use super::schedule::Schedule;
 use crate::domain::{
-    Attributes, Audience, AudienceSummary, Author, Declarations, Destination, Invalid, Message, Name, Person,
-    PushHosts, Reason, RecipientState, Status, Subscription, SubscriptionKey, Templates, Time, Totals, Variant,
-    Warning,
+    Attributes, Audience, AudienceSummary, Author, Declarations, Destination, Invalid, Message,
+    Name, Person, PushHosts, Reason, RecipientState, Status, Subscription, SubscriptionKey,
+    Templates, Time, Totals, Variant, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -63,7 +63,11 @@ pub struct RetryOf {
 
 pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
     let detail = "`rate` is in messages a second and must be above zero; leave it out for no limit";
-    if rate > 0.0 { Ok(rate) } else { Err(Invalid::new("invalid_rate", "rate", detail)) }
+    if rate > 0.0 {
+        Ok(rate)
+    } else {
+        Err(Invalid::new("invalid_rate", "rate", detail))
+    }
 }
 
 /// The part of a broadcast that never changes. Its serialised form is stored.
@@ -88,7 +92,8 @@ pub struct Spec {
     /// Its variables or its inline recipients are no longer stored, so it cannot be retried.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub values_dropped: bool,
-    /// Its users' variables are stored beside it until it ends, and after that the variables of those who failed.
+    /// Its users' variables are stored beside it until it ends, and after that the variables of
+    /// those who failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_variables: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,7 +105,8 @@ pub struct Spec {
     /// `None` for a key in the settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<Author>,
-    /// It is not known which of its devices have changed hands, so a retry takes only those that never changed at all.
+    /// It is not known which of its devices have changed hands, so a retry takes only those that
+    /// never changed at all.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub owners_unknown: bool,
     /// The types of the attributes that it reads, as they were declared when it was accepted.
@@ -125,12 +131,19 @@ impl Spec {
     }
 
     /// Applies `check` to each message that is sent.
-    pub fn check_each<T>(&self, check: impl Fn(&Message) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
+    pub fn check_each<T>(
+        &self,
+        check: impl Fn(&Message) -> Result<T, Invalid>,
+    ) -> Result<Vec<T>, Invalid> {
         if self.variants.is_empty() {
             return Ok(vec![check(&self.message)?]);
         }
         let variants = self.variants.iter().enumerate();
-        variants.map(|(index, one)| check(&one.message).map_err(|invalid| one.given.blame(index, invalid))).collect()
+        variants
+            .map(|(index, one)| {
+                check(&one.message).map_err(|invalid| one.given.blame(index, invalid))
+            })
+            .collect()
     }
 
     /// One set for each variant, or else only one.
@@ -139,7 +152,8 @@ impl Spec {
     }
 
     pub fn has_translations(&self) -> bool {
-        self.every_variant().any(|variant| !self.message_of(variant).locales.is_empty())
+        self.every_variant()
+            .any(|variant| !self.message_of(variant).locales.is_empty())
     }
 
     pub fn variant_name(&self, variant: Option<u8>) -> Option<&Name> {
@@ -155,8 +169,15 @@ impl Spec {
     }
 
     pub fn kind(&self) -> Kind {
-        let names_few = self.summary.named_count().is_some_and(|count| count <= MOST_NAMED_IN_PERSONAL);
-        if names_few { Kind::Personal } else { Kind::Campaign }
+        let names_few = self
+            .summary
+            .named_count()
+            .is_some_and(|count| count <= MOST_NAMED_IN_PERSONAL);
+        if names_few {
+            Kind::Personal
+        } else {
+            Kind::Campaign
+        }
     }
 }
 
@@ -205,23 +226,39 @@ impl Broadcast {
     /// `None` while that is not known.
     pub fn first_due_at(&self) -> Option<Time> {
         let schedule = &self.spec.schedule;
-        if schedule.local_time.is_some() { self.listing.first_due } else { Some(schedule.starts_at) }
+        if schedule.local_time.is_some() {
+            self.listing.first_due
+        } else {
+            Some(schedule.starts_at)
+        }
     }
 
     pub fn state(&self, now: Time) -> State {
-        let waits_for_local_time =
-            self.spec.schedule.local_time.is_some() && self.first_due_at().is_none_or(|due| now < due);
+        let waits_for_local_time = self.spec.schedule.local_time.is_some()
+            && self.first_due_at().is_none_or(|due| now < due);
         match (&self.ending, self.control) {
-            (Some(_), Control { cancelled: true, .. }) => State::Cancelled,
+            (
+                Some(_),
+                Control {
+                    cancelled: true, ..
+                },
+            ) => State::Cancelled,
             (Some(_), _) => State::Finished,
-            (None, Control { paused: true, cancelled: false, .. }) => State::Paused,
+            (
+                None,
+                Control {
+                    paused: true,
+                    cancelled: false,
+                    ..
+                },
+            ) => State::Paused,
             (None, _) if self.listing.horizon.is_none() || waits_for_local_time => State::Scheduled,
             (None, _) => State::Sending,
         }
     }
 
-    /// The check before every attempt. Returns the subscription if it may be sent to through `destination`, and
-    /// otherwise how the recipient ends.
+    /// The check before every attempt. Returns the subscription if it may be sent to through
+    /// `destination`, and otherwise how the recipient ends.
     pub fn check_recipient(
         &self,
         found: Option<Subscription>,
@@ -231,7 +268,10 @@ impl Broadcast {
     ) -> Result<Subscription, RecipientState> {
         let belongs = |found: &Subscription| {
             hosts.destination(&found.address) == destination
-                && self.audience.as_ref().is_some_and(|audience| audience.includes(found, of_user, hosts))
+                && self
+                    .audience
+                    .as_ref()
+                    .is_some_and(|audience| audience.includes(found, of_user, hosts))
         };
         // What is left of a damaged one cannot say whether it belongs.
         let found = found
@@ -239,7 +279,8 @@ impl Broadcast {
             .ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
         match found.status {
             Status::Active => Ok(found),
-            // Deactivating comes before the checkpoint, so this is also what a replay after a crash finds.
+            // Deactivating comes before the checkpoint, so this is also what a replay after a crash
+            // finds.
             Status::Gone => Err(RecipientState::Failed(Reason::Gone)),
             Status::Invalid => Err(RecipientState::Failed(Reason::InvalidAddress)),
             Status::Damaged => Err(RecipientState::Failed(Reason::Damaged)),
@@ -248,7 +289,10 @@ impl Broadcast {
 
     /// Itself with its start, unless it is a retry. Its audience was chosen then.
     pub fn first(&self) -> (BroadcastId, Time) {
-        self.spec.retry_of.as_ref().map_or((self.id, self.spec.schedule.starts_at), |retry| retry.first)
+        self.spec
+            .retry_of
+            .as_ref()
+            .map_or((self.id, self.spec.schedule.starts_at), |retry| retry.first)
     }
 
     /// A retry gives everybody the variant that they were first meant to get.

@@ -9,12 +9,13 @@ pub struct BatchId {
     pub seq: u32,
 }
 
-/// Up to about a thousand recipients of one broadcast on one destination: the unit of work, of leasing, of waiting
-/// for a retry and of record.
+/// Up to about a thousand recipients of one broadcast on one destination: the unit of work, of
+/// leasing, of waiting for a retry and of record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
     pub id: BatchId,
-    /// It is all that its broadcast sends to this destination, and short. Such batches have permits of their own.
+    /// It is all that its broadcast sends to this destination, and short. Such batches have permits
+    /// of their own.
     pub small: bool,
     /// Ascending: subscription keys, or the positions of inline recipients.
     pub members: Vec<i64>,

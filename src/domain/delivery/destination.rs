@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Address, Channel, Environment, Identities, Invalid, excerpt};
 
-/// What fails or throttles as one: a channel's name, then `:` and a part of it where it has several.
+/// What fails or throttles as one: a channel's name, then `:` and a part of it where it has
+/// several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Destination(Arc<str>);
@@ -38,7 +39,11 @@ impl Destination {
     }
 
     pub fn channel(&self) -> Channel {
-        self.0.split(':').next().and_then(|name| name.parse().ok()).unwrap_or(Channel::WebPush)
+        self.0
+            .split(':')
+            .next()
+            .and_then(|name| name.parse().ok())
+            .unwrap_or(Channel::WebPush)
     }
 
     pub fn is_safari(&self) -> bool {
@@ -57,7 +62,10 @@ impl LaneId {
     /// The inverse of `Display`. An app's name holds no slash.
     pub fn parse(text: &str) -> Self {
         let (app, destination) = text.split_once('/').unwrap_or((text, ""));
-        Self { app: app.into(), destination: Destination::named(destination) }
+        Self {
+            app: app.into(),
+            destination: Destination::named(destination),
+        }
     }
 }
 
@@ -81,12 +89,23 @@ impl FromStr for HostPattern {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_ascii_lowercase();
-        let (dot, rest) = text.strip_prefix("*.").map_or(("", text.as_str()), |suffix| (".", suffix));
+        let (dot, rest) = text
+            .strip_prefix("*.")
+            .map_or(("", text.as_str()), |suffix| (".", suffix));
         // A webhook's secret can pass for a host, and hosts are shown in the metrics.
-        let authority = rest.parse::<Authority>().ok().filter(|_| !rest.contains('*') && !rest.starts_with("whsec_"));
-        let (host, port) =
-            authority.as_ref().and_then(host_and_port).ok_or("give each as `host`, `host:port` or `*.suffix`")?;
-        Ok(Self { host: format!("{dot}{host}"), port, text })
+        let authority = rest
+            .parse::<Authority>()
+            .ok()
+            .filter(|_| !rest.contains('*') && !rest.starts_with("whsec_"));
+        let (host, port) = authority
+            .as_ref()
+            .and_then(host_and_port)
+            .ok_or("give each as `host`, `host:port` or `*.suffix`")?;
+        Ok(Self {
+            host: format!("{dot}{host}"),
+            port,
+            text,
+        })
     }
 }
 
@@ -105,7 +124,8 @@ fn host_and_port(authority: &Authority) -> Option<(String, u16)> {
         rest => rest.strip_prefix(':')?.parse().ok()?,
     };
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.[]:".contains(&byte);
-    (!host.is_empty() && !host.starts_with('.') && host.bytes().all(plain)).then(|| (host.to_ascii_lowercase(), port))
+    (!host.is_empty() && !host.starts_with('.') && host.bytes().all(plain))
+        .then(|| (host.to_ascii_lowercase(), port))
 }
 
 const KNOWN_SERVICES: [(&str, &str); 6] = [
@@ -117,8 +137,8 @@ const KNOWN_SERVICES: [(&str, &str); 6] = [
     ("*.notify.windows.com", "edge"),
 ];
 
-/// The push services that an app may call. Browsers choose their endpoints, so this list is all that keeps one from
-/// pointing Fanfare at an internal host.
+/// The push services that an app may call. Browsers choose their endpoints, so this list is all
+/// that keeps one from pointing Fanfare at an internal host.
 #[derive(Clone, Debug)]
 pub struct PushHosts {
     /// They go wherever the hosts do, since an address is checked against both.
@@ -135,11 +155,19 @@ pub struct PushHosts {
 impl PushHosts {
     pub fn new(extra: &[HostPattern]) -> Self {
         let known = KNOWN_SERVICES.iter().map(|(pattern, service)| {
-            (pattern.parse().expect("the known hosts are well-formed"), Destination::webpush(service))
+            (
+                pattern.parse().expect("the known hosts are well-formed"),
+                Destination::webpush(service),
+            )
         });
-        let extra = extra.iter().map(|pattern| (pattern.clone(), Destination::webpush(&pattern.text)));
+        let extra = extra
+            .iter()
+            .map(|pattern| (pattern.clone(), Destination::webpush(&pattern.text)));
         let patterns: Vec<(HostPattern, _)> = known.chain(extra).collect();
-        let services: BTreeSet<_> = patterns.iter().map(|(_, destination)| destination.clone()).collect();
+        let services: BTreeSet<_> = patterns
+            .iter()
+            .map(|(_, destination)| destination.clone())
+            .collect();
         Self {
             identities: Identities::default(),
             patterns,
@@ -161,16 +189,28 @@ impl PushHosts {
 
     /// Whether or not the app has credentials for them.
     pub fn all_destinations(&self) -> impl Iterator<Item = &Destination> {
-        [&self.fcm, &self.apns_production, &self.apns_sandbox].into_iter().chain(&self.services)
+        [&self.fcm, &self.apns_production, &self.apns_sandbox]
+            .into_iter()
+            .chain(&self.services)
     }
 
     /// Uses the parser that the sender uses, so that the two cannot disagree about the host.
     pub fn check(&self, endpoint: &str) -> Result<&Destination, Invalid> {
         let refuse = |code, detail: String| Invalid::new(code, "endpoint", detail);
-        let uri = endpoint.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
-        let (host, port) = uri.as_ref().and_then(Uri::authority).and_then(host_and_port).ok_or_else(|| {
-            refuse("invalid_endpoint", "the endpoint must be an https:// URL, exactly as the browser gave it".into())
-        })?;
+        let uri = endpoint
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.scheme_str() == Some("https"));
+        let (host, port) = uri
+            .as_ref()
+            .and_then(Uri::authority)
+            .and_then(host_and_port)
+            .ok_or_else(|| {
+                refuse(
+                    "invalid_endpoint",
+                    "the endpoint must be an https:// URL, exactly as the browser gave it".into(),
+                )
+            })?;
         match self.patterns.iter().find(|(pattern, _)| pattern.matches(&host, port)) {
             Some((_, destination)) => Ok(destination),
             None if host == "permanently-removed.invalid" => Err(refuse(
@@ -187,12 +227,19 @@ impl PushHosts {
         }
     }
 
-    /// A host that was allowed at registration and no longer is gets a destination that nothing serves.
+    /// A host that was allowed at registration and no longer is gets a destination that nothing
+    /// serves.
     pub fn destination(&self, address: &Address) -> &Destination {
         match address {
             Address::Token(_) | Address::Fid(_) => &self.fcm,
-            Address::Apns { environment: Environment::Production, .. } => &self.apns_production,
-            Address::Apns { environment: Environment::Sandbox, .. } => &self.apns_sandbox,
+            Address::Apns {
+                environment: Environment::Production,
+                ..
+            } => &self.apns_production,
+            Address::Apns {
+                environment: Environment::Sandbox,
+                ..
+            } => &self.apns_sandbox,
             Address::Browser { endpoint, .. } => self.check(endpoint).unwrap_or(&self.unlisted),
         }
     }
@@ -204,7 +251,10 @@ mod tests {
 
     fn service(endpoint: &str) -> Result<String, &'static str> {
         let extra = ["push.example.org:8443", "*.Relay.Example"].map(|text| text.parse().unwrap());
-        PushHosts::new(&extra).check(endpoint).map(|found| found.name().to_owned()).map_err(|invalid| invalid.code)
+        PushHosts::new(&extra)
+            .check(endpoint)
+            .map(|found| found.name().to_owned())
+            .map_err(|invalid| invalid.code)
     }
 
     #[test]
@@ -212,10 +262,19 @@ mod tests {
         for (endpoint, name) in [
             ("https://fcm.googleapis.com/fcm/send/a", "webpush:chrome"),
             ("https://FCM.googleapis.com:443/wp/a", "webpush:chrome"),
-            ("https://updates.push.services.mozilla.com/wpush/v2/a", "webpush:mozilla"),
+            (
+                "https://updates.push.services.mozilla.com/wpush/v2/a",
+                "webpush:mozilla",
+            ),
             ("https://web.push.apple.com/a", "webpush:apple"),
-            ("https://wns2-par02p.notify.windows.com/w/?token=a%2b", "webpush:edge"),
-            ("https://push.example.org:8443/a", "webpush:push.example.org:8443"),
+            (
+                "https://wns2-par02p.notify.windows.com/w/?token=a%2b",
+                "webpush:edge",
+            ),
+            (
+                "https://push.example.org:8443/a",
+                "webpush:push.example.org:8443",
+            ),
             ("https://eu.relay.example/a", "webpush:*.relay.example"),
         ] {
             assert_eq!(service(endpoint).as_deref(), Ok(name));
@@ -226,21 +285,33 @@ mod tests {
     fn lookalikes_are_refused() {
         for (endpoint, code) in [
             ("http://fcm.googleapis.com/a", "invalid_endpoint"),
-            ("https://fcm.googleapis.com@other.example/a", "invalid_endpoint"),
+            (
+                "https://fcm.googleapis.com@other.example/a",
+                "invalid_endpoint",
+            ),
             ("https://user@fcm.googleapis.com/a", "invalid_endpoint"),
             ("https://fcm.googleapis.com:99999/a", "invalid_endpoint"),
-            ("https://other.example\\.push.apple.com/a", "invalid_endpoint"),
+            (
+                "https://other.example\\.push.apple.com/a",
+                "invalid_endpoint",
+            ),
             ("https://.push.apple.com/a", "invalid_endpoint"),
             ("https://fcm.googleapis.com/a b", "invalid_endpoint"),
             ("https://fcm.googleapis.com:8443/a", "host_not_allowed"),
-            ("https://fcm.googleapis.com.other.example/a", "host_not_allowed"),
+            (
+                "https://fcm.googleapis.com.other.example/a",
+                "host_not_allowed",
+            ),
             ("https://notpush.apple.com/a", "host_not_allowed"),
             ("https://other.example/.push.apple.com", "host_not_allowed"),
             ("https://other.example#.push.apple.com", "host_not_allowed"),
             ("https://push.example.org/a", "host_not_allowed"),
             ("https://relay.example/a", "host_not_allowed"),
             ("https://127.0.0.1/a", "host_not_allowed"),
-            ("https://permanently-removed.invalid/fcm/send/a", "endpoint_removed"),
+            (
+                "https://permanently-removed.invalid/fcm/send/a",
+                "endpoint_removed",
+            ),
         ] {
             assert_eq!(service(endpoint), Err(code), "{endpoint}");
         }
@@ -248,7 +319,16 @@ mod tests {
 
     #[test]
     fn malformed_patterns_are_refused() {
-        for text in ["", "*", "*.", "a.*.b", "https://a.example", "a.example/path", "a.example:port", "u@a.example"] {
+        for text in [
+            "",
+            "*",
+            "*.",
+            "a.*.b",
+            "https://a.example",
+            "a.example/path",
+            "a.example:port",
+            "u@a.example",
+        ] {
             assert!(text.parse::<HostPattern>().is_err(), "{text}");
         }
     }

@@ -17,7 +17,10 @@ pub struct Engagement {
 
 impl Sum for Engagement {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let add = |a: Self, b: Self| Self { received: a.received + b.received, clicked: a.clicked + b.clicked };
+        let add = |a: Self, b: Self| Self {
+            received: a.received + b.received,
+            clicked: a.clicked + b.clicked,
+        };
         all.fold(Self::default(), add)
     }
 }

@@ -13,7 +13,8 @@ const MAX_PHRASE_CHARS: usize = 300;
 pub enum RecipientState {
     Waiting {
         due: Time,
-        /// When the clock for giving up started; until a first failure, when the recipient was first due.
+        /// When the clock for giving up started; until a first failure, when the recipient was
+        /// first due.
         since: Time,
         last_failure: Option<Reason>,
     },
@@ -39,7 +40,8 @@ pub struct Entry {
     /// Why it has been put off, unless that is for a retry.
     pub waits_for: Option<Cause>,
     pub variant: Option<u8>,
-    /// For an inline recipient, whose address is dropped. A correction tells by it who has had the earlier text.
+    /// For an inline recipient, whose address is dropped. A correction tells by it who has had the
+    /// earlier text.
     pub address_mark: Option<AddressMark>,
 }
 
@@ -66,8 +68,19 @@ impl Entry {
 
     /// What it has been put off for, and until when.
     pub fn wait(&self) -> Option<(Cause, Time)> {
-        let RecipientState::Waiting { due, last_failure, .. } = self.state else { return None };
-        let after_failure = |reason| if reason == Reason::Credentials { Cause::Credentials } else { Cause::Retry };
+        let RecipientState::Waiting {
+            due, last_failure, ..
+        } = self.state
+        else {
+            return None;
+        };
+        let after_failure = |reason| {
+            if reason == Reason::Credentials {
+                Cause::Credentials
+            } else {
+                Cause::Retry
+            }
+        };
         Some((self.waits_for.or(last_failure.map(after_failure))?, due))
     }
 
@@ -84,18 +97,27 @@ impl Entry {
             RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
             RecipientState::Cancelled(reason) => {
                 tally.cancelled += 1;
-                reason.into_iter().for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
+                reason
+                    .into_iter()
+                    .for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
             }
         }
     }
 
     /// Whether its device has the message, or may have.
     pub fn may_have_arrived(&self) -> bool {
-        matches!(self.state, RecipientState::Success | RecipientState::Failed(Reason::Unknown))
+        matches!(
+            self.state,
+            RecipientState::Success | RecipientState::Failed(Reason::Unknown)
+        )
     }
 
     pub fn failure(&self) -> Option<Reason> {
-        if let RecipientState::Failed(reason) = self.state { Some(reason) } else { None }
+        if let RecipientState::Failed(reason) = self.state {
+            Some(reason)
+        } else {
+            None
+        }
     }
 
     pub fn is_retry(&self) -> bool {
@@ -148,42 +170,84 @@ pub struct Ledger {
     pub entries: Vec<Entry>,
     /// Providers repeat themselves, so each phrase is kept once.
     pub(super) phrases: Vec<String>,
-    /// Those for which recipients were put off, by which a later holder sees that the category has changed.
+    /// Those for which recipients were put off, by which a later holder sees that the category has
+    /// changed.
     pub quiet_hours: Option<QuietHours>,
 }
 
 impl Ledger {
     pub fn push(&mut self, due: Time) {
-        self.entries.push(Entry::new(RecipientState::Waiting { due, since: due, last_failure: None }));
+        self.entries.push(Entry::new(RecipientState::Waiting {
+            due,
+            since: due,
+            last_failure: None,
+        }));
     }
 
     /// The recipient's clock for giving up stands still meanwhile.
     pub fn put_off_for_quiet(&mut self, index: usize, hours: QuietHours, until: Time, now: Time) {
         let entry = &mut self.entries[index];
-        if let RecipientState::Waiting { since, last_failure, .. } = entry.state {
-            let since = if last_failure.is_some() { since + until.since(now) } else { until };
-            entry.state = RecipientState::Waiting { due: until, since, last_failure };
+        if let RecipientState::Waiting {
+            since,
+            last_failure,
+            ..
+        } = entry.state
+        {
+            let since = if last_failure.is_some() {
+                since + until.since(now)
+            } else {
+                until
+            };
+            entry.state = RecipientState::Waiting {
+                due: until,
+                since,
+                last_failure,
+            };
             entry.waits_for = Some(Cause::QuietHours);
             self.quiet_hours.get_or_insert(hours);
         }
     }
 
-    /// If `current` are not the hours that they were put off for, they are due again, and so are checked again.
+    /// If `current` are not the hours that they were put off for, they are due again, and so are
+    /// checked again.
     pub fn follow_quiet_hours(&mut self, current: Option<QuietHours>, now: Time) {
-        if self.quiet_hours.take_if(|hours| Some(*hours) != current).is_none() {
+        if self
+            .quiet_hours
+            .take_if(|hours| Some(*hours) != current)
+            .is_none()
+        {
             return;
         }
-        for entry in self.entries.iter_mut().filter(|entry| entry.waits_for == Some(Cause::QuietHours)) {
-            if let RecipientState::Waiting { due, since, last_failure } = entry.state {
-                entry.set(RecipientState::Waiting { due: now, since: since - due.since(now), last_failure }, now);
+        for entry in self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.waits_for == Some(Cause::QuietHours))
+        {
+            if let RecipientState::Waiting {
+                due,
+                since,
+                last_failure,
+            } = entry.state
+            {
+                entry.set(
+                    RecipientState::Waiting {
+                        due: now,
+                        since: since - due.since(now),
+                        last_failure,
+                    },
+                    now,
+                );
             }
         }
     }
 
     /// Once the table of phrases is full, only the status is kept.
     pub fn quote(&mut self, index: usize, words: &ProviderMessage) {
-        let text =
-            &words.text[..words.text.char_indices().nth(MAX_PHRASE_CHARS).map_or(words.text.len(), |(at, _)| at)];
+        let text = &words.text[..words
+            .text
+            .char_indices()
+            .nth(MAX_PHRASE_CHARS)
+            .map_or(words.text.len(), |(at, _)| at)];
         let mut phrase = self.phrases.iter().position(|known| known == text);
         if phrase.is_none() && !text.is_empty() && self.phrases.len() < MAX_PHRASES {
             phrase = Some(self.phrases.len());
@@ -195,20 +259,35 @@ impl Ledger {
     }
 
     pub fn phrase(&self, entry: &Entry) -> Option<&str> {
-        self.phrases.get(usize::from(entry.phrase?)).map(String::as_str)
+        self.phrases
+            .get(usize::from(entry.phrase?))
+            .map(String::as_str)
     }
 
     /// Calls that an earlier owner began and never recorded may have arrived.
     pub fn forget_calls(&mut self, now: Time) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.state == RecipientState::Calling) {
+        for entry in self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.state == RecipientState::Calling)
+        {
             entry.set(RecipientState::Failed(Reason::Unknown), now);
         }
     }
 
-    /// Ends each waiting recipient for whom `verdict`, given its `since` and last failure, has an ending.
-    pub fn settle(&mut self, now: Time, verdict: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
+    /// Ends each waiting recipient for whom `verdict`, given its `since` and last failure, has an
+    /// ending.
+    pub fn settle(
+        &mut self,
+        now: Time,
+        verdict: impl Fn(Time, Option<Reason>) -> Option<RecipientState>,
+    ) {
         for entry in &mut self.entries {
-            if let RecipientState::Waiting { since, last_failure, .. } = entry.state
+            if let RecipientState::Waiting {
+                since,
+                last_failure,
+                ..
+            } = entry.state
                 && let Some(ending) = verdict(since, last_failure)
             {
                 entry.set(ending, now);
@@ -243,16 +322,29 @@ mod tests {
 
     #[test]
     fn a_call_that_a_crash_left_unrecorded_ends_as_unknown_with_its_time() {
-        let mut ledger = Ledger { entries: vec![Entry::new(RecipientState::Calling)], ..Ledger::default() };
+        let mut ledger = Ledger {
+            entries: vec![Entry::new(RecipientState::Calling)],
+            ..Ledger::default()
+        };
         ledger.forget_calls(Time(5));
-        assert_eq!(ledger.entries[0].state, RecipientState::Failed(Reason::Unknown));
+        assert_eq!(
+            ledger.entries[0].state,
+            RecipientState::Failed(Reason::Unknown)
+        );
         assert_eq!(ledger.entries[0].at, Some(Time(5)));
     }
 
     #[test]
     fn the_clock_for_giving_up_stands_still_in_quiet_hours_and_runs_again_if_they_change() {
-        let hours = QuietHours { from: jiff::civil::time(22, 0, 0, 0), until: jiff::civil::time(8, 0, 0, 0) };
-        let retry = |due, since| RecipientState::Waiting { due, since, last_failure: Some(Reason::Timeout) };
+        let hours = QuietHours {
+            from: jiff::civil::time(22, 0, 0, 0),
+            until: jiff::civil::time(8, 0, 0, 0),
+        };
+        let retry = |due, since| RecipientState::Waiting {
+            due,
+            since,
+            last_failure: Some(Reason::Timeout),
+        };
         let mut ledger = Ledger::default();
         (0..2).for_each(|_| ledger.push(Time(0)));
         ledger.entries[1].state = retry(Time(15), Time(10));
@@ -262,7 +354,17 @@ mod tests {
             (ledger.entries[1].state, ledger.earliest()),
             (retry(Time(100), Time(90)), Some((Time(100), Time(90))))
         );
-        assert_eq!(ledger.tally().waits, [(Cause::QuietHours, Waits { count: 2, until: Time(100) })].into());
+        assert_eq!(
+            ledger.tally().waits,
+            [(
+                Cause::QuietHours,
+                Waits {
+                    count: 2,
+                    until: Time(100)
+                }
+            )]
+            .into()
+        );
 
         ledger.follow_quiet_hours(None, Time(50));
         assert_eq!(
@@ -276,10 +378,25 @@ mod tests {
         let mut ledger = Ledger::default();
         for index in 0..1000 {
             ledger.push(Time(0));
-            ledger.quote(index, &ProviderMessage { status: Some(400), text: format!("{index} {}", "é".repeat(1000)) });
+            ledger.quote(
+                index,
+                &ProviderMessage {
+                    status: Some(400),
+                    text: format!("{index} {}", "é".repeat(1000)),
+                },
+            );
         }
         assert_eq!(ledger.phrases.len(), MAX_PHRASES);
-        assert_eq!(ledger.phrase(&ledger.entries[0]).unwrap().chars().count(), MAX_PHRASE_CHARS);
-        assert_eq!((ledger.entries[999].status, ledger.phrase(&ledger.entries[999])), (Some(400), None));
+        assert_eq!(
+            ledger.phrase(&ledger.entries[0]).unwrap().chars().count(),
+            MAX_PHRASE_CHARS
+        );
+        assert_eq!(
+            (
+                ledger.entries[999].status,
+                ledger.phrase(&ledger.entries[999])
+            ),
+            (Some(400), None)
+        );
     }
 }

@@ -1,6 +1,6 @@
-//! A ledger as it is stored: a list of sections, each with a tag and a length. Most sections hold one member of every
-//! entry. A reader skips a section that it does not know, and takes the default for one that is absent, so a later
-//! format can add a member without rewriting any ledger.
+//! A ledger as it is stored: a list of sections, each with a tag and a length. Most sections hold
+//! one member of every entry. A reader skips a section that it does not know, and takes the default
+//! for one that is absent, so a later format can add a member without rewriting any ledger.
 
 use bytes::Bytes;
 use jiff::civil;
@@ -39,7 +39,11 @@ impl Writer {
     }
 
     /// Leaves the section out if it would hold only defaults.
-    fn add_list<T: Serialize + Default + PartialEq>(&mut self, tag: Tag, values: impl Iterator<Item = T>) {
+    fn add_list<T: Serialize + Default + PartialEq>(
+        &mut self,
+        tag: Tag,
+        values: impl Iterator<Item = T>,
+    ) {
         let values: Vec<T> = values.collect();
         if values.iter().any(|value| *value != T::default()) {
             self.add(tag, &values);
@@ -86,7 +90,10 @@ impl Ledger {
     pub fn pack(&self) -> Vec<u8> {
         let entries = || self.entries.iter();
         let mut sections = Writer::default();
-        sections.add(Tag::States, &Vec::from_iter(entries().map(|entry| entry.state)));
+        sections.add(
+            Tag::States,
+            &Vec::from_iter(entries().map(|entry| entry.state)),
+        );
         sections.add_list(Tag::Attempts, entries().map(|entry| entry.attempts));
         sections.add_list(Tag::Strikes, entries().map(|entry| entry.strikes));
         sections.add_list(Tag::Statuses, entries().map(|entry| entry.status));
@@ -103,17 +110,33 @@ impl Ledger {
     }
 
     pub fn unpack(bytes: &[u8]) -> postcard::Result<Self> {
-        let bytes = bytes.strip_prefix(&[LEDGER_MARK]).ok_or(postcard::Error::DeserializeBadEncoding)?;
+        let bytes = bytes
+            .strip_prefix(&[LEDGER_MARK])
+            .ok_or(postcard::Error::DeserializeBadEncoding)?;
         let sections = Reader(postcard::from_bytes(bytes)?);
         let states: Vec<_> = sections.read(Tag::States)?;
         let mut entries: Vec<_> = states.into_iter().map(Entry::new).collect();
-        sections.fill(Tag::Attempts, &mut entries, |entry, value| entry.attempts = value)?;
-        sections.fill(Tag::Strikes, &mut entries, |entry, value| entry.strikes = value)?;
-        sections.fill(Tag::Statuses, &mut entries, |entry, value| entry.status = value)?;
-        sections.fill(Tag::PhraseNumbers, &mut entries, |entry, value| entry.phrase = value)?;
-        sections.fill(Tag::Causes, &mut entries, |entry, value| entry.waits_for = value)?;
-        sections.fill(Tag::Variants, &mut entries, |entry, value| entry.variant = value)?;
-        sections.fill(Tag::AddressMarks, &mut entries, |entry, value| entry.address_mark = value)?;
+        sections.fill(Tag::Attempts, &mut entries, |entry, value| {
+            entry.attempts = value
+        })?;
+        sections.fill(Tag::Strikes, &mut entries, |entry, value| {
+            entry.strikes = value
+        })?;
+        sections.fill(Tag::Statuses, &mut entries, |entry, value| {
+            entry.status = value
+        })?;
+        sections.fill(Tag::PhraseNumbers, &mut entries, |entry, value| {
+            entry.phrase = value
+        })?;
+        sections.fill(Tag::Causes, &mut entries, |entry, value| {
+            entry.waits_for = value
+        })?;
+        sections.fill(Tag::Variants, &mut entries, |entry, value| {
+            entry.variant = value
+        })?;
+        sections.fill(Tag::AddressMarks, &mut entries, |entry, value| {
+            entry.address_mark = value
+        })?;
         let mut previous = 0_i64;
         sections.fill(Tag::Times, &mut entries, |entry, step: Option<i64>| {
             if let Some(step) = step {
@@ -145,9 +168,18 @@ mod tests {
         ledger.entries[1].attempts = 2;
         ledger.entries[1].strikes = 1;
         ledger.entries[1].variant = Some(3);
-        ledger.quote(1, &ProviderMessage { status: Some(503), text: "no".into() });
+        ledger.quote(
+            1,
+            &ProviderMessage {
+                status: Some(503),
+                text: "no".into(),
+            },
+        );
         ledger.entries[2].set(RecipientState::Cancelled(Some(Reason::Capped)), Time(7));
-        let hours = QuietHours { from: time(22, 0, 0, 0), until: time(8, 0, 0, 0) };
+        let hours = QuietHours {
+            from: time(22, 0, 0, 0),
+            until: time(8, 0, 0, 0),
+        };
         ledger.put_off_for_quiet(3, hours, Time(50), Time(5));
         ledger
     }

@@ -1,5 +1,5 @@
-//! What a tracked message carries, and its device hands back. A receipt names a place in a batch and is signed, so
-//! issuing one stores nothing, and it holds no user and no address.
+//! What a tracked message carries, and its device hands back. A receipt names a place in a batch
+//! and is signed, so issuing one stores nothing, and it holds no user and no address.
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::{digest, hmac};
@@ -19,9 +19,13 @@ pub struct BatchMark(pub i64);
 
 impl BatchMark {
     pub fn of(batch: &BatchId) -> Self {
-        let hash =
-            digest::digest(&digest::SHA256, format!("{}/{}", batch.lane.destination.name(), batch.seq).as_bytes());
-        Self(i64::from_be_bytes(std::array::from_fn(|at| hash.as_ref()[at])))
+        let hash = digest::digest(
+            &digest::SHA256,
+            format!("{}/{}", batch.lane.destination.name(), batch.seq).as_bytes(),
+        );
+        Self(i64::from_be_bytes(std::array::from_fn(|at| {
+            hash.as_ref()[at]
+        })))
     }
 }
 
@@ -46,9 +50,24 @@ impl ReceiptKey {
         std::array::from_fn(|at| whole.as_ref()[at])
     }
 
-    pub fn issue(&self, app: &str, Receipt { broadcast, batch, place, variant }: Receipt) -> String {
+    pub fn issue(
+        &self,
+        app: &str,
+        Receipt {
+            broadcast,
+            batch,
+            place,
+            variant,
+        }: Receipt,
+    ) -> String {
         let id = broadcast.as_u128().to_be_bytes();
-        let signed = [&id[..], &batch.0.to_be_bytes(), &place.to_be_bytes(), &[variant]].concat();
+        let signed = [
+            &id[..],
+            &batch.0.to_be_bytes(),
+            &place.to_be_bytes(),
+            &[variant],
+        ]
+        .concat();
         URL_SAFE_NO_PAD.encode([&signed[..], &self.tag(app, &signed)].concat())
     }
 
@@ -75,18 +94,40 @@ mod tests {
 
     #[test]
     fn only_an_unchanged_receipt_of_the_same_app_and_key_is_read() {
-        let receipt = Receipt { broadcast: BroadcastId::from_u128(7), batch: BatchMark(-2), place: 999, variant: 3 };
+        let receipt = Receipt {
+            broadcast: BroadcastId::from_u128(7),
+            batch: BatchMark(-2),
+            place: 999,
+            variant: 3,
+        };
         let key = ReceiptKey::new("secret");
         let text = key.issue("shop", receipt);
         assert_eq!(
             text, "AAAAAAAAAAAAAAAAAAAAB__________-A-cD-Q3chJeG_3myEsXhhIeFZOsH",
             "receipts on devices must stay valid through an upgrade"
         );
-        assert_eq!((text.len(), key.read("shop", &text)), (RECEIPT_CHARS, Some(receipt)));
-        assert_eq!((key.read("blog", &text), ReceiptKey::new("other").read("shop", &text)), (None, None));
+        assert_eq!(
+            (text.len(), key.read("shop", &text)),
+            (RECEIPT_CHARS, Some(receipt))
+        );
+        assert_eq!(
+            (
+                key.read("blog", &text),
+                ReceiptKey::new("other").read("shop", &text)
+            ),
+            (None, None)
+        );
         for at in 0..RECEIPT_CHARS {
-            let changed = [&text[..at], if &text[at..=at] == "A" { "B" } else { "A" }, &text[at + 1..]].concat();
-            assert_eq!((key.read("shop", &changed), key.read("shop", &text[..at])), (None, None));
+            let changed = [
+                &text[..at],
+                if &text[at..=at] == "A" { "B" } else { "A" },
+                &text[at + 1..],
+            ]
+            .concat();
+            assert_eq!(
+                (key.read("shop", &changed), key.read("shop", &text[..at])),
+                (None, None)
+            );
         }
     }
 }

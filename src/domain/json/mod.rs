@@ -1,4 +1,5 @@
-//! Reads callers' JSON into the input types, within limits that hold while it is parsed. Writes Fanfare's own.
+//! Reads callers' JSON into the input types, within limits that hold while it is parsed. Writes
+//! Fanfare's own.
 
 mod strict;
 mod wording;
@@ -17,7 +18,11 @@ const USUAL_JSON_BYTES: usize = 1024;
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("{cause} at line {line}, column {column}")]
-    Broken { cause: String, line: usize, column: usize },
+    Broken {
+        cause: String,
+        line: usize,
+        column: usize,
+    },
     #[error(transparent)]
     Refused(#[from] Invalid),
 }
@@ -30,7 +35,8 @@ pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError
     match serde_path_to_error::deserialize(Strict::new(&mut json, &budget)) {
         Ok(read) => json.end().map(|()| read).map_err(|error| broken(&error)),
         Err(error) if !error.inner().is_data() => Err(broken(error.inner())),
-        // A refusal may only be the first sign of broken text, and then the break is what needs mending.
+        // A refusal may only be the first sign of broken text, and then the break is what needs
+        // mending.
         Err(error) => match serde_json::from_str::<IgnoredAny>(text) {
             Ok(_) => Err(explain("", &error).into()),
             Err(error) => Err(broken(&error)),
@@ -39,16 +45,25 @@ pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError
 }
 
 fn broken(error: &serde_json::Error) -> JsonError {
-    JsonError::Broken { cause: wording::of_break(error), line: error.line(), column: error.column() }
+    JsonError::Broken {
+        cause: wording::of_break(error),
+        line: error.line(),
+        column: error.column(),
+    }
 }
 
 fn not_utf8(before: &[u8]) -> JsonError {
     let mut lines = before.rsplit(|byte| *byte == b'\n');
     let column = lines.next().map_or(0, <[u8]>::len) + 1;
-    JsonError::Broken { cause: "the text is not UTF-8".into(), line: lines.count() + 1, column }
+    JsonError::Broken {
+        cause: "the text is not UTF-8".into(),
+        line: lines.count() + 1,
+        column,
+    }
 }
 
-/// For Fanfare's own types, whose keys are all text. It starts with room for a usual message, to save growing to it.
+/// For Fanfare's own types, whose keys are all text. It starts with room for a usual message, to
+/// save growing to it.
 pub fn to_json(value: &impl Serialize) -> String {
     let mut json = Vec::with_capacity(USUAL_JSON_BYTES);
     serde_json::to_writer(&mut json, value).expect("every key is text");
@@ -83,7 +98,8 @@ pub fn parsed_size(json: &[u8]) -> usize {
     json.iter().map(size).sum()
 }
 
-/// The schema of a boolean that never varies, by which a typed client tells two kinds of reply apart.
+/// The schema of a boolean that never varies, by which a typed client tells two kinds of reply
+/// apart.
 pub fn constant_schema<const VALUE: bool>() -> utoipa::openapi::Object {
     let boolean = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::Boolean);
     boolean.enum_values(Some([VALUE])).build()

@@ -1,5 +1,5 @@
-//! Wraps a deserializer to make it stricter than serde is alone, which fills a struct from an array by position
-//! (`"audience": [true]` would mean everyone) and reads any number of values.
+//! Wraps a deserializer to make it stricter than serde is alone, which fills a struct from an array
+//! by position (`"audience": [true]` would mean everyone) and reads any number of values.
 
 use std::cell::Cell;
 use std::fmt;
@@ -8,7 +8,8 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeSeed, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Twice the longest list that any route takes, so that a list which is a little too long gets its own error.
+/// Twice the longest list that any route takes, so that a list which is a little too long gets its
+/// own error.
 const MAX_ITEMS: usize = 20_000;
 const MAX_VALUES: usize = 150_000;
 /// In members of any shape, such as `data`. A message of 64 KiB cannot have more.
@@ -18,8 +19,11 @@ pub const TOO_MANY: &str = "too many values";
 
 const OWN_BUDGET: &str = "a value with its own budget";
 
-/// For a value that is made small again as soon as it is read, so that it need not count against the whole body.
-pub fn with_own_budget<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<T, D::Error> {
+/// For a value that is made small again as soon as it is read, so that it need not count against
+/// the whole body.
+pub fn with_own_budget<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    value: D,
+) -> Result<T, D::Error> {
     struct Inner<T>(PhantomData<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Inner<T> {
@@ -42,7 +46,8 @@ pub struct Budget {
     free_values: Cell<usize>,
 }
 
-/// Wraps in turn each of serde's parts: a deserializer, a visitor, a seed, and the access to a list or an object.
+/// Wraps in turn each of serde's parts: a deserializer, a visitor, a seed, and the access to a list
+/// or an object.
 pub struct Strict<'b, T> {
     inner: T,
     budget: &'b Budget,
@@ -53,22 +58,39 @@ pub struct Strict<'b, T> {
 
 impl<'b, T> Strict<'b, T> {
     pub fn new(inner: T, budget: &'b Budget) -> Self {
-        Self { inner, budget, is_free: false, items: 0 }
+        Self {
+            inner,
+            budget,
+            is_free: false,
+            items: 0,
+        }
     }
 
     fn around<U>(&self, inner: U) -> Strict<'b, U> {
-        Strict { is_free: self.is_free, ..Strict::new(inner, self.budget) }
+        Strict {
+            is_free: self.is_free,
+            ..Strict::new(inner, self.budget)
+        }
     }
 
     fn count<Item, E: Error>(&mut self, item: Option<Item>) -> Result<Option<Item>, E> {
-        let Budget { values, free_values } = self.budget;
+        let Budget {
+            values,
+            free_values,
+        } = self.budget;
         if item.is_some() {
             self.items += 1;
             values.update(|count| count + 1);
             free_values.update(|count| count + usize::from(self.is_free));
         }
-        let is_over = self.items > MAX_ITEMS || values.get() > MAX_VALUES || free_values.get() > MAX_FREE_VALUES;
-        if is_over { Err(E::custom(TOO_MANY)) } else { Ok(item) }
+        let is_over = self.items > MAX_ITEMS
+            || values.get() > MAX_VALUES
+            || free_values.get() > MAX_FREE_VALUES;
+        if is_over {
+            Err(E::custom(TOO_MANY))
+        } else {
+            Ok(item)
+        }
     }
 }
 
@@ -92,18 +114,35 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
     type Error = D::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_any(Strict { is_free: true, ..Strict::new(visitor, self.budget) })
+        self.inner.deserialize_any(Strict {
+            is_free: true,
+            ..Strict::new(visitor, self.budget)
+        })
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, D::Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, words: &[&str], visitor: V) -> Result<V::Value, D::Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        words: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
         self.inner.deserialize_str(Word { words, visitor })
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, D::Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
         match name {
             OWN_BUDGET => visitor.visit_newtype_struct(Strict::new(self.inner, &Budget::default())),
             _ => self.deserialize_any(visitor),
@@ -162,7 +201,10 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Strict<'_, S> {
 impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Strict<'_, A> {
     type Error = A::Error;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         let item = self.inner.next_element_seed(self.around(seed))?;
         self.count(item)
     }
@@ -171,7 +213,10 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Strict<'_, A> {
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Strict<'_, A> {
     type Error = A::Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         let name = self.inner.next_key_seed(seed)?;
         self.count(name)
     }

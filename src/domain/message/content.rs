@@ -58,17 +58,26 @@ pub struct Message {
 
 pub(super) fn check_locale_count(count: usize) -> Result<(), Invalid> {
     let detail = || format!("there are {count} locales; give at most {MAX_LOCALES}");
-    if count > MAX_LOCALES { Err(Invalid::new("invalid_locales", "locales", detail())) } else { Ok(()) }
+    if count > MAX_LOCALES {
+        Err(Invalid::new("invalid_locales", "locales", detail()))
+    } else {
+        Ok(())
+    }
 }
 
 impl Message {
     /// Whether a provider's own members have one at a path such as `fcm.android.data.x`.
     pub fn overrides(&self, field: &str) -> bool {
-        let own = [("fcm.", &self.fcm), ("apns.", &self.apns), ("webpush.notification.", &self.webpush_notification)];
+        let own = [
+            ("fcm.", &self.fcm),
+            ("apns.", &self.apns),
+            ("webpush.notification.", &self.webpush_notification),
+        ];
         let find = |(prefix, members): (&str, &Option<Members>)| {
             let mut path = field.strip_prefix(prefix)?.split('.');
             let first = members.as_ref()?.get(path.next()?)?;
-            path.try_fold(first, |value, name| value.get(name)).map(drop)
+            path.try_fold(first, |value, name| value.get(name))
+                .map(drop)
         };
         own.into_iter().find_map(find).is_some()
     }
@@ -78,18 +87,25 @@ impl Message {
     }
 
     pub fn is_voip(&self) -> bool {
-        let mut headers = self.apns.iter().filter_map(|own| own.get("headers")?.as_object()).flatten();
+        let mut headers = self
+            .apns
+            .iter()
+            .filter_map(|own| own.get("headers")?.as_object())
+            .flatten();
         headers.any(|(name, value)| name.eq_ignore_ascii_case("apns-push-type") && value == "voip")
     }
 
-    /// The key in `locales` that serves a recipient. It reads every key, so a sender keeps the answer.
+    /// The key in `locales` that serves a recipient. It reads every key, so a sender keeps the
+    /// answer.
     pub fn locale_for(&self, recipient: &str) -> Option<&str> {
         best_match(recipient, self.locales.keys().map(String::as_str))
     }
 
     /// `None` for the default, and then each key in `locales`.
     pub fn every_locale(&self) -> impl Iterator<Item = Option<&str>> {
-        [None].into_iter().chain(self.locales.keys().map(|tag| Some(tag.as_str())))
+        [None]
+            .into_iter()
+            .chain(self.locales.keys().map(|tag| Some(tag.as_str())))
     }
 
     fn check_notification(&self, notification: &Notification) -> Result<(), Invalid> {
@@ -103,7 +119,9 @@ impl Message {
     }
 
     pub fn notification_in(&self, locale: Option<&str>) -> Option<&Notification> {
-        locale.and_then(|key| self.locales.get(key)).or(self.notification.as_ref())
+        locale
+            .and_then(|key| self.locales.get(key))
+            .or(self.notification.as_ref())
     }
 
     /// Checks it, and adds its translations.
@@ -117,8 +135,9 @@ impl Message {
         check_locale_count(locales.len())?;
         for (tag, changes) in &locales {
             let base = self.notification.as_ref();
-            let whole =
-                changes.over(base.ok_or_else(|| refuse("`locales` needs a `notification` to fall back on".into()))?);
+            let whole = changes.over(base.ok_or_else(|| {
+                refuse("`locales` needs a `notification` to fall back on".into())
+            })?);
             let named = excerpt(tag);
             self.check_notification(&whole).map_err(|invalid| {
                 let detail = format!("in `{named}`, {}", invalid.detail);
@@ -141,14 +160,19 @@ impl Message {
         match json_length(self) {
             size if size > limit => Err(Invalid::whole(
                 "message_too_large",
-                format!("the message is {size} bytes in all, and a provider takes about 4096; shorten it"),
+                format!(
+                    "the message is {size} bytes in all, and a provider takes about 4096; shorten it"
+                ),
             )),
             _ => Ok(()),
         }
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        if self.is_for_browsers_only() && self.webpush_payload.is_none() && self.webpush_notification.is_none() {
+        if self.is_for_browsers_only()
+            && self.webpush_payload.is_none()
+            && self.webpush_notification.is_none()
+        {
             return Err(Invalid::new(
                 "empty_message",
                 "notification",
@@ -156,7 +180,8 @@ impl Message {
             ));
         }
         if let Some(notification) = &self.notification {
-            self.check_notification(notification).map_err(|invalid| invalid.within("notification"))?;
+            self.check_notification(notification)
+                .map_err(|invalid| invalid.within("notification"))?;
         }
         if self.ttl > MAX_TTL {
             return Err(Invalid::new(
@@ -165,20 +190,47 @@ impl Message {
                 format!("`ttl` is in seconds; use at most {MAX_TTL} (28 days)"),
             ));
         }
-        if self.collapse_key.as_ref().is_some_and(|key| !(1..=MAX_COLLAPSE_KEY_BYTES).contains(&key.len())) {
+        if self
+            .collapse_key
+            .as_ref()
+            .is_some_and(|key| !(1..=MAX_COLLAPSE_KEY_BYTES).contains(&key.len()))
+        {
             let detail = format!("`collapse_key` must be 1 to {MAX_COLLAPSE_KEY_BYTES} bytes long");
             return Err(Invalid::new("invalid_value", "collapse_key", detail));
         }
         let browsers = ("webpush.notification", &self.webpush_notification);
-        for (field, members) in [("data", &self.data), ("fcm", &self.fcm), ("apns", &self.apns), browsers] {
-            members.iter().flat_map(Map::values).try_for_each(|value| check_depth(field, value))?;
+        for (field, members) in [
+            ("data", &self.data),
+            ("fcm", &self.fcm),
+            ("apns", &self.apns),
+            browsers,
+        ] {
+            members
+                .iter()
+                .flat_map(Map::values)
+                .try_for_each(|value| check_depth(field, value))?;
         }
-        self.webpush_payload.iter().try_for_each(|value| check_depth("webpush.payload", value))?;
+        self.webpush_payload
+            .iter()
+            .try_for_each(|value| check_depth("webpush.payload", value))?;
         for (field, members) in [("fcm", &self.fcm), ("apns", &self.apns)] {
-            let names = |target: &&str| members.as_ref().is_some_and(|members| members.contains_key(*target));
-            if let Some(target) = ["token", "fid", "topic", "condition"].into_iter().find(names) {
-                let detail = format!("`{field}.{target}` would redirect the message; choose recipients in `audience`");
-                return Err(Invalid::new("target_in_override", format!("{field}.{target}"), detail));
+            let names = |target: &&str| {
+                members
+                    .as_ref()
+                    .is_some_and(|members| members.contains_key(*target))
+            };
+            if let Some(target) = ["token", "fid", "topic", "condition"]
+                .into_iter()
+                .find(names)
+            {
+                let detail = format!(
+                    "`{field}.{target}` would redirect the message; choose recipients in `audience`"
+                );
+                return Err(Invalid::new(
+                    "target_in_override",
+                    format!("{field}.{target}"),
+                    detail,
+                ));
             }
         }
         self.check_size(MAX_BYTES)
@@ -190,25 +242,51 @@ mod tests {
     use super::*;
 
     fn titled(title: &str) -> Notification {
-        Notification { title: Some(title.into()), ..Notification::default() }
+        Notification {
+            title: Some(title.into()),
+            ..Notification::default()
+        }
     }
 
     #[test]
     fn a_recipient_gets_its_whole_tag_then_its_language_then_the_default() {
-        let base = Notification { body: Some("shared".into()), ..titled("Hello") };
-        let mut message = Message { notification: Some(base), ..Message::default() };
-        message.translate([("pt".into(), titled("Olá")), ("pt_BR".into(), titled("Oi"))].into()).unwrap();
-        for (locale, title) in [(Some("PT-br"), "Oi"), (Some("pt_PT"), "Olá"), (Some("ko"), "Hello"), (None, "Hello")]
-        {
-            let shown = message.notification_in(locale.and_then(|locale| message.locale_for(locale))).unwrap();
-            assert_eq!((shown.title.as_deref(), shown.body.as_deref()), (Some(title), Some("shared")));
+        let base = Notification {
+            body: Some("shared".into()),
+            ..titled("Hello")
+        };
+        let mut message = Message {
+            notification: Some(base),
+            ..Message::default()
+        };
+        message
+            .translate([("pt".into(), titled("Olá")), ("pt_BR".into(), titled("Oi"))].into())
+            .unwrap();
+        for (locale, title) in [
+            (Some("PT-br"), "Oi"),
+            (Some("pt_PT"), "Olá"),
+            (Some("ko"), "Hello"),
+            (None, "Hello"),
+        ] {
+            let shown = message
+                .notification_in(locale.and_then(|locale| message.locale_for(locale)))
+                .unwrap();
+            assert_eq!(
+                (shown.title.as_deref(), shown.body.as_deref()),
+                (Some(title), Some("shared"))
+            );
         }
     }
 
     #[test]
     fn two_spellings_of_one_tag_are_refused() {
-        let mut message = Message { notification: Some(titled("Hello")), ..Message::default() };
+        let mut message = Message {
+            notification: Some(titled("Hello")),
+            ..Message::default()
+        };
         let twice = [("pt-br".into(), titled("a")), ("pt_BR".into(), titled("b"))];
-        assert_eq!(message.translate(twice.into()).unwrap_err().code, "invalid_locales");
+        assert_eq!(
+            message.translate(twice.into()).unwrap_err().code,
+            "invalid_locales"
+        );
     }
 }

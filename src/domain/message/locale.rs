@@ -23,25 +23,54 @@ impl Tag {
         let posix = folded.trim().split(['.', '@']).next()?;
         let (plain, java_script) = posix.split_once("-#").unwrap_or((posix, ""));
         let mut locale = Locale::try_from_str(plain.trim_end_matches('-')).ok()?;
-        locale.id.script = locale.id.script.or_else(|| java_script.split('-').next()?.parse().ok());
+        locale.id.script = locale
+            .id
+            .script
+            .or_else(|| java_script.split('-').next()?.parse().ok());
         LocaleCanonicalizer::new_common().canonicalize(&mut locale);
         let likely_script = |mut id: LanguageIdentifier| {
             LocaleExpander::new_common().maximize(&mut id);
             id.script
         };
-        let LanguageIdentifier { language, region, script: named, .. } = locale.id;
+        let LanguageIdentifier {
+            language,
+            region,
+            script: named,
+            ..
+        } = locale.id;
         let script = likely_script(locale.id);
         let names_script = named.is_some();
         let stresses_script = names_script || script != likely_script(language.into());
         // Phones say Bokmål where translators say Norwegian.
-        let language = if language == language!("nb") { language!("no") } else { language };
-        Some(Self { language, script, region, names_script, stresses_script })
+        let language = if language == language!("nb") {
+            language!("no")
+        } else {
+            language
+        };
+        Some(Self {
+            language,
+            script,
+            region,
+            names_script,
+            stresses_script,
+        })
     }
 
     fn spelled(&self, with_script: bool, with_region: bool) -> String {
-        let script = self.script.filter(|_| with_script).map(|script| format!("-{script}"));
-        let region = self.region.filter(|_| with_region).map(|region| format!("-{region}"));
-        format!("{}{}{}", self.language, script.unwrap_or_default(), region.unwrap_or_default())
+        let script = self
+            .script
+            .filter(|_| with_script)
+            .map(|script| format!("-{script}"));
+        let region = self
+            .region
+            .filter(|_| with_region)
+            .map(|region| format!("-{region}"));
+        format!(
+            "{}{}{}",
+            self.language,
+            script.unwrap_or_default(),
+            region.unwrap_or_default()
+        )
     }
 
     /// Lower is better, and `None` does not serve at all.
@@ -51,7 +80,10 @@ impl Tag {
             _ if self.language != offered.language => None,
             Some(_) if same_script && offered.region == self.region => Some(0),
             // Latin American Spanish.
-            Some(offered) if offered == region!("419") && self.region.is_some_and(|own| own != region!("ES")) => {
+            Some(offered)
+                if offered == region!("419")
+                    && self.region.is_some_and(|own| own != region!("ES")) =>
+            {
                 Some(1)
             }
             None if same_script => Some(if offered.names_script { 1 } else { 2 }),
@@ -73,24 +105,36 @@ pub fn locale_meaning(tag: &str) -> String {
     Tag::parse(&folded).map_or(folded, |tag| tag.spelled(tag.names_script, true))
 }
 
-/// Each `locale_meaning` that a device with this tag answers to: `de_AT` is German, and German of Austria.
+/// Each `locale_meaning` that a device with this tag answers to: `de_AT` is German, and German of
+/// Austria.
 pub fn locale_meanings(tag: &str) -> Vec<String> {
     let folded = fold(tag);
-    let Some(tag) = Tag::parse(&folded) else { return vec![folded] };
+    let Some(tag) = Tag::parse(&folded) else {
+        return vec![folded];
+    };
     let precisions = [(false, false), (false, true), (true, false), (true, true)];
-    precisions.map(|(with_script, with_region)| tag.spelled(with_script, with_region)).into()
+    precisions
+        .map(|(with_script, with_region)| tag.spelled(with_script, with_region))
+        .into()
 }
 
 /// `offered` are folded tags.
-pub fn best_match<'a>(locale: &str, offered: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+pub fn best_match<'a>(
+    locale: &str,
+    offered: impl Iterator<Item = &'a str> + Clone,
+) -> Option<&'a str> {
     let folded = fold(locale);
     let spelled = |wanted: &str| offered.clone().find(|tag| *tag == wanted);
     let closest = || {
         let own = Tag::parse(&folded)?;
-        let distances = offered.clone().filter_map(|tag| Some((own.distance_to(&Tag::parse(tag)?)?, tag)));
+        let distances = offered
+            .clone()
+            .filter_map(|tag| Some((own.distance_to(&Tag::parse(tag)?)?, tag)));
         distances.min().map(|(_, tag)| tag)
     };
-    spelled(&folded).or_else(closest).or_else(|| spelled(folded.split('-').next()?))
+    spelled(&folded)
+        .or_else(closest)
+        .or_else(|| spelled(folded.split('-').next()?))
 }
 
 #[cfg(test)]
@@ -127,7 +171,11 @@ mod tests {
             ("es es-419", "es-ES", Some("es")),
             ("pt", "ko", None),
         ] {
-            assert_eq!(best_match(locale, offered.split(' ')), expected, "{locale} among {offered}");
+            assert_eq!(
+                best_match(locale, offered.split(' ')),
+                expected,
+                "{locale} among {offered}"
+            );
         }
     }
 }

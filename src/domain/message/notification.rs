@@ -57,7 +57,8 @@ pub enum Sound {
     Silent,
 }
 
-/// The number on the app's icon, of which 0 clears it; or with `template`, a template that gives it.
+/// The number on the app's icon, of which 0 clears it; or with `template`, a template that gives
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum Badge {
@@ -104,20 +105,39 @@ impl Notification {
 
     pub(super) fn check(&self) -> Result<(), Invalid> {
         let refuse = |field: &str, detail: &str| Err(Invalid::new("invalid_value", field, detail));
-        if [&self.title, &self.body].into_iter().flatten().all(String::is_empty) {
-            return Err(Invalid::whole("empty_notification", "a notification needs a `title` or a `body`"));
+        if [&self.title, &self.body]
+            .into_iter()
+            .flatten()
+            .all(String::is_empty)
+        {
+            return Err(Invalid::whole(
+                "empty_notification",
+                "a notification needs a `title` or a `body`",
+            ));
         }
         if self.badge_number() > Some(MAX_BADGE) {
             return refuse("badge", &format!("`badge` must be from 0 to {MAX_BADGE}"));
         }
         let actions = self.actions.as_deref().unwrap_or_default();
         if actions.len() > MAX_ACTIONS {
-            return refuse("actions", &format!("there are {} actions; give at most {MAX_ACTIONS}", actions.len()));
+            return refuse(
+                "actions",
+                &format!(
+                    "there are {} actions; give at most {MAX_ACTIONS}",
+                    actions.len()
+                ),
+            );
         }
         for (index, Action { id, title, url }) in actions.iter().enumerate() {
             let field = format!("actions[{index}]");
-            if id.is_empty() || title.is_empty() || actions[..index].iter().any(|earlier| earlier.id == *id) {
-                return refuse(&field, "an action needs a `title`, and an `id` that no other action has");
+            if id.is_empty()
+                || title.is_empty()
+                || actions[..index].iter().any(|earlier| earlier.id == *id)
+            {
+                return refuse(
+                    &field,
+                    "an action needs a `title`, and an `id` that no other action has",
+                );
             }
             check_url(url.as_deref()).map_err(|invalid| invalid.within(&field))?;
         }
@@ -127,9 +147,15 @@ impl Notification {
 
 /// Relative URLs and apps' own schemes are fine.
 fn check_url(url: Option<&str>) -> Result<(), Invalid> {
-    let parsed = url.filter(|text| !text.starts_with("https:")).and_then(|text| url::Url::parse(text).ok());
+    let parsed = url
+        .filter(|text| !text.starts_with("https:"))
+        .and_then(|text| url::Url::parse(text).ok());
     if parsed.is_some_and(|url| ["javascript", "data", "vbscript"].contains(&url.scheme())) {
-        return Err(Invalid::new("invalid_url", "url", "`url` must lead to a page or an app, not hold a script"));
+        return Err(Invalid::new(
+            "invalid_url",
+            "url",
+            "`url` must lead to a page or an app, not hold a script",
+        ));
     }
     Ok(())
 }
@@ -137,9 +163,14 @@ fn check_url(url: Option<&str>) -> Result<(), Invalid> {
 impl<'de> Deserialize<'de> for Badge {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        let number = value.as_u64().and_then(|number| number.try_into().ok()).map(Self::Number);
+        let number = value
+            .as_u64()
+            .and_then(|number| number.try_into().ok())
+            .map(Self::Number);
         let badge = number.or_else(|| value.as_str().map(|text| Self::Template(text.to_owned())));
-        badge.ok_or_else(|| de::Error::invalid_value(Unexpected::Other("badge"), &"a whole number, 0 or more"))
+        badge.ok_or_else(|| {
+            de::Error::invalid_value(Unexpected::Other("badge"), &"a whole number, 0 or more")
+        })
     }
 }
 
@@ -164,15 +195,24 @@ impl Visitor<'_> for SoundVisitor {
     type Value = Sound;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a sound's name, or false for silence; leave it out for the system's sound")
+        formatter
+            .write_str("a sound's name, or false for silence; leave it out for the system's sound")
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Sound, E> {
-        if name.is_empty() { Err(E::invalid_length(0, &self)) } else { Ok(Sound::Named(name.to_owned())) }
+        if name.is_empty() {
+            Err(E::invalid_length(0, &self))
+        } else {
+            Ok(Sound::Named(name.to_owned()))
+        }
     }
 
     fn visit_bool<E: de::Error>(self, on: bool) -> Result<Sound, E> {
-        if on { Err(E::invalid_value(Unexpected::Bool(on), &self)) } else { Ok(Sound::Silent) }
+        if on {
+            Err(E::invalid_value(Unexpected::Bool(on), &self))
+        } else {
+            Ok(Sound::Silent)
+        }
     }
 }
 
@@ -183,8 +223,16 @@ impl utoipa::PartialSchema for Sound {
         use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Type};
         OneOfBuilder::new()
             .description(Some("A sound's name, or false for silence."))
-            .item(ObjectBuilder::new().schema_type(Type::String).min_length(Some(1)))
-            .item(ObjectBuilder::new().schema_type(Type::Boolean).enum_values(Some([false])))
+            .item(
+                ObjectBuilder::new()
+                    .schema_type(Type::String)
+                    .min_length(Some(1)),
+            )
+            .item(
+                ObjectBuilder::new()
+                    .schema_type(Type::Boolean)
+                    .enum_values(Some([false])),
+            )
             .into()
     }
 }

@@ -23,7 +23,10 @@ pub enum TextKind {
 impl Texts {
     /// `locale` is a key in the message's `locales`.
     pub fn of(message: &Message, locale: Option<&str>) -> Self {
-        Self { notification: message.notification_in(locale).cloned(), data: message.data.clone() }
+        Self {
+            notification: message.notification_in(locale).cloned(),
+            data: message.data.clone(),
+        }
     }
 
     /// Always in the same order, each with its field.
@@ -33,8 +36,16 @@ impl Texts {
     ) -> Result<(), E> {
         use TextKind::{Plain, Url};
         if let Some(shown) = &mut self.notification {
-            let sound = if let Some(Sound::Named(name)) = &mut shown.sound { Some(name) } else { None };
-            let badge = if let Some(Badge::Template(text)) = &mut shown.badge { Some(text) } else { None };
+            let sound = if let Some(Sound::Named(name)) = &mut shown.sound {
+                Some(name)
+            } else {
+                None
+            };
+            let badge = if let Some(Badge::Template(text)) = &mut shown.badge {
+                Some(text)
+            } else {
+                None
+            };
             for (name, kind, text) in [
                 ("title", Plain, shown.title.as_mut()),
                 ("body", Plain, shown.body.as_mut()),
@@ -47,19 +58,32 @@ impl Texts {
                 ("ios_category", Plain, shown.ios_category.as_mut()),
                 ("android_channel", Plain, shown.android_channel.as_mut()),
             ] {
-                text.map_or(Ok(()), |text| visit(format_args!("notification.{name}"), kind, text))?;
+                text.map_or(Ok(()), |text| {
+                    visit(format_args!("notification.{name}"), kind, text)
+                })?;
             }
             for (at, action) in shown.actions.iter_mut().flatten().enumerate() {
                 let id = Some(&mut action.id);
                 let title = Some(&mut action.title);
-                for (name, kind, text) in
-                    [("id", Plain, id), ("title", Plain, title), ("url", Url, action.url.as_mut())]
-                {
-                    text.map_or(Ok(()), |text| visit(format_args!("notification.actions[{at}].{name}"), kind, text))?;
+                for (name, kind, text) in [
+                    ("id", Plain, id),
+                    ("title", Plain, title),
+                    ("url", Url, action.url.as_mut()),
+                ] {
+                    text.map_or(Ok(()), |text| {
+                        visit(
+                            format_args!("notification.actions[{at}].{name}"),
+                            kind,
+                            text,
+                        )
+                    })?;
                 }
             }
         }
-        self.data.iter_mut().flatten().try_for_each(|(name, value)| visit_within(name, value, visit))
+        self.data
+            .iter_mut()
+            .flatten()
+            .try_for_each(|(name, value)| visit_within(name, value, visit))
     }
 }
 
@@ -70,8 +94,12 @@ fn visit_within<E>(
 ) -> Result<(), E> {
     match value {
         Value::String(text) => visit(format_args!("data.{name:.100}"), TextKind::Plain, text),
-        Value::Array(items) => items.iter_mut().try_for_each(|item| visit_within(name, item, visit)),
-        Value::Object(members) => members.values_mut().try_for_each(|member| visit_within(name, member, visit)),
+        Value::Array(items) => items
+            .iter_mut()
+            .try_for_each(|item| visit_within(name, item, visit)),
+        Value::Object(members) => members
+            .values_mut()
+            .try_for_each(|member| visit_within(name, member, visit)),
         _ => Ok(()),
     }
 }

@@ -17,7 +17,8 @@ pub struct Variables {
     pub null_names: Vec<String>,
 }
 
-/// A backend sends null for what it does not know, so such members are dropped at any depth. False for a null.
+/// A backend sends null for what it does not know, so such members are dropped at any depth. False
+/// for a null.
 fn keep_known(value: &mut Value) -> bool {
     match value {
         Value::Object(members) => members.retain(|_, member| keep_known(member)),
@@ -30,10 +31,19 @@ fn keep_known(value: &mut Value) -> bool {
 impl<'de> Deserialize<'de> for Variables {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut values: Values = with_own_budget(deserializer)?;
-        let null_names = values.extract_if(.., |_, value| !keep_known(value)).map(|(name, _)| name).collect();
+        let null_names = values
+            .extract_if(.., |_, value| !keep_known(value))
+            .map(|(name, _)| name)
+            .collect();
         match Attributes::of(&values) {
-            text if text.0.len() <= MAX_BYTES => Ok(Self { values: text, null_names }),
-            _ => Err(D::Error::invalid_value(Unexpected::Map, &"at most 16 KiB of JSON")),
+            text if text.0.len() <= MAX_BYTES => Ok(Self {
+                values: text,
+                null_names,
+            }),
+            _ => Err(D::Error::invalid_value(
+                Unexpected::Map,
+                &"at most 16 KiB of JSON",
+            )),
         }
     }
 }

@@ -8,7 +8,8 @@ use crate::domain::{BroadcastId, Invalid, Time, parse_duration};
 const MAX_LIMIT: i64 = 100;
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_hours(31 * 24);
-/// A broadcast's later devices and its retries may come long after a short window, and must not count again.
+/// A broadcast's later devices and its retries may come long after a short window, and must not
+/// count again.
 const REMEMBER_AT_LEAST: Duration = Duration::from_hours(24);
 const REMEMBERED_BEYOND_LIMIT: usize = 8;
 
@@ -23,7 +24,8 @@ pub struct Cap {
     pub per: String,
 }
 
-/// One person's last broadcasts in a category, oldest first, and when each was counted. It is stored packed.
+/// One person's last broadcasts in a category, oldest first, and when each was counted. It is
+/// stored packed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counted(Vec<(u128, Time)>);
 
@@ -31,7 +33,8 @@ pub struct Counted(Vec<(u128, Time)>);
 pub enum Admission {
     /// It holds only once the changed record is stored.
     New,
-    /// The broadcast is counted in this window already: this is a second device, a replay or a retry.
+    /// The broadcast is counted in this window already: this is a second device, a replay or a
+    /// retry.
     Again,
     Capped,
 }
@@ -39,11 +42,16 @@ pub enum Admission {
 impl Cap {
     pub(super) fn check(&self) -> Result<(), Invalid> {
         if !(1..=MAX_LIMIT).contains(&self.limit) {
-            let detail = format!("`limit` must be from 1 to {MAX_LIMIT}; for no limit, leave `cap` out");
+            let detail =
+                format!("`limit` must be from 1 to {MAX_LIMIT}; for no limit, leave `cap` out");
             return Err(Invalid::new("invalid_cap", "limit", detail));
         }
         if !(SHORTEST..=LONGEST).contains(&self.window()) {
-            return Err(Invalid::new("invalid_cap", "per", "`per` must be a duration from 1s to 31d, such as 24h"));
+            return Err(Invalid::new(
+                "invalid_cap",
+                "per",
+                "`per` must be a duration from 1s to 31d, such as 24h",
+            ));
         }
         Ok(())
     }
@@ -57,8 +65,13 @@ impl Cap {
         now + self.window().max(REMEMBER_AT_LEAST)
     }
 
-    /// The rule for one broadcast at one moment. It adds the broadcast to a record that has room for it.
-    pub fn rule(&self, broadcast: BroadcastId, now: Time) -> impl Fn(&mut Counted) -> Admission + use<> {
+    /// The rule for one broadcast at one moment. It adds the broadcast to a record that has room
+    /// for it.
+    pub fn rule(
+        &self,
+        broadcast: BroadcastId,
+        now: Time,
+    ) -> impl Fn(&mut Counted) -> Admission + use<> {
         let limit = self.limit as usize;
         let id = broadcast.as_u128();
         let opens_at = now - self.window();
@@ -66,14 +79,19 @@ impl Cap {
             let is_full = counted.iter().filter(|(_, at)| *at > opens_at).count() >= limit;
             match counted.iter_mut().find(|(known, _)| *known == id) {
                 Some((_, at)) if *at > opens_at => return Admission::Again,
-                // It was let through once, and so is now. But it arrives in this window, and takes a place in it.
+                // It was let through once, and so is now. But it arrives in this window, and takes
+                // a place in it.
                 Some((_, at)) => *at = now,
                 None if is_full => return Admission::Capped,
                 None => counted.push((id, now)),
             }
             // Two nodes may store theirs out of order.
             counted.sort_by_key(|(_, at)| *at);
-            counted.drain(..counted.len().saturating_sub(limit + REMEMBERED_BEYOND_LIMIT));
+            counted.drain(
+                ..counted
+                    .len()
+                    .saturating_sub(limit + REMEMBERED_BEYOND_LIMIT),
+            );
             Admission::New
         }
     }
@@ -85,14 +103,25 @@ mod tests {
     use super::*;
 
     fn cap(limit: i64, per: &str) -> Cap {
-        Cap { limit, per: per.into() }
+        Cap {
+            limit,
+            per: per.into(),
+        }
     }
 
     #[test]
     fn the_window_rolls_and_a_broadcast_counts_once() {
         let ids = [(); 4].map(|()| BroadcastId::generate());
         let mut counted = Counted::default();
-        let tries = [(0, 0), (1, 600), (2, 999), (0, 999), (2, 1000), (3, 1599), (3, 1600)];
+        let tries = [
+            (0, 0),
+            (1, 600),
+            (2, 999),
+            (0, 999),
+            (2, 1000),
+            (3, 1599),
+            (3, 1600),
+        ];
         let answers = tries.map(|(id, at)| cap(2, "1s").rule(ids[id], Time(at))(&mut counted));
         assert_eq!(answers, [New, New, Capped, Again, New, Capped, New]);
     }
@@ -106,7 +135,9 @@ mod tests {
             tries.map(|(id, at)| cap(1, "1s").rule(ids[id], Time(at))(&mut counted)),
             [New, New, New, Capped, New]
         );
-        (5..50).for_each(|second| _ = cap(1, "1s").rule(BroadcastId::generate(), Time(second * 1000))(&mut counted));
+        (5..50).for_each(|second| {
+            _ = cap(1, "1s").rule(BroadcastId::generate(), Time(second * 1000))(&mut counted)
+        });
         assert_eq!(counted.0.len(), 1 + REMEMBERED_BEYOND_LIMIT);
     }
 
@@ -123,7 +154,11 @@ mod tests {
             (1, ""),
             (1, "18446744073709551615s 1000ms"),
         ] {
-            assert_eq!(cap(limit, per).check().unwrap_err().code, "invalid_cap", "{limit} {per}");
+            assert_eq!(
+                cap(limit, per).check().unwrap_err().code,
+                "invalid_cap",
+                "{limit} {per}"
+            );
         }
     }
 }

@@ -31,22 +31,36 @@ pub struct CategoryInput {
 impl CategoryInput {
     pub fn check(self, name: &str) -> Result<Category, Invalid> {
         let refuse = |detail| Invalid::new("invalid_category", "name", detail);
-        let name = Name::new(name).filter(|Name(name)| !name.contains(char::is_control) && name.trim() == name);
+        let name = Name::new(name)
+            .filter(|Name(name)| !name.contains(char::is_control) && name.trim() == name);
         let name = name.ok_or_else(|| {
             refuse("a category's name is 1 to 255 bytes long, with no control character and no space at either end")
         })?;
         if self.name.is_some_and(|given| given != name) {
-            return Err(refuse("`name` differs from the name in the path; a category cannot be renamed"));
+            return Err(refuse(
+                "`name` differs from the name in the path; a category cannot be renamed",
+            ));
         }
-        self.cap.iter().try_for_each(Cap::check).map_err(|invalid| invalid.within("cap"))?;
+        self.cap
+            .iter()
+            .try_for_each(Cap::check)
+            .map_err(|invalid| invalid.within("cap"))?;
         let quiet_hours = self.quiet_hours.map(QuietHours::try_from).transpose();
-        Ok(Category { name, cap: self.cap, quiet_hours: quiet_hours.map_err(|invalid| invalid.within("quiet_hours"))? })
+        Ok(Category {
+            name,
+            cap: self.cap,
+            quiet_hours: quiet_hours.map_err(|invalid| invalid.within("quiet_hours"))?,
+        })
     }
 }
 
 impl Category {
     pub fn without_rules(name: Name) -> Self {
-        Self { name, cap: None, quiet_hours: None }
+        Self {
+            name,
+            cap: None,
+            quiet_hours: None,
+        }
     }
 
     pub fn unknown(field: &str, Name(name): &Name) -> Invalid {
@@ -57,7 +71,8 @@ impl Category {
         Invalid::new("unknown_category", field, detail)
     }
 
-    /// The check before every attempt. The cap comes after it, so that only those who get the message use theirs up.
+    /// The check before every attempt. The cap comes after it, so that only those who get the
+    /// message use theirs up.
     pub fn check_recipient(
         &self,
         mutes: [&Mutes; 2],
@@ -68,7 +83,11 @@ impl Category {
         if mutes.iter().any(|mutes| mutes.contains(&self.name)) {
             return Err(Unsent::cancelled(Reason::Muted));
         }
-        let Some(hours) = self.quiet_hours else { return Ok(()) };
-        hours.end(&schedule.zone_of(timezone), now).map_or(Ok(()), |until| Err(Unsent::Quiet { hours, until }))
+        let Some(hours) = self.quiet_hours else {
+            return Ok(());
+        };
+        hours
+            .end(&schedule.zone_of(timezone), now)
+            .map_or(Ok(()), |until| Err(Unsent::Quiet { hours, until }))
     }
 }

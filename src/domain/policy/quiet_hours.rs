@@ -37,7 +37,11 @@ impl TryFrom<QuietHoursInput> for QuietHours {
         let from = parse_time_of_day("from", &input.from)?;
         let until = parse_time_of_day("until", &input.until)?;
         let detail = "`from` and `until` are the same, which could mean always or never; give two different times";
-        if from == until { Err(Invalid::new("invalid_time", "until", detail)) } else { Ok(Self { from, until }) }
+        if from == until {
+            Err(Invalid::new("invalid_time", "until", detail))
+        } else {
+            Ok(Self { from, until })
+        }
     }
 }
 
@@ -55,9 +59,18 @@ impl QuietHours {
             let wall = zone.to_datetime(moment.timestamp());
             let has_begun = wall.time() >= self.from;
             let has_ended = wall.time() >= self.until;
-            let is_quiet = if self.from < self.until { has_begun && !has_ended } else { has_begun || !has_ended };
-            let days = [Ok(wall.date()), wall.date().tomorrow()].into_iter().flatten().filter(|_| is_quiet);
-            days.filter_map(|date| instants_of(zone, date.to_datetime(self.until))).flatten().find(|end| *end > moment)
+            let is_quiet = if self.from < self.until {
+                has_begun && !has_ended
+            } else {
+                has_begun || !has_ended
+            };
+            let days = [Ok(wall.date()), wall.date().tomorrow()]
+                .into_iter()
+                .flatten()
+                .filter(|_| is_quiet);
+            days.filter_map(|date| instants_of(zone, date.to_datetime(self.until)))
+                .flatten()
+                .find(|end| *end > moment)
         })
     }
 }
@@ -70,45 +83,89 @@ mod tests {
     #[track_caller]
     fn assert_ends(hours: &str, zone: &str, cases: &[(&str, Option<&str>)]) {
         let (from, until) = hours.split_once('-').unwrap();
-        let hours = QuietHours::try_from(QuietHoursInput { from: from.into(), until: until.into() }).unwrap();
-        let time = |text: &str| Time::from(format!("2027-{text}Z").parse::<jiff::Timestamp>().unwrap());
+        let hours = QuietHours::try_from(QuietHoursInput {
+            from: from.into(),
+            until: until.into(),
+        })
+        .unwrap();
+        let time =
+            |text: &str| Time::from(format!("2027-{text}Z").parse::<jiff::Timestamp>().unwrap());
         for (now, end) in cases {
-            assert_eq!(hours.end(&TimeZone::get(zone).unwrap(), time(now)), end.map(time), "at {now}");
+            assert_eq!(
+                hours.end(&TimeZone::get(zone).unwrap(), time(now)),
+                end.map(time),
+                "at {now}"
+            );
         }
     }
 
     #[test]
     fn they_span_midnight_and_end_on_the_minute() {
         let morning = Some("01-02T08:00");
-        let night = [("01-01T21:59", None), ("01-01T22:00", morning), ("01-02T00:00", morning)];
+        let night = [
+            ("01-01T21:59", None),
+            ("01-01T22:00", morning),
+            ("01-02T00:00", morning),
+        ];
         assert_ends("22:00-08:00", "UTC", &night);
-        assert_ends("22:00-08:00", "UTC", &[("01-02T07:59:59.999", morning), ("01-02T08:00", None)]);
-        assert_ends("22:00-08:00", "UTC", &[("01-01T21:59:57", None), ("01-01T21:59:58", morning)]);
-        assert_ends("22:00-00:00", "UTC", &[("01-01T23:00", Some("01-02T00:00")), ("01-02T00:00", None)]);
+        assert_ends(
+            "22:00-08:00",
+            "UTC",
+            &[("01-02T07:59:59.999", morning), ("01-02T08:00", None)],
+        );
+        assert_ends(
+            "22:00-08:00",
+            "UTC",
+            &[("01-01T21:59:57", None), ("01-01T21:59:58", morning)],
+        );
+        assert_ends(
+            "22:00-00:00",
+            "UTC",
+            &[("01-01T23:00", Some("01-02T00:00")), ("01-02T00:00", None)],
+        );
     }
 
     #[test]
     fn they_may_lie_within_a_day() {
-        let noon = [("01-01T11:59", None), ("01-01T12:00", Some("01-01T14:00")), ("01-01T14:00", None)];
+        let noon = [
+            ("01-01T11:59", None),
+            ("01-01T12:00", Some("01-01T14:00")),
+            ("01-01T14:00", None),
+        ];
         assert_ends("12:00-14:00", "UTC", &noon);
     }
 
     #[test]
     fn a_half_hour_zone_keeps_its_own_clock() {
-        let night = [("01-01T16:29", None), ("01-01T16:30", Some("01-02T02:30")), ("01-02T02:30", None)];
+        let night = [
+            ("01-01T16:29", None),
+            ("01-01T16:30", Some("01-02T02:30")),
+            ("01-02T02:30", None),
+        ];
         assert_ends("22:00-08:00", "Asia/Kolkata", &night);
     }
 
     #[test]
     fn the_night_is_an_hour_shorter_in_spring_and_longer_in_autumn() {
-        let nights = [("03-27T21:00", Some("03-28T06:00")), ("10-30T20:00", Some("10-31T07:00"))];
+        let nights = [
+            ("03-27T21:00", Some("03-28T06:00")),
+            ("10-30T20:00", Some("10-31T07:00")),
+        ];
         assert_ends("22:00-08:00", "Europe/Berlin", &nights);
     }
 
     #[test]
     fn an_end_that_the_clocks_skip_is_the_jump_and_one_that_they_repeat_holds_twice() {
-        assert_ends("22:00-02:30", "Europe/Berlin", &[("03-27T23:00", Some("03-28T01:00")), ("03-28T01:00", None)]);
-        let twice = [("10-31T00:00", Some("10-31T00:30")), ("10-31T00:45", None), ("10-31T01:00", Some("10-31T01:30"))];
+        assert_ends(
+            "22:00-02:30",
+            "Europe/Berlin",
+            &[("03-27T23:00", Some("03-28T01:00")), ("03-28T01:00", None)],
+        );
+        let twice = [
+            ("10-31T00:00", Some("10-31T00:30")),
+            ("10-31T00:45", None),
+            ("10-31T01:00", Some("10-31T01:30")),
+        ];
         assert_ends("22:00-02:30", "Europe/Berlin", &twice);
     }
 }

@@ -9,7 +9,19 @@ use utoipa::ToSchema;
 
 use crate::domain::{Channel, Invalid};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    VariantArray,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Environment {
@@ -68,7 +80,11 @@ impl Address {
     }
 
     pub fn bundle_id(&self) -> Option<&str> {
-        if let Self::Apns { bundle_id, .. } = self { bundle_id.as_deref() } else { None }
+        if let Self::Apns { bundle_id, .. } = self {
+            bundle_id.as_deref()
+        } else {
+            None
+        }
     }
 
     pub fn mark(&self) -> AddressMark {
@@ -80,12 +96,15 @@ impl Address {
         AddressHash::new(app, self.channel(), self.text())
     }
 
-    /// `words` without this address, or an endpoint's last part. A very short one is left, as it matches plain words.
+    /// `words` without this address, or an endpoint's last part. A very short one is left, as it
+    /// matches plain words.
     pub fn redact(&self, words: &str) -> String {
         let whole = self.text();
         let secrets = [whole, whole.rsplit(['/', '=']).next().unwrap_or(whole)];
         let telling = secrets.into_iter().filter(|secret| secret.len() >= 8);
-        telling.fold(words.to_owned(), |words, secret| words.replace(secret, "[address]"))
+        telling.fold(words.to_owned(), |words, secret| {
+            words.replace(secret, "[address]")
+        })
     }
 }
 
@@ -102,7 +121,10 @@ pub struct AddressHash(pub [u8; 16]);
 
 impl AddressHash {
     pub fn new(app: &str, channel: Channel, text: &str) -> Self {
-        let digest = digest::digest(&digest::SHA256, [app, channel.name(), text].join("\0").as_bytes());
+        let digest = digest::digest(
+            &digest::SHA256,
+            [app, channel.name(), text].join("\0").as_bytes(),
+        );
         Self(std::array::from_fn(|index| digest.as_ref()[index]))
     }
 }
@@ -121,45 +143,73 @@ pub struct BrowserKeys {
 impl BrowserKeys {
     pub fn new(p256dh: &str, auth: &str) -> Result<Self, Invalid> {
         let refuse = |name: &str, what: &str| {
-            let detail = format!("`{name}` must be {what} in base64; pass on what the browser's subscription gives");
+            let detail = format!(
+                "`{name}` must be {what} in base64; pass on what the browser's subscription gives"
+            );
             Invalid::new("invalid_key", format!("keys.{name}"), detail)
         };
         let on_curve = |point: &Vec<u8>| {
-            let parsed =
-                agreement::ParsedPublicKey::try_from(agreement::UnparsedPublicKey::new(&agreement::ECDH_P256, point));
+            let parsed = agreement::ParsedPublicKey::try_from(agreement::UnparsedPublicKey::new(
+                &agreement::ECDH_P256,
+                point,
+            ));
             point.len() == 65 && point[0] == 4 && parsed.is_ok()
         };
         let point = decode_base64(p256dh)
             .filter(on_curve)
             .ok_or_else(|| refuse("p256dh", "a 65-byte point on the P-256 curve"))?;
-        let secret = decode_base64(auth).filter(|bytes| bytes.len() == 16).ok_or_else(|| refuse("auth", "16 bytes"))?;
-        Ok(Self { p256dh: URL_SAFE_NO_PAD.encode(point), auth: URL_SAFE_NO_PAD.encode(secret) })
+        let secret = decode_base64(auth)
+            .filter(|bytes| bytes.len() == 16)
+            .ok_or_else(|| refuse("auth", "16 bytes"))?;
+        Ok(Self {
+            p256dh: URL_SAFE_NO_PAD.encode(point),
+            auth: URL_SAFE_NO_PAD.encode(secret),
+        })
     }
 }
 
 /// Libraries print keys in either alphabet, padded or not.
 pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD.decode(text.trim().trim_end_matches('=').replace('+', "-").replace('/', "_")).ok()
+    URL_SAFE_NO_PAD
+        .decode(
+            text.trim()
+                .trim_end_matches('=')
+                .replace('+', "-")
+                .replace('/', "_"),
+        )
+        .ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const POINT: &str = "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
+    const POINT: &str =
+        "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
     const AUTH: &str = "BTBZMqHH6r4Tts7J_aSIgg";
 
     #[test]
     fn both_alphabets_give_the_same_keys() {
         let standard = |text: &str| text.replace('-', "+").replace('_', "/");
-        let keys = BrowserKeys::new(&format!("{}=", standard(POINT)), &format!("{}==", standard(AUTH))).unwrap();
+        let keys = BrowserKeys::new(
+            &format!("{}=", standard(POINT)),
+            &format!("{}==", standard(AUTH)),
+        )
+        .unwrap();
         assert_eq!((keys.p256dh.as_str(), keys.auth.as_str()), (POINT, AUTH));
     }
 
     #[test]
     fn a_point_off_the_curve_and_a_short_secret_are_named() {
-        let field = |p256dh: &str, auth| BrowserKeys::new(p256dh, auth).err().and_then(|invalid| invalid.field);
-        assert_eq!(field(&POINT.replace("iw4", "iw8"), AUTH).as_deref(), Some("keys.p256dh"));
+        let field = |p256dh: &str, auth| {
+            BrowserKeys::new(p256dh, auth)
+                .err()
+                .and_then(|invalid| invalid.field)
+        };
+        assert_eq!(
+            field(&POINT.replace("iw4", "iw8"), AUTH).as_deref(),
+            Some("keys.p256dh")
+        );
         assert_eq!(field("", AUTH).as_deref(), Some("keys.p256dh"));
         assert_eq!(field(POINT, "c2hvcnQ").as_deref(), Some("keys.auth"));
     }

@@ -1,4 +1,5 @@
-//! The attributes that a filter or a template reads. Only their values are parsed out of a recipient's JSON.
+//! The attributes that a filter or a template reads. Only their values are parsed out of a
+//! recipient's JSON.
 
 use std::fmt;
 
@@ -25,15 +26,23 @@ impl AttributeNames {
     }
 
     pub fn place_of(&self, name: &str) -> Option<usize> {
-        self.0.binary_search_by(|known| (known.len(), known.as_str()).cmp(&(name.len(), name))).ok()
+        self.0
+            .binary_search_by(|known| (known.len(), known.as_str()).cmp(&(name.len(), name)))
+            .ok()
     }
 
     /// In each name's place, its value in the last of `layers` that has it.
     pub fn pick<'a>(&self, layers: impl IntoIterator<Item = &'a Attributes>) -> Vec<Option<Value>> {
         let mut values = vec![None; self.0.len()];
-        for layer in layers.into_iter().filter(|layer| !layer.is_empty() && !self.0.is_empty()) {
+        for layer in layers
+            .into_iter()
+            .filter(|layer| !layer.is_empty() && !self.0.is_empty())
+        {
             serde_json::Deserializer::from_str(&layer.0)
-                .deserialize_map(Picker { names: self, values: &mut values })
+                .deserialize_map(Picker {
+                    names: self,
+                    values: &mut values,
+                })
                 .ok();
         }
         values
@@ -94,10 +103,13 @@ mod tests {
 
     #[test]
     fn a_later_layer_wins_whatever_a_name_holds() {
-        let [under, over] =
-            [json!({"a\"é": 1, "b": 1, "c": 1}), json!({"b": [2]})].map(|one| Attributes(one.to_string()));
+        let [under, over] = [json!({"a\"é": 1, "b": 1, "c": 1}), json!({"b": [2]})]
+            .map(|one| Attributes(one.to_string()));
         let names = AttributeNames::new(["a\"é", "z", "b", "z"]);
         assert_eq!(names.all(), ["b", "z", "a\"é"]);
-        assert_eq!(names.pick([&under, Attributes::NONE, &over]), [Some(json!([2])), None, Some(json!(1))]);
+        assert_eq!(
+            names.pick([&under, Attributes::NONE, &over]),
+            [Some(json!([2])), None, Some(json!(1))]
+        );
     }
 }

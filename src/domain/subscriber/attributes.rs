@@ -1,5 +1,5 @@
-//! Named values of a user or a subscription. They are kept as JSON text, so a broadcast parses only those that it
-//! names, and a store never takes a name for one of its own operators.
+//! Named values of a user or a subscription. They are kept as JSON text, so a broadcast parses only
+//! those that it names, and a store never takes a name for one of its own operators.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,8 @@ pub const MAX_BYTES: usize = 16 << 10;
 
 pub type Values = BTreeMap<String, Value>;
 
-/// A JSON object with its names in order, or no text at all. Its serialised form is that text, and is stored.
+/// A JSON object with its names in order, or no text at all. Its serialised form is that text, and
+/// is stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Attributes(pub String);
@@ -26,7 +27,12 @@ impl Attributes {
     pub const NONE: &Self = &Self(String::new());
 
     pub fn of(values: &Values) -> Self {
-        Self(serde_json::to_string(values).ok().filter(|_| !values.is_empty()).unwrap_or_default())
+        Self(
+            serde_json::to_string(values)
+                .ok()
+                .filter(|_| !values.is_empty())
+                .unwrap_or_default(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -35,11 +41,16 @@ impl Attributes {
 
     /// False for a stored text that is damaged.
     pub fn is_whole(&self) -> bool {
-        self.is_empty() || (self.0.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.0).is_ok())
+        self.is_empty()
+            || (self.0.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.0).is_ok())
     }
 
     pub fn values(&self) -> Values {
-        if self.is_empty() { Values::new() } else { serde_json::from_str(&self.0).unwrap_or_default() }
+        if self.is_empty() {
+            Values::new()
+        } else {
+            serde_json::from_str(&self.0).unwrap_or_default()
+        }
     }
 
     /// What a store indexes: each name with each of its types, as in `plan.text`.
@@ -83,7 +94,9 @@ pub fn check_attribute_name(name: &str) -> Result<(), String> {
     let fault = match name {
         "" => "is empty".into(),
         _ if name.len() > MAX_NAME_BYTES => format!("is over {MAX_NAME_BYTES} bytes long"),
-        _ if name.contains('.') => "has a `.`; use `_` instead, since attributes are not nested".into(),
+        _ if name.contains('.') => {
+            "has a `.`; use `_` instead, since attributes are not nested".into()
+        }
         _ if name.starts_with('$') => "begins with `$`, which is kept for operators".into(),
         _ if name.contains(char::is_control) => "has a control character".into(),
         _ => return Ok(()),
@@ -103,16 +116,28 @@ impl AttributeChanges {
 
     pub fn check(self) -> Result<Attributes, Invalid> {
         let values = self.0.values();
-        values.iter().try_for_each(|(name, value)| check_attribute(name, value))?;
+        values
+            .iter()
+            .try_for_each(|(name, value)| check_attribute(name, value))?;
         Attributes::of_changes(&values)
     }
 }
 
 pub fn check_attribute(name: &str, value: &Value) -> Result<(), Invalid> {
-    let refuse = |detail| Invalid::new("invalid_attribute", format!("attributes.{}", excerpt(name)), detail);
+    let refuse = |detail| {
+        Invalid::new(
+            "invalid_attribute",
+            format!("attributes.{}", excerpt(name)),
+            detail,
+        )
+    };
     check_attribute_name(name).map_err(refuse)?;
     let is_plain = |value: &Value| Scalar::of(value).is_some();
-    if value.is_null() || value.as_array().map_or_else(|| is_plain(value), |items| items.iter().all(is_plain)) {
+    if value.is_null()
+        || value
+            .as_array()
+            .map_or_else(|| is_plain(value), |items| items.iter().all(is_plain))
+    {
         return Ok(());
     }
     Err(refuse(format!(
@@ -140,7 +165,9 @@ mod tests {
     #[test]
     fn changes_are_merged_and_null_removes() {
         let before = given(json!({"plan": "free", "age": 30, "vip": true})).unwrap();
-        let after = before.changed_by(&given(json!({"plan": "pro", "vip": null, "never": null})).unwrap()).unwrap();
+        let after = before
+            .changed_by(&given(json!({"plan": "pro", "vip": null, "never": null})).unwrap())
+            .unwrap();
         assert_eq!(after.0, r#"{"age":30,"plan":"pro"}"#);
     }
 
@@ -148,24 +175,58 @@ mod tests {
     fn a_bad_name_or_value_is_named() {
         let long = "n".repeat(MAX_NAME_BYTES + 1);
         for name in ["", "a.b", "$set", "a\nb", &long] {
-            assert_eq!(given(json!({name: 1})).unwrap_err().code, "invalid_attribute", "{name}");
+            assert_eq!(
+                given(json!({name: 1})).unwrap_err().code,
+                "invalid_attribute",
+                "{name}"
+            );
         }
         for value in [json!({"city": "Bonn"}), json!([[1]]), json!([null])] {
-            assert_eq!(given(json!({"home": value})).unwrap_err().field.unwrap(), "attributes.home");
+            assert_eq!(
+                given(json!({"home": value})).unwrap_err().field.unwrap(),
+                "attributes.home"
+            );
         }
     }
 
     #[test]
     fn the_limits_hold_for_the_merged_whole() {
-        let full = given((0..MAX_NAMES).map(|number| (number.to_string(), 1)).collect()).unwrap();
-        assert_eq!(full.changed_by(&given(json!({"more": 1})).unwrap()).unwrap_err().code, "too_many_attributes");
-        assert!(full.changed_by(&given(json!({"more": 1, "0": null})).unwrap()).is_ok());
-        assert_eq!(given(json!({"a": "x".repeat(MAX_BYTES)})).unwrap_err().code, "too_many_attributes");
+        let full = given(
+            (0..MAX_NAMES)
+                .map(|number| (number.to_string(), 1))
+                .collect(),
+        )
+        .unwrap();
+        assert_eq!(
+            full.changed_by(&given(json!({"more": 1})).unwrap())
+                .unwrap_err()
+                .code,
+            "too_many_attributes"
+        );
+        assert!(
+            full.changed_by(&given(json!({"more": 1, "0": null})).unwrap())
+                .is_ok()
+        );
+        assert_eq!(
+            given(json!({"a": "x".repeat(MAX_BYTES)})).unwrap_err().code,
+            "too_many_attributes"
+        );
     }
 
     #[test]
     fn a_list_has_its_items_types_too() {
-        let typed = given(json!({"seen": "2026-01-31", "tags": ["a", 1], "vip": false})).unwrap().typed_names();
-        assert_eq!(Vec::from_iter(typed), ["seen.time", "tags.list", "tags.number", "tags.text", "vip.boolean"]);
+        let typed = given(json!({"seen": "2026-01-31", "tags": ["a", 1], "vip": false}))
+            .unwrap()
+            .typed_names();
+        assert_eq!(
+            Vec::from_iter(typed),
+            [
+                "seen.time",
+                "tags.list",
+                "tags.number",
+                "tags.text",
+                "vip.boolean"
+            ]
+        );
     }
 }

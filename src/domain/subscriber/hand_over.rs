@@ -1,8 +1,9 @@
-//! The one rule for a device that changes hands. Logging out, `PATCH`, registering, `previous` and imports all come
-//! here.
+//! The one rule for a device that changes hands. Logging out, `PATCH`, registering, `previous` and
+//! imports all come here.
 //!
-//! When a device loses its user, its topics and attributes go, and it leaves the waiting broadcasts that named it. Its
-//! mutes stay while the same person may still hold it, and go when another user takes it.
+//! When a device loses its user, its topics and attributes go, and it leaves the waiting broadcasts
+//! that named it. Its mutes stay while the same person may still hold it, and go when another user
+//! takes it.
 
 use super::attributes::Attributes;
 use super::subscription::{Profile, Subscription};
@@ -28,7 +29,11 @@ impl Profile {
             return;
         }
         self.log_out();
-        if self.last_user.take().is_some_and(|last| last != UserMark::of(user)) {
+        if self
+            .last_user
+            .take()
+            .is_some_and(|last| last != UserMark::of(user))
+        {
             self.muted.clear();
         }
         self.user = Some(user.clone());
@@ -39,8 +44,8 @@ impl Profile {
         self.user.as_ref() == Some(user) || self.holder().is_none()
     }
 
-    /// Takes over what the same device had under its earlier address. What is known under this address is newer, so
-    /// nothing comes from a user who has lost the device since.
+    /// Takes over what the same device had under its earlier address. What is known under this
+    /// address is newer, so nothing comes from a user who has lost the device since.
     pub fn inherit(&mut self, earlier: &Self) -> Result<(), Invalid> {
         self.locale = self.locale.take().or_else(|| earlier.locale.clone());
         self.timezone = self.timezone.take().or_else(|| earlier.timezone.clone());

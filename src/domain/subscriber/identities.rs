@@ -1,4 +1,5 @@
-//! Whom an app can send as. A device is reached only under the bundle id or the VAPID key that it subscribed with.
+//! Whom an app can send as. A device is reached only under the bundle id or the VAPID key that it
+//! subscribed with.
 
 use crate::domain::{Invalid, excerpt};
 
@@ -15,7 +16,11 @@ pub struct Identities {
 impl Identities {
     /// Whether each of these fingerprints is that of a listed key.
     pub fn lists_all(&self, fingerprints: &[String]) -> bool {
-        fingerprints.iter().all(|fingerprint| self.vapid_keys.iter().any(|key| key.starts_with(fingerprint)))
+        fingerprints.iter().all(|fingerprint| {
+            self.vapid_keys
+                .iter()
+                .any(|key| key.starts_with(fingerprint))
+        })
     }
 
     pub fn check_bundle_id(&self, given: &str) -> Result<Box<str>, Invalid> {
@@ -29,11 +34,21 @@ impl Identities {
         Err(Invalid::new("unknown_bundle_id", "bundle_id", detail))
     }
 
-    /// `given` is a public key in either base64 alphabet, or its fingerprint. Returns the fingerprint.
+    /// `given` is a public key in either base64 alphabet, or its fingerprint. Returns the
+    /// fingerprint.
     pub fn check_vapid_key(&self, given: &str) -> Result<String, Invalid> {
         // In a query, a `+` that was not encoded arrives as a space.
-        let given = given.trim().trim_end_matches('=').replace(['+', ' '], "-").replace('/', "_");
-        if given.len() >= FINGERPRINT_CHARS && self.vapid_keys.iter().any(|known| known.starts_with(&given)) {
+        let given = given
+            .trim()
+            .trim_end_matches('=')
+            .replace(['+', ' '], "-")
+            .replace('/', "_");
+        if given.len() >= FINGERPRINT_CHARS
+            && self
+                .vapid_keys
+                .iter()
+                .any(|known| known.starts_with(&given))
+        {
             return Ok(given[..FINGERPRINT_CHARS].into());
         }
         // It is not quoted, since it may be the private key.

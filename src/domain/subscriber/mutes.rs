@@ -17,7 +17,11 @@ pub struct MuteChanges {
 
 impl MuteChanges {
     pub fn new(all: Option<Vec<Name>>, add: Option<Vec<Name>>, remove: Option<Vec<Name>>) -> Self {
-        Self { all, add: add.unwrap_or_default(), remove: remove.unwrap_or_default() }
+        Self {
+            all,
+            add: add.unwrap_or_default(),
+            remove: remove.unwrap_or_default(),
+        }
     }
 
     /// The categories that it mutes, each with the member that names it.
@@ -33,7 +37,10 @@ impl MuteChanges {
         mutes.extend(self.added().map(|(_, name)| name.clone()));
         self.remove.iter().for_each(|name| _ = mutes.remove(name));
         if mutes.len() > MAX_MUTES {
-            let detail = format!("that mutes {} categories, and the most is {MAX_MUTES}", mutes.len());
+            let detail = format!(
+                "that mutes {} categories, and the most is {MAX_MUTES}",
+                mutes.len()
+            );
             return Err(Invalid::new("too_many_muted", "muted", detail));
         }
         Ok(())

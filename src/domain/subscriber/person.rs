@@ -27,7 +27,11 @@ impl Person {
     }
 
     pub fn behind(subscription: &Subscription) -> Self {
-        subscription.profile.user.as_ref().map_or_else(|| Self::subscription(subscription.key), Self::user)
+        subscription
+            .profile
+            .user
+            .as_ref()
+            .map_or_else(|| Self::subscription(subscription.key), Self::user)
     }
 }
 
@@ -45,7 +49,12 @@ impl Ownership {
 
     pub fn of(subscription: &Subscription) -> Option<Self> {
         let user = subscription.profile.user.clone()?;
-        Some(Self { user, key: subscription.key, since: subscription.user_since, until: Self::STILL })
+        Some(Self {
+            user,
+            key: subscription.key,
+            since: subscription.user_since,
+            until: Self::STILL,
+        })
     }
 
     /// The one that ends if `before` becomes `after`, or is deleted.
@@ -54,7 +63,10 @@ impl Ownership {
         if stays {
             None
         } else {
-            Some(Self { until: after.map_or(now, |after| after.user_since), ..Self::of(before)? })
+            Some(Self {
+                until: after.map_or(now, |after| after.user_since),
+                ..Self::of(before)?
+            })
         }
     }
 

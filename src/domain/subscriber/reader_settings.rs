@@ -10,26 +10,41 @@ use super::subscription::Profile;
 use super::zone::zone_named;
 use crate::domain::message::locale::is_language_tag;
 
-static NAMES: LazyLock<AttributeNames> = LazyLock::new(|| AttributeNames::new(["locale", "language", "timezone"]));
+static NAMES: LazyLock<AttributeNames> =
+    LazyLock::new(|| AttributeNames::new(["locale", "language", "timezone"]));
 
 /// The first of the user's attributes with these names that is usable.
-fn first_usable(of_user: &Attributes, names: &[&str], is_usable: impl Fn(&str) -> bool) -> Option<String> {
+fn first_usable(
+    of_user: &Attributes,
+    names: &[&str],
+    is_usable: impl Fn(&str) -> bool,
+) -> Option<String> {
     if of_user.is_empty() {
         return None;
     }
     let values = NAMES.pick([of_user]);
-    let texts = names.iter().filter_map(|name| values[NAMES.place_of(name)?].as_ref().and_then(Value::as_str));
-    texts.map(str::trim).find(|text| is_usable(text)).map(str::to_owned)
+    let texts = names.iter().filter_map(|name| {
+        values[NAMES.place_of(name)?]
+            .as_ref()
+            .and_then(Value::as_str)
+    });
+    texts
+        .map(str::trim)
+        .find(|text| is_usable(text))
+        .map(str::to_owned)
 }
 
 impl Profile {
     /// People choose their language in the app, so the user's goes over the device's.
     pub fn locale_with(&self, of_user: &Attributes) -> Option<String> {
-        first_usable(of_user, &["locale", "language"], is_language_tag).or_else(|| self.locale.clone())
+        first_usable(of_user, &["locale", "language"], is_language_tag)
+            .or_else(|| self.locale.clone())
     }
 
     /// People travel, so the device's goes over the user's.
     pub fn timezone_with(&self, of_user: &Attributes) -> Option<String> {
-        self.timezone.clone().or_else(|| first_usable(of_user, &["timezone"], |name| zone_named(name).is_some()))
+        self.timezone
+            .clone()
+            .or_else(|| first_usable(of_user, &["timezone"], |name| zone_named(name).is_some()))
     }
 }

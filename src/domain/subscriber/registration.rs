@@ -1,4 +1,5 @@
-//! Registering and changing a subscription: the input, its checks, and what it does to the stored one.
+//! Registering and changing a subscription: the input, its checks, and what it does to the stored
+//! one.
 
 use std::sync::Arc;
 
@@ -26,7 +27,8 @@ pub struct KeysInput {
     pub auth: String,
 }
 
-/// One of `token`, `fid` and `endpoint`, with what is known of the device. A browser's own JSON is one as it stands.
+/// One of `token`, `fid` and `endpoint`, with what is known of the device. A browser's own JSON is
+/// one as it stands.
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Registration)]
@@ -42,7 +44,8 @@ pub struct RegistrationInput {
     pub environment: Option<Environment>,
     /// For an APNs token of one of `apns.extra_topics`.
     pub bundle_id: Option<String>,
-    /// It is a PushKit token. Such tokens alone get the broadcasts whose `apns-push-type` is `voip`, and get no others.
+    /// It is a PushKit token. Such tokens alone get the broadcasts whose `apns-push-type` is
+    /// `voip`, and get no others.
     pub voip: Option<bool>,
     /// For a browser that subscribed under one of `webpush.old_keys`: that key's public key.
     pub vapid_key: Option<String>,
@@ -66,7 +69,8 @@ pub struct RegistrationInput {
     pub variables: Option<Variables>,
 }
 
-/// The address that a device had before: an object like a registration's, or bare text on the same channel.
+/// The address that a device had before: an object like a registration's, or bare text on the same
+/// channel.
 #[derive(Clone, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum Previous {
@@ -121,7 +125,10 @@ impl RegistrationInput {
             )
         })?;
         if implied.map_or(channel == Channel::WebPush, |implied| implied != channel) {
-            let detail = format!("`{field}` is not an address on the channel {}; correct one of them", channel.name());
+            let detail = format!(
+                "`{field}` is not an address on the channel {}; correct one of them",
+                channel.name()
+            );
             return Err(Invalid::new("channel_mismatch", "channel", detail));
         }
         Locator::new(channel, field, text)
@@ -130,25 +137,44 @@ impl RegistrationInput {
     fn address(&self, locator: &Locator, hosts: &PushHosts) -> Result<Address, Invalid> {
         let Locator { channel, text, .. } = locator.clone();
         let stray = |field: &str, owner: &str| {
-            Err(Invalid::new("channel_mismatch", field, format!("only {owner} has `{field}`; leave it out")))
+            Err(Invalid::new(
+                "channel_mismatch",
+                field,
+                format!("only {owner} has `{field}`; leave it out"),
+            ))
         };
         match (channel, &self.keys) {
-            (Channel::Fcm | Channel::WebPush, _) if self.environment.is_some() => stray("environment", "an APNs token"),
-            (Channel::Fcm | Channel::WebPush, _) if self.bundle_id.is_some() => stray("bundle_id", "an APNs token"),
-            (Channel::Fcm | Channel::WebPush, _) if self.voip == Some(true) => stray("voip", "an APNs token"),
-            (Channel::Fcm | Channel::Apns, _) if self.vapid_key.is_some() => stray("vapid_key", "a browser's endpoint"),
+            (Channel::Fcm | Channel::WebPush, _) if self.environment.is_some() => {
+                stray("environment", "an APNs token")
+            }
+            (Channel::Fcm | Channel::WebPush, _) if self.bundle_id.is_some() => {
+                stray("bundle_id", "an APNs token")
+            }
+            (Channel::Fcm | Channel::WebPush, _) if self.voip == Some(true) => {
+                stray("voip", "an APNs token")
+            }
+            (Channel::Fcm | Channel::Apns, _) if self.vapid_key.is_some() => {
+                stray("vapid_key", "a browser's endpoint")
+            }
             (Channel::Fcm | Channel::Apns, Some(_)) => stray("keys", "a browser's endpoint"),
             (Channel::Fcm, None) if self.fid.is_some() => Ok(Address::Fid(text)),
             (Channel::Fcm, None) => Ok(Address::Token(text)),
             (Channel::Apns, None) => Ok(Address::Apns {
                 token: text,
                 environment: self.environment.unwrap_or_default(),
-                bundle_id: self.bundle_id.as_ref().map(|id| hosts.identities.check_bundle_id(id)).transpose()?,
+                bundle_id: self
+                    .bundle_id
+                    .as_ref()
+                    .map(|id| hosts.identities.check_bundle_id(id))
+                    .transpose()?,
                 voip: self.voip == Some(true),
             }),
             (Channel::WebPush, Some(keys)) => {
                 hosts.check(&text)?;
-                Ok(Address::Browser { endpoint: text, keys: BrowserKeys::new(&keys.p256dh, &keys.auth)? })
+                Ok(Address::Browser {
+                    endpoint: text,
+                    keys: BrowserKeys::new(&keys.p256dh, &keys.auth)?,
+                })
             }
             (Channel::WebPush, None) => Err(Invalid::new(
                 "keys_required",
@@ -171,8 +197,19 @@ impl RegistrationInput {
         let mut warnings = Vec::new();
         // A device cannot help what its system calls these, and is worth reaching without them.
         let mut if_usable = |text: Option<String>, check: fn(&str) -> Result<(), Invalid>| {
-            let Some(Err(Invalid { code, field, detail })) = text.as_deref().map(check) else { return text };
-            warnings.push(Warning { code: code.into(), field, detail: format!("{detail}. It was left out") });
+            let Some(Err(Invalid {
+                code,
+                field,
+                detail,
+            })) = text.as_deref().map(check)
+            else {
+                return text;
+            };
+            warnings.push(Warning {
+                code: code.into(),
+                field,
+                detail: format!("{detail}. It was left out"),
+            });
             None
         };
         let locale = if_usable(self.locale, check_locale);
@@ -184,7 +221,11 @@ impl RegistrationInput {
                 if input.token.is_some() {
                     input.channel.get_or_insert(address.channel());
                 }
-                Some(input.locator().map_err(|invalid| invalid.within("previous"))?)
+                Some(
+                    input
+                        .locator()
+                        .map_err(|invalid| invalid.within("previous"))?,
+                )
             }
         };
         Ok(Registration {
@@ -192,7 +233,10 @@ impl RegistrationInput {
             address,
             environment_given: self.environment.is_some(),
             voip_given: self.voip.is_some(),
-            vapid_key: self.vapid_key.map(|key| hosts.identities.check_vapid_key(&key)).transpose()?,
+            vapid_key: self
+                .vapid_key
+                .map(|key| hosts.identities.check_vapid_key(&key))
+                .transpose()?,
             user: self.user,
             topics: self.topics.map(distinct_topics).transpose()?,
             add_topics: self.add_topics.unwrap_or_default(),
@@ -210,7 +254,9 @@ impl RegistrationInput {
 
 fn check_locale(locale: &str) -> Result<(), Invalid> {
     if !(1..=MAX_LOCALE_BYTES).contains(&locale.len()) {
-        let detail = format!("`locale` must be a language tag such as ko-KR, of 1 to {MAX_LOCALE_BYTES} bytes");
+        let detail = format!(
+            "`locale` must be a language tag such as ko-KR, of 1 to {MAX_LOCALE_BYTES} bytes"
+        );
         return Err(Invalid::new("invalid_locale", "locale", detail));
     }
     Ok(())
@@ -244,8 +290,8 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// The subscription that results from registering over `stored`, which is of this channel. `earlier` is what the
-    /// device had under another address.
+    /// The subscription that results from registering over `stored`, which is of this channel.
+    /// `earlier` is what the device had under another address.
     pub fn apply(
         &self,
         app: &Arc<str>,
@@ -254,7 +300,9 @@ impl Registration {
         earlier: Option<&Profile>,
         now: Time,
     ) -> Result<Subscription, Invalid> {
-        let mut profile = stored.map(|stored| stored.profile.clone()).unwrap_or_default();
+        let mut profile = stored
+            .map(|stored| stored.profile.clone())
+            .unwrap_or_default();
         if let Some(earlier) = earlier {
             profile.inherit(earlier)?;
         }
@@ -266,12 +314,18 @@ impl Registration {
                 revision: stored.revision + 1,
                 ..stored.clone()
             },
-            None => Subscription::new(SubscriptionKey::generate(now), app.clone(), self.address.clone(), now),
+            None => Subscription::new(
+                SubscriptionKey::generate(now),
+                app.clone(),
+                self.address.clone(),
+                now,
+            ),
         };
         subscription.set_profile(profile, now);
         subscription.status = self.status;
         subscription.inactive_since = (self.status != Status::Active).then_some(now);
-        subscription.vapid_key = (self.address.channel() == Channel::WebPush).then(|| vapid_key.to_owned());
+        subscription.vapid_key =
+            (self.address.channel() == Channel::WebPush).then(|| vapid_key.to_owned());
         Ok(subscription)
     }
 
@@ -288,27 +342,51 @@ impl Registration {
         Ok(())
     }
 
-    /// Whether an import must leave the known subscription alone, since the row names a user who is not its own.
+    /// Whether an import must leave the known subscription alone, since the row names a user who is
+    /// not its own.
     pub fn is_stale_for(&self, known: &Subscription) -> bool {
-        self.user.as_ref().is_some_and(|user| !known.profile.takes_imported_user(user))
+        self.user
+            .as_ref()
+            .is_some_and(|user| !known.profile.takes_imported_user(user))
     }
 
     /// Makes `topics` replace only those among `replaceable`, so that the others stay.
     pub fn replace_only(&mut self, replaceable: impl Iterator<Item = Name>) {
-        let Some(topics) = self.topics.take() else { return };
+        let Some(topics) = self.topics.take() else {
+            return;
+        };
         self.add_topics.splice(0..0, topics);
-        self.remove_topics.extend(replaceable.filter(|topic| !self.add_topics.contains(topic)));
+        self.remove_topics
+            .extend(replaceable.filter(|topic| !self.add_topics.contains(topic)));
     }
 
     /// What it does not say of an APNs token stays as it is known.
     fn address_over(&self, known: &Address) -> Address {
         let mut address = self.address.clone();
-        if let Address::Apns { environment, bundle_id, voip, .. } = &mut address
-            && let Address::Apns { environment: known_environment, .. } = known
+        if let Address::Apns {
+            environment,
+            bundle_id,
+            voip,
+            ..
+        } = &mut address
+            && let Address::Apns {
+                environment: known_environment,
+                ..
+            } = known
         {
-            *environment = if self.environment_given { *environment } else { *known_environment };
-            *bundle_id = bundle_id.take().or_else(|| known.bundle_id().map(Box::from));
-            *voip = if self.voip_given { *voip } else { known.is_voip() };
+            *environment = if self.environment_given {
+                *environment
+            } else {
+                *known_environment
+            };
+            *bundle_id = bundle_id
+                .take()
+                .or_else(|| known.bundle_id().map(Box::from));
+            *voip = if self.voip_given {
+                *voip
+            } else {
+                known.is_voip()
+            };
         }
         address
     }
@@ -353,8 +431,14 @@ impl Patch {
     pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
         let locale = self.locale.clone();
         let timezone = self.timezone.clone();
-        locale.iter().flatten().try_for_each(|locale| check_locale(locale))?;
-        timezone.iter().flatten().try_for_each(|name| check_timezone(name))?;
+        locale
+            .iter()
+            .flatten()
+            .try_for_each(|locale| check_locale(locale))?;
+        timezone
+            .iter()
+            .flatten()
+            .try_for_each(|name| check_timezone(name))?;
         match &self.user {
             Some(Some(user)) => {
                 check_user("user", user)?;

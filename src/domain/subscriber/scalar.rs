@@ -11,10 +11,21 @@ use utoipa::ToSchema;
 
 use super::typing::{compare_as_versions, iso_moment};
 
-/// The type of a stored value. `time` is text that is a time or a date, as RFC 3339 or SQL writes it.
-/// A `list` has its items' types beside it.
+/// The type of a stored value. `time` is text that is a time or a date, as RFC 3339 or SQL writes
+/// it. A `list` has its items' types beside it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumString, IntoStaticStr, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -31,7 +42,10 @@ impl AttributeType {
     /// The types that a stored value has.
     pub fn all_in(value: &Value) -> BTreeSet<Self> {
         let list = value.is_array().then_some(Self::List);
-        Scalar::all_in(value).map(Scalar::kind).chain(list).collect()
+        Scalar::all_in(value)
+            .map(Scalar::kind)
+            .chain(list)
+            .collect()
     }
 }
 
@@ -45,8 +59,15 @@ pub enum Scalar<'a> {
 
 /// Exact, also where a whole number has more digits than a fraction keeps.
 fn compare_numbers(a: &Number, b: &Number) -> Ordering {
-    let rough = a.as_f64().partial_cmp(&b.as_f64()).unwrap_or(Ordering::Equal);
-    let whole = |number: &Number| number.as_i128().or(number.as_f64().map(|fraction| fraction as i128));
+    let rough = a
+        .as_f64()
+        .partial_cmp(&b.as_f64())
+        .unwrap_or(Ordering::Equal);
+    let whole = |number: &Number| {
+        number
+            .as_i128()
+            .or(number.as_f64().map(|fraction| fraction as i128))
+    };
     rough.then_with(|| whole(a).cmp(&whole(b)))
 }
 
@@ -62,7 +83,11 @@ impl<'a> Scalar<'a> {
 
     /// A list's items, or else the value itself.
     pub fn all_in(value: &'a Value) -> impl Iterator<Item = Self> {
-        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Self::of)
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+            .iter()
+            .filter_map(Self::of)
     }
 
     pub fn kind(self) -> AttributeType {
@@ -80,16 +105,22 @@ impl<'a> Scalar<'a> {
             (Self::Number(a), Self::Number(b)) => Some(compare_numbers(a, b)),
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(&b)),
             (Self::Time(a), Self::Time(b)) => Some(a.cmp(&b)),
-            (Self::Text(a), Self::Text(b)) => Some(compare_as_versions(a, b).unwrap_or_else(|| a.cmp(b))),
+            (Self::Text(a), Self::Text(b)) => {
+                Some(compare_as_versions(a, b).unwrap_or_else(|| a.cmp(b)))
+            }
             _ => None,
         }
     }
 
-    /// A total order, by which equal values are found. Texts are equal only letter for letter: `01067` is not `1067`.
+    /// A total order, by which equal values are found. Texts are equal only letter for letter:
+    /// `01067` is not `1067`.
     pub fn sort_order(self, other: Self) -> Ordering {
         match (self, other) {
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
-            _ => self.kind().cmp(&other.kind()).then_with(|| self.compare(other).unwrap_or(Ordering::Equal)),
+            _ => self
+                .kind()
+                .cmp(&other.kind())
+                .then_with(|| self.compare(other).unwrap_or(Ordering::Equal)),
         }
     }
 }

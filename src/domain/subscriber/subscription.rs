@@ -17,8 +17,11 @@ const MAX_TOPICS: usize = 1000;
 /// The low bits of a key, under its creation time in milliseconds.
 const SEQUENCE_BITS: u32 = 20;
 
-/// Orders subscriptions by age. The random start in each millisecond keeps nodes apart and hides how many there are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// Orders subscriptions by age. The random start in each millisecond keeps nodes apart and hides
+/// how many there are.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct SubscriptionKey(pub i64);
 
@@ -27,7 +30,11 @@ impl SubscriptionKey {
         static LAST: AtomicI64 = AtomicI64::new(0);
         let fresh = (now.0 << SEQUENCE_BITS) | fastrand::i64(0..1 << (SEQUENCE_BITS - 1));
         let next = |last: i64| fresh.max(last + 1);
-        Self(next(LAST.update(Ordering::Relaxed, Ordering::Relaxed, next)))
+        Self(next(LAST.update(
+            Ordering::Relaxed,
+            Ordering::Relaxed,
+            next,
+        )))
     }
 
     pub fn parse(id: &str) -> Option<Self> {
@@ -46,7 +53,19 @@ impl fmt::Display for SubscriptionKey {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -54,7 +73,8 @@ pub enum Status {
     Active,
     Gone,
     Invalid,
-    /// Its stored record cannot be read whole. It gets nothing until it registers again, and can be deleted.
+    /// Its stored record cannot be read whole. It gets nothing until it registers again, and can be
+    /// deleted.
     Damaged,
 }
 
@@ -74,7 +94,12 @@ pub struct Profile {
 
 impl Profile {
     /// Removing comes last.
-    pub fn change_topics(&mut self, all: Option<Vec<Name>>, add: &[Name], remove: &[Name]) -> Result<(), Invalid> {
+    pub fn change_topics(
+        &mut self,
+        all: Option<Vec<Name>>,
+        add: &[Name],
+        remove: &[Name],
+    ) -> Result<(), Invalid> {
         let mut topics = all.unwrap_or_else(|| self.topics.clone());
         let removed = HashSet::<_>::from_iter(remove);
         topics.extend_from_slice(add);
@@ -99,7 +124,10 @@ pub(super) fn distinct_topics(mut topics: Vec<Name>) -> Result<Vec<Name>, Invali
     let mut seen = HashSet::new();
     topics.retain(|topic| seen.insert(topic.clone()));
     if topics.len() > MAX_TOPICS {
-        let detail = format!("that makes {} topics; a subscription holds at most {MAX_TOPICS}", topics.len());
+        let detail = format!(
+            "that makes {} topics; a subscription holds at most {MAX_TOPICS}",
+            topics.len()
+        );
         return Err(Invalid::new("too_many_topics", "topics", detail));
     }
     topics.shrink_to_fit();
@@ -114,7 +142,8 @@ pub struct Subscription {
     pub profile: Profile,
     pub status: Status,
     pub inactive_since: Option<Time>,
-    /// Grows with every registration, so a provider's "gone" can be matched to the one that it is about.
+    /// Grows with every registration, so a provider's "gone" can be matched to the one that it is
+    /// about.
     pub registered_at: Time,
     /// Since when it has had its present user, or none.
     pub user_since: Time,

@@ -9,7 +9,8 @@ use super::mutes::Mutes;
 use super::subscription::{Profile, Status, Subscription};
 use crate::domain::{Channel, Name, Time, Warning};
 
-/// It has one of `token`, `fid` and `endpoint`, except in the reply to a PATCH by a key without `subscribers`.
+/// It has one of `token`, `fid` and `endpoint`, except in the reply to a PATCH by a key without
+/// `subscribers`.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subscription)]
 pub struct SubscriptionView {
@@ -54,7 +55,12 @@ pub struct SubscriptionView {
 
 impl SubscriptionView {
     pub fn without_address(self) -> Self {
-        Self { token: None, fid: None, endpoint: None, ..self }
+        Self {
+            token: None,
+            fid: None,
+            endpoint: None,
+            ..self
+        }
     }
 
     pub fn with_warnings(self, warnings: Vec<Warning>) -> Self {
@@ -63,17 +69,42 @@ impl SubscriptionView {
 }
 
 impl From<Subscription> for SubscriptionView {
-    fn from(Subscription { key, address, profile, status, inactive_since, registered_at, .. }: Subscription) -> Self {
+    fn from(
+        Subscription {
+            key,
+            address,
+            profile,
+            status,
+            inactive_since,
+            registered_at,
+            ..
+        }: Subscription,
+    ) -> Self {
         let channel = address.channel();
-        let Profile { user, topics, locale, timezone, attributes, muted, .. } = profile;
+        let Profile {
+            user,
+            topics,
+            locale,
+            timezone,
+            attributes,
+            muted,
+            ..
+        } = profile;
         let bundle_id = address.bundle_id().map(str::to_owned);
         let voip = address.is_voip();
         let (token, fid, endpoint, environment) = match address {
             // A damaged address is empty.
-            Address::Token(token) => (Some(token).filter(|token| !token.is_empty()), None, None, None),
+            Address::Token(token) => (
+                Some(token).filter(|token| !token.is_empty()),
+                None,
+                None,
+                None,
+            ),
             Address::Fid(fid) => (None, Some(fid), None, None),
             Address::Browser { endpoint, .. } => (None, None, Some(endpoint), None),
-            Address::Apns { token, environment, .. } => (Some(token), None, None, Some(environment)),
+            Address::Apns {
+                token, environment, ..
+            } => (Some(token), None, None, Some(environment)),
         };
         let id = key.to_string();
         let created_at = key.created_at().rfc3339();

@@ -30,10 +30,24 @@ pub struct UserDamage {
 
 impl User {
     /// Makes one of a stored record. A part is `None` if it cannot be read.
-    pub fn from_stored(name: Name, attributes: Option<Attributes>, muted: Option<Mutes>, revision: i64) -> Self {
+    pub fn from_stored(
+        name: Name,
+        attributes: Option<Attributes>,
+        muted: Option<Mutes>,
+        revision: i64,
+    ) -> Self {
         let attributes = attributes.filter(Attributes::is_whole);
-        let damage = UserDamage { attributes: attributes.is_none(), muted: muted.is_none() };
-        Self { name, attributes: attributes.unwrap_or_default(), muted: muted.unwrap_or_default(), damage, revision }
+        let damage = UserDamage {
+            attributes: attributes.is_none(),
+            muted: muted.is_none(),
+        };
+        Self {
+            name,
+            attributes: attributes.unwrap_or_default(),
+            muted: muted.unwrap_or_default(),
+            damage,
+            revision,
+        }
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -41,7 +55,8 @@ impl User {
     }
 }
 
-/// Four bytes of the hash of a user's name. That tells whether the same user is back, and is too little to name them.
+/// Four bytes of the hash of a user's name. That tells whether the same user is back, and is too
+/// little to name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct UserMark(pub i32);
@@ -49,7 +64,9 @@ pub struct UserMark(pub i32);
 impl UserMark {
     pub fn of(Name(user): &Name) -> Self {
         let hash = digest::digest(&digest::SHA256, user.as_bytes());
-        Self(i32::from_be_bytes(std::array::from_fn(|index| hash.as_ref()[index])))
+        Self(i32::from_be_bytes(std::array::from_fn(|index| {
+            hash.as_ref()[index]
+        })))
     }
 }
 

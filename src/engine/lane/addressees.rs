@@ -1,12 +1,13 @@
-//! Reads recipients and checks them, shortly before every attempt. So a message never follows a device to its next
-//! user, nor reaches someone who has stopped matching, has muted its category or is asleep.
+//! Reads recipients and checks them, shortly before every attempt. So a message never follows a
+//! device to its next user, nor reaches someone who has stopped matching, has muted its category or
+//! is asleep.
 
 use std::collections::HashMap;
 
 use crate::directory::Personal;
 use crate::domain::{
-    Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes, Person, Reason,
-    Receipt, Recipient, RecipientState, Status, Subscription, Time, Unsent,
+    Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes,
+    Person, Reason, Receipt, Recipient, RecipientState, Status, Subscription, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places};
@@ -36,15 +37,30 @@ pub async fn read(
     category: Option<&Category>,
     addresses: Addresses,
 ) -> Result<Checked> {
-    let checks = Checks { node, broadcast, category };
+    let checks = Checks {
+        node,
+        broadcast,
+        category,
+    };
     match addresses {
         Addresses::Inline(recipients) => checks.inline(recipients).await,
-        Addresses::Found(found) => checks.registered(destination, found.into_iter().map(Some).collect()).await,
+        Addresses::Found(found) => {
+            checks
+                .registered(destination, found.into_iter().map(Some).collect())
+                .await
+        }
         Addresses::Stored(keys) => {
             let stored = node.store.subscriptions(keys.clone()).await?;
             let mut stored = Vec::from_iter(stored.into_iter().map(|one| (one.key, Some(one))));
-            let take = |key| stored.binary_search_by_key(key, |(key, _)| *key).ok().and_then(|at| stored[at].1.take());
-            checks.registered(destination, keys.iter().map(take).collect()).await
+            let take = |key| {
+                stored
+                    .binary_search_by_key(key, |(key, _)| *key)
+                    .ok()
+                    .and_then(|at| stored[at].1.take())
+            };
+            checks
+                .registered(destination, keys.iter().map(take).collect())
+                .await
         }
     }
 }
@@ -60,7 +76,8 @@ impl Checks<'_> {
         self.category.is_some_and(|category| category.cap.is_some())
     }
 
-    /// Those of the recipients whose address is registered, each with what its user has. Only a category needs them.
+    /// Those of the recipients whose address is registered, each with what its user has. Only a
+    /// category needs them.
     async fn registrations_of(
         &self,
         recipients: &[Recipient],
@@ -70,33 +87,59 @@ impl Checks<'_> {
         }
         let store = &*self.node.store;
         let app = &self.broadcast.app;
-        let hashes = recipients.iter().map(|recipient| recipient.address.hash(app)).collect();
+        let hashes = recipients
+            .iter()
+            .map(|recipient| recipient.address.hash(app))
+            .collect();
         let registered = store.subscriptions_by_hash(hashes).await?;
         let users = Personal::of_page(store, app, &registered).await?;
-        Ok(registered.into_iter().zip(users).map(|known| (known.0.address.mark(), known)).collect())
+        Ok(registered
+            .into_iter()
+            .zip(users)
+            .map(|known| (known.0.address.mark(), known))
+            .collect())
     }
 
     async fn inline(&self, recipients: Vec<Recipient>) -> Result<Checked> {
         let registrations = self.registrations_of(&recipients).await?;
         let schedule = &self.broadcast.spec.schedule;
         let now = self.node.store.now();
-        let check = |Recipient { address, locale, timezone, variables, vapid_key, .. }| {
+        let check = |Recipient {
+                         address,
+                         locale,
+                         timezone,
+                         variables,
+                         vapid_key,
+                         ..
+                     }| {
             let mut person = None;
             if let Some(category) = self.category {
                 let registered = registrations.get(&address.mark());
-                if registered.is_some_and(|(device, user)| device.status == Status::Damaged || user.is_damaged) {
+                if registered.is_some_and(|(device, user)| {
+                    device.status == Status::Damaged || user.is_damaged
+                }) {
                     return Err(RecipientState::Failed(Reason::Damaged).into());
                 }
                 let none = Mutes::new();
-                let mutes = registered.map_or([&none; 2], |(device, user)| [&device.profile.muted, &user.muted]);
-                let timezone = timezone
-                    .or_else(|| registered.and_then(|(device, user)| device.profile.timezone_with(&user.attributes)));
+                let mutes = registered.map_or([&none; 2], |(device, user)| {
+                    [&device.profile.muted, &user.muted]
+                });
+                let timezone = timezone.or_else(|| {
+                    registered
+                        .and_then(|(device, user)| device.profile.timezone_with(&user.attributes))
+                });
                 category.check_recipient(mutes, timezone.as_deref(), schedule, now)?;
-                let behind =
-                    || registered.map_or_else(|| Person::unregistered(&address), |(device, _)| Person::behind(device));
+                let behind = || {
+                    registered.map_or_else(
+                        || Person::unregistered(&address),
+                        |(device, _)| Person::behind(device),
+                    )
+                };
                 person = self.has_cap().then(behind);
             }
-            let variant = self.broadcast.variant_for(|| Person::unregistered(&address));
+            let variant = self
+                .broadcast
+                .variant_for(|| Person::unregistered(&address));
             Ok(Addressee {
                 address,
                 vapid_key,
@@ -111,9 +154,19 @@ impl Checks<'_> {
         Ok(recipients.into_iter().map(check).collect())
     }
 
-    async fn registered(&self, destination: &Destination, found: Vec<Option<Subscription>>) -> Result<Checked> {
-        let Self { node, broadcast, category } = self;
-        let mut personal = Personal::read(&*node.store, broadcast, &found).await?.into_iter();
+    async fn registered(
+        &self,
+        destination: &Destination,
+        found: Vec<Option<Subscription>>,
+    ) -> Result<Checked> {
+        let Self {
+            node,
+            broadcast,
+            category,
+        } = self;
+        let mut personal = Personal::read(&*node.store, broadcast, &found)
+            .await?
+            .into_iter();
         let hosts = node.hosts_of(&broadcast.app);
         let schedule = &broadcast.spec.schedule;
         let now = node.store.now();
@@ -123,9 +176,12 @@ impl Checks<'_> {
             if personal.is_damaged {
                 return Err(RecipientState::Failed(Reason::Damaged).into());
             }
-            let found = broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
+            let found =
+                broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
             if let Some(category) = category {
-                let timezone = category.quiet_hours.and_then(|_| found.profile.timezone_with(&personal.attributes));
+                let timezone = category
+                    .quiet_hours
+                    .and_then(|_| found.profile.timezone_with(&personal.attributes));
                 category.check_recipient(
                     [&found.profile.muted, &personal.muted],
                     timezone.as_deref(),
@@ -133,7 +189,11 @@ impl Checks<'_> {
                     now,
                 )?;
             }
-            let locale = if has_translations { found.profile.locale_with(&personal.attributes) } else { None };
+            let locale = if has_translations {
+                found.profile.locale_with(&personal.attributes)
+            } else {
+                None
+            };
             Ok(Addressee {
                 person: self.has_cap().then(|| Person::behind(&found)),
                 variant: broadcast.variant_for(|| Person::behind(&found)),
@@ -157,14 +217,22 @@ pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places
     let broadcast = batch.broadcast;
     let batch = BatchMark::of(&batch);
     for (addressee, place) in addressees.iter_mut().zip(indices) {
-        if let Ok(Addressee { variant, receipt, .. }) = addressee {
-            *receipt = Some(Receipt { broadcast, batch, place: place as u16, variant: variant.unwrap_or(0) });
+        if let Ok(Addressee {
+            variant, receipt, ..
+        }) = addressee
+        {
+            *receipt = Some(Receipt {
+                broadcast,
+                batch,
+                place: place as u16,
+                variant: variant.unwrap_or(0),
+            });
         }
     }
 }
 
-/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends those who are over
-/// it.
+/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends
+/// those who are over it.
 pub async fn keep_to_cap<T>(
     node: &Node,
     broadcast: &Broadcast,
@@ -172,25 +240,50 @@ pub async fn keep_to_cap<T>(
     people: Vec<Option<Person>>,
     recipients: &mut [Result<T, Unsent>],
 ) -> Result<()> {
-    let Some(Category { name, cap: Some(cap), .. }) = category else { return Ok(()) };
-    let to_call = people.into_iter().zip(recipients).filter(|(_, recipient)| recipient.is_ok());
-    let to_call: Vec<_> = to_call.filter_map(|(person, recipient)| Some((person?, recipient))).collect();
+    let Some(Category {
+        name,
+        cap: Some(cap),
+        ..
+    }) = category
+    else {
+        return Ok(());
+    };
+    let to_call = people
+        .into_iter()
+        .zip(recipients)
+        .filter(|(_, recipient)| recipient.is_ok());
+    let to_call: Vec<_> = to_call
+        .filter_map(|(person, recipient)| Some((person?, recipient)))
+        .collect();
     if to_call.is_empty() {
         return Ok(());
     }
     let people = to_call.iter().map(|(person, _)| person.clone()).collect();
     let app = broadcast.app.clone();
-    // A whole family counts once, so a cap that a wrong text used up does not keep its correction out.
+    // A whole family counts once, so a cap that a wrong text used up does not keep its correction
+    // out.
     let broadcast = broadcast.founder();
-    let capped =
-        node.store.claim_caps(CapClaim { app, category: name.clone(), cap: cap.clone(), broadcast, people }).await?;
-    for (_, recipient) in to_call.into_iter().filter(|(person, _)| capped.contains(person)) {
+    let capped = node
+        .store
+        .claim_caps(CapClaim {
+            app,
+            category: name.clone(),
+            cap: cap.clone(),
+            broadcast,
+            people,
+        })
+        .await?;
+    for (_, recipient) in to_call
+        .into_iter()
+        .filter(|(person, _)| capped.contains(person))
+    {
         *recipient = Err(Unsent::cancelled(Reason::Capped));
     }
     Ok(())
 }
 
-/// For a batch that was just leased. If the category cannot be read, its recipients wait as they were told to.
+/// For a batch that was just leased. If the category cannot be read, its recipients wait as they
+/// were told to.
 pub async fn follow_quiet_hours(node: &Node, batch: &mut Batch, active: &ActiveBroadcast) {
     if batch.ledger.quiet_hours.is_some()
         && let Ok(current) = node.quiet_hours_of(&active.broadcast).await

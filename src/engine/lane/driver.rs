@@ -42,7 +42,13 @@ struct Driver<'a> {
 /// Returns when the lane has drained.
 pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
     let driver = Driver {
-        machine: LaneMachine::new(lane.id.clone(), lane.limits.clone(), lane.throttle.clone(), Instant::now()).into(),
+        machine: LaneMachine::new(
+            lane.id.clone(),
+            lane.limits.clone(),
+            lane.throttle.clone(),
+            Instant::now(),
+        )
+        .into(),
         requests: Requests::new(&node, &lane.id, &lane.sender.provider),
         node: &node,
         lane: &lane,
@@ -72,7 +78,8 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
             if machine.is_drained() && chores.is_empty() && inbox.is_empty() {
                 return;
             }
-            lane.takes_immediate.store(machine.takes_immediate(node.now()), Relaxed);
+            lane.takes_immediate
+                .store(machine.takes_immediate(node.now()), Relaxed);
             lane.is_in_outage.store(machine.is_in_outage(), Relaxed);
             (machine.next_tick(), machine.has_more_calls())
         };
@@ -94,7 +101,10 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
 
 /// `first`, and whatever else has finished meanwhile, so that one `advance` serves them all.
 fn with_the_ready<F: Future>(first: F::Output, rest: &mut FuturesUnordered<F>) -> Vec<F::Output> {
-    [first].into_iter().chain(std::iter::from_fn(|| rest.next().now_or_never().flatten())).collect()
+    [first]
+        .into_iter()
+        .chain(std::iter::from_fn(|| rest.next().now_or_never().flatten()))
+        .collect()
 }
 
 impl Driver<'_> {
@@ -107,14 +117,18 @@ impl Driver<'_> {
     fn take(&self, message: Message) {
         match message {
             Message::Event(event) => self.hand_in([event]),
-            Message::Read(reply) => drop(reply.send(self.machine.borrow_mut().reading(self.node.now()))),
+            Message::Read(reply) => {
+                drop(reply.send(self.machine.borrow_mut().reading(self.node.now())))
+            }
         }
     }
 
     fn hand_in(&self, events: impl IntoIterator<Item = LaneEvent>) {
         let mut machine = self.machine.borrow_mut();
         let now = self.node.now();
-        events.into_iter().for_each(|event| machine.handle(event, now));
+        events
+            .into_iter()
+            .for_each(|event| machine.handle(event, now));
     }
 
     /// The timeout starts only once the call has its token and its stream.
@@ -124,7 +138,11 @@ impl Driver<'_> {
             Ok(prepared) => {
                 let now = self.node.now();
                 if !self.machine.borrow_mut().may_send(&call, now) {
-                    return Event::Answered { call, answer: None, took: now.instant - began };
+                    return Event::Answered {
+                        call,
+                        answer: None,
+                        took: now.instant - began,
+                    };
                 }
                 began = now.instant;
                 self.lane.metrics.inflight.inc();
@@ -138,7 +156,11 @@ impl Driver<'_> {
         if !answer.words.text.is_empty() {
             answer.words.text = address.redact(&answer.words.text);
         }
-        Event::Answered { call, answer: Some(answer), took: began.elapsed() }
+        Event::Answered {
+            call,
+            answer: Some(answer),
+            took: began.elapsed(),
+        }
     }
 
     fn tell_webhooks(&self, report: &Report) -> Option<Chore<'_>> {
@@ -150,9 +172,14 @@ impl Driver<'_> {
         }
         let node = self.node;
         let app = &self.lane.id.app;
-        let notice = self.lane.notice(&*node.store, &self.machine.borrow_mut().reading(node.now()))?;
+        let notice = self
+            .lane
+            .notice(&*node.store, &self.machine.borrow_mut().reading(node.now()))?;
         Some(Box::pin(async move {
-            let add = || node.store.add_notice(app, EventType::DestinationChanged, notice.clone());
+            let add = || {
+                node.store
+                    .add_notice(app, EventType::DestinationChanged, notice.clone())
+            };
             while add().await.is_err() && !node.draining.is_cancelled() {
                 sleep(AFTER_FAILURE).await;
             }
@@ -165,29 +192,63 @@ impl Driver<'_> {
         let lane = &self.lane.id;
         let store = &self.node.store;
         Some(match command {
-            Command::Lease { queue, wanted, limit } => Box::pin(async move {
-                let leased = store.lease(wanted, store.now() + node.lease, limit).await.unwrap_or_default();
+            Command::Lease {
+                queue,
+                wanted,
+                limit,
+            } => Box::pin(async move {
+                let leased = store
+                    .lease(wanted, store.now() + node.lease, limit)
+                    .await
+                    .unwrap_or_default();
                 let mut batches = node.with_broadcasts(leased).await.unwrap_or_default();
-                join_all(batches.iter_mut().map(|(batch, active)| follow_quiet_hours(node, batch, active))).await;
+                join_all(
+                    batches
+                        .iter_mut()
+                        .map(|(batch, active)| follow_quiet_hours(node, batch, active)),
+                )
+                .await;
                 Some(Event::Leased { queue, batches })
             }),
-            Command::Load { hold, broadcast, addresses, places } => Box::pin(async move {
-                Some(Event::Loaded { hold, requests: self.requests.load(&broadcast, addresses, places).await })
+            Command::Load {
+                hold,
+                broadcast,
+                addresses,
+                places,
+            } => Box::pin(async move {
+                Some(Event::Loaded {
+                    hold,
+                    requests: self.requests.load(&broadcast, addresses, places).await,
+                })
             }),
-            Command::Record { hold, checkpoint } => Box::pin(store.record(checkpoint).map(move |result| {
-                let written =
-                    result.map_or(Written::Failed, |stored| if stored { Written::Stored } else { Written::Refused });
-                Some(Event::Recorded { hold, written })
-            })),
-            Command::Returned { broadcast, tally, quiet_hours } => Box::pin(async move {
+            Command::Record { hold, checkpoint } => {
+                Box::pin(store.record(checkpoint).map(move |result| {
+                    let written = result.map_or(Written::Failed, |stored| {
+                        if stored {
+                            Written::Stored
+                        } else {
+                            Written::Refused
+                        }
+                    });
+                    Some(Event::Recorded { hold, written })
+                }))
+            }
+            Command::Returned {
+                broadcast,
+                tally,
+                quiet_hours,
+            } => Box::pin(async move {
                 if tally.is_none() {
                     let id = broadcast.broadcast.id;
                     tracing::warn!(parent: broadcast.span(), %lane, broadcast = %id, "a batch was taken over");
                     self.lane.metrics.leases_lost.inc();
                 }
                 node.active.keep_pace(&broadcast, Instant::now());
-                ending::after_batch(node, &broadcast, lane.destination.channel(), tally.as_ref()).await.ok();
-                node.wake_unless_quiet(&broadcast.broadcast, quiet_hours).await;
+                ending::after_batch(node, &broadcast, lane.destination.channel(), tally.as_ref())
+                    .await
+                    .ok();
+                node.wake_unless_quiet(&broadcast.broadcast, quiet_hours)
+                    .await;
                 None
             }),
             Command::GiveUp(overdue) if !self.is_giving_up.replace(true) => Box::pin(async move {
@@ -195,20 +256,29 @@ impl Driver<'_> {
                 self.is_giving_up.set(false);
                 None
             }),
-            // Every call in flight may bring the same news, and one write at a time tells the latest.
-            Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => Box::pin(async move {
-                while let Some(until) = self.unshared_pause.get() {
-                    let is_shared =
-                        store.change_destination(lane, DestinationChange::PauseUntil(until), None).await.is_ok();
-                    if !is_shared && store.now() < until && !node.draining.is_cancelled() {
-                        sleep(AFTER_FAILURE).await;
-                        continue;
+            // Every call in flight may bring the same news, and one write at a time tells the
+            // latest.
+            Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => {
+                Box::pin(async move {
+                    while let Some(until) = self.unshared_pause.get() {
+                        let is_shared = store
+                            .change_destination(lane, DestinationChange::PauseUntil(until), None)
+                            .await
+                            .is_ok();
+                        if !is_shared && store.now() < until && !node.draining.is_cancelled() {
+                            sleep(AFTER_FAILURE).await;
+                            continue;
+                        }
+                        self.unshared_pause
+                            .update(|latest| latest.filter(|latest| *latest > until));
                     }
-                    self.unshared_pause.update(|latest| latest.filter(|latest| *latest > until));
-                }
-                None
-            }),
-            Command::GiveUp(_) | Command::SharePause(_) | Command::Call { .. } | Command::Report(_) => return None,
+                    None
+                })
+            }
+            Command::GiveUp(_)
+            | Command::SharePause(_)
+            | Command::Call { .. }
+            | Command::Report(_) => return None,
         })
     }
 }

@@ -71,12 +71,26 @@ pub struct DestinationState {
 }
 
 impl Lane {
-    pub fn new(app: &str, route: Route, settings: &Settings, network: &Network, metrics: &Metrics) -> (Self, Inbox) {
-        let id = LaneId { app: app.into(), destination: route.destination };
+    pub fn new(
+        app: &str,
+        route: Route,
+        settings: &Settings,
+        network: &Network,
+        metrics: &Metrics,
+    ) -> (Self, Inbox) {
+        let id = LaneId {
+            app: app.into(),
+            destination: route.destination,
+        };
         let (messages, inbox) = mpsc::unbounded_channel();
         let connections = metrics.connections(&id);
         let lane = Self {
-            sender: Sender::new(route.provider, network, settings.send.timeout, connections.clone()),
+            sender: Sender::new(
+                route.provider,
+                network,
+                settings.send.timeout,
+                connections.clone(),
+            ),
             throttle: Throttle::new(route.ramp, 0, Instant::now()).into(),
             limits: Limits {
                 concurrency: settings.send.concurrency,
@@ -119,15 +133,22 @@ impl Lane {
 
     /// `None` if no webhook listens.
     pub(in crate::engine) fn notice(&self, store: &dyn Store, reading: &Reading) -> Option<Notice> {
-        store.listeners().hear(&self.id.app, EventType::DestinationChanged).then(|| Notice {
-            at: store.now(),
-            source: uuid::Uuid::now_v7().to_string(),
-            item: Some(to_json(&self.state_at(reading))),
-        })
+        store
+            .listeners()
+            .hear(&self.id.app, EventType::DestinationChanged)
+            .then(|| Notice {
+                at: store.now(),
+                source: uuid::Uuid::now_v7().to_string(),
+                item: Some(to_json(&self.state_at(reading))),
+            })
     }
 
     /// The notice of a hold or a release that is about to be stored.
-    pub(in crate::engine) async fn notice_of_hold(&self, store: &dyn Store, held: bool) -> Option<Notice> {
+    pub(in crate::engine) async fn notice_of_hold(
+        &self,
+        store: &dyn Store,
+        held: bool,
+    ) -> Option<Notice> {
         let reading = self.reading().await?;
         self.notice(store, &Reading { held, ..reading })
     }
@@ -152,13 +173,19 @@ impl Lane {
 
     /// Gauges are set when they are scraped, which keeps them off the path of a call.
     pub async fn update_gauges(&self) {
-        let (Some(state), metrics) = (self.state().await, &self.metrics) else { return };
+        let (Some(state), metrics) = (self.state().await, &self.metrics) else {
+            return;
+        };
         let limited = (state.rate > 0.0).then(|| self.throttle.reading(state.rate, Instant::now()));
         let (rate, rate_permits) = limited.unwrap_or_default();
         metrics.show_breaker(state.state);
         metrics.held.set(state.held.into());
-        metrics.credentials_refused.set(state.credentials_refused.into());
-        metrics.permits_available.set(state.permits_available as i64);
+        metrics
+            .credentials_refused
+            .set(state.credentials_refused.into());
+        metrics
+            .permits_available
+            .set(state.permits_available as i64);
         metrics.window_bytes.set(state.window_bytes as i64);
         metrics.rate_limit.set(rate);
         metrics.rate_permits_available.set(rate_permits);

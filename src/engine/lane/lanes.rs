@@ -30,7 +30,11 @@ impl Lanes {
     }
 
     pub fn note_holds(&self, records: &[DestinationRecord]) {
-        *self.held.lock() = records.iter().filter(|record| record.held).map(|record| record.lane.clone()).collect();
+        *self.held.lock() = records
+            .iter()
+            .filter(|record| record.held)
+            .map(|record| record.lane.clone())
+            .collect();
     }
 
     pub fn is_held(&self, id: &LaneId) -> bool {
@@ -46,23 +50,38 @@ impl Lanes {
     }
 
     pub fn of<'a>(&'a self, app: &'a Arc<str>) -> impl Iterator<Item = &'a Arc<Lane>> {
-        let first = LaneId { app: app.clone(), destination: Destination::named("") };
-        self.own.range(first..).map(|(_, lane)| lane).take_while(move |lane| lane.id.app == *app)
+        let first = LaneId {
+            app: app.clone(),
+            destination: Destination::named(""),
+        };
+        self.own
+            .range(first..)
+            .map(|(_, lane)| lane)
+            .take_while(move |lane| lane.id.app == *app)
     }
 
     /// Whether this node has the app's credentials for the channel.
     pub fn serve(&self, app: &Arc<str>, channel: Channel) -> bool {
-        self.of(app).any(|lane| lane.id.destination.channel() == channel)
+        self.of(app)
+            .any(|lane| lane.id.destination.channel() == channel)
     }
 
-    /// Until when another node has said that it serves the lane. The store remembers a node for an hour.
-    pub async fn served_elsewhere_until(&self, store: &dyn Store, id: &LaneId) -> Result<Option<Time>> {
+    /// Until when another node has said that it serves the lane. The store remembers a node for an
+    /// hour.
+    pub async fn served_elsewhere_until(
+        &self,
+        store: &dyn Store,
+        id: &LaneId,
+    ) -> Result<Option<Time>> {
         let known = self.served_elsewhere.lock().get(id).copied();
-        if let Some((until, _)) = known.filter(|(_, asked_at)| asked_at.elapsed() < ASK_AGAIN_AFTER) {
+        if let Some((until, _)) = known.filter(|(_, asked_at)| asked_at.elapsed() < ASK_AGAIN_AFTER)
+        {
             return Ok(until);
         }
         let until = store.served_until(id).await?;
-        self.served_elsewhere.lock().insert(id.clone(), (until, Instant::now()));
+        self.served_elsewhere
+            .lock()
+            .insert(id.clone(), (until, Instant::now()));
         Ok(until)
     }
 }

@@ -1,5 +1,6 @@
-//! One app's destination: the driver that performs its machine's commands, and the handle by which others reach that.
-//! Lanes share nothing but the store, which is why a hung push service holds up no other.
+//! One app's destination: the driver that performs its machine's commands, and the handle by which
+//! others reach that. Lanes share nothing but the store, which is why a hung push service holds up
+//! no other.
 
 mod addressees;
 mod driver;

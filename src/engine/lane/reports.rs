@@ -8,7 +8,12 @@ use crate::engine::node::Node;
 pub fn publish(report: Report, lane: &Lane, node: &Node) {
     let metrics = &lane.metrics;
     match report {
-        Report::Attempt { status, verdict, took, is_retry } => {
+        Report::Attempt {
+            status,
+            verdict,
+            took,
+            is_retry,
+        } => {
             metrics.attempts.inc();
             metrics.call_duration.observe(took.as_secs_f64());
             metrics.retries.inc_by(is_retry.into());

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::addressees::{self, Addressee, keep_to_cap};
 use crate::channel::{Content, Personaliser, Provider, Rendered, Request, descriptor};
 use crate::domain::{
-    Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState, Spec, Templates, Time,
-    Unsent,
+    Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState,
+    Spec, Templates, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places, Prepared, REQUEST_LIFE};
@@ -17,14 +17,16 @@ use crate::engine::node::Node;
 
 /// A rendering holds times, so it is made again at this age.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
-/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, and a piece of templates
-/// costs a draft, so no piece is smaller than these.
+/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, and a
+/// piece of templates costs a draft, so no piece is smaller than these.
 const FEWEST_TO_ENCRYPT: usize = 32;
 const FEWEST_TO_RENDER: usize = 256;
-/// Compiled templates take far more memory than their texts. A slow broadcast loads few recipients at a time, so if it
-/// has more than this many translations for each of them, only theirs are compiled, and none is kept.
+/// Compiled templates take far more memory than their texts. A slow broadcast loads few recipients
+/// at a time, so if it has more than this many translations for each of them, only theirs are
+/// compiled, and none is kept.
 const TRANSLATIONS_FOR_EACH_RECIPIENT: usize = 8;
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct Outgoing {
     pub request: Request,
@@ -47,9 +49,18 @@ pub struct Requests<'a> {
 
 impl<'a> Requests<'a> {
     pub fn new(node: &'a Node, lane: &'a LaneId, provider: &'a Arc<dyn Provider>) -> Self {
-        let builder =
-            Builder { provider: provider.clone(), app: lane.app.clone(), receipt_key: node.receipt_key.clone() };
-        Self { node, lane, builder: builder.into(), renderings: RefCell::default(), rendered_since: Cell::default() }
+        let builder = Builder {
+            provider: provider.clone(),
+            app: lane.app.clone(),
+            receipt_key: node.receipt_key.clone(),
+        };
+        Self {
+            node,
+            lane,
+            builder: builder.into(),
+            renderings: RefCell::default(),
+            rendered_since: Cell::default(),
+        }
     }
 
     /// `None` if the store could not be read.
@@ -63,31 +74,45 @@ impl<'a> Requests<'a> {
         let destination = &self.lane.destination;
         let node = self.node;
         let category = self.node.category_of(broadcast).await.ok()?;
-        let mut addressees = addressees::read(node, destination, broadcast, category.as_ref(), addresses).await.ok()?;
+        let mut addressees =
+            addressees::read(node, destination, broadcast, category.as_ref(), addresses)
+                .await
+                .ok()?;
         if broadcast.spec.track {
             addressees::give_receipts(&mut addressees, places);
         }
-        let people =
-            addressees.iter_mut().filter(|_| category.is_some()).map(|one| one.as_mut().ok()?.person.take()).collect();
+        let people = addressees
+            .iter_mut()
+            .filter(|_| category.is_some())
+            .map(|one| one.as_mut().ok()?.person.take())
+            .collect();
         let now = node.store.now();
         let builder = self.builder.clone();
         if broadcast.spec.message.template {
             let active = active.clone();
             let channel = destination.channel();
             let mut built = self
-                .on_other_threads(addressees, move |piece| builder.build_personal(&active, channel, now, piece))
+                .on_other_threads(addressees, move |piece| {
+                    builder.build_personal(&active, channel, now, piece)
+                })
                 .await?;
             // Afterwards, so that a template which fails uses up nobody's cap.
-            keep_to_cap(node, broadcast, category.as_ref(), people, &mut built).await.ok()?;
+            keep_to_cap(node, broadcast, category.as_ref(), people, &mut built)
+                .await
+                .ok()?;
             return Some(built);
         }
-        keep_to_cap(node, broadcast, category.as_ref(), people, &mut addressees).await.ok()?;
+        keep_to_cap(node, broadcast, category.as_ref(), people, &mut addressees)
+            .await
+            .ok()?;
 
         let addressed = self.with_messages(broadcast, addressees, now);
         let build_all = move |piece: Vec<OrEnding<(_, Arc<_>)>>| {
             piece
                 .into_iter()
-                .map(|one| one.and_then(|(addressee, rendered)| builder.build(addressee, &rendered)))
+                .map(|one| {
+                    one.and_then(|(addressee, rendered)| builder.build(addressee, &rendered))
+                })
                 .collect()
         };
         match addressed.len() > 1 && self.builder.provider.encrypts() {
@@ -108,20 +133,46 @@ impl<'a> Requests<'a> {
             kept.clear();
             self.rendered_since.set(now);
         }
-        // A send to a few people is seldom loaded twice, and thousands of them come in a rendering's life.
-        let renderings = if broadcast.spec.kind() == Kind::Personal { &mut for_this_load } else { &mut *kept };
+        // A send to a few people is seldom loaded twice, and thousands of them come in a
+        // rendering's life.
+        let renderings = if broadcast.spec.kind() == Kind::Personal {
+            &mut for_this_load
+        } else {
+            &mut *kept
+        };
         let render = |(_, variant, locale): &(_, _, Option<String>)| {
             let message = broadcast.spec.message_of(*variant);
-            let translation = locale.as_deref().and_then(|locale| message.locale_for(locale));
-            let content = Content::new(broadcast, message, translation, now, RENDERING_LIFE + REQUEST_LIFE);
-            (descriptor(self.lane.destination.channel()).draft)(&content).ok().map(|draft| Arc::new(draft.render()))
+            let translation = locale
+                .as_deref()
+                .and_then(|locale| message.locale_for(locale));
+            let content = Content::new(
+                broadcast,
+                message,
+                translation,
+                now,
+                RENDERING_LIFE + REQUEST_LIFE,
+            );
+            (descriptor(self.lane.destination.channel()).draft)(&content)
+                .ok()
+                .map(|draft| Arc::new(draft.render()))
         };
         let with_message = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
-            let is_translated = !broadcast.spec.message_of(addressee.variant).locales.is_empty();
-            let key = (broadcast.id, addressee.variant, addressee.locale.take().filter(|_| is_translated));
+            let is_translated = !broadcast
+                .spec
+                .message_of(addressee.variant)
+                .locales
+                .is_empty();
+            let key = (
+                broadcast.id,
+                addressee.variant,
+                addressee.locale.take().filter(|_| is_translated),
+            );
             let rendered = renderings.entry(key).or_insert_with_key(render).clone();
-            Ok((addressee, rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?))
+            Ok((
+                addressee,
+                rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?,
+            ))
         };
         addressees.into_iter().map(with_message).collect()
     }
@@ -131,26 +182,42 @@ impl<'a> Requests<'a> {
         mut rest: Vec<T>,
         build_all: impl Fn(Vec<T>) -> Vec<Built> + Clone + Send + 'static,
     ) -> Option<Vec<Built>> {
-        let fewest = if self.builder.provider.encrypts() { FEWEST_TO_ENCRYPT } else { FEWEST_TO_RENDER };
+        let fewest = if self.builder.provider.encrypts() {
+            FEWEST_TO_ENCRYPT
+        } else {
+            FEWEST_TO_RENDER
+        };
         let size = rest.len().div_ceil(*CORES).max(fewest);
         let pieces = std::iter::from_fn(|| {
             let build_all = build_all.clone();
             let piece: Vec<_> = rest.drain(..rest.len().min(size)).collect();
             (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
         });
-        Some(futures::future::try_join_all(pieces).await.ok()?.into_iter().flatten().collect())
+        Some(
+            futures::future::try_join_all(pieces)
+                .await
+                .ok()?
+                .into_iter()
+                .flatten()
+                .collect(),
+        )
     }
 }
 
 fn translation_count(spec: &Spec) -> usize {
-    spec.every_variant().map(|variant| spec.message_of(variant).locales.len()).sum()
+    spec.every_variant()
+        .map(|variant| spec.message_of(variant).locales.len())
+        .sum()
 }
 
 /// Compiles, for each variant, only the texts that these recipients get.
 fn compile_for(spec: &Spec, addressees: &[OrEnding<Addressee>]) -> Result<Vec<Templates>, String> {
     let compile = |variant: Option<u8>| {
         let message = spec.message_of(variant);
-        let recipients = addressees.iter().flatten().filter(|addressee| addressee.variant == variant);
+        let recipients = addressees
+            .iter()
+            .flatten()
+            .filter(|addressee| addressee.variant == variant);
         let locales = recipients.map(|addressee| message.locale_for(addressee.locale.as_deref()?));
         Templates::compile_for(message, &spec.declared, locales).map_err(|invalid| invalid.detail)
     };
@@ -174,25 +241,38 @@ impl Builder {
     ) -> Vec<Built> {
         let broadcast = &active.broadcast;
         let spec = &active.broadcast.spec;
-        let content =
-            |variant| Content::new(broadcast, spec.message_of(variant), None, now, RENDERING_LIFE + REQUEST_LIFE);
-        let for_this_load;
-        let templates = if addressees.len() < translation_count(spec) / TRANSLATIONS_FOR_EACH_RECIPIENT {
-            for_this_load = compile_for(spec, &addressees);
-            &for_this_load
-        } else {
-            active.templates()
+        let content = |variant| {
+            Content::new(
+                broadcast,
+                spec.message_of(variant),
+                None,
+                now,
+                RENDERING_LIFE + REQUEST_LIFE,
+            )
         };
+        let for_this_load;
+        let templates =
+            if addressees.len() < translation_count(spec) / TRANSLATIONS_FOR_EACH_RECIPIENT {
+                for_this_load = compile_for(spec, &addressees);
+                &for_this_load
+            } else {
+                active.templates()
+            };
         let mut personalisers = templates.as_ref().map(|all| {
             let each = spec.every_variant().zip(all);
-            Vec::from_iter(each.map(|(variant, templates)| Personaliser::new(content(variant), templates, channel)))
+            Vec::from_iter(each.map(|(variant, templates)| {
+                Personaliser::new(content(variant), templates, channel)
+            }))
         });
         let build = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
-            let personalisers = personalisers.as_mut().map_err(|cause| Unsent::TemplateFailed(cause.clone()))?;
+            let personalisers = personalisers
+                .as_mut()
+                .map_err(|cause| Unsent::TemplateFailed(cause.clone()))?;
             let personaliser = &mut personalisers[usize::from(addressee.variant.unwrap_or(0))];
-            let rendered =
-                personaliser.render(addressee.locale.take(), &addressee.values).map_err(Unsent::TemplateFailed)?;
+            let rendered = personaliser
+                .render(addressee.locale.take(), &addressee.values)
+                .map_err(Unsent::TemplateFailed)?;
             self.build(addressee, &rendered)
         };
         addressees.into_iter().map(build).collect()
@@ -200,12 +280,29 @@ impl Builder {
 
     fn build(
         &self,
-        Addressee { address, vapid_key, registered_at, variant, receipt, .. }: Addressee,
+        Addressee {
+            address,
+            vapid_key,
+            registered_at,
+            variant,
+            receipt,
+            ..
+        }: Addressee,
         rendered: &Rendered,
     ) -> Built {
-        let own = receipt.map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
-        let request = self.provider.request(own.as_ref().unwrap_or(rendered), &address, vapid_key.as_deref());
+        let own = receipt
+            .map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
+        let request = self.provider.request(
+            own.as_ref().unwrap_or(rendered),
+            &address,
+            vapid_key.as_deref(),
+        );
         let request = request.ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
-        Ok(Prepared { bytes: request.body_bytes(), registered_at, variant, request: Outgoing { request, address } })
+        Ok(Prepared {
+            bytes: request.body_bytes(),
+            registered_at,
+            variant,
+            request: Outgoing { request, address },
+        })
     }
 }

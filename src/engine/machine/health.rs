@@ -1,4 +1,5 @@
-//! Whether a destination may be called: its breaker, its retry budget, a provider's pause and an operator's hold.
+//! Whether a destination may be called: its breaker, its retry budget, a provider's pause and an
+//! operator's hold.
 
 use std::time::Duration;
 
@@ -8,13 +9,16 @@ use super::ruling::Ruling;
 use crate::channel::{Answer, Verdict};
 use crate::domain::{Control, LaneId, Reason, RecipientState, Time};
 use crate::engine::clock::Now;
-use crate::flow::{Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, ThrottledShare, Ticket};
+use crate::flow::{
+    Breaker, BreakerPolicy, BreakerState, Health, RetryBudget, ThrottledShare, Ticket,
+};
 use crate::store::DestinationRecord;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
 const REPORT_REFUSAL_EVERY: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// After so many recipients of another project and not one success, it is the credentials that are the wrong ones.
+/// After so many recipients of another project and not one success, it is the credentials that are
+/// the wrong ones.
 const MOST_DISOWNED: u32 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +49,12 @@ pub struct Overdue {
 }
 
 impl Overdue {
-    pub fn ending(&self, control: Control, since: Time, last_failure: Option<Reason>) -> Option<RecipientState> {
+    pub fn ending(
+        &self,
+        control: Control,
+        since: Time,
+        last_failure: Option<Reason>,
+    ) -> Option<RecipientState> {
         let is_overdue = !control.paused && since.max(control.resumed_at) <= self.cutoff;
         is_overdue.then_some(RecipientState::Failed(last_failure.unwrap_or(self.reason)))
     }
@@ -71,7 +80,13 @@ impl DestinationHealth {
         Self {
             breaker: Breaker::new(policy, now),
             budget: RetryBudget::new(budget, now),
-            record: DestinationRecord { lane, rate: None, held: false, released_at: Time(0), paused_until: Time(0) },
+            record: DestinationRecord {
+                lane,
+                rate: None,
+                held: false,
+                released_at: Time(0),
+                paused_until: Time(0),
+            },
             record_read_at: None,
             outage: None,
             throttled: ThrottledShare::default(),
@@ -82,13 +97,22 @@ impl DestinationHealth {
     }
 
     /// A read that began before the last one is ignored.
-    pub fn learn(&mut self, stored: DestinationRecord, read_at: Instant, now: Time) -> Option<Change> {
+    pub fn learn(
+        &mut self,
+        stored: DestinationRecord,
+        read_at: Instant,
+        now: Time,
+    ) -> Option<Change> {
         if Some(read_at) < self.record_read_at {
             return None;
         }
         let known_pause = self.record.paused_until;
-        let change = (stored.paused_until > known_pause.max(now)).then(|| self.pause_until(stored.paused_until, now));
-        self.record = DestinationRecord { paused_until: self.record.paused_until, ..stored };
+        let change = (stored.paused_until > known_pause.max(now))
+            .then(|| self.pause_until(stored.paused_until, now));
+        self.record = DestinationRecord {
+            paused_until: self.record.paused_until,
+            ..stored
+        };
         self.record_read_at = Some(read_at);
         change
     }
@@ -97,7 +121,10 @@ impl DestinationHealth {
         let is_new = now >= self.record.paused_until;
         self.record.paused_until = self.record.paused_until.max(until);
         self.begin_outage(Reason::Throttled, now);
-        Change::Paused { until: self.record.paused_until, is_new }
+        Change::Paused {
+            until: self.record.paused_until,
+            is_new,
+        }
     }
 
     fn begin_outage(&mut self, reason: Reason, now: Time) {
@@ -106,19 +133,29 @@ impl DestinationHealth {
 
     /// `None` while the destination is held, since that stops the clocks for giving up.
     pub fn outage(&self) -> Option<(Time, Reason)> {
-        self.outage.filter(|_| !self.record.held).map(|(since, reason)| (since.max(self.record.released_at), reason))
+        self.outage
+            .filter(|_| !self.record.held)
+            .map(|(since, reason)| (since.max(self.record.released_at), reason))
     }
 
     /// `None` unless the outage has lasted since `cutoff` without a break.
     pub fn overdue(&self, cutoff: Time) -> Option<Overdue> {
-        self.outage().filter(|(began, _)| *began <= cutoff).map(|(_, reason)| Overdue { cutoff, reason })
+        self.outage()
+            .filter(|(began, _)| *began <= cutoff)
+            .map(|(_, reason)| Overdue { cutoff, reason })
     }
 
     /// The breaker's state, whether the destination is held, and the end of a pause.
     pub fn state(&mut self, now: Now) -> (BreakerState, bool, Option<Time>) {
-        let DestinationRecord { held, paused_until, .. } = self.record;
+        let DestinationRecord {
+            held, paused_until, ..
+        } = self.record;
         let breaker = self.breaker.state(now.instant);
-        (breaker, held, (paused_until > now.time).then_some(paused_until))
+        (
+            breaker,
+            held,
+            (paused_until > now.time).then_some(paused_until),
+        )
     }
 
     fn is_stopped(&self, now: Time) -> bool {
@@ -151,7 +188,8 @@ impl DestinationHealth {
 
     /// For a call that was not made after all.
     pub fn hand_back(&mut self, ticket: Ticket, now: Instant) {
-        self.breaker.record(ticket, Health::Untold, Duration::ZERO, now);
+        self.breaker
+            .record(ticket, Health::Untold, Duration::ZERO, now);
     }
 
     pub fn note_answer(
@@ -162,7 +200,11 @@ impl DestinationHealth {
         took: Duration,
         now: Now,
     ) -> Option<Change> {
-        let health = if self.blames_credentials(answer.verdict) { Health::Unwell } else { ruling.health };
+        let health = if self.blames_credentials(answer.verdict) {
+            Health::Unwell
+        } else {
+            ruling.health
+        };
         if ruling.refuses_credentials || health == Health::Well {
             self.refuses_credentials = ruling.refuses_credentials;
         }
@@ -171,18 +213,29 @@ impl DestinationHealth {
         let after = self.breaker.state(now.instant);
 
         let is_throttled = answer.verdict == Verdict::Throttled;
-        let is_widespread = !(is_throttled && ruling.was_throttled) && self.throttled.note(is_throttled);
+        let is_widespread =
+            !(is_throttled && ruling.was_throttled) && self.throttled.note(is_throttled);
         if answer.verdict == Verdict::QuotaExhausted || is_widespread {
-            let pause = answer.retry_after.unwrap_or(USUAL_PAUSE).clamp(Duration::from_secs(1), LONGEST_PAUSE);
+            let pause = answer
+                .retry_after
+                .unwrap_or(USUAL_PAUSE)
+                .clamp(Duration::from_secs(1), LONGEST_PAUSE);
             return Some(self.pause_until(now.time + pause, now.time));
         }
-        if after == BreakerState::Closed && health == Health::Well && now.time >= self.record.paused_until {
+        if after == BreakerState::Closed
+            && health == Health::Well
+            && now.time >= self.record.paused_until
+        {
             self.outage = None;
         }
         match after {
             _ if after == before => None,
             BreakerState::Open => {
-                let reason = if self.refuses_credentials { Reason::Credentials } else { Reason::Unavailable };
+                let reason = if self.refuses_credentials {
+                    Reason::Credentials
+                } else {
+                    Reason::Unavailable
+                };
                 self.begin_outage(reason, now.time);
                 Some(Change::BreakerOpened)
             }
@@ -193,7 +246,9 @@ impl DestinationHealth {
 
     /// For a refusal of the credentials. True if it is time to say so in the log.
     pub fn should_report_refusal(&mut self, now: Instant) -> bool {
-        let is_due = self.refusal_reported_at.is_none_or(|at| now >= at + REPORT_REFUSAL_EVERY);
+        let is_due = self
+            .refusal_reported_at
+            .is_none_or(|at| now >= at + REPORT_REFUSAL_EVERY);
         if is_due {
             self.refusal_reported_at = Some(now);
         }

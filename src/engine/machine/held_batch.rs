@@ -1,4 +1,5 @@
-//! A leased batch in memory. Each pending recipient is in one place: waiting, being loaded, loaded, or in a call.
+//! A leased batch in memory. Each pending recipient is in one place: waiting, being loaded, loaded,
+//! or in a call.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -11,7 +12,8 @@ use super::ruling::{Allowance, Rules, Ruling};
 use super::waiting::Waiting;
 use crate::channel::Answer;
 use crate::domain::{
-    Batch, Delivery, ProviderMessage, QuietHours, Reason, RecipientState, Subscription, SubscriptionKey, Time, Unsent,
+    Batch, Delivery, ProviderMessage, QuietHours, Reason, RecipientState, Subscription,
+    SubscriptionKey, Time, Unsent,
 };
 use crate::engine::clock::Now;
 use crate::flow::{Health, Ticket};
@@ -26,7 +28,8 @@ pub struct Loaded<R> {
     pub index: usize,
     pub prepared: Prepared<R>,
     pub loaded_at: Instant,
-    /// An at-most-once call waits for the checkpoint with this serial, which says that it may have been made.
+    /// An at-most-once call waits for the checkpoint with this serial, which says that it may have
+    /// been made.
     needs_serial: i64,
 }
 
@@ -43,7 +46,8 @@ pub struct HeldBatch<R> {
     loaded: VecDeque<Loaded<R>>,
     /// At-most-once recipients that are loaded or in a call. Checkpoints store them as `Calling`.
     intents: BTreeSet<usize>,
-    /// Since when it has had the permit for its next call. It keeps that while it loads, or a slow lane would starve.
+    /// Since when it has had the permit for its next call. It keeps that while it loads, or a slow
+    /// lane would starve.
     pub permit: Option<Instant>,
     pub in_flight: usize,
     pub load_has_failed: bool,
@@ -61,7 +65,12 @@ impl<R> HeldBatch<R> {
         let recorder = Recorder::new(batch.ledger.tally(), leased_at);
         batch.ledger.forget_calls(now);
         let mut waiting = Waiting::default();
-        batch.ledger.entries.iter().enumerate().for_each(|(index, entry)| waiting.add(index, entry, now));
+        batch
+            .ledger
+            .entries
+            .iter()
+            .enumerate()
+            .for_each(|(index, entry)| waiting.add(index, entry, now));
         Self {
             number,
             allowances: vec![Allowance::default(); batch.members.len()],
@@ -100,7 +109,11 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn has_due_retry(&self) -> bool {
-        self.has_unloaded_retry() || self.loaded.front().is_some_and(|next| self.is_retry(next.index))
+        self.has_unloaded_retry()
+            || self
+                .loaded
+                .front()
+                .is_some_and(|next| self.is_retry(next.index))
     }
 
     pub fn is_retry(&self, index: usize) -> bool {
@@ -121,29 +134,54 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn loaded_or_loading(&self) -> usize {
-        self.loaded.len() + self.loading.as_ref().map_or(0, |(_, indices)| indices.len())
+        self.loaded.len()
+            + self
+                .loading
+                .as_ref()
+                .map_or(0, |(_, indices)| indices.len())
     }
 
     /// Takes in the passing of time.
     pub fn refresh(&mut self, now: Now) {
         self.waiting.promote(&self.batch.ledger.entries, now.time);
-        if self.permit.is_none() && self.loaded.iter().any(|loaded| now.instant >= loaded.loaded_at + RELOAD_AFTER) {
+        if self.permit.is_none()
+            && self
+                .loaded
+                .iter()
+                .any(|loaded| now.instant >= loaded.loaded_at + RELOAD_AFTER)
+        {
             self.unload(now);
         }
     }
 
     /// Up to `most` of the due; only retries, if `untried_too` is false.
-    pub fn begin_load(&mut self, most: usize, untried_too: bool, now: Instant) -> Option<Addresses> {
-        let indices = if untried_too { self.waiting.take_due(most) } else { self.waiting.take_retries(most) };
+    pub fn begin_load(
+        &mut self,
+        most: usize,
+        untried_too: bool,
+        now: Instant,
+    ) -> Option<Addresses> {
+        let indices = if untried_too {
+            self.waiting.take_due(most)
+        } else {
+            self.waiting.take_retries(most)
+        };
         self.load(indices, now)
     }
 
-    /// Someone untried if there is one, and at random, so that addresses which always hang do not keep being picked.
-    /// Before them comes one whose access token was refused: only its second answer tells the breaker anything.
+    /// Someone untried if there is one, and at random, so that addresses which always hang do not
+    /// keep being picked. Before them comes one whose access token was refused: only its second
+    /// answer tells the breaker anything.
     pub fn begin_loading_probe(&mut self, now: Instant) -> Option<Addresses> {
         let allowances = &self.allowances;
         let entries = &self.batch.ledger.entries;
-        let rank = |index: usize| (!allowances[index].renewed_token, entries[index].attempts, fastrand::u32(..));
+        let rank = |index: usize| {
+            (
+                !allowances[index].renewed_token,
+                entries[index].attempts,
+                fastrand::u32(..),
+            )
+        };
         let probe = self.waiting.take_best(rank)?;
         self.load(vec![probe], now)
     }
@@ -152,22 +190,33 @@ impl<R> HeldBatch<R> {
         if indices.is_empty() {
             return None;
         }
-        let fresh = self.found.take().filter(|(found_at, _)| now < *found_at + RELOAD_AFTER);
+        let fresh = self
+            .found
+            .take()
+            .filter(|(found_at, _)| now < *found_at + RELOAD_AFTER);
         let (since, addresses) = match (&self.batch.inline, fresh) {
-            (Some(recipients), _) => {
-                (now, Addresses::Inline(indices.iter().map(|at| recipients[*at].clone()).collect()))
-            }
-            (None, Some((found_at, found))) => {
-                (found_at, Addresses::Found(indices.iter().map(|at| found[*at].clone()).collect()))
-            }
-            (None, None) => (now, Addresses::Stored(indices.iter().map(|at| self.key_of(*at)).collect())),
+            (Some(recipients), _) => (
+                now,
+                Addresses::Inline(indices.iter().map(|at| recipients[*at].clone()).collect()),
+            ),
+            (None, Some((found_at, found))) => (
+                found_at,
+                Addresses::Found(indices.iter().map(|at| found[*at].clone()).collect()),
+            ),
+            (None, None) => (
+                now,
+                Addresses::Stored(indices.iter().map(|at| self.key_of(*at)).collect()),
+            ),
         };
         self.loading = Some((since, indices));
         Some(addresses)
     }
 
     pub fn places_loading(&self) -> Option<Places> {
-        Some(Places { batch: self.batch.id.clone(), indices: self.loading.as_ref()?.1.clone() })
+        Some(Places {
+            batch: self.batch.id.clone(),
+            indices: self.loading.as_ref()?.1.clone(),
+        })
     }
 
     fn key_of(&self, index: usize) -> SubscriptionKey {
@@ -175,10 +224,14 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn finish_load(&mut self, requests: Option<Vec<Result<Prepared<R>, Unsent>>>, now: Now) {
-        let Some((loaded_at, indices)) = self.loading.take() else { return };
+        let Some((loaded_at, indices)) = self.loading.take() else {
+            return;
+        };
         let Some(requests) = requests else {
             self.load_has_failed = true;
-            return indices.into_iter().for_each(|index| self.put_back(index, now));
+            return indices
+                .into_iter()
+                .for_each(|index| self.put_back(index, now));
         };
         for (index, request) in indices.into_iter().zip(requests) {
             let prepared = match request {
@@ -189,13 +242,22 @@ impl<R> HeldBatch<R> {
                 }
             };
             self.batch.ledger.entries[index].variant = prepared.variant;
-            let mut loaded = Loaded { index, prepared, loaded_at, needs_serial: 0 };
+            let mut loaded = Loaded {
+                index,
+                prepared,
+                loaded_at,
+                needs_serial: 0,
+            };
             if self.delivery == Delivery::AtMostOnce {
                 self.intents.insert(index);
                 self.recorder.note_urgent_change(now.instant);
                 loaded.needs_serial = self.recorder.serial + 1;
             }
-            if self.is_retry(index) { self.loaded.push_front(loaded) } else { self.loaded.push_back(loaded) }
+            if self.is_retry(index) {
+                self.loaded.push_front(loaded)
+            } else {
+                self.loaded.push_back(loaded)
+            }
         }
     }
 
@@ -203,11 +265,15 @@ impl<R> HeldBatch<R> {
         match unsent {
             Unsent::Ends(state) => self.set_state(index, state, now),
             Unsent::TemplateFailed(text) => {
-                self.batch.ledger.quote(index, &ProviderMessage { status: None, text });
+                self.batch
+                    .ledger
+                    .quote(index, &ProviderMessage { status: None, text });
                 self.set_state(index, RecipientState::Failed(Reason::Template), now);
             }
             Unsent::Quiet { hours, until } => {
-                self.batch.ledger.put_off_for_quiet(index, hours, until, now.time);
+                self.batch
+                    .ledger
+                    .put_off_for_quiet(index, hours, until, now.time);
                 self.recorder.note_change(now.instant);
                 self.put_back(index, now);
             }
@@ -216,14 +282,42 @@ impl<R> HeldBatch<R> {
 
     /// The recipient that could be called at once.
     pub fn next(&self) -> Option<&Loaded<R>> {
-        self.loaded.front().filter(|next| next.needs_serial <= self.recorder.stored_serial)
+        self.loaded
+            .front()
+            .filter(|next| next.needs_serial <= self.recorder.stored_serial)
     }
 
-    pub fn begin_call(&mut self, hold: Hold, ticket: Ticket, permitted_at: Instant) -> Option<(Call, R)> {
-        let Loaded { index, prepared: Prepared { request, bytes, registered_at, .. }, loaded_at, .. } =
-            self.loaded.pop_front()?;
+    pub fn begin_call(
+        &mut self,
+        hold: Hold,
+        ticket: Ticket,
+        permitted_at: Instant,
+    ) -> Option<(Call, R)> {
+        let Loaded {
+            index,
+            prepared:
+                Prepared {
+                    request,
+                    bytes,
+                    registered_at,
+                    ..
+                },
+            loaded_at,
+            ..
+        } = self.loaded.pop_front()?;
         self.in_flight += 1;
-        Some((Call { hold, index, ticket, bytes, registered_at, loaded_at, permitted_at }, request))
+        Some((
+            Call {
+                hold,
+                index,
+                ticket,
+                bytes,
+                registered_at,
+                loaded_at,
+                permitted_at,
+            },
+            request,
+        ))
     }
 
     pub fn unload(&mut self, now: Now) {
@@ -236,7 +330,8 @@ impl<R> HeldBatch<R> {
         if self.intents.remove(&index) {
             self.recorder.note_change(now.instant);
         }
-        self.waiting.add(index, &self.batch.ledger.entries[index], now.time);
+        self.waiting
+            .add(index, &self.batch.ledger.entries[index], now.time);
     }
 
     fn set_state(&mut self, index: usize, state: RecipientState, now: Now) {
@@ -251,8 +346,18 @@ impl<R> HeldBatch<R> {
     }
 
     /// Also says whether the call was not the recipient's first.
-    pub fn take_answer(&mut self, call: &Call, answer: &Answer, rules: &Rules, now: Now) -> (Ruling, bool) {
-        let Call { index, registered_at, .. } = *call;
+    pub fn take_answer(
+        &mut self,
+        call: &Call,
+        answer: &Answer,
+        rules: &Rules,
+        now: Now,
+    ) -> (Ruling, bool) {
+        let Call {
+            index,
+            registered_at,
+            ..
+        } = *call;
         let entry = &mut self.batch.ledger.entries[index];
         let was_tried = entry.attempts > 0;
         let mut ruling = rules.apply(answer, entry, &mut self.allowances[index], registered_at);
@@ -261,10 +366,20 @@ impl<R> HeldBatch<R> {
             self.recorder.note_change(now.instant);
         }
         if let Some((status, registered_at)) = ruling.deactivate.zip(registered_at) {
-            self.recorder.note_dead(Deactivation { key: self.key_of(index), registered_at, status });
+            self.recorder.note_dead(Deactivation {
+                key: self.key_of(index),
+                registered_at,
+                status,
+            });
         }
         // Unless others beside it were answered, nothing says that the recipient is what hangs.
-        if ruling.health == Health::SilentAgain && self.batch.ledger.entries.iter().all(|entry| entry.status.is_none())
+        if ruling.health == Health::SilentAgain
+            && self
+                .batch
+                .ledger
+                .entries
+                .iter()
+                .all(|entry| entry.status.is_none())
         {
             ruling.health = Health::Silent;
         }
@@ -272,10 +387,19 @@ impl<R> HeldBatch<R> {
         (ruling, was_tried)
     }
 
-    /// Ends each who waits, due or not, for whom `ending`, given its `since` and last failure, has one.
-    pub fn end_waiting(&mut self, now: Now, ending: impl Fn(Time, Option<Reason>) -> Option<RecipientState>) {
+    /// Ends each who waits, due or not, for whom `ending`, given its `since` and last failure, has
+    /// one.
+    pub fn end_waiting(
+        &mut self,
+        now: Now,
+        ending: impl Fn(Time, Option<Reason>) -> Option<RecipientState>,
+    ) {
         for index in self.waiting.take_all() {
-            if let RecipientState::Waiting { since, last_failure, .. } = self.batch.ledger.entries[index].state
+            if let RecipientState::Waiting {
+                since,
+                last_failure,
+                ..
+            } = self.batch.ledger.entries[index].state
                 && let Some(ending) = ending(since, last_failure)
             {
                 self.set_state(index, ending, now);
@@ -284,18 +408,34 @@ impl<R> HeldBatch<R> {
         }
     }
 
-    /// Puts off every due retry, or gives it up if its time has run out. Returns how many there were.
+    /// Puts off every due retry, or gives it up if its time has run out. Returns how many there
+    /// were.
     pub fn defer_retries(&mut self, rules: &Rules, now: Now) -> usize {
         self.unload(now);
         let retries = self.waiting.take_retries(usize::MAX);
         let due = now.time + DEFERRAL.mul_f64(0.5 + fastrand::f64());
         for &index in &retries {
-            if let RecipientState::Waiting { since, last_failure: Some(reason), .. } =
-                self.batch.ledger.entries[index].state
+            if let RecipientState::Waiting {
+                since,
+                last_failure: Some(reason),
+                ..
+            } = self.batch.ledger.entries[index].state
             {
-                let later = RecipientState::Waiting { due, since, last_failure: Some(reason) };
+                let later = RecipientState::Waiting {
+                    due,
+                    since,
+                    last_failure: Some(reason),
+                };
                 let has_time = !rules.time_left(since).is_zero();
-                self.set_state(index, if has_time { later } else { RecipientState::Failed(reason) }, now);
+                self.set_state(
+                    index,
+                    if has_time {
+                        later
+                    } else {
+                        RecipientState::Failed(reason)
+                    },
+                    now,
+                );
             }
             self.put_back(index, now);
         }
@@ -303,7 +443,12 @@ impl<R> HeldBatch<R> {
     }
 
     /// The checkpoint to write now, if one is due. `put_off` applies if it is the last.
-    pub fn checkpoint(&mut self, lease: Duration, put_off: Option<Postponement>, now: Now) -> Option<Checkpoint> {
+    pub fn checkpoint(
+        &mut self,
+        lease: Duration,
+        put_off: Option<Postponement>,
+        now: Now,
+    ) -> Option<Checkpoint> {
         if !self.recorder.is_due(lease, now.instant) {
             return None;
         }
@@ -313,7 +458,9 @@ impl<R> HeldBatch<R> {
             Checkpoint::holding(&self.batch, now.time + lease)
         } else {
             let mut marked = self.batch.clone();
-            self.intents.iter().for_each(|index| marked.ledger.entries[*index].state = RecipientState::Calling);
+            self.intents
+                .iter()
+                .for_each(|index| marked.ledger.entries[*index].state = RecipientState::Calling);
             Checkpoint::holding(&marked, now.time + lease)
         };
         Some(self.recorder.begin(checkpoint, now.instant))

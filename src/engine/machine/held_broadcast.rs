@@ -1,4 +1,5 @@
-//! The batches that a lane holds of one broadcast. They share one turn, so more batches do not mean more calls.
+//! The batches that a lane holds of one broadcast. They share one turn, so more batches do not mean
+//! more calls.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,14 +60,25 @@ impl<R> HeldBroadcast<R> {
     /// The batch that gets the broadcast's next permit: one with a due retry before any other.
     pub fn next_batch(&self, lease: Duration, now: Instant) -> Option<usize> {
         let could_call = |batch: &HeldBatch<R>| {
-            batch.permit.is_none() && batch.has_work() && !batch.load_has_failed && batch.may_call(lease, now)
+            batch.permit.is_none()
+                && batch.has_work()
+                && !batch.load_has_failed
+                && batch.may_call(lease, now)
         };
-        let with_retry = self.batches.iter().position(|batch| batch.has_due_retry() && could_call(batch));
-        with_retry.or_else(|| self.batches.iter().position(could_call)).filter(|_| !self.gives_way)
+        let with_retry = self
+            .batches
+            .iter()
+            .position(|batch| batch.has_due_retry() && could_call(batch));
+        with_retry
+            .or_else(|| self.batches.iter().position(could_call))
+            .filter(|_| !self.gives_way)
     }
 
     pub fn batches_with_unloaded(&self) -> usize {
-        self.batches.iter().filter(|batch| batch.has_unloaded()).count()
+        self.batches
+            .iter()
+            .filter(|batch| batch.has_unloaded())
+            .count()
     }
 
     pub fn takes_a_place(&self) -> bool {
@@ -78,10 +90,19 @@ impl<R> HeldBroadcast<R> {
         !self.gives_way && !self.waits_for_pace && self.batches_with_unloaded() == 0
     }
 
-    /// Loads for a permit that has no request, for due retries, and ahead of need while the calls go fast.
-    pub fn begin_load(&mut self, number: u64, access: Access, spare: usize, now: Instant) -> Option<Addresses> {
+    /// Loads for a permit that has no request, for due retries, and ahead of need while the calls
+    /// go fast.
+    pub fn begin_load(
+        &mut self,
+        number: u64,
+        access: Access,
+        spare: usize,
+        now: Instant,
+    ) -> Option<Addresses> {
         let low = self.load_size / 2;
-        let batch = self.batch(number).filter(|batch| batch.has_unloaded() && !batch.is_loading())?;
+        let batch = self
+            .batch(number)
+            .filter(|batch| batch.has_unloaded() && !batch.is_loading())?;
         let loaded = batch.loaded_or_loading();
         let is_needed = batch.permit.is_some() && loaded == 0;
         let has_retry = batch.has_unloaded_retry();
@@ -91,7 +112,9 @@ impl<R> HeldBroadcast<R> {
                 let most = self.next_load_size(now).min(spare.max(1));
                 self.batch(number)?.begin_load(most, true, now)
             }
-            Access::Full if has_retry && loaded < LARGEST_LOAD => batch.begin_load(FIRST_LOAD.min(spare), false, now),
+            Access::Full if has_retry && loaded < LARGEST_LOAD => {
+                batch.begin_load(FIRST_LOAD.min(spare), false, now)
+            }
             _ => None,
         }
     }
@@ -103,21 +126,37 @@ impl<R> HeldBroadcast<R> {
             Some(_) => self.load_size.div_ceil(2),
             None => self.load_size,
         };
-        let in_half_a_second = self.active.control().rate.map_or(usize::MAX, |rate| (rate / 2.0).ceil() as usize);
+        let in_half_a_second = self
+            .active
+            .control()
+            .rate
+            .map_or(usize::MAX, |rate| (rate / 2.0).ceil() as usize);
         self.load_size = self.load_size.min(in_half_a_second);
         self.load_size
     }
 
-    /// Until when its batches should wait in the store, if they should. `is_crowded`: too many paced ones are held.
+    /// Until when its batches should wait in the store, if they should. `is_crowded`: too many
+    /// paced ones are held.
     pub fn put_off(&self, control: Control, is_crowded: bool, now: Now) -> Option<Postponement> {
         let pace = || -> Option<Time> {
-            let rate = control.rate.filter(|rate| is_crowded || 1.0 / rate > LONGEST_HELD_PACE)?;
-            let is_idle = self.waits_for_pace && self.batches.iter().all(|batch| batch.permit.is_none());
-            let wait = self.active.pace.wait(rate, now.instant).filter(|_| is_idle)?;
+            let rate = control
+                .rate
+                .filter(|rate| is_crowded || 1.0 / rate > LONGEST_HELD_PACE)?;
+            let is_idle =
+                self.waits_for_pace && self.batches.iter().all(|batch| batch.permit.is_none());
+            let wait = self
+                .active
+                .pace
+                .wait(rate, now.instant)
+                .filter(|_| is_idle)?;
             Some(now.time + wait.min(LONGEST_PACE_IN_STORE))
         };
         let until = || pace().or(self.gives_way.then_some(now.time));
-        Postponement::if_paused(control, now.time)
-            .or_else(|| Some(Postponement { until: until()?, control: Some(control) }))
+        Postponement::if_paused(control, now.time).or_else(|| {
+            Some(Postponement {
+                until: until()?,
+                control: Some(control),
+            })
+        })
     }
 }

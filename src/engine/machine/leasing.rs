@@ -1,4 +1,5 @@
-//! What a lane asks the store for. It leases while it has room to start calls, never waiting for a batch's slowest one.
+//! What a lane asks the store for. It leases while it has room to start calls, never waiting for a
+//! batch's slowest one.
 
 use tokio::time::Instant;
 
@@ -34,7 +35,9 @@ impl Leasing {
     }
 
     pub fn look_everywhere(&mut self) {
-        self.0.iter_mut().for_each(|search| search.is_worthwhile = true);
+        self.0
+            .iter_mut()
+            .for_each(|search| search.is_worthwhile = true);
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -42,7 +45,9 @@ impl Leasing {
     }
 
     pub fn has_more_to_ask(&self) -> bool {
-        self.0.iter().any(|search| search.is_worthwhile && search.under_way.is_none())
+        self.0
+            .iter()
+            .any(|search| search.is_worthwhile && search.under_way.is_none())
     }
 
     /// While the breaker lets only `probes` through, there are no more places than those.
@@ -55,11 +60,16 @@ impl Leasing {
         commands: &mut Vec<Command<R>>,
     ) {
         let most_places = probes.unwrap_or(usize::MAX);
-        let of_class = |class| held.clone().filter(move |broadcast| broadcast.class == class);
+        let of_class = |class| {
+            held.clone()
+                .filter(move |broadcast| broadcast.class == class)
+        };
         let room = |class, places: usize| {
-            places
-                .min(most_places)
-                .saturating_sub(of_class(class).filter(|broadcast| broadcast.takes_a_place()).count())
+            places.min(most_places).saturating_sub(
+                of_class(class)
+                    .filter(|broadcast| broadcast.takes_a_place())
+                    .count(),
+            )
         };
         let large = |is_meant: fn(&HeldBroadcast<R>) -> bool| {
             of_class(Class::Large)
@@ -76,14 +86,29 @@ impl Leasing {
             let (wanted, limit) = match queue {
                 Queue::Small => match room(Class::Small, SMALL_PLACES) {
                     room if room < SMALL_AT_ONCE.min(most_places) => continue,
-                    room => (Wanted::Due { lane, small: true, except: Vec::new() }, room),
+                    room => (
+                        Wanted::Due {
+                            lane,
+                            small: true,
+                            except: Vec::new(),
+                        },
+                        room,
+                    ),
                 },
                 Queue::Large if room(Class::Large, LARGE_PLACES) == 0 => continue,
                 // One at a time, since the next few would all be the same broadcast's.
-                Queue::Large => (Wanted::Due { lane, small: false, except: large(|held| !held.wants_a_batch()) }, 1),
+                Queue::Large => (
+                    Wanted::Due {
+                        lane,
+                        small: false,
+                        except: large(|held| !held.wants_a_batch()),
+                    },
+                    1,
+                ),
                 Queue::Retries => {
                     let of = large(|held| {
-                        !held.gives_way && (1..MOST_BATCHES_IN_LINE).contains(&held.batches_with_unloaded())
+                        !held.gives_way
+                            && (1..MOST_BATCHES_IN_LINE).contains(&held.batches_with_unloaded())
                     });
                     if of.is_empty() || probes.is_some() {
                         search.is_worthwhile = false;
@@ -92,8 +117,15 @@ impl Leasing {
                     (Wanted::HeldBefore { lane, of }, RETRIES_AT_ONCE)
                 }
             };
-            *search = Search { is_worthwhile: false, under_way: Some((now, limit)) };
-            commands.push(Command::Lease { queue, wanted, limit });
+            *search = Search {
+                is_worthwhile: false,
+                under_way: Some((now, limit)),
+            };
+            commands.push(Command::Lease {
+                queue,
+                wanted,
+                limit,
+            });
         }
     }
 

@@ -1,5 +1,5 @@
-//! A lane's decisions, as a state machine without I/O: [`Event`]s go in, and [`Command`]s come out. It is told the
-//! time, so the simulation runs it exactly as the lane's driver does.
+//! A lane's decisions, as a state machine without I/O: [`Event`]s go in, and [`Command`]s come out.
+//! It is told the time, so the simulation runs it exactly as the lane's driver does.
 
 mod health;
 mod held_batch;
@@ -14,7 +14,9 @@ mod waiting;
 
 pub use health::Overdue;
 pub use lane_machine::{LaneMachine, REQUEST_LIFE};
-pub use protocol::{Addresses, Call, Command, Event, Limits, Places, Prepared, Reading, Report, Written};
+pub use protocol::{
+    Addresses, Call, Command, Event, Limits, Places, Prepared, Reading, Report, Written,
+};
 
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,5 @@
-//! What a lane's machine is told, and what it asks for. `R` is a request to the provider, which it only hands on.
+//! What a lane's machine is told, and what it asks for. `R` is a request to the provider, which it
+//! only hands on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +10,8 @@ use super::health::Overdue;
 use crate::channel::{Answer, Verdict};
 use crate::config::Retry;
 use crate::domain::{
-    Batch, BatchId, BroadcastId, ProviderMessage, QuietHours, Recipient, Subscription, SubscriptionKey, Tally, Time,
-    Unsent,
+    Batch, BatchId, BroadcastId, ProviderMessage, QuietHours, Recipient, Subscription,
+    SubscriptionKey, Tally, Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::flow::{BreakerPolicy, BreakerState, Ticket};
@@ -50,18 +51,38 @@ pub enum Event<R> {
     WorkDue,
     /// This node has just stored a batch for this lane.
     Offered { small: bool },
-    /// A small send was stored with its batch already leased, to the subscriptions that were `found` for it.
-    Accepted { batch: Batch, broadcast: Arc<ActiveBroadcast>, found: Vec<Subscription>, since: Instant },
+    /// A small send was stored with its batch already leased, to the subscriptions that were
+    /// `found` for it.
+    Accepted {
+        batch: Batch,
+        broadcast: Arc<ActiveBroadcast>,
+        found: Vec<Subscription>,
+        since: Instant,
+    },
     /// Answers [`Command::Lease`], with no batches if that failed.
-    Leased { queue: Queue, batches: Vec<(Batch, Arc<ActiveBroadcast>)> },
-    /// Answers [`Command::Load`], in its order: a request, or why the recipient gets none. `None` if it failed.
-    Loaded { hold: Hold, requests: Option<Vec<Result<Prepared<R>, Unsent>>> },
+    Leased {
+        queue: Queue,
+        batches: Vec<(Batch, Arc<ActiveBroadcast>)>,
+    },
+    /// Answers [`Command::Load`], in its order: a request, or why the recipient gets none. `None`
+    /// if it failed.
+    Loaded {
+        hold: Hold,
+        requests: Option<Vec<Result<Prepared<R>, Unsent>>>,
+    },
     /// Answers [`Command::Call`], with `None` if the call was not made after all.
-    Answered { call: Call, answer: Option<Answer>, took: Duration },
+    Answered {
+        call: Call,
+        answer: Option<Answer>,
+        took: Duration,
+    },
     /// Answers [`Command::Record`].
     Recorded { hold: Hold, written: Written },
     /// What is stored of the destination, as of a read that began at `read_at`.
-    Destination { record: DestinationRecord, read_at: Instant },
+    Destination {
+        record: DestinationRecord,
+        read_at: Instant,
+    },
     /// The node is stopping.
     Drain,
 }
@@ -146,10 +167,21 @@ pub enum Written {
 }
 
 /// For the metrics and the log.
-#[expect(clippy::large_enum_variant, reason = "it travels in a command, which is larger")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it travels in a command, which is larger"
+)]
 pub enum Report {
-    Attempt { status: Option<u16>, verdict: Verdict, took: Duration, is_retry: bool },
-    Outcomes { before: Tally, after: Tally },
+    Attempt {
+        status: Option<u16>,
+        verdict: Verdict,
+        took: Duration,
+        is_retry: bool,
+    },
+    Outcomes {
+        before: Tally,
+        after: Tally,
+    },
     RetriesDeferred(usize),
     CredentialsRefused(ProviderMessage),
     BreakerOpened(ProviderMessage),
@@ -175,6 +207,10 @@ pub struct Reading {
 impl Reading {
     /// To operators, a destination that is held is open, whatever its breaker says.
     pub fn shown_state(&self) -> BreakerState {
-        if self.held { BreakerState::Open } else { self.breaker }
+        if self.held {
+            BreakerState::Open
+        } else {
+            self.breaker
+        }
     }
 }

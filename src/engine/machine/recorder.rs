@@ -1,5 +1,5 @@
-//! When a held batch is written, and what the store knows of it. It tries for as long as the store is away: outcomes
-//! are dropped only when another node has taken the batch over.
+//! When a held batch is written, and what the store knows of it. It tries for as long as the store
+//! is away: outcomes are dropped only when another node has taken the batch over.
 
 use std::time::Duration;
 
@@ -79,7 +79,11 @@ impl Recorder {
 
     /// When the oldest change was made that the store has yet to confirm.
     pub fn unrecorded_since(&self) -> Option<Instant> {
-        let oldest = self.under_way.as_ref().and_then(|write| write.changed_at).or(self.changed_at);
+        let oldest = self
+            .under_way
+            .as_ref()
+            .and_then(|write| write.changed_at)
+            .or(self.changed_at);
         oldest.filter(|_| !self.is_over())
     }
 
@@ -87,14 +91,18 @@ impl Recorder {
         matches!(self.tenure, Tenure::GivenBack | Tenure::TakenOver)
     }
 
-    /// A tenth of the lease is left unused, for the difference between this node's clock and the store's.
+    /// A tenth of the lease is left unused, for the difference between this node's clock and the
+    /// store's.
     pub fn has_lapsed(&self, lease: Duration, now: Instant) -> bool {
         !self.is_over() && now >= self.renewed_at + lease - lease / 10
     }
 
     pub fn is_due(&self, lease: Duration, now: Instant) -> bool {
-        let has_gathered = self.changed_at.is_some_and(|at| self.is_urgent || now >= at + GATHER_FOR);
-        let is_wanted = self.tenure == Tenure::Leaving || has_gathered || now >= self.renewed_at + lease / 3;
+        let has_gathered = self
+            .changed_at
+            .is_some_and(|at| self.is_urgent || now >= at + GATHER_FOR);
+        let is_wanted =
+            self.tenure == Tenure::Leaving || has_gathered || now >= self.renewed_at + lease / 3;
         is_wanted && !self.is_over() && self.under_way.is_none() && now >= self.not_before
     }
 
@@ -109,7 +117,11 @@ impl Recorder {
             dead: self.dead.len(),
             is_last: !checkpoint.leased,
         });
-        Checkpoint { serial: self.serial, dead: self.dead.clone(), ..checkpoint }
+        Checkpoint {
+            serial: self.serial,
+            dead: self.dead.clone(),
+            ..checkpoint
+        }
     }
 
     /// Outcomes are counted as they are stored, which keeps Prometheus equal to the stats.
@@ -120,9 +132,16 @@ impl Recorder {
                 self.stored_serial = self.serial;
                 self.renewed_at = write.asked_at;
                 self.dead.drain(..write.dead);
-                self.tenure = if write.is_last { Tenure::GivenBack } else { self.tenure };
+                self.tenure = if write.is_last {
+                    Tenure::GivenBack
+                } else {
+                    self.tenure
+                };
                 let before = std::mem::replace(&mut self.stored_tally, write.tally.clone());
-                return Some(Report::Outcomes { before, after: write.tally });
+                return Some(Report::Outcomes {
+                    before,
+                    after: write.tally,
+                });
             }
             Written::Refused => self.tenure = Tenure::TakenOver,
             Written::Failed => {

@@ -62,20 +62,35 @@ impl Rules<'_> {
             }
             Verdict::BadAddress => {
                 deactivate = Some(Status::Invalid);
-                (RecipientState::Failed(Reason::InvalidAddress), Health::Well, true)
+                (
+                    RecipientState::Failed(Reason::InvalidAddress),
+                    Health::Well,
+                    true,
+                )
             }
-            Verdict::MessageRejected => (RecipientState::Failed(Reason::MessageRejected), Health::Well, true),
-            Verdict::ForeignCredentials | Verdict::OtherOwner => {
-                (RecipientState::Failed(Reason::Credentials), Health::Well, true)
-            }
+            Verdict::MessageRejected => (
+                RecipientState::Failed(Reason::MessageRejected),
+                Health::Well,
+                true,
+            ),
+            Verdict::ForeignCredentials | Verdict::OtherOwner => (
+                RecipientState::Failed(Reason::Credentials),
+                Health::Well,
+                true,
+            ),
             Verdict::StaleToken if !allowance.renewed_token => {
                 allowance.renewed_token = true;
                 (entry.state, Health::Untold, true)
             }
             Verdict::Credentials | Verdict::StaleToken => {
                 refuses_credentials = true;
-                // One address that is refused again and again must not look like an outage to all the others.
-                let health = if last_failure == Some(Reason::Credentials) { Health::Untold } else { Health::Unwell };
+                // One address that is refused again and again must not look like an outage to all
+                // the others.
+                let health = if last_failure == Some(Reason::Credentials) {
+                    Health::Untold
+                } else {
+                    Health::Unwell
+                };
                 (self.wait_for_credentials(entry), health, true)
             }
             Verdict::Unprocessed if allowance.bounces < MAX_BOUNCES => {
@@ -87,19 +102,41 @@ impl Rules<'_> {
             Verdict::QuotaExhausted => {
                 let since = self.first_failure(entry);
                 (
-                    RecipientState::Waiting { due: self.now, since, last_failure: Some(Reason::Throttled) },
+                    RecipientState::Waiting {
+                        due: self.now,
+                        since,
+                        last_failure: Some(Reason::Throttled),
+                    },
                     Health::Untold,
                     true,
                 )
             }
-            Verdict::Throttled => (self.retry(entry, Reason::Throttled, answer), Health::Well, true),
-            Verdict::Unreachable | Verdict::Unprocessed => {
-                (self.retry(entry, Reason::Unavailable, answer), Health::Unwell, true)
-            }
-            Verdict::Unavailable => (self.retry_if_safe(entry, Reason::Unavailable, answer), Health::Unwell, true),
+            Verdict::Throttled => (
+                self.retry(entry, Reason::Throttled, answer),
+                Health::Well,
+                true,
+            ),
+            Verdict::Unreachable | Verdict::Unprocessed => (
+                self.retry(entry, Reason::Unavailable, answer),
+                Health::Unwell,
+                true,
+            ),
+            Verdict::Unavailable => (
+                self.retry_if_safe(entry, Reason::Unavailable, answer),
+                Health::Unwell,
+                true,
+            ),
             Verdict::Timeout => {
-                let health = if last_failure == Some(Reason::Timeout) { Health::SilentAgain } else { Health::Silent };
-                (self.retry_if_safe(entry, Reason::Timeout, answer), health, true)
+                let health = if last_failure == Some(Reason::Timeout) {
+                    Health::SilentAgain
+                } else {
+                    Health::Silent
+                };
+                (
+                    self.retry_if_safe(entry, Reason::Timeout, answer),
+                    health,
+                    true,
+                )
             }
         };
         entry.set(state, self.now);
@@ -115,18 +152,29 @@ impl Rules<'_> {
 
     fn first_failure(&self, entry: &Entry) -> Time {
         match entry.state {
-            RecipientState::Waiting { since, last_failure: Some(_), .. } => since,
+            RecipientState::Waiting {
+                since,
+                last_failure: Some(_),
+                ..
+            } => since,
             _ => self.now,
         }
     }
 
-    /// It costs no strike and does not back off, so that all arrive soon after the credentials are mended.
+    /// It costs no strike and does not back off, so that all arrive soon after the credentials are
+    /// mended.
     fn wait_for_credentials(&self, entry: &Entry) -> RecipientState {
         let since = self.first_failure(entry);
-        match self.retry.backoff().wait(1, None, self.time_left(since), fastrand::f64()) {
-            Some(wait) => {
-                RecipientState::Waiting { due: self.now + wait, since, last_failure: Some(Reason::Credentials) }
-            }
+        match self
+            .retry
+            .backoff()
+            .wait(1, None, self.time_left(since), fastrand::f64())
+        {
+            Some(wait) => RecipientState::Waiting {
+                due: self.now + wait,
+                since,
+                last_failure: Some(Reason::Credentials),
+            },
             None => RecipientState::Failed(Reason::Credentials),
         }
     }
@@ -143,7 +191,12 @@ impl Rules<'_> {
         entry.strikes += 1;
         let since = self.first_failure(entry);
         let backoff = self.retry.backoff();
-        let wait = backoff.wait(entry.strikes, answer.retry_after, self.time_left(since), fastrand::f64());
+        let wait = backoff.wait(
+            entry.strikes,
+            answer.retry_after,
+            self.time_left(since),
+            fastrand::f64(),
+        );
         match wait.filter(|_| entry.strikes < self.retry.attempts) {
             // Times are cut to milliseconds, and a retry must never come early.
             Some(wait) => RecipientState::Waiting {
@@ -165,13 +218,26 @@ mod tests {
 
     /// Answers one recipient with each verdict in turn, at the time beside it.
     fn play(delivery: Delivery, clock_reset_at: i64, answers: &[(i64, Verdict)]) -> Entry {
-        let retry = Retry { attempts: 3, ..Retry::default() };
+        let retry = Retry {
+            attempts: 3,
+            ..Retry::default()
+        };
         let mut ledger = Ledger::default();
         ledger.push(Time(0));
         let mut allowance = Allowance::default();
         for (now, verdict) in answers {
-            let rules = Rules { retry: &retry, delivery, now: Time(*now), clock_reset_at: Time(clock_reset_at) };
-            rules.apply(&Answer::unanswered(*verdict, ""), &mut ledger.entries[0], &mut allowance, None);
+            let rules = Rules {
+                retry: &retry,
+                delivery,
+                now: Time(*now),
+                clock_reset_at: Time(clock_reset_at),
+            };
+            rules.apply(
+                &Answer::unanswered(*verdict, ""),
+                &mut ledger.entries[0],
+                &mut allowance,
+                None,
+            );
         }
         ledger.entries.remove(0)
     }
@@ -185,22 +251,43 @@ mod tests {
         let entry = play(
             Delivery::AtLeastOnce,
             0,
-            &[(0, Verdict::Unavailable), (1, Verdict::Throttled), (2, Verdict::Timeout)],
+            &[
+                (0, Verdict::Unavailable),
+                (1, Verdict::Throttled),
+                (2, Verdict::Timeout),
+            ],
         );
-        assert_eq!((entry.state, entry.attempts), (RecipientState::Failed(Reason::Timeout), 3));
+        assert_eq!(
+            (entry.state, entry.attempts),
+            (RecipientState::Failed(Reason::Timeout), 3)
+        );
     }
 
     #[test]
     fn the_clock_starts_at_the_first_failure_and_again_after_a_pause() {
-        let late = [(5 * HOUR, Verdict::Unavailable), (6 * HOUR, Verdict::Unavailable)];
+        let late = [
+            (5 * HOUR, Verdict::Unavailable),
+            (6 * HOUR, Verdict::Unavailable),
+        ];
         assert!(is_waiting(&play(Delivery::AtLeastOnce, 0, &late[..1])));
-        assert_eq!(play(Delivery::AtLeastOnce, 0, &late).state, RecipientState::Failed(Reason::Unavailable));
-        assert!(is_waiting(&play(Delivery::AtLeastOnce, 6 * HOUR - 1, &late)));
+        assert_eq!(
+            play(Delivery::AtLeastOnce, 0, &late).state,
+            RecipientState::Failed(Reason::Unavailable)
+        );
+        assert!(is_waiting(&play(
+            Delivery::AtLeastOnce,
+            6 * HOUR - 1,
+            &late
+        )));
     }
 
     #[test]
     fn refused_streams_and_a_spent_quota_cost_no_attempt() {
-        let bounced = play(Delivery::AtMostOnce, 0, &[(0, Verdict::Unprocessed); MAX_BOUNCES as usize]);
+        let bounced = play(
+            Delivery::AtMostOnce,
+            0,
+            &[(0, Verdict::Unprocessed); MAX_BOUNCES as usize],
+        );
         assert_eq!((is_waiting(&bounced), bounced.attempts), (true, 0));
         let paused = play(Delivery::AtMostOnce, 0, &[(0, Verdict::QuotaExhausted); 10]);
         assert_eq!((is_waiting(&paused), paused.strikes), (true, 0));
@@ -210,50 +297,99 @@ mod tests {
     fn a_stale_token_is_forgiven_once_and_refused_streams_eight_times() {
         let stale = [(0, Verdict::StaleToken); 2];
         assert!(is_waiting(&play(Delivery::AtLeastOnce, 0, &stale[..1])));
-        assert_eq!(play(Delivery::AtLeastOnce, 0, &stale).outcome().1, Some(Reason::Credentials));
-        assert_eq!(play(Delivery::AtLeastOnce, 0, &[(0, Verdict::Unprocessed); 9]).strikes, 1);
+        assert_eq!(
+            play(Delivery::AtLeastOnce, 0, &stale).outcome().1,
+            Some(Reason::Credentials)
+        );
+        assert_eq!(
+            play(Delivery::AtLeastOnce, 0, &[(0, Verdict::Unprocessed); 9]).strikes,
+            1
+        );
     }
 
     #[test]
     fn refused_credentials_are_waited_out_until_the_recipient_is_given_up() {
         let refused = play(Delivery::AtMostOnce, 0, &[(0, Verdict::Credentials); 30]);
-        assert_eq!((refused.wait().unwrap().0, refused.strikes), (crate::domain::Cause::Credentials, 0));
+        assert_eq!(
+            (refused.wait().unwrap().0, refused.strikes),
+            (crate::domain::Cause::Credentials, 0)
+        );
         let for_an_hour = [(0, Verdict::Credentials), (HOUR, Verdict::Credentials)];
-        assert_eq!(play(Delivery::AtLeastOnce, 0, &for_an_hour).state, RecipientState::Failed(Reason::Credentials));
-        let foreign = play(Delivery::AtLeastOnce, 0, &[(0, Verdict::ForeignCredentials)]);
+        assert_eq!(
+            play(Delivery::AtLeastOnce, 0, &for_an_hour).state,
+            RecipientState::Failed(Reason::Credentials)
+        );
+        let foreign = play(
+            Delivery::AtLeastOnce,
+            0,
+            &[(0, Verdict::ForeignCredentials)],
+        );
         assert_eq!(foreign.state, RecipientState::Failed(Reason::Credentials));
     }
 
     #[test]
     fn a_device_that_registered_after_it_was_gone_stays_active() {
-        let rules =
-            Rules { retry: &Retry::default(), delivery: Delivery::AtLeastOnce, now: Time(9), clock_reset_at: Time(0) };
+        let rules = Rules {
+            retry: &Retry::default(),
+            delivery: Delivery::AtLeastOnce,
+            now: Time(9),
+            clock_reset_at: Time(0),
+        };
         let deactivates = |(as_of, registered_at): (Option<i64>, i64)| {
             let answer = Answer::unanswered(Verdict::Gone(as_of.map(Time)), "");
             let mut entry = play(rules.delivery, 0, &[]);
-            rules.apply(&answer, &mut entry, &mut Allowance::default(), Some(Time(registered_at))).deactivate.is_some()
+            rules
+                .apply(
+                    &answer,
+                    &mut entry,
+                    &mut Allowance::default(),
+                    Some(Time(registered_at)),
+                )
+                .deactivate
+                .is_some()
         };
-        assert_eq!([(Some(5), 6), (Some(5), 5), (Some(5), 4), (None, 6)].map(deactivates), [false, true, true, true]);
+        assert_eq!(
+            [(Some(5), 6), (Some(5), 5), (Some(5), 4), (None, 6)].map(deactivates),
+            [false, true, true, true]
+        );
     }
 
     #[test]
     fn a_second_timeout_or_throttling_of_one_recipient_is_told_from_a_first() {
-        let rules =
-            Rules { retry: &Retry::default(), delivery: Delivery::AtLeastOnce, now: Time(9), clock_reset_at: Time(0) };
+        let rules = Rules {
+            retry: &Retry::default(),
+            delivery: Delivery::AtLeastOnce,
+            now: Time(9),
+            clock_reset_at: Time(0),
+        };
         let timeout_after = |earlier| {
             let mut entry = play(rules.delivery, 0, &[(0, earlier)]);
-            let ruling =
-                rules.apply(&Answer::unanswered(Verdict::Timeout, ""), &mut entry, &mut Allowance::default(), None);
+            let ruling = rules.apply(
+                &Answer::unanswered(Verdict::Timeout, ""),
+                &mut entry,
+                &mut Allowance::default(),
+                None,
+            );
             (ruling.health == Health::SilentAgain, ruling.was_throttled)
         };
-        assert_eq!([Verdict::Timeout, Verdict::Throttled].map(timeout_after), [(true, false), (false, true)]);
+        assert_eq!(
+            [Verdict::Timeout, Verdict::Throttled].map(timeout_after),
+            [(true, false), (false, true)]
+        );
     }
 
     #[test]
     fn at_most_once_retries_only_what_surely_did_not_arrive() {
         for verdict in [Verdict::Timeout, Verdict::Unavailable] {
-            assert_eq!(play(Delivery::AtMostOnce, 0, &[(0, verdict)]).state, RecipientState::Failed(Reason::Unknown));
+            assert_eq!(
+                play(Delivery::AtMostOnce, 0, &[(0, verdict)]).state,
+                RecipientState::Failed(Reason::Unknown)
+            );
         }
-        assert!(is_waiting(&play(Delivery::AtMostOnce, 0, &[(0, Verdict::Unreachable), (1, Verdict::Throttled)])));
+        assert!(is_waiting(&play(
+            Delivery::AtMostOnce,
+            0,
+            &[(0, Verdict::Unreachable), (1, Verdict::Throttled)]
+        )));
     }
 }

@@ -1,4 +1,5 @@
-//! Whose turn it is, and the permits for calls. The classes take turns, and so do the broadcasts within each.
+//! Whose turn it is, and the permits for calls. The classes take turns, and so do the broadcasts
+//! within each.
 
 use std::collections::VecDeque;
 
@@ -6,7 +7,8 @@ use crate::domain::BroadcastId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
-    /// A small send that came straight from its request. It does not wait behind a backlog of others.
+    /// A small send that came straight from its request. It does not wait behind a backlog of
+    /// others.
     Immediate,
     Small,
     Large,
@@ -24,7 +26,13 @@ pub struct Turns {
 
 impl Turns {
     pub fn new(concurrency: usize) -> Self {
-        Self { lines: Default::default(), next_class: 0, concurrency, in_use: 0, used_by_large: 0 }
+        Self {
+            lines: Default::default(),
+            next_class: 0,
+            concurrency,
+            in_use: 0,
+            used_by_large: 0,
+        }
     }
 
     pub fn join(&mut self, class: Class, broadcast: BroadcastId) {
@@ -39,7 +47,9 @@ impl Turns {
     }
 
     fn next_line(&self) -> Option<usize> {
-        let mut in_order = (self.next_class..).take(CLASSES.len()).map(|line| line % CLASSES.len());
+        let mut in_order = (self.next_class..)
+            .take(CLASSES.len())
+            .map(|line| line % CLASSES.len());
         in_order.find(|line| !self.lines[*line].is_empty() && self.has_permit_for(CLASSES[*line]))
     }
 

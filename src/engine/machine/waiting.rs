@@ -16,7 +16,9 @@ impl Waiting {
     /// Does nothing if the recipient has ended.
     pub fn add(&mut self, index: usize, entry: &Entry, now: Time) {
         match entry.state {
-            RecipientState::Waiting { due, .. } if due > now => self.later.push(Reverse((due, index))),
+            RecipientState::Waiting { due, .. } if due > now => {
+                self.later.push(Reverse((due, index)))
+            }
             RecipientState::Waiting { .. } if entry.is_retry() => self.retries.push_back(index),
             RecipientState::Waiting { .. } => self.untried.push_back(index),
             _ => {}
@@ -44,7 +46,10 @@ impl Waiting {
     /// Retries come first.
     pub fn take_due(&mut self, most: usize) -> Vec<usize> {
         let mut taken = self.take_retries(most);
-        taken.extend(self.untried.drain(..self.untried.len().min(most - taken.len())));
+        taken.extend(
+            self.untried
+                .drain(..self.untried.len().min(most - taken.len())),
+        );
         taken
     }
 
@@ -54,7 +59,12 @@ impl Waiting {
 
     /// The due one that `rank` puts first.
     pub fn take_best<K: Ord>(&mut self, mut rank: impl FnMut(usize) -> K) -> Option<usize> {
-        let best = self.untried.iter().chain(&self.retries).copied().min_by_key(|index| rank(*index))?;
+        let best = self
+            .untried
+            .iter()
+            .chain(&self.retries)
+            .copied()
+            .min_by_key(|index| rank(*index))?;
         self.untried.retain(|index| *index != best);
         self.retries.retain(|index| *index != best);
         Some(best)

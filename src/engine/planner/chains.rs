@@ -1,11 +1,12 @@
-//! Cuts an audience into one chain of batches for each destination. A batch is unique on its place in the chain and
-//! starts after its stored predecessor, so any node may list again after a crash, and two that race cannot overlap.
+//! Cuts an audience into one chain of batches for each destination. A batch is unique on its place
+//! in the chain and starts after its stored predecessor, so any node may list again after a crash,
+//! and two that race cannot overlap.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::domain::{
-    Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, Person, PushHosts, QuietHours, Recipient,
-    Subscription, Time,
+    Batch, BatchId, Broadcast, Cause, Destination, LaneId, Ledger, Person, PushHosts, QuietHours,
+    Recipient, Subscription, Time,
 };
 use crate::store::Summary;
 
@@ -50,7 +51,14 @@ impl<'a> Chains<'a> {
     /// `stored` are the broadcast's batches so far, in order.
     pub fn new(broadcast: &'a Broadcast, hosts: &'a PushHosts, stored: Vec<Summary>) -> Self {
         let chain = |Summary { id, last, .. }| {
-            (id.lane.destination, Chain { next_seq: id.seq + 1, last: Some(last), ..Chain::default() })
+            (
+                id.lane.destination,
+                Chain {
+                    next_seq: id.seq + 1,
+                    last: Some(last),
+                    ..Chain::default()
+                },
+            )
         };
         let chains = stored.into_iter().map(chain).collect();
         Self {
@@ -65,9 +73,13 @@ impl<'a> Chains<'a> {
         }
     }
 
-    /// Those who are in them are put off from the start, so that no lane loads them, and no outage gives them up.
+    /// Those who are in them are put off from the start, so that no lane loads them, and no outage
+    /// gives them up.
     pub fn with_quiet_hours(self, hours: Option<QuietHours>, now: Time) -> Self {
-        Self { quiet_hours: hours.map(|hours| (hours, now)), ..self }
+        Self {
+            quiet_hours: hours.map(|hours| (hours, now)),
+            ..self
+        }
     }
 
     /// It holds for the members that are added next.
@@ -88,8 +100,11 @@ impl<'a> Chains<'a> {
         }
         *self.due_by_zone.entry(zone).or_insert_with_key(|name| {
             let zone = schedule.zone_of(name.as_deref());
-            let after_quiet =
-                || quiet_hours.and_then(|(hours, now)| Some(Due::AfterQuietHours(hours, hours.end(&zone, now)?)));
+            let after_quiet = || {
+                quiet_hours.and_then(|(hours, now)| {
+                    Some(Due::AfterQuietHours(hours, hours.end(&zone, now)?))
+                })
+            };
             match schedule.due(&zone) {
                 due if due > schedule.starts_at => Due::AtLocalTime(due),
                 _ => after_quiet().unwrap_or(Due::AtStart),
@@ -107,13 +122,27 @@ impl<'a> Chains<'a> {
     pub fn add(&mut self, subscription: &Subscription) {
         let destination = self.hosts.destination(&subscription.address);
         let variant = self.broadcast.variant_for(|| Person::behind(subscription));
-        self.add_member(subscription.key.0, destination, subscription.profile.timezone.clone(), variant, None);
+        self.add_member(
+            subscription.key.0,
+            destination,
+            subscription.profile.timezone.clone(),
+            variant,
+            None,
+        );
     }
 
     pub fn add_inline(&mut self, recipient: Recipient) {
         let destination = self.hosts.destination(&recipient.address);
-        let variant = self.broadcast.variant_for(|| Person::unregistered(&recipient.address));
-        self.add_member(recipient.position, destination, recipient.timezone.clone(), variant, Some(recipient));
+        let variant = self
+            .broadcast
+            .variant_for(|| Person::unregistered(&recipient.address));
+        self.add_member(
+            recipient.position,
+            destination,
+            recipient.timezone.clone(),
+            variant,
+            Some(recipient),
+        );
     }
 
     fn add_member(
@@ -124,7 +153,11 @@ impl<'a> Chains<'a> {
         variant: Option<u8>,
         inline: Option<Recipient>,
     ) {
-        let due = if self.due_at_once.contains(&member) { Due::AtStart } else { self.due_in(zone) };
+        let due = if self.due_at_once.contains(&member) {
+            Due::AtStart
+        } else {
+            self.due_in(zone)
+        };
         let start = self.broadcast.spec.schedule.starts_at;
         let chain = self.chains.entry(destination.clone()).or_default();
         if chain.last >= Some(member) {
@@ -132,15 +165,24 @@ impl<'a> Chains<'a> {
         }
         let index = chain.members.len();
         chain.members.push(member);
-        chain.ledger.push(if let Due::AtLocalTime(time) = due { time } else { start });
+        chain.ledger.push(if let Due::AtLocalTime(time) = due {
+            time
+        } else {
+            start
+        });
         chain.ledger.entries[index].variant = variant;
-        chain.ledger.entries[index].address_mark = inline.as_ref().map(|recipient| recipient.address.mark());
+        chain.ledger.entries[index].address_mark =
+            inline.as_ref().map(|recipient| recipient.address.mark());
         match due {
             Due::AtStart => {}
             Due::AtLocalTime(_) => chain.ledger.entries[index].waits_for = Some(Cause::LocalTime),
-            Due::AfterQuietHours(hours, until) => chain.ledger.put_off_for_quiet(index, hours, until, start),
+            Due::AfterQuietHours(hours, until) => {
+                chain.ledger.put_off_for_quiet(index, hours, until, start)
+            }
         }
-        chain.inline_bytes += inline.as_ref().map_or(0, |one| one.address.text().len() + one.variables.0.len());
+        chain.inline_bytes += inline
+            .as_ref()
+            .map_or(0, |one| one.address.text().len() + one.variables.0.len());
         chain.inline.extend(inline);
         if chain.members.len() >= self.batch_size || chain.inline_bytes >= INLINE_BATCH_BYTES {
             self.cut.push(chain.cut(self.broadcast, destination, false));
@@ -157,7 +199,11 @@ impl<'a> Chains<'a> {
 
     /// The full ones, and all that are partly filled.
     pub fn take_all(&mut self, is_end: bool) -> Vec<Batch> {
-        for (destination, chain) in self.chains.iter_mut().filter(|(_, chain)| !chain.members.is_empty()) {
+        for (destination, chain) in self
+            .chains
+            .iter_mut()
+            .filter(|(_, chain)| !chain.members.is_empty())
+        {
             let small = is_end && chain.next_seq == 0 && chain.members.len() <= SMALL;
             self.cut.push(chain.cut(self.broadcast, destination, small));
         }
@@ -167,10 +213,34 @@ impl<'a> Chains<'a> {
 
 impl Chain {
     fn cut(&mut self, broadcast: &Broadcast, destination: &Destination, small: bool) -> Batch {
-        let next = Self { next_seq: self.next_seq + 1, last: self.members.last().copied(), ..Self::default() };
-        let Self { next_seq: seq, members, ledger, inline, .. } = std::mem::replace(self, next);
-        let lane = LaneId { app: broadcast.app.clone(), destination: destination.clone() };
+        let next = Self {
+            next_seq: self.next_seq + 1,
+            last: self.members.last().copied(),
+            ..Self::default()
+        };
+        let Self {
+            next_seq: seq,
+            members,
+            ledger,
+            inline,
+            ..
+        } = std::mem::replace(self, next);
+        let lane = LaneId {
+            app: broadcast.app.clone(),
+            destination: destination.clone(),
+        };
         let inline = (!inline.is_empty()).then_some(inline);
-        Batch { id: BatchId { broadcast: broadcast.id, lane, seq }, small, members, inline, ledger, epoch: 0 }
+        Batch {
+            id: BatchId {
+                broadcast: broadcast.id,
+                lane,
+                seq,
+            },
+            small,
+            members,
+            inline,
+            ledger,
+            epoch: 0,
+        }
     }
 }

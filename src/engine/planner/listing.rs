@@ -1,5 +1,5 @@
-//! One stretch of a broadcast's listing: it walks the audience in key order, up to the newest subscription at the
-//! start, and stores batches as they fill.
+//! One stretch of a broadcast's listing: it walks the audience in key order, up to the newest
+//! subscription at the start, and stores batches as they fill.
 
 use std::time::Duration;
 
@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use super::chains::{Chains, SMALL};
 use super::turns::Place;
 use crate::directory::{EarlierText, Failures, Personal, Walk};
-use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Status, Subscription, Tally, Time};
+use crate::domain::{
+    Batch, Broadcast, Listing, Reason, RecipientState, Status, Subscription, Tally, Time,
+};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::lane::Lanes;
 use crate::engine::machine::Event;
@@ -40,44 +42,81 @@ impl Lister<'_> {
                 listed => return listed,
             }
         }
-        self.list_after(self.node.store.summaries(self.broadcast.id).await?).await
+        self.list_after(self.node.store.summaries(self.broadcast.id).await?)
+            .await
     }
 
     async fn list_after(&self, stored: Vec<Summary>) -> Result<bool> {
-        let Self { node, broadcast, .. } = self;
+        let Self {
+            node, broadcast, ..
+        } = self;
         let hosts = self.node.hosts_of(&self.broadcast.app);
         let quiet_hours = node.quiet_hours_of(broadcast).await?;
         let mut listing = broadcast.listing;
-        let mut chains = Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
+        let mut chains =
+            Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
         // A retry of inline recipients has them in itself.
-        if let Some(retry) = broadcast.spec.retry_of.as_ref().filter(|_| !broadcast.has_inline_recipients()) {
-            let failures = Failures::new(&*node.store, retry, broadcast.spec.owners_unknown).await?;
+        if let Some(retry) = broadcast
+            .spec
+            .retry_of
+            .as_ref()
+            .filter(|_| !broadcast.has_inline_recipients())
+        {
+            let failures =
+                Failures::new(&*node.store, retry, broadcast.spec.owners_unknown).await?;
             return self.list_failures(failures, chains).await;
         }
         let earlier_text = EarlierText::of(&*node.store, broadcast).await?;
         let Some(audience) = broadcast.audience.clone() else {
             // They are read all at once, so few such broadcasts may be in memory together.
             let is_long = broadcast.spec.summary.recipient_count > Some(SMALL);
-            let _turn = if is_long { Some(self.place.turn().await) } else { None };
+            let _turn = if is_long {
+                Some(self.place.turn().await)
+            } else {
+                None
+            };
             let recipients = node.store.inline_recipients(broadcast.id).await?;
             if let Some(earlier_text) = &earlier_text {
-                chains.make_due_at_once(earlier_text.among_recipients(&broadcast.app, &recipients).await?);
+                chains.make_due_at_once(
+                    earlier_text
+                        .among_recipients(&broadcast.app, &recipients)
+                        .await?,
+                );
             }
-            recipients.into_iter().for_each(|recipient| chains.add_inline(recipient));
+            recipients
+                .into_iter()
+                .for_each(|recipient| chains.add_inline(recipient));
             return self.complete(chains.take_all(true)).await;
         };
-        let walk = Walk::new(node.store.clone(), broadcast.app.clone(), hosts.clone(), audience, Some(Status::Active));
-        let mut walk = walk.after(listing.cursor).up_to(listing.horizon.unwrap_or_default());
+        let walk = Walk::new(
+            node.store.clone(),
+            broadcast.app.clone(),
+            hosts.clone(),
+            audience,
+            Some(Status::Active),
+        );
+        let mut walk = walk
+            .after(listing.cursor)
+            .up_to(listing.horizon.unwrap_or_default());
         let mut flushed_at = Instant::now();
         let mut pages = 0;
         while !walk.is_done() {
             if self.active.control().cancelled {
                 return self.complete(Vec::new()).await;
             }
-            // Most audiences are one user's devices, and such reads are shared instead of taking turns.
+            // Most audiences are one user's devices, and such reads are shared instead of taking
+            // turns.
             let is_glance = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
-            let turn = if is_glance { None } else { Some(self.place.turn().await) };
-            let mut found = if is_glance { walk.short_step().await? } else { walk.step().await? };
+            let turn = if is_glance {
+                None
+            } else {
+                Some(self.place.turn().await)
+            };
+            let mut found = if is_glance {
+                walk.short_step().await?
+            } else {
+                walk.step().await?
+            };
             if let Some(earlier_text) = &earlier_text {
                 chains.make_due_at_once(earlier_text.among_subscriptions(&found).await?);
             }
@@ -93,27 +132,53 @@ impl Lister<'_> {
                 flushed_at = Instant::now();
                 listing.cursor = walk.cursor();
             }
-            let batches = if flushes { chains.take_all(false) } else { chains.take_full() };
-            let claimed_for = if gives_way { Duration::ZERO } else { node.lease };
-            if !self.store(batches, listing, node.store.now() + claimed_for).await? || gives_way {
+            let batches = if flushes {
+                chains.take_all(false)
+            } else {
+                chains.take_full()
+            };
+            let claimed_for = if gives_way {
+                Duration::ZERO
+            } else {
+                node.lease
+            };
+            if !self
+                .store(batches, listing, node.store.now() + claimed_for)
+                .await?
+                || gives_way
+            {
                 return Ok(false);
             }
         }
         self.complete(chains.take_all(true)).await
     }
 
-    /// It keeps no cursor, so it does not give way. After a crash it starts over, and the chains skip whom they have.
-    async fn list_failures(&self, mut failures: Failures<'_>, mut chains: Chains<'_>) -> Result<bool> {
+    /// It keeps no cursor, so it does not give way. After a crash it starts over, and the chains
+    /// skip whom they have.
+    async fn list_failures(
+        &self,
+        mut failures: Failures<'_>,
+        mut chains: Chains<'_>,
+    ) -> Result<bool> {
         let node = self.node;
         let mut claimed_at = Instant::now();
         while !self.active.control().cancelled {
             let turn = self.place.turn().await;
-            let Some(mut found) = failures.step().await? else { return self.complete(chains.take_all(true)).await };
+            let Some(mut found) = failures.step().await? else {
+                return self.complete(chains.take_all(true)).await;
+            };
             drop(turn);
             add_page(node, &mut chains, &self.broadcast.app, &mut found).await?;
             if chains.has_full() || claimed_at.elapsed() >= node.lease / 3 {
                 claimed_at = Instant::now();
-                if !self.store(chains.take_full(), self.broadcast.listing, node.store.now() + node.lease).await? {
+                if !self
+                    .store(
+                        chains.take_full(),
+                        self.broadcast.listing,
+                        node.store.now() + node.lease,
+                    )
+                    .await?
+                {
                     return Ok(false);
                 }
             }
@@ -125,42 +190,89 @@ impl Lister<'_> {
         let now = self.node.store.now();
         let schedule = &self.broadcast.spec.schedule;
         let review_at = next_review(schedule, self.active.control(), now, self.node.lease, now);
-        self.store(last, Listing { complete: true, ..self.broadcast.listing }, review_at).await
+        self.store(
+            last,
+            Listing {
+                complete: true,
+                ..self.broadcast.listing
+            },
+            review_at,
+        )
+        .await
     }
 
     /// False if the broadcast has ended.
-    async fn store(&self, mut batches: Vec<Batch>, listing: Listing, review_at: Time) -> Result<bool> {
-        let Self { node, lanes, active, .. } = self;
+    async fn store(
+        &self,
+        mut batches: Vec<Batch>,
+        listing: Listing,
+        review_at: Time,
+    ) -> Result<bool> {
+        let Self {
+            node,
+            lanes,
+            active,
+            ..
+        } = self;
         let now = self.node.now();
         settle_unsendable(node, lanes, &mut batches, active.forced_ending(now.time)).await?;
-        let new = batches.iter().map(|batch| NewBatch::waiting(batch, now.time)).collect();
-        let listing = Listing { first_due: first_due(self.broadcast, &batches), ..listing };
-        let advance = Advance { broadcast: self.broadcast.id, batches: new, listing, review_at };
-        let Some(control) = node.store.advance(advance).await? else { return Ok(false) };
+        let new = batches
+            .iter()
+            .map(|batch| NewBatch::waiting(batch, now.time))
+            .collect();
+        let listing = Listing {
+            first_due: first_due(self.broadcast, &batches),
+            ..listing
+        };
+        let advance = Advance {
+            broadcast: self.broadcast.id,
+            batches: new,
+            listing,
+            review_at,
+        };
+        let Some(control) = node.store.advance(advance).await? else {
+            return Ok(false);
+        };
         active.learn(control, now.instant);
         batches.iter().for_each(|batch| offer(node, lanes, batch));
-        node.wake_unless_quiet(self.broadcast, batches.iter().find_map(|batch| batch.ledger.quiet_hours)).await;
+        node.wake_unless_quiet(
+            self.broadcast,
+            batches.iter().find_map(|batch| batch.ledger.quiet_hours),
+        )
+        .await;
         Ok(true)
     }
 }
 
-/// When the first recipient of new batches is due. Only under `local_time` is that not the start, and worth storing.
+/// When the first recipient of new batches is due. Only under `local_time` is that not the start,
+/// and worth storing.
 pub fn first_due(broadcast: &Broadcast, batches: &[Batch]) -> Option<Time> {
     broadcast.spec.schedule.local_time?;
-    batches.iter().filter_map(|batch| batch.ledger.earliest()).map(|(due, _)| due).min()
+    batches
+        .iter()
+        .filter_map(|batch| batch.ledger.earliest())
+        .map(|(due, _)| due)
+        .min()
 }
 
 /// Lists subscriptions, which come in key order.
-pub async fn add_page(node: &Node, chains: &mut Chains<'_>, app: &str, page: &mut [Subscription]) -> Result<()> {
+pub async fn add_page(
+    node: &Node,
+    chains: &mut Chains<'_>,
+    app: &str,
+    page: &mut [Subscription],
+) -> Result<()> {
     if chains.reads_zones() {
         Personal::fill_in_zones(&*node.store, app, page).await?;
     }
-    page.iter().for_each(|subscription| chains.add(subscription));
+    page.iter()
+        .for_each(|subscription| chains.add(subscription));
     Ok(())
 }
 
-/// Ends new batches' recipients at once if their broadcast is over, or if no node has had credentials for them lately.
-/// If one has, it may only be restarting. Those of a held destination wait in any case.
+/// Ends new batches' recipients at once if their broadcast is over, or if no node has had
+/// credentials for them lately. If one has, it may only be restarting. Those of a held destination
+/// wait in any case.
 pub async fn settle_unsendable(
     node: &Node,
     lanes: &Lanes,
@@ -170,8 +282,13 @@ pub async fn settle_unsendable(
     for Batch { id, ledger, .. } in batches {
         let is_served = lanes.get(&id.lane).is_some()
             || lanes.is_held(&id.lane)
-            || lanes.served_elsewhere_until(&*node.store, &id.lane).await?.is_some();
-        if let Some(ending) = ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured))) {
+            || lanes
+                .served_elsewhere_until(&*node.store, &id.lane)
+                .await?
+                .is_some();
+        if let Some(ending) =
+            ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured)))
+        {
             ledger.settle(node.store.now(), |_, _| Some(ending));
         }
     }

@@ -1,5 +1,6 @@
-//! Claims the broadcasts whose time for a review has come. A review lists what is left of the audience, settles a
-//! cancelled or expired broadcast, and ends one that is done. If it fails, the claim runs out and it is done again.
+//! Claims the broadcasts whose time for a review has come. A review lists what is left of the
+//! audience, settles a cancelled or expired broadcast, and ends one that is done. If it fails, the
+//! claim runs out and it is done again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +32,12 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(node: Arc<Node>, lanes: Arc<Lanes>, steering: Arc<Steering>) -> Arc<Self> {
-        Arc::new(Self { turns: Turns::new(node.reviews_due.clone()), node, lanes, steering })
+        Arc::new(Self {
+            turns: Turns::new(node.reviews_due.clone()),
+            node,
+            lanes,
+            steering,
+        })
     }
 
     pub async fn keep_claiming(self: Arc<Self>) {
@@ -43,11 +49,21 @@ impl Planner {
 
     async fn claim(self: &Arc<Self>) -> Result<usize> {
         let store = &self.node.store;
-        let Now { instant: read_at, time: due_by } = self.node.now();
+        let Now {
+            instant: read_at,
+            time: due_by,
+        } = self.node.now();
         let horizon = store.newest_key().await?;
         let except_apps = self.turns.crowded_apps();
-        let claimed =
-            store.claim(Claim { due_by, horizon, until: due_by + self.node.lease, except_apps, limit: PLACES }).await?;
+        let claimed = store
+            .claim(Claim {
+                due_by,
+                horizon,
+                until: due_by + self.node.lease,
+                except_apps,
+                limit: PLACES,
+            })
+            .await?;
         let count = claimed.len();
         for broadcast in claimed {
             match broadcast {
@@ -60,7 +76,12 @@ impl Planner {
                     store.damage().note(Damaged::Broadcast(id));
                     let review_at = Postponement::set_aside(due_by).until;
                     store
-                        .advance(Advance { broadcast: id, batches: Vec::new(), listing: Listing::default(), review_at })
+                        .advance(Advance {
+                            broadcast: id,
+                            batches: Vec::new(),
+                            listing: Listing::default(),
+                            review_at,
+                        })
                         .await?;
                 }
             }
@@ -70,11 +91,17 @@ impl Planner {
 
     /// A place in which a new broadcast can be listed at once, unless its app has all taken.
     pub fn free_place(&self, app: &Arc<str>) -> Option<Place> {
-        Some(self.turns.take_place(app)).filter(|place| !place.is_crowded() && !self.node.draining.is_cancelled())
+        Some(self.turns.take_place(app))
+            .filter(|place| !place.is_crowded() && !self.node.draining.is_cancelled())
     }
 
     /// `broadcast` is as it was claimed.
-    pub fn start_review(self: &Arc<Self>, place: Place, broadcast: Broadcast, active: Arc<ActiveBroadcast>) {
+    pub fn start_review(
+        self: &Arc<Self>,
+        place: Place,
+        broadcast: Broadcast,
+        active: Arc<ActiveBroadcast>,
+    ) {
         let planner = self.clone();
         let span = span_of(broadcast.id);
         let review = async move {
@@ -85,7 +112,12 @@ impl Planner {
         self.node.in_background("review", review.instrument(span));
     }
 
-    async fn review(&self, place: &Place, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<()> {
+    async fn review(
+        &self,
+        place: &Place,
+        broadcast: &Broadcast,
+        active: &ActiveBroadcast,
+    ) -> Result<()> {
         let node = &*self.node;
         let lanes = &*self.lanes;
         let was_listed = broadcast.listing.complete;
@@ -93,7 +125,16 @@ impl Planner {
             if !self.outwait_replaced(broadcast, active).await? {
                 return Ok(());
             }
-            if !(Lister { node, lanes, broadcast, active, place }).list().await? {
+            if !(Lister {
+                node,
+                lanes,
+                broadcast,
+                active,
+                place,
+            })
+            .list()
+            .await?
+            {
                 return Ok(());
             }
         }
@@ -102,9 +143,14 @@ impl Planner {
         Ok(())
     }
 
-    /// A correction is listed only when the members that it replaces have ended, since one of their calls could
-    /// otherwise arrive after its own. False if they have not, and it will be claimed again.
-    async fn outwait_replaced(&self, broadcast: &Broadcast, active: &ActiveBroadcast) -> Result<bool> {
+    /// A correction is listed only when the members that it replaces have ended, since one of their
+    /// calls could otherwise arrive after its own. False if they have not, and it will be claimed
+    /// again.
+    async fn outwait_replaced(
+        &self,
+        broadcast: &Broadcast,
+        active: &ActiveBroadcast,
+    ) -> Result<bool> {
         let store = &self.node.store;
         let mut awaited = Vec::new();
         for id in self.steering.cancel_replaced(broadcast).await? {
@@ -117,8 +163,12 @@ impl Planner {
         while !awaited.is_empty() && active.forced_ending(store.now()).is_none() {
             if Instant::now() >= claimed_until {
                 let review_at = store.now();
-                let later =
-                    Advance { broadcast: broadcast.id, batches: Vec::new(), listing: Listing::default(), review_at };
+                let later = Advance {
+                    broadcast: broadcast.id,
+                    batches: Vec::new(),
+                    listing: Listing::default(),
+                    review_at,
+                };
                 return store.advance(later).await.map(|_| false);
             }
             sleep(LOOK_AT_REPLACED_EVERY).await;
@@ -128,7 +178,11 @@ impl Planner {
     }
 
     /// True if the broadcast was steered meanwhile.
-    async fn settle_and_put_off(&self, active: &ActiveBroadcast, needs_next_review: bool) -> Result<bool> {
+    async fn settle_and_put_off(
+        &self,
+        active: &ActiveBroadcast,
+        needs_next_review: bool,
+    ) -> Result<bool> {
         let node = &*self.node;
         let broadcast = &active.broadcast;
         let control = active.control();
@@ -137,7 +191,9 @@ impl Planner {
         if let Some(ending) = ending {
             settle_unheld(node, active, ending).await?;
         }
-        let Some(earliest_due) = end_if_done(node, active).await? else { return Ok(false) };
+        let Some(earliest_due) = end_if_done(node, active).await? else {
+            return Ok(false);
+        };
         let was_resumed = !control.paused && control.resumed_at > Time::default();
         if was_resumed && ending.is_none() && earliest_due > now.time + node.lease {
             node.store.steer(broadcast.id, Steer::Wake).await?;
@@ -145,9 +201,22 @@ impl Planner {
         if !needs_next_review && ending.is_none() {
             return Ok(false);
         }
-        let review_at = next_review(&broadcast.spec.schedule, control, earliest_due, node.lease, now.time);
-        let advance = Advance { broadcast: broadcast.id, batches: Vec::new(), listing: Listing::default(), review_at };
-        let Some(stored) = node.store.advance(advance).await? else { return Ok(false) };
+        let review_at = next_review(
+            &broadcast.spec.schedule,
+            control,
+            earliest_due,
+            node.lease,
+            now.time,
+        );
+        let advance = Advance {
+            broadcast: broadcast.id,
+            batches: Vec::new(),
+            listing: Listing::default(),
+            review_at,
+        };
+        let Some(stored) = node.store.advance(advance).await? else {
+            return Ok(false);
+        };
         active.learn(stored, now.instant);
         Ok(active.control() != control)
     }

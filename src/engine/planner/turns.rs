@@ -33,30 +33,51 @@ pub struct Place {
 
 impl Turns {
     pub fn new(reviews_due: Arc<Notify>) -> Arc<Self> {
-        Arc::new(Self { apps: Mutex::default(), pages: Semaphore::new(PAGES_AT_ONCE).into(), reviews_due })
+        Arc::new(Self {
+            apps: Mutex::default(),
+            pages: Semaphore::new(PAGES_AT_ONCE).into(),
+            reviews_due,
+        })
     }
 
     pub fn crowded_apps(&self) -> Vec<Arc<str>> {
-        self.apps.lock().iter().filter(|(_, app)| app.taken > PLACES).map(|(name, _)| name.clone()).collect()
+        self.apps
+            .lock()
+            .iter()
+            .filter(|(_, app)| app.taken > PLACES)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub fn take_place(self: &Arc<Self>, app: &Arc<str>) -> Place {
         let mut apps = self.apps.lock();
-        let new = || App { taken: 0, pages: Semaphore::new(PAGES_AT_ONCE_OF_AN_APP).into() };
+        let new = || App {
+            taken: 0,
+            pages: Semaphore::new(PAGES_AT_ONCE_OF_AN_APP).into(),
+        };
         let entry = apps.entry(app.clone()).or_insert_with(new);
         entry.taken += 1;
-        Place { turns: self.clone(), app: app.clone(), app_pages: entry.pages.clone() }
+        Place {
+            turns: self.clone(),
+            app: app.clone(),
+            app_pages: entry.pages.clone(),
+        }
     }
 }
 
 impl Place {
     pub fn is_crowded(&self) -> bool {
-        self.turns.apps.lock().get(&self.app).is_some_and(|app| app.taken > PLACES)
+        self.turns
+            .apps
+            .lock()
+            .get(&self.app)
+            .is_some_and(|app| app.taken > PLACES)
     }
 
     /// Both queues are first come, first served, and an app has only a few in the second.
     pub async fn turn(&self) -> impl Sized + use<> {
-        let of_app: Option<OwnedSemaphorePermit> = self.app_pages.clone().acquire_owned().await.ok();
+        let of_app: Option<OwnedSemaphorePermit> =
+            self.app_pages.clone().acquire_owned().await.ok();
         (of_app, self.turns.pages.clone().acquire_owned().await.ok())
     }
 }

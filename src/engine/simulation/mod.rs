@@ -1,5 +1,6 @@
-//! Runs the lanes' machines, the planner's chains and a model of the store through seeded mixes of broadcasts, answers,
-//! controls, crashes and slow writes, on a clock of its own, and checks Fanfare's promises.
+//! Runs the lanes' machines, the planner's chains and a model of the store through seeded mixes of
+//! broadcasts, answers, controls, crashes and slow writes, on a clock of its own, and checks
+//! Fanfare's promises.
 //!
 //! `FANFARE_TEST_SEED=N` runs one seed, and `FANFARE_TEST_SEEDS=N` the first N.
 
@@ -18,12 +19,21 @@ use scenario::Scenario;
 const SEEDS: u64 = 2000;
 
 fn run_seeds(parity: u64) {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number"));
-    let seeds =
-        number("FANFARE_TEST_SEED").map_or(0..number("FANFARE_TEST_SEEDS").unwrap_or(SEEDS), |one| one..one + 1);
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().expect("a number"))
+    };
+    let seeds = number("FANFARE_TEST_SEED")
+        .map_or(0..number("FANFARE_TEST_SEEDS").unwrap_or(SEEDS), |one| {
+            one..one + 1
+        });
     for seed in seeds.filter(|seed| seed % 2 == parity) {
         let run = catch_unwind(|| drop(happenings::run(Scenario::random(seed))));
-        assert!(run.is_ok(), "the simulation fails with FANFARE_TEST_SEED={seed}");
+        assert!(
+            run.is_ok(),
+            "the simulation fails with FANFARE_TEST_SEED={seed}"
+        );
     }
 }
 

@@ -28,7 +28,12 @@ pub struct ModelNode {
 impl ModelNode {
     pub fn start(life: usize, lanes: &[LaneId; 2], limits: &Limits, now: Instant) -> Self {
         let machine = |id: &LaneId| {
-            Machine::new(id.clone(), limits.clone(), Arc::new(Throttle::new(Duration::ZERO, 0, now)), now)
+            Machine::new(
+                id.clone(),
+                limits.clone(),
+                Arc::new(Throttle::new(Duration::ZERO, 0, now)),
+                now,
+            )
         };
         Self {
             life,

@@ -97,7 +97,13 @@ impl Scenario {
             open_for: second / 2,
             probes: 2,
         };
-        let retry = Retry { initial: second / 5, max: second, attempts: 4, give_up_after: 3 * second, budget: 0.2 };
+        let retry = Retry {
+            initial: second / 5,
+            max: second,
+            attempts: 4,
+            give_up_after: 3 * second,
+            budget: 0.2,
+        };
         Self {
             seed: 0,
             nodes: 1,
@@ -126,16 +132,27 @@ impl Scenario {
 
     pub fn random(seed: u64) -> Self {
         let mut dice = fastrand::Rng::with_seed(seed);
-        let mut scenario = Self { seed, nodes: dice.usize(1..=2), batch_size: dice.usize(2..10), ..Self::calm(0) };
+        let mut scenario = Self {
+            seed,
+            nodes: dice.usize(1..=2),
+            batch_size: dice.usize(2..10),
+            ..Self::calm(0)
+        };
         scenario.limits.concurrency = pick(&mut dice, &[1, 3, 10]);
-        scenario.limits.window_bytes = pick(&mut dice, &[REQUEST_BYTES / 2, 3 * REQUEST_BYTES, 1 << 20, 1 << 20]);
+        scenario.limits.window_bytes = pick(
+            &mut dice,
+            &[REQUEST_BYTES / 2, 3 * REQUEST_BYTES, 1 << 20, 1 << 20],
+        );
         scenario.limits.rate = pick(&mut dice, &[0.0, 0.0, 0.0, 50.0]);
         scenario.latency = 1..pick(&mut dice, &[5, 40, 90]);
-        scenario.devices = (0..dice.usize(4..16)).map(|_| random_device(&mut dice)).collect();
+        scenario.devices = (0..dice.usize(4..16))
+            .map(|_| random_device(&mut dice))
+            .collect();
 
         let has_category = dice.u8(..3) == 0;
         scenario.cap = dice.bool().then(|| dice.i64(1..=2));
-        // Under way at the start, or beginning while the sends are. A call is held back from two seconds before.
+        // Under way at the start, or beginning while the sends are. A call is held back from two
+        // seconds before.
         let from = pick(&mut dice, &[None, None, Some(0), Some(2050), Some(2300)]);
         scenario.quiet_hours = from.map(|from| from..from + pick(&mut dice, &[300, 3500]));
         let sends = dice.usize(1..=3);
@@ -146,19 +163,31 @@ impl Scenario {
             let send = Send {
                 devices: first..dice.usize(first + 1..=devices),
                 rate: pick(&mut dice, &[None, None, None, Some(25.0)]),
-                delivery: if dice.u8(..4) == 0 { Delivery::AtMostOnce } else { Delivery::AtLeastOnce },
+                delivery: if dice.u8(..4) == 0 {
+                    Delivery::AtMostOnce
+                } else {
+                    Delivery::AtLeastOnce
+                },
                 expires_in: (dice.u8(..8) == 0).then(|| dice.i64(1..500)),
                 leaves_out_troubled: dice.u8(..8) == 0,
                 is_planned: dice.bool(),
                 has_category: has_category && dice.u8(..6) > 0,
-                replaces: (number > 0 && !has_category && dice.bool()).then(|| dice.usize(..number)),
+                replaces: (number > 0 && !has_category && dice.bool())
+                    .then(|| dice.usize(..number)),
             };
             time += dice.i64(0..60);
             scenario = scenario.at(time, Happening::Send(send));
         }
         for _ in 0..if has_category { dice.usize(..=2) } else { 0 } {
             let mute = Happening::Mute(dice.usize(..devices), dice.bool());
-            scenario = scenario.at(dice.i64(0..300), if dice.u8(..5) == 0 { Happening::LiftQuietHours } else { mute });
+            scenario = scenario.at(
+                dice.i64(0..300),
+                if dice.u8(..5) == 0 {
+                    Happening::LiftQuietHours
+                } else {
+                    mute
+                },
+            );
         }
         for _ in 0..dice.usize(..=3) {
             let from = dice.i64(0..300);
@@ -174,13 +203,22 @@ impl Scenario {
             let (first, then) = match dice.u8(..15) {
                 0 | 1 => (Happening::Pause(send), Some(Happening::Resume(send))),
                 2 => (Happening::Cancel(send), None),
-                3 => (Happening::SetRate(send, Some(0.1)), Some(Happening::SetRate(send, None))),
+                3 => (
+                    Happening::SetRate(send, Some(0.1)),
+                    Some(Happening::SetRate(send, None)),
+                ),
                 4 => (Happening::HandOver(dice.usize(..devices)), None),
                 5 => (Happening::Reregister(dice.usize(..devices)), None),
                 6 => (Happening::Hold(true), Some(Happening::Hold(false))),
-                7 => (Happening::Outage(Some(pick(&mut dice, &outage))), Some(Happening::Outage(None))),
+                7 => (
+                    Happening::Outage(Some(pick(&mut dice, &outage))),
+                    Some(Happening::Outage(None)),
+                ),
                 8 | 9 => (Happening::Crash(node), None),
-                12 | 13 => (Happening::SlowWrites(dice.i64(100..450)), Some(Happening::Crash(node))),
+                12 | 13 => (
+                    Happening::SlowWrites(dice.i64(100..450)),
+                    Some(Happening::Crash(node)),
+                ),
                 10 => (Happening::Restart(node), None),
                 11 => (Happening::Freeze(node, pick(&mut dice, &[300, 2000])), None),
                 _ => (
@@ -189,7 +227,9 @@ impl Scenario {
                 ),
             };
             scenario = scenario.at(from, first);
-            scenario.happenings.extend(then.map(|then| (from + dice.i64(1..1500), then)));
+            scenario
+                .happenings
+                .extend(then.map(|then| (from + dice.i64(1..1500), then)));
         }
         scenario
     }
@@ -202,8 +242,23 @@ fn pick<T: Copy>(dice: &mut fastrand::Rng, choices: &[T]) -> T {
 fn random_device(dice: &mut fastrand::Rng) -> Device {
     use Verdict::*;
     let lane = dice.usize(SOUND..=TROUBLED);
-    let own_faults = [Gone(None), BadAddress, MessageRejected, ForeignCredentials, Throttled, Unprocessed];
-    let faults =
-        if lane == SOUND || dice.bool() { &own_faults[..] } else { &[Timeout, Unavailable, Unreachable, StaleToken] };
-    Device { lane, script: (0..pick(dice, &[0, 0, 0, 1, 1, 2])).map(|_| pick(dice, faults)).collect() }
+    let own_faults = [
+        Gone(None),
+        BadAddress,
+        MessageRejected,
+        ForeignCredentials,
+        Throttled,
+        Unprocessed,
+    ];
+    let faults = if lane == SOUND || dice.bool() {
+        &own_faults[..]
+    } else {
+        &[Timeout, Unavailable, Unreachable, StaleToken]
+    };
+    Device {
+        lane,
+        script: (0..pick(dice, &[0, 0, 0, 1, 1, 2]))
+            .map(|_| pick(dice, faults))
+            .collect(),
+    }
 }

@@ -12,8 +12,9 @@ use super::model_store::ModelStore;
 use super::scenario::{Happening, REQUEST_BYTES, Scenario, TIMEOUT, TROUBLED, user_of};
 use crate::channel::{Answer, Verdict};
 use crate::domain::{
-    Address, Attributes, Batch, BroadcastId, Cap, Destination, Ending, Environment, LaneId, Profile, PushHosts,
-    QuietHours, Reason, RecipientState, Status, Subscription, SubscriptionKey, Time, Unsent,
+    Address, Attributes, Batch, BroadcastId, Cap, Destination, Ending, Environment, LaneId,
+    Profile, PushHosts, QuietHours, Reason, RecipientState, Status, Subscription, SubscriptionKey,
+    Time, Unsent,
 };
 use crate::engine::active::{ActiveBroadcast, Counted};
 use crate::engine::clock::Now;
@@ -59,8 +60,14 @@ impl World {
     pub fn new(scenario: Scenario) -> Self {
         // The machine draws its jitter from the thread's own generator.
         fastrand::seed(scenario.seed);
-        let lanes = [Destination::fcm(), Destination::apns(Environment::Production)]
-            .map(|destination| LaneId { app: "app".into(), destination });
+        let lanes = [
+            Destination::fcm(),
+            Destination::apns(Environment::Production),
+        ]
+        .map(|destination| LaneId {
+            app: "app".into(),
+            destination,
+        });
         let subscription = |(index, device): (usize, &super::scenario::Device)| Subscription {
             key: SubscriptionKey(index as i64 + 1),
             app: lanes[0].app.clone(),
@@ -73,7 +80,10 @@ impl World {
                 },
                 _ => Address::Token(String::new()),
             },
-            profile: Profile { user: Some(user_of(index)), ..Profile::default() },
+            profile: Profile {
+                user: Some(user_of(index)),
+                ..Profile::default()
+            },
             status: Status::Active,
             inactive_since: None,
             registered_at: Time(0),
@@ -86,16 +96,26 @@ impl World {
         let clock = |time: i64| jiff::civil::Time::MIN + Duration::from_millis(time as u64);
         Self {
             store: ModelStore {
-                subscriptions: scenario.devices.iter().enumerate().map(subscription).collect(),
-                cap: scenario.cap.map(|limit| Cap { limit, per: "1h".into() }),
-                quiet_hours: scenario
-                    .quiet_hours
-                    .clone()
-                    .map(|hours| QuietHours { from: clock(hours.start), until: clock(hours.end) }),
+                subscriptions: scenario
+                    .devices
+                    .iter()
+                    .enumerate()
+                    .map(subscription)
+                    .collect(),
+                cap: scenario.cap.map(|limit| Cap {
+                    limit,
+                    per: "1h".into(),
+                }),
+                quiet_hours: scenario.quiet_hours.clone().map(|hours| QuietHours {
+                    from: clock(hours.start),
+                    until: clock(hours.end),
+                }),
                 ..ModelStore::default()
             },
             audit: Audit::default(),
-            nodes: (0..scenario.nodes).map(|_| ModelNode::start(0, &lanes, &scenario.limits, start)).collect(),
+            nodes: (0..scenario.nodes)
+                .map(|_| ModelNode::start(0, &lanes, &scenario.limits, start))
+                .collect(),
             hosts: PushHosts::new(&[]),
             time: 0,
             dice: fastrand::Rng::with_seed(!scenario.seed),
@@ -120,7 +140,8 @@ impl World {
         }
     }
 
-    /// Runs until all has happened and every broadcast has ended, and then until nothing is left to do.
+    /// Runs until all has happened and every broadcast has ended, and then until nothing is left to
+    /// do.
     pub fn play(&mut self, happen: fn(&mut Self, Happening)) {
         for (time, happening) in self.scenario.happenings.clone() {
             self.after(time, move |world| {
@@ -132,7 +153,10 @@ impl World {
             self.after(POLL / (node as i64 + 1), move |world| world.poll(node));
         }
         while let Some(((time, _), step)) = self.agenda.pop_first() {
-            assert!(time < LONGEST_RUN && self.steps < 2_000_000, "promises 1 and 5: the run does not come to rest");
+            assert!(
+                time < LONGEST_RUN && self.steps < 2_000_000,
+                "promises 1 and 5: the run does not come to rest"
+            );
             self.time = time;
             step(self);
         }
@@ -140,19 +164,30 @@ impl World {
         let now = self.now();
         for machine in self.nodes.iter_mut().flat_map(|node| &mut node.machines) {
             let reading = machine.reading(now);
-            let in_use =
-                (reading.in_flight, reading.window_bytes, self.scenario.limits.concurrency - reading.permits_available);
-            assert_eq!((in_use, machine.next_tick()), ((0, 0, 0), None), "promise 5: an idle lane holds nothing");
+            let in_use = (
+                reading.in_flight,
+                reading.window_bytes,
+                self.scenario.limits.concurrency - reading.permits_available,
+            );
+            assert_eq!(
+                (in_use, machine.next_tick()),
+                ((0, 0, 0), None),
+                "promise 5: an idle lane holds nothing"
+            );
         }
     }
 
     pub fn now(&self) -> Now {
-        Now { instant: self.start + Duration::from_millis(self.time as u64), time: Time(self.time) }
+        Now {
+            instant: self.start + Duration::from_millis(self.time as u64),
+            time: Time(self.time),
+        }
     }
 
     pub fn after(&mut self, delay: i64, step: impl FnOnce(&mut Self) + 'static) {
         self.steps += 1;
-        self.agenda.insert((self.time + delay, self.steps), Box::new(step));
+        self.agenda
+            .insert((self.time + delay, self.steps), Box::new(step));
     }
 
     /// The step waits out a freeze, and is lost in a crash.
@@ -163,13 +198,19 @@ impl World {
     fn on_node_boxed(&mut self, place: Place, delay: i64, step: Step) {
         self.after(delay, move |world| match &world.nodes[place.node] {
             node if node.life != place.life => {}
-            node if node.frozen_until > world.time => world.on_node_boxed(place, node.frozen_until - world.time, step),
+            node if node.frozen_until > world.time => {
+                world.on_node_boxed(place, node.frozen_until - world.time, step)
+            }
             _ => step(world),
         });
     }
 
     pub fn place(&self, node: usize, lane: usize) -> Place {
-        Place { node, life: self.nodes[node].life, lane }
+        Place {
+            node,
+            life: self.nodes[node].life,
+            lane,
+        }
     }
 
     pub fn store_delay(&mut self) -> i64 {
@@ -201,7 +242,9 @@ impl World {
         if self.nodes[place.node].machines[place.lane].has_more_calls() {
             self.on_node(place, 0, move |world| world.advance(place));
         }
-        commands.into_iter().for_each(|command| self.perform(place, command));
+        commands
+            .into_iter()
+            .for_each(|command| self.perform(place, command));
         let node = &self.nodes[place.node];
         if node.is_stopping && node.machines.iter().all(|machine| machine.is_drained()) {
             self.start_again(place.node);
@@ -209,8 +252,12 @@ impl World {
     }
 
     pub fn start_again(&mut self, node: usize) {
-        self.nodes[node] =
-            ModelNode::start(self.nodes[node].life + 1, &self.lanes, &self.scenario.limits, self.now().instant);
+        self.nodes[node] = ModelNode::start(
+            self.nodes[node].life + 1,
+            &self.lanes,
+            &self.scenario.limits,
+            self.now().instant,
+        );
         self.started_at[node] = self.time;
         self.tell_of_destination(node);
     }
@@ -218,12 +265,20 @@ impl World {
     fn tell_of_destination(&mut self, node: usize) {
         self.tell(
             self.place(node, TROUBLED),
-            Event::Destination { record: self.troubled.clone(), read_at: self.now().instant },
+            Event::Destination {
+                record: self.troubled.clone(),
+                read_at: self.now().instant,
+            },
         );
     }
 
-    /// A call to the store lands even if its node has crashed meanwhile, and its answer takes time too.
-    fn in_store(&mut self, place: Place, call: impl FnOnce(&mut Self, bool) -> Event<usize> + 'static) {
+    /// A call to the store lands even if its node has crashed meanwhile, and its answer takes time
+    /// too.
+    fn in_store(
+        &mut self,
+        place: Place,
+        call: impl FnOnce(&mut Self, bool) -> Event<usize> + 'static,
+    ) {
         let there = self.store_delay();
         let back = self.store_delay();
         let fails = self.dice.f64() < self.store_weather.1;
@@ -236,54 +291,101 @@ impl World {
     fn perform(&mut self, place: Place, command: Command<usize>) {
         let asked = self.now();
         match command {
-            Command::Lease { queue, wanted, limit } => self.in_store(place, move |world, fails| {
+            Command::Lease {
+                queue,
+                wanted,
+                limit,
+            } => self.in_store(place, move |world, fails| {
                 world.audit.leases += 1;
-                let mut leased =
-                    world.store.lease(&wanted, asked.time + world.scenario.limits.lease, limit, Time(world.time));
-                leased
-                    .iter_mut()
-                    .for_each(|batch| batch.ledger.follow_quiet_hours(world.store.quiet_hours, Time(world.time)));
+                let mut leased = world.store.lease(
+                    &wanted,
+                    asked.time + world.scenario.limits.lease,
+                    limit,
+                    Time(world.time),
+                );
+                leased.iter_mut().for_each(|batch| {
+                    batch
+                        .ledger
+                        .follow_quiet_hours(world.store.quiet_hours, Time(world.time))
+                });
                 let batches = leased
                     .into_iter()
                     .filter(|_| !fails)
                     .map(|batch| (world.active(place.node, batch.id.broadcast), batch));
-                Event::Leased { queue, batches: batches.map(|(active, batch)| (batch, active)).collect() }
+                Event::Leased {
+                    queue,
+                    batches: batches.map(|(active, batch)| (batch, active)).collect(),
+                }
             }),
-            Command::Load { hold, broadcast, addresses, .. } => {
+            Command::Load {
+                hold,
+                broadcast,
+                addresses,
+                ..
+            } => {
                 self.audit.loads += 1;
                 match addresses {
                     Addresses::Stored(keys) => self.in_store(place, move |world, fails| {
-                        let found =
-                            keys.iter().map(|key| world.store.subscriptions[key.0 as usize - 1].clone()).collect();
-                        Event::Loaded { hold, requests: (!fails).then(|| world.requests(place, &broadcast, found)) }
+                        let found = keys
+                            .iter()
+                            .map(|key| world.store.subscriptions[key.0 as usize - 1].clone())
+                            .collect();
+                        Event::Loaded {
+                            hold,
+                            requests: (!fails).then(|| world.requests(place, &broadcast, found)),
+                        }
                     }),
                     Addresses::Found(found) => {
                         let requests = Some(self.requests(place, &broadcast, found));
-                        self.on_node(place, 0, move |world| world.tell(place, Event::Loaded { hold, requests }));
+                        self.on_node(place, 0, move |world| {
+                            world.tell(place, Event::Loaded { hold, requests })
+                        });
                     }
                     Addresses::Inline(_) => unreachable!("no scenario has inline recipients"),
                 }
             }
             Command::Call { call, request } => {
                 // Now and then a call waits for a token or a connection.
-                let wait = if self.scenario.seed > 0 && self.dice.u8(..10) == 0 { self.dice.i64(1..80) } else { 0 };
+                let wait = if self.scenario.seed > 0 && self.dice.u8(..10) == 0 {
+                    self.dice.i64(1..80)
+                } else {
+                    0
+                };
                 self.on_node(place, wait, move |world| world.call(place, call, request));
             }
             Command::Record { hold, checkpoint } => self.after(self.write_delay, move |world| {
                 world.in_store(place, move |world, fails| {
                     world.audit.checkpoints += 1;
-                    let is_stored = (!fails || world.dice.bool()) && world.store.record(&checkpoint);
-                    let written = if is_stored { Written::Stored } else { Written::Refused };
-                    Event::Recorded { hold, written: if fails { Written::Failed } else { written } }
+                    let is_stored =
+                        (!fails || world.dice.bool()) && world.store.record(&checkpoint);
+                    let written = if is_stored {
+                        Written::Stored
+                    } else {
+                        Written::Refused
+                    };
+                    Event::Recorded {
+                        hold,
+                        written: if fails { Written::Failed } else { written },
+                    }
                 })
             }),
-            Command::Returned { broadcast, tally, quiet_hours } => {
-                self.nodes[place.node].active.keep_pace(&broadcast, asked.instant);
+            Command::Returned {
+                broadcast,
+                tally,
+                quiet_hours,
+            } => {
+                self.nodes[place.node]
+                    .active
+                    .keep_pace(&broadcast, asked.instant);
                 let id = broadcast.broadcast.id;
-                if let Counted::All(totals) =
-                    broadcast.count_returned(self.lanes[place.lane].destination.channel(), tally.as_ref())
+                if let Counted::All(totals) = broadcast
+                    .count_returned(self.lanes[place.lane].destination.channel(), tally.as_ref())
                 {
-                    assert_eq!(totals, self.store.totals(id), "promise 2: what a small send adds up is what is stored");
+                    assert_eq!(
+                        totals,
+                        self.store.totals(id),
+                        "promise 2: what a small send adds up is what is stored"
+                    );
                 }
                 self.end_if_done(id);
                 if quiet_hours.is_some_and(|hours| Some(hours) != self.store.quiet_hours) {
@@ -291,8 +393,11 @@ impl World {
                 }
             }
             Command::GiveUp(overdue) => {
-                let wanted =
-                    Wanted::Overdue { lane: self.lanes[place.lane].clone(), since: overdue.cutoff, except: Vec::new() };
+                let wanted = Wanted::Overdue {
+                    lane: self.lanes[place.lane].clone(),
+                    since: overdue.cutoff,
+                    except: Vec::new(),
+                };
                 self.settle(&wanted, |world, id, since, last| {
                     overdue.ending(world.store.broadcasts[&id].control, since, last)
                 });
@@ -305,7 +410,10 @@ impl World {
                 self.audit.counted_successes += after.success - before.success
             }
             Command::Report(Report::BreakerOpened(_)) => {
-                assert_eq!(place.lane, TROUBLED, "promise 3: bad tokens open no breaker");
+                assert_eq!(
+                    place.lane, TROUBLED,
+                    "promise 3: bad tokens open no breaker"
+                );
                 self.audit.breaker_openings += 1;
             }
             Command::Report(Report::RetriesDeferred(count)) => self.audit.deferred_retries += count,
@@ -315,7 +423,9 @@ impl World {
 
     pub fn active(&self, node: usize, id: BroadcastId) -> Arc<ActiveBroadcast> {
         let active = &self.nodes[node].active;
-        active.get(id).unwrap_or_else(|| active.enter(self.store.broadcasts[&id].clone(), self.now().instant))
+        active
+            .get(id)
+            .unwrap_or_else(|| active.enter(self.store.broadcasts[&id].clone(), self.now().instant))
     }
 
     fn requests(
@@ -333,7 +443,8 @@ impl World {
                 &self.hosts,
             )?;
             if active.broadcast.spec.category.is_some() {
-                self.store.check_category(&active.broadcast, &found, Time(self.time))?;
+                self.store
+                    .check_category(&active.broadcast, &found, Time(self.time))?;
             }
             Ok(Prepared {
                 request: found.key.0 as usize - 1,
@@ -349,20 +460,39 @@ impl World {
         let now = self.now();
         let node = &mut self.nodes[place.node];
         if !node.machines[place.lane].may_send(&call, now) {
-            return self.tell(place, Event::Answered { call, answer: None, took: Duration::ZERO });
+            return self.tell(
+                place,
+                Event::Answered {
+                    call,
+                    answer: None,
+                    took: Duration::ZERO,
+                },
+            );
         }
         node.in_flight[place.lane] += 1;
         let in_flight = node.in_flight[place.lane];
-        let verdict = self.outage.filter(|_| place.lane == TROUBLED).unwrap_or_else(|| {
-            self.calls_of_device[device] += 1;
-            self.scenario.devices[device]
-                .script
-                .get(self.calls_of_device[device] - 1)
-                .copied()
-                .unwrap_or(Verdict::Accepted)
-        });
-        let took = if verdict == Verdict::Timeout { TIMEOUT } else { self.dice.i64(self.scenario.latency.clone()) };
-        let send = self.audit.sent.iter().position(|sent| sent.id == call.hold.broadcast).unwrap();
+        let verdict = self
+            .outage
+            .filter(|_| place.lane == TROUBLED)
+            .unwrap_or_else(|| {
+                self.calls_of_device[device] += 1;
+                self.scenario.devices[device]
+                    .script
+                    .get(self.calls_of_device[device] - 1)
+                    .copied()
+                    .unwrap_or(Verdict::Accepted)
+            });
+        let took = if verdict == Verdict::Timeout {
+            TIMEOUT
+        } else {
+            self.dice.i64(self.scenario.latency.clone())
+        };
+        let send = self
+            .audit
+            .sent
+            .iter()
+            .position(|sent| sent.id == call.hold.broadcast)
+            .unwrap();
         let seen = Call {
             at: self.time,
             answered_at: self.time + took,
@@ -379,8 +509,16 @@ impl World {
             world.nodes[place.node].in_flight[place.lane] -= 1;
             let mut answer = Answer::unanswered(verdict, "");
             answer.words.status = (verdict != Verdict::Timeout).then_some(200);
-            answer.retry_after = (verdict == Verdict::QuotaExhausted).then_some(Duration::from_secs(1));
-            world.tell(place, Event::Answered { call, answer: Some(answer), took: Duration::from_millis(took as u64) });
+            answer.retry_after =
+                (verdict == Verdict::QuotaExhausted).then_some(Duration::from_secs(1));
+            world.tell(
+                place,
+                Event::Answered {
+                    call,
+                    answer: Some(answer),
+                    took: Duration::from_millis(took as u64),
+                },
+            );
         });
     }
 
@@ -411,16 +549,28 @@ impl World {
             && broadcast.ending.is_none()
             && self.store.rows_of(id).all(|row| row.due.is_none())
         {
-            let ending = Ending { at: Time(self.time), totals: self.store.totals(id) };
+            let ending = Ending {
+                at: Time(self.time),
+                totals: self.store.totals(id),
+            };
             self.store.broadcasts.get_mut(&id).unwrap().ending = Some(ending);
-            self.audit.sent.iter_mut().find(|sent| sent.id == id).unwrap().ended_at = Some(self.time);
+            self.audit
+                .sent
+                .iter_mut()
+                .find(|sent| sent.id == id)
+                .unwrap()
+                .ended_at = Some(self.time);
         }
     }
 
     /// What the poller does, and what the planner's reviews do for a broadcast that is listed.
     fn poll(&mut self, node: usize) {
         let now = self.now();
-        let unfinished = self.audit.sent.iter().filter(|sent| sent.ended_at.is_none());
+        let unfinished = self
+            .audit
+            .sent
+            .iter()
+            .filter(|sent| sent.ended_at.is_none());
         let unfinished: Vec<_> = unfinished.map(|sent| sent.id).collect();
         if !unfinished.is_empty() || self.happenings_left > 0 {
             self.after(POLL, move |world| world.poll(node));
@@ -430,7 +580,11 @@ impl World {
         }
         for active in self.nodes[node].active.prune(0, now.instant) {
             let stored = &self.store.broadcasts[&active.broadcast.id];
-            if stored.ending.is_some() { active.ended.cancel() } else { active.learn(stored.control, now.instant) }
+            if stored.ending.is_some() {
+                active.ended.cancel()
+            } else {
+                active.learn(stored.control, now.instant)
+            }
         }
         for id in unfinished {
             let broadcast = &self.store.broadcasts[&id];

@@ -46,8 +46,13 @@ async fn it_opens_when_half_of_the_last_calls_failed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_window_of_time_forgets() {
-    let mut breaker =
-        Breaker::new(BreakerPolicy { window: BreakerWindow::Time(SECOND * 10), ..POLICY }, Instant::now());
+    let mut breaker = Breaker::new(
+        BreakerPolicy {
+            window: BreakerWindow::Time(SECOND * 10),
+            ..POLICY
+        },
+        Instant::now(),
+    );
     calls(&mut breaker, 9, Unwell, SECOND);
     advance(SECOND * 11).await;
     assert_eq!(calls(&mut breaker, 9, Unwell, SECOND), Closed);
@@ -97,7 +102,14 @@ async fn results_from_before_a_change_of_state_are_not_probes() {
     advance(POLICY.open_for).await;
     assert_eq!(breaker.state(Instant::now()), HalfOpen);
     (0..10).for_each(|_| breaker.record(stale, Well, SECOND, Instant::now()));
-    assert_eq!((breaker.state(Instant::now()), breaker.probes_left(), breaker.honours(stale)), (HalfOpen, 4, false));
+    assert_eq!(
+        (
+            breaker.state(Instant::now()),
+            breaker.probes_left(),
+            breaker.honours(stale)
+        ),
+        (HalfOpen, 4, false)
+    );
 }
 
 proptest! {

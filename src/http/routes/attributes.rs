@@ -21,7 +21,10 @@ pub fn routes() -> Routes {
     Routes::default()
         .allow(&[Scope::Attributes], routes!(list_attributes))
         .allow(&[Scope::Attributes], routes!(get_attribute))
-        .allow(&[Scope::Admin], routes!(declare_attribute, undeclare_attribute))
+        .allow(
+            &[Scope::Admin],
+            routes!(declare_attribute, undeclare_attribute),
+        )
 }
 
 /// List the attributes that are in use or declared, with their types
@@ -32,7 +35,12 @@ async fn list_attributes(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<Attribute>>> {
-    Ok(Json(api.services.list_attributes(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_attributes(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Read an attribute's types, and how many have it
@@ -54,7 +62,8 @@ struct Declaration {
 
 /// Declare an attribute's type
 ///
-/// Values are converted to it as they are written, and those that were stored earlier are read as that type.
+/// Values are converted to it as they are written, and those that were stored earlier are read as
+/// that type.
 #[utoipa::path(put, path = "/v1/attributes/{name}", tag = "audiences", params(("name" = String, Path)),
     request_body = Declaration, responses((status = 200, description = "The attribute", body = Attribute)))]
 async fn declare_attribute(
@@ -63,7 +72,11 @@ async fn declare_attribute(
     Segment(name): Segment,
     Input(declaration, _permit): Input<Declaration>,
 ) -> Reply<Json<Attribute>> {
-    Ok(Json(api.services.declare(&caller, name, declaration.r#type).await?))
+    Ok(Json(
+        api.services
+            .declare(&caller, name, declaration.r#type)
+            .await?,
+    ))
 }
 
 /// Take an attribute's declaration back

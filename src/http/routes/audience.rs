@@ -19,7 +19,9 @@ use crate::http::state::Api;
 use crate::service::{AudienceSize, Topic};
 
 pub fn routes() -> Routes {
-    Routes::default().allow(&[Scope::Send], routes!(list_topics)).allow(&[Scope::Send], routes!(count_audience))
+    Routes::default()
+        .allow(&[Scope::Send], routes!(list_topics))
+        .allow(&[Scope::Send], routes!(count_audience))
 }
 
 /// List topics by name, with their sizes
@@ -30,7 +32,12 @@ async fn list_topics(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<Topic>>> {
-    Ok(Json(api.services.list_topics(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_topics(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Count the active subscriptions in an audience
@@ -44,7 +51,10 @@ async fn count_audience(
     Authorized(caller, _): Authorized,
     body: Body,
 ) -> Reply<Json<AudienceSize>> {
-    let (audience, _permit) = api.intake.read_json(body, BROADCAST_BYTES, read_audience).await?;
+    let (audience, _permit) = api
+        .intake
+        .read_json(body, BROADCAST_BYTES, read_audience)
+        .await?;
     Ok(Json(api.services.count_audience(&caller, audience).await?))
 }
 
@@ -61,9 +71,11 @@ fn read_audience(bytes: &[u8]) -> Result<AudienceInput, JsonError> {
         Err(_) => bytes,
     };
     read_json(audience).map_err(|error| match error {
-        JsonError::Refused(invalid) if invalid.code == "too_many_topics" => {
-            Invalid { code: "audience_too_long", ..invalid }.into()
+        JsonError::Refused(invalid) if invalid.code == "too_many_topics" => Invalid {
+            code: "audience_too_long",
+            ..invalid
         }
+        .into(),
         other => other,
     })
 }

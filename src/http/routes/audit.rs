@@ -80,8 +80,21 @@ async fn list_audit(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<Params>,
 ) -> Reply<Json<List<EntryView>>> {
-    let Params { key, action, since, until, cursor, limit } = params;
+    let Params {
+        key,
+        action,
+        since,
+        until,
+        cursor,
+        limit,
+    } = params;
     let page = Paging { cursor, limit }.read()?;
-    let filter = AuditFilter { key, action, period: read_period(since, until)? };
-    Ok(Json(api.services.list_audit(&caller, filter, page).await?.into()))
+    let filter = AuditFilter {
+        key,
+        action,
+        period: read_period(since, until)?,
+    };
+    Ok(Json(
+        api.services.list_audit(&caller, filter, page).await?.into(),
+    ))
 }

@@ -52,7 +52,8 @@ struct ListParams {
 
 /// List broadcasts, newest first
 ///
-/// A key without the scope `read` sees only its own. A page may be short, or empty, and still have a `next_cursor`.
+/// A key without the scope `read` sees only its own. A page may be short, or empty, and still have
+/// a `next_cursor`.
 #[utoipa::path(get, path = "/v1/broadcasts", tag = "broadcasts", params(ListParams), responses(
     (status = 200, description = "One page", body = List<BroadcastView>),
 ))]
@@ -60,10 +61,32 @@ async fn list_broadcasts(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<ListParams>,
 ) -> Reply<Json<List<BroadcastView>>> {
-    let ListParams { state, kind, category, name, q, since, until, cursor, limit } = params;
+    let ListParams {
+        state,
+        kind,
+        category,
+        name,
+        q,
+        since,
+        until,
+        cursor,
+        limit,
+    } = params;
     let page = Paging { cursor, limit }.read()?;
-    let filter = BroadcastFilter { state, kind, category, name, text: q, period: read_period(since, until)? };
-    Ok(Json(api.services.list_broadcasts(&caller, filter, page).await?.into()))
+    let filter = BroadcastFilter {
+        state,
+        kind,
+        category,
+        name,
+        text: q,
+        period: read_period(since, until)?,
+    };
+    Ok(Json(
+        api.services
+            .list_broadcasts(&caller, filter, page)
+            .await?
+            .into(),
+    ))
 }
 
 /// Read a broadcast and its stats
@@ -74,7 +97,12 @@ async fn get_broadcast(
     Authorized(caller, wait): Authorized<Wait>,
     Segment(id): Segment,
 ) -> Reply<Json<BroadcastView>> {
-    Ok(Json(api.services.broadcast(&caller, &id, wait.max_wait()?).await?.into()))
+    Ok(Json(
+        api.services
+            .broadcast(&caller, &id, wait.max_wait()?)
+            .await?
+            .into(),
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -95,7 +123,9 @@ async fn change_broadcast(
     Segment(id): Segment,
     Input(patch, _permit): Input<BroadcastPatch>,
 ) -> Reply<Json<BroadcastView>> {
-    Ok(Json(api.services.pace(&caller, &id, patch.rate).await?.into()))
+    Ok(Json(
+        api.services.pace(&caller, &id, patch.rate).await?.into(),
+    ))
 }
 
 /// Cancel what is left of a broadcast

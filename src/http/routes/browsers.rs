@@ -32,13 +32,16 @@ pub fn routes(api: &Arc<Api>) -> OpenRoutes {
         .allow_headers([header::CONTENT_TYPE])
         .expose_headers([header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
-    // A request passes the last layer first. The rate is checked inside CORS, so that the page can read a refusal.
+    // A request passes the last layer first. The rate is checked inside CORS, so that the page can
+    // read a refusal.
     let subscriptions = OpenRoutes::new()
         .routes(routes!(subscribe_browser, unsubscribe_browser))
         .route_layer(middleware::from_fn_with_state(api.clone(), admit))
         .route_layer(cors)
         .route_layer(middleware::from_fn_with_state(api.clone(), check_origin));
-    let key = OpenRoutes::new().routes(routes!(get_webpush_key)).route_layer(CorsLayer::new().allow_origin(Any));
+    let key = OpenRoutes::new()
+        .routes(routes!(get_webpush_key))
+        .route_layer(CorsLayer::new().allow_origin(Any));
     subscriptions.merge(key)
 }
 
@@ -52,7 +55,10 @@ async fn check_origin(
     let app = api.services.app_named(&app)?.clone();
     // Any other method is answered with 405, wherever it comes from.
     if [Method::POST, Method::DELETE, Method::OPTIONS].contains(request.method()) {
-        let origin = request.headers().get(header::ORIGIN).and_then(|origin| origin.to_str().ok());
+        let origin = request
+            .headers()
+            .get(header::ORIGIN)
+            .and_then(|origin| origin.to_str().ok());
         app.public.check_origin(origin.unwrap_or_default())?;
     }
     request.extensions_mut().insert(app);
@@ -66,7 +72,8 @@ async fn admit(
     request: Request,
     next: Next,
 ) -> Reply<Response> {
-    app.public.admit(peer.client(request.headers(), app.public.proxies))?;
+    app.public
+        .admit(peer.client(request.headers(), app.public.proxies))?;
     query::<NoParams>(request.uri())?;
     api.services.require_store()?;
     Ok(next.run(request).await)
@@ -82,7 +89,11 @@ struct WebPushKey {
 #[utoipa::path(get, path = "/v1/public/{app}/webpush-key", tag = "browsers", security(()),
     params(("app" = String, Path, example = "default")),
     responses((status = 200, description = "The key", body = WebPushKey)))]
-async fn get_webpush_key(State(api): State<Arc<Api>>, Segment(app): Segment, uri: Uri) -> Reply<Json<WebPushKey>> {
+async fn get_webpush_key(
+    State(api): State<Arc<Api>>,
+    Segment(app): Segment,
+    uri: Uri,
+) -> Reply<Json<WebPushKey>> {
     query::<NoParams>(&uri)?;
     let public_key = api.services.app_named(&app)?.vapid_public_key.clone();
     Ok(Json(WebPushKey { public_key }))
@@ -110,8 +121,17 @@ struct OwnKeys {
 impl OwnSubscription {
     fn into_proof(self) -> Result<BrowserProof, Invalid> {
         let auth = self.auth.or(self.keys.map(|keys| keys.auth));
-        let auth = auth.ok_or_else(|| Invalid::new("auth_required", "auth", "give the subscription's `auth` too"))?;
-        Ok(BrowserProof { endpoint: self.endpoint, auth })
+        let auth = auth.ok_or_else(|| {
+            Invalid::new(
+                "auth_required",
+                "auth",
+                "give the subscription's `auth` too",
+            )
+        })?;
+        Ok(BrowserProof {
+            endpoint: self.endpoint,
+            auth,
+        })
     }
 }
 
@@ -139,11 +159,13 @@ struct BrowserRegistration {
     signature: Option<String>,
     locale: Option<String>,
     timezone: Option<String>,
-    /// Make no new subscription. A page that only repeats itself then does not bring an erased one back.
+    /// Make no new subscription. A page that only repeats itself then does not bring an erased one
+    /// back.
     only_if_known: Option<bool>,
     /// The public key that the browser subscribed under. Without it, the app's current key.
     vapid_key: Option<String>,
-    /// The subscription that this one succeeds, and takes the user, topics, attributes and mutes of.
+    /// The subscription that this one succeeds, and takes the user, topics, attributes and mutes
+    /// of.
     previous: Option<OwnSubscription>,
 }
 
@@ -185,11 +207,17 @@ async fn subscribe_browser(
     let request = BrowserSubscribing {
         registration,
         signature: input.signature,
-        previous: input.previous.map(OwnSubscription::into_proof).transpose()?,
+        previous: input
+            .previous
+            .map(OwnSubscription::into_proof)
+            .transpose()?,
         only_if_known: input.only_if_known == Some(true),
     };
     let subscribed = api.services.subscribe_browser(&app, request).await?;
-    let reply = Subscribed { id: subscribed.key.to_string(), warnings: subscribed.warnings };
+    let reply = Subscribed {
+        id: subscribed.key.to_string(),
+        warnings: subscribed.warnings,
+    };
     Ok((StatusCode::CREATED, Json(reply)))
 }
 
@@ -202,6 +230,8 @@ async fn unsubscribe_browser(
     Extension(app): Extension<Arc<App>>,
     Input(own, _permit): Input<OwnSubscription, BODY_BYTES>,
 ) -> Reply<StatusCode> {
-    api.services.unsubscribe_browser(&app, &own.into_proof()?).await?;
+    api.services
+        .unsubscribe_browser(&app, &own.into_proof()?)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -31,15 +31,32 @@ fn with_entity_tag(category: Category) -> Response {
 
 fn precondition(headers: &HeaderMap) -> Precondition {
     let Some(tags) = headers.get(header::IF_MATCH) else {
-        let wants_none = headers.get(header::IF_NONE_MATCH).is_some_and(|tags| tags == "*");
-        return if wants_none { Precondition::DoesNotExist } else { Precondition::None };
+        let wants_none = headers
+            .get(header::IF_NONE_MATCH)
+            .is_some_and(|tags| tags == "*");
+        return if wants_none {
+            Precondition::DoesNotExist
+        } else {
+            Precondition::None
+        };
     };
     if tags == "*" {
         return Precondition::Exists;
     }
     // A proxy that compresses a reply marks its tag as weak.
-    let version = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').to_owned();
-    Precondition::HasVersion(tags.to_str().unwrap_or_default().split(',').map(version).collect())
+    let version = |tag: &str| {
+        tag.trim()
+            .trim_start_matches("W/")
+            .trim_matches('"')
+            .to_owned()
+    };
+    Precondition::HasVersion(
+        tags.to_str()
+            .unwrap_or_default()
+            .split(',')
+            .map(version)
+            .collect(),
+    )
 }
 
 /// List categories by name
@@ -50,7 +67,12 @@ async fn list_categories(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<Category>>> {
-    Ok(Json(api.services.list_categories(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_categories(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Make a category, or replace its cap and quiet hours
@@ -69,7 +91,9 @@ async fn put_category(
     Input(input, _permit): Input<CategoryInput>,
 ) -> Reply<Response> {
     let category = input.check(&name)?;
-    api.services.put_category(&caller, &category, precondition(&headers)).await?;
+    api.services
+        .put_category(&caller, &category, precondition(&headers))
+        .await?;
     Ok(with_entity_tag(category))
 }
 

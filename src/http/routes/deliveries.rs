@@ -46,10 +46,27 @@ async fn list_deliveries(
     Authorized(caller, params): Authorized<BroadcastParams>,
     Segment(id): Segment,
 ) -> Reply<Json<List<DeliveryView>>> {
-    let BroadcastParams { outcome, reason, channel, engagement, cursor, limit } = params;
+    let BroadcastParams {
+        outcome,
+        reason,
+        channel,
+        engagement,
+        cursor,
+        limit,
+    } = params;
     let page = Paging { cursor, limit }.read()?;
-    let filter = DeliveryFilter { outcome, reason, channel, engagement };
-    Ok(Json(api.services.list_deliveries(&caller, &id, filter, page).await?.into()))
+    let filter = DeliveryFilter {
+        outcome,
+        reason,
+        channel,
+        engagement,
+    };
+    Ok(Json(
+        api.services
+            .list_deliveries(&caller, &id, filter, page)
+            .await?
+            .into(),
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -78,8 +95,18 @@ async fn list_user_deliveries(
     Authorized(caller, params): Authorized<UserParams>,
     Segment(user): Segment,
 ) -> Reply<Json<List<UserDelivery>>> {
-    let UserParams { since, until, cursor, limit } = params;
+    let UserParams {
+        since,
+        until,
+        cursor,
+        limit,
+    } = params;
     let page = Paging { cursor, limit }.read()?;
     let period = read_period(since, until)?;
-    Ok(Json(api.services.user_history(&caller, &Name(user), period, page).await?.into()))
+    Ok(Json(
+        api.services
+            .user_history(&caller, &Name(user), period, page)
+            .await?
+            .into(),
+    ))
 }

@@ -31,7 +31,12 @@ async fn list_destinations(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<DestinationState>>> {
-    Ok(Json(api.services.list_destinations(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_destinations(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Read a destination's state
@@ -66,5 +71,9 @@ async fn change_destination(
     Segment(name): Segment,
     Input(patch, _permit): Input<DestinationPatch>,
 ) -> Reply<Json<DestinationState>> {
-    Ok(Json(api.services.change_destination(&caller, &name, patch.rate, patch.held).await?))
+    Ok(Json(
+        api.services
+            .change_destination(&caller, &name, patch.rate, patch.held)
+            .await?,
+    ))
 }

@@ -36,7 +36,10 @@ async fn export_subscriptions(
     headers: HeaderMap,
 ) -> Reply<Response> {
     let format = accepted(&headers);
-    let file = api.services.export_subscriptions(&caller, params.read()?, format).await?;
+    let file = api
+        .services
+        .export_subscriptions(&caller, params.read()?, format)
+        .await?;
     Ok(download(format, file))
 }
 
@@ -58,12 +61,23 @@ async fn export_users_file(
 }
 
 fn accepted(headers: &HeaderMap) -> Format {
-    if lowercase_header(headers, header::ACCEPT).contains("text/csv") { Format::Csv } else { Format::JsonLines }
+    if lowercase_header(headers, header::ACCEPT).contains("text/csv") {
+        Format::Csv
+    } else {
+        Format::JsonLines
+    }
 }
 
 fn download(format: Format, file: ExportedFile) -> Response {
-    let content_type = if format == Format::Csv { "text/csv; charset=utf-8" } else { "application/x-ndjson" };
-    let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")];
+    let content_type = if format == Format::Csv {
+        "text/csv; charset=utf-8"
+    } else {
+        "application/x-ndjson"
+    };
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
     // An error breaks the connection off, so that a part cannot be taken for the whole.
     (headers, Body::from_stream(file)).into_response()
 }

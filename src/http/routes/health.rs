@@ -23,7 +23,9 @@ pub fn routes() -> Routes {
 
 /// These need no key.
 pub fn probes() -> OpenRoutes {
-    OpenRoutes::new().routes(routes!(is_alive)).routes(routes!(is_ready))
+    OpenRoutes::new()
+        .routes(routes!(is_alive))
+        .routes(routes!(is_ready))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -50,23 +52,41 @@ async fn is_ready(State(api): State<Arc<Api>>) -> Reply<Json<Health>> {
 
 /// Check the store and its records, each provider's credentials and the VAPID subject
 ///
-/// It makes one call to FCM, and one to each APNs environment for each bundle id. None reaches a device.
+/// It makes one call to FCM, and one to each APNs environment for each bundle id. None reaches a
+/// device.
 #[utoipa::path(get, path = "/v1/doctor", tag = "operating", responses(
     (status = 200, description = "The findings", body = Diagnosis),
 ))]
-async fn diagnose(State(api): State<Arc<Api>>, Authorized(caller, _): Authorized) -> Json<Diagnosis> {
+async fn diagnose(
+    State(api): State<Arc<Api>>,
+    Authorized(caller, _): Authorized,
+) -> Json<Diagnosis> {
     Json(api.services.diagnose(&caller).await)
 }
 
-/// A proxy that publishes the API would publish the metrics with it, and they tell each app's name and traffic.
-pub async fn metrics_beside_the_api(State(api): State<Arc<Api>>, headers: HeaderMap) -> Reply<impl IntoResponse> {
+/// A proxy that publishes the API would publish the metrics with it, and they tell each app's name
+/// and traffic.
+pub async fn metrics_beside_the_api(
+    State(api): State<Arc<Api>>,
+    headers: HeaderMap,
+) -> Reply<impl IntoResponse> {
     if headers.contains_key(header::FORWARDED) || headers.contains_key("x-forwarded-for") {
-        authenticate(&api, &headers).await?.require(&[Scope::Read], "for the metrics through a proxy")?;
+        authenticate(&api, &headers)
+            .await?
+            .require(&[Scope::Read], "for the metrics through a proxy")?;
     }
     Ok(metrics(State(api)).await)
 }
 
 pub async fn metrics(State(api): State<Arc<Api>>) -> impl IntoResponse {
-    api.metrics.intake_window_bytes.set(api.intake.used() as i64);
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.services.render_metrics().await)
+    api.metrics
+        .intake_window_bytes
+        .set(api.intake.used() as i64);
+    (
+        [(
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )],
+        api.services.render_metrics().await,
+    )
 }

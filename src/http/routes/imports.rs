@@ -1,4 +1,5 @@
-//! Imports. A file is taken in whole and checked before any row is stored, and memory does not grow with it.
+//! Imports. A file is taken in whole and checked before any row is stored, and memory does not grow
+//! with it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -47,7 +48,8 @@ struct SubscriptionsParams {
     channel: Option<Channel>,
     /// The public key that its browsers subscribed under, if that is one of `webpush.old_keys`.
     vapid_key: Option<String>,
-    /// Where a file has the parts under names of its own, such as `token:deviceToken,user:owner.id`.
+    /// Where a file has the parts under names of its own, such as
+    /// `token:deviceToken,user:owner.id`.
     map: Option<String>,
     /// With `remove`, an empty cell removes its attribute.
     empty: Option<EmptyCells>,
@@ -61,7 +63,8 @@ struct SubscriptionsParams {
 
 /// Import subscriptions from NDJSON, a JSON array or CSV
 ///
-/// A bad row is reported by its line, and the others go in. A file that is refused or cut off stores nothing.
+/// A bad row is reported by its line, and the others go in. A file that is refused or cut off
+/// stores nothing.
 #[utoipa::path(post, path = "/v1/subscriptions/import", tag = "subscriptions", params(SubscriptionsParams),
     request_body(content((String = "application/x-ndjson"), (String = "text/csv"),
         (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
@@ -107,7 +110,8 @@ struct UsersParams {
 
 /// Import users' attributes from NDJSON, a JSON array or CSV
 ///
-/// Each column or member but `user` is an attribute. A JSON row may have them in `attributes` instead.
+/// Each column or member but `user` is an attribute. A JSON row may have them in `attributes`
+/// instead.
 #[utoipa::path(post, path = "/v1/import/users", tag = "users", params(UsersParams),
     request_body(content((String = "application/x-ndjson"), (String = "text/csv"),
         (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
@@ -134,26 +138,52 @@ async fn import_users(
 }
 
 fn source(headers: &HeaderMap) -> Reply<Source> {
-    let unsupported = |detail| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", detail);
+    let unsupported = |detail| {
+        Problem::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "unsupported_media_type",
+            detail,
+        )
+    };
     let content_type = lowercase_header(headers, header::CONTENT_TYPE);
     let mut parts = content_type.split(';').map(str::trim);
     let format = match parts.next().unwrap_or_default() {
         "text/csv" | "text/tab-separated-values" => Format::Csv,
         "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::JsonLines,
         "application/json" => Format::Json,
-        _ => return Err(unsupported("set Content-Type to application/x-ndjson, application/json or text/csv")),
+        _ => {
+            return Err(unsupported(
+                "set Content-Type to application/x-ndjson, application/json or text/csv",
+            ));
+        }
     };
-    let encoding = parts.find_map(|part| part.strip_prefix("charset=")).map(|label| {
-        let known = encoding_rs::Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes());
-        known.ok_or_else(|| unsupported("the `charset` is not one that browsers know; save the file as UTF-8"))
-    });
+    let encoding = parts
+        .find_map(|part| part.strip_prefix("charset="))
+        .map(|label| {
+            let known =
+                encoding_rs::Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes());
+            known.ok_or_else(|| {
+                unsupported("the `charset` is not one that browsers know; save the file as UTF-8")
+            })
+        });
     if !["", "identity"].contains(&lowercase_header(headers, header::CONTENT_ENCODING).as_str()) {
-        return Err(unsupported("send the file uncompressed, or with `fanfare import`, which unpacks gzip"));
+        return Err(unsupported(
+            "send the file uncompressed, or with `fanfare import`, which unpacks gzip",
+        ));
     }
-    Ok(Source { format, encoding: encoding.transpose()? })
+    Ok(Source {
+        format,
+        encoding: encoding.transpose()?,
+    })
 }
 
-async fn run(api: &Api, caller: &Caller, options: ImportOptions, body: Body, with_progress: bool) -> Reply<Response> {
+async fn run(
+    api: &Api,
+    caller: &Caller,
+    options: ImportOptions,
+    body: Body,
+    with_progress: bool,
+) -> Reply<Response> {
     let planned = api.services.plan_import(caller, options).await?;
     let (place, mut share) = api.intake.admit_import().await?;
     let file = take_in(body, &mut share).await?;
@@ -174,15 +204,27 @@ async fn run(api: &Api, caller: &Caller, options: ImportOptions, body: Body, wit
     let steps = futures::stream::unfold(rows_done, move |mut rows_done| async move {
         rows_done.changed().await.ok()?;
         let rows = *rows_done.borrow_and_update();
-        Some((json!({"progress": {"rows": rows, "total": total}}), rows_done))
+        Some((
+            json!({"progress": {"rows": rows, "total": total}}),
+            rows_done,
+        ))
     });
     // It runs in a task of its own, so that a caller who reads slowly does not hold the import up.
-    let last = tokio::spawn(storing).map(|ended| match ended.unwrap_or_else(|error| Err(error.into())) {
-        Ok(report) => json!({"report": report}),
-        Err(problem) => json!({"error": problem}),
-    });
-    let lines = steps.chain(last.into_stream()).map(|line| Ok::<_, Infallible>(format!("{line}\n")));
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+    let last =
+        tokio::spawn(storing).map(
+            |ended| match ended.unwrap_or_else(|error| Err(error.into())) {
+                Ok(report) => json!({"report": report}),
+                Err(problem) => json!({"error": problem}),
+            },
+        );
+    let lines = steps
+        .chain(last.into_stream())
+        .map(|line| Ok::<_, Infallible>(format!("{line}\n")));
+    Ok((
+        [(header::CONTENT_TYPE, "application/x-ndjson")],
+        Body::from_stream(lines),
+    )
+        .into_response())
 }
 
 async fn take_in(body: Body, share: &mut Share<'_>) -> Reply<Spool> {
@@ -196,7 +238,11 @@ async fn take_in(body: Body, share: &mut Share<'_>) -> Reply<Spool> {
         }
         if spool.length() > MAX_FILE_GIB << 30 {
             let detail = format!("the file is over {MAX_FILE_GIB} GiB; import it in parts");
-            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail));
+            return Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "body_too_large",
+                detail,
+            ));
         }
         spool = spool.append(chunk).await.map_err(|error| {
             let detail = format!(

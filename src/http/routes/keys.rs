@@ -20,7 +20,16 @@ use crate::http::state::Api;
 
 pub fn routes() -> Routes {
     Routes::default()
-        .allow(&[Scope::Send, Scope::Read, Scope::Register, Scope::Subscribers, Scope::Attributes], routes!(get_app))
+        .allow(
+            &[
+                Scope::Send,
+                Scope::Read,
+                Scope::Register,
+                Scope::Subscribers,
+                Scope::Attributes,
+            ],
+            routes!(get_app),
+        )
         .allow(&[Scope::Admin], routes!(create_key, list_keys))
         .allow(&[Scope::Admin], routes!(revoke_key))
 }
@@ -41,10 +50,23 @@ struct GrantView {
 }
 
 impl From<Grant> for GrantView {
-    fn from(Grant { author, scopes, categories, expires_at }: Grant) -> Self {
+    fn from(
+        Grant {
+            author,
+            scopes,
+            categories,
+            expires_at,
+        }: Grant,
+    ) -> Self {
         let name = name_of(author.as_ref());
         let expires_at = expires_at.map(Time::rfc3339);
-        Self { id: author.map(|author| author.id), name, scopes, categories, expires_at }
+        Self {
+            id: author.map(|author| author.id),
+            name,
+            scopes,
+            categories,
+            expires_at,
+        }
     }
 }
 
@@ -61,8 +83,19 @@ struct KeyView {
 }
 
 impl From<StoredKey> for KeyView {
-    fn from(StoredKey { grant, created_at, last_used_at, .. }: StoredKey) -> Self {
-        Self { grant: grant.into(), created_at: created_at.rfc3339(), last_used_at: last_used_at.map(Time::rfc3339) }
+    fn from(
+        StoredKey {
+            grant,
+            created_at,
+            last_used_at,
+            ..
+        }: StoredKey,
+    ) -> Self {
+        Self {
+            grant: grant.into(),
+            created_at: created_at.rfc3339(),
+            last_used_at: last_used_at.map(Time::rfc3339),
+        }
     }
 }
 
@@ -107,9 +140,19 @@ async fn create_key(
     headers: HeaderMap,
     Input(input, _permit): Input<KeyInput>,
 ) -> Reply<impl IntoResponse> {
-    let new = api.services.create_key(&caller, input, idempotency_key(&headers)?).await?;
-    let created = CreatedKey { about: new.stored.into(), key: new.secret };
-    Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(created)))
+    let new = api
+        .services
+        .create_key(&caller, input, idempotency_key(&headers)?)
+        .await?;
+    let created = CreatedKey {
+        about: new.stored.into(),
+        key: new.secret,
+    };
+    Ok((
+        StatusCode::CREATED,
+        [(header::CACHE_CONTROL, "no-store")],
+        Json(created),
+    ))
 }
 
 /// List the keys that were made at run time, oldest first
@@ -120,12 +163,18 @@ async fn list_keys(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<KeyView>>> {
-    Ok(Json(api.services.list_keys(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_keys(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Revoke a key
 ///
-/// It stops working at once on this node, and within two seconds on the others. Its broadcasts go on.
+/// It stops working at once on this node, and within two seconds on the others. Its broadcasts go
+/// on.
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = 204, description = "It is revoked")))]
 async fn revoke_key(

@@ -1,4 +1,5 @@
-//! A file for each resource. Each registers its routes with their scopes and their OpenAPI description.
+//! A file for each resource. Each registers its routes with their scopes and their OpenAPI
+//! description.
 
 pub mod attributes;
 pub mod audience;

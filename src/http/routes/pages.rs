@@ -24,13 +24,20 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/", to_console())
         .route("/console", to_console())
         .route("/console/", get(async || file("console/index.html")))
-        .route("/console/{*file}", get(async |uri: Uri| file(&uri.path()[1..])))
+        .route(
+            "/console/{*file}",
+            get(async |uri: Uri| file(&uri.path()[1..])),
+        )
         .route("/kit/{*file}", get(async |uri: Uri| file(&uri.path()[1..])))
 }
 
 fn file(path: &str) -> Reply<impl IntoResponse + use<>> {
-    let file = Files::get(path).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no_route", "no such page"))?;
-    let kind = [(header::CONTENT_TYPE, format!("{}; charset=utf-8", file.metadata.mimetype()))];
+    let file = Files::get(path)
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no_route", "no such page"))?;
+    let kind = [(
+        header::CONTENT_TYPE,
+        format!("{}; charset=utf-8", file.metadata.mimetype()),
+    )];
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::REFERRER_POLICY, "no-referrer"),

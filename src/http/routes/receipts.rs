@@ -1,4 +1,5 @@
-//! The route by which devices report a tracked message. The receipt is its own proof, so any origin may call.
+//! The route by which devices report a tracked message. The receipt is its own proof, so any origin
+//! may call.
 
 use std::sync::Arc;
 
@@ -28,7 +29,9 @@ pub fn routes() -> OpenRoutes {
         .allow_headers([header::CONTENT_TYPE])
         .expose_headers([header::RETRY_AFTER])
         .max_age(Duration::from_hours(24));
-    OpenRoutes::new().routes(routes!(report_receipt)).route_layer(cors)
+    OpenRoutes::new()
+        .routes(routes!(report_receipt))
+        .route_layer(cors)
 }
 
 #[derive(PartialEq, Deserialize, ToSchema)]
@@ -59,11 +62,16 @@ async fn report_receipt(
     request: Request,
 ) -> Reply<StatusCode> {
     let app = api.services.app_named(&app)?;
-    app.public.admit_receipt(peer.client(request.headers(), app.public.proxies))?;
+    app.public
+        .admit_receipt(peer.client(request.headers(), app.public.proxies))?;
     query::<NoParams>(request.uri())?;
-    let (report, _permit): (ReceiptReport, _) =
-        api.intake.read_json(request.into_body(), BODY_BYTES, |bytes| read_json(bytes)).await?;
+    let (report, _permit): (ReceiptReport, _) = api
+        .intake
+        .read_json(request.into_body(), BODY_BYTES, |bytes| read_json(bytes))
+        .await?;
     let is_click = report.event == ReceiptEvent::Clicked;
-    api.services.note_receipt(app, &report.receipt, is_click, report.action).await?;
+    api.services
+        .note_receipt(app, &report.receipt, is_click, report.action)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

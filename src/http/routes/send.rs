@@ -23,7 +23,9 @@ use crate::service::{DryRun, SendRequest, Sent};
 const RETRY_BYTES: usize = 4096;
 
 pub fn routes() -> Routes {
-    Routes::default().allow(&[Scope::Send], routes!(send_broadcast)).allow(&[Scope::Send], routes!(retry_broadcast))
+    Routes::default()
+        .allow(&[Scope::Send], routes!(send_broadcast))
+        .allow(&[Scope::Send], routes!(retry_broadcast))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -55,13 +57,24 @@ async fn send_broadcast(
         let dry_run = Box::pin(api.services.dry_run(&caller, input)).await?;
         return Ok(Json(SendReply::DryRun(dry_run)).into_response());
     }
-    let sent = api.services.send(&caller, SendRequest { input, idempotency_key, permit }).await?;
+    let sent = api
+        .services
+        .send(
+            &caller,
+            SendRequest {
+                input,
+                idempotency_key,
+                permit,
+            },
+        )
+        .await?;
     answer(&api, sent, &wait, "../").await
 }
 
 /// Send a broadcast again, to those for whom it failed
 ///
-/// Whom an earlier retry has reached is left out. While one with the same reasons is under way, that is the answer.
+/// Whom an earlier retry has reached is left out. While one with the same reasons is under way,
+/// that is the answer.
 #[utoipa::path(post, path = "/v1/broadcasts/{id}/retry", tag = "broadcasts", request_body = Option<RetryInput>,
     params(("id" = String, Path), Wait, ("Idempotency-Key" = Option<String>, Header, nullable = false,
         description = "The same key and reasons answer the same retry")),
@@ -80,20 +93,41 @@ async fn retry_broadcast(
     wait.max_wait()?;
     let idempotency_key = idempotency_key(&headers)?;
     let (input, _) = api.intake.read_json(body, RETRY_BYTES, read_retry).await?;
-    let sent = api.services.retry(&caller, &id, input, idempotency_key).await?;
+    let sent = api
+        .services
+        .retry(&caller, &id, input, idempotency_key)
+        .await?;
     answer(&api, sent, &wait, "../../../").await
 }
 
 fn read_retry(body: &[u8]) -> Result<RetryInput, JsonError> {
-    if body.trim_ascii().is_empty() { Ok(RetryInput::default()) } else { read_json(body) }
+    if body.trim_ascii().is_empty() {
+        Ok(RetryInput::default())
+    } else {
+        read_json(body)
+    }
 }
 
-/// `way_to_root` leads from the request's path to the service's root, which a proxy may have put under a prefix.
+/// `way_to_root` leads from the request's path to the service's root, which a proxy may have put
+/// under a prefix.
 async fn answer(api: &Api, sent: Sent, wait: &Wait, way_to_root: &str) -> Reply<Response> {
     let replayed = matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]);
     let view = BroadcastView::from(api.services.status_of_sent(sent, wait.max_wait()?).await?);
     let ended_within_wait = wait.wait.is_some() && view.finished_at.is_some();
-    let status = if ended_within_wait { StatusCode::OK } else { StatusCode::ACCEPTED };
-    let location = [(header::LOCATION, format!("{way_to_root}v1/broadcasts/{}", view.id))];
-    Ok((status, location, replayed, Json(SendReply::Broadcast(Box::new(view)))).into_response())
+    let status = if ended_within_wait {
+        StatusCode::OK
+    } else {
+        StatusCode::ACCEPTED
+    };
+    let location = [(
+        header::LOCATION,
+        format!("{way_to_root}v1/broadcasts/{}", view.id),
+    )];
+    Ok((
+        status,
+        location,
+        replayed,
+        Json(SendReply::Broadcast(Box::new(view))),
+    )
+        .into_response())
 }

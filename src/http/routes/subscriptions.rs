@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use crate::domain::{Channel, Invalid, Name, Patch, RegistrationInput, Scope, Status, SubscriptionView, read_json};
+use crate::domain::{
+    Channel, Invalid, Name, Patch, RegistrationInput, Scope, Status, SubscriptionView, read_json,
+};
 use crate::http::access::Routes;
 use crate::http::extract::{Authorized, Input, Segment};
 use crate::http::list::{List, Paging, read_time};
@@ -38,7 +40,11 @@ async fn register_subscription(
     Input(input, _permit): Input<RegistrationInput>,
 ) -> Reply<(StatusCode, Json<SubscriptionView>)> {
     let outcome = api.services.register(&caller, input).await?;
-    let status = if outcome.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    let status = if outcome.is_new {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
     Ok((status, Json(outcome.subscription)))
 }
 
@@ -61,15 +67,41 @@ pub struct SelectionParams {
 
 impl SelectionParams {
     pub fn read(self) -> Result<Selection, Invalid> {
-        let Self { topic, user, channel, status, r#where, inactive_since, address } = self;
+        let Self {
+            topic,
+            user,
+            channel,
+            status,
+            r#where,
+            inactive_since,
+            address,
+        } = self;
         let inactive_since = read_time("inactive_since", inactive_since)?;
-        let unreadable = |error| Invalid::new("invalid_parameter", "where", format!("`where` must be JSON: {error}"));
-        let filter = r#where.map(|text| read_json(text.as_bytes())).transpose().map_err(unreadable)?;
-        Ok(Selection { topic, user, channel, status, filter, inactive_since, address })
+        let unreadable = |error| {
+            Invalid::new(
+                "invalid_parameter",
+                "where",
+                format!("`where` must be JSON: {error}"),
+            )
+        };
+        let filter = r#where
+            .map(|text| read_json(text.as_bytes()))
+            .transpose()
+            .map_err(unreadable)?;
+        Ok(Selection {
+            topic,
+            user,
+            channel,
+            status,
+            filter,
+            inactive_since,
+            address,
+        })
     }
 }
 
-/// It repeats `SelectionParams` and `Paging`, since serde cannot flatten them and still refuse unknown parameters.
+/// It repeats `SelectionParams` and `Paging`, since serde cannot flatten them and still refuse
+/// unknown parameters.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ListParams {
@@ -94,10 +126,34 @@ async fn list_subscriptions(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<ListParams>,
 ) -> Reply<Json<List<SubscriptionView>>> {
-    let ListParams { topic, user, channel, status, r#where, inactive_since, address, cursor, limit } = params;
+    let ListParams {
+        topic,
+        user,
+        channel,
+        status,
+        r#where,
+        inactive_since,
+        address,
+        cursor,
+        limit,
+    } = params;
     let page = Paging { cursor, limit }.read()?;
-    let selection = SelectionParams { topic, user, channel, status, r#where, inactive_since, address }.read()?;
-    Ok(Json(api.services.list_subscriptions(&caller, selection, page).await?.into()))
+    let selection = SelectionParams {
+        topic,
+        user,
+        channel,
+        status,
+        r#where,
+        inactive_since,
+        address,
+    }
+    .read()?;
+    Ok(Json(
+        api.services
+            .list_subscriptions(&caller, selection, page)
+            .await?
+            .into(),
+    ))
 }
 
 /// Read a subscription
@@ -121,7 +177,11 @@ async fn change_subscription(
     Segment(id): Segment,
     Input(patch, _permit): Input<Patch>,
 ) -> Reply<Json<SubscriptionView>> {
-    Ok(Json(api.services.change_subscription(&caller, &id, patch).await?))
+    Ok(Json(
+        api.services
+            .change_subscription(&caller, &id, patch)
+            .await?,
+    ))
 }
 
 /// Delete a subscription

@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::domain::{
-    AttributeChanges, Invalid, MuteChanges, Mutes, Name, Scope, SubscriptionView, Values, check_user, present,
+    AttributeChanges, Invalid, MuteChanges, Mutes, Name, Scope, SubscriptionView, Values,
+    check_user, present,
 };
 use crate::http::access::Routes;
 use crate::http::extract::{Authorized, Input, Segment};
@@ -33,12 +34,14 @@ struct UserView {
     /// Categories that none of their devices is sent.
     #[schema(value_type = Vec<Name>)]
     muted: Mutes,
-    /// Only if the stored record cannot be read whole. The user then gets no message that depends on it.
+    /// Only if the stored record cannot be read whole. The user then gets no message that depends
+    /// on it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     damaged: bool,
-    /// The oldest 1,000, of any status. `GET /v1/subscriptions?user=` lists them all. Absent for a key without the
-    /// scope `subscribers`, which is shown only the attributes and mutes that it has just set.
+    /// The oldest 1,000, of any status. `GET /v1/subscriptions?user=` lists them all. Absent for a
+    /// key without the scope `subscribers`, which is shown only the attributes and mutes that it
+    /// has just set.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     subscriptions: Option<Vec<SubscriptionView>>,
@@ -51,7 +54,9 @@ impl From<UserDetails> for UserView {
             attributes: details.attributes.values(),
             muted: details.muted,
             damaged: details.is_damaged,
-            subscriptions: details.subscriptions.map(|all| all.into_iter().map(SubscriptionView::from).collect()),
+            subscriptions: details
+                .subscriptions
+                .map(|all| all.into_iter().map(SubscriptionView::from).collect()),
         }
     }
 }
@@ -84,14 +89,30 @@ struct PatchInput {
 
 impl PatchInput {
     fn check(self, user: &str) -> Result<UserPatch, Invalid> {
-        let too_long = || Invalid::new("invalid_value", "user", "a user's name is 1 to 255 bytes long");
+        let too_long = || {
+            Invalid::new(
+                "invalid_value",
+                "user",
+                "a user's name is 1 to 255 bytes long",
+            )
+        };
         let name = Name::new(user).ok_or_else(too_long)?;
         check_user("user", &name)?;
         // Absent attributes are a change of nothing, and null removes them all.
-        let attributes = self.attributes.unwrap_or_else(|| Some(AttributeChanges::default()));
+        let attributes = self
+            .attributes
+            .unwrap_or_else(|| Some(AttributeChanges::default()));
         let attributes = attributes.map(AttributeChanges::check).transpose()?;
-        let mutes = MuteChanges::new(self.muted.map(Option::unwrap_or_default), self.add_muted, self.remove_muted);
-        Ok(UserPatch { name, attributes, mutes })
+        let mutes = MuteChanges::new(
+            self.muted.map(Option::unwrap_or_default),
+            self.add_muted,
+            self.remove_muted,
+        );
+        Ok(UserPatch {
+            name,
+            attributes,
+            mutes,
+        })
     }
 }
 

@@ -15,7 +15,9 @@ use crate::http::state::Api;
 use crate::service::{TestResult, WebhookStatus};
 
 pub fn routes() -> Routes {
-    Routes::default().allow(&[Scope::Admin], routes!(list_webhooks)).allow(&[Scope::Admin], routes!(test_webhook))
+    Routes::default()
+        .allow(&[Scope::Admin], routes!(list_webhooks))
+        .allow(&[Scope::Admin], routes!(test_webhook))
 }
 
 /// List the app's webhooks, each with its backlog and its last error
@@ -26,7 +28,12 @@ async fn list_webhooks(
     State(api): State<Arc<Api>>,
     Authorized(caller, paging): Authorized<Paging>,
 ) -> Reply<Json<List<WebhookStatus>>> {
-    Ok(Json(api.services.list_webhooks(&caller, paging.read()?).await?.into()))
+    Ok(Json(
+        api.services
+            .list_webhooks(&caller, paging.read()?)
+            .await?
+            .into(),
+    ))
 }
 
 /// Send a webhook a signed sample, of the type `webhook.test`

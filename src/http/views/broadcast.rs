@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::{
-    AudienceSummary, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name, Notification, Priority, State,
-    Time, VariantInput, Warning, WebPushInput, name_of,
+    AudienceSummary, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name,
+    Notification, Priority, State, Time, VariantInput, Warning, WebPushInput, name_of,
 };
 use crate::service::{BroadcastStatus, Waiting};
 
@@ -74,7 +74,8 @@ pub struct BroadcastView {
     /// When it starts, or started.
     #[schema(format = DateTime)]
     pub send_at: String,
-    /// When its first recipient is due, or was. Under `local_time` it is null until the audience is listed.
+    /// When its first recipient is due, or was. Under `local_time` it is null until the audience is
+    /// listed.
     #[schema(format = DateTime)]
     first_due_at: Option<String>,
     local_time: Option<String>,
@@ -100,7 +101,15 @@ pub struct VariantStats {
 
 impl From<BroadcastStatus> for BroadcastView {
     fn from(status: BroadcastStatus) -> Self {
-        let BroadcastStatus { broadcast, now, totals, waiting, engagement, successors, warnings } = status;
+        let BroadcastStatus {
+            broadcast,
+            now,
+            totals,
+            waiting,
+            engagement,
+            successors,
+            warnings,
+        } = status;
         let spec = &broadcast.spec;
         let message = &spec.message;
         let schedule = &spec.schedule;
@@ -108,9 +117,18 @@ impl From<BroadcastStatus> for BroadcastView {
         let stats = BroadcastStats::from(&sum);
         let has_variants = !spec.variants.is_empty();
         let variant_stats = (0..).zip(&spec.variants).map(|(index, variant)| {
-            let stats = sum.variants.get(&index).map(BroadcastStats::from).unwrap_or_default();
-            let engagement = spec.track.then(|| engagement.get(&index).copied().unwrap_or_default());
-            (variant.given.name.clone(), VariantStats { stats, engagement })
+            let stats = sum
+                .variants
+                .get(&index)
+                .map(BroadcastStats::from)
+                .unwrap_or_default();
+            let engagement = spec
+                .track
+                .then(|| engagement.get(&index).copied().unwrap_or_default());
+            (
+                variant.given.name.clone(),
+                VariantStats { stats, engagement },
+            )
         });
         let locales = Some(&message.given_locales).filter(|locales| !locales.is_empty());
         let webpush = WebPushInput {
@@ -134,24 +152,36 @@ impl From<BroadcastStatus> for BroadcastView {
             created_at: broadcast.created_at.rfc3339(),
             finished_at: broadcast.ending.as_ref().map(|ending| ending.at.rfc3339()),
             stats,
-            channels: totals.0.iter().map(|(channel, tally)| (*channel, tally.into())).collect(),
+            channels: totals
+                .0
+                .iter()
+                .map(|(channel, tally)| (*channel, tally.into()))
+                .collect(),
             engagement: spec.track.then(|| engagement.values().copied().sum()),
             variant_stats: has_variants.then(|| variant_stats.collect()),
             audience: spec.summary.clone(),
             notification: message.notification.clone(),
             locales: locales.cloned(),
-            variants: has_variants.then(|| spec.variants.iter().map(|variant| variant.given.clone()).collect()),
+            variants: has_variants.then(|| {
+                spec.variants
+                    .iter()
+                    .map(|variant| variant.given.clone())
+                    .collect()
+            }),
             track: spec.track,
             data: message.data.clone(),
             fcm: message.fcm.clone(),
             apns: message.apns.clone(),
-            webpush: (webpush.payload.is_some() || webpush.notification.is_some()).then_some(webpush),
+            webpush: (webpush.payload.is_some() || webpush.notification.is_some())
+                .then_some(webpush),
             template: message.template,
             ttl: message.ttl,
             priority: message.priority,
             collapse_key: message.collapse_key.clone(),
             send_at: schedule.starts_at.rfc3339(),
-            local_time: schedule.local_time.map(|time| time.strftime("%H:%M").to_string()),
+            local_time: schedule
+                .local_time
+                .map(|time| time.strftime("%H:%M").to_string()),
             local_date: schedule.local_date.map(|date| date.to_string()),
             default_timezone: schedule.default_timezone.clone(),
             expires_at: schedule.expires_at.map(Time::rfc3339),

@@ -53,7 +53,16 @@ pub struct DeliveryEngagement {
 
 impl From<DeliveryRecord> for DeliveryView {
     fn from(record: DeliveryRecord) -> Self {
-        let DeliveryRecord { member, is_inline, destination, entry, provider_message, waiting, variant, seen } = record;
+        let DeliveryRecord {
+            member,
+            is_inline,
+            destination,
+            entry,
+            provider_message,
+            waiting,
+            variant,
+            seen,
+        } = record;
         let (outcome, reason) = entry.outcome();
         Self {
             subscription: (!is_inline).then(|| SubscriptionKey(member).to_string()),
@@ -74,7 +83,10 @@ impl From<DeliveryRecord> for DeliveryView {
             engagement: DeliveryEngagement {
                 variant,
                 received_at: seen.as_ref().map(|seen| seen.received_at.rfc3339()),
-                clicked_at: seen.as_ref().and_then(|seen| seen.clicked_at).map(Time::rfc3339),
+                clicked_at: seen
+                    .as_ref()
+                    .and_then(|seen| seen.clicked_at)
+                    .map(Time::rfc3339),
                 clicked_action: seen.and_then(|seen| seen.action),
             },
         }

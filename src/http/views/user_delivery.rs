@@ -17,7 +17,8 @@ enum UserOutcome {
     NoDevice,
 }
 
-/// A delivery's members, and its broadcast's. With the outcome `no_device`, those about a device are null.
+/// A delivery's members, and its broadcast's. With the outcome `no_device`, those about a device
+/// are null.
 #[derive(Serialize, ToSchema)]
 pub struct UserDelivery {
     broadcast: String,
@@ -73,8 +74,15 @@ impl UserDelivery {
 }
 
 impl From<HistoryEntry> for UserDelivery {
-    fn from(HistoryEntry { broadcast, delivery }: HistoryEntry) -> Self {
-        let Some(record) = delivery else { return Self::without_device(&broadcast, None) };
+    fn from(
+        HistoryEntry {
+            broadcast,
+            delivery,
+        }: HistoryEntry,
+    ) -> Self {
+        let Some(record) = delivery else {
+            return Self::without_device(&broadcast, None);
+        };
         let variant = record.entry.variant;
         let delivery = DeliveryView::from(record);
         Self {

@@ -1,4 +1,5 @@
-//! Cuts JSON text into lines or values without parsing it, so that one which is too long can be passed over.
+//! Cuts JSON text into lines or values without parsing it, so that one which is too long can be
+//! passed over.
 
 use std::io::{self, BufRead, Cursor, Read};
 
@@ -44,7 +45,11 @@ pub struct Cutter<R> {
 
 impl<R: BufRead> Cutter<R> {
     pub fn new(text: R) -> Self {
-        Self { ahead: Cursor::default(), text, line: 1 }
+        Self {
+            ahead: Cursor::default(),
+            text,
+            line: 1,
+        }
     }
 
     pub fn put_back(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -71,7 +76,9 @@ impl<R: BufRead> Cutter<R> {
         let mut has_more = true;
         while next.is_none() && has_more {
             self.take(|bytes| {
-                let found = bytes.iter().position(|byte| !byte.is_ascii_whitespace() && !skipped.contains(byte));
+                let found = bytes
+                    .iter()
+                    .position(|byte| !byte.is_ascii_whitespace() && !skipped.contains(byte));
                 next = found.map(|at| bytes[at]);
                 has_more = !bytes.is_empty();
                 found.unwrap_or(bytes.len())
@@ -84,7 +91,8 @@ impl<R: BufRead> Cutter<R> {
         self.take(|bytes| bytes.len().min(1))
     }
 
-    /// Fills `piece`, and stops early once that is over a row's limit. True if it came to the piece's end.
+    /// Fills `piece`, and stops early once that is over a row's limit. True if it came to the
+    /// piece's end.
     pub fn cut(&mut self, until: &mut Until, piece: &mut Vec<u8>) -> io::Result<bool> {
         piece.clear();
         let mut is_whole = false;
@@ -114,7 +122,10 @@ impl Until {
     /// The length of the piece's rest, if it ends within `bytes`.
     pub fn find_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let Self::ValueEnd(nesting) = self else {
-            return bytes.iter().position(|byte| *byte == b'\n').map(|at| at + 1);
+            return bytes
+                .iter()
+                .position(|byte| *byte == b'\n')
+                .map(|at| at + 1);
         };
         bytes.iter().enumerate().find_map(|(at, byte)| {
             let was_outside = nesting.depth == 0;

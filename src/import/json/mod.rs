@@ -1,5 +1,5 @@
-//! JSON files: an object on each line, indented objects one after another, or an array of them, which may be wrapped
-//! in an object as an API's pages are.
+//! JSON files: an object on each line, indented objects one after another, or an array of them,
+//! which may be wrapped in an object as an API's pages are.
 
 mod cutter;
 mod object;
@@ -20,7 +20,13 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_WRAPPED_ARRAYS: usize = 100;
 
 pub fn read(text: impl BufRead, may_be_array: bool, sink: &mut Sink) -> Result<(), ImportError> {
-    let mut file = JsonFile { cutter: Cutter::new(text), sink, piece: Vec::new(), elements: 0, has_bare_rows: false };
+    let mut file = JsonFile {
+        cutter: Cutter::new(text),
+        sink,
+        piece: Vec::new(),
+        elements: 0,
+        has_bare_rows: false,
+    };
     // Files that were joined together have a byte-order mark each.
     while let Some(first) = file.cutter.peek(BYTE_ORDER_MARK)? {
         match first {
@@ -47,7 +53,10 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         let mut is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
         let text = self.piece.trim_ascii();
         if text == b"{"
-            || (is_whole && text.starts_with(b"{") && text.ends_with(b",") && self.cutter.peek(b"")? == Some(b'"'))
+            || (is_whole
+                && text.starts_with(b"{")
+                && text.ends_with(b",")
+                && self.cutter.peek(b"")? == Some(b'"'))
         {
             self.cutter.put_back(&self.piece)?;
             until = Until::value_end();
@@ -72,9 +81,13 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             return Ok(false);
         }
         let arrays = arrays_in(piece);
-        let Some(first) = arrays.first() else { return Ok(false) };
+        let Some(first) = arrays.first() else {
+            return Ok(false);
+        };
         let before = || parse(&[&piece[..first.at], b"null", &b"}".repeat(first.depth)].concat());
-        let Ok(outer) = parse(piece).or_else(|_| before()).and_then(Members::of) else { return Ok(false) };
+        let Ok(outer) = parse(piece).or_else(|_| before()).and_then(Members::of) else {
+            return Ok(false);
+        };
         if outer.has_key(self.sink.mapping, "") {
             return Ok(false);
         }
@@ -86,17 +99,28 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             );
             return Err(Invalid::whole("invalid_value", detail));
         }
-        let is_read = |name: &&str| arrays.iter().any(|array| array.name == *name && self.has_keys(array));
-        let unread: Vec<_> = outer.names().take(100).filter(|name| *name != first.name && !is_read(name)).collect();
+        let is_read = |name: &&str| {
+            arrays
+                .iter()
+                .any(|array| array.name == *name && self.has_keys(array))
+        };
+        let unread: Vec<_> = outer
+            .names()
+            .take(100)
+            .filter(|name| *name != first.name && !is_read(name))
+            .collect();
         unread.into_iter().for_each(|name| self.sink.ignore(name));
         Ok(true)
     }
 
     fn has_keys(&self, array: &Wrapped) -> bool {
-        parse(array.first).and_then(Members::of).is_ok_and(|row| row.has_key(self.sink.mapping, &array.name))
+        parse(array.first)
+            .and_then(Members::of)
+            .is_ok_and(|row| row.has_key(self.sink.mapping, &array.name))
     }
 
-    /// Reads each array whose first row has an address. If none has, the first is read, so that its rows say why.
+    /// Reads each array whose first row has an address. If none has, the first is read, so that its
+    /// rows say why.
     fn read_wrapper(&mut self, piece: &mut Vec<u8>) -> Result<(), ImportError> {
         let mut until = Until::value_end();
         for count in 0..MAX_WRAPPED_ARRAYS {
@@ -141,8 +165,15 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         Ok(self.cutter.skip_byte()?)
     }
 
-    fn take(&mut self, line: u64, wrapper: &str, value: Result<Value, Invalid>) -> Result<(), ImportError> {
-        let row = value.and_then(Members::of).and_then(|members| members.into_row(wrapper, self.sink));
+    fn take(
+        &mut self,
+        line: u64,
+        wrapper: &str,
+        value: Result<Value, Invalid>,
+    ) -> Result<(), ImportError> {
+        let row = value
+            .and_then(Members::of)
+            .and_then(|members| members.into_row(wrapper, self.sink));
         self.sink.take(line, self.piece.len(), row)
     }
 }
@@ -168,5 +199,7 @@ fn parse(piece: &[u8]) -> Result<Value, Invalid> {
 }
 
 pub fn is_comment(line: &[u8]) -> bool {
-    [&b"#"[..], b"//", b"--", b"/*"].iter().any(|opening| line.starts_with(opening))
+    [&b"#"[..], b"//", b"--", b"/*"]
+        .iter()
+        .any(|opening| line.starts_with(opening))
 }

@@ -9,7 +9,12 @@ use crate::import::row::Row;
 use crate::import::sink::Sink;
 
 /// How MongoDB's tools wrap a value that JSON has no type for.
-const WRAPPED_NUMBERS: [&str; 4] = ["$numberLong", "$numberInt", "$numberDouble", "$numberDecimal"];
+const WRAPPED_NUMBERS: [&str; 4] = [
+    "$numberLong",
+    "$numberInt",
+    "$numberDouble",
+    "$numberDecimal",
+];
 const WRAPPED_TEXTS: [&str; 3] = ["$oid", "$date", "$uuid"];
 /// Each name repeats its parents', so without this a row could take far more memory than its text.
 const MAX_NAME_BYTES: usize = 256;
@@ -34,12 +39,18 @@ impl Members {
     fn add(&mut self, parent: &str, object: Map<String, Value>) {
         for (own_name, value) in object {
             let is_tags = own_name.eq_ignore_ascii_case("tags");
-            let is_unneeded =
-                parent != "attributes" && (own_name == "expirationTime" || (own_name == "keys" && value.is_null()));
-            let name = if parent.is_empty() { own_name } else { format!("{parent}.{own_name}") };
+            let is_unneeded = parent != "attributes"
+                && (own_name == "expirationTime" || (own_name == "keys" && value.is_null()));
+            let name = if parent.is_empty() {
+                own_name
+            } else {
+                format!("{parent}.{own_name}")
+            };
             match unwrapped(value) {
                 _ if is_unneeded => {}
-                Value::Object(inner) if !inner.is_empty() && !is_tags && name.len() < MAX_NAME_BYTES => {
+                Value::Object(inner)
+                    if !inner.is_empty() && !is_tags && name.len() < MAX_NAME_BYTES =>
+                {
                     self.add(&name, inner);
                 }
                 value => {
@@ -60,14 +71,18 @@ impl Members {
 
     pub fn name_of_user_or_topics(&self, mapping: &Mapping) -> Option<&str> {
         let mut named = self.names().zip(mapping.identify(&self.names, ""));
-        named.find(|(_, column)| matches!(column, Some(Column::User | Column::Topics))).map(|(name, _)| name)
+        named
+            .find(|(_, column)| matches!(column, Some(Column::User | Column::Topics)))
+            .map(|(name, _)| name)
     }
 
     /// `wrapper` is the member that holds the array which this object is in.
     pub fn into_row(self, wrapper: &str, sink: &mut Sink) -> Result<Row, Invalid> {
         let mut columns = sink.mapping.identify(&self.names, wrapper);
-        let has_attributes =
-            columns.iter().flatten().any(|column| [Column::Attribute, Column::Attributes].contains(column));
+        let has_attributes = columns
+            .iter()
+            .flatten()
+            .any(|column| [Column::Attribute, Column::Attributes].contains(column));
         if sink.mapping.subject == Subject::Users && !has_attributes {
             // Such a row is like a table's. What no attribute can hold is reported as ignored.
             for ((column, name), value) in columns.iter_mut().zip(&self.names).zip(&self.values) {
@@ -76,7 +91,12 @@ impl Members {
                 }
             }
         }
-        let unused = || self.names().zip(&columns).filter(|(_, column)| column.is_none()).map(|(name, _)| name);
+        let unused = || {
+            self.names()
+                .zip(&columns)
+                .filter(|(_, column)| column.is_none())
+                .map(|(name, _)| name)
+        };
         unused().for_each(|name| sink.ignore(name));
         if !sink.mapping.has_key(&columns) {
             return Err(sink.mapping.no_key("the row", self.names()));
@@ -88,7 +108,9 @@ impl Members {
         }
         // Fanfare's own export is exact, whatever a token holds.
         let is_export = self.names.first().is_some_and(|name| name == "id")
-            && self.values[0].as_str().is_some_and(|id| id.starts_with("sub_"));
+            && self.values[0]
+                .as_str()
+                .is_some_and(|id| id.starts_with("sub_"));
         let mut row = Row::default();
         for ((column, name), value) in columns.into_iter().zip(&self.names).zip(self.values) {
             match (column, value) {
@@ -109,15 +131,21 @@ impl Members {
 }
 
 fn unwrapped(value: Value) -> Value {
-    let only_member = value.as_object().filter(|object| object.len() == 1).and_then(|object| object.iter().next());
+    let only_member = value
+        .as_object()
+        .filter(|object| object.len() == 1)
+        .and_then(|object| object.iter().next());
     match only_member.map(|(name, inner)| (name.as_str(), inner)) {
         Some((name, inner)) if WRAPPED_NUMBERS.contains(&name) => {
             // `NaN` and `Infinity` are no values.
-            DeclaredType::Number.read(inner, Notation::default()).unwrap_or_default()
+            DeclaredType::Number
+                .read(inner, Notation::default())
+                .unwrap_or_default()
         }
-        Some(("$date", inner)) if !inner.is_string() => {
-            unwrapped(inner.clone()).as_i64().map(|milliseconds| Time(milliseconds).rfc3339()).into()
-        }
+        Some(("$date", inner)) if !inner.is_string() => unwrapped(inner.clone())
+            .as_i64()
+            .map(|milliseconds| Time(milliseconds).rfc3339())
+            .into(),
         Some((name, inner)) if WRAPPED_TEXTS.contains(&name) => inner.clone(),
         _ => match value {
             Value::Array(items) => items.into_iter().map(unwrapped).collect(),

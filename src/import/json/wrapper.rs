@@ -40,7 +40,12 @@ pub fn arrays_in(text: &[u8]) -> Vec<Wrapped<'_>> {
                 let rest = text[at + 1..].trim_ascii_start();
                 if nesting.depth <= DEEPEST + 1 && matches!(rest, [b'{', ..] | []) {
                     let first = &rest[..Until::value_end().find_in(rest).unwrap_or(rest.len())];
-                    found.push(Wrapped { name: names.join("."), at, depth: nesting.depth - 1, first });
+                    found.push(Wrapped {
+                        name: names.join("."),
+                        at,
+                        depth: nesting.depth - 1,
+                        first,
+                    });
                 }
             }
             _ => {}

@@ -9,25 +9,57 @@ fn users_with(map: &str, format: Format, file: impl AsRef<[u8]>) -> (Value, Vec<
     let mapping = Mapping::new(Subject::Users, map).unwrap();
     let deliver = &mut |chunk: Chunk| {
         users.extend(
-            chunk.users.into_iter().map(|one| json!([one.name, one.attributes.map(|changes| changes.values())])),
+            chunk
+                .users
+                .into_iter()
+                .map(|one| json!([one.name, one.attributes.map(|changes| changes.values())])),
         );
         true
     };
-    let source = Source { format, encoding: None };
-    let (report, ending) = read_twice(source, file.as_ref(), Fallback::default(), &mapping, deliver);
-    let refusal = ending
-        .err()
-        .map(|error| if let ImportError::Refused(invalid) = error { invalid.code.into() } else { error.to_string() });
-    (users.into(), report.errors.into_iter().map(|error| error.code).chain(refusal).collect())
+    let source = Source {
+        format,
+        encoding: None,
+    };
+    let (report, ending) = read_twice(
+        source,
+        file.as_ref(),
+        Fallback::default(),
+        &mapping,
+        deliver,
+    );
+    let refusal = ending.err().map(|error| {
+        if let ImportError::Refused(invalid) = error {
+            invalid.code.into()
+        } else {
+            error.to_string()
+        }
+    });
+    (
+        users.into(),
+        report
+            .errors
+            .into_iter()
+            .map(|error| error.code)
+            .chain(refusal)
+            .collect(),
+    )
 }
 
-/// What the cells of one column are read as, in a file with the delimiter. Both orders of the rows must agree.
+/// What the cells of one column are read as, in a file with the delimiter. Both orders of the rows
+/// must agree.
 fn column_with(delimiter: char, cells: &[&str]) -> Result<Value, String> {
     let read = |cells: &[&str]| {
-        let rows = cells.iter().enumerate().map(|(user, cell)| format!("u{user}{delimiter}\"{cell}\"\n"));
+        let rows = cells
+            .iter()
+            .enumerate()
+            .map(|(user, cell)| format!("u{user}{delimiter}\"{cell}\"\n"));
         let file = format!("user{delimiter}a\n{}", String::from_iter(rows));
         let (users, mut errors) = users_with("", Format::Csv, file);
-        let values = users.as_array().unwrap().iter().map(|row| row[1]["a"].clone());
+        let values = users
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row[1]["a"].clone());
         errors.pop().map_or(Ok(Vec::from_iter(values)), Err)
     };
     let backwards = read(&Vec::from_iter(cells.iter().rev().copied()));
@@ -41,11 +73,23 @@ fn a_column_has_the_one_type_that_fits_all_its_cells() {
     for (cells, values) in [
         (&["10115", "01067"][..], json!(["10115", "01067"])),
         (&["99", "120.55", "120.50"], json!([99, 120.55, 120.5])),
-        (&["1,250.75", "1.25075E+03", "-3"], json!([1250.75, 1250.75, -3])),
-        (&["7", "n/a", "NaN", "#DIV/0!"], json!([7, null, null, null])),
+        (
+            &["1,250.75", "1.25075E+03", "-3"],
+            json!([1250.75, 1250.75, -3]),
+        ),
+        (
+            &["7", "n/a", "NaN", "#DIV/0!"],
+            json!([7, null, null, null]),
+        ),
         (&["2.9.0", "2.10"], json!(["2.9.0", "2.10"])),
-        (&["31.01.2026", "01.02.2026"], json!(["2026-01-31", "2026-02-01"])),
-        (&["1/31/2026", "2/1/2026"], json!(["2026-01-31", "2026-02-01"])),
+        (
+            &["31.01.2026", "01.02.2026"],
+            json!(["2026-01-31", "2026-02-01"]),
+        ),
+        (
+            &["1/31/2026", "2/1/2026"],
+            json!(["2026-01-31", "2026-02-01"]),
+        ),
         (&["Jan 31, 2026"], json!(["2026-01-31"])),
         (&["t", "f"], json!([true, false])),
         (&["TRUE", "false"], json!([true, false])),
@@ -54,7 +98,10 @@ fn a_column_has_the_one_type_that_fits_all_its_cells() {
         (&["[draft]"], json!(["[draft]"])),
         (&["Null", "Ana", "NULL"], json!(["Null", "Ana", null])),
         (&["+49301234"], json!(["+49301234"])),
-        (&["123456789012345678901234"], json!(["123456789012345678901234"])),
+        (
+            &["123456789012345678901234"],
+            json!(["123456789012345678901234"]),
+        ),
     ] {
         assert_eq!(column_with(',', cells), Ok(values), "{cells:?}");
     }
@@ -64,20 +111,30 @@ fn a_column_has_the_one_type_that_fits_all_its_cells() {
 #[test]
 fn a_column_with_two_readings_refuses_the_file() {
     for cells in [&["1,250"][..], &["2.9", "2.10"], &["01/02/2026"]] {
-        assert_eq!(column_with(',', cells), Err("ambiguous_column".into()), "{cells:?}");
+        assert_eq!(
+            column_with(',', cells),
+            Err("ambiguous_column".into()),
+            "{cells:?}"
+        );
     }
 }
 
 #[test]
 fn a_json_row_without_attributes_has_its_other_members_as_attributes() {
     let row = r#"{"user": "7", "plan": "pro", "visits": {"$numberInt": "3"}}"#;
-    assert_eq!(users_with("", Format::JsonLines, row), (json!([["7", {"plan": "pro", "visits": 3}]]), vec![]));
+    assert_eq!(
+        users_with("", Format::JsonLines, row),
+        (json!([["7", {"plan": "pro", "visits": 3}]]), vec![])
+    );
 }
 
 #[test]
 fn the_columns_of_an_analytics_tool_lose_their_dollar() {
     let (users, errors) = users_with("", Format::Csv, "user,$email,$city\n7,a@example.com,Bonn\n");
-    assert_eq!(users, json!([["7", {"email": "a@example.com", "city": "Bonn"}]]));
+    assert_eq!(
+        users,
+        json!([["7", {"email": "a@example.com", "city": "Bonn"}]])
+    );
     assert!(errors.is_empty());
 }
 
@@ -86,34 +143,60 @@ fn numbered_users_of_two_models_are_not_merged() {
     let file = |first, second| {
         let header = "subscribable_type,subscribable_id,endpoint,public_key,auth_token";
         let row = |model, id| format!("{model},{id},https://fcm.googleapis.com/{model},{KEYS}");
-        format!("{header}\n{}\n{}\n", row("Admin", first), row("Customer", second))
+        format!(
+            "{header}\n{}\n{}\n",
+            row("Admin", first),
+            row("Customer", second)
+        )
     };
-    assert!(read(Format::Csv, file("7", "7")).failure.unwrap().contains("`subscribable_type`"));
-    assert_eq!(read(Format::Csv, file("admin-7", "customer-7")).rows.len(), 2);
+    assert!(
+        read(Format::Csv, file("7", "7"))
+            .failure
+            .unwrap()
+            .contains("`subscribable_type`")
+    );
+    assert_eq!(
+        read(Format::Csv, file("admin-7", "customer-7")).rows.len(),
+        2
+    );
 }
 
 #[test]
 fn a_tag_that_says_false_is_a_boolean() {
     let row = json!({"identifier": "t", "device_type": 1, "tags": {"vip": "false"}});
-    let (found, ..) = subscriptions_in(Source { format: Format::Json, encoding: None }, row.to_string().as_bytes());
+    let (found, ..) = subscriptions_in(
+        Source {
+            format: Format::Json,
+            encoding: None,
+        },
+        row.to_string().as_bytes(),
+    );
     assert_eq!(found[0].profile.attributes.0, r#"{"vip":false}"#);
 }
 
 #[test]
 fn a_table_of_users_as_people_save_it_reads_like_a_clean_one() {
     let clean = "user,role,city\nAna María,user,Köln\n7,admin,\n";
-    let expected = (json!([["Ana María", {"role": "user", "city": "Köln"}], ["7", {"role": "admin"}]]), vec![]);
+    let expected = (
+        json!([["Ana María", {"role": "user", "city": "Köln"}], ["7", {"role": "admin"}]]),
+        vec![],
+    );
     for file in [
         clean.into(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n").replace(',', ";")),
         format!("Our users, today\n{clean}"),
-        clean.replace('\n', ",,\n").replace("user,role", "User, role"),
+        clean
+            .replace('\n', ",,\n")
+            .replace("user,role", "User, role"),
         clean.replace("7,admin,", "user,role,city\n7.0,admin,NULL"),
         ",user,role,city\n0,Ana María,user,Köln\n1,7,admin,\n".into(),
     ] {
         assert_eq!(users_with("", Format::Csv, &file), expected, "{file}");
     }
-    assert_eq!(users_with("user:id", Format::Csv, clean.replacen("user", "id", 1)), expected);
+    assert_eq!(
+        users_with("user:id", Format::Csv, clean.replacen("user", "id", 1)),
+        expected
+    );
 }
 
 #[test]
@@ -125,9 +208,16 @@ fn a_header_that_is_unclear_stops_the_import() {
         ("user,User\n1,2\n", "ambiguous_header"),
         ("user,home.city\n1,Bonn\n", "invalid_attribute"),
     ] {
-        assert_eq!(users_with("", Format::Csv, file), (json!([]), vec![code.into()]), "{file}");
+        assert_eq!(
+            users_with("", Format::Csv, file),
+            (json!([]), vec![code.into()]),
+            "{file}"
+        );
     }
-    assert_eq!(users_with("", Format::Csv, windows_1252("user,größe\n1,2\n")).1, ["unknown_encoding"]);
+    assert_eq!(
+        users_with("", Format::Csv, windows_1252("user,größe\n1,2\n")).1,
+        ["unknown_encoding"]
+    );
 }
 
 #[test]
@@ -136,16 +226,28 @@ fn only_the_same_header_again_is_passed_over() {
     let users = json!([["plan", {"role": "user"}], ["2", {"role": "a", "plan": "b"}]]);
     assert_eq!(users_with("", Format::Csv, file), (users, vec![]));
     let with_another_header = format!("{file}plan,user,city\nc,3,d\n");
-    assert_eq!(users_with("", Format::Csv, with_another_header), (json!([]), vec!["ambiguous_header".into()]));
+    assert_eq!(
+        users_with("", Format::Csv, with_another_header),
+        (json!([]), vec!["ambiguous_header".into()])
+    );
 }
 
 #[test]
 fn a_device_is_kept_whatever_its_attributes_hold() {
     for (format, file) in [
         (Format::Csv, "fid,attributes,attributes.a\nf,hello,\n"),
-        (Format::Json, r#"{"fid": "f", "attributes": {"device": {"os": "a"}}}"#),
+        (
+            Format::Json,
+            r#"{"fid": "f", "attributes": {"device": {"os": "a"}}}"#,
+        ),
     ] {
-        let (found, report, _) = subscriptions_in(Source { format, encoding: None }, file.as_bytes());
+        let (found, report, _) = subscriptions_in(
+            Source {
+                format,
+                encoding: None,
+            },
+            file.as_bytes(),
+        );
         assert_eq!((found.len(), report.warnings.len()), (1, 1), "{file}");
     }
 }
@@ -159,18 +261,36 @@ fn a_bad_row_costs_only_itself() {
         json!({"user": 3, "attributes": 7}),
         json!({"user": 4, "attributes": null}),
     ];
-    let (users, errors) = users_with("", Format::JsonLines, rows.map(|row| row.to_string()).join("\n"));
-    assert_eq!(users, json!([["2", {"plan": null, "keys": null, "note": " as it is "}], ["4", null]]));
-    assert_eq!(errors, ["invalid_attribute", "user_required", "invalid_value"]);
+    let (users, errors) = users_with(
+        "",
+        Format::JsonLines,
+        rows.map(|row| row.to_string()).join("\n"),
+    );
+    assert_eq!(
+        users,
+        json!([["2", {"plan": null, "keys": null, "note": " as it is "}], ["4", null]])
+    );
+    assert_eq!(
+        errors,
+        ["invalid_attribute", "user_required", "invalid_value"]
+    );
 }
 
 #[test]
 fn a_tag_that_cannot_be_an_attribute_stays_a_topic() {
     let row = json!({"identifier": "t", "device_type": 1, "tags": {"a.b": "x", "level": "3", "zip": "007"}});
-    let (found, report, _) =
-        subscriptions_in(Source { format: Format::Json, encoding: None }, row.to_string().as_bytes());
+    let (found, report, _) = subscriptions_in(
+        Source {
+            format: Format::Json,
+            encoding: None,
+        },
+        row.to_string().as_bytes(),
+    );
     assert_eq!(
-        (found[0].profile.topics.len(), found[0].profile.attributes.0.as_str()),
+        (
+            found[0].profile.topics.len(),
+            found[0].profile.attributes.0.as_str()
+        ),
         (3, r#"{"level":3,"zip":"007"}"#)
     );
     assert!(report.warnings[0].detail.contains("`a.b`"));

@@ -18,10 +18,14 @@ pub async fn check_records(app: &App) -> Vec<Check> {
     let damaged = find_damage(app).await.unwrap_or_default();
     let failed = |detail: String| Check::new("records", Level::Failed, detail);
     let named = damaged.iter().take(MOST_NAMED);
-    let mut checks: Vec<_> =
-        named.map(|record| failed(format!("{record} is damaged")).with_cure(cure_for(record))).collect();
+    let mut checks: Vec<_> = named
+        .map(|record| failed(format!("{record} is damaged")).with_cure(cure_for(record)))
+        .collect();
     if damaged.len() > MOST_NAMED {
-        checks.push(failed(format!("{} more are damaged, and the log names them", damaged.len() - MOST_NAMED)));
+        checks.push(failed(format!(
+            "{} more are damaged, and the log names them",
+            damaged.len() - MOST_NAMED
+        )));
     }
     checks
 }
@@ -31,7 +35,10 @@ async fn find_damage(app: &App) -> Result<Vec<Damaged>> {
     let store = &*app.directory.store;
     // Reading a record is what notes its damage.
     let search = futures::future::try_join(read_subscriptions(app), read_others(store, &app.name));
-    tokio::time::timeout(LONGEST_SEARCH, search).await.ok().transpose()?;
+    tokio::time::timeout(LONGEST_SEARCH, search)
+        .await
+        .ok()
+        .transpose()?;
     let mut found = Vec::new();
     for record in store.damage().records() {
         if record.app().is_some_and(|owner| owner != &*app.name) {
@@ -65,14 +72,24 @@ async fn read_others(store: &dyn Store, app: &str) -> Result<()> {
 
 async fn is_still_damaged(store: &dyn Store, record: &Damaged) -> Result<bool> {
     Ok(match record {
-        Damaged::Subscription { key, .. } => {
-            store.subscriptions(vec![*key]).await?.iter().any(|stored| stored.status == Status::Damaged)
+        Damaged::Subscription { key, .. } => store
+            .subscriptions(vec![*key])
+            .await?
+            .iter()
+            .any(|stored| stored.status == Status::Damaged),
+        Damaged::User { app, name } => store
+            .users(app, vec![name.clone()])
+            .await?
+            .iter()
+            .flatten()
+            .any(|user| user.is_damaged()),
+        Damaged::Category { app, name } => matches!(
+            store.category(app, name).await,
+            Err(StoreError::Unreadable(_))
+        ),
+        Damaged::Broadcast(id) => {
+            matches!(store.broadcast(*id).await, Err(StoreError::Unreadable(_)))
         }
-        Damaged::User { app, name } => {
-            store.users(app, vec![name.clone()]).await?.iter().flatten().any(|user| user.is_damaged())
-        }
-        Damaged::Category { app, name } => matches!(store.category(app, name).await, Err(StoreError::Unreadable(_))),
-        Damaged::Broadcast(id) => matches!(store.broadcast(*id).await, Err(StoreError::Unreadable(_))),
         Damaged::Batch(id) => is_unfinished(store, *id).await?,
         Damaged::Key { .. } => true,
         // It holds nothing up, and the purge will take it.

@@ -11,8 +11,11 @@ use crate::store::Store;
 impl Services {
     pub async fn diagnose(&self, caller: &Caller) -> Diagnosis {
         let app = &caller.app;
-        let (store, records, providers) =
-            tokio::join!(check_store(&*self.store), check_records(app), check_providers(app, &self.engine));
+        let (store, records, providers) = tokio::join!(
+            check_store(&*self.store),
+            check_records(app),
+            check_providers(app, &self.engine)
+        );
         let mut checks = vec![store];
         checks.extend(records);
         checks.extend(providers);
@@ -29,7 +32,8 @@ async fn check_store(store: &dyn Store) -> Check {
         return failed(error.to_string()).with_cure("check `store`, and that its server is up");
     }
     if let Err(error) = store.check_writes().await {
-        return failed(format!("it cannot be written: {error}")).with_cure("check that its disk has room");
+        return failed(format!("it cannot be written: {error}"))
+            .with_cure("check that its disk has room");
     }
     Check::new("store", Level::Ok, "it answers")
 }

@@ -24,11 +24,19 @@ pub struct Check {
 
 impl Check {
     pub(super) fn new(name: &str, level: Level, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), level, detail: detail.into(), cure: None }
+        Self {
+            name: name.to_owned(),
+            level,
+            detail: detail.into(),
+            cure: None,
+        }
     }
 
     pub(super) fn with_cure(self, cure: impl Into<String>) -> Self {
-        Self { cure: Some(cure.into()), ..self }
+        Self {
+            cure: Some(cure.into()),
+            ..self
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Whether an app's set-up works. The checks run on the node, where the credentials and the network are.
+//! Whether an app's set-up works. The checks run on the node, where the credentials and the network
+//! are.
 
 mod damage;
 mod diagnose;

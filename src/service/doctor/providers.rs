@@ -17,15 +17,41 @@ pub async fn check_providers(app: &App, engine: &Engine) -> Vec<Check> {
     let production = Destination::apns(Environment::Production);
     let lacks_production = !checks.iter().any(|check| check.name == production.name());
     if lacks_production && engine.lanes.serve(&app.name, Channel::Apns) {
-        let check = Check::new(production.name(), Level::Failed, "only the sandbox environment has a key");
+        let check = Check::new(
+            production.name(),
+            Level::Failed,
+            "only the sandbox environment has a key",
+        );
         checks.push(check.with_cure(format!("set {}", credentials_of(&app.name, Channel::Apns))));
     }
-    excuse_if_unused(app, &mut checks, Environment::Sandbox, Environment::Production).await;
-    excuse_if_unused(app, &mut checks, Environment::Production, Environment::Sandbox).await;
+    excuse_if_unused(
+        app,
+        &mut checks,
+        Environment::Sandbox,
+        Environment::Production,
+    )
+    .await;
+    excuse_if_unused(
+        app,
+        &mut checks,
+        Environment::Production,
+        Environment::Sandbox,
+    )
+    .await;
 
-    for channel in Channel::VARIANTS.iter().filter(|channel| !engine.lanes.serve(&app.name, **channel)) {
-        let check = Check::new(channel.name(), Level::Off, "its recipients fail as `not_configured`");
-        checks.push(check.with_cure(format!("to use it, set {}", credentials_of(&app.name, *channel))));
+    for channel in Channel::VARIANTS
+        .iter()
+        .filter(|channel| !engine.lanes.serve(&app.name, **channel))
+    {
+        let check = Check::new(
+            channel.name(),
+            Level::Off,
+            "its recipients fail as `not_configured`",
+        );
+        checks.push(check.with_cure(format!(
+            "to use it, set {}",
+            credentials_of(&app.name, *channel)
+        )));
     }
     checks
 }
@@ -36,16 +62,29 @@ fn credentials_of(app: &str, channel: Channel) -> String {
     format!("`{}`{rest}", key_for(app, setting))
 }
 
-/// Apple limits newer keys to one environment. That matters only if somebody is in the environment that fails.
-async fn excuse_if_unused(app: &App, checks: &mut [Check], failing: Environment, working: Environment) {
+/// Apple limits newer keys to one environment. That matters only if somebody is in the environment
+/// that fails.
+async fn excuse_if_unused(
+    app: &App,
+    checks: &mut [Check],
+    failing: Environment,
+    working: Environment,
+) {
     let failing = Destination::apns(failing);
     let working = Destination::apns(working);
-    let has = |name: &str, level| checks.iter().any(|check| check.name == name && check.level == level);
+    let has = |name: &str, level| {
+        checks
+            .iter()
+            .any(|check| check.name == name && check.level == level)
+    };
     let only_one_works = has(failing.name(), Level::Failed) && has(working.name(), Level::Ok);
     if !only_one_works || are_all_tokens_at(app, working).await != Some(true) {
         return;
     }
-    for check in checks.iter_mut().filter(|check| check.name.starts_with(failing.name())) {
+    for check in checks
+        .iter_mut()
+        .filter(|check| check.name.starts_with(failing.name()))
+    {
         if check.level == Level::Failed {
             check.level = Level::Off;
             check.detail += "; no active subscription is in this environment";
@@ -72,7 +111,9 @@ async fn are_all_tokens_at(app: &App, destination: Destination) -> Option<bool> 
 async fn probe_lane(lane: &Lane) -> Vec<Check> {
     let mut checks = Vec::new();
     for index in 0..lane.sender.provider.probes().len() {
-        let Some((name, mut answer)) = probe(lane, index).await else { continue };
+        let Some((name, mut answer)) = probe(lane, index).await else {
+            continue;
+        };
         // These two say nothing yet, and a second call gets a fresh token and a fresh stream.
         if matches!(answer.verdict, Verdict::StaleToken | Verdict::Unprocessed)
             && let Some((_, second_answer)) = probe(lane, index).await
@@ -88,7 +129,9 @@ async fn probe_lane(lane: &Lane) -> Vec<Check> {
 async fn probe(lane: &Lane, index: usize) -> Option<(String, Answer)> {
     let (bundle_id, request) = lane.sender.provider.probes().into_iter().nth(index)?;
     let destination = lane.id.destination.name();
-    let name = bundle_id.map_or(destination.to_owned(), |bundle_id| format!("{destination} {bundle_id}"));
+    let name = bundle_id.map_or(destination.to_owned(), |bundle_id| {
+        format!("{destination} {bundle_id}")
+    });
     let answer = match lane.sender.prepare(request).await {
         Ok(call) => call.send().await,
         Err(failure) => failure,

@@ -13,29 +13,72 @@ on_every_store!(
 );
 
 fn with_key(key: &str, expired_holder: Option<BroadcastId>) -> Option<Idempotency> {
-    Some(Idempotency { key: key.into(), fingerprint: "body".into(), expired_holder })
+    Some(Idempotency {
+        key: key.into(),
+        fingerprint: "body".into(),
+        expired_holder,
+    })
 }
 
-async fn one_of_the_broadcasts_that_race_for_a_key_is_stored_with_its_audit_entry(store: &Arc<dyn Store>) {
+async fn one_of_the_broadcasts_that_race_for_a_key_is_stored_with_its_audit_entry(
+    store: &Arc<dyn Store>,
+) {
     let try_to_accept = async |_| {
         let new = new_broadcast(store);
-        let entry = AuditEntry::new(APP, None, Action::SendBroadcast, Some(new.broadcast.id.into()), store.now());
-        let new = NewBroadcast { idempotency: with_key("key", None), audit_entries: vec![entry], ..new };
-        store.accept(new).await.map(|stored| stored == Stored::Whole)
+        let entry = AuditEntry::new(
+            APP,
+            None,
+            Action::SendBroadcast,
+            Some(new.broadcast.id.into()),
+            store.now(),
+        );
+        let new = NewBroadcast {
+            idempotency: with_key("key", None),
+            audit_entries: vec![entry],
+            ..new
+        };
+        store
+            .accept(new)
+            .await
+            .map(|stored| stored == Stored::Whole)
     };
     assert_eq!(winners(join_all((0..8).map(try_to_accept)).await), 1);
 
     let (holder, fingerprint) = store.broadcast_by_key(APP, "key").await.unwrap().unwrap();
     assert_eq!(fingerprint, "body");
-    assert!(store.broadcast_by_key("other", "key").await.unwrap().is_none());
-    let targets: Vec<_> = store.trail(APP, "g", 10).await.unwrap().into_iter().map(|entry| entry.target).collect();
+    assert!(
+        store
+            .broadcast_by_key("other", "key")
+            .await
+            .unwrap()
+            .is_none()
+    );
+    let targets: Vec<_> = store
+        .trail(APP, "g", 10)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|entry| entry.target)
+        .collect();
     assert_eq!(targets, [Some(holder.id.to_string())]);
 }
 
 async fn an_expired_holder_gives_its_key_up(store: &Arc<dyn Store>) {
     let first = accept_with(store, |new| new.idempotency = with_key("key", None)).await;
-    let second = accept_with(store, |new| new.idempotency = with_key("key", Some(first.id))).await;
-    assert_eq!(store.broadcast_by_key(APP, "key").await.unwrap().unwrap().0.id, second.id);
+    let second = accept_with(store, |new| {
+        new.idempotency = with_key("key", Some(first.id))
+    })
+    .await;
+    assert_eq!(
+        store
+            .broadcast_by_key(APP, "key")
+            .await
+            .unwrap()
+            .unwrap()
+            .0
+            .id,
+        second.id
+    );
 }
 
 async fn a_family_has_one_member_at_each_position(store: &Arc<dyn Store>) {
@@ -46,12 +89,25 @@ async fn a_family_has_one_member_at_each_position(store: &Arc<dyn Store>) {
         let mut membership = founder.next_in_family(None);
         membership.position = position;
         spec_of(&mut new).family = Some(membership);
-        store.accept(new).await.map(|stored| stored == Stored::Whole)
+        store
+            .accept(new)
+            .await
+            .map(|stored| stored == Stored::Whole)
     };
-    assert_eq!(winners(join_all([1, 1, 1, 2, 2, 3].map(try_to_join)).await), 3);
+    assert_eq!(
+        winners(join_all([1, 1, 1, 2, 2, 3].map(try_to_join)).await),
+        3
+    );
 
     let relatives = async |which| store.relatives(founder.id, which).await.unwrap();
-    let positions = async |which| Vec::from_iter(relatives(which).await.iter().map(|relative| relative.position));
+    let positions = async |which| {
+        Vec::from_iter(
+            relatives(which)
+                .await
+                .iter()
+                .map(|relative| relative.position),
+        )
+    };
     assert_eq!(positions(Relatives::After(1)).await, [2, 3]);
     assert_eq!(positions(Relatives::Newest).await, [3]);
     let second = relatives(Relatives::After(1)).await[0];
@@ -64,9 +120,15 @@ async fn a_family_has_one_member_at_each_position(store: &Arc<dyn Store>) {
 
 async fn broadcasts_are_found_newest_first_and_only_in_their_app(store: &Arc<dyn Store>) {
     let ana = Person::user(&name("ana"));
-    let offer = accept_with(store, |new| spec_of(new).category = Some(name("offers"))).await.id;
-    let launch = accept_with(store, |new| spec_of(new).name = Some(name("Launch"))).await.id;
-    let for_ana = accept_with(store, |new| new.named = Some(vec![ana.clone()])).await.id;
+    let offer = accept_with(store, |new| spec_of(new).category = Some(name("offers")))
+        .await
+        .id;
+    let launch = accept_with(store, |new| spec_of(new).name = Some(name("Launch")))
+        .await
+        .id;
+    let for_ana = accept_with(store, |new| new.named = Some(vec![ana.clone()]))
+        .await
+        .id;
     accept_with(store, |new| new.broadcast.app = "other".into()).await;
     end_at(store, launch, store.now()).await;
 
@@ -74,19 +136,84 @@ async fn broadcasts_are_found_newest_first_and_only_in_their_app(store: &Arc<dyn
     for (search, limit, expected) in [
         (any(), 9, vec![for_ana, launch, offer]),
         (any(), 1, vec![for_ana]),
-        (Search { before: Some(for_ana), after: Some(offer), ..any() }, 9, vec![launch]),
-        (Search { only_unfinished: true, ..any() }, 9, vec![for_ana, offer]),
-        (Search { only_unnamed: true, only_campaigns: true, ..any() }, 9, vec![launch, offer]),
-        (Search { category: Some(name("offers")), ..any() }, 9, vec![offer]),
-        (Search { name: Some(name("Launch")), ..any() }, 9, vec![launch]),
-        (Search { author: Some("key_unknown".into()), ..any() }, 9, vec![]),
+        (
+            Search {
+                before: Some(for_ana),
+                after: Some(offer),
+                ..any()
+            },
+            9,
+            vec![launch],
+        ),
+        (
+            Search {
+                only_unfinished: true,
+                ..any()
+            },
+            9,
+            vec![for_ana, offer],
+        ),
+        (
+            Search {
+                only_unnamed: true,
+                only_campaigns: true,
+                ..any()
+            },
+            9,
+            vec![launch, offer],
+        ),
+        (
+            Search {
+                category: Some(name("offers")),
+                ..any()
+            },
+            9,
+            vec![offer],
+        ),
+        (
+            Search {
+                name: Some(name("Launch")),
+                ..any()
+            },
+            9,
+            vec![launch],
+        ),
+        (
+            Search {
+                author: Some("key_unknown".into()),
+                ..any()
+            },
+            9,
+            vec![],
+        ),
     ] {
         let found = store.broadcasts(APP, search, limit).await.unwrap();
-        assert_eq!(Vec::from_iter(found.iter().map(Unreadable::id_of)), expected);
+        assert_eq!(
+            Vec::from_iter(found.iter().map(Unreadable::id_of)),
+            expected
+        );
     }
-    assert_eq!(store.broadcasts_naming(APP, vec![ana.clone()], None, 9).await.unwrap(), [for_ana]);
-    assert!(store.broadcasts_naming(APP, vec![ana.clone()], Some(for_ana), 9).await.unwrap().is_empty());
-    assert!(store.broadcasts_naming("other", vec![ana], None, 9).await.unwrap().is_empty());
+    assert_eq!(
+        store
+            .broadcasts_naming(APP, vec![ana.clone()], None, 9)
+            .await
+            .unwrap(),
+        [for_ana]
+    );
+    assert!(
+        store
+            .broadcasts_naming(APP, vec![ana.clone()], Some(for_ana), 9)
+            .await
+            .unwrap()
+            .is_empty()
+    );
+    assert!(
+        store
+            .broadcasts_naming("other", vec![ana], None, 9)
+            .await
+            .unwrap()
+            .is_empty()
+    );
     assert_eq!(store.backlogs().await.unwrap()[APP].count, 2);
 }
 
@@ -100,7 +227,9 @@ async fn inline_recipients_are_kept_until_they_are_listed(store: &Arc<dyn Store>
         variables: Attributes::default(),
         vapid_key: None,
     };
-    let id = accept_with(store, |new| new.recipients = Some(vec![recipient.clone()])).await.id;
+    let id = accept_with(store, |new| new.recipients = Some(vec![recipient.clone()]))
+        .await
+        .id;
     assert_eq!(store.inline_recipients(id).await.unwrap(), [recipient]);
     add_batches(store, id, 1).await.unwrap();
     assert!(store.inline_recipients(id).await.unwrap().is_empty());
@@ -110,7 +239,11 @@ async fn the_purge_takes_what_has_ended_and_spares_a_young_key(store: &Arc<dyn S
     let now = store.now();
     let mut ids = Vec::new();
     for (key, minutes_ago) in [(None, 5), (Some("old"), 20), (Some("young"), 5), (None, 0)] {
-        let id = accept_with(store, |new| new.idempotency = key.and_then(|key| with_key(key, None))).await.id;
+        let id = accept_with(store, |new| {
+            new.idempotency = key.and_then(|key| with_key(key, None))
+        })
+        .await
+        .id;
         add_batches(store, id, 1).await.unwrap();
         end_at(store, id, now - minutes_ago * MINUTE).await;
         ids.push(id);
@@ -128,14 +261,40 @@ async fn racing_reports_of_one_recipient_count_once(store: &Arc<dyn Store>) {
     let broadcast = accept_with(store, |new| spec_of(new).track = true).await.id;
     let batch = batch(broadcast, 0).id;
     let report = async |broadcast, place, is_click: bool| {
-        let receipt = Receipt { broadcast, batch: BatchMark::of(&batch), place, variant: 1 };
-        let report = DeviceReport { receipt, is_click, action: is_click.then(|| "buy".into()) };
+        let receipt = Receipt {
+            broadcast,
+            batch: BatchMark::of(&batch),
+            place,
+            variant: 1,
+        };
+        let report = DeviceReport {
+            receipt,
+            is_click,
+            action: is_click.then(|| "buy".into()),
+        };
         store.note_report(&APP.into(), report).await.unwrap();
     };
-    let reports = [(0, false), (0, true), (0, true), (0, false), (7, false), (7, false)];
+    let reports = [
+        (0, false),
+        (0, true),
+        (0, true),
+        (0, false),
+        (7, false),
+        (7, false),
+    ];
     join_all(reports.map(|(place, is_click)| report(broadcast, place, is_click))).await;
 
-    assert_eq!(store.engagement(broadcast).await.unwrap(), [(1, Engagement { received: 2, clicked: 1 })].into());
+    assert_eq!(
+        store.engagement(broadcast).await.unwrap(),
+        [(
+            1,
+            Engagement {
+                received: 2,
+                clicked: 1
+            }
+        )]
+        .into()
+    );
     let seen = store.seen_in(&batch).await.unwrap();
     assert_eq!(seen[&0].action.as_deref(), Some("buy"));
     assert_eq!(seen[&7].clicked_at, None);

@@ -2,7 +2,10 @@
 
 use super::*;
 
-on_every_store!(a_key_is_replaced_by_its_id_and_its_last_use_only_moves_forward, the_trail_pages_back_within_its_app);
+on_every_store!(
+    a_key_is_replaced_by_its_id_and_its_last_use_only_moves_forward,
+    the_trail_pages_back_within_its_app
+);
 
 async fn a_key_is_replaced_by_its_id_and_its_last_use_only_moves_forward(store: &Arc<dyn Store>) {
     let input: KeyInput = read_json(br#"{"name": "shop", "scopes": ["send"]}"#).unwrap();
@@ -16,11 +19,20 @@ async fn a_key_is_replaced_by_its_id_and_its_last_use_only_moves_forward(store: 
         last_used_at: None,
     };
     store.add_key(&key).await.unwrap();
-    store.add_key(&StoredKey { hash: hash_key("new"), ..key.clone() }).await.unwrap();
+    store
+        .add_key(&StoredKey {
+            hash: hash_key("new"),
+            ..key.clone()
+        })
+        .await
+        .unwrap();
     join_all([5, 9, 7].map(|at| store.note_key_use(key.id(), Time(at)))).await;
 
     let stored = store.keys().await.unwrap();
-    assert_eq!(Vec::from_iter(stored.iter().map(|key| &key.hash)), [&hash_key("new")]);
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|key| &key.hash)),
+        [&hash_key("new")]
+    );
     assert_eq!(stored[0].last_used_at, Some(Time(9)));
     store.delete_key(key.id()).await.unwrap();
     // A use that is noted late must not bring the key back.
@@ -30,11 +42,22 @@ async fn a_key_is_replaced_by_its_id_and_its_last_use_only_moves_forward(store: 
 
 async fn the_trail_pages_back_within_its_app(store: &Arc<dyn Store>) {
     let entry = |app, at| AuditEntry::new(app, None, Action::EraseUser, None, Time(at));
-    store.add_to_trail(vec![entry(APP, 1), entry(APP, 3), entry("other", 4), entry(APP, 2)]).await.unwrap();
+    store
+        .add_to_trail(vec![
+            entry(APP, 1),
+            entry(APP, 3),
+            entry("other", 4),
+            entry(APP, 2),
+        ])
+        .await
+        .unwrap();
     let times = |entries: &[AuditEntry]| Vec::from_iter(entries.iter().map(|entry| entry.at.0));
     let newest = store.trail(APP, "g", 2).await.unwrap();
     assert_eq!(times(&newest), [3, 2]);
-    assert_eq!(times(&store.trail(APP, &newest[1].id, 2).await.unwrap()), [1]);
+    assert_eq!(
+        times(&store.trail(APP, &newest[1].id, 2).await.unwrap()),
+        [1]
+    );
 
     while store.purge(Time(3), Time(0)).await.unwrap() {}
     assert_eq!(times(&store.trail(APP, "g", 9).await.unwrap()), [3]);

@@ -1,5 +1,5 @@
-//! What every store must do. Each case runs on each kind of store, so a new kind needs one more line in
-//! `on_every_store`, and then has to pass them all.
+//! What every store must do. Each case runs on each kind of store, so a new kind needs one more
+//! line in `on_every_store`, and then has to pass them all.
 
 #[path = "../../../tests/it/support/mongod.rs"]
 mod mongod;
@@ -59,20 +59,38 @@ impl Opened {
     async fn sqlite() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let store = open_at(StoreUrl::Sqlite(directory.path().join("fanfare.db"))).await;
-        Self { store, _directory: Some(directory), _server: None }
+        Self {
+            store,
+            _directory: Some(directory),
+            _server: None,
+        }
     }
 
     async fn mongodb() -> Self {
         let (url, server) = mongod::empty_database().await;
-        Self { store: open_at(StoreUrl::MongoDb(url)).await, _directory: None, _server: server }
+        Self {
+            store: open_at(StoreUrl::MongoDb(url)).await,
+            _directory: None,
+            _server: server,
+        }
     }
 }
 
 async fn open_at(url: StoreUrl) -> Arc<dyn Store> {
-    let webhook = [("URL", "http://127.0.0.1:1/"), ("SECRET", "whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz")];
-    let variables = webhook.map(|(name, value)| (format!("FANFARE_WEBHOOKS__BACKEND__{name}"), value.to_owned()));
+    let webhook = [
+        ("URL", "http://127.0.0.1:1/"),
+        ("SECRET", "whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz"),
+    ];
+    let variables = webhook.map(|(name, value)| {
+        (
+            format!("FANFARE_WEBHOOKS__BACKEND__{name}"),
+            value.to_owned(),
+        )
+    });
     let settings = Settings::load(None, &HashMap::from(variables)).unwrap();
-    open(&url, Listeners::of(&settings), &Metrics::new([])).await.unwrap()
+    open(&url, Listeners::of(&settings), &Metrics::new([]))
+        .await
+        .unwrap()
 }
 
 fn name(text: &str) -> Name {
@@ -84,25 +102,47 @@ fn attributes(values: Value) -> Attributes {
 }
 
 fn lane() -> LaneId {
-    LaneId { app: APP.into(), destination: Destination::fcm() }
+    LaneId {
+        app: APP.into(),
+        destination: Destination::fcm(),
+    }
 }
 
 fn due() -> Wanted {
-    Wanted::Due { lane: lane(), small: false, except: Vec::new() }
+    Wanted::Due {
+        lane: lane(),
+        small: false,
+        except: Vec::new(),
+    }
 }
 
 /// A batch of one recipient, who is due.
 fn batch(broadcast: BroadcastId, seq: u32) -> Batch {
     let mut ledger = Ledger::default();
     ledger.push(Time(0));
-    let id = BatchId { broadcast, lane: lane(), seq };
-    Batch { id, small: false, members: vec![seq.into()], inline: None, ledger, epoch: 0 }
+    let id = BatchId {
+        broadcast,
+        lane: lane(),
+        seq,
+    };
+    Batch {
+        id,
+        small: false,
+        members: vec![seq.into()],
+        inline: None,
+        ledger,
+        epoch: 0,
+    }
 }
 
 /// A broadcast to everyone, which is not stored yet.
 fn new_broadcast(store: &Arc<dyn Store>) -> NewBroadcast {
-    let input: BroadcastInput = read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
-    let broadcast = Broadcast { app: APP.into(), ..input.check_alone(store.now()).unwrap().broadcast };
+    let input: BroadcastInput =
+        read_json(br#"{"audience": {"all": true}, "data": {"$a.b": 1.5}}"#).unwrap();
+    let broadcast = Broadcast {
+        app: APP.into(),
+        ..input.check_alone(store.now()).unwrap().broadcast
+    };
     NewBroadcast {
         broadcast,
         recipients: None,
@@ -132,23 +172,60 @@ fn spec_of(new: &mut NewBroadcast) -> &mut Spec {
 }
 
 async fn end_at(store: &Arc<dyn Store>, broadcast: BroadcastId, at: Time) {
-    let ending = Ending { at, totals: Totals::default() };
-    let end = End { broadcast, ending, cancelled: false, as_accepted: false, drops_variables: false, notice: None };
+    let ending = Ending {
+        at,
+        totals: Totals::default(),
+    };
+    let end = End {
+        broadcast,
+        ending,
+        cancelled: false,
+        as_accepted: false,
+        drops_variables: false,
+        notice: None,
+    };
     assert!(store.end(end).await.unwrap());
 }
 
-async fn add_batches(store: &Arc<dyn Store>, broadcast: BroadcastId, count: u32) -> Result<Option<Control>> {
-    let batches = (0..count).map(|seq| NewBatch::waiting(&batch(broadcast, seq), store.now())).collect();
-    let listing = Listing { complete: true, ..Listing::default() };
-    store.advance(Advance { broadcast, batches, listing, review_at: store.now() + MINUTE }).await
+async fn add_batches(
+    store: &Arc<dyn Store>,
+    broadcast: BroadcastId,
+    count: u32,
+) -> Result<Option<Control>> {
+    let batches = (0..count)
+        .map(|seq| NewBatch::waiting(&batch(broadcast, seq), store.now()))
+        .collect();
+    let listing = Listing {
+        complete: true,
+        ..Listing::default()
+    };
+    store
+        .advance(Advance {
+            broadcast,
+            batches,
+            listing,
+            review_at: store.now() + MINUTE,
+        })
+        .await
 }
 
 async fn due_lanes(store: &Arc<dyn Store>) -> Vec<LaneId> {
     store.due_work().await.unwrap().due_lanes
 }
 
-async fn give_back(store: &Arc<dyn Store>, batch: &Batch, serial: i64, put_off: Option<Postponement>) -> bool {
-    store.record(Checkpoint { serial, ..Checkpoint::giving_back(batch, put_off, store.now()) }).await.unwrap()
+async fn give_back(
+    store: &Arc<dyn Store>,
+    batch: &Batch,
+    serial: i64,
+    put_off: Option<Postponement>,
+) -> bool {
+    store
+        .record(Checkpoint {
+            serial,
+            ..Checkpoint::giving_back(batch, put_off, store.now())
+        })
+        .await
+        .unwrap()
 }
 
 /// A subscription that is not stored yet. `members` are added to its registration.
@@ -157,15 +234,27 @@ fn subscription(store: &Arc<dyn Store>, token: &str, mut members: Value) -> Subs
     members["token"] = token.into();
     let input: RegistrationInput = read_json(members.to_string().as_bytes()).unwrap();
     let registration = input.check(&PushHosts::new(&[])).unwrap();
-    registration.apply(&APP.into(), "", None, None, store.now()).unwrap()
+    registration
+        .apply(&APP.into(), "", None, None, store.now())
+        .unwrap()
 }
 
 async fn insert(store: &Arc<dyn Store>, subscription: Subscription) -> Subscription {
-    assert_eq!(store.change_subscriptions(vec![Change::Insert(subscription.clone())]).await.unwrap(), [true]);
+    assert_eq!(
+        store
+            .change_subscriptions(vec![Change::Insert(subscription.clone())])
+            .await
+            .unwrap(),
+        [true]
+    );
     subscription
 }
 
 /// How many of the writers that raced were told that they won.
 fn winners(results: impl IntoIterator<Item = Result<bool>>) -> usize {
-    results.into_iter().map(Result::unwrap).filter(|has_won| *has_won).count()
+    results
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|has_won| *has_won)
+        .count()
 }

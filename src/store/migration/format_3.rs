@@ -1,7 +1,7 @@
 //! How migration 3 rewrites the records of formats 1 and 2, for both stores.
 //!
-//! Each rewrite is safe to repeat, so a migration that was cut off goes on. A record that cannot be read is left as it
-//! is, for the running service to set aside.
+//! Each rewrite is safe to repeat, so a migration that was cut off goes on. A record that cannot be
+//! read is left as it is, for the running service to set aside.
 
 use serde_json::{Value, json};
 
@@ -9,14 +9,19 @@ use super::old_ledger;
 use crate::domain::{Address, LEDGER_MARK, Outcome, Subscription, Time, plain_endpoint};
 use crate::store::records::Change;
 
-/// `None` if there is nothing to write. Format 1 kept no outcome's time, and `nearest_time` stands in for that.
+/// `None` if there is nothing to write. Format 1 kept no outcome's time, and `nearest_time` stands
+/// in for that.
 pub fn rewrite_ledger(packed: &[u8], nearest_time: Time) -> Option<Vec<u8>> {
     // An old ledger begins with its number of entries, which is never zero.
     if packed.first() == Some(&LEDGER_MARK) {
         return None;
     }
     let mut ledger = old_ledger::read(packed).ok()?;
-    for entry in ledger.entries.iter_mut().filter(|entry| entry.outcome().0 != Outcome::Pending) {
+    for entry in ledger
+        .entries
+        .iter_mut()
+        .filter(|entry| entry.outcome().0 != Outcome::Pending)
+    {
         entry.at.get_or_insert(nearest_time);
     }
     Some(ledger.pack())
@@ -57,21 +62,33 @@ impl OldBroadcast {
         let spec: Value = serde_json::from_str(spec).ok()?;
         let audience: Value = serde_json::from_str(audience.unwrap_or("null")).ok()?;
         let is_whole = spec["message"].is_object() && (audience.is_object() || audience.is_null());
-        is_whole.then_some(Self { spec, audience, created_at, is_indexed, has_ended })
+        is_whole.then_some(Self {
+            spec,
+            audience,
+            created_at,
+            is_indexed,
+            has_ended,
+        })
     }
 
     pub fn kinship(&self) -> Kinship {
         let id = |value: &Value| value.as_str().map(str::to_owned);
-        Kinship { replaces: id(&self.spec["replaces"]), retry_of: id(&self.spec["retry_of"]["source"]) }
+        Kinship {
+            replaces: id(&self.spec["replaces"]),
+            retry_of: id(&self.spec["retry_of"]["source"]),
+        }
     }
 
     pub fn join_family(&mut self, founder: &str, position: i64) {
         self.spec["family"] = json!({"founder": founder, "position": position});
     }
 
-    /// When its first recipients were due is not known, so one that has started counts as sending since its start.
+    /// When its first recipients were due is not known, so one that has started counts as sending
+    /// since its start.
     pub fn first_due(&self) -> Option<i64> {
-        self.spec["schedule"]["starts_at"].as_i64().filter(|_| !self.spec["schedule"]["local_time"].is_null())
+        self.spec["schedule"]["starts_at"]
+            .as_i64()
+            .filter(|_| !self.spec["schedule"]["local_time"].is_null())
     }
 
     pub fn rewrite(&mut self) {
@@ -93,7 +110,8 @@ impl OldBroadcast {
         if is_retry {
             spec["retry_of"]["first_accepted_at"] = spec["retry_of"]["first"][1].clone();
         }
-        let had_values = spec["has_variables"] == true || !spec["summary"]["recipient_count"].is_null();
+        let had_values =
+            spec["has_variables"] == true || !spec["summary"]["recipient_count"].is_null();
         if self.has_ended && had_values {
             spec["values_dropped"] = json!(true);
         }
@@ -104,12 +122,24 @@ impl OldBroadcast {
     }
 
     fn rewrite_audience(&mut self) {
-        let Some(audience) = self.audience.as_object_mut().filter(|audience| !audience.contains_key("voip")) else {
+        let Some(audience) = self
+            .audience
+            .as_object_mut()
+            .filter(|audience| !audience.contains_key("voip"))
+        else {
             return;
         };
-        // A VoIP push went to ordinary tokens too, and one that is under way finishes as it was accepted.
+        // A VoIP push went to ordinary tokens too, and one that is under way finishes as it was
+        // accepted.
         let takes_voip = audience.remove("takes_voip") == Some(json!(true));
-        audience.insert("voip".into(), if takes_voip { Value::Null } else { json!(false) });
+        audience.insert(
+            "voip".into(),
+            if takes_voip {
+                Value::Null
+            } else {
+                json!(false)
+            },
+        );
         if let Some(same_owner) = audience.remove("same_owner") {
             audience.insert("held_since".into(), same_owner["since"].clone());
         } else if audience.get("subscriptions").is_some_and(Value::is_array) {
@@ -118,21 +148,40 @@ impl OldBroadcast {
     }
 }
 
-/// Format 1 stored an endpoint as the caller spelled it. Returns its one spelling, if that is another.
+/// Format 1 stored an endpoint as the caller spelled it. Returns its one spelling, if that is
+/// another.
 pub fn respelled(address: &Address) -> Option<Address> {
-    let Address::Browser { endpoint, keys } = address else { return None };
+    let Address::Browser { endpoint, keys } = address else {
+        return None;
+    };
     let plain = plain_endpoint(endpoint);
-    (plain != *endpoint).then(|| Address::Browser { endpoint: plain, keys: keys.clone() })
+    (plain != *endpoint).then(|| Address::Browser {
+        endpoint: plain,
+        keys: keys.clone(),
+    })
 }
 
-/// The changes, in their order, that give `stored` its `plain` address. `twin` has that address already. It is the same
-/// browser, so the two become one, and the later registration decides whose it is.
+/// The changes, in their order, that give `stored` its `plain` address. `twin` has that address
+/// already. It is the same browser, so the two become one, and the later registration decides whose
+/// it is.
 pub fn respell(stored: Subscription, plain: Address, twin: Option<Subscription>) -> Vec<Change> {
     let Some(twin) = twin else {
-        return vec![Change::Replace(Subscription { address: plain, revision: stored.revision + 1, ..stored })];
+        return vec![Change::Replace(Subscription {
+            address: plain,
+            revision: stored.revision + 1,
+            ..stored
+        })];
     };
-    let (later, earlier) = if stored.registered_at > twin.registered_at { (&stored, &twin) } else { (&twin, &stored) };
-    let mut merged = Subscription { key: twin.key, revision: twin.revision + 1, ..later.clone() };
+    let (later, earlier) = if stored.registered_at > twin.registered_at {
+        (&stored, &twin)
+    } else {
+        (&twin, &stored)
+    };
+    let mut merged = Subscription {
+        key: twin.key,
+        revision: twin.revision + 1,
+        ..later.clone()
+    };
     merged.address = respelled(&later.address).unwrap_or_else(|| later.address.clone());
     // If the topics of both are too many, it keeps its own.
     merged.profile.inherit(&earlier.profile).ok();

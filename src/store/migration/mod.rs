@@ -1,4 +1,5 @@
-//! Stored formats. All that is known of an old one is in the migrations, and the rest of the code reads one shape.
+//! Stored formats. All that is known of an old one is in the migrations, and the rest of the code
+//! reads one shape.
 
 pub mod format_3;
 mod old_ledger;
@@ -27,12 +28,16 @@ pub struct Migration {
 #[serde(default)]
 pub struct StoredFormat {
     pub version: u32,
-    /// Every release refuses a store for which this is above its own format. It rises before anything is rewritten.
+    /// Every release refuses a store for which this is above its own format. It rises before
+    /// anything is rewritten.
     pub oldest_reader: u32,
 }
 
 /// The migrations that `stored` still needs.
-pub fn pending(all: &[Migration], stored: StoredFormat) -> anyhow::Result<impl Iterator<Item = &Migration>> {
+pub fn pending(
+    all: &[Migration],
+    stored: StoredFormat,
+) -> anyhow::Result<impl Iterator<Item = &Migration>> {
     anyhow::ensure!(
         stored.oldest_reader != COPYING,
         "a copy into this store was cut off, or is still running; delete the store, and copy again"
@@ -42,7 +47,9 @@ pub fn pending(all: &[Migration], stored: StoredFormat) -> anyhow::Result<impl I
         newest <= FORMAT,
         "a newer Fanfare wrote this store: it has format {newest}, and this binary knows format {FORMAT}; upgrade it"
     );
-    Ok(all.iter().filter(move |migration| migration.format > stored.version))
+    Ok(all
+        .iter()
+        .filter(move |migration| migration.format > stored.version))
 }
 
 /// Says in the log how far the rewriting of one kind of record has got.
@@ -54,14 +61,22 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(records: &str) -> Self {
-        Self { records: records.into(), done: 0, logged_at: None }
+        Self {
+            records: records.into(),
+            done: 0,
+            logged_at: None,
+        }
     }
 
     pub fn advance(&mut self, count: usize) {
         self.done += count;
         if self.logged_at.is_none_or(|at| at.elapsed() >= LOG_EVERY) {
             self.logged_at = Some(Instant::now());
-            tracing::info!(records = self.records, done = self.done, "migrating the store to format {FORMAT}");
+            tracing::info!(
+                records = self.records,
+                done = self.done,
+                "migrating the store to format {FORMAT}"
+            );
         }
     }
 }

@@ -1,9 +1,12 @@
-//! Reads a ledger of format 1 or 2. Format 1 packed it by position, and format 2 put annexes after that.
+//! Reads a ledger of format 1 or 2. Format 1 packed it by position, and format 2 put annexes after
+//! that.
 
 use jiff::civil;
 use serde::Deserialize;
 
-use crate::domain::{Cause, Entry, Ledger, ProviderMessage, QuietHours, Reason, RecipientState, Time};
+use crate::domain::{
+    Cause, Entry, Ledger, ProviderMessage, QuietHours, Reason, RecipientState, Time,
+};
 
 #[derive(Deserialize)]
 struct OldLedger {
@@ -22,7 +25,11 @@ struct OldEntry {
 
 #[derive(Deserialize)]
 enum OldState {
-    Waiting { due: Time, since: Time, last_failure: Option<Reason> },
+    Waiting {
+        due: Time,
+        since: Time,
+        last_failure: Option<Reason>,
+    },
     Calling,
     Success,
     Failed(Reason),
@@ -31,7 +38,10 @@ enum OldState {
 
 #[derive(Deserialize)]
 enum Annex {
-    Format2 { notes: Vec<Note>, quiet_hours: Option<[civil::Time; 2]> },
+    Format2 {
+        notes: Vec<Note>,
+        quiet_hours: Option<[civil::Time; 2]>,
+    },
     Variants(Vec<u8>),
 }
 
@@ -47,7 +57,15 @@ enum Note {
 impl From<OldState> for RecipientState {
     fn from(state: OldState) -> Self {
         match state {
-            OldState::Waiting { due, since, last_failure } => Self::Waiting { due, since, last_failure },
+            OldState::Waiting {
+                due,
+                since,
+                last_failure,
+            } => Self::Waiting {
+                due,
+                since,
+                last_failure,
+            },
             OldState::Calling => Self::Calling,
             OldState::Success => Self::Success,
             OldState::Failed(reason) => Self::Failed(reason),
@@ -64,8 +82,16 @@ pub fn read(bytes: &[u8]) -> postcard::Result<Ledger> {
         entry.attempts = old_entry.attempts;
         entry.strikes = old_entry.strikes;
         ledger.entries.push(entry);
-        let phrase = old_entry.phrase.and_then(|place| old.phrases.get(usize::from(place)));
-        ledger.quote(index, &ProviderMessage { status: old_entry.status, text: phrase.cloned().unwrap_or_default() });
+        let phrase = old_entry
+            .phrase
+            .and_then(|place| old.phrases.get(usize::from(place)));
+        ledger.quote(
+            index,
+            &ProviderMessage {
+                status: old_entry.status,
+                text: phrase.cloned().unwrap_or_default(),
+            },
+        );
     }
     while !rest.is_empty() {
         let (annex, after) = postcard::take_from_bytes(rest)?;
@@ -108,21 +134,32 @@ mod tests {
         read(&hex::decode(text.replace('_', "")).unwrap()).unwrap()
     }
 
-    const OF_FORMAT_1: &str = "05_0002020000000000_0100000000_0200000000_0309020001f7030100_0400000000_01026e6f";
+    const OF_FORMAT_1: &str =
+        "05_0002020000000000_0100000000_0200000000_0309020001f7030100_0400000000_01026e6f";
 
     #[test]
     fn a_ledger_of_format_1_keeps_its_states_and_words() {
         let ledger = read_hex(OF_FORMAT_1);
         let states = [
-            RecipientState::Waiting { due: Time(1), since: Time(1), last_failure: None },
+            RecipientState::Waiting {
+                due: Time(1),
+                since: Time(1),
+                last_failure: None,
+            },
             RecipientState::Calling,
             RecipientState::Success,
             RecipientState::Failed(Reason::Unknown),
             RecipientState::Cancelled(None),
         ];
-        assert_eq!(Vec::from_iter(ledger.entries.iter().map(|entry| entry.state)), states);
+        assert_eq!(
+            Vec::from_iter(ledger.entries.iter().map(|entry| entry.state)),
+            states
+        );
         let failed = &ledger.entries[3];
-        assert_eq!((failed.attempts, failed.status, ledger.phrase(failed)), (2, Some(503), Some("no")));
+        assert_eq!(
+            (failed.attempts, failed.status, ledger.phrase(failed)),
+            (2, Some(503), Some("no"))
+        );
     }
 
     #[test]
@@ -131,8 +168,17 @@ mod tests {
         let ledger = read_hex(&format!("{OF_FORMAT_1}_{notes}_01_05_0100070100"));
         let entries = &ledger.entries;
         assert_eq!(entries[0].waits_for, Some(Cause::QuietHours));
-        assert_eq!((entries[2].at, entries[2].variant), (Some(Time(9)), Some(7)));
-        assert_eq!((entries[4].state, entries[4].at), (RecipientState::Cancelled(Some(Reason::Capped)), Some(Time(7))));
+        assert_eq!(
+            (entries[2].at, entries[2].variant),
+            (Some(Time(9)), Some(7))
+        );
+        assert_eq!(
+            (entries[4].state, entries[4].at),
+            (
+                RecipientState::Cancelled(Some(Reason::Capped)),
+                Some(Time(7))
+            )
+        );
         assert_eq!(ledger.quiet_hours.unwrap().from, civil::time(22, 0, 0, 0));
     }
 }

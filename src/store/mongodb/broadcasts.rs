@@ -8,11 +8,14 @@ use serde::Deserialize;
 use super::client::MongoDb;
 use super::commands::decode_all;
 use super::documents::{
-    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, batch_key, broadcast_if_readable, keys_under,
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, batch_key, broadcast_if_readable,
+    keys_under,
 };
 use super::history;
 use super::shared_reads::{summaries, unfinished};
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time,
+};
 use crate::store::error::Result;
 use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, from_json};
 use crate::store::search::Search;
@@ -21,16 +24,36 @@ use crate::store::traits::Broadcasts;
 #[async_trait]
 impl Broadcasts for MongoDb {
     async fn broadcast(&self, id: BroadcastId) -> Result<Option<Broadcast>> {
-        self.meter.read("broadcast", async { self.broadcasts_by_id.ask(id).await? }).await
+        self.meter
+            .read("broadcast", async { self.broadcasts_by_id.ask(id).await? })
+            .await
     }
 
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>> {
-        self.meter.read("broadcast_by_key", async { self.broadcasts_by_key.ask((app.into(), key.into())).await? }).await
+        self.meter
+            .read("broadcast_by_key", async {
+                self.broadcasts_by_key.ask((app.into(), key.into())).await?
+            })
+            .await
     }
 
-    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>> {
-        let found = self.meter.read("broadcasts", self.commands.read(history::search(app, &search, limit))).await?;
-        found.iter().map(|document| broadcast_if_readable(document)).collect()
+    async fn broadcasts(
+        &self,
+        app: &str,
+        search: Search,
+        limit: usize,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let found = self
+            .meter
+            .read(
+                "broadcasts",
+                self.commands.read(history::search(app, &search, limit)),
+            )
+            .await?;
+        found
+            .iter()
+            .map(|document| broadcast_if_readable(document))
+            .collect()
     }
 
     async fn broadcasts_naming(
@@ -40,23 +63,44 @@ impl Broadcasts for MongoDb {
         before: Option<BroadcastId>,
         limit: usize,
     ) -> Result<Vec<BroadcastId>> {
-        self.meter.read("broadcasts_naming", history::naming(&self.commands, app, &people, before, limit)).await
+        self.meter
+            .read(
+                "broadcasts_naming",
+                history::naming(&self.commands, app, &people, before, limit),
+            )
+            .await
     }
 
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
-        self.meter.read("relatives", history::relatives(&self.commands, founder, which)).await
+        self.meter
+            .read(
+                "relatives",
+                history::relatives(&self.commands, founder, which),
+            )
+            .await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
         let command = doc! {"find": BROADCASTS, "filter": {"_id": id.to_string()}, "projection": {"recipients": 1}};
-        let found = self.meter.read("inline_recipients", self.commands.read(command)).await?;
-        let json = decode_all::<BroadcastDocument>(&found)?.pop().and_then(|broadcast| broadcast.recipients);
+        let found = self
+            .meter
+            .read("inline_recipients", self.commands.read(command))
+            .await?;
+        let json = decode_all::<BroadcastDocument>(&found)?
+            .pop()
+            .and_then(|broadcast| broadcast.recipients);
         json.as_deref().map_or(Ok(Vec::new()), from_json)
     }
 
     async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>> {
-        let found = self.meter.read("controls", unfinished(&self.commands, &ids)).await?;
-        Ok(found.into_iter().map(|(id, broadcast)| (id, broadcast.control())).collect())
+        let found = self
+            .meter
+            .read("controls", unfinished(&self.commands, &ids))
+            .await?;
+        Ok(found
+            .into_iter()
+            .map(|(id, broadcast)| (id, broadcast.control()))
+            .collect())
     }
 
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining> {
@@ -81,25 +125,57 @@ impl Broadcasts for MongoDb {
             }},
         ];
         let command = doc! {"aggregate": BROADCASTS, "pipeline": pipeline, "hint": "backlog"};
-        let found = decode_all(&self.meter.read("backlogs", self.commands.read(command)).await?)?;
+        let found = decode_all(
+            &self
+                .meter
+                .read("backlogs", self.commands.read(command))
+                .await?,
+        )?;
         Ok(found
             .into_iter()
-            .map(|OfApp { app, count, oldest, oldest_start }| (app, Backlog { count, oldest, oldest_start }))
+            .map(
+                |OfApp {
+                     app,
+                     count,
+                     oldest,
+                     oldest_start,
+                 }| {
+                    (
+                        app,
+                        Backlog {
+                            count,
+                            oldest,
+                            oldest_start,
+                        },
+                    )
+                },
+            )
             .collect())
     }
 
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>> {
         let found = self
             .meter
-            .read("batch", self.commands.read(doc! {"find": BATCHES, "filter": {"_id": batch_key(id)}}))
+            .read(
+                "batch",
+                self.commands
+                    .read(doc! {"find": BATCHES, "filter": {"_id": batch_key(id)}}),
+            )
             .await?;
-        decode_all::<BatchDocument>(&found)?.first().map(BatchDocument::batch).transpose()
+        decode_all::<BatchDocument>(&found)?
+            .first()
+            .map(BatchDocument::batch)
+            .transpose()
     }
 
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>> {
-        // By `_id`, which never changes: a cursor over `due` could meet a batch twice, or miss one, as it moves.
+        // By `_id`, which never changes: a cursor over `due` could meet a batch twice, or miss one,
+        // as it moves.
         let filter = doc! {"_id": keys_under(&format!("{broadcast}/"))};
-        let mut found = self.meter.read("summaries", summaries(&self.commands, filter)).await?;
+        let mut found = self
+            .meter
+            .read("summaries", summaries(&self.commands, filter))
+            .await?;
         found.sort_by(|a, b| (&a.id.lane, a.id.seq).cmp(&(&b.id.lane, b.id.seq)));
         Ok(found)
     }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, if_unique, json_in};
-use super::documents::{CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix, split_key};
+use super::documents::{
+    CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix, split_key,
+};
 use crate::domain::{Admission, Category, Counted, Name, Person, to_json};
 use crate::store::contention::step_back;
 use crate::store::damage::Damaged;
@@ -23,7 +25,9 @@ struct CapDocument {
 }
 
 pub async fn erase_caps(commands: &Commands, app: &str, person: &Person) -> Result<usize> {
-    commands.delete(CAPS, doc! {"_id": keys_under(&person_prefix(app, person))}).await
+    commands
+        .delete(CAPS, doc! {"_id": keys_under(&person_prefix(app, person))})
+        .await
 }
 
 impl MongoDb {
@@ -34,10 +38,16 @@ impl MongoDb {
         limit: usize,
     ) -> Result<Vec<Result<Category, Damaged>>> {
         let command = doc! {"find": CATEGORIES, "filter": {"_id": keys}, "sort": {"_id": 1}, "limit": limit as i64};
-        let found = self.meter.read(operation, self.commands.read(command)).await?;
+        let found = self
+            .meter
+            .read(operation, self.commands.read(command))
+            .await?;
         let read = |document: &RawDocumentBuf| {
             let (app, name) = split_key(document);
-            json_in(document, "category").map_err(|_| Damaged::Category { app: app.into(), name: Name(name.into()) })
+            json_in(document, "category").map_err(|_| Damaged::Category {
+                app: app.into(),
+                name: Name(name.into()),
+            })
         };
         Ok(found.iter().map(read).collect())
     }
@@ -49,10 +59,19 @@ impl MongoDb {
         people: Vec<Person>,
         capped: &mut BTreeSet<Person>,
     ) -> Result<Vec<Person>> {
-        let keys = Vec::from_iter(people.iter().map(|person| person_prefix(&claim.app, person) + &claim.category.0));
-        let found = self.commands.read(doc! {"find": CAPS, "filter": {"_id": {"$in": &keys}}, "hint": "_id_"}).await?;
-        let mut stored: HashMap<_, _> =
-            decode_all(&found)?.into_iter().map(|CapDocument { key, counted }| (key, counted)).collect();
+        let keys = Vec::from_iter(
+            people
+                .iter()
+                .map(|person| person_prefix(&claim.app, person) + &claim.category.0),
+        );
+        let found = self
+            .commands
+            .read(doc! {"find": CAPS, "filter": {"_id": {"$in": &keys}}, "hint": "_id_"})
+            .await?;
+        let mut stored: HashMap<_, _> = decode_all(&found)?
+            .into_iter()
+            .map(|CapDocument { key, counted }| (key, counted))
+            .collect();
 
         let now = self.now();
         let admit = claim.cap.rule(claim.broadcast, now);
@@ -63,8 +82,10 @@ impl MongoDb {
         let mut updates = Vec::new();
         for (person, id) in people.into_iter().zip(keys) {
             let before = stored.remove(&id);
-            let mut counted: Counted =
-                before.as_ref().and_then(|before| unpack(&before.bytes).ok()).unwrap_or_default();
+            let mut counted: Counted = before
+                .as_ref()
+                .and_then(|before| unpack(&before.bytes).ok())
+                .unwrap_or_default();
             match (admit(&mut counted), before) {
                 (Admission::Again, _) => {}
                 (Admission::Capped, _) => _ = capped.insert(person),
@@ -75,47 +96,81 @@ impl MongoDb {
                 (Admission::New, Some(before)) => {
                     known.push(person);
                     let set = rawdoc! {"counted": binary(pack(&counted)), "forget_at": forget_at};
-                    updates.push(Update::new(id, rawdoc! {"counted": before}, set, rawdoc! {}));
+                    updates.push(Update::new(
+                        id,
+                        rawdoc! {"counted": before},
+                        set,
+                        rawdoc! {},
+                    ));
                 }
             }
         }
         let (inserted, updated) = tokio::try_join!(
             self.commands.insert_each(CAPS, inserts),
-            self.commands.update_each(CAPS, cstr!("claimed_by"), updates)
+            self.commands
+                .update_each(CAPS, cstr!("claimed_by"), updates)
         )?;
-        let results = new.into_iter().zip(inserted).chain(known.into_iter().zip(updated));
-        Ok(results.filter(|(_, is_stored)| !is_stored).map(|(person, _)| person).collect())
+        let results = new
+            .into_iter()
+            .zip(inserted)
+            .chain(known.into_iter().zip(updated));
+        Ok(results
+            .filter(|(_, is_stored)| !is_stored)
+            .map(|(person, _)| person)
+            .collect())
     }
 }
 
 #[async_trait]
 impl Categories for MongoDb {
     async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
-        let found = self.find_categories("category", doc! {"$eq": key_in_app(app, name)}, 1).await?;
+        let found = self
+            .find_categories("category", doc! {"$eq": key_in_app(app, name)}, 1)
+            .await?;
         self.meter.damage.required(found)
     }
 
-    async fn categories_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<Category>> {
+    async fn categories_after(
+        &self,
+        app: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<Category>> {
         let mut keys = keys_under(&key_in_app(app, ""));
         keys.insert("$gt", key_in_app(app, after));
-        Ok(self.meter.damage.readable(self.find_categories("categories", keys, limit).await?))
+        Ok(self
+            .meter
+            .damage
+            .readable(self.find_categories("categories", keys, limit).await?))
     }
 
-    async fn put_category(&self, app: &str, category: &Category, expected: Expected<Category>) -> Result<bool> {
+    async fn put_category(
+        &self,
+        app: &str,
+        category: &Category,
+        expected: Expected<Category>,
+    ) -> Result<bool> {
         let id = key_in_app(app, &category.name.0);
         let (condition, may_insert) = match expected {
             Expected::Anything => (doc! {"_id": id}, true),
-            // No stored one meets this, so the write is an insert, which the key of a stored one refuses.
+            // No stored one meets this, so the write is an insert, which the key of a stored one
+            // refuses.
             Expected::Nothing => (doc! {"_id": id, "category": {"$exists": false}}, true),
             Expected::Exactly(before) => (doc! {"_id": id, "category": to_json(&before)}, false),
         };
         let put = doc! {"q": condition, "u": {"category": to_json(category)}, "upsert": may_insert};
         let write = async { if_unique(self.commands.update(CATEGORIES, put).await) };
-        Ok(self.meter.write("put_category", write).await?.is_some_and(|count| count > 0))
+        Ok(self
+            .meter
+            .write("put_category", write)
+            .await?
+            .is_some_and(|count| count > 0))
     }
 
     async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {
-        let delete = self.commands.delete(CATEGORIES, doc! {"_id": key_in_app(app, name)});
+        let delete = self
+            .commands
+            .delete(CATEGORIES, doc! {"_id": key_in_app(app, name)});
         Ok(self.meter.write("delete_category", delete).await? > 0)
     }
 
@@ -124,7 +179,10 @@ impl Categories for MongoDb {
         let mut capped = BTreeSet::new();
         let mut round = 0;
         loop {
-            left = self.meter.write("claim_caps", self.try_claims(&claim, left, &mut capped)).await?;
+            left = self
+                .meter
+                .write("claim_caps", self.try_claims(&claim, left, &mut capped))
+                .await?;
             if left.is_empty() {
                 return Ok(capped);
             }

@@ -22,7 +22,15 @@ pub struct Claiming {
 
 impl Claiming {
     pub async fn take(self, commands: &Commands) -> Result<Vec<RawDocumentBuf>> {
-        let Self { collection, filter, order, index, mut set, members, limit } = self;
+        let Self {
+            collection,
+            filter,
+            order,
+            index,
+            mut set,
+            members,
+            limit,
+        } = self;
         let mark = ObjectId::new();
         set.insert("claim", mark);
         if limit == 1 {
@@ -44,12 +52,17 @@ impl Claiming {
             let among_them = doc! {"$in": ids_of(&candidates)};
             let still_free = doc! {"$and": [{"_id": &among_them}, &filter]};
             if commands
-                .update(collection, doc! {"q": still_free, "u": [{"$set": &set}], "multi": true, "hint": "_id_"})
+                .update(
+                    collection,
+                    doc! {"q": still_free, "u": [{"$set": &set}], "multi": true, "hint": "_id_"},
+                )
                 .await?
                 > 0
             {
                 let taken = doc! {"_id": among_them, "claim": mark};
-                return commands.read(doc! {"find": collection, "filter": taken, "projection": members}).await;
+                return commands
+                    .read(doc! {"find": collection, "filter": taken, "projection": members})
+                    .await;
             }
         }
         Ok(Vec::new())

@@ -54,7 +54,11 @@ pub struct MongoDb {
     pub(super) subscriptions_by_user: Share<DevicesOf, Option<Vec<Subscription>>>,
 }
 
-fn share<Q: Send + 'static, A: Send + 'static, F: Future<Output = Result<Vec<A>>> + Send + 'static>(
+fn share<
+    Q: Send + 'static,
+    A: Send + 'static,
+    F: Future<Output = Result<Vec<A>>> + Send + 'static,
+>(
     commands: &Commands,
     serve: impl Fn(Commands, Vec<Q>) -> F + Send + Sync + 'static,
 ) -> Share<Q, A> {
@@ -75,7 +79,10 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
              percent-encode : / ? # [ ] @ in the user's name and password"
         ),
     })?;
-    let name = options.default_database.clone().context("name a database, as in mongodb://HOST/fanfare")?;
+    let name = options
+        .default_database
+        .clone()
+        .context("name a database, as in mongodb://HOST/fanfare")?;
     // The promises rest on these three, so the URL cannot weaken them.
     options.write_concern = Some(WriteConcern::majority());
     options.read_concern = Some(ReadConcern::majority());
@@ -83,47 +90,65 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
     options.app_name.get_or_insert_with(|| "fanfare".into());
     options.max_pool_size.get_or_insert(DEFAULT_POOL_SIZE);
     // Inside the deadline, so that the driver's own account of the trouble is what gets logged.
-    options.server_selection_timeout.get_or_insert(DEADLINE - Duration::from_secs(1));
+    options
+        .server_selection_timeout
+        .get_or_insert(DEADLINE - Duration::from_secs(1));
     Ok((options, name))
 }
 
 pub async fn collection_names(url: &str) -> anyhow::Result<Vec<String>> {
     let (options, database) = options_of(url).await?;
-    let names = Client::with_options(options)?.database(&database).list_collection_names().await;
+    let names = Client::with_options(options)?
+        .database(&database)
+        .list_collection_names()
+        .await;
     Ok(names.map_err(StoreError::from)?)
 }
 
 pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
     let (options, database) = options_of(url).await?;
     let commands = Commands::new(Client::with_options(options)?.database(&database));
-    let stored = commands.read(doc! {"find": SECRETS, "filter": {"_id": name}}).await?;
-    Ok(stored.first().and_then(|secret| secret.get_str("value").map(str::to_owned).ok()))
+    let stored = commands
+        .read(doc! {"find": SECRETS, "filter": {"_id": name}})
+        .await?;
+    Ok(stored
+        .first()
+        .and_then(|secret| secret.get_str("value").map(str::to_owned).ok()))
 }
 
 impl MongoDb {
-    pub(super) async fn connect(url: &str, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
+    pub(super) async fn connect(
+        url: &str,
+        listeners: Listeners,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Self> {
         let (mut options, name) = options_of(url).await?;
         let waiting = metrics.mongodb_wait_queue.clone();
         options.cmap_event_handler = Some(EventHandler::callback(move |event| match event {
             CmapEvent::ConnectionCheckoutStarted(_) => waiting.inc(),
-            CmapEvent::ConnectionCheckedOut(_) | CmapEvent::ConnectionCheckoutFailed(_) => waiting.dec(),
+            CmapEvent::ConnectionCheckedOut(_) | CmapEvent::ConnectionCheckoutFailed(_) => {
+                waiting.dec()
+            }
             _ => {}
         }));
         let commands = Commands::new(Client::with_options(options)?.database(&name));
         let inserts = |collection| {
-            share(&commands, move |commands, new| async move { commands.insert_each(collection, new).await })
+            share(&commands, move |commands, new| async move {
+                commands.insert_each(collection, new).await
+            })
         };
         let updates = |collection, mark| {
-            share(
-                &commands,
-                move |commands, updates| async move { commands.update_each(collection, mark, updates).await },
-            )
+            share(&commands, move |commands, updates| async move {
+                commands.update_each(collection, mark, updates).await
+            })
         };
         let meter = Arc::new(Meter::new(metrics));
         Ok(Self {
             meter: meter.clone(),
             listeners,
-            reports: share(&commands, move |commands, arrivals| note_reports(commands, meter.clone(), arrivals)),
+            reports: share(&commands, move |commands, arrivals| {
+                note_reports(commands, meter.clone(), arrivals)
+            }),
             clock_offset: AtomicI64::new(0),
             new_broadcasts: inserts(BROADCASTS),
             new_batches: inserts(BATCHES),

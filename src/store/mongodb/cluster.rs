@@ -32,8 +32,22 @@ pub struct DestinationDocument {
 }
 
 impl From<DestinationDocument> for DestinationRecord {
-    fn from(DestinationDocument { lane, rate, held, released_at, paused_until }: DestinationDocument) -> Self {
-        Self { lane: LaneId::parse(&lane), rate, held, released_at, paused_until }
+    fn from(
+        DestinationDocument {
+            lane,
+            rate,
+            held,
+            released_at,
+            paused_until,
+        }: DestinationDocument,
+    ) -> Self {
+        Self {
+            lane: LaneId::parse(&lane),
+            rate,
+            held,
+            released_at,
+            paused_until,
+        }
     }
 }
 
@@ -49,13 +63,21 @@ impl Cluster for MongoDb {
 
     async fn ping(&self) -> Result<()> {
         let asked = Time::system();
-        let hello = self.meter.read("ping", self.commands.run(&doc! {"hello": 1})).await?;
-        let theirs = hello.get_datetime("localTime").map_err(|error| StoreError::Unreadable(error.to_string()))?;
-        // The server read its clock at some moment of the round trip. The offset moves only as far as that proves
-        // it wrong, so a slow answer cannot disturb it.
+        let hello = self
+            .meter
+            .read("ping", self.commands.run(&doc! {"hello": 1}))
+            .await?;
+        let theirs = hello
+            .get_datetime("localTime")
+            .map_err(|error| StoreError::Unreadable(error.to_string()))?;
+        // The server read its clock at some moment of the round trip. The offset moves only as far
+        // as that proves it wrong, so a slow answer cannot disturb it.
         let least = theirs.timestamp_millis() - Time::system().0;
         let most = theirs.timestamp_millis() - asked.0;
-        self.clock_offset.update(Ordering::Relaxed, Ordering::Relaxed, |offset| offset.max(least).min(most));
+        self.clock_offset
+            .update(Ordering::Relaxed, Ordering::Relaxed, |offset| {
+                offset.max(least).min(most)
+            });
         Ok(())
     }
 
@@ -66,7 +88,9 @@ impl Cluster for MongoDb {
 
     async fn check_writes(&self) -> Result<()> {
         let probe = doc! {"q": {"_id": "write_check"}, "u": {"$inc": {"count": 1}}, "upsert": true};
-        self.meter.check_writes(async { self.commands.update("meta", probe).await.map(drop) }).await
+        self.meter
+            .check_writes(async { self.commands.update("meta", probe).await.map(drop) })
+            .await
     }
 
     async fn due_work(&self) -> Result<DueWork> {
@@ -77,13 +101,21 @@ impl Cluster for MongoDb {
             "find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1},
             "limit": 1,
         };
-        let reads =
-            async { tokio::try_join!(lanes, commands.read(review), commands.read(doc! {"find": DESTINATIONS})) };
+        let reads = async {
+            tokio::try_join!(
+                lanes,
+                commands.read(review),
+                commands.read(doc! {"find": DESTINATIONS})
+            )
+        };
         let (lanes, reviews, destinations) = self.meter.read("news", reads).await?;
         Ok(DueWork {
             due_lanes: lanes.iter().map(|name| LaneId::parse(name)).collect(),
             has_due_reviews: !reviews.is_empty(),
-            destinations: decode_all::<DestinationDocument>(&destinations)?.into_iter().map(Into::into).collect(),
+            destinations: decode_all::<DestinationDocument>(&destinations)?
+                .into_iter()
+                .map(Into::into)
+                .collect(),
         })
     }
 
@@ -93,9 +125,11 @@ impl Cluster for MongoDb {
         change: DestinationChange,
         notice: Option<Notice>,
     ) -> Result<DestinationRecord> {
-        // Without transactions, the notice goes first. If the change then fails, its caller is told so, and repeats it.
+        // Without transactions, the notice goes first. If the change then fails, its caller is told
+        // so, and repeats it.
         if let Some(notice) = notice {
-            self.add_notice(&lane.app, EventType::DestinationChanged, notice).await?;
+            self.add_notice(&lane.app, EventType::DestinationChanged, notice)
+                .await?;
         }
         let set = match change {
             DestinationChange::Rate(rate) => doc! {"rate": rate},
@@ -103,23 +137,39 @@ impl Cluster for MongoDb {
             DestinationChange::Release => {
                 doc! {"held": false, "released_at": {"$cond": ["$held", self.now().0, "$released_at"]}}
             }
-            DestinationChange::PauseUntil(time) => doc! {"paused_until": {"$max": ["$paused_until", time.0]}},
+            DestinationChange::PauseUntil(time) => {
+                doc! {"paused_until": {"$max": ["$paused_until", time.0]}}
+            }
         };
         let command = doc! {
             "findAndModify": DESTINATIONS, "query": {"_id": lane.to_string()}, "update": [{"$set": set}],
             "upsert": true,
         };
-        let changed = self.meter.write("change_destination", self.commands.modify(command)).await?;
+        let changed = self
+            .meter
+            .write("change_destination", self.commands.modify(command))
+            .await?;
         decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
     }
 
-    async fn announce(&self, Presence { node, until, busy }: &Presence, lanes: &[String]) -> Result<()> {
+    async fn announce(
+        &self,
+        Presence { node, until, busy }: &Presence,
+        lanes: &[String],
+    ) -> Result<()> {
         let forget_at = DateTime::from_millis((*until + FORGET_NODES_AFTER).0);
         let mut set = doc! {"until": until.0, "busy": busy,  "forget_at": forget_at};
         let write = async {
-            if self.commands.update("nodes", doc! {"q": {"_id": node}, "u": {"$set": &set}}).await? == 0 {
+            if self
+                .commands
+                .update("nodes", doc! {"q": {"_id": node}, "u": {"$set": &set}})
+                .await?
+                == 0
+            {
                 set.insert("lanes", lanes);
-                self.commands.update("nodes", doc! {"q": {"_id": node}, "u": set, "upsert": true}).await?;
+                self.commands
+                    .update("nodes", doc! {"q": {"_id": node}, "u": set, "upsert": true})
+                    .await?;
             }
             Ok(())
         };
@@ -129,12 +179,22 @@ impl Cluster for MongoDb {
     async fn peers(&self, node: &str) -> Result<Vec<Presence>> {
         let filter = doc! {"_id": {"$ne": node}, "until": {"$gt": self.now().0}};
         let command = doc! {"find": "nodes", "filter": filter, "projection": {"lanes": 0}};
-        decode_all(&self.meter.read("peers", self.commands.read(command)).await?)
+        decode_all(
+            &self
+                .meter
+                .read("peers", self.commands.read(command))
+                .await?,
+        )
     }
 
     async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>> {
         let command = doc! {"find": "nodes", "filter": {"lanes": lane.to_string()}, "projection": {"lanes": 0}};
-        let nodes: Vec<Presence> = decode_all(&self.meter.read("served_until", self.commands.read(command)).await?)?;
+        let nodes: Vec<Presence> = decode_all(
+            &self
+                .meter
+                .read("served_until", self.commands.read(command))
+                .await?,
+        )?;
         Ok(nodes.iter().map(|node| node.until).max())
     }
 
@@ -144,17 +204,34 @@ impl Cluster for MongoDb {
 
     async fn has_secret(&self, name: &str) -> Result<bool> {
         let command = doc! {"find": SECRETS, "filter": {"_id": name}};
-        Ok(!self.meter.read("has_secret", self.commands.read(command)).await?.is_empty())
+        Ok(!self
+            .meter
+            .read("has_secret", self.commands.read(command))
+            .await?
+            .is_empty())
     }
 
     async fn forget_secret(&self, name: &str) -> Result<()> {
-        self.meter.write("forget_secret", self.commands.delete(SECRETS, doc! {"_id": name})).await.map(drop)
+        self.meter
+            .write(
+                "forget_secret",
+                self.commands.delete(SECRETS, doc! {"_id": name}),
+            )
+            .await
+            .map(drop)
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
         let update = doc! {"$setOnInsert": {"value": candidate}};
         let command = doc! {"findAndModify": SECRETS, "query": {"_id": name}, "update": update, "upsert": true};
-        let stored = self.meter.write("keep_secret", self.commands.modify(command)).await?.unwrap_or_default();
-        stored.get_str("value").map(str::to_owned).map_err(|error| StoreError::Unreadable(error.to_string()))
+        let stored = self
+            .meter
+            .write("keep_secret", self.commands.modify(command))
+            .await?
+            .unwrap_or_default();
+        stored
+            .get_str("value")
+            .map(str::to_owned)
+            .map_err(|error| StoreError::Unreadable(error.to_string()))
     }
 }

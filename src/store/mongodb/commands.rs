@@ -1,5 +1,6 @@
-//! MongoDB's commands, as this store uses them. They are sent as documents: the driver's typed actions would each be
-//! compiled into this crate, and none of them updates several documents in one command before MongoDB 8.
+//! MongoDB's commands, as this store uses them. They are sent as documents: the driver's typed
+//! actions would each be compiled into this crate, and none of them updates several documents in
+//! one command before MongoDB 8.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,7 +9,9 @@ use futures::TryStreamExt;
 use mongodb::Database;
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::raw::{CStr, cstr};
-use mongodb::bson::{Document, RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
+use mongodb::bson::{
+    Document, RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc,
+};
 use mongodb::error::ErrorKind;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -50,8 +53,20 @@ struct Change {
 }
 
 impl Update {
-    pub fn new(id: String, condition: RawDocumentBuf, set: RawDocumentBuf, other: RawDocumentBuf) -> Self {
-        Self { id, change: Change { condition, set, other } }
+    pub fn new(
+        id: String,
+        condition: RawDocumentBuf,
+        set: RawDocumentBuf,
+        other: RawDocumentBuf,
+    ) -> Self {
+        Self {
+            id,
+            change: Change {
+                condition,
+                set,
+                other,
+            },
+        }
     }
 }
 
@@ -81,8 +96,14 @@ pub fn or_null(value: Option<impl Into<RawBson>>) -> RawBson {
     value.map_or(RawBson::Null, Into::into)
 }
 
-pub fn append_some(document: &mut RawDocumentBuf, member: &CStr, value: Option<impl Into<RawBson>>) {
-    value.into_iter().for_each(|value| document.append(member, value.into()));
+pub fn append_some(
+    document: &mut RawDocumentBuf,
+    member: &CStr,
+    value: Option<impl Into<RawBson>>,
+) {
+    value
+        .into_iter()
+        .for_each(|value| document.append(member, value.into()));
 }
 
 pub fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
@@ -101,7 +122,10 @@ pub fn json_in<T: DeserializeOwned>(document: &RawDocument, member: &str) -> Res
 }
 
 pub fn ids_of(documents: &[RawDocumentBuf]) -> Vec<&str> {
-    documents.iter().filter_map(|document| document.get_str("_id").ok()).collect()
+    documents
+        .iter()
+        .filter_map(|document| document.get_str("_id").ok())
+        .collect()
 }
 
 /// What a unique index refuses is `None`.
@@ -116,7 +140,11 @@ pub fn if_unique<T>(written: Result<T>) -> Result<Option<T>> {
 
 impl Commands {
     pub fn new(database: Database) -> Self {
-        Self { database, room: Semaphore::new(MAX_UNDER_WAY).into(), seen: Arc::default() }
+        Self {
+            database,
+            room: Semaphore::new(MAX_UNDER_WAY).into(),
+            seen: Arc::default(),
+        }
     }
 
     fn note(&self, time: Option<Timestamp>) {
@@ -124,12 +152,18 @@ impl Commands {
         *seen = time.max(*seen);
     }
 
-    /// The driver's futures must not be dropped half-way, so a command that misses its deadline runs on in its task.
+    /// The driver's futures must not be dropped half-way, so a command that misses its deadline
+    /// runs on in its task.
     async fn detached<T: Send + 'static>(
         &self,
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let permit = self.room.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+        let permit = self
+            .room
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| StoreError::Closed)?;
         let task = tokio::spawn(async move {
             let reply = call.await;
             // The connection is in use until here, even if the caller has stopped waiting.
@@ -145,31 +179,52 @@ impl Commands {
 
     async fn run_encoded(&self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
         let database = self.database.clone();
-        self.detached(async move { database.run_raw_command(command).as_raw().await }).await
+        self.detached(async move { database.run_raw_command(command).as_raw().await })
+            .await
     }
 
-    /// A `find` or an `aggregate`. It is tried twice, since the first try may be what finds the primary gone.
+    /// A `find` or an `aggregate`. It is tried twice, since the first try may be what finds the
+    /// primary gone.
     pub async fn read(&self, mut command: Document) -> Result<Vec<RawDocumentBuf>> {
         match command.contains_key("find") {
             true => command.insert("batchSize", BATCH_SIZE),
             false => command.insert("cursor", doc! {"batchSize": BATCH_SIZE}),
         };
-        // A new primary would otherwise answer from before what the old one showed: a broadcast that was listed would
-        // seem to have no batches, and end.
+        // A new primary would otherwise answer from before what the old one showed: a broadcast
+        // that was listed would seem to have no batches, and end.
         let mut concern = doc! {"level": "majority"};
-        concern.extend(self.seen.lock().map(|time| ("afterClusterTime".to_owned(), time.into())));
+        concern.extend(
+            self.seen
+                .lock()
+                .map(|time| ("afterClusterTime".to_owned(), time.into())),
+        );
         command.insert("readConcern", concern);
         let database = self.database.clone();
         let command = encode(&command);
         let read = self.detached(async move {
-            let mut session = database.client().start_session().causal_consistency(false).await?;
-            let cursor = match database.run_raw_cursor_command(command.clone()).session(&mut session).await {
+            let mut session = database
+                .client()
+                .start_session()
+                .causal_consistency(false)
+                .await?;
+            let cursor = match database
+                .run_raw_cursor_command(command.clone())
+                .session(&mut session)
+                .await
+            {
                 Err(error) if !matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
-                    database.run_raw_cursor_command(command).session(&mut session).await
+                    database
+                        .run_raw_cursor_command(command)
+                        .session(&mut session)
+                        .await
                 }
                 first => first,
             };
-            let found = cursor?.with_type().stream(&mut session).try_collect().await?;
+            let found = cursor?
+                .with_type()
+                .stream(&mut session)
+                .try_collect()
+                .await?;
             Ok((found, session.operation_time()))
         });
         let (found, time) = read.await?;
@@ -182,22 +237,41 @@ impl Commands {
         struct Counted {
             n: u64,
         }
-        Ok(decode::<Counted>(&self.run(&doc! {"count": collection, "query": query}).await?)?.n)
+        Ok(decode::<Counted>(
+            &self
+                .run(&doc! {"count": collection, "query": query})
+                .await?,
+        )?
+        .n)
     }
 
     /// The texts that the member `key` has among the documents that match.
-    pub async fn distinct(&self, collection: &str, key: &str, query: Document) -> Result<Vec<String>> {
+    pub async fn distinct(
+        &self,
+        collection: &str,
+        key: &str,
+        query: Document,
+    ) -> Result<Vec<String>> {
         #[derive(Deserialize)]
         struct Distinct {
             values: Vec<String>,
         }
-        Ok(decode::<Distinct>(&self.run(&doc! {"distinct": collection, "key": key, "query": query}).await?)?.values)
+        Ok(decode::<Distinct>(
+            &self
+                .run(&doc! {"distinct": collection, "key": key, "query": query})
+                .await?,
+        )?
+        .values)
     }
 
     async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
         command.append(cstr!("writeConcern"), rawdoc! {"w": "majority"});
         let reply: WriteReply = decode(&self.run_encoded(command).await?)?;
-        match reply.write_errors.first().or(reply.write_concern_error.as_ref()) {
+        match reply
+            .write_errors
+            .first()
+            .or(reply.write_concern_error.as_ref())
+        {
             Some(Refusal { code }) => Err(StoreError::MongoDbWrite(*code)),
             None => {
                 self.note(reply.operation_time);
@@ -206,25 +280,42 @@ impl Commands {
         }
     }
 
-    /// False if the document is no longer as `filter` says, or a unique index refuses its replacement.
-    pub async fn replace(&self, collection: &str, filter: Document, new: RawDocumentBuf) -> Result<bool> {
+    /// False if the document is no longer as `filter` says, or a unique index refuses its
+    /// replacement.
+    pub async fn replace(
+        &self,
+        collection: &str,
+        filter: Document,
+        new: RawDocumentBuf,
+    ) -> Result<bool> {
         let command = rawdoc! {"update": collection, "updates": [{"q": encode(&filter), "u": new}]};
         Ok(if_unique(self.write(command).await)?.is_some_and(|reply| reply.n > 0))
     }
 
-    /// `statement` has `q` and `u`, and may have `multi`, `upsert` or `hint`. Returns how many documents it matched.
+    /// `statement` has `q` and `u`, and may have `multi`, `upsert` or `hint`. Returns how many
+    /// documents it matched.
     pub async fn update(&self, collection: &str, statement: Document) -> Result<usize> {
         self.update_all(collection, [statement].into_iter()).await
     }
 
-    pub async fn update_all(&self, collection: &str, statements: impl Iterator<Item = Document>) -> Result<usize> {
+    pub async fn update_all(
+        &self,
+        collection: &str,
+        statements: impl Iterator<Item = Document>,
+    ) -> Result<usize> {
         let statements: RawArrayBuf = statements.map(|statement| encode(&statement)).collect();
-        Ok(self.write(rawdoc! {"update": collection, "updates": statements}).await?.n)
+        Ok(self
+            .write(rawdoc! {"update": collection, "updates": statements})
+            .await?
+            .n)
     }
 
     /// Returns how many documents it deleted.
     pub async fn delete(&self, collection: &str, filter: Document) -> Result<usize> {
-        Ok(self.write(rawdoc! {"delete": collection, "deletes": [{"q": encode(&filter), "limit": 0}]}).await?.n)
+        Ok(self
+            .write(rawdoc! {"delete": collection, "deletes": [{"q": encode(&filter), "limit": 0}]})
+            .await?
+            .n)
     }
 
     /// `command` is a `findAndModify`. Returns the document as it is afterwards.
@@ -234,37 +325,65 @@ impl Commands {
     }
 
     /// Says of each whether it went in. It does not if a unique index refuses it.
-    pub async fn insert_each(&self, collection: &str, documents: Vec<RawDocumentBuf>) -> Result<Vec<bool>> {
+    pub async fn insert_each(
+        &self,
+        collection: &str,
+        documents: Vec<RawDocumentBuf>,
+    ) -> Result<Vec<bool>> {
         if documents.is_empty() {
             return Ok(Vec::new());
         }
         let mut inserted = vec![true; documents.len()];
         let collection = self.database.collection::<RawDocumentBuf>(collection);
         let inserting = self.detached(async move {
-            let mut session = collection.client().start_session().causal_consistency(false).await?;
-            let result = collection.insert_many(documents).ordered(false).session(&mut session).await;
+            let mut session = collection
+                .client()
+                .start_session()
+                .causal_consistency(false)
+                .await?;
+            let result = collection
+                .insert_many(documents)
+                .ordered(false)
+                .session(&mut session)
+                .await;
             Ok((result.map(drop), session.operation_time()))
         });
         let (result, time) = inserting.await?;
-        // Without this, a new primary could answer the next read from before the insert. A broadcast that was just
-        // accepted would seem to have ended, and its recipients would be cancelled.
+        // Without this, a new primary could answer the next read from before the insert. A
+        // broadcast that was just accepted would seem to have ended, and its recipients would be
+        // cancelled.
         self.note(time);
-        let Err(error) = result else { return Ok(inserted) };
+        let Err(error) = result else {
+            return Ok(inserted);
+        };
         match &*error.kind {
             ErrorKind::InsertMany(failure)
                 if failure.write_concern_error.is_none()
-                    && failure.write_errors.iter().flatten().all(|refusal| refusal.code == DUPLICATE_KEY) =>
+                    && failure
+                        .write_errors
+                        .iter()
+                        .flatten()
+                        .all(|refusal| refusal.code == DUPLICATE_KEY) =>
             {
-                failure.write_errors.iter().flatten().for_each(|refusal| inserted[refusal.index] = false);
+                failure
+                    .write_errors
+                    .iter()
+                    .flatten()
+                    .for_each(|refusal| inserted[refusal.index] = false);
                 Ok(inserted)
             }
             _ => Err(error.into()),
         }
     }
 
-    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark in the member
-    /// `mark`, which is read back if some did not.
-    pub async fn update_each(&self, collection: &str, mark: &CStr, updates: Vec<Update>) -> Result<Vec<bool>> {
+    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark
+    /// in the member `mark`, which is read back if some did not.
+    pub async fn update_each(
+        &self,
+        collection: &str,
+        mark: &CStr,
+        updates: Vec<Update>,
+    ) -> Result<Vec<bool>> {
         if updates.is_empty() {
             return Ok(Vec::new());
         }
@@ -286,11 +405,21 @@ impl Commands {
             }
         }
         let mut statements = RawArrayBuf::new();
-        for (Change { mut condition, mut set, other: mut operators }, own_mark, ids) in alike {
+        for (
+            Change {
+                mut condition,
+                mut set,
+                other: mut operators,
+            },
+            own_mark,
+            ids,
+        ) in alike
+        {
             condition.append(cstr!("_id"), rawdoc! {"$in": RawArrayBuf::from_iter(ids)});
             set.append(mark, own_mark);
             operators.append(cstr!("$set"), set);
-            statements.push(rawdoc! {"q": condition, "u": operators, "multi": true, "hint": "_id_"});
+            statements
+                .push(rawdoc! {"q": condition, "u": operators, "multi": true, "hint": "_id_"});
         }
         let command = rawdoc! {"update": collection, "updates": statements, "ordered": false};
         if self.write(command).await?.n == marked.len() {
@@ -298,9 +427,16 @@ impl Commands {
         }
         let mark = mark.as_str();
         let filter = doc! {"_id": {"$in": Vec::from_iter(marked.iter().map(|(id, _)| id))}};
-        let found = self.read(doc! {"find": collection, "filter": filter, "projection": {mark: 1}}).await?;
-        let marks: HashSet<_> =
-            found.iter().filter_map(|one| one.get_str("_id").ok().zip(one.get_object_id(mark).ok())).collect();
-        Ok(marked.iter().map(|(id, own_mark)| marks.contains(&(id.as_str(), *own_mark))).collect())
+        let found = self
+            .read(doc! {"find": collection, "filter": filter, "projection": {mark: 1}})
+            .await?;
+        let marks: HashSet<_> = found
+            .iter()
+            .filter_map(|one| one.get_str("_id").ok().zip(one.get_object_id(mark).ok()))
+            .collect();
+        Ok(marked
+            .iter()
+            .map(|(id, own_mark)| marks.contains(&(id.as_str(), *own_mark)))
+            .collect())
     }
 }

@@ -7,8 +7,8 @@ use tokio::sync::mpsc::Sender;
 use super::client::MongoDb;
 use super::commands::{Commands, encode};
 use super::documents::{
-    BATCHES, BROADCASTS, CAPS, DESTINATIONS, NOTICES, RECEIPTS, VARIABLES, binary, key_in_app, person_prefix,
-    receipts_key,
+    BATCHES, BROADCASTS, CAPS, DESTINATIONS, NOTICES, RECEIPTS, VARIABLES, binary, key_in_app,
+    person_prefix, receipts_key,
 };
 use super::dump::{COLLECTIONS, dump};
 use super::webhooks::notice_document;
@@ -34,7 +34,10 @@ fn broadcast((row, people): (BroadcastRow, Option<Vec<Person>>)) -> RawDocumentB
         document.insert("backlog_of", &row.app);
     }
     if let Some(people) = people {
-        document.insert("named", Vec::from_iter(people.iter().map(|person| key_in_app(&row.app, &person.0))));
+        document.insert(
+            "named",
+            Vec::from_iter(people.iter().map(|person| key_in_app(&row.app, &person.0))),
+        );
     }
     encode(&document)
 }
@@ -53,15 +56,36 @@ fn variables(rows: Vec<VariablesRow>) -> Vec<RawDocumentBuf> {
     let own = rows.iter().map(|VariablesRow { broadcast, app, user, variables }| {
         doc! {"_id": format!("{broadcast}/{user}"), "user": key_in_app(app, user), "variables": variables}
     });
-    markers.chain(own).map(|document| encode(&document)).collect()
+    markers
+        .chain(own)
+        .map(|document| encode(&document))
+        .collect()
 }
 
-fn cap(CapRow { app, person, category, forget_at, counted }: CapRow) -> RawDocumentBuf {
+fn cap(
+    CapRow {
+        app,
+        person,
+        category,
+        forget_at,
+        counted,
+    }: CapRow,
+) -> RawDocumentBuf {
     let id = person_prefix(&app, &person) + &category;
-    encode(&doc! {"_id": id, "counted": binary(counted), "forget_at": DateTime::from_millis(forget_at.0)})
+    encode(
+        &doc! {"_id": id, "counted": binary(counted), "forget_at": DateTime::from_millis(forget_at.0)},
+    )
 }
 
-fn destination(DestinationRecord { lane, rate, held, released_at, paused_until }: DestinationRecord) -> RawDocumentBuf {
+fn destination(
+    DestinationRecord {
+        lane,
+        rate,
+        held,
+        released_at,
+        paused_until,
+    }: DestinationRecord,
+) -> RawDocumentBuf {
     encode(&doc! {
         "_id": lane.to_string(), "rate": rate, "held": held, "released_at": released_at.0,
         "paused_until": paused_until.0,
@@ -70,29 +94,58 @@ fn destination(DestinationRecord { lane, rate, held, released_at, paused_until }
 
 fn set_receipts(of_batch: &[(BroadcastId, BatchMark, u16, Seen)]) -> Document {
     let mut set = Document::new();
-    for (_, _, place, Seen { received_at, clicked_at, action }) in of_batch {
+    for (
+        _,
+        _,
+        place,
+        Seen {
+            received_at,
+            clicked_at,
+            action,
+        },
+    ) in of_batch
+    {
         set.insert(format!("received_at.{place}"), received_at.0);
         set.extend(clicked_at.map(|time| (format!("clicked_at.{place}"), time.0.into())));
-        set.extend(action.as_ref().map(|action| (format!("actions.{place}"), action.into())));
+        set.extend(
+            action
+                .as_ref()
+                .map(|action| (format!("actions.{place}"), action.into())),
+        );
     }
     doc! {"q": {"_id": receipts_key(of_batch[0].0, of_batch[0].1)}, "u": {"$set": set}, "upsert": true}
 }
 
 /// Counts are summed over a broadcast's documents, so any one may hold them.
-fn add_counts((broadcast, variant, Engagement { received, clicked }): (BroadcastId, u8, Engagement)) -> Document {
+fn add_counts(
+    (broadcast, variant, Engagement { received, clicked }): (BroadcastId, u8, Engagement),
+) -> Document {
     let counts = doc! {format!("received.{variant}"): received as i64, format!("clicked.{variant}"): clicked as i64};
     doc! {"q": {"_id": receipts_key(broadcast, BatchMark(0))}, "u": {"$inc": counts}, "upsert": true}
 }
 
 async fn update_receipts(commands: &Commands, statements: Vec<Document>) -> Result<()> {
-    if statements.is_empty() { Ok(()) } else { commands.update_all(RECEIPTS, statements.into_iter()).await.map(drop) }
+    if statements.is_empty() {
+        Ok(())
+    } else {
+        commands
+            .update_all(RECEIPTS, statements.into_iter())
+            .await
+            .map(drop)
+    }
 }
 
 #[async_trait]
 impl Copying for MongoDb {
     async fn count_rows(&self) -> Result<u64> {
-        let counts = COLLECTIONS.map(|collection| self.commands.count(collection, doc! {"_id": {"$exists": true}}));
-        Ok(futures::future::try_join_all(counts).await?.into_iter().sum())
+        let counts = COLLECTIONS.map(|collection| {
+            self.commands
+                .count(collection, doc! {"_id": {"$exists": true}})
+        });
+        Ok(futures::future::try_join_all(counts)
+            .await?
+            .into_iter()
+            .sum())
     }
 
     async fn dump(&self, pages: Sender<(usize, Page)>) -> Result<()> {
@@ -105,23 +158,38 @@ impl Copying for MongoDb {
             Rows::Batches(all) => (BATCHES, all.into_iter().map(batch).collect()),
             Rows::Variables(all) => (VARIABLES, variables(all)),
             Rows::Caps(all) => (CAPS, all.into_iter().map(cap).collect()),
-            Rows::Notices(all) => (NOTICES, all.iter().map(|(queue, notice)| notice_document(queue, notice)).collect()),
+            Rows::Notices(all) => (
+                NOTICES,
+                all.iter()
+                    .map(|(queue, notice)| notice_document(queue, notice))
+                    .collect(),
+            ),
             Rows::Destinations(all) => (DESTINATIONS, all.into_iter().map(destination).collect()),
             Rows::Receipts(all) => {
-                let statements = all.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(set_receipts).collect();
+                let statements = all
+                    .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))
+                    .map(set_receipts)
+                    .collect();
                 return update_receipts(&self.commands, statements).await;
             }
             Rows::Engagement(all) => {
-                return update_receipts(&self.commands, all.into_iter().map(add_counts).collect()).await;
+                return update_receipts(&self.commands, all.into_iter().map(add_counts).collect())
+                    .await;
             }
         };
-        self.commands.insert_each(collection, documents).await.map(drop)
+        self.commands
+            .insert_each(collection, documents)
+            .await
+            .map(drop)
     }
 
     async fn mark_as_partial(&self, is_partial: bool) -> Result<()> {
         let format = if is_partial { COPYING } else { FORMAT };
         self.commands
-            .update("meta", doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}})
+            .update(
+                "meta",
+                doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}},
+            )
             .await
             .map(drop)
     }

@@ -9,11 +9,13 @@ use serde::Deserialize;
 
 use super::commands::{append_some, decode, or_null};
 use crate::domain::{
-    Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger, Listing, Person,
-    SubscriptionKey, Time, to_json,
+    Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
+    Listing, Person, SubscriptionKey, Time, to_json,
 };
 use crate::store::error::Result;
-use crate::store::records::{NewBatch, NewBroadcast, Summary, Unreadable, checked_batch, from_json, unpack};
+use crate::store::records::{
+    NewBatch, NewBroadcast, Summary, Unreadable, checked_batch, from_json, unpack,
+};
 
 pub const BROADCASTS: &str = "broadcasts";
 pub const BATCHES: &str = "batches";
@@ -40,10 +42,15 @@ pub fn key_in_app(app: &str, user: &str) -> String {
 
 /// The app and the name in a document's `key_in_app`.
 pub fn split_key(document: &RawDocument) -> (&str, &str) {
-    document.get_str("_id").unwrap_or_default().split_once('/').unwrap_or_default()
+    document
+        .get_str("_id")
+        .unwrap_or_default()
+        .split_once('/')
+        .unwrap_or_default()
 }
 
-/// How the keys of a person's records begin. The length keeps one name from being the beginning of another.
+/// How the keys of a person's records begin. The length keeps one name from being the beginning of
+/// another.
 pub fn person_prefix(app: &str, Person(person): &Person) -> String {
     format!("{app}/{}/{person}/", person.len())
 }
@@ -53,7 +60,11 @@ pub fn split_person_key(key: &str) -> Option<(String, Person, String)> {
     let (app, rest) = key.split_once('/')?;
     let (length, rest) = rest.split_once('/')?;
     let (person, rest) = rest.split_at_checked(length.parse().ok()?)?;
-    Some((app.into(), Person(person.into()), rest.strip_prefix('/')?.into()))
+    Some((
+        app.into(),
+        Person(person.into()),
+        rest.strip_prefix('/')?.into(),
+    ))
 }
 
 /// The keys that begin with `prefix`, which ends in a `/`.
@@ -63,14 +74,18 @@ pub fn keys_under(prefix: &str) -> Document {
 }
 
 pub fn binary(bytes: impl Into<Vec<u8>>) -> Binary {
-    Binary { subtype: BinarySubtype::Generic, bytes: bytes.into() }
+    Binary {
+        subtype: BinarySubtype::Generic,
+        bytes: bytes.into(),
+    }
 }
 
 pub fn any_of(ids: impl IntoIterator<Item = BroadcastId>) -> Document {
     doc! {"$in": ids.into_iter().map(String::from).collect::<Vec<_>>()}
 }
 
-/// Any projection of a broadcast's document. Callers' JSON is kept as text, where no key can mean anything to MongoDB.
+/// Any projection of a broadcast's document. Callers' JSON is kept as text, where no key can mean
+/// anything to MongoDB.
 #[derive(Deserialize)]
 pub struct BroadcastDocument {
     #[serde(rename = "_id")]
@@ -103,7 +118,12 @@ pub struct BroadcastDocument {
 
 impl BroadcastDocument {
     pub fn control(&self) -> Control {
-        Control { cancelled: self.cancelled, paused: self.paused, rate: self.rate, resumed_at: self.resumed_at }
+        Control {
+            cancelled: self.cancelled,
+            paused: self.paused,
+            rate: self.rate,
+            resumed_at: self.resumed_at,
+        }
     }
 
     pub fn broadcast(&self) -> Result<Broadcast> {
@@ -121,7 +141,10 @@ impl BroadcastDocument {
                 complete: self.listed,
                 first_due: self.first_due,
             },
-            ending: self.ended_at.zip(totals).map(|(at, totals)| Ending { at, totals }),
+            ending: self
+                .ended_at
+                .zip(totals)
+                .map(|(at, totals)| Ending { at, totals }),
         })
     }
 }
@@ -139,7 +162,14 @@ pub fn broadcast_if_readable(document: &RawDocument) -> Result<Result<Broadcast,
 }
 
 pub fn new_broadcast(
-    NewBroadcast { broadcast, recipients, named, idempotency, review_at, .. }: &NewBroadcast,
+    NewBroadcast {
+        broadcast,
+        recipients,
+        named,
+        idempotency,
+        review_at,
+        ..
+    }: &NewBroadcast,
 ) -> RawDocumentBuf {
     let spec = &broadcast.spec;
     let mut document = rawdoc! {
@@ -157,24 +187,56 @@ pub fn new_broadcast(
     };
     for (member, text) in [
         (cstr!("name"), spec.name.as_ref().map(|name| &name.0)),
-        (cstr!("category"), spec.category.as_ref().map(|name| &name.0)),
-        (cstr!("author"), spec.author.as_ref().map(|author| &author.id)),
-        (cstr!("idempotency_key"), idempotency.as_ref().map(|idempotency| &idempotency.key)),
-        (cstr!("fingerprint"), idempotency.as_ref().map(|idempotency| &idempotency.fingerprint)),
+        (
+            cstr!("category"),
+            spec.category.as_ref().map(|name| &name.0),
+        ),
+        (
+            cstr!("author"),
+            spec.author.as_ref().map(|author| &author.id),
+        ),
+        (
+            cstr!("idempotency_key"),
+            idempotency.as_ref().map(|idempotency| &idempotency.key),
+        ),
+        (
+            cstr!("fingerprint"),
+            idempotency
+                .as_ref()
+                .map(|idempotency| &idempotency.fingerprint),
+        ),
     ] {
         append_some(&mut document, member, text.map(String::as_str));
     }
-    append_some(&mut document, cstr!("first_due"), broadcast.listing.first_due.map(|time| time.0));
+    append_some(
+        &mut document,
+        cstr!("first_due"),
+        broadcast.listing.first_due.map(|time| time.0),
+    );
     if let Some(family) = spec.family {
         document.append(cstr!("founder"), family.founder.to_string());
         document.append(cstr!("position"), i64::from(family.position));
-        append_some(&mut document, cstr!("replaces"), spec.replaces.map(String::from));
-        append_some(&mut document, cstr!("retry_of"), spec.retry_of.as_ref().map(|retry| retry.source.to_string()));
+        append_some(
+            &mut document,
+            cstr!("replaces"),
+            spec.replaces.map(String::from),
+        );
+        append_some(
+            &mut document,
+            cstr!("retry_of"),
+            spec.retry_of.as_ref().map(|retry| retry.source.to_string()),
+        );
     }
     if let Some(people) = named {
-        let keys = people.iter().map(|person| key_in_app(&broadcast.app, &person.0));
+        let keys = people
+            .iter()
+            .map(|person| key_in_app(&broadcast.app, &person.0));
         document.append(cstr!("named"), RawArrayBuf::from_iter(keys));
-        append_some(&mut document, cstr!("personal"), (spec.kind() == Kind::Personal).then_some(true));
+        append_some(
+            &mut document,
+            cstr!("personal"),
+            (spec.kind() == Kind::Personal).then_some(true),
+        );
     }
     document
 }
@@ -196,11 +258,19 @@ pub struct BatchDocument {
 impl BatchDocument {
     /// Damaged counts are empty until the batch's next checkpoint writes them again.
     pub fn summary(&self) -> Summary {
-        Summary { id: self.id(), last: self.last, tally: from_json(&self.tally).unwrap_or_default() }
+        Summary {
+            id: self.id(),
+            last: self.last,
+            tally: from_json(&self.tally).unwrap_or_default(),
+        }
     }
 
     fn id(&self) -> BatchId {
-        BatchId { broadcast: self.broadcast, lane: LaneId::parse(&self.lane), seq: self.seq }
+        BatchId {
+            broadcast: self.broadcast,
+            lane: LaneId::parse(&self.lane),
+            seq: self.seq,
+        }
     }
 
     pub fn batch(&self) -> Result<Batch> {
@@ -226,7 +296,15 @@ pub fn receipts_key(broadcast: BroadcastId, BatchMark(batch): BatchMark) -> Stri
     format!("{broadcast}/{batch:016x}")
 }
 
-pub fn new_batch(NewBatch { small, last, members, inline, state }: NewBatch) -> RawDocumentBuf {
+pub fn new_batch(
+    NewBatch {
+        small,
+        last,
+        members,
+        inline,
+        state,
+    }: NewBatch,
+) -> RawDocumentBuf {
     let mut document = rawdoc! {
         "_id": batch_key(&state.id),
         "broadcast": state.id.broadcast.to_string(),

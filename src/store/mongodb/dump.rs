@@ -6,15 +6,17 @@ use tokio::sync::mpsc::Sender;
 use super::cluster::DestinationDocument;
 use super::commands::{Commands, decode, json_in};
 use super::documents::{
-    BATCHES, BROADCASTS, CAPS, CATEGORIES, DECLARATIONS, DESTINATIONS, FORMER_DEVICES, KEYS, NOTICES, QUEUES, RECEIPTS,
-    SECRETS, SUBSCRIPTIONS, TRAIL, USERS, VARIABLES, split_person_key,
+    BATCHES, BROADCASTS, CAPS, CATEGORIES, DECLARATIONS, DESTINATIONS, FORMER_DEVICES, KEYS,
+    NOTICES, QUEUES, RECEIPTS, SECRETS, SUBSCRIPTIONS, TRAIL, USERS, VARIABLES, split_person_key,
 };
 use super::keys::stored_key;
 use super::receipts::ReceiptsDocument;
 use super::subscription_documents::subscriptions_in;
 use super::users::{declaration, user};
 use super::webhooks::Marked;
-use crate::domain::{BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person, SubscriptionKey, Time};
+use crate::domain::{
+    BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person, SubscriptionKey, Time,
+};
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::unsorted_queue;
 use crate::store::pages::{BroadcastRow, CapRow, PAGE_ROWS, Page, Rows, VariablesRow};
@@ -43,7 +45,11 @@ const BATCHES_A_PAGE: usize = 50;
 
 pub async fn dump(commands: &Commands, pages: Sender<(usize, Page)>) -> Result<()> {
     for collection in COLLECTIONS {
-        let limit = if [BATCHES, RECEIPTS].contains(&collection) { BATCHES_A_PAGE } else { PAGE_ROWS };
+        let limit = if [BATCHES, RECEIPTS].contains(&collection) {
+            BATCHES_A_PAGE
+        } else {
+            PAGE_ROWS
+        };
         let mut filter = Document::new();
         loop {
             // One reply, which the server ends at 16 MiB.
@@ -55,7 +61,10 @@ pub async fn dump(commands: &Commands, pages: Sender<(usize, Page)>) -> Result<(
             filter = doc! {"_id": {"$gt": decode::<Document>(last)?.remove("_id").unwrap_or(Bson::MaxKey)}};
             let mut rows = found.len();
             for page in pages_of(collection, found)? {
-                pages.send((std::mem::take(&mut rows), page)).await.map_err(|_| StoreError::Closed)?;
+                pages
+                    .send((std::mem::take(&mut rows), page))
+                    .await
+                    .map_err(|_| StoreError::Closed)?;
             }
         }
     }
@@ -75,7 +84,11 @@ fn text(document: &RawDocumentBuf, member: &str) -> String {
 
 /// The two parts of a member such as `app/name`.
 fn halves(document: &RawDocumentBuf, member: &str) -> (String, String) {
-    let (first, rest) = document.get_str(member).unwrap_or_default().split_once('/').unwrap_or_default();
+    let (first, rest) = document
+        .get_str(member)
+        .unwrap_or_default()
+        .split_once('/')
+        .unwrap_or_default();
     (first.into(), rest.into())
 }
 
@@ -84,46 +97,74 @@ fn unreadable(what: &str) -> StoreError {
 }
 
 fn pages_of(collection: &str, found: Vec<RawDocumentBuf>) -> Result<Vec<Page>> {
-    let with =
-        |member: &'static str| found.iter().filter(move |one| one.get(member).is_ok_and(|value| value.is_some()));
+    let with = |member: &'static str| {
+        found
+            .iter()
+            .filter(move |one| one.get(member).is_ok_and(|value| value.is_some()))
+    };
     let marks = |event: EventType| {
         let notice = |mark: Marked| (unsorted_queue(&mark.app, event), mark.notice());
-        each(with("unreported"), |one| decode(one).map(notice)).map(Rows::Notices).map(Page::Rows)
+        each(with("unreported"), |one| decode(one).map(notice))
+            .map(Rows::Notices)
+            .map(Page::Rows)
     };
     Ok(vec![match collection {
         SUBSCRIPTIONS => {
             let all = subscriptions_in(&found)?;
-            return Ok(vec![Page::Subscriptions(all), marks(EventType::SubscriptionDeactivated)?]);
+            return Ok(vec![
+                Page::Subscriptions(all),
+                marks(EventType::SubscriptionDeactivated)?,
+            ]);
         }
         BROADCASTS => {
-            return Ok(vec![Page::Rows(Rows::Broadcasts(each(&found, broadcast)?)), marks(EventType::BroadcastEnded)?]);
+            return Ok(vec![
+                Page::Rows(Rows::Broadcasts(each(&found, broadcast)?)),
+                marks(EventType::BroadcastEnded)?,
+            ]);
         }
         RECEIPTS => return receipts(&found),
-        SECRETS => Page::Secrets(each(&found, |one| Ok((text(one, "_id"), text(one, "value"))))?),
+        SECRETS => Page::Secrets(each(&found, |one| {
+            Ok((text(one, "_id"), text(one, "value")))
+        })?),
         USERS => Page::Users(each(&found, |one| Ok((halves(one, "_id").0, user(one)?)))?),
         FORMER_DEVICES => Page::FormerDevices(each(&found, former_device)?),
-        CATEGORIES => Page::Categories(each(&found, |one| Ok((halves(one, "_id").0, json_in(one, "category")?)))?),
+        CATEGORIES => Page::Categories(each(&found, |one| {
+            Ok((halves(one, "_id").0, json_in(one, "category")?))
+        })?),
         DECLARATIONS => {
-            let declared = |one: &RawDocumentBuf| Declarations(declaration(one).into_iter().collect());
-            Page::Declarations(found.iter().map(|one| (halves(one, "_id").0, declared(one))).collect())
+            let declared =
+                |one: &RawDocumentBuf| Declarations(declaration(one).into_iter().collect());
+            Page::Declarations(
+                found
+                    .iter()
+                    .map(|one| (halves(one, "_id").0, declared(one)))
+                    .collect(),
+            )
         }
         KEYS => Page::Keys(each(&found, stored_key)?),
         TRAIL => Page::Trail(each(&found, |one| json_in(one, "entry"))?),
-        QUEUES => Page::Queues(each(&found, |one| Ok((text(one, "_id"), json_in(one, "state")?)))?),
+        QUEUES => Page::Queues(each(&found, |one| {
+            Ok((text(one, "_id"), json_in(one, "state")?))
+        })?),
         BATCHES => Page::Rows(Rows::Batches(each(&found, |one| decode(one))?)),
         VARIABLES => Page::Rows(Rows::Variables(with("variables").map(variables).collect())),
         CAPS => Page::Rows(Rows::Caps(each(&found, cap)?)),
-        NOTICES => Page::Rows(Rows::Notices(each(&found, |one| Ok((text(one, "queue"), decode(one)?)))?)),
-        DESTINATIONS => {
-            Page::Rows(Rows::Destinations(each(&found, |one| decode::<DestinationDocument>(one).map(Into::into))?))
-        }
+        NOTICES => Page::Rows(Rows::Notices(each(&found, |one| {
+            Ok((text(one, "queue"), decode(one)?))
+        })?)),
+        DESTINATIONS => Page::Rows(Rows::Destinations(each(&found, |one| {
+            decode::<DestinationDocument>(one).map(Into::into)
+        })?)),
         other => return Err(unreadable(other)),
     }])
 }
 
 fn broadcast(document: &RawDocumentBuf) -> Result<(BroadcastRow, Option<Vec<Person>>)> {
     let people = document.get_array("named").ok().map(|named| {
-        let keys = named.into_iter().flatten().filter_map(|key| key.as_str()?.split_once('/'));
+        let keys = named
+            .into_iter()
+            .flatten()
+            .filter_map(|key| key.as_str()?.split_once('/'));
         keys.map(|(_, person)| Person(person.into())).collect()
     });
     Ok((decode(document)?, people))
@@ -132,23 +173,43 @@ fn broadcast(document: &RawDocumentBuf) -> Result<(BroadcastRow, Option<Vec<Pers
 fn former_device(document: &RawDocumentBuf) -> Result<(String, Ownership)> {
     let read = || {
         let (app, Person(person), _) = split_person_key(document.get_str("_id").ok()?)?;
-        let [key, since, until] = ["key", "since", "until"].map(|member| document.get_i64(member).ok());
+        let [key, since, until] =
+            ["key", "since", "until"].map(|member| document.get_i64(member).ok());
         let user = Name(person.strip_prefix("u/")?.into());
-        Some((app, Ownership { user, key: SubscriptionKey(key?), since: Time(since?), until: Time(until?) }))
+        Some((
+            app,
+            Ownership {
+                user,
+                key: SubscriptionKey(key?),
+                since: Time(since?),
+                until: Time(until?),
+            },
+        ))
     };
     read().ok_or_else(|| unreadable("a former device"))
 }
 
 fn variables(document: &RawDocumentBuf) -> VariablesRow {
     let (app, user) = halves(document, "user");
-    VariablesRow { broadcast: halves(document, "_id").0, app, user, variables: text(document, "variables") }
+    VariablesRow {
+        broadcast: halves(document, "_id").0,
+        app,
+        user,
+        variables: text(document, "variables"),
+    }
 }
 
 fn cap(document: &RawDocumentBuf) -> Result<CapRow> {
     let read = || {
         let (app, person, category) = split_person_key(document.get_str("_id").ok()?)?;
         let forget_at = Time(document.get_datetime("forget_at").ok()?.timestamp_millis());
-        Some(CapRow { app, person, category, forget_at, counted: document.get_binary("counted").ok()?.bytes.into() })
+        Some(CapRow {
+            app,
+            person,
+            category,
+            forget_at,
+            counted: document.get_binary("counted").ok()?.bytes.into(),
+        })
     };
     read().ok_or_else(|| unreadable("a cap"))
 }
@@ -161,8 +222,19 @@ fn receipts(found: &[RawDocumentBuf]) -> Result<Vec<Page>> {
         let stored = decode::<ReceiptsDocument>(document)?;
         let key = BroadcastId::parse(&broadcast).zip(u64::from_str_radix(&batch, 16).ok());
         let (broadcast, batch) = key.ok_or_else(|| unreadable("the key of a batch's receipts"))?;
-        counts.extend(stored.counts().map(|(variant, own)| (broadcast, variant, own)));
-        seen.extend(stored.seen().map(|(place, own)| (broadcast, BatchMark(batch as i64), place, own)));
+        counts.extend(
+            stored
+                .counts()
+                .map(|(variant, own)| (broadcast, variant, own)),
+        );
+        seen.extend(
+            stored
+                .seen()
+                .map(|(place, own)| (broadcast, BatchMark(batch as i64), place, own)),
+        );
     }
-    Ok(vec![Page::Rows(Rows::Receipts(seen)), Page::Rows(Rows::Engagement(counts))])
+    Ok(vec![
+        Page::Rows(Rows::Receipts(seen)),
+        Page::Rows(Rows::Engagement(counts)),
+    ])
 }

@@ -1,4 +1,5 @@
-//! Migration 3's rewriting of documents. It notes how far it has got after each page, and a page is safe to repeat.
+//! Migration 3's rewriting of documents. It notes how far it has got after each page, and a page is
+//! safe to repeat.
 
 use std::collections::HashMap;
 
@@ -6,7 +7,9 @@ use mongodb::bson::{Bson, Document, RawDocumentBuf, doc};
 
 use super::client::MongoDb;
 use super::commands::decode;
-use super::documents::{BATCHES, BROADCASTS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, binary, split_person_key};
+use super::documents::{
+    BATCHES, BROADCASTS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, binary, split_person_key,
+};
 use super::subscription_documents::subscriptions_in;
 use crate::domain::{Attributes, Name, Status, Time, UserMark};
 use crate::store::error::Result;
@@ -25,32 +28,64 @@ pub async fn rewrite_documents(store: &MongoDb) -> Result<()> {
             progress.advance(count);
         }
     }
-    store.commands.delete("meta", doc! {"_id": PROGRESS}).await.map(drop)
+    store
+        .commands
+        .delete("meta", doc! {"_id": PROGRESS})
+        .await
+        .map(drop)
 }
 
 /// Returns how many documents it rewrote.
 async fn step(store: &MongoDb, collection: &str) -> Result<usize> {
     let commands = &store.commands;
-    let progress = commands.read(doc! {"find": "meta", "filter": {"_id": PROGRESS}}).await?.pop();
+    let progress = commands
+        .read(doc! {"find": "meta", "filter": {"_id": PROGRESS}})
+        .await?
+        .pop();
     let mut progress: Document = progress.map_or(Ok(Document::new()), |found| decode(&found))?;
-    let filter = progress.remove(collection).map(|after| doc! {"_id": {"$gt": after}}).unwrap_or_default();
+    let filter = progress
+        .remove(collection)
+        .map(|after| doc! {"_id": {"$gt": after}})
+        .unwrap_or_default();
     // One reply, which the server ends at 16 MiB.
     let find = doc! {
         "find": collection, "filter": filter, "sort": {"_id": 1}, "limit": DOCUMENTS_A_PAGE, "singleBatch": true,
     };
     let page = commands.read(find).await?;
-    let Some(last) = page.last() else { return Ok(0) };
+    let Some(last) = page.last() else {
+        return Ok(0);
+    };
     match collection {
-        FORMER_DEVICES => write(store, SUBSCRIPTIONS, page.iter().filter_map(note_last_user).collect()).await?,
+        FORMER_DEVICES => {
+            write(
+                store,
+                SUBSCRIPTIONS,
+                page.iter().filter_map(note_last_user).collect(),
+            )
+            .await?
+        }
         SUBSCRIPTIONS => {
-            write(store, SUBSCRIPTIONS, page.iter().filter_map(index_attributes).collect()).await?;
+            write(
+                store,
+                SUBSCRIPTIONS,
+                page.iter().filter_map(index_attributes).collect(),
+            )
+            .await?;
             rewrite_endpoints(store, &page).await?;
         }
-        USERS => write(store, USERS, page.iter().filter_map(index_attributes).collect()).await?,
+        USERS => {
+            write(
+                store,
+                USERS,
+                page.iter().filter_map(index_attributes).collect(),
+            )
+            .await?
+        }
         BROADCASTS => rewrite_broadcasts(store, &page).await?,
         _ => rewrite_batches(store, &page).await?,
     }
-    let reached = doc! {"q": {"_id": PROGRESS}, "u": {"$set": {collection: id_of(last)}}, "upsert": true};
+    let reached =
+        doc! {"q": {"_id": PROGRESS}, "u": {"$set": {collection: id_of(last)}}, "upsert": true};
     commands.update("meta", reached).await?;
     Ok(page.len())
 }
@@ -67,8 +102,14 @@ fn set(document: &RawDocumentBuf, members: Document) -> Document {
 /// In several commands, since the statements may be larger than the documents that they come from.
 async fn write(store: &MongoDb, collection: &str, statements: Vec<Document>) -> Result<()> {
     let in_one_command = if collection == BROADCASTS { 4 } else { 100 };
-    let write_some = |some: &[Document]| store.commands.update_all(collection, some.to_vec().into_iter());
-    futures::future::try_join_all(statements.chunks(in_one_command).map(write_some)).await.map(drop)
+    let write_some = |some: &[Document]| {
+        store
+            .commands
+            .update_all(collection, some.to_vec().into_iter())
+    };
+    futures::future::try_join_all(statements.chunks(in_one_command).map(write_some))
+        .await
+        .map(drop)
 }
 
 fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
@@ -76,7 +117,8 @@ fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
     let user = Name(person.0.strip_prefix("u/")?.into());
     let key = former_device.get_i64("key").ok()?;
     let until = former_device.get_i64("until").ok()?;
-    let last_user = doc! {"$cond": [{"$ifNull": ["$user", false]}, "$$REMOVE", UserMark::of(&user).0]};
+    let last_user =
+        doc! {"$cond": [{"$ifNull": ["$user", false]}, "$$REMOVE", UserMark::of(&user).0]};
     Some(doc! {
         "q": {"_id": key, "lost_user_at": {"$not": {"$gt": until}}},
         "u": [{"$set": {"lost_user_at": until, "last_user": last_user}}],
@@ -86,16 +128,33 @@ fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
 /// More texts are times now, which changes their place in the index of names and types.
 fn index_attributes(document: &RawDocumentBuf) -> Option<Document> {
     let attributes = Attributes(document.get_str("attributes").ok()?.into());
-    let app = document.get_str("app").ok().or_else(|| Some(document.get_str("_id").ok()?.split_once('/')?.0))?;
+    let app = document
+        .get_str("app")
+        .ok()
+        .or_else(|| Some(document.get_str("_id").ok()?.split_once('/')?.0))?;
     let names = typed_names(app, &attributes);
-    let stored = document.get_array("typed_names").ok()?.into_iter().flatten().filter_map(|name| name.as_str());
-    (!stored.eq(names.iter().map(String::as_str))).then(|| set(document, doc! {"typed_names": names}))
+    let stored = document
+        .get_array("typed_names")
+        .ok()?
+        .into_iter()
+        .flatten()
+        .filter_map(|name| name.as_str());
+    (!stored.eq(names.iter().map(String::as_str)))
+        .then(|| set(document, doc! {"typed_names": names}))
 }
 
 async fn rewrite_endpoints(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<()> {
-    for stored in subscriptions_in(page)?.into_iter().filter(|stored| stored.status != Status::Damaged) {
-        let Some(plain) = respelled(&stored.address) else { continue };
-        let twin = store.subscriptions_by_hash(vec![plain.hash(&stored.app)]).await?.pop();
+    for stored in subscriptions_in(page)?
+        .into_iter()
+        .filter(|stored| stored.status != Status::Damaged)
+    {
+        let Some(plain) = respelled(&stored.address) else {
+            continue;
+        };
+        let twin = store
+            .subscriptions_by_hash(vec![plain.hash(&stored.app)])
+            .await?
+            .pop();
         for change in respell(stored, plain, twin) {
             store.change_subscriptions(vec![change]).await?;
         }
@@ -111,29 +170,50 @@ async fn rewrite_broadcasts(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<
         let is_indexed = document.get_array("named").is_ok();
         let has_ended = document.get_i64("ended_at").is_ok();
         let audience = document.get_str("audience").ok();
-        let Some(mut old) = OldBroadcast::read(spec, audience, created_at, is_indexed, has_ended) else { continue };
+        let Some(mut old) = OldBroadcast::read(spec, audience, created_at, is_indexed, has_ended)
+        else {
+            continue;
+        };
         old.rewrite();
         let mut members = Document::new();
         let kinship = old.kinship();
         // If the page is being repeated, it may have its family already.
-        let parent = kinship.parent().filter(|_| document.get_str("founder").is_err());
+        let parent = kinship
+            .parent()
+            .filter(|_| document.get_str("founder").is_err());
         if let Some(parent) = parent {
             let (founder, position) = next_in_family(store, parent).await?;
             old.join_family(&founder, position);
             members = doc! {"founder": founder, "position": position};
-            members.extend(kinship.replaces.as_ref().map(|id| ("replaces".to_owned(), id.into())));
-            members.extend(kinship.retry_of.as_ref().map(|id| ("retry_of".to_owned(), id.into())));
+            members.extend(
+                kinship
+                    .replaces
+                    .as_ref()
+                    .map(|id| ("replaces".to_owned(), id.into())),
+            );
+            members.extend(
+                kinship
+                    .retry_of
+                    .as_ref()
+                    .map(|id| ("retry_of".to_owned(), id.into())),
+            );
         }
         members.insert("spec", old.spec.to_string());
         if let Some(audience) = old.audience_text() {
             members.insert("audience", audience);
         }
-        if let Some(first_due) = old.first_due().filter(|_| document.get_i64("horizon").is_ok()) {
+        if let Some(first_due) = old
+            .first_due()
+            .filter(|_| document.get_i64("horizon").is_ok())
+        {
             members.insert("first_due", first_due);
         }
         if parent.is_some() {
             // The family's next member must find it.
-            store.commands.update(BROADCASTS, set(document, members)).await?;
+            store
+                .commands
+                .update(BROADCASTS, set(document, members))
+                .await?;
         } else {
             statements.push(set(document, members));
         }
@@ -141,32 +221,50 @@ async fn rewrite_broadcasts(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<
     write(store, BROADCASTS, statements).await
 }
 
-/// The founder of the parent's family, and the next free position in it. Broadcasts are rewritten oldest first, so the
-/// parent has its family by now.
+/// The founder of the parent's family, and the next free position in it. Broadcasts are rewritten
+/// oldest first, so the parent has its family by now.
 async fn next_in_family(store: &MongoDb, parent: &str) -> Result<(String, i64)> {
     let find = doc! {"find": BROADCASTS, "filter": {"_id": parent}, "projection": {"founder": 1}};
     let found = store.commands.read(find).await?;
-    let founder = found.first().and_then(|stored| stored.get_str("founder").ok()).unwrap_or(parent);
+    let founder = found
+        .first()
+        .and_then(|stored| stored.get_str("founder").ok())
+        .unwrap_or(parent);
     let find = doc! {
         "find": BROADCASTS, "filter": {"founder": founder}, "sort": {"position": -1}, "limit": 1,
         "projection": {"position": 1},
     };
-    let newest = store.commands.read(find).await?.pop().and_then(|stored| stored.get_i64("position").ok());
+    let newest = store
+        .commands
+        .read(find)
+        .await?
+        .pop()
+        .and_then(|stored| stored.get_i64("position").ok());
     Ok((founder.to_owned(), newest.unwrap_or(0) + 1))
 }
 
 async fn rewrite_batches(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<()> {
-    let ids = Vec::from_iter(page.iter().filter_map(|batch| batch.get_str("broadcast").ok()));
-    let find =
-        doc! {"find": BROADCASTS, "filter": {"_id": {"$in": ids}}, "projection": {"ended_at": 1, "starts_at": 1}};
+    let ids = Vec::from_iter(
+        page.iter()
+            .filter_map(|batch| batch.get_str("broadcast").ok()),
+    );
+    let find = doc! {"find": BROADCASTS, "filter": {"_id": {"$in": ids}}, "projection": {"ended_at": 1, "starts_at": 1}};
     let broadcasts = store.commands.read(find).await?;
     let mut nearest_times = HashMap::new();
     for broadcast in &broadcasts {
-        let time = broadcast.get_i64("ended_at").or_else(|_| broadcast.get_i64("starts_at"));
-        nearest_times.insert(broadcast.get_str("_id").unwrap_or_default(), Time(time.unwrap_or_default()));
+        let time = broadcast
+            .get_i64("ended_at")
+            .or_else(|_| broadcast.get_i64("starts_at"));
+        nearest_times.insert(
+            broadcast.get_str("_id").unwrap_or_default(),
+            Time(time.unwrap_or_default()),
+        );
     }
     let rewrite = |batch: &RawDocumentBuf| {
-        let nearest_time = nearest_times.get(batch.get_str("broadcast").ok()?).copied().unwrap_or_default();
+        let nearest_time = nearest_times
+            .get(batch.get_str("broadcast").ok()?)
+            .copied()
+            .unwrap_or_default();
         let ledger = rewrite_ledger(batch.get_binary("ledger").ok()?.bytes, nearest_time)?;
         Some(set(batch, doc! {"ledger": binary(ledger)}))
     };

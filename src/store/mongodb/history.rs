@@ -1,5 +1,6 @@
-//! Finding broadcasts: by the list's filters, and by the people whom they name. Those are an indexed array in the
-//! broadcast's own document, so they cost no write of their own, and go when it is purged.
+//! Finding broadcasts: by the list's filters, and by the people whom they name. Those are an
+//! indexed array in the broadcast's own document, so they cost no write of their own, and go when
+//! it is purged.
 
 use mongodb::bson::{Bson, Document, doc};
 use serde::Deserialize;
@@ -32,11 +33,18 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
     };
     let conditions = [
         search.state.map(state),
-        search.is_for_unfinished().then(|| doc! {"attend_at": {"$gte": 0}}),
+        search
+            .is_for_unfinished()
+            .then(|| doc! {"attend_at": {"$gte": 0}}),
         search.only_campaigns.then(|| doc! {"personal": Bson::Null}),
-        search.only_unnamed.then(|| doc! {"named": {"$exists": false}}),
+        search
+            .only_unnamed
+            .then(|| doc! {"named": {"$exists": false}}),
         search.name.as_ref().map(|Name(name)| doc! {"name": name}),
-        search.category.as_ref().map(|Name(name)| doc! {"category": name}),
+        search
+            .category
+            .as_ref()
+            .map(|Name(name)| doc! {"category": name}),
         search.author.as_ref().map(|id| doc! {"author": id}),
     ];
     let [after, before] = search.bounds();
@@ -60,20 +68,50 @@ pub async fn naming(
         "find": BROADCASTS, "filter": {"named": {"$in": keys}, "_id": {"$lt": upper_bound(before)}},
         "hint": "by_person", "sort": {"_id": -1}, "limit": limit as i64, "projection": {"_id": 1},
     };
-    Ok(ids_of(&commands.read(command).await?).into_iter().filter_map(BroadcastId::parse).collect())
+    Ok(ids_of(&commands.read(command).await?)
+        .into_iter()
+        .filter_map(BroadcastId::parse)
+        .collect())
 }
 
 /// The statement that stores it.
-fn note_former_device(app: &str, Ownership { user, key, since, until }: &Ownership) -> Document {
-    let id = format!("{}{:016x}/{key}", person_prefix(app, &Person::user(user)), since.0);
+fn note_former_device(
+    app: &str,
+    Ownership {
+        user,
+        key,
+        since,
+        until,
+    }: &Ownership,
+) -> Document {
+    let id = format!(
+        "{}{:016x}/{key}",
+        person_prefix(app, &Person::user(user)),
+        since.0
+    );
     doc! {"q": {"_id": id}, "u": {"key": key.0, "since": since.0, "until": until.0}, "upsert": true}
 }
 
-pub async fn note_former_devices(commands: &Commands, app: &str, ended: &[Ownership]) -> Result<()> {
-    commands.update_all(FORMER_DEVICES, ended.iter().map(|one| note_former_device(app, one))).await.map(drop)
+pub async fn note_former_devices(
+    commands: &Commands,
+    app: &str,
+    ended: &[Ownership],
+) -> Result<()> {
+    commands
+        .update_all(
+            FORMER_DEVICES,
+            ended.iter().map(|one| note_former_device(app, one)),
+        )
+        .await
+        .map(drop)
 }
 
-pub async fn former_devices(commands: &Commands, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
+pub async fn former_devices(
+    commands: &Commands,
+    app: &str,
+    user: &Name,
+    limit: usize,
+) -> Result<Vec<Ownership>> {
     #[derive(Deserialize)]
     struct Stored {
         key: SubscriptionKey,
@@ -81,9 +119,18 @@ pub async fn former_devices(commands: &Commands, app: &str, user: &Name, limit: 
         until: Time,
     }
     let filter = doc! {"_id": keys_under(&person_prefix(app, &Person::user(user)))};
-    let command = doc! {"find": FORMER_DEVICES, "filter": filter, "sort": {"_id": -1}, "limit": limit as i64};
-    let device = |Stored { key, since, until }| Ownership { user: user.clone(), key, since, until };
-    Ok(decode_all(&commands.read(command).await?)?.into_iter().map(device).collect())
+    let command =
+        doc! {"find": FORMER_DEVICES, "filter": filter, "sort": {"_id": -1}, "limit": limit as i64};
+    let device = |Stored { key, since, until }| Ownership {
+        user: user.clone(),
+        key,
+        since,
+        until,
+    };
+    Ok(decode_all(&commands.read(command).await?)?
+        .into_iter()
+        .map(device)
+        .collect())
 }
 
 /// False if there was nothing.
@@ -91,11 +138,20 @@ pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<bo
     let key = key_in_app(app, &person.0);
     let pull = doc! {"q": {"named": &key}, "u": {"$pull": {"named": &key}}, "multi": true, "hint": "by_person"};
     let namings = commands.update(BROADCASTS, pull).await?;
-    let devices = commands.delete(FORMER_DEVICES, doc! {"_id": keys_under(&person_prefix(app, person))}).await?;
+    let devices = commands
+        .delete(
+            FORMER_DEVICES,
+            doc! {"_id": keys_under(&person_prefix(app, person))},
+        )
+        .await?;
     Ok(namings + devices > 0)
 }
 
-pub async fn relatives(commands: &Commands, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
+pub async fn relatives(
+    commands: &Commands,
+    founder: BroadcastId,
+    which: Relatives,
+) -> Result<Vec<Relative>> {
     #[derive(Deserialize)]
     struct Stored {
         #[serde(rename = "_id")]
@@ -115,6 +171,19 @@ pub async fn relatives(commands: &Commands, founder: BroadcastId, which: Relativ
         "find": BROADCASTS, "filter": filter, "hint": "by_family", "sort": {"position": direction}, "limit": limit,
         "projection": {"position": 1, "replaces": 1, "retry_of": 1},
     };
-    let relative = |Stored { id, position, replaces, retry_of }| Relative { id, position, replaces, retry_of };
-    Ok(decode_all(&commands.read(command).await?)?.into_iter().map(relative).collect())
+    let relative = |Stored {
+                        id,
+                        position,
+                        replaces,
+                        retry_of,
+                    }| Relative {
+        id,
+        position,
+        replaces,
+        retry_of,
+    };
+    Ok(decode_all(&commands.read(command).await?)?
+        .into_iter()
+        .map(relative)
+        .collect())
 }

@@ -1,4 +1,5 @@
-//! Brings the database to the present format. One node does that, under a lock, and only while no other is alive.
+//! Brings the database to the present format. One node does that, under a lock, and only while no
+//! other is alive.
 
 use std::time::Duration;
 
@@ -15,11 +16,21 @@ use crate::store::migration::{self, FORMAT, Migration, StoredFormat};
 use crate::store::records::NODES_GONE_WITHIN;
 use crate::store::traits::Cluster;
 
-/// Each script is a list of commands that are safe to repeat, since a node may die in the middle of one.
+/// Each script is a list of commands that are safe to repeat, since a node may die in the middle of
+/// one.
 const MIGRATIONS: &[Migration] = &[
-    Migration { format: 1, script: include_str!("../../../migrations/mongodb/0001_initial.json") },
-    Migration { format: 2, script: include_str!("../../../migrations/mongodb/0002_format_2.json") },
-    Migration { format: 3, script: include_str!("../../../migrations/mongodb/0003_format_3.json") },
+    Migration {
+        format: 1,
+        script: include_str!("../../../migrations/mongodb/0001_initial.json"),
+    },
+    Migration {
+        format: 2,
+        script: include_str!("../../../migrations/mongodb/0002_format_2.json"),
+    },
+    Migration {
+        format: 3,
+        script: include_str!("../../../migrations/mongodb/0003_format_3.json"),
+    },
 ];
 const LOCK_TIME: Duration = Duration::from_secs(10);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(200);
@@ -28,7 +39,10 @@ pub async fn migrate(store: &MongoDb) -> anyhow::Result<()> {
     let holder = ObjectId::new();
     let began = Instant::now();
     loop {
-        if migration::pending(MIGRATIONS, stored_format(store).await?)?.next().is_none() {
+        if migration::pending(MIGRATIONS, stored_format(store).await?)?
+            .next()
+            .is_none()
+        {
             return Ok(());
         }
         if !store.peers("").await?.is_empty() {
@@ -44,7 +58,10 @@ pub async fn migrate(store: &MongoDb) -> anyhow::Result<()> {
                 migrated = run_pending(store) => migrated,
                 error = keep_lock(store, holder) => Err(error),
             };
-            store.commands.delete("meta", doc! {"_id": "migration_lock", "holder": holder}).await?;
+            store
+                .commands
+                .delete("meta", doc! {"_id": "migration_lock", "holder": holder})
+                .await?;
             return migrated;
         }
         sleep(LOOK_AGAIN_AFTER).await;
@@ -52,14 +69,18 @@ pub async fn migrate(store: &MongoDb) -> anyhow::Result<()> {
 }
 
 async fn stored_format(store: &MongoDb) -> Result<StoredFormat> {
-    let found = store.commands.read(doc! {"find": "meta", "filter": {"_id": "format"}}).await?;
+    let found = store
+        .commands
+        .read(doc! {"find": "meta", "filter": {"_id": "format"}})
+        .await?;
     Ok(decode_all(&found)?.pop().unwrap_or_default())
 }
 
 /// Also renews it. False if another node has it.
 async fn take_lock(store: &MongoDb, holder: ObjectId) -> Result<bool> {
     let now = store.now();
-    let is_free = doc! {"_id": "migration_lock", "$or": [{"until": {"$lt": now.0}}, {"holder": holder}]};
+    let is_free =
+        doc! {"_id": "migration_lock", "$or": [{"until": {"$lt": now.0}}, {"holder": holder}]};
     let take = doc! {"q": is_free, "u": {"$set": {"until": (now + LOCK_TIME).0, "holder": holder}}, "upsert": true};
     Ok(if_unique(store.commands.update("meta", take).await)?.is_some())
 }
@@ -70,7 +91,11 @@ async fn keep_lock(store: &MongoDb, holder: ObjectId) -> anyhow::Error {
         sleep(LOCK_TIME / 4).await;
         match take_lock(store, holder).await {
             Ok(true) => {}
-            Ok(false) => return anyhow::anyhow!("another node has taken the migration over; start this one again"),
+            Ok(false) => {
+                return anyhow::anyhow!(
+                    "another node has taken the migration over; start this one again"
+                );
+            }
             Err(error) => return error.into(),
         }
     }
@@ -78,15 +103,20 @@ async fn keep_lock(store: &MongoDb, holder: ObjectId) -> anyhow::Error {
 
 async fn run_pending(store: &MongoDb) -> anyhow::Result<()> {
     let stored = stored_format(store).await?;
-    let is_replica_set = store.commands.run(&doc! {"hello": 1}).await?.get_str("setName").is_ok();
+    let is_replica_set = store
+        .commands
+        .run(&doc! {"hello": 1})
+        .await?
+        .get_str("setName")
+        .is_ok();
     raise(store, doc! {"oldest_reader": FORMAT}).await?;
     for Migration { format, script } in migration::pending(MIGRATIONS, stored)? {
         if stored.version > 0 {
             tracing::info!("migrating the store to format {format}, which begins with its indexes");
         }
         for mut command in serde_json::from_str::<Vec<Document>>(script)? {
-            // By default an index waits for every voting member, so one that is down would hang the start. A
-            // standalone server refuses this option.
+            // By default an index waits for every voting member, so one that is down would hang the
+            // start. A standalone server refuses this option.
             if is_replica_set && command.contains_key("createIndexes") {
                 command.insert("commitQuorum", "majority");
             }

@@ -1,5 +1,5 @@
-//! The store that several nodes share. Every write is acknowledged by a majority and touches documents one at a time,
-//! so there are no transactions, and a standalone server works too.
+//! The store that several nodes share. Every write is acknowledged by a majority and touches
+//! documents one at a time, so there are no transactions, and a standalone server works too.
 
 mod broadcasts;
 mod categories;

@@ -6,7 +6,9 @@ use mongodb::bson::{Document, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode, decode_all};
-use super::documents::{BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, SUBSCRIPTIONS, any_of};
+use super::documents::{
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, SUBSCRIPTIONS, any_of,
+};
 use super::subscription_documents::subscriptions_in;
 use crate::domain::{Broadcast, BroadcastId, Control, Name, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
@@ -21,13 +23,23 @@ async fn find_broadcasts(commands: &Commands, filter: Document) -> Result<Vec<Ra
     commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"recipients": 0, "named": 0}}).await
 }
 
-pub async fn broadcasts_by_id(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<Result<Option<Broadcast>>>> {
+pub async fn broadcasts_by_id(
+    commands: Commands,
+    ids: Vec<BroadcastId>,
+) -> Result<Vec<Result<Option<Broadcast>>>> {
     let found = find_broadcasts(&commands, doc! {"_id": any_of(ids.clone())}).await?;
-    let by_id: HashMap<_, _> =
-        found.iter().filter_map(|one| Some((BroadcastId::parse(one.get_str("_id").ok()?)?, one))).collect();
+    let by_id: HashMap<_, _> = found
+        .iter()
+        .filter_map(|one| Some((BroadcastId::parse(one.get_str("_id").ok()?)?, one)))
+        .collect();
     Ok(ids
         .iter()
-        .map(|id| by_id.get(id).map(|one| decode::<BroadcastDocument>(one)?.broadcast()).transpose())
+        .map(|id| {
+            by_id
+                .get(id)
+                .map(|one| decode::<BroadcastDocument>(one)?.broadcast())
+                .transpose()
+        })
         .collect())
 }
 
@@ -37,40 +49,67 @@ pub async fn broadcasts_by_key(
     keys: Vec<(String, String)>,
 ) -> Result<Vec<Result<Option<(Broadcast, String)>>>> {
     let mut by_app = BTreeMap::<_, Vec<_>>::new();
-    keys.iter().for_each(|(app, key)| by_app.entry(app).or_default().push(key));
+    keys.iter()
+        .for_each(|(app, key)| by_app.entry(app).or_default().push(key));
     let of_app = |(app, keys)| doc! {"app": app, "idempotency_key": {"$in": keys, "$exists": true}};
-    let found = find_broadcasts(&commands, doc! {"$or": by_app.into_iter().map(of_app).collect::<Vec<_>>()}).await?;
+    let found = find_broadcasts(
+        &commands,
+        doc! {"$or": by_app.into_iter().map(of_app).collect::<Vec<_>>()},
+    )
+    .await?;
     let answer = |(app, key): &(String, String)| {
-        let has = |document: &RawDocumentBuf, name, wanted: &str| document.get_str(name).is_ok_and(|own| own == wanted);
-        let Some(holder) = found.iter().find(|one| has(one, "idempotency_key", key) && has(one, "app", app)) else {
+        let has = |document: &RawDocumentBuf, name, wanted: &str| {
+            document.get_str(name).is_ok_and(|own| own == wanted)
+        };
+        let Some(holder) = found
+            .iter()
+            .find(|one| has(one, "idempotency_key", key) && has(one, "app", app))
+        else {
             return Ok(None);
         };
         let holder: BroadcastDocument = decode(holder)?;
-        Ok(Some((holder.broadcast()?, holder.fingerprint.unwrap_or_default())))
+        Ok(Some((
+            holder.broadcast()?,
+            holder.fingerprint.unwrap_or_default(),
+        )))
     };
     Ok(keys.iter().map(answer).collect())
 }
 
 /// Those that have not ended, with their controls and whether they are listed.
-pub async fn unfinished(commands: &Commands, ids: &[BroadcastId]) -> Result<HashMap<BroadcastId, BroadcastDocument>> {
+pub async fn unfinished(
+    commands: &Commands,
+    ids: &[BroadcastId],
+) -> Result<HashMap<BroadcastId, BroadcastDocument>> {
     let filter = doc! {"_id": any_of(ids.iter().copied()), "ended_at": {"$exists": false}};
     let members = doc! {"cancelled": 1, "paused": 1, "rate": 1, "resumed_at": 1, "listed": 1};
-    let found =
-        commands.read(doc! {"find": BROADCASTS, "filter": filter, "hint": "_id_", "projection": members}).await?;
-    Ok(decode_all::<BroadcastDocument>(&found)?.into_iter().map(|one| (one.id, one)).collect())
+    let found = commands
+        .read(doc! {"find": BROADCASTS, "filter": filter, "hint": "_id_", "projection": members})
+        .await?;
+    Ok(decode_all::<BroadcastDocument>(&found)?
+        .into_iter()
+        .map(|one| (one.id, one))
+        .collect())
 }
 
 pub async fn controls(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<Option<Control>>> {
     let found = unfinished(&commands, &ids).await?;
-    Ok(ids.iter().map(|id| found.get(id).map(BroadcastDocument::control)).collect())
+    Ok(ids
+        .iter()
+        .map(|id| found.get(id).map(BroadcastDocument::control))
+        .collect())
 }
 
 pub async fn summaries(commands: &Commands, filter: Document) -> Result<Vec<Summary>> {
     let command = doc! {"find": BATCHES, "filter": filter, "projection": {"members": 0, "inline": 0, "ledger": 0}};
-    Ok(decode_all::<BatchDocument>(&commands.read(command).await?)?.iter().map(BatchDocument::summary).collect())
+    Ok(decode_all::<BatchDocument>(&commands.read(command).await?)?
+        .iter()
+        .map(BatchDocument::summary)
+        .collect())
 }
 
-/// In this order: once a broadcast is listed it gets no new batch, and a batch that is done stays so.
+/// In this order: once a broadcast is listed it gets no new batch, and a batch that is done stays
+/// so.
 pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<Remaining>> {
     #[derive(Deserialize)]
     struct Open {
@@ -79,16 +118,29 @@ pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<
         due: Time,
     }
     let broadcasts = unfinished(&commands, &ids).await?;
-    let listed = || broadcasts.values().filter(|one| one.listed).map(|one| one.id);
+    let listed = || {
+        broadcasts
+            .values()
+            .filter(|one| one.listed)
+            .map(|one| one.id)
+    };
     let pipeline = vec![
         doc! {"$match": {"broadcast": any_of(listed()), "due": {"$gte": 0}}},
         doc! {"$group": {"_id": "$broadcast", "due": {"$min": "$due"}}},
     ];
-    let open = commands.read(doc! {"aggregate": BATCHES, "pipeline": pipeline, "hint": "by_broadcast"}).await?;
-    let open: HashMap<_, _> = decode_all::<Open>(&open)?.into_iter().map(|open| (open.broadcast, open.due)).collect();
+    let open = commands
+        .read(doc! {"aggregate": BATCHES, "pipeline": pipeline, "hint": "by_broadcast"})
+        .await?;
+    let open: HashMap<_, _> = decode_all::<Open>(&open)?
+        .into_iter()
+        .map(|open| (open.broadcast, open.due))
+        .collect();
     let done: Vec<_> = listed().filter(|id| !open.contains_key(id)).collect();
-    let batches =
-        if done.is_empty() { Vec::new() } else { summaries(&commands, doc! {"broadcast": any_of(done)}).await? };
+    let batches = if done.is_empty() {
+        Vec::new()
+    } else {
+        summaries(&commands, doc! {"broadcast": any_of(done)}).await?
+    };
     let answer = |id: &BroadcastId| match (broadcasts.get(id), open.get(id)) {
         (None, _) => Remaining::Ended,
         (Some(broadcast), _) if !broadcast.listed => Remaining::Listing,
@@ -97,7 +149,10 @@ pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<
             let totals = Summary::totals(batches.iter().filter(|batch| batch.id.broadcast == *id));
             // A cursor over `due` can miss a batch that moves meanwhile.
             match totals.sum().pending {
-                0 => Remaining::Nothing { control: broadcast.control(), totals },
+                0 => Remaining::Nothing {
+                    control: broadcast.control(),
+                    totals,
+                },
                 _ => Remaining::Listing,
             }
         }
@@ -111,7 +166,11 @@ pub async fn subscriptions_with_keys(
 ) -> Result<Vec<Subscription>> {
     let filter = doc! {"_id": {"$in": keys.map(|key| key.0).collect::<Vec<_>>()}};
     subscriptions_in(
-        &commands.read(doc! {"find": SUBSCRIPTIONS, "filter": filter, "hint": "_id_", "sort": {"_id": 1}}).await?,
+        &commands
+            .read(
+                doc! {"find": SUBSCRIPTIONS, "filter": filter, "hint": "_id_", "sort": {"_id": 1}},
+            )
+            .await?,
     )
 }
 
@@ -122,23 +181,32 @@ pub async fn subscriptions_by_key(
     let keys: Vec<_> = requests.iter().flatten().copied().collect();
     let found = subscriptions_with_keys(&commands, keys.iter()).await?;
     let answer = |keys: &Vec<SubscriptionKey>| {
-        let mut places: Vec<_> =
-            keys.iter().filter_map(|key| found.binary_search_by_key(key, |one| one.key).ok()).collect();
+        let mut places: Vec<_> = keys
+            .iter()
+            .filter_map(|key| found.binary_search_by_key(key, |one| one.key).ok())
+            .collect();
         places.sort_unstable();
         places.dedup();
-        places.into_iter().map(|place| found[place].clone()).collect()
+        places
+            .into_iter()
+            .map(|place| found[place].clone())
+            .collect()
     };
     Ok(requests.iter().map(answer).collect())
 }
 
-/// All of each request's subscriptions, in key order; or `None` for each, if together they have too many.
+/// All of each request's subscriptions, in key order; or `None` for each, if together they have too
+/// many.
 pub async fn subscriptions_by_user(
     commands: Commands,
     requests: Vec<DevicesOf>,
 ) -> Result<Vec<Option<Vec<Subscription>>>> {
     let mut by_app = BTreeMap::<_, Vec<_>>::new();
     for DevicesOf { app, users } in &requests {
-        by_app.entry(app).or_default().extend(users.iter().map(|user| &user.0));
+        by_app
+            .entry(app)
+            .or_default()
+            .extend(users.iter().map(|user| &user.0));
     }
     let mut by_user = HashMap::<_, Vec<_>>::new();
     let most = requests.len() * SHORT_READ;
@@ -151,12 +219,19 @@ pub async fn subscriptions_by_user(
             return Ok(vec![None; requests.len()]);
         }
         for subscription in subscriptions_in(&found)? {
-            by_user.entry((app, subscription.profile.user.clone())).or_default().push(subscription);
+            by_user
+                .entry((app, subscription.profile.user.clone()))
+                .or_default()
+                .push(subscription);
         }
     }
     let answer = |DevicesOf { app, users }: &DevicesOf| {
-        let mut own: Vec<_> =
-            users.iter().filter_map(|user| by_user.get(&(app, Some(user.clone())))).flatten().cloned().collect();
+        let mut own: Vec<_> = users
+            .iter()
+            .filter_map(|user| by_user.get(&(app, Some(user.clone()))))
+            .flatten()
+            .cloned()
+            .collect();
         own.sort_by_key(|subscription| subscription.key);
         Some(own)
     };

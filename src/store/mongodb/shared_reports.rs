@@ -1,5 +1,6 @@
-//! Writes many devices' reports at once. A batch's receipts are one document, which has their counts too, so a report
-//! and its count are one atomic change, on the condition that the place has no such report yet.
+//! Writes many devices' reports at once. A batch's receipts are one document, which has their
+//! counts too, so a report and its count are one atomic change, on the condition that the place has
+//! no such report yet.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -35,24 +36,49 @@ impl Arrival {
     }
 }
 
-pub async fn note_reports(commands: Commands, meter: Arc<Meter>, mut arrivals: Vec<Arrival>) -> Result<Vec<()>> {
+pub async fn note_reports(
+    commands: Commands,
+    meter: Arc<Meter>,
+    mut arrivals: Vec<Arrival>,
+) -> Result<Vec<()>> {
     let answers = vec![(); arrivals.len()];
     let broadcast = |one: &Arrival| one.report.receipt.broadcast;
     let filter = doc! {"_id": any_of(BTreeSet::from_iter(arrivals.iter().map(broadcast)))};
-    let found = commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"_id": 1}}).await?;
-    let unpurged: HashSet<_> = ids_of(&found).into_iter().filter_map(BroadcastId::parse).collect();
+    let found = commands
+        .read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"_id": 1}})
+        .await?;
+    let unpurged: HashSet<_> = ids_of(&found)
+        .into_iter()
+        .filter_map(BroadcastId::parse)
+        .collect();
     arrivals.retain(|one| unpurged.contains(&broadcast(one)));
     arrivals.sort_by(|a, b| a.app.cmp(&b.app));
     for of_app in Vec::from_iter(arrivals.chunk_by(|a, b| a.app == b.app)) {
         let keys = BTreeSet::from_iter(of_app.iter().map(Arrival::key));
-        let make =
-            keys.iter().map(|key| doc! {"q": {"_id": key}, "u": {"$setOnInsert": {"received": {}}}, "upsert": true});
-        let receive = Vec::from_iter(make.chain(of_app.iter().map(|one| one.statement("received", None))));
-        let received = commands.update_all(RECEIPTS, receive.into_iter()).await?.saturating_sub(keys.len());
+        let make = keys.iter().map(
+            |key| doc! {"q": {"_id": key}, "u": {"$setOnInsert": {"received": {}}}, "upsert": true},
+        );
+        let receive =
+            Vec::from_iter(make.chain(of_app.iter().map(|one| one.statement("received", None))));
+        let received = commands
+            .update_all(RECEIPTS, receive.into_iter())
+            .await?
+            .saturating_sub(keys.len());
         let clicks = of_app.iter().filter(|one| one.report.is_click);
-        let clicks = Vec::from_iter(clicks.map(|one| one.statement("clicked", one.report.action.as_ref())));
-        let clicked = if clicks.is_empty() { 0 } else { commands.update_all(RECEIPTS, clicks.into_iter()).await? };
-        meter.count_engagement(&of_app[0].app, Engagement { received: received as u64, clicked: clicked as u64 });
+        let clicks =
+            Vec::from_iter(clicks.map(|one| one.statement("clicked", one.report.action.as_ref())));
+        let clicked = if clicks.is_empty() {
+            0
+        } else {
+            commands.update_all(RECEIPTS, clicks.into_iter()).await?
+        };
+        meter.count_engagement(
+            &of_app[0].app,
+            Engagement {
+                received: received as u64,
+                clicked: clicked as u64,
+            },
+        );
     }
     Ok(answers)
 }

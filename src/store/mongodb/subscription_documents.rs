@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::decode;
 use super::documents::binary;
-use crate::domain::{Address, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time, UserMark};
+use crate::domain::{
+    Address, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time,
+    UserMark,
+};
 use crate::store::damage::Salvage;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::typed_names;
@@ -66,7 +69,8 @@ impl From<Subscription> for SubscriptionDocument {
             timezone: profile.timezone,
             attributes: profile.attributes,
             muted: profile.muted,
-            user_since: Some(subscription.user_since).filter(|since| *since != subscription.registered_at),
+            user_since: Some(subscription.user_since)
+                .filter(|since| *since != subscription.registered_at),
             lost_user_at: subscription.lost_user_at,
             status: subscription.status,
             inactive_since: subscription.inactive_since,
@@ -116,7 +120,8 @@ fn subscription(stored: &RawDocument) -> Result<Subscription> {
     }
     let document: Document = decode(stored)?;
     let salvage = Salvage {
-        key: member_of(&document, "_id").ok_or_else(|| StoreError::Unreadable("a subscription's key".into()))?,
+        key: member_of(&document, "_id")
+            .ok_or_else(|| StoreError::Unreadable("a subscription's key".into()))?,
         app: member_of(&document, "app").unwrap_or_default(),
         address: member_of(&document, "address"),
         user: member_of(&document, "user"),
@@ -131,9 +136,13 @@ fn subscription(stored: &RawDocument) -> Result<Subscription> {
 }
 
 pub fn subscriptions_in(documents: &[RawDocumentBuf]) -> Result<Vec<Subscription>> {
-    documents.iter().map(|document| subscription(document)).collect()
+    documents
+        .iter()
+        .map(|document| subscription(document))
+        .collect()
 }
 
 pub fn new_subscription(subscription: Subscription) -> RawDocumentBuf {
-    mongodb::bson::serialize_to_raw_document_buf(&SubscriptionDocument::from(subscription)).expect("it is plain data")
+    mongodb::bson::serialize_to_raw_document_buf(&SubscriptionDocument::from(subscription))
+        .expect("it is plain data")
 }

@@ -15,7 +15,8 @@ use crate::store::error::Result;
 use crate::store::records::{Change, Deactivation, Index, SHORT_READ};
 use crate::store::traits::Subscriptions;
 
-/// MongoDB merges up to 200 index cursors in order. With more, it would sort every member for each page.
+/// MongoDB merges up to 200 index cursors in order. With more, it would sort every member for each
+/// page.
 const MERGED_TOPICS: usize = 150;
 const PARALLEL_WRITES: usize = 32;
 /// So many reach a busy replica set's majority well within a write's deadline.
@@ -23,18 +24,36 @@ const INSERTS_A_WRITE: usize = 1000;
 
 impl MongoDb {
     /// `search` has a `filter`, and may have a `hint` and a `sort`.
-    async fn find_subscriptions(&self, operation: &str, search: Document, limit: usize) -> Result<Vec<Subscription>> {
+    async fn find_subscriptions(
+        &self,
+        operation: &str,
+        search: Document,
+        limit: usize,
+    ) -> Result<Vec<Subscription>> {
         let mut command = doc! {"find": SUBSCRIPTIONS, "limit": limit as i64};
         command.extend(search);
-        let found = subscriptions_in(&self.meter.read(operation, self.commands.read(command)).await?)?;
+        let found = subscriptions_in(
+            &self
+                .meter
+                .read(operation, self.commands.read(command))
+                .await?,
+        )?;
         self.meter.damage.note_subscriptions(&found);
         Ok(found)
     }
 
     async fn devices_of(&self, app: &str, users: &[Name]) -> Result<Option<Vec<Subscription>>> {
-        let request = DevicesOf { app: app.to_owned(), users: users.to_vec() };
-        let found = self.meter.read("page", self.subscriptions_by_user.ask(request)).await?;
-        self.meter.damage.note_subscriptions(found.as_deref().unwrap_or_default());
+        let request = DevicesOf {
+            app: app.to_owned(),
+            users: users.to_vec(),
+        };
+        let found = self
+            .meter
+            .read("page", self.subscriptions_by_user.ask(request))
+            .await?;
+        self.meter
+            .damage
+            .note_subscriptions(found.as_deref().unwrap_or_default());
         Ok(found)
     }
 
@@ -48,15 +67,22 @@ impl MongoDb {
         let filter = doc! {"_id": key.0, "revision": revision};
         let write = async {
             match new {
-                // The mark of a deactivation that no webhook has been told of must outlast a change of the profile.
+                // The mark of a deactivation that no webhook has been told of must outlast a change
+                // of the profile.
                 Some(new) if new.status != Status::Active => {
                     let new = Document::try_from(new_subscription(new)).expect("it is plain data");
-                    let merged =
-                        doc! {"$replaceWith": {"$mergeObjects": [{"$literal": new}, {"unreported": "$unreported"}]}};
-                    Ok(if_unique(self.commands.update(SUBSCRIPTIONS, doc! {"q": filter, "u": [merged]}).await)?
-                        > Some(0))
+                    let merged = doc! {"$replaceWith": {"$mergeObjects": [{"$literal": new}, {"unreported": "$unreported"}]}};
+                    Ok(if_unique(
+                        self.commands
+                            .update(SUBSCRIPTIONS, doc! {"q": filter, "u": [merged]})
+                            .await,
+                    )? > Some(0))
                 }
-                Some(new) => self.commands.replace(SUBSCRIPTIONS, filter, new_subscription(new)).await,
+                Some(new) => {
+                    self.commands
+                        .replace(SUBSCRIPTIONS, filter, new_subscription(new))
+                        .await
+                }
                 None => Ok(self.commands.delete(SUBSCRIPTIONS, filter).await? > 0),
             }
         };
@@ -65,10 +91,18 @@ impl MongoDb {
 }
 
 /// Skips any that has been registered again. If a webhook `listens`, the others are marked for it.
-pub async fn deactivate(commands: &Commands, dead: &[Deactivation], listens: bool, now: Time) -> Result<()> {
+pub async fn deactivate(
+    commands: &Commands,
+    dead: &[Deactivation],
+    listens: bool,
+    now: Time,
+) -> Result<()> {
     for status in [Status::Gone, Status::Invalid] {
-        let (keys, stamps): (Vec<_>, Vec<_>) =
-            dead.iter().filter(|dead| dead.status == status).map(|dead| (dead.key.0, dead.registered_at.0)).unzip();
+        let (keys, stamps): (Vec<_>, Vec<_>) = dead
+            .iter()
+            .filter(|dead| dead.status == status)
+            .map(|dead| (dead.key.0, dead.registered_at.0))
+            .unzip();
         if keys.is_empty() {
             continue;
         }
@@ -77,7 +111,12 @@ pub async fn deactivate(commands: &Commands, dead: &[Deactivation], listens: boo
         let mut set = doc! {"status": <&str>::from(status), "inactive_since": now.0};
         set.extend(listens.then(|| ("unreported".to_owned(), now.0.into())));
         let update = doc! {"$set": set, "$inc": {"revision": 1}};
-        commands.update(SUBSCRIPTIONS, doc! {"q": filter, "u": update, "multi": true}).await?;
+        commands
+            .update(
+                SUBSCRIPTIONS,
+                doc! {"q": filter, "u": update, "multi": true},
+            )
+            .await?;
     }
     Ok(())
 }
@@ -86,41 +125,79 @@ pub async fn deactivate(commands: &Commands, dead: &[Deactivation], listens: boo
 impl Subscriptions for MongoDb {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
         let found = match keys.len() {
-            ..=SHORT_READ => self.meter.read("subscriptions", self.subscriptions_by_key.ask(keys)).await,
-            _ => self.meter.read("subscriptions", subscriptions_with_keys(&self.commands, keys.iter())).await,
+            ..=SHORT_READ => {
+                self.meter
+                    .read("subscriptions", self.subscriptions_by_key.ask(keys))
+                    .await
+            }
+            _ => {
+                self.meter
+                    .read(
+                        "subscriptions",
+                        subscriptions_with_keys(&self.commands, keys.iter()),
+                    )
+                    .await
+            }
         }?;
         self.meter.damage.note_subscriptions(&found);
         Ok(found)
     }
 
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
-        let filter = doc! {"hash": {"$in": hashes.iter().map(|hash| binary(hash.0)).collect::<Vec<_>>()}};
-        self.find_subscriptions("subscriptions_by_hash", doc! {"filter": filter, "hint": "by_hash"}, hashes.len()).await
+        let filter =
+            doc! {"hash": {"$in": hashes.iter().map(|hash| binary(hash.0)).collect::<Vec<_>>()}};
+        self.find_subscriptions(
+            "subscriptions_by_hash",
+            doc! {"filter": filter, "hint": "by_hash"},
+            hashes.len(),
+        )
+        .await
     }
 
-    async fn page(&self, app: &str, by: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>> {
+    async fn page(
+        &self,
+        app: &str,
+        by: Index,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<Subscription>> {
         if let Index::Users(users) = &by
             && users.len().max(limit) <= SHORT_READ
             && let Some(all) = self.devices_of(app, users).await?
         {
-            return Ok(all.into_iter().filter(|one| one.key > after).take(limit).collect());
+            return Ok(all
+                .into_iter()
+                .filter(|one| one.key > after)
+                .take(limit)
+                .collect());
         }
         let any_of = |names: &[Name]| doc! {"$in": names.iter().map(|name| name.0.as_str()).collect::<Vec<_>>()};
         let (index, conditions) = match by {
             Index::All => ("by_app", vec![doc! {}]),
             Index::Inactive => ("inactive", vec![doc! {"inactive_since": {"$exists": true}}]),
             Index::Users(users) => ("by_user", vec![doc! {"user": any_of(&users)}]),
-            Index::Topics(topics) => {
-                ("by_topic", topics.chunks(MERGED_TOPICS).map(|some| doc! {"topics": any_of(some)}).collect())
-            }
+            Index::Topics(topics) => (
+                "by_topic",
+                topics
+                    .chunks(MERGED_TOPICS)
+                    .map(|some| doc! {"topics": any_of(some)})
+                    .collect(),
+            ),
         };
         let mut found = BTreeMap::new();
         for mut filter in conditions {
             filter.extend(doc! {"app": app, "_id": {"$gt": after.0}});
             let page = self
-                .find_subscriptions("page", doc! {"filter": filter, "hint": index, "sort": {"_id": 1}}, limit)
+                .find_subscriptions(
+                    "page",
+                    doc! {"filter": filter, "hint": index, "sort": {"_id": 1}},
+                    limit,
+                )
                 .await?;
-            found.extend(page.into_iter().map(|subscription| (subscription.key, subscription)));
+            found.extend(
+                page.into_iter()
+                    .map(|subscription| (subscription.key, subscription)),
+            );
         }
         Ok(found.into_values().take(limit).collect())
     }
@@ -138,7 +215,11 @@ impl Subscriptions for MongoDb {
             "hint": "by_user", "projection": {"_id": 1}, "sort": {"_id": 1}, "limit": limit as i64,
         };
         let found = self.meter.read("page", self.commands.read(command)).await?;
-        Ok(found.iter().filter_map(|one| one.get_i64("_id").ok()).map(SubscriptionKey).collect())
+        Ok(found
+            .iter()
+            .filter_map(|one| one.get_i64("_id").ok())
+            .map(SubscriptionKey)
+            .collect())
     }
 
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>> {
@@ -152,19 +233,30 @@ impl Subscriptions for MongoDb {
                     positions.push(at);
                     new.push(new_subscription(subscription));
                 }
-                Change::Replace(next) => conditional.push((at, next.key, next.revision - 1, Some(next))),
+                Change::Replace(next) => {
+                    conditional.push((at, next.key, next.revision - 1, Some(next)))
+                }
                 Change::Delete(key, revision) => conditional.push((at, key, revision, None)),
             }
         }
         for positions in positions.chunks(INSERTS_A_WRITE) {
-            let insert = self.commands.insert_each(SUBSCRIPTIONS, new.drain(..positions.len()).collect());
+            let insert = self
+                .commands
+                .insert_each(SUBSCRIPTIONS, new.drain(..positions.len()).collect());
             let inserted = self.meter.write("change_subscriptions", insert).await?;
-            positions.iter().zip(inserted).for_each(|(at, inserted)| results[*at] = inserted);
+            positions
+                .iter()
+                .zip(inserted)
+                .for_each(|(at, inserted)| results[*at] = inserted);
         }
         let write = |(at, key, revision, new)| async move {
-            self.change_if_unchanged(key, revision, new).await.map(|done| (at, done))
+            self.change_if_unchanged(key, revision, new)
+                .await
+                .map(|done| (at, done))
         };
-        let mut writes = futures::stream::iter(conditional).map(write).buffer_unordered(PARALLEL_WRITES);
+        let mut writes = futures::stream::iter(conditional)
+            .map(write)
+            .buffer_unordered(PARALLEL_WRITES);
         while let Some((at, took_effect)) = writes.try_next().await? {
             results[at] = took_effect;
         }
@@ -172,12 +264,18 @@ impl Subscriptions for MongoDb {
     }
 
     async fn newest_key(&self) -> Result<SubscriptionKey> {
-        let newest = self.find_subscriptions("newest_key", doc! {"sort": {"_id": -1}}, 1).await?;
+        let newest = self
+            .find_subscriptions("newest_key", doc! {"sort": {"_id": -1}}, 1)
+            .await?;
         Ok(newest.first().map(|newest| newest.key).unwrap_or_default())
     }
 
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
-        self.meter.report("topics", async |_turn| topics::page(&self.commands, app, after, limit).await).await
+        self.meter
+            .report("topics", async |_turn| {
+                topics::page(&self.commands, app, after, limit).await
+            })
+            .await
     }
 
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
@@ -189,14 +287,20 @@ impl Subscriptions for MongoDb {
                 "filter": {"app": app, "status": "active", "vapid_key": later},
                 "hint": "by_vapid_key", "sort": {"vapid_key": 1},
             };
-            let found = self.find_subscriptions("vapid_keys_in_use", search, 1).await?.pop();
-            let Some(next) = found.and_then(|subscription| subscription.vapid_key) else { return Ok(used) };
+            let found = self
+                .find_subscriptions("vapid_keys_in_use", search, 1)
+                .await?
+                .pop();
+            let Some(next) = found.and_then(|subscription| subscription.vapid_key) else {
+                return Ok(used);
+            };
             used.push(next);
         }
     }
 
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>> {
         let search = doc! {"filter": {"inactive_since": {"$lt": time.0}}, "hint": "to_purge"};
-        self.find_subscriptions("inactive_before", search, limit).await
+        self.find_subscriptions("inactive_before", search, limit)
+            .await
     }
 }

@@ -1,7 +1,8 @@
 //! A page of topics with their sizes, for the price of the subscriptions on that page.
 //!
-//! MongoDB cannot group by the entries of an index over arrays. But a walk along that index meets each subscription
-//! once, at its first topic, and so it has met all the members of every topic that it has passed.
+//! MongoDB cannot group by the entries of an index over arrays. But a walk along that index meets
+//! each subscription once, at its first topic, and so it has met all the members of every topic
+//! that it has passed.
 
 use std::collections::BTreeMap;
 
@@ -25,11 +26,19 @@ struct Member {
 fn member(document: &RawDocument) -> Member {
     decode(document).unwrap_or_else(|_| {
         let topics = Vec::from_iter(document.get_str("topics").map(str::to_owned));
-        Member { topics, status: Status::Damaged }
+        Member {
+            topics,
+            status: Status::Damaged,
+        }
     })
 }
 
-pub async fn page(commands: &Commands, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>> {
+pub async fn page(
+    commands: &Commands,
+    app: &str,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<(Name, u64)>> {
     let mut page = Vec::new();
     let mut after = after.to_owned();
     while page.len() < limit {
@@ -40,16 +49,32 @@ pub async fn page(commands: &Commands, app: &str, after: &str, limit: usize) -> 
             "max": {"app": app, "topics": {}, "_id": Bson::MinKey},
             "limit": SUBSCRIPTIONS_A_STEP as i64,
         };
-        let members: Vec<Member> = commands.read(step).await?.iter().map(|document| member(document)).collect();
+        let members: Vec<Member> = commands
+            .read(step)
+            .await?
+            .iter()
+            .map(|document| member(document))
+            .collect();
         let last = members.get(SUBSCRIPTIONS_A_STEP - 1);
-        let reached = last.and_then(|last| last.topics.iter().filter(|topic| **topic > after).min());
-        let is_passed = |topic: &&String| **topic > after && reached.is_none_or(|reached| *topic < reached);
+        let reached =
+            last.and_then(|last| last.topics.iter().filter(|topic| **topic > after).min());
+        let is_passed =
+            |topic: &&String| **topic > after && reached.is_none_or(|reached| *topic < reached);
         let mut sizes = BTreeMap::<_, u64>::new();
-        for member in members.iter().filter(|member| member.status == Status::Active) {
-            member.topics.iter().filter(is_passed).for_each(|topic| *sizes.entry(topic.clone()).or_default() += 1);
+        for member in members
+            .iter()
+            .filter(|member| member.status == Status::Active)
+        {
+            member
+                .topics
+                .iter()
+                .filter(is_passed)
+                .for_each(|topic| *sizes.entry(topic.clone()).or_default() += 1);
         }
         page.extend(sizes.into_iter().map(|(topic, size)| (Name(topic), size)));
-        let Some(reached) = reached.filter(|_| page.len() < limit) else { break };
+        let Some(reached) = reached.filter(|_| page.len() < limit) else {
+            break;
+        };
         // It may have any number of members, so the server counts them.
         let size = count(commands, app, reached).await?;
         page.extend((size > 0).then(|| (Name(reached.clone()), size)));
@@ -64,7 +89,14 @@ async fn count(commands: &Commands, app: &str, topic: &str) -> Result<u64> {
     struct Counted {
         size: u64,
     }
-    let pipeline = vec![doc! {"$match": {"app": app, "topics": topic, "status": "active"}}, doc! {"$count": "size"}];
-    let counted = commands.read(doc! {"aggregate": SUBSCRIPTIONS, "pipeline": pipeline, "hint": "by_topic"}).await?;
-    Ok(decode_all::<Counted>(&counted)?.pop().map_or(0, |counted| counted.size))
+    let pipeline = vec![
+        doc! {"$match": {"app": app, "topics": topic, "status": "active"}},
+        doc! {"$count": "size"},
+    ];
+    let counted = commands
+        .read(doc! {"aggregate": SUBSCRIPTIONS, "pipeline": pipeline, "hint": "by_topic"})
+        .await?;
+    Ok(decode_all::<Counted>(&counted)?
+        .pop()
+        .map_or(0, |counted| counted.size))
 }

@@ -1,4 +1,5 @@
-//! A transition that changes several documents does so in an order that is safe to break off anywhere.
+//! A transition that changes several documents does so in an order that is safe to break off
+//! anywhere.
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -9,8 +10,8 @@ use super::claim::Claiming;
 use super::client::MongoDb;
 use super::commands::{Commands, Update, append_some, decode, ids_of, or_null};
 use super::documents::{
-    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, FORMER_DEVICES, TRAIL, any_of, batch_key, binary,
-    broadcast_if_readable, new_batch, new_broadcast,
+    BATCHES, BROADCASTS, BatchDocument, BroadcastDocument, FORMER_DEVICES, TRAIL, any_of,
+    batch_key, binary, broadcast_if_readable, new_batch, new_broadcast,
 };
 use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
@@ -19,7 +20,8 @@ use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, 
 use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBroadcast, Postponement, Steer, Stored, Unreadable, Wanted, written_off,
+    Advance, Checkpoint, Claim, End, NewBroadcast, Postponement, Steer, Stored, Unreadable, Wanted,
+    written_off,
 };
 use crate::store::traits::{Cluster, Keys, Transitions};
 
@@ -30,8 +32,14 @@ const LARGEST_SHARED_BYTES: usize = 256 << 10;
 
 /// False if none was left to delete.
 async fn purge_some(commands: &Commands, collection: &str, filter: Document) -> Result<bool> {
-    let old = commands.read(doc! {"find": collection, "filter": filter, "limit": SMALL_DOCUMENTS_A_STEP}).await?;
-    Ok(!old.is_empty() && commands.delete(collection, doc! {"_id": {"$in": ids_of(&old)}}).await? > 0)
+    let old = commands
+        .read(doc! {"find": collection, "filter": filter, "limit": SMALL_DOCUMENTS_A_STEP})
+        .await?;
+    Ok(!old.is_empty()
+        && commands
+            .delete(collection, doc! {"_id": {"$in": ids_of(&old)}})
+            .await?
+            > 0)
 }
 
 fn unfinished() -> RawDocumentBuf {
@@ -40,19 +48,33 @@ fn unfinished() -> RawDocumentBuf {
 
 impl MongoDb {
     /// `filter` says which of the broadcast's unheld batches.
-    async fn make_due_at(&self, time: Time, broadcast: BroadcastId, mut filter: Document) -> Result<()> {
+    async fn make_due_at(
+        &self,
+        time: Time,
+        broadcast: BroadcastId,
+        mut filter: Document,
+    ) -> Result<()> {
         filter.extend(doc! {"broadcast": broadcast.to_string(), "leased": false});
         let statement = doc! {"q": filter, "u": {"$set": {"due": time.0}}, "multi": true, "hint": "by_broadcast"};
         self.commands.update(BATCHES, statement).await.map(drop)
     }
 
-    /// On one lane, or on all. The control is read after this is written, and a steer makes batches due after its own
-    /// write, so whichever of the two comes second sees the other.
-    async fn put_off(&self, broadcast: BroadcastId, of: Option<&BatchId>, put_off: Postponement) -> Result<()> {
+    /// On one lane, or on all. The control is read after this is written, and a steer makes batches
+    /// due after its own write, so whichever of the two comes second sees the other.
+    async fn put_off(
+        &self,
+        broadcast: BroadcastId,
+        of: Option<&BatchId>,
+        put_off: Postponement,
+    ) -> Result<()> {
         let mut filter = doc! {"due": {"$lt": put_off.until.0}};
         filter.extend(of.map(|batch| ("lane".to_owned(), batch.lane.to_string().into())));
         self.make_due_at(put_off.until, broadcast, filter).await?;
-        if put_off.holds_under(self.controls.ask(broadcast).await?) { Ok(()) } else { self.wake(broadcast).await }
+        if put_off.holds_under(self.controls.ask(broadcast).await?) {
+            Ok(())
+        } else {
+            self.wake(broadcast).await
+        }
     }
 
     async fn set_batch_aside(&self, damaged: &RawDocumentBuf, is_settling: bool) -> Result<()> {
@@ -63,19 +85,28 @@ impl MongoDb {
         if is_settling {
             let set = doc! {"tally": written_off(text("tally")), "leased": false};
             let write_off = doc! {"q": {"_id": text("_id")}, "u": {"$set": set, "$unset": {"due": 1, "inline": 1}}};
-            self.meter.write("lease", self.commands.update(BATCHES, write_off)).await?;
+            self.meter
+                .write("lease", self.commands.update(BATCHES, write_off))
+                .await?;
         }
         Ok(())
     }
 
     async fn wake(&self, broadcast: BroadcastId) -> Result<()> {
-        self.make_due_at(self.now(), broadcast, doc! {"due": {"$gt": self.now().0}}).await
+        self.make_due_at(self.now(), broadcast, doc! {"due": {"$gt": self.now().0}})
+            .await
     }
 
     /// If this fails, the purge does it.
     async fn drop_variables(&self, broadcast: BroadcastId, has_any: bool) {
         if has_any {
-            self.meter.write("drop_variables", variables::drop_all(&self.commands, broadcast)).await.ok();
+            self.meter
+                .write(
+                    "drop_variables",
+                    variables::drop_all(&self.commands, broadcast),
+                )
+                .await
+                .ok();
         }
     }
 
@@ -86,10 +117,11 @@ impl MongoDb {
             };
             self.commands.read(command).await
         };
-        let is_unreported =
-            doc! {"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}};
-        let ended_before = |time: Time| doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported]};
-        let mut broadcasts = some(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
+        let is_unreported = doc! {"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}};
+        let ended_before =
+            |time: Time| doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported]};
+        let mut broadcasts =
+            some(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
         if broadcasts.is_empty() && keys_from < time {
             let mut without_key = ended_before(time);
             without_key.insert("idempotency_key", Bson::Null);
@@ -98,33 +130,57 @@ impl MongoDb {
         if broadcasts.is_empty() {
             return Ok(false);
         }
-        // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
+        // What hangs on a broadcast goes first, so that nothing is left without the broadcast that
+        // leads to it.
         purge_receipts(&self.commands, &ids_of(&broadcasts)).await?;
         variables::drop_kept(&self.commands, &ids_of(&broadcasts)).await?;
-        let batches = some(BATCHES, doc! {"broadcast": {"$in": ids_of(&broadcasts)}}, "by_broadcast").await?;
+        let batches = some(
+            BATCHES,
+            doc! {"broadcast": {"$in": ids_of(&broadcasts)}},
+            "by_broadcast",
+        )
+        .await?;
         if !batches.is_empty() {
-            return self.commands.delete(BATCHES, doc! {"_id": {"$in": ids_of(&batches)}}).await.map(|_| true);
+            return self
+                .commands
+                .delete(BATCHES, doc! {"_id": {"$in": ids_of(&batches)}})
+                .await
+                .map(|_| true);
         }
-        self.commands.delete(BROADCASTS, doc! {"_id": {"$in": ids_of(&broadcasts)}}).await?;
+        self.commands
+            .delete(BROADCASTS, doc! {"_id": {"$in": ids_of(&broadcasts)}})
+            .await?;
         // A report may have come in meanwhile.
-        purge_receipts(&self.commands, &ids_of(&broadcasts)).await.map(|_| true)
+        purge_receipts(&self.commands, &ids_of(&broadcasts))
+            .await
+            .map(|_| true)
     }
 }
 
 #[async_trait]
 impl Transitions for MongoDb {
-    /// The broadcast comes first, as not yet listed, so that a review makes up for batches that are missing.
+    /// The broadcast comes first, as not yet listed, so that a review makes up for batches that are
+    /// missing.
     async fn accept(&self, mut new: NewBroadcast) -> Result<Stored> {
         let document = new_broadcast(&new);
         let batches = new.batches.take();
-        let expired_holder = new.idempotency.take().and_then(|idempotency| idempotency.expired_holder);
+        let expired_holder = new
+            .idempotency
+            .take()
+            .and_then(|idempotency| idempotency.expired_holder);
         let id = new.broadcast.id;
         let has_variables = new.broadcast.spec.has_variables;
         if has_variables {
-            variables::insert(&self.commands, &self.meter, &new.broadcast, std::mem::take(&mut new.variables)).await?;
+            variables::insert(
+                &self.commands,
+                &self.meter,
+                &new.broadcast,
+                std::mem::take(&mut new.variables),
+            )
+            .await?;
         }
-        // Without transactions, the entries go first. A crash may then leave an entry without its broadcast, but never
-        // a broadcast without its entry.
+        // Without transactions, the entries go first. A crash may then leave an entry without its
+        // broadcast, but never a broadcast without its entry.
         let audit_entries = std::mem::take(&mut new.audit_entries);
         if !audit_entries.is_empty() {
             self.add_to_trail(audit_entries.clone()).await?;
@@ -145,16 +201,35 @@ impl Transitions for MongoDb {
             self.remove_from_trail(&audit_entries).await?;
             return Ok(Stored::KeyTaken);
         }
-        let Some(batches) = batches else { return Ok(Stored::Whole) };
-        let inserts = try_join_all(batches.into_iter().map(|batch| self.new_batches.ask(new_batch(batch))));
-        let is_whole =
-            self.meter.write("accept_batches", inserts).await.is_ok_and(|inserted| !inserted.contains(&false));
-        Ok(if is_whole { Stored::Whole } else { Stored::WithoutBatches })
+        let Some(batches) = batches else {
+            return Ok(Stored::Whole);
+        };
+        let inserts = try_join_all(
+            batches
+                .into_iter()
+                .map(|batch| self.new_batches.ask(new_batch(batch))),
+        );
+        let is_whole = self
+            .meter
+            .write("accept_batches", inserts)
+            .await
+            .is_ok_and(|inserted| !inserted.contains(&false));
+        Ok(if is_whole {
+            Stored::Whole
+        } else {
+            Stored::WithoutBatches
+        })
     }
 
     async fn claim(
         &self,
-        Claim { due_by, horizon, until, except_apps, limit }: Claim,
+        Claim {
+            due_by,
+            horizon,
+            until,
+            except_apps,
+            limit,
+        }: Claim,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
         let except_apps = Vec::from_iter(except_apps.iter().map(|app| &**app));
         let taking = Claiming {
@@ -166,14 +241,32 @@ impl Transitions for MongoDb {
             members: doc! {"recipients": 0, "named": 0},
             limit,
         };
-        let claimed = self.meter.write("claim", taking.take(&self.commands)).await?;
-        claimed.iter().map(|document| broadcast_if_readable(document)).collect()
+        let claimed = self
+            .meter
+            .write("claim", taking.take(&self.commands))
+            .await?;
+        claimed
+            .iter()
+            .map(|document| broadcast_if_readable(document))
+            .collect()
     }
 
-    async fn advance(&self, Advance { broadcast, batches, listing, review_at }: Advance) -> Result<Option<Control>> {
+    async fn advance(
+        &self,
+        Advance {
+            broadcast,
+            batches,
+            listing,
+            review_at,
+        }: Advance,
+    ) -> Result<Option<Control>> {
         // One at a time, so that no batch goes in behind one that another node's has beaten.
         for batch in batches {
-            if !self.meter.write("advance", self.new_batches.ask(new_batch(batch))).await? {
+            if !self
+                .meter
+                .write("advance", self.new_batches.ask(new_batch(batch)))
+                .await?
+            {
                 return Err(StoreError::Contended);
             }
         }
@@ -187,7 +280,9 @@ impl Transitions for MongoDb {
             other.append(cstr!("$unset"), rawdoc! {"recipients": 1});
         }
         let write = async {
-            self.advances.ask(Update::new(broadcast.into(), unfinished(), set, other)).await?;
+            self.advances
+                .ask(Update::new(broadcast.into(), unfinished(), set, other))
+                .await?;
             self.controls.ask(broadcast).await
         };
         self.meter.write("advance", write).await
@@ -199,8 +294,7 @@ impl Transitions for MongoDb {
         let if_listed = |review_at: Time| doc! {"$cond": ["$listed", review_at.0, "$attend_at"]};
         let set = match steer {
             Steer::Cancel => {
-                let is_unclaimed =
-                    doc! {"$or": ["$listed", {"$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null]}]};
+                let is_unclaimed = doc! {"$or": ["$listed", {"$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null]}]};
                 doc! {
                     "cancelled": true, "attend_at": {"$cond": [is_unclaimed, now.0, "$attend_at"]},
                     "backlog_of": "$$REMOVE",
@@ -221,7 +315,9 @@ impl Transitions for MongoDb {
         let members = doc! {"cancelled": 1, "paused": 1, "rate": 1, "resumed_at": 1};
         let command = doc! {"findAndModify": BROADCASTS, "query": query, "update": [{"$set": set}], "fields": members};
         let write = async {
-            let Some(steered) = self.commands.modify(command).await? else { return Ok(None) };
+            let Some(steered) = self.commands.modify(command).await? else {
+                return Ok(None);
+            };
             let control = decode::<BroadcastDocument>(&steered)?.control();
             match Postponement::if_paused(control, now) {
                 Some(put_off) => self.put_off(id, None, put_off).await?,
@@ -238,14 +334,23 @@ impl Transitions for MongoDb {
         let due = doc! {"$lte": self.now().0};
         let none_of = |ids: Vec<BroadcastId>| doc! {"$nin": ids.into_iter().map(String::from).collect::<Vec<_>>()};
         let (index, filter) = match wanted {
-            Wanted::Due { lane, small, except } => {
-                ("due", doc! {"lane": lane.to_string(), "small": small, "due": due, "broadcast": none_of(except)})
-            }
+            Wanted::Due {
+                lane,
+                small,
+                except,
+            } => (
+                "due",
+                doc! {"lane": lane.to_string(), "small": small, "due": due, "broadcast": none_of(except)},
+            ),
             Wanted::HeldBefore { lane, of } => (
                 "by_broadcast",
                 doc! {"broadcast": any_of(of), "due": due, "lane": lane.to_string(), "epoch": {"$gt": 0}},
             ),
-            Wanted::Overdue { lane, since, except } => (
+            Wanted::Overdue {
+                lane,
+                since,
+                except,
+            } => (
                 "due",
                 doc! {
                     "lane": lane.to_string(), "small": {"$in": [false, true]}, "due": due, "broadcast": none_of(except),
@@ -257,11 +362,20 @@ impl Transitions for MongoDb {
                 doc! {"broadcast": broadcast.to_string(), "due": {"$gte": 0}, "$or": [{"leased": false}, {"due": due}]},
             ),
         };
-        let set =
-            doc! {"leased": true, "due": until.0, "serial": {"$literal": 0_i64}, "epoch": {"$add": ["$epoch", 1_i64]}};
-        let taking =
-            Claiming { collection: BATCHES, filter, order: doc! {"due": 1}, index, set, members: doc! {}, limit };
-        let leased = self.meter.write("lease", taking.take(&self.commands)).await?;
+        let set = doc! {"leased": true, "due": until.0, "serial": {"$literal": 0_i64}, "epoch": {"$add": ["$epoch", 1_i64]}};
+        let taking = Claiming {
+            collection: BATCHES,
+            filter,
+            order: doc! {"due": 1},
+            index,
+            set,
+            members: doc! {},
+            limit,
+        };
+        let leased = self
+            .meter
+            .write("lease", taking.take(&self.commands))
+            .await?;
         let mut batches = Vec::new();
         for document in leased {
             match decode(&document).and_then(|stored: BatchDocument| stored.batch()) {
@@ -286,11 +400,17 @@ impl Transitions for MongoDb {
         };
         let condition = rawdoc! {"epoch": state.epoch, "serial": {"$lt": state.serial}};
         let write = async {
-            let listens = self.listeners.hear(&state.id.lane.app, EventType::SubscriptionDeactivated);
+            let listens = self
+                .listeners
+                .hear(&state.id.lane.app, EventType::SubscriptionDeactivated);
             deactivate(&self.commands, &state.dead, listens, self.now()).await?;
-            let is_stored = self.checkpoints.ask(Update::new(batch_key(&state.id), condition, set, other)).await?;
+            let is_stored = self
+                .checkpoints
+                .ask(Update::new(batch_key(&state.id), condition, set, other))
+                .await?;
             if let Some(put_off) = state.put_off.filter(|_| is_stored) {
-                self.put_off(state.id.broadcast, Some(&state.id), put_off).await?;
+                self.put_off(state.id.broadcast, Some(&state.id), put_off)
+                    .await?;
             }
             Ok(is_stored)
         };
@@ -299,7 +419,14 @@ impl Transitions for MongoDb {
 
     async fn end(
         &self,
-        End { broadcast, ending, cancelled, as_accepted, drops_variables, notice }: End,
+        End {
+            broadcast,
+            ending,
+            cancelled,
+            as_accepted,
+            drops_variables,
+            notice,
+        }: End,
     ) -> Result<bool> {
         let mut condition = unfinished();
         condition.append(
@@ -310,28 +437,53 @@ impl Transitions for MongoDb {
                 rawdoc! {"$ne": true}
             },
         );
-        append_some(&mut condition, cstr!("claim"), as_accepted.then(|| rawdoc! {"$exists": false}));
-        let mut set = rawdoc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
+        append_some(
+            &mut condition,
+            cstr!("claim"),
+            as_accepted.then(|| rawdoc! {"$exists": false}),
+        );
+        let mut set =
+            rawdoc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
         if let Some((_, item)) = notice {
             set.append(cstr!("unreported"), ending.at.0);
             set.append(cstr!("unreported_item"), item);
         }
-        let unset = rawdoc! {"$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
+        let unset =
+            rawdoc! {"$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
         let update = Update::new(broadcast.into(), condition, set, unset);
         let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
-        self.drop_variables(broadcast, has_ended && drops_variables).await;
+        self.drop_variables(broadcast, has_ended && drops_variables)
+            .await;
         Ok(has_ended)
     }
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
-        let checked_variables = self.meter.write("purge", variables::purge(&self.commands, self.now())).await?;
+        let checked_variables = self
+            .meter
+            .write("purge", variables::purge(&self.commands, self.now()))
+            .await?;
         let had_devices = self
             .meter
-            .write("purge", purge_some(&self.commands, FORMER_DEVICES, doc! {"until": {"$lt": time.0}}))
+            .write(
+                "purge",
+                purge_some(
+                    &self.commands,
+                    FORMER_DEVICES,
+                    doc! {"until": {"$lt": time.0}},
+                ),
+            )
             .await?;
-        let had_entries =
-            self.meter.write("purge", purge_some(&self.commands, TRAIL, doc! {"at": {"$lt": time.0}})).await?;
-        Ok(self.meter.write("purge", self.purge_step(time, keys_from)).await?
+        let had_entries = self
+            .meter
+            .write(
+                "purge",
+                purge_some(&self.commands, TRAIL, doc! {"at": {"$lt": time.0}}),
+            )
+            .await?;
+        Ok(self
+            .meter
+            .write("purge", self.purge_step(time, keys_from))
+            .await?
             || checked_variables
             || had_devices
             || had_entries)

@@ -1,7 +1,8 @@
 //! A broadcast's variables: a document for each user, so that erasure can find them.
 //!
-//! They are stored before their broadcast, and deleted after its end unless somebody has failed. A node may die in
-//! between. So a marker is stored first and deleted last, by which the purge finds those that have no use.
+//! They are stored before their broadcast, and deleted after its end unless somebody has failed. A
+//! node may die in between. So a marker is stored first and deleted last, by which the purge finds
+//! those that have no use.
 
 use std::time::Duration;
 
@@ -32,13 +33,25 @@ fn of_broadcast(broadcast: impl std::fmt::Display) -> Document {
     doc! {"_id": keys_under(&format!("{broadcast}/"))}
 }
 
-pub async fn insert(commands: &Commands, meter: &Meter, broadcast: &Broadcast, by_user: ByUser) -> Result<()> {
-    let marker = doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
+pub async fn insert(
+    commands: &Commands,
+    meter: &Meter,
+    broadcast: &Broadcast,
+    by_user: ByUser,
+) -> Result<()> {
+    let marker =
+        doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
     let mut rest = by_user.into_iter();
     let mut next = vec![encode(&marker)];
     while !next.is_empty() {
-        meter.write("accept_variables", commands.insert_each(VARIABLES, next)).await?;
-        next = rest.by_ref().take(USERS_A_WRITE).map(|own| document(broadcast, own)).collect();
+        meter
+            .write("accept_variables", commands.insert_each(VARIABLES, next))
+            .await?;
+        next = rest
+            .by_ref()
+            .take(USERS_A_WRITE)
+            .map(|own| document(broadcast, own))
+            .collect();
     }
     Ok(())
 }
@@ -49,15 +62,27 @@ async fn find(commands: &Commands, filter: Document) -> Result<ByUser> {
         user: String,
         variables: Attributes,
     }
-    let found = decode_all(&commands.read(doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"}).await?)?;
-    let entry = |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
+    let found = decode_all(
+        &commands
+            .read(doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"})
+            .await?,
+    )?;
+    let entry =
+        |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
     Ok(found.into_iter().filter_map(entry).collect())
 }
 
-pub async fn read(commands: &Commands, broadcast: BroadcastId, names: &[Name]) -> Result<Vec<Attributes>> {
+pub async fn read(
+    commands: &Commands,
+    broadcast: BroadcastId,
+    names: &[Name],
+) -> Result<Vec<Attributes>> {
     let keys = Vec::from_iter(names.iter().map(|name| key(broadcast, name)));
     let found = find(commands, doc! {"_id": {"$in": keys}}).await?;
-    Ok(names.iter().map(|name| found.get(name).cloned().unwrap_or_default()).collect())
+    Ok(names
+        .iter()
+        .map(|name| found.get(name).cloned().unwrap_or_default())
+        .collect())
 }
 
 pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByUser> {
@@ -67,19 +92,31 @@ pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByU
 /// False if there were none.
 pub async fn erase(commands: &Commands, app: &str, names: &[Name]) -> Result<bool> {
     let users = Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)));
-    Ok(commands.delete(VARIABLES, doc! {"user": {"$in": users}}).await? > 0)
+    Ok(commands
+        .delete(VARIABLES, doc! {"user": {"$in": users}})
+        .await?
+        > 0)
 }
 
 pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Result<usize> {
     match keep {
         Keep::VariablesOf(users) => {
             let mut others = keys_under(&format!("{}/", broadcast.id));
-            others.insert("$nin", Vec::from_iter(users.iter().map(|user| key(broadcast.id, user))));
+            others.insert(
+                "$nin",
+                Vec::from_iter(users.iter().map(|user| key(broadcast.id, user))),
+            );
             commands.delete(VARIABLES, doc! {"_id": others}).await
         }
         Keep::Recipients(recipients) => {
             commands
-                .insert_each(VARIABLES, recipients.into_iter().map(|own| document(broadcast, own)).collect())
+                .insert_each(
+                    VARIABLES,
+                    recipients
+                        .into_iter()
+                        .map(|own| document(broadcast, own))
+                        .collect(),
+                )
                 .await?;
             let drop_inline = doc! {"q": of_broadcast(broadcast.id), "u": {"$unset": {"inline": 1}}, "multi": true};
             commands.update(BATCHES, drop_inline).await
@@ -89,27 +126,42 @@ pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Res
 
 /// For broadcasts that are being purged.
 pub async fn drop_kept(commands: &Commands, broadcasts: &[&str]) -> Result<usize> {
-    commands.delete(VARIABLES, doc! {"$or": Vec::from_iter(broadcasts.iter().map(of_broadcast))}).await
+    commands
+        .delete(
+            VARIABLES,
+            doc! {"$or": Vec::from_iter(broadcasts.iter().map(of_broadcast))},
+        )
+        .await
 }
 
 pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usize> {
     commands.delete(VARIABLES, of_broadcast(broadcast)).await?;
-    commands.delete(VARIABLES, doc! {"_id": broadcast.to_string()}).await
+    commands
+        .delete(VARIABLES, doc! {"_id": broadcast.to_string()})
+        .await
 }
 
 /// Checks one broadcast's. False if none was due.
 pub async fn purge(commands: &Commands, now: Time) -> Result<bool> {
     let due = doc! {"find": VARIABLES, "filter": {"check_at": {"$lt": now.0}}, "hint": "to_check", "limit": 1};
-    let Some(broadcast) = ids_of(&commands.read(due).await?).pop().and_then(BroadcastId::parse) else {
+    let Some(broadcast) = ids_of(&commands.read(due).await?)
+        .pop()
+        .and_then(BroadcastId::parse)
+    else {
         return Ok(false);
     };
     let later = doc! {"q": {"_id": broadcast.to_string()}, "u": {"$set": {"check_at": (now + CHECK_AFTER).0}}};
-    let stored = broadcasts_by_id(commands.clone(), vec![broadcast]).await?.pop().unwrap_or(Ok(None));
+    let stored = broadcasts_by_id(commands.clone(), vec![broadcast])
+        .await?
+        .pop()
+        .unwrap_or(Ok(None));
     match stored.map(|stored| stored.map(|broadcast| broadcast.ending)) {
         Ok(Some(None)) | Err(_) => commands.update(VARIABLES, later).await?,
         // What is left is kept for a retry, and goes with its broadcast.
         Ok(Some(Some(ending))) if ending.totals.has_failures() => {
-            commands.delete(VARIABLES, doc! {"_id": broadcast.to_string()}).await?
+            commands
+                .delete(VARIABLES, doc! {"_id": broadcast.to_string()})
+                .await?
         }
         Ok(_) => drop_all(commands, broadcast).await?,
     };

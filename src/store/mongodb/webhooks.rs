@@ -1,5 +1,5 @@
-//! Without transactions, a change cannot write a notice with itself. So it sets `unreported` in its own document, and
-//! that mark is cleared only once its notices are stored.
+//! Without transactions, a change cannot write a notice with itself. So it sets `unreported` in its
+//! own document, and that mark is cleared only once its notices are stored.
 
 use std::collections::BTreeSet;
 
@@ -46,12 +46,18 @@ fn key(queue: &str, notice: &Notice) -> String {
 
 pub fn notice_document(queue: &str, notice: &Notice) -> RawDocumentBuf {
     let Notice { at, source, item } = notice;
-    encode(&doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item})
+    encode(
+        &doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item},
+    )
 }
 
 impl MongoDb {
     fn documents_of(&self, app: &str, event: EventType, notice: &Notice) -> Vec<RawDocumentBuf> {
-        self.listeners.queues(app, event).iter().map(|queue| notice_document(queue, notice)).collect()
+        self.listeners
+            .queues(app, event)
+            .iter()
+            .map(|queue| notice_document(queue, notice))
+            .collect()
     }
 
     /// False if there was no mark to gather, or another node is doing that.
@@ -68,7 +74,8 @@ impl MongoDb {
         if apps.is_empty() || marked(1).await?.is_empty() {
             return Ok(false);
         }
-        // Of two nodes that gathered at once, the slower could store notices again that have been sent meanwhile.
+        // Of two nodes that gathered at once, the slower could store notices again that have been
+        // sent meanwhile.
         let lock = format!("gathering_{collection}");
         let until = (now + DEADLINE).0;
         let take = doc! {"q": {"_id": &lock, "until": {"$lt": now.0}}, "u": {"$set": {"until": until}}, "upsert": true};
@@ -76,13 +83,27 @@ impl MongoDb {
             return Ok(false);
         }
         let marks: Vec<Marked> = decode_all(&marked(MARKS_A_STEP).await?)?;
-        let notices = marks.iter().flat_map(|one| self.documents_of(&one.app, event, &one.notice())).collect();
+        let notices = marks
+            .iter()
+            .flat_map(|one| self.documents_of(&one.app, event, &one.notice()))
+            .collect();
         commands.insert_each(NOTICES, notices).await?;
-        let (ids, times): (Vec<_>, BTreeSet<_>) = marks.into_iter().map(|one| (one.id, one.unreported.0)).unzip();
+        let (ids, times): (Vec<_>, BTreeSet<_>) = marks
+            .into_iter()
+            .map(|one| (one.id, one.unreported.0))
+            .unzip();
         let gathered = doc! {"_id": {"$in": ids}, "unreported": {"$in": Vec::from_iter(times)}};
         let clear = doc! {"$unset": {"unreported": 1, "unreported_item": 1}};
-        commands.update(collection, doc! {"q": gathered, "u": clear, "multi": true, "hint": "_id_"}).await?;
-        commands.delete("meta", doc! {"_id": lock, "until": until}).await.map(|_| true)
+        commands
+            .update(
+                collection,
+                doc! {"q": gathered, "u": clear, "multi": true, "hint": "_id_"},
+            )
+            .await?;
+        commands
+            .delete("meta", doc! {"_id": lock, "until": until})
+            .await
+            .map(|_| true)
     }
 }
 
@@ -93,46 +114,84 @@ impl Webhooks for MongoDb {
     }
 
     async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()> {
-        let insert = self.commands.insert_each(NOTICES, self.documents_of(app, event, &notice));
+        let insert = self
+            .commands
+            .insert_each(NOTICES, self.documents_of(app, event, &notice));
         self.meter.write("add_notice", insert).await.map(drop)
     }
 
     async fn gather_notices(&self) -> Result<bool> {
-        let gather = |collection, event| self.meter.write("gather_notices", self.gather(collection, event));
+        let gather = |collection, event| {
+            self.meter
+                .write("gather_notices", self.gather(collection, event))
+        };
         let had_subscriptions = gather(SUBSCRIPTIONS, EventType::SubscriptionDeactivated).await?;
         Ok(gather(BROADCASTS, EventType::BroadcastEnded).await? || had_subscriptions)
     }
 
     async fn waiting_queues(&self) -> Result<Vec<String>> {
-        self.meter.read("waiting_queues", self.commands.distinct(NOTICES, "queue", doc! {})).await
+        self.meter
+            .read(
+                "waiting_queues",
+                self.commands.distinct(NOTICES, "queue", doc! {}),
+            )
+            .await
     }
 
     async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>> {
         let filter = doc! {"_id": keys_under(&format!("{queue}/"))};
-        let command = doc! {"find": NOTICES, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64};
-        decode_all(&self.meter.read("notices", self.commands.read(command)).await?)
+        let command =
+            doc! {"find": NOTICES, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64};
+        decode_all(
+            &self
+                .meter
+                .read("notices", self.commands.read(command))
+                .await?,
+        )
     }
 
     async fn count_notices(&self, queue: &str) -> Result<u64> {
-        self.meter.read("count_notices", self.commands.count(NOTICES, doc! {"queue": queue})).await
+        self.meter
+            .read(
+                "count_notices",
+                self.commands.count(NOTICES, doc! {"queue": queue}),
+            )
+            .await
     }
 
     async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()> {
-        let filter = doc! {"_id": {"$in": Vec::from_iter(notices.iter().map(|notice| key(queue, notice)))}};
-        self.meter.write("remove_notices", self.commands.delete(NOTICES, filter)).await.map(drop)
+        let filter =
+            doc! {"_id": {"$in": Vec::from_iter(notices.iter().map(|notice| key(queue, notice)))}};
+        self.meter
+            .write("remove_notices", self.commands.delete(NOTICES, filter))
+            .await
+            .map(drop)
     }
 
     async fn queue_state(&self, queue: &str) -> Result<QueueState> {
-        let found =
-            self.meter.read("queue_state", self.commands.read(doc! {"find": QUEUES, "filter": {"_id": queue}})).await?;
-        found.first().map_or(Ok(QueueState::default()), |stored| json_in(stored, "state"))
+        let found = self
+            .meter
+            .read(
+                "queue_state",
+                self.commands
+                    .read(doc! {"find": QUEUES, "filter": {"_id": queue}}),
+            )
+            .await?;
+        found
+            .first()
+            .map_or(Ok(QueueState::default()), |stored| json_in(stored, "state"))
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
         let before = doc! {"_id": queue, "revision": state.revision - 1};
         let after = doc! {"revision": state.revision, "state": to_json(state)};
-        let change =
-            async { if_unique(self.commands.update(QUEUES, doc! {"q": before, "u": after, "upsert": true}).await) };
+        let change = async {
+            if_unique(
+                self.commands
+                    .update(QUEUES, doc! {"q": before, "u": after, "upsert": true})
+                    .await,
+            )
+        };
         Ok(self.meter.write("change_queue", change).await?.is_some())
     }
 }

@@ -1,5 +1,6 @@
-//! The index from an address's hash to its subscription. Hashes are random, so in one large tree every row of an import
-//! would rewrite a page of its own. They go to a small tree first, and move on one narrow slice of hashes at a time.
+//! The index from an address's hash to its subscription. Hashes are random, so in one large tree
+//! every row of an import would rewrite a page of its own. They go to a small tree first, and move
+//! on one narrow slice of hashes at a time.
 
 use rusqlite::{Connection, params};
 
@@ -12,11 +13,19 @@ const SLICES: u8 = 32;
 
 pub fn find(connection: &Connection, hash: AddressHash) -> Result<Option<SubscriptionKey>> {
     let sql = "SELECT key FROM addresses WHERE recent IN (0, 1) AND hash = ?1";
-    Ok(rows(connection, sql, [hash.0], |row| Ok(SubscriptionKey(row.get(0)?)))?.pop())
+    Ok(rows(connection, sql, [hash.0], |row| {
+        Ok(SubscriptionKey(row.get(0)?))
+    })?
+    .pop())
 }
 
 /// False if either tree has the address.
-pub fn claim(connection: &Connection, hash: AddressHash, key: SubscriptionKey, in_bulk: bool) -> Result<bool> {
+pub fn claim(
+    connection: &Connection,
+    hash: AddressHash,
+    key: SubscriptionKey,
+    in_bulk: bool,
+) -> Result<bool> {
     let in_other = connection
         .prepare_cached("SELECT 1 FROM addresses WHERE recent = ?1 AND hash = ?2")?
         .exists(params![!in_bulk, hash.0])?;
@@ -25,7 +34,11 @@ pub fn claim(connection: &Connection, hash: AddressHash, key: SubscriptionKey, i
 }
 
 pub fn remove(connection: &Connection, hash: AddressHash) -> Result<bool> {
-    execute(connection, "DELETE FROM addresses WHERE recent IN (0, 1) AND hash = ?1", [hash.0])
+    execute(
+        connection,
+        "DELETE FROM addresses WHERE recent IN (0, 1) AND hash = ?1",
+        [hash.0],
+    )
 }
 
 /// For a subscription whose address is damaged. It reads the whole index.
@@ -40,7 +53,11 @@ pub fn settle(connection: &Connection, turn: u8) -> Result<bool> {
     let mut last = [u8::MAX; 16];
     first[0] = turn % SLICES * width;
     last[0] = first[0] + (width - 1);
-    execute(connection, "UPDATE addresses SET recent = 0 WHERE recent = 1 AND hash BETWEEN ?1 AND ?2", [first, last])
+    execute(
+        connection,
+        "UPDATE addresses SET recent = 0 WHERE recent = 1 AND hash BETWEEN ?1 AND ?2",
+        [first, last],
+    )
 }
 
 #[cfg(test)]
@@ -53,14 +70,24 @@ mod tests {
         let mut connection = Connection::open_in_memory().unwrap();
         crate::store::sqlite::migrate::migrate(&mut connection).unwrap();
         let mut hashes = vec![AddressHash([0; 16]), AddressHash([u8::MAX; 16])];
-        hashes.extend((0..300).map(|number| AddressHash::new("app", Channel::Fcm, &number.to_string())));
+        hashes.extend(
+            (0..300).map(|number| AddressHash::new("app", Channel::Fcm, &number.to_string())),
+        );
         let keyed = || hashes.iter().copied().zip((0..).map(SubscriptionKey));
         assert!(keyed().all(|(hash, key)| claim(&connection, hash, key, true).unwrap()));
         for turn in 200..200 + SLICES {
             settle(&connection, turn).unwrap();
             assert!(keyed().all(|(hash, key)| find(&connection, hash).unwrap() == Some(key)));
-            assert!(keyed().all(|(hash, key)| !claim(&connection, hash, key, turn % 2 == 0).unwrap()));
+            assert!(
+                keyed().all(|(hash, key)| !claim(&connection, hash, key, turn % 2 == 0).unwrap())
+            );
         }
-        assert!(!connection.prepare("SELECT 1 FROM addresses WHERE recent").unwrap().exists([]).unwrap());
+        assert!(
+            !connection
+                .prepare("SELECT 1 FROM addresses WHERE recent")
+                .unwrap()
+                .exists([])
+                .unwrap()
+        );
     }
 }

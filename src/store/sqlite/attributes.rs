@@ -1,4 +1,5 @@
-//! What goes with writing attributes: counting their names, and leaving no trace of those that are deleted.
+//! What goes with writing attributes: counting their names, and leaving no trace of those that are
+//! deleted.
 
 use std::collections::HashMap;
 
@@ -31,7 +32,11 @@ fn add(counts: &mut HashMap<String, i64>, name: &str, change: i64) {
 
 impl Holders {
     pub fn new(holder: Holder) -> Self {
-        Self { holder, of_name: HashMap::new(), of_type: HashMap::new() }
+        Self {
+            holder,
+            of_name: HashMap::new(),
+            of_type: HashMap::new(),
+        }
     }
 
     pub fn note(&mut self, app: &str, before: &Attributes, after: &Attributes) {
@@ -45,7 +50,11 @@ impl Holders {
         for (name, value) in attributes.values() {
             let name = [app, "/", &name].concat();
             for kind in AttributeType::all_in(&value) {
-                add(&mut self.of_type, &[&name, ".", kind.into()].concat(), change);
+                add(
+                    &mut self.of_type,
+                    &[&name, ".", kind.into()].concat(),
+                    change,
+                );
             }
             add(&mut self.of_name, &name, change);
         }
@@ -55,12 +64,20 @@ impl Holders {
         for (name, change) in self.of_type.into_iter().filter(|(_, change)| *change != 0) {
             let sql = "INSERT INTO attribute_names VALUES (?1, ?2) ON CONFLICT DO UPDATE SET holders = holders + ?2";
             execute(connection, sql, params![name, change])?;
-            execute(connection, "DELETE FROM attribute_names WHERE typed_name = ?1 AND holders <= 0", [name])?;
+            execute(
+                connection,
+                "DELETE FROM attribute_names WHERE typed_name = ?1 AND holders <= 0",
+                [name],
+            )?;
         }
         for (name, change) in self.of_name.into_iter().filter(|(_, change)| *change != 0) {
             let sql = "INSERT INTO attribute_holders VALUES (?1, ?2, ?3)
                        ON CONFLICT DO UPDATE SET users = users + ?2, subscriptions = subscriptions + ?3";
-            let (users, subscriptions) = if self.holder == Holder::User { (change, 0) } else { (0, change) };
+            let (users, subscriptions) = if self.holder == Holder::User {
+                (change, 0)
+            } else {
+                (0, change)
+            };
             execute(connection, sql, params![name, users, subscriptions])?;
             let sql = "DELETE FROM attribute_holders WHERE name = ?1 AND users <= 0 AND subscriptions <= 0";
             execute(connection, sql, [name])?;
@@ -70,7 +87,10 @@ impl Holders {
 }
 
 /// Also overwrites the whole pages that `change` frees. For every write, that would cost too much.
-pub fn leaving_no_trace<T>(connection: &Connection, change: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn leaving_no_trace<T>(
+    connection: &Connection,
+    change: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     connection.execute_batch("PRAGMA secure_delete = ON")?;
     let changed = change();
     connection.execute_batch("PRAGMA secure_delete = FAST")?;

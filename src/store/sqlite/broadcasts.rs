@@ -7,9 +7,12 @@ use rusqlite::Connection;
 use super::database::Sqlite;
 use super::history;
 use super::rows::{
-    BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, control, optional_json, rows, text,
+    BATCH, BROADCAST, CONTROL, batch, batch_id, broadcast, broadcast_id, control, optional_json,
+    rows, text,
 };
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time, to_json};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time, to_json,
+};
 use crate::store::error::Result;
 use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, from_json};
 use crate::store::search::{Search, upper_bound};
@@ -19,7 +22,11 @@ use crate::store::traits::Broadcasts;
 fn summaries(connection: &Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
     let sql = "SELECT broadcast, lane, seq, last, tally FROM batches WHERE broadcast = ?1 ORDER BY lane, seq";
     rows(connection, sql, [broadcast.to_string()], |row| {
-        Ok(Summary { id: batch_id(row)?, last: row.get(3)?, tally: from_json(text(row, 4)?).unwrap_or_default() })
+        Ok(Summary {
+            id: batch_id(row)?,
+            last: row.get(3)?,
+            tally: from_json(text(row, 4)?).unwrap_or_default(),
+        })
     })
 }
 
@@ -27,8 +34,10 @@ fn summaries(connection: &Connection, broadcast: BroadcastId) -> Result<Vec<Summ
 impl Broadcasts for Sqlite {
     async fn broadcast(&self, id: BroadcastId) -> Result<Option<Broadcast>> {
         let sql = format!("SELECT {BROADCAST}, audience FROM broadcasts WHERE id = ?1");
-        self.read_short("broadcast", move |connection| Ok(rows(connection, &sql, [id.to_string()], broadcast)?.pop()))
-            .await
+        self.read_short("broadcast", move |connection| {
+            Ok(rows(connection, &sql, [id.to_string()], broadcast)?.pop())
+        })
+        .await
     }
 
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>> {
@@ -37,14 +46,25 @@ impl Broadcasts for Sqlite {
         );
         let params = [app.to_owned(), key.to_owned()];
         self.read_short("broadcast_by_key", move |connection| {
-            Ok(rows(connection, &sql, params, |row| Ok((broadcast(row)?, row.get(15)?)))?.pop())
+            Ok(rows(connection, &sql, params, |row| {
+                Ok((broadcast(row)?, row.get(15)?))
+            })?
+            .pop())
         })
         .await
     }
 
-    async fn broadcasts(&self, app: &str, search: Search, limit: usize) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+    async fn broadcasts(
+        &self,
+        app: &str,
+        search: Search,
+        limit: usize,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
         let app = app.to_owned();
-        self.read("broadcasts", move |connection| history::search(connection, &app, &search, limit)).await
+        self.read("broadcasts", move |connection| {
+            history::search(connection, &app, &search, limit)
+        })
+        .await
     }
 
     async fn broadcasts_naming(
@@ -56,14 +76,18 @@ impl Broadcasts for Sqlite {
     ) -> Result<Vec<BroadcastId>> {
         let app = app.to_owned();
         let before = upper_bound(before);
-        self.read("broadcasts_naming", move |connection| history::naming(connection, &app, &people, &before, limit))
-            .await
+        self.read("broadcasts_naming", move |connection| {
+            history::naming(connection, &app, &people, &before, limit)
+        })
+        .await
     }
 
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
         // A negative limit is none.
         let (rest, after, limit) = match which {
-            Relatives::After(position) => ("ORDER BY position", position, i64::from(Relatives::MOST)),
+            Relatives::After(position) => {
+                ("ORDER BY position", position, i64::from(Relatives::MOST))
+            }
             Relatives::Newest => ("ORDER BY position DESC", 0, 1),
             Relatives::Unfinished => ("AND ended_at IS NULL ORDER BY position", 0, -1),
         };
@@ -80,16 +104,21 @@ impl Broadcasts for Sqlite {
             })
         };
         let params = (founder.to_string(), after, limit);
-        self.read_short("relatives", move |connection| rows(connection, &sql, params, read)).await
+        self.read_short("relatives", move |connection| {
+            rows(connection, &sql, params, read)
+        })
+        .await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
         self.read("inline_recipients", move |connection| {
             let sql = "SELECT recipients FROM broadcasts WHERE id = ?1";
-            Ok(rows(connection, sql, [id.to_string()], |row| optional_json(row, 0))?
-                .pop()
-                .flatten()
-                .unwrap_or_default())
+            Ok(rows(connection, sql, [id.to_string()], |row| {
+                optional_json(row, 0)
+            })?
+            .pop()
+            .flatten()
+            .unwrap_or_default())
         })
         .await
     }
@@ -99,7 +128,9 @@ impl Broadcasts for Sqlite {
             "SELECT {CONTROL}, id FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1)) AND ended_at IS NULL"
         );
         let read = move |connection: &Connection| {
-            rows(connection, &sql, [to_json(&ids)], |row| Ok((broadcast_id(row, 4)?, control(row)?)))
+            rows(connection, &sql, [to_json(&ids)], |row| {
+                Ok((broadcast_id(row, 4)?, control(row)?))
+            })
         };
         Ok(self.read("controls", read).await?.into_iter().collect())
     }
@@ -112,15 +143,20 @@ impl Broadcasts for Sqlite {
         );
         self.read_short("remaining", move |connection| {
             Ok(
-                match rows(connection, &sql, [id.to_string()], |row| Ok((control(row)?, row.get(4)?, row.get(5)?)))?
-                    .pop()
+                match rows(connection, &sql, [id.to_string()], |row| {
+                    Ok((control(row)?, row.get(4)?, row.get(5)?))
+                })?
+                .pop()
                 {
                     None => Remaining::Ended,
                     Some((_, false, _)) => Remaining::Listing,
-                    Some((_, true, Some(due))) => Remaining::Batches { earliest_due: Time(due) },
-                    Some((control, true, None)) => {
-                        Remaining::Nothing { control, totals: Summary::totals(&summaries(connection, id)?) }
-                    }
+                    Some((_, true, Some(due))) => Remaining::Batches {
+                        earliest_due: Time(due),
+                    },
+                    Some((control, true, None)) => Remaining::Nothing {
+                        control,
+                        totals: Summary::totals(&summaries(connection, id)?),
+                    },
                 },
             )
         })
@@ -129,23 +165,44 @@ impl Broadcasts for Sqlite {
 
     async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>> {
         // Beside `min`, SQLite gives `id` from the row that has it.
-        let sql = "SELECT app, count(*), id, min(starts_at) FROM broadcasts INDEXED BY broadcasts_backlog
+        let sql =
+            "SELECT app, count(*), id, min(starts_at) FROM broadcasts INDEXED BY broadcasts_backlog
                    WHERE ended_at IS NULL AND cancelled = 0 GROUP BY app";
         let backlog = |row: &rusqlite::Row| {
             let count = row.get::<_, i64>(1)? as u64;
             let oldest = broadcast_id(row, 2)?;
-            Ok((text(row, 0)?.into(), Backlog { count, oldest, oldest_start: Time(row.get(3)?) }))
+            Ok((
+                text(row, 0)?.into(),
+                Backlog {
+                    count,
+                    oldest,
+                    oldest_start: Time(row.get(3)?),
+                },
+            ))
         };
-        Ok(self.read("backlogs", move |connection| rows(connection, sql, [], backlog)).await?.into_iter().collect())
+        Ok(self
+            .read("backlogs", move |connection| {
+                rows(connection, sql, [], backlog)
+            })
+            .await?
+            .into_iter()
+            .collect())
     }
 
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>> {
         let params = (id.broadcast.to_string(), id.lane.to_string(), id.seq);
-        let sql = format!("SELECT {BATCH} FROM batches WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3");
-        self.read("batch", move |connection| Ok(rows(connection, &sql, params, batch)?.pop())).await
+        let sql =
+            format!("SELECT {BATCH} FROM batches WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3");
+        self.read("batch", move |connection| {
+            Ok(rows(connection, &sql, params, batch)?.pop())
+        })
+        .await
     }
 
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>> {
-        self.read("summaries", move |connection| summaries(connection, broadcast)).await
+        self.read("summaries", move |connection| {
+            summaries(connection, broadcast)
+        })
+        .await
     }
 }

@@ -36,36 +36,56 @@ impl Cluster for Sqlite {
         Time::system()
     }
 
-    /// On a connection of its own: a queue for the readers means that the store is busy, not that it is away.
+    /// On a connection of its own: a queue for the readers means that the store is busy, not that
+    /// it is away.
     async fn ping(&self) -> Result<()> {
         let connection = self.ping_connection.clone().lock_owned().await;
-        let read = move || rows(&connection, "SELECT version FROM format", [], |_| Ok(())).map(drop);
-        let on_thread = async { tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)? };
+        let read =
+            move || rows(&connection, "SELECT version FROM format", [], |_| Ok(())).map(drop);
+        let on_thread = async {
+            tokio::task::spawn_blocking(read)
+                .await
+                .map_err(|_| StoreError::Closed)?
+        };
         self.meter.read("ping", on_thread).await
     }
 
     async fn check_writes(&self) -> Result<()> {
         // SQLite skips a write that changes nothing.
         let sql = "REPLACE INTO secrets VALUES ('write_check', hex(randomblob(8)))";
-        self.meter.check_writes(self.writer.submit(Synced, |connection| execute(connection, sql, []).map(drop))).await
+        self.meter
+            .check_writes(
+                self.writer
+                    .submit(Synced, |connection| execute(connection, sql, []).map(drop)),
+            )
+            .await
     }
 
     /// Folds the log into the file, so that a copy of the file alone is whole.
     async fn close(&self) -> Result<()> {
         let path = self.path.clone();
         let fold = move || connect(&path)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        Ok(tokio::task::spawn_blocking(fold).await.map_err(|_| StoreError::Closed)??)
+        Ok(tokio::task::spawn_blocking(fold)
+            .await
+            .map_err(|_| StoreError::Closed)??)
     }
 
     async fn due_work(&self) -> Result<DueWork> {
         let now = self.now().0;
         self.read_short("news", move |connection| {
             Ok(DueWork {
-                due_lanes: rows(connection, DUE_LANES, [now], |row| Ok(LaneId::parse(text(row, 0)?)))?,
+                due_lanes: rows(connection, DUE_LANES, [now], |row| {
+                    Ok(LaneId::parse(text(row, 0)?))
+                })?,
                 has_due_reviews: connection
                     .prepare_cached("SELECT 1 FROM broadcasts WHERE attend_at <= ?1")?
                     .exists([now])?,
-                destinations: rows(connection, &format!("SELECT {DESTINATION} FROM destinations"), [], destination)?,
+                destinations: rows(
+                    connection,
+                    &format!("SELECT {DESTINATION} FROM destinations"),
+                    [],
+                    destination,
+                )?,
             })
         })
         .await
@@ -80,18 +100,33 @@ impl Cluster for Sqlite {
         let (set, value): (_, Value) = match change {
             DestinationChange::Rate(rate) => ("rate = ?2", rate.into()),
             DestinationChange::Hold => ("held = ?2", true.into()),
-            DestinationChange::Release => ("released_at = iif(held, ?2, released_at), held = 0", self.now().0.into()),
-            DestinationChange::PauseUntil(time) => ("paused_until = max(paused_until, ?2)", time.0.into()),
+            DestinationChange::Release => (
+                "released_at = iif(held, ?2, released_at), held = 0",
+                self.now().0.into(),
+            ),
+            DestinationChange::PauseUntil(time) => {
+                ("paused_until = max(paused_until, ?2)", time.0.into())
+            }
         };
-        let queues = self.listeners.queues(&lane.app, EventType::DestinationChanged).to_vec();
+        let queues = self
+            .listeners
+            .queues(&lane.app, EventType::DestinationChanged)
+            .to_vec();
         let lane = lane.to_string();
         self.write("change_destination", Synced, move |connection| {
             if let Some(notice) = &notice {
                 insert_notice(connection, &queues, notice)?;
             }
-            execute(connection, "INSERT INTO destinations (lane) VALUES (?1) ON CONFLICT DO NOTHING", [&lane])?;
-            let sql = format!("UPDATE destinations SET {set} WHERE lane = ?1 RETURNING {DESTINATION}");
-            rows(connection, &sql, params![lane, value], destination)?.pop().ok_or(StoreError::Contended)
+            execute(
+                connection,
+                "INSERT INTO destinations (lane) VALUES (?1) ON CONFLICT DO NOTHING",
+                [&lane],
+            )?;
+            let sql =
+                format!("UPDATE destinations SET {set} WHERE lane = ?1 RETURNING {DESTINATION}");
+            rows(connection, &sql, params![lane, value], destination)?
+                .pop()
+                .ok_or(StoreError::Contended)
         })
         .await
     }
@@ -119,14 +154,22 @@ impl Cluster for Sqlite {
 
     async fn has_secret(&self, name: &str) -> Result<bool> {
         let name = [name.to_owned()];
-        let find =
-            move |connection: &Connection| rows(connection, "SELECT 1 FROM secrets WHERE name = ?1", name, |_| Ok(()));
+        let find = move |connection: &Connection| {
+            rows(
+                connection,
+                "SELECT 1 FROM secrets WHERE name = ?1",
+                name,
+                |_| Ok(()),
+            )
+        };
         Ok(!self.read_short("has_secret", find).await?.is_empty())
     }
 
     async fn forget_secret(&self, name: &str) -> Result<()> {
         let name = [name.to_owned()];
-        let delete = move |connection: &Connection| execute(connection, "DELETE FROM secrets WHERE name = ?1", name);
+        let delete = move |connection: &Connection| {
+            execute(connection, "DELETE FROM secrets WHERE name = ?1", name)
+        };
         self.write("forget_secret", Synced, delete).await.map(drop)
     }
 
@@ -134,8 +177,16 @@ impl Cluster for Sqlite {
         let name = name.to_owned();
         let candidate = candidate.to_owned();
         self.write("keep_secret", Synced, move |connection| {
-            execute(connection, "INSERT INTO secrets VALUES (?1, ?2) ON CONFLICT DO NOTHING", [&name, &candidate])?;
-            Ok(connection.query_row("SELECT value FROM secrets WHERE name = ?1", [name], |row| row.get(0))?)
+            execute(
+                connection,
+                "INSERT INTO secrets VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                [&name, &candidate],
+            )?;
+            Ok(connection.query_row(
+                "SELECT value FROM secrets WHERE name = ?1",
+                [name],
+                |row| row.get(0),
+            )?)
         })
         .await
     }

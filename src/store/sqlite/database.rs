@@ -45,19 +45,22 @@ impl Sqlite {
 
     fn try_open(path: &Path, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
         let lock = create_private(&path.with_added_extension("lock"))?;
-        lock.try_lock().context("another Fanfare is using it; several nodes need MongoDB")?;
-        // It will hold device tokens and the VAPID key, and SQLite gives its other files the same mode.
+        lock.try_lock()
+            .context("another Fanfare is using it; several nodes need MongoDB")?;
+        // It will hold device tokens and the VAPID key, and SQLite gives its other files the same
+        // mode.
         drop(create_private(path)?);
 
         let mut connection = connect(path)?;
-        // The cache holds a large write until its commit, and then keeps little, unless an import has enlarged it. Both
-        // sizes are in KiB.
+        // The cache holds a large write until its commit, and then keeps little, unless an import
+        // has enlarged it. Both sizes are in KiB.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
              PRAGMA cache_spill = -16000; PRAGMA cache_size = -1000; PRAGMA secure_delete = FAST;",
         )?;
         migrate(&mut connection)?;
-        // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to run out.
+        // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to
+        // run out.
         let now = Time::system().0;
         let resumed = connection
             .execute(
@@ -73,7 +76,9 @@ impl Sqlite {
             tracing::warn!(%error, "unfinished work will resume when its leases run out");
         }
 
-        let readers = (0..READERS).map(|_| connect(path)).collect::<Result<_, _>>()?;
+        let readers = (0..READERS)
+            .map(|_| connect(path))
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             path: path.to_owned(),
             readers: Arc::new(Mutex::new(readers)),
@@ -88,15 +93,19 @@ impl Sqlite {
         })
     }
 
-    /// For a look-up that takes microseconds. Those that arrive together share a thread's waking and a snapshot.
+    /// For a look-up that takes microseconds. Those that arrive together share a thread's waking
+    /// and a snapshot.
     pub(super) async fn read_short<T: Send + 'static>(
         &self,
         operation: &str,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // Wrapped, so that its failure is not the group's.
-        let call =
-            async { self.short_reader.submit(Durability::Repeatable, move |snapshot| Ok(query(snapshot))).await? };
+        let call = async {
+            self.short_reader
+                .submit(Durability::Repeatable, move |snapshot| Ok(query(snapshot)))
+                .await?
+        };
         self.meter.read(operation, call).await
     }
 
@@ -107,7 +116,11 @@ impl Sqlite {
         count: usize,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if count <= SHORT_READ { self.read_short(operation, query).await } else { self.read(operation, query).await }
+        if count <= SHORT_READ {
+            self.read_short(operation, query).await
+        } else {
+            self.read(operation, query).await
+        }
     }
 
     pub(super) async fn read<T: Send + 'static>(
@@ -124,7 +137,9 @@ impl Sqlite {
         deadline: Duration,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.meter.read_within(operation, deadline, self.on_reader(query)).await
+        self.meter
+            .read_within(operation, deadline, self.on_reader(query))
+            .await
     }
 
     /// For a query that reads a whole index.
@@ -148,14 +163,20 @@ impl Sqlite {
         &self,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permit = self.idle_readers.clone().acquire_owned().await.map_err(|_| StoreError::Closed)?;
+        let permit = self
+            .idle_readers
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| StoreError::Closed)?;
         let readers = self.readers.clone();
         let on_thread = tokio::task::spawn_blocking(move || {
             let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
             // All of the query's statements see one snapshot, and share one round of file locks.
             let in_snapshot = || query(&*connection.unchecked_transaction()?);
             // Even after a panic the connection goes back, since there are only a few.
-            let result = catch_unwind(AssertUnwindSafe(in_snapshot)).unwrap_or(Err(StoreError::Closed));
+            let result =
+                catch_unwind(AssertUnwindSafe(in_snapshot)).unwrap_or(Err(StoreError::Closed));
             readers.lock().push(connection);
             drop(permit);
             result
@@ -169,7 +190,8 @@ impl Sqlite {
         durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
-        self.meter.write(operation, self.writer.submit(durability, change))
+        self.meter
+            .write(operation, self.writer.submit(durability, change))
     }
 }
 
@@ -179,7 +201,9 @@ fn cannot_open(path: &Path) -> String {
 
 pub(super) fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
     // SQLite's own error would repeat the path.
-    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok().with_context(|| cannot_open(path))
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .ok()
+        .with_context(|| cannot_open(path))
 }
 
 pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
@@ -189,7 +213,11 @@ pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
 
 pub fn table_names(path: &Path) -> anyhow::Result<Vec<String>> {
     let sql = "SELECT name FROM sqlite_schema WHERE type = 'table'";
-    Ok(if path.exists() { rows(&connect_to_read(path)?, sql, [], |row| Ok(row.get(0)?))? } else { Vec::new() })
+    Ok(if path.exists() {
+        rows(&connect_to_read(path)?, sql, [], |row| Ok(row.get(0)?))?
+    } else {
+        Vec::new()
+    })
 }
 
 fn create_private(path: &Path) -> std::io::Result<File> {
@@ -206,6 +234,9 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // In KiB. A reader's cache is emptied by every write, and the system's cache has the pages too.
     connection.pragma_update(None, "cache_size", -256)?;
     // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
-    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.set_db_config(
+        rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG,
+        true,
+    )?;
     Ok(connection)
 }

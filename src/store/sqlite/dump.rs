@@ -13,7 +13,9 @@ use super::users::{declaration, user};
 use super::webhooks::notice;
 use crate::domain::{BatchMark, Declarations, Name, Ownership, Person, SubscriptionKey, Time};
 use crate::store::error::{Result, StoreError};
-use crate::store::pages::{BatchRow, BroadcastRow, CapRow, PAGE_BYTES, PAGE_ROWS, Page, Rows, VariablesRow};
+use crate::store::pages::{
+    BatchRow, BroadcastRow, CapRow, PAGE_BYTES, PAGE_ROWS, Page, Rows, VariablesRow,
+};
 use crate::store::records::from_json;
 
 pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, \
@@ -22,7 +24,8 @@ pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, 
 pub const BATCH_COLUMNS: &str = "broadcast, lane, seq, small, last, due, since, leased, epoch, serial, tally, members, \
     inline, ledger";
 
-/// What `dump` reads, each as it follows `FROM`. The other tables are indexes, which a restore makes anew.
+/// What `dump` reads, each as it follows `FROM`. The other tables are indexes, which a restore
+/// makes anew.
 pub const TABLES: [&str; 17] = [
     "secrets WHERE name != 'write_check'",
     "subscriptions",
@@ -49,7 +52,12 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
-    fn table<T>(&self, sql: &str, read: impl Fn(&Row) -> Result<T>, page: impl Fn(Vec<T>) -> Page) -> Result<()> {
+    fn table<T>(
+        &self,
+        sql: &str,
+        read: impl Fn(&Row) -> Result<T>,
+        page: impl Fn(Vec<T>) -> Page,
+    ) -> Result<()> {
         let mut statement = self.connection.prepare(sql)?;
         let columns = statement.column_count();
         let mut found = statement.query([])?;
@@ -62,45 +70,118 @@ impl Dump<'_> {
             {
                 records.push(read(row)?);
                 let values = (0..columns).flat_map(|column| row.get_ref(column));
-                bytes += values.map(|value| ValueRef::as_bytes(&value).map_or(0, <[u8]>::len)).sum::<usize>();
+                bytes += values
+                    .map(|value| ValueRef::as_bytes(&value).map_or(0, <[u8]>::len))
+                    .sum::<usize>();
             }
             if records.is_empty() {
                 return Ok(());
             }
-            self.pages.blocking_send((records.len(), page(records))).map_err(|_| StoreError::Closed)?;
+            self.pages
+                .blocking_send((records.len(), page(records)))
+                .map_err(|_| StoreError::Closed)?;
         }
     }
 
-    fn rows<T>(&self, sql: &str, read: impl Fn(&Row) -> Result<T>, rows: fn(Vec<T>) -> Rows) -> Result<()> {
+    fn rows<T>(
+        &self,
+        sql: &str,
+        read: impl Fn(&Row) -> Result<T>,
+        rows: fn(Vec<T>) -> Rows,
+    ) -> Result<()> {
         self.table(sql, read, |records| Page::Rows(rows(records)))
     }
 }
 
 pub fn dump(connection: &Connection, pages: Sender<(usize, Page)>) -> Result<()> {
     let dump = Dump { connection, pages };
-    dump.table(&format!("SELECT name, value FROM {}", TABLES[0]), |row| Ok((row.get(0)?, row.get(1)?)), Page::Secrets)?;
+    dump.table(
+        &format!("SELECT name, value FROM {}", TABLES[0]),
+        |row| Ok((row.get(0)?, row.get(1)?)),
+        Page::Secrets,
+    )?;
     dump.table(ALL_SUBSCRIPTIONS, subscription, Page::Subscriptions)?;
     let sql = "SELECT name, attributes, revision, muted, app FROM users ORDER BY app, name";
     dump.table(sql, |row| Ok((row.get(4)?, user(row)?)), Page::Users)?;
-    dump.table("SELECT app, user, key, since, until FROM former_devices", former_device, Page::FormerDevices)?;
-    dump.table("SELECT app, category FROM categories", named_json, Page::Categories)?;
-    let declared = |row: &Row| Ok((row.get(2)?, Declarations(declaration(row)?.into_iter().collect())));
-    dump.table("SELECT name, type, app FROM declarations", declared, Page::Declarations)?;
+    dump.table(
+        "SELECT app, user, key, since, until FROM former_devices",
+        former_device,
+        Page::FormerDevices,
+    )?;
+    dump.table(
+        "SELECT app, category FROM categories",
+        named_json,
+        Page::Categories,
+    )?;
+    let declared = |row: &Row| {
+        Ok((
+            row.get(2)?,
+            Declarations(declaration(row)?.into_iter().collect()),
+        ))
+    };
+    dump.table(
+        "SELECT name, type, app FROM declarations",
+        declared,
+        Page::Declarations,
+    )?;
     dump.table("SELECT key, last_used_at FROM keys", stored_key, Page::Keys)?;
-    dump.table("SELECT entry FROM trail", |row| from_json(text(row, 0)?), Page::Trail)?;
+    dump.table(
+        "SELECT entry FROM trail",
+        |row| from_json(text(row, 0)?),
+        Page::Trail,
+    )?;
     dump.table("SELECT queue, state FROM queues", named_json, Page::Queues)?;
 
     let with_people = |row: &Row| Ok((broadcast(row)?, named_in(connection, row)?));
-    dump.rows(&format!("SELECT {BROADCAST_COLUMNS}, named FROM broadcasts"), with_people, Rows::Broadcasts)?;
-    dump.rows(&format!("SELECT {BATCH_COLUMNS} FROM batches"), batch, Rows::Batches)?;
-    dump.rows("SELECT broadcast, app, user, variables FROM variables", variables, Rows::Variables)?;
-    dump.rows("SELECT app, person, category, forget_at, counted FROM caps", cap, Rows::Caps)?;
+    dump.rows(
+        &format!("SELECT {BROADCAST_COLUMNS}, named FROM broadcasts"),
+        with_people,
+        Rows::Broadcasts,
+    )?;
+    dump.rows(
+        &format!("SELECT {BATCH_COLUMNS} FROM batches"),
+        batch,
+        Rows::Batches,
+    )?;
+    dump.rows(
+        "SELECT broadcast, app, user, variables FROM variables",
+        variables,
+        Rows::Variables,
+    )?;
+    dump.rows(
+        "SELECT app, person, category, forget_at, counted FROM caps",
+        cap,
+        Rows::Caps,
+    )?;
     let sql = "SELECT place, received_at, clicked_at, action, broadcast, batch FROM receipts";
-    dump.rows(sql, |row| Ok((broadcast_id(row, 4)?, BatchMark(row.get(5)?), row.get(0)?, seen(row)?)), Rows::Receipts)?;
+    dump.rows(
+        sql,
+        |row| {
+            Ok((
+                broadcast_id(row, 4)?,
+                BatchMark(row.get(5)?),
+                row.get(0)?,
+                seen(row)?,
+            ))
+        },
+        Rows::Receipts,
+    )?;
     let sql = "SELECT variant, received, clicked, broadcast FROM engagement";
-    dump.rows(sql, |row| Ok((broadcast_id(row, 3)?, row.get(0)?, counts(row)?)), Rows::Engagement)?;
-    dump.rows("SELECT at, source, item, queue FROM notices", |row| Ok((row.get(3)?, notice(row)?)), Rows::Notices)?;
-    dump.rows(&format!("SELECT {DESTINATION} FROM destinations"), destination, Rows::Destinations)
+    dump.rows(
+        sql,
+        |row| Ok((broadcast_id(row, 3)?, row.get(0)?, counts(row)?)),
+        Rows::Engagement,
+    )?;
+    dump.rows(
+        "SELECT at, source, item, queue FROM notices",
+        |row| Ok((row.get(3)?, notice(row)?)),
+        Rows::Notices,
+    )?;
+    dump.rows(
+        &format!("SELECT {DESTINATION} FROM destinations"),
+        destination,
+        Rows::Destinations,
+    )
 }
 
 fn named_json<T: serde::de::DeserializeOwned>(row: &Row) -> Result<(String, T)> {
@@ -110,7 +191,15 @@ fn named_json<T: serde::de::DeserializeOwned>(row: &Row) -> Result<(String, T)> 
 fn former_device(row: &Row) -> Result<(String, Ownership)> {
     let user = Name(row.get(1)?);
     let key = SubscriptionKey(row.get(2)?);
-    Ok((row.get(0)?, Ownership { user, key, since: Time(row.get(3)?), until: Time(row.get(4)?) }))
+    Ok((
+        row.get(0)?,
+        Ownership {
+            user,
+            key,
+            since: Time(row.get(3)?),
+            until: Time(row.get(4)?),
+        },
+    ))
 }
 
 fn named_in(connection: &Connection, broadcast: &Row) -> Result<Option<Vec<Person>>> {
@@ -175,11 +264,22 @@ fn batch(row: &Row) -> Result<BatchRow> {
 }
 
 fn variables(row: &Row) -> Result<VariablesRow> {
-    Ok(VariablesRow { broadcast: row.get(0)?, app: row.get(1)?, user: row.get(2)?, variables: row.get(3)? })
+    Ok(VariablesRow {
+        broadcast: row.get(0)?,
+        app: row.get(1)?,
+        user: row.get(2)?,
+        variables: row.get(3)?,
+    })
 }
 
 fn cap(row: &Row) -> Result<CapRow> {
     let person = Person(row.get(1)?);
     let forget_at = Time(row.get(3)?);
-    Ok(CapRow { app: row.get(0)?, person, category: row.get(2)?, forget_at, counted: row.get(4)? })
+    Ok(CapRow {
+        app: row.get(0)?,
+        person,
+        category: row.get(2)?,
+        forget_at,
+        counted: row.get(4)?,
+    })
 }

@@ -1,5 +1,5 @@
-//! Migration 3's rewriting of rows. Each step is a transaction that also notes how far it got, so a start that is cut
-//! off goes on from there.
+//! Migration 3's rewriting of rows. Each step is a transaction that also notes how far it got, so a
+//! start that is cut off goes on from there.
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, params};
@@ -24,11 +24,36 @@ struct Part {
 }
 
 const PARTS: [Part; 5] = [
-    Part { name: "subscriptions", table: "subscriptions", order: "key", rewrite: rewrite_subscription },
-    Part { name: "endpoints", table: "subscriptions", order: "key", rewrite: rewrite_endpoint },
-    Part { name: "users", table: "users", order: "rowid", rewrite: count_user },
-    Part { name: "broadcasts", table: "broadcasts", order: "id", rewrite: rewrite_broadcast },
-    Part { name: "batches", table: "batches", order: "rowid", rewrite: rewrite_batch },
+    Part {
+        name: "subscriptions",
+        table: "subscriptions",
+        order: "key",
+        rewrite: rewrite_subscription,
+    },
+    Part {
+        name: "endpoints",
+        table: "subscriptions",
+        order: "key",
+        rewrite: rewrite_endpoint,
+    },
+    Part {
+        name: "users",
+        table: "users",
+        order: "rowid",
+        rewrite: count_user,
+    },
+    Part {
+        name: "broadcasts",
+        table: "broadcasts",
+        order: "id",
+        rewrite: rewrite_broadcast,
+    },
+    Part {
+        name: "batches",
+        table: "batches",
+        order: "rowid",
+        rewrite: rewrite_batch,
+    },
 ];
 
 pub fn rewrite_rows(connection: &mut Connection) -> Result<()> {
@@ -54,35 +79,67 @@ pub fn rewrite_rows(connection: &mut Connection) -> Result<()> {
 }
 
 /// Returns how many rows it rewrote.
-fn step(connection: &mut Connection, Part { name, table, order, rewrite }: &Part) -> Result<usize> {
+fn step(
+    connection: &mut Connection,
+    Part {
+        name,
+        table,
+        order,
+        rewrite,
+    }: &Part,
+) -> Result<usize> {
     let transaction = connection.transaction()?;
     let first_column = |row: &rusqlite::Row| Ok(row.get::<_, Value>(0)?);
-    let after = rows(&transaction, "SELECT after FROM migration_progress WHERE part = ?1", [name], first_column)?.pop();
+    let after = rows(
+        &transaction,
+        "SELECT after FROM migration_progress WHERE part = ?1",
+        [name],
+        first_column,
+    )?
+    .pop();
     // Every key and every text sorts after a negative number.
     let after = after.unwrap_or(Value::Integer(i64::MIN));
     let sql = format!("SELECT {order} FROM {table} WHERE {order} > ?1 ORDER BY {order} LIMIT ?2");
-    let keys = rows(&transaction, &sql, params![after, ROWS_A_STEP], first_column)?;
+    let keys = rows(
+        &transaction,
+        &sql,
+        params![after, ROWS_A_STEP],
+        first_column,
+    )?;
     for key in &keys {
         rewrite(&transaction, key)?;
     }
     if let Some(last) = keys.last() {
-        execute(&transaction, "REPLACE INTO migration_progress VALUES (?1, ?2)", params![name, last])?;
+        execute(
+            &transaction,
+            "REPLACE INTO migration_progress VALUES (?1, ?2)",
+            params![name, last],
+        )?;
     }
     transaction.commit()?;
     Ok(keys.len())
 }
 
 fn rewrite_subscription(connection: &Connection, key: &Value) -> Result<()> {
-    // `since_of` is the user whom `user_since` is about, since a node of format 1 may have given it to another.
+    // `since_of` is the user whom `user_since` is about, since a node of format 1 may have given it
+    // to another.
     let sql = "UPDATE subscriptions
                SET attributes = extras.attributes, muted = extras.muted,
                    user_since = iif(extras.since_of IS subscriptions.user, extras.user_since, NULL)
                FROM subscription_extras AS extras WHERE extras.key = ?1 AND subscriptions.key = ?1";
     if execute(connection, sql, [key])? {
-        count_attributes(connection, "SELECT app, attributes FROM subscriptions WHERE key = ?1", key, Holder::Device)?;
+        count_attributes(
+            connection,
+            "SELECT app, attributes FROM subscriptions WHERE key = ?1",
+            key,
+            Holder::Device,
+        )?;
     }
     let sql = "SELECT user, until FROM former_devices WHERE key = ?1 ORDER BY until DESC LIMIT 1";
-    let last = rows(connection, sql, [key], |row| Ok((Name(row.get(0)?), row.get::<_, i64>(1)?)))?.pop();
+    let last = rows(connection, sql, [key], |row| {
+        Ok((Name(row.get(0)?), row.get::<_, i64>(1)?))
+    })?
+    .pop();
     if let Some((user, until)) = last {
         let sql = "UPDATE subscriptions SET last_user = iif(user IS NULL, ?2, NULL), lost_user_at = ?3 WHERE key = ?1";
         execute(connection, sql, params![key, UserMark::of(&user).0, until])?;
@@ -91,7 +148,12 @@ fn rewrite_subscription(connection: &Connection, key: &Value) -> Result<()> {
 }
 
 fn count_user(connection: &Connection, rowid: &Value) -> Result<()> {
-    count_attributes(connection, "SELECT app, attributes FROM users WHERE rowid = ?1", rowid, Holder::User)
+    count_attributes(
+        connection,
+        "SELECT app, attributes FROM users WHERE rowid = ?1",
+        rowid,
+        Holder::User,
+    )
 }
 
 fn count_attributes(connection: &Connection, sql: &str, key: &Value, holder: Holder) -> Result<()> {
@@ -109,45 +171,89 @@ fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
         let address = serde_json::from_str::<Address>(text(row, 1).unwrap_or_default()).ok();
         Ok((SubscriptionKey(row.get(0)?), address))
     };
-    let found = rows(connection, "SELECT key, address FROM subscriptions WHERE key = ?1", [key], read)?.pop();
-    let Some((key, Some(address))) = found else { return Ok(()) };
-    let Some(plain) = respelled(&address) else { return Ok(()) };
-    let Some(stored) = load(connection, vec![key])?.pop() else { return Ok(()) };
+    let found = rows(
+        connection,
+        "SELECT key, address FROM subscriptions WHERE key = ?1",
+        [key],
+        read,
+    )?
+    .pop();
+    let Some((key, Some(address))) = found else {
+        return Ok(());
+    };
+    let Some(plain) = respelled(&address) else {
+        return Ok(());
+    };
+    let Some(stored) = load(connection, vec![key])?.pop() else {
+        return Ok(());
+    };
     let twin_key = addresses::find(connection, plain.hash(&stored.app))?;
     let twin = load(connection, Vec::from_iter(twin_key))?.pop();
     apply(connection, &respell(stored, plain, twin), false).map(drop)
 }
 
 fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
-    let sql =
-        "SELECT spec, audience, created_at, named IS NOT NULL, ended_at IS NOT NULL FROM broadcasts WHERE id = ?1";
+    let sql = "SELECT spec, audience, created_at, named IS NOT NULL, ended_at IS NOT NULL FROM broadcasts WHERE id = ?1";
     let read = |row: &rusqlite::Row| {
-        let (Ok(spec), Ok(audience)) = (text(row, 0), optional_text(row, 1)) else { return Ok(None) };
-        Ok(OldBroadcast::read(spec, audience, row.get(2)?, row.get(3)?, row.get(4)?))
+        let (Ok(spec), Ok(audience)) = (text(row, 0), optional_text(row, 1)) else {
+            return Ok(None);
+        };
+        Ok(OldBroadcast::read(
+            spec,
+            audience,
+            row.get(2)?,
+            row.get(3)?,
+            row.get(4)?,
+        ))
     };
-    let Some(mut old) = rows(connection, sql, [id], read)?.pop().flatten() else { return Ok(()) };
+    let Some(mut old) = rows(connection, sql, [id], read)?.pop().flatten() else {
+        return Ok(());
+    };
     old.rewrite();
     let kinship = old.kinship();
     if let Some(parent) = kinship.parent() {
         // Broadcasts are rewritten oldest first, so the parent has its family by now.
         let sql = "SELECT family.founder, (SELECT coalesce(max(position), 0) + 1 FROM broadcasts WHERE founder = family.founder)
                    FROM (SELECT coalesce((SELECT founder FROM broadcasts WHERE id = ?1), ?1) AS founder) AS family";
-        let (founder, position): (String, i64) = connection.query_row(sql, [parent], |row| row.try_into())?;
+        let (founder, position): (String, i64) =
+            connection.query_row(sql, [parent], |row| row.try_into())?;
         old.join_family(&founder, position);
         let sql = "UPDATE broadcasts SET founder = ?2, position = ?3, replaces = ?4, retry_of = ?5 WHERE id = ?1";
-        execute(connection, sql, params![id, founder, position, kinship.replaces, kinship.retry_of])?;
+        execute(
+            connection,
+            sql,
+            params![id, founder, position, kinship.replaces, kinship.retry_of],
+        )?;
     }
-    let sql =
-        "UPDATE broadcasts SET spec = ?2, audience = ?3, first_due = iif(horizon IS NULL, NULL, ?4) WHERE id = ?1";
-    execute(connection, sql, params![id, old.spec.to_string(), old.audience_text(), old.first_due()]).map(drop)
+    let sql = "UPDATE broadcasts SET spec = ?2, audience = ?3, first_due = iif(horizon IS NULL, NULL, ?4) WHERE id = ?1";
+    execute(
+        connection,
+        sql,
+        params![
+            id,
+            old.spec.to_string(),
+            old.audience_text(),
+            old.first_due()
+        ],
+    )
+    .map(drop)
 }
 
 fn rewrite_batch(connection: &Connection, rowid: &Value) -> Result<()> {
     let sql = "SELECT ledger, coalesce(ended_at, starts_at, 0) FROM batches LEFT JOIN broadcasts ON id = broadcast
                WHERE batches.rowid = ?1";
-    let read = |row: &rusqlite::Row| Ok(rewrite_ledger(&row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)));
+    let read = |row: &rusqlite::Row| {
+        Ok(rewrite_ledger(
+            &row.get::<_, Vec<u8>>(0)?,
+            Time(row.get(1)?),
+        ))
+    };
     if let Some(ledger) = rows(connection, sql, [rowid], read)?.pop().flatten() {
-        execute(connection, "UPDATE batches SET ledger = ?2 WHERE rowid = ?1", params![rowid, ledger])?;
+        execute(
+            connection,
+            "UPDATE batches SET ledger = ?2 WHERE rowid = ?1",
+            params![rowid, ledger],
+        )?;
     }
     Ok(())
 }

@@ -35,32 +35,55 @@ pub fn search(
     };
     let conditions = [
         search.state.map(state),
-        search.is_for_unfinished().then_some("attend_at IS NOT NULL"),
+        search
+            .is_for_unfinished()
+            .then_some("attend_at IS NOT NULL"),
         search.only_campaigns.then_some("personal IS NULL"),
         search.only_unnamed.then_some("named IS NULL"),
         search.name.as_ref().map(|_| "name = ?4"),
         search.category.as_ref().map(|_| "category = ?5"),
         search.author.as_ref().map(|_| "author = ?6"),
     ];
-    let conditions: String = conditions.into_iter().flatten().map(|condition| format!(" AND {condition}")).collect();
+    let conditions: String = conditions
+        .into_iter()
+        .flatten()
+        .map(|condition| format!(" AND {condition}"))
+        .collect();
     let sql = format!(
         "SELECT {BROADCAST}, NULL FROM broadcasts INDEXED BY broadcasts_{index}
          WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?7"
     );
     let [after, before] = search.bounds();
-    let [name, category] = [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0));
+    let [name, category] =
+        [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0));
     rows(
         connection,
         &sql,
-        params![app, after, before, name, category, search.author, limit as i64],
+        params![
+            app,
+            after,
+            before,
+            name,
+            category,
+            search.author,
+            limit as i64
+        ],
         broadcast_if_readable,
     )
 }
 
-pub fn insert_named(connection: &Connection, broadcast: &Broadcast, people: &[Person]) -> Result<()> {
+pub fn insert_named(
+    connection: &Connection,
+    broadcast: &Broadcast,
+    people: &[Person],
+) -> Result<()> {
     let id = broadcast.id.to_string();
     let mut insert = connection.prepare_cached("INSERT INTO named_people VALUES (?1, ?2, ?3)")?;
-    Ok(people.iter().try_for_each(|person| insert.execute(params![broadcast.app, person.0, id]).map(drop))?)
+    Ok(people.iter().try_for_each(|person| {
+        insert
+            .execute(params![broadcast.app, person.0, id])
+            .map(drop)
+    })?)
 }
 
 pub fn naming(
@@ -74,14 +97,20 @@ pub fn naming(
                ORDER BY broadcast DESC LIMIT ?4";
     let mut found = BTreeSet::new();
     for person in people {
-        found.extend(rows(connection, sql, params![app, person.0, before, limit as i64], |row| broadcast_id(row, 0))?);
+        found.extend(rows(
+            connection,
+            sql,
+            params![app, person.0, before, limit as i64],
+            |row| broadcast_id(row, 0),
+        )?);
     }
     Ok(found.into_iter().rev().take(limit).collect())
 }
 
 /// `ids` is a JSON array. False if nothing was left to delete.
 pub fn purge_named(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
-    let sql = "DELETE FROM named_people WHERE (app, person, broadcast) IN (SELECT app, person, broadcast
+    let sql =
+        "DELETE FROM named_people WHERE (app, person, broadcast) IN (SELECT app, person, broadcast
                FROM named_people WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
     execute(connection, sql, params![ids, limit])
 }

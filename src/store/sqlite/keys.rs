@@ -12,12 +12,16 @@ use crate::store::traits::Keys;
 
 /// False if none was left to delete.
 pub fn purge_trail(connection: &Connection, before: Time, limit: i64) -> Result<bool> {
-    let sql = "DELETE FROM trail WHERE (app, id) IN (SELECT app, id FROM trail WHERE at < ?1 LIMIT ?2)";
+    let sql =
+        "DELETE FROM trail WHERE (app, id) IN (SELECT app, id FROM trail WHERE at < ?1 LIMIT ?2)";
     execute(connection, sql, [before.0, limit])
 }
 
 pub fn stored_key(row: &Row) -> Result<StoredKey> {
-    Ok(StoredKey { last_used_at: row.get::<_, Option<i64>>(1)?.map(Time), ..from_json(text(row, 0)?)? })
+    Ok(StoredKey {
+        last_used_at: row.get::<_, Option<i64>>(1)?.map(Time),
+        ..from_json(text(row, 0)?)?
+    })
 }
 
 #[async_trait]
@@ -28,40 +32,66 @@ impl Keys for Sqlite {
             Ok(stored_key(row).map_err(|_| Damaged::Key { id }))
         };
         let sql = "SELECT key, last_used_at, id FROM keys";
-        let found = self.read("keys", move |connection| rows(connection, sql, [], read)).await?;
+        let found = self
+            .read("keys", move |connection| rows(connection, sql, [], read))
+            .await?;
         Ok(self.meter.damage.readable(found))
     }
 
     async fn add_key(&self, key: &StoredKey) -> Result<()> {
         let sql = "REPLACE INTO keys VALUES (?1, ?2, ?3)";
-        let params = (key.id().to_owned(), to_json(key), key.last_used_at.map(|time| time.0));
-        self.write("add_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+        let params = (
+            key.id().to_owned(),
+            to_json(key),
+            key.last_used_at.map(|time| time.0),
+        );
+        self.write("add_key", Synced, move |connection| {
+            execute(connection, sql, params).map(drop)
+        })
+        .await
     }
 
     async fn delete_key(&self, id: &str) -> Result<()> {
         let sql = "DELETE FROM keys WHERE id = ?1";
         let params = [id.to_owned()];
-        self.write("delete_key", Synced, move |connection| execute(connection, sql, params).map(drop)).await
+        self.write("delete_key", Synced, move |connection| {
+            execute(connection, sql, params).map(drop)
+        })
+        .await
     }
 
     async fn note_key_use(&self, id: &str, Time(at): Time) -> Result<()> {
         let sql = "UPDATE keys SET last_used_at = max(coalesce(last_used_at, 0), ?2) WHERE id = ?1";
         let params = (id.to_owned(), at);
-        self.write("note_key_use", Repeatable, move |connection| execute(connection, sql, params).map(drop)).await
+        self.write("note_key_use", Repeatable, move |connection| {
+            execute(connection, sql, params).map(drop)
+        })
+        .await
     }
 
     async fn add_to_trail(&self, entries: Vec<AuditEntry>) -> Result<()> {
-        self.write("add_to_trail", Synced, move |connection| insert_audit_entries(connection, &entries)).await
+        self.write("add_to_trail", Synced, move |connection| {
+            insert_audit_entries(connection, &entries)
+        })
+        .await
     }
 
     async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>> {
-        let sql = "SELECT entry, app, id FROM trail WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
+        let sql =
+            "SELECT entry, app, id FROM trail WHERE app = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
         let params = (app.to_owned(), before.to_owned(), limit as i64);
         let read = |row: &Row| {
-            let damaged = Damaged::AuditEntry { app: text(row, 1)?.into(), id: row.get(2)? };
+            let damaged = Damaged::AuditEntry {
+                app: text(row, 1)?.into(),
+                id: row.get(2)?,
+            };
             Ok(text(row, 0).and_then(from_json).map_err(|_| damaged))
         };
-        let found = self.read("trail", move |connection| rows(connection, sql, params, read)).await?;
+        let found = self
+            .read("trail", move |connection| {
+                rows(connection, sql, params, read)
+            })
+            .await?;
         Ok(self.meter.damage.readable(found))
     }
 }
@@ -69,7 +99,11 @@ impl Keys for Sqlite {
 pub fn insert_audit_entries(connection: &Connection, entries: &[AuditEntry]) -> Result<()> {
     for entry in entries {
         let sql = "INSERT INTO trail VALUES (?1, ?2, ?3, ?4)";
-        execute(connection, sql, params![entry.app, entry.id, entry.at.0, to_json(entry)])?;
+        execute(
+            connection,
+            sql,
+            params![entry.app, entry.id, entry.at.0, to_json(entry)],
+        )?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The store of a single node: one file, one writer thread that commits in groups, and a few readers.
+//! The store of a single node: one file, one writer thread that commits in groups, and a few
+//! readers.
 
 mod addresses;
 mod attributes;

@@ -3,8 +3,8 @@
 use rusqlite::{Connection, Params, Row, params};
 
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Ledger, Listing, Mutes, SubscriptionKey, Time,
-    to_json,
+    Batch, BatchId, Broadcast, BroadcastId, Control, Ending, LaneId, Ledger, Listing, Mutes,
+    SubscriptionKey, Time, to_json,
 };
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
@@ -22,7 +22,10 @@ pub fn rows<T>(
     params: impl Params,
     read: impl FnMut(&Row) -> Result<T>,
 ) -> Result<Vec<T>> {
-    connection.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    connection
+        .prepare_cached(sql)?
+        .query_and_then(params, read)?
+        .collect()
 }
 
 /// Whether the statement changed a row.
@@ -31,14 +34,19 @@ pub fn execute(connection: &Connection, sql: &str, params: impl Params) -> Resul
 }
 
 pub fn optional_text<'a>(row: &'a Row, column: usize) -> Result<Option<&'a str>> {
-    row.get_ref(column)?.as_str_or_null().map_err(|error| StoreError::Unreadable(error.to_string()))
+    row.get_ref(column)?
+        .as_str_or_null()
+        .map_err(|error| StoreError::Unreadable(error.to_string()))
 }
 
 pub fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
     Ok(optional_text(row, column)?.unwrap_or_default())
 }
 
-pub fn optional_json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<Option<T>> {
+pub fn optional_json<T: serde::de::DeserializeOwned>(
+    row: &Row,
+    column: usize,
+) -> Result<Option<T>> {
     optional_text(row, column)?.map(from_json).transpose()
 }
 
@@ -47,12 +55,18 @@ pub fn json_unless_empty(mutes: &Mutes) -> Option<String> {
 }
 
 pub fn broadcast_id(row: &Row, column: usize) -> Result<BroadcastId> {
-    BroadcastId::parse(text(row, column)?).ok_or_else(|| StoreError::Unreadable("a broadcast's id".into()))
+    BroadcastId::parse(text(row, column)?)
+        .ok_or_else(|| StoreError::Unreadable("a broadcast's id".into()))
 }
 
 /// Reads the first four columns.
 pub fn control(row: &Row) -> Result<Control> {
-    Ok(Control { cancelled: row.get(0)?, paused: row.get(1)?, rate: row.get(2)?, resumed_at: Time(row.get(3)?) })
+    Ok(Control {
+        cancelled: row.get(0)?,
+        paused: row.get(1)?,
+        rate: row.get(2)?,
+        resumed_at: Time(row.get(3)?),
+    })
 }
 
 pub fn broadcast(row: &Row) -> Result<Broadcast> {
@@ -71,14 +85,21 @@ pub fn broadcast(row: &Row) -> Result<Broadcast> {
         ending: row
             .get::<_, Option<i64>>(11)?
             .zip(optional_json(row, 12)?)
-            .map(|(at, totals)| Ending { at: Time(at), totals }),
+            .map(|(at, totals)| Ending {
+                at: Time(at),
+                totals,
+            }),
         audience: optional_json(row, 14)?,
     })
 }
 
 /// Reads the first three columns.
 pub fn batch_id(row: &Row) -> Result<BatchId> {
-    Ok(BatchId { broadcast: broadcast_id(row, 0)?, lane: LaneId::parse(text(row, 1)?), seq: row.get(2)? })
+    Ok(BatchId {
+        broadcast: broadcast_id(row, 0)?,
+        lane: LaneId::parse(text(row, 1)?),
+        seq: row.get(2)?,
+    })
 }
 
 pub fn batch(row: &Row) -> Result<Batch> {
@@ -97,7 +118,13 @@ pub fn broadcast_if_readable(row: &Row) -> Result<Result<Broadcast, Unreadable>>
     Ok(broadcast(row).map_err(|_| Unreadable { id }))
 }
 
-pub fn insert_notice(connection: &Connection, queues: &[String], Notice { at, source, item }: &Notice) -> Result<()> {
+pub fn insert_notice(
+    connection: &Connection,
+    queues: &[String],
+    Notice { at, source, item }: &Notice,
+) -> Result<()> {
     let sql = "REPLACE INTO notices VALUES (?1, ?2, ?3, ?4)";
-    queues.iter().try_for_each(|queue| execute(connection, sql, params![queue, at.0, source, item]).map(drop))
+    queues.iter().try_for_each(|queue| {
+        execute(connection, sql, params![queue, at.0, source, item]).map(drop)
+    })
 }

@@ -8,14 +8,16 @@ use super::addresses;
 use super::attributes::{Holder, Holders, leaving_no_trace};
 use super::rows::{execute, insert_notice, json_unless_empty, optional_json, rows, text};
 use crate::domain::{
-    AddressHash, Attributes, Name, Profile, Status, Subscription, SubscriptionKey, Time, UserMark, to_json,
+    AddressHash, Attributes, Name, Profile, Status, Subscription, SubscriptionKey, Time, UserMark,
+    to_json,
 };
 use crate::store::damage::Salvage;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::records::{Change, Deactivation, from_json};
 
-/// One write stops at about this many changed rows, those of the topics' index included, so that sends get their turn.
+/// One write stops at about this many changed rows, those of the topics' index included, so that
+/// sends get their turn.
 const ROWS_IN_A_WRITE: u64 = 25_000;
 
 macro_rules! select {
@@ -79,7 +81,9 @@ fn whole_subscription(row: &Row) -> Result<Subscription> {
             last_user: row.get::<_, Option<i32>>(15)?.map(UserMark),
             muted: optional_json(row, 13)?.unwrap_or_default(),
         },
-        status: text(row, 7)?.parse().map_err(|_| StoreError::Unreadable("a subscription's status".into()))?,
+        status: text(row, 7)?
+            .parse()
+            .map_err(|_| StoreError::Unreadable("a subscription's status".into()))?,
         inactive_since: time(row, 8)?,
         registered_at,
         user_since: time(row, 14)?.unwrap_or(registered_at),
@@ -93,7 +97,10 @@ fn whole_subscription(row: &Row) -> Result<Subscription> {
 pub fn load(connection: &Connection, mut keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
     keys.sort_unstable();
     keys.dedup();
-    let sql = select!("(SELECT value AS key FROM json_each(?1)) CROSS JOIN subscriptions USING (key)", "");
+    let sql = select!(
+        "(SELECT value AS key FROM json_each(?1)) CROSS JOIN subscriptions USING (key)",
+        ""
+    );
     rows(connection, sql, [to_json(&keys)], subscription).map(in_key_order)
 }
 
@@ -104,24 +111,45 @@ pub fn in_key_order(mut found: Vec<Subscription>) -> Vec<Subscription> {
 }
 
 /// Writes only the entries that differ.
-fn index_topics(connection: &Connection, old: Option<&Subscription>, new: Option<&Subscription>) -> Result<()> {
+fn index_topics(
+    connection: &Connection,
+    old: Option<&Subscription>,
+    new: Option<&Subscription>,
+) -> Result<()> {
     fn entries(subscription: Option<&Subscription>) -> BTreeMap<&str, bool> {
         let of = |one: &'_ Subscription| one.status == Status::Active;
-        subscription.iter().flat_map(|one| one.profile.topics.iter().map(move |topic| (&*topic.0, of(one)))).collect()
+        subscription
+            .iter()
+            .flat_map(|one| {
+                one.profile
+                    .topics
+                    .iter()
+                    .map(move |topic| (&*topic.0, of(one)))
+            })
+            .collect()
     }
-    let Some(Subscription { app, key, .. }) = new.or(old) else { return Ok(()) };
+    let Some(Subscription { app, key, .. }) = new.or(old) else {
+        return Ok(());
+    };
     let mut before = entries(old);
     let after = entries(new);
     if old.is_some_and(|old| old.status == Status::Damaged) {
         // Its topics may be what is damaged, so this reads the app's whole index.
-        execute(connection, "DELETE FROM subscription_topics WHERE app = ?1 AND key = ?2", params![app, key.0])?;
+        execute(
+            connection,
+            "DELETE FROM subscription_topics WHERE app = ?1 AND key = ?2",
+            params![app, key.0],
+        )?;
         before.clear();
     }
     for topic in before.keys().filter(|topic| !after.contains_key(*topic)) {
         let sql = "DELETE FROM subscription_topics WHERE app = ?1 AND topic = ?2 AND key = ?3";
         execute(connection, sql, params![app, topic, key.0])?;
     }
-    for (topic, active) in after.iter().filter(|(topic, active)| before.get(*topic) != Some(active)) {
+    for (topic, active) in after
+        .iter()
+        .filter(|(topic, active)| before.get(*topic) != Some(active))
+    {
         let sql = "INSERT OR REPLACE INTO subscription_topics VALUES (?1, ?2, ?3, ?4)";
         execute(connection, sql, params![app, topic, key.0, active])?;
     }
@@ -135,8 +163,11 @@ fn index(
     old: Option<&Subscription>,
     new: Option<&Subscription>,
 ) -> Result<()> {
-    let Some(Subscription { app, .. }) = new.or(old) else { return Ok(()) };
-    let [before, after] = [old, new].map(|one| one.map_or(Attributes::NONE, |one| &one.profile.attributes));
+    let Some(Subscription { app, .. }) = new.or(old) else {
+        return Ok(());
+    };
+    let [before, after] =
+        [old, new].map(|one| one.map_or(Attributes::NONE, |one| &one.profile.attributes));
     holders.note(app, before, after);
     index_topics(connection, old, new)
 }
@@ -169,13 +200,33 @@ fn insert_row(connection: &Connection, new: &Subscription) -> Result<bool> {
     Ok(inserted)
 }
 
-fn at_revision(connection: &Connection, key: SubscriptionKey, revision: i64) -> Result<Option<Subscription>> {
-    Ok(rows(connection, select!("WHERE key = ?1 AND revision = ?2"), [key.0, revision], subscription)?.pop())
+fn at_revision(
+    connection: &Connection,
+    key: SubscriptionKey,
+    revision: i64,
+) -> Result<Option<Subscription>> {
+    Ok(rows(
+        connection,
+        select!("WHERE key = ?1 AND revision = ?2"),
+        [key.0, revision],
+        subscription,
+    )?
+    .pop())
 }
 
 fn delete_row(connection: &Connection, old: &Subscription) -> Result<bool> {
-    let delete = || execute(connection, "DELETE FROM subscriptions WHERE key = ?1", [old.key.0]);
-    if old.profile.attributes.is_empty() { delete() } else { leaving_no_trace(connection, delete) }
+    let delete = || {
+        execute(
+            connection,
+            "DELETE FROM subscriptions WHERE key = ?1",
+            [old.key.0],
+        )
+    };
+    if old.profile.attributes.is_empty() {
+        delete()
+    } else {
+        leaving_no_trace(connection, delete)
+    }
 }
 
 fn remove_address(connection: &Connection, old: &Subscription) -> Result<bool> {
@@ -187,7 +238,12 @@ fn remove_address(connection: &Connection, old: &Subscription) -> Result<bool> {
 }
 
 /// Its address has been claimed for it.
-fn insert(connection: &Connection, holders: &mut Holders, new: &Subscription, hash: AddressHash) -> Result<bool> {
+fn insert(
+    connection: &Connection,
+    holders: &mut Holders,
+    new: &Subscription,
+    hash: AddressHash,
+) -> Result<bool> {
     if !insert_row(connection, new)? {
         return addresses::remove(connection, hash).map(|_| false);
     }
@@ -195,7 +251,9 @@ fn insert(connection: &Connection, holders: &mut Holders, new: &Subscription, ha
 }
 
 fn replace(connection: &Connection, holders: &mut Holders, new: &Subscription) -> Result<bool> {
-    let Some(old) = at_revision(connection, new.key, new.revision - 1)? else { return Ok(false) };
+    let Some(old) = at_revision(connection, new.key, new.revision - 1)? else {
+        return Ok(false);
+    };
     if old.address.text() != new.address.text() {
         let hash = new.address.hash(&new.app);
         if addresses::find(connection, hash)?.is_some_and(|holder| holder != new.key) {
@@ -208,14 +266,22 @@ fn replace(connection: &Connection, holders: &mut Holders, new: &Subscription) -
     Ok(delete_row(connection, &old)? && insert_row(connection, new)?)
 }
 
-fn delete(connection: &Connection, holders: &mut Holders, key: SubscriptionKey, revision: i64) -> Result<bool> {
-    let Some(old) = at_revision(connection, key, revision)? else { return Ok(false) };
+fn delete(
+    connection: &Connection,
+    holders: &mut Holders,
+    key: SubscriptionKey,
+    revision: i64,
+) -> Result<bool> {
+    let Some(old) = at_revision(connection, key, revision)? else {
+        return Ok(false);
+    };
     index(connection, holders, Some(&old), None)?;
     remove_address(connection, &old)?;
     delete_row(connection, &old)
 }
 
-/// Applies the first of `changes`, as many as make one write. An insert's work is known, and an import bounds that.
+/// Applies the first of `changes`, as many as make one write. An insert's work is known, and an
+/// import bounds that.
 pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<Vec<bool>> {
     let claim = |(at, change): (usize, &Change)| match change {
         Change::Insert(new) => Some((new.address.hash(&new.app), at, new.key)),
@@ -223,7 +289,12 @@ pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Resu
     };
     // In the addresses' order, so that no page of their index is read twice.
     let mut claimed = BTreeMap::new();
-    for (hash, at, key) in changes.iter().enumerate().filter_map(claim).collect::<BTreeSet<_>>() {
+    for (hash, at, key) in changes
+        .iter()
+        .enumerate()
+        .filter_map(claim)
+        .collect::<BTreeSet<_>>()
+    {
         claimed.extend(addresses::claim(connection, hash, key, in_bulk)?.then_some((at, hash)));
     }
     let mut results = Vec::new();
@@ -231,9 +302,9 @@ pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Resu
     let mut holders = Holders::new(Holder::Device);
     for (at, change) in changes.iter().enumerate() {
         results.push(match change {
-            Change::Insert(new) => {
-                claimed.remove(&at).map_or(Ok(false), |hash| insert(connection, &mut holders, new, hash))?
-            }
+            Change::Insert(new) => claimed.remove(&at).map_or(Ok(false), |hash| {
+                insert(connection, &mut holders, new, hash)
+            })?,
             Change::Replace(new) => replace(connection, &mut holders, new)?,
             Change::Delete(key, revision) => delete(connection, &mut holders, *key, *revision)?,
         });
@@ -241,13 +312,25 @@ pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Resu
             break;
         }
     }
-    claimed.into_values().try_for_each(|unused| addresses::remove(connection, unused).map(drop))?;
+    claimed
+        .into_values()
+        .try_for_each(|unused| addresses::remove(connection, unused).map(drop))?;
     holders.store(connection).map(|()| results)
 }
 
 /// Skips any that has been registered again. `queues` are told of the others.
-pub fn deactivate(connection: &Connection, dead: &[Deactivation], queues: &[String], now: Time) -> Result<()> {
-    for Deactivation { key, registered_at, status } in dead {
+pub fn deactivate(
+    connection: &Connection,
+    dead: &[Deactivation],
+    queues: &[String],
+    now: Time,
+) -> Result<()> {
+    for Deactivation {
+        key,
+        registered_at,
+        status,
+    } in dead
+    {
         let changed = execute(
             connection,
             "UPDATE subscriptions SET status = ?3, inactive_since = ?4, revision = revision + 1

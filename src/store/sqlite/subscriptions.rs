@@ -17,7 +17,8 @@ use crate::store::traits::Subscriptions;
 /// So many changes in one write are an import's.
 const BULK: usize = 100;
 
-/// The smallest `limit` keys over one cursor for each name. Once there are enough, the rest need only beat the last.
+/// The smallest `limit` keys over one cursor for each name. Once there are enough, the rest need
+/// only beat the last.
 fn merge(
     connection: &Connection,
     sql: &str,
@@ -29,7 +30,12 @@ fn merge(
     let mut keys = BTreeSet::new();
     let mut bound = i64::MAX;
     for name in names {
-        keys.extend(rows(connection, sql, params![app, name.0, after, bound, limit], |row| Ok(row.get::<_, i64>(0)?))?);
+        keys.extend(rows(
+            connection,
+            sql,
+            params![app, name.0, after, bound, limit],
+            |row| Ok(row.get::<_, i64>(0)?),
+        )?);
         while keys.len() as i64 > limit {
             bound = keys.pop_last().unwrap_or(bound);
         }
@@ -54,19 +60,33 @@ impl Sqlite {
 #[async_trait]
 impl Subscriptions for Sqlite {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
-        self.read_subscriptions("subscriptions", keys.len(), move |connection| load(connection, keys)).await
+        self.read_subscriptions("subscriptions", keys.len(), move |connection| {
+            load(connection, keys)
+        })
+        .await
     }
 
-    async fn subscriptions_by_hash(&self, mut hashes: Vec<AddressHash>) -> Result<Vec<Subscription>> {
+    async fn subscriptions_by_hash(
+        &self,
+        mut hashes: Vec<AddressHash>,
+    ) -> Result<Vec<Subscription>> {
         self.read_subscriptions("subscriptions_by_hash", hashes.len(), move |connection| {
             hashes.sort_unstable();
-            let keys = hashes.into_iter().filter_map(|hash| addresses::find(connection, hash).transpose());
+            let keys = hashes
+                .into_iter()
+                .filter_map(|hash| addresses::find(connection, hash).transpose());
             load(connection, keys.collect::<Result<_>>()?)
         })
         .await
     }
 
-    async fn page(&self, app: &str, index: Index, after: SubscriptionKey, limit: usize) -> Result<Vec<Subscription>> {
+    async fn page(
+        &self,
+        app: &str,
+        index: Index,
+        after: SubscriptionKey,
+        limit: usize,
+    ) -> Result<Vec<Subscription>> {
         let cursors = match &index {
             Index::Topics(names) | Index::Users(names) => names.len(),
             Index::All | Index::Inactive => 1,
@@ -130,13 +150,19 @@ impl Subscriptions for Sqlite {
         let sql = "SELECT own.key FROM json_each(?2) CROSS JOIN subscriptions AS own INDEXED BY subscriptions_by_user
                    WHERE app = ?1 AND user = value AND own.key > ?3 ORDER BY own.key LIMIT ?4";
         let params = (app.to_owned(), to_json(users), after.0, limit as i64);
-        self.read("page", move |connection| rows(connection, sql, params, |row| Ok(SubscriptionKey(row.get(0)?)))).await
+        self.read("page", move |connection| {
+            rows(connection, sql, params, |row| {
+                Ok(SubscriptionKey(row.get(0)?))
+            })
+        })
+        .await
     }
 
     async fn change_subscriptions(&self, mut changes: Vec<Change>) -> Result<Vec<bool>> {
         let mut results = Vec::with_capacity(changes.len());
         while !changes.is_empty() {
-            let bulk_turn = (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
+            let bulk_turn =
+                (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
             let write = self.write("change_subscriptions", Synced, move |connection| {
                 if let Some(turn) = bulk_turn {
                     // In KiB. The import's next write needs most of these pages again.
@@ -156,7 +182,11 @@ impl Subscriptions for Sqlite {
     async fn newest_key(&self) -> Result<SubscriptionKey> {
         self.read_short("newest_key", |connection| {
             let sql = "SELECT key FROM subscriptions ORDER BY key DESC LIMIT 1";
-            Ok(rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?.pop().unwrap_or_default())
+            Ok(
+                rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?
+                    .pop()
+                    .unwrap_or_default(),
+            )
         })
         .await
     }
@@ -183,12 +213,20 @@ impl Subscriptions for Sqlite {
                    WHERE app = ?1 AND vapid_key > name AND inactive_since IS NULL
                ) FROM used WHERE name IS NOT NULL) SELECT name FROM used WHERE name > ''";
         let app = [app.to_owned()];
-        self.read("vapid_keys_in_use", move |connection| rows(connection, sql, app, |row| Ok(row.get(0)?))).await
+        self.read("vapid_keys_in_use", move |connection| {
+            rows(connection, sql, app, |row| Ok(row.get(0)?))
+        })
+        .await
     }
 
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>> {
         self.read("inactive_before", move |connection| {
-            rows(connection, select!("WHERE inactive_since < ?1 LIMIT ?2"), [time.0, limit as i64], subscription)
+            rows(
+                connection,
+                select!("WHERE inactive_since < ?1 LIMIT ?2"),
+                [time.0, limit as i64],
+                subscription,
+            )
         })
         .await
     }

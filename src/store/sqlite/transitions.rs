@@ -11,7 +11,8 @@ use super::keys::{insert_audit_entries, purge_trail};
 use super::receipts::purge_receipts;
 use super::rows::insert_notice;
 use super::rows::{
-    BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows, text,
+    BATCH, BROADCAST, CONTROL, batch, broadcast_id, broadcast_if_readable, control, execute, rows,
+    text,
 };
 use super::subscription_rows::deactivate;
 use super::users::{drop_variables, insert_variables, purge_variables};
@@ -21,8 +22,8 @@ use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::records::{
-    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, Postponement, Steer, Stored, Unreadable, Wanted,
-    written_off,
+    Advance, Checkpoint, Claim, End, NewBatch, NewBroadcast, Postponement, Steer, Stored,
+    Unreadable, Wanted, written_off,
 };
 use crate::store::traits::{Cluster, Transitions};
 
@@ -30,7 +31,16 @@ use crate::store::traits::{Cluster, Transitions};
 const PURGE_STEP: i64 = 200;
 const SMALL_ROWS_A_STEP: i64 = 1000;
 
-fn insert_batch(connection: &Connection, NewBatch { small, last, members, inline, state }: &NewBatch) -> Result<bool> {
+fn insert_batch(
+    connection: &Connection,
+    NewBatch {
+        small,
+        last,
+        members,
+        inline,
+        state,
+    }: &NewBatch,
+) -> Result<bool> {
     execute(
         connection,
         "INSERT INTO batches (broadcast, lane, seq, small, last, due, since, leased, epoch, tally,
@@ -70,11 +80,21 @@ fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -
 #[async_trait]
 impl Transitions for Sqlite {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
-        let NewBroadcast { broadcast, recipients, variables, named, idempotency, audit_entries, review_at, batches } =
-            new;
+        let NewBroadcast {
+            broadcast,
+            recipients,
+            variables,
+            named,
+            idempotency,
+            audit_entries,
+            review_at,
+            batches,
+        } = new;
         let spec = to_json(&broadcast.spec);
         let audience = broadcast.audience.as_ref().map(to_json);
-        let recipients = recipients.filter(|_| batches.is_none()).map(|recipients| to_json(&recipients));
+        let recipients = recipients
+            .filter(|_| batches.is_none())
+            .map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
             if let Some(holder) = idempotency.as_ref().and_then(|idempotency| idempotency.expired_holder) {
                 let sql = "UPDATE broadcasts SET idempotency_key = NULL WHERE id = ?1";
@@ -130,7 +150,13 @@ impl Transitions for Sqlite {
 
     async fn claim(
         &self,
-        Claim { due_by, horizon, until, except_apps, limit }: Claim,
+        Claim {
+            due_by,
+            horizon,
+            until,
+            except_apps,
+            limit,
+        }: Claim,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
         let sql = format!(
             "UPDATE broadcasts SET attend_at = ?2, horizon = coalesce(horizon, ?3) WHERE rowid IN (
@@ -138,14 +164,33 @@ impl Transitions for Sqlite {
                  WHERE attend_at <= ?1 AND app NOT IN (SELECT value FROM json_each(?4)) ORDER BY attend_at LIMIT ?5)
              RETURNING {BROADCAST}, audience"
         );
-        let params = (due_by.0, until.0, horizon.0, to_json(&except_apps), limit as i64);
-        self.write("claim", Repeatable, move |connection| rows(connection, &sql, params, broadcast_if_readable)).await
+        let params = (
+            due_by.0,
+            until.0,
+            horizon.0,
+            to_json(&except_apps),
+            limit as i64,
+        );
+        self.write("claim", Repeatable, move |connection| {
+            rows(connection, &sql, params, broadcast_if_readable)
+        })
+        .await
     }
 
-    async fn advance(&self, Advance { broadcast, batches, listing, review_at }: Advance) -> Result<Option<Control>> {
+    async fn advance(
+        &self,
+        Advance {
+            broadcast,
+            batches,
+            listing,
+            review_at,
+        }: Advance,
+    ) -> Result<Option<Control>> {
         let write = self.write("advance", Repeatable, move |connection| {
             let id = broadcast.to_string();
-            let Some(control) = control_of(connection, &id)? else { return Ok(Ok(None)) };
+            let Some(control) = control_of(connection, &id)? else {
+                return Ok(Ok(None));
+            };
             for batch in &batches {
                 if !insert_batch(connection, batch)? {
                     return Ok(Err(StoreError::Contended));
@@ -155,7 +200,17 @@ impl Transitions for Sqlite {
                            recipients = iif(?3, NULL, recipients), attend_at = ?4,
                            first_due = coalesce(min(first_due, ?5), first_due, ?5) WHERE id = ?1";
             let first_due = listing.first_due.map(|time| time.0);
-            execute(connection, sql, params![id, listing.cursor.0, listing.complete, review_at.0, first_due])?;
+            execute(
+                connection,
+                sql,
+                params![
+                    id,
+                    listing.cursor.0,
+                    listing.complete,
+                    review_at.0,
+                    first_due
+                ],
+            )?;
             Ok(Ok(Some(control)))
         });
         write.await?
@@ -164,8 +219,14 @@ impl Transitions for Sqlite {
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
         let now = self.now();
         let (set, value): (_, Value) = match steer {
-            Steer::Cancel => ("cancelled = ?3, attend_at = iif(listed OR horizon IS NULL, ?2, attend_at)", true.into()),
-            Steer::Pause { review_at } => ("paused = 1, attend_at = iif(listed, ?3, attend_at)", review_at.0.into()),
+            Steer::Cancel => (
+                "cancelled = ?3, attend_at = iif(listed OR horizon IS NULL, ?2, attend_at)",
+                true.into(),
+            ),
+            Steer::Pause { review_at } => (
+                "paused = 1, attend_at = iif(listed, ?3, attend_at)",
+                review_at.0.into(),
+            ),
             Steer::Resume { review_at } => (
                 "resumed_at = iif(paused, ?2, resumed_at), paused = 0, attend_at = iif(listed, ?3, attend_at)",
                 review_at.0.into(),
@@ -174,12 +235,18 @@ impl Transitions for Sqlite {
             Steer::Wake => ("rate = coalesce(?3, rate)", Value::Null),
         };
         // What a cancel has set must stand.
-        let unless = if matches!(steer, Steer::Cancel) { "" } else { "AND NOT cancelled" };
-        let sql =
-            format!("UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless} RETURNING {CONTROL}");
+        let unless = if matches!(steer, Steer::Cancel) {
+            ""
+        } else {
+            "AND NOT cancelled"
+        };
+        let sql = format!(
+            "UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless} RETURNING {CONTROL}"
+        );
         self.write("steer", Synced, move |connection| {
             let id = id.to_string();
-            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop() else {
+            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop()
+            else {
                 return Ok(None);
             };
             if let Some(Postponement { until, .. }) = Postponement::if_paused(control, now) {
@@ -221,7 +288,10 @@ impl Transitions for Sqlite {
             "UPDATE batches SET leased = 1, due = ?2, epoch = epoch + 1, serial = 0
              WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3) RETURNING {BATCH}, rowid, tally"
         );
-        let params = [self.now().0, until.0, limit as i64].map(Value::from).into_iter().chain(values);
+        let params = [self.now().0, until.0, limit as i64]
+            .map(Value::from)
+            .into_iter()
+            .chain(values);
         // A power cut that undoes a lease also ends its holder.
         let leased = self.write("lease", Repeatable, move |connection| {
             let mut damaged_rows = Vec::new();
@@ -244,7 +314,10 @@ impl Transitions for Sqlite {
     async fn record(&self, state: Checkpoint) -> Result<bool> {
         let now = self.now();
         let tally = to_json(&state.tally);
-        let queues = self.listeners.queues(&state.id.lane.app, EventType::SubscriptionDeactivated).to_vec();
+        let queues = self
+            .listeners
+            .queues(&state.id.lane.app, EventType::SubscriptionDeactivated)
+            .to_vec();
         self.write("record", Synced, move |connection| {
             let id = state.id.broadcast.to_string();
             let lane = state.id.lane.to_string();
@@ -279,12 +352,37 @@ impl Transitions for Sqlite {
     }
 
     // A small send is stored here as listed, so no review adds to it.
-    async fn end(&self, End { broadcast, ending, cancelled, drops_variables, notice, .. }: End) -> Result<bool> {
+    async fn end(
+        &self,
+        End {
+            broadcast,
+            ending,
+            cancelled,
+            drops_variables,
+            notice,
+            ..
+        }: End,
+    ) -> Result<bool> {
         let notice = notice.map(|(app, item)| {
-            let queues = self.listeners.queues(&app, EventType::BroadcastEnded).to_vec();
-            (queues, Notice { at: ending.at, source: broadcast.to_string(), item: Some(item) })
+            let queues = self
+                .listeners
+                .queues(&app, EventType::BroadcastEnded)
+                .to_vec();
+            (
+                queues,
+                Notice {
+                    at: ending.at,
+                    source: broadcast.to_string(),
+                    item: Some(item),
+                },
+            )
         });
-        let params = (broadcast.to_string(), ending.at.0, to_json(&ending.totals), cancelled);
+        let params = (
+            broadcast.to_string(),
+            ending.at.0,
+            to_json(&ending.totals),
+            cancelled,
+        );
         let sql =
             "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL, audience = NULL, recipients = NULL
                    WHERE id = ?1 AND ended_at IS NULL AND cancelled = ?4";
@@ -310,7 +408,8 @@ impl Transitions for Sqlite {
             let ids = rows(connection, sql, [time.0, keys_from.min(time).0, PURGE_STEP], |row| broadcast_id(row, 0))?;
             let sql = "DELETE FROM batches WHERE rowid IN
                        (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
-            // What hangs on a broadcast goes first, so that nothing is left without the broadcast that leads to it.
+            // What hangs on a broadcast goes first, so that nothing is left without the broadcast
+            // that leads to it.
             let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
             let had_receipts = purge_receipts(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
             let had_variables = purge_variables(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;

@@ -6,8 +6,8 @@ use super::database::Sqlite;
 use super::rows::{execute, json_unless_empty, optional_json, rows, text};
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{
-    Attributes, Broadcast, BroadcastId, ByUser, Declarations, DeclaredType, Name, Ownership, Person, SubscriptionKey,
-    Time, User, to_json,
+    Attributes, Broadcast, BroadcastId, ByUser, Declarations, DeclaredType, Name, Ownership,
+    Person, SubscriptionKey, Time, User, to_json,
 };
 use crate::store::error::Result;
 use crate::store::records::{Erased, HolderCounts, Keep, UserChange};
@@ -19,7 +19,12 @@ pub fn user(row: &Row) -> Result<User> {
 
 fn user_named(name: Name, row: &Row) -> Result<User> {
     let muted = optional_json(row, 3).ok().map(Option::unwrap_or_default);
-    Ok(User::from_stored(name, row.get(1).ok().map(Attributes), muted, row.get(2)?))
+    Ok(User::from_stored(
+        name,
+        row.get(1).ok().map(Attributes),
+        muted,
+        row.get(2)?,
+    ))
 }
 
 /// Reads the first two columns. One whose type is damaged declares nothing.
@@ -55,13 +60,25 @@ fn change(
     app: &str,
     UserChange { user, replaces }: &UserChange,
 ) -> Result<Option<Attributes>> {
-    let values = params![app, user.name.0, user.revision, user.attributes.0, json_unless_empty(&user.muted)];
+    let values = params![
+        app,
+        user.name.0,
+        user.revision,
+        user.attributes.0,
+        json_unless_empty(&user.muted)
+    ];
     let Some(revision) = replaces else {
         let sql = "INSERT INTO users VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
         return Ok(execute(connection, sql, values)?.then(Attributes::default));
     };
     let sql = "SELECT attributes FROM users WHERE app = ?1 AND name = ?2 AND revision = ?3";
-    let before = rows(connection, sql, params![app, user.name.0, revision], attributes)?.pop();
+    let before = rows(
+        connection,
+        sql,
+        params![app, user.name.0, revision],
+        attributes,
+    )?
+    .pop();
     if before.is_some() {
         let sql = "UPDATE users SET revision = ?3, attributes = ?4, muted = ?5 WHERE app = ?1 AND name = ?2";
         execute(connection, sql, values)?;
@@ -76,28 +93,38 @@ pub fn purge_variables(connection: &Connection, ids: &str, limit: i64) -> Result
     leaving_no_trace(connection, || execute(connection, sql, params![ids, limit]))
 }
 
-pub fn insert_variables(connection: &Connection, broadcast: BroadcastId, app: &str, by_user: &ByUser) -> Result<()> {
+pub fn insert_variables(
+    connection: &Connection,
+    broadcast: BroadcastId,
+    app: &str,
+    by_user: &ByUser,
+) -> Result<()> {
     let id = broadcast.to_string();
     let sql = "INSERT INTO variables VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
     leaving_no_trace(connection, || {
         let mut insert = connection.prepare_cached(sql)?;
-        Ok(by_user
-            .iter()
-            .try_for_each(|(user, variables)| insert.execute(params![id, app, user.0, variables.0]).map(drop))?)
+        Ok(by_user.iter().try_for_each(|(user, variables)| {
+            insert
+                .execute(params![id, app, user.0, variables.0])
+                .map(drop)
+        })?)
     })
 }
 
 pub fn drop_variables(connection: &Connection, broadcast: BroadcastId) -> Result<bool> {
     leaving_no_trace(connection, || {
-        execute(connection, "DELETE FROM variables WHERE broadcast = ?1", [broadcast.to_string()])
+        execute(
+            connection,
+            "DELETE FROM variables WHERE broadcast = ?1",
+            [broadcast.to_string()],
+        )
     })
 }
 
 #[async_trait]
 impl Users for Sqlite {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
-        let sql =
-            "SELECT key, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
+        let sql = "SELECT key, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
         let params = (app.to_owned(), to_json(&names));
         let count = names.len();
         let read = self.read_some("users", count, move |connection| {
@@ -106,15 +133,18 @@ impl Users for Sqlite {
                 user_named(Name(std::mem::take(&mut names[at].0)), row).map(Some)
             })
         });
-        read.await.inspect(|found| self.meter.damage.note_users(app, found.iter().flatten()))
+        read.await
+            .inspect(|found| self.meter.damage.note_users(app, found.iter().flatten()))
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
-        let sql =
-            "SELECT name, attributes, revision, muted FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let sql = "SELECT name, attributes, revision, muted FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
-        let read = self.read("users_after", move |connection| rows(connection, sql, params, user));
-        read.await.inspect(|found| self.meter.damage.note_users(app, found))
+        let read = self.read("users_after", move |connection| {
+            rows(connection, sql, params, user)
+        });
+        read.await
+            .inspect(|found| self.meter.damage.note_users(app, found))
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
@@ -123,7 +153,9 @@ impl Users for Sqlite {
             let mut holders = Holders::new(Holder::User);
             let apply = |one: &UserChange| {
                 let before = change(connection, &app, one)?;
-                Ok(before.map(|before| holders.note(&app, &before, &one.user.attributes)).is_some())
+                Ok(before
+                    .map(|before| holders.note(&app, &before, &one.user.attributes))
+                    .is_some())
             };
             let took_effect = leaving_no_trace(connection, || changes.iter().map(apply).collect())?;
             holders.store(connection).map(|()| took_effect)
@@ -136,25 +168,44 @@ impl Users for Sqlite {
         let sql = "REPLACE INTO former_devices VALUES (?1, ?2, ?3, ?4, ?5)";
         // The change that follows it is synced.
         self.write("note_former_devices", Repeatable, move |connection| {
-            ended.iter().try_for_each(|Ownership { user, key, since, until }| {
-                execute(connection, sql, params![app, user.0, key.0, since.0, until.0]).map(drop)
-            })
+            ended.iter().try_for_each(
+                |Ownership {
+                     user,
+                     key,
+                     since,
+                     until,
+                 }| {
+                    execute(
+                        connection,
+                        sql,
+                        params![app, user.0, key.0, since.0, until.0],
+                    )
+                    .map(drop)
+                },
+            )
         })
         .await
     }
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
-        let sql =
-            "SELECT key, since, until FROM former_devices WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
+        let sql = "SELECT key, since, until FROM former_devices WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
         let params = (app.to_owned(), user.0.clone(), limit as i64);
         let user = user.clone();
         let device = move |row: &Row| {
             let key = SubscriptionKey(row.get(0)?);
             let since = Time(row.get(1)?);
             let until = Time(row.get(2)?);
-            Ok(Ownership { user: user.clone(), key, since, until })
+            Ok(Ownership {
+                user: user.clone(),
+                key,
+                since,
+                until,
+            })
         };
-        self.read("former_devices", move |connection| rows(connection, sql, params, device)).await
+        self.read("former_devices", move |connection| {
+            rows(connection, sql, params, device)
+        })
+        .await
     }
 
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased> {
@@ -163,32 +214,63 @@ impl Users for Sqlite {
         let name = name.0.clone();
         let erase = move |connection: &Connection| {
             let traces = [
-                execute(connection, "DELETE FROM variables WHERE app = ?1 AND user = ?2", [&app, &name])?,
-                execute(connection, "DELETE FROM former_devices WHERE app = ?1 AND user = ?2", [&app, &name])?,
-                execute(connection, "DELETE FROM named_people WHERE app = ?1 AND person = ?2", [&app, &person])?,
-                execute(connection, "DELETE FROM caps WHERE app = ?1 AND person = ?2", [&app, &person])?,
+                execute(
+                    connection,
+                    "DELETE FROM variables WHERE app = ?1 AND user = ?2",
+                    [&app, &name],
+                )?,
+                execute(
+                    connection,
+                    "DELETE FROM former_devices WHERE app = ?1 AND user = ?2",
+                    [&app, &name],
+                )?,
+                execute(
+                    connection,
+                    "DELETE FROM named_people WHERE app = ?1 AND person = ?2",
+                    [&app, &person],
+                )?,
+                execute(
+                    connection,
+                    "DELETE FROM caps WHERE app = ?1 AND person = ?2",
+                    [&app, &person],
+                )?,
             ];
             let sql = "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes";
             let record = rows(connection, sql, [&app, &name], attributes)?.pop();
             let mut holders = Holders::new(Holder::User);
-            holders.note(&app, record.as_ref().unwrap_or(Attributes::NONE), Attributes::NONE);
+            holders.note(
+                &app,
+                record.as_ref().unwrap_or(Attributes::NONE),
+                Attributes::NONE,
+            );
             holders.store(connection)?;
-            Ok(Erased { had_record: record.is_some(), had_history: traces.contains(&true) })
+            Ok(Erased {
+                had_record: record.is_some(),
+                had_history: traces.contains(&true),
+            })
         };
-        self.write("erase_user", Synced, move |connection| leaving_no_trace(connection, || erase(connection))).await
+        self.write("erase_user", Synced, move |connection| {
+            leaving_no_trace(connection, || erase(connection))
+        })
+        .await
     }
 
     async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool> {
-        let sql = "DELETE FROM variables WHERE app = ?1 AND user IN (SELECT value FROM json_each(?2))";
+        let sql =
+            "DELETE FROM variables WHERE app = ?1 AND user IN (SELECT value FROM json_each(?2))";
         let params = [app.to_owned(), to_json(&names)];
-        let erase = move |connection: &Connection| leaving_no_trace(connection, || execute(connection, sql, params));
+        let erase = move |connection: &Connection| {
+            leaving_no_trace(connection, || execute(connection, sql, params))
+        };
         self.write("erase_variables", Synced, erase).await
     }
 
     async fn all_variables(&self, broadcast: BroadcastId) -> Result<ByUser> {
         let sql = "SELECT variables, user FROM variables WHERE broadcast = ?1";
         let read = |row: &Row| Ok((Name(row.get(1)?), attributes(row)?));
-        let found = self.read("all_variables", move |connection| rows(connection, sql, [broadcast.to_string()], read));
+        let found = self.read("all_variables", move |connection| {
+            rows(connection, sql, [broadcast.to_string()], read)
+        });
         Ok(found.await?.into_iter().collect())
     }
 
@@ -216,7 +298,9 @@ impl Users for Sqlite {
         let params = (broadcast.to_string(), to_json(&names));
         let count = names.len();
         self.read_some("variables", count, move |connection| {
-            in_places(connection, sql, params, count, |_, row| Ok(Attributes(row.get(1)?)))
+            in_places(connection, sql, params, count, |_, row| {
+                Ok(Attributes(row.get(1)?))
+            })
         })
         .await
     }
@@ -225,17 +309,27 @@ impl Users for Sqlite {
         let sql = "SELECT users, subscriptions FROM attribute_holders WHERE name = ?1";
         let params = [format!("{app}/{name}")];
         let read = |row: &Row| {
-            Ok(HolderCounts { users: row.get::<_, i64>(0)? as u64, subscriptions: row.get::<_, i64>(1)? as u64 })
+            Ok(HolderCounts {
+                users: row.get::<_, i64>(0)? as u64,
+                subscriptions: row.get::<_, i64>(1)? as u64,
+            })
         };
-        let mut found = self.read_short("count_holders", move |connection| rows(connection, sql, params, read)).await?;
+        let mut found = self
+            .read_short("count_holders", move |connection| {
+                rows(connection, sql, params, read)
+            })
+            .await?;
         Ok(found.pop().unwrap_or_default())
     }
 
     async fn declarations(&self, app: &str) -> Result<Declarations> {
         let sql = "SELECT name, type FROM declarations WHERE app = ?1";
         let params = [app.to_owned()];
-        let found =
-            self.read_short("declarations", move |connection| rows(connection, sql, params, declaration)).await?;
+        let found = self
+            .read_short("declarations", move |connection| {
+                rows(connection, sql, params, declaration)
+            })
+            .await?;
         Ok(Declarations(found.into_iter().flatten().collect()))
     }
 
@@ -243,19 +337,26 @@ impl Users for Sqlite {
         let app = app.to_owned();
         let name = name.to_owned();
         let write = self.write("declare", Synced, move |connection| match declared {
-            Some(kind) => {
-                execute(connection, "REPLACE INTO declarations VALUES (?1, ?2, ?3)", [app, name, kind.to_string()])
-            }
-            None => execute(connection, "DELETE FROM declarations WHERE app = ?1 AND name = ?2", [app, name]),
+            Some(kind) => execute(
+                connection,
+                "REPLACE INTO declarations VALUES (?1, ?2, ?3)",
+                [app, name, kind.to_string()],
+            ),
+            None => execute(
+                connection,
+                "DELETE FROM declarations WHERE app = ?1 AND name = ?2",
+                [app, name],
+            ),
         });
         write.await.map(drop)
     }
 
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {
-        let sql =
-            "SELECT typed_name FROM attribute_names WHERE typed_name > ?1 AND typed_name < ?2 ORDER BY 1 LIMIT ?3";
+        let sql = "SELECT typed_name FROM attribute_names WHERE typed_name > ?1 AND typed_name < ?2 ORDER BY 1 LIMIT ?3";
         let params = (after.to_owned(), before.to_owned(), limit as i64);
-        self.read_some("typed_names", limit, move |connection| rows(connection, sql, params, |row| Ok(row.get(0)?)))
-            .await
+        self.read_some("typed_names", limit, move |connection| {
+            rows(connection, sql, params, |row| Ok(row.get(0)?))
+        })
+        .await
     }
 }

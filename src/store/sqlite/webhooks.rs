@@ -17,7 +17,11 @@ const WAITING_QUEUES: &str = "WITH RECURSIVE waiting (name) AS (
     SELECT name FROM waiting WHERE name > ''";
 
 pub fn notice(row: &Row) -> Result<Notice> {
-    Ok(Notice { at: Time(row.get(0)?), source: row.get(1)?, item: row.get(2)? })
+    Ok(Notice {
+        at: Time(row.get(0)?),
+        source: row.get(1)?,
+        item: row.get(2)?,
+    })
 }
 
 #[async_trait]
@@ -28,7 +32,10 @@ impl Webhooks for Sqlite {
 
     async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()> {
         let queues = self.listeners.queues(app, event).to_vec();
-        self.write("add_notice", Synced, move |connection| insert_notice(connection, &queues, &notice)).await
+        self.write("add_notice", Synced, move |connection| {
+            insert_notice(connection, &queues, &notice)
+        })
+        .await
     }
 
     // A change and its notices share a transaction.
@@ -37,21 +44,29 @@ impl Webhooks for Sqlite {
     }
 
     async fn waiting_queues(&self) -> Result<Vec<String>> {
-        self.read_short("waiting_queues", |connection| rows(connection, WAITING_QUEUES, [], |row| Ok(row.get(0)?)))
-            .await
+        self.read_short("waiting_queues", |connection| {
+            rows(connection, WAITING_QUEUES, [], |row| Ok(row.get(0)?))
+        })
+        .await
     }
 
     async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>> {
-        let sql = "SELECT at, source, item FROM notices WHERE queue = ?1 ORDER BY at, source LIMIT ?2";
+        let sql =
+            "SELECT at, source, item FROM notices WHERE queue = ?1 ORDER BY at, source LIMIT ?2";
 
         let params = (queue.to_owned(), limit as i64);
-        self.read_some("notices", limit, move |connection| rows(connection, sql, params, notice)).await
+        self.read_some("notices", limit, move |connection| {
+            rows(connection, sql, params, notice)
+        })
+        .await
     }
 
     async fn count_notices(&self, queue: &str) -> Result<u64> {
         let sql = "SELECT count(*) FROM notices WHERE queue = ?1";
         let params = [queue.to_owned()];
-        let count = move |connection: &Connection| Ok(connection.query_row(sql, params, |row| row.get::<_, i64>(0))?);
+        let count = move |connection: &Connection| {
+            Ok(connection.query_row(sql, params, |row| row.get::<_, i64>(0))?)
+        };
         Ok(self.read("count_notices", count).await? as u64)
     }
 
@@ -60,7 +75,9 @@ impl Webhooks for Sqlite {
         let notices = notices.to_vec();
         self.write("remove_notices", Repeatable, move |connection| {
             let sql = "DELETE FROM notices WHERE queue = ?1 AND at = ?2 AND source = ?3";
-            notices.iter().try_for_each(|one| execute(connection, sql, params![queue, one.at.0, one.source]).map(drop))
+            notices.iter().try_for_each(|one| {
+                execute(connection, sql, params![queue, one.at.0, one.source]).map(drop)
+            })
         })
         .await
     }
@@ -68,14 +85,23 @@ impl Webhooks for Sqlite {
     async fn queue_state(&self, queue: &str) -> Result<QueueState> {
         let sql = "SELECT state FROM queues WHERE queue = ?1";
         let params = [queue.to_owned()];
-        let read = move |connection: &Connection| rows(connection, sql, params, |row| from_json(text(row, 0)?));
-        Ok(self.read_short("queue_state", read).await?.pop().unwrap_or_default())
+        let read = move |connection: &Connection| {
+            rows(connection, sql, params, |row| from_json(text(row, 0)?))
+        };
+        Ok(self
+            .read_short("queue_state", read)
+            .await?
+            .pop()
+            .unwrap_or_default())
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
         let sql = "INSERT INTO queues VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET revision = ?2, state = ?3 WHERE revision = ?2 - 1";
         let params = (queue.to_owned(), state.revision, to_json(state));
-        self.write("change_queue", Repeatable, move |connection| execute(connection, sql, params)).await
+        self.write("change_queue", Repeatable, move |connection| {
+            execute(connection, sql, params)
+        })
+        .await
     }
 }

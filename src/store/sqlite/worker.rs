@@ -1,5 +1,5 @@
-//! A thread with a connection. Whatever queued up during one transaction goes into the next, so many writers share one
-//! sync, and many readers one snapshot.
+//! A thread with a connection. Whatever queued up during one transaction goes into the next, so
+//! many writers share one sync, and many readers one snapshot.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +18,8 @@ use crate::store::shared::Shared;
 pub enum Durability {
     /// On disk before the caller hears of it.
     Synced,
-    /// Survives a crash of the process. A power cut may undo it, so it is for work that is simply done again.
+    /// Survives a crash of the process. A power cut may undo it, so it is for work that is simply
+    /// done again.
     Repeatable,
 }
 
@@ -43,12 +44,16 @@ impl Worker {
 
     fn start(name: &str, begin: &'static str, connection: Connection) -> std::io::Result<Self> {
         let (groups, queue) = mpsc::channel::<(_, oneshot::Sender<_>)>();
-        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            let mut mode = None;
-            for (group, reply) in queue {
-                reply.send(commit(&connection, begin, &mut mode, group)).ok();
-            }
-        })?;
+        let thread = std::thread::Builder::new()
+            .name(name.into())
+            .spawn(move || {
+                let mut mode = None;
+                for (group, reply) in queue {
+                    reply
+                        .send(commit(&connection, begin, &mut mode, group))
+                        .ok();
+                }
+            })?;
         // Dropped in this order, which ends the thread and then waits for it.
         let link = (groups, JoinOnDrop(Some(thread)));
         Ok(Self(Shared::new(move |group| {
@@ -59,14 +64,18 @@ impl Worker {
         })))
     }
 
-    /// Not an `async fn`, whose future would hold all that `change` has captured, as would each one around it.
+    /// Not an `async fn`, whose future would hold all that `change` has captured, as would each one
+    /// around it.
     pub fn submit<T: Send + 'static>(
         &self,
         durability: Durability,
         change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
-        let run = Box::new(move |connection: &Connection| Ok(Box::new(change(connection)?) as Answer));
-        self.0.ask(Job { durability, run }).map_ok(|answer| *answer.downcast().expect("each job gets its own answer"))
+        let run =
+            Box::new(move |connection: &Connection| Ok(Box::new(change(connection)?) as Answer));
+        self.0
+            .ask(Job { durability, run })
+            .map_ok(|answer| *answer.downcast().expect("each job gets its own answer"))
     }
 }
 
@@ -80,16 +89,28 @@ impl Drop for JoinOnDrop {
 }
 
 /// Conflicts are ordinary results here, so an error means the disk, and it fails the whole group.
-fn commit(connection: &Connection, begin: &str, mode: &mut Option<Durability>, group: Vec<Job>) -> Result<Vec<Answer>> {
+fn commit(
+    connection: &Connection,
+    begin: &str,
+    mode: &mut Option<Durability>,
+    group: Vec<Job>,
+) -> Result<Vec<Answer>> {
     let synced = group.iter().any(|job| job.durability == Durability::Synced);
-    let (wanted, pragma) = if synced { (Durability::Synced, "FULL") } else { (Durability::Repeatable, "NORMAL") };
+    let (wanted, pragma) = if synced {
+        (Durability::Synced, "FULL")
+    } else {
+        (Durability::Repeatable, "NORMAL")
+    };
     if *mode != Some(wanted) {
         connection.pragma_update(None, "synchronous", pragma)?;
         *mode = Some(wanted);
     }
     execute(connection, begin, [])?;
-    // A panic fails its group as an error does. It must not end the thread, which every later job needs.
-    let run = |job: Job| catch_unwind(AssertUnwindSafe(|| (job.run)(connection))).unwrap_or(Err(StoreError::Closed));
+    // A panic fails its group as an error does. It must not end the thread, which every later job
+    // needs.
+    let run = |job: Job| {
+        catch_unwind(AssertUnwindSafe(|| (job.run)(connection))).unwrap_or(Err(StoreError::Closed))
+    };
     let answers = group.into_iter().map(run).collect::<Result<Vec<_>>>();
     let committed = answers.and_then(|answers| execute(connection, "COMMIT", []).map(|_| answers));
     // After some errors SQLite has rolled back by itself.

@@ -35,18 +35,31 @@ impl World {
     pub async fn on_sqlite() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let store = format!("sqlite://{}", directory.path().join("fanfare.db").display());
-        Self { sandbox: Sandbox::start(directory.path()).await, store, mongods: Vec::new(), directory }
+        Self {
+            sandbox: Sandbox::start(directory.path()).await,
+            store,
+            mongods: Vec::new(),
+            directory,
+        }
     }
 
     pub async fn on_mongodb() -> Self {
         let ((store, mongod), world) = tokio::join!(mongod::empty_database(), Self::on_sqlite());
-        Self { store, mongods: mongod.into_iter().collect(), ..world }
+        Self {
+            store,
+            mongods: mongod.into_iter().collect(),
+            ..world
+        }
     }
 
     /// For a test that stops the server.
     pub async fn on_own_mongod() -> Self {
         let (mongod, world) = tokio::join!(Mongod::start(&[]), Self::on_sqlite());
-        Self { store: mongod.url(), mongods: vec![mongod], ..world }
+        Self {
+            store: mongod.url(),
+            mongods: vec![mongod],
+            ..world
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -56,9 +69,22 @@ impl World {
     pub fn serve(&self, settings: Settings) -> Command {
         let mut command = fanfare(&["serve"]);
         let of_sandbox = self.sandbox.about["settings"].as_object().unwrap();
-        command.envs(of_sandbox.iter().map(|(name, value)| (name, value.as_str().unwrap())));
-        let usual = [("LISTEN", "127.0.0.1:0"), ("STORE", &self.store), ("API_KEY", KEY), ("FCM__RATE", "0")];
-        for (name, value) in usual.iter().chain(&[("FCM__RAMP", "0s"), ("LEASE", "3s")]).chain(settings) {
+        command.envs(
+            of_sandbox
+                .iter()
+                .map(|(name, value)| (name, value.as_str().unwrap())),
+        );
+        let usual = [
+            ("LISTEN", "127.0.0.1:0"),
+            ("STORE", &self.store),
+            ("API_KEY", KEY),
+            ("FCM__RATE", "0"),
+        ];
+        for (name, value) in usual
+            .iter()
+            .chain(&[("FCM__RAMP", "0s"), ("LEASE", "3s")])
+            .chain(settings)
+        {
             match (format!("FANFARE_{name}"), *value) {
                 (name, "") => command.env_remove(name),
                 (name, value) => command.env(name, value),
@@ -73,15 +99,25 @@ impl World {
 
     pub async fn launch(command: Command) -> Node {
         let program = Program::start(command);
-        Node { api: Http::new(&program.word_after("the console is at ").await, KEY), program }
+        Node {
+            api: Http::new(&program.word_after("the console is at ").await, KEY),
+            program,
+        }
     }
 
     /// Writes to the store directly, in whichever of the two ways it takes.
     pub async fn write_to_store(&self, sql: &str, commands: Vec<mongodb::bson::Document>) {
         if let Some(path) = self.store.strip_prefix("sqlite://") {
-            return rusqlite::Connection::open(path).unwrap().execute_batch(sql).unwrap();
+            return rusqlite::Connection::open(path)
+                .unwrap()
+                .execute_batch(sql)
+                .unwrap();
         }
-        let database = mongodb::Client::with_uri_str(&self.store).await.unwrap().default_database().unwrap();
+        let database = mongodb::Client::with_uri_str(&self.store)
+            .await
+            .unwrap()
+            .default_database()
+            .unwrap();
         for command in commands {
             database.run_command(command).await.unwrap();
         }
@@ -90,7 +126,12 @@ impl World {
     /// What a start that must fail prints.
     pub async fn refused_start(&self, settings: Settings<'_>) -> String {
         let mut program = Program::start(self.serve(settings));
-        assert_eq!(program.ended().await.code(), Some(1), "{}", program.output());
+        assert_eq!(
+            program.ended().await.code(),
+            Some(1),
+            "{}",
+            program.output()
+        );
         program.output()
     }
 }
@@ -115,7 +156,9 @@ pub fn now_ms() -> i64 {
 }
 
 pub fn rfc3339(milliseconds: i64) -> String {
-    jiff::Timestamp::from_millisecond(milliseconds).unwrap().to_string()
+    jiff::Timestamp::from_millisecond(milliseconds)
+        .unwrap()
+        .to_string()
 }
 
 pub fn id_of(resource: &Value) -> String {
@@ -124,7 +167,9 @@ pub fn id_of(resource: &Value) -> String {
 
 /// `base` with the top-level members of `more`.
 pub fn merged(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }
 

@@ -14,15 +14,40 @@ pub struct Mongod {
 impl Mongod {
     pub async fn start(arguments: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let mut command = Command::new("mongod");
-        command.args(["--bind_ip", "127.0.0.1", "--nounixsocket", "--wiredTigerCacheSizeGB", "0.25"]).args(arguments);
-        command.args(["--port", &address.port().to_string(), "--dbpath"]).arg(directory.path()).stdout(Stdio::null());
-        let process = command.spawn().expect("mongod must be on PATH; scripts/test installs it");
-        let mongod = Self { host: address.to_string(), process, command, _directory: directory };
+        command
+            .args([
+                "--bind_ip",
+                "127.0.0.1",
+                "--nounixsocket",
+                "--wiredTigerCacheSizeGB",
+                "0.25",
+            ])
+            .args(arguments);
+        command
+            .args(["--port", &address.port().to_string(), "--dbpath"])
+            .arg(directory.path())
+            .stdout(Stdio::null());
+        let process = command
+            .spawn()
+            .expect("mongod must be on PATH; scripts/test installs it");
+        let mongod = Self {
+            host: address.to_string(),
+            process,
+            command,
+            _directory: directory,
+        };
         let began = Instant::now();
         while TcpStream::connect(address).is_err() {
-            assert!(began.elapsed() < Duration::from_secs(60), "{:?} did not start", mongod.command);
+            assert!(
+                began.elapsed() < Duration::from_secs(60),
+                "{:?} did not start",
+                mongod.command
+            );
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         mongod
@@ -38,10 +63,14 @@ impl Mongod {
     }
 }
 
-/// The URL of an empty database. It is on the server that `scripts/test` shares, or else on the one that is returned.
+/// The URL of an empty database. It is on the server that `scripts/test` shares, or else on the one
+/// that is returned.
 pub async fn empty_database() -> (String, Option<Mongod>) {
     match std::env::var("FANFARE_TEST_MONGOD") {
-        Ok(host) => (format!("mongodb://{host}/test_{}", uuid::Uuid::new_v4().simple()), None),
+        Ok(host) => (
+            format!("mongodb://{host}/test_{}", uuid::Uuid::new_v4().simple()),
+            None,
+        ),
         Err(_) => {
             let mongod = Mongod::start(&[]).await;
             (mongod.url(), Some(mongod))

@@ -21,7 +21,8 @@ pub struct Comparison {
     pub field: String,
     pub subject: Subject,
     pub test: Test,
-    /// It is under `$ne`, `$nin`, `$exists: false` or `$nor`, so the fewer pass its test, the more are sent to.
+    /// It is under `$ne`, `$nin`, `$exists: false` or `$nor`, so the fewer pass its test, the more
+    /// are sent to.
     pub is_negative: bool,
 }
 
@@ -63,10 +64,18 @@ fn sort_order(a: &Value, b: &Value) -> Ordering {
     }
 }
 
-fn compare_lists<'a>(a: &'a Value, b: &'a Value, order: impl Fn(Scalar<'a>, Scalar<'a>) -> Ordering) -> Ordering {
-    let mut pairs = Scalar::all_in(a).zip(Scalar::all_in(b)).map(|(a, b)| order(a, b));
+fn compare_lists<'a>(
+    a: &'a Value,
+    b: &'a Value,
+    order: impl Fn(Scalar<'a>, Scalar<'a>) -> Ordering,
+) -> Ordering {
+    let mut pairs = Scalar::all_in(a)
+        .zip(Scalar::all_in(b))
+        .map(|(a, b)| order(a, b));
     let length = |list: &Value| list.as_array().map(Vec::len);
-    pairs.find(|ordering| ordering.is_ne()).unwrap_or_else(|| length(a).cmp(&length(b)))
+    pairs
+        .find(|ordering| ordering.is_ne())
+        .unwrap_or_else(|| length(a).cmp(&length(b)))
 }
 
 impl Choices {
@@ -83,7 +92,11 @@ impl Choices {
     /// The places of those that are `value` or an item of it.
     fn found_in(&self, value: &Value) -> impl Iterator<Item = usize> {
         let candidates = value.as_array().into_iter().flatten().chain([value]);
-        candidates.filter_map(|candidate| self.0.binary_search_by(|choice| sort_order(choice, candidate)).ok())
+        candidates.filter_map(|candidate| {
+            self.0
+                .binary_search_by(|choice| sort_order(choice, candidate))
+                .ok()
+        })
     }
 }
 
@@ -91,7 +104,8 @@ impl Test {
     pub fn holds(&self, value: Option<&Value>) -> bool {
         let Some(value) = value else { return false };
         let is_beyond = |bound: Scalar, ways: &[Ordering]| {
-            Scalar::all_in(value).any(|item| item.compare(bound).is_some_and(|way| ways.contains(&way)))
+            Scalar::all_in(value)
+                .any(|item| item.compare(bound).is_some_and(|way| ways.contains(&way)))
         };
         match self {
             Self::Exists => true,
@@ -104,7 +118,8 @@ impl Test {
             Self::Beyond(Bound::Value(bound), ways) => match Scalar::of(bound) {
                 Some(bound) => is_beyond(bound, ways),
                 None => {
-                    let order = |a: Scalar, b: Scalar| a.compare(b).unwrap_or_else(|| a.sort_order(b));
+                    let order =
+                        |a: Scalar, b: Scalar| a.compare(b).unwrap_or_else(|| a.sort_order(b));
                     value.is_array() && ways.contains(&compare_lists(value, bound, order))
                 }
             },
@@ -143,7 +158,9 @@ impl Condition {
 
     pub fn comparisons(&self) -> Vec<&Comparison> {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::comparisons).collect(),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().flat_map(Self::comparisons).collect()
+            }
             Self::Not(part) => part.comparisons(),
             Self::Compare(comparison) => vec![comparison],
         }

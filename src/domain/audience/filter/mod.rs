@@ -14,7 +14,9 @@ pub use warnings::TypesInUse;
 
 use crate::domain::message::locale::locale_meanings;
 use crate::domain::subscriber::zone::zone_meaning;
-use crate::domain::{AttributeNames, Attributes, Declarations, Invalid, Subscription, Time, Warning};
+use crate::domain::{
+    AttributeNames, Attributes, Declarations, Invalid, Subscription, Time, Warning,
+};
 use condition::{Comparison, Condition, Subject};
 
 /// Its serialised form is stored.
@@ -41,9 +43,18 @@ impl TryFrom<Source> for Filter {
 
     fn try_from(mut source: Source) -> Result<Self, Invalid> {
         let condition = parse::parse(&source.query.0, source.start, &source.declared)?;
-        let names = AttributeNames::new(condition.comparisons().into_iter().filter_map(|one| one.subject.attribute()));
+        let names = AttributeNames::new(
+            condition
+                .comparisons()
+                .into_iter()
+                .filter_map(|one| one.subject.attribute()),
+        );
         source.declared = source.declared.of_names(names.all());
-        Ok(Self { names, source, condition })
+        Ok(Self {
+            names,
+            source,
+            condition,
+        })
     }
 }
 
@@ -55,7 +66,12 @@ impl From<Filter> for Source {
 
 impl Filter {
     pub fn new(query: Query, start: Time, declared: &Declarations) -> Result<Self, Invalid> {
-        Source { query, start, declared: declared.clone() }.try_into()
+        Source {
+            query,
+            start,
+            declared: declared.clone(),
+        }
+        .try_into()
     }
 
     pub fn attribute_names(&self) -> &[String] {
@@ -64,13 +80,15 @@ impl Filter {
 
     /// A user's attributes may also say which language and zone their devices have.
     pub fn reads_users(&self) -> bool {
-        let is_of_device = |one: &&Comparison| matches!(one.subject, Subject::Topics | Subject::RegisteredAt);
+        let is_of_device =
+            |one: &&Comparison| matches!(one.subject, Subject::Topics | Subject::RegisteredAt);
         !self.condition.comparisons().iter().all(is_of_device)
     }
 
     pub fn matches(&self, subscription: &Subscription, of_user: &Attributes) -> bool {
         let candidate = Candidate::new(self, subscription, of_user);
-        self.condition.holds(&|comparison| candidate.passes(comparison))
+        self.condition
+            .holds(&|comparison| candidate.passes(comparison))
     }
 
     /// The negative conditions, for `Exclusions` to watch.
@@ -95,10 +113,17 @@ impl<'a> Candidate<'a> {
         let mut values = names.pick([&subscription.profile.attributes, of_user]);
         for (name, declared) in &filter.source.declared.0 {
             if let Some(place) = names.place_of(name) {
-                values[place] = values[place].take().and_then(|stored| declared.read_to_compare(&stored));
+                values[place] = values[place]
+                    .take()
+                    .and_then(|stored| declared.read_to_compare(&stored));
             }
         }
-        Self { names, values, subscription, of_user }
+        Self {
+            names,
+            values,
+            subscription,
+            of_user,
+        }
     }
 
     fn passes(&self, Comparison { subject, test, .. }: &Comparison) -> bool {
@@ -106,14 +131,27 @@ impl<'a> Candidate<'a> {
         let by_meaning = test.choices().is_some();
         let own: Option<Value> = match subject {
             Subject::Attribute(name) => {
-                return test.holds(self.names.place_of(name).and_then(|place| self.values[place].as_ref()));
+                return test.holds(
+                    self.names
+                        .place_of(name)
+                        .and_then(|place| self.values[place].as_ref()),
+                );
             }
-            Subject::Topics => Some(profile.topics.iter().map(|topic| topic.0.as_str()).collect()),
-            Subject::Locale if by_meaning => profile.locale_with(self.of_user).map(|tag| locale_meanings(&tag).into()),
+            Subject::Topics => Some(
+                profile
+                    .topics
+                    .iter()
+                    .map(|topic| topic.0.as_str())
+                    .collect(),
+            ),
+            Subject::Locale if by_meaning => profile
+                .locale_with(self.of_user)
+                .map(|tag| locale_meanings(&tag).into()),
             Subject::Locale => profile.locale_with(self.of_user).map(Value::from),
-            Subject::Timezone if by_meaning => {
-                profile.timezone_with(self.of_user).and_then(|name| zone_meaning(&name)).map(Value::from)
-            }
+            Subject::Timezone if by_meaning => profile
+                .timezone_with(self.of_user)
+                .and_then(|name| zone_meaning(&name))
+                .map(Value::from),
             Subject::Timezone => profile.timezone_with(self.of_user).map(Value::from),
             Subject::RegisteredAt => Some(self.subscription.registered_at.rfc3339().into()),
         };
@@ -121,7 +159,8 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Finds the negative conditions that leave nobody out, such as `$ne` with a value in the wrong letter case.
+/// Finds the negative conditions that leave nobody out, such as `$ne` with a value in the wrong
+/// letter case.
 pub struct Exclusions<'a> {
     filter: &'a Filter,
     idle: Vec<&'a Comparison>,
@@ -138,7 +177,8 @@ impl Exclusions<'_> {
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.idle.iter().map(|Comparison { field, .. }| {
-            let detail = format!("`{field}` leaves nobody out; check its value, which is case-sensitive");
+            let detail =
+                format!("`{field}` leaves nobody out; check its value, which is case-sensitive");
             Warning::new("excludes_nobody", format!("audience.{field}"), detail)
         })
     }

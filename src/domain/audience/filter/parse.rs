@@ -1,4 +1,5 @@
-//! Reads a query. Whatever is not understood is refused, since skipping it would widen the audience.
+//! Reads a query. Whatever is not understood is refused, since skipping it would widen the
+//! audience.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -9,7 +10,8 @@ use crate::domain::message::locale::locale_meaning;
 use crate::domain::subscriber::scalar::Scalar;
 use crate::domain::subscriber::zone::zone_meaning;
 use crate::domain::{
-    Declarations, DeclaredType, Invalid, Time, check_attribute_name, excerpt, json_length, parse_duration,
+    Declarations, DeclaredType, Invalid, Time, check_attribute_name, excerpt, json_length,
+    parse_duration,
 };
 
 const MAX_CONDITIONS: usize = 200;
@@ -27,9 +29,18 @@ fn not(condition: Condition) -> Condition {
 
 pub fn parse(query: &Value, start: Time, declared: &Declarations) -> Result<Condition, Invalid> {
     if json_length(query) > MAX_BYTES {
-        return Err(refuse("where", "is over 1 MiB long; mark those people with one attribute instead"));
+        return Err(refuse(
+            "where",
+            "is over 1 MiB long; mark those people with one attribute instead",
+        ));
     }
-    Parser { start, declared, conditions: 0, is_under_nor: false }.query("where", query, 1)
+    Parser {
+        start,
+        declared,
+        conditions: 0,
+        is_under_nor: false,
+    }
+    .query("where", query, 1)
 }
 
 struct Parser<'a> {
@@ -51,7 +62,10 @@ impl Parser<'_> {
             refuse(field, r#"must be an object with a condition, such as {"plan": "pro"}; leave it out for none"#)
         })?;
         if level > MAX_LEVELS {
-            return Err(refuse("where", format!("is over {MAX_LEVELS} levels deep; flatten it")));
+            return Err(refuse(
+                "where",
+                format!("is over {MAX_LEVELS} levels deep; flatten it"),
+            ));
         }
         let member = |(name, value): (&String, &Value)| {
             let field = format!("{field}.{}", excerpt(name));
@@ -62,35 +76,80 @@ impl Parser<'_> {
                 _ => self.about(&field, subject(&field, name)?, value),
             }
         };
-        members.iter().map(member).collect::<Result<_, _>>().map(Condition::All)
+        members
+            .iter()
+            .map(member)
+            .collect::<Result<_, _>>()
+            .map(Condition::All)
     }
 
-    fn queries(&mut self, field: &str, list: &Value, level: usize) -> Result<Vec<Condition>, Invalid> {
+    fn queries(
+        &mut self,
+        field: &str,
+        list: &Value,
+        level: usize,
+    ) -> Result<Vec<Condition>, Invalid> {
         let queries = list.as_array().filter(|queries| !queries.is_empty());
-        let queries = queries.ok_or_else(|| refuse(field, "must be an array with at least one condition"))?;
-        queries.iter().enumerate().map(|(at, query)| self.query(&format!("{field}[{at}]"), query, level + 1)).collect()
+        let queries =
+            queries.ok_or_else(|| refuse(field, "must be an array with at least one condition"))?;
+        queries
+            .iter()
+            .enumerate()
+            .map(|(at, query)| self.query(&format!("{field}[{at}]"), query, level + 1))
+            .collect()
     }
 
-    fn about(&mut self, field: &str, subject: Subject, value: &Value) -> Result<Condition, Invalid> {
-        let Some(operators) = value.as_object() else { return self.operator(field, subject, "$eq", value) };
+    fn about(
+        &mut self,
+        field: &str,
+        subject: Subject,
+        value: &Value,
+    ) -> Result<Condition, Invalid> {
+        let Some(operators) = value.as_object() else {
+            return self.operator(field, subject, "$eq", value);
+        };
         if operators.is_empty() {
-            return Err(refuse(field, format!("needs a value, or one of {OPERATORS}")));
+            return Err(refuse(
+                field,
+                format!("needs a value, or one of {OPERATORS}"),
+            ));
         }
         let operator = |(name, operand): (&String, &Value)| {
-            self.operator(&format!("{field}.{}", excerpt(name)), subject.clone(), name, operand)
+            self.operator(
+                &format!("{field}.{}", excerpt(name)),
+                subject.clone(),
+                name,
+                operand,
+            )
         };
-        operators.iter().map(operator).collect::<Result<_, _>>().map(Condition::All)
+        operators
+            .iter()
+            .map(operator)
+            .collect::<Result<_, _>>()
+            .map(Condition::All)
     }
 
-    fn operator(&mut self, field: &str, subject: Subject, name: &str, operand: &Value) -> Result<Condition, Invalid> {
+    fn operator(
+        &mut self,
+        field: &str,
+        subject: Subject,
+        name: &str,
+        operand: &Value,
+    ) -> Result<Condition, Invalid> {
         self.conditions += 1;
         if self.conditions > MAX_CONDITIONS {
-            return Err(refuse("where", format!("has over {MAX_CONDITIONS} conditions; join some with $in")));
+            return Err(refuse(
+                "where",
+                format!("has over {MAX_CONDITIONS} conditions; join some with $in"),
+            ));
         }
         let choices = |list| self.choices(field, &subject, list);
         let bound = || self.bound(field, &subject, operand);
         let (test, is_negated) = match name {
-            "$eq" | "$ne" => (Test::Among(choices(std::slice::from_ref(operand))?), name == "$ne"),
+            "$eq" | "$ne" => (
+                Test::Among(choices(std::slice::from_ref(operand))?),
+                name == "$ne",
+            ),
             "$in" | "$nin" => (Test::Among(choices(list(field, operand)?)?), name == "$nin"),
             "$all" => (Test::HasAll(choices(list(field, operand)?)?), false),
             "$lt" => (Test::Beyond(bound()?, &[Less]), false),
@@ -98,55 +157,93 @@ impl Parser<'_> {
             "$gt" => (Test::Beyond(bound()?, &[Greater]), false),
             "$gte" => (Test::Beyond(bound()?, &[Greater, Equal]), false),
             "$exists" => {
-                let exists = operand.as_bool().or(operand.as_f64().map(|number| number != 0.0));
-                (Test::Exists, !exists.ok_or_else(|| refuse(field, "must be true or false"))?)
+                let exists = operand
+                    .as_bool()
+                    .or(operand.as_f64().map(|number| number != 0.0));
+                (
+                    Test::Exists,
+                    !exists.ok_or_else(|| refuse(field, "must be true or false"))?,
+                )
             }
             "$ago" | "$ahead" => {
                 return Err(refuse(
                     field,
-                    format!(r#"is a moment; compare with it, as in {{"$lt": {{"{name}": "30d"}}}}"#),
+                    format!(
+                        r#"is a moment; compare with it, as in {{"$lt": {{"{name}": "30d"}}}}"#
+                    ),
                 ));
             }
-            _ => return Err(refuse(field, format!("is not an operator; there are {OPERATORS}"))),
+            _ => {
+                return Err(refuse(
+                    field,
+                    format!("is not an operator; there are {OPERATORS}"),
+                ));
+            }
         };
         let is_negative = is_negated || self.is_under_nor;
-        let comparison = Condition::Compare(Comparison { field: field.to_owned(), subject, test, is_negative });
-        Ok(if is_negated { not(comparison) } else { comparison })
+        let comparison = Condition::Compare(Comparison {
+            field: field.to_owned(),
+            subject,
+            test,
+            is_negative,
+        });
+        Ok(if is_negated {
+            not(comparison)
+        } else {
+            comparison
+        })
     }
 
     fn bound(&self, field: &str, subject: &Subject, operand: &Value) -> Result<Bound, Invalid> {
         let Some((direction, span)) = operand.as_object().and_then(relative_moment) else {
             return self.operand(field, subject, operand).map(Bound::Value);
         };
-        if let Some((name, declared)) = self.declaration_of(subject).filter(|(_, kind)| *kind != DeclaredType::Time) {
+        if let Some((name, declared)) = self
+            .declaration_of(subject)
+            .filter(|(_, kind)| *kind != DeclaredType::Time)
+        {
             return Err(not_of_type(field, name, declared));
         }
         let start = self.start.timestamp();
-        let moment = span.as_str().and_then(parse_duration).and_then(|span| match direction {
-            "$ago" => start.checked_sub(span).ok(),
-            _ => start.checked_add(span).ok(),
-        });
-        let unreadable =
-            || refuse(&format!("{field}.{direction}"), r#"must be a duration with its unit, such as "30d""#);
+        let moment = span
+            .as_str()
+            .and_then(parse_duration)
+            .and_then(|span| match direction {
+                "$ago" => start.checked_sub(span).ok(),
+                _ => start.checked_add(span).ok(),
+            });
+        let unreadable = || {
+            refuse(
+                &format!("{field}.{direction}"),
+                r#"must be a duration with its unit, such as "30d""#,
+            )
+        };
         moment.map(Bound::Moment).ok_or_else(unreadable)
     }
 
-    fn choices(&self, field: &str, subject: &Subject, operands: &[Value]) -> Result<Choices, Invalid> {
+    fn choices(
+        &self,
+        field: &str,
+        subject: &Subject,
+        operands: &[Value],
+    ) -> Result<Choices, Invalid> {
         let by_meaning = |operand: Value| match (subject, operand.as_str()) {
             (Subject::Locale, Some(tag)) => locale_meaning(tag).into(),
             (Subject::Timezone, Some(name)) => zone_meaning(name).map_or(operand, Value::from),
             _ => operand,
         };
-        let choices = operands.iter().map(|operand| self.operand(field, subject, operand).map(by_meaning));
+        let choices = operands
+            .iter()
+            .map(|operand| self.operand(field, subject, operand).map(by_meaning));
         choices.collect::<Result<_, _>>().map(Choices::new)
     }
 
     fn operand(&self, field: &str, subject: &Subject, operand: &Value) -> Result<Value, Invalid> {
         check_literal(field, operand)?;
         match self.declaration_of(subject) {
-            Some((name, declared)) => {
-                declared.read_to_compare(operand).ok_or_else(|| not_of_type(field, name, declared))
-            }
+            Some((name, declared)) => declared
+                .read_to_compare(operand)
+                .ok_or_else(|| not_of_type(field, name, declared)),
             None => Ok(operand.clone()),
         }
     }
@@ -158,13 +255,18 @@ impl Parser<'_> {
 }
 
 fn not_of_type(field: &str, name: &str, declared: DeclaredType) -> Invalid {
-    Invalid { field: Some(field.to_owned()), ..Declarations::refusal(name, declared) }
+    Invalid {
+        field: Some(field.to_owned()),
+        ..Declarations::refusal(name, declared)
+    }
 }
 
 /// `$ago` or `$ahead`, and its duration.
 fn relative_moment(members: &Map<String, Value>) -> Option<(&str, &Value)> {
     let (name, span) = members.iter().next().filter(|_| members.len() == 1)?;
-    ["$ago", "$ahead"].contains(&name.as_str()).then_some((name, span))
+    ["$ago", "$ahead"]
+        .contains(&name.as_str())
+        .then_some((name, span))
 }
 
 fn subject(field: &str, name: &str) -> Result<Subject, Invalid> {
@@ -175,20 +277,29 @@ fn subject(field: &str, name: &str) -> Result<Subject, Invalid> {
         "$registered_at" => Subject::RegisteredAt,
         _ if name.starts_with('$') => {
             let known = "an attribute's name, $and, $or, $nor, $topics, $locale, $timezone or $registered_at";
-            return Err(refuse(field, format!("is not known; this place takes {known}")));
+            return Err(refuse(
+                field,
+                format!("is not known; this place takes {known}"),
+            ));
         }
         _ => {
-            check_attribute_name(name).map_err(|fault| refuse(field, format!("cannot be an attribute: {fault}")))?;
+            check_attribute_name(name)
+                .map_err(|fault| refuse(field, format!("cannot be an attribute: {fault}")))?;
             Subject::Attribute(name.to_owned())
         }
     })
 }
 
 fn check_literal(field: &str, value: &Value) -> Result<(), Invalid> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let items = value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice);
     match items.iter().find(|item| Scalar::of(item).is_none()) {
         None => Ok(()),
-        Some(Value::Null) => Err(refuse(field, r#"has a null; for those without a value, use {"$exists": false}"#)),
+        Some(Value::Null) => Err(refuse(
+            field,
+            r#"has a null; for those without a value, use {"$exists": false}"#,
+        )),
         Some(_) => Err(refuse(
             field,
             "must be text, a number, a boolean or a list of those; $ago and $ahead go with $lt, $lte, $gt and $gte",
@@ -197,5 +308,8 @@ fn check_literal(field: &str, value: &Value) -> Result<(), Invalid> {
 }
 
 fn list<'a>(field: &str, operand: &'a Value) -> Result<&'a [Value], Invalid> {
-    operand.as_array().map(Vec::as_slice).ok_or_else(|| refuse(field, "must be an array of values"))
+    operand
+        .as_array()
+        .map(Vec::as_slice)
+        .ok_or_else(|| refuse(field, "must be an array of values"))
 }

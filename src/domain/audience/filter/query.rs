@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::domain::excerpt;
 
-/// Any JSON in which no object has a name twice. Keeping only the last would drop a condition, and widen the audience.
+/// Any JSON in which no object has a name twice. Keeping only the last would drop a condition, and
+/// widen the audience.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Query(pub Value);
@@ -44,14 +45,20 @@ impl<'de> Visitor<'de> for QueryVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Query, A::Error> {
         let items = std::iter::from_fn(|| items.next_element().transpose());
-        items.map(|item| item.map(|Query(item)| item)).collect::<Result<_, _>>().map(Query)
+        items
+            .map(|item| item.map(|Query(item)| item))
+            .collect::<Result<_, _>>()
+            .map(Query)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Query, A::Error> {
         let mut object = Map::new();
         while let Some((name, Query(value))) = members.next_entry::<String, _>()? {
             if object.contains_key(&name) {
-                return Err(A::Error::custom(format!("duplicate field `{}`", excerpt(&name))));
+                return Err(A::Error::custom(format!(
+                    "duplicate field `{}`",
+                    excerpt(&name)
+                )));
             }
             object.insert(name, value);
         }

@@ -1,5 +1,6 @@
-//! Conditions that are probably mistakes, judged by the attributes that are in use. A mistake that narrows an audience
-//! gets a warning. One that would widen it is refused, since a message cannot be called back.
+//! Conditions that are probably mistakes, judged by the attributes that are in use. A mistake that
+//! narrows an audience gets a warning. One that would widen it is refused, since a message cannot
+//! be called back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,23 +19,31 @@ const MAX_WARNINGS: usize = 20;
 pub type TypesInUse = BTreeMap<String, BTreeSet<AttributeType>>;
 
 impl Filter {
-    /// `in_use` has at least the filter's own attributes. Any others in it may be suggested for a misspelt name.
+    /// `in_use` has at least the filter's own attributes. Any others in it may be suggested for a
+    /// misspelt name.
     pub fn check_against(&self, in_use: &TypesInUse) -> Result<Vec<Warning>, Invalid> {
         let mut warnings = Vec::new();
         for comparison in self.condition.comparisons() {
-            let is_declared =
-                comparison.subject.attribute().is_some_and(|name| self.source.declared.0.contains_key(name));
-            let Some((code, fault)) = fault_of(comparison, is_declared, in_use) else { continue };
+            let is_declared = comparison
+                .subject
+                .attribute()
+                .is_some_and(|name| self.source.declared.0.contains_key(name));
+            let Some((code, fault)) = fault_of(comparison, is_declared, in_use) else {
+                continue;
+            };
             let field = format!("audience.{}", comparison.field);
             match comparison.is_negative {
                 false => warnings.push(Warning::new(code, field, fault)),
                 true if is_declared => {}
                 true => {
                     let cure = match comparison.subject.attribute().map(excerpt) {
-                        Some(name) => format!("mend it, or declare the attribute with PUT /v1/attributes/{name}"),
+                        Some(name) => format!(
+                            "mend it, or declare the attribute with PUT /v1/attributes/{name}"
+                        ),
                         None => "mend it".into(),
                     };
-                    let detail = format!("{fault}. The condition would therefore match everyone; {cure}");
+                    let detail =
+                        format!("{fault}. The condition would therefore match everyone; {cure}");
                     return Err(Invalid::new(code, field, detail));
                 }
             }
@@ -45,8 +54,17 @@ impl Filter {
 }
 
 /// Its code, and what is wrong.
-fn fault_of(comparison: &Comparison, is_declared: bool, in_use: &TypesInUse) -> Option<(&'static str, String)> {
-    let Comparison { field, subject, test, .. } = comparison;
+fn fault_of(
+    comparison: &Comparison,
+    is_declared: bool,
+    in_use: &TypesInUse,
+) -> Option<(&'static str, String)> {
+    let Comparison {
+        field,
+        subject,
+        test,
+        ..
+    } = comparison;
     let present = match subject {
         Subject::Attribute(name) => match in_use.get(name) {
             Some(_) if is_declared => return None,
@@ -57,17 +75,28 @@ fn fault_of(comparison: &Comparison, is_declared: bool, in_use: &TypesInUse) -> 
         Subject::Locale | Subject::Timezone => [Text].into(),
         Subject::RegisteredAt => [Time].into(),
     };
-    let mut texts = test.choices().into_iter().flatten().filter_map(Value::as_str);
+    let mut texts = test
+        .choices()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     if let Some(name) = texts.find(|text| *subject == Subject::Timezone && !is_zone_meaning(text)) {
-        return Some(("unknown_timezone", format!("`{}` is not a known time zone", excerpt(name))));
+        return Some((
+            "unknown_timezone",
+            format!("`{}` is not a known time zone", excerpt(name)),
+        ));
     }
     let kind_of = |value| Scalar::of(value).map_or(List, Scalar::kind);
     let absent = match test {
         Test::Exists => None,
-        Test::Among(choices) | Test::HasAll(choices) => {
-            choices.values().iter().map(kind_of).find(|kind| !present.contains(kind))
+        Test::Among(choices) | Test::HasAll(choices) => choices
+            .values()
+            .iter()
+            .map(kind_of)
+            .find(|kind| !present.contains(kind)),
+        Test::Beyond(Bound::Value(bound), _) => {
+            Some(kind_of(bound)).filter(|kind| !present.contains(kind))
         }
-        Test::Beyond(Bound::Value(bound), _) => Some(kind_of(bound)).filter(|kind| !present.contains(kind)),
         Test::Beyond(Bound::Moment(_), _) => Some(Time).filter(|kind| !present.contains(kind)),
     }?;
     let names: Vec<_> = present.iter().map(<&str>::from).collect();

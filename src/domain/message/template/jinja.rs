@@ -1,4 +1,5 @@
-//! MiniJinja, set up so that a template reads only its recipient's values, in bounded time and memory.
+//! MiniJinja, set up so that a template reads only its recipient's values, in bounded time and
+//! memory.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -6,21 +7,29 @@ use std::collections::HashSet;
 use minijinja::machinery::{Instruction, Token, get_compiled_template, parse, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde, StringInput, ValueKind};
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value, filters};
+use minijinja::{
+    AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value, filters,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::domain::{TextKind, excerpt};
 
 /// For all of one recipient's texts. A step takes one, and so do 64 bytes of memory.
 const FUEL: u64 = 10_000;
-/// The compiler recurses once for each link of a chain such as `a + a + a`, and must not run out of stack.
+/// The compiler recurses once for each link of a chain such as `a + a + a`, and must not run out of
+/// stack.
 const MAX_TOKENS: usize = 500;
 /// A global whose value is 1. No attribute is read under its name.
 const ONE: &str = "_one_";
-/// In a URL, each encoded value is printed between these, so that `finish_url` can tell where it stands.
+/// In a URL, each encoded value is printed between these, so that `finish_url` can tell where it
+/// stands.
 const VALUE_START: char = '\u{1}';
 const VALUE_END: char = '\u{2}';
-const NOT_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const NOT_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 pub fn environment(kind: TextKind) -> Environment<'static> {
     let mut environment = Environment::new();
@@ -28,10 +37,21 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
     environment.set_debug(true);
     environment.set_fuel(Some(FUEL));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default());
+    environment.set_syntax(
+        SyntaxConfig::builder()
+            .keep_trailing_newline(true)
+            .build()
+            .unwrap_or_default(),
+    );
     // `debug` prints the engine's state, and `namespace` lets a loop nest values without end.
-    ["debug", "namespace", "dict"].into_iter().for_each(|name| environment.remove_global(name));
-    let escape = if kind == TextKind::Url { AutoEscape::Custom("url".into()) } else { AutoEscape::None };
+    ["debug", "namespace", "dict"]
+        .into_iter()
+        .for_each(|name| environment.remove_global(name));
+    let escape = if kind == TextKind::Url {
+        AutoEscape::Custom("url".into())
+    } else {
+        AutoEscape::None
+    };
     environment.set_auto_escape_callback(move |_| escape.clone());
     environment.set_formatter(move |output, _, value| print(output, kind, value));
     environment.add_filter("urlencode", |text: String| {
@@ -43,13 +63,17 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
     }
     // As they are, these take what is undefined for empty text.
     for name in ["e", "escape"] {
-        environment.add_filter(name, |state: &mut State, value: &Value| filters::escape(state, whole(value)?));
+        environment.add_filter(name, |state: &mut State, value: &Value| {
+            filters::escape(state, whole(value)?)
+        });
     }
     environment.add_filter(
         "join",
-        |state: &mut State, list: &Value, joiner: Option<StringInput>, attribute: Option<&str>, more: Kwargs| {
-            filters::join(state, whole(list)?, joiner, attribute, more)
-        },
+        |state: &mut State,
+         list: &Value,
+         joiner: Option<StringInput>,
+         attribute: Option<&str>,
+         more: Kwargs| { filters::join(state, whole(list)?, joiner, attribute, more) },
     );
     environment
 }
@@ -57,26 +81,42 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
 /// Jinja's own `default` keeps a blank text, which would greet somebody as `Hi ,`.
 fn or_default(value: Value, default: Option<Value>, if_false: Option<bool>) -> Value {
     let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
-    let is_missing = value.is_undefined() || is_blank || (if_false == Some(true) && !value.is_true());
-    if is_missing { default.unwrap_or_else(|| "".into()) } else { value }
+    let is_missing =
+        value.is_undefined() || is_blank || (if_false == Some(true) && !value.is_true());
+    if is_missing {
+        default.unwrap_or_else(|| "".into())
+    } else {
+        value
+    }
 }
 
-/// A value inside a URL stays encoded. One that is the whole URL, or a URL at its start, is given as it is.
+/// A value inside a URL stays encoded. One that is the whole URL, or a URL at its start, is given
+/// as it is.
 pub fn finish_url(rendered: &str) -> String {
     let unmarked = |text: &str| text.replace([VALUE_START, VALUE_END], "");
-    let opening = rendered.trim_start().strip_prefix(VALUE_START).and_then(|rest| rest.split_once(VALUE_END));
-    let Some((encoded, rest)) = opening else { return unmarked(rendered) };
+    let opening = rendered
+        .trim_start()
+        .strip_prefix(VALUE_START)
+        .and_then(|rest| rest.split_once(VALUE_END));
+    let Some((encoded, rest)) = opening else {
+        return unmarked(rendered);
+    };
     let value = percent_decode_str(encoded).decode_utf8_lossy();
     match rest.trim() {
         "" => value.trim().to_owned(),
-        _ if value.starts_with('/') || url::Url::parse(&value).is_ok() => format!("{value}{}", unmarked(rest)),
+        _ if value.starts_with('/') || url::Url::parse(&value).is_ok() => {
+            format!("{value}{}", unmarked(rest))
+        }
         _ => unmarked(rendered),
     }
 }
 
 /// The names that a template which was added takes from outside.
 pub fn inputs(environment: &Environment, text: &str) -> HashSet<String> {
-    let mut names = environment.get_template(text).map(|one| one.undeclared_variables(false)).unwrap_or_default();
+    let mut names = environment
+        .get_template(text)
+        .map(|one| one.undeclared_variables(false))
+        .unwrap_or_default();
     names.retain(|name| ![ONE, "range"].contains(&name.as_str()));
     names
 }
@@ -87,9 +127,16 @@ fn is_list(value: &Value) -> bool {
 
 /// Refuses a value that is undefined, or a list with such an item.
 fn whole(value: &Value) -> Result<&Value, Error> {
-    let has_gap =
-        value.is_undefined() || is_list(value) && value.try_iter()?.any(|item| item.is_undefined() || item.is_none());
-    if has_gap { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
+    let has_gap = value.is_undefined()
+        || is_list(value)
+            && value
+                .try_iter()?
+                .any(|item| item.is_undefined() || item.is_none());
+    if has_gap {
+        Err(ErrorKind::UndefinedError.into())
+    } else {
+        Ok(value)
+    }
 }
 
 fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error> {
@@ -98,12 +145,20 @@ fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error
         // Such as the function `range`, for a recipient without an attribute of that name.
         ValueKind::Plain => return Err(ErrorKind::UndefinedError.into()),
         // A slice of what is undefined is an empty list.
-        _ if is_list(value) && whole(value)?.len() == Some(0) => return Err(ErrorKind::UndefinedError.into()),
+        _ if is_list(value) && whole(value)?.len() == Some(0) => {
+            return Err(ErrorKind::UndefinedError.into());
+        }
         // As JSON spells it, since apps read `data`.
         ValueKind::Bool => write!(output, "{}", value.is_true()),
         _ if kind == TextKind::Url && !value.is_safe() => {
-            let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
-            write!(output, "{VALUE_START}{}{VALUE_END}", utf8_percent_encode(&text, NOT_IN_URLS))
+            let text = value
+                .as_str()
+                .map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+            write!(
+                output,
+                "{VALUE_START}{}{VALUE_END}",
+                utf8_percent_encode(&text, NOT_IN_URLS)
+            )
         }
         _ => write!(output, "{value}"),
     }?)
@@ -114,21 +169,38 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     let tokens = tokenize(text, false, environment.syntax().clone()).map_while(Result::ok);
     let is_code = |token: &Token| {
         use Token::{BlockEnd, BlockStart, TemplateData, VariableEnd, VariableStart};
-        !matches!(token, TemplateData(_) | VariableStart | VariableEnd | BlockStart | BlockEnd)
+        !matches!(
+            token,
+            TemplateData(_) | VariableStart | VariableEnd | BlockStart | BlockEnd
+        )
     };
-    if tokens.filter(|(token, _)| is_code(token)).nth(MAX_TOKENS).is_some() {
+    if tokens
+        .filter(|(token, _)| is_code(token))
+        .nth(MAX_TOKENS)
+        .is_some()
+    {
         return Err(format!(
             "has over {MAX_TOKENS} names, values and signs in its tags; use `variables` for the logic"
         ));
     }
     let unreadable = |error: Error| {
-        let place = error.range().and_then(|range| text.get(..range.start)).map(|before| before.chars().count() + 1);
-        let place = place.map(|place| format!(" at character {place}")).unwrap_or_default();
-        format!("cannot be read{place}: {}", excerpt(error.detail().unwrap_or("it is not Jinja")))
+        let place = error
+            .range()
+            .and_then(|range| text.get(..range.start))
+            .map(|before| before.chars().count() + 1);
+        let place = place
+            .map(|place| format!(" at character {place}"))
+            .unwrap_or_default();
+        format!(
+            "cannot be read{place}: {}",
+            excerpt(error.detail().unwrap_or("it is not Jinja"))
+        )
     };
     parse(text, "", environment.syntax().clone()).map_err(unreadable)?;
     let source = with_products_left_for_rendering(text, environment.syntax());
-    environment.add_template_owned(text.to_owned(), source).map_err(unreadable)?;
+    environment
+        .add_template_owned(text.to_owned(), source)
+        .map_err(unreadable)?;
     let template = environment.get_template(text).map_err(unreadable)?;
     let instructions = &get_compiled_template(&template).instructions;
     let state = template.new_state();
@@ -142,11 +214,12 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     Ok(instructions().filter_map(read).collect())
 }
 
-/// The compiler works out a product of constants, such as `[0] * 99999999`, without any fuel. It leaves one alone that
-/// has a name in it, so `a * b` becomes `a * _one_ * b`.
+/// The compiler works out a product of constants, such as `[0] * 99999999`, without any fuel. It
+/// leaves one alone that has a name in it, so `a * b` becomes `a * _one_ * b`.
 fn with_products_left_for_rendering(text: &str, syntax: &SyntaxConfig) -> String {
-    let signs =
-        tokenize(text, false, syntax.clone()).map_while(Result::ok).filter(|(token, _)| matches!(token, Token::Mul));
+    let signs = tokenize(text, false, syntax.clone())
+        .map_while(Result::ok)
+        .filter(|(token, _)| matches!(token, Token::Mul));
     let mut source = String::new();
     let mut copied = 0;
     for end in signs.map(|(_, span)| span.end_offset as usize) {
@@ -159,34 +232,66 @@ fn with_products_left_for_rendering(text: &str, syntax: &SyntaxConfig) -> String
 /// MiniJinja would find these only while rendering, and then every recipient would fail.
 fn check_known(instruction: &Instruction, state: &State) -> Result<(), String> {
     let (what, name) = match *instruction {
-        Instruction::ApplyFilter(name, ..) if !minijinja::tests::is_filter(state, name) => ("filter", name),
-        Instruction::PerformTest(name, ..) if !minijinja::tests::is_test(state, name) => ("test", name),
+        Instruction::ApplyFilter(name, ..) if !minijinja::tests::is_filter(state, name) => {
+            ("filter", name)
+        }
+        Instruction::PerformTest(name, ..) if !minijinja::tests::is_test(state, name) => {
+            ("test", name)
+        }
         Instruction::CallFunction(name, _) if name != "range" => ("function", name),
-        Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => ("method", name),
+        Instruction::CallMethod(name, _) if !["cycle", "changed"].contains(&name) => {
+            ("method", name)
+        }
         _ => return Ok(()),
     };
-    Err(format!("uses the {what} `{}`, which does not exist; filters are written `name | upper`", excerpt(name)))
+    Err(format!(
+        "uses the {what} `{}`, which does not exist; filters are written `name | upper`",
+        excerpt(name)
+    ))
 }
 
 pub fn context(names: &[String], values: Vec<Option<serde_json::Value>>) -> Value {
-    let given = names.iter().zip(values).filter_map(|(name, value)| Some((name.as_str(), Value::from(Serde(value?)))));
+    let given = names
+        .iter()
+        .zip(values)
+        .filter_map(|(name, value)| Some((name.as_str(), Value::from(Serde(value?)))));
     Value::from_pairs(given)
 }
 
 /// Adds what it burns to `burnt`.
-pub fn render(environment: &Environment, text: &str, context: &Value, burnt: &mut u64) -> Result<String, String> {
-    let rendered = environment.get_template(text).and_then(|template| template.render_captured(context.clone()));
+pub fn render(
+    environment: &Environment,
+    text: &str,
+    context: &Value,
+    burnt: &mut u64,
+) -> Result<String, String> {
+    let rendered = environment
+        .get_template(text)
+        .and_then(|template| template.render_captured(context.clone()));
     let rendered = rendered.map_err(|error| cause(&error))?;
-    *burnt += rendered.state().fuel_levels().map_or(0, |(consumed, _)| consumed);
-    if *burnt > FUEL { Err(cause(&ErrorKind::OutOfFuel.into())) } else { Ok(rendered.into_output()) }
+    *burnt += rendered
+        .state()
+        .fuel_levels()
+        .map_or(0, |(consumed, _)| consumed);
+    if *burnt > FUEL {
+        Err(cause(&ErrorKind::OutOfFuel.into()))
+    } else {
+        Ok(rendered.into_output())
+    }
 }
 
 /// The details of other errors may quote a value.
 fn cause(error: &Error) -> String {
     match error.kind() {
-        ErrorKind::UndefinedError => error.detail().map_or("a value is undefined".into(), excerpt),
-        ErrorKind::OutOfFuel => "the template ran out of fuel; it loops too long, or makes too much text".into(),
-        ErrorKind::InvalidOperation => "a value's type does not suit what the template does with it".into(),
+        ErrorKind::UndefinedError => error
+            .detail()
+            .map_or("a value is undefined".into(), excerpt),
+        ErrorKind::OutOfFuel => {
+            "the template ran out of fuel; it loops too long, or makes too much text".into()
+        }
+        ErrorKind::InvalidOperation => {
+            "a value's type does not suit what the template does with it".into()
+        }
         other => other.to_string(),
     }
 }

@@ -8,7 +8,9 @@ use std::convert::Infallible;
 use minijinja::Environment;
 use serde_json::Value;
 
-use crate::domain::{AttributeNames, Attributes, Badge, Declarations, Invalid, Message, TextKind, Texts};
+use crate::domain::{
+    AttributeNames, Attributes, Badge, Declarations, Invalid, Message, TextKind, Texts,
+};
 
 /// No provider takes a third of it.
 const MAX_RENDERED_BYTES: usize = 16 << 10;
@@ -25,7 +27,9 @@ pub struct Templates {
 
 /// Where a text's first tag opens.
 fn first_tag(text: &str) -> Option<usize> {
-    text.as_bytes().windows(2).position(|pair| matches!(pair, b"{{" | b"{%" | b"{#"))
+    text.as_bytes()
+        .windows(2)
+        .position(|pair| matches!(pair, b"{{" | b"{%" | b"{#"))
 }
 
 pub fn has_tags(text: &str) -> bool {
@@ -37,7 +41,8 @@ impl Templates {
         Self::compile_for(message, declared, message.every_locale())
     }
 
-    /// Compiles only the texts of these keys in `locales`. `None` stands for the untranslated texts.
+    /// Compiles only the texts of these keys in `locales`. `None` stands for the untranslated
+    /// texts.
     pub fn compile_for<'a>(
         message: &Message,
         declared: &Declarations,
@@ -49,16 +54,28 @@ impl Templates {
         let mut inputs = BTreeSet::new();
         for locale in locales {
             Texts::of(message, locale).visit(&mut |field, kind, text| {
-                let environment = if kind == TextKind::Url { &mut urls } else { &mut plain };
+                let environment = if kind == TextKind::Url {
+                    &mut urls
+                } else {
+                    &mut plain
+                };
                 if !has_tags(text) || environment.get_template(text).is_ok() {
                     return Ok(());
                 }
                 let read = jinja::add(environment, text).map_err(|fault| {
                     let field = match locale {
-                        Some(tag) => field.to_string().replacen("notification", &format!("locales.{tag:.100}"), 1),
+                        Some(tag) => field.to_string().replacen(
+                            "notification",
+                            &format!("locales.{tag:.100}"),
+                            1,
+                        ),
                         None => field.to_string(),
                     };
-                    Invalid::new("invalid_template", &field, format!("the template in `{field}` {fault}"))
+                    Invalid::new(
+                        "invalid_template",
+                        &field,
+                        format!("the template in `{field}` {fault}"),
+                    )
                 });
                 names.extend(read?);
                 inputs.extend(jinja::inputs(environment, text));
@@ -66,7 +83,13 @@ impl Templates {
             })?;
         }
         let declared = declared.of_names(&names);
-        Ok(Self { plain, urls, names: AttributeNames::new(names), inputs, declared })
+        Ok(Self {
+            plain,
+            urls,
+            names: AttributeNames::new(names),
+            inputs,
+            declared,
+        })
     }
 
     pub fn names(&self) -> &[String] {
@@ -77,13 +100,20 @@ impl Templates {
         &self.inputs
     }
 
-    /// To a template, an attribute that is blank or not of its declared type is missing. A variable is as it was given.
+    /// To a template, an attribute that is blank or not of its declared type is missing. A variable
+    /// is as it was given.
     fn values_in(&self, layers: &[Attributes]) -> Vec<Option<Value>> {
-        let Some((variables, attributes)) = layers.split_last() else { return self.names.pick([]) };
+        let Some((variables, attributes)) = layers.split_last() else {
+            return self.names.pick([]);
+        };
         let mut values = self.names.pick([variables]);
         let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
         for layer in attributes.iter().rev().filter(|layer| !layer.is_empty()) {
-            for ((value, stored), name) in values.iter_mut().zip(self.names.pick([layer])).zip(self.names.all()) {
+            for ((value, stored), name) in values
+                .iter_mut()
+                .zip(self.names.pick([layer]))
+                .zip(self.names.all())
+            {
                 if value.is_none() {
                     let stored = stored.filter(|stored| !is_blank(stored));
                     *value = stored.and_then(|stored| self.declared.read_value(name, stored));
@@ -93,28 +123,38 @@ impl Templates {
         values
     }
 
-    /// `layers` hold the recipient's attributes and then its variables, the later over the earlier. An error quotes none
-    /// of them, since it is stored where erasure does not look.
+    /// `layers` hold the recipient's attributes and then its variables, the later over the earlier.
+    /// An error quotes none of them, since it is stored where erasure does not look.
     pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
         let context = jinja::context(self.names.all(), self.values_in(layers));
         let mut fuel = 0;
         let mut bytes = 0;
         texts.visit(&mut |field, kind, text| {
             if has_tags(text) {
-                let environment = if kind == TextKind::Url { &self.urls } else { &self.plain };
-                *text =
-                    jinja::render(environment, text, &context, &mut fuel).map_err(|why| format!("{field}: {why}"))?;
+                let environment = if kind == TextKind::Url {
+                    &self.urls
+                } else {
+                    &self.plain
+                };
+                *text = jinja::render(environment, text, &context, &mut fuel)
+                    .map_err(|why| format!("{field}: {why}"))?;
                 if kind == TextKind::Url {
                     *text = jinja::finish_url(text);
                 }
                 bytes += text.len();
             }
-            if bytes > MAX_RENDERED_BYTES { Err(format!("{field}: the result is far too long")) } else { Ok(()) }
+            if bytes > MAX_RENDERED_BYTES {
+                Err(format!("{field}: the result is far too long"))
+            } else {
+                Ok(())
+            }
         })?;
         if let Some(shown) = &mut texts.notification {
             if let Some(Badge::Template(text)) = &shown.badge {
                 let number = text.trim().trim_end_matches(".0").parse();
-                let number = number.map_err(|_| "notification.badge: the result is not a whole number, 0 or more")?;
+                let number = number.map_err(
+                    |_| "notification.badge: the result is not a whole number, 0 or more",
+                )?;
                 shown.badge = Some(Badge::Number(number));
             }
             shown.check().map_err(|invalid| invalid.detail)?;

@@ -3,7 +3,10 @@ use serde_json::{Value, json};
 use super::*;
 
 fn message(notification: Value) -> Message {
-    Message { notification: serde_json::from_value(notification).unwrap(), ..Message::default() }
+    Message {
+        notification: serde_json::from_value(notification).unwrap(),
+        ..Message::default()
+    }
 }
 
 fn render(message: &Message, values: Value) -> Result<Value, String> {
@@ -15,28 +18,58 @@ fn render(message: &Message, values: Value) -> Result<Value, String> {
 
 fn title(template: &str, values: Value) -> Result<String, String> {
     let rendered = render(&message(json!({"title": template, "body": "b"})), values)?;
-    Ok(rendered["notification"]["title"].as_str().unwrap().to_owned())
+    Ok(rendered["notification"]["title"]
+        .as_str()
+        .unwrap()
+        .to_owned())
 }
 
 fn refusal(template: &str) -> String {
-    Templates::compile(&message(json!({"title": template})), &Declarations::default()).err().expect(template).detail
+    Templates::compile(
+        &message(json!({"title": template})),
+        &Declarations::default(),
+    )
+    .err()
+    .expect(template)
+    .detail
 }
 
 #[test]
 fn a_value_is_printed_and_never_rendered() {
     let values = json!({"a": "{{ b }} <&>\"", "b": true, "order": {"items": [1.5, 2]}});
     let template = "{{ a }} {{ b }} {{ order.items | join('+') }}{{ ' more' if c }}\n";
-    assert_eq!(title(template, values).unwrap(), "{{ b }} <&>\" true 1.5+2\n");
+    assert_eq!(
+        title(template, values).unwrap(),
+        "{{ b }} <&>\" true 1.5+2\n"
+    );
 }
 
 #[test]
 fn what_is_undefined_may_be_tested_but_not_printed() {
-    assert_eq!(title("{% if vip %}!{% endif %}{{ name | default('there') }}", json!({})).unwrap(), "there");
-    assert_eq!(title("Hi {{ name }},", json!({})).unwrap_err(), "notification.title: `name` is undefined");
-    for template in
-        ["{{ name | upper }}", "{{ 'Hi ' ~ name }}", "{{ o.x }}", "{{ o.gap }}", "{{ debug }}", "{{ range }}"]
-    {
-        assert!(title(template, json!({"o": {"gap": null}})).is_err(), "{template}");
+    assert_eq!(
+        title(
+            "{% if vip %}!{% endif %}{{ name | default('there') }}",
+            json!({})
+        )
+        .unwrap(),
+        "there"
+    );
+    assert_eq!(
+        title("Hi {{ name }},", json!({})).unwrap_err(),
+        "notification.title: `name` is undefined"
+    );
+    for template in [
+        "{{ name | upper }}",
+        "{{ 'Hi ' ~ name }}",
+        "{{ o.x }}",
+        "{{ o.gap }}",
+        "{{ debug }}",
+        "{{ range }}",
+    ] {
+        assert!(
+            title(template, json!({"o": {"gap": null}})).is_err(),
+            "{template}"
+        );
     }
 }
 
@@ -49,30 +82,61 @@ fn a_value_is_found_wherever_it_is_named() {
         "{% filter replace('x', name[0]) %}xna{% endfilter %}",
         "{{ 'Ana' if 2*n*1.5 == 9 and 'é' * 2 == 'éé' }}",
     ] {
-        assert_eq!(title(template, json!({"name": "Anastasia", "n": 3})).unwrap(), "Ana", "{template}");
+        assert_eq!(
+            title(template, json!({"name": "Anastasia", "n": 3})).unwrap(),
+            "Ana",
+            "{template}"
+        );
     }
 }
 
 #[test]
 fn nothing_that_is_missing_leaves_a_gap() {
-    for template in
-        ["{{ x[:3] }}", "{{ x | e }}", "{{ [x] }}", "{{ [x, 1] | join }}", "{{ l | map(attribute='x') | join }}"]
-    {
-        assert!(title(template, json!({"l": [{"a": 1}]})).unwrap_err().contains("undefined"), "{template}");
+    for template in [
+        "{{ x[:3] }}",
+        "{{ x | e }}",
+        "{{ [x] }}",
+        "{{ [x, 1] | join }}",
+        "{{ l | map(attribute='x') | join }}",
+    ] {
+        assert!(
+            title(template, json!({"l": [{"a": 1}]}))
+                .unwrap_err()
+                .contains("undefined"),
+            "{template}"
+        );
     }
 }
 
 #[test]
 fn a_value_in_a_url_is_percent_encoded_unless_it_is_safe() {
     let url = |template: &str, value: &str| {
-        let rendered = render(&message(json!({"title": "t", "url": template})), json!({"v": value}));
+        let rendered = render(
+            &message(json!({"title": "t", "url": template})),
+            json!({"v": value}),
+        );
         rendered.map(|rendered| rendered["notification"]["url"].as_str().unwrap().to_owned())
     };
-    for template in ["/?q={{ v }}", "/?q={{ v | urlencode }}", "/?q={% set x %}{{ v }}{% endset %}{{ x }}"] {
-        assert_eq!(url(template, "a&b=/é #").unwrap(), "/?q=a%26b%3D%2F%C3%A9%20%23", "{template}");
+    for template in [
+        "/?q={{ v }}",
+        "/?q={{ v | urlencode }}",
+        "/?q={% set x %}{{ v }}{% endset %}{{ x }}",
+    ] {
+        assert_eq!(
+            url(template, "a&b=/é #").unwrap(),
+            "/?q=a%26b%3D%2F%C3%A9%20%23",
+            "{template}"
+        );
     }
-    assert_eq!(url("{{ v | safe }}", "https://a.example/?b=c").unwrap(), "https://a.example/?b=c");
-    assert!(url("{{ v | safe }}", "javascript:alert(1)").unwrap_err().contains("script"));
+    assert_eq!(
+        url("{{ v | safe }}", "https://a.example/?b=c").unwrap(),
+        "https://a.example/?b=c"
+    );
+    assert!(
+        url("{{ v | safe }}", "javascript:alert(1)")
+            .unwrap_err()
+            .contains("script")
+    );
 }
 
 #[test]
@@ -89,47 +153,107 @@ fn every_text_is_a_template_and_the_badge_becomes_a_number() {
     message.data = data("{{ n }}").as_object().cloned();
     let expected = json!({"notification": notification("3", json!(3)), "data": data("3")});
     assert_eq!(render(&message, json!({"n": 3})).unwrap(), expected);
-    for bad in [json!(-1), json!(1.5), json!("many"), json!(3_000_000_000_u32)] {
-        assert!(render(&message, json!({"n": bad})).unwrap_err().contains("badge"));
+    for bad in [
+        json!(-1),
+        json!(1.5),
+        json!("many"),
+        json!(3_000_000_000_u32),
+    ] {
+        assert!(
+            render(&message, json!({"n": bad}))
+                .unwrap_err()
+                .contains("badge")
+        );
     }
 }
 
 #[test]
 fn a_notification_that_comes_out_empty_fails() {
-    assert!(render(&message(json!({"title": "{{ t }}"})), json!({"t": ""})).unwrap_err().contains("`title`"));
+    assert!(
+        render(&message(json!({"title": "{{ t }}"})), json!({"t": ""}))
+            .unwrap_err()
+            .contains("`title`")
+    );
 }
 
 #[test]
 fn time_and_memory_are_bounded() {
-    let doubling = format!("{{% set x = v %}}{}{{{{ x }}}}", "{% set x = x ~ x %}".repeat(60));
+    let doubling = format!(
+        "{{% set x = v %}}{}{{{{ x }}}}",
+        "{% set x = x ~ x %}".repeat(60)
+    );
     let nested_loops = "{% for a in range(999) %}{% for b in range(999) %}{% endfor %}{% endfor %}";
-    for template in [&doubling, nested_loops, "{{ v * 99999999 }}", "{{ '%999999999s' | format(v) }}"] {
-        assert!(title(template, json!({"v": "text"})).unwrap_err().contains("fuel"), "{template}");
+    for template in [
+        &doubling,
+        nested_loops,
+        "{{ v * 99999999 }}",
+        "{{ '%999999999s' | format(v) }}",
+    ] {
+        assert!(
+            title(template, json!({"v": "text"}))
+                .unwrap_err()
+                .contains("fuel"),
+            "{template}"
+        );
     }
-    for template in ["{{ 1 in [0] * 99999999 }}", "{{ [0] * 99999999 == [0] * 99999999 }}", "{{ 'x' * 99999999 }}"] {
-        assert!(title(template, json!({})).unwrap_err().contains("fuel"), "{template}");
+    for template in [
+        "{{ 1 in [0] * 99999999 }}",
+        "{{ [0] * 99999999 == [0] * 99999999 }}",
+        "{{ 'x' * 99999999 }}",
+    ] {
+        assert!(
+            title(template, json!({})).unwrap_err().contains("fuel"),
+            "{template}"
+        );
     }
     let mut many = message(json!({"title": "t"}));
-    many.data = json!({"each": vec!["{% for a in range(999) %}{% endfor %}"; 99]}).as_object().cloned();
+    many.data = json!({"each": vec!["{% for a in range(999) %}{% endfor %}"; 99]})
+        .as_object()
+        .cloned();
     assert!(render(&many, json!({})).unwrap_err().contains("fuel"));
 }
 
 #[test]
 fn no_depth_overflows_the_stack() {
-    for (opening, closing) in [("-", ""), ("not ", ""), ("(", ")"), ("[", "]"), ("", "+v"), ("", "|d"), ("", ".v")] {
+    for (opening, closing) in [
+        ("-", ""),
+        ("not ", ""),
+        ("(", ")"),
+        ("[", "]"),
+        ("", "+v"),
+        ("", "|d"),
+        ("", ".v"),
+    ] {
         for depth in [70, 149, 249, 499, 20_000] {
-            let template = format!("{{{{ {}v{} }}}}", opening.repeat(depth), closing.repeat(depth));
+            let template = format!(
+                "{{{{ {}v{} }}}}",
+                opening.repeat(depth),
+                closing.repeat(depth)
+            );
             let message = message(json!({"title": template}));
             let compiled = Templates::compile(&message, &Declarations::default());
             assert!(compiled.is_err() || depth < 500);
-            compiled.map(|one| one.render(Texts::of(&message, None), &[Attributes(r#"{"v":1}"#.into())])).ok();
+            compiled
+                .map(|one| {
+                    one.render(
+                        Texts::of(&message, None),
+                        &[Attributes(r#"{"v":1}"#.into())],
+                    )
+                })
+                .ok();
         }
     }
 }
 
 #[test]
 fn an_error_quotes_no_value() {
-    for template in ["{{ v | int }}", "{{ v + 1 }}", "{{ o[v] }}", "{{ o | attr(v) }}", "{{ [1] | map(v) | list }}"] {
+    for template in [
+        "{{ v | int }}",
+        "{{ v + 1 }}",
+        "{{ o[v] }}",
+        "{{ o | attr(v) }}",
+        "{{ [1] | map(v) | list }}",
+    ] {
         let error = title(template, json!({"v": "secret", "o": {"a": 1}})).unwrap_err();
         assert!(!error.contains("secret"), "{error}");
     }
@@ -137,10 +261,17 @@ fn an_error_quotes_no_value() {
 
 #[test]
 fn what_could_never_be_rendered_is_refused_with_its_place() {
-    assert!(refusal("Hi {{ name }").contains("`notification.title` cannot be read at character 12"));
+    assert!(
+        refusal("Hi {{ name }").contains("`notification.title` cannot be read at character 12")
+    );
     assert!(refusal("{{ name | uper }}").contains("filter `uper`"));
     assert!(refusal("{{ name.upper() }}").contains("method `upper`"));
-    for reaching_out in ["{% include 'x' %}", "{% extends 'x' %}", "{% import 'x' as y %}", "{{ debug() }}"] {
+    for reaching_out in [
+        "{% include 'x' %}",
+        "{% extends 'x' %}",
+        "{% import 'x' as y %}",
+        "{{ debug() }}",
+    ] {
         refusal(reaching_out);
     }
 }

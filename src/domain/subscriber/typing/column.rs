@@ -6,8 +6,7 @@ use super::time::{DateOrder, read_time};
 use super::version::is_digits_and_dots;
 use crate::domain::{AttributeType, Invalid, excerpt};
 
-const MISSING_MARKERS: &str =
-    "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf -inf infinity -infinity 0000-00-00";
+const MISSING_MARKERS: &str = "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf -inf infinity -infinity 0000-00-00";
 /// A two-digit year in this range is as likely a birthday in the last century as a day in this one.
 const YEARS_IN_DOUBT: std::ops::Range<i16> = 40..70;
 
@@ -17,16 +16,24 @@ pub fn is_spreadsheet_error(cell: &str) -> bool {
     cell.starts_with('#') && ERRORS.split(' ').any(|error| error == cell)
 }
 
-/// Such as `n/a`. Among numbers, times, booleans or versions it is no value. Among texts it may be Namibia.
+/// Such as `n/a`. Among numbers, times, booleans or versions it is no value. Among texts it may be
+/// Namibia.
 pub fn is_missing_marker(cell: &str) -> bool {
-    cell == "0000-00-00 00:00:00" || MISSING_MARKERS.split(' ').any(|marker| marker.eq_ignore_ascii_case(cell))
+    cell == "0000-00-00 00:00:00"
+        || MISSING_MARKERS
+            .split(' ')
+            .any(|marker| marker.eq_ignore_ascii_case(cell))
 }
 
 /// Whether every column reads the cell as this same text.
 pub fn is_only_text(cell: &str) -> bool {
-    let is_number = [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| read_number(cell, mark).is_some());
+    let is_number = [DecimalMark::Point, DecimalMark::Comma]
+        .into_iter()
+        .any(|mark| read_number(cell, mark).is_some());
     let is_respelled = |order| read_time(cell, order).is_some_and(|time| time.text != cell);
-    let is_other_time = [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().any(is_respelled);
+    let is_other_time = [DateOrder::DayFirst, DateOrder::MonthFirst]
+        .into_iter()
+        .any(is_respelled);
     let is_missing = is_missing_marker(cell) || is_spreadsheet_error(cell);
     !is_number && !is_other_time && !is_missing && read_boolean(cell).is_none()
 }
@@ -37,7 +44,8 @@ pub struct ColumnHints {
     pub declared: Option<DeclaredType>,
     /// The type that all stored values of the attribute have, if they have one.
     pub in_use: Option<AttributeType>,
-    /// What the file's delimiter suggests: those with semicolons come from countries that write a decimal comma.
+    /// What the file's delimiter suggests: those with semicolons come from countries that write a
+    /// decimal comma.
     pub likely_decimal_mark: Option<DecimalMark>,
     pub date_order: Option<DateOrder>,
 }
@@ -103,7 +111,10 @@ impl TwoWays {
     }
 
     fn way(&self) -> Way<'_> {
-        match (self.only.each_ref().map(Example::cell), self.differing.cell()) {
+        match (
+            self.only.each_ref().map(Example::cell),
+            self.differing.cell(),
+        ) {
             ([Some(_), None], _) => Way::Only(0),
             ([None, Some(_)], _) => Way::Only(1),
             (_, Some(cell)) => Way::InDoubt(cell),
@@ -114,7 +125,8 @@ impl TwoWays {
 
 const DECIMAL_MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const DATE_ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
-/// A column is looked at as numbers or times only while it has few other cells, which keeps a column of names cheap.
+/// A column is looked at as numbers or times only while it has few other cells, which keeps a
+/// column of names cheap.
 const MOST_MISFITS: u64 = 100;
 
 /// What has been seen of a column's cells. It takes the same room for any number of them.
@@ -127,7 +139,8 @@ pub struct ColumnSurvey {
     times: TwoWays,
     year_in_doubt: Example,
     has_other_than_booleans: bool,
-    /// It has a cell that hardly any other column would have. Only `F` may be a gender, and only `no` a language.
+    /// It has a cell that hardly any other column would have. Only `F` may be a gender, and only
+    /// `no` a language.
     has_sure_boolean: bool,
     has_other_than_versions: bool,
     /// A part has a leading zero, which a date's has and a version's does not.
@@ -143,7 +156,8 @@ struct NumberSigns {
     has_two_currencies: bool,
     shortest_fraction: Option<usize>,
     longest_fraction: usize,
-    /// The one with the longest fraction among those whose fraction ends in a zero, and that length.
+    /// The one with the longest fraction among those whose fraction ends in a zero, and that
+    /// length.
     padded: Option<(usize, String)>,
     spaced: Example,
     percentage: Example,
@@ -156,33 +170,53 @@ impl NumberSigns {
         let length = spelled.fraction.len();
         self.has_code |= spelled.is_like_a_code;
         self.has_whole |= length == 0;
-        self.has_two_currencies |= self.currency.zip(spelled.currency).is_some_and(|(one, other)| one != other);
+        self.has_two_currencies |= self
+            .currency
+            .zip(spelled.currency)
+            .is_some_and(|(one, other)| one != other);
         self.currency = self.currency.or(spelled.currency);
         self.spaced.note_if(spelled.has_spaces, cell);
         self.percentage.note_if(spelled.is_percentage, cell);
         self.rounded.note_if(spelled.is_rounded, cell);
         self.with_fraction.note_if(length > 0, cell);
         if length > 0 {
-            self.shortest_fraction = Some(self.shortest_fraction.map_or(length, |shortest| shortest.min(length)));
+            self.shortest_fraction = Some(
+                self.shortest_fraction
+                    .map_or(length, |shortest| shortest.min(length)),
+            );
             self.longest_fraction = self.longest_fraction.max(length);
         }
-        if spelled.fraction.ends_with('0') && self.padded.as_ref().is_none_or(|(longest, _)| length > *longest) {
+        if spelled.fraction.ends_with('0')
+            && self
+                .padded
+                .as_ref()
+                .is_none_or(|(longest, _)| length > *longest)
+        {
             self.padded = Some((length, excerpt(cell)));
         }
     }
 
-    /// Amounts have the same number of decimals, or no needless zeros. `2.9` beside `2.10` has neither.
+    /// Amounts have the same number of decimals, or no needless zeros. `2.9` beside `2.10` has
+    /// neither.
     fn like_a_version(&self, name: &str) -> Option<&str> {
         let shortest = self.shortest_fraction?;
-        let padded = self.padded.as_ref().filter(|(length, _)| *length > shortest).map(|(_, cell)| cell.as_str());
-        let is_named_so = self.longest_fraction > shortest && name.to_lowercase().contains("version");
+        let padded = self
+            .padded
+            .as_ref()
+            .filter(|(length, _)| *length > shortest)
+            .map(|(_, cell)| cell.as_str());
+        let is_named_so =
+            self.longest_fraction > shortest && name.to_lowercase().contains("version");
         padded.or(self.with_fraction.cell().filter(|_| is_named_so))
     }
 }
 
 impl ColumnSurvey {
     pub fn new(is_declared: bool) -> Self {
-        Self { is_declared, ..Self::default() }
+        Self {
+            is_declared,
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -200,19 +234,24 @@ impl ColumnSurvey {
         if self.is_declared || self.cells - self.times.fitting < MOST_MISFITS {
             let times = DATE_ORDERS.map(|order| read_time(cell, order));
             let mut years = times.iter().flatten().filter_map(|time| time.short_year);
-            self.year_in_doubt.note_if(years.any(|year| YEARS_IN_DOUBT.contains(&year)), cell);
+            self.year_in_doubt
+                .note_if(years.any(|year| YEARS_IN_DOUBT.contains(&year)), cell);
             self.times.note(cell, times);
         }
         if !self.has_other_than_booleans {
             self.has_other_than_booleans = read_boolean(cell).is_none();
-            let is_word =
-                TRUTH_WORDS.iter().any(|(yes, no)| [yes, no].iter().any(|word| word.eq_ignore_ascii_case(cell)));
-            self.has_sure_boolean |=
-                is_word || cell.eq_ignore_ascii_case("yes") || ["t", "f", "T", "y", "Y"].contains(&cell);
+            let is_word = TRUTH_WORDS
+                .iter()
+                .any(|(yes, no)| [yes, no].iter().any(|word| word.eq_ignore_ascii_case(cell)));
+            self.has_sure_boolean |= is_word
+                || cell.eq_ignore_ascii_case("yes")
+                || ["t", "f", "T", "y", "Y"].contains(&cell);
         }
         if !self.has_other_than_versions {
             self.has_other_than_versions = !is_digits_and_dots(cell);
-            self.has_padded_part |= cell.split('.').any(|part| part.len() > 1 && part.starts_with('0'));
+            self.has_padded_part |= cell
+                .split('.')
+                .any(|part| part.len() > 1 && part.starts_with('0'));
         }
         self.cells += 1;
     }
@@ -222,10 +261,14 @@ impl ColumnSurvey {
         if let Some(spelled) = readings.iter().flatten().next() {
             self.number_signs.note(cell, spelled);
         }
-        self.numbers.note(cell, readings.map(|reading| reading.map(|spelled| spelled.number)));
+        self.numbers.note(
+            cell,
+            readings.map(|reading| reading.map(|spelled| spelled.number)),
+        );
     }
 
-    /// Whether the type of the stored values could decide it: `10115` is a number, or else one more postal code.
+    /// Whether the type of the stored values could decide it: `10115` is a number, or else one more
+    /// postal code.
     pub fn may_follow_use(&self) -> bool {
         !self.has_other_than_booleans || !self.has_other_than_versions
     }
@@ -235,11 +278,17 @@ impl ColumnSurvey {
             Some(declared) => declared,
             None => self.infer(name, hints)?,
         };
-        let mut column = ColumnType { kind, notation: Notation::default(), remark: None };
+        let mut column = ColumnType {
+            kind,
+            notation: Notation::default(),
+            remark: None,
+        };
         match kind {
             DeclaredType::Number => self.find_decimal_mark(name, hints, &mut column)?,
             DeclaredType::Time => column.notation.date_order = self.find_date_order(name, hints)?,
-            DeclaredType::Text if hints.declared.is_none() => column.remark = self.remark_on_text(name),
+            DeclaredType::Text if hints.declared.is_none() => {
+                column.remark = self.remark_on_text(name)
+            }
             _ => {}
         }
         Ok(column)
@@ -275,24 +324,50 @@ impl ColumnSurvey {
             return Err(Invalid::new("ambiguous_column", name, detail));
         }
         // Plain digits that are no numbers are codes, such as `01067`.
-        let has_dots =
-            signs.with_fraction.cell().or(self.numbers.neither.cell()).is_some_and(|cell| cell.contains('.'));
-        Ok(if is_version && has_dots { DeclaredType::Version } else { DeclaredType::Text })
+        let has_dots = signs
+            .with_fraction
+            .cell()
+            .or(self.numbers.neither.cell())
+            .is_some_and(|cell| cell.contains('.'));
+        Ok(if is_version && has_dots {
+            DeclaredType::Version
+        } else {
+            DeclaredType::Text
+        })
     }
 
     fn check_numbers(&self, name: &str) -> Result<(), Invalid> {
         let signs = &self.number_signs;
         let doubts = [
-            (signs.like_a_version(name).filter(|_| !self.has_other_than_versions), "an amount or a version"),
-            (signs.percentage.cell(), "text, or a number of hundredths"),
-            (signs.rounded.cell(), "a number, or an id that a spreadsheet has rounded"),
-            (signs.spaced.cell().filter(|_| signs.shortest_fraction.is_none()), "a number or a telephone number"),
             (
-                self.numbers.only[1].cell().filter(|_| self.numbers.is_mixed()),
+                signs
+                    .like_a_version(name)
+                    .filter(|_| !self.has_other_than_versions),
+                "an amount or a version",
+            ),
+            (signs.percentage.cell(), "text, or a number of hundredths"),
+            (
+                signs.rounded.cell(),
+                "a number, or an id that a spreadsheet has rounded",
+            ),
+            (
+                signs
+                    .spaced
+                    .cell()
+                    .filter(|_| signs.shortest_fraction.is_none()),
+                "a number or a telephone number",
+            ),
+            (
+                self.numbers.only[1]
+                    .cell()
+                    .filter(|_| self.numbers.is_mixed()),
                 "text, since others have a decimal point",
             ),
         ];
-        match doubts.into_iter().find_map(|(cell, readings)| Some((cell?, readings))) {
+        match doubts
+            .into_iter()
+            .find_map(|(cell, readings)| Some((cell?, readings)))
+        {
             Some((cell, readings)) => Err(ambiguous(name, cell, readings, &how_to_declare(name))),
             None => Ok(()),
         }
@@ -300,18 +375,31 @@ impl ColumnSurvey {
 
     fn check_times(&self, name: &str) -> Result<(), Invalid> {
         if let Some(cell) = self.year_in_doubt.cell() {
-            let cure = format!("save its years with four digits, or {}", how_to_declare(name));
+            let cure = format!(
+                "save its years with four digits, or {}",
+                how_to_declare(name)
+            );
             return Err(ambiguous(name, cell, "in this century or the last", &cure));
         }
         let is_short = |cell: &&str| cell.len() == "10.11.12".len();
         let like_a_version = self.numbers.neither.cell().filter(is_short);
         match like_a_version.filter(|_| !self.has_other_than_versions && !self.has_padded_part) {
-            Some(cell) => Err(ambiguous(name, cell, "a date or a version", &how_to_declare(name))),
+            Some(cell) => Err(ambiguous(
+                name,
+                cell,
+                "a date or a version",
+                &how_to_declare(name),
+            )),
             None => Ok(()),
         }
     }
 
-    fn find_decimal_mark(&self, name: &str, hints: ColumnHints, column: &mut ColumnType) -> Result<(), Invalid> {
+    fn find_decimal_mark(
+        &self,
+        name: &str,
+        hints: ColumnHints,
+        column: &mut ColumnType,
+    ) -> Result<(), Invalid> {
         let cell = match self.numbers.way() {
             Way::Either => return Ok(()),
             Way::Only(index) => {
@@ -325,20 +413,37 @@ impl ColumnSurvey {
         let is_like_thousands = self.number_signs.has_whole && self.number_signs.padded.is_some();
         let is_plain = mark == DecimalMark::Point && !cell.contains(',') && !is_like_thousands;
         if self.numbers.is_mixed() {
-            return Err(ambiguous(name, cell, "thousands or a fraction", "write all its numbers in one way"));
+            return Err(ambiguous(
+                name,
+                cell,
+                "thousands or a fraction",
+                "write all its numbers in one way",
+            ));
         }
         if !is_plain && hints.declared.is_none() {
-            return Err(ambiguous(name, cell, "thousands or a fraction", &how_to_declare(name)));
+            return Err(ambiguous(
+                name,
+                cell,
+                "thousands or a fraction",
+                &how_to_declare(name),
+            ));
         }
         column.notation.decimal_mark = Some(mark);
         if let Some(spelled) = read_number(cell, mark).filter(|_| !is_plain) {
             let name = excerpt(name);
-            column.remark = Some(format!("in the column `{name}`, `{cell}` is read as {}", spelled.number));
+            column.remark = Some(format!(
+                "in the column `{name}`, `{cell}` is read as {}",
+                spelled.number
+            ));
         }
         Ok(())
     }
 
-    fn find_date_order(&self, name: &str, hints: ColumnHints) -> Result<Option<DateOrder>, Invalid> {
+    fn find_date_order(
+        &self,
+        name: &str,
+        hints: ColumnHints,
+    ) -> Result<Option<DateOrder>, Invalid> {
         match self.times.way() {
             _ if hints.date_order.is_some() => Ok(hints.date_order),
             Way::Either => Ok(None),
@@ -357,11 +462,15 @@ impl ColumnSurvey {
     /// A few odd cells make a whole column text, which its owner will not expect.
     fn remark_on_text(&self, name: &str) -> Option<String> {
         let is_mostly = |(ways, _): &(&TwoWays, &str)| ways.fitting * 2 >= self.cells;
-        let (ways, kind) = [(&self.numbers, "number"), (&self.times, "time")].into_iter().find(is_mostly)?;
+        let (ways, kind) = [(&self.numbers, "number"), (&self.times, "time")]
+            .into_iter()
+            .find(is_mostly)?;
         Some(format!(
             "the column `{}` is text, since `{}` is not a {kind}; if that is a slip, mend the cell or {}",
             excerpt(name),
-            ways.neither.cell().filter(|_| !self.number_signs.has_code)?,
+            ways.neither
+                .cell()
+                .filter(|_| !self.number_signs.has_code)?,
             how_to_declare(name)
         ))
     }
@@ -369,10 +478,15 @@ impl ColumnSurvey {
 
 fn how_to_declare(name: &str) -> String {
     let name = excerpt(name);
-    format!("declare its type with PUT /v1/attributes/{name}, or with `fanfare attributes declare {name} TYPE`")
+    format!(
+        "declare its type with PUT /v1/attributes/{name}, or with `fanfare attributes declare {name} TYPE`"
+    )
 }
 
 fn ambiguous(name: &str, cell: &str, readings: &str, cure: &str) -> Invalid {
-    let detail = format!("the column `{}` is ambiguous: `{cell}` may be {readings}; {cure}", excerpt(name));
+    let detail = format!(
+        "the column `{}` is ambiguous: `{cell}` may be {readings}; {cure}",
+        excerpt(name)
+    );
     Invalid::new("ambiguous_column", name, detail)
 }

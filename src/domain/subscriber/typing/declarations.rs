@@ -23,13 +23,20 @@ impl Declarations {
     }
 
     pub fn of_names<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Self {
-        Self(names.into_iter().filter_map(|name| Some((name.clone(), self.type_of(name)?))).collect())
+        Self(
+            names
+                .into_iter()
+                .filter_map(|name| Some((name.clone(), self.type_of(name)?)))
+                .collect(),
+        )
     }
 
     /// Converts a value that is being written. Null stays, since it removes the attribute.
     pub fn convert_value(&self, name: &str, value: &mut Value) -> Result<(), Invalid> {
         if let Some(declared) = self.type_of(name).filter(|_| !value.is_null()) {
-            *value = declared.read(value, Notation::default()).ok_or_else(|| Self::refusal(name, declared))?;
+            *value = declared
+                .read(value, Notation::default())
+                .ok_or_else(|| Self::refusal(name, declared))?;
         }
         Ok(())
     }
@@ -56,7 +63,8 @@ impl Declarations {
         Ok(Attributes::of(&values))
     }
 
-    /// Reads a value that may have been stored before its declaration. One that is not of its type counts as missing.
+    /// Reads a value that may have been stored before its declaration. One that is not of its type
+    /// counts as missing.
     pub fn read_value(&self, name: &str, stored: Value) -> Option<Value> {
         match self.type_of(name) {
             Some(declared) => declared.read(&stored, Notation::default()),
@@ -65,7 +73,9 @@ impl Declarations {
     }
 
     pub fn read(&self, stored: &Attributes) -> Values {
-        let read = |(name, value): (String, Value)| self.read_value(&name, value).map(|value| (name, value));
+        let read = |(name, value): (String, Value)| {
+            self.read_value(&name, value).map(|value| (name, value))
+        };
         stored.values().into_iter().filter_map(read).collect()
     }
 }

@@ -1,5 +1,5 @@
-//! The types of attributes. One reader turns a cell, a JSON value or a filter's operand into a value of a type, so
-//! they cannot disagree.
+//! The types of attributes. One reader turns a cell, a JSON value or a filter's operand into a
+//! value of a type, so they cannot disagree.
 
 mod column;
 mod declarations;
@@ -8,7 +8,9 @@ mod reader;
 mod time;
 mod version;
 
-pub use column::{ColumnHints, ColumnSurvey, ColumnType, is_missing_marker, is_only_text, is_spreadsheet_error};
+pub use column::{
+    ColumnHints, ColumnSurvey, ColumnType, is_missing_marker, is_only_text, is_spreadsheet_error,
+};
 pub use declarations::Declarations;
 pub use number::DecimalMark;
 pub use reader::{DeclaredType, Notation};

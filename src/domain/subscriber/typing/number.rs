@@ -43,35 +43,52 @@ pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The digits of a whole part, if its groups are those of thousands. India's have two digits before the last three.
+/// The digits of a whole part, if its groups are those of thousands. India's have two digits before
+/// the last three.
 fn whole_digits(whole: &str, mark: DecimalMark) -> Option<String> {
     if is_digits(whole) {
         return Some(whole.to_owned());
     }
     let groups: Vec<_> = whole.split(|letter| mark.parts_groups(letter)).collect();
-    let [first, middle @ .., last] = groups.as_slice() else { return None };
+    let [first, middle @ .., last] = groups.as_slice() else {
+        return None;
+    };
     let all_have = |length| middle.iter().all(|group| group.len() == length);
-    let is_grouped = first.len() <= 3 && !first.starts_with('0') && last.len() == 3 && (all_have(3) || all_have(2));
+    let is_grouped = first.len() <= 3
+        && !first.starts_with('0')
+        && last.len() == 3
+        && (all_have(3) || all_have(2));
     (is_grouped && groups.iter().all(|group| is_digits(group))).then(|| groups.concat())
 }
 
 /// A product's code such as `12E3` has neither a sign nor a small `e`.
 fn split_exponent(text: &str) -> Option<(&str, Option<i32>)> {
-    let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else { return Some((text, None)) };
+    let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else {
+        return Some((text, None));
+    };
     let is_scientific = exponent.starts_with(['+', '-']) || mantissa.contains(['.', ',']);
-    Some((mantissa, Some(exponent.parse().ok().filter(|_| is_scientific)?)))
+    Some((
+        mantissa,
+        Some(exponent.parse().ok().filter(|_| is_scientific)?),
+    ))
 }
 
 /// Takes one of `letters` off the start.
 fn take_prefix(text: &mut &str, letters: &[char]) -> Option<char> {
-    let first = text.chars().next().filter(|first| letters.contains(first))?;
+    let first = text
+        .chars()
+        .next()
+        .filter(|first| letters.contains(first))?;
     *text = text[first.len_utf8()..].trim_start();
     Some(first)
 }
 
 /// Takes one of `letters` off the end.
 fn take_suffix(text: &mut &str, letters: &[char]) -> Option<char> {
-    let last = text.chars().next_back().filter(|last| letters.contains(last))?;
+    let last = text
+        .chars()
+        .next_back()
+        .filter(|last| letters.contains(last))?;
     *text = text[..text.len() - last.len_utf8()].trim_end();
     Some(last)
 }
@@ -79,10 +96,13 @@ fn take_suffix(text: &mut &str, letters: &[char]) -> Option<char> {
 pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
     const SIGNS: &[char] = &['-', '−', '+'];
     // Accountants put a negative amount in brackets.
-    let in_brackets = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let in_brackets = text
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'));
     let mut rest = in_brackets.unwrap_or(text);
     let sign = take_prefix(&mut rest, SIGNS);
-    let currency = take_prefix(&mut rest, &CURRENCIES).or_else(|| take_suffix(&mut rest, &CURRENCIES));
+    let currency =
+        take_prefix(&mut rest, &CURRENCIES).or_else(|| take_suffix(&mut rest, &CURRENCIES));
     let sign = sign.or_else(|| take_prefix(&mut rest, SIGNS));
     let is_percentage = take_suffix(&mut rest, &['%']).is_some();
 
@@ -94,15 +114,27 @@ pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
         None => (mantissa, ""),
     };
     let digits = whole_digits(whole, mark)?;
-    let minus = if in_brackets.is_some() || matches!(sign, Some('-' | '−')) { "-" } else { "" };
+    let minus = if in_brackets.is_some() || matches!(sign, Some('-' | '−')) {
+        "-"
+    } else {
+        ""
+    };
     let number = if fraction.is_empty() && exponent.is_none() && !is_percentage {
         // A whole number that does not fit is an id, and would lose digits as a fraction.
         Number::from_i128([minus, &digits].concat().parse().ok()?)?
     } else {
-        let exponent = exponent.unwrap_or(0).checked_sub(if is_percentage { 2 } else { 0 })?;
-        Number::from_f64(format!("{minus}{digits}.{fraction}e{exponent}").parse().ok()?)?
+        let exponent = exponent
+            .unwrap_or(0)
+            .checked_sub(if is_percentage { 2 } else { 0 })?;
+        Number::from_f64(
+            format!("{minus}{digits}.{fraction}e{exponent}")
+                .parse()
+                .ok()?,
+        )?
     };
-    let length = exponent.and_then(|exponent| usize::try_from(exponent).ok()).map_or(0, |exponent| exponent + 1);
+    let length = exponent
+        .and_then(|exponent| usize::try_from(exponent).ok())
+        .map_or(0, |exponent| exponent + 1);
     Some(Spelled {
         number,
         fraction,
@@ -110,6 +142,8 @@ pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
         is_like_a_code: sign == Some('+') || (digits.len() > 1 && digits.starts_with('0')),
         has_spaces: whole.contains(' '),
         is_percentage,
-        is_rounded: rest.contains('E') && length >= DIGITS_OF_LONG_ID && fraction.len() + 1 < length,
+        is_rounded: rest.contains('E')
+            && length >= DIGITS_OF_LONG_ID
+            && fraction.len() + 1 < length,
     })
 }

@@ -18,10 +18,18 @@ pub const TRUTH_WORDS: [(&str, &str); 6] = [
     ("verdadeiro", "falso"),
     ("vero", "falso"),
 ];
-const SHORT_TRUTH_WORDS: [(&str, &str); 5] = [("t", "f"), ("yes", "no"), ("y", "n"), ("1", "0"), ("on", "off")];
+const SHORT_TRUTH_WORDS: [(&str, &str); 5] = [
+    ("t", "f"),
+    ("yes", "no"),
+    ("y", "n"),
+    ("1", "0"),
+    ("on", "off"),
+];
 
 /// The type of an attribute, or of a list's items.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum DeclaredType {
@@ -32,7 +40,8 @@ pub enum DeclaredType {
     Version,
 }
 
-/// How a column writes its numbers and dates. Where that is not known, a text that could mean two things is not read.
+/// How a column writes its numbers and dates. Where that is not known, a text that could mean two
+/// things is not read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Notation {
     pub decimal_mark: Option<DecimalMark>,
@@ -40,10 +49,13 @@ pub struct Notation {
 }
 
 pub fn read_boolean(text: &str) -> Option<bool> {
-    TRUTH_WORDS.iter().chain(&SHORT_TRUTH_WORDS).find_map(|(yes, no)| {
-        let is_yes = text.eq_ignore_ascii_case(yes);
-        (is_yes || text.eq_ignore_ascii_case(no)).then_some(is_yes)
-    })
+    TRUTH_WORDS
+        .iter()
+        .chain(&SHORT_TRUTH_WORDS)
+        .find_map(|(yes, no)| {
+            let is_yes = text.eq_ignore_ascii_case(yes);
+            (is_yes || text.eq_ignore_ascii_case(no)).then_some(is_yes)
+        })
 }
 
 /// What both readings give, or the only one.
@@ -59,10 +71,16 @@ impl DeclaredType {
     pub fn read(self, value: &Value, notation: Notation) -> Option<Value> {
         match (self, value) {
             (_, Value::String(text)) => self.read_text(text, notation),
-            (_, Value::Array(items)) => items.iter().map(|item| self.read(item, notation)).collect(),
+            (_, Value::Array(items)) => {
+                items.iter().map(|item| self.read(item, notation)).collect()
+            }
             (_, Value::Null | Value::Object(_)) => None,
-            (Self::Number, Value::Number(_)) | (Self::Boolean, Value::Bool(_)) => Some(value.clone()),
-            (Self::Time, Value::Number(number)) => time_in_number(number.as_f64()?).map(Value::String),
+            (Self::Number, Value::Number(_)) | (Self::Boolean, Value::Bool(_)) => {
+                Some(value.clone())
+            }
+            (Self::Time, Value::Number(number)) => {
+                time_in_number(number.as_f64()?).map(Value::String)
+            }
             (_, Value::Number(_) | Value::Bool(_)) => self.read_text(&value.to_string(), notation),
         }
     }
@@ -71,14 +89,18 @@ impl DeclaredType {
         let trimmed = text.trim();
         match self {
             Self::Text => Some(text.into()),
-            Self::Boolean => read_boolean(trimmed.strip_suffix(".0").unwrap_or(trimmed)).map(Value::Bool),
+            Self::Boolean => {
+                read_boolean(trimmed.strip_suffix(".0").unwrap_or(trimmed)).map(Value::Bool)
+            }
             Self::Version => version_core(trimmed).map(|_| trimmed.into()),
             Self::Number => {
                 let read = |mark| read_number(trimmed, mark).map(|spelled| spelled.number);
                 let number = match notation.decimal_mark {
                     Some(mark) => read(mark),
                     // Programs write `1.250` with a decimal point, whatever country they run in.
-                    None if !trimmed.contains(',') => read(DecimalMark::Point).or_else(|| read(DecimalMark::Comma)),
+                    None if !trimmed.contains(',') => {
+                        read(DecimalMark::Point).or_else(|| read(DecimalMark::Comma))
+                    }
                     None => agreed([DecimalMark::Point, DecimalMark::Comma].map(read)),
                 };
                 number.map(Value::Number)
@@ -89,11 +111,20 @@ impl DeclaredType {
                     Some(order) => read(order),
                     None => agreed([DateOrder::DayFirst, DateOrder::MonthFirst].map(read)),
                 };
-                // Five digits are a spreadsheet's count of days, which as seconds would be a day in 1970.
-                let is_count_of_days =
-                    trimmed.split('.').next().is_some_and(|whole| whole.len() == 5 && is_digits(whole));
-                let in_number = || trimmed.parse().ok().filter(|number: &f64| number.is_finite() && !is_count_of_days);
-                time.or_else(|| time_in_number(in_number()?)).map(Value::String)
+                // Five digits are a spreadsheet's count of days, which as seconds would be a day in
+                // 1970.
+                let is_count_of_days = trimmed
+                    .split('.')
+                    .next()
+                    .is_some_and(|whole| whole.len() == 5 && is_digits(whole));
+                let in_number = || {
+                    trimmed
+                        .parse()
+                        .ok()
+                        .filter(|number: &f64| number.is_finite() && !is_count_of_days)
+                };
+                time.or_else(|| time_in_number(in_number()?))
+                    .map(Value::String)
             }
         }
     }
@@ -101,12 +132,17 @@ impl DeclaredType {
     /// Reads a stored value or an operand for a filter, which compares by the look of a value.
     pub fn read_to_compare(self, value: &Value) -> Option<Value> {
         if let Value::Array(items) = value {
-            return items.iter().map(|item| self.read_to_compare(item)).collect();
+            return items
+                .iter()
+                .map(|item| self.read_to_compare(item))
+                .collect();
         }
         Some(match (self, self.read(value, Notation::default())?) {
             (Self::Version, Value::String(text)) => shortest_version(version_core(&text)?).into(),
             // The added NUL keeps it from being taken for a time, and changes no order.
-            (Self::Text, Value::String(text)) if iso_moment(&text).is_some() => (text + "\0").into(),
+            (Self::Text, Value::String(text)) if iso_moment(&text).is_some() => {
+                (text + "\0").into()
+            }
             (_, value) => value,
         })
     }

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::number::is_digits;
 
-const MONTHS: &str = "january february march april may june july august september october november december";
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 /// As seconds this is the year 5138, and as milliseconds 1973.
 const LEAST_MILLISECONDS: f64 = 1e11;
@@ -21,11 +22,13 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-/// RFC 3339's spelling of a time or a date, or SQL's. Other forms of ISO 8601 are not taken for times, since `20260131`
-/// may well be an order's number.
+/// RFC 3339's spelling of a time or a date, or SQL's. Other forms of ISO 8601 are not taken for
+/// times, since `20260131` may well be an order's number.
 pub fn iso_moment(text: &str) -> Option<Timestamp> {
     let has_shape = match text.as_bytes() {
-        [_, _, _, _, b'-', _, _, b'-', _, _, rest @ ..] => matches!(rest, [] | [_, _, _, b':', _, _, ..]),
+        [_, _, _, _, b'-', _, _, b'-', _, _, rest @ ..] => {
+            matches!(rest, [] | [_, _, _, b':', _, _, ..])
+        }
         _ => false,
     };
     if !has_shape {
@@ -41,12 +44,24 @@ pub fn iso_moment(text: &str) -> Option<Timestamp> {
     if pieces.time_zone_annotation().is_some() && pieces.offset().is_none() {
         return None;
     }
-    let offset = pieces.offset().as_ref().map_or(Offset::UTC, PiecesOffset::to_numeric_offset);
-    offset.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or(civil::Time::MIN))).ok()
+    let offset = pieces
+        .offset()
+        .as_ref()
+        .map_or(Offset::UTC, PiecesOffset::to_numeric_offset);
+    offset
+        .to_timestamp(
+            pieces
+                .date()
+                .to_datetime(pieces.time().unwrap_or(civil::Time::MIN)),
+        )
+        .ok()
 }
 
 fn is_rfc_3339(text: &str) -> bool {
-    let has_offset = matches!(text.as_bytes(), [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+    let has_offset = matches!(
+        text.as_bytes(),
+        [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]
+    );
     let has_seconds = text.as_bytes().get(16) == Some(&b':');
     text.len() == "2026-01-31".len() || (has_offset && has_seconds && !text.contains(' '))
 }
@@ -61,50 +76,97 @@ pub struct SpelledTime {
 
 pub fn read_time(text: &str, order: DateOrder) -> Option<SpelledTime> {
     if let Some(moment) = iso_moment(text) {
-        let text = if is_rfc_3339(text) { text.to_owned() } else { moment.to_string() };
-        return Some(SpelledTime { text, short_year: None });
+        let text = if is_rfc_3339(text) {
+            text.to_owned()
+        } else {
+            moment.to_string()
+        };
+        return Some(SpelledTime {
+            text,
+            short_year: None,
+        });
     }
     let Some(colon) = text.find(':') else {
         let (date, short_year) = read_date(text, order)?;
-        return Some(SpelledTime { text: date.to_string(), short_year });
+        return Some(SpelledTime {
+            text: date.to_string(),
+            short_year,
+        });
     };
     let date = text[..colon].trim_end_matches(|letter: char| letter.is_ascii_digit());
     let clock = read_clock(&text[date.len()..])?;
-    let (date, short_year) = read_date(date.trim_end_matches([' ', ',']).trim_end_matches(" at"), order)?;
-    Some(SpelledTime { text: iso_moment(&format!("{date}T{clock}"))?.to_string(), short_year })
+    let (date, short_year) = read_date(
+        date.trim_end_matches([' ', ',']).trim_end_matches(" at"),
+        order,
+    )?;
+    Some(SpelledTime {
+        text: iso_moment(&format!("{date}T{clock}"))?.to_string(),
+        short_year,
+    })
 }
 
-/// Returns it as ISO 8601 has it, from a spelling such as `9:05 PM` or `10:00:00 GMT+0100 (Central European Time)`.
+/// Returns it as ISO 8601 has it, from a spelling such as `9:05 PM` or `10:00:00 GMT+0100 (Central
+/// European Time)`.
 fn read_clock(text: &str) -> Option<String> {
     let text = text.split('(').next()?.to_ascii_uppercase();
     let (hour, rest) = text.split_once(':')?;
     let mut hour: u8 = hour.parse().ok()?;
     let is_afternoon = rest.contains("PM");
     if is_afternoon || rest.contains("AM") {
-        hour = (1..=12).contains(&hour).then_some(hour % 12 + if is_afternoon { 12 } else { 0 })?;
+        hour = (1..=12)
+            .contains(&hour)
+            .then_some(hour % 12 + if is_afternoon { 12 } else { 0 })?;
     }
-    let rest = ["AM", "PM", "GMT", "UTC"].iter().fold(rest.to_owned(), |rest, word| rest.replace(word, ""));
-    Some(format!("{hour:02}:{}", rest.replace(char::is_whitespace, "")))
+    let rest = ["AM", "PM", "GMT", "UTC"]
+        .iter()
+        .fold(rest.to_owned(), |rest, word| rest.replace(word, ""));
+    Some(format!(
+        "{hour:02}:{}",
+        rest.replace(char::is_whitespace, "")
+    ))
 }
 
 /// The place of an English name, or of its beginning, among `names`. The first is 1.
 fn place_among(names: &str, word: &str) -> Option<i8> {
-    let is_meant = |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    let place = names.split(' ').position(is_meant).filter(|_| word.len() >= 3)?;
+    let is_meant = |name: &str| {
+        name.get(..word.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    let place = names
+        .split(' ')
+        .position(is_meant)
+        .filter(|_| word.len() >= 3)?;
     i8::try_from(place + 1).ok()
 }
 
 fn read_date(text: &str, order: DateOrder) -> Option<(civil::Date, Option<i16>)> {
-    let words = text.split([' ', ',', '.', '/', '-']).filter(|word| !word.is_empty());
-    let words: Vec<_> = words.skip_while(|word| place_among(WEEKDAYS, word).is_some()).take(4).collect();
-    let [first, second, third] = words[..] else { return None };
-    let small = |word: &str| word.parse::<i8>().ok().filter(|_| word.len() <= 2 && is_digits(word));
+    let words = text
+        .split([' ', ',', '.', '/', '-'])
+        .filter(|word| !word.is_empty());
+    let words: Vec<_> = words
+        .skip_while(|word| place_among(WEEKDAYS, word).is_some())
+        .take(4)
+        .collect();
+    let [first, second, third] = words[..] else {
+        return None;
+    };
+    let small = |word: &str| {
+        word.parse::<i8>()
+            .ok()
+            .filter(|_| word.len() <= 2 && is_digits(word))
+    };
     let (year, month, day) = if let Some(month) = place_among(MONTHS, first) {
         (third, month, small(second)?)
     } else if let Some(month) = place_among(MONTHS, second) {
-        if first.len() == 4 { (first, month, small(third)?) } else { (third, month, small(first)?) }
+        if first.len() == 4 {
+            (first, month, small(third)?)
+        } else {
+            (third, month, small(first)?)
+        }
     } else {
-        let separator = ['.', '/', '-'].into_iter().find(|separator| text.matches(*separator).count() >= 2)?;
+        let separator = ['.', '/', '-']
+            .into_iter()
+            .find(|separator| text.matches(*separator).count() >= 2)?;
         let is_padded = words.iter().all(|word| word.len() >= 2);
         // `2026.1.31` and `1.2.10` are versions.
         if separator == '.' && !is_padded && third.len() != 4 {
@@ -126,13 +188,18 @@ fn read_date(text: &str, order: DateOrder) -> Option<(civil::Date, Option<i16>)>
     Some((civil::Date::new(year, month, day).ok()?, short_year))
 }
 
-/// For an attribute that is declared as a time: Unix seconds or milliseconds, or a date such as `20260131`.
+/// For an attribute that is declared as a time: Unix seconds or milliseconds, or a date such as
+/// `20260131`.
 pub fn time_in_number(number: f64) -> Option<String> {
     let date = civil::Date::strptime("%Y%m%d", number.to_string()).ok();
     if let Some(date) = date.filter(|date| (1900..2200).contains(&date.year())) {
         return Some(date.to_string());
     }
-    let milliseconds = if number.abs() < LEAST_MILLISECONDS { number * 1000.0 } else { number };
+    let milliseconds = if number.abs() < LEAST_MILLISECONDS {
+        number * 1000.0
+    } else {
+        number
+    };
     let moment = Timestamp::from_millisecond(milliseconds.round() as i64).ok()?;
     Some(moment.to_string()).filter(|text| iso_moment(text).is_some())
 }

@@ -8,19 +8,31 @@ pub fn is_digits_and_dots(text: &str) -> bool {
     text.split('.').all(is_digits)
 }
 
-/// The digits and dots of a version, without a `v` before them or a note such as `-beta` or ` (418)` after them.
+/// The digits and dots of a version, without a `v` before them or a note such as `-beta` or `
+/// (418)` after them.
 pub fn version_core(text: &str) -> Option<&str> {
     let unprefixed = text.strip_prefix(['v', 'V']).unwrap_or(text);
-    unprefixed.split(['-', '+', ' ']).next().filter(|core| is_digits_and_dots(core))
+    unprefixed
+        .split(['-', '+', ' '])
+        .next()
+        .filter(|core| is_digits_and_dots(core))
 }
 
 /// The one spelling of all that are the same version: `2.09.0` is `2.9`.
 pub fn shortest_version(core: &str) -> String {
-    let mut parts: Vec<_> = core.split('.').map(|part| part.trim_start_matches('0')).collect();
+    let mut parts: Vec<_> = core
+        .split('.')
+        .map(|part| part.trim_start_matches('0'))
+        .collect();
     while parts.len() > 1 && parts.last() == Some(&"") {
         parts.pop();
     }
-    Vec::from_iter(parts.into_iter().map(|part| if part.is_empty() { "0" } else { part })).join(".")
+    Vec::from_iter(
+        parts
+            .into_iter()
+            .map(|part| if part.is_empty() { "0" } else { part }),
+    )
+    .join(".")
 }
 
 /// Part by part, where a missing part is 0. `None` unless both are digits and dots.

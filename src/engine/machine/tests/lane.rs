@@ -25,8 +25,18 @@ impl Lane {
         self.machine.handle(event, at(time));
         for command in self.machine.advance(at(time)) {
             match command {
-                Command::Load { hold, addresses: Addresses::Stored(keys), .. } => {
-                    self.tell(Event::Loaded { hold, requests: requests(keys.len()) }, time);
+                Command::Load {
+                    hold,
+                    addresses: Addresses::Stored(keys),
+                    ..
+                } => {
+                    self.tell(
+                        Event::Loaded {
+                            hold,
+                            requests: requests(keys.len()),
+                        },
+                        time,
+                    );
                 }
                 Command::Call { call, .. } => self.calls.push(call),
                 other => self.others.push(other),
@@ -37,20 +47,47 @@ impl Lane {
     fn accept(&mut self, broadcast: &Arc<ActiveBroadcast>, size: usize, time: u64) {
         let batch = batch(broadcast, size, 0);
         let broadcast = broadcast.clone();
-        self.tell(Event::Accepted { batch, broadcast, found: Vec::new(), since: at(time).instant }, time);
+        self.tell(
+            Event::Accepted {
+                batch,
+                broadcast,
+                found: Vec::new(),
+                since: at(time).instant,
+            },
+            time,
+        );
     }
 
     fn answer(&mut self, verdict: Verdict, time: u64) {
         let call = self.calls.remove(0);
         let answer = Some(Answer::unanswered(verdict, ""));
-        self.tell(Event::Answered { call, answer, took: Duration::ZERO }, time);
+        self.tell(
+            Event::Answered {
+                call,
+                answer,
+                took: Duration::ZERO,
+            },
+            time,
+        );
     }
 
     fn store_all(&mut self, time: u64) {
         while let Some(command) = self.others.pop() {
             match command {
-                Command::Record { hold, .. } => self.tell(Event::Recorded { hold, written: Written::Stored }, time),
-                Command::Lease { queue, .. } => self.tell(Event::Leased { queue, batches: Vec::new() }, time),
+                Command::Record { hold, .. } => self.tell(
+                    Event::Recorded {
+                        hold,
+                        written: Written::Stored,
+                    },
+                    time,
+                ),
+                Command::Lease { queue, .. } => self.tell(
+                    Event::Leased {
+                        queue,
+                        batches: Vec::new(),
+                    },
+                    time,
+                ),
                 _ => {}
             }
         }
@@ -63,30 +100,69 @@ impl Lane {
 
 #[test]
 fn it_starts_only_so_many_calls_in_a_row_and_says_that_it_has_more() {
-    let mut lane = Lane::new(Limits { calls_in_a_row: 3, ..limits() });
+    let mut lane = Lane::new(Limits {
+        calls_in_a_row: 3,
+        ..limits()
+    });
     lane.accept(&broadcast(None), 9, 0);
     assert_eq!((lane.calls.len(), lane.machine.has_more_calls()), (3, true));
-    assert_eq!((lane.machine.advance(at(0)).len(), lane.machine.has_more_calls()), (1, false));
+    assert_eq!(
+        (
+            lane.machine.advance(at(0)).len(),
+            lane.machine.has_more_calls()
+        ),
+        (1, false)
+    );
 }
 
 #[test]
 fn each_reason_alone_stops_a_call_at_the_last_moment() {
     let stops: [fn(&mut Lane, &ActiveBroadcast); 5] = [
         |lane, _| lane.tell(Event::Drain, 0),
-        |lane, _| lane.tell(Event::Destination { record: destination(true, 0), read_at: at(0).instant }, 0),
+        |lane, _| {
+            lane.tell(
+                Event::Destination {
+                    record: destination(true, 0),
+                    read_at: at(0).instant,
+                },
+                0,
+            )
+        },
         |lane, _| lane.answer(Verdict::Accepted, 0),
-        |_, active| active.learn(Control { paused: true, ..Control::default() }, at(0).instant),
-        |_, active| active.learn(Control { cancelled: true, ..Control::default() }, at(0).instant),
+        |_, active| {
+            active.learn(
+                Control {
+                    paused: true,
+                    ..Control::default()
+                },
+                at(0).instant,
+            )
+        },
+        |_, active| {
+            active.learn(
+                Control {
+                    cancelled: true,
+                    ..Control::default()
+                },
+                at(0).instant,
+            )
+        },
     ];
     for (number, stop) in stops.into_iter().enumerate() {
         let mut lane = Lane::new(limits());
         let active = broadcast(None);
         lane.accept(&active, 2, 0);
-        assert_eq!([2000, 1999, 240].map(|time| lane.may_send(time)), [false, true, true]);
+        assert_eq!(
+            [2000, 1999, 240].map(|time| lane.may_send(time)),
+            [false, true, true]
+        );
         stop(&mut lane, &active);
         assert!(!lane.may_send(240), "{number}");
     }
-    let mut lapsing = Lane::new(Limits { lease: SECOND, ..limits() });
+    let mut lapsing = Lane::new(Limits {
+        lease: SECOND,
+        ..limits()
+    });
     lapsing.accept(&broadcast(None), 1, 0);
     assert_eq!([899, 900].map(|time| lapsing.may_send(time)), [true, false]);
 }
@@ -94,14 +170,20 @@ fn each_reason_alone_stops_a_call_at_the_last_moment() {
 #[test]
 fn calls_that_were_held_up_take_another_turn_in_the_rate() {
     for (of_lane, of_broadcast) in [(100.0, None), (0.0, Some(100.0))] {
-        let mut lane = Lane::new(Limits { rate: of_lane, ..limits() });
+        let mut lane = Lane::new(Limits {
+            rate: of_lane,
+            ..limits()
+        });
         lane.accept(&broadcast(of_broadcast), 1, 0);
         assert!((0..50).all(|_| lane.may_send(20)));
         assert!((1..10).contains(&(0..50).filter(|_| lane.may_send(21)).count()));
     }
     let mut slow = Lane::new(limits());
     slow.accept(&broadcast(Some(2.0)), 1, 0);
-    assert!((0..50).all(|_| slow.may_send(499)), "no other call could have come meanwhile");
+    assert!(
+        (0..50).all(|_| slow.may_send(499)),
+        "no other call could have come meanwhile"
+    );
 }
 
 #[test]
@@ -118,7 +200,13 @@ fn an_open_breaker_gives_its_batch_back_and_then_lets_only_its_probes_through() 
     (0..5).for_each(|_| lane.accept(&broadcast(None), 3, 1000));
     assert!(lane.calls.is_empty(), "probes wait for the lease under way");
     lane.store_all(1000);
-    assert_eq!((lane.calls.len(), lane.machine.reading(at(1000)).permits_available), (2, 2));
+    assert_eq!(
+        (
+            lane.calls.len(),
+            lane.machine.reading(at(1000)).permits_available
+        ),
+        (2, 2)
+    );
 }
 
 #[test]
@@ -129,7 +217,13 @@ fn a_lane_that_is_behind_takes_and_leases_nothing() {
         lane.accept(&broadcast(None), 2, 0);
         lane.answer(Verdict::Accepted, 0);
         lane.tell(Event::WorkDue, time);
-        assert_eq!((lane.machine.takes_immediate(at(time)), lane.others.iter().any(is_lease)), (goes_on, goes_on));
+        assert_eq!(
+            (
+                lane.machine.takes_immediate(at(time)),
+                lane.others.iter().any(is_lease)
+            ),
+            (goes_on, goes_on)
+        );
     }
     let mut lapsed = Lane::new(limits());
     lapsed.accept(&broadcast(None), 1, 0);
@@ -148,7 +242,13 @@ fn a_drain_waits_for_calls_and_leases() {
     lane.answer(Verdict::Accepted, 0);
     lane.store_all(0);
     assert!(!lane.machine.is_drained());
-    lane.tell(Event::Leased { queue: Queue::Small, batches: Vec::new() }, 0);
+    lane.tell(
+        Event::Leased {
+            queue: Queue::Small,
+            batches: Vec::new(),
+        },
+        0,
+    );
     assert!(lane.machine.is_drained());
 }
 
@@ -160,10 +260,27 @@ fn attempts_and_a_new_pause_are_reported_once() {
     lane.answer(Verdict::StaleToken, 0);
     lane.tell(Event::WorkDue, 50);
     (0..2).for_each(|_| lane.answer(Verdict::QuotaExhausted, 50));
-    let reports =
-        || lane.others.iter().filter_map(|one| if let Command::Report(report) = one { Some(report) } else { None });
-    let retries =
-        reports().filter_map(|one| if let Report::Attempt { is_retry, .. } = one { Some(*is_retry) } else { None });
+    let reports = || {
+        lane.others.iter().filter_map(|one| {
+            if let Command::Report(report) = one {
+                Some(report)
+            } else {
+                None
+            }
+        })
+    };
+    let retries = reports().filter_map(|one| {
+        if let Report::Attempt { is_retry, .. } = one {
+            Some(*is_retry)
+        } else {
+            None
+        }
+    });
     assert_eq!(retries.collect::<Vec<_>>(), [false, false, true]);
-    assert_eq!(reports().filter(|one| matches!(one, Report::PausedUntil(_))).count(), 1);
+    assert_eq!(
+        reports()
+            .filter(|one| matches!(one, Report::PausedUntil(_)))
+            .count(),
+        1
+    );
 }

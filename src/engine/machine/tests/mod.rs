@@ -1,4 +1,5 @@
-//! Single decisions of the machine's parts, which the simulation's outcomes are too coarse to tell apart.
+//! Single decisions of the machine's parts, which the simulation's outcomes are too coarse to tell
+//! apart.
 
 mod health;
 mod holding;
@@ -12,7 +13,8 @@ use tokio::time::Instant;
 use super::protocol::{Limits, Prepared};
 use crate::config::Retry;
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, Control, Destination, LaneId, Ledger, Listing, Time, Unsent,
+    Batch, BatchId, Broadcast, BroadcastId, Control, Destination, LaneId, Ledger, Listing, Time,
+    Unsent,
 };
 use crate::engine::active::{ActiveBroadcast, ActiveBroadcasts};
 use crate::engine::clock::Now;
@@ -24,11 +26,17 @@ const LEASE: Duration = Duration::from_secs(10);
 
 fn at(milliseconds: u64) -> Now {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    Now { instant: *START + Duration::from_millis(milliseconds), time: Time(milliseconds as i64) }
+    Now {
+        instant: *START + Duration::from_millis(milliseconds),
+        time: Time(milliseconds as i64),
+    }
 }
 
 fn lane_id() -> LaneId {
-    LaneId { app: "app".into(), destination: Destination::fcm() }
+    LaneId {
+        app: "app".into(),
+        destination: Destination::fcm(),
+    }
 }
 
 /// The breaker opens at the second failure, for a second, and then has two probes.
@@ -55,7 +63,13 @@ fn limits() -> Limits {
 }
 
 fn destination(held: bool, paused_until: i64) -> DestinationRecord {
-    DestinationRecord { lane: lane_id(), rate: None, held, released_at: Time(0), paused_until: Time(paused_until) }
+    DestinationRecord {
+        lane: lane_id(),
+        rate: None,
+        held,
+        released_at: Time(0),
+        paused_until: Time(paused_until),
+    }
 }
 
 fn broadcast(rate: Option<f64>) -> Arc<ActiveBroadcast> {
@@ -65,7 +79,10 @@ fn broadcast(rate: Option<f64>) -> Arc<ActiveBroadcast> {
         created_at: Time(0),
         spec: Arc::default(),
         audience: None,
-        control: Control { rate, ..Control::default() },
+        control: Control {
+            rate,
+            ..Control::default()
+        },
         listing: Listing::default(),
         ending: None,
     };
@@ -74,13 +91,37 @@ fn broadcast(rate: Option<f64>) -> Arc<ActiveBroadcast> {
 
 /// The first `retries` of its recipients have failed once.
 fn batch(of: &ActiveBroadcast, size: usize, retries: usize) -> Batch {
-    let id = BatchId { broadcast: of.broadcast.id, lane: lane_id(), seq: 0 };
+    let id = BatchId {
+        broadcast: of.broadcast.id,
+        lane: lane_id(),
+        seq: 0,
+    };
     let mut ledger = Ledger::default();
     (0..size).for_each(|_| ledger.push(Time(0)));
-    ledger.entries[..retries].iter_mut().for_each(|entry| (entry.strikes, entry.attempts) = (1, 1));
-    Batch { id, small: false, members: (0..size as i64).collect(), inline: None, ledger, epoch: 1 }
+    ledger.entries[..retries]
+        .iter_mut()
+        .for_each(|entry| (entry.strikes, entry.attempts) = (1, 1));
+    Batch {
+        id,
+        small: false,
+        members: (0..size as i64).collect(),
+        inline: None,
+        ledger,
+        epoch: 1,
+    }
 }
 
 fn requests(count: usize) -> Option<Vec<Result<Prepared<()>, Unsent>>> {
-    Some((0..count).map(|_| Ok(Prepared { request: (), bytes: 1, registered_at: None, variant: None })).collect())
+    Some(
+        (0..count)
+            .map(|_| {
+                Ok(Prepared {
+                    request: (),
+                    bytes: 1,
+                    registered_at: None,
+                    variant: None,
+                })
+            })
+            .collect(),
+    )
 }
