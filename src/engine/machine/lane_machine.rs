@@ -630,7 +630,7 @@ impl<R> LaneMachine<R> {
             .saturating_sub(batches.map(HeldBatch::loaded_or_loading).sum())
     }
 
-    // Claiming answers.
+    // Taking answers.
 
     fn take_answer(&mut self, call: &Call, answer: Option<Answer>, took: Duration, now: Now) {
         let id = call.hold.broadcast;
