@@ -138,6 +138,11 @@ export async function importFile(node, path, format, rows) {
   await importRows(`${node.url}/v1/subscriptions/import`, createReadStream(path), format, rows);
 }
 
+/** @param {Service} node @param {string} path @param {number} rows */
+export function importUsersTable(node, path, rows) {
+  return importRows(`${node.url}/v1/import/users`, createReadStream(path), "csv", rows);
+}
+
 /** @param {Service} node @param {import("node:stream").Readable} lines @param {number} rows */
 export const importUsers = (node, lines, rows) => importRows(`${node.url}/v1/import/users`, lines, "ndjson", rows);
 

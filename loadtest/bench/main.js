@@ -6,8 +6,10 @@ import { parseArgs } from "node:util";
 import { Stack } from "../lib/stack.js";
 import { describeMachine, printTable, printTargets } from "./report.js";
 import { Rig } from "./rig.js";
+import { bounds } from "./sections/bounds.js";
 import { apns, fcm, webpush } from "./sections/channels.js";
 import { copy } from "./sections/copy.js";
+import { earlier } from "./sections/earlier.js";
 import { receipts, tracked, webhooks } from "./sections/engagement.js";
 import { fairness } from "./sections/fairness.js";
 import { scale, topic } from "./sections/growth.js";
@@ -24,8 +26,8 @@ import { transfer } from "./sections/transfer.js";
 
 /** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
 const SECTIONS = {
-  fcm, webpush, apns, latency, scale, fairness, transfer, idle, lone, sends, personal, caps, history, tracked, receipts,
-  webhooks, mongodb, topic, copy,
+  fcm, webpush, apns, latency, scale, fairness, transfer, bounds, earlier, idle, lone, sends, personal, caps, history,
+  tracked, receipts, webhooks, mongodb, topic, copy,
 };
 const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION] [--against EARLIER_BINARY]
 sections: ${Object.keys(SECTIONS).join(", ")}`;

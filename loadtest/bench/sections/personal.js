@@ -30,7 +30,7 @@ const TEMPLATE = {
 export const plain = (node, size) => broadcast(node, { topics: [EVERYONE] }, size);
 
 /** @type {Work} */
-const templated = (node, size) => broadcast(node, SEGMENT, size, TEMPLATE);
+export const templated = (node, size) => broadcast(node, SEGMENT, size, TEMPLATE);
 
 /** @type {Work} */
 function withVariables(node, size) {

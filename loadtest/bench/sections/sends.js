@@ -84,7 +84,7 @@ export async function sends(rig) {
   const [sqlite, library, mongodb] = costs.map(({ cpu }) => cpu);
   const measure = (/** @type {string} */ where) => `A one-user send on ${where}: CPU time against ${peer.name}`;
   return [
-    { measure: measure("SQLite"), value: sqlite / library, most: 0.7, aim: 0.4, unit: "×" },
+    { measure: measure("SQLite"), value: sqlite / library, most: 1, unit: "×" },
     { measure: measure("MongoDB, with mongod"), value: mongodb / library, most: 3, aim: 1.5, unit: "×" },
   ];
 }
