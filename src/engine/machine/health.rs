@@ -17,8 +17,8 @@ use crate::store::DestinationRecord;
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
 const REPORT_REFUSAL_EVERY: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// After so many recipients of another project and not one success, it is the credentials that are
-/// the wrong ones.
+/// If this many recipients belong to another project, and none has succeeded, the credentials are
+/// taken to be wrong.
 const MOST_DISOWNED: u32 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,10 +65,12 @@ pub struct DestinationHealth {
     budget: RetryBudget,
     pub record: DestinationRecord,
     record_read_at: Option<Instant>,
-    /// When it began, and how those whom it keeps from being tried fail.
+    /// When the outage began, and the reason with which recipients fail if it keeps them from being
+    /// tried.
     outage: Option<(Time, Reason)>,
     throttled: ThrottledShare,
-    /// Answers that the recipient is another project's; `None` once a message has been accepted.
+    /// Counts the answers that a recipient is another project's. It is `None` once a message has
+    /// been accepted.
     disowned: Option<u32>,
     /// The provider's last word on the app's credentials was a refusal.
     pub refuses_credentials: bool,
@@ -96,7 +98,7 @@ impl DestinationHealth {
         }
     }
 
-    /// A read that began before the last one is ignored.
+    /// Takes in the destination's stored record. A read that began before the last one is ignored.
     pub fn learn(
         &mut self,
         stored: DestinationRecord,
@@ -106,9 +108,12 @@ impl DestinationHealth {
         if Some(read_at) < self.record_read_at {
             return None;
         }
-        let known_pause = self.record.paused_until;
-        let change = (stored.paused_until > known_pause.max(now))
-            .then(|| self.pause_until(stored.paused_until, now));
+        let is_longer_pause = stored.paused_until > self.record.paused_until.max(now);
+        let change = if is_longer_pause {
+            Some(self.pause_until(stored.paused_until, now))
+        } else {
+            None
+        };
         self.record = DestinationRecord {
             paused_until: self.record.paused_until,
             ..stored
@@ -128,34 +133,34 @@ impl DestinationHealth {
     }
 
     fn begin_outage(&mut self, reason: Reason, now: Time) {
-        self.outage = Some((self.outage.map_or(now, |(since, _)| since), reason));
+        let since = self.outage.map_or(now, |(since, _)| since);
+        self.outage = Some((since, reason));
     }
 
-    /// `None` while the destination is held, since that stops the clocks for giving up.
+    /// Returns the outage's start and reason. It returns `None` while the destination is held,
+    /// since that stops the clocks for giving up.
     pub fn outage(&self) -> Option<(Time, Reason)> {
-        self.outage
-            .filter(|_| !self.record.held)
-            .map(|(since, reason)| (since.max(self.record.released_at), reason))
+        if self.record.held {
+            return None;
+        }
+        let (since, reason) = self.outage?;
+        Some((since.max(self.record.released_at), reason))
     }
 
-    /// `None` unless the outage has lasted since `cutoff` without a break.
+    /// Returns `None` unless the outage has lasted since `cutoff` without a break.
     pub fn overdue(&self, cutoff: Time) -> Option<Overdue> {
-        self.outage()
-            .filter(|(began, _)| *began <= cutoff)
-            .map(|(_, reason)| Overdue { cutoff, reason })
+        let (began, reason) = self.outage()?;
+        (began <= cutoff).then_some(Overdue { cutoff, reason })
     }
 
-    /// The breaker's state, whether the destination is held, and the end of a pause.
+    /// Returns the breaker's state, whether the destination is held, and the end of any pause.
     pub fn state(&mut self, now: Now) -> (BreakerState, bool, Option<Time>) {
         let DestinationRecord {
             held, paused_until, ..
         } = self.record;
         let breaker = self.breaker.state(now.instant);
-        (
-            breaker,
-            held,
-            (paused_until > now.time).then_some(paused_until),
-        )
+        let pause_end = (paused_until > now.time).then_some(paused_until);
+        (breaker, held, pause_end)
     }
 
     fn is_stopped(&self, now: Time) -> bool {
@@ -163,15 +168,21 @@ impl DestinationHealth {
     }
 
     pub fn access(&mut self, now: Now) -> Access {
-        match (self.breaker.state(now.instant), self.breaker.probes_left()) {
-            _ if self.is_stopped(now.time) => Access::None,
-            (BreakerState::Closed, _) => Access::Full,
-            (_, 0) => Access::None,
-            (_, left) => Access::Probes(left as usize),
+        let state = self.breaker.state(now.instant);
+        if self.is_stopped(now.time) {
+            return Access::None;
+        }
+        if state == BreakerState::Closed {
+            return Access::Full;
+        }
+        match self.breaker.probes_left() {
+            0 => Access::None,
+            left => Access::Probes(left as usize),
         }
     }
 
-    /// The ticket must come back through `note_answer` or `hand_back`.
+    /// Asks the retry budget and the breaker for a call. The ticket must come back through
+    /// `note_answer` or `hand_back`.
     pub fn admit(&mut self, is_retry: bool, now: Instant) -> Result<Ticket, Refusal> {
         let failing = self.breaker.is_failing(now);
         if !is_retry {
@@ -186,7 +197,7 @@ impl DestinationHealth {
         !self.is_stopped(now) && self.breaker.honours(ticket)
     }
 
-    /// For a call that was not made after all.
+    /// Returns the ticket of a call that was not made after all.
     pub fn hand_back(&mut self, ticket: Ticket, now: Instant) {
         self.breaker
             .record(ticket, Health::Untold, Duration::ZERO, now);
@@ -213,8 +224,8 @@ impl DestinationHealth {
         let after = self.breaker.state(now.instant);
 
         let is_throttled = answer.verdict == Verdict::Throttled;
-        let is_widespread =
-            !(is_throttled && ruling.was_throttled) && self.throttled.note(is_throttled);
+        let is_throttled_again = is_throttled && ruling.was_throttled;
+        let is_widespread = !is_throttled_again && self.throttled.note(is_throttled);
         if answer.verdict == Verdict::QuotaExhausted || is_widespread {
             let pause = answer
                 .retry_after
@@ -228,8 +239,10 @@ impl DestinationHealth {
         {
             self.outage = None;
         }
+        if after == before {
+            return None;
+        }
         match after {
-            _ if after == before => None,
             BreakerState::Open => {
                 let reason = if self.refuses_credentials {
                     Reason::Credentials
@@ -244,7 +257,7 @@ impl DestinationHealth {
         }
     }
 
-    /// For a refusal of the credentials. True if it is time to say so in the log.
+    /// Returns true if it is time to log a refusal of the credentials.
     pub fn should_report_refusal(&mut self, now: Instant) -> bool {
         let is_due = self
             .refusal_reported_at

@@ -33,6 +33,13 @@ pub struct Loaded<R> {
     needs_serial: i64,
 }
 
+/// A load that has been asked for and not yet answered.
+struct Loading {
+    /// The addresses were read no earlier than this.
+    since: Instant,
+    indices: Vec<usize>,
+}
+
 pub struct HeldBatch<R> {
     pub number: u64,
     batch: Batch,
@@ -42,12 +49,12 @@ pub struct HeldBatch<R> {
     /// The subscriptions as they were read when the broadcast was accepted.
     found: Option<(Instant, Vec<Subscription>)>,
     waiting: Waiting,
-    loading: Option<(Instant, Vec<usize>)>,
+    loading: Option<Loading>,
     loaded: VecDeque<Loaded<R>>,
     /// At-most-once recipients that are loaded or in a call. Checkpoints store them as `Calling`.
     intents: BTreeSet<usize>,
-    /// Since when it has had the permit for its next call. It keeps that while it loads, or a slow
-    /// lane would starve.
+    /// When the batch got the permit for its next call. It keeps the permit while it loads, or a
+    /// slow lane would starve.
     pub permit: Option<Instant>,
     pub in_flight: usize,
     pub load_has_failed: bool,
@@ -65,12 +72,9 @@ impl<R> HeldBatch<R> {
         let recorder = Recorder::new(batch.ledger.tally(), leased_at);
         batch.ledger.forget_calls(now);
         let mut waiting = Waiting::default();
-        batch
-            .ledger
-            .entries
-            .iter()
-            .enumerate()
-            .for_each(|(index, entry)| waiting.add(index, entry, now));
+        for (index, entry) in batch.ledger.entries.iter().enumerate() {
+            waiting.add(index, entry, now);
+        }
         Self {
             number,
             allowances: vec![Allowance::default(); batch.members.len()],
@@ -109,11 +113,8 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn has_due_retry(&self) -> bool {
-        self.has_unloaded_retry()
-            || self
-                .loaded
-                .front()
-                .is_some_and(|next| self.is_retry(next.index))
+        let next = self.loaded.front();
+        self.has_unloaded_retry() || next.is_some_and(|next| self.is_retry(next.index))
     }
 
     pub fn is_retry(&self, index: usize) -> bool {
@@ -124,7 +125,7 @@ impl<R> HeldBatch<R> {
         self.loading.is_some()
     }
 
-    /// No answer and no load is awaited.
+    /// Returns true if the batch awaits neither an answer nor a load.
     pub fn is_at_rest(&self) -> bool {
         self.in_flight == 0 && !self.is_loading()
     }
@@ -134,27 +135,22 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn loaded_or_loading(&self) -> usize {
-        self.loaded.len()
-            + self
-                .loading
-                .as_ref()
-                .map_or(0, |(_, indices)| indices.len())
+        match &self.loading {
+            Some(loading) => self.loaded.len() + loading.indices.len(),
+            None => self.loaded.len(),
+        }
     }
 
-    /// Takes in the passing of time.
+    /// Queues the recipients that have become due, and unloads requests that have waited too long.
     pub fn refresh(&mut self, now: Now) {
         self.waiting.promote(&self.batch.ledger.entries, now.time);
-        if self.permit.is_none()
-            && self
-                .loaded
-                .iter()
-                .any(|loaded| now.instant >= loaded.loaded_at + RELOAD_AFTER)
-        {
+        let is_stale = |loaded: &Loaded<R>| now.instant >= loaded.loaded_at + RELOAD_AFTER;
+        if self.permit.is_none() && self.loaded.iter().any(is_stale) {
             self.unload(now);
         }
     }
 
-    /// Up to `most` of the due; only retries, if `untried_too` is false.
+    /// Starts to load up to `most` due recipients. It takes only retries if `untried_too` is false.
     pub fn begin_load(
         &mut self,
         most: usize,
@@ -169,9 +165,9 @@ impl<R> HeldBatch<R> {
         self.load(indices, now)
     }
 
-    /// Someone untried if there is one, and at random, so that addresses which always hang do not
-    /// keep being picked. Before them comes one whose access token was refused: only its second
-    /// answer tells the breaker anything.
+    /// Starts to load one recipient as a probe. One whose access token was refused comes first,
+    /// because only its second answer tells the breaker anything. The untried come next. Ties are
+    /// broken at random, so that addresses which always hang do not keep being picked.
     pub fn begin_loading_probe(&mut self, now: Instant) -> Option<Addresses> {
         let allowances = &self.allowances;
         let entries = &self.batch.ledger.entries;
@@ -195,27 +191,27 @@ impl<R> HeldBatch<R> {
             .take()
             .filter(|(found_at, _)| now < *found_at + RELOAD_AFTER);
         let (since, addresses) = match (&self.batch.inline, fresh) {
-            (Some(recipients), _) => (
-                now,
-                Addresses::Inline(indices.iter().map(|at| recipients[*at].clone()).collect()),
-            ),
-            (None, Some((found_at, found))) => (
-                found_at,
-                Addresses::Found(indices.iter().map(|at| found[*at].clone()).collect()),
-            ),
-            (None, None) => (
-                now,
-                Addresses::Stored(indices.iter().map(|at| self.key_of(*at)).collect()),
-            ),
+            (Some(inline), _) => {
+                let recipients = indices.iter().map(|&index| inline[index].clone());
+                (now, Addresses::Inline(recipients.collect()))
+            }
+            (None, Some((found_at, found))) => {
+                let subscriptions = indices.iter().map(|&index| found[index].clone());
+                (found_at, Addresses::Found(subscriptions.collect()))
+            }
+            (None, None) => {
+                let keys = indices.iter().map(|&index| self.key_of(index));
+                (now, Addresses::Stored(keys.collect()))
+            }
         };
-        self.loading = Some((since, indices));
+        self.loading = Some(Loading { since, indices });
         Some(addresses)
     }
 
     pub fn places_loading(&self) -> Option<Places> {
         Some(Places {
             batch: self.batch.id.clone(),
-            indices: self.loading.as_ref()?.1.clone(),
+            indices: self.loading.as_ref()?.indices.clone(),
         })
     }
 
@@ -224,14 +220,15 @@ impl<R> HeldBatch<R> {
     }
 
     pub fn finish_load(&mut self, requests: Option<Vec<Result<Prepared<R>, Unsent>>>, now: Now) {
-        let Some((loaded_at, indices)) = self.loading.take() else {
+        let Some(Loading { since, indices }) = self.loading.take() else {
             return;
         };
         let Some(requests) = requests else {
             self.load_has_failed = true;
-            return indices
-                .into_iter()
-                .for_each(|index| self.put_back(index, now));
+            for index in indices {
+                self.put_back(index, now);
+            }
+            return;
         };
         for (index, request) in indices.into_iter().zip(requests) {
             let prepared = match request {
@@ -245,7 +242,7 @@ impl<R> HeldBatch<R> {
             let mut loaded = Loaded {
                 index,
                 prepared,
-                loaded_at,
+                loaded_at: since,
                 needs_serial: 0,
             };
             if self.delivery == Delivery::AtMostOnce {
@@ -280,7 +277,7 @@ impl<R> HeldBatch<R> {
         }
     }
 
-    /// The recipient that could be called at once.
+    /// Returns the recipient that could be called at once.
     pub fn next(&self) -> Option<&Loaded<R>> {
         self.loaded
             .front()
@@ -293,31 +290,18 @@ impl<R> HeldBatch<R> {
         ticket: Ticket,
         permitted_at: Instant,
     ) -> Option<(Call, R)> {
-        let Loaded {
-            index,
-            prepared:
-                Prepared {
-                    request,
-                    bytes,
-                    registered_at,
-                    ..
-                },
-            loaded_at,
-            ..
-        } = self.loaded.pop_front()?;
+        let loaded = self.loaded.pop_front()?;
         self.in_flight += 1;
-        Some((
-            Call {
-                hold,
-                index,
-                ticket,
-                bytes,
-                registered_at,
-                loaded_at,
-                permitted_at,
-            },
-            request,
-        ))
+        let call = Call {
+            hold,
+            index: loaded.index,
+            ticket,
+            bytes: loaded.prepared.bytes,
+            registered_at: loaded.prepared.registered_at,
+            loaded_at: loaded.loaded_at,
+            permitted_at,
+        };
+        Some((call, loaded.prepared.request))
     }
 
     pub fn unload(&mut self, now: Now) {
@@ -339,13 +323,15 @@ impl<R> HeldBatch<R> {
         self.recorder.note_change(now.instant);
     }
 
-    /// For a call that was not made after all.
+    /// Ends a call, and lets its recipient wait again unless it has an outcome. This also undoes a
+    /// call that was not made after all.
     pub fn take_back(&mut self, call: &Call, now: Now) {
         self.in_flight -= 1;
         self.put_back(call.index, now);
     }
 
-    /// Also says whether the call was not the recipient's first.
+    /// Applies an answer to its recipient. Returns the ruling, and whether the recipient had been
+    /// tried before.
     pub fn take_answer(
         &mut self,
         call: &Call,
@@ -373,13 +359,9 @@ impl<R> HeldBatch<R> {
             });
         }
         // Unless others beside it were answered, nothing says that the recipient is what hangs.
+        let entries = &self.batch.ledger.entries;
         if ruling.health == Health::SilentAgain
-            && self
-                .batch
-                .ledger
-                .entries
-                .iter()
-                .all(|entry| entry.status.is_none())
+            && entries.iter().all(|entry| entry.status.is_none())
         {
             ruling.health = Health::Silent;
         }
@@ -387,8 +369,8 @@ impl<R> HeldBatch<R> {
         (ruling, was_tried)
     }
 
-    /// Ends each who waits, due or not, for whom `ending`, given its `since` and last failure, has
-    /// one.
+    /// Ends each waiting recipient, due or not, for whom `ending` returns a state. `ending` is
+    /// given the recipient's `since` and last failure.
     pub fn end_waiting(
         &mut self,
         now: Now,
@@ -421,46 +403,42 @@ impl<R> HeldBatch<R> {
                 ..
             } = self.batch.ledger.entries[index].state
             {
-                let later = RecipientState::Waiting {
-                    due,
-                    since,
-                    last_failure: Some(reason),
+                let state = if rules.time_left(since).is_zero() {
+                    RecipientState::Failed(reason)
+                } else {
+                    RecipientState::Waiting {
+                        due,
+                        since,
+                        last_failure: Some(reason),
+                    }
                 };
-                let has_time = !rules.time_left(since).is_zero();
-                self.set_state(
-                    index,
-                    if has_time {
-                        later
-                    } else {
-                        RecipientState::Failed(reason)
-                    },
-                    now,
-                );
+                self.set_state(index, state, now);
             }
             self.put_back(index, now);
         }
         retries.len()
     }
 
-    /// The checkpoint to write now, if one is due. `put_off` applies if it is the last.
+    /// Returns the checkpoint to write now, if one is due. `postponement` applies only to the last
+    /// checkpoint, which gives the batch back.
     pub fn checkpoint(
         &mut self,
         lease: Duration,
-        put_off: Option<Postponement>,
+        postponement: Option<Postponement>,
         now: Now,
     ) -> Option<Checkpoint> {
         if !self.recorder.is_due(lease, now.instant) {
             return None;
         }
         let checkpoint = if self.recorder.tenure == Tenure::Leaving {
-            Checkpoint::giving_back(&self.batch, put_off, now.time)
+            Checkpoint::giving_back(&self.batch, postponement, now.time)
         } else if self.intents.is_empty() {
             Checkpoint::holding(&self.batch, now.time + lease)
         } else {
             let mut marked = self.batch.clone();
-            self.intents
-                .iter()
-                .for_each(|index| marked.ledger.entries[*index].state = RecipientState::Calling);
+            for &index in &self.intents {
+                marked.ledger.entries[index].state = RecipientState::Calling;
+            }
             Checkpoint::holding(&marked, now.time + lease)
         };
         Some(self.recorder.begin(checkpoint, now.instant))

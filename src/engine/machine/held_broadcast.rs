@@ -19,7 +19,7 @@ const FIRST_LOAD: usize = 32;
 const LARGEST_LOAD: usize = 256;
 /// Loads grow while they are used up faster than this, and shrink while they are not.
 const LOAD_SHOULD_LAST: Duration = Duration::from_millis(250);
-/// A broadcast with longer between its calls waits for them in the store.
+/// A broadcast with more seconds than this between its calls waits for them in the store.
 const LONGEST_HELD_PACE: f64 = 2.0;
 /// Bounds the wait if the setting of a new rate is broken off before it wakes the batches.
 const LONGEST_PACE_IN_STORE: Duration = Duration::from_mins(10);
@@ -30,9 +30,9 @@ pub struct HeldBroadcast<R> {
     pub batches: Vec<HeldBatch<R>>,
     pub held_since: Instant,
     pub is_in_line: bool,
-    /// Its own rate refused it its last turn. It then takes up no place.
+    /// The broadcast's own rate refused it its last turn. It then takes up no place.
     pub waits_for_pace: bool,
-    /// It has had its time while all places were taken.
+    /// The broadcast has had its time while all places were taken, and must make room for another.
     pub gives_way: bool,
     load_size: usize,
     last_load: Option<Instant>,
@@ -57,7 +57,8 @@ impl<R> HeldBroadcast<R> {
         self.batches.iter_mut().find(|batch| batch.number == number)
     }
 
-    /// The batch that gets the broadcast's next permit: one with a due retry before any other.
+    /// Returns the index of the batch that gets the broadcast's next permit. A batch with a due
+    /// retry comes before any other.
     pub fn next_batch(&self, lease: Duration, now: Instant) -> Option<usize> {
         let could_call = |batch: &HeldBatch<R>| {
             batch.permit.is_none()
@@ -65,13 +66,14 @@ impl<R> HeldBroadcast<R> {
                 && !batch.load_has_failed
                 && batch.may_call(lease, now)
         };
+        if self.gives_way {
+            return None;
+        }
         let with_retry = self
             .batches
             .iter()
             .position(|batch| batch.has_due_retry() && could_call(batch));
-        with_retry
-            .or_else(|| self.batches.iter().position(could_call))
-            .filter(|_| !self.gives_way)
+        with_retry.or_else(|| self.batches.iter().position(could_call))
     }
 
     pub fn batches_with_unloaded(&self) -> usize {
@@ -85,13 +87,13 @@ impl<R> HeldBroadcast<R> {
         !self.waits_for_pace && !self.gives_way && self.batches_with_unloaded() > 0
     }
 
-    /// It has loaded all that it holds, and would go on.
+    /// Returns true if the broadcast has loaded all that it holds, and could go on.
     pub fn wants_a_batch(&self) -> bool {
         !self.gives_way && !self.waits_for_pace && self.batches_with_unloaded() == 0
     }
 
-    /// Loads for a permit that has no request, for due retries, and ahead of need while the calls
-    /// go fast.
+    /// Starts a load if a permit has no request or retries are due. It also loads ahead of need
+    /// while the calls go fast.
     pub fn begin_load(
         &mut self,
         number: u64,
@@ -119,7 +121,8 @@ impl<R> HeldBroadcast<R> {
         }
     }
 
-    /// Follows the pace of its calls, so that a slow one does not encrypt for nothing.
+    /// Fits the size of loads to the pace of the calls, so that a slow broadcast does not encrypt
+    /// for nothing.
     fn next_load_size(&mut self, now: Instant) -> usize {
         self.load_size = match self.last_load.replace(now) {
             Some(last) if now < last + LOAD_SHOULD_LAST => (self.load_size * 2).min(LARGEST_LOAD),
@@ -135,28 +138,38 @@ impl<R> HeldBroadcast<R> {
         self.load_size
     }
 
-    /// Until when its batches should wait in the store, if they should. `is_crowded`: too many
-    /// paced ones are held.
-    pub fn put_off(&self, control: Control, is_crowded: bool, now: Now) -> Option<Postponement> {
-        let pace = || -> Option<Time> {
-            let rate = control
-                .rate
-                .filter(|rate| is_crowded || 1.0 / rate > LONGEST_HELD_PACE)?;
-            let is_idle =
-                self.waits_for_pace && self.batches.iter().all(|batch| batch.permit.is_none());
-            let wait = self
-                .active
-                .pace
-                .wait(rate, now.instant)
-                .filter(|_| is_idle)?;
-            Some(now.time + wait.min(LONGEST_PACE_IN_STORE))
+    /// Says until when the broadcast's batches should wait in the store, if they should.
+    /// `is_crowded` means that the lane holds too many paced broadcasts.
+    pub fn postponement(
+        &self,
+        control: Control,
+        is_crowded: bool,
+        now: Now,
+    ) -> Option<Postponement> {
+        if let Some(paused) = Postponement::if_paused(control, now.time) {
+            return Some(paused);
+        }
+        let until = match self.next_turn_in_store(control, is_crowded, now) {
+            Some(turn) => turn,
+            None if self.gives_way => now.time,
+            None => return None,
         };
-        let until = || pace().or(self.gives_way.then_some(now.time));
-        Postponement::if_paused(control, now.time).or_else(|| {
-            Some(Postponement {
-                until: until()?,
-                control: Some(control),
-            })
+        Some(Postponement {
+            until,
+            control: Some(control),
         })
+    }
+
+    /// Returns the time of a paced broadcast's next turn, if it should wait for that in the store.
+    fn next_turn_in_store(&self, control: Control, is_crowded: bool, now: Now) -> Option<Time> {
+        let rate = control.rate?;
+        let is_slow = 1.0 / rate > LONGEST_HELD_PACE;
+        if !is_crowded && !is_slow {
+            return None;
+        }
+        let is_idle =
+            self.waits_for_pace && self.batches.iter().all(|batch| batch.permit.is_none());
+        let wait = self.active.pace.wait(rate, now.instant)?;
+        is_idle.then(|| now.time + wait.min(LONGEST_PACE_IN_STORE))
     }
 }

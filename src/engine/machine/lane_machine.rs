@@ -1,5 +1,5 @@
-//! The machine itself. A call takes a permit and its turn in the rates, then its request is loaded,
-//! and then it takes its bytes of the window and the breaker's leave.
+//! The state machine of one lane. A call first takes a permit and its turn in the rates. Then its
+//! request is loaded. Last, it needs room in the window and the breaker's permission.
 //!
 //! No call starts past a lease's local deadline, or while an answer has waited too long to be
 //! stored. That is what bounds the duplicates after a crash or a freeze.
@@ -25,9 +25,10 @@ use crate::engine::clock::Now;
 use crate::engine::throttle::Throttle;
 use crate::store::Postponement;
 
-/// How often it looks at controls, retries and checkpoints while it holds anything.
+/// How often the machine checks controls, retries and checkpoints while it holds any batch.
 const TICK: Duration = Duration::from_millis(50);
 const TICK_WHILE_PACED: Duration = Duration::from_millis(10);
+/// No call starts while an answer has waited this long to be stored.
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(240);
 /// How long a request may wait between the reading of its address and going out.
 pub const REQUEST_LIFE: Duration = Duration::from_secs(2);
@@ -36,7 +37,8 @@ const PERMIT_LIFE: Duration = Duration::from_millis(20);
 /// How long a large broadcast keeps its place while all are taken.
 const TIME_IN_PLACE: Duration = Duration::from_secs(2);
 const MOST_HELD_FOR_PACE: usize = 256;
-/// Recipients of immediate sends beyond those in calls. Further sends wait in the store.
+/// How many recipients of immediate sends may wait beyond those in calls. Further sends wait in the
+/// store.
 const MOST_IMMEDIATE_WAITING: usize = 2000;
 const AT_RATE_FOR: Duration = Duration::from_secs(1);
 const AFTER_FAILED_LOAD: Duration = Duration::from_millis(200);
@@ -54,10 +56,10 @@ pub struct LaneMachine<R> {
     ready: VecDeque<Hold>,
     in_flight: usize,
     bytes_in_flight: usize,
-    /// By the last `advance`.
+    /// How many calls the last `advance` started.
     calls_started: usize,
     leasing: Leasing,
-    /// No answer that the store lacks is older, though the oldest may be younger.
+    /// No unrecorded answer is older than this. It is only a bound: the oldest may be younger.
     unrecorded_since: Option<Instant>,
     too_many_are_paced: bool,
     waited_for_rate_at: Option<Instant>,
@@ -96,11 +98,13 @@ impl<R> LaneMachine<R> {
         match event {
             Event::WorkDue => {
                 self.leasing.look_everywhere();
-                self.commands.extend(self.overdue(now).map(Command::GiveUp));
+                if let Some(overdue) = self.overdue(now) {
+                    self.commands.push(Command::GiveUp(overdue));
+                }
             }
             Event::Offered { small } => {
-                self.leasing
-                    .look_in(if small { Queue::Small } else { Queue::Large })
+                let queue = if small { Queue::Small } else { Queue::Large };
+                self.leasing.look_in(queue);
             }
             Event::Accepted {
                 batch,
@@ -120,9 +124,9 @@ impl<R> LaneMachine<R> {
                 } else {
                     Class::Large
                 };
-                batches.into_iter().for_each(|(batch, active)| {
-                    self.hold(batch, active, class, Vec::new(), since, now)
-                });
+                for (batch, active) in batches {
+                    self.hold(batch, active, class, Vec::new(), since, now);
+                }
             }
             Event::Loaded { hold, requests } => {
                 self.change_batch(hold, now, |batch| batch.finish_load(requests, now));
@@ -132,19 +136,22 @@ impl<R> LaneMachine<R> {
                 let report = self.change_batch(hold, now, |batch| {
                     batch.recorder.finish(written, now.instant)
                 });
-                self.commands.extend(report.flatten().map(Command::Report));
-            }
-            Event::Destination { record, read_at } => {
-                if let Some(Change::Paused {
-                    until,
-                    is_new: true,
-                }) = self.health.learn(record, read_at, now.time)
-                {
-                    self.commands
-                        .push(Command::Report(Report::PausedUntil(until)));
+                if let Some(report) = report.flatten() {
+                    self.report(report);
                 }
             }
-            Event::Drain => (self.is_draining, self.next_tick) = (true, Some(now.instant)),
+            Event::Destination { record, read_at } => {
+                let change = self.health.learn(record, read_at, now.time);
+                if let Some(Change::Paused { until, is_new }) = change
+                    && is_new
+                {
+                    self.report(Report::PausedUntil(until));
+                }
+            }
+            Event::Drain => {
+                self.is_draining = true;
+                self.next_tick = Some(now.instant);
+            }
         }
     }
 
@@ -160,17 +167,19 @@ impl<R> LaneMachine<R> {
         std::mem::take(&mut self.commands)
     }
 
-    /// It may have, once those that it has just started are on the wire.
+    /// Returns true if the last `advance` stopped at its limit of calls in a row. More may start
+    /// once those are on the wire.
     pub fn has_more_calls(&self) -> bool {
         self.calls_started == self.limits.calls_in_a_row
     }
 
-    /// `None` while it holds nothing, so an idle lane costs nothing.
+    /// Returns `None` while the lane holds nothing, so that an idle lane costs nothing.
     pub fn next_tick(&self) -> Option<Instant> {
         self.next_tick
     }
 
-    /// Asked at the last moment, when the call has its token and its stream.
+    /// Decides whether a call may still go out. The driver asks at the last moment, when the call
+    /// has its token and its stream.
     pub fn may_send(&mut self, call: &Call, now: Now) -> bool {
         let is_allowed = !self.is_draining
             && self.health.honours(call.ticket, now.time)
@@ -187,10 +196,11 @@ impl<R> LaneMachine<R> {
         let waited = now.instant - call.permitted_at;
         let control = active.control();
         let keeps_to = |throttle: &Throttle, rate: Option<f64>| {
-            let could_bunch =
-                |rate: &f64| waited > PERMIT_LIFE && waited.as_secs_f64() * rate >= 1.0;
-            rate.filter(could_bunch)
-                .is_none_or(|rate| throttle.take(rate, now.instant))
+            let Some(rate) = rate else {
+                return true;
+            };
+            let could_bunch = waited > PERMIT_LIFE && waited.as_secs_f64() * rate >= 1.0;
+            !could_bunch || throttle.take(rate, now.instant)
         };
         is_allowed
             && holds_lease
@@ -233,8 +243,14 @@ impl<R> LaneMachine<R> {
         }
     }
 
+    fn report(&mut self, report: Report) {
+        self.commands.push(Command::Report(report));
+    }
+
+    /// Returns the lane's limit in calls a second, or `None` if it has no limit.
     fn rate(&self) -> Option<f64> {
-        Some(self.health.record.rate.unwrap_or(self.limits.rate)).filter(|rate| *rate > 0.0)
+        let rate = self.health.record.rate.unwrap_or(self.limits.rate);
+        (rate > 0.0).then_some(rate)
     }
 
     fn access(&mut self, now: Now) -> Access {
@@ -245,10 +261,12 @@ impl<R> LaneMachine<R> {
         }
     }
 
-    /// The fault is this node's alone if another is getting through.
+    /// Says who has waited too long in an outage. Nobody is given up while another node is getting
+    /// through, because the fault is then this node's alone.
     fn overdue(&self, now: Now) -> Option<Overdue> {
+        let cutoff = now.time - self.limits.retry.give_up_after;
         self.health
-            .overdue(now.time - self.limits.retry.give_up_after)
+            .overdue(cutoff)
             .filter(|_| !self.throttle.has_busy_peer())
     }
 
@@ -256,6 +274,7 @@ impl<R> LaneMachine<R> {
         self.held.values().flat_map(|held| &held.batches)
     }
 
+    /// Returns true if an answer has waited too long to be stored.
     fn is_behind(&mut self, now: Instant) -> bool {
         let is_old =
             |since: Option<Instant>| since.is_some_and(|since| now >= since + LONGEST_UNRECORDED);
@@ -310,14 +329,11 @@ impl<R> LaneMachine<R> {
             .entry(id)
             .or_insert_with(|| HeldBroadcast::new(active, class, now.instant));
         self.holds += 1;
-        self.immediate_recipients += if held.class == Class::Immediate {
-            batch.members.len()
-        } else {
-            0
-        };
-        held.batches.push(HeldBatch::new(
-            self.holds, batch, delivery, found, since, now.time,
-        ));
+        if held.class == Class::Immediate {
+            self.immediate_recipients += batch.members.len();
+        }
+        let batch = HeldBatch::new(self.holds, batch, delivery, found, since, now.time);
+        held.batches.push(batch);
         self.tend(id, now);
     }
 
@@ -327,7 +343,8 @@ impl<R> LaneMachine<R> {
         now: Now,
         change: impl FnOnce(&mut HeldBatch<R>) -> T,
     ) -> Option<T> {
-        let result = change(self.held.get_mut(&hold.broadcast)?.batch(hold.number)?);
+        let held = self.held.get_mut(&hold.broadcast)?;
+        let result = change(held.batch(hold.number)?);
         self.tend(hold.broadcast, now);
         Some(result)
     }
@@ -337,19 +354,15 @@ impl<R> LaneMachine<R> {
         let is_placed =
             |held: &&HeldBroadcast<R>| held.class == Class::Large && held.takes_a_place();
         let is_crowded = self.held.values().filter(is_placed).count() >= LARGE_PLACES;
-        self.too_many_are_paced = self
-            .held
-            .values()
-            .filter(|held| held.waits_for_pace)
-            .count()
-            > MOST_HELD_FOR_PACE;
-        for held in self
-            .held
-            .values_mut()
-            .filter(|held| is_crowded && held.class == Class::Large)
-        {
-            held.gives_way |=
-                held.takes_a_place() && now.instant >= held.held_since + TIME_IN_PLACE;
+        let paced = self.held.values().filter(|held| held.waits_for_pace);
+        self.too_many_are_paced = paced.count() > MOST_HELD_FOR_PACE;
+        if is_crowded {
+            for held in self.held.values_mut() {
+                let has_had_its_time = now.instant >= held.held_since + TIME_IN_PLACE;
+                if held.class == Class::Large && held.takes_a_place() && has_had_its_time {
+                    held.gives_way = true;
+                }
+            }
         }
         for id in self.held.keys().copied().collect::<Vec<_>>() {
             self.tend(id, now);
@@ -367,14 +380,14 @@ impl<R> LaneMachine<R> {
         };
         let control = held.active.control();
         let ending = held.active.forced_ending(now.time);
-        let put_off = held.put_off(control, self.too_many_are_paced, now);
+        let postponement = held.postponement(control, self.too_many_are_paced, now);
         for batch in &mut held.batches {
             let hold = Hold {
                 broadcast: id,
                 number: batch.number,
             };
             batch.refresh(now);
-            let is_unwanted = access == Access::None || put_off.is_some() || ending.is_some();
+            let is_unwanted = access == Access::None || postponement.is_some() || ending.is_some();
             let must_stop =
                 is_unwanted || batch.load_has_failed || !batch.may_call(lease, now.instant);
             if must_stop {
@@ -400,12 +413,13 @@ impl<R> LaneMachine<R> {
                 until: now.time + AFTER_FAILED_LOAD,
                 control: None,
             });
-            if let Some(checkpoint) = batch.checkpoint(lease, put_off.or(after_failure), now) {
+            if let Some(checkpoint) = batch.checkpoint(lease, postponement.or(after_failure), now) {
                 self.commands.push(Command::Record { hold, checkpoint });
             }
             self.unrecorded_since = self.unrecorded_since.or(batch.recorder.unrecorded_since());
         }
-        held.waits_for_pace &= put_off.is_some() || held.batches.iter().any(HeldBatch::has_work);
+        held.waits_for_pace &=
+            postponement.is_some() || held.batches.iter().any(HeldBatch::has_work);
         self.drop_finished(id);
         self.line_up(id, now);
     }
@@ -414,18 +428,18 @@ impl<R> LaneMachine<R> {
         let Some(held) = self.held.get_mut(&id) else {
             return;
         };
-        for batch in held
+        let finished = held
             .batches
-            .extract_if(.., |batch| batch.recorder.is_over() && batch.is_at_rest())
-        {
+            .extract_if(.., |batch| batch.recorder.is_over() && batch.is_at_rest());
+        for batch in finished {
             match held.class {
                 Class::Immediate => self.immediate_recipients -= batch.size(),
                 Class::Large => self.leasing.look_in(Queue::Large),
                 Class::Small => {}
             }
             let quiet_hours = batch.quiet_hours();
-            let tally =
-                (batch.recorder.tenure == Tenure::GivenBack).then_some(batch.recorder.stored_tally);
+            let was_given_back = batch.recorder.tenure == Tenure::GivenBack;
+            let tally = was_given_back.then_some(batch.recorder.stored_tally);
             self.commands.push(Command::Returned {
                 broadcast: held.active.clone(),
                 tally,
@@ -439,6 +453,7 @@ impl<R> LaneMachine<R> {
 
     // Starting calls.
 
+    /// Puts a broadcast in line for a permit, if it could use one.
     fn line_up(&mut self, id: BroadcastId, now: Now) {
         if let Some(held) = self.held.get_mut(&id)
             && !held.is_in_line
@@ -454,7 +469,8 @@ impl<R> LaneMachine<R> {
         while !self.has_more_calls() && !self.is_behind(now.instant) {
             if let Some(hold) = self.ready.pop_front() {
                 if !self.use_permit(hold, now) {
-                    return self.ready.push_front(hold);
+                    self.ready.push_front(hold);
+                    return;
                 }
             } else if self.may_give_permit(now)
                 && let Some(id) = self.turns.next()
@@ -501,31 +517,33 @@ impl<R> LaneMachine<R> {
         };
         held.is_in_line = false;
         let control = held.active.control();
-        let Some(at) = held
-            .next_batch(self.limits.lease, now.instant)
-            .filter(|_| !control.paused)
-        else {
+        if control.paused {
+            return;
+        }
+        let Some(index) = held.next_batch(self.limits.lease, now.instant) else {
             return;
         };
         held.waits_for_pace = control
             .rate
             .is_some_and(|rate| !held.active.pace.take(rate, now.instant));
         if held.waits_for_pace {
-            return self.tick_soon(now.instant);
+            self.tick_soon(now.instant);
+            return;
         }
         if let Some(rate) = lane_rate {
             self.throttle.take(rate, now.instant);
         }
         self.turns.take_permit(held.class);
-        held.batches[at].permit = Some(now.instant);
+        let batch = &mut held.batches[index];
+        batch.permit = Some(now.instant);
         self.ready.push_back(Hold {
             broadcast: id,
-            number: held.batches[at].number,
+            number: batch.number,
         });
     }
 
-    /// Starts the call that a batch has a permit for, or the load that it needs first. False if the
-    /// window is full.
+    /// Starts the call that a batch has a permit for, or the load that it needs first. Returns
+    /// false if the window is full.
     fn use_permit(&mut self, hold: Hold, now: Now) -> bool {
         let Some(held) = self.held.get_mut(&hold.broadcast) else {
             return true;
@@ -545,14 +563,11 @@ impl<R> LaneMachine<R> {
                 return false;
             }
             batch.permit = None;
-            match self
-                .health
-                .admit(is_retry, now.instant)
-                .map(|ticket| batch.begin_call(hold, ticket, permitted_at))
-            {
+            let admission = self.health.admit(is_retry, now.instant);
+            match admission.map(|ticket| batch.begin_call(hold, ticket, permitted_at)) {
                 Ok(Some((call, request))) => {
-                    self.in_flight = self.in_flight + 1;
-                    self.bytes_in_flight = self.bytes_in_flight + bytes;
+                    self.in_flight += 1;
+                    self.bytes_in_flight += bytes;
                     self.calls_started += 1;
                     self.commands.push(Command::Call { call, request });
                 }
@@ -574,11 +589,10 @@ impl<R> LaneMachine<R> {
             return;
         };
         let rules = rules_for(&held.active, &self.limits, &self.health, now);
-        let deferred = held
-            .batch(hold.number)
-            .map(|batch| batch.defer_retries(&rules, now));
-        self.commands
-            .extend(deferred.map(Report::RetriesDeferred).map(Command::Report));
+        if let Some(batch) = held.batch(hold.number) {
+            let deferred = batch.defer_retries(&rules, now);
+            self.report(Report::RetriesDeferred(deferred));
+        }
         self.tend(hold.broadcast, now);
     }
 
@@ -609,16 +623,13 @@ impl<R> LaneMachine<R> {
         });
     }
 
-    /// How many more of a broadcast may be loaded. A crash leaves the loaded of an at-most-once
-    /// broadcast `unknown`.
+    /// Returns how many more of a broadcast's recipients may be loaded. Only at-most-once
+    /// broadcasts are limited, because a crash leaves their loaded recipients `unknown`.
     fn spare_intents(&self, id: BroadcastId) -> usize {
         let is_at_most_once =
             |held: &&HeldBroadcast<R>| held.active.broadcast.spec.delivery == Delivery::AtMostOnce;
-        if !self
-            .held
-            .get(&id)
-            .is_some_and(|held| is_at_most_once(&held))
-        {
+        let broadcast = self.held.get(&id);
+        if !broadcast.is_some_and(|held| is_at_most_once(&held)) {
             return usize::MAX;
         }
         let batches = self
@@ -626,8 +637,8 @@ impl<R> LaneMachine<R> {
             .values()
             .filter(is_at_most_once)
             .flat_map(|held| &held.batches);
-        (self.limits.concurrency / 2)
-            .saturating_sub(batches.map(HeldBatch::loaded_or_loading).sum())
+        let loaded: usize = batches.map(HeldBatch::loaded_or_loading).sum();
+        (self.limits.concurrency / 2).saturating_sub(loaded)
     }
 
     // Taking answers.
@@ -637,8 +648,8 @@ impl<R> LaneMachine<R> {
         let Some(held) = self.held.get_mut(&id) else {
             return;
         };
-        self.in_flight = self.in_flight - 1;
-        self.bytes_in_flight = self.bytes_in_flight - call.bytes;
+        self.in_flight -= 1;
+        self.bytes_in_flight -= call.bytes;
         self.turns.return_permit(held.class);
         let rules = rules_for(&held.active, &self.limits, &self.health, now);
         let Some(batch) = held.batch(call.hold.number) else {
@@ -648,42 +659,37 @@ impl<R> LaneMachine<R> {
             batch.take_back(call, now);
             held.active.pace.give_back();
             self.health.hand_back(call.ticket, now.instant);
-            return self.tend(id, now);
+            self.tend(id, now);
+            return;
         };
         let (ruling, is_retry) = batch.take_answer(call, &answer, &rules, now);
         self.unrecorded_since = self.unrecorded_since.or(Some(now.instant));
         let may_be_finished = batch.in_flight == 0;
         if ruling.is_attempt {
-            let status = answer.words.status;
-            let verdict = answer.verdict;
-            self.commands.push(Command::Report(Report::Attempt {
-                status,
-                verdict,
+            self.report(Report::Attempt {
+                status: answer.words.status,
+                verdict: answer.verdict,
                 took,
                 is_retry,
-            }));
+            });
         }
         if ruling.refuses_credentials && self.health.should_report_refusal(now.instant) {
-            self.commands
-                .push(Command::Report(Report::CredentialsRefused(
-                    answer.words.clone(),
-                )));
+            self.report(Report::CredentialsRefused(answer.words.clone()));
         }
-        match self
+        let change = self
             .health
-            .note_answer(call.ticket, &answer, &ruling, took, now)
-        {
+            .note_answer(call.ticket, &answer, &ruling, took, now);
+        match change {
             Some(Change::Paused { until, is_new }) => {
                 self.commands.push(Command::SharePause(until));
-                self.commands
-                    .extend(is_new.then_some(Command::Report(Report::PausedUntil(until))));
+                if is_new {
+                    self.report(Report::PausedUntil(until));
+                }
             }
-            Some(Change::BreakerOpened) => self
-                .commands
-                .push(Command::Report(Report::BreakerOpened(answer.words))),
+            Some(Change::BreakerOpened) => self.report(Report::BreakerOpened(answer.words)),
             Some(Change::BreakerClosed) => {
                 self.leasing.look_everywhere();
-                self.commands.push(Command::Report(Report::BreakerClosed));
+                self.report(Report::BreakerClosed);
             }
             None => {}
         }

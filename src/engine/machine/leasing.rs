@@ -1,5 +1,5 @@
-//! What a lane asks the store for. It leases while it has room to start calls, never waiting for a
-//! batch's slowest one.
+//! Decides what a lane asks the store for. A lane leases while it has room to start calls, and
+//! never waits for a batch's slowest call.
 
 use tokio::time::Instant;
 
@@ -27,30 +27,36 @@ struct Search {
 }
 
 #[derive(Default)]
-pub struct Leasing([Search; 3]);
+pub struct Leasing {
+    /// There is one search for each `Queue`.
+    searches: [Search; 3],
+}
 
 impl Leasing {
     pub fn look_in(&mut self, queue: Queue) {
-        self.0[queue as usize].is_worthwhile = true;
+        self.searches[queue as usize].is_worthwhile = true;
     }
 
     pub fn look_everywhere(&mut self) {
-        self.0
-            .iter_mut()
-            .for_each(|search| search.is_worthwhile = true);
+        for search in &mut self.searches {
+            search.is_worthwhile = true;
+        }
     }
 
     pub fn is_under_way(&self) -> bool {
-        self.0.iter().any(|search| search.under_way.is_some())
+        self.searches
+            .iter()
+            .any(|search| search.under_way.is_some())
     }
 
     pub fn has_more_to_ask(&self) -> bool {
-        self.0
+        self.searches
             .iter()
             .any(|search| search.is_worthwhile && search.under_way.is_none())
     }
 
-    /// While the breaker lets only `probes` through, there are no more places than those.
+    /// Asks for a lease from each queue that may have batches, if there is room for them. While the
+    /// breaker lets only `probes` through, there are no more places than probes.
     pub fn ask<'a, R: 'a>(
         &mut self,
         lane: &LaneId,
@@ -65,11 +71,10 @@ impl Leasing {
                 .filter(move |broadcast| broadcast.class == class)
         };
         let room = |class, places: usize| {
-            places.min(most_places).saturating_sub(
-                of_class(class)
-                    .filter(|broadcast| broadcast.takes_a_place())
-                    .count(),
-            )
+            let taken = of_class(class)
+                .filter(|broadcast| broadcast.takes_a_place())
+                .count();
+            places.min(most_places).saturating_sub(taken)
         };
         let large = |is_meant: fn(&HeldBroadcast<R>) -> bool| {
             of_class(Class::Large)
@@ -78,33 +83,36 @@ impl Leasing {
                 .collect::<Vec<_>>()
         };
         for queue in [Queue::Small, Queue::Large, Queue::Retries] {
-            let search = &mut self.0[queue as usize];
+            let search = &mut self.searches[queue as usize];
             if !search.is_worthwhile || search.under_way.is_some() {
                 continue;
             }
             let lane = lane.clone();
             let (wanted, limit) = match queue {
-                Queue::Small => match room(Class::Small, SMALL_PLACES) {
-                    room if room < SMALL_AT_ONCE.min(most_places) => continue,
-                    room => (
-                        Wanted::Due {
-                            lane,
-                            small: true,
-                            except: Vec::new(),
-                        },
-                        room,
-                    ),
-                },
+                Queue::Small => {
+                    let free_places = room(Class::Small, SMALL_PLACES);
+                    if free_places < SMALL_AT_ONCE.min(most_places) {
+                        continue;
+                    }
+                    let wanted = Wanted::Due {
+                        lane,
+                        small: true,
+                        except: Vec::new(),
+                    };
+                    (wanted, free_places)
+                }
                 Queue::Large if room(Class::Large, LARGE_PLACES) == 0 => continue,
-                // One at a time, since the next few would all be the same broadcast's.
-                Queue::Large => (
-                    Wanted::Due {
+                // Large batches are leased one at a time, since the next few would all be the same
+                // broadcast's.
+                Queue::Large => {
+                    let except = large(|held| !held.wants_a_batch());
+                    let wanted = Wanted::Due {
                         lane,
                         small: false,
-                        except: large(|held| !held.wants_a_batch()),
-                    },
-                    1,
-                ),
+                        except,
+                    };
+                    (wanted, 1)
+                }
                 Queue::Retries => {
                     let of = large(|held| {
                         !held.gives_way
@@ -131,7 +139,7 @@ impl Leasing {
 
     /// Returns when the lease was asked for.
     pub fn finish(&mut self, queue: Queue, found: usize) -> Option<Instant> {
-        let search = &mut self.0[queue as usize];
+        let search = &mut self.searches[queue as usize];
         let (asked_at, limit) = search.under_way.take()?;
         search.is_worthwhile |= found == limit;
         Some(asked_at)

@@ -64,8 +64,8 @@ pub enum Event<R> {
         queue: Queue,
         batches: Vec<(Batch, Arc<ActiveBroadcast>)>,
     },
-    /// Answers [`Command::Load`], in its order: a request, or why the recipient gets none. `None`
-    /// if it failed.
+    /// Answers [`Command::Load`] with a request for each recipient in order, or the reason why it
+    /// gets none. `requests` is `None` if the load failed.
     Loaded {
         hold: Hold,
         requests: Option<Vec<Result<Prepared<R>, Unsent>>>,
@@ -113,7 +113,7 @@ pub enum Command<R> {
     Returned {
         broadcast: Arc<ActiveBroadcast>,
         tally: Option<Tally>,
-        /// Those for which some of its recipients are put off.
+        /// The quiet hours for which some of the batch's recipients are put off.
         quiet_hours: Option<QuietHours>,
     },
     /// Settle those in the store whom the outage has kept waiting for too long.
@@ -125,7 +125,7 @@ pub enum Command<R> {
 
 pub enum Addresses {
     Stored(Vec<SubscriptionKey>),
-    /// Read a moment ago.
+    /// These subscriptions were read a moment ago, when the send was accepted.
     Found(Vec<Subscription>),
     Inline(Vec<Recipient>),
 }
@@ -139,9 +139,10 @@ pub struct Places {
 pub struct Prepared<R> {
     pub request: R,
     pub bytes: usize,
-    /// `None` for an inline recipient.
+    /// This is `None` for an inline recipient.
     pub registered_at: Option<Time>,
-    /// It differs from the one listed if the device has changed hands since.
+    /// The recipient's variant. It differs from the listed one if the device has changed hands
+    /// since.
     pub variant: Option<u8>,
 }
 
@@ -162,11 +163,11 @@ pub enum Written {
     Stored,
     /// The batch has a newer lease.
     Refused,
-    /// It may or may not be stored.
+    /// The write failed, so the checkpoint may or may not be stored.
     Failed,
 }
 
-/// For the metrics and the log.
+/// Something that the metrics or the log should show.
 #[expect(
     clippy::large_enum_variant,
     reason = "it travels in a command, which is larger"
@@ -197,7 +198,7 @@ pub struct Reading {
     pub paused_until: Option<Time>,
     pub outage_since: Option<Time>,
     pub rate: Option<f64>,
-    /// That rate has lately kept calls waiting.
+    /// The rate has lately kept calls waiting.
     pub is_at_rate: bool,
     pub in_flight: usize,
     pub permits_available: usize,

@@ -1,5 +1,6 @@
-//! When a held batch is written, and what the store knows of it. It tries for as long as the store
-//! is away: outcomes are dropped only when another node has taken the batch over.
+//! Decides when a held batch is written, and tracks what the store knows of it. Writes are retried
+//! for as long as the store is away. Outcomes are dropped only when another node has taken the
+//! batch over.
 
 use std::time::Duration;
 
@@ -33,13 +34,13 @@ struct Write {
 
 pub struct Recorder {
     pub tenure: Tenure,
-    /// Of the last checkpoint that was asked for.
+    /// The serial of the last checkpoint that was asked for.
     pub serial: i64,
     pub stored_serial: i64,
     pub stored_tally: Tally,
     /// When the lease was last asked for, which is no later than when it began.
     renewed_at: Instant,
-    /// When the oldest change was made that no write under way holds.
+    /// The time of the oldest change that is not in a write under way.
     changed_at: Option<Instant>,
     is_urgent: bool,
     not_before: Instant,
@@ -67,7 +68,7 @@ impl Recorder {
         self.changed_at.get_or_insert(now);
     }
 
-    /// For a change that a call waits for.
+    /// Notes a change that a call waits for, so that it is written at once.
     pub fn note_urgent_change(&mut self, now: Instant) {
         self.note_change(now);
         self.is_urgent = true;
@@ -77,14 +78,13 @@ impl Recorder {
         self.dead.push(dead);
     }
 
-    /// When the oldest change was made that the store has yet to confirm.
+    /// Returns the time of the oldest change that the store has yet to confirm.
     pub fn unrecorded_since(&self) -> Option<Instant> {
-        let oldest = self
-            .under_way
-            .as_ref()
-            .and_then(|write| write.changed_at)
-            .or(self.changed_at);
-        oldest.filter(|_| !self.is_over())
+        if self.is_over() {
+            return None;
+        }
+        let being_written = self.under_way.as_ref().and_then(|write| write.changed_at);
+        being_written.or(self.changed_at)
     }
 
     pub fn is_over(&self) -> bool {
@@ -101,14 +101,14 @@ impl Recorder {
         let has_gathered = self
             .changed_at
             .is_some_and(|at| self.is_urgent || now >= at + GATHER_FOR);
-        let is_wanted =
-            self.tenure == Tenure::Leaving || has_gathered || now >= self.renewed_at + lease / 3;
+        let needs_renewal = now >= self.renewed_at + lease / 3;
+        let is_wanted = self.tenure == Tenure::Leaving || has_gathered || needs_renewal;
         is_wanted && !self.is_over() && self.under_way.is_none() && now >= self.not_before
     }
 
     /// Numbers the checkpoint, and adds the subscriptions that it must deactivate.
     pub fn begin(&mut self, checkpoint: Checkpoint, now: Instant) -> Checkpoint {
-        self.serial = self.serial + 1;
+        self.serial += 1;
         self.is_urgent = false;
         self.under_way = Some(Write {
             asked_at: now,
@@ -132,11 +132,9 @@ impl Recorder {
                 self.stored_serial = self.serial;
                 self.renewed_at = write.asked_at;
                 self.dead.drain(..write.dead);
-                self.tenure = if write.is_last {
-                    Tenure::GivenBack
-                } else {
-                    self.tenure
-                };
+                if write.is_last {
+                    self.tenure = Tenure::GivenBack;
+                }
                 let before = std::mem::replace(&mut self.stored_tally, write.tally.clone());
                 return Some(Report::Outcomes {
                     before,

@@ -1,4 +1,4 @@
-//! What follows from an answer, for the recipient and for the breaker. No I/O.
+//! Decides what follows from an answer, for the recipient and for the breaker. It does no I/O.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct Rules<'a> {
 
 pub struct Ruling {
     pub health: Health,
-    /// Whether it counts as a call made.
+    /// Whether the call counts as an attempt.
     pub is_attempt: bool,
     /// The recipient's call before this one was throttled.
     pub was_throttled: bool,
@@ -37,12 +37,13 @@ pub struct Ruling {
 }
 
 impl Rules<'_> {
-    /// The time until a recipient whose first failure was at `since` is given up.
+    /// Returns the time until a recipient whose first failure was at `since` is given up.
     pub fn time_left(&self, since: Time) -> Duration {
         (since.max(self.clock_reset_at) + self.retry.give_up_after).since(self.now)
     }
 
-    /// `entry` stands as it did before the call. `registered_at` is `None` for an inline recipient.
+    /// Updates `entry`, which must be as it was before the call. `registered_at` is `None` for an
+    /// inline recipient.
     pub fn apply(
         &self,
         answer: &Answer,
@@ -53,34 +54,30 @@ impl Rules<'_> {
         let last_failure = entry.outcome().1;
         let mut deactivate = None;
         let mut refuses_credentials = false;
-        let (state, health, is_attempt) = match answer.verdict {
-            Verdict::Accepted => (RecipientState::Success, Health::Well, true),
+        let mut is_attempt = true;
+        let (state, health) = match answer.verdict {
+            Verdict::Accepted => (RecipientState::Success, Health::Well),
             Verdict::Gone(as_of) => {
                 let registered_since = as_of.is_some() && registered_at > as_of;
-                deactivate = (!registered_since).then_some(Status::Gone);
-                (RecipientState::Failed(Reason::Gone), Health::Well, true)
+                if !registered_since {
+                    deactivate = Some(Status::Gone);
+                }
+                (RecipientState::Failed(Reason::Gone), Health::Well)
             }
             Verdict::BadAddress => {
                 deactivate = Some(Status::Invalid);
-                (
-                    RecipientState::Failed(Reason::InvalidAddress),
-                    Health::Well,
-                    true,
-                )
+                (RecipientState::Failed(Reason::InvalidAddress), Health::Well)
             }
             Verdict::MessageRejected => (
                 RecipientState::Failed(Reason::MessageRejected),
                 Health::Well,
-                true,
             ),
-            Verdict::ForeignCredentials | Verdict::OtherOwner => (
-                RecipientState::Failed(Reason::Credentials),
-                Health::Well,
-                true,
-            ),
+            Verdict::ForeignCredentials | Verdict::OtherOwner => {
+                (RecipientState::Failed(Reason::Credentials), Health::Well)
+            }
             Verdict::StaleToken if !allowance.renewed_token => {
                 allowance.renewed_token = true;
-                (entry.state, Health::Untold, true)
+                (entry.state, Health::Untold)
             }
             Verdict::Credentials | Verdict::StaleToken => {
                 refuses_credentials = true;
@@ -91,52 +88,42 @@ impl Rules<'_> {
                 } else {
                     Health::Unwell
                 };
-                (self.wait_for_credentials(entry), health, true)
+                (self.wait_for_credentials(entry), health)
             }
             Verdict::Unprocessed if allowance.bounces < MAX_BOUNCES => {
                 allowance.bounces += 1;
-                (entry.state, Health::Untold, false)
+                is_attempt = false;
+                (entry.state, Health::Untold)
             }
-            Verdict::Starved => (entry.state, Health::Silent, false),
+            Verdict::Starved => {
+                is_attempt = false;
+                (entry.state, Health::Silent)
+            }
             // The lane's pause does the waiting, and the sweeper the giving up.
             Verdict::QuotaExhausted => {
-                let since = self.first_failure(entry);
-                (
-                    RecipientState::Waiting {
-                        due: self.now,
-                        since,
-                        last_failure: Some(Reason::Throttled),
-                    },
-                    Health::Untold,
-                    true,
-                )
+                let state = RecipientState::Waiting {
+                    due: self.now,
+                    since: self.first_failure(entry),
+                    last_failure: Some(Reason::Throttled),
+                };
+                (state, Health::Untold)
             }
-            Verdict::Throttled => (
-                self.retry(entry, Reason::Throttled, answer),
-                Health::Well,
-                true,
-            ),
-            Verdict::Unreachable | Verdict::Unprocessed => (
-                self.retry(entry, Reason::Unavailable, answer),
-                Health::Unwell,
-                true,
-            ),
-            Verdict::Unavailable => (
-                self.retry_if_safe(entry, Reason::Unavailable, answer),
-                Health::Unwell,
-                true,
-            ),
+            Verdict::Throttled => (self.retry(entry, Reason::Throttled, answer), Health::Well),
+            Verdict::Unreachable | Verdict::Unprocessed => {
+                let state = self.retry(entry, Reason::Unavailable, answer);
+                (state, Health::Unwell)
+            }
+            Verdict::Unavailable => {
+                let state = self.retry_if_safe(entry, Reason::Unavailable, answer);
+                (state, Health::Unwell)
+            }
             Verdict::Timeout => {
                 let health = if last_failure == Some(Reason::Timeout) {
                     Health::SilentAgain
                 } else {
                     Health::Silent
                 };
-                (
-                    self.retry_if_safe(entry, Reason::Timeout, answer),
-                    health,
-                    true,
-                )
+                (self.retry_if_safe(entry, Reason::Timeout, answer), health)
             }
         };
         entry.set(state, self.now);
@@ -161,15 +148,12 @@ impl Rules<'_> {
         }
     }
 
-    /// It costs no strike and does not back off, so that all arrive soon after the credentials are
-    /// mended.
+    /// Refused credentials cost no strike and cause no backoff, so that all messages arrive soon
+    /// after the credentials are mended.
     fn wait_for_credentials(&self, entry: &Entry) -> RecipientState {
         let since = self.first_failure(entry);
-        match self
-            .retry
-            .backoff()
-            .wait(1, None, self.time_left(since), fastrand::f64())
-        {
+        let backoff = self.retry.backoff();
+        match backoff.wait(1, None, self.time_left(since), fastrand::f64()) {
             Some(wait) => RecipientState::Waiting {
                 due: self.now + wait,
                 since,
@@ -179,7 +163,7 @@ impl Rules<'_> {
         }
     }
 
-    /// For a message that the provider may have taken.
+    /// Retries a message that the provider may have taken, unless a duplicate is forbidden.
     fn retry_if_safe(&self, entry: &mut Entry, reason: Reason, answer: &Answer) -> RecipientState {
         match self.delivery {
             Delivery::AtLeastOnce => self.retry(entry, reason, answer),

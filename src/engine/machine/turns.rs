@@ -57,7 +57,7 @@ impl Turns {
         self.next_line().is_some()
     }
 
-    /// Takes the next broadcast for which there is a permit out of its line.
+    /// Removes and returns the next broadcast in line for which there is a permit.
     pub fn next(&mut self) -> Option<BroadcastId> {
         let line = self.next_line()?;
         self.lines[line].pop_front()

@@ -13,7 +13,7 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Does nothing if the recipient has ended.
+    /// Queues a recipient, unless it has ended.
     pub fn add(&mut self, index: usize, entry: &Entry, now: Time) {
         match entry.state {
             RecipientState::Waiting { due, .. } if due > now => {
@@ -25,7 +25,7 @@ impl Waiting {
         }
     }
 
-    /// Moves up those whose time has come.
+    /// Queues as due the recipients whose time has come.
     pub fn promote(&mut self, entries: &[Entry], now: Time) {
         while let Some(&Reverse((due, index))) = self.later.peek()
             && due <= now
@@ -43,13 +43,11 @@ impl Waiting {
         !self.retries.is_empty()
     }
 
-    /// Retries come first.
+    /// Takes up to `most` due recipients. Retries come first.
     pub fn take_due(&mut self, most: usize) -> Vec<usize> {
         let mut taken = self.take_retries(most);
-        taken.extend(
-            self.untried
-                .drain(..self.untried.len().min(most - taken.len())),
-        );
+        let untried = self.untried.len().min(most - taken.len());
+        taken.extend(self.untried.drain(..untried));
         taken
     }
 
@@ -57,20 +55,16 @@ impl Waiting {
         self.retries.drain(..self.retries.len().min(most)).collect()
     }
 
-    /// The due one that `rank` puts first.
+    /// Takes the due recipient with the lowest `rank`.
     pub fn take_best<K: Ord>(&mut self, mut rank: impl FnMut(usize) -> K) -> Option<usize> {
-        let best = self
-            .untried
-            .iter()
-            .chain(&self.retries)
-            .copied()
-            .min_by_key(|index| rank(*index))?;
+        let due = self.untried.iter().chain(&self.retries).copied();
+        let best = due.min_by_key(|index| rank(*index))?;
         self.untried.retain(|index| *index != best);
         self.retries.retain(|index| *index != best);
         Some(best)
     }
 
-    /// Due or not.
+    /// Takes every recipient, due or not.
     pub fn take_all(&mut self) -> Vec<usize> {
         let mut all = self.take_due(usize::MAX);
         all.extend(self.later.drain().map(|Reverse((_, index))| index));
