@@ -71,8 +71,8 @@ pub struct Audience {
     /// no longer has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_since: Option<Time>,
-    /// Whether it has only PushKit tokens, or none of them. iOS ends an app that gets any other
-    /// push on such a token.
+    /// If true, the audience has only PushKit tokens, and if false it has none. iOS ends an app
+    /// that gets any other push on such a token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub voip: Option<bool>,
 }
@@ -137,7 +137,7 @@ impl AudienceSummary {
         .min()
     }
 
-    /// For a retry: the conditions of the audience that it stands for, which was accepted at
+    /// Rebuilds, for a retry, the conditions of the original audience, which was accepted at
     /// `accepted_at` and began at `start`. Whom it named is no longer known, so the devices must
     /// not have changed hands.
     pub fn conditions(
@@ -147,10 +147,17 @@ impl AudienceSummary {
         is_voip: bool,
         declared: &Declarations,
     ) -> Result<Audience, Invalid> {
-        let held_since = self
-            .subscription_count
-            .map(|_| accepted_at)
-            .or(self.user_count.map(|_| start));
+        let held_since = if self.subscription_count.is_some() {
+            Some(accepted_at)
+        } else if self.user_count.is_some() {
+            Some(start)
+        } else {
+            None
+        };
+        let filter = match &self.filter {
+            Some(query) => Some(Arc::new(Filter::new(query.clone(), start, declared)?)),
+            None => None,
+        };
         Ok(Audience {
             topics: self.topics.clone().map(BTreeSet::from_iter),
             users: None,
@@ -158,11 +165,7 @@ impl AudienceSummary {
             channels: self.channels.clone().map(BTreeSet::from_iter),
             except_topics: self.except_topics.iter().flatten().cloned().collect(),
             except_destinations: self.except_destinations.clone().unwrap_or_default(),
-            filter: self
-                .filter
-                .clone()
-                .map(|query| Filter::new(query, start, declared).map(Arc::new))
-                .transpose()?,
+            filter,
             held_since,
             voip: Some(is_voip),
         })
@@ -195,43 +198,22 @@ impl AudienceInput {
         start: Time,
         declared: &Declarations,
     ) -> Result<(Target, Vec<Warning>), Invalid> {
-        for (field, length, most) in [
-            ("topics", self.topics.as_ref().map(Vec::len), MAX_TOPICS),
-            (
-                "except_topics",
-                self.except_topics.as_ref().map(Vec::len),
-                MAX_TOPICS,
-            ),
-            ("users", self.users.as_ref().map(Vec::len), MAX_LISTED),
-            (
-                "subscriptions",
-                self.subscriptions.as_ref().map(Vec::len),
-                MAX_LISTED,
-            ),
-            (
-                "recipients",
-                self.recipients.as_ref().map(Vec::len),
-                MAX_LISTED,
-            ),
-        ] {
-            if let Some(length) = length.filter(|length| *length > most) {
-                let detail =
-                    format!("`{field}` has {length} values; send at most {most} in one broadcast");
-                return Err(Invalid::new("audience_too_long", field, detail));
-            }
+        check_length("topics", self.topics.as_deref(), MAX_TOPICS)?;
+        check_length("except_topics", self.except_topics.as_deref(), MAX_TOPICS)?;
+        check_length("users", self.users.as_deref(), MAX_LISTED)?;
+        check_length("subscriptions", self.subscriptions.as_deref(), MAX_LISTED)?;
+        check_length("recipients", self.recipients.as_deref(), MAX_LISTED)?;
+        for destination in self.except_destinations.iter().flatten() {
+            check_destination(destination, hosts)?;
         }
-        self.except_destinations
-            .iter()
-            .flatten()
-            .try_for_each(|name| check_destination(name, hosts))?;
-        self.users
-            .iter()
-            .flatten()
-            .try_for_each(|user| check_user("users", user))?;
-        let filter = self
-            .filter
-            .map(|query| Filter::new(query, start, declared).map(Arc::new))
-            .transpose()?;
+        for user in self.users.iter().flatten() {
+            check_user("users", user)?;
+        }
+        let filter = match self.filter {
+            Some(query) => Some(Arc::new(Filter::new(query, start, declared)?)),
+            None => None,
+        };
+
         let selects = self.topics.is_some() || self.users.is_some() || self.subscriptions.is_some();
         let narrows = self.channels.is_some()
             || self.except_topics.is_some()
@@ -239,43 +221,55 @@ impl AudienceInput {
         let refuse = |detail| Err(Invalid::whole("invalid_audience", detail));
         match (self.all, selects, self.recipients) {
             (None, false, Some(recipients)) if !narrows && filter.is_none() => {
-                inline(recipients, hosts)
+                check_inline_recipients(recipients, hosts)
             }
             (_, _, Some(_)) => {
                 refuse("`recipients` stands alone; leave the audience's other members out")
             }
             (Some(false), ..) => refuse(
-                "`all` can only be true; leave it out and name `topics`, `users` or `subscriptions`",
+                "`all` can only be true; leave it out and name `topics`, `users` or \
+                 `subscriptions`",
             ),
             (Some(true), true, _) => {
                 refuse("give either `all` or `topics`, `users` and `subscriptions`, not both")
             }
             (None, false, _) if filter.is_none() => refuse(
-                "name `topics`, `users`, `subscriptions`, `where` or `recipients`, or set `all` to true",
+                "name `topics`, `users`, `subscriptions`, `where` or `recipients`, or set `all` to \
+                 true",
             ),
-            _ => Ok((
-                Target::Registered(Audience {
+            _ => {
+                let subscriptions = self.subscriptions.map(|ids| {
+                    ids.iter()
+                        .filter_map(|id| SubscriptionKey::parse(id))
+                        .collect()
+                });
+                let audience = Audience {
                     topics: self.topics.map(BTreeSet::from_iter),
                     users: self.users.map(BTreeSet::from_iter),
-                    subscriptions: self.subscriptions.map(|ids| {
-                        ids.iter()
-                            .filter_map(|id| SubscriptionKey::parse(id))
-                            .collect()
-                    }),
+                    subscriptions,
                     channels: self.channels.map(BTreeSet::from_iter),
                     except_topics: self.except_topics.into_iter().flatten().collect(),
                     except_destinations: self.except_destinations.into_iter().flatten().collect(),
                     filter,
                     held_since: None,
                     voip: Some(false),
-                }),
-                Vec::new(),
-            )),
+                };
+                Ok((Target::Registered(audience), Vec::new()))
+            }
         }
     }
 }
 
-/// A misspelt name would leave nobody out.
+fn check_length<T>(field: &str, list: Option<&[T]>, max: usize) -> Result<(), Invalid> {
+    let length = list.unwrap_or_default().len();
+    if length > max {
+        let detail = format!("`{field}` has {length} values; send at most {max} in one broadcast");
+        return Err(Invalid::new("audience_too_long", field, detail));
+    }
+    Ok(())
+}
+
+/// Refuses an unknown destination, since a misspelt name would leave nobody out.
 fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(), Invalid> {
     if hosts.all_destinations().any(|known| known == destination) {
         return Ok(());
@@ -293,7 +287,7 @@ fn check_destination(destination: &Destination, hosts: &PushHosts) -> Result<(),
     ))
 }
 
-fn inline(
+fn check_inline_recipients(
     inputs: Vec<RegistrationInput>,
     hosts: &PushHosts,
 ) -> Result<(Target, Vec<Warning>), Invalid> {
@@ -314,8 +308,8 @@ fn inline(
             || input.attributes.is_some()
             || input.previous.is_some()
         {
-            let detail = "a recipient is not registered, so it takes no `user`, `topics`, `muted`, `attributes` or \
-                          `previous`; a template's values go in its `variables`";
+            let detail = "a recipient is not registered, so it takes no `user`, `topics`, `muted`, \
+                          `attributes` or `previous`; a template's values go in its `variables`";
             return Err(locate(Invalid::whole("unknown_member", detail)));
         }
         let variables = input
@@ -324,12 +318,12 @@ fn inline(
             .map(|variables| variables.values)
             .unwrap_or_default();
         let checked = input.check(hosts).map_err(locate)?;
-        warnings.extend(checked.warnings.into_iter().map(|warning| {
+        for warning in checked.warnings {
             let field = warning
                 .field
                 .map(|field| format!("audience.recipients[{position}].{field}"));
-            Warning { field, ..warning }
-        }));
+            warnings.push(Warning { field, ..warning });
+        }
         if seen.insert(checked.address.hash("")) {
             recipients.push(Recipient {
                 position,
@@ -345,12 +339,13 @@ fn inline(
 }
 
 impl Audience {
-    /// For looking subscriptions up, rather than sending to them.
+    /// Returns an audience without conditions. It is for looking subscriptions up, not for sending.
     pub fn everyone() -> Self {
         Self::default()
     }
 
-    /// Whatever its status. `of_user` are its user's attributes, if the audience `reads_users`.
+    /// Whether the subscription is in the audience, whatever its status. `of_user` must hold its
+    /// user's attributes if the audience `reads_users`.
     pub fn includes(
         &self,
         subscription: &Subscription,
@@ -370,7 +365,7 @@ impl Audience {
             .is_some_and(|filter| filter.reads_users())
     }
 
-    /// As far as can be told without its user's record.
+    /// Checks every condition but the filter, which may need the user's record.
     pub fn may_include(&self, subscription: &Subscription, hosts: &PushHosts) -> bool {
         let profile = &subscription.profile;
         let has_any =
@@ -413,7 +408,7 @@ impl Audience {
 }
 
 impl Target {
-    /// Those in which it could have a recipient.
+    /// Returns the destinations in which the target could have a recipient.
     pub fn destinations<'a>(&self, hosts: &'a PushHosts) -> BTreeSet<&'a Destination> {
         match self {
             Self::Registered(audience) => hosts
@@ -422,26 +417,22 @@ impl Target {
                 .collect(),
             Self::Inline(recipients) => recipients
                 .iter()
-                .map(|one| hosts.destination(&one.address))
+                .map(|recipient| hosts.destination(&recipient.address))
                 .collect(),
         }
     }
 
-    /// Those under whom a user's deliveries find the broadcast. `None` if it names nobody, and so
-    /// must be searched.
+    /// Returns the people in whose deliveries the broadcast is listed. Returns `None` if it names
+    /// nobody, and so must be searched.
     pub fn named(&self) -> Option<Vec<Person>> {
         match self {
             Self::Registered(Audience {
                 users: Some(users), ..
             }) => Some(users.iter().map(Person::user).collect()),
-            Self::Registered(Audience { subscriptions, .. }) => Some(
-                subscriptions
-                    .as_ref()?
-                    .iter()
-                    .copied()
-                    .map(Person::subscription)
-                    .collect(),
-            ),
+            Self::Registered(audience) => {
+                let keys = audience.subscriptions.as_ref()?;
+                Some(keys.iter().copied().map(Person::subscription).collect())
+            }
             Self::Inline(_) => Some(Vec::new()),
         }
     }
@@ -471,7 +462,7 @@ impl Target {
             Self::Inline(recipients) => recipients,
         };
         let named = recipients.len();
-        recipients.retain(|one| one.address.is_voip() == is_voip);
+        recipients.retain(|recipient| recipient.address.is_voip() == is_voip);
         let detail = if is_voip {
             "recipients without `voip` are left out, since the header `apns-push-type` is `voip`"
         } else {
@@ -483,12 +474,8 @@ impl Target {
 
     /// A subscription that is named by its id is meant for whoever has it now.
     pub fn pin_to_present_users(&mut self, now: Time) {
-        if let Self::Registered(
-            audience @ Audience {
-                subscriptions: Some(_),
-                ..
-            },
-        ) = self
+        if let Self::Registered(audience) = self
+            && audience.subscriptions.is_some()
         {
             audience.held_since = Some(now);
         }
@@ -497,10 +484,8 @@ impl Target {
     pub fn keep_only(&mut self, channel: Channel) {
         match self {
             Self::Registered(audience) => {
-                audience
-                    .channels
-                    .get_or_insert_with(|| [channel].into())
-                    .retain(|listed| *listed == channel);
+                let channels = audience.channels.get_or_insert_with(|| [channel].into());
+                channels.retain(|listed| *listed == channel);
             }
             Self::Inline(recipients) => {
                 recipients.retain(|recipient| recipient.address.channel() == channel)

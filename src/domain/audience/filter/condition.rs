@@ -17,7 +17,7 @@ pub enum Condition {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
-    /// Its place in the request.
+    /// The path of the comparison in the request.
     pub field: String,
     pub subject: Subject,
     pub test: Test,
@@ -52,7 +52,8 @@ pub enum Bound {
     Moment(Timestamp),
 }
 
-/// Distinct and in order, so that a long list costs little more than a short one.
+/// Values that are kept distinct and sorted, so that a long list costs little more than a short
+/// one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Choices(Vec<Value>);
 
@@ -89,7 +90,7 @@ impl Choices {
         &self.0
     }
 
-    /// The places of those that are `value` or an item of it.
+    /// Returns the indexes of the choices that equal `value` or one of its items.
     fn found_in(&self, value: &Value) -> impl Iterator<Item = usize> {
         let candidates = value.as_array().into_iter().flatten().chain([value]);
         candidates.filter_map(|candidate| {
@@ -125,9 +126,7 @@ impl Test {
             },
         }
     }
-}
 
-impl Test {
     /// The values that it looks for, if it does not compare with a bound.
     pub fn choices(&self) -> Option<&[Value]> {
         match self {

@@ -19,7 +19,7 @@ use crate::domain::{
 };
 use condition::{Comparison, Condition, Subject};
 
-/// Its serialised form is stored.
+/// A parsed filter. Only its `Source` is stored, and that is parsed again when it is read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Source", into = "Source")]
 pub struct Filter {
@@ -33,7 +33,7 @@ struct Source {
     query: Query,
     /// What `$ago` and `$ahead` count from.
     start: Time,
-    /// Those of its attributes, as they were when it was accepted.
+    /// The declared types of the filter's attributes, as they were when it was accepted.
     #[serde(default, skip_serializing_if = "Declarations::is_empty")]
     declared: Declarations,
 }
@@ -43,12 +43,11 @@ impl TryFrom<Source> for Filter {
 
     fn try_from(mut source: Source) -> Result<Self, Invalid> {
         let condition = parse::parse(&source.query.0, source.start, &source.declared)?;
-        let names = AttributeNames::new(
-            condition
-                .comparisons()
-                .into_iter()
-                .filter_map(|one| one.subject.attribute()),
-        );
+        let comparisons = condition.comparisons();
+        let attributes = comparisons
+            .into_iter()
+            .filter_map(|comparison| comparison.subject.attribute());
+        let names = AttributeNames::new(attributes);
         source.declared = source.declared.of_names(names.all());
         Ok(Self {
             names,
@@ -78,10 +77,12 @@ impl Filter {
         self.names.all()
     }
 
-    /// A user's attributes may also say which language and zone their devices have.
+    /// Whether the filter needs users' records. Conditions on language and zone do, since a user's
+    /// attributes may supply those.
     pub fn reads_users(&self) -> bool {
-        let is_of_device =
-            |one: &&Comparison| matches!(one.subject, Subject::Topics | Subject::RegisteredAt);
+        let is_of_device = |comparison: &&Comparison| {
+            matches!(comparison.subject, Subject::Topics | Subject::RegisteredAt)
+        };
         !self.condition.comparisons().iter().all(is_of_device)
     }
 
@@ -91,7 +92,7 @@ impl Filter {
             .holds(&|comparison| candidate.passes(comparison))
     }
 
-    /// The negative conditions, for `Exclusions` to watch.
+    /// Starts to watch the negative conditions, to find those that leave nobody out.
     pub fn exclusions(&self) -> Exclusions<'_> {
         let mut idle = self.condition.comparisons();
         idle.retain(|comparison| comparison.is_negative && comparison.test.choices().is_some());
@@ -131,11 +132,9 @@ impl<'a> Candidate<'a> {
         let by_meaning = test.choices().is_some();
         let own: Option<Value> = match subject {
             Subject::Attribute(name) => {
-                return test.holds(
-                    self.names
-                        .place_of(name)
-                        .and_then(|place| self.values[place].as_ref()),
-                );
+                let place = self.names.place_of(name);
+                let value = place.and_then(|place| self.values[place].as_ref());
+                return test.holds(value);
             }
             Subject::Topics => Some(
                 profile
@@ -163,11 +162,12 @@ impl<'a> Candidate<'a> {
 /// letter case.
 pub struct Exclusions<'a> {
     filter: &'a Filter,
+    /// The conditions that have left nobody out so far.
     idle: Vec<&'a Comparison>,
 }
 
 impl Exclusions<'_> {
-    /// Call it for all who would be in the audience without the filter.
+    /// Call this for everybody who would be in the audience without the filter.
     pub fn note(&mut self, subscription: &Subscription, of_user: &Attributes) {
         if !self.idle.is_empty() {
             let candidate = Candidate::new(self.filter, subscription, of_user);

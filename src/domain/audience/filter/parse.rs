@@ -34,13 +34,13 @@ pub fn parse(query: &Value, start: Time, declared: &Declarations) -> Result<Cond
             "is over 1 MiB long; mark those people with one attribute instead",
         ));
     }
-    Parser {
+    let mut parser = Parser {
         start,
         declared,
         conditions: 0,
         is_under_nor: false,
-    }
-    .query("where", query, 1)
+    };
+    parser.query("where", query, 1)
 }
 
 struct Parser<'a> {
@@ -57,30 +57,29 @@ impl Parser<'_> {
         self.is_under_nor = was_under_nor;
         Ok(not(Condition::Any(parts)))
     }
+
     fn query(&mut self, field: &str, query: &Value, level: usize) -> Result<Condition, Invalid> {
-        let members = query.as_object().filter(|members| !members.is_empty()).ok_or_else(|| {
-            refuse(field, r#"must be an object with a condition, such as {"plan": "pro"}; leave it out for none"#)
-        })?;
-        if level > MAX_LEVELS {
-            return Err(refuse(
-                "where",
-                format!("is over {MAX_LEVELS} levels deep; flatten it"),
-            ));
-        }
-        let member = |(name, value): (&String, &Value)| {
-            let field = format!("{field}.{}", excerpt(name));
-            match name.as_str() {
-                "$and" => self.queries(&field, value, level).map(Condition::All),
-                "$or" => self.queries(&field, value, level).map(Condition::Any),
-                "$nor" => self.none_of(&field, value, level),
-                _ => self.about(&field, subject(&field, name)?, value),
-            }
+        let Some(members) = query.as_object().filter(|members| !members.is_empty()) else {
+            let fault = "must be an object with a condition, such as {\"plan\": \"pro\"}; \
+                         leave it out for none";
+            return Err(refuse(field, fault));
         };
-        members
-            .iter()
-            .map(member)
-            .collect::<Result<_, _>>()
-            .map(Condition::All)
+        if level > MAX_LEVELS {
+            let fault = format!("is over {MAX_LEVELS} levels deep; flatten it");
+            return Err(refuse("where", fault));
+        }
+        let mut parts = Vec::new();
+        for (name, value) in members {
+            let field = format!("{field}.{}", excerpt(name));
+            let part = match name.as_str() {
+                "$and" => Condition::All(self.queries(&field, value, level)?),
+                "$or" => Condition::Any(self.queries(&field, value, level)?),
+                "$nor" => self.none_of(&field, value, level)?,
+                _ => self.condition_on(&field, subject(&field, name)?, value)?,
+            };
+            parts.push(part);
+        }
+        Ok(Condition::All(parts))
     }
 
     fn queries(
@@ -95,11 +94,11 @@ impl Parser<'_> {
         queries
             .iter()
             .enumerate()
-            .map(|(at, query)| self.query(&format!("{field}[{at}]"), query, level + 1))
+            .map(|(index, query)| self.query(&format!("{field}[{index}]"), query, level + 1))
             .collect()
     }
 
-    fn about(
+    fn condition_on(
         &mut self,
         field: &str,
         subject: Subject,
@@ -114,19 +113,12 @@ impl Parser<'_> {
                 format!("needs a value, or one of {OPERATORS}"),
             ));
         }
-        let operator = |(name, operand): (&String, &Value)| {
-            self.operator(
-                &format!("{field}.{}", excerpt(name)),
-                subject.clone(),
-                name,
-                operand,
-            )
-        };
-        operators
-            .iter()
-            .map(operator)
-            .collect::<Result<_, _>>()
-            .map(Condition::All)
+        let mut parts = Vec::new();
+        for (name, operand) in operators {
+            let field = format!("{field}.{}", excerpt(name));
+            parts.push(self.operator(&field, subject.clone(), name, operand)?);
+        }
+        Ok(Condition::All(parts))
     }
 
     fn operator(
@@ -160,10 +152,8 @@ impl Parser<'_> {
                 let exists = operand
                     .as_bool()
                     .or(operand.as_f64().map(|number| number != 0.0));
-                (
-                    Test::Exists,
-                    !exists.ok_or_else(|| refuse(field, "must be true or false"))?,
-                )
+                let exists = exists.ok_or_else(|| refuse(field, "must be true or false"))?;
+                (Test::Exists, !exists)
             }
             "$ago" | "$ahead" => {
                 return Err(refuse(
@@ -198,9 +188,8 @@ impl Parser<'_> {
         let Some((direction, span)) = operand.as_object().and_then(relative_moment) else {
             return self.operand(field, subject, operand).map(Bound::Value);
         };
-        if let Some((name, declared)) = self
-            .declaration_of(subject)
-            .filter(|(_, kind)| *kind != DeclaredType::Time)
+        if let Some((name, declared)) = self.declaration_of(subject)
+            && declared != DeclaredType::Time
         {
             return Err(not_of_type(field, name, declared));
         }
@@ -261,7 +250,7 @@ fn not_of_type(field: &str, name: &str, declared: DeclaredType) -> Invalid {
     }
 }
 
-/// `$ago` or `$ahead`, and its duration.
+/// If the object is one `$ago` or `$ahead`, returns that name and its duration.
 fn relative_moment(members: &Map<String, Value>) -> Option<(&str, &Value)> {
     let (name, span) = members.iter().next().filter(|_| members.len() == 1)?;
     ["$ago", "$ahead"]
@@ -276,7 +265,8 @@ fn subject(field: &str, name: &str) -> Result<Subject, Invalid> {
         "$timezone" => Subject::Timezone,
         "$registered_at" => Subject::RegisteredAt,
         _ if name.starts_with('$') => {
-            let known = "an attribute's name, $and, $or, $nor, $topics, $locale, $timezone or $registered_at";
+            let known = "an attribute's name, $and, $or, $nor, $topics, $locale, $timezone or \
+                         $registered_at";
             return Err(refuse(
                 field,
                 format!("is not known; this place takes {known}"),
@@ -302,7 +292,8 @@ fn check_literal(field: &str, value: &Value) -> Result<(), Invalid> {
         )),
         Some(_) => Err(refuse(
             field,
-            "must be text, a number, a boolean or a list of those; $ago and $ahead go with $lt, $lte, $gt and $gte",
+            "must be text, a number, a boolean or a list of those; $ago and $ahead go with $lt, \
+             $lte, $gt and $gte",
         )),
     }
 }

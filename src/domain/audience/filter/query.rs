@@ -44,11 +44,11 @@ impl<'de> Visitor<'de> for QueryVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Query, A::Error> {
-        let items = std::iter::from_fn(|| items.next_element().transpose());
-        items
-            .map(|item| item.map(|Query(item)| item))
-            .collect::<Result<_, _>>()
-            .map(Query)
+        let mut values = Vec::new();
+        while let Some(Query(item)) = items.next_element::<Query>()? {
+            values.push(item);
+        }
+        Ok(Query(Value::Array(values)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Query, A::Error> {

@@ -32,20 +32,18 @@ impl Filter {
                 continue;
             };
             let field = format!("audience.{}", comparison.field);
-            match comparison.is_negative {
-                false => warnings.push(Warning::new(code, field, fault)),
-                true if is_declared => {}
-                true => {
-                    let cure = match comparison.subject.attribute().map(excerpt) {
-                        Some(name) => format!(
-                            "mend it, or declare the attribute with PUT /v1/attributes/{name}"
-                        ),
-                        None => "mend it".into(),
-                    };
-                    let detail =
-                        format!("{fault}. The condition would therefore match everyone; {cure}");
-                    return Err(Invalid::new(code, field, detail));
-                }
+            if !comparison.is_negative {
+                warnings.push(Warning::new(code, field, fault));
+            } else if !is_declared {
+                let cure = match comparison.subject.attribute().map(excerpt) {
+                    Some(name) => {
+                        format!("mend it, or declare the attribute with PUT /v1/attributes/{name}")
+                    }
+                    None => "mend it".into(),
+                };
+                let detail =
+                    format!("{fault}. The condition would therefore match everyone; {cure}");
+                return Err(Invalid::new(code, field, detail));
             }
         }
         warnings.truncate(MAX_WARNINGS);
@@ -53,7 +51,7 @@ impl Filter {
     }
 }
 
-/// Its code, and what is wrong.
+/// If the comparison is probably a mistake, returns an error code and what is wrong.
 fn fault_of(
     comparison: &Comparison,
     is_declared: bool,
@@ -101,7 +99,8 @@ fn fault_of(
     }?;
     let names: Vec<_> = present.iter().map(<&str>::from).collect();
     let fault = format!(
-        "`audience.{field}` compares with a value of the type {}, and those in use there are of the type {}",
+        "`audience.{field}` compares with a value of the type {}, and those in use there are of \
+         the type {}",
         <&str>::from(absent),
         names.join(" or ")
     );
