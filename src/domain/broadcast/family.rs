@@ -4,7 +4,7 @@
 use super::id::BroadcastId;
 use super::stored::{Broadcast, Membership};
 
-/// What the store's index of families has of a retry or a correction.
+/// A retry or a correction, as the store's index of families holds it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Relative {
     pub id: BroadcastId,
@@ -13,7 +13,7 @@ pub struct Relative {
     pub retry_of: Option<BroadcastId>,
 }
 
-/// What became of a broadcast.
+/// The correction and the retries that followed a broadcast.
 #[derive(Debug, Default, PartialEq)]
 pub struct Successors {
     pub replaced_by: Option<BroadcastId>,
@@ -30,7 +30,8 @@ impl Broadcast {
         self.spec.family.map_or(0, |family| family.position)
     }
 
-    /// For a new member. `newest` is the family's newest retry or correction, if it has any.
+    /// Returns the place for a new member. `newest` is the family's newest retry or correction, if
+    /// it has any.
     pub fn next_in_family(&self, newest: Option<&Relative>) -> Membership {
         let taken = newest
             .map_or(0, |newest| newest.position)
@@ -74,9 +75,8 @@ impl Broadcast {
         let earlier = unfinished
             .iter()
             .filter(|relative| relative.position < self.position());
-        [self.founder()]
-            .into_iter()
-            .chain(earlier.map(|relative| relative.id))
-            .collect()
+        let mut withdrawn = vec![self.founder()];
+        withdrawn.extend(earlier.map(|relative| relative.id));
+        withdrawn
     }
 }

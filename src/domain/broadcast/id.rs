@@ -1,3 +1,5 @@
+//! The id of a broadcast.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -15,11 +17,11 @@ impl BroadcastId {
         Self(Uuid::now_v7())
     }
 
-    /// It sorts before all that are made from `time` on.
+    /// Returns an id that sorts before all that are made from `time` on.
     pub fn least_at(time: Time) -> Self {
-        Self(Uuid::from_u128(
-            (time.0.clamp(0, (1 << 48) - 1) as u128) << 80,
-        ))
+        // A version 7 UUID begins with 48 bits of milliseconds.
+        let milliseconds = time.0.clamp(0, (1 << 48) - 1) as u128;
+        Self(Uuid::from_u128(milliseconds << 80))
     }
 
     pub fn successor(self) -> Self {

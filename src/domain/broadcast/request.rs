@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -21,11 +22,12 @@ const MAX_USERS_WITH_VARIABLES: usize = 10_000;
 /// Inline recipients are stored in one document, and MongoDB takes 16 MiB.
 const MAX_VARIABLE_BYTES: usize = 10 << 20;
 
+/// A broadcast that has passed its checks, with what is stored beside it.
 pub struct Checked {
     pub broadcast: Broadcast,
     pub target: Target,
     pub variables: ByUser,
-    /// Those under whom a user's deliveries find it; `None` if it names nobody.
+    /// The people in whose deliveries it is listed, or `None` if it names nobody.
     pub named: Option<Vec<Person>>,
     /// The names that its templates read and its `variables` do not have, which are therefore
     /// attributes.
@@ -36,7 +38,7 @@ pub struct Checked {
 pub struct Setting<'a> {
     pub app: Arc<str>,
     pub hosts: &'a PushHosts,
-    /// They are needed only if the broadcast `may_read_attributes`.
+    /// The declared types are needed only if the broadcast `may_read_attributes`.
     pub declared: &'a Declarations,
     /// The broadcast that `replaces` names.
     pub replaced: Option<&'a Broadcast>,
@@ -116,11 +118,16 @@ pub struct BroadcastInput {
 }
 
 impl BroadcastInput {
-    /// The same for two bodies that differ only in spacing, member order and nulls.
+    /// Returns a hash that is the same for two bodies that differ only in spacing, member order and
+    /// nulls.
     pub fn fingerprint(&self) -> String {
         fn drop_nulls(value: &mut Value) {
             match value {
-                Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+                Value::Array(items) => {
+                    for item in items {
+                        drop_nulls(item);
+                    }
+                }
                 Value::Object(members) => members.retain(|name, value| {
                     if !["data", "fcm", "apns", "webpush", "where"].contains(&name.as_str()) {
                         drop_nulls(value);
@@ -135,10 +142,8 @@ impl BroadcastInput {
         // fingerprint.
         drop_nulls(&mut value);
         value.sort_all_objects();
-        hex::encode(aws_lc_rs::digest::digest(
-            &aws_lc_rs::digest::SHA256,
-            value.to_string().as_bytes(),
-        ))
+        let json = value.to_string();
+        hex::encode(digest::digest(&digest::SHA256, json.as_bytes()))
     }
 
     pub fn has_filter(&self) -> bool {
@@ -149,36 +154,24 @@ impl BroadcastInput {
         self.has_filter() || self.template == Some(true)
     }
 
-    pub fn check(
-        self,
-        Setting {
+    pub fn check(self, setting: Setting) -> Result<Checked, Invalid> {
+        let Setting {
             app,
             hosts,
             declared,
             replaced,
             now,
-        }: Setting,
-    ) -> Result<Checked, Invalid> {
+        } = setting;
         let id = BroadcastId::generate();
         let summary = self.audience.summary();
-        let Self {
-            send_at,
-            expires_at,
-            local_time,
-            local_date,
-            default_timezone,
-            ..
-        } = self;
-        let has_category = self.category.is_some();
-        let is_correction = replaced.is_some();
         let schedule = ScheduleInput {
-            send_at,
-            expires_at,
-            local_time,
-            local_date,
-            default_timezone,
-            has_category,
-            is_correction,
+            send_at: self.send_at,
+            expires_at: self.expires_at,
+            local_time: self.local_time,
+            local_date: self.local_date,
+            default_timezone: self.default_timezone,
+            has_category: self.category.is_some(),
+            is_correction: replaced.is_some(),
         };
         let schedule = schedule.check(now)?;
         let (mut target, warnings) = self
@@ -189,15 +182,15 @@ impl BroadcastInput {
         let given_variables = self.variables.unwrap_or_default();
         let variable_names = names_in(&given_variables);
         let (variables, unused) = check_variables(given_variables, &target, template)?;
+
         let webpush = self.webpush.unwrap_or_default();
         let earlier = replaced.map(|broadcast| &broadcast.spec.message);
-        let shows = self.notification.is_some()
-            || self
-                .variants
-                .iter()
-                .flatten()
-                .any(|one| one.notification.is_some());
-        let usual_priority = if shows {
+        let variant_has_notification = self
+            .variants
+            .iter()
+            .flatten()
+            .any(|variant| variant.notification.is_some());
+        let usual_priority = if self.notification.is_some() || variant_has_notification {
             Priority::High
         } else {
             Priority::Normal
@@ -231,16 +224,12 @@ impl BroadcastInput {
         let (message, variants) = match self.variants {
             Some(given) => {
                 let variants = Variant::check_all(given, &message, &locales)?;
-                (
-                    Message {
-                        given_locales: locales,
-                        ..message
-                    },
-                    variants,
-                )
+                message.given_locales = locales;
+                (message, variants)
             }
             None => (message.finish(locales)?, Vec::new()),
         };
+
         if variants.is_empty() && message.is_for_browsers_only() {
             target.keep_only(Channel::WebPush);
         }
@@ -249,6 +238,7 @@ impl BroadcastInput {
         if message.is_voip() {
             target.keep_only(Channel::Apns);
         }
+
         let track = self.track == Some(true);
         let untracked = if track {
             check_tracking(&message)?
@@ -271,35 +261,32 @@ impl BroadcastInput {
             retry_of: None,
             ..Spec::default()
         };
+
         let templates = if template {
             spec.templates()?
         } else {
             Vec::new()
         };
-        let mut template_attributes: BTreeSet<_> = templates
-            .iter()
-            .flat_map(Templates::inputs)
-            .cloned()
-            .collect();
-        template_attributes.retain(|name| {
-            !variable_names.contains(name) && matches!(target, Target::Registered(_))
-        });
+        let mut template_attributes: BTreeSet<String> = BTreeSet::new();
+        if matches!(target, Target::Registered(_)) {
+            template_attributes.extend(templates.iter().flat_map(Templates::inputs).cloned());
+        }
+        template_attributes.retain(|name| !variable_names.contains(name));
         let of_filter = target
             .filter()
             .into_iter()
             .flat_map(|filter| filter.attribute_names());
         spec.declared =
             declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
+
         let untemplated = warn_of_untemplated_tags(&spec);
         spec.warn(untemplated);
-        spec.warn(
-            warnings
-                .into_iter()
-                .chain(unused)
-                .chain(untracked)
-                .chain(alike)
-                .chain(without_voip),
-        );
+        spec.warn(warnings);
+        spec.warn(unused);
+        spec.warn(untracked);
+        spec.warn(alike);
+        spec.warn(without_voip);
+
         let broadcast = Broadcast {
             id,
             app,
@@ -327,14 +314,12 @@ impl BroadcastInput {
 }
 
 fn names_in(by_user: &BTreeMap<Name, Variables>) -> BTreeSet<String> {
-    let names = |variables: &Variables| {
-        variables
-            .values
-            .values()
-            .into_keys()
-            .chain(variables.null_names.clone())
-    };
-    by_user.values().flat_map(names).collect()
+    let mut names = BTreeSet::new();
+    for variables in by_user.values() {
+        names.extend(variables.values.values().into_keys());
+        names.extend(variables.null_names.clone());
+    }
+    names
 }
 
 fn warn_of_untemplated_tags(spec: &Spec) -> Option<Warning> {
@@ -349,13 +334,14 @@ fn warn_of_untemplated_tags(spec: &Spec) -> Option<Warning> {
     });
     let find_tags = |mut texts: Texts| {
         let is_closed = |text: &str| text.contains("}}") || text.contains("%}");
-        let mut stop_at_tags =
-            |field: std::fmt::Arguments, _, text: &mut String| match has_tags(text)
-                && is_closed(text)
-            {
-                true => Err(field.to_string()),
-                false => Ok(()),
-            };
+        // An error ends the visit, and carries the field's name out.
+        let mut stop_at_tags = |field: std::fmt::Arguments, _, text: &mut String| {
+            if has_tags(text) && is_closed(text) {
+                Err(field.to_string())
+            } else {
+                Ok(())
+            }
+        };
         texts.visit(&mut stop_at_tags).err()
     };
     let field = all_texts.find_map(find_tags)?;
@@ -391,14 +377,16 @@ fn check_tracking(message: &Message) -> Result<Option<Warning>, Invalid> {
             detail,
         ));
     }
-    let detail = "`webpush.payload` replaces all that a browser receives, so browsers get no receipt, and report nothing";
+    let detail = "`webpush.payload` replaces all that a browser receives, so browsers get no \
+                  receipt, and report nothing";
     Ok(message
         .webpush_payload
         .as_ref()
         .map(|_| Warning::new("untracked_payload", "webpush.payload", detail)))
 }
 
-/// Returns those of the users whom the audience can have.
+/// Returns the variables of the users who can be in the audience, and a warning if there are
+/// others.
 fn check_variables(
     by_user: BTreeMap<Name, Variables>,
     target: &Target,
@@ -415,7 +403,7 @@ fn check_variables(
     let all = by_user
         .values()
         .map(|variables| &variables.values)
-        .chain(inline.iter().map(|one| &one.variables));
+        .chain(inline.iter().map(|recipient| &recipient.variables));
     let bytes: usize = all.map(|variables| variables.0.len()).sum();
     if bytes > 0 && !is_template {
         return refuse(
@@ -424,29 +412,30 @@ fn check_variables(
     }
     if by_user.len() > MAX_USERS_WITH_VARIABLES || bytes > MAX_VARIABLE_BYTES {
         return refuse(format!(
-            "`variables` has {bytes} bytes for {} recipients; send at most 10 MiB for {MAX_USERS_WITH_VARIABLES} in \
-             one broadcast",
+            "`variables` has {bytes} bytes for {} recipients; send at most 10 MiB for \
+             {MAX_USERS_WITH_VARIABLES} in one broadcast",
             by_user.len().max(inline.len())
         ));
     }
     let (reached, others): (Vec<_>, Vec<_>) = by_user
         .into_iter()
         .partition(|(user, _)| named.is_none_or(|named| named.contains(user)));
-    let warning = Some(others.len()).filter(|count| *count > 0).map(|count| {
+    let warning = if others.is_empty() {
+        None
+    } else {
         // Warnings are kept, so this one names nobody.
+        let count = others.len();
         let detail = format!(
             "{count} of the users in `variables` are not in `audience.users`, and get nothing"
         );
-        Warning::new("unused_variables", "variables", detail)
-    });
-    let kept = reached
+        Some(Warning::new("unused_variables", "variables", detail))
+    };
+    let kept: ByUser = reached
         .into_iter()
-        .filter(|(_, variables)| !variables.values.is_empty());
-    Ok((
-        kept.map(|(user, variables)| (user, variables.values))
-            .collect(),
-        warning,
-    ))
+        .filter(|(_, variables)| !variables.values.is_empty())
+        .map(|(user, variables)| (user, variables.values))
+        .collect();
+    Ok((kept, warning))
 }
 
 #[cfg(test)]

@@ -53,30 +53,30 @@ impl RetryInput {
             .reasons
             .unwrap_or_else(|| Reason::VARIANTS.iter().copied().filter(is_usual).collect());
         let refuse = |detail: String| Err(Invalid::new("invalid_value", "reasons", detail));
-        match reasons.iter().find(|reason| reason.is_cancellation()) {
-            Some(reason) => refuse(format!(
-                "`{}` is not a failure, and only failures are retried",
-                <&str>::from(reason)
-            )),
-            None if reasons.is_empty() => {
-                refuse("`reasons` is empty; name some, or leave it out for all".into())
-            }
-            None => Ok(RetryRequest {
-                reasons,
-                expires_at,
-            }),
+        if let Some(reason) = reasons.iter().find(|reason| reason.is_cancellation()) {
+            let name = <&str>::from(reason);
+            return refuse(format!(
+                "`{name}` is not a failure, and only failures are retried"
+            ));
         }
+        if reasons.is_empty() {
+            return refuse("`reasons` is empty; name some, or leave it out for all".into());
+        }
+        Ok(RetryRequest {
+            reasons,
+            expires_at,
+        })
     }
 }
 
 impl Broadcast {
-    /// Its number among the retries that go back to the same broadcast, which itself has 0.
+    /// Returns its number among the retries of the same original broadcast. The original has 0.
     pub fn retry_number(&self) -> usize {
         self.spec.retry_of.as_ref().map_or(0, |retry| retry.number)
     }
 
-    /// `later` are the members of its family after it, and `between` the retries among them, which
-    /// have all ended.
+    /// Makes a retry of this broadcast. `later` are the members of its family after it, and
+    /// `between` the retries among them, which have all ended.
     pub fn retry(
         &self,
         request: &RetryRequest,

@@ -11,7 +11,7 @@ use crate::domain::{Invalid, Time};
 
 const FURTHEST_START: Duration = Duration::from_hours(366 * 24);
 
-/// Its serialised form is stored.
+/// When a broadcast is sent. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub starts_at: Time,
@@ -25,7 +25,8 @@ pub struct Schedule {
 pub fn parse_instant(field: &str, text: &str) -> Result<Time, Invalid> {
     text.parse::<Timestamp>().map(Time::from).map_err(|_| {
         let detail = format!(
-            "`{field}` must be an RFC 3339 time with its offset, such as 2030-01-31T09:00:00+09:00, before 9999-12-30"
+            "`{field}` must be an RFC 3339 time with its offset, such as \
+             2030-01-31T09:00:00+09:00, before 9999-12-30"
         );
         Invalid::new("invalid_time", field, detail)
     })
@@ -57,10 +58,10 @@ pub(super) struct ScheduleInput {
 impl ScheduleInput {
     pub fn check(self, now: Time) -> Result<Schedule, Invalid> {
         let refuse = |field, detail| Invalid::new("invalid_time", field, detail);
-        let starts_at = self
-            .send_at
-            .map_or(Ok(now), |text| parse_instant("send_at", &text))?
-            .max(now);
+        let starts_at = match &self.send_at {
+            Some(text) => parse_instant("send_at", text)?.max(now),
+            None => now,
+        };
         if starts_at > now + FURTHEST_START {
             return Err(refuse("send_at", "`send_at` may be at most a year ahead"));
         }
@@ -97,14 +98,16 @@ impl ScheduleInput {
                 "`local_date` needs a `local_time`, such as 09:00",
             ));
         }
-        if let Some((date, time)) = local_date.zip(local_time).filter(|_| !self.is_correction) {
+        if let Some((date, time)) = local_date.zip(local_time)
+            && !self.is_correction
+        {
             check_local_date(date.to_datetime(time), starts_at, expires_at)?;
         }
         if let Some(name) = &self.default_timezone {
             find_timezone("default_timezone", name)?;
             if local_time.is_none() && !self.has_category {
-                let detail = "`default_timezone` means something only with `local_time` or a `category`; give one of \
-                              those too, or leave it out";
+                let detail = "`default_timezone` means something only with `local_time` or a \
+                              `category`; give one of those too, or leave it out";
                 return Err(refuse("local_time", detail));
             }
         }
@@ -118,7 +121,8 @@ impl ScheduleInput {
     }
 }
 
-/// The world's clocks run from 14 hours ahead of UTC to 12 hours behind it.
+/// Checks that `wall` comes after the start in some zone, and before the expiry in some zone. The
+/// world's clocks run from 14 hours ahead of UTC to 12 hours behind it.
 fn check_local_date(
     wall: civil::DateTime,
     starts_at: Time,
@@ -130,7 +134,8 @@ fn check_local_date(
             .map_or(starts_at, Time::from)
     };
     if at_offset(-12) < starts_at {
-        let detail = "`local_time` on that `local_date` has passed in every time zone by the start; give a later day";
+        let detail = "`local_time` on that `local_date` has passed in every time zone by the \
+                      start; give a later day";
         return Err(Invalid::new("invalid_time", "local_date", detail));
     }
     let first_due = at_offset(14);
@@ -174,8 +179,8 @@ impl Schedule {
     }
 }
 
-/// A time's first and last occurrence, which differ if the clocks repeat it. If they skip it, both
-/// are the jump.
+/// Returns the first and last occurrence of a local time, which differ if the clocks repeat it. If
+/// the clocks skip it, both are the moment of the jump.
 pub fn instants_of(zone: &TimeZone, wall: civil::DateTime) -> Option<[Time; 2]> {
     let candidates = zone.to_ambiguous_timestamp(wall);
     let earlier = candidates.earlier().ok()?;

@@ -1,3 +1,5 @@
+//! A broadcast as it is stored: what never changes, what an operator controls, and its progress.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -51,13 +53,13 @@ pub enum Kind {
 pub struct RetryOf {
     pub source: BroadcastId,
     pub reasons: BTreeSet<Reason>,
-    /// The broadcast with which it all began, and its start.
+    /// The id and the start of the original broadcast.
     pub first: (BroadcastId, Time),
     /// When that broadcast was accepted.
     pub first_accepted_at: Time,
     /// All retries that go back to `first` are numbered from 1.
     pub number: usize,
-    /// Those of them that came after `source`. Whom they reached is left out.
+    /// The retries of `first` that came after `source`. Those whom they reached are left out.
     pub between: Vec<BroadcastId>,
 }
 
@@ -73,7 +75,7 @@ pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
 /// The part of a broadcast that never changes. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
-    /// With variants, only what they have in common: it is not sent.
+    /// With variants, this holds only what they have in common, and is not sent.
     pub message: Message,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<Variant>,
@@ -86,7 +88,7 @@ pub struct Spec {
     pub replaces: Option<BroadcastId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
-    /// `None` unless it is a retry or a correction.
+    /// This is `None` unless the broadcast is a retry or a correction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<Membership>,
     /// Its variables or its inline recipients are no longer stored, so it cannot be retried.
@@ -102,7 +104,7 @@ pub struct Spec {
     pub category: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<RetryOf>,
-    /// `None` for a key in the settings.
+    /// This is `None` if it was sent with a key from the settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<Author>,
     /// It is not known which of its devices have changed hands, so a retry takes only those that
@@ -124,7 +126,7 @@ impl Spec {
             .map_or(&self.message, |variant| &variant.message)
     }
 
-    /// Each variant's index, or one `None`.
+    /// Yields each variant's index, or a single `None` if there are no variants.
     pub fn every_variant(&self) -> impl Iterator<Item = Option<u8>> + use<> {
         let has_variants = !self.variants.is_empty();
         (0..self.variants.len().max(1) as u8).map(move |index| has_variants.then_some(index))
@@ -138,15 +140,16 @@ impl Spec {
         if self.variants.is_empty() {
             return Ok(vec![check(&self.message)?]);
         }
-        let variants = self.variants.iter().enumerate();
-        variants
-            .map(|(index, one)| {
-                check(&one.message).map_err(|invalid| one.given.blame(index, invalid))
-            })
-            .collect()
+        let mut results = Vec::with_capacity(self.variants.len());
+        for (index, variant) in self.variants.iter().enumerate() {
+            let result =
+                check(&variant.message).map_err(|invalid| variant.given.blame(index, invalid))?;
+            results.push(result);
+        }
+        Ok(results)
     }
 
-    /// One set for each variant, or else only one.
+    /// Compiles one set of templates for each variant, or a single set if there are no variants.
     pub fn templates(&self) -> Result<Vec<Templates>, Invalid> {
         self.check_each(|message| Templates::compile(message, &self.declared))
     }
@@ -157,7 +160,8 @@ impl Spec {
     }
 
     pub fn variant_name(&self, variant: Option<u8>) -> Option<&Name> {
-        Some(&self.variants.get(usize::from(variant?))?.given.name)
+        let variant = self.variants.get(usize::from(variant?))?;
+        Some(&variant.given.name)
     }
 
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
@@ -215,7 +219,7 @@ pub struct Broadcast {
     pub app: Arc<str>,
     pub created_at: Time,
     pub spec: Arc<Spec>,
-    /// `None` for inline recipients, and once the broadcast has ended.
+    /// This is `None` for inline recipients, and once the broadcast has ended.
     pub audience: Option<Arc<Audience>>,
     pub control: Control,
     pub listing: Listing,
@@ -223,7 +227,7 @@ pub struct Broadcast {
 }
 
 impl Broadcast {
-    /// `None` while that is not known.
+    /// Returns when the first recipient is due, or `None` while that is not known.
     pub fn first_due_at(&self) -> Option<Time> {
         let schedule = &self.spec.schedule;
         if schedule.local_time.is_some() {
@@ -236,24 +240,17 @@ impl Broadcast {
     pub fn state(&self, now: Time) -> State {
         let waits_for_local_time = self.spec.schedule.local_time.is_some()
             && self.first_due_at().is_none_or(|due| now < due);
-        match (&self.ending, self.control) {
-            (
-                Some(_),
-                Control {
-                    cancelled: true, ..
-                },
-            ) => State::Cancelled,
-            (Some(_), _) => State::Finished,
-            (
-                None,
-                Control {
-                    paused: true,
-                    cancelled: false,
-                    ..
-                },
-            ) => State::Paused,
-            (None, _) if self.listing.horizon.is_none() || waits_for_local_time => State::Scheduled,
-            (None, _) => State::Sending,
+        let has_ended = self.ending.is_some();
+        if has_ended && self.control.cancelled {
+            State::Cancelled
+        } else if has_ended {
+            State::Finished
+        } else if self.control.paused && !self.control.cancelled {
+            State::Paused
+        } else if self.listing.horizon.is_none() || waits_for_local_time {
+            State::Scheduled
+        } else {
+            State::Sending
         }
     }
 
@@ -273,7 +270,7 @@ impl Broadcast {
                     .as_ref()
                     .is_some_and(|audience| audience.includes(found, of_user, hosts))
         };
-        // What is left of a damaged one cannot say whether it belongs.
+        // What is left of a damaged subscription cannot say whether it belongs.
         let found = found
             .filter(|found| found.status == Status::Damaged || belongs(found))
             .ok_or(RecipientState::Cancelled(Some(Reason::LeftAudience)))?;
@@ -287,7 +284,8 @@ impl Broadcast {
         }
     }
 
-    /// Itself with its start, unless it is a retry. Its audience was chosen then.
+    /// Returns the id and the start of the original broadcast, which is this one unless it is a
+    /// retry. The audience was chosen at that start.
     pub fn first(&self) -> (BroadcastId, Time) {
         self.spec
             .retry_of
