@@ -1,3 +1,5 @@
+//! The batches into which a broadcast's recipients are cut.
+
 use super::destination::LaneId;
 use super::ledger::Ledger;
 use crate::domain::{BroadcastId, Recipient};
@@ -17,12 +19,12 @@ pub struct Batch {
     /// It is all that its broadcast sends to this destination, and short. Such batches have permits
     /// of their own.
     pub small: bool,
-    /// Ascending: subscription keys, or the positions of inline recipients.
+    /// Subscription keys, or the positions of inline recipients, in ascending order.
     pub members: Vec<i64>,
     /// The inline recipients, one for each member. They are dropped when the batch is done.
     pub inline: Option<Vec<Recipient>>,
     /// One entry for each member.
     pub ledger: Ledger,
-    /// Grows with every lease; a write under an older one is refused.
+    /// The epoch grows with every lease, and a write under an older one is refused.
     pub epoch: i64,
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Address, Channel, Environment, Identities, Invalid, excerpt};
 
-/// What fails or throttles as one: a channel's name, then `:` and a part of it where it has
-/// several.
+/// A service that fails or throttles as a whole. Its name is its channel's, followed by `:` and the
+/// service if the channel has several, as in `webpush:apple`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Destination(Arc<str>);
@@ -39,11 +39,8 @@ impl Destination {
     }
 
     pub fn channel(&self) -> Channel {
-        self.0
-            .split(':')
-            .next()
-            .and_then(|name| name.parse().ok())
-            .unwrap_or(Channel::WebPush)
+        let channel = self.0.split(':').next().unwrap_or_default();
+        channel.parse().unwrap_or(Channel::WebPush)
     }
 
     pub fn is_safari(&self) -> bool {
@@ -89,9 +86,10 @@ impl FromStr for HostPattern {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_ascii_lowercase();
-        let (dot, rest) = text
-            .strip_prefix("*.")
-            .map_or(("", text.as_str()), |suffix| (".", suffix));
+        let (dot, rest) = match text.strip_prefix("*.") {
+            Some(suffix) => (".", suffix),
+            None => ("", text.as_str()),
+        };
         // A webhook's secret can pass for a host, and hosts are shown in the metrics.
         let authority = rest
             .parse::<Authority>()
@@ -116,7 +114,7 @@ impl HostPattern {
     }
 }
 
-/// `None` if the authority holds anything else, such as a user name or a port out of range.
+/// Returns `None` if the authority holds anything else, such as a user name or a port out of range.
 fn host_and_port(authority: &Authority) -> Option<(String, u16)> {
     let host = authority.host();
     let port = match authority.as_str().strip_prefix(host)? {
@@ -124,8 +122,8 @@ fn host_and_port(authority: &Authority) -> Option<(String, u16)> {
         rest => rest.strip_prefix(':')?.parse().ok()?,
     };
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.[]:".contains(&byte);
-    (!host.is_empty() && !host.starts_with('.') && host.bytes().all(plain))
-        .then(|| (host.to_ascii_lowercase(), port))
+    let is_valid = !host.is_empty() && !host.starts_with('.') && host.bytes().all(plain);
+    is_valid.then(|| (host.to_ascii_lowercase(), port))
 }
 
 const KNOWN_SERVICES: [(&str, &str); 6] = [
@@ -141,10 +139,10 @@ const KNOWN_SERVICES: [(&str, &str); 6] = [
 /// that keeps one from pointing Fanfare at an internal host.
 #[derive(Clone, Debug)]
 pub struct PushHosts {
-    /// They go wherever the hosts do, since an address is checked against both.
+    /// The identities are kept with the hosts, since an address is checked against both.
     pub identities: Identities,
     patterns: Vec<(HostPattern, Destination)>,
-    /// Sorted, each once.
+    /// The Web Push destinations, sorted and without repeats.
     services: Vec<Destination>,
     fcm: Destination,
     apns_production: Destination,
@@ -187,44 +185,42 @@ impl PushHosts {
         &self.services
     }
 
-    /// Whether or not the app has credentials for them.
+    /// Yields every destination, whether or not the app has credentials for it.
     pub fn all_destinations(&self) -> impl Iterator<Item = &Destination> {
         [&self.fcm, &self.apns_production, &self.apns_sandbox]
             .into_iter()
             .chain(&self.services)
     }
 
-    /// Uses the parser that the sender uses, so that the two cannot disagree about the host.
+    /// Returns the destination of an endpoint that may be called. It uses the sender's parser, so
+    /// that the two cannot disagree about the host.
     pub fn check(&self, endpoint: &str) -> Result<&Destination, Invalid> {
         let refuse = |code, detail: String| Invalid::new(code, "endpoint", detail);
         let uri = endpoint
             .parse::<Uri>()
             .ok()
             .filter(|uri| uri.scheme_str() == Some("https"));
-        let (host, port) = uri
-            .as_ref()
-            .and_then(Uri::authority)
-            .and_then(host_and_port)
-            .ok_or_else(|| {
-                refuse(
-                    "invalid_endpoint",
-                    "the endpoint must be an https:// URL, exactly as the browser gave it".into(),
-                )
-            })?;
-        match self.patterns.iter().find(|(pattern, _)| pattern.matches(&host, port)) {
-            Some((_, destination)) => Ok(destination),
-            None if host == "permanently-removed.invalid" => Err(refuse(
-                "endpoint_removed",
-                "the browser marks this subscription as permanently removed; it must subscribe again".into(),
-            )),
-            None => Err(refuse(
-                "host_not_allowed",
-                format!(
-                    "{}:{port} is not a known push service; if you trust it, add it to `webpush.extra_hosts`",
-                    excerpt(&host)
-                ),
-            )),
+        let authority = uri.as_ref().and_then(Uri::authority);
+        let Some((host, port)) = authority.and_then(host_and_port) else {
+            let detail = "the endpoint must be an https:// URL, exactly as the browser gave it";
+            return Err(refuse("invalid_endpoint", detail.into()));
+        };
+        for (pattern, destination) in &self.patterns {
+            if pattern.matches(&host, port) {
+                return Ok(destination);
+            }
         }
+        if host == "permanently-removed.invalid" {
+            let detail = "the browser marks this subscription as permanently removed; it must \
+                          subscribe again";
+            return Err(refuse("endpoint_removed", detail.into()));
+        }
+        let detail = format!(
+            "{}:{port} is not a known push service; if you trust it, add it to \
+             `webpush.extra_hosts`",
+            excerpt(&host)
+        );
+        Err(refuse("host_not_allowed", detail))
     }
 
     /// A host that was allowed at registration and no longer is gets a destination that nothing

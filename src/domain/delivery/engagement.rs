@@ -30,7 +30,7 @@ impl Sum for Engagement {
 pub struct DeviceReport {
     pub receipt: Receipt,
     pub is_click: bool,
-    /// The button, for a click on one.
+    /// The button that was clicked, if any.
     pub action: Option<String>,
 }
 

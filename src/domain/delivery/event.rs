@@ -1,3 +1,5 @@
+//! The kinds of event that are sent to webhooks.
+
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 use utoipa::ToSchema;

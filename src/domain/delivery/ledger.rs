@@ -22,7 +22,7 @@ pub enum RecipientState {
     Calling,
     Success,
     Failed(Reason),
-    /// Without a reason, its whole broadcast was.
+    /// There is no reason if the whole broadcast was cancelled.
     Cancelled(Option<Reason>),
 }
 
@@ -33,15 +33,15 @@ pub struct Entry {
     /// The attempts that count towards `retry.attempts`.
     pub strikes: u32,
     pub status: Option<u16>,
-    /// The place of the provider's words among the ledger's phrases.
+    /// The index of the provider's message among the ledger's phrases.
     pub(super) phrase: Option<u8>,
     /// The time of its outcome.
     pub at: Option<Time>,
     /// Why it has been put off, unless that is for a retry.
     pub waits_for: Option<Cause>,
     pub variant: Option<u8>,
-    /// For an inline recipient, whose address is dropped. A correction tells by it who has had the
-    /// earlier text.
+    /// The mark of an inline recipient's address, which is itself dropped. A correction tells by it
+    /// who has had the earlier text.
     pub address_mark: Option<AddressMark>,
 }
 
@@ -63,10 +63,11 @@ impl Entry {
     pub fn set(&mut self, state: RecipientState, now: Time) {
         self.state = state;
         self.waits_for = None;
-        self.at = (self.outcome().0 != Outcome::Pending).then_some(now);
+        let (outcome, _) = self.outcome();
+        self.at = (outcome != Outcome::Pending).then_some(now);
     }
 
-    /// What it has been put off for, and until when.
+    /// Returns why the recipient has been put off, and until when.
     pub fn wait(&self) -> Option<(Cause, Time)> {
         let RecipientState::Waiting {
             due, last_failure, ..
@@ -74,14 +75,13 @@ impl Entry {
         else {
             return None;
         };
-        let after_failure = |reason| {
-            if reason == Reason::Credentials {
-                Cause::Credentials
-            } else {
-                Cause::Retry
-            }
+        let cause = match (self.waits_for, last_failure) {
+            (Some(cause), _) => cause,
+            (None, Some(Reason::Credentials)) => Cause::Credentials,
+            (None, Some(_)) => Cause::Retry,
+            (None, None) => return None,
         };
-        Some((self.waits_for.or(last_failure.map(after_failure))?, due))
+        Some((cause, due))
     }
 
     fn count_in(&self, tally: &mut Tally) {
@@ -97,9 +97,9 @@ impl Entry {
             RecipientState::Failed(reason) => *tally.failures.entry(reason).or_default() += 1,
             RecipientState::Cancelled(reason) => {
                 tally.cancelled += 1;
-                reason
-                    .into_iter()
-                    .for_each(|reason| *tally.cancellations.entry(reason).or_default() += 1);
+                if let Some(reason) = reason {
+                    *tally.cancellations.entry(reason).or_default() += 1;
+                }
             }
         }
     }
@@ -138,7 +138,7 @@ impl Entry {
 /// Why no request is made for a recipient.
 pub enum Unsent {
     Ends(RecipientState),
-    /// With the cause.
+    /// The template could not be rendered, and the text says why.
     TemplateFailed(String),
     Quiet {
         hours: QuietHours,
@@ -170,8 +170,8 @@ pub struct Ledger {
     pub entries: Vec<Entry>,
     /// Providers repeat themselves, so each phrase is kept once.
     pub(super) phrases: Vec<String>,
-    /// Those for which recipients were put off, by which a later holder sees that the category has
-    /// changed.
+    /// The quiet hours for which recipients were put off. A later holder of the lease sees by them
+    /// whether the category has changed.
     pub quiet_hours: Option<QuietHours>,
 }
 
@@ -184,7 +184,7 @@ impl Ledger {
         }));
     }
 
-    /// The recipient's clock for giving up stands still meanwhile.
+    /// Puts a recipient off until quiet hours end. Its clock for giving up stands still meanwhile.
     pub fn put_off_for_quiet(&mut self, index: usize, hours: QuietHours, until: Time, now: Time) {
         let entry = &mut self.entries[index];
         if let RecipientState::Waiting {
@@ -208,54 +208,48 @@ impl Ledger {
         }
     }
 
-    /// If `current` are not the hours that they were put off for, they are due again, and so are
+    /// Makes those who wait for quiet hours due again if the hours have changed, so that they are
     /// checked again.
     pub fn follow_quiet_hours(&mut self, current: Option<QuietHours>, now: Time) {
-        if self
-            .quiet_hours
-            .take_if(|hours| Some(*hours) != current)
-            .is_none()
-        {
+        if self.quiet_hours.is_none() || self.quiet_hours == current {
             return;
         }
-        for entry in self
-            .entries
-            .iter_mut()
-            .filter(|entry| entry.waits_for == Some(Cause::QuietHours))
-        {
+        self.quiet_hours = None;
+        for entry in &mut self.entries {
+            if entry.waits_for != Some(Cause::QuietHours) {
+                continue;
+            }
             if let RecipientState::Waiting {
                 due,
                 since,
                 last_failure,
             } = entry.state
             {
-                entry.set(
-                    RecipientState::Waiting {
-                        due: now,
-                        since: since - due.since(now),
-                        last_failure,
-                    },
-                    now,
-                );
+                let due_now = RecipientState::Waiting {
+                    due: now,
+                    since: since - due.since(now),
+                    last_failure,
+                };
+                entry.set(due_now, now);
             }
         }
     }
 
-    /// Once the table of phrases is full, only the status is kept.
-    pub fn quote(&mut self, index: usize, words: &ProviderMessage) {
-        let text = &words.text[..words
-            .text
-            .char_indices()
-            .nth(MAX_PHRASE_CHARS)
-            .map_or(words.text.len(), |(at, _)| at)];
+    /// Records what the provider said about a recipient. Once the table of phrases is full, only
+    /// the status is kept.
+    pub fn quote(&mut self, index: usize, message: &ProviderMessage) {
+        let text = match message.text.char_indices().nth(MAX_PHRASE_CHARS) {
+            Some((end, _)) => &message.text[..end],
+            None => message.text.as_str(),
+        };
         let mut phrase = self.phrases.iter().position(|known| known == text);
         if phrase.is_none() && !text.is_empty() && self.phrases.len() < MAX_PHRASES {
             phrase = Some(self.phrases.len());
             self.phrases.push(text.to_owned());
         }
         let entry = &mut self.entries[index];
-        entry.status = words.status;
-        entry.phrase = phrase.and_then(|at| at.try_into().ok());
+        entry.status = message.status;
+        entry.phrase = phrase.and_then(|position| position.try_into().ok());
     }
 
     pub fn phrase(&self, entry: &Entry) -> Option<&str> {
@@ -264,14 +258,13 @@ impl Ledger {
             .map(String::as_str)
     }
 
-    /// Calls that an earlier owner began and never recorded may have arrived.
+    /// Fails as `unknown` the calls that an earlier owner began and never recorded, since they may
+    /// have arrived.
     pub fn forget_calls(&mut self, now: Time) {
-        for entry in self
-            .entries
-            .iter_mut()
-            .filter(|entry| entry.state == RecipientState::Calling)
-        {
-            entry.set(RecipientState::Failed(Reason::Unknown), now);
+        for entry in &mut self.entries {
+            if entry.state == RecipientState::Calling {
+                entry.set(RecipientState::Failed(Reason::Unknown), now);
+            }
         }
     }
 

@@ -123,13 +123,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// For a batch whose ledger is damaged, so that nobody can tell who is pending.
+    /// Counts all who are pending as failed. It is for a batch whose ledger is damaged, so that
+    /// nobody can tell who they are.
     pub fn write_off(&mut self) {
         if self.pending > 0 {
             *self.failures.entry(Reason::Damaged).or_default() += std::mem::take(&mut self.pending);
         }
         self.waits.clear();
-        self.variants.values_mut().for_each(Self::write_off);
+        for variant in self.variants.values_mut() {
+            variant.write_off();
+        }
     }
 
     pub fn cancelled_as(&self, reason: Reason) -> u64 {
@@ -177,10 +180,11 @@ impl Totals {
     }
 
     pub fn sum(&self) -> Tally {
-        self.0.values().fold(Tally::default(), |mut sum, tally| {
+        let mut sum = Tally::default();
+        for tally in self.0.values() {
             sum += tally;
-            sum
-        })
+        }
+        sum
     }
 }
 

@@ -75,7 +75,7 @@ impl Reader<'_> {
     }
 }
 
-/// Each time as the milliseconds since the one before it, which mostly fit into one byte.
+/// Yields each time as the milliseconds since the one before it, which mostly fit into one byte.
 fn time_steps(entries: &[Entry]) -> impl Iterator<Item = Option<i64>> {
     let mut previous = 0;
     entries.iter().map(move |entry| {
@@ -90,10 +90,8 @@ impl Ledger {
     pub fn pack(&self) -> Vec<u8> {
         let entries = || self.entries.iter();
         let mut sections = Writer::default();
-        sections.add(
-            Tag::States,
-            &Vec::from_iter(entries().map(|entry| entry.state)),
-        );
+        let states: Vec<_> = entries().map(|entry| entry.state).collect();
+        sections.add(Tag::States, &states);
         sections.add_list(Tag::Attempts, entries().map(|entry| entry.attempts));
         sections.add_list(Tag::Strikes, entries().map(|entry| entry.strikes));
         sections.add_list(Tag::Statuses, entries().map(|entry| entry.status));

@@ -19,13 +19,10 @@ pub struct BatchMark(pub i64);
 
 impl BatchMark {
     pub fn of(batch: &BatchId) -> Self {
-        let hash = digest::digest(
-            &digest::SHA256,
-            format!("{}/{}", batch.lane.destination.name(), batch.seq).as_bytes(),
-        );
-        Self(i64::from_be_bytes(std::array::from_fn(|at| {
-            hash.as_ref()[at]
-        })))
+        let name = format!("{}/{}", batch.lane.destination.name(), batch.seq);
+        let hash = digest::digest(&digest::SHA256, name.as_bytes());
+        let first_bytes: [u8; 8] = std::array::from_fn(|index| hash.as_ref()[index]);
+        Self(i64::from_be_bytes(first_bytes))
     }
 }
 
@@ -34,7 +31,7 @@ pub struct Receipt {
     pub broadcast: BroadcastId,
     pub batch: BatchMark,
     pub place: u16,
-    /// 0 if the broadcast has none.
+    /// The variant's index, or 0 if the broadcast has no variants.
     pub variant: u8,
 }
 
@@ -47,19 +44,16 @@ impl ReceiptKey {
 
     fn tag(&self, app: &str, signed: &[u8]) -> [u8; BYTES - SIGNED_BYTES] {
         let whole = hmac::sign(&self.0, &[signed, app.as_bytes()].concat());
-        std::array::from_fn(|at| whole.as_ref()[at])
+        std::array::from_fn(|index| whole.as_ref()[index])
     }
 
-    pub fn issue(
-        &self,
-        app: &str,
-        Receipt {
+    pub fn issue(&self, app: &str, receipt: Receipt) -> String {
+        let Receipt {
             broadcast,
             batch,
             place,
             variant,
-        }: Receipt,
-    ) -> String {
+        } = receipt;
         let id = broadcast.as_u128().to_be_bytes();
         let signed = [
             &id[..],
@@ -71,7 +65,7 @@ impl ReceiptKey {
         URL_SAFE_NO_PAD.encode([&signed[..], &self.tag(app, &signed)].concat())
     }
 
-    /// `None` unless it was issued for this app.
+    /// Returns `None` unless the receipt was issued for this app.
     pub fn read(&self, app: &str, text: &str) -> Option<Receipt> {
         let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
         let (signed, tag) = bytes.split_at_checked(SIGNED_BYTES)?;
