@@ -13,7 +13,7 @@ use crate::domain::{Invalid, check_depth, excerpt, json_length};
 const MAX_TTL: u32 = 28 * 24 * 3600;
 const MAX_COLLAPSE_KEY_BYTES: usize = 255;
 const MAX_LOCALES: usize = 200;
-/// Of all that is stored, which includes what no provider's own limit counts.
+/// This limits all that is stored, including what no provider's own limit counts.
 const MAX_BYTES: usize = 64 << 10;
 const MAX_BYTES_WITH_LOCALES: usize = 1 << 20;
 
@@ -28,7 +28,7 @@ pub enum Priority {
     Normal,
 }
 
-/// Its serialised form is stored.
+/// What a broadcast sends. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub notification: Option<Notification>,
@@ -44,7 +44,7 @@ pub struct Message {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub priority_given: bool,
     pub collapse_key: Option<String>,
-    /// What a device replaces a displayed notification by.
+    /// A device replaces a displayed notification that has the same tag.
     pub tag: String,
     pub fcm: Option<Members>,
     pub apns: Option<Members>,
@@ -57,16 +57,15 @@ pub struct Message {
 }
 
 pub(super) fn check_locale_count(count: usize) -> Result<(), Invalid> {
-    let detail = || format!("there are {count} locales; give at most {MAX_LOCALES}");
     if count > MAX_LOCALES {
-        Err(Invalid::new("invalid_locales", "locales", detail()))
-    } else {
-        Ok(())
+        let detail = format!("there are {count} locales; give at most {MAX_LOCALES}");
+        return Err(Invalid::new("invalid_locales", "locales", detail));
     }
+    Ok(())
 }
 
 impl Message {
-    /// Whether a provider's own members have one at a path such as `fcm.android.data.x`.
+    /// Whether the caller's overrides for a provider set a path such as `fcm.android.data.x`.
     pub fn overrides(&self, field: &str) -> bool {
         let own = [
             ("fcm.", &self.fcm),
@@ -101,7 +100,7 @@ impl Message {
         best_match(recipient, self.locales.keys().map(String::as_str))
     }
 
-    /// `None` for the default, and then each key in `locales`.
+    /// Yields `None` for the default, and then each key in `locales`.
     pub fn every_locale(&self) -> impl Iterator<Item = Option<&str>> {
         [None]
             .into_iter()
@@ -112,7 +111,8 @@ impl Message {
         if let Some(Badge::Template(text)) = &notification.badge
             && !(self.template && (text.contains('{') || text.parse::<u32>().is_ok()))
         {
-            let detail = "`badge` must be a whole number, 0 or more; with `template`, it may be a template too";
+            let detail = "`badge` must be a whole number, 0 or more; with `template`, it may be a \
+                          template too";
             return Err(Invalid::new("invalid_value", "badge", detail));
         }
         notification.check()
@@ -127,17 +127,19 @@ impl Message {
     /// Checks it, and adds its translations.
     pub fn finish(mut self, locales: BTreeMap<String, Notification>) -> Result<Self, Invalid> {
         self.check()?;
-        self.translate(locales).map(|()| self)
+        self.translate(locales)?;
+        Ok(self)
     }
 
     fn translate(&mut self, locales: BTreeMap<String, Notification>) -> Result<(), Invalid> {
         let refuse = |detail: String| Invalid::new("invalid_locales", "locales", detail);
         check_locale_count(locales.len())?;
         for (tag, changes) in &locales {
-            let base = self.notification.as_ref();
-            let whole = changes.over(base.ok_or_else(|| {
-                refuse("`locales` needs a `notification` to fall back on".into())
-            })?);
+            let Some(base) = &self.notification else {
+                let detail = "`locales` needs a `notification` to fall back on";
+                return Err(refuse(detail.into()));
+            };
+            let whole = changes.over(base);
             let named = excerpt(tag);
             self.check_notification(&whole).map_err(|invalid| {
                 let detail = format!("in `{named}`, {}", invalid.detail);
@@ -145,7 +147,8 @@ impl Message {
             })?;
             if tag.is_empty() || self.locales.insert(fold(tag), whole).is_some() {
                 return Err(refuse(format!(
-                    "the tag `{named}` is empty or given twice; letter case and `_` make no difference"
+                    "the tag `{named}` is empty or given twice; letter case and `_` make no \
+                     difference"
                 )));
             }
         }
@@ -157,15 +160,14 @@ impl Message {
     }
 
     fn check_size(&self, limit: usize) -> Result<(), Invalid> {
-        match json_length(self) {
-            size if size > limit => Err(Invalid::whole(
-                "message_too_large",
-                format!(
-                    "the message is {size} bytes in all, and a provider takes about 4096; shorten it"
-                ),
-            )),
-            _ => Ok(()),
+        let size = json_length(self);
+        if size > limit {
+            let detail = format!(
+                "the message is {size} bytes in all, and a provider takes about 4096; shorten it"
+            );
+            return Err(Invalid::whole("message_too_large", detail));
         }
+        Ok(())
     }
 
     fn check(&self) -> Result<(), Invalid> {
@@ -190,39 +192,30 @@ impl Message {
                 format!("`ttl` is in seconds; use at most {MAX_TTL} (28 days)"),
             ));
         }
-        if self
-            .collapse_key
-            .as_ref()
-            .is_some_and(|key| !(1..=MAX_COLLAPSE_KEY_BYTES).contains(&key.len()))
+        if let Some(key) = &self.collapse_key
+            && !(1..=MAX_COLLAPSE_KEY_BYTES).contains(&key.len())
         {
             let detail = format!("`collapse_key` must be 1 to {MAX_COLLAPSE_KEY_BYTES} bytes long");
             return Err(Invalid::new("invalid_value", "collapse_key", detail));
         }
-        let browsers = ("webpush.notification", &self.webpush_notification);
-        for (field, members) in [
+        let free_members = [
             ("data", &self.data),
             ("fcm", &self.fcm),
             ("apns", &self.apns),
-            browsers,
-        ] {
-            members
-                .iter()
-                .flat_map(Map::values)
-                .try_for_each(|value| check_depth(field, value))?;
+            ("webpush.notification", &self.webpush_notification),
+        ];
+        for (field, members) in free_members {
+            for value in members.iter().flat_map(Map::values) {
+                check_depth(field, value)?;
+            }
         }
-        self.webpush_payload
-            .iter()
-            .try_for_each(|value| check_depth("webpush.payload", value))?;
+        if let Some(payload) = &self.webpush_payload {
+            check_depth("webpush.payload", payload)?;
+        }
         for (field, members) in [("fcm", &self.fcm), ("apns", &self.apns)] {
-            let names = |target: &&str| {
-                members
-                    .as_ref()
-                    .is_some_and(|members| members.contains_key(*target))
-            };
-            if let Some(target) = ["token", "fid", "topic", "condition"]
-                .into_iter()
-                .find(names)
-            {
+            let Some(members) = members else { continue };
+            let targets = ["token", "fid", "topic", "condition"];
+            if let Some(target) = targets.into_iter().find(|name| members.contains_key(*name)) {
                 let detail = format!(
                     "`{field}.{target}` would redirect the message; choose recipients in `audience`"
                 );

@@ -73,13 +73,13 @@ impl Tag {
         )
     }
 
-    /// Lower is better, and `None` does not serve at all.
+    /// Says how well `offered` serves this tag. Lower is better, and `None` means not at all.
     fn distance_to(&self, offered: &Self) -> Option<u8> {
         let same_script = self.script == offered.script;
         match offered.region {
             _ if self.language != offered.language => None,
             Some(_) if same_script && offered.region == self.region => Some(0),
-            // Latin American Spanish.
+            // The region 419 is Latin America, whose Spanish serves every region but Spain.
             Some(offered)
                 if offered == region!("419")
                     && self.region.is_some_and(|own| own != region!("ES")) =>
@@ -118,7 +118,7 @@ pub fn locale_meanings(tag: &str) -> Vec<String> {
         .into()
 }
 
-/// `offered` are folded tags.
+/// Returns the tag among `offered` that serves `locale` best. The offered tags must be folded.
 pub fn best_match<'a>(
     locale: &str,
     offered: impl Iterator<Item = &'a str> + Clone,

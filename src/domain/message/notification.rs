@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::domain::Invalid;
 
 const MAX_ACTIONS: usize = 3;
-/// Android and Safari keep it in 32 bits, with a sign.
+/// Android and Safari keep the badge in a signed 32-bit number.
 const MAX_BADGE: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -145,7 +145,7 @@ impl Notification {
     }
 }
 
-/// Relative URLs and apps' own schemes are fine.
+/// Refuses a URL that holds a script. Relative URLs and apps' own schemes are fine.
 fn check_url(url: Option<&str>) -> Result<(), Invalid> {
     let parsed = url
         .filter(|text| !text.starts_with("https:"))

@@ -29,7 +29,7 @@ impl Texts {
         }
     }
 
-    /// Always in the same order, each with its field.
+    /// Calls `visit` with each text and the name of its field, always in the same order.
     pub fn visit<E>(
         &mut self,
         visit: &mut impl FnMut(Arguments, TextKind, &mut String) -> Result<(), E>,
@@ -58,11 +58,11 @@ impl Texts {
                 ("ios_category", Plain, shown.ios_category.as_mut()),
                 ("android_channel", Plain, shown.android_channel.as_mut()),
             ] {
-                text.map_or(Ok(()), |text| {
-                    visit(format_args!("notification.{name}"), kind, text)
-                })?;
+                if let Some(text) = text {
+                    visit(format_args!("notification.{name}"), kind, text)?;
+                }
             }
-            for (at, action) in shown.actions.iter_mut().flatten().enumerate() {
+            for (index, action) in shown.actions.iter_mut().flatten().enumerate() {
                 let id = Some(&mut action.id);
                 let title = Some(&mut action.title);
                 for (name, kind, text) in [
@@ -70,20 +70,20 @@ impl Texts {
                     ("title", Plain, title),
                     ("url", Url, action.url.as_mut()),
                 ] {
-                    text.map_or(Ok(()), |text| {
+                    if let Some(text) = text {
                         visit(
-                            format_args!("notification.actions[{at}].{name}"),
+                            format_args!("notification.actions[{index}].{name}"),
                             kind,
                             text,
-                        )
-                    })?;
+                        )?;
+                    }
                 }
             }
         }
-        self.data
-            .iter_mut()
-            .flatten()
-            .try_for_each(|(name, value)| visit_within(name, value, visit))
+        for (name, value) in self.data.iter_mut().flatten() {
+            visit_within(name, value, visit)?;
+        }
+        Ok(())
     }
 }
 
@@ -93,13 +93,18 @@ fn visit_within<E>(
     visit: &mut impl FnMut(Arguments, TextKind, &mut String) -> Result<(), E>,
 ) -> Result<(), E> {
     match value {
-        Value::String(text) => visit(format_args!("data.{name:.100}"), TextKind::Plain, text),
-        Value::Array(items) => items
-            .iter_mut()
-            .try_for_each(|item| visit_within(name, item, visit)),
-        Value::Object(members) => members
-            .values_mut()
-            .try_for_each(|member| visit_within(name, member, visit)),
-        _ => Ok(()),
+        Value::String(text) => visit(format_args!("data.{name:.100}"), TextKind::Plain, text)?,
+        Value::Array(items) => {
+            for item in items {
+                visit_within(name, item, visit)?;
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                visit_within(name, member, visit)?;
+            }
+        }
+        _ => {}
     }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::domain::subscriber::attributes::MAX_BYTES;
 use crate::domain::{Attributes, Values, with_own_budget};
 
-/// One recipient's. Its serialised form serves only a request's fingerprint.
+/// One recipient's variables. The serialised form serves only a request's fingerprint.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
 pub struct Variables {
@@ -17,12 +17,16 @@ pub struct Variables {
     pub null_names: Vec<String>,
 }
 
-/// A backend sends null for what it does not know, so such members are dropped at any depth. False
-/// for a null.
+/// Drops null members at any depth, since a backend sends null for what it does not know. Returns
+/// false if the value itself is null.
 fn keep_known(value: &mut Value) -> bool {
     match value {
         Value::Object(members) => members.retain(|_, member| keep_known(member)),
-        Value::Array(items) => items.iter_mut().for_each(|item| _ = keep_known(item)),
+        Value::Array(items) => {
+            for item in items {
+                keep_known(item);
+            }
+        }
         _ => {}
     }
     !value.is_null()
@@ -35,16 +39,14 @@ impl<'de> Deserialize<'de> for Variables {
             .extract_if(.., |_, value| !keep_known(value))
             .map(|(name, _)| name)
             .collect();
-        match Attributes::of(&values) {
-            text if text.0.len() <= MAX_BYTES => Ok(Self {
-                values: text,
-                null_names,
-            }),
-            _ => Err(D::Error::invalid_value(
+        let values = Attributes::of(&values);
+        if values.0.len() > MAX_BYTES {
+            return Err(D::Error::invalid_value(
                 Unexpected::Map,
                 &"at most 16 KiB of JSON",
-            )),
+            ));
         }
+        Ok(Self { values, null_names })
     }
 }
 

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::content::Message;
-use super::content::check_locale_count;
+use super::content::{Message, check_locale_count};
 use super::locale::{best_match, fold};
 use super::notification::Notification;
 use crate::domain::{BroadcastId, Invalid, Name, Person, Warning, excerpt, json_length};
@@ -42,22 +41,23 @@ pub struct VariantInput {
     locales: Option<Locales>,
 }
 
-/// Its serialised form is stored.
+/// A variant as it was given, and the message that it makes. Its serialised form is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     pub given: VariantInput,
     pub message: Message,
 }
 
-/// Each side gives what it would give a reader of the tag, so that `de` on one side goes with
-/// `de-AT` on the other.
+/// Merges a variant's translations over the broadcast's. Each side gives what it would give a
+/// reader of the tag, so that `de` on one side goes with `de-AT` on the other.
 fn merge_locales(own: &Locales, base: &Locales) -> Result<Locales, Invalid> {
     let sides = [base, own]
         .map(|side| BTreeMap::from_iter(side.iter().map(|(tag, texts)| (fold(tag), texts))));
-    let tags = Vec::from_iter(
-        own.keys()
-            .chain(base.keys().filter(|tag| !sides[1].contains_key(&fold(tag)))),
-    );
+    let [_, own_folded] = &sides;
+    let only_in_base = base
+        .keys()
+        .filter(|tag| !own_folded.contains_key(&fold(tag)));
+    let tags: Vec<_> = own.keys().chain(only_in_base).collect();
     check_locale_count(tags.len())?;
     let merged = |tag: &str| {
         let serving = sides
@@ -72,10 +72,13 @@ fn merge_locales(own: &Locales, base: &Locales) -> Result<Locales, Invalid> {
 }
 
 impl VariantInput {
-    /// `base` is not yet translated into `base_locales`.
+    /// Merges this variant over `base`, which is not yet translated into `base_locales`.
     fn over(mut self, base: &Message, base_locales: &Locales) -> Result<Variant, Invalid> {
-        if !(*self.weight.get_or_insert(1.0) > 0.0 && self.weight <= Some(MAX_WEIGHT)) {
-            let detail = "a `weight` is above 0 and at most 1000000, such as 1 and 3 for a quarter and three quarters";
+        let weight = *self.weight.get_or_insert(1.0);
+        let is_in_range = weight > 0.0 && weight <= MAX_WEIGHT;
+        if !is_in_range {
+            let detail = "a `weight` is above 0 and at most 1000000, such as 1 and 3 for a quarter \
+                          and three quarters";
             return Err(Invalid::new("invalid_variants", "weight", detail));
         }
         let own = self
@@ -105,13 +108,10 @@ impl VariantInput {
 
     /// Names the variant in a fault of its message, unless the part at fault is the broadcast's.
     pub fn blame(&self, index: usize, invalid: Invalid) -> Invalid {
-        let path = Vec::from_iter(
-            invalid
-                .field
-                .iter()
-                .flat_map(|field| field.split(['.', '[']))
-                .take(3),
-        );
+        let path: Vec<&str> = match &invalid.field {
+            Some(field) => field.split(['.', '[']).take(3).collect(),
+            None => Vec::new(),
+        };
         let own = json!(self);
         let is_own = match path[..] {
             [] | ["weight"] | ["notification"] => true,
@@ -154,7 +154,8 @@ impl Variant {
                 ),
             );
         }
-        if BTreeSet::from_iter(locales.keys().map(|tag| fold(tag))).len() < locales.len() {
+        let distinct_tags: BTreeSet<_> = locales.keys().map(|tag| fold(tag)).collect();
+        if distinct_tags.len() < locales.len() {
             let detail = "a tag is given twice; letter case and `_` make no difference";
             return Err(Invalid::new("invalid_locales", "locales", detail));
         }
@@ -187,8 +188,8 @@ impl Variant {
         Ok(variants)
     }
 
-    /// A translation of the broadcast's goes over a variant's untranslated text, which is easily
-    /// overlooked.
+    /// Warns if some readers would see the same text in every variant. It is easily overlooked that
+    /// a translation of the broadcast's goes over a variant's untranslated text.
     pub fn warn_if_alike(variants: &[Self]) -> Option<Warning> {
         let (first, others) = variants.split_first()?;
         let is_alike = |locale: &Option<&str>| {
@@ -197,11 +198,12 @@ impl Variant {
             })
         };
         if first.message.webpush_payload.is_some() {
-            let detail = "`webpush.payload` replaces all that a browser receives, so browsers see no variant";
+            let detail = "`webpush.payload` replaces all that a browser receives, so browsers see \
+                          no variant";
             return Some(Warning::new("variants_alike", "webpush.payload", detail));
         }
         for member in ["title", "body"] {
-            let text = |one: &Self| json!(one.message.notification)[member].take();
+            let text = |variant: &Self| json!(variant.message.notification)[member].take();
             let mut places = FIXED_TEXTS.iter().map(|place| format!("{place}.{member}"));
             if others.iter().any(|other| text(other) != text(first))
                 && let Some(field) = places.find(|field| first.message.overrides(field))
@@ -224,13 +226,10 @@ impl Variant {
     /// The index of the person's variant. Nothing but its arguments decides it, and no release may
     /// change how.
     pub fn choose(variants: &[Self], broadcast: BroadcastId, Person(person): &Person) -> u8 {
-        let hash = digest::digest(
-            &digest::SHA256,
-            &[&broadcast.as_u128().to_be_bytes(), person.as_bytes()].concat(),
-        );
-        let share = f64::from(u32::from_be_bytes(std::array::from_fn(|at| {
-            hash.as_ref()[at]
-        }))) / 2_f64.powi(32);
+        let seed = [&broadcast.as_u128().to_be_bytes(), person.as_bytes()].concat();
+        let hash = digest::digest(&digest::SHA256, &seed);
+        let first_bytes: [u8; 4] = std::array::from_fn(|index| hash.as_ref()[index]);
+        let share = f64::from(u32::from_be_bytes(first_bytes)) / 2_f64.powi(32);
         let weights = variants
             .iter()
             .map(|variant| variant.given.weight.unwrap_or(1.0));

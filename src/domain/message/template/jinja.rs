@@ -14,7 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use crate::domain::{TextKind, excerpt};
 
-/// For all of one recipient's texts. A step takes one, and so do 64 bytes of memory.
+/// The fuel for all of one recipient's texts. A step takes one unit, and so do 64 bytes of memory.
 const FUEL: u64 = 10_000;
 /// The compiler recurses once for each link of a chain such as `a + a + a`, and must not run out of
 /// stack.
@@ -33,20 +33,16 @@ const NOT_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
 
 pub fn environment(kind: TextKind) -> Environment<'static> {
     let mut environment = Environment::new();
-    // It makes an error name what is undefined.
+    // Debugging makes an error name what is undefined.
     environment.set_debug(true);
     environment.set_fuel(Some(FUEL));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    environment.set_syntax(
-        SyntaxConfig::builder()
-            .keep_trailing_newline(true)
-            .build()
-            .unwrap_or_default(),
-    );
+    let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
+    environment.set_syntax(syntax.unwrap_or_default());
     // `debug` prints the engine's state, and `namespace` lets a loop nest values without end.
-    ["debug", "namespace", "dict"]
-        .into_iter()
-        .for_each(|name| environment.remove_global(name));
+    for name in ["debug", "namespace", "dict"] {
+        environment.remove_global(name);
+    }
     let escape = if kind == TextKind::Url {
         AutoEscape::Custom("url".into())
     } else {
@@ -61,7 +57,7 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
     for name in ["d", "default"] {
         environment.add_filter(name, or_default);
     }
-    // As they are, these take what is undefined for empty text.
+    // MiniJinja's own `escape` and `join` would take an undefined value for empty text.
     for name in ["e", "escape"] {
         environment.add_filter(name, |state: &mut State, value: &Value| {
             filters::escape(state, whole(value)?)
@@ -111,11 +107,11 @@ pub fn finish_url(rendered: &str) -> String {
     }
 }
 
-/// The names that a template which was added takes from outside.
+/// Returns the names that a template takes from outside. It must have been added already.
 pub fn inputs(environment: &Environment, text: &str) -> HashSet<String> {
     let mut names = environment
         .get_template(text)
-        .map(|one| one.undeclared_variables(false))
+        .map(|template| template.undeclared_variables(false))
         .unwrap_or_default();
     names.retain(|name| ![ONE, "range"].contains(&name.as_str()));
     names
@@ -140,15 +136,15 @@ fn whole(value: &Value) -> Result<&Value, Error> {
 }
 
 fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error> {
-    Ok(match value.kind() {
+    let written = match value.kind() {
         ValueKind::None => return Err(Error::new(ErrorKind::UndefinedError, "a value is null")),
-        // Such as the function `range`, for a recipient without an attribute of that name.
+        // This is a function such as `range`, for a recipient without an attribute of that name.
         ValueKind::Plain => return Err(ErrorKind::UndefinedError.into()),
         // A slice of what is undefined is an empty list.
         _ if is_list(value) && whole(value)?.len() == Some(0) => {
             return Err(ErrorKind::UndefinedError.into());
         }
-        // As JSON spells it, since apps read `data`.
+        // A boolean is spelled as in JSON, since apps read `data`.
         ValueKind::Bool => write!(output, "{}", value.is_true()),
         _ if kind == TextKind::Url && !value.is_safe() => {
             let text = value
@@ -161,7 +157,8 @@ fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error
             )
         }
         _ => write!(output, "{value}"),
-    }?)
+    };
+    Ok(written?)
 }
 
 /// Returns the names of the values that the template reads, or else what is wrong with it.
@@ -174,13 +171,12 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
             TemplateData(_) | VariableStart | VariableEnd | BlockStart | BlockEnd
         )
     };
-    if tokens
-        .filter(|(token, _)| is_code(token))
-        .nth(MAX_TOKENS)
-        .is_some()
-    {
+    let mut code_tokens = tokens.filter(|(token, _)| is_code(token));
+    let is_too_long = code_tokens.nth(MAX_TOKENS).is_some();
+    if is_too_long {
         return Err(format!(
-            "has over {MAX_TOKENS} names, values and signs in its tags; use `variables` for the logic"
+            "has over {MAX_TOKENS} names, values and signs in its tags; use `variables` for the \
+             logic"
         ));
     }
     let unreadable = |error: Error| {
@@ -204,9 +200,11 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     let template = environment.get_template(text).map_err(unreadable)?;
     let instructions = &get_compiled_template(&template).instructions;
     let state = template.new_state();
-    let instructions = || (0..).map_while(|at| instructions.get(at));
-    instructions().try_for_each(|instruction| check_known(instruction, &state))?;
-    // MiniJinja's own list of them misses some, such as a name that is sliced.
+    let instructions = || (0..).map_while(|index| instructions.get(index));
+    for instruction in instructions() {
+        check_known(instruction, &state)?;
+    }
+    // MiniJinja's own list of the names misses some, such as a name that is sliced.
     let read = |instruction: &Instruction| match *instruction {
         Instruction::Lookup(name) if name != ONE => Some(name.to_owned()),
         _ => None,
@@ -229,7 +227,8 @@ fn with_products_left_for_rendering(text: &str, syntax: &SyntaxConfig) -> String
     source + &text[copied..]
 }
 
-/// MiniJinja would find these only while rendering, and then every recipient would fail.
+/// Refuses an unknown filter, test, function or method. MiniJinja would find it only while
+/// rendering, and then every recipient would fail.
 fn check_known(instruction: &Instruction, state: &State) -> Result<(), String> {
     let (what, name) = match *instruction {
         Instruction::ApplyFilter(name, ..) if !minijinja::tests::is_filter(state, name) => {
@@ -258,29 +257,30 @@ pub fn context(names: &[String], values: Vec<Option<serde_json::Value>>) -> Valu
     Value::from_pairs(given)
 }
 
-/// Adds what it burns to `burnt`.
+/// Renders a template, and adds the fuel that it uses to `fuel_used`.
 pub fn render(
     environment: &Environment,
     text: &str,
     context: &Value,
-    burnt: &mut u64,
+    fuel_used: &mut u64,
 ) -> Result<String, String> {
     let rendered = environment
         .get_template(text)
         .and_then(|template| template.render_captured(context.clone()));
     let rendered = rendered.map_err(|error| cause(&error))?;
-    *burnt += rendered
+    *fuel_used += rendered
         .state()
         .fuel_levels()
         .map_or(0, |(consumed, _)| consumed);
-    if *burnt > FUEL {
+    if *fuel_used > FUEL {
         Err(cause(&ErrorKind::OutOfFuel.into()))
     } else {
         Ok(rendered.into_output())
     }
 }
 
-/// The details of other errors may quote a value.
+/// Describes an error. Only an undefined value's detail is kept, since the details of other errors
+/// may quote a value.
 fn cause(error: &Error) -> String {
     match error.kind() {
         ErrorKind::UndefinedError => error

@@ -12,11 +12,11 @@ use crate::domain::{
     AttributeNames, Attributes, Badge, Declarations, Invalid, Message, TextKind, Texts,
 };
 
-/// No provider takes a third of it.
+/// No provider takes even a third of this.
 const MAX_RENDERED_BYTES: usize = 16 << 10;
 
 pub struct Templates {
-    /// In both, a template's name is its text.
+    /// In both environments, a template's name is its text.
     plain: Environment<'static>,
     urls: Environment<'static>,
     names: AttributeNames,
@@ -109,11 +109,9 @@ impl Templates {
         let mut values = self.names.pick([variables]);
         let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
         for layer in attributes.iter().rev().filter(|layer| !layer.is_empty()) {
-            for ((value, stored), name) in values
-                .iter_mut()
-                .zip(self.names.pick([layer]))
-                .zip(self.names.all())
-            {
+            let stored_values = self.names.pick([layer]);
+            let pairs = values.iter_mut().zip(stored_values);
+            for ((value, stored), name) in pairs.zip(self.names.all()) {
                 if value.is_none() {
                     let stored = stored.filter(|stored| !is_blank(stored));
                     *value = stored.and_then(|stored| self.declared.read_value(name, stored));
