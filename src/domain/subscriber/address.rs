@@ -1,3 +1,5 @@
+//! The addresses at which devices are reached, and their hashes and keys.
+
 use std::fmt;
 
 use aws_lc_rs::{agreement, digest};
@@ -49,7 +51,7 @@ pub enum Address {
     Apns {
         token: String,
         environment: Environment,
-        /// Without it, the setting `apns.topic`.
+        /// If this is absent, the setting `apns.topic` applies.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         bundle_id: Option<Box<str>>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -96,19 +98,22 @@ impl Address {
         AddressHash::new(app, self.channel(), self.text())
     }
 
-    /// `words` without this address, or an endpoint's last part. A very short one is left, as it
-    /// matches plain words.
-    pub fn redact(&self, words: &str) -> String {
+    /// Returns `text` without this address, or an endpoint's last part. A very short address is
+    /// left in, since it would match plain words.
+    pub fn redact(&self, text: &str) -> String {
         let whole = self.text();
-        let secrets = [whole, whole.rsplit(['/', '=']).next().unwrap_or(whole)];
-        let telling = secrets.into_iter().filter(|secret| secret.len() >= 8);
-        telling.fold(words.to_owned(), |words, secret| {
-            words.replace(secret, "[address]")
-        })
+        let last_part = whole.rsplit(['/', '=']).next().unwrap_or(whole);
+        let mut redacted = text.to_owned();
+        for secret in [whole, last_part] {
+            if secret.len() >= 8 {
+                redacted = redacted.replace(secret, "[address]");
+            }
+        }
+        redacted
     }
 }
 
-// Written out so that a stray `{:?}` cannot put an address in a log.
+// This is written by hand so that a stray `{:?}` cannot put an address in a log.
 impl fmt::Debug for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "Address({})", self.channel().name())
@@ -121,10 +126,8 @@ pub struct AddressHash(pub [u8; 16]);
 
 impl AddressHash {
     pub fn new(app: &str, channel: Channel, text: &str) -> Self {
-        let digest = digest::digest(
-            &digest::SHA256,
-            [app, channel.name(), text].join("\0").as_bytes(),
-        );
+        let joined = [app, channel.name(), text].join("\0");
+        let digest = digest::digest(&digest::SHA256, joined.as_bytes());
         Self(std::array::from_fn(|index| digest.as_ref()[index]))
     }
 }
@@ -149,10 +152,8 @@ impl BrowserKeys {
             Invalid::new("invalid_key", format!("keys.{name}"), detail)
         };
         let on_curve = |point: &Vec<u8>| {
-            let parsed = agreement::ParsedPublicKey::try_from(agreement::UnparsedPublicKey::new(
-                &agreement::ECDH_P256,
-                point,
-            ));
+            let unparsed = agreement::UnparsedPublicKey::new(&agreement::ECDH_P256, point);
+            let parsed = agreement::ParsedPublicKey::try_from(unparsed);
             point.len() == 65 && point[0] == 4 && parsed.is_ok()
         };
         let point = decode_base64(p256dh)
@@ -168,16 +169,11 @@ impl BrowserKeys {
     }
 }
 
-/// Libraries print keys in either alphabet, padded or not.
+/// Decodes base64 in either alphabet, padded or not, since libraries print keys in all these ways.
 pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD
-        .decode(
-            text.trim()
-                .trim_end_matches('=')
-                .replace('+', "-")
-                .replace('/', "_"),
-        )
-        .ok()
+    let unpadded = text.trim().trim_end_matches('=');
+    let url_safe = unpadded.replace('+', "-").replace('/', "_");
+    URL_SAFE_NO_PAD.decode(url_safe).ok()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::attributes::Attributes;
 
-/// Distinct, and the shorter first, so that a search seldom has to compare texts.
+/// Distinct names, sorted with the shorter first so that a search seldom has to compare texts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AttributeNames(Vec<String>);
 
@@ -31,19 +31,20 @@ impl AttributeNames {
             .ok()
     }
 
-    /// In each name's place, its value in the last of `layers` that has it.
+    /// Returns each name's value, in the order of the names. A value comes from the last of
+    /// `layers` that has it.
     pub fn pick<'a>(&self, layers: impl IntoIterator<Item = &'a Attributes>) -> Vec<Option<Value>> {
         let mut values = vec![None; self.0.len()];
-        for layer in layers
-            .into_iter()
-            .filter(|layer| !layer.is_empty() && !self.0.is_empty())
-        {
-            serde_json::Deserializer::from_str(&layer.0)
-                .deserialize_map(Picker {
-                    names: self,
-                    values: &mut values,
-                })
-                .ok();
+        for layer in layers {
+            if layer.is_empty() || self.0.is_empty() {
+                continue;
+            }
+            let picker = Picker {
+                names: self,
+                values: &mut values,
+            };
+            let mut json = serde_json::Deserializer::from_str(&layer.0);
+            json.deserialize_map(picker).ok();
         }
         values
     }

@@ -7,8 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::scalar::AttributeType;
-use super::scalar::Scalar;
+use super::scalar::{AttributeType, Scalar};
 use crate::domain::{Invalid, excerpt, with_own_budget};
 
 const MAX_NAMES: usize = 200;
@@ -27,19 +26,17 @@ impl Attributes {
     pub const NONE: &Self = &Self(String::new());
 
     pub fn of(values: &Values) -> Self {
-        Self(
-            serde_json::to_string(values)
-                .ok()
-                .filter(|_| !values.is_empty())
-                .unwrap_or_default(),
-        )
+        if values.is_empty() {
+            return Self::default();
+        }
+        Self(serde_json::to_string(values).unwrap_or_default())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// False for a stored text that is damaged.
+    /// Returns false for a stored text that is damaged.
     pub fn is_whole(&self) -> bool {
         self.is_empty()
             || (self.0.starts_with('{') && serde_json::from_str::<IgnoredAny>(&self.0).is_ok())
@@ -71,17 +68,19 @@ impl Attributes {
         Self::of_changes(&values)
     }
 
-    /// Checks the limits, which only values count towards, and not the nulls that remove some.
+    /// Checks the limits. Only values count towards them, and the nulls that remove values do not.
     pub fn of_changes(values: &Values) -> Result<Self, Invalid> {
         let changed = Self::of(values);
         if values.len() > MAX_NAMES || changed.0.len() > MAX_BYTES {
             let count = values.values().filter(|value| !value.is_null()).count();
             if count < values.len() {
-                return Self::NONE.changed_by(&changed).map(|_| changed);
+                // Check again without the nulls.
+                Self::NONE.changed_by(&changed)?;
+                return Ok(changed);
             }
             let detail = format!(
-                "that makes {count} attributes of {} bytes, and the most is {MAX_NAMES} of {MAX_BYTES} in all; remove \
-                 some by setting them to null",
+                "that makes {count} attributes of {} bytes, and the most is {MAX_NAMES} of \
+                 {MAX_BYTES} in all; remove some by setting them to null",
                 changed.0.len()
             );
             return Err(Invalid::new("too_many_attributes", "attributes", detail));
@@ -116,9 +115,9 @@ impl AttributeChanges {
 
     pub fn check(self) -> Result<Attributes, Invalid> {
         let values = self.0.values();
-        values
-            .iter()
-            .try_for_each(|(name, value)| check_attribute(name, value))?;
+        for (name, value) in &values {
+            check_attribute(name, value)?;
+        }
         Attributes::of_changes(&values)
     }
 }
@@ -133,15 +132,17 @@ pub fn check_attribute(name: &str, value: &Value) -> Result<(), Invalid> {
     };
     check_attribute_name(name).map_err(refuse)?;
     let is_plain = |value: &Value| Scalar::of(value).is_some();
-    if value.is_null()
-        || value
-            .as_array()
-            .map_or_else(|| is_plain(value), |items| items.iter().all(is_plain))
-    {
+    let is_allowed = match value {
+        Value::Null => true,
+        Value::Array(items) => items.iter().all(is_plain),
+        _ => is_plain(value),
+    };
+    if is_allowed {
         return Ok(());
     }
     Err(refuse(format!(
-        "the attribute `{}` must be text, a number, a boolean or a list of those; give each part a name of its own",
+        "the attribute `{}` must be text, a number, a boolean or a list of those; give each part a \
+         name of its own",
         excerpt(name)
     )))
 }

@@ -11,7 +11,7 @@ use super::user::UserMark;
 use crate::domain::{Invalid, Name, Time};
 
 impl Profile {
-    /// Its user, or else the one that it had last. `None` if it has never had one.
+    /// Returns its user, or else the one that it had last. Returns `None` if it has never had one.
     fn holder(&self) -> Option<UserMark> {
         self.user.as_ref().map(UserMark::of).or(self.last_user)
     }
@@ -29,17 +29,14 @@ impl Profile {
             return;
         }
         self.log_out();
-        if self
-            .last_user
-            .take()
-            .is_some_and(|last| last != UserMark::of(user))
-        {
+        let last_user = self.last_user.take();
+        if last_user.is_some_and(|last| last != UserMark::of(user)) {
             self.muted.clear();
         }
         self.user = Some(user.clone());
     }
 
-    /// A file may be stale, so it gives a device a user only if that has never had one.
+    /// A file may be stale, so an import gives a user only to a device that has never had one.
     pub fn takes_imported_user(&self, user: &Name) -> bool {
         self.user.as_ref() == Some(user) || self.holder().is_none()
     }
@@ -62,7 +59,8 @@ impl Profile {
         if has_logged_out_since {
             return Ok(());
         }
-        // If both do not fit, the device still has to be reached.
+        // If the two sets do not fit together, the earlier is dropped. The device still has to be
+        // reached.
         if let Ok(both) = earlier.attributes.changed_by(&self.attributes) {
             self.attributes = both;
         }

@@ -9,7 +9,7 @@ pub const FINGERPRINT_CHARS: usize = 16;
 #[derive(Clone, Debug, Default)]
 pub struct Identities {
     pub bundle_ids: Vec<String>,
-    /// The public ones, the current one first.
+    /// The public VAPID keys, with the current one first.
     pub vapid_keys: Vec<String>,
 }
 
@@ -43,17 +43,17 @@ impl Identities {
             .trim_end_matches('=')
             .replace(['+', ' '], "-")
             .replace('/', "_");
-        if given.len() >= FINGERPRINT_CHARS
-            && self
-                .vapid_keys
-                .iter()
-                .any(|known| known.starts_with(&given))
-        {
+        let is_known = self
+            .vapid_keys
+            .iter()
+            .any(|known| known.starts_with(&given));
+        if given.len() >= FINGERPRINT_CHARS && is_known {
             return Ok(given[..FINGERPRINT_CHARS].into());
         }
         // It is not quoted, since it may be the private key.
-        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of `webpush.old_keys`; \
-                      `fanfare doctor` shows the old ones, and the current one may be left out";
+        let detail = "`vapid_key` must be the public key of `webpush.private_key` or of one of \
+                      `webpush.old_keys`; `fanfare doctor` shows the old ones, and the current one \
+                      may be left out";
         Err(Invalid::new("unknown_vapid_key", "vapid_key", detail))
     }
 }

@@ -1,3 +1,5 @@
+//! The categories that a reader has muted, and changes to them.
+
 use std::collections::BTreeSet;
 
 use crate::domain::{Invalid, Name};
@@ -35,7 +37,9 @@ impl MuteChanges {
             mutes.clear();
         }
         mutes.extend(self.added().map(|(_, name)| name.clone()));
-        self.remove.iter().for_each(|name| _ = mutes.remove(name));
+        for name in &self.remove {
+            mutes.remove(name);
+        }
         if mutes.len() > MAX_MUTES {
             let detail = format!(
                 "that mutes {} categories, and the most is {MAX_MUTES}",

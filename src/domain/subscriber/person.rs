@@ -1,4 +1,4 @@
-//! Whom a cap counts for, and whose a device's messages were.
+//! The person whom a cap counts for, and the record of who has had a device.
 
 use super::address::Address;
 use super::subscription::{Subscription, SubscriptionKey};
@@ -27,11 +27,10 @@ impl Person {
     }
 
     pub fn behind(subscription: &Subscription) -> Self {
-        subscription
-            .profile
-            .user
-            .as_ref()
-            .map_or_else(|| Self::subscription(subscription.key), Self::user)
+        match &subscription.profile.user {
+            Some(user) => Self::user(user),
+            None => Self::subscription(subscription.key),
+        }
     }
 }
 
@@ -45,6 +44,7 @@ pub struct Ownership {
 }
 
 impl Ownership {
+    /// The `until` of an ownership that has not ended.
     pub const STILL: Time = Time(i64::MAX);
 
     pub fn of(subscription: &Subscription) -> Option<Self> {
@@ -57,7 +57,7 @@ impl Ownership {
         })
     }
 
-    /// The one that ends if `before` becomes `after`, or is deleted.
+    /// Returns the ownership that ends if `before` becomes `after`, or is deleted.
     pub fn ended(before: &Subscription, after: Option<&Subscription>, now: Time) -> Option<Self> {
         let stays = after.is_some_and(|after| after.profile.user == before.profile.user);
         if stays {

@@ -35,13 +35,14 @@ fn first_usable(
 }
 
 impl Profile {
-    /// People choose their language in the app, so the user's goes over the device's.
+    /// People choose their language in the app, so the user's locale takes precedence over the
+    /// device's.
     pub fn locale_with(&self, of_user: &Attributes) -> Option<String> {
         first_usable(of_user, &["locale", "language"], is_language_tag)
             .or_else(|| self.locale.clone())
     }
 
-    /// People travel, so the device's goes over the user's.
+    /// People travel, so the device's time zone takes precedence over the user's.
     pub fn timezone_with(&self, of_user: &Attributes) -> Option<String> {
         self.timezone
             .clone()

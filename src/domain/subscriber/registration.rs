@@ -12,8 +12,7 @@ use super::address::{Address, BrowserKeys, Environment};
 use super::attributes::{AttributeChanges, Attributes};
 use super::locator::Locator;
 use super::mutes::MuteChanges;
-use super::subscription::distinct_topics;
-use super::subscription::{Profile, Status, Subscription, SubscriptionKey};
+use super::subscription::{Profile, Status, Subscription, SubscriptionKey, distinct_topics};
 use super::user::check_user;
 use super::zone::find_timezone;
 use crate::domain::{Channel, Invalid, Name, PushHosts, Time, Variables, Warning, present};
@@ -124,7 +123,11 @@ impl RegistrationInput {
                 "a token does not tell its channel; give `channel`: fcm or apns",
             )
         })?;
-        if implied.map_or(channel == Channel::WebPush, |implied| implied != channel) {
+        let is_mismatch = match implied {
+            Some(implied) => implied != channel,
+            None => channel == Channel::WebPush,
+        };
+        if is_mismatch {
             let detail = format!(
                 "`{field}` is not an address on the channel {}; correct one of them",
                 channel.name()
@@ -196,24 +199,8 @@ impl RegistrationInput {
         }
         let mut warnings = Vec::new();
         // A device cannot help what its system calls these, and is worth reaching without them.
-        let mut if_usable = |text: Option<String>, check: fn(&str) -> Result<(), Invalid>| {
-            let Some(Err(Invalid {
-                code,
-                field,
-                detail,
-            })) = text.as_deref().map(check)
-            else {
-                return text;
-            };
-            warnings.push(Warning {
-                code: code.into(),
-                field,
-                detail: format!("{detail}. It was left out"),
-            });
-            None
-        };
-        let locale = if_usable(self.locale, check_locale);
-        let timezone = if_usable(self.timezone, check_timezone);
+        let locale = keep_if_usable(self.locale, check_locale, &mut warnings);
+        let timezone = keep_if_usable(self.timezone, check_timezone, &mut warnings);
         let previous = match self.previous {
             None => None,
             Some(Previous::Text(text)) => Some(Locator::new(address.channel(), "previous", &text)?),
@@ -221,11 +208,10 @@ impl RegistrationInput {
                 if input.token.is_some() {
                     input.channel.get_or_insert(address.channel());
                 }
-                Some(
-                    input
-                        .locator()
-                        .map_err(|invalid| invalid.within("previous"))?,
-                )
+                let earlier = input
+                    .locator()
+                    .map_err(|invalid| invalid.within("previous"))?;
+                Some(earlier)
             }
         };
         Ok(Registration {
@@ -252,6 +238,24 @@ impl RegistrationInput {
     }
 }
 
+/// Returns `text` if it passes `check`, and otherwise adds a warning that it was left out.
+fn keep_if_usable(
+    text: Option<String>,
+    check: fn(&str) -> Result<(), Invalid>,
+    warnings: &mut Vec<Warning>,
+) -> Option<String> {
+    let text = text?;
+    let Err(invalid) = check(&text) else {
+        return Some(text);
+    };
+    warnings.push(Warning {
+        code: invalid.code.into(),
+        field: invalid.field,
+        detail: format!("{}. It was left out", invalid.detail),
+    });
+    None
+}
+
 fn check_locale(locale: &str) -> Result<(), Invalid> {
     if !(1..=MAX_LOCALE_BYTES).contains(&locale.len()) {
         let detail = format!(
@@ -273,14 +277,14 @@ pub struct Registration {
     pub address: Address,
     environment_given: bool,
     voip_given: bool,
-    /// Its fingerprint.
+    /// The fingerprint of the VAPID key that was given.
     pub vapid_key: Option<String>,
     pub user: Option<Name>,
     pub topics: Option<Vec<Name>>,
     add_topics: Vec<Name>,
     remove_topics: Vec<Name>,
     pub mutes: MuteChanges,
-    /// Changes to them.
+    /// The changes to the attributes.
     pub attributes: Attributes,
     pub locale: Option<String>,
     pub timezone: Option<String>,
@@ -360,7 +364,8 @@ impl Registration {
             .extend(replaceable.filter(|topic| !self.add_topics.contains(topic)));
     }
 
-    /// What it does not say of an APNs token stays as it is known.
+    /// Returns the address to store. What the registration does not say of an APNs token stays as
+    /// it is in `known`.
     fn address_over(&self, known: &Address) -> Address {
         let mut address = self.address.clone();
         if let Address::Apns {
@@ -374,19 +379,15 @@ impl Registration {
                 ..
             } = known
         {
-            *environment = if self.environment_given {
-                *environment
-            } else {
-                *known_environment
-            };
-            *bundle_id = bundle_id
-                .take()
-                .or_else(|| known.bundle_id().map(Box::from));
-            *voip = if self.voip_given {
-                *voip
-            } else {
-                known.is_voip()
-            };
+            if !self.environment_given {
+                *environment = *known_environment;
+            }
+            if bundle_id.is_none() {
+                *bundle_id = known.bundle_id().map(Box::from);
+            }
+            if !self.voip_given {
+                *voip = known.is_voip();
+            }
         }
         address
     }
@@ -421,24 +422,22 @@ pub struct Patch {
 impl Patch {
     /// Its changes to the attributes, to be converted before it is applied.
     pub fn attributes_mut(&mut self) -> Option<&mut Attributes> {
-        Some(&mut self.attributes.as_mut()?.as_mut()?.0)
+        let changes = self.attributes.as_mut()?.as_mut()?;
+        Some(&mut changes.0)
     }
+
     pub fn mutes(&self) -> MuteChanges {
         let all = self.muted.clone().map(Option::unwrap_or_default);
         MuteChanges::new(all, self.add_muted.clone(), self.remove_muted.clone())
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<(), Invalid> {
-        let locale = self.locale.clone();
-        let timezone = self.timezone.clone();
-        locale
-            .iter()
-            .flatten()
-            .try_for_each(|locale| check_locale(locale))?;
-        timezone
-            .iter()
-            .flatten()
-            .try_for_each(|name| check_timezone(name))?;
+        if let Some(Some(locale)) = &self.locale {
+            check_locale(locale)?;
+        }
+        if let Some(Some(timezone)) = &self.timezone {
+            check_timezone(timezone)?;
+        }
         match &self.user {
             Some(Some(user)) => {
                 check_user("user", user)?;
@@ -457,8 +456,12 @@ impl Patch {
             Some(None) => profile.attributes = Attributes::default(),
             None => {}
         }
-        profile.locale = locale.unwrap_or_else(|| profile.locale.take());
-        profile.timezone = timezone.unwrap_or_else(|| profile.timezone.take());
+        if let Some(locale) = &self.locale {
+            profile.locale.clone_from(locale);
+        }
+        if let Some(timezone) = &self.timezone {
+            profile.timezone.clone_from(timezone);
+        }
         Ok(())
     }
 }

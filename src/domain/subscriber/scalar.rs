@@ -29,7 +29,7 @@ use super::typing::{compare_as_versions, iso_moment};
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-// In the order in which MongoDB sorts them.
+// The types are in the order in which MongoDB sorts them.
 pub enum AttributeType {
     Number,
     Text,
@@ -57,7 +57,7 @@ pub enum Scalar<'a> {
     Boolean(bool),
 }
 
-/// Exact, also where a whole number has more digits than a fraction keeps.
+/// Compares exactly, even where a whole number has more digits than a float keeps.
 fn compare_numbers(a: &Number, b: &Number) -> Ordering {
     let rough = a
         .as_f64()
@@ -99,7 +99,7 @@ impl<'a> Scalar<'a> {
         }
     }
 
-    /// `None` for values of different types.
+    /// Returns `None` for values of different types.
     pub fn compare(self, other: Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(compare_numbers(a, b)),

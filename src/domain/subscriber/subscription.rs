@@ -1,3 +1,5 @@
+//! A registered device: its key, its status and its profile.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -30,11 +32,8 @@ impl SubscriptionKey {
         static LAST: AtomicI64 = AtomicI64::new(0);
         let fresh = (now.0 << SEQUENCE_BITS) | fastrand::i64(0..1 << (SEQUENCE_BITS - 1));
         let next = |last: i64| fresh.max(last + 1);
-        Self(next(LAST.update(
-            Ordering::Relaxed,
-            Ordering::Relaxed,
-            next,
-        )))
+        let previous = LAST.update(Ordering::Relaxed, Ordering::Relaxed, next);
+        Self(next(previous))
     }
 
     pub fn parse(id: &str) -> Option<Self> {
@@ -88,12 +87,12 @@ pub struct Profile {
     pub locale: Option<String>,
     pub timezone: Option<String>,
     pub attributes: Attributes,
-    /// Its own. Its user's hold as well.
+    /// The device's own mutes. Its user's mutes apply as well.
     pub muted: Mutes,
 }
 
 impl Profile {
-    /// Removing comes last.
+    /// Replaces the topics with `all` if that is given, then adds, and then removes.
     pub fn change_topics(
         &mut self,
         all: Option<Vec<Name>>,
@@ -142,8 +141,8 @@ pub struct Subscription {
     pub profile: Profile,
     pub status: Status,
     pub inactive_since: Option<Time>,
-    /// Grows with every registration, so a provider's "gone" can be matched to the one that it is
-    /// about.
+    /// This grows with every registration, so a provider's "gone" can be matched to the
+    /// registration that it is about.
     pub registered_at: Time,
     /// Since when it has had its present user, or none.
     pub user_since: Time,
@@ -151,12 +150,12 @@ pub struct Subscription {
     pub lost_user_at: Option<Time>,
     /// For a browser, the fingerprint of the VAPID key that it came under.
     pub vapid_key: Option<String>,
-    /// Grows with every write.
+    /// This grows with every write.
     pub revision: i64,
 }
 
 impl Subscription {
-    /// A new, active one that has no user.
+    /// Makes an active subscription that has no user.
     pub fn new(key: SubscriptionKey, app: Arc<str>, address: Address, now: Time) -> Self {
         Self {
             key,

@@ -69,8 +69,8 @@ impl SubscriptionView {
 }
 
 impl From<Subscription> for SubscriptionView {
-    fn from(
-        Subscription {
+    fn from(subscription: Subscription) -> Self {
+        let Subscription {
             key,
             address,
             profile,
@@ -78,8 +78,7 @@ impl From<Subscription> for SubscriptionView {
             inactive_since,
             registered_at,
             ..
-        }: Subscription,
-    ) -> Self {
+        } = subscription;
         let channel = address.channel();
         let Profile {
             user,

@@ -1,3 +1,5 @@
+//! A user's record, and the check on a user's name.
+
 use std::collections::BTreeMap;
 
 use aws_lc_rs::digest;
@@ -17,7 +19,8 @@ pub struct User {
     pub attributes: Attributes,
     pub muted: Mutes,
     pub damage: UserDamage,
-    /// Random, so that a record which was erased and made again is not taken for the one before.
+    /// The revision is random, so that a record which was erased and made again is not taken for
+    /// the one before.
     pub revision: i64,
 }
 
@@ -29,7 +32,7 @@ pub struct UserDamage {
 }
 
 impl User {
-    /// Makes one of a stored record. A part is `None` if it cannot be read.
+    /// Makes a user from a stored record. A part is `None` if it cannot be read.
     pub fn from_stored(
         name: Name,
         attributes: Option<Attributes>,
@@ -64,19 +67,20 @@ pub struct UserMark(pub i32);
 impl UserMark {
     pub fn of(Name(user): &Name) -> Self {
         let hash = digest::digest(&digest::SHA256, user.as_bytes());
-        Self(i32::from_be_bytes(std::array::from_fn(|index| {
-            hash.as_ref()[index]
-        })))
+        let first_bytes: [u8; 4] = std::array::from_fn(|index| hash.as_ref()[index]);
+        Self(i32::from_be_bytes(first_bytes))
     }
 }
 
-/// A client's bug would otherwise make one person of all its signed-out devices.
+/// Refuses names such as `undefined`. A client's bug would otherwise make one person of all its
+/// signed-out devices.
 pub fn check_user(field: &str, Name(user): &Name) -> Result<(), Invalid> {
     if !NOT_USERS.contains(&user.as_str()) {
         return Ok(());
     }
     let detail = format!(
-        "`{user}` is what a program prints for a missing value, so it cannot be a user; give the user's id, or none"
+        "`{user}` is what a program prints for a missing value, so it cannot be a user; give the \
+         user's id, or none"
     );
     Err(Invalid::new("invalid_user", field, detail))
 }

@@ -15,8 +15,8 @@ const MEANING_PREFIX: &str = "\0zone ";
 /// The start of 2100. A zone's rule for summer time gives it changes without end.
 const LAST_COMPARED_SECOND: i64 = 4_102_444_800;
 
-/// An IANA name, or an offset such as `GMT+05:30`, which is what Android gives for a zone that has
-/// no name.
+/// Finds a zone by its IANA name, or by an offset such as `GMT+05:30`, which is what Android gives
+/// for a zone that has no name.
 pub fn zone_named(name: &str) -> Option<TimeZone> {
     TimeZone::get(name)
         .ok()
@@ -55,8 +55,8 @@ fn zone_at_offset(name: &str) -> Option<TimeZone> {
 pub fn find_timezone(field: &str, name: &str) -> Result<TimeZone, Invalid> {
     zone_named(name).ok_or_else(|| {
         let detail = format!(
-            "`{field}` is `{}`, which is not a known time zone; use an IANA name such as Asia/Seoul, or an offset \
-             such as GMT+05:30",
+            "`{field}` is `{}`, which is not a known time zone; use an IANA name such as \
+             Asia/Seoul, or an offset such as GMT+05:30",
             excerpt(name)
         );
         Invalid::new("unknown_timezone", field, detail)
@@ -83,8 +83,8 @@ pub fn is_zone_meaning(text: &str) -> bool {
     text.starts_with(MEANING_PREFIX)
 }
 
-/// The database does not say which names are links, but only those have had the same clocks ever
-/// since there are any.
+/// Hashes a zone's offsets over time. The database does not say which names are links to one zone,
+/// but only such names have always had the same clocks.
 fn hash_of_history(zone: &TimeZone) -> u64 {
     let mut hasher = DefaultHasher::new();
     zone.to_offset(Timestamp::MIN).hash(&mut hasher);

@@ -6,18 +6,20 @@ use super::time::{DateOrder, read_time};
 use super::version::is_digits_and_dots;
 use crate::domain::{AttributeType, Invalid, excerpt};
 
-const MISSING_MARKERS: &str = "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf -inf infinity -infinity 0000-00-00";
+const MISSING_MARKERS: &str = "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf \
+                               -inf infinity -infinity 0000-00-00";
 /// A two-digit year in this range is as likely a birthday in the last century as a day in this one.
 const YEARS_IN_DOUBT: std::ops::Range<i16> = 40..70;
 
-/// Such as `#DIV/0!`. It is no value in any column.
+/// Whether the cell is an error such as `#DIV/0!`, which is no value in any column.
 pub fn is_spreadsheet_error(cell: &str) -> bool {
-    const ERRORS: &str = "#DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL!";
+    const ERRORS: &str = "#DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV \
+                          #WERT! #BEZUG! #ZAHL!";
     cell.starts_with('#') && ERRORS.split(' ').any(|error| error == cell)
 }
 
-/// Such as `n/a`. Among numbers, times, booleans or versions it is no value. Among texts it may be
-/// Namibia.
+/// Whether the cell is a marker such as `n/a`. Among numbers, times, booleans or versions it is no
+/// value. Among texts, `NA` may be Namibia.
 pub fn is_missing_marker(cell: &str) -> bool {
     cell == "0000-00-00 00:00:00"
         || MISSING_MARKERS
@@ -77,10 +79,12 @@ impl Example {
 /// What the cells say about two ways of reading them: two decimal marks, or two orders of a date.
 #[derive(Default)]
 struct TwoWays {
+    /// How many cells at least one of the ways can read.
     fitting: u64,
     neither: Example,
+    /// For each way, a cell that only that way can read.
     only: [Example; 2],
-    /// Both read it, as different values.
+    /// A cell that both ways read, as different values.
     differing: Example,
 }
 
@@ -156,8 +160,7 @@ struct NumberSigns {
     has_two_currencies: bool,
     shortest_fraction: Option<usize>,
     longest_fraction: usize,
-    /// The one with the longest fraction among those whose fraction ends in a zero, and that
-    /// length.
+    /// Among the cells whose fraction ends in a zero, the longest fraction's length and its cell.
     padded: Option<(usize, String)>,
     spaced: Example,
     percentage: Example,
@@ -170,20 +173,17 @@ impl NumberSigns {
         let length = spelled.fraction.len();
         self.has_code |= spelled.is_like_a_code;
         self.has_whole |= length == 0;
-        self.has_two_currencies |= self
-            .currency
-            .zip(spelled.currency)
-            .is_some_and(|(one, other)| one != other);
+        if let (Some(earlier), Some(currency)) = (self.currency, spelled.currency) {
+            self.has_two_currencies |= earlier != currency;
+        }
         self.currency = self.currency.or(spelled.currency);
         self.spaced.note_if(spelled.has_spaces, cell);
         self.percentage.note_if(spelled.is_percentage, cell);
         self.rounded.note_if(spelled.is_rounded, cell);
         self.with_fraction.note_if(length > 0, cell);
         if length > 0 {
-            self.shortest_fraction = Some(
-                self.shortest_fraction
-                    .map_or(length, |shortest| shortest.min(length)),
-            );
+            let shortest = self.shortest_fraction.unwrap_or(length);
+            self.shortest_fraction = Some(shortest.min(length));
             self.longest_fraction = self.longest_fraction.max(length);
         }
         if spelled.fraction.ends_with('0')
@@ -196,8 +196,8 @@ impl NumberSigns {
         }
     }
 
-    /// Amounts have the same number of decimals, or no needless zeros. `2.9` beside `2.10` has
-    /// neither.
+    /// Returns a cell that looks more like a version than an amount. Amounts have the same number
+    /// of decimals, or no needless zeros. `2.9` beside `2.10` has neither.
     fn like_a_version(&self, name: &str) -> Option<&str> {
         let shortest = self.shortest_fraction?;
         let padded = self
@@ -309,15 +309,17 @@ impl ColumnSurvey {
             return Ok(DeclaredType::Text);
         }
         if is_number && !(is_version && self.numbers.is_mixed()) {
-            return self.check_numbers(name).map(|()| DeclaredType::Number);
+            self.check_numbers(name)?;
+            return Ok(DeclaredType::Number);
         }
         if self.times.all_fit() {
-            return self.check_times(name).map(|()| DeclaredType::Time);
+            self.check_times(name)?;
+            return Ok(DeclaredType::Time);
         }
         if is_version && hints.in_use == Some(AttributeType::Number) {
             let detail = format!(
-                "the column `{}` is ambiguous: it holds codes or versions, and the values that are stored are numbers, \
-                 which would not compare with them; {}",
+                "the column `{}` is ambiguous: it holds codes or versions, and the values that are \
+                 stored are numbers, which would not compare with them; {}",
                 excerpt(name),
                 how_to_declare(name)
             );
@@ -338,39 +340,31 @@ impl ColumnSurvey {
 
     fn check_numbers(&self, name: &str) -> Result<(), Invalid> {
         let signs = &self.number_signs;
-        let doubts = [
-            (
-                signs
-                    .like_a_version(name)
-                    .filter(|_| !self.has_other_than_versions),
-                "an amount or a version",
-            ),
-            (signs.percentage.cell(), "text, or a number of hundredths"),
-            (
-                signs.rounded.cell(),
-                "a number, or an id that a spreadsheet has rounded",
-            ),
-            (
-                signs
-                    .spaced
-                    .cell()
-                    .filter(|_| signs.shortest_fraction.is_none()),
-                "a number or a telephone number",
-            ),
-            (
-                self.numbers.only[1]
-                    .cell()
-                    .filter(|_| self.numbers.is_mixed()),
-                "text, since others have a decimal point",
-            ),
-        ];
-        match doubts
-            .into_iter()
-            .find_map(|(cell, readings)| Some((cell?, readings)))
+        let refuse = |cell: &str, readings: &str| {
+            Err(ambiguous(name, cell, readings, &how_to_declare(name)))
+        };
+        if let Some(cell) = signs.like_a_version(name)
+            && !self.has_other_than_versions
         {
-            Some((cell, readings)) => Err(ambiguous(name, cell, readings, &how_to_declare(name))),
-            None => Ok(()),
+            return refuse(cell, "an amount or a version");
         }
+        if let Some(cell) = signs.percentage.cell() {
+            return refuse(cell, "text, or a number of hundredths");
+        }
+        if let Some(cell) = signs.rounded.cell() {
+            return refuse(cell, "a number, or an id that a spreadsheet has rounded");
+        }
+        if let Some(cell) = signs.spaced.cell()
+            && signs.shortest_fraction.is_none()
+        {
+            return refuse(cell, "a number or a telephone number");
+        }
+        if let Some(cell) = self.numbers.only[1].cell()
+            && self.numbers.is_mixed()
+        {
+            return refuse(cell, "text, since others have a decimal point");
+        }
+        Ok(())
     }
 
     fn check_times(&self, name: &str) -> Result<(), Invalid> {
@@ -450,8 +444,8 @@ impl ColumnSurvey {
             Way::Only(index) => Ok(Some(DATE_ORDERS[index])),
             Way::InDoubt(cell) => {
                 let cure = format!(
-                    "give `date_order` (--date-order) as day_first or month_first, or save its dates like 2026-01-31. \
-                     If it is no date, {}",
+                    "give `date_order` (--date-order) as day_first or month_first, or save its \
+                     dates like 2026-01-31. If it is no date, {}",
                     how_to_declare(name)
                 );
                 Err(ambiguous(name, cell, "day first or month first", &cure))
@@ -465,12 +459,14 @@ impl ColumnSurvey {
         let (ways, kind) = [(&self.numbers, "number"), (&self.times, "time")]
             .into_iter()
             .find(is_mostly)?;
+        if self.number_signs.has_code {
+            return None;
+        }
+        let odd_cell = ways.neither.cell()?;
         Some(format!(
-            "the column `{}` is text, since `{}` is not a {kind}; if that is a slip, mend the cell or {}",
+            "the column `{}` is text, since `{odd_cell}` is not a {kind}; if that is a slip, mend \
+             the cell or {}",
             excerpt(name),
-            ways.neither
-                .cell()
-                .filter(|_| !self.number_signs.has_code)?,
             how_to_declare(name)
         ))
     }
@@ -479,7 +475,8 @@ impl ColumnSurvey {
 fn how_to_declare(name: &str) -> String {
     let name = excerpt(name);
     format!(
-        "declare its type with PUT /v1/attributes/{name}, or with `fanfare attributes declare {name} TYPE`"
+        "declare its type with PUT /v1/attributes/{name}, or with `fanfare attributes declare \
+         {name} TYPE`"
     )
 }
 

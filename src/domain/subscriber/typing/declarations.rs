@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::reader::{DeclaredType, Notation};
 use crate::domain::{Attributes, Invalid, Values, excerpt};
 
-/// By the attribute's name. Its serialised form is stored with a broadcast.
+/// The declared types, by the attribute's name. The serialised form is stored with a broadcast.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Declarations(pub BTreeMap<String, DeclaredType>);
@@ -23,12 +23,10 @@ impl Declarations {
     }
 
     pub fn of_names<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Self {
-        Self(
-            names
-                .into_iter()
-                .filter_map(|name| Some((name.clone(), self.type_of(name)?)))
-                .collect(),
-        )
+        let declared = names
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), self.type_of(name)?)));
+        Self(declared.collect())
     }
 
     /// Converts a value that is being written. Null stays, since it removes the attribute.
@@ -44,8 +42,8 @@ impl Declarations {
     pub fn refusal(name: &str, declared: DeclaredType) -> Invalid {
         let name = excerpt(name);
         let detail = format!(
-            "the attribute `{name}` is declared as {declared}, and the value is not one, or could mean two things; \
-             write it like {}",
+            "the attribute `{name}` is declared as {declared}, and the value is not one, or could \
+             mean two things; write it like {}",
             declared.example()
         );
         Invalid::new("invalid_attribute", format!("attributes.{name}"), detail)

@@ -3,7 +3,7 @@
 use serde_json::Number;
 
 const CURRENCIES: [char; 8] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺'];
-/// They part thousands whatever the decimal mark is.
+/// These separate thousands, whatever the decimal mark is.
 const OTHER_GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 /// A spreadsheet shows a number in scientific form from this many digits on.
 const DIGITS_OF_LONG_ID: usize = 12;
@@ -19,8 +19,9 @@ impl DecimalMark {
         if self == Self::Point { '.' } else { ',' }
     }
 
-    fn parts_groups(self, letter: char) -> bool {
-        letter == if self == Self::Point { ',' } else { '.' } || OTHER_GROUP_MARKS.contains(&letter)
+    fn is_group_mark(self, letter: char) -> bool {
+        let usual = if self == Self::Point { ',' } else { '.' };
+        letter == usual || OTHER_GROUP_MARKS.contains(&letter)
     }
 }
 
@@ -35,7 +36,7 @@ pub struct Spelled<'a> {
     /// It has ordinary spaces in it, as telephone numbers do too.
     pub has_spaces: bool,
     pub is_percentage: bool,
-    /// Such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
+    /// It looks like `1.23457E+15`, which is what a spreadsheet leaves of a long id.
     pub is_rounded: bool,
 }
 
@@ -49,7 +50,7 @@ fn whole_digits(whole: &str, mark: DecimalMark) -> Option<String> {
     if is_digits(whole) {
         return Some(whole.to_owned());
     }
-    let groups: Vec<_> = whole.split(|letter| mark.parts_groups(letter)).collect();
+    let groups: Vec<_> = whole.split(|letter| mark.is_group_mark(letter)).collect();
     let [first, middle @ .., last] = groups.as_slice() else {
         return None;
     };
@@ -61,16 +62,18 @@ fn whole_digits(whole: &str, mark: DecimalMark) -> Option<String> {
     (is_grouped && groups.iter().all(|group| is_digits(group))).then(|| groups.concat())
 }
 
-/// A product's code such as `12E3` has neither a sign nor a small `e`.
+/// Splits off the exponent, if there is one. Returns `None` for a product's code such as `12E3`,
+/// which has neither a sign after the `E` nor a decimal mark.
 fn split_exponent(text: &str) -> Option<(&str, Option<i32>)> {
     let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else {
         return Some((text, None));
     };
     let is_scientific = exponent.starts_with(['+', '-']) || mantissa.contains(['.', ',']);
-    Some((
-        mantissa,
-        Some(exponent.parse().ok().filter(|_| is_scientific)?),
-    ))
+    if !is_scientific {
+        return None;
+    }
+    let exponent: i32 = exponent.parse().ok()?;
+    Some((mantissa, Some(exponent)))
 }
 
 /// Takes one of `letters` off the start.
@@ -126,11 +129,8 @@ pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
         let exponent = exponent
             .unwrap_or(0)
             .checked_sub(if is_percentage { 2 } else { 0 })?;
-        Number::from_f64(
-            format!("{minus}{digits}.{fraction}e{exponent}")
-                .parse()
-                .ok()?,
-        )?
+        let scientific = format!("{minus}{digits}.{fraction}e{exponent}");
+        Number::from_f64(scientific.parse().ok()?)?
     };
     let length = exponent
         .and_then(|exponent| usize::try_from(exponent).ok())

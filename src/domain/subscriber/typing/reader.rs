@@ -58,7 +58,7 @@ pub fn read_boolean(text: &str) -> Option<bool> {
         })
 }
 
-/// What both readings give, or the only one.
+/// Returns the value on which both readings agree, or the only reading.
 fn agreed<T: PartialEq>(readings: [Option<T>; 2]) -> Option<T> {
     match readings {
         [Some(a), Some(b)] => (a == b).then_some(a),
@@ -67,7 +67,7 @@ fn agreed<T: PartialEq>(readings: [Option<T>; 2]) -> Option<T> {
 }
 
 impl DeclaredType {
-    /// `None` if the value, or an item of it, cannot be read as this type.
+    /// Returns `None` if the value, or an item of it, cannot be read as this type.
     pub fn read(self, value: &Value, notation: Notation) -> Option<Value> {
         match (self, value) {
             (_, Value::String(text)) => self.read_text(text, notation),

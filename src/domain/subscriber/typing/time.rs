@@ -22,7 +22,7 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-/// RFC 3339's spelling of a time or a date, or SQL's. Other forms of ISO 8601 are not taken for
+/// Reads a time or a date as RFC 3339 or SQL spells it. Other forms of ISO 8601 are not taken for
 /// times, since `20260131` may well be an order's number.
 pub fn iso_moment(text: &str) -> Option<Timestamp> {
     let has_shape = match text.as_bytes() {
@@ -48,13 +48,8 @@ pub fn iso_moment(text: &str) -> Option<Timestamp> {
         .offset()
         .as_ref()
         .map_or(Offset::UTC, PiecesOffset::to_numeric_offset);
-    offset
-        .to_timestamp(
-            pieces
-                .date()
-                .to_datetime(pieces.time().unwrap_or(civil::Time::MIN)),
-        )
-        .ok()
+    let time = pieces.time().unwrap_or(civil::Time::MIN);
+    offset.to_timestamp(pieces.date().to_datetime(time)).ok()
 }
 
 fn is_rfc_3339(text: &str) -> bool {
@@ -105,21 +100,26 @@ pub fn read_time(text: &str, order: DateOrder) -> Option<SpelledTime> {
     })
 }
 
-/// Returns it as ISO 8601 has it, from a spelling such as `9:05 PM` or `10:00:00 GMT+0100 (Central
-/// European Time)`.
+/// Returns a time of day as ISO 8601 has it, from a spelling such as `9:05 PM` or `10:00:00
+/// GMT+0100 (Central European Time)`.
 fn read_clock(text: &str) -> Option<String> {
     let text = text.split('(').next()?.to_ascii_uppercase();
     let (hour, rest) = text.split_once(':')?;
     let mut hour: u8 = hour.parse().ok()?;
     let is_afternoon = rest.contains("PM");
     if is_afternoon || rest.contains("AM") {
-        hour = (1..=12)
-            .contains(&hour)
-            .then_some(hour % 12 + if is_afternoon { 12 } else { 0 })?;
+        if !(1..=12).contains(&hour) {
+            return None;
+        }
+        hour %= 12;
+        if is_afternoon {
+            hour += 12;
+        }
     }
-    let rest = ["AM", "PM", "GMT", "UTC"]
-        .iter()
-        .fold(rest.to_owned(), |rest, word| rest.replace(word, ""));
+    let mut rest = rest.to_owned();
+    for word in ["AM", "PM", "GMT", "UTC"] {
+        rest = rest.replace(word, "");
+    }
     Some(format!(
         "{hour:02}:{}",
         rest.replace(char::is_whitespace, "")
@@ -188,8 +188,8 @@ fn read_date(text: &str, order: DateOrder) -> Option<(civil::Date, Option<i16>)>
     Some((civil::Date::new(year, month, day).ok()?, short_year))
 }
 
-/// For an attribute that is declared as a time: Unix seconds or milliseconds, or a date such as
-/// `20260131`.
+/// Reads a number for an attribute that is declared as a time. It may be Unix seconds or
+/// milliseconds, or a date such as `20260131`.
 pub fn time_in_number(number: f64) -> Option<String> {
     let date = civil::Date::strptime("%Y%m%d", number.to_string()).ok();
     if let Some(date) = date.filter(|date| (1900..2200).contains(&date.year())) {

@@ -8,8 +8,8 @@ pub fn is_digits_and_dots(text: &str) -> bool {
     text.split('.').all(is_digits)
 }
 
-/// The digits and dots of a version, without a `v` before them or a note such as `-beta` or `
-/// (418)` after them.
+/// Returns the digits and dots of a version, without a `v` before them or a note such as `-beta` or
+/// `(418)` after them.
 pub fn version_core(text: &str) -> Option<&str> {
     let unprefixed = text.strip_prefix(['v', 'V']).unwrap_or(text);
     unprefixed
@@ -27,15 +27,16 @@ pub fn shortest_version(core: &str) -> String {
     while parts.len() > 1 && parts.last() == Some(&"") {
         parts.pop();
     }
-    Vec::from_iter(
-        parts
-            .into_iter()
-            .map(|part| if part.is_empty() { "0" } else { part }),
-    )
-    .join(".")
+    for part in &mut parts {
+        if part.is_empty() {
+            *part = "0";
+        }
+    }
+    parts.join(".")
 }
 
-/// Part by part, where a missing part is 0. `None` unless both are digits and dots.
+/// Compares part by part, where a missing part is 0. Returns `None` unless both texts are digits
+/// and dots.
 pub fn compare_as_versions(a: &str, b: &str) -> Option<Ordering> {
     if !is_digits_and_dots(a) || !is_digits_and_dots(b) {
         return None;
