@@ -56,7 +56,7 @@ pub enum Action {
     ReleaseDestination,
 }
 
-/// Its serialised form is stored.
+/// One action in the audit trail. Its serialised form is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditEntry {
     /// Ids sort by age.
@@ -66,7 +66,8 @@ pub struct AuditEntry {
     pub author: Option<Author>,
     pub action: Action,
     pub target: Option<String>,
-    /// For an entry about a key, which may be revoked by the time that it is read.
+    /// The name of the key that the entry is about. The key may be revoked by the time that the
+    /// entry is read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_name: Option<Name>,
 }
@@ -91,7 +92,7 @@ impl AuditEntry {
         }
     }
 
-    /// It sorts before the ids of all entries from `time` on.
+    /// Returns an id that sorts before those of all entries from `time` on.
     pub fn least_id_at(time: Time) -> String {
         format!("{:012x}", time.0.max(0))
     }

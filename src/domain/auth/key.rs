@@ -21,7 +21,7 @@ pub fn hash_key(key: &str) -> KeyHash {
     hex::encode(digest::digest(&digest::SHA256, key.as_bytes()))
 }
 
-/// 192 bits, as 48 hexadecimal digits.
+/// Returns 192 random bits, as 48 hexadecimal digits.
 pub fn random_secret() -> String {
     let mut secret = [0; 24];
     aws_lc_rs::rand::fill(&mut secret).expect("the system gives random bytes");
@@ -62,10 +62,10 @@ pub struct Author {
 /// What a key may do. It never changes. Its serialised form is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
-    /// `None` for a key in the settings.
+    /// This is `None` for a key in the settings.
     pub author: Option<Author>,
     pub scopes: BTreeSet<Scope>,
-    /// The only ones whose broadcasts it may send and read.
+    /// If set, the key may send and read only the broadcasts in these categories.
     pub categories: Option<BTreeSet<Name>>,
     pub expires_at: Option<Time>,
 }
@@ -90,15 +90,14 @@ impl Grant {
 
     /// Whether the two were asked for in the same words.
     pub fn is_like(&self, other: &Self) -> bool {
-        name_of(self.author.as_ref()) == name_of(other.author.as_ref())
-            && *self
-                == Self {
-                    author: self.author.clone(),
-                    ..other.clone()
-                }
+        let has_same_name = name_of(self.author.as_ref()) == name_of(other.author.as_ref());
+        has_same_name
+            && self.scopes == other.scopes
+            && self.categories == other.categories
+            && self.expires_at == other.expires_at
     }
 
-    /// By id, since a later key may have the same name.
+    /// Compares ids, since a later key may have the same name.
     pub fn is_author(&self, author: Option<&Author>) -> bool {
         self.id() == author.map(|author| author.id.as_str())
     }
@@ -141,37 +140,30 @@ impl KeyInput {
         let expires_at = expires_at
             .map(|text| parse_instant("expires_at", &text))
             .transpose()?;
-        let rules = [
-            (
-                "name",
-                name.0 != SETTINGS_KEY,
-                "the name `settings` stands for the keys in the settings; choose another",
-            ),
-            (
-                "scopes",
-                !scopes.is_empty(),
-                "give one or more of send, read, register, subscribers, attributes and admin",
-            ),
-            (
-                "categories",
-                categories
-                    .as_ref()
-                    .is_none_or(|all| (1..=MAX_CATEGORIES).contains(&all.len())),
-                "name 1 to 200 categories, or leave `categories` out for all",
-            ),
-            (
-                "categories",
-                categories.is_none() || !scopes.contains(&Scope::Admin),
-                "an `admin` key could make another without the limit; give this one `send` instead",
-            ),
-            (
-                "expires_at",
-                expires_at.is_none_or(|expiry| expiry > now),
-                "`expires_at` has passed; give a later time, or none",
-            ),
-        ];
-        if let Some((field, _, detail)) = rules.into_iter().find(|(_, holds, _)| !holds) {
-            return Err(Invalid::new("invalid_value", field, detail));
+        let refuse = |field: &str, detail: &str| Err(Invalid::new("invalid_value", field, detail));
+        if name.0 == SETTINGS_KEY {
+            let detail = "the name `settings` stands for the keys in the settings; choose another";
+            return refuse("name", detail);
+        }
+        if scopes.is_empty() {
+            let detail =
+                "give one or more of send, read, register, subscribers, attributes and admin";
+            return refuse("scopes", detail);
+        }
+        if let Some(categories) = &categories {
+            if !(1..=MAX_CATEGORIES).contains(&categories.len()) {
+                let detail = "name 1 to 200 categories, or leave `categories` out for all";
+                return refuse("categories", detail);
+            }
+            if scopes.contains(&Scope::Admin) {
+                let detail = "an `admin` key could make another without the limit; give this one \
+                              `send` instead";
+                return refuse("categories", detail);
+            }
+        }
+        if expires_at.is_some_and(|expiry| expiry <= now) {
+            let detail = "`expires_at` has passed; give a later time, or none";
+            return refuse("expires_at", detail);
         }
         let author = Author {
             id: format!("key_{}", uuid::Uuid::now_v7().simple()),
@@ -196,7 +188,7 @@ pub struct StoredKey {
     /// The hash of the `Idempotency-Key` that it was made with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
-    /// Stored apart from the rest, since it changes.
+    /// This is stored apart from the rest, since it changes.
     #[serde(skip)]
     pub last_used_at: Option<Time>,
 }

@@ -1,3 +1,5 @@
+//! A category's limit on how many broadcasts one person gets in a span of time.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -31,7 +33,7 @@ pub struct Counted(Vec<(u128, Time)>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// It holds only once the changed record is stored.
+    /// The broadcast is let through, but only once the changed record is stored.
     New,
     /// The broadcast is counted in this window already: this is a second device, a replay or a
     /// retry.
@@ -79,19 +81,18 @@ impl Cap {
             let is_full = counted.iter().filter(|(_, at)| *at > opens_at).count() >= limit;
             match counted.iter_mut().find(|(known, _)| *known == id) {
                 Some((_, at)) if *at > opens_at => return Admission::Again,
-                // It was let through once, and so is now. But it arrives in this window, and takes
-                // a place in it.
+                // The broadcast was let through once, so it is let through again. But it arrives in
+                // this window, and takes a place in it.
                 Some((_, at)) => *at = now,
                 None if is_full => return Admission::Capped,
                 None => counted.push((id, now)),
             }
-            // Two nodes may store theirs out of order.
+            // Two nodes may store their entries out of order.
             counted.sort_by_key(|(_, at)| *at);
-            counted.drain(
-                ..counted
-                    .len()
-                    .saturating_sub(limit + REMEMBERED_BEYOND_LIMIT),
-            );
+            let excess = counted
+                .len()
+                .saturating_sub(limit + REMEMBERED_BEYOND_LIMIT);
+            counted.drain(..excess);
             Admission::New
         }
     }

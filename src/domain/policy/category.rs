@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::cap::Cap;
-use super::quiet_hours::QuietHours;
-use super::quiet_hours::QuietHoursInput;
+use super::quiet_hours::{QuietHours, QuietHoursInput};
 use crate::domain::{Invalid, Mutes, Name, Reason, Schedule, Time, Unsent, excerpt};
 
 /// Its serialised form is stored.
@@ -33,18 +32,19 @@ impl CategoryInput {
         let refuse = |detail| Invalid::new("invalid_category", "name", detail);
         let name = Name::new(name)
             .filter(|Name(name)| !name.contains(char::is_control) && name.trim() == name);
-        let name = name.ok_or_else(|| {
-            refuse("a category's name is 1 to 255 bytes long, with no control character and no space at either end")
-        })?;
+        let Some(name) = name else {
+            let detail = "a category's name is 1 to 255 bytes long, with no control character and \
+                          no space at either end";
+            return Err(refuse(detail));
+        };
         if self.name.is_some_and(|given| given != name) {
             return Err(refuse(
                 "`name` differs from the name in the path; a category cannot be renamed",
             ));
         }
-        self.cap
-            .iter()
-            .try_for_each(Cap::check)
-            .map_err(|invalid| invalid.within("cap"))?;
+        if let Some(cap) = &self.cap {
+            cap.check().map_err(|invalid| invalid.within("cap"))?;
+        }
         let quiet_hours = self.quiet_hours.map(QuietHours::try_from).transpose();
         Ok(Category {
             name,
@@ -65,7 +65,8 @@ impl Category {
 
     pub fn unknown(field: &str, Name(name): &Name) -> Invalid {
         let detail = format!(
-            "there is no category `{}`; check its spelling, or make it with PUT /v1/categories/{{name}}",
+            "there is no category `{}`; check its spelling, or make it with PUT \
+             /v1/categories/{{name}}",
             excerpt(name)
         );
         Invalid::new("unknown_category", field, detail)
@@ -86,8 +87,9 @@ impl Category {
         let Some(hours) = self.quiet_hours else {
             return Ok(());
         };
-        hours
-            .end(&schedule.zone_of(timezone), now)
-            .map_or(Ok(()), |until| Err(Unsent::Quiet { hours, until }))
+        match hours.end(&schedule.zone_of(timezone), now) {
+            Some(until) => Err(Unsent::Quiet { hours, until }),
+            None => Ok(()),
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! The hours of each day in which a category sends nothing.
+
 use std::time::Duration;
 
 use jiff::civil;
@@ -36,7 +38,8 @@ impl TryFrom<QuietHoursInput> for QuietHours {
     fn try_from(input: QuietHoursInput) -> Result<Self, Invalid> {
         let from = parse_time_of_day("from", &input.from)?;
         let until = parse_time_of_day("until", &input.until)?;
-        let detail = "`from` and `until` are the same, which could mean always or never; give two different times";
+        let detail = "`from` and `until` are the same, which could mean always or never; give two \
+                      different times";
         if from == until {
             Err(Invalid::new("invalid_time", "until", detail))
         } else {
@@ -53,7 +56,7 @@ impl From<QuietHours> for QuietHoursInput {
 }
 
 impl QuietHours {
-    /// When they end, if they have begun or are about to.
+    /// Returns when the quiet hours end, if they have begun or are about to.
     pub fn end(self, zone: &TimeZone, now: Time) -> Option<Time> {
         [now, now + LEAD].into_iter().find_map(|moment| {
             let wall = zone.to_datetime(moment.timestamp());
@@ -64,10 +67,12 @@ impl QuietHours {
             } else {
                 has_begun || !has_ended
             };
+            if !is_quiet {
+                return None;
+            }
             let days = [Ok(wall.date()), wall.date().tomorrow()]
                 .into_iter()
-                .flatten()
-                .filter(|_| is_quiet);
+                .flatten();
             days.filter_map(|date| instants_of(zone, date.to_datetime(self.until)))
                 .flatten()
                 .find(|end| *end > moment)
