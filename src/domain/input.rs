@@ -37,12 +37,13 @@ impl Invalid {
         }
     }
 
-    /// The same fault, seen from the object that holds `parent`.
+    /// Puts `parent` in front of the path of the field that is at fault.
     pub fn within(mut self, parent: &str) -> Self {
-        self.field = Some(
-            self.field
-                .map_or_else(|| parent.to_owned(), |field| format!("{parent}.{field}")),
-        );
+        let path = match &self.field {
+            Some(field) => format!("{parent}.{field}"),
+            None => parent.to_owned(),
+        };
+        self.field = Some(path);
         self
     }
 }
@@ -86,14 +87,12 @@ pub fn nearest_name<'a>(
     known: impl IntoIterator<Item = &'a String>,
 ) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
-    let most_slips = (wrong.chars().count() / 3).max(1);
+    let max_distance = (wrong.chars().count() / 3).max(1);
     let distances = known
         .into_iter()
         .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
-    distances
-        .min()
-        .filter(|(slips, _)| *slips <= most_slips)
-        .map(|(_, name)| name.as_str())
+    let (distance, nearest) = distances.min()?;
+    (distance <= max_distance).then_some(nearest.as_str())
 }
 
 /// A user, a topic or a category: case-sensitive text of 1 to 255 bytes. A whole number means its
@@ -159,12 +158,11 @@ pub fn check_depth(field: &str, value: &Value) -> Result<(), Invalid> {
             _ => 0,
         }
     }
-    match depth(value) {
-        ..=MAX_DEPTH => Ok(()),
-        levels => Err(Invalid::new(
-            "too_deep",
-            field,
-            format!("`{field}` is nested {levels} levels deep; flatten it to at most {MAX_DEPTH}"),
-        )),
+    let levels = depth(value);
+    if levels > MAX_DEPTH {
+        let detail =
+            format!("`{field}` is nested {levels} levels deep; flatten it to at most {MAX_DEPTH}");
+        return Err(Invalid::new("too_deep", field, detail));
     }
+    Ok(())
 }

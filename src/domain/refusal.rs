@@ -55,7 +55,7 @@ impl Refusal {
         Self::new(RefusalKind::NotFound, "not_found", detail)
     }
 
-    /// For something that is looked up by its id, such as a broadcast.
+    /// Refuses a request for something that was looked up by its id, such as a broadcast.
     pub fn no_such(thing: &str) -> Self {
         Self::not_found(format!(
             "this app has no such {thing}; check the id and the key"
@@ -67,8 +67,8 @@ impl Refusal {
     }
 
     pub fn store_away() -> Self {
-        let detail = "the store cannot be read or written at present, and the service's log says why; try again, a \
-                      broadcast with the same Idempotency-Key";
+        let detail = "the store cannot be read or written at present, and the service's log says \
+                      why; try again, a broadcast with the same Idempotency-Key";
         Self::new(RefusalKind::Unavailable, "store_unavailable", detail)
     }
 
@@ -89,13 +89,12 @@ impl Refusal {
 }
 
 impl From<Invalid> for Refusal {
-    fn from(
-        Invalid {
+    fn from(invalid: Invalid) -> Self {
+        let Invalid {
             code,
             field,
             detail,
-        }: Invalid,
-    ) -> Self {
+        } = invalid;
         let kind = if code == "damaged_record" {
             RefusalKind::Conflict
         } else {

@@ -1,3 +1,5 @@
+//! Instants and durations.
+
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
@@ -26,7 +28,7 @@ impl Time {
         self.0 / 1000
     }
 
-    /// Zero if `earlier` is in fact later.
+    /// Returns zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
@@ -38,16 +40,17 @@ impl From<Timestamp> for Time {
     }
 }
 
-/// Such as `24h` or `1h 30m`. The parser panics on a sum near 2⁶⁴ seconds, which these bounds rule
-/// out.
+/// Parses a duration such as `24h` or `1h 30m`. The parser panics on a sum near 2⁶⁴ seconds, which
+/// the bounds here rule out.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let is_bounded = text.len() <= 64
         && text
             .split(char::is_alphabetic)
             .all(|part| part.matches(char::is_numeric).count() <= 11);
-    is_bounded
-        .then(|| humantime::parse_duration(text).ok())
-        .flatten()
+    if !is_bounded {
+        return None;
+    }
+    humantime::parse_duration(text).ok()
 }
 
 fn milliseconds(duration: Duration) -> i64 {

@@ -33,7 +33,10 @@ pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError
     let mut json = serde_json::Deserializer::from_str(text);
     let budget = Budget::default();
     match serde_path_to_error::deserialize(Strict::new(&mut json, &budget)) {
-        Ok(read) => json.end().map(|()| read).map_err(|error| broken(&error)),
+        Ok(value) => {
+            json.end().map_err(|error| broken(&error))?;
+            Ok(value)
+        }
         Err(error) if !error.inner().is_data() => Err(broken(error.inner())),
         // A refusal may only be the first sign of broken text, and then the break is what needs
         // mending.
@@ -62,15 +65,15 @@ fn not_utf8(before: &[u8]) -> JsonError {
     }
 }
 
-/// For Fanfare's own types, whose keys are all text. It starts with room for a usual message, to
-/// save growing to it.
+/// Serialises one of Fanfare's own types, whose keys are all text. The buffer starts with room for
+/// a usual message, so that it seldom grows.
 pub fn to_json(value: &impl Serialize) -> String {
     let mut json = Vec::with_capacity(USUAL_JSON_BYTES);
     serde_json::to_writer(&mut json, value).expect("every key is text");
     String::from_utf8(json).expect("JSON is text")
 }
 
-/// Without writing it, since it may be far over its limit.
+/// Measures a value's JSON without keeping it, since it may be far over its limit.
 pub fn json_length(value: &impl Serialize) -> usize {
     struct Counter(usize);
     impl std::io::Write for Counter {
@@ -84,7 +87,10 @@ pub fn json_length(value: &impl Serialize) -> usize {
         }
     }
     let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
+    match serde_json::to_writer(&mut counter, value) {
+        Ok(()) => counter.0,
+        Err(_) => 0,
+    }
 }
 
 /// About how much memory JSON takes while it is parsed. Short values take many times their text.

@@ -12,15 +12,16 @@ use serde::{Deserialize, Deserializer};
 /// own error.
 const MAX_ITEMS: usize = 20_000;
 const MAX_VALUES: usize = 150_000;
-/// In members of any shape, such as `data`. A message of 64 KiB cannot have more.
+/// The limit on values in members of any shape, such as `data`. A message of 64 KiB cannot have
+/// more.
 pub const MAX_FREE_VALUES: usize = 32_768;
 
 pub const TOO_MANY: &str = "too many values";
 
 const OWN_BUDGET: &str = "a value with its own budget";
 
-/// For a value that is made small again as soon as it is read, so that it need not count against
-/// the whole body.
+/// Reads a value without counting it against the whole body's limits. It is for a value that is
+/// made small again as soon as it is read.
 pub fn with_own_budget<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     value: D,
 ) -> Result<T, D::Error> {
@@ -150,10 +151,11 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
     }
 
     read_strictly!(deserialize_option deserialize_seq deserialize_map);
-    read_plainly!(deserialize_bool deserialize_u32 deserialize_f64 deserialize_str deserialize_string
-        deserialize_identifier deserialize_ignored_any);
+    read_plainly!(deserialize_bool deserialize_u32 deserialize_f64 deserialize_str
+        deserialize_string deserialize_identifier deserialize_ignored_any);
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 i128 u8 u16 u64 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct
+        i8 i16 i32 i64 i128 u8 u16 u64 u128 f32 char bytes byte_buf unit unit_struct tuple
+        tuple_struct
     }
 }
 
@@ -186,8 +188,8 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
         self.inner.visit_map(members)
     }
 
-    visit_plainly!(visit_none() visit_unit() visit_bool(value: bool) visit_i64(value: i64) visit_u64(value: u64)
-        visit_f64(value: f64) visit_str(value: &str));
+    visit_plainly!(visit_none() visit_unit() visit_bool(value: bool) visit_i64(value: i64)
+        visit_u64(value: u64) visit_f64(value: f64) visit_str(value: &str));
 }
 
 impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Strict<'_, S> {

@@ -43,9 +43,9 @@ pub fn explain(parent: &str, error: &serde_path_to_error::Error<impl Display>) -
             } else {
                 &["variables"]
             };
-            allowed = unusable.iter().fold(allowed, |allowed, member| {
-                allowed.replace(&format!(", `{member}`"), "")
-            });
+            for member in unusable {
+                allowed = allowed.replace(&format!(", `{member}`"), "");
+            }
         }
         Invalid::whole(
             "unknown_member",
@@ -80,7 +80,8 @@ pub fn explain(parent: &str, error: &serde_path_to_error::Error<impl Display>) -
     }
 }
 
-/// Under the code that a list gets which is only a little too long.
+/// Refuses a list that is far too long, with the code that it would get if it were only a little
+/// too long.
 fn too_many(path: &str) -> Invalid {
     let names: Vec<_> = path.split(['.', '[']).collect();
     let (code, field, limit) = match names[..] {
