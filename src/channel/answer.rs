@@ -1,10 +1,12 @@
+//! A provider's reply to one call, and the verdict that is drawn from it.
+
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 
 use crate::domain::{ProviderMessage, Time};
 
-/// Nothing that a provider has to say is longer.
+/// No provider's reply is longer than this, so reading stops here.
 pub const MAX_REPLY_BYTES: usize = 64 * 1024;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(366 * 24);
 
@@ -12,7 +14,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(366 * 24);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Accepted,
-    /// With the time at which the provider last found it so, if it says.
+    /// The address no longer exists. The provider may say when it last found that to be so.
     Gone(Option<Time>),
     BadAddress,
     MessageRejected,
@@ -20,23 +22,23 @@ pub enum Verdict {
     Credentials,
     /// Either we are misconfigured or this recipient belongs to other credentials.
     ForeignCredentials,
-    /// The recipient belongs to another project or app. If all do, the credentials are that other
-    /// one's.
+    /// The recipient belongs to another project or app. If every recipient does, we were given the
+    /// wrong project's or app's credentials.
     OtherOwner,
     /// Our token was refused and has been dropped; a fresh one may do.
     StaleToken,
-    /// Too much for this recipient.
+    /// Too much has been sent to this recipient.
     Throttled,
-    /// Too much for the whole project.
+    /// Too much has been sent for the whole project.
     QuotaExhausted,
-    /// A server error or a broken connection. The message may have been taken.
+    /// The server failed or the connection broke. The message may have been taken.
     Unavailable,
-    /// No whole answer in time. The message may have been taken.
+    /// No whole answer came in time. The message may have been taken.
     Timeout,
     /// The message was not taken: there was no connection or token, or the server asked for a new
     /// connection.
     Unreachable,
-    /// The server gave its word that it never looked at the stream.
+    /// The server confirmed that it never processed the stream.
     Unprocessed,
     /// Connections were open, but no stream came free in time.
     Starved,
@@ -52,7 +54,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// For a call that got no reply from the provider.
+    /// Makes the answer for a call that got no reply from the provider.
     pub fn unanswered(verdict: Verdict, text: impl Into<String>) -> Self {
         Self {
             verdict,
@@ -86,7 +88,7 @@ impl Reply {
         }
     }
 
-    /// For a reply in which nothing more telling was recognised.
+    /// Judges a reply in which nothing more telling was recognised.
     pub fn verdict_by_status(&self) -> Verdict {
         match self.status {
             401 | 403 => Verdict::Credentials,
@@ -113,19 +115,14 @@ pub fn retry_after_in(headers: &HeaderMap) -> Option<Duration> {
         .to_str()
         .ok()?
         .trim();
-    let until_date = || {
-        httpdate::parse_http_date(text)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .ok()
+    let wait = match text.parse::<u64>() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let date = httpdate::parse_http_date(text).ok()?;
+            date.duration_since(SystemTime::now()).ok()?
+        }
     };
-    Some(
-        text.parse()
-            .ok()
-            .map(Duration::from_secs)
-            .or_else(until_date)?
-            .min(LONGEST_RETRY_AFTER),
-    )
+    Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]

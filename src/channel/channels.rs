@@ -9,11 +9,12 @@ use super::contract::Descriptor;
 use super::draft::{Content, Draft};
 use super::{apns, fcm, webpush};
 use crate::domain::{
-    Broadcast, Channel, Destination, Invalid, Message, Templates, Texts, Warning, excerpt,
+    Broadcast, Channel, Destination, Invalid, Members, Message, Templates, Texts, Warning, excerpt,
     has_tags, json_length,
 };
 
-/// No channel takes more than three times a message's JSON, and a few hundred bytes.
+/// A message whose JSON is no longer than this fits every channel, since no payload is larger than
+/// three times that JSON plus a few hundred bytes.
 const PLAIN_BYTES: usize = 1024;
 
 pub fn descriptor(channel: Channel) -> &'static Descriptor {
@@ -31,10 +32,9 @@ pub fn check_message(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    Ok(broadcast
-        .spec
-        .check_each(|message| check_one(broadcast, message, reached, &configured))?
-        .concat())
+    let check = |message: &Message| check_one(broadcast, message, reached, &configured);
+    let warnings = broadcast.spec.check_each(check)?;
+    Ok(warnings.concat())
 }
 
 fn check_one(
@@ -55,24 +55,19 @@ fn check_one(
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));
     }
-    for channel in reached
+    let channels: BTreeSet<_> = reached
         .iter()
         .map(|destination| destination.channel())
-        .collect::<BTreeSet<_>>()
-    {
+        .collect();
+    for channel in channels {
         if !is_plain {
-            warnings.extend(check_channel(
-                broadcast,
-                message,
-                channel,
-                configured(channel),
-            )?);
+            let found = check_channel(broadcast, message, channel, configured(channel))?;
+            warnings.extend(found);
             continue;
         }
-        message
-            .data
-            .iter()
-            .try_for_each(descriptor(channel).check_data)?;
+        if let Some(data) = &message.data {
+            (descriptor(channel).check_data)(data)?;
+        }
         if configured(channel) {
             warnings.extend((descriptor(channel).warnings)(&content));
         }
@@ -80,6 +75,7 @@ fn check_one(
     Ok(warnings)
 }
 
+/// Warns of template tags in a provider's overrides, where they are not filled in.
 fn tags_in_overrides(message: &Message) -> Option<Warning> {
     fn has_any(value: &Value) -> bool {
         match value {
@@ -89,34 +85,34 @@ fn tags_in_overrides(message: &Message) -> Option<Warning> {
             _ => false,
         }
     }
-    let Message {
-        fcm,
-        apns,
-        webpush_notification,
-        webpush_payload,
-        ..
-    } = Some(message).filter(|one| one.template)?;
-    let objects = [
-        ("fcm", fcm),
-        ("apns", apns),
-        ("webpush.notification", webpush_notification),
-    ];
-    let field = objects
-        .iter()
-        .find(|(_, own)| own.iter().flat_map(|own| own.values()).any(has_any))
-        .map(|found| found.0);
-    let field = field.or(webpush_payload
-        .as_ref()
-        .filter(|payload| has_any(payload))
-        .map(|_| "webpush.payload"))?;
+    if !message.template {
+        return None;
+    }
+    let in_object = |object: &Option<Members>| {
+        object
+            .as_ref()
+            .is_some_and(|members| members.values().any(has_any))
+    };
+    let field = if in_object(&message.fcm) {
+        "fcm"
+    } else if in_object(&message.apns) {
+        "apns"
+    } else if in_object(&message.webpush_notification) {
+        "webpush.notification"
+    } else if message.webpush_payload.as_ref().is_some_and(has_any) {
+        "webpush.payload"
+    } else {
+        return None;
+    };
     let detail = format!(
-        "only `notification`, `locales` and `data` are templates, so `{field}` is sent with its braces"
+        "only `notification`, `locales` and `data` are templates, so `{field}` is sent with its \
+         braces"
     );
     Some(Warning::new("template_in_override", field, detail))
 }
 
-/// Short, and without overrides, templates or translations. Most sends are, and drafting them for
-/// every channel only to check them would be a quarter of their cost.
+/// A plain message is short, and has no overrides, templates or translations. Most messages are
+/// plain, and drafting them for every channel only to check them would be a quarter of their cost.
 fn is_plain(message: &Message) -> bool {
     let Message {
         notification,
@@ -125,9 +121,8 @@ fn is_plain(message: &Message) -> bool {
         collapse_key,
         ..
     } = message;
-    let has_overrides = [&message.fcm, &message.apns, &message.webpush_notification]
-        .iter()
-        .any(|own| own.is_some());
+    let has_overrides =
+        message.fcm.is_some() || message.apns.is_some() || message.webpush_notification.is_some();
     let fits = || json_length(&(notification, data, tag, collapse_key)) <= PLAIN_BYTES;
     !has_overrides
         && !message.template
@@ -166,13 +161,13 @@ fn check_channel(
         let size = size(&payload);
         let locale = locale.map(excerpt);
         if configured && size > limit {
+            let in_locale = match &locale {
+                Some(tag) => format!(" in {tag}"),
+                None => String::new(),
+            };
             let detail = format!(
-                "the message{} is {size} bytes on {}, which takes at most {limit} bytes; shorten it, or leave that \
-                 channel out with `audience.channels`",
-                locale
-                    .as_ref()
-                    .map(|tag| format!(" in {tag}"))
-                    .unwrap_or_default(),
+                "the message{in_locale} is {size} bytes on {}, which takes at most {limit} bytes; \
+                 shorten it, or leave that channel out with `audience.channels`",
                 channel.name(),
             );
             return Err(Invalid {
@@ -217,7 +212,10 @@ mod tests {
     fn the_longest_plain_message_fits_every_channel() {
         // A URL is repeated most often, and FCM escapes nested data twice.
         let growing: [fn(usize) -> serde_json::Value; 2] = [
-            |length| json!({"title": "a", "url": format!("https://example.com/{}", "a".repeat(length))}),
+            |length| {
+                let url = format!("https://example.com/{}", "a".repeat(length));
+                json!({"title": "a", "url": url})
+            },
             |length| json!({"a": ["\"".repeat(length / 2)]}),
         ];
         for (member, grown) in ["notification", "data"].into_iter().zip(growing) {
@@ -231,7 +229,7 @@ mod tests {
             let longest = (0..PLAIN_BYTES)
                 .rev()
                 .map(broadcast)
-                .find(|one| is_plain(&one.spec.message))
+                .find(|candidate| is_plain(&candidate.spec.message))
                 .unwrap();
             for channel in Channel::VARIANTS {
                 check_channel(&longest, &longest.spec.message, *channel, true).unwrap();

@@ -20,7 +20,7 @@ pub struct Descriptor {
     /// Refuses the keys of `data` that `draft` would.
     pub check_data: fn(&Members) -> Result<(), Invalid>,
     pub warnings: fn(&Content) -> Vec<Warning>,
-    /// The destinations that an app has credentials for.
+    /// Lists the destinations that an app has credentials for.
     pub routes: for<'a> fn(&'a AppSetup<'a>) -> LocalBoxFuture<'a, anyhow::Result<Vec<Route>>>,
     /// The setting that holds the credentials, and what `doctor` says after its name.
     pub credentials: (&'static str, &'static str),
@@ -30,14 +30,14 @@ pub struct AppSetup<'a> {
     pub name: &'a str,
     pub settings: &'a config::App,
     pub hosts: &'a PushHosts,
-    /// The current one first.
+    /// The current key comes first.
     pub vapid_keys: &'a [VapidKey],
     pub network: &'a Network,
     pub timeout: Duration,
 }
 
 impl AppSetup<'_> {
-    /// For an error about the app's setting `key`.
+    /// Names the app's setting `key`, for use in an error message.
     pub fn describe(&self, key: &str) -> String {
         config::describe(&config::key_for(self.name, key))
     }
@@ -46,7 +46,7 @@ impl AppSetup<'_> {
 pub struct Route {
     pub destination: Destination,
     pub provider: Arc<dyn Provider>,
-    /// Calls a second over all nodes; 0 is no limit.
+    /// The most calls a second, over all nodes. 0 means no limit.
     pub rate: f64,
     /// How long a cold start takes to reach the rate.
     pub ramp: Duration,
@@ -65,17 +65,17 @@ impl Route {
 
 /// A POST that lacks only its authorisation.
 pub struct Request {
-    /// Boxed, since it is moved many times, and a call's future keeps room for each move.
+    /// It is boxed, since it is moved many times, and a call's future keeps room for each move.
     pub(super) http: Box<http::Request<Bytes>>,
     pub(super) sent_as: SentAs,
 }
 
-/// Who chose the bundle id or the key. Only the app's choice, if it is refused, says that the app's
-/// credentials are bad.
+/// Who chose the bundle id or the key. A refusal shows that the app's credentials are bad only if
+/// the choice was the app's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SentAs {
     App,
-    /// With the index of its key, where there are several.
+    /// The subscription chose. For Web Push, the number is the index of its VAPID key.
     Device(usize),
     Message,
 }
@@ -99,7 +99,7 @@ impl Request {
 
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Then long runs of `request` belong on other threads.
+    /// Says whether `request` encrypts. If so, long runs of it belong on other threads.
     fn encrypts(&self) -> bool {
         false
     }
@@ -108,8 +108,8 @@ pub trait Provider: Send + Sync {
         false
     }
 
-    /// `None` if the address is unusable here. `vapid_key` is the fingerprint of the one that a
-    /// browser came under.
+    /// Returns `None` if the address is unusable here. `vapid_key` is the fingerprint of the key
+    /// that a browser subscribed under.
     fn request(
         &self,
         rendered: &Rendered,
@@ -117,14 +117,14 @@ pub trait Provider: Send + Sync {
         vapid_key: Option<&str>,
     ) -> Option<Request>;
 
-    /// The request's `Authorization` header.
+    /// Returns the request's `Authorization` header.
     async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer>;
 
-    /// Classifies the reply to a request that carried `authorization`, and drops that if the reply
-    /// calls it stale.
+    /// Classifies the reply to a request that carried `authorization`. If the reply says that the
+    /// token is stale, the provider discards it.
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, sent_as: SentAs) -> Answer;
 
-    /// Requests that test the credentials and reach no device. Each but the first comes with the
-    /// name that it is sent as.
+    /// Returns requests that test the credentials and reach no device. Each but the first comes
+    /// with the name that it is sent as.
     fn probes(&self) -> Vec<(Option<String>, Request)>;
 }

@@ -17,7 +17,7 @@ use crate::domain::{
 };
 
 pub(super) const HTTPS: &str = "https://";
-/// The authorisation, the length and, for APNs, the topic.
+/// A call adds the authorisation, the length and, for APNs, the topic.
 const ADDED_HEADERS: usize = 3;
 
 /// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be
@@ -36,7 +36,7 @@ pub struct Content<'a> {
     pub(super) message: &'a Message,
     pub(super) notification: Option<&'a Notification>,
     pub(super) data: Option<&'a Members>,
-    /// Seconds, cut short by `expires_at`.
+    /// The time to live in seconds, shortened so that it ends by `expires_at`.
     pub(super) ttl: u32,
     pub(super) now: Time,
 }
@@ -53,9 +53,9 @@ impl<'a> Content<'a> {
     ) -> Self {
         let receipt = broadcast.spec.track.then(|| RECEIPT_GAP.as_str());
         let expires_at = broadcast.spec.schedule.expires_at;
-        let left =
-            expires_at.and_then(|expiry| expiry.since(now + shelf_life).as_secs().try_into().ok());
-        let ttl = message.ttl.min(left.unwrap_or(u32::MAX));
+        let seconds_left = expires_at.map(|expiry| expiry.since(now + shelf_life).as_secs());
+        let max_ttl = seconds_left.and_then(|seconds| u32::try_from(seconds).ok());
+        let ttl = message.ttl.min(max_ttl.unwrap_or(u32::MAX));
         let notification = message.notification_in(locale);
         let data = message.data.as_ref();
         Self {
@@ -69,6 +69,7 @@ impl<'a> Content<'a> {
         }
     }
 
+    /// Replaces the notification and the data with those of `texts`.
     pub fn saying(self, texts: &'a Texts) -> Self {
         Self {
             notification: texts.notification.as_ref(),
@@ -77,17 +78,16 @@ impl<'a> Content<'a> {
         }
     }
 
-    /// The caller's data, with the broadcast's id, the receipt and the notification's URL, unless
-    /// it has those keys.
+    /// Returns the caller's data, with the broadcast's id, the receipt and the notification's URL
+    /// added. The caller's own `broadcast` and `url` are kept.
     pub(super) fn app_data(&self) -> Map<String, Value> {
         let mut data = self.data.cloned().unwrap_or_default();
         data.entry("broadcast")
             .or_insert_with(|| self.broadcast.to_string().into());
-        data.extend(self.receipt.map(|gap| ("receipt".into(), gap.into())));
-        if let Some(url) = self
-            .notification
-            .and_then(|notification| notification.url.as_deref())
-        {
+        if let Some(gap) = self.receipt {
+            data.insert("receipt".into(), gap.into());
+        }
+        if let Some(url) = self.notification.and_then(|shown| shown.url.as_deref()) {
             data.entry("url").or_insert_with(|| url.into());
         }
         data
@@ -96,7 +96,7 @@ impl<'a> Content<'a> {
 
 pub struct Draft {
     pub headers: BTreeMap<String, String>,
-    /// JSON. A string is sent without its quotes and escapes.
+    /// The payload as JSON. A string is sent without its quotes and escapes.
     pub payload: String,
     /// Counts the payload's bytes as the provider does for `limit`.
     pub size: fn(&str) -> usize,
@@ -109,16 +109,16 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    /// With room for those that a call adds.
+    /// Copies the headers, with room for those that a call adds.
     pub(super) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(self.headers.len() + ADDED_HEADERS);
-        self.headers
-            .iter()
-            .for_each(|(name, value)| _ = headers.insert(name, value.clone()));
+        for (name, value) in self.headers.iter() {
+            headers.insert(name, value.clone());
+        }
         headers
     }
 
-    /// For one recipient of a tracked broadcast.
+    /// Fills in the receipt for one recipient of a tracked broadcast.
     pub fn with_receipt(&self, receipt: &str) -> Self {
         let payload = self.payload.replace(&*RECEIPT_GAP, receipt);
         Self {
@@ -156,18 +156,23 @@ pub(super) fn is_https(url: &str) -> bool {
         .is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
 }
 
+/// `names` is a list that is separated by spaces.
 pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
+/// Returns what is sent for `payload`: a JSON string loses its quotes and escapes.
 pub(super) fn text_of(payload: &str) -> String {
-    let text = payload
-        .starts_with('"')
-        .then(|| serde_json::from_str(payload).ok());
-    text.flatten().unwrap_or_else(|| payload.to_owned())
+    if payload.starts_with('"')
+        && let Ok(text) = serde_json::from_str::<String>(payload)
+    {
+        return text;
+    }
+    payload.to_owned()
 }
 
-/// 32 base64url characters that stand for `key`, which every provider's collapse header accepts.
+/// Hashes `key` to 32 base64url characters, which every provider's collapse header accepts.
 pub(super) fn short_hash(key: &str) -> String {
-    URL_SAFE_NO_PAD.encode(&digest::digest(&digest::SHA256, key.as_bytes()).as_ref()[..24])
+    let hash = digest::digest(&digest::SHA256, key.as_bytes());
+    URL_SAFE_NO_PAD.encode(&hash.as_ref()[..24])
 }

@@ -1,5 +1,5 @@
-//! One call, in two steps with a deadline each: getting a token and a stream, then the exchange
-//! itself.
+//! Makes a call to a provider in two steps, each with its own deadline. The first gets a token and
+//! a stream, and the second is the exchange itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -77,13 +77,8 @@ impl Call<'_> {
             Ok(Err(failure)) => failure,
             Err(_) => {
                 stream.suspect();
-                Answer::unanswered(
-                    Verdict::Timeout,
-                    format!(
-                        "no answer within {}",
-                        humantime::format_duration(sender.timeout)
-                    ),
-                )
+                let limit = humantime::format_duration(sender.timeout);
+                Answer::unanswered(Verdict::Timeout, format!("no answer within {limit}"))
             }
         };
         if answer.reconnect {

@@ -29,7 +29,7 @@ pub struct VapidKey {
 }
 
 impl VapidKey {
-    /// A new private key, in the form that `parse` and other libraries read.
+    /// Makes a new private key, in the form that `parse` and other libraries read.
     pub fn generate() -> anyhow::Result<String> {
         let scalar: EcPrivateKeyBin = PrivateKey::generate(&ECDH_P256)?.as_be_bytes()?;
         Ok(URL_SAFE_NO_PAD.encode(scalar.as_ref()))
@@ -37,24 +37,11 @@ impl VapidKey {
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let text = pasted_key(text);
-        let bytes =
-            PrivateKeyDer::from_pem_slice(text.as_bytes()).map(|der| der.secret_der().to_vec());
-        let key = bytes
-            .ok()
-            .or_else(|| decode_base64(&text.replace(char::is_whitespace, "")))
-            .and_then(|bytes| {
-                // Libraries that treat the key as a number drop a leading zero byte, or add one for
-                // the sign.
-                match (bytes.len(), &bytes[..]) {
-                    (31, scalar) => {
-                        PrivateKey::from_private_key(&ECDH_P256, &[&[0], scalar].concat()).ok()
-                    }
-                    (32, scalar) | (33, [0, scalar @ ..]) => {
-                        PrivateKey::from_private_key(&ECDH_P256, scalar).ok()
-                    }
-                    (_, der) => PrivateKey::from_private_key_der(&ECDH_P256, der).ok(),
-                }
-            });
+        let bytes = match PrivateKeyDer::from_pem_slice(text.as_bytes()) {
+            Ok(der) => Some(der.secret_der().to_vec()),
+            Err(_) => decode_base64(&text.replace(char::is_whitespace, "")),
+        };
+        let key = bytes.and_then(|bytes| private_key_from(&bytes));
         let key = key.context(
             "give a P-256 private key, as 32 bytes in base64url, as PEM text or as DER in base64",
         )?;
@@ -70,11 +57,29 @@ impl VapidKey {
     }
 }
 
-/// One token for each push service, renewed at half of its life.
+/// Reads a bare scalar or DER. Libraries that treat the scalar as a number drop a leading zero
+/// byte, or add one for the sign.
+fn private_key_from(bytes: &[u8]) -> Option<PrivateKey> {
+    match (bytes.len(), bytes) {
+        (31, scalar) => PrivateKey::from_private_key(&ECDH_P256, &[&[0], scalar].concat()).ok(),
+        (32, scalar) | (33, [0, scalar @ ..]) => {
+            PrivateKey::from_private_key(&ECDH_P256, scalar).ok()
+        }
+        (_, der) => PrivateKey::from_private_key_der(&ECDH_P256, der).ok(),
+    }
+}
+
+struct CachedToken {
+    header: HeaderValue,
+    /// In seconds since the Unix epoch.
+    signed_at: i64,
+}
+
+/// Keeps one token for each push service, and renews it at half of its life.
 pub struct VapidTokens {
     key: VapidKey,
     subject: String,
-    cache: Mutex<HashMap<Authority, (HeaderValue, i64)>>,
+    cache: Mutex<HashMap<Authority, CachedToken>>,
 }
 
 impl VapidTokens {
@@ -94,11 +99,10 @@ impl VapidTokens {
         let authority = endpoint.authority().context("the endpoint has no host")?;
         let now = Time::system().seconds();
         let mut cache = self.cache.lock();
-        if let Some((header, _)) = cache
-            .get(authority)
-            .filter(|(_, signed)| now < signed + LIFE_SECONDS / 2)
+        if let Some(cached) = cache.get(authority)
+            && now < cached.signed_at + LIFE_SECONDS / 2
         {
-            return Ok(header.clone());
+            return Ok(cached.header.clone());
         }
         let host = authority.as_str().to_ascii_lowercase();
         let audience = format!("https://{}", host.strip_suffix(":443").unwrap_or(&host));
@@ -109,7 +113,11 @@ impl VapidTokens {
         if cache.len() >= MAX_CACHED {
             cache.clear();
         }
-        cache.insert(authority.clone(), (header.clone(), now));
+        let cached = CachedToken {
+            header: header.clone(),
+            signed_at: now,
+        };
+        cache.insert(authority.clone(), cached);
         Ok(header)
     }
 }

@@ -1,3 +1,5 @@
+//! Builds the payload and the headers of an APNs request, and checks the caller's overrides.
+
 use std::collections::BTreeMap;
 
 use http::{HeaderName, HeaderValue};
@@ -10,25 +12,22 @@ use crate::domain::{Invalid, Members, Warning, excerpt, to_json};
 
 const MAX_BYTES: usize = 4096;
 const MAX_VOIP_BYTES: usize = 5120;
-const APS_MEMBERS: &str = "alert badge sound thread-id category content-available mutable-content target-content-id \
-    interruption-level relevance-score filter-criteria stale-date content-state timestamp event dismissal-date \
-    attributes-type attributes input-push-token input-push-channel content-changed url-args";
-const ALERT_MEMBERS: &str = "title subtitle body launch-image title-loc-key title-loc-args subtitle-loc-key \
-    subtitle-loc-args loc-key loc-args action-loc-key action summary-arg summary-arg-count sound";
+const MAX_HEADERS: usize = 16;
+const MAX_HEADER_BYTES: usize = 512;
+const APS_MEMBERS: &str = "alert badge sound thread-id category content-available mutable-content \
+    target-content-id interruption-level relevance-score filter-criteria stale-date content-state \
+    timestamp event dismissal-date attributes-type attributes input-push-token input-push-channel \
+    content-changed url-args";
+const ALERT_MEMBERS: &str = "title subtitle body launch-image title-loc-key title-loc-args \
+    subtitle-loc-key subtitle-loc-args loc-key loc-args action-loc-key action summary-arg \
+    summary-arg-count sound";
 
 pub fn check_data(data: &Members) -> Result<(), Invalid> {
-    let reserved = || {
-        Invalid::new(
-            "reserved_data_key",
-            "data.aps",
-            "APNs reserves the data key `aps`; put it in `apns`",
-        )
-    };
     if data.contains_key("aps") {
-        Err(reserved())
-    } else {
-        Ok(())
+        let detail = "APNs reserves the data key `aps`; put it in `apns`";
+        return Err(Invalid::new("reserved_data_key", "data.aps", detail));
     }
+    Ok(())
 }
 
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
@@ -51,18 +50,21 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         if let Some(shown) = content.notification {
             whole["aps"]["alert"] = pruned(json!({"title": shown.title, "body": shown.body}));
         }
-        changes
-            .iter()
-            .for_each(|change| json_patch::merge(&mut whole, change));
+        for change in &changes {
+            json_patch::merge(&mut whole, change);
+        }
         whole
     };
+    // The type follows from the payload, and then adds its own defaults to that payload.
     let push_type = PushType::of(chosen_type(&given_headers), &merged(None)["aps"], false);
     let mut headers = BTreeMap::from(
         push_type
             .headers(content)
             .map(|(name, value)| (name.to_owned(), value)),
     );
-    members(&given_headers).try_for_each(|(name, value)| set_header(&mut headers, name, value))?;
+    for (name, value) in members(&given_headers) {
+        set_header(&mut headers, name, value)?;
+    }
 
     let voip = headers
         .get(push_type::HEADER)
@@ -76,14 +78,14 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     })
 }
 
-/// The changes to the payload, and the headers.
+/// Splits the caller's `apns` into changes to the payload, and headers.
 fn overrides(content: &Content) -> (Vec<Value>, Value) {
     let mut changes = Vec::new();
     let mut headers = Value::Null;
     for (name, change) in content.message.apns.iter().flatten() {
         match (name.as_str(), change) {
             ("headers", Value::Object(_)) => headers = change.clone(),
-            // FCM's spelling of the same thing.
+            // FCM wraps the same members in `payload`, so that spelling is accepted too.
             ("payload", Value::Object(_)) => changes.push(change.clone()),
             _ => changes.push(json!({name: change})),
         }
@@ -91,11 +93,11 @@ fn overrides(content: &Content) -> (Vec<Value>, Value) {
     (changes, headers)
 }
 
+/// Returns the push type that the caller's own headers name, if any.
 pub fn chosen_type(headers: &Value) -> Option<&str> {
-    members(headers)
-        .find(|(name, _)| name.eq_ignore_ascii_case(push_type::HEADER))?
-        .1
-        .as_str()
+    let (_, value) =
+        members(headers).find(|(name, _)| name.eq_ignore_ascii_case(push_type::HEADER))?;
+    value.as_str()
 }
 
 fn set_header(
@@ -110,8 +112,8 @@ fn set_header(
     let well_formed = HeaderName::try_from(&key).is_ok() && HeaderValue::try_from(&text).is_ok();
     if !key.starts_with("apns-")
         || !well_formed
-        || key.len() + text.len() > 512
-        || headers.len() > 16
+        || key.len() + text.len() > MAX_HEADER_BYTES
+        || headers.len() > MAX_HEADERS
     {
         let detail =
             "`apns.headers` takes a few short `apns-*` headers, each with one line of text";
@@ -122,16 +124,16 @@ fn set_header(
         ));
     }
     if value.is_null() {
-        headers.remove(&key)
+        headers.remove(&key);
     } else {
-        headers.insert(key, text)
-    };
+        headers.insert(key, text);
+    }
     Ok(())
 }
 
 pub fn warnings(content: &Content) -> Vec<Warning> {
-    overrides(content)
-        .0
+    let (changes, _) = overrides(content);
+    changes
         .iter()
         .flat_map(|change| payload_warnings("apns", change))
         .collect()
@@ -139,27 +141,30 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
 
 /// APNs takes any payload, and an iPhone ignores what is misplaced or misspelt in it.
 pub fn payload_warnings(field: &str, payload: &Value) -> Vec<Warning> {
-    let outside = members(payload).filter(|(name, _)| {
-        is_among(&name.replace('_', "-"), APS_MEMBERS) || name.starts_with("apns-")
-    });
-    let outside = outside.map(|(name, _)| {
+    let mut warnings = Vec::new();
+    for (name, _) in members(payload) {
         let place = if name.starts_with("apns-") {
             "headers"
-        } else {
+        } else if is_among(&name.replace('_', "-"), APS_MEMBERS) {
             "aps"
+        } else {
+            continue;
         };
-        let name = excerpt(name);
-        let detail = format!(
-            "an iPhone ignores `{field}.{name}`, and hands it to the app; move it into `{place}`"
-        );
-        Warning::new("misplaced_override", format!("{field}.{name}"), detail)
-    });
-    let unknown = members(&payload["aps"]).filter(|(name, _)| !is_among(name, APS_MEMBERS));
-    let unknown =
-        unknown.map(|(name, _)| unknown_override(&format!("{field}.aps"), name, "iOS ignores"));
-    let in_alert =
-        members(&payload["aps"]["alert"]).filter(|(name, _)| !is_among(name, ALERT_MEMBERS));
-    let in_alert = in_alert
-        .map(|(name, _)| unknown_override(&format!("{field}.aps.alert"), name, "iOS ignores"));
-    outside.chain(unknown).chain(in_alert).collect()
+        let path = format!("{field}.{}", excerpt(name));
+        let detail =
+            format!("an iPhone ignores `{path}`, and hands it to the app; move it into `{place}`");
+        warnings.push(Warning::new("misplaced_override", path, detail));
+    }
+    for (path, object, known) in [
+        ("aps", &payload["aps"], APS_MEMBERS),
+        ("aps.alert", &payload["aps"]["alert"], ALERT_MEMBERS),
+    ] {
+        for (name, _) in members(object) {
+            if !is_among(name, known) {
+                let parent = format!("{field}.{path}");
+                warnings.push(unknown_override(&parent, name, "iOS ignores"));
+            }
+        }
+    }
+    warnings
 }

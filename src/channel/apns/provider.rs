@@ -1,3 +1,5 @@
+//! Sets up an app's routes to APNs, and addresses and authorises its requests.
+
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
@@ -26,7 +28,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     ),
 };
 
-/// One for each environment that has a key. Where that is the same key, they share its token.
+/// Makes a route for each environment that has a key. Routes with the same key share its token.
 fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
     let settings = &app.settings.apns;
     let config::Apns {
@@ -62,7 +64,9 @@ fn routes(app: &AppSetup) -> anyhow::Result<Vec<Route>> {
                 let tokens = pem.and_then(|pem| {
                     ProviderTokens::new(pem.as_bytes(), key_id.clone(), team_id.clone())
                 });
-                Arc::clone(first.insert(Arc::new(tokens.with_context(|| app.describe(setting))?)))
+                let tokens = Arc::new(tokens.with_context(|| app.describe(setting))?);
+                first.insert(Arc::clone(&tokens));
+                tokens
             }
         };
         let base = url
@@ -98,17 +102,17 @@ impl Apns {
         mut headers: HeaderMap,
         body: Vec<u8>,
     ) -> Option<Request> {
-        let own = bundle_id.map_or_else(
-            || Some(self.topic.clone()),
-            |id| HeaderValue::try_from(id).ok(),
-        )?;
+        let own = match bundle_id {
+            Some(id) => HeaderValue::try_from(id).ok()?,
+            None => self.topic.clone(),
+        };
         let suffix = headers
             .get(push_type::HEADER)
             .and_then(|name| push_type::topic_suffix(name.to_str().ok()?));
-        let topic = match suffix
+        let missing_suffix = suffix
             .map(str::as_bytes)
-            .filter(|suffix| !own.as_bytes().ends_with(suffix))
-        {
+            .filter(|suffix| !own.as_bytes().ends_with(suffix));
+        let topic = match missing_suffix {
             Some(suffix) => HeaderValue::from_bytes(&[own.as_bytes(), suffix].concat()).ok()?,
             None => own.clone(),
         };
@@ -178,19 +182,17 @@ impl Provider for Apns {
                 headers,
                 body,
             )?;
-            // As the app, so that a refusal of the bundle id is not taken for one of the made-up
-            // token.
-            Some((
-                bundle_id.cloned(),
-                Request {
-                    sent_as: SentAs::App,
-                    ..request
-                },
-            ))
+            // It is sent as the app, so that a refusal of the bundle id is not blamed on the
+            // made-up token.
+            let request = Request {
+                sent_as: SentAs::App,
+                ..request
+            };
+            Some((bundle_id.cloned(), request))
         };
-        [None]
-            .into_iter()
-            .chain(self.extra_topics.iter().map(Some))
+        let extra_topics = self.extra_topics.iter().map(Some);
+        std::iter::once(None)
+            .chain(extra_topics)
             .filter_map(probe)
             .collect()
     }

@@ -27,8 +27,8 @@ pub fn topic_suffix(push_type: &str) -> Option<&'static str> {
         .map(|(_, suffix)| *suffix)
 }
 
-/// The members of `aps` but for its texts, with what `push_type` has unless the caller says
-/// otherwise. It is null if there are none.
+/// Builds `aps` without its texts, using the defaults of `push_type` where the caller gave nothing.
+/// Returns null if that leaves no members.
 pub fn portable_aps(content: &Content, push_type: Option<&PushType>) -> Value {
     let shown = content.notification;
     let is_alert = push_type.is_some_and(|kind| kind.name == "alert" && kind.has_alert);
@@ -59,10 +59,9 @@ impl PushType {
     pub fn of(chosen: Option<&str>, aps: &Value, has_alert: bool) -> Self {
         let has_alert = has_alert || !aps["alert"].is_null();
         let is_noticed = has_alert || !aps["badge"].is_null() || !aps["sound"].is_null();
+        let implied = if is_noticed { "alert" } else { "background" };
         Self {
-            name: chosen
-                .unwrap_or(if is_noticed { "alert" } else { "background" })
-                .to_owned(),
+            name: chosen.unwrap_or(implied).to_owned(),
             has_alert,
         }
     }
@@ -78,21 +77,17 @@ impl PushType {
         let tag = &message.tag;
         let fits =
             tag.len() <= MAX_COLLAPSE_ID_BYTES && tag.bytes().all(|byte| byte.is_ascii_graphic());
+        let collapse_id = if fits { tag.clone() } else { short_hash(tag) };
+        let expiration = if ttl == 0 {
+            0
+        } else {
+            now.seconds() + i64::from(ttl)
+        };
+        let priority = if is_slow { "5" } else { "10" };
         [
-            (
-                "apns-collapse-id",
-                if fits { tag.clone() } else { short_hash(tag) },
-            ),
-            (
-                "apns-expiration",
-                if ttl == 0 {
-                    0
-                } else {
-                    now.seconds() + i64::from(ttl)
-                }
-                .to_string(),
-            ),
-            ("apns-priority", if is_slow { "5" } else { "10" }.into()),
+            ("apns-collapse-id", collapse_id),
+            ("apns-expiration", expiration.to_string()),
+            ("apns-priority", priority.into()),
             (HEADER, self.name.clone()),
         ]
     }

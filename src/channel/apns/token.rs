@@ -45,17 +45,23 @@ impl ProviderTokens {
 
     pub fn header(&self, now: Instant) -> anyhow::Result<HeaderValue> {
         let mut cache = self.cache.lock();
-        match &cache.token {
-            Some((header, signed)) if now < *signed + RENEW_AFTER => Ok(header.clone()),
-            _ => Ok(cache.token.insert((self.sign()?, now)).0.clone()),
+        if let Some((header, signed_at)) = &cache.token
+            && now < *signed_at + RENEW_AFTER
+        {
+            return Ok(header.clone());
         }
+        let header = self.sign()?;
+        cache.token = Some((header.clone(), now));
+        Ok(header)
     }
 
     pub fn discard(&self, stale: &HeaderValue, now: Instant) {
         let mut cache = self.cache.lock();
-        if cache.keep_until.is_none_or(|until| now >= until)
-            && cache.token.take_if(|(header, _)| header == stale).is_some()
-        {
+        if cache.keep_until.is_some_and(|until| now < until) {
+            return;
+        }
+        let discarded = cache.token.take_if(|(header, _)| header == stale);
+        if discarded.is_some() {
             cache.keep_until = Some(now + LEAST_FORCED_GAP);
         }
     }
@@ -68,11 +74,8 @@ impl ProviderTokens {
         let mut header = Header::new(Algorithm::ES256);
         header.typ = None;
         header.kid = Some(self.key_id.clone());
-        let token = jsonwebtoken::encode(
-            &header,
-            &json!({"iss": self.team_id, "iat": Time::system().seconds()}),
-            &self.key,
-        )?;
+        let claims = json!({"iss": self.team_id, "iat": Time::system().seconds()});
+        let token = jsonwebtoken::encode(&header, &claims, &self.key)?;
         Ok(format!("bearer {token}").try_into()?)
     }
 }

@@ -27,20 +27,26 @@ const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 /// that a token is stale. In both cases its credentials are made anew.
 pub struct DefaultCredentials {
     current: Mutex<Option<AccessTokenCredentials>>,
-    /// The end of the last try, and its failure. It is held during a try, so there is one at a
-    /// time.
-    last_try: tokio::sync::Mutex<Option<(Instant, Option<Answer>)>>,
+    /// The lock is held during a try, so there is only one at a time.
+    last_try: tokio::sync::Mutex<Option<LastTry>>,
     timeout: Duration,
 }
 
-fn find() -> anyhow::Result<AccessTokenCredentials> {
-    // The parser's words may quote a key in the file.
+/// The last attempt to fetch a token.
+struct LastTry {
+    ended_at: Instant,
+    failure: Option<Answer>,
+}
+
+fn find_credentials() -> anyhow::Result<AccessTokenCredentials> {
+    // The parser's error is dropped, since it may quote a key in the file.
     let found = Builder::default()
         .with_scopes([SCOPE, CLOUD_PLATFORM])
         .build_access_token_credentials()
         .ok();
     found.context(
-        "the file that GOOGLE_APPLICATION_CREDENTIALS names, or gcloud's, cannot be read as Google's credentials",
+        "the file that GOOGLE_APPLICATION_CREDENTIALS names, or gcloud's, cannot be read as \
+         Google's credentials",
     )
 }
 
@@ -49,14 +55,14 @@ fn find() -> anyhow::Result<AccessTokenCredentials> {
 async fn headers_of(credentials: &AccessTokenCredentials) -> Result<HeaderMap, CredentialsError> {
     Ok(match credentials.headers(Extensions::new()).await? {
         CacheableResource::New { data, .. } => data,
-        // That answers only a caller who names the headers that it has.
+        // This is returned only to a caller that names the headers it already has, as we never do.
         CacheableResource::NotModified => HeaderMap::new(),
     })
 }
 
 /// The library wraps Google's answer in long advice of its own, and the root cause has only the
 /// status.
-fn googles_words(error: CredentialsError) -> String {
+fn describe_error(error: CredentialsError) -> String {
     let error = anyhow::Error::from(error);
     let answer = error
         .chain()
@@ -74,13 +80,13 @@ fn googles_words(error: CredentialsError) -> String {
 impl DefaultCredentials {
     pub fn new(timeout: Duration) -> anyhow::Result<Self> {
         Ok(Self {
-            current: Some(find()?).into(),
+            current: Some(find_credentials()?).into(),
             last_try: Default::default(),
             timeout,
         })
     }
 
-    fn at_hand(&self) -> Option<HeaderMap> {
+    fn cached_headers(&self) -> Option<HeaderMap> {
         let credentials = self.current.lock().clone()?;
         headers_of(&credentials).now_or_never()?.ok()
     }
@@ -99,23 +105,31 @@ impl DefaultCredentials {
     }
 
     async fn get(&self) -> Result<HeaderMap, Answer> {
-        if let Some(header) = self.at_hand() {
+        if let Some(header) = self.cached_headers() {
             return Ok(header);
         }
         let asked_at = Instant::now();
         let mut last_try = self.last_try.lock().await;
-        match (self.at_hand(), &*last_try) {
-            (Some(header), _) => return Ok(header),
-            (None, Some((ended, Some(failure)))) if asked_at < *ended + LEAST_GAP => {
+        // Another call may have fetched a token while this one waited for the lock.
+        if let Some(headers) = self.cached_headers() {
+            return Ok(headers);
+        }
+        if let Some(last) = &*last_try {
+            let next_try_at = last.ended_at + LEAST_GAP;
+            if let Some(failure) = &last.failure
+                && asked_at < next_try_at
+            {
                 return Err(failure.clone());
             }
-            (None, Some((ended, _))) => tokio::time::sleep_until(*ended + LEAST_GAP).await,
-            (None, None) => {}
+            tokio::time::sleep_until(next_try_at).await;
         }
         let fetched = self.fetch().await.inspect_err(|failure| {
             tracing::warn!(cause = failure.words.text, "no access token for FCM")
         });
-        *last_try = Some((Instant::now(), fetched.clone().err()));
+        *last_try = Some(LastTry {
+            ended_at: Instant::now(),
+            failure: fetched.as_ref().err().cloned(),
+        });
         fetched
     }
 
@@ -123,23 +137,20 @@ impl DefaultCredentials {
         let fail = |verdict, cause: String| {
             Answer::unanswered(verdict, format!("default credentials: {cause}"))
         };
-        let credentials = find().map_err(|error| fail(Verdict::Credentials, error.to_string()))?;
-        let token = timeout(self.timeout, headers_of(&credentials)).await;
-        let token = token
-            .map_err(|_| {
-                fail(
-                    Verdict::Unreachable,
-                    "no token within `send.timeout`".into(),
-                )
-            })?
-            .map_err(|error| {
-                let verdict = if error.is_transient() {
-                    Verdict::Unreachable
-                } else {
-                    Verdict::Credentials
-                };
-                fail(verdict, googles_words(error))
-            })?;
+        let credentials =
+            find_credentials().map_err(|error| fail(Verdict::Credentials, error.to_string()))?;
+        let Ok(fetched) = timeout(self.timeout, headers_of(&credentials)).await else {
+            let cause = "no token within `send.timeout`".to_owned();
+            return Err(fail(Verdict::Unreachable, cause));
+        };
+        let token = fetched.map_err(|error| {
+            let verdict = if error.is_transient() {
+                Verdict::Unreachable
+            } else {
+                Verdict::Credentials
+            };
+            fail(verdict, describe_error(error))
+        })?;
         *self.current.lock() = Some(credentials);
         Ok(token)
     }
@@ -147,7 +158,7 @@ impl DefaultCredentials {
     /// Many calls learn at once that a token is stale; only the first has anything to discard.
     pub fn discard(&self, stale: &HeaderValue) {
         if self
-            .at_hand()
+            .cached_headers()
             .is_some_and(|headers| headers.get(AUTHORIZATION) == Some(stale))
         {
             *self.current.lock() = None;
@@ -155,8 +166,8 @@ impl DefaultCredentials {
     }
 }
 
-/// From where Google's other libraries take it: a variable, the credentials' file, or else the
-/// metadata server.
+/// Finds the project's id where Google's other libraries do: in a variable, in the credentials'
+/// file, or else at the metadata server.
 pub async fn default_project(client: &reqwest::Client) -> anyhow::Result<String> {
     let variable = |name| {
         std::env::var(name)
@@ -174,17 +185,9 @@ pub async fn default_project(client: &reqwest::Client) -> anyhow::Result<String>
             .into());
     }
     let host = variable("GCE_METADATA_HOST").unwrap_or("metadata.google.internal".into());
-    let request = client
-        .get(format!(
-            "http://{host}/computeMetadata/v1/project/project-id"
-        ))
-        .header("metadata-flavor", "Google");
-    Ok(request
-        .send()
-        .await?
-        .error_for_status()?
-        .text()
-        .await?
-        .trim()
-        .into())
+    let url = format!("http://{host}/computeMetadata/v1/project/project-id");
+    let request = client.get(url).header("metadata-flavor", "Google");
+    let response = request.send().await?.error_for_status()?;
+    let project = response.text().await?;
+    Ok(project.trim().into())
 }

@@ -41,10 +41,11 @@ pub fn classify(reply: &Reply) -> Answer {
     let mut violations = details(".BadRequest")
         .filter_map(|detail| detail["fieldViolations"].as_array())
         .flatten();
-    let blames_token = violations.any(|violation| {
+    let names_token_field = violations.any(|violation| {
         violation["field"] == "message.token" || violation["field"] == "message.fid"
-    }) || message
-        .contains("The registration token is not a valid FCM registration token");
+    });
+    let blames_token = names_token_field
+        || message.contains("The registration token is not a valid FCM registration token");
 
     let verdict = match (reply.status, code) {
         (400, _) if details(".ApnsError").next().is_some() => {

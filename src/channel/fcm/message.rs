@@ -1,3 +1,5 @@
+//! Builds FCM's message, merges the caller's overrides into it, and measures it.
+
 use std::collections::HashMap;
 
 use serde_json::value::RawValue;
@@ -31,17 +33,14 @@ fn as_header((name, value): (String, Value)) -> (String, Value) {
         lower if lower.starts_with("apns-") => lower,
         _ => name,
     };
-    (
-        name,
-        if value.is_number() {
-            value.to_string().into()
-        } else {
-            value
-        },
-    )
+    if value.is_number() {
+        return (name, Value::String(value.to_string()));
+    }
+    (name, value)
 }
 
-/// The message before the caller's changes. Without a `push_type`, it lacks what follows from that.
+/// Builds the message as it is before the caller's changes. Without a `push_type`, it lacks the
+/// APNs headers and defaults that depend on the type.
 fn portable_message(content: &Content, push_type: Option<&PushType>, data: Members) -> Value {
     let Content {
         message,
@@ -55,7 +54,9 @@ fn portable_message(content: &Content, push_type: Option<&PushType>, data: Membe
         .and_then(|shown| shown.url.as_deref())
         .filter(|url| is_https(url));
     let mut portable = pruned(json!({
-        "notification": shown.map(|shown| json!({"title": shown.title, "body": shown.body, "image": shown.image})),
+        "notification": shown.map(|shown| {
+            json!({"title": shown.title, "body": shown.body, "image": shown.image})
+        }),
         "android": {
             "ttl": format!("{ttl}s"),
             "priority": if is_high { "HIGH" } else { "NORMAL" },
@@ -67,7 +68,10 @@ fn portable_message(content: &Content, push_type: Option<&PushType>, data: Membe
                 "channel_id": shown.and_then(|shown| shown.android_channel.as_deref()),
             },
         },
-        "apns": {"headers": apple_headers, "payload": {"aps": apns::portable_aps(content, push_type)}},
+        "apns": {
+            "headers": apple_headers,
+            "payload": {"aps": apns::portable_aps(content, push_type)},
+        },
         "webpush": {
             "headers": {"TTL": ttl.to_string(), "Urgency": if is_high { "high" } else { "normal" }},
             "notification": shown.map(|shown| webpush::options(shown, &message.tag)),
@@ -90,7 +94,7 @@ fn push_type(sent: &Value) -> PushType {
     )
 }
 
-/// FCM's message without its target.
+/// Drafts FCM's message without its target.
 pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let payload = match overrides(content) {
         Some(changes) => to_json(&changed_message(content, &changes)?),
@@ -112,7 +116,9 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
 }
 
 fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid> {
-    members(changes).try_for_each(|(name, change)| check_override(name, change))?;
+    for (name, change) in members(changes) {
+        check_override(name, change)?;
+    }
     let changed = |push_type| {
         let mut message = portable_message(content, push_type, content.app_data());
         json_patch::merge(&mut message, changes);
@@ -129,7 +135,9 @@ fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid>
             continue;
         };
         // A platform's own `data` replaces the message's.
-        data.extend(content.receipt.map(|gap| ("receipt".into(), gap.into())));
+        if let Some(gap) = content.receipt {
+            data.insert("receipt".into(), gap.into());
+        }
         make_texts(field, data)?;
     }
     Ok(message)
@@ -137,9 +145,11 @@ fn changed_message(content: &Content, changes: &Value) -> Result<Value, Invalid>
 
 /// FCM takes only text as data, so any other value goes as its JSON.
 fn make_texts(field: &str, data: &mut Members) -> Result<(), Invalid> {
-    data.values_mut()
-        .filter(|value| !value.is_string())
-        .for_each(|value| *value = value.to_string().into());
+    for value in data.values_mut() {
+        if !value.is_string() {
+            *value = Value::String(value.to_string());
+        }
+    }
     data.keys().try_for_each(|key| check_key(field, key))
 }
 
@@ -153,8 +163,9 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
     let url = content.notification.and_then(|shown| shown.url.as_deref());
     if url.is_some_and(|url| !is_https(url)) && changes["webpush"]["fcm_options"]["link"].is_null()
     {
-        let detail = "a browser that is reached through FCM opens only an https:// URL, so a click there opens \
-                      nothing; give one, here or as `fcm.webpush.fcm_options.link`";
+        let detail = "a browser that is reached through FCM opens only an https:// URL, so a \
+                      click there opens nothing; give one, here or as \
+                      `fcm.webpush.fcm_options.link`";
         warnings.push(Warning::new("url_not_https", "notification.url", detail));
     }
     warnings
@@ -185,8 +196,8 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
     {
         let key = excerpt(key);
         let detail = format!(
-            "FCM reserves the data key `{key}`, as it does `from`, `message_type` and all that start with `google` or \
-             `gcm`; rename it"
+            "FCM reserves the data key `{key}`, as it does `from`, `message_type` and all that \
+             start with `google` or `gcm`; rename it"
         );
         return Err(Invalid::new(
             "reserved_data_key",
@@ -197,8 +208,8 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Google does not say exactly what it counts, so this is the JSON of all that reaches the device
-/// on the platform that gets most.
+/// Google does not say exactly what it counts, so this measures the JSON of all that reaches the
+/// device, on the platform that gets the most.
 fn size(payload: &str) -> usize {
     type Parts<'a> = HashMap<String, &'a RawValue>;
     // serde_json cannot take apart data that has its own private key. Then all of the message
@@ -219,11 +230,10 @@ fn size(payload: &str) -> usize {
         ("apns", &["payload"]),
         ("webpush", shown),
     ];
-    let own = platforms.iter().filter_map(|(platform, names)| {
-        Some(bytes(
-            &serde_json::from_str(message.get(*platform)?.get()).ok()?,
-            names,
-        ))
+    let platform_bytes = platforms.iter().filter_map(|(platform, names)| {
+        let json = message.get(*platform)?.get();
+        let parts: Parts = serde_json::from_str(json).ok()?;
+        Some(bytes(&parts, names))
     });
-    bytes(&message, shown) + own.max().unwrap_or(0)
+    bytes(&message, shown) + platform_bytes.max().unwrap_or(0)
 }

@@ -1,5 +1,5 @@
-//! A service account's access token: one cached, one refresh at a time, and renewed early while the
-//! old one serves.
+//! A service account's access token. It is cached, and renewed early while the old one still works.
+//! Only one refresh runs at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,28 +38,31 @@ pub struct ServiceAccount {
 impl ServiceAccount {
     /// No error quotes the text, which holds the private key.
     pub fn parse(json: &str) -> anyhow::Result<Self> {
-        let cure = "it is not a service account's key file; make one in the Firebase console, under Project settings, \
-                    Service accounts";
-        let file: Value = read_json(json.as_bytes()).context(cure)?;
+        let advice = "it is not a service account's key file; make one in the Firebase console, \
+                      under Project settings, Service accounts";
+        let file: Value = read_json(json.as_bytes()).context(advice)?;
+        let kind = file["type"].as_str().unwrap_or_default();
         anyhow::ensure!(
-            file["type"]
-                .as_str()
-                .is_none_or(|kind| !kind.contains("external") && !kind.contains("impersonated")),
-            "the file is for federation or impersonation; name it in GOOGLE_APPLICATION_CREDENTIALS, and set \
-             this to `adc`"
+            !kind.contains("external") && !kind.contains("impersonated"),
+            "the file is for federation or impersonation; name it in \
+             GOOGLE_APPLICATION_CREDENTIALS, and set this to `adc`"
         );
         let text = |name: &str| file[name].as_str().map(str::to_owned);
         let needed = |name| {
             text(name)
                 .with_context(|| format!("`{name}` is missing"))
-                .context(cure)
+                .context(advice)
         };
+        let email = needed("client_email")?;
+        let pem = needed("private_key")?;
+        let key = EncodingKey::from_rsa_pem(pasted_key(&pem).as_bytes())
+            .ok()
+            .context("its `private_key` is not an RSA key in PEM")?;
         let account = Self {
             project_id: text("project_id"),
-            email: needed("client_email")?,
+            email,
             key_id: text("private_key_id"),
-            key: (EncodingKey::from_rsa_pem(pasted_key(&needed("private_key")?).as_bytes()).ok())
-                .context("its `private_key` is not an RSA key in PEM")?,
+            key,
             token_uri: text("token_uri")
                 .as_deref()
                 .unwrap_or(AUDIENCE)
@@ -118,16 +121,17 @@ impl AccessTokens {
         let refresh = {
             let mut cache = self.cache.lock();
             let now = Instant::now();
-            let usable = cache.token.as_ref().filter(|token| now < token.retire_at);
-            match usable.map(|token| (token.header.clone(), now >= token.renew_at)) {
-                Some((header, ageing)) => {
-                    if ageing {
-                        drop(self.refresh(&mut cache));
-                    }
-                    return Ok(header);
+            if let Some(token) = &cache.token
+                && now < token.retire_at
+            {
+                let header = token.header.clone();
+                if now >= token.renew_at {
+                    // The refresh runs in its own task, so this call need not wait for it.
+                    drop(self.refresh(&mut cache));
                 }
-                None => self.refresh(&mut cache),
+                return Ok(header);
             }
+            self.refresh(&mut cache)
         };
         refresh.await
     }
@@ -140,8 +144,8 @@ impl AccessTokens {
             .take_if(|token| token.header == stale);
     }
 
-    /// The refresh under way, started if need be. It has a task of its own, so it outlives whoever
-    /// asked.
+    /// Returns the refresh that is under way, and starts one if there is none. It has a task of its
+    /// own, so it outlives whoever asked.
     fn refresh(&self, cache: &mut Cache) -> Refresh {
         let tokens = self.clone();
         let last_fetch = cache.last_fetch;
@@ -169,13 +173,8 @@ impl AccessTokens {
 
     async fn fetch(&self) -> Result<Token, Answer> {
         let unreachable = |error: reqwest::Error| {
-            Answer::unanswered(
-                Verdict::Unreachable,
-                format!(
-                    "token endpoint: {:#}",
-                    anyhow::Error::from(error.without_url())
-                ),
-            )
+            let error = anyhow::Error::from(error.without_url());
+            Answer::unanswered(Verdict::Unreachable, format!("token endpoint: {error:#}"))
         };
         let assertion = self
             .account
@@ -206,12 +205,8 @@ impl AccessTokens {
         if let Some(header) =
             granted.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok())
         {
-            let life = Duration::from_secs(
-                body["expires_in"]
-                    .as_u64()
-                    .unwrap_or(u64::MAX)
-                    .min(LONGEST_LIFE_SECONDS),
-            );
+            let expires_in = body["expires_in"].as_u64().unwrap_or(u64::MAX);
+            let life = Duration::from_secs(expires_in.min(LONGEST_LIFE_SECONDS));
             let renew_at = asked + life - RENEW_EARLY.min(life / 2);
             let retire_at = asked + life - RETIRE_EARLY.min(life / 4);
             return Ok(Token {
@@ -221,24 +216,23 @@ impl AccessTokens {
             });
         }
         let error = body["error"].as_str().unwrap_or("no access token");
-        let passing = [
+        let is_temporary = [
             "internal_failure",
             "server_error",
             "temporarily_unavailable",
         ]
         .contains(&error);
-        let refused = (400..500).contains(&status) && ![408, 429].contains(&status) && !passing;
+        let refused =
+            (400..500).contains(&status) && ![408, 429].contains(&status) && !is_temporary;
         let text = format!(
             "token endpoint: {error} {}",
             body["error_description"].as_str().unwrap_or_default()
         );
-        Err(reply.answer(
-            if refused {
-                Verdict::Credentials
-            } else {
-                Verdict::Unreachable
-            },
-            text.trim_end(),
-        ))
+        let verdict = if refused {
+            Verdict::Credentials
+        } else {
+            Verdict::Unreachable
+        };
+        Err(reply.answer(verdict, text.trim_end()))
     }
 }

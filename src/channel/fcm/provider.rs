@@ -1,3 +1,5 @@
+//! Sets up an app's route to FCM, and addresses and authorises its requests.
+
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -22,17 +24,16 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     warnings: message::warnings,
     routes: |app| {
         Box::pin(async {
-            Ok(route(app)
+            let found = route(app)
                 .await
-                .with_context(|| app.describe("fcm.credentials"))?
-                .into_iter()
-                .collect())
+                .with_context(|| app.describe("fcm.credentials"))?;
+            Ok(found.into_iter().collect())
         })
     },
     credentials: (
         "fcm.credentials",
-        " to a current key file of a service account that may send with the FCM API; with `adc`, give that permission \
-         to the workload's own account, and check its federation",
+        " to a current key file of a service account that may send with the FCM API; with `adc`, \
+         give that permission to the workload's own account, and check its federation",
     ),
 };
 
@@ -45,12 +46,10 @@ async fn route(app: &AppSetup<'_>) -> anyhow::Result<Option<Route>> {
             None => {
                 // A metadata server is never behind a proxy.
                 let client = app.network.clone().without_proxies().client(app.timeout)?;
-                (
-                    tokens,
-                    default_project(&client)
-                        .await
-                        .context("the project is not known; set `fcm.project_id`")?,
-                )
+                let project = default_project(&client)
+                    .await
+                    .context("the project is not known; set `fcm.project_id`")?;
+                (tokens, project)
             }
         }
     } else {
@@ -61,10 +60,9 @@ async fn route(app: &AppSetup<'_>) -> anyhow::Result<Option<Route>> {
         let project = settings.project_id.clone().or(account.project_id.clone());
         let project =
             project.context("the service account has no `project_id`; set `fcm.project_id`")?;
-        (
-            Tokens::OfAccount(AccessTokens::new(account, app.network.client(app.timeout)?)),
-            project,
-        )
+        let client = app.network.client(app.timeout)?;
+        let tokens = Tokens::OfAccount(AccessTokens::new(account, client));
+        (tokens, project)
     };
     let base = settings
         .url
@@ -119,17 +117,18 @@ impl Provider for Fcm {
     async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer> {
         match &self.tokens {
             Tokens::OfAccount(tokens) => tokens.get().await,
-            // Boxed, so that it does not enlarge every call.
+            // The future is boxed, so that it does not enlarge every call.
             Tokens::Default(tokens) => Box::pin(tokens.authorize(request.http.headers_mut())).await,
         }
     }
 
     fn judge(&self, reply: &Reply, authorization: &HeaderValue, _: SentAs) -> Answer {
         let answer = answers::classify(reply);
-        match &self.tokens {
-            _ if answer.verdict != Verdict::StaleToken => {}
-            Tokens::OfAccount(tokens) => tokens.discard(authorization),
-            Tokens::Default(tokens) => tokens.discard(authorization),
+        if answer.verdict == Verdict::StaleToken {
+            match &self.tokens {
+                Tokens::OfAccount(tokens) => tokens.discard(authorization),
+                Tokens::Default(tokens) => tokens.discard(authorization),
+            }
         }
         answer
     }
@@ -141,9 +140,7 @@ impl Provider for Fcm {
             http::header::CONTENT_TYPE,
             HeaderValue::from_static("application/json"),
         );
-        vec![(
-            None,
-            Request::new(self.uri.clone(), [json].into_iter().collect(), body),
-        )]
+        let request = Request::new(self.uri.clone(), [json].into_iter().collect(), body);
+        vec![(None, request)]
     }
 }

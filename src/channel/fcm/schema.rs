@@ -16,15 +16,15 @@ const OBJECTS: [(&str, &str); 12] = [
     ("fcm.fcm_options", "analytics_label"),
     (
         "fcm.android",
-        "ttl priority collapse_key notification data fcm_options restricted_package_name direct_boot_ok \
-         bandwidth_constrained_ok restricted_satellite_ok",
+        "ttl priority collapse_key notification data fcm_options restricted_package_name \
+         direct_boot_ok bandwidth_constrained_ok restricted_satellite_ok",
     ),
     (
         "fcm.android.notification",
-        "title body icon color sound tag click_action body_loc_key body_loc_args title_loc_key title_loc_args \
-         channel_id ticker sticky event_time local_only notification_priority default_sound default_vibrate_timings \
-         default_light_settings vibrate_timings visibility notification_count light_settings image proxy \
-         bypass_proxy_notification",
+        "title body icon color sound tag click_action body_loc_key body_loc_args title_loc_key \
+         title_loc_args channel_id ticker sticky event_time local_only notification_priority \
+         default_sound default_vibrate_timings default_light_settings vibrate_timings visibility \
+         notification_count light_settings image proxy bypass_proxy_notification",
     ),
     (
         "fcm.android.notification.light_settings",
@@ -52,15 +52,14 @@ fn known_in(field: &str) -> Option<&'static str> {
 }
 
 fn snake_case(name: &str) -> String {
-    name.chars()
-        .flat_map(|letter| {
-            letter
-                .is_ascii_uppercase()
-                .then_some('_')
-                .into_iter()
-                .chain([letter.to_ascii_lowercase()])
-        })
-        .collect()
+    let mut snake = String::new();
+    for letter in name.chars() {
+        if letter.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
 }
 
 /// FCM reads `channelId` as `channel_id`, and refuses a message with both, so an override must use
@@ -70,30 +69,34 @@ pub fn respelled(field: &str, value: &Value) -> Value {
         return value.clone();
     };
     let respell = |(name, member): (&String, _)| {
-        let name = Some(snake_case(name))
-            .filter(|snake| is_among(snake, known))
-            .unwrap_or_else(|| name.clone());
+        let snake = snake_case(name);
+        let name = if is_among(&snake, known) {
+            snake
+        } else {
+            name.clone()
+        };
         let member = respelled(&format!("{field}.{name}"), member);
         (name, member)
     };
     Value::Object(members.iter().map(respell).collect())
 }
 
-/// `value` has been respelled.
+/// Warns of each name in `value` that FCM is not known to take. `value` must have been respelled.
 pub fn unknown_names(field: &str, value: &Value) -> Vec<Warning> {
     let Some(known) = known_in(field) else {
         return Vec::new();
     };
-    let check = |(name, member): (&String, &Value)| match is_among(name, known) {
-        true => unknown_names(&format!("{field}.{name}"), member),
-        false => vec![unknown_override(
-            field,
-            name,
-            "FCM is likely to refuse the message for",
-        )],
-    };
-    members(value)
-        .filter(|(_, member)| !member.is_null())
-        .flat_map(check)
-        .collect()
+    let mut warnings = Vec::new();
+    for (name, member) in members(value) {
+        if member.is_null() {
+            continue;
+        }
+        if is_among(name, known) {
+            warnings.extend(unknown_names(&format!("{field}.{name}"), member));
+        } else {
+            let effect = "FCM is likely to refuse the message for";
+            warnings.push(unknown_override(field, name, effect));
+        }
+    }
+    warnings
 }

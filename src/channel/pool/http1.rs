@@ -14,25 +14,23 @@ use tokio::time::Instant;
 use super::network::Io;
 use crate::channel::answer::{Answer, MAX_REPLY_BYTES, Reply, Verdict};
 
-/// Without pings there is no telling whether an older one is still there.
+/// HTTP/1.1 has no pings, so a connection that has been idle for longer may be dead unnoticed.
 const LONGEST_IDLE: Duration = Duration::from_secs(30);
 
 pub struct Connection {
     requests: SendRequest<Full<Bytes>>,
-    /// `None` during an exchange, and after one that did not run to its end.
+    /// This is `None` during an exchange, and after one that did not run to its end.
     idle_since: Option<Instant>,
 }
 
 /// The connection works while the returned future is polled.
 pub async fn open(io: Box<dyn Io>) -> hyper::Result<(Connection, BoxFuture<'static, ()>)> {
     let (requests, driver) = handshake(TokioIo::new(io)).await?;
-    Ok((
-        Connection {
-            requests,
-            idle_since: Some(Instant::now()),
-        },
-        driver.map(drop).boxed(),
-    ))
+    let connection = Connection {
+        requests,
+        idle_since: Some(Instant::now()),
+    };
+    Ok((connection, driver.map(drop).boxed()))
 }
 
 impl Connection {
@@ -49,9 +47,9 @@ impl Connection {
         let host = uri
             .authority
             .and_then(|authority| HeaderValue::try_from(authority.as_str()).ok());
-        request
-            .headers_mut()
-            .extend(host.map(|host| (http::header::HOST, host)));
+        if let Some(host) = host {
+            request.headers_mut().insert(http::header::HOST, host);
+        }
         *request.uri_mut() = uri.path_and_query.map(Uri::from).unwrap_or_default();
 
         let failed = |verdict, error: &hyper::Error| Answer::unanswered(verdict, error.to_string());
@@ -64,14 +62,13 @@ impl Connection {
             .try_send_request(request.map(Full::new))
             .await
             .map_err(|error| {
-                failed(
-                    if error.message().is_some() {
-                        Verdict::Unprocessed
-                    } else {
-                        Verdict::Unavailable
-                    },
-                    error.error(),
-                )
+                // hyper hands the request back if it was never written.
+                let verdict = if error.message().is_some() {
+                    Verdict::Unprocessed
+                } else {
+                    Verdict::Unavailable
+                };
+                failed(verdict, error.error())
             })?;
         let (head, mut frames) = response.into_parts();
         let mut body = Vec::new();

@@ -28,13 +28,15 @@ const RECEIVE_WINDOW: u32 = 16 << 20;
 const MAX_STREAMS: usize = 1000;
 const WRITE_BUFFER: usize = 32 << 10;
 const PING_EVERY: Duration = Duration::from_secs(60);
-/// Servers take many pings for abuse.
+/// Servers treat frequent pings as abuse.
 const LEAST_PING_GAP: Duration = Duration::from_millis(100);
 
+/// What a connection shares with the task that drives it.
 #[derive(Default)]
-struct Condition {
+struct Status {
     limit: AtomicUsize,
     retired: AtomicBool,
+    /// A call has timed out, and no ping has been answered since.
     is_suspected: AtomicBool,
     ping_wanted: Notify,
 }
@@ -43,21 +45,19 @@ struct Condition {
 pub struct Connection {
     requests: SendRequest<Bytes>,
     in_use: AtomicUsize,
-    condition: Arc<Condition>,
+    status: Arc<Status>,
 }
 
-/// Returns once the server's settings are known, without staking any recipient's call on it. The
-/// connection works while the returned future is polled, and calls `room_changed` when it may have
-/// room for other calls than before.
+/// Returns once the server's settings are known, so that no recipient's call is risked on an
+/// untried connection. The connection works while the returned future is polled. It calls
+/// `room_changed` whenever the number of calls that it can take may have changed.
 pub async fn open(
     io: Box<dyn Io>,
     ping_deadline: Duration,
     room_changed: impl Fn() + Clone + Send + Sync + 'static,
 ) -> anyhow::Result<(Arc<Connection>, BoxFuture<'static, ()>)> {
-    let io = Gathering(Arc::new(Mutex::new(BufWriter::with_capacity(
-        WRITE_BUFFER,
-        io,
-    ))));
+    let buffered = BufWriter::with_capacity(WRITE_BUFFER, io);
+    let io = DeferredFlush(Arc::new(Mutex::new(buffered)));
     let (requests, mut protocol) = h2::client::Builder::new()
         .initial_connection_window_size(RECEIVE_WINDOW)
         .max_header_list_size(MAX_REPLY_BYTES as u32)
@@ -69,9 +69,9 @@ pub async fn open(
         .handshake(io.clone())
         .await?;
     let mut pings = protocol.ping_pong().context("pings are unavailable")?;
-    let condition = Arc::new(Condition::default());
+    let status = Arc::new(Status::default());
 
-    let watched = condition.clone();
+    let watched = status.clone();
     let limit_changed = room_changed.clone();
     let mut traffic = Box::pin(poll_fn(move |context| {
         let ended = Pin::new(&mut protocol).poll(context);
@@ -87,43 +87,50 @@ pub async fn open(
     // The server's settings come before its answer to a ping.
     tokio::select! {
         answered = pings.ping(Ping::opaque()) => answered?,
-        ended = &mut traffic => return Err(ended.err().unwrap_or_else(|| anyhow::anyhow!("the server hung up"))),
+        ended = &mut traffic => {
+            ended?;
+            anyhow::bail!("the server hung up");
+        }
     };
 
     let connection = Arc::new(Connection {
         requests,
         in_use: AtomicUsize::new(0),
-        condition: condition.clone(),
+        status: status.clone(),
     });
     let driver = async move {
         futures::future::select(
             traffic,
-            pin!(until_silent(pings, &condition, ping_deadline, room_changed)),
+            pin!(ping_until_unanswered(
+                pings,
+                &status,
+                ping_deadline,
+                room_changed
+            )),
         )
         .await;
-        condition.retired.store(true, Relaxed);
+        status.retired.store(true, Relaxed);
     };
     Ok((connection, driver.boxed()))
 }
 
-async fn until_silent(
+/// Pings at intervals and on request. Returns when a ping fails or misses `deadline`.
+async fn ping_until_unanswered(
     mut pings: PingPong,
-    condition: &Condition,
+    status: &Status,
     deadline: Duration,
-    cleared: impl Fn(),
+    on_cleared: impl Fn(),
 ) {
     loop {
-        timeout(PING_EVERY, condition.ping_wanted.notified())
+        timeout(PING_EVERY, status.ping_wanted.notified())
             .await
             .ok();
-        if !matches!(
-            timeout(deadline, pings.ping(Ping::opaque())).await,
-            Ok(Ok(_))
-        ) {
+        let pong = timeout(deadline, pings.ping(Ping::opaque())).await;
+        if !matches!(pong, Ok(Ok(_))) {
             return;
         }
-        if condition.is_suspected.swap(false, Relaxed) {
-            cleared();
+        if status.is_suspected.swap(false, Relaxed) {
+            on_cleared();
         }
         tokio::time::sleep(LEAST_PING_GAP).await;
     }
@@ -131,10 +138,10 @@ async fn until_silent(
 
 impl Connection {
     pub fn limit(&self) -> usize {
-        self.condition.limit.load(Relaxed)
+        self.status.limit.load(Relaxed)
     }
 
-    /// The origin's lock is held around this and `release`.
+    /// Takes a stream, if there is room. The caller holds the origin's lock, as for `release`.
     pub fn reserve(&self) -> bool {
         let has_room =
             self.in_use.load(Relaxed) < self.limit() && !self.is_retired() && !self.is_suspected();
@@ -149,21 +156,21 @@ impl Connection {
     }
 
     pub fn suspect(&self) {
-        if !self.condition.is_suspected.swap(true, Relaxed) {
-            self.condition.ping_wanted.notify_one();
+        if !self.status.is_suspected.swap(true, Relaxed) {
+            self.status.ping_wanted.notify_one();
         }
     }
 
     pub fn is_suspected(&self) -> bool {
-        self.condition.is_suspected.load(Relaxed)
+        self.status.is_suspected.load(Relaxed)
     }
 
     pub fn retire(&self) {
-        self.condition.retired.store(true, Relaxed);
+        self.status.retired.store(true, Relaxed);
     }
 
     pub fn is_retired(&self) -> bool {
-        self.condition.retired.load(Relaxed)
+        self.status.retired.load(Relaxed)
     }
 
     fn send(&self, request: http::Request<Bytes>) -> Result<ResponseFuture, Answer> {
@@ -215,29 +222,27 @@ impl Connection {
         // the connection end.
         let unprocessed = error.is_remote()
             && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM));
-        Answer::unanswered(
-            if unprocessed {
-                Verdict::Unprocessed
-            } else {
-                Verdict::Unavailable
-            },
-            error.to_string(),
-        )
+        let verdict = if unprocessed {
+            Verdict::Unprocessed
+        } else {
+            Verdict::Unavailable
+        };
+        Answer::unanswered(verdict, error.to_string())
     }
 }
 
 /// `h2` flushes after every body, which would cost each message a TLS record and a system call.
 /// This puts the flush off until `h2` has nothing more to write.
 #[derive(Clone)]
-struct Gathering(Arc<Mutex<BufWriter<Box<dyn Io>>>>);
+struct DeferredFlush(Arc<Mutex<BufWriter<Box<dyn Io>>>>);
 
-impl Gathering {
+impl DeferredFlush {
     fn flush_now(&self, context: &mut Context) -> Poll<io::Result<()>> {
         Pin::new(&mut *self.0.lock()).poll_flush(context)
     }
 }
 
-impl AsyncRead for Gathering {
+impl AsyncRead for DeferredFlush {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context,
@@ -247,7 +252,7 @@ impl AsyncRead for Gathering {
     }
 }
 
-impl AsyncWrite for Gathering {
+impl AsyncWrite for DeferredFlush {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context,

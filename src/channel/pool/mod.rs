@@ -1,6 +1,6 @@
 //! Connections to one destination. A call takes a stream before its timeout starts, and the pool
-//! opens connections until those who wait fit, so a server's stream limit neither caps the rate nor
-//! turns queueing into timeouts.
+//! opens connections until all waiting calls fit. So a server's stream limit neither caps the rate
+//! nor turns queueing into timeouts.
 
 mod http1;
 mod http2;

@@ -1,4 +1,4 @@
-//! The way out: trusted roots, proxies, TCP and TLS.
+//! How outgoing connections are made: trusted roots, proxies, TCP and TLS.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -35,17 +35,15 @@ impl Network {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         if let Some(path) = ca_file {
             let pem = read_text_file(path)?;
-            let (added, _) = roots.add_parsable_certificates(
-                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten(),
-            );
+            let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
+            let (added, _) = roots.add_parsable_certificates(certificates);
             anyhow::ensure!(added > 0, "{} holds no PEM certificate", path.display());
         }
-        let mut tls = ClientConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+        let crypto = rustls::crypto::aws_lc_rs::default_provider();
+        let mut tls = ClientConfig::builder_with_provider(crypto.into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Self {
             tls: tls.into(),
@@ -60,59 +58,54 @@ impl Network {
         }
     }
 
-    /// For the occasional request that is not a message.
+    /// Builds a client for the occasional request that is not a message.
     pub fn client(&self, timeout: Duration) -> reqwest::Result<reqwest::Client> {
-        let builder = reqwest::Client::builder();
-        (if self.proxies.is_some() {
-            builder
-        } else {
-            builder.no_proxy()
-        })
-        .tls_backend_preconfigured(ClientConfig::clone(&self.tls))
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        .pool_max_idle_per_host(0)
-        .timeout(timeout)
-        .build()
+        let mut builder = reqwest::Client::builder();
+        if self.proxies.is_none() {
+            builder = builder.no_proxy();
+        }
+        builder
+            .tls_backend_preconfigured(ClientConfig::clone(&self.tls))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .pool_max_idle_per_host(0)
+            .timeout(timeout)
+            .build()
     }
 
-    /// Also says whether the server chose HTTP/2. The name is resolved afresh each time.
+    /// Returns the socket, and whether the server chose HTTP/2. The host's name is resolved afresh
+    /// each time.
     pub(super) async fn connect(&self, uri: &Uri) -> anyhow::Result<(Box<dyn Io>, bool)> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         if uri.scheme_str() == Some("http") {
-            return Ok((Box::new(tcp.call(uri.clone()).await?.into_inner()), false));
+            let socket = tcp.call(uri.clone()).await?;
+            return Ok((Box::new(socket.into_inner()), false));
         }
-        let socket = match self
+        let proxy = self
             .proxies
             .as_ref()
-            .and_then(|proxies| proxies.intercept(uri))
-        {
+            .and_then(|proxies| proxies.intercept(uri));
+        let socket = match proxy {
             None => tcp.call(uri.clone()).await?,
             Some(proxy) => {
                 anyhow::ensure!(
                     proxy.uri().scheme_str() == Some("http"),
                     "HTTPS_PROXY must be an http:// URL"
                 );
-                let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                let mut tunnel = proxy
-                    .basic_auth()
-                    .cloned()
-                    .into_iter()
-                    .fold(tunnel, Tunnel::with_auth);
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                if let Some(credentials) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(credentials.clone());
+                }
                 tunnel
                     .call(uri.clone())
                     .await
                     .context("through the proxy")?
             }
         };
-        let name = ServerName::try_from(
-            uri.host()
-                .unwrap_or_default()
-                .trim_matches(['[', ']'])
-                .to_owned(),
-        )?;
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned())?;
         let stream = TlsConnector::from(self.tls.clone())
             .connect(name, socket.into_inner())
             .await?;

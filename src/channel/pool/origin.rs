@@ -29,9 +29,9 @@ pub struct Setup {
     pub metrics: ConnectionMetrics,
 }
 
-enum Line {
-    Shared(Arc<http2::Connection>),
-    Own(http1::Connection),
+enum Connection {
+    Http2(Arc<http2::Connection>),
+    Http1(http1::Connection),
 }
 
 #[derive(Default)]
@@ -39,11 +39,12 @@ struct State {
     shared: Vec<Arc<http2::Connection>>,
     idle: Vec<http1::Connection>,
     waiting: VecDeque<oneshot::Sender<Result<Stream, Answer>>>,
-    /// Streams handed out.
+    /// The number of streams that have been handed out.
     busy: usize,
     connecting: usize,
-    /// What the last connection brought; unknown before the first, and after a failure.
-    streams_each: Option<usize>,
+    /// How many streams the last new connection allowed. It is unknown before the first connection,
+    /// after a failure, and while an HTTP/2 server allows only one.
+    streams_per_connection: Option<usize>,
     connect_after: Option<Instant>,
 }
 
@@ -53,10 +54,10 @@ pub struct Origin {
     state: Mutex<State>,
 }
 
-/// Room for one exchange. Dropping it passes the room on.
+/// A place on a connection for one exchange. Dropping it frees the place for a waiting call.
 pub struct Stream {
     origin: Arc<Origin>,
-    line: Option<Line>,
+    connection: Option<Connection>,
 }
 
 impl Origin {
@@ -99,21 +100,23 @@ impl Origin {
     }
 
     fn take(self: &Arc<Self>, state: &mut State) -> Option<Stream> {
-        let line = match state.shared.iter().find(|connection| connection.reserve()) {
-            Some(connection) => Line::Shared(connection.clone()),
-            None => Line::Own(
-                std::iter::from_fn(|| state.idle.pop()).find(http1::Connection::is_reusable)?,
-            ),
+        let connection = match state.shared.iter().find(|connection| connection.reserve()) {
+            Some(connection) => Connection::Http2(connection.clone()),
+            None => {
+                // Idle connections that are no longer usable are closed on the way.
+                let mut idle = std::iter::from_fn(|| state.idle.pop());
+                Connection::Http1(idle.find(http1::Connection::is_reusable)?)
+            }
         };
         state.busy += 1;
         self.setup.metrics.streams.inc();
         Some(Stream {
             origin: self.clone(),
-            line: Some(line),
+            connection: Some(connection),
         })
     }
 
-    /// Gives free streams to those who wait, and starts connections for the rest.
+    /// Gives free streams to waiting calls, and starts connections for the rest.
     fn dispatch(self: &Arc<Self>) {
         let mut grants = Vec::new();
         let mut state = self.state.lock();
@@ -122,32 +125,34 @@ impl Origin {
             if next.is_closed() {
                 state.waiting.pop_front();
             } else if let Some(stream) = self.take(&mut state) {
-                grants.extend(state.waiting.pop_front().map(|grant| (grant, stream)));
+                if let Some(grant) = state.waiting.pop_front() {
+                    grants.push((grant, stream));
+                }
             } else {
                 break;
             }
         }
         let waiting = state.waiting.len();
-        let wanted = state.streams_each.map_or(waiting.min(1), |each| {
-            waiting.div_ceil(each).min(MAX_HANDSHAKES)
-        });
-        // Most often it was a token that hung, and the connection answers its ping before a new one
-        // is needed.
+        let wanted = match state.streams_per_connection {
+            Some(streams) => waiting.div_ceil(streams).min(MAX_HANDSHAKES),
+            None => waiting.min(1),
+        };
+        // After a timeout, new connections wait a moment. Most often only one device's call hung,
+        // and the suspected connection answers its ping before another is needed.
         let awaits_ping = wanted > 0
             && state
                 .shared
                 .iter()
                 .any(|connection| connection.is_suspected());
-        let after = state
-            .connect_after
-            .max(awaits_ping.then(|| Instant::now() + CAUTIOUS_GAP));
+        let after_ping = awaits_ping.then(|| Instant::now() + CAUTIOUS_GAP);
+        let after = state.connect_after.max(after_ping);
         while state.connecting < wanted
             && state.shared.len() + state.connecting < MAX_HTTP2_CONNECTIONS
         {
             state.connecting += 1;
             tokio::spawn(self.clone().add_connection(after));
         }
-        // A grant that nobody takes is dropped, which comes back here.
+        // A stream that nobody takes is dropped, which takes the lock, so release it first.
         drop(state);
         for (grant, stream) in grants {
             grant.send(Ok(stream)).ok();
@@ -158,7 +163,7 @@ impl Origin {
         if let Some(after) = after {
             tokio::time::sleep_until(after).await;
         }
-        // Half of a call's wait, so that one stalled handshake leaves time for another.
+        // A handshake gets half of a call's wait, so that a stalled one leaves time for another.
         let deadline = (self.setup.timeout / 2).min(LONGEST_HANDSHAKE);
         let still_wanted = !self.state.lock().waiting.is_empty();
         let opened = if still_wanted {
@@ -169,13 +174,13 @@ impl Origin {
 
         let mut state = self.state.lock();
         state.connecting -= 1;
-        state.streams_each = match opened {
-            Some(Ok(Line::Shared(connection))) => {
+        state.streams_per_connection = match opened {
+            Some(Ok(Connection::Http2(connection))) => {
                 let limit = connection.limit();
                 state.shared.push(connection);
                 Some(limit).filter(|limit| *limit > 1)
             }
-            Some(Ok(Line::Own(connection))) => {
+            Some(Ok(Connection::Http1(connection))) => {
                 state.idle.push(connection);
                 Some(1)
             }
@@ -185,32 +190,31 @@ impl Origin {
                         Verdict::Unreachable,
                         format!("cannot connect: {error:#}"),
                     );
-                    state
-                        .waiting
-                        .drain(..)
-                        .for_each(|grant| drop(grant.send(Err(failure.clone()))));
+                    for grant in state.waiting.drain(..) {
+                        grant.send(Err(failure.clone())).ok();
+                    }
                 }
                 None
             }
             None => None,
         };
         let in_use = state.busy > 0 || !state.shared.is_empty();
-        state.connect_after =
-            (state.streams_each.is_none() && in_use).then(|| Instant::now() + CAUTIOUS_GAP);
+        state.connect_after = (state.streams_per_connection.is_none() && in_use)
+            .then(|| Instant::now() + CAUTIOUS_GAP);
         drop(state);
         self.dispatch();
     }
 
-    async fn open(self: &Arc<Self>) -> anyhow::Result<Line> {
+    async fn open(self: &Arc<Self>) -> anyhow::Result<Connection> {
         let (io, chose_http2) = self.setup.network.connect(&self.uri).await?;
-        let (line, driver) = if chose_http2 || self.setup.http2_only {
+        let (connection, driver) = if chose_http2 || self.setup.http2_only {
             let origin = self.clone();
             let (connection, driver) =
                 http2::open(io, self.setup.timeout, move || origin.dispatch()).await?;
-            (Line::Shared(connection), driver)
+            (Connection::Http2(connection), driver)
         } else {
             let (connection, driver) = http1::open(io).await?;
-            (Line::Own(connection), driver)
+            (Connection::Http1(connection), driver)
         };
         self.setup.metrics.opened.inc();
         self.setup.metrics.open.inc();
@@ -220,16 +224,16 @@ impl Origin {
             origin.setup.metrics.open.dec();
             origin.dispatch();
         });
-        Ok(line)
+        Ok(connection)
     }
 }
 
 impl Stream {
     pub async fn exchange(&mut self, request: Box<http::Request<Bytes>>) -> Result<Reply, Answer> {
-        match &mut self.line {
-            Some(Line::Shared(connection)) => connection.exchange(request).await,
-            // Boxed, so that it does not enlarge every call.
-            Some(Line::Own(connection)) => Box::pin(connection.exchange(*request)).await,
+        match &mut self.connection {
+            Some(Connection::Http2(connection)) => connection.exchange(request).await,
+            // The future is boxed, so that it does not enlarge every call.
+            Some(Connection::Http1(connection)) => Box::pin(connection.exchange(*request)).await,
             None => Err(Answer::unanswered(
                 Verdict::Unprocessed,
                 "the connection was retired",
@@ -237,15 +241,15 @@ impl Stream {
         }
     }
 
-    /// After a timeout: the connection gets no new call until it has answered a ping.
+    /// Reports a timeout. The connection gets no new call until it has answered a ping.
     pub fn suspect(&self) {
-        if let Some(Line::Shared(connection)) = &self.line {
+        if let Some(Connection::Http2(connection)) = &self.connection {
             connection.suspect();
         }
     }
 
     pub fn retire(&mut self) {
-        if let Some(Line::Shared(connection)) = self.line.take() {
+        if let Some(Connection::Http2(connection)) = self.connection.take() {
             connection.retire();
         }
     }
@@ -256,9 +260,11 @@ impl Drop for Stream {
         self.origin.setup.metrics.streams.dec();
         let mut state = self.origin.state.lock();
         state.busy -= 1;
-        match self.line.take() {
-            Some(Line::Shared(connection)) => connection.release(),
-            Some(Line::Own(connection)) if connection.is_reusable() => state.idle.push(connection),
+        match self.connection.take() {
+            Some(Connection::Http2(connection)) => connection.release(),
+            Some(Connection::Http1(connection)) if connection.is_reusable() => {
+                state.idle.push(connection)
+            }
             _ => {}
         }
         let anyone_waits = !state.waiting.is_empty();

@@ -20,14 +20,11 @@ pub fn classify(reply: &Reply) -> Answer {
             .and_then(|value| value.to_str().ok())
     };
     if (200..300).contains(&reply.status) {
-        return match header("x-wns-status")
-            .or(header("x-wns-notificationstatus"))
-            .map(str::to_ascii_lowercase)
-        {
-            Some(status) if status == "dropped" => {
-                reply.answer(Verdict::MessageRejected, "X-WNS-Status: dropped")
-            }
-            Some(status) if status == "channelthrottled" => {
+        // Edge's service can report a failure in a header of a successful reply.
+        let status = header("x-wns-status").or(header("x-wns-notificationstatus"));
+        return match status.map(str::to_ascii_lowercase).as_deref() {
+            Some("dropped") => reply.answer(Verdict::MessageRejected, "X-WNS-Status: dropped"),
+            Some("channelthrottled") => {
                 reply.answer(Verdict::Throttled, "X-WNS-Status: channelthrottled")
             }
             _ => reply.answer(Verdict::Accepted, ""),

@@ -1,4 +1,4 @@
-//! RFC 8291, composed from aws-lc-rs's primitives.
+//! Encrypts a payload as RFC 8291 describes, with aws-lc-rs's primitives.
 
 use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::agreement::{ECDH_P256, PrivateKey, UnparsedPublicKey, agree};
@@ -21,14 +21,8 @@ pub fn encrypt(keys: &BrowserKeys, plaintext: &[u8]) -> Option<Vec<u8>> {
     let auth = URL_SAFE_NO_PAD.decode(&keys.auth).ok()?;
     let mut salt = [0; 16];
     aws_lc_rs::rand::fill(&mut salt).ok()?;
-    seal(
-        &PrivateKey::generate(&ECDH_P256).ok()?,
-        &salt,
-        &receiver,
-        &auth,
-        plaintext,
-    )
-    .ok()
+    let sender = PrivateKey::generate(&ECDH_P256).ok()?;
+    seal(&sender, &salt, &receiver, &auth, plaintext).ok()
 }
 
 fn seal(

@@ -11,8 +11,8 @@ use crate::domain::{Members, Notification, Priority, Warning, json_length, to_js
 
 /// Marks Declarative Web Push, which Safari can show without a service worker.
 const DECLARATIVE: u32 = 8030;
-const OPTIONS: &str = "title body icon image badge navigate tag silent actions data dir lang renotify \
-    requireInteraction timestamp vibrate app_badge mutable";
+const OPTIONS: &str = "title body icon image badge navigate tag silent actions data dir lang \
+    renotify requireInteraction timestamp vibrate app_badge mutable";
 
 pub fn draft(content: &Content) -> Draft {
     let message = content.message;
@@ -24,29 +24,23 @@ pub fn draft(content: &Content) -> Draft {
             .filter(|marked| json_length(marked) <= MAX_PLAINTEXT)
             .unwrap_or(plain)
     });
+    let urgency = if message.priority == Priority::High {
+        "high"
+    } else {
+        "normal"
+    };
     let mut headers = BTreeMap::from([
         ("content-encoding".into(), "aes128gcm".into()),
         ("content-type".into(), "application/octet-stream".into()),
         // Edge's service refuses a TTL of zero.
         ("ttl".into(), content.ttl.max(1).to_string()),
-        (
-            "urgency".into(),
-            if message.priority == Priority::High {
-                "high"
-            } else {
-                "normal"
-            }
-            .into(),
-        ),
+        ("urgency".into(), urgency.into()),
     ]);
-    // Only on request: Chrome's service keeps just four topics for a device, and throttles messages
-    // that have one.
-    headers.extend(
-        message
-            .collapse_key
-            .as_deref()
-            .map(|key| ("topic".into(), short_hash(key))),
-    );
+    // A topic is set only on request. Chrome's service keeps just four topics for a device, and
+    // throttles messages that have one.
+    if let Some(key) = message.collapse_key.as_deref() {
+        headers.insert("topic".into(), short_hash(key));
+    }
     Draft {
         headers,
         size: |payload| text_of(payload).len(),
@@ -55,7 +49,7 @@ pub fn draft(content: &Content) -> Draft {
     }
 }
 
-/// The options that FCM's web clients get too.
+/// Builds the notification options that FCM's web clients get too.
 pub fn options(shown: &Notification, tag: &str) -> Value {
     let actions = shown.actions.iter().flatten();
     let actions: Vec<_> = actions
@@ -115,13 +109,15 @@ fn declarative(plain: &Value, content: &Content) -> Option<Value> {
         carried["data"] = data.clone();
     }
     if let Some(own) = shown.get("data") {
-        json_patch::merge(&mut carried, Some(own).filter(|own| own.is_object())?);
+        if !own.is_object() {
+            return None;
+        }
+        json_patch::merge(&mut carried, own);
     }
     // `mutable` wakes the worker, which replaces by tag. Safari 18 reads it and the badge inside
     // the notification.
-    let flags = pruned(
-        json!({"mutable": shown["mutable"].as_bool().unwrap_or(true), "app_badge": plain["app_badge"]}),
-    );
+    let mutable = shown["mutable"].as_bool().unwrap_or(true);
+    let flags = pruned(json!({"mutable": mutable, "app_badge": plain["app_badge"]}));
     let mut marked = json!({"web_push": DECLARATIVE});
     marked.as_object_mut()?.extend(plain.as_object()?.clone());
     json_patch::merge(&mut marked, &flags);
@@ -134,7 +130,8 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
     let field = "webpush.notification";
     let message = content.message;
     if message.webpush_payload.is_some() && message.webpush_notification.is_some() {
-        let detail = "`webpush.payload` replaces all that a browser receives, so `webpush.notification` is not used";
+        let detail = "`webpush.payload` replaces all that a browser receives, so \
+                      `webpush.notification` is not used";
         return vec![Warning::new("unused_override", field, detail)];
     }
     let names = message
@@ -147,15 +144,18 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
         .collect()
 }
 
-/// For an audience that could include Safari. What a payload of the caller's own shows, only the
-/// site's worker knows.
+/// Warns of a message that shows nothing, for an audience that could include Safari. A payload of
+/// the caller's own gets no warning, since only the site's worker knows what it shows.
 pub fn safari_warning(content: &Content) -> Option<Warning> {
     let message = content.message;
     let has_text = |own: &Members| own.contains_key("title") || own.contains_key("body");
     let shows = message.notification.is_some()
         || message.webpush_notification.as_ref().is_some_and(has_text);
-    let detail = "the message shows nothing, and Safari ends a site's subscriptions at the third push that does not; \
-                  give a `notification`, or leave Safari out with `audience.except_destinations`: [\"webpush:apple\"]";
-    (!shows && message.webpush_payload.is_none())
-        .then(|| Warning::new("silent_web_push", "notification", detail))
+    if shows || message.webpush_payload.is_some() {
+        return None;
+    }
+    let detail = "the message shows nothing, and Safari ends a site's subscriptions at the third \
+                  push that does not; give a `notification`, or leave Safari out with \
+                  `audience.except_destinations`: [\"webpush:apple\"]";
+    Some(Warning::new("silent_web_push", "notification", detail))
 }

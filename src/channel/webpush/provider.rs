@@ -1,3 +1,5 @@
+//! Sets up an app's routes to push services, and encrypts and authorises its requests.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -24,7 +26,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     ),
 };
 
-/// One for each push service, sharing the tokens' cache.
+/// Makes a route for each push service. They share one cache of tokens.
 fn routes(app: &AppSetup) -> Vec<Route> {
     let subject = app.settings.webpush.subject.as_deref().unwrap_or_else(|| {
         tracing::warn!(
@@ -48,7 +50,7 @@ fn routes(app: &AppSetup) -> Vec<Route> {
 }
 
 struct WebPush {
-    /// For each key, the current one first.
+    /// There is one entry for each key, and the current key's comes first.
     tokens: Vec<VapidTokens>,
 }
 
@@ -77,10 +79,9 @@ impl Provider for WebPush {
     }
 
     async fn authorize(&self, request: &mut Request) -> Result<HeaderValue, Answer> {
-        let index = if let SentAs::Device(index) = request.sent_as {
-            index
-        } else {
-            0
+        let index = match request.sent_as {
+            SentAs::Device(index) => index,
+            SentAs::App | SentAs::Message => 0,
         };
         self.tokens[index]
             .header(request.http.uri())
