@@ -1,5 +1,5 @@
-//! Settings: a TOML file under the environment. Nothing unknown or malformed gets past
-//! `Settings::load`.
+//! Settings come from a TOML file and from environment variables, which override the file.
+//! `Settings::load` refuses anything that is unknown or malformed.
 
 mod secret;
 mod sections;
@@ -52,8 +52,8 @@ pub struct Settings {
     /// After loading, it holds the default app too.
     pub apps: BTreeMap<String, App>,
 
-    // The default app's, moved into `apps`. Serde cannot flatten a table and still refuse unknown
-    // keys.
+    // These are the default app's settings, which loading moves into `apps`. They are repeated
+    // here because serde cannot flatten a table and still refuse unknown keys.
     #[serde(deserialize_with = "keys")]
     api_key: Vec<String>,
     fcm: Fcm,
@@ -94,7 +94,7 @@ impl Default for Settings {
     }
 }
 
-/// A setting's key as it is written for `app`.
+/// Returns a setting's key as it is written for `app`.
 pub fn key_for(app: &str, key: &str) -> String {
     if app == DEFAULT_APP {
         key.to_owned()
@@ -103,7 +103,7 @@ pub fn key_for(app: &str, key: &str) -> String {
     }
 }
 
-/// Both spellings of a key, for messages.
+/// Names a setting for a message, both as a key and as a variable.
 pub fn describe(key: &str) -> String {
     format!("setting `{key}` ({})", variable_for(key))
 }
@@ -112,24 +112,24 @@ pub fn variable_for(key: &str) -> String {
     format!("{PREFIX}{}", key.replace('.', "__").to_uppercase())
 }
 
-/// The clients' URL, the tests' switches, and what Kubernetes injects for a service named
-/// `fanfare`.
+/// Some variables have the prefix but are not settings: the clients' URL, the tests' switches, and
+/// what Kubernetes injects for a service named `fanfare`.
 fn is_not_a_setting(name: &str) -> bool {
     let injected = !name.contains("__") && (name.contains("_PORT") || name.contains("_SERVICE_"));
     name == "FANFARE_URL" || name.starts_with("FANFARE_TEST_") || injected
 }
 
-/// The value may be a secret that went into the wrong setting.
+/// Describes `error` without the value, which may be a secret that went into the wrong setting.
 fn without_value(error: &config::ConfigError) -> String {
     let whole = error.to_string();
     let cause = whole
         .rsplit_once(" for key `")
         .map_or(whole.as_str(), |(cause, _)| cause);
-    match cause
-        .rsplit_once(", expected ")
-        .filter(|_| cause.starts_with("invalid "))
-        .map(|(_, wanted)| wanted)
-    {
+    let expected = match cause.rsplit_once(", expected ") {
+        Some((_, expected)) if cause.starts_with("invalid ") => Some(expected),
+        _ => None,
+    };
+    match expected {
         Some("a boolean") => "give true or false".into(),
         Some("a string") => "give text, not a list or a table".into(),
         Some(_) => {
@@ -140,7 +140,7 @@ fn without_value(error: &config::ConfigError) -> String {
     }
 }
 
-/// `kind` is what has the name, and `all` are of that kind.
+/// Checks the name of an app or a webhook. `kind` says which, and `all` has all of that kind.
 fn check_name<T>(
     setting: &str,
     kind: &str,
@@ -178,8 +178,8 @@ impl Settings {
         {
             if let Some(key) = name.strip_prefix(PREFIX) {
                 let key = key.replace("__", ".").to_lowercase();
-                // It is what an orchestrator gives for a secret that is missing, so it must not
-                // mean the default.
+                // An orchestrator gives an empty value for a missing secret, so an empty value must
+                // not mean the default.
                 if value.trim().is_empty() && !MAY_BE_EMPTY.iter().any(|list| key.ends_with(list)) {
                     bail!("{name} is empty; give it a value, or unset it");
                 }
@@ -189,7 +189,8 @@ impl Settings {
             }
         }
         let merged = sources.build().map_err(|error| {
-            // The parser quotes the line between its first and last, and that may hold a key.
+            // The parser's report quotes the faulty line, which may hold a key. The lines of the
+            // quotation all contain `|`.
             let report = error.to_string();
             let unquoted: Vec<_> = report.lines().filter(|line| !line.contains('|')).collect();
             anyhow::anyhow!(
@@ -198,11 +199,8 @@ impl Settings {
             )
         })?;
         let mut settings: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
-            anyhow::anyhow!(
-                "{}: {}",
-                describe(&error.path().to_string()),
-                without_value(error.inner())
-            )
+            let setting = describe(&error.path().to_string());
+            anyhow::anyhow!("{setting}: {}", without_value(error.inner()))
         })?;
 
         let mut default = App {
@@ -223,11 +221,12 @@ impl Settings {
                 describe("apps.default")
             );
         }
-        settings.check()?;
+        settings.check_limits()?;
+        settings.check_apps()?;
         Ok(settings)
     }
 
-    fn check(&self) -> anyhow::Result<()> {
+    fn check_limits(&self) -> anyhow::Result<()> {
         let send = &self.send;
         let retry = &self.retry;
         let breaker = &self.breaker;
@@ -288,6 +287,10 @@ impl Settings {
         if let Some((key, _, rule)) = rules.iter().find(|(_, holds, _)| !holds) {
             bail!("{} must be {rule}", describe(key));
         }
+        Ok(())
+    }
+
+    fn check_apps(&self) -> anyhow::Result<()> {
         let mut owners = HashMap::new();
         for (name, app) in &self.apps {
             check_name(
@@ -321,7 +324,9 @@ impl Settings {
                 );
             }
             for key in &app.api_key {
-                if let Some(other) = owners.insert(key, name).filter(|other| *other != name) {
+                if let Some(other) = owners.insert(key, name)
+                    && other != name
+                {
                     bail!(
                         "{} repeats a key of the app `{other}`; a key selects one app",
                         setting("api_key")

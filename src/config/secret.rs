@@ -9,7 +9,7 @@ const FILE_ENDINGS: [&str; 9] = [
     "json", "p8", "pem", "crt", "cer", "key", "toml", "db", "sqlite",
 ];
 
-/// How a message may name the file at `path`.
+/// Returns the words by which a message may name the file at `path`.
 pub fn shown_path(path: &Path) -> String {
     let has_ending = path
         .extension()
@@ -26,17 +26,16 @@ pub fn shown_path(path: &Path) -> String {
 pub fn read_text_file(path: &Path) -> anyhow::Result<String> {
     let read = || {
         let file = std::fs::File::open(path)?;
-        std::io::read_to_string(
-            encoding_rs_io::DecodeReaderBytesBuilder::new()
-                .strip_bom(true)
-                .build(file),
-        )
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .strip_bom(true)
+            .build(file);
+        std::io::read_to_string(decoded)
     };
     read().with_context(|| format!("cannot read {}", shown_path(path)))
 }
 
-/// A key as hosts' forms and `.env` files leave it: in quotes, or with its line breaks typed out as
-/// `\n`.
+/// Repairs a key that was pasted into a host's form or a `.env` file. It may be in quotes, or have
+/// its line breaks typed out as `\n`.
 pub fn pasted_key(text: &str) -> String {
     text.trim()
         .trim_matches(['"', '\''])

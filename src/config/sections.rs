@@ -29,7 +29,7 @@ pub struct App {
 }
 
 impl App {
-    /// The first key with an unusable value, and what it must be.
+    /// Returns the first key with an unusable value, and what it must be.
     pub(super) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
         let is_base = |url: &Option<Url>| {
             url.as_ref().is_none_or(|url| {
@@ -40,20 +40,21 @@ impl App {
         let has_key = apns.key_file.is_some() || apns.key.is_some();
         let has_sandbox_key = apns.sandbox_key_file.is_some() || apns.sandbox_key.is_some();
         let only_sandbox = has_sandbox_key && !has_key && apns.key_id.is_none();
-        let apns_parts = [
-            has_key || only_sandbox,
-            apns.key_id.is_some() || only_sandbox,
-            apns.team_id.is_some(),
-            apns.topic.is_some(),
-        ];
-        let has_apns_part = |index: usize| apns_parts[index] || !apns_parts.contains(&true);
+        // APNs is set up wholly or not at all. A key for the sandbox alone is enough.
+        let uses_apns = has_key
+            || only_sandbox
+            || apns.key_id.is_some()
+            || apns.team_id.is_some()
+            || apns.topic.is_some();
+        let needs_main_key = uses_apns && !only_sandbox;
         let with_the_rest = "set: APNs needs `key_file` or `key`, `key_id`, `team_id` and `topic`";
         let is_origin = |url: &Url| url.origin().is_tuple() && url.path() == "/";
         let is_token =
             |text: &String| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
         let is_id =
             |text: &String| is_token(text) && !text.contains([',', ';', '/', '"', '?', '#']);
-        // Strict, since the doctor shows these, and a secret in the wrong setting must not be.
+        // This check is strict because `doctor` prints these ids, and must not print a secret that
+        // went into the wrong setting.
         let is_bundle_id = |text: &String| {
             text.contains('.')
                 && text
@@ -96,10 +97,22 @@ impl App {
                 is_base(&apns.sandbox_url),
                 "an http:// or https:// base URL",
             ),
-            ("apns.key_file", has_apns_part(0), with_the_rest),
-            ("apns.key_id", has_apns_part(1), with_the_rest),
-            ("apns.team_id", has_apns_part(2), with_the_rest),
-            ("apns.topic", has_apns_part(3), with_the_rest),
+            ("apns.key_file", !needs_main_key || has_key, with_the_rest),
+            (
+                "apns.key_id",
+                !needs_main_key || apns.key_id.is_some(),
+                with_the_rest,
+            ),
+            (
+                "apns.team_id",
+                !uses_apns || apns.team_id.is_some(),
+                with_the_rest,
+            ),
+            (
+                "apns.topic",
+                !uses_apns || apns.topic.is_some(),
+                with_the_rest,
+            ),
             (
                 "apns.key",
                 apns.key.is_none() || apns.key_file.is_none(),
@@ -233,45 +246,46 @@ pub struct Apns {
     pub topic: Option<String>,
     #[serde(deserialize_with = "list")]
     pub extra_topics: Vec<String>,
-    /// For Apple's sandbox environment, where the other key is limited to production.
+    /// A key for Apple's sandbox environment, in case the other key is limited to production.
     pub sandbox_key_file: Option<PathBuf>,
     pub sandbox_key: Option<String>,
     pub sandbox_key_id: Option<String>,
     #[serde(deserialize_with = "optional")]
     pub url: Option<Url>,
-    /// For the sandbox environment alone; `url` serves both otherwise.
+    /// The URL of the sandbox environment. Without it, `url` serves both environments.
     #[serde(deserialize_with = "optional")]
     pub sandbox_url: Option<Url>,
 }
 
 impl Apns {
-    /// The key that serves `environment`: its setting, its id and its PEM text.
+    /// Returns the setting, the id and the PEM text of the key that serves `environment`.
     pub fn key_for(
         &self,
         environment: Environment,
     ) -> Option<(&'static str, &String, anyhow::Result<String>)> {
-        let (settings, id, file, text) = match (environment, &self.sandbox_key_id) {
-            (Environment::Sandbox, Some(id)) => (
-                ["apns.sandbox_key_file", "apns.sandbox_key"],
-                id,
-                &self.sandbox_key_file,
-                &self.sandbox_key,
-            ),
-            _ => (
-                ["apns.key_file", "apns.key"],
-                self.key_id.as_ref()?,
-                &self.key_file,
-                &self.key,
-            ),
-        };
+        let ([file_setting, text_setting], id, file, text) =
+            match (environment, &self.sandbox_key_id) {
+                (Environment::Sandbox, Some(id)) => (
+                    ["apns.sandbox_key_file", "apns.sandbox_key"],
+                    id,
+                    &self.sandbox_key_file,
+                    &self.sandbox_key,
+                ),
+                _ => (
+                    ["apns.key_file", "apns.key"],
+                    self.key_id.as_ref()?,
+                    &self.key_file,
+                    &self.key,
+                ),
+            };
         Some(match file {
-            Some(path) => (settings[0], id, read_text_file(path)),
-            None => (settings[1], id, Ok(pasted_key(text.as_deref()?))),
+            Some(path) => (file_setting, id, read_text_file(path)),
+            None => (text_setting, id, Ok(pasted_key(text.as_deref()?))),
         })
     }
 }
 
-/// The routes that browsers call.
+/// The settings of the routes that browsers call.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Public {
@@ -285,7 +299,8 @@ pub struct Public {
     /// Requests a minute, per client and node.
     #[serde(deserialize_with = "parsed")]
     pub rate: u32,
-    /// The same for receipts. A carrier puts many phones behind one address.
+    /// The same limit for receipts. It is high, since a carrier puts many phones behind one
+    /// address.
     #[serde(deserialize_with = "parsed")]
     pub receipt_rate: u32,
     /// How many reverse proxies stand in front, each adding to `X-Forwarded-For`.

@@ -15,8 +15,8 @@ use url::Url;
 use crate::domain::HostPattern;
 use crate::flow::BreakerWindow;
 
-/// Far beyond any use, and small enough that adding it to a clock cannot overflow.
-const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+/// This is far beyond any use, and small enough that adding it to a clock cannot overflow.
+const MAX_DURATION: Duration = Duration::from_hours(100 * 366 * 24);
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -27,15 +27,19 @@ pub enum Overflow {
 
 /// A value that is read from text.
 pub trait Text: FromStr<Err: Display> {
-    /// Said instead of the type's own error, where that does not tell what is wanted.
-    const CURE: Option<&str> = None;
+    /// This is shown instead of the type's own error, where that does not say what is wanted.
+    const ADVICE: Option<&str> = None;
 }
 
-macro_rules! cures {
-    ($($kind:ty => $cure:literal,)+) => { $(impl Text for $kind { const CURE: Option<&str> = Some($cure); })+ };
+macro_rules! impl_text_with_advice {
+    ($($kind:ty => $advice:literal,)+) => {
+        $(impl Text for $kind {
+            const ADVICE: Option<&str> = Some($advice);
+        })+
+    };
 }
 
-cures! {
+impl_text_with_advice! {
     SocketAddr => "give an IP address and a port, such as 127.0.0.1:8080 or 0.0.0.0:8080",
     ByteSize => "give a size such as 16MiB",
     Url => "give a whole URL, such as https://example.com",
@@ -50,9 +54,10 @@ impl Text for HostPattern {}
 impl Text for StoreUrl {}
 
 fn parse<T: Text, E: Error>(text: &str) -> Result<T, E> {
-    text.trim()
-        .parse()
-        .map_err(|error| E::custom(T::CURE.map_or_else(|| format!("{error}"), str::to_owned)))
+    text.trim().parse::<T>().map_err(|error| match T::ADVICE {
+        Some(advice) => E::custom(advice),
+        None => E::custom(error),
+    })
 }
 
 pub fn parsed<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
@@ -65,7 +70,7 @@ pub fn optional<'de, T: Text, D: Deserializer<'de>>(
     parsed(deserializer).map(Some)
 }
 
-/// An array, or comma-separated text.
+/// Reads an array, or comma-separated text.
 pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     let items = match config::Value::deserialize(deserializer)? {
         config::Value {
@@ -85,17 +90,19 @@ pub fn list<'de, T: Text, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T
         .collect()
 }
 
-/// Without a key, the one that Fanfare once made would be valid again, so none must not be said by
-/// accident.
+/// Reads API keys, and refuses an empty list. With no key set, the one that Fanfare made at its
+/// first start would be valid again, which must not happen by accident.
 pub fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Some(list(deserializer)?)
-        .filter(|keys| !keys.is_empty())
-        .ok_or_else(|| D::Error::custom("it is empty; give a key, or leave it out"))
+    let keys: Vec<String> = list(deserializer)?;
+    if keys.is_empty() {
+        return Err(D::Error::custom("it is empty; give a key, or leave it out"));
+    }
+    Ok(keys)
 }
 
 fn parse_duration<E: Error>(text: &str) -> Result<Duration, E> {
     let duration =
-        crate::domain::parse_duration(text.trim()).filter(|duration| *duration <= LONGEST);
+        crate::domain::parse_duration(text.trim()).filter(|duration| *duration <= MAX_DURATION);
     duration.ok_or_else(|| E::custom("give a duration such as 250ms, 10s, 1h or 30d"))
 }
 

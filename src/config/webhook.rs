@@ -11,7 +11,7 @@ use url::Url;
 use super::values::{Text, list, optional};
 use crate::domain::EventType;
 
-/// What the Standard Webhooks specification asks for.
+/// The Standard Webhooks specification asks for at least this many.
 const LEAST_SECRET_BYTES: usize = 24;
 const SECRET_RULE: &str =
     "`whsec_` and at least 24 bytes in base64, as `echo whsec_$(openssl rand -base64 32)` makes";
@@ -21,7 +21,7 @@ const SECRET_RULE: &str =
 pub struct Webhook {
     #[serde(deserialize_with = "optional")]
     pub url: Option<Url>,
-    /// Each signs every call.
+    /// Every call is signed with each of these.
     #[serde(deserialize_with = "list")]
     pub secret: Vec<WebhookSecret>,
     #[serde(deserialize_with = "list")]
@@ -39,7 +39,7 @@ impl Default for Webhook {
 }
 
 impl Webhook {
-    /// Each once.
+    /// Lists the chosen types of event, without repeats.
     pub fn events(&self) -> impl Iterator<Item = EventType> {
         EventType::VARIANTS
             .iter()
@@ -47,7 +47,7 @@ impl Webhook {
             .filter(|event| self.events.contains(event))
     }
 
-    /// The first key with an unusable value, and what it must be.
+    /// Returns the first key with an unusable value, and what it must be.
     pub(super) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
         let is_http = self
             .url
@@ -88,6 +88,6 @@ impl FromStr for WebhookSecret {
 impl Text for WebhookSecret {}
 
 impl Text for EventType {
-    const CURE: Option<&str> =
+    const ADVICE: Option<&str> =
         Some("give subscription.deactivated, broadcast.ended or destination.changed");
 }

@@ -41,10 +41,10 @@ pub struct LaneMetrics {
 
 impl LaneMetrics {
     pub fn status(&self, status: u16) -> &IntCounter {
-        STATUSES
-            .iter()
-            .position(|known| *known == status)
-            .map_or(&self.other_status, |at| &self.statuses[at])
+        match STATUSES.iter().position(|known| *known == status) {
+            Some(index) => &self.statuses[index],
+            None => &self.other_status,
+        }
     }
 
     pub fn show_breaker(&self, current: BreakerState) {

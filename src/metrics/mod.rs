@@ -22,7 +22,7 @@ const CALL_BUCKETS: &[f64] = &[
 const LOCAL_BUCKETS: &[f64] = &[
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0,
 ];
-/// The reason of those who were cancelled because their broadcast was.
+/// The `reason` label of recipients who were cancelled because their whole broadcast was.
 const WITH_BROADCAST: &str = "broadcast";
 const REFUSALS: [&str; 4] = [
     "rate_limited",
@@ -90,13 +90,8 @@ impl Metrics {
         };
         let single = |name, help| register(&registry, IntGauge::new(name, help));
         let histogram = |name, help, labels: &[&str], buckets: &[f64]| {
-            register(
-                &registry,
-                HistogramVec::new(
-                    HistogramOpts::new(name, help).buckets(buckets.into()),
-                    labels,
-                ),
-            )
+            let options = HistogramOpts::new(name, help).buckets(buckets.into());
+            register(&registry, HistogramVec::new(options, labels))
         };
         #[cfg(target_os = "linux")]
         registry
@@ -302,8 +297,10 @@ impl Metrics {
             ),
             registry,
         };
-        apps.into_iter()
-            .for_each(|app| metrics.start_app_at_zero(app));
+        // A series appears only once it is looked up, so these lookups make each start at zero.
+        for app in apps {
+            metrics.start_app_at_zero(app);
+        }
         for code in REFUSALS {
             metrics.intake_refused.with_label_values(&[code]);
         }
@@ -376,6 +373,7 @@ impl Metrics {
                 .with_label_values(&[app, channel.name(), reason.into()])
                 .inc_by(more_failed(*reason));
         }
+        // Cancellations that have no reason of their own are those of the whole broadcast.
         let mut with_broadcast = after.cancelled.saturating_sub(before.cancelled);
         for (reason, count) in &after.cancellations {
             let more = count.saturating_sub(before.cancelled_as(*reason));
