@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Google's run to about this, which matters to header compression.
+/// Google's tokens are about this long, which matters to header compression.
 const TOKEN_BYTES: usize = 1024;
 
 /// Each token, with its expiry.

@@ -14,7 +14,7 @@ const PRODUCTION_KEY_ID: &str = "SANDBOXPRO";
 const DEVELOPMENT_KEY_ID: &str = "SANDBOXDEV";
 pub const TEAM_ID: &str = "SANDBOXTEA";
 pub const TOPIC: &str = "com.example.fanfare";
-/// Stands for Apple's other host.
+/// Paths with this prefix stand for Apple's development host.
 pub const DEVELOPMENT_PREFIX: &str = "/development";
 const PUSH_TYPES: [&str; 8] = [
     "alert",
@@ -55,17 +55,16 @@ pub fn judge(
         .and_then(|header| header.strip_prefix("bearer "));
     let token = token.ok_or_else(|| refusal(403, "MissingProviderToken"))?;
     let key = &sandbox.credentials.apns_key;
+    let is_ours = |claims: &Value| {
+        let key_ids = [KEY_ID, PRODUCTION_KEY_ID, DEVELOPMENT_KEY_ID];
+        claims["header"]["alg"] == "ES256"
+            && key_ids.iter().any(|id| claims["header"]["kid"] == *id)
+            && claims["iss"] == TEAM_ID
+    };
+    let verify = || read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw());
     let claims = sandbox
-        .verified_once(token, || {
-            read_jwt(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw())
-        })
-        .filter(|claims| {
-            claims["header"]["alg"] == "ES256"
-                && [KEY_ID, PRODUCTION_KEY_ID, DEVELOPMENT_KEY_ID]
-                    .iter()
-                    .any(|id| claims["header"]["kid"] == *id)
-        })
-        .filter(|claims| claims["iss"] == TEAM_ID)
+        .verified_once(token, verify)
+        .filter(is_ours)
         .ok_or_else(|| refusal(403, "InvalidProviderToken"))?;
 
     reading.signer = claims["header"]["kid"].as_str().map(str::to_owned);
@@ -83,6 +82,8 @@ pub fn judge(
         "liveactivity" => ".push-type.liveactivity",
         _ => "",
     };
+    let max_bytes = if kind == "voip" { 5120 } else { 4096 };
+    // Each rule has what must hold, and the status and the reason with which it is refused.
     let rules = [
         (
             claims["header"]["kid"] != of_other_environment,
@@ -130,11 +131,7 @@ pub fn judge(
             "BadCollapseId",
         ),
         (reading.payload.is_object(), 400, "PayloadEmpty"),
-        (
-            request.body.len() <= if kind == "voip" { 5120 } else { 4096 },
-            413,
-            "PayloadTooLarge",
-        ),
+        (request.body.len() <= max_bytes, 413, "PayloadTooLarge"),
     ];
     if let Some((_, status, reason)) = rules.into_iter().find(|(holds, ..)| !holds) {
         return Err(refusal(status, reason));

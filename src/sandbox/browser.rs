@@ -27,10 +27,13 @@ impl Browser {
     }
 
     pub fn keys(&self) -> Value {
-        json!({"p256dh": URL_SAFE_NO_PAD.encode(&self.public_key), "auth": URL_SAFE_NO_PAD.encode(self.auth)})
+        json!({
+            "p256dh": URL_SAFE_NO_PAD.encode(&self.public_key),
+            "auth": URL_SAFE_NO_PAD.encode(self.auth),
+        })
     }
 
-    /// RFC 8291, in the steps that its section 3.4 spells out.
+    /// Decrypts in the steps that section 3.4 of RFC 8291 spells out.
     pub fn decrypt(&self, body: &[u8]) -> Option<Vec<u8>> {
         let (salt, rest) = body.split_first_chunk::<16>()?;
         let (record_size, rest) = rest.split_first_chunk::<4>()?;

@@ -47,34 +47,39 @@ pub fn router(sandbox: Arc<Sandbox>) -> Router {
 async fn describe(State(sandbox): Shared) -> Json<Value> {
     let urls: std::collections::BTreeMap<_, _> = Service::VARIANTS
         .iter()
-        .map(|each| (each, sandbox.url(*each)))
+        .map(|service| (service, sandbox.url(*service)))
         .collect();
     let google_cloud = google_cloud::describe(&sandbox);
     let browser_keys = sandbox.browser.keys();
     let webhook = webhook::describe(&sandbox.control_url);
     Json(json!({
-        "settings": sandbox.settings(), "urls": urls, "browser_keys": browser_keys, "webhook": webhook,
+        "settings": sandbox.settings(),
+        "urls": urls,
+        "browser_keys": browser_keys,
+        "webhook": webhook,
         "google_cloud": google_cloud,
     }))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Many {
+struct RecipientsQuery {
     count: Option<usize>,
     topic: Option<String>,
 }
 
-/// NDJSON to import: one recipient called `name`, or `count` of them called `name-0` and on.
+/// Returns NDJSON to import: one recipient called `name`, or `count` of them called `name-0`,
+/// `name-1` and so on.
 async fn recipients(
     State(sandbox): Shared,
     Path((service, name)): Path<(Service, String)>,
-    Query(Many { count, topic }): Query<Many>,
+    Query(RecipientsQuery { count, topic }): Query<RecipientsQuery>,
 ) -> String {
-    let numbered = |count: usize| {
-        (0..count.min(MAX_RECIPIENTS))
+    let names: Vec<String> = match count {
+        Some(count) => (0..count.min(MAX_RECIPIENTS))
             .map(|number| format!("{name}-{number}"))
-            .collect()
+            .collect(),
+        None => vec![name],
     };
     let line = |name: String| {
         let mut registration = sandbox.recipient(service, &name);
@@ -83,42 +88,35 @@ async fn recipients(
         }
         format!("{registration}\n")
     };
-    count
-        .map_or_else(|| vec![name.clone()], numbered)
-        .into_iter()
-        .map(line)
-        .collect()
+    names.into_iter().map(line).collect()
 }
 
 async fn counts(State(sandbox): Shared) -> Json<Value> {
     let mut journal = sandbox.journal.lock();
-    Service::VARIANTS
-        .iter()
-        .for_each(|service| _ = journal.of(*service));
+    // Services that have had no call are listed too.
+    for service in Service::VARIANTS {
+        journal.of(*service);
+    }
     Json(json!(journal.counts))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Of {
+struct CallsQuery {
     broadcast: Option<String>,
 }
 
 async fn calls(
     State(sandbox): Shared,
-    Query(Of { broadcast }): Query<Of>,
+    Query(CallsQuery { broadcast }): Query<CallsQuery>,
 ) -> Json<Vec<super::journal::Call>> {
     let journal = sandbox.journal.lock();
     let calls = journal
         .calls
         .iter()
-        .filter(|call| call.service != Service::Oauth);
-    Json(
-        calls
-            .filter(|call| broadcast.is_none() || call.broadcast == broadcast)
-            .cloned()
-            .collect(),
-    )
+        .filter(|call| call.service != Service::Oauth)
+        .filter(|call| broadcast.is_none() || call.broadcast == broadcast);
+    Json(calls.cloned().collect())
 }
 
 async fn set_faults(
@@ -136,6 +134,6 @@ async fn set_scripts(
     sandbox.scripts.set(scripts);
 }
 
-async fn strike_connections(State(sandbox): Shared, Path(blow): Path<(Service, Fate)>) {
-    sandbox.fates.send(blow).ok();
+async fn strike_connections(State(sandbox): Shared, Path(service_and_fate): Path<(Service, Fate)>) {
+    sandbox.fates.send(service_and_fate).ok();
 }

@@ -66,12 +66,11 @@ impl Credentials {
 
     pub fn acceptor(&self, service: Service) -> anyhow::Result<TlsAcceptor> {
         let key = PrivateKeyDer::Pkcs8(self.tls_key.serialize_der().into());
-        let mut tls = rustls::ServerConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![self.certificate.clone()], key)?;
+        let crypto = rustls::crypto::aws_lc_rs::default_provider();
+        let mut tls = rustls::ServerConfig::builder_with_provider(crypto.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![self.certificate.clone()], key)?;
         tls.alpn_protocols = match service {
             Service::Apns => vec![b"h2".into()],
             Service::Http1Push => vec![b"http/1.1".into()],
@@ -81,7 +80,7 @@ impl Credentials {
     }
 }
 
-/// A JWT's claims, with its header as the member `header`, if `public_key` signed it.
+/// Returns a JWT's claims, with its header as the member `header`, if `public_key` signed it.
 pub fn read_jwt(
     token: &str,
     algorithm: &'static dyn VerificationAlgorithm,

@@ -1,4 +1,4 @@
-//! One call: the provider's judgement of it, then whatever faults and scripts make of that.
+//! Answers one call. The provider judges it, and then faults and scripts may change the answer.
 
 use std::time::Duration;
 
@@ -18,7 +18,11 @@ use super::{apns, fcm, oauth, webpush};
 const SLOW: Duration = Duration::from_secs(1);
 
 /// Counts a call as unanswered until it is dropped.
-struct Unanswered<'a>(&'a Sandbox, Service, u64);
+struct Unanswered<'a> {
+    sandbox: &'a Sandbox,
+    service: Service,
+    bytes: u64,
+}
 
 impl<'a> Unanswered<'a> {
     fn new(sandbox: &'a Sandbox, service: Service, bytes: u64) -> Self {
@@ -28,16 +32,20 @@ impl<'a> Unanswered<'a> {
         counts.unanswered_bytes += bytes;
         counts.peak_unanswered = counts.peak_unanswered.max(counts.unanswered);
         counts.peak_unanswered_bytes = counts.peak_unanswered_bytes.max(counts.unanswered_bytes);
-        Self(sandbox, service, bytes)
+        Self {
+            sandbox,
+            service,
+            bytes,
+        }
     }
 }
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
-        let mut journal = self.0.journal.lock();
-        let counts = journal.of(self.1);
+        let mut journal = self.sandbox.journal.lock();
+        let counts = journal.of(self.service);
         counts.unanswered -= 1;
-        counts.unanswered_bytes -= self.2;
+        counts.unanswered_bytes -= self.bytes;
     }
 }
 
@@ -66,20 +74,19 @@ impl Sandbox {
         let mut reading = Reading::default();
         let judged = self.judge(&request, &mut reading);
         let behaviour = judged.is_ok().then(|| Behaviour::of(&reading.name));
-        behaviour.is_some().then(on_valid);
+        if judged.is_ok() {
+            on_valid();
+        }
         let answer = match (faults.answer, judged) {
             (Some(forced), _) => Some(forced),
             (None, Err(refusal)) => Some(refusal),
-            (None, Ok(usual)) => self
-                .scripts
-                .next(&reading.name)
-                .or((behaviour != Some(Behaviour::Hanging)).then_some(usual)),
+            (None, Ok(_)) if behaviour == Some(Behaviour::Hanging) => {
+                self.scripts.next(&reading.name)
+            }
+            (None, Ok(usual)) => Some(self.scripts.next(&reading.name).unwrap_or(usual)),
         };
-        self.note(
-            &request,
-            reading,
-            answer.as_ref().map_or(0, |answer| answer.status),
-        );
+        let status = answer.as_ref().map_or(0, |answer| answer.status);
+        self.note(&request, reading, status);
 
         let Some(answer) = answer else {
             return std::future::pending().await;
@@ -106,7 +113,7 @@ impl Sandbox {
         h2::Reason::REFUSED_STREAM.into()
     }
 
-    /// `Ok` for a valid request, with the answer that its recipient's behaviour calls for.
+    /// Returns `Ok` for a valid request, with the answer that its recipient's behaviour calls for.
     fn judge(&self, request: &Request, reading: &mut Reading) -> Result<Answer, Answer> {
         match request.service {
             _ if request.head.method != Method::POST => {
@@ -121,19 +128,15 @@ impl Sandbox {
         }
     }
 
-    fn note(
-        &self,
-        request: &Request,
-        Reading {
+    fn note(&self, request: &Request, reading: Reading, status: u16) {
+        let Reading {
             name,
             payload,
             signer,
-        }: Reading,
-        status: u16,
-    ) {
+        } = reading;
         let broadcast = ["/broadcast", "/data/broadcast"]
             .iter()
-            .find_map(|at| payload.pointer(at)?.as_str());
+            .find_map(|pointer| payload.pointer(pointer)?.as_str());
         let at = jiff::Timestamp::now().as_millisecond();
         let service = request.service;
         let call = Call {
@@ -165,28 +168,26 @@ impl Sandbox {
     }
 }
 
-fn respond(
-    Answer {
+fn respond(answer: Answer) -> Response<Full<Bytes>> {
+    let Answer {
         status,
         headers,
         body,
-    }: Answer,
-) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::from(match body {
+    } = answer;
+    let text = match body {
         Value::Null => String::new(),
         Value::String(text) => text,
         json => json.to_string(),
-    }));
+    };
+    let mut response = Response::new(Full::from(text));
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let header = |(name, value)| {
-        Some((
-            HeaderName::try_from(name).ok()?,
-            HeaderValue::try_from(value).ok()?,
-        ))
-    };
-    response
-        .headers_mut()
-        .extend(headers.into_iter().filter_map(header));
+    for (name, value) in headers {
+        if let Ok(name) = HeaderName::try_from(name)
+            && let Ok(value) = HeaderValue::try_from(value)
+        {
+            response.headers_mut().append(name, value);
+        }
+    }
     response
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Faults {
-    /// Before every answer.
+    /// Every answer is delayed by this much.
     pub latency_ms: u64,
-    /// Given to every call instead of its own.
+    /// Every call gets this answer instead of its own.
     pub answer: Option<Answer>,
     /// Calls get no answer until this is switched off.
     pub hang: bool,
@@ -29,7 +29,7 @@ pub struct Faults {
     pub token_life_seconds: Option<u64>,
 }
 
-/// What befalls all of a service's open connections at once.
+/// What happens to all of a service's open connections at once.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fate {

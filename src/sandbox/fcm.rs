@@ -20,15 +20,15 @@ const NAMES: [(&str, &str); 10] = [
     ("/fcm_options", "analytics_label"),
     (
         "/android",
-        "bandwidth_constrained_ok collapse_key data direct_boot_ok fcm_options notification priority \
-         restricted_package_name restricted_satellite_ok ttl",
+        "bandwidth_constrained_ok collapse_key data direct_boot_ok fcm_options notification \
+         priority restricted_package_name restricted_satellite_ok ttl",
     ),
     (
         "/android/notification",
         "body body_loc_args body_loc_key bypass_proxy_notification channel_id click_action color \
-         default_light_settings default_sound default_vibrate_timings event_time icon image light_settings local_only \
-         notification_count notification_priority proxy sound sticky tag ticker title title_loc_args title_loc_key \
-         vibrate_timings visibility",
+         default_light_settings default_sound default_vibrate_timings event_time icon image \
+         light_settings local_only notification_count notification_priority proxy sound sticky \
+         tag ticker title title_loc_args title_loc_key vibrate_timings visibility",
     ),
     ("/android/fcm_options", "analytics_label"),
     ("/apns", "headers payload fcm_options live_activity_token"),
@@ -39,10 +39,12 @@ const NAMES: [(&str, &str); 10] = [
 
 fn camel_case(name: &str) -> String {
     let mut words = name.split('_');
-    let first = words.next().unwrap_or_default().to_owned();
-    words.fold(first, |joined, word| {
-        joined + &word[..1].to_uppercase() + &word[1..]
-    })
+    let mut joined = words.next().unwrap_or_default().to_owned();
+    for word in words {
+        joined.push_str(&word[..1].to_uppercase());
+        joined.push_str(&word[1..]);
+    }
+    joined
 }
 
 fn error(code: u16, status: &str, message: &str, details: &[Value]) -> Answer {
@@ -86,7 +88,10 @@ pub fn judge(
         .header("authorization")
         .and_then(|header| header.strip_prefix("Bearer "));
     if !token.is_some_and(|token| sandbox.access_tokens.is_valid(token)) {
-        let info = json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "ACCESS_TOKEN_EXPIRED"});
+        let info = json!({
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": "ACCESS_TOKEN_EXPIRED",
+        });
         return Err(error(
             401,
             "UNAUTHENTICATED",
@@ -160,10 +165,8 @@ fn members<'a>(
 
 fn check(message: &Value) -> Result<(), Answer> {
     let fault = |pointer: &str, description| {
-        Err(invalid(
-            &format!("message{}", pointer.replace('/', ".")),
-            description,
-        ))
+        let field = format!("message{}", pointer.replace('/', "."));
+        Err(invalid(&field, description))
     };
     for (pointer, known) in NAMES {
         let is_known = |name: &str| {
@@ -234,16 +237,16 @@ fn check(message: &Value) -> Result<(), Answer> {
         return fault("/webpush/fcm_options/link", "The link must be HTTPS.");
     }
     let carried = members(message, "/data").chain(members(message, "/notification"));
-    match carried
+    let bytes: usize = carried
         .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len))
-        .sum()
-    {
-        0..=MAX_BYTES => Ok(()),
-        _ => Err(error(
+        .sum();
+    if bytes > MAX_BYTES {
+        return Err(error(
             400,
             "INVALID_ARGUMENT",
             "Android message is too big",
             &[fcm_error("INVALID_ARGUMENT")],
-        )),
+        ));
     }
+    Ok(())
 }

@@ -17,7 +17,8 @@ use super::oauth::token_life_seconds;
 use super::service::Service;
 use super::state::Sandbox;
 
-const AUDIENCE: &str = "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/sandbox/providers/sandbox";
+const AUDIENCE: &str = "//iam.googleapis.com/projects/1/locations/global/\
+                        workloadIdentityPools/sandbox/providers/sandbox";
 const SUBJECT_TOKEN: &str = "the-sandbox-workload";
 const FEDERATED_FILE: &str = "federated.json";
 const IMPERSONATING_FILE: &str = "impersonating.json";
@@ -63,22 +64,27 @@ pub fn describe(sandbox: &Sandbox) -> Value {
     let metadata_host = sandbox.control_url.trim_start_matches("http://");
     let calls = sandbox.journal.lock().google_cloud_calls;
     json!({
-        "project": PROJECT, "metadata_host": metadata_host, "federated": federated, "impersonating": impersonating,
+        "project": PROJECT,
+        "metadata_host": metadata_host,
+        "federated": federated,
+        "impersonating": impersonating,
         "calls": calls,
     })
 }
 
-/// Counts the call, and refuses it unless it `holds`. The faults of `oauth` apply here too.
-fn admit(sandbox: &Sandbox, holds: bool) -> Result<(), StatusCode> {
+/// Counts the call, and refuses it unless it is valid. The faults of `oauth` apply here too.
+fn admit(sandbox: &Sandbox, is_valid: bool) -> Result<(), StatusCode> {
     sandbox.journal.lock().google_cloud_calls += 1;
-    let forced = sandbox.faults[&Service::Oauth]
+    let forced: Option<StatusCode> = sandbox.faults[&Service::Oauth]
         .borrow()
         .answer
         .as_ref()
         .and_then(|answer| answer.status.try_into().ok());
-    forced
-        .or((!holds).then_some(StatusCode::FORBIDDEN))
-        .map_or(Ok(()), Err)
+    match forced {
+        Some(status) => Err(status),
+        None if is_valid => Ok(()),
+        None => Err(StatusCode::FORBIDDEN),
+    }
 }
 
 fn has_flavor(headers: &HeaderMap) -> bool {
@@ -94,11 +100,13 @@ fn grant(sandbox: &Sandbox) -> Value {
 }
 
 async fn project(State(sandbox): Shared, headers: HeaderMap) -> Result<&'static str, StatusCode> {
-    admit(&sandbox, has_flavor(&headers)).map(|()| PROJECT)
+    admit(&sandbox, has_flavor(&headers))?;
+    Ok(PROJECT)
 }
 
 async fn metadata_token(State(sandbox): Shared, headers: HeaderMap) -> Reply {
-    admit(&sandbox, has_flavor(&headers)).map(|()| Json(grant(&sandbox)))
+    admit(&sandbox, has_flavor(&headers))?;
+    Ok(Json(grant(&sandbox)))
 }
 
 async fn exchange(State(sandbox): Shared, Form(form): Form<HashMap<String, String>>) -> Reply {
@@ -110,12 +118,10 @@ async fn exchange(State(sandbox): Shared, Form(form): Form<HashMap<String, Strin
         ("audience", AUDIENCE),
         ("subject_token", SUBJECT_TOKEN),
     ];
-    admit(
-        &sandbox,
-        wanted
-            .iter()
-            .all(|(name, value)| form.get(*name).is_some_and(|given| given == value)),
-    )?;
+    let is_valid = wanted
+        .iter()
+        .all(|(name, value)| form.get(*name).is_some_and(|given| given == value));
+    admit(&sandbox, is_valid)?;
     let mut granted = grant(&sandbox);
     granted["issued_token_type"] = "urn:ietf:params:oauth:token-type:access_token".into();
     Ok(Json(granted))
@@ -125,10 +131,8 @@ async fn impersonate(State(sandbox): Shared, headers: HeaderMap) -> Reply {
     let token = headers
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    admit(
-        &sandbox,
-        token.is_some_and(|token| sandbox.access_tokens.is_valid(token)),
-    )?;
+    let is_valid = token.is_some_and(|token| sandbox.access_tokens.is_valid(token));
+    admit(&sandbox, is_valid)?;
     let expiry = jiff::Timestamp::now() + Duration::from_secs(token_life_seconds(&sandbox));
     Ok(Json(
         json!({"accessToken": grant(&sandbox)["access_token"], "expireTime": expiry}),

@@ -16,10 +16,10 @@ const MAX_DISTINCT: usize = 10_000_000;
 pub struct Counts {
     #[serde(skip)]
     pub arrivals: u64,
-    /// Those that were looked at.
+    /// The calls that were looked at, which leaves out refused streams.
     pub calls: u64,
     pub accepted: u64,
-    /// Accepted for a recipient that had that broadcast already.
+    /// The calls that were accepted for a recipient who already had that broadcast.
     pub duplicates: u64,
     pub refused_streams: u64,
     pub connections: u64,
@@ -36,7 +36,7 @@ pub struct Call {
     pub service: Service,
     pub name: String,
     pub broadcast: Option<String>,
-    /// What it was or will be answered; 0 for a recipient that hangs.
+    /// The status that it got or will get. It is 0 for a recipient that hangs.
     pub status: u16,
 }
 
@@ -48,14 +48,14 @@ pub struct Message {
     pub headers: BTreeMap<String, String>,
     /// The id of the APNs key, or the public VAPID key, that it was signed with.
     pub signer: Option<String>,
-    /// Decrypted.
+    /// The payload, after decryption.
     pub payload: Value,
 }
 
 #[derive(Default)]
 pub struct Journal {
     pub counts: BTreeMap<Service, Counts>,
-    /// The latest of each.
+    /// Only the latest calls and messages are kept.
     pub calls: VecDeque<Call>,
     pub messages: VecDeque<Message>,
     pub google_cloud_calls: u64,
@@ -74,11 +74,8 @@ impl Journal {
             if self.delivered.len() >= MAX_DISTINCT {
                 self.delivered.clear();
             }
-            let is_new = self.delivered.insert(self.hasher.hash_one((
-                call.service as u8,
-                &call.name,
-                &call.broadcast,
-            )));
+            let delivery = (call.service as u8, &call.name, &call.broadcast);
+            let is_new = self.delivered.insert(self.hasher.hash_one(delivery));
             let counts = self.of(call.service);
             counts.accepted += 1;
             counts.duplicates += u64::from(!is_new && call.broadcast.is_some());
@@ -88,28 +85,22 @@ impl Journal {
         push(&mut self.messages, message, MAX_MESSAGES);
     }
 
-    /// Keeps count of the calls that are still unanswered.
+    /// Forgets everything but the counts of calls that are still unanswered.
     pub fn clear(&mut self) {
-        for counts in std::mem::take(self).counts {
-            let (
-                service,
-                Counts {
-                    unanswered,
-                    unanswered_bytes,
-                    ..
-                },
-            ) = counts;
+        let old = std::mem::take(self);
+        for (service, counts) in old.counts {
             *self.of(service) = Counts {
-                unanswered,
-                unanswered_bytes,
+                unanswered: counts.unanswered,
+                unanswered_bytes: counts.unanswered_bytes,
                 ..Counts::default()
             };
         }
     }
 }
 
-pub fn push<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
-    if latest.len() >= most {
+/// Appends `item`, and drops the oldest one if the queue is full.
+pub fn push<T>(latest: &mut VecDeque<T>, item: T, capacity: usize) {
+    if latest.len() >= capacity {
         latest.pop_front();
     }
     latest.push_back(item);

@@ -42,7 +42,7 @@ pub struct Options<'a> {
     pub bind: IpAddr,
     /// The name by which others reach it.
     pub host: &'a str,
-    /// The control port; 0 takes free ones.
+    /// The control port. With 0, every service takes a free port.
     pub port: u16,
 }
 
@@ -58,10 +58,8 @@ impl Sandbox {
             let listener = listener.with_context(|| {
                 format!("cannot listen on port {port}; choose another `--port`")
             })?;
-            anyhow::Ok((
-                format!("{}:{}", options.host, listener.local_addr()?.port()),
-                listener,
-            ))
+            let authority = format!("{}:{}", options.host, listener.local_addr()?.port());
+            anyhow::Ok((authority, listener))
         };
         let (control_authority, control) = listen(0).await?;
         let mut authorities = BTreeMap::new();
@@ -96,11 +94,12 @@ impl Sandbox {
         });
         google_cloud::write_files(&sandbox)?;
         for (service, listener) in listeners {
+            let acceptor = sandbox.credentials.acceptor(service)?;
             tokio::spawn(transport::serve(
                 sandbox.clone(),
                 service,
                 listener,
-                sandbox.credentials.acceptor(service)?,
+                acceptor,
             ));
         }
         tokio::spawn(axum::serve(control, control::router(sandbox.clone())).into_future());

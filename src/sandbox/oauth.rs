@@ -13,6 +13,8 @@ use super::service::Service;
 use super::state::Sandbox;
 
 const USUAL_LIFE_SECONDS: u64 = 3599;
+
+/// Returns the life of a new access token, which a fault may shorten.
 pub fn token_life_seconds(sandbox: &Sandbox) -> u64 {
     sandbox.faults[&Service::Oauth]
         .borrow()
@@ -42,7 +44,7 @@ pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
     let claims = claims.ok_or_else(|| refuse("invalid_grant", "Invalid JWT Signature."))?;
     let [issued, expires] = ["iat", "exp"].map(|name| claims[name].as_i64().unwrap_or(0));
     let now = now_seconds();
-    let holds = claims["header"]["alg"] == "RS256"
+    let is_valid = claims["header"]["alg"] == "RS256"
         && claims["iss"] == ACCOUNT
         && claims["aud"] == "https://oauth2.googleapis.com/token"
         && claims["scope"]
@@ -50,7 +52,7 @@ pub fn judge(sandbox: &Sandbox, request: &Request) -> Result<Answer, Answer> {
             .is_some_and(|scope| scope.contains("/auth/firebase.messaging"))
         && (issued - 300..expires).contains(&now)
         && expires - issued <= 3600;
-    if !holds {
+    if !is_valid {
         return Err(refuse(
             "invalid_grant",
             "Invalid JWT: check iss, aud, scope, iat and exp.",

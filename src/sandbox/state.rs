@@ -31,18 +31,19 @@ impl Sandbox {
         format!("https://{}", self.authorities[&service])
     }
 
-    /// A registration for the recipient `name`, whose beginning says how it behaves.
+    /// Makes a registration for the recipient `name`, whose beginning says how it behaves.
     pub fn recipient(&self, service: Service, name: &str) -> Value {
         match service {
             Service::Oauth | Service::Fcm => json!({"channel": "fcm", "token": name}),
             Service::Apns => json!({"channel": "apns", "token": hex::encode(name)}),
             push => {
-                json!({"endpoint": format!("{}/push/{name}", self.url(push)), "keys": self.browser.keys()})
+                let endpoint = format!("{}/push/{name}", self.url(push));
+                json!({"endpoint": endpoint, "keys": self.browser.keys()})
             }
         }
     }
 
-    /// The claims of a signed token, from `verify` or from the last time that it passed.
+    /// Returns the claims of a signed token. `verify` is called only if it has not passed before.
     pub(super) fn verified_once(
         &self,
         token: &str,

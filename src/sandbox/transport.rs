@@ -1,5 +1,6 @@
-//! Connections. HTTP/2 passes through a relay of frames, since no server library lets its user
-//! lower the stream limit on an open connection, or send a GOAWAY that leaves streams unprocessed.
+//! The sandbox's connections. HTTP/2 passes through a relay of frames, since no server library lets
+//! its user lower the stream limit on an open connection, or send a GOAWAY that leaves streams
+//! unprocessed.
 
 use std::io;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ const HEADERS: u8 = 1;
 const SETTINGS: u8 = 4;
 const GOAWAY: u8 = 7;
 const ACK: u8 = 1;
+const MAX_CONCURRENT_STREAMS: u16 = 3;
 
 struct Connection {
     sandbox: Arc<Sandbox>,
@@ -65,7 +67,7 @@ pub async fn serve(
             let fate = async {
                 loop {
                     match fates.recv().await {
-                        Ok((struck, fate)) if struck == service => break fate,
+                        Ok((target, fate)) if target == service => break fate,
                         _ => {}
                     }
                 }
@@ -110,14 +112,14 @@ impl Connection {
                 .serve_connection(TokioIo::new(client), service)
                 .await?);
         }
-        let (near, far) = tokio::io::duplex(256 << 10);
+        let (relay_end, server_end) = tokio::io::duplex(256 << 10);
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Timeouts reset whole waves of streams, which is no attack here.
         server
             .max_concurrent_streams(self.usual_limit())
             .max_pending_accept_reset_streams(10_000);
-        tokio::spawn(server.serve_connection(TokioIo::new(far), service));
-        Ok(self.relay(client, near).await?)
+        tokio::spawn(server.serve_connection(TokioIo::new(server_end), service));
+        Ok(self.relay(client, relay_end).await?)
     }
 
     async fn answer(
@@ -139,16 +141,12 @@ impl Connection {
                 .proven
                 .send_if_modified(|proven| !std::mem::replace(proven, true))
         };
-        self.sandbox
-            .exchange(
-                Request {
-                    service: self.service,
-                    head,
-                    body,
-                },
-                prove,
-            )
-            .await
+        let request = Request {
+            service: self.service,
+            head,
+            body,
+        };
+        self.sandbox.exchange(request, prove).await
     }
 
     async fn relay(
@@ -162,6 +160,8 @@ impl Connection {
         from_client.read_exact(&mut preface).await?;
         to_server.write_all(&preface).await?;
         let (goaway, mut goaways) = mpsc::unbounded_channel();
+        // This has an entry for each SETTINGS frame that awaits the client's acknowledgement: the
+        // new limit if the relay sent the frame, or `None` if the server did.
         let (announce, mut announced) = mpsc::unbounded_channel();
         let mut faults = self.sandbox.faults[&self.service].subscribe();
         let goaway_after = faults.borrow().goaway_after;
@@ -172,26 +172,27 @@ impl Connection {
             let mut last_stream = u32::MAX;
             while let Some(frame) = frames.next().await.transpose()? {
                 let stream = u32::from_be_bytes([frame[5], frame[6], frame[7], frame[8]]);
+                let kind = frame[3];
+                let flags = frame[4];
                 if stream > last_stream {
                     continue;
                 }
                 // The server would take the acknowledgement of settings that it never sent as an
                 // error.
-                if (frame[3], frame[4]) == (SETTINGS, ACK)
+                if (kind, flags) == (SETTINGS, ACK)
                     && let Ok(Some(limit)) = announced.try_recv()
                 {
                     self.limit.store(limit, Relaxed);
                     continue;
                 }
-                streams += u32::from(frame[3] == HEADERS);
-                if frame[3] == HEADERS && goaway_after == Some(streams) {
+                if kind == HEADERS {
+                    streams += 1;
+                }
+                if kind == HEADERS && goaway_after == Some(streams) {
                     last_stream = stream;
-                    goaway
-                        .send(control_frame(
-                            GOAWAY,
-                            &[stream.to_be_bytes(), [0; 4]].concat(),
-                        ))
-                        .ok();
+                    // The payload is the last stream's id, and the code for no error.
+                    let payload = [stream.to_be_bytes(), [0; 4]].concat();
+                    goaway.send(control_frame(GOAWAY, &payload)).ok();
                 }
                 to_server.write_all(&frame).await?;
             }
@@ -210,11 +211,10 @@ impl Connection {
                     _ = faults.changed(), if has_greeted => Vec::new(),
                     _ = proven.changed(), if has_greeted => Vec::new(),
                 };
-                for frame in ready
-                    .into_iter()
-                    .map(|frame| frame.map(Some))
-                    .chain([Ok(None)])
-                {
+                // The limit is checked after each frame. The final `None` has it checked even if
+                // there was no frame.
+                let steps = ready.into_iter().map(|frame| frame.map(Some));
+                for frame in steps.chain([Ok(None)]) {
                     if let Some(frame) = frame? {
                         if (frame[3], frame[4]) == (SETTINGS, 0) {
                             announce.send(None).ok();
@@ -228,14 +228,12 @@ impl Connection {
                         .unwrap_or(u32::MAX)
                         .min(self.usual_limit());
                     let wanted = if *proven.borrow() { lowered } else { 1 };
-                    if std::mem::replace(&mut limit, wanted) != wanted {
+                    if limit != wanted {
+                        limit = wanted;
                         announce.send(Some(limit)).ok();
-                        to_client
-                            .feed(control_frame(
-                                SETTINGS,
-                                &[&[0, 3][..], &limit.to_be_bytes()].concat(),
-                            ))
-                            .await?;
+                        let mut setting = MAX_CONCURRENT_STREAMS.to_be_bytes().to_vec();
+                        setting.extend(limit.to_be_bytes());
+                        to_client.feed(control_frame(SETTINGS, &setting)).await?;
                     }
                 }
                 SinkExt::<BytesMut>::flush(&mut to_client).await?;
@@ -245,7 +243,7 @@ impl Connection {
     }
 }
 
-/// Whole frames, each with its nine bytes of header.
+/// Splits `bytes` into whole frames, each with its nine bytes of header.
 fn frames<R: AsyncRead>(bytes: R) -> FramedRead<R, LengthDelimitedCodec> {
     LengthDelimitedCodec::builder()
         .length_field_length(3)

@@ -25,7 +25,7 @@ const MAX_CALLS: usize = 1000;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Faults {
-    /// Given to every call.
+    /// Every call gets this status.
     status: Option<u16>,
     /// Calls get no answer until this is switched off.
     hang: bool,
@@ -36,7 +36,7 @@ struct Faults {
 #[derive(Clone, Serialize)]
 struct Call {
     id: String,
-    /// What it was or will be answered.
+    /// The status that it got or will get.
     status: u16,
     /// The body, as the text that was signed.
     body: String,
@@ -51,7 +51,8 @@ struct Receiver {
 type Shared = State<Arc<Receiver>>;
 
 pub fn describe(control_url: &str) -> Value {
-    json!({"url": format!("{control_url}/webhook"), "secret": format!("whsec_{}", STANDARD.encode(KEY))})
+    let secret = format!("whsec_{}", STANDARD.encode(KEY));
+    json!({"url": format!("{control_url}/webhook"), "secret": secret})
 }
 
 pub fn router() -> Router {
@@ -78,7 +79,7 @@ async fn receive(State(receiver): Shared, headers: HeaderMap, body: String) -> S
     let signed = format!("{id}.{sent_at}.{body}");
     let mut tags = signatures
         .split(' ')
-        .filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());
+        .filter_map(|signature| STANDARD.decode(signature.strip_prefix("v1,")?).ok());
     let is_signed = tags.any(|tag| hmac::verify(&key, signed.as_bytes(), &tag).is_ok());
     let is_fresh = sent_at
         .parse()
@@ -90,18 +91,15 @@ async fn receive(State(receiver): Shared, headers: HeaderMap, body: String) -> S
     } = *faults.borrow();
     let status = match status {
         _ if !is_signed || !is_fresh => 401,
-        _ if max_bytes.is_some_and(|most| body.len() > most) => 413,
+        _ if max_bytes.is_some_and(|limit| body.len() > limit) => 413,
         forced => forced.unwrap_or(204),
     };
-    super::journal::push(
-        &mut receiver.calls.lock(),
-        Call {
-            id: id.into(),
-            status,
-            body,
-        },
-        MAX_CALLS,
-    );
+    let call = Call {
+        id: id.into(),
+        status,
+        body,
+    };
+    super::journal::push(&mut receiver.calls.lock(), call, MAX_CALLS);
     faults.wait_for(|faults| !faults.hang).await.ok();
     StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }

@@ -12,7 +12,7 @@ use super::state::Sandbox;
 
 const MAX_BYTES: usize = 4096;
 
-/// In the form of Mozilla's service.
+/// Makes a refusal in the form of Mozilla's service.
 fn refusal(code: u16, errno: u16, message: &str) -> Answer {
     Answer::new(
         code,
@@ -27,11 +27,9 @@ fn vapid_claims(header: &str) -> Option<Value> {
             .split(',')
             .find_map(|part| part.trim().strip_prefix(name))
     };
-    read_jwt(
-        part("t=")?,
-        &ECDSA_P256_SHA256_FIXED,
-        &URL_SAFE_NO_PAD.decode(part("k=")?).ok()?,
-    )
+    let token = part("t=")?;
+    let public_key = URL_SAFE_NO_PAD.decode(part("k=")?).ok()?;
+    read_jwt(token, &ECDSA_P256_SHA256_FIXED, &public_key)
 }
 
 pub fn judge(
@@ -61,6 +59,7 @@ pub fn judge(
     let is_topic = |topic: &str| topic.len() <= 32 && URL_SAFE_NO_PAD.decode(topic).is_ok();
     let is_urgency = |urgency| ["very-low", "low", "normal", "high"].contains(&urgency);
     let has_old_headers = header("encryption").or(header("crypto-key")).is_some();
+    // Each rule has what must hold, and the status, errno and message with which it is refused.
     let rules = [
         (
             claims["aud"] == sandbox.url(request.service),
