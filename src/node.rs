@@ -21,7 +21,7 @@ use crate::store::{self, BACKUP_MARK, Listeners, Store};
 use crate::supervisor::Supervisor;
 use crate::webhook::Webhooks;
 
-/// Beyond `send.timeout`, for recording the last answers.
+/// A stop may take this much longer than `send.timeout`, to record the last answers.
 const STOPPING_GRACE: Duration = Duration::from_secs(5);
 
 pub struct RunningNode {
@@ -44,7 +44,8 @@ impl RunningNode {
         is_restored: bool,
         show_key: impl Fn(&str, &str),
     ) -> anyhow::Result<Self> {
-        // Ten connections for each destination, or a thousand where a service has only HTTP/1.1.
+        // A node needs many open files: ten connections for each destination, or a thousand where
+        // a service has only HTTP/1.1.
         rlimit::increase_nofile_limit(u64::MAX).ok();
         let listener = bind(settings.listen, "listen")?;
         let metrics_listener = match settings.metrics.listen {
@@ -120,7 +121,11 @@ impl RunningNode {
             tracing::info!(address = %listener.local_addr()?, "serving metrics");
             server.serve(listener, http::metrics_router(&api), &supervisor);
         }
-        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening; the console is at http://{address}/");
+        tracing::info!(
+            %address,
+            version = env!("CARGO_PKG_VERSION"),
+            "listening; the console is at http://{address}/"
+        );
         let longest_stop = settings.send.timeout + STOPPING_GRACE;
         Ok(Self {
             address,
@@ -164,8 +169,9 @@ async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Resul
     store.forget_secret(BACKUP_MARK).await?;
     tracing::warn!(
         paused,
-        "the store is restored from a backup, so every unfinished broadcast is paused; look at them with `fanfare \
-         status --state paused`, and decide with `fanfare resume --all` or `fanfare cancel --all`"
+        "the store is restored from a backup, so every unfinished broadcast is paused; look at \
+         them with `fanfare status --state paused`, and decide with `fanfare resume --all` or \
+         `fanfare cancel --all`"
     );
     Ok(())
 }

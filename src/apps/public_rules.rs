@@ -131,7 +131,8 @@ impl PublicRules {
         {
             return Ok(());
         }
-        let detail = "`user` needs a `signature`: its HMAC-SHA256 under `public.secret`, in hex, made on the backend";
+        let detail = "`user` needs a `signature`: its HMAC-SHA256 under `public.secret`, in hex, \
+                      made on the backend";
         Err(Refusal::forbidden("invalid_signature", detail).about("signature"))
     }
 }

@@ -1,4 +1,4 @@
-//! From one app's settings and stored keys to its providers and lanes.
+//! Builds one app's providers and lanes from its settings and stored keys.
 
 use std::sync::Arc;
 
@@ -97,7 +97,7 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
         .with_context(|| describe("store"))
 }
 
-/// The current one, and then the old ones.
+/// The current key comes first, and then the old ones.
 fn read_vapid_keys(
     name: &str,
     app: &config::App,
@@ -126,8 +126,8 @@ async fn refuse_lost_vapid_keys(
         hosts
             .identities
             .lists_all(&store.vapid_keys_in_use(name).await?),
-        "{}: active browser subscriptions were made under another VAPID key, and push services would refuse every \
-         message to them; list that key in `{}`, or set `{}` to give them up",
+        "{}: active browser subscriptions were made under another VAPID key, and push services \
+         would refuse every message to them; list that key in `{}`, or set `{}` to give them up",
         describe(&key_for(name, "webpush.private_key")),
         key_for(name, "webpush.old_keys"),
         key_for(name, "webpush.allow_key_change")

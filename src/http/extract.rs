@@ -127,7 +127,8 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Invalid> {
         Ok(key) if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
         _ => {
             let detail = format!(
-                "`Idempotency-Key` must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters, such as a UUID"
+                "`Idempotency-Key` must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters, \
+                 such as a UUID"
             );
             Err(Invalid::new(
                 "invalid_idempotency_key",

@@ -17,10 +17,10 @@ use crate::flow::{IntakePermit, Window, WindowPermit};
 pub const BROADCAST_BYTES: usize = 15 << 20;
 /// One request, and so one connection, holds at most this part of a window.
 const SHARES: usize = 4;
-/// Each has a thread, busy or not.
+/// Each import has a thread, whether it is busy or not.
 const MAX_IMPORTS: u64 = 128;
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
-/// Without it, a byte every few seconds would hold a share for ever.
+/// Without this limit, a caller who sent a byte every few seconds would hold a share for ever.
 const LONGEST_BODY: Duration = Duration::from_secs(60);
 /// Reading more JSON than this would hold up the other requests on its thread.
 const LONG_JSON_BYTES: usize = 64 << 10;
@@ -50,7 +50,8 @@ impl Share<'_> {
     pub fn into_permit(self) -> WindowPermit {
         self.held
     }
-    /// If it has to wait, it waits for `foreseen`, so as not to wait again.
+    /// Grows the share to `needed` bytes. If it has to wait, it waits for all `foreseen` bytes, so
+    /// that it need not wait again.
     pub async fn grow_to(&mut self, needed: usize, foreseen: usize) -> Reply<()> {
         let capped = |bytes: usize| bytes.min(self.window.size().div_ceil(SHARES));
         match self
@@ -58,8 +59,8 @@ impl Share<'_> {
             .try_take(capped(needed).saturating_sub(self.held.num_permits()))
         {
             Some(more) => self.held.merge(more),
-            // Callers that each held a part while they waited for the rest would all wait for each
-            // other.
+            // The part that is held is given back first. Otherwise callers that each held a part
+            // could all wait for each other.
             None => {
                 drop(self.held.split(self.held.num_permits()));
                 self.held = take_within(self.wait, self.window, capped(foreseen)).await?;
@@ -71,7 +72,8 @@ impl Share<'_> {
 
 async fn take_within(wait: Duration, window: &Window, amount: usize) -> Reply<WindowPermit> {
     timeout(wait, window.take(amount)).await.map_err(|_| {
-        let detail = "requests are arriving faster than they can be stored, and `intake.window` is full; try again";
+        let detail = "requests are arriving faster than they can be stored, and `intake.window` \
+                      is full; try again";
         Refusal::new(RefusalKind::Busy(Duration::ZERO), "intake_full", detail).into()
     })
 }
@@ -101,7 +103,7 @@ impl Intake {
         }
     }
 
-    /// An import's place, and its share, which is empty at first.
+    /// Returns an import's place, and its share, which is empty at first.
     pub async fn admit_import(&self) -> Reply<(WindowPermit, Share<'_>)> {
         Ok((
             take_within(self.wait, &self.imports, 1).await?,

@@ -1,4 +1,4 @@
-//! Completes what the routes say of themselves with what holds for all of them.
+//! Builds the OpenAPI document from the routes' own entries, and adds what holds for all routes.
 
 use std::sync::{Arc, OnceLock};
 
@@ -17,13 +17,25 @@ use utoipa::OpenApi;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Fanfare"),
-    components(schemas(Problem, OnConflict, Previous, Kind, domain::State, EngagementFilter, EmptyCells, DateOrder, domain::Action)),
+    components(
+        schemas(
+            Problem,
+            OnConflict,
+            Previous,
+            Kind,
+            domain::State,
+            EngagementFilter,
+            EmptyCells,
+            DateOrder,
+            domain::Action
+        )
+    ),
     security(("api_key" = []))
 )]
 struct Frame;
 
-/// The document is made when it is first asked for, since that takes memory and most nodes never
-/// are.
+/// The document is made when it is first asked for, since it takes memory and most nodes are never
+/// asked.
 pub fn route(describe_routes: fn(&Arc<Api>) -> utoipa::openapi::OpenApi) -> MethodRouter<Arc<Api>> {
     let document = Arc::new(OnceLock::new());
     get(async move |State(api): State<Arc<Api>>| {
@@ -38,7 +50,10 @@ fn complete(routes: utoipa::openapi::OpenApi) -> Bytes {
         json!({"api_key": {"type": "http", "scheme": "bearer"}});
     let problem = |description| {
         let schema = json!({"$ref": "#/components/schemas/Problem"});
-        json!({"description": description, "content": {"application/problem+json": {"schema": schema}}})
+        json!({
+            "description": description,
+            "content": {"application/problem+json": {"schema": schema}},
+        })
     };
     let paths = document["paths"]
         .as_object_mut()

@@ -29,7 +29,8 @@ use super::client_address::Peer;
 use crate::supervisor::Supervisor;
 
 const MAX_CONNECTIONS: usize = 10_000;
-/// Also how long a connection may idle, so it is above the minute that load balancers keep theirs.
+/// This is also how long a connection may idle, so it is longer than the minute for which load
+/// balancers keep theirs.
 const HEAD_DEADLINE: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -103,7 +104,7 @@ impl Server {
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_DEADLINE);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-        // A token of its own, since each poll takes the token's lock.
+        // This gets a token of its own, since each poll takes the token's lock.
         if self
             .stopping
             .child_token()

@@ -108,7 +108,8 @@ impl Services {
         let is_new = attribute.declared.is_none();
         if is_new && self.store.declarations(&app.name).await?.0.len() >= MAX_DECLARATIONS {
             let detail = format!(
-                "the app has declared {MAX_DECLARATIONS} attributes, which is the most; take some back"
+                "the app has declared {MAX_DECLARATIONS} attributes, which is the most; take \
+                 some back"
             );
             return Err(Refusal::conflict("too_many_attributes", detail));
         }

@@ -109,11 +109,12 @@ impl Services {
 
 pub(super) fn no_recipients(broadcast: &Broadcast) -> Warning {
     if broadcast.spec.retry_of.is_some() {
-        let detail = "nobody is left to retry: no active subscription failed for these reasons, or a retry has reached them";
+        let detail = "nobody is left to retry: no active subscription failed for these reasons, \
+                      or a retry has reached them";
         return Warning::new("no_recipients", "reasons", detail);
     }
-    let detail = "no active subscription is in the audience, so nobody is reached; check its names, which are \
-                  case-sensitive";
+    let detail = "no active subscription is in the audience, so nobody is reached; check its \
+                  names, which are case-sensitive";
     Warning::new("no_recipients", "audience", detail)
 }
 

@@ -26,8 +26,8 @@ impl Services {
                 grant: holder.grant,
             })
         });
-        let detail = "no app has this key, or it is revoked or expired; use the one shown at the first start, or set \
-                      `api_key`";
+        let detail = "no app has this key, or it is revoked or expired; use the one shown at the \
+                      first start, or set `api_key`";
         caller.ok_or_else(|| Refusal::new(RefusalKind::Unauthorized, "unauthorized", detail))
     }
 

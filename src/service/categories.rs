@@ -124,7 +124,8 @@ impl Services {
             .map(Unreadable::id_of)
         {
             let detail = format!(
-                "unfinished broadcasts use this category, such as {id}; wait for them, or cancel them"
+                "unfinished broadcasts use this category, such as {id}; wait for them, or cancel \
+                 them"
             );
             return Err(Refusal::conflict("category_in_use", detail));
         }

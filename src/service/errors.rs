@@ -1,4 +1,4 @@
-//! What a caller is told of the errors of the parts below.
+//! Turns the errors of the lower layers into what a caller is told.
 
 use std::time::Duration;
 

@@ -10,7 +10,7 @@ use super::services::Services;
 use crate::domain::{Refusal, RefusalKind};
 use crate::engine::StoreState;
 
-/// A store that is slow must not cost the scrape that would show it.
+/// A slow store must not make the scrape fail, since the scrape is what would show the slowness.
 const MAX_WAIT_FOR_GAUGES: Duration = Duration::from_millis(500);
 
 impl Services {
@@ -28,7 +28,8 @@ impl Services {
             return Err(Refusal::draining());
         }
         if !self.supervisor.is_whole() {
-            let detail = "one of this node's background tasks has failed, and its log says which; use another node";
+            let detail = "one of this node's background tasks has failed, and its log says \
+                          which; use another node";
             return Err(Refusal::new(
                 RefusalKind::Unavailable,
                 "task_failed",

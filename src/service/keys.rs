@@ -55,7 +55,8 @@ impl Services {
             }
             None if keys.len() >= MAX_KEYS => {
                 let detail = format!(
-                    "the app has {MAX_KEYS} keys, which is the most; revoke some that are unused or expired"
+                    "the app has {MAX_KEYS} keys, which is the most; revoke some that are unused \
+                     or expired"
                 );
                 return Err(Refusal::conflict("too_many_keys", detail));
             }

@@ -17,7 +17,8 @@ impl Services {
         action: Option<String>,
     ) -> Result<()> {
         let Some(receipt) = self.engine.receipt_key.read(&app.name, receipt) else {
-            let detail = "this app did not issue that receipt; pass on a tracked message's `receipt` unchanged";
+            let detail = "this app did not issue that receipt; pass on a tracked message's \
+                          `receipt` unchanged";
             return Err(Refusal::forbidden("invalid_receipt", detail).about("receipt"));
         };
         if action

@@ -74,7 +74,8 @@ impl Services {
         took_effect: bool,
     ) -> Result<BroadcastStatus> {
         if !took_effect {
-            let detail = "the broadcast has finished or been cancelled, so it cannot be changed; send a new one";
+            let detail = "the broadcast has finished or been cancelled, so it cannot be changed; \
+                          send a new one";
             return Err(Refusal::conflict("broadcast_ended", detail));
         }
         let changed = self.find_broadcast(caller, id, Scope::Admin).await?;

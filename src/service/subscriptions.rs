@@ -155,7 +155,8 @@ impl Services {
         let directory = &caller.app.directory;
         let locator = input.locator()?;
         if input.user.is_none() {
-            let detail = "give the `user` who is logging out, so that a late request cannot log out the device's next user";
+            let detail = "give the `user` who is logging out, so that a late request cannot log \
+                          out the device's next user";
             return Err(Invalid::new("user_required", "user", detail).into());
         }
         let is_theirs = |profile: &Profile| profile.user == input.user;

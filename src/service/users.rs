@@ -102,7 +102,8 @@ async fn details(app: &App, name: Name, record: Option<User>) -> Result<UserDeta
     };
     let mut subscriptions = app.walk(theirs, None).step().await?;
     if record.is_none() && subscriptions.is_empty() {
-        let detail = "this app has neither a record nor a subscription of that user; names are case-sensitive";
+        let detail = "this app has neither a record nor a subscription of that user; names are \
+                      case-sensitive";
         return Err(Refusal::not_found(detail));
     }
     let is_damaged = record.as_ref().is_some_and(User::is_damaged);

@@ -44,8 +44,13 @@ async fn list_attributes(
 }
 
 /// Read an attribute's types, and how many have it
-#[utoipa::path(get, path = "/v1/attributes/{name}", tag = "audiences", params(("name" = String, Path)),
-    responses((status = 200, description = "The attribute", body = AttributeUse)))]
+#[utoipa::path(
+    get,
+    path = "/v1/attributes/{name}",
+    tag = "audiences",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The attribute", body = AttributeUse))
+)]
 async fn get_attribute(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -64,8 +69,14 @@ struct Declaration {
 ///
 /// Values are converted to it as they are written, and those that were stored earlier are read as
 /// that type.
-#[utoipa::path(put, path = "/v1/attributes/{name}", tag = "audiences", params(("name" = String, Path)),
-    request_body = Declaration, responses((status = 200, description = "The attribute", body = Attribute)))]
+#[utoipa::path(
+    put,
+    path = "/v1/attributes/{name}",
+    tag = "audiences",
+    params(("name" = String, Path)),
+    request_body = Declaration,
+    responses((status = 200, description = "The attribute", body = Attribute))
+)]
 async fn declare_attribute(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -82,8 +93,13 @@ async fn declare_attribute(
 /// Take an attribute's declaration back
 ///
 /// Its values stay as they are stored.
-#[utoipa::path(delete, path = "/v1/attributes/{name}", tag = "audiences", params(("name" = String, Path)),
-    responses((status = 204, description = "It is no longer declared")))]
+#[utoipa::path(
+    delete,
+    path = "/v1/attributes/{name}",
+    tag = "audiences",
+    params(("name" = String, Path)),
+    responses((status = 204, description = "It is no longer declared"))
+)]
 async fn undeclare_attribute(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

@@ -43,9 +43,13 @@ async fn list_topics(
 /// Count the active subscriptions in an audience
 ///
 /// The body is an audience, bare or as the one member `audience`.
-#[utoipa::path(post, path = "/v1/audience/count", tag = "audiences", request_body = AudienceInput, responses(
-    (status = 200, description = "Its size at this moment", body = AudienceSize),
-))]
+#[utoipa::path(
+    post,
+    path = "/v1/audience/count",
+    tag = "audiences",
+    request_body = AudienceInput,
+    responses((status = 200, description = "Its size at this moment", body = AudienceSize), )
+)]
 async fn count_audience(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

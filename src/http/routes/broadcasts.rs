@@ -90,8 +90,13 @@ async fn list_broadcasts(
 }
 
 /// Read a broadcast and its stats
-#[utoipa::path(get, path = "/v1/broadcasts/{id}", tag = "broadcasts", params(("id" = String, Path), Wait),
-    responses((status = 200, description = "The broadcast", body = BroadcastView)))]
+#[utoipa::path(
+    get,
+    path = "/v1/broadcasts/{id}",
+    tag = "broadcasts",
+    params(("id" = String, Path), Wait),
+    responses((status = 200, description = "The broadcast", body = BroadcastView))
+)]
 async fn get_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, wait): Authorized<Wait>,
@@ -115,8 +120,14 @@ struct BroadcastPatch {
 }
 
 /// Change a broadcast's rate in flight
-#[utoipa::path(patch, path = "/v1/broadcasts/{id}", tag = "broadcasts", params(("id" = String, Path)),
-    request_body = BroadcastPatch, responses((status = 200, description = "The broadcast", body = BroadcastView)))]
+#[utoipa::path(
+    patch,
+    path = "/v1/broadcasts/{id}",
+    tag = "broadcasts",
+    params(("id" = String, Path)),
+    request_body = BroadcastPatch,
+    responses((status = 200, description = "The broadcast", body = BroadcastView))
+)]
 async fn change_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -129,8 +140,13 @@ async fn change_broadcast(
 }
 
 /// Cancel what is left of a broadcast
-#[utoipa::path(post, path = "/v1/broadcasts/{id}/cancel", tag = "broadcasts", params(("id" = String, Path)),
-    responses((status = 200, description = "The broadcast", body = BroadcastView)))]
+#[utoipa::path(
+    post,
+    path = "/v1/broadcasts/{id}/cancel",
+    tag = "broadcasts",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The broadcast", body = BroadcastView))
+)]
 async fn cancel_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -140,8 +156,13 @@ async fn cancel_broadcast(
 }
 
 /// Pause a broadcast
-#[utoipa::path(post, path = "/v1/broadcasts/{id}/pause", tag = "broadcasts", params(("id" = String, Path)),
-    responses((status = 200, description = "The broadcast", body = BroadcastView)))]
+#[utoipa::path(
+    post,
+    path = "/v1/broadcasts/{id}/pause",
+    tag = "broadcasts",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The broadcast", body = BroadcastView))
+)]
 async fn pause_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -151,8 +172,13 @@ async fn pause_broadcast(
 }
 
 /// Resume a paused broadcast
-#[utoipa::path(post, path = "/v1/broadcasts/{id}/resume", tag = "broadcasts", params(("id" = String, Path)),
-    responses((status = 200, description = "The broadcast", body = BroadcastView)))]
+#[utoipa::path(
+    post,
+    path = "/v1/broadcasts/{id}/resume",
+    tag = "broadcasts",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The broadcast", body = BroadcastView))
+)]
 async fn resume_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

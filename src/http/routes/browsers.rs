@@ -179,9 +179,17 @@ struct Subscribed {
 }
 
 /// Subscribe a browser, from a page on one of `public.origins`
-#[utoipa::path(post, path = "/v1/public/{app}/subscriptions", tag = "browsers", security(()),
-    params(("app" = String, Path, example = "default")), request_body = BrowserRegistration,
-    responses((status = 201, description = "The same for a new and a known browser", body = Subscribed)))]
+#[utoipa::path(
+    post,
+    path = "/v1/public/{app}/subscriptions",
+    tag = "browsers",
+    security(()),
+    params(("app" = String, Path, example = "default")),
+    request_body = BrowserRegistration,
+    responses(
+        (status = 201, description = "The same for a new and a known browser", body = Subscribed)
+    )
+)]
 async fn subscribe_browser(
     State(api): State<Arc<Api>>,
     Extension(app): Extension<Arc<App>>,

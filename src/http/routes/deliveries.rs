@@ -88,8 +88,13 @@ struct UserParams {
 /// List what a user was sent, the newest broadcast first
 ///
 /// It has campaigns too, and a device's messages only for the time in which the user had it.
-#[utoipa::path(get, path = "/v1/users/{user}/deliveries", tag = "users", params(("user" = String, Path), UserParams),
-    responses((status = 200, description = "One page", body = List<UserDelivery>)))]
+#[utoipa::path(
+    get,
+    path = "/v1/users/{user}/deliveries",
+    tag = "users",
+    params(("user" = String, Path), UserParams),
+    responses((status = 200, description = "One page", body = List<UserDelivery>))
+)]
 async fn list_user_deliveries(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<UserParams>,

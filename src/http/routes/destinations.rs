@@ -40,8 +40,13 @@ async fn list_destinations(
 }
 
 /// Read a destination's state
-#[utoipa::path(get, path = "/v1/destinations/{name}", tag = "destinations", params(("name" = String, Path)),
-    responses((status = 200, description = "The destination", body = DestinationState)))]
+#[utoipa::path(
+    get,
+    path = "/v1/destinations/{name}",
+    tag = "destinations",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The destination", body = DestinationState))
+)]
 async fn get_destination(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -62,9 +67,14 @@ struct DestinationPatch {
 }
 
 /// Change a destination's rate, or hold its breaker open, on all nodes
-#[utoipa::path(patch, path = "/v1/destinations/{name}", tag = "destinations", params(("name" = String, Path)),
+#[utoipa::path(
+    patch,
+    path = "/v1/destinations/{name}",
+    tag = "destinations",
+    params(("name" = String, Path)),
     request_body = DestinationPatch,
-    responses((status = 200, description = "The destination", body = DestinationState)))]
+    responses((status = 200, description = "The destination", body = DestinationState))
+)]
 async fn change_destination(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

@@ -26,10 +26,19 @@ pub fn routes() -> Routes {
 /// Export subscriptions with all that an import needs, keys included
 ///
 /// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
-#[utoipa::path(get, path = "/v1/subscriptions/export", tag = "subscriptions", params(SelectionParams), responses(
-    (status = 200, description = "One line for each",
-        content((String = "application/x-ndjson"), (String = "text/csv"))),
-))]
+#[utoipa::path(
+    get,
+    path = "/v1/subscriptions/export",
+    tag = "subscriptions",
+    params(SelectionParams),
+    responses(
+        (
+            status = 200,
+            description = "One line for each",
+            content((String = "application/x-ndjson"), (String = "text/csv"))
+        )
+    )
+)]
 async fn export_subscriptions(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<SelectionParams>,
@@ -46,10 +55,19 @@ async fn export_subscriptions(
 /// Export the users who have a record, with their attributes
 ///
 /// The reply is CSV if `Accept` asks for `text/csv`, and NDJSON otherwise.
-#[utoipa::path(get, path = "/v1/export/users", operation_id = "export_users", tag = "users", responses(
-    (status = 200, description = "One line for each",
-        content((String = "application/x-ndjson"), (String = "text/csv"))),
-))]
+#[utoipa::path(
+    get,
+    path = "/v1/export/users",
+    operation_id = "export_users",
+    tag = "users",
+    responses(
+        (
+            status = 200,
+            description = "One line for each",
+            content((String = "application/x-ndjson"), (String = "text/csv"))
+        )
+    )
+)]
 async fn export_users_file(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

@@ -65,11 +65,26 @@ struct SubscriptionsParams {
 ///
 /// A bad row is reported by its line, and the others go in. A file that is refused or cut off
 /// stores nothing.
-#[utoipa::path(post, path = "/v1/subscriptions/import", tag = "subscriptions", params(SubscriptionsParams),
-    request_body(content((String = "application/x-ndjson"), (String = "text/csv"),
-        (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json"))),
-    responses((status = 200, description = "What became of the rows",
-        content((Report = "application/json"), (String = "application/x-ndjson")))))]
+#[utoipa::path(
+    post,
+    path = "/v1/subscriptions/import",
+    tag = "subscriptions",
+    params(SubscriptionsParams),
+    request_body(
+        content(
+            (String = "application/x-ndjson"),
+            (String = "text/csv"),
+            (Vec<std::collections::BTreeMap<String, serde_json::Value>> = "application/json")
+        )
+    ),
+    responses(
+        (
+            status = 200,
+            description = "What became of the rows",
+            content((Report = "application/json"), (String = "application/x-ndjson"))
+        )
+    )
+)]
 async fn import_subscriptions(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<SubscriptionsParams>,
@@ -246,8 +261,8 @@ async fn take_in(body: Body, share: &mut Share<'_>) -> Reply<Spool> {
         }
         spool = spool.append(chunk).await.map_err(|error| {
             let detail = format!(
-                "the file cannot be kept while it is checked: {}; give the service a TMPDIR that it can write to, and \
-                 that has room",
+                "the file cannot be kept while it is checked: {}; give the service a TMPDIR that \
+                 it can write to, and that has room",
                 error.kind()
             );
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, "no_room_for_file", detail)

@@ -130,10 +130,22 @@ async fn get_app(State(api): State<Arc<Api>>, Authorized(caller, _): Authorized)
 }
 
 /// Make a key
-#[utoipa::path(post, path = "/v1/keys", tag = "keys", request_body = KeyInput,
-    params(("Idempotency-Key" = Option<String>, Header, nullable = false,
-        description = "The same one answers the same key, with a new secret in place of the one that was lost")),
-    responses((status = 201, description = "Only its hash is kept", body = CreatedKey)))]
+#[utoipa::path(
+    post,
+    path = "/v1/keys",
+    tag = "keys",
+    request_body = KeyInput,
+    params(
+        (
+            "Idempotency-Key" = Option<String>,
+            Header,
+            nullable = false,
+            description = "The same one answers the same key, with a new secret in place of the \
+                           one that was lost"
+        )
+    ),
+    responses((status = 201, description = "Only its hash is kept", body = CreatedKey))
+)]
 async fn create_key(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

@@ -75,13 +75,26 @@ async fn send_broadcast(
 ///
 /// Whom an earlier retry has reached is left out. While one with the same reasons is under way,
 /// that is the answer.
-#[utoipa::path(post, path = "/v1/broadcasts/{id}/retry", tag = "broadcasts", request_body = Option<RetryInput>,
-    params(("id" = String, Path), Wait, ("Idempotency-Key" = Option<String>, Header, nullable = false,
-        description = "The same key and reasons answer the same retry")),
+#[utoipa::path(
+    post,
+    path = "/v1/broadcasts/{id}/retry",
+    tag = "broadcasts",
+    request_body = Option<RetryInput>,
+    params(
+        ("id" = String, Path),
+        Wait,
+        (
+            "Idempotency-Key" = Option<String>,
+            Header,
+            nullable = false,
+            description = "The same key and reasons answer the same retry"
+        )
+    ),
     responses(
         (status = 202, description = "The retry is stored and will be sent", body = BroadcastView),
-        (status = 200, description = "It ended within `wait`", body = BroadcastView),
-))]
+        (status = 200, description = "It ended within `wait`", body = BroadcastView)
+    )
+)]
 async fn retry_broadcast(
     State(api): State<Arc<Api>>,
     Authorized(caller, wait): Authorized<Wait>,

@@ -30,10 +30,16 @@ pub fn routes() -> Routes {
 }
 
 /// Register a device, or register it again
-#[utoipa::path(post, path = "/v1/subscriptions", tag = "subscriptions", request_body = RegistrationInput, responses(
-    (status = 201, description = "A new subscription", body = SubscriptionView),
-    (status = 200, description = "The address was known", body = SubscriptionView),
-))]
+#[utoipa::path(
+    post,
+    path = "/v1/subscriptions",
+    tag = "subscriptions",
+    request_body = RegistrationInput,
+    responses(
+        (status = 201, description = "A new subscription", body = SubscriptionView),
+        (status = 200, description = "The address was known", body = SubscriptionView)
+    )
+)]
 async fn register_subscription(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -119,9 +125,13 @@ struct ListParams {
 /// List subscriptions, oldest first
 ///
 /// With a filter, a page may be short, or empty, and still have a `next_cursor`.
-#[utoipa::path(get, path = "/v1/subscriptions", tag = "subscriptions", params(SelectionParams, Paging), responses(
-    (status = 200, description = "One page", body = List<SubscriptionView>),
-))]
+#[utoipa::path(
+    get,
+    path = "/v1/subscriptions",
+    tag = "subscriptions",
+    params(SelectionParams, Paging),
+    responses((status = 200, description = "One page", body = List<SubscriptionView>), )
+)]
 async fn list_subscriptions(
     State(api): State<Arc<Api>>,
     Authorized(caller, params): Authorized<ListParams>,
@@ -157,9 +167,13 @@ async fn list_subscriptions(
 }
 
 /// Read a subscription
-#[utoipa::path(get, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses(
-    (status = 200, description = "The subscription", body = SubscriptionView),
-))]
+#[utoipa::path(
+    get,
+    path = "/v1/subscriptions/{id}",
+    tag = "subscriptions",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The subscription", body = SubscriptionView), )
+)]
 async fn get_subscription(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -169,8 +183,14 @@ async fn get_subscription(
 }
 
 /// Change a subscription's user, topics, attributes, mutes, locale or time zone
-#[utoipa::path(patch, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
-    request_body = Patch, responses((status = 200, description = "The subscription", body = SubscriptionView)))]
+#[utoipa::path(
+    patch,
+    path = "/v1/subscriptions/{id}",
+    tag = "subscriptions",
+    params(("id" = String, Path)),
+    request_body = Patch,
+    responses((status = 200, description = "The subscription", body = SubscriptionView))
+)]
 async fn change_subscription(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -185,8 +205,13 @@ async fn change_subscription(
 }
 
 /// Delete a subscription
-#[utoipa::path(delete, path = "/v1/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)),
-    responses((status = 204, description = "It is deleted")))]
+#[utoipa::path(
+    delete,
+    path = "/v1/subscriptions/{id}",
+    tag = "subscriptions",
+    params(("id" = String, Path)),
+    responses((status = 204, description = "It is deleted"))
+)]
 async fn delete_subscription(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -205,8 +230,13 @@ struct Logout {
 /// Clear a device's user, topics and attributes, if it is still that user's
 ///
 /// The body is an address, as in a registration, and the `user`.
-#[utoipa::path(post, path = "/v1/subscriptions/logout", tag = "subscriptions", request_body = RegistrationInput,
-    responses((status = 200, description = "Whether anything was cleared", body = Logout)))]
+#[utoipa::path(
+    post,
+    path = "/v1/subscriptions/logout",
+    tag = "subscriptions",
+    request_body = RegistrationInput,
+    responses((status = 200, description = "Whether anything was cleared", body = Logout))
+)]
 async fn log_out(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

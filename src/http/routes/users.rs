@@ -117,8 +117,14 @@ impl PatchInput {
 }
 
 /// Change a user's attributes and mutes, also before they have a device
-#[utoipa::path(patch, path = "/v1/users/{user}", tag = "users", params(("user" = String, Path)),
-    request_body = PatchInput, responses((status = 200, description = "The user", body = UserView)))]
+#[utoipa::path(
+    patch,
+    path = "/v1/users/{user}",
+    tag = "users",
+    params(("user" = String, Path)),
+    request_body = PatchInput,
+    responses((status = 200, description = "The user", body = UserView))
+)]
 async fn change_user(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

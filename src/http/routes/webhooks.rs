@@ -39,8 +39,13 @@ async fn list_webhooks(
 /// Send a webhook a signed sample, of the type `webhook.test`
 ///
 /// If the receiver takes it, its backlog is sent without further waiting.
-#[utoipa::path(post, path = "/v1/webhooks/{name}/test", tag = "webhooks", params(("name" = String, Path)),
-    responses((status = 200, description = "What the receiver made of it", body = TestResult)))]
+#[utoipa::path(
+    post,
+    path = "/v1/webhooks/{name}/test",
+    tag = "webhooks",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "What the receiver made of it", body = TestResult))
+)]
 async fn test_webhook(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

@@ -1,4 +1,4 @@
-//! The doctor's look for damaged records.
+//! The doctor's search for damaged records.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use crate::apps::App;
 use crate::domain::{Audience, BroadcastId, Status};
 use crate::store::{Damaged, Result, Store, StoreError};
 
-/// In a store that is too large for it, the rest is found as broadcasts read it.
+/// The search stops after this long. In a larger store, the rest of the damage is found as
+/// broadcasts read the records.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
 const PAGE: usize = 1000;
 
@@ -92,7 +93,7 @@ async fn is_still_damaged(store: &dyn Store, record: &Damaged) -> Result<bool> {
         }
         Damaged::Batch(id) => is_unfinished(store, *id).await?,
         Damaged::Key { .. } => true,
-        // It holds nothing up, and the purge will take it.
+        // A damaged audit entry holds nothing up, and the purge will take it.
         Damaged::AuditEntry { .. } => false,
     })
 }
@@ -104,14 +105,26 @@ async fn is_unfinished(store: &dyn Store, id: BroadcastId) -> Result<bool> {
 fn cure_for(record: &Damaged) -> String {
     match record {
         Damaged::Subscription { key, .. } => {
-            format!("let the device register again, or delete it with DELETE /v1/subscriptions/{key}")
+            format!(
+                "let the device register again, or delete it with DELETE /v1/subscriptions/{key}"
+            )
         }
         Damaged::User { .. } => {
-            "PATCH the user with `attributes` null and `muted` anew, or erase them with `fanfare users erase`".into()
+            "PATCH the user with `attributes` null and `muted` anew, or erase them with `fanfare \
+             users erase`"
+                .into()
         }
-        Damaged::Category { .. } => "set it again with `fanfare categories set`; its broadcasts wait until then".into(),
-        Damaged::Key { id } => format!("revoke it with `fanfare keys revoke {id}`, and make another"),
-        Damaged::Batch(id) => format!("let the rest be sent, and then end it with `fanfare cancel {id}`"),
-        Damaged::Broadcast(_) | Damaged::AuditEntry { .. } => "restore its row from a backup, or delete the row".into(),
+        Damaged::Category { .. } => {
+            "set it again with `fanfare categories set`; its broadcasts wait until then".into()
+        }
+        Damaged::Key { id } => {
+            format!("revoke it with `fanfare keys revoke {id}`, and make another")
+        }
+        Damaged::Batch(id) => {
+            format!("let the rest be sent, and then end it with `fanfare cancel {id}`")
+        }
+        Damaged::Broadcast(_) | Damaged::AuditEntry { .. } => {
+            "restore its row from a backup, or delete the row".into()
+        }
     }
 }

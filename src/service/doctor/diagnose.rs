@@ -1,4 +1,4 @@
-//! Runs all checks, and makes that of the store.
+//! Runs all of the doctor's checks. The check of the store is here too.
 
 use super::damage::check_records;
 use super::finding::{Check, Diagnosis, Level};

@@ -156,17 +156,22 @@ fn judge(lane: &LaneId, name: &str, Answer { verdict, words, .. }: Answer) -> Ch
             let production = key_for(&lane.app, "apns.key_file");
             let sandbox = key_for(&lane.app, "apns.sandbox_key_file");
             refused.with_cure(format!(
-                "the key is for the other environment; set `{production}` to one for production, and `{sandbox}` to \
-                 one for the sandbox"
+                "the key is for the other environment; set `{production}` to one for production, \
+                 and `{sandbox}` to one for the sandbox"
             ))
         }
         Verdict::Credentials | Verdict::StaleToken | Verdict::MessageRejected => {
             let settings = credentials_of(&lane.app, lane.destination.channel());
             refused.with_cure(format!("set {settings}. A wrong clock has the same effect"))
         }
-        Verdict::Throttled | Verdict::QuotaExhausted => Check::new(name, Level::Warning, format!("throttled: {said}"))
-            .with_cure("lower the rate, or ask for more quota"),
-        _ => Check::new(name, Level::Failed, format!("no usable answer: {said}"))
-            .with_cure("check the provider's status page, its `url` setting, `ca_file`, HTTPS_PROXY and the firewall"),
+        Verdict::Throttled | Verdict::QuotaExhausted => {
+            Check::new(name, Level::Warning, format!("throttled: {said}"))
+                .with_cure("lower the rate, or ask for more quota")
+        }
+        _ => {
+            let cure = "check the provider's status page, its `url` setting, `ca_file`, \
+                        HTTPS_PROXY and the firewall";
+            Check::new(name, Level::Failed, format!("no usable answer: {said}")).with_cure(cure)
+        }
     }
 }
