@@ -48,7 +48,7 @@ async fn list_topics(
     path = "/v1/audience/count",
     tag = "audiences",
     request_body = AudienceInput,
-    responses((status = 200, description = "Its size at this moment", body = AudienceSize), )
+    responses((status = 200, description = "Its size at this moment", body = AudienceSize))
 )]
 async fn count_audience(
     State(api): State<Arc<Api>>,

@@ -78,11 +78,30 @@ async fn list_categories(
 /// Make a category, or replace its cap and quiet hours
 ///
 /// The change also holds for broadcasts that are under way.
-#[utoipa::path(put, path = "/v1/categories/{name}", tag = "categories", params(("name" = String, Path),
-        ("If-Match" = Option<String>, Header, nullable = false, description = "Only if it still has this `ETag`"),
-        ("If-None-Match" = Option<String>, Header, nullable = false, description = "`*`: only if there is none")),
+#[utoipa::path(
+    put,
+    path = "/v1/categories/{name}",
+    tag = "categories",
+    params(
+        ("name" = String, Path),
+        (
+            "If-Match" = Option<String>,
+            Header,
+            nullable = false,
+            description = "Only if it still has this `ETag`"
+        ),
+        (
+            "If-None-Match" = Option<String>,
+            Header,
+            nullable = false,
+            description = "`*`: only if there is none"
+        )
+    ),
     request_body = CategoryInput,
-    responses((status = 200, description = "The category", body = Category, headers(("ETag" = String)))))]
+    responses(
+        (status = 200, description = "The category", body = Category, headers(("ETag" = String)))
+    )
+)]
 async fn put_category(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -98,8 +117,15 @@ async fn put_category(
 }
 
 /// Read a category
-#[utoipa::path(get, path = "/v1/categories/{name}", tag = "categories", params(("name" = String, Path)),
-    responses((status = 200, description = "The category", body = Category, headers(("ETag" = String)))))]
+#[utoipa::path(
+    get,
+    path = "/v1/categories/{name}",
+    tag = "categories",
+    params(("name" = String, Path)),
+    responses(
+        (status = 200, description = "The category", body = Category, headers(("ETag" = String)))
+    )
+)]
 async fn get_category(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,
@@ -112,8 +138,13 @@ async fn get_category(
 /// Delete a category that no unfinished broadcast uses
 ///
 /// Those who have muted it keep that, in case it is made again.
-#[utoipa::path(delete, path = "/v1/categories/{name}", tag = "categories", params(("name" = String, Path)),
-    responses((status = 204, description = "It is deleted")))]
+#[utoipa::path(
+    delete,
+    path = "/v1/categories/{name}",
+    tag = "categories",
+    params(("name" = String, Path)),
+    responses((status = 204, description = "It is deleted"))
+)]
 async fn delete_category(
     State(api): State<Arc<Api>>,
     Authorized(caller, _): Authorized,

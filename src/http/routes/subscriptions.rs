@@ -130,7 +130,7 @@ struct ListParams {
     path = "/v1/subscriptions",
     tag = "subscriptions",
     params(SelectionParams, Paging),
-    responses((status = 200, description = "One page", body = List<SubscriptionView>), )
+    responses((status = 200, description = "One page", body = List<SubscriptionView>))
 )]
 async fn list_subscriptions(
     State(api): State<Arc<Api>>,
@@ -172,7 +172,7 @@ async fn list_subscriptions(
     path = "/v1/subscriptions/{id}",
     tag = "subscriptions",
     params(("id" = String, Path)),
-    responses((status = 200, description = "The subscription", body = SubscriptionView), )
+    responses((status = 200, description = "The subscription", body = SubscriptionView))
 )]
 async fn get_subscription(
     State(api): State<Arc<Api>>,
