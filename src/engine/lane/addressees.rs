@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use crate::directory::Personal;
 use crate::domain::{
     Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes,
-    Person, Reason, Receipt, Recipient, RecipientState, Status, Subscription, Time, Unsent,
+    Person, Reason, Receipt, Recipient, RecipientState, Status, Subscription, SubscriptionKey,
+    Time, Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places};
@@ -19,9 +20,9 @@ pub struct Addressee {
     pub vapid_key: Option<String>,
     pub locale: Option<String>,
     pub registered_at: Option<Time>,
-    /// What a template sees, the later over the earlier.
+    /// The values that a template sees. Later layers override earlier ones.
     pub values: Vec<Attributes>,
-    /// Whose cap it counts against, if there is one.
+    /// The person whose cap the message counts against, if the category has a cap.
     pub person: Option<Person>,
     pub variant: Option<u8>,
     pub receipt: Option<Receipt>,
@@ -29,7 +30,8 @@ pub struct Addressee {
 
 type Checked = Vec<Result<Addressee, Unsent>>;
 
-/// All but the cap, which is claimed once it is known who will be called.
+/// Reads recipients, and checks everything but the cap. That is claimed once it is known who will
+/// be called.
 pub async fn read(
     node: &Node,
     destination: &Destination,
@@ -45,24 +47,28 @@ pub async fn read(
     match addresses {
         Addresses::Inline(recipients) => checks.inline(recipients).await,
         Addresses::Found(found) => {
-            checks
-                .registered(destination, found.into_iter().map(Some).collect())
-                .await
+            let found = found.into_iter().map(Some).collect();
+            checks.registered(destination, found).await
         }
         Addresses::Stored(keys) => {
             let stored = node.store.subscriptions(keys.clone()).await?;
-            let mut stored = Vec::from_iter(stored.into_iter().map(|one| (one.key, Some(one))));
-            let take = |key| {
-                stored
-                    .binary_search_by_key(key, |(key, _)| *key)
-                    .ok()
-                    .and_then(|at| stored[at].1.take())
-            };
-            checks
-                .registered(destination, keys.iter().map(take).collect())
-                .await
+            let found = in_order_of(&keys, stored);
+            checks.registered(destination, found).await
         }
     }
+}
+
+/// Returns the subscription of each key, or `None` if there is none. `stored` is sorted by key.
+fn in_order_of(keys: &[SubscriptionKey], stored: Vec<Subscription>) -> Vec<Option<Subscription>> {
+    let mut stored: Vec<_> = stored
+        .into_iter()
+        .map(|subscription| (subscription.key, Some(subscription)))
+        .collect();
+    let take = |key: &SubscriptionKey| {
+        let index = stored.binary_search_by_key(key, |(key, _)| *key).ok()?;
+        stored[index].1.take()
+    };
+    keys.iter().map(take).collect()
 }
 
 struct Checks<'a> {
@@ -76,7 +82,7 @@ impl Checks<'_> {
         self.category.is_some_and(|category| category.cap.is_some())
     }
 
-    /// Those of the recipients whose address is registered, each with what its user has. Only a
+    /// Finds the subscriptions at the recipients' addresses, each with its user's data. Only a
     /// category needs them.
     async fn registrations_of(
         &self,
@@ -93,49 +99,50 @@ impl Checks<'_> {
             .collect();
         let registered = store.subscriptions_by_hash(hashes).await?;
         let users = Personal::of_page(store, app, &registered).await?;
-        Ok(registered
-            .into_iter()
-            .zip(users)
-            .map(|known| (known.0.address.mark(), known))
-            .collect())
+        let mut registrations = HashMap::with_capacity(registered.len());
+        for (device, user) in registered.into_iter().zip(users) {
+            registrations.insert(device.address.mark(), (device, user));
+        }
+        Ok(registrations)
     }
 
     async fn inline(&self, recipients: Vec<Recipient>) -> Result<Checked> {
         let registrations = self.registrations_of(&recipients).await?;
         let schedule = &self.broadcast.spec.schedule;
         let now = self.node.store.now();
-        let check = |Recipient {
-                         address,
-                         locale,
-                         timezone,
-                         variables,
-                         vapid_key,
-                         ..
-                     }| {
+        let check = |recipient: Recipient| {
+            let Recipient {
+                address,
+                locale,
+                timezone,
+                variables,
+                vapid_key,
+                ..
+            } = recipient;
             let mut person = None;
             if let Some(category) = self.category {
                 let registered = registrations.get(&address.mark());
-                if registered.is_some_and(|(device, user)| {
-                    device.status == Status::Damaged || user.is_damaged
-                }) {
+                if let Some((device, user)) = registered
+                    && (device.status == Status::Damaged || user.is_damaged)
+                {
                     return Err(RecipientState::Failed(Reason::Damaged).into());
                 }
-                let none = Mutes::new();
-                let mutes = registered.map_or([&none; 2], |(device, user)| {
-                    [&device.profile.muted, &user.muted]
-                });
+                let no_mutes = Mutes::new();
+                let mutes = match registered {
+                    Some((device, user)) => [&device.profile.muted, &user.muted],
+                    None => [&no_mutes; 2],
+                };
                 let timezone = timezone.or_else(|| {
-                    registered
-                        .and_then(|(device, user)| device.profile.timezone_with(&user.attributes))
+                    let (device, user) = registered?;
+                    device.profile.timezone_with(&user.attributes)
                 });
                 category.check_recipient(mutes, timezone.as_deref(), schedule, now)?;
-                let behind = || {
-                    registered.map_or_else(
-                        || Person::unregistered(&address),
-                        |(device, _)| Person::behind(device),
-                    )
-                };
-                person = self.has_cap().then(behind);
+                if self.has_cap() {
+                    person = Some(match registered {
+                        Some((device, _)) => Person::behind(device),
+                        None => Person::unregistered(&address),
+                    });
+                }
             }
             let variant = self
                 .broadcast
@@ -182,12 +189,8 @@ impl Checks<'_> {
                 let timezone = category
                     .quiet_hours
                     .and_then(|_| found.profile.timezone_with(&personal.attributes));
-                category.check_recipient(
-                    [&found.profile.muted, &personal.muted],
-                    timezone.as_deref(),
-                    schedule,
-                    now,
-                )?;
+                let mutes = [&found.profile.muted, &personal.muted];
+                category.check_recipient(mutes, timezone.as_deref(), schedule, now)?;
             }
             let locale = if has_translations {
                 found.profile.locale_with(&personal.attributes)
@@ -248,13 +251,14 @@ pub async fn keep_to_cap<T>(
     else {
         return Ok(());
     };
-    let to_call = people
-        .into_iter()
-        .zip(recipients)
-        .filter(|(_, recipient)| recipient.is_ok());
-    let to_call: Vec<_> = to_call
-        .filter_map(|(person, recipient)| Some((person?, recipient)))
-        .collect();
+    let mut to_call = Vec::new();
+    for (person, recipient) in people.into_iter().zip(recipients) {
+        if let Some(person) = person
+            && recipient.is_ok()
+        {
+            to_call.push((person, recipient));
+        }
+    }
     if to_call.is_empty() {
         return Ok(());
     }
@@ -263,27 +267,24 @@ pub async fn keep_to_cap<T>(
     // A whole family counts once, so a cap that a wrong text used up does not keep its correction
     // out.
     let broadcast = broadcast.founder();
-    let capped = node
-        .store
-        .claim_caps(CapClaim {
-            app,
-            category: name.clone(),
-            cap: cap.clone(),
-            broadcast,
-            people,
-        })
-        .await?;
-    for (_, recipient) in to_call
-        .into_iter()
-        .filter(|(person, _)| capped.contains(person))
-    {
-        *recipient = Err(Unsent::cancelled(Reason::Capped));
+    let claim = CapClaim {
+        app,
+        category: name.clone(),
+        cap: cap.clone(),
+        broadcast,
+        people,
+    };
+    let capped = node.store.claim_caps(claim).await?;
+    for (person, recipient) in to_call {
+        if capped.contains(&person) {
+            *recipient = Err(Unsent::cancelled(Reason::Capped));
+        }
     }
     Ok(())
 }
 
-/// For a batch that was just leased. If the category cannot be read, its recipients wait as they
-/// were told to.
+/// Brings a batch that was just leased up to date with its category's quiet hours. If the category
+/// cannot be read, its recipients keep their due times.
 pub async fn follow_quiet_hours(node: &Node, batch: &mut Batch, active: &ActiveBroadcast) {
     if batch.ledger.quiet_hours.is_some()
         && let Ok(current) = node.quiet_hours_of(&active.broadcast).await

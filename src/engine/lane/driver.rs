@@ -24,31 +24,31 @@ use crate::store::DestinationChange;
 const AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 type LaneEvent = Event<Outgoing>;
-/// Work on the store. A failure has been logged there, and is made up for by a later poll.
+/// A piece of work on the store. The store logs a failure, and a later poll makes up for it.
 type Chore<'a> = LocalBoxFuture<'a, Option<LaneEvent>>;
 
 struct Driver<'a> {
     node: &'a Node,
     lane: &'a Lane,
-    /// Borrowed only between awaits, by this one task.
+    /// Only this one task borrows the machine, and never across an await.
     machine: RefCell<LaneMachine<Outgoing>>,
     requests: Requests<'a>,
     is_giving_up: Cell<bool>,
     unshared_pause: Cell<Option<Time>>,
-    /// A breaker opens again after each round of probes, which is no news.
+    /// A breaker opens again after each round of probes, but webhooks are told only the first time.
     is_breaker_open: Cell<bool>,
 }
 
-/// Returns when the lane has drained.
+/// Runs a lane, and returns when it has drained.
 pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
+    let machine = LaneMachine::new(
+        lane.id.clone(),
+        lane.limits.clone(),
+        lane.throttle.clone(),
+        Instant::now(),
+    );
     let driver = Driver {
-        machine: LaneMachine::new(
-            lane.id.clone(),
-            lane.limits.clone(),
-            lane.throttle.clone(),
-            Instant::now(),
-        )
-        .into(),
+        machine: RefCell::new(machine),
         requests: Requests::new(&node, &lane.id, &lane.sender.provider),
         node: &node,
         lane: &lane,
@@ -59,8 +59,8 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
     let mut calls = FuturesUnordered::new();
     let mut chores = FuturesUnordered::<Chore>::new();
     let mut tick = pin!(sleep_until(Instant::now()));
-    // What the first poll found, a hold among it, comes before any work.
-    driver.empty(&mut inbox);
+    // The first poll's findings, such as a hold, must be known before any work starts.
+    driver.take_messages(&mut inbox);
     loop {
         let commands = driver.machine.borrow_mut().advance(node.now());
         for command in commands {
@@ -83,15 +83,20 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
             lane.is_in_outage.store(machine.is_in_outage(), Relaxed);
             (machine.next_tick(), machine.has_more_calls())
         };
-        if let Some(next_tick) = next_tick.filter(|next_tick| *next_tick != tick.deadline()) {
+        if let Some(next_tick) = next_tick
+            && next_tick != tick.deadline()
+        {
             tick.as_mut().reset(next_tick);
         }
         tokio::select! {
-            Some(event) = calls.next() => driver.hand_in(with_the_ready(event, &mut calls)),
-            Some(event) = chores.next() => driver.hand_in(with_the_ready(event, &mut chores).into_iter().flatten()),
+            Some(event) = calls.next() => driver.hand_in(with_finished(event, &mut calls)),
+            Some(event) = chores.next() => {
+                let events = with_finished(event, &mut chores);
+                driver.hand_in(events.into_iter().flatten());
+            }
             Some(message) = inbox.recv() => {
                 driver.take(message);
-                driver.empty(&mut inbox);
+                driver.take_messages(&mut inbox);
             }
             () = &mut tick, if next_tick.is_some() => {}
             () = tokio::task::yield_now(), if has_more_calls => {}
@@ -99,16 +104,17 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
     }
 }
 
-/// `first`, and whatever else has finished meanwhile, so that one `advance` serves them all.
-fn with_the_ready<F: Future>(first: F::Output, rest: &mut FuturesUnordered<F>) -> Vec<F::Output> {
-    [first]
-        .into_iter()
-        .chain(std::iter::from_fn(|| rest.next().now_or_never().flatten()))
-        .collect()
+/// Returns `first` and whatever else has finished meanwhile, so that one `advance` serves them all.
+fn with_finished<F: Future>(first: F::Output, rest: &mut FuturesUnordered<F>) -> Vec<F::Output> {
+    let mut finished = vec![first];
+    while let Some(Some(output)) = rest.next().now_or_never() {
+        finished.push(output);
+    }
+    finished
 }
 
 impl Driver<'_> {
-    fn empty(&self, inbox: &mut Inbox) {
+    fn take_messages(&self, inbox: &mut Inbox) {
         while let Ok(message) = inbox.try_recv() {
             self.take(message);
         }
@@ -118,7 +124,8 @@ impl Driver<'_> {
         match message {
             Message::Event(event) => self.hand_in([event]),
             Message::Read(reply) => {
-                drop(reply.send(self.machine.borrow_mut().reading(self.node.now())))
+                let reading = self.machine.borrow_mut().reading(self.node.now());
+                reply.send(reading).ok();
             }
         }
     }
@@ -126,12 +133,12 @@ impl Driver<'_> {
     fn hand_in(&self, events: impl IntoIterator<Item = LaneEvent>) {
         let mut machine = self.machine.borrow_mut();
         let now = self.node.now();
-        events
-            .into_iter()
-            .for_each(|event| machine.handle(event, now));
+        for event in events {
+            machine.handle(event, now);
+        }
     }
 
-    /// The timeout starts only once the call has its token and its stream.
+    /// Makes one call. The timeout starts only once the call has its token and its stream.
     async fn call(&self, call: Call, Outgoing { request, address }: Outgoing) -> LaneEvent {
         let mut began = Instant::now();
         let mut answer = match self.lane.sender.prepare(request).await {
@@ -172,9 +179,8 @@ impl Driver<'_> {
         }
         let node = self.node;
         let app = &self.lane.id.app;
-        let notice = self
-            .lane
-            .notice(&*node.store, &self.machine.borrow_mut().reading(node.now()))?;
+        let reading = self.machine.borrow_mut().reading(node.now());
+        let notice = self.lane.notice(&*node.store, &reading)?;
         Some(Box::pin(async move {
             let add = || {
                 node.store
@@ -197,17 +203,13 @@ impl Driver<'_> {
                 wanted,
                 limit,
             } => Box::pin(async move {
-                let leased = store
-                    .lease(wanted, store.now() + node.lease, limit)
-                    .await
-                    .unwrap_or_default();
+                let until = store.now() + node.lease;
+                let leased = store.lease(wanted, until, limit).await.unwrap_or_default();
                 let mut batches = node.with_broadcasts(leased).await.unwrap_or_default();
-                join_all(
-                    batches
-                        .iter_mut()
-                        .map(|(batch, active)| follow_quiet_hours(node, batch, active)),
-                )
-                .await;
+                let updates = batches
+                    .iter_mut()
+                    .map(|(batch, active)| follow_quiet_hours(node, batch, active));
+                join_all(updates).await;
                 Some(Event::Leased { queue, batches })
             }),
             Command::Load {
@@ -216,20 +218,16 @@ impl Driver<'_> {
                 addresses,
                 places,
             } => Box::pin(async move {
-                Some(Event::Loaded {
-                    hold,
-                    requests: self.requests.load(&broadcast, addresses, places).await,
-                })
+                let requests = self.requests.load(&broadcast, addresses, places).await;
+                Some(Event::Loaded { hold, requests })
             }),
             Command::Record { hold, checkpoint } => {
                 Box::pin(store.record(checkpoint).map(move |result| {
-                    let written = result.map_or(Written::Failed, |stored| {
-                        if stored {
-                            Written::Stored
-                        } else {
-                            Written::Refused
-                        }
-                    });
+                    let written = match result {
+                        Ok(true) => Written::Stored,
+                        Ok(false) => Written::Refused,
+                        Err(_) => Written::Failed,
+                    };
                     Some(Event::Recorded { hold, written })
                 }))
             }
@@ -240,11 +238,17 @@ impl Driver<'_> {
             } => Box::pin(async move {
                 if tally.is_none() {
                     let id = broadcast.broadcast.id;
-                    tracing::warn!(parent: broadcast.span(), %lane, broadcast = %id, "a batch was taken over");
+                    tracing::warn!(
+                        parent: broadcast.span(),
+                        %lane,
+                        broadcast = %id,
+                        "a batch was taken over"
+                    );
                     self.lane.metrics.leases_lost.inc();
                 }
                 node.active.keep_pace(&broadcast, Instant::now());
-                ending::after_batch(node, &broadcast, lane.destination.channel(), tally.as_ref())
+                let channel = lane.destination.channel();
+                ending::after_batch(node, &broadcast, channel, tally.as_ref())
                     .await
                     .ok();
                 node.wake_unless_quiet(&broadcast.broadcast, quiet_hours)
@@ -256,15 +260,13 @@ impl Driver<'_> {
                 self.is_giving_up.set(false);
                 None
             }),
-            // Every call in flight may bring the same news, and one write at a time tells the
-            // latest.
+            // Every call in flight may bring the same pause, so only one write runs at a time, and
+            // it stores the latest.
             Command::SharePause(until) if self.unshared_pause.replace(Some(until)).is_none() => {
                 Box::pin(async move {
                     while let Some(until) = self.unshared_pause.get() {
-                        let is_shared = store
-                            .change_destination(lane, DestinationChange::PauseUntil(until), None)
-                            .await
-                            .is_ok();
+                        let change = DestinationChange::PauseUntil(until);
+                        let is_shared = store.change_destination(lane, change, None).await.is_ok();
                         if !is_shared && store.now() < until && !node.draining.is_cancelled() {
                             sleep(AFTER_FAILURE).await;
                             continue;

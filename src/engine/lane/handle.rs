@@ -18,7 +18,7 @@ use crate::flow::BreakerState;
 use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
 use crate::store::{Notice, Store};
 
-/// So many requests stay in the processor's cache on their way to the wire.
+/// This many requests still fit in the processor's cache on their way to the wire.
 const CALLS_IN_A_ROW: usize = 64;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all messages are events")]
@@ -27,7 +27,8 @@ pub enum Message {
     Read(oneshot::Sender<Reading>),
 }
 
-/// It needs no bound of its own: each message stands for a request, a stored batch or a poll.
+/// A lane's inbox needs no bound of its own: each message stands for a request, a stored batch or a
+/// poll.
 pub type Inbox = mpsc::UnboundedReceiver<Message>;
 
 pub struct Lane {
@@ -36,7 +37,7 @@ pub struct Lane {
     pub(in crate::engine) throttle: Arc<Throttle>,
     pub(super) limits: Limits,
     pub(super) metrics: LaneMetrics,
-    /// The driver keeps these two as its machine has them.
+    /// The driver copies this and `is_in_outage` from its machine.
     pub(in crate::engine) takes_immediate: AtomicBool,
     pub(in crate::engine) is_in_outage: AtomicBool,
     connections: ConnectionMetrics,
@@ -111,7 +112,8 @@ impl Lane {
         (lane, inbox)
     }
 
-    /// A lane that has drained hears nothing, and what it was offered stays in the store.
+    /// Sends the lane an event. A lane that has drained ignores it, and any batch that it was
+    /// offered stays in the store.
     pub(in crate::engine) fn tell(&self, event: Event<Outgoing>) {
         self.messages.send(Message::Event(event)).ok();
     }
@@ -120,7 +122,7 @@ impl Lane {
         self.throttle.is_busy(now) && !self.is_in_outage.load(Ordering::Relaxed)
     }
 
-    /// It reflects all that the lane was told before. `None` once the lane has drained.
+    /// Returns the lane's state after all earlier events, or `None` once the lane has drained.
     pub(in crate::engine) async fn reading(&self) -> Option<Reading> {
         let (reply, reading) = oneshot::channel();
         self.messages.send(Message::Read(reply)).ok()?;
@@ -131,16 +133,19 @@ impl Lane {
         self.reading().await.map(|reading| self.state_at(&reading))
     }
 
-    /// `None` if no webhook listens.
+    /// Returns a `DestinationChanged` notice, or `None` if no webhook listens.
     pub(in crate::engine) fn notice(&self, store: &dyn Store, reading: &Reading) -> Option<Notice> {
-        store
+        if !store
             .listeners()
             .hear(&self.id.app, EventType::DestinationChanged)
-            .then(|| Notice {
-                at: store.now(),
-                source: uuid::Uuid::now_v7().to_string(),
-                item: Some(to_json(&self.state_at(reading))),
-            })
+        {
+            return None;
+        }
+        Some(Notice {
+            at: store.now(),
+            source: uuid::Uuid::now_v7().to_string(),
+            item: Some(to_json(&self.state_at(reading))),
+        })
     }
 
     /// The notice of a hold or a release that is about to be stored.
@@ -173,11 +178,15 @@ impl Lane {
 
     /// Gauges are set when they are scraped, which keeps them off the path of a call.
     pub async fn update_gauges(&self) {
-        let (Some(state), metrics) = (self.state().await, &self.metrics) else {
+        let Some(state) = self.state().await else {
             return;
         };
-        let limited = (state.rate > 0.0).then(|| self.throttle.reading(state.rate, Instant::now()));
-        let (rate, rate_permits) = limited.unwrap_or_default();
+        let (rate, rate_permits) = if state.rate > 0.0 {
+            self.throttle.reading(state.rate, Instant::now())
+        } else {
+            (0.0, 0.0)
+        };
+        let metrics = &self.metrics;
         metrics.show_breaker(state.state);
         metrics.held.set(state.held.into());
         metrics

@@ -16,7 +16,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 pub struct Lanes {
     own: BTreeMap<LaneId, Arc<Lane>>,
     served_elsewhere: Mutex<HashMap<LaneId, (Option<Time>, Instant)>>,
-    /// As of the last poll, whether or not this node is configured for them.
+    /// The lanes that were held at the last poll, whether or not this node is configured for them.
     held: Mutex<HashSet<LaneId>>,
 }
 
@@ -66,15 +66,16 @@ impl Lanes {
             .any(|lane| lane.id.destination.channel() == channel)
     }
 
-    /// Until when another node has said that it serves the lane. The store remembers a node for an
-    /// hour.
+    /// Returns the time until which another node has said that it serves the lane. The store
+    /// remembers a node for an hour.
     pub async fn served_elsewhere_until(
         &self,
         store: &dyn Store,
         id: &LaneId,
     ) -> Result<Option<Time>> {
         let known = self.served_elsewhere.lock().get(id).copied();
-        if let Some((until, _)) = known.filter(|(_, asked_at)| asked_at.elapsed() < ASK_AGAIN_AFTER)
+        if let Some((until, asked_at)) = known
+            && asked_at.elapsed() < ASK_AGAIN_AFTER
         {
             return Ok(until);
         }

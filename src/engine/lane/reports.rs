@@ -29,14 +29,24 @@ pub fn publish(report: Report, lane: &Lane, node: &Node) {
             lane = %lane.id,
             status = words.status,
             cause = words.text,
-            "the provider refuses the app's credentials, so its recipients wait; run `fanfare doctor`"
+            "the provider refuses the app's credentials, so its recipients wait; \
+             run `fanfare doctor`"
         ),
         Report::BreakerOpened(words) => {
-            tracing::warn!(lane = %lane.id, status = words.status, cause = words.text, "the breaker opened");
+            tracing::warn!(
+                lane = %lane.id,
+                status = words.status,
+                cause = words.text,
+                "the breaker opened"
+            );
         }
         Report::BreakerClosed => tracing::info!(lane = %lane.id, "the breaker closed"),
         Report::PausedUntil(until) => {
-            tracing::warn!(lane = %lane.id, until = until.rfc3339(), "the provider asks for a pause");
+            tracing::warn!(
+                lane = %lane.id,
+                until = until.rfc3339(),
+                "the provider asks for a pause"
+            );
         }
     }
 }

@@ -30,13 +30,14 @@ static CORES: LazyLock<usize> =
 
 pub struct Outgoing {
     pub request: Request,
-    /// Kept to take it out of what the provider says.
+    /// The address is kept so that it can be redacted from the provider's answer.
     pub address: Address,
 }
 
 type OrEnding<T> = Result<T, Unsent>;
 type Built = OrEnding<Prepared<Outgoing>>;
-/// By broadcast, variant and recipient's locale. `None` if the channel refuses the message.
+/// Rendered messages by broadcast, variant and recipient's locale. An entry is `None` if the
+/// channel refuses the message.
 type Renderings = HashMap<(BroadcastId, Option<u8>, Option<String>), Option<Arc<Rendered>>>;
 
 pub struct Requests<'a> {
@@ -63,7 +64,7 @@ impl<'a> Requests<'a> {
         }
     }
 
-    /// `None` if the store could not be read.
+    /// Checks recipients and builds their requests. Returns `None` if the store could not be read.
     pub async fn load(
         &self,
         active: &Arc<ActiveBroadcast>,
@@ -81,11 +82,14 @@ impl<'a> Requests<'a> {
         if broadcast.spec.track {
             addressees::give_receipts(&mut addressees, places);
         }
-        let people = addressees
-            .iter_mut()
-            .filter(|_| category.is_some())
-            .map(|one| one.as_mut().ok()?.person.take())
-            .collect();
+        let people = if category.is_some() {
+            addressees
+                .iter_mut()
+                .map(|addressee| addressee.as_mut().ok()?.person.take())
+                .collect()
+        } else {
+            Vec::new()
+        };
         let now = node.store.now();
         let builder = self.builder.clone();
         if broadcast.spec.message.template {
@@ -96,7 +100,8 @@ impl<'a> Requests<'a> {
                     builder.build_personal(&active, channel, now, piece)
                 })
                 .await?;
-            // Afterwards, so that a template which fails uses up nobody's cap.
+            // The cap is claimed after rendering, so that a template which fails uses up nobody's
+            // cap.
             keep_to_cap(node, broadcast, category.as_ref(), people, &mut built)
                 .await
                 .ok()?;
@@ -107,17 +112,17 @@ impl<'a> Requests<'a> {
             .ok()?;
 
         let addressed = self.with_messages(broadcast, addressees, now);
-        let build_all = move |piece: Vec<OrEnding<(_, Arc<_>)>>| {
-            piece
-                .into_iter()
-                .map(|one| {
-                    one.and_then(|(addressee, rendered)| builder.build(addressee, &rendered))
-                })
-                .collect()
+        let build_all = move |piece: Vec<OrEnding<(Addressee, Arc<Rendered>)>>| {
+            let build = |addressed: OrEnding<(Addressee, Arc<Rendered>)>| {
+                let (addressee, rendered) = addressed?;
+                builder.build(addressee, &rendered)
+            };
+            piece.into_iter().map(build).collect::<Vec<Built>>()
         };
-        match addressed.len() > 1 && self.builder.provider.encrypts() {
-            true => self.on_other_threads(addressed, build_all).await,
-            false => Some(build_all(addressed)),
+        if addressed.len() > 1 && self.builder.provider.encrypts() {
+            self.on_other_threads(addressed, build_all).await
+        } else {
+            Some(build_all(addressed))
         }
     }
 
@@ -152,27 +157,19 @@ impl<'a> Requests<'a> {
                 now,
                 RENDERING_LIFE + REQUEST_LIFE,
             );
-            (descriptor(self.lane.destination.channel()).draft)(&content)
-                .ok()
-                .map(|draft| Arc::new(draft.render()))
+            let channel = descriptor(self.lane.destination.channel());
+            let draft = (channel.draft)(&content).ok()?;
+            Some(Arc::new(draft.render()))
         };
         let with_message = |addressee: OrEnding<Addressee>| {
             let mut addressee = addressee?;
-            let is_translated = !broadcast
-                .spec
-                .message_of(addressee.variant)
-                .locales
-                .is_empty();
-            let key = (
-                broadcast.id,
-                addressee.variant,
-                addressee.locale.take().filter(|_| is_translated),
-            );
+            let message = broadcast.spec.message_of(addressee.variant);
+            let is_translated = !message.locales.is_empty();
+            let locale = addressee.locale.take().filter(|_| is_translated);
+            let key = (broadcast.id, addressee.variant, locale);
             let rendered = renderings.entry(key).or_insert_with_key(render).clone();
-            Ok((
-                addressee,
-                rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?,
-            ))
+            let rendered = rendered.ok_or(RecipientState::Failed(Reason::MessageRejected))?;
+            Ok((addressee, rendered))
         };
         addressees.into_iter().map(with_message).collect()
     }
@@ -188,19 +185,14 @@ impl<'a> Requests<'a> {
             FEWEST_TO_RENDER
         };
         let size = rest.len().div_ceil(*CORES).max(fewest);
-        let pieces = std::iter::from_fn(|| {
+        let mut tasks = Vec::new();
+        while !rest.is_empty() {
             let build_all = build_all.clone();
             let piece: Vec<_> = rest.drain(..rest.len().min(size)).collect();
-            (!piece.is_empty()).then(|| tokio::task::spawn_blocking(move || build_all(piece)))
-        });
-        Some(
-            futures::future::try_join_all(pieces)
-                .await
-                .ok()?
-                .into_iter()
-                .flatten()
-                .collect(),
-        )
+            tasks.push(tokio::task::spawn_blocking(move || build_all(piece)));
+        }
+        let pieces = futures::future::try_join_all(tasks).await.ok()?;
+        Some(pieces.into_iter().flatten().collect())
     }
 }
 
@@ -278,25 +270,21 @@ impl Builder {
         addressees.into_iter().map(build).collect()
     }
 
-    fn build(
-        &self,
-        Addressee {
+    fn build(&self, addressee: Addressee, rendered: &Rendered) -> Built {
+        let Addressee {
             address,
             vapid_key,
             registered_at,
             variant,
             receipt,
             ..
-        }: Addressee,
-        rendered: &Rendered,
-    ) -> Built {
-        let own = receipt
+        } = addressee;
+        let with_receipt = receipt
             .map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
-        let request = self.provider.request(
-            own.as_ref().unwrap_or(rendered),
-            &address,
-            vapid_key.as_deref(),
-        );
+        let rendered = with_receipt.as_ref().unwrap_or(rendered);
+        let request = self
+            .provider
+            .request(rendered, &address, vapid_key.as_deref());
         let request = request.ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
         Ok(Prepared {
             bytes: request.body_bytes(),

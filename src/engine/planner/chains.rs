@@ -39,7 +39,7 @@ pub struct Chains<'a> {
     hosts: &'a PushHosts,
     batch_size: usize,
     chains: BTreeMap<Destination, Chain>,
-    /// With the time at which they are judged.
+    /// The category's quiet hours, and the time at which they are judged.
     quiet_hours: Option<(QuietHours, Time)>,
     due_by_zone: HashMap<Option<String>, Due>,
     /// Members who are due at the start, whatever `local_time` says.
@@ -50,17 +50,15 @@ pub struct Chains<'a> {
 impl<'a> Chains<'a> {
     /// `stored` are the broadcast's batches so far, in order.
     pub fn new(broadcast: &'a Broadcast, hosts: &'a PushHosts, stored: Vec<Summary>) -> Self {
-        let chain = |Summary { id, last, .. }| {
-            (
-                id.lane.destination,
-                Chain {
-                    next_seq: id.seq + 1,
-                    last: Some(last),
-                    ..Chain::default()
-                },
-            )
-        };
-        let chains = stored.into_iter().map(chain).collect();
+        let mut chains = BTreeMap::new();
+        for Summary { id, last, .. } in stored {
+            let chain = Chain {
+                next_seq: id.seq + 1,
+                last: Some(last),
+                ..Chain::default()
+            };
+            chains.insert(id.lane.destination, chain);
+        }
         Self {
             broadcast,
             hosts,
@@ -73,8 +71,8 @@ impl<'a> Chains<'a> {
         }
     }
 
-    /// Those who are in them are put off from the start, so that no lane loads them, and no outage
-    /// gives them up.
+    /// Recipients who are in their quiet hours are put off from the start, so that no lane loads
+    /// them, and no outage gives them up.
     pub fn with_quiet_hours(self, hours: Option<QuietHours>, now: Time) -> Self {
         Self {
             quiet_hours: hours.map(|hours| (hours, now)),
@@ -82,7 +80,8 @@ impl<'a> Chains<'a> {
         }
     }
 
-    /// It holds for the members that are added next.
+    /// Makes these members due at the start. Call it before they are added; it replaces the earlier
+    /// set.
     pub fn make_due_at_once(&mut self, members: BTreeSet<i64>) {
         self.due_at_once = members;
     }
@@ -100,15 +99,16 @@ impl<'a> Chains<'a> {
         }
         *self.due_by_zone.entry(zone).or_insert_with_key(|name| {
             let zone = schedule.zone_of(name.as_deref());
-            let after_quiet = || {
-                quiet_hours.and_then(|(hours, now)| {
-                    Some(Due::AfterQuietHours(hours, hours.end(&zone, now)?))
-                })
-            };
-            match schedule.due(&zone) {
-                due if due > schedule.starts_at => Due::AtLocalTime(due),
-                _ => after_quiet().unwrap_or(Due::AtStart),
+            let due = schedule.due(&zone);
+            if due > schedule.starts_at {
+                return Due::AtLocalTime(due);
             }
+            if let Some((hours, now)) = quiet_hours
+                && let Some(end) = hours.end(&zone, now)
+            {
+                return Due::AfterQuietHours(hours, end);
+            }
+            Due::AtStart
         })
     }
 
@@ -118,7 +118,7 @@ impl<'a> Chains<'a> {
         Self { batch_size, ..self }
     }
 
-    /// Members come in ascending order.
+    /// Adds a subscription. Members must come in ascending order.
     pub fn add(&mut self, subscription: &Subscription) {
         let destination = self.hosts.destination(&subscription.address);
         let variant = self.broadcast.variant_for(|| Person::behind(subscription));
@@ -165,11 +165,11 @@ impl<'a> Chains<'a> {
         }
         let index = chain.members.len();
         chain.members.push(member);
-        chain.ledger.push(if let Due::AtLocalTime(time) = due {
-            time
-        } else {
-            start
-        });
+        let due_at = match due {
+            Due::AtLocalTime(time) => time,
+            Due::AtStart | Due::AfterQuietHours(..) => start,
+        };
+        chain.ledger.push(due_at);
         chain.ledger.entries[index].variant = variant;
         chain.ledger.entries[index].address_mark =
             inline.as_ref().map(|recipient| recipient.address.mark());
@@ -180,10 +180,10 @@ impl<'a> Chains<'a> {
                 chain.ledger.put_off_for_quiet(index, hours, until, start)
             }
         }
-        chain.inline_bytes += inline
-            .as_ref()
-            .map_or(0, |one| one.address.text().len() + one.variables.0.len());
-        chain.inline.extend(inline);
+        if let Some(recipient) = inline {
+            chain.inline_bytes += recipient.address.text().len() + recipient.variables.0.len();
+            chain.inline.push(recipient);
+        }
         if chain.members.len() >= self.batch_size || chain.inline_bytes >= INLINE_BATCH_BYTES {
             self.cut.push(chain.cut(self.broadcast, destination, false));
         }
@@ -197,13 +197,12 @@ impl<'a> Chains<'a> {
         std::mem::take(&mut self.cut)
     }
 
-    /// The full ones, and all that are partly filled.
+    /// Takes the full batches, and all that are partly filled.
     pub fn take_all(&mut self, is_end: bool) -> Vec<Batch> {
-        for (destination, chain) in self
-            .chains
-            .iter_mut()
-            .filter(|(_, chain)| !chain.members.is_empty())
-        {
+        for (destination, chain) in &mut self.chains {
+            if chain.members.is_empty() {
+                continue;
+            }
             let small = is_end && chain.next_seq == 0 && chain.members.len() <= SMALL;
             self.cut.push(chain.cut(self.broadcast, destination, small));
         }

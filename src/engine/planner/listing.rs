@@ -26,24 +26,26 @@ const PAGES_IN_PLACE: usize = 4;
 pub struct Lister<'a> {
     pub node: &'a Node,
     pub lanes: &'a Lanes,
-    /// As it was claimed.
+    /// The broadcast as it was when it was claimed.
     pub broadcast: &'a Broadcast,
     pub active: &'a ActiveBroadcast,
     pub place: &'a Place,
 }
 
 impl Lister<'_> {
-    /// True if the listing is complete. Otherwise it has given way, and goes on at its next claim.
+    /// Returns true if the listing is complete. Otherwise it has given way, and goes on at its next
+    /// claim.
     pub async fn list(&self) -> Result<bool> {
-        // Most have no batch yet. If one has, the store refuses the first of its chain.
+        // Most broadcasts have no batch yet, so the read is skipped. If this one has, the store
+        // refuses the first batch of the chain.
         if self.broadcast.listing.cursor.0 == 0 {
             match self.list_after(Vec::new()).await {
                 Err(StoreError::Contended) => {}
                 listed => return listed,
             }
         }
-        self.list_after(self.node.store.summaries(self.broadcast.id).await?)
-            .await
+        let stored = self.node.store.summaries(self.broadcast.id).await?;
+        self.list_after(stored).await
     }
 
     async fn list_after(&self, stored: Vec<Summary>) -> Result<bool> {
@@ -55,12 +57,9 @@ impl Lister<'_> {
         let mut listing = broadcast.listing;
         let mut chains =
             Chains::new(broadcast, &hosts, stored).with_quiet_hours(quiet_hours, node.store.now());
-        // A retry of inline recipients has them in itself.
-        if let Some(retry) = broadcast
-            .spec
-            .retry_of
-            .as_ref()
-            .filter(|_| !broadcast.has_inline_recipients())
+        // A retry of inline recipients carries them itself, so it is listed like any inline send.
+        if let Some(retry) = broadcast.spec.retry_of.as_ref()
+            && !broadcast.has_inline_recipients()
         {
             let failures =
                 Failures::new(&*node.store, retry, broadcast.spec.owners_unknown).await?;
@@ -68,7 +67,8 @@ impl Lister<'_> {
         }
         let earlier_text = EarlierText::of(&*node.store, broadcast).await?;
         let Some(audience) = broadcast.audience.clone() else {
-            // They are read all at once, so few such broadcasts may be in memory together.
+            // Inline recipients are read all at once, so only a few long lists may be in memory
+            // together.
             let is_long = broadcast.spec.summary.recipient_count > Some(SMALL);
             let _turn = if is_long {
                 Some(self.place.turn().await)
@@ -77,15 +77,14 @@ impl Lister<'_> {
             };
             let recipients = node.store.inline_recipients(broadcast.id).await?;
             if let Some(earlier_text) = &earlier_text {
-                chains.make_due_at_once(
-                    earlier_text
-                        .among_recipients(&broadcast.app, &recipients)
-                        .await?,
-                );
+                let members = earlier_text
+                    .among_recipients(&broadcast.app, &recipients)
+                    .await?;
+                chains.make_due_at_once(members);
             }
-            recipients
-                .into_iter()
-                .for_each(|recipient| chains.add_inline(recipient));
+            for recipient in recipients {
+                chains.add_inline(recipient);
+            }
             return self.complete(chains.take_all(true)).await;
         };
         let walk = Walk::new(
@@ -106,13 +105,13 @@ impl Lister<'_> {
             }
             // Most audiences are one user's devices, and such reads are shared instead of taking
             // turns.
-            let is_glance = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
-            let turn = if is_glance {
+            let is_short_step = pages == 0 && listing.cursor.0 == 0 && walk.names_few();
+            let turn = if is_short_step {
                 None
             } else {
                 Some(self.place.turn().await)
             };
-            let mut found = if is_glance {
+            let mut found = if is_short_step {
                 walk.short_step().await?
             } else {
                 walk.step().await?
@@ -128,11 +127,9 @@ impl Lister<'_> {
             if walk.is_done() || !(flushes || chains.has_full()) {
                 continue;
             }
-            if flushes {
+            let batches = if flushes {
                 flushed_at = Instant::now();
                 listing.cursor = walk.cursor();
-            }
-            let batches = if flushes {
                 chains.take_all(false)
             } else {
                 chains.take_full()
@@ -142,19 +139,17 @@ impl Lister<'_> {
             } else {
                 node.lease
             };
-            if !self
-                .store(batches, listing, node.store.now() + claimed_for)
-                .await?
-                || gives_way
-            {
+            let review_at = node.store.now() + claimed_for;
+            let is_stored = self.store(batches, listing, review_at).await?;
+            if !is_stored || gives_way {
                 return Ok(false);
             }
         }
         self.complete(chains.take_all(true)).await
     }
 
-    /// It keeps no cursor, so it does not give way. After a crash it starts over, and the chains
-    /// skip whom they have.
+    /// Lists a retry from the earlier broadcast's failures. It keeps no cursor, so it does not give
+    /// way. After a crash it starts over, and the chains skip the members that they already have.
     async fn list_failures(
         &self,
         mut failures: Failures<'_>,
@@ -171,14 +166,10 @@ impl Lister<'_> {
             add_page(node, &mut chains, &self.broadcast.app, &mut found).await?;
             if chains.has_full() || claimed_at.elapsed() >= node.lease / 3 {
                 claimed_at = Instant::now();
-                if !self
-                    .store(
-                        chains.take_full(),
-                        self.broadcast.listing,
-                        node.store.now() + node.lease,
-                    )
-                    .await?
-                {
+                let batches = chains.take_full();
+                let listing = self.broadcast.listing;
+                let review_at = node.store.now() + node.lease;
+                if !self.store(batches, listing, review_at).await? {
                     return Ok(false);
                 }
             }
@@ -190,18 +181,14 @@ impl Lister<'_> {
         let now = self.node.store.now();
         let schedule = &self.broadcast.spec.schedule;
         let review_at = next_review(schedule, self.active.control(), now, self.node.lease, now);
-        self.store(
-            last,
-            Listing {
-                complete: true,
-                ..self.broadcast.listing
-            },
-            review_at,
-        )
-        .await
+        let listing = Listing {
+            complete: true,
+            ..self.broadcast.listing
+        };
+        self.store(last, listing, review_at).await
     }
 
-    /// False if the broadcast has ended.
+    /// Stores batches and offers them to their lanes. Returns false if the broadcast has ended.
     async fn store(
         &self,
         mut batches: Vec<Batch>,
@@ -234,18 +221,17 @@ impl Lister<'_> {
             return Ok(false);
         };
         active.learn(control, now.instant);
-        batches.iter().for_each(|batch| offer(node, lanes, batch));
-        node.wake_unless_quiet(
-            self.broadcast,
-            batches.iter().find_map(|batch| batch.ledger.quiet_hours),
-        )
-        .await;
+        for batch in &batches {
+            offer(node, lanes, batch);
+        }
+        let quiet_hours = batches.iter().find_map(|batch| batch.ledger.quiet_hours);
+        node.wake_unless_quiet(self.broadcast, quiet_hours).await;
         Ok(true)
     }
 }
 
-/// When the first recipient of new batches is due. Only under `local_time` is that not the start,
-/// and worth storing.
+/// Returns when the first recipient of new batches is due. That differs from the start only under
+/// `local_time`, so it is `None` otherwise.
 pub fn first_due(broadcast: &Broadcast, batches: &[Batch]) -> Option<Time> {
     broadcast.spec.schedule.local_time?;
     batches
@@ -265,8 +251,9 @@ pub async fn add_page(
     if chains.reads_zones() {
         Personal::fill_in_zones(&*node.store, app, page).await?;
     }
-    page.iter()
-        .for_each(|subscription| chains.add(subscription));
+    for subscription in page.iter() {
+        chains.add(subscription);
+    }
     Ok(())
 }
 
@@ -286,21 +273,21 @@ pub async fn settle_unsendable(
                 .served_elsewhere_until(&*node.store, &id.lane)
                 .await?
                 .is_some();
-        if let Some(ending) =
-            ending.or((!is_served).then_some(RecipientState::Failed(Reason::NotConfigured)))
-        {
+        let if_unserved = (!is_served).then_some(RecipientState::Failed(Reason::NotConfigured));
+        if let Some(ending) = ending.or(if_unserved) {
             ledger.settle(node.store.now(), |_, _| Some(ending));
         }
     }
     Ok(())
 }
 
-/// For a new batch that is stored and not leased.
+/// Tells the lane of a new batch that is stored and not leased. If nobody in it is pending, its
+/// outcomes are counted instead.
 pub fn offer(node: &Node, lanes: &Lanes, batch: &Batch) {
     let tally = batch.ledger.tally();
-    match lanes.get(&batch.id.lane) {
-        _ if tally.pending == 0 => node.count_outcomes(&batch.id.lane, &Tally::default(), &tally),
-        Some(lane) => lane.tell(Event::Offered { small: batch.small }),
-        None => {}
+    if tally.pending == 0 {
+        node.count_outcomes(&batch.id.lane, &Tally::default(), &tally);
+    } else if let Some(lane) = lanes.get(&batch.id.lane) {
+        lane.tell(Event::Offered { small: batch.small });
     }
 }

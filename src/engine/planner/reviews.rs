@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::listing::Lister;
 use super::turns::{PLACES, Place, Turns};
-use crate::domain::{Broadcast, Listing, Time};
+use crate::domain::{Broadcast, BroadcastId, Listing, Time};
 use crate::engine::active::{ActiveBroadcast, span_of};
 use crate::engine::clock::Now;
 use crate::engine::ending::end_if_done;
@@ -55,47 +55,44 @@ impl Planner {
         } = self.node.now();
         let horizon = store.newest_key().await?;
         let except_apps = self.turns.crowded_apps();
-        let claimed = store
-            .claim(Claim {
-                due_by,
-                horizon,
-                until: due_by + self.node.lease,
-                except_apps,
-                limit: PLACES,
-            })
-            .await?;
+        let claim = Claim {
+            due_by,
+            horizon,
+            until: due_by + self.node.lease,
+            except_apps,
+            limit: PLACES,
+        };
+        let claimed = store.claim(claim).await?;
         let count = claimed.len();
         for broadcast in claimed {
             match broadcast {
                 Ok(broadcast) => {
                     let active = self.node.active.enter(broadcast.clone(), read_at);
                     active.learn(broadcast.control, read_at);
-                    self.start_review(self.turns.take_place(&broadcast.app), broadcast, active);
+                    let place = self.turns.take_place(&broadcast.app);
+                    self.start_review(place, broadcast, active);
                 }
                 Err(Unreadable { id }) => {
                     store.damage().note(Damaged::Broadcast(id));
                     let review_at = Postponement::set_aside(due_by).until;
-                    store
-                        .advance(Advance {
-                            broadcast: id,
-                            batches: Vec::new(),
-                            listing: Listing::default(),
-                            review_at,
-                        })
-                        .await?;
+                    store.advance(reschedule(id, review_at)).await?;
                 }
             }
         }
         Ok(count)
     }
 
-    /// A place in which a new broadcast can be listed at once, unless its app has all taken.
+    /// Returns a place in which a new broadcast can be listed at once, unless all of its app's
+    /// places are taken.
     pub fn free_place(&self, app: &Arc<str>) -> Option<Place> {
-        Some(self.turns.take_place(app))
-            .filter(|place| !place.is_crowded() && !self.node.draining.is_cancelled())
+        let place = self.turns.take_place(app);
+        if place.is_crowded() || self.node.draining.is_cancelled() {
+            return None;
+        }
+        Some(place)
     }
 
-    /// `broadcast` is as it was claimed.
+    /// Starts a review in the background. `broadcast` is as it was when it was claimed.
     pub fn start_review(
         self: &Arc<Self>,
         place: Place,
@@ -106,7 +103,10 @@ impl Planner {
         let span = span_of(broadcast.id);
         let review = async move {
             if let Err(error) = planner.review(&place, &broadcast, &active).await {
-                tracing::warn!(%error, "the broadcast will be taken up again when its claim runs out");
+                tracing::warn!(
+                    %error,
+                    "the broadcast will be taken up again when its claim runs out"
+                );
             }
         };
         self.node.in_background("review", review.instrument(span));
@@ -122,31 +122,29 @@ impl Planner {
         let lanes = &*self.lanes;
         let was_listed = broadcast.listing.complete;
         if !was_listed {
-            if !self.outwait_replaced(broadcast, active).await? {
+            if !self.wait_for_replaced(broadcast, active).await? {
                 return Ok(());
             }
-            if !(Lister {
+            let lister = Lister {
                 node,
                 lanes,
                 broadcast,
                 active,
                 place,
-            })
-            .list()
-            .await?
-            {
+            };
+            if !lister.list().await? {
                 return Ok(());
             }
         }
         // Setting the next review overwrites the one that a cancel has asked for meanwhile.
-        while self.settle_and_put_off(active, was_listed).await? {}
+        while self.settle_and_reschedule(active, was_listed).await? {}
         Ok(())
     }
 
     /// A correction is listed only when the members that it replaces have ended, since one of their
-    /// calls could otherwise arrive after its own. False if they have not, and it will be claimed
-    /// again.
-    async fn outwait_replaced(
+    /// calls could otherwise arrive after its own. Returns false if they have not ended; the
+    /// correction is then claimed again.
+    async fn wait_for_replaced(
         &self,
         broadcast: &Broadcast,
         active: &ActiveBroadcast,
@@ -162,14 +160,8 @@ impl Planner {
         let claimed_until = Instant::now() + self.node.lease / 3;
         while !awaited.is_empty() && active.forced_ending(store.now()).is_none() {
             if Instant::now() >= claimed_until {
-                let review_at = store.now();
-                let later = Advance {
-                    broadcast: broadcast.id,
-                    batches: Vec::new(),
-                    listing: Listing::default(),
-                    review_at,
-                };
-                return store.advance(later).await.map(|_| false);
+                store.advance(reschedule(broadcast.id, store.now())).await?;
+                return Ok(false);
             }
             sleep(LOOK_AT_REPLACED_EVERY).await;
             awaited = store.controls(awaited).await?.into_keys().collect();
@@ -177,8 +169,9 @@ impl Planner {
         Ok(true)
     }
 
-    /// True if the broadcast was steered meanwhile.
-    async fn settle_and_put_off(
+    /// Settles a cancelled or expired broadcast, ends one that is done, and otherwise sets the next
+    /// review. Returns true if the broadcast was steered meanwhile.
+    async fn settle_and_reschedule(
         &self,
         active: &ActiveBroadcast,
         needs_next_review: bool,
@@ -208,16 +201,21 @@ impl Planner {
             node.lease,
             now.time,
         );
-        let advance = Advance {
-            broadcast: broadcast.id,
-            batches: Vec::new(),
-            listing: Listing::default(),
-            review_at,
-        };
+        let advance = reschedule(broadcast.id, review_at);
         let Some(stored) = node.store.advance(advance).await? else {
             return Ok(false);
         };
         active.learn(stored, now.instant);
         Ok(active.control() != control)
+    }
+}
+
+/// Returns an advance that only sets the time of the next review.
+fn reschedule(broadcast: BroadcastId, review_at: Time) -> Advance {
+    Advance {
+        broadcast,
+        batches: Vec::new(),
+        listing: Listing::default(),
+        review_at,
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 /// How many of an app's broadcasts one node reviews before they must give way to each other.
 pub const PLACES: usize = 32;
-/// Fewer than SQLite has readers, so that lanes can still load addresses.
+/// This is fewer than SQLite has readers, so that lanes can still load addresses.
 const PAGES_AT_ONCE: usize = 3;
 const PAGES_AT_ONCE_OF_AN_APP: usize = 2;
 
@@ -20,7 +20,7 @@ struct App {
 pub struct Turns {
     apps: Mutex<HashMap<Arc<str>, App>>,
     pages: Arc<Semaphore>,
-    /// Told when a crowded app has a place again.
+    /// This is notified when a crowded app has a place again.
     reviews_due: Arc<Notify>,
 }
 
@@ -74,11 +74,13 @@ impl Place {
             .is_some_and(|app| app.taken > PLACES)
     }
 
-    /// Both queues are first come, first served, and an app has only a few in the second.
+    /// Waits for a turn to read a page, first among the app's broadcasts and then among all apps.
+    /// Both queues are first come, first served, and an app has only a few entries in the second.
     pub async fn turn(&self) -> impl Sized + use<> {
         let of_app: Option<OwnedSemaphorePermit> =
             self.app_pages.clone().acquire_owned().await.ok();
-        (of_app, self.turns.pages.clone().acquire_owned().await.ok())
+        let of_node = self.turns.pages.clone().acquire_owned().await.ok();
+        (of_app, of_node)
     }
 }
 
