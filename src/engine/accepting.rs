@@ -23,7 +23,8 @@ use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, Stor
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
     #[error(
-        "the app has {0} unfinished broadcasts, which is `intake.backlog`; wait for some to end, or cancel some"
+        "the app has {0} unfinished broadcasts, which is `intake.backlog`; \
+         wait for some to end, or cancel some"
     )]
     BacklogFull(u64),
     #[error("another broadcast has this idempotency key, or this position in the family")]
@@ -35,11 +36,11 @@ pub enum AcceptError {
 /// A broadcast that is durable.
 pub struct Accepted {
     pub active: Arc<ActiveBroadcast>,
-    /// Of the batches that it was stored with.
+    /// The totals of the batches that the broadcast was stored with.
     pub totals: Totals,
-    /// Some of those were not handed to a lane.
+    /// Some of those batches were not handed to a lane.
     pub some_wait: bool,
-    /// As far as one short look tells.
+    /// The audience is empty, as far as one short read can tell.
     pub reaches_nobody: bool,
 }
 
@@ -88,7 +89,7 @@ impl Accepting {
             .ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
         let now = self.node.now();
         let found = self.find_few(&broadcast).await?;
-        let few = recipients
+        let small_count = recipients
             .as_ref()
             .map(Vec::len)
             .or(found.as_ref().map(Vec::len))
@@ -97,7 +98,7 @@ impl Accepting {
         let starts_at = broadcast.spec.schedule.starts_at;
         // Cancelling the one that it replaces is left to a review, which outlasts a crash.
         let is_small_send =
-            few.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
+            small_count.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
         let new = NewBroadcast {
             broadcast,
             recipients,
@@ -108,16 +109,12 @@ impl Accepting {
             review_at: starts_at,
             batches: None,
         };
-        let (active, totals, some_wait) = match is_small_send {
-            true => {
-                self.store_with_batches(new, found.unwrap_or_default(), now)
-                    .await?
-            }
-            false => (
-                self.store_for_planner(new, now).await?,
-                Totals::default(),
-                false,
-            ),
+        let (active, totals, some_wait) = if is_small_send {
+            let found = found.unwrap_or_default();
+            self.store_with_batches(new, found, now).await?
+        } else {
+            let active = self.store_for_planner(new, now).await?;
+            (active, Totals::default(), false)
         };
         self.node
             .metrics
@@ -128,19 +125,19 @@ impl Accepting {
             active,
             totals,
             some_wait,
-            reaches_nobody: few == Some(0),
+            reaches_nobody: small_count == Some(0),
         })
     }
 
-    /// The whole audience, if one short step finds it.
+    /// Returns the whole audience, if one short step finds it.
     async fn find_few(&self, broadcast: &Broadcast) -> Result<Option<Vec<Subscription>>> {
-        let audience = broadcast
-            .audience
-            .clone()
-            .filter(|_| broadcast.spec.retry_of.is_none());
-        let (Some(audience), app) = (audience, &broadcast.app) else {
+        if broadcast.spec.retry_of.is_some() {
+            return Ok(None);
+        }
+        let Some(audience) = broadcast.audience.clone() else {
             return Ok(None);
         };
+        let app = &broadcast.app;
         let mut walk = Walk::new(
             self.node.store.clone(),
             app.clone(),
@@ -190,19 +187,17 @@ impl Accepting {
         let node = &self.node;
         let hosts = self.node.hosts_of(&new.broadcast.app);
         let lease_end = now.time + self.node.lease;
-        new.broadcast.listing.horizon = Some(
-            found
-                .last()
-                .map_or(SubscriptionKey::default(), |last| last.key),
-        );
+        let last_key = found
+            .last()
+            .map_or(SubscriptionKey::default(), |last| last.key);
+        new.broadcast.listing.horizon = Some(last_key);
         let quiet_hours = node.quiet_hours_of(&new.broadcast).await?;
         let mut chains =
             Chains::new(&new.broadcast, &hosts, Vec::new()).with_quiet_hours(quiet_hours, now.time);
         add_page(node, &mut chains, &new.broadcast.app, &mut found).await?;
-        new.recipients
-            .iter()
-            .flatten()
-            .for_each(|recipient| chains.add_inline(recipient.clone()));
+        for recipient in new.recipients.iter().flatten() {
+            chains.add_inline(recipient.clone());
+        }
         let mut batches = chains.take_all(true);
         settle_unsendable(node, &self.lanes, &mut batches, None).await?;
 
@@ -214,24 +209,17 @@ impl Accepting {
                 .ledger
                 .earliest()
                 .is_some_and(|(due, _)| due <= now.time);
-            if !is_due
-                || !self
-                    .lanes
-                    .get(&batch.id.lane)
-                    .is_some_and(|lane| lane.takes_immediate.load(Relaxed))
-            {
+            let lane = self.lanes.get(&batch.id.lane);
+            let is_taken = lane.is_some_and(|lane| lane.takes_immediate.load(Relaxed));
+            if !is_due || !is_taken {
                 return NewBatch::waiting(batch, now.time);
             }
             batch.epoch = 1;
             NewBatch::leased(batch, lease_end)
         };
         new.batches = Some(batches.iter_mut().map(&mut stored_form).collect());
-        new.review_at = new
-            .broadcast
-            .spec
-            .schedule
-            .expires_at
-            .map_or(lease_end, |expiry| expiry.min(lease_end));
+        let expires_at = new.broadcast.spec.schedule.expires_at;
+        new.review_at = expires_at.map_or(lease_end, |expiry| expiry.min(lease_end));
         let some_wait = batches
             .iter()
             .any(|batch| batch.epoch == 0 && batch.ledger.earliest().is_some());
@@ -240,7 +228,7 @@ impl Accepting {
         let active = node.active.enter(broadcast, now.instant);
         match stored {
             Stored::KeyTaken => return Err(AcceptError::KeyTaken),
-            // Its review lists it.
+            // The broadcast's review will list it.
             Stored::WithoutBatches => totals = Totals::default(),
             Stored::Whole => self.hand_over(&active, batches, found, now).await,
         }
@@ -268,16 +256,15 @@ impl Accepting {
         }
         for batch in leased {
             let found = found
-                .extract_if(.., |one| batch.members.binary_search(&one.key.0).is_ok())
+                .extract_if(.., |subscription| {
+                    batch.members.binary_search(&subscription.key.0).is_ok()
+                })
                 .collect();
             if self.node.draining.is_cancelled() {
                 // Its lane may have stopped already, and another node should not have to wait out
                 // the lease.
-                self.node
-                    .store
-                    .record(Checkpoint::giving_back(&batch, None, now.time))
-                    .await
-                    .ok();
+                let checkpoint = Checkpoint::giving_back(&batch, None, now.time);
+                self.node.store.record(checkpoint).await.ok();
             } else if let Some(lane) = self.lanes.get(&batch.id.lane) {
                 lane.tell(Event::Accepted {
                     batch,
@@ -287,13 +274,11 @@ impl Accepting {
                 });
             }
         }
+        let quiet_hours = unleased.iter().find_map(|batch| batch.ledger.quiet_hours);
         self.node
-            .wake_unless_quiet(
-                &active.broadcast,
-                unleased.iter().find_map(|batch| batch.ledger.quiet_hours),
-            )
+            .wake_unless_quiet(&active.broadcast, quiet_hours)
             .await;
-        // If these fail, its review makes up for them.
+        // If either of these fails, the broadcast's review makes up for it.
         if some_wait {
             ending::note_listed(&self.node, active).await.ok();
         } else if is_done {

@@ -15,23 +15,24 @@ use crate::domain::{
     Time, Totals,
 };
 
-/// Longer than any read of the store can take.
+/// This is longer than any read of the store can take.
 const REMEMBER_STEERING: Duration = Duration::from_secs(6);
 
 pub struct ActiveBroadcast {
-    /// As first seen: only its spec and audience stay true.
+    /// The broadcast as it was first seen. Only its spec and audience stay true.
     pub broadcast: Broadcast,
     pub pace: Arc<Throttle>,
     pub ended: CancellationToken,
-    /// Set before `ended` if it was this node that ended it.
+    /// This is set before `ended` fires, if this node ended the broadcast.
     pub ending: OnceLock<(Control, Ending)>,
     templates: OnceLock<Result<Vec<Templates>, String>>,
-    /// With the time from which it is known to hold.
+    /// The latest control, with the time from which it is known to hold.
     control: Mutex<(Control, Option<Instant>)>,
     countdown: Mutex<Option<Countdown>>,
 }
 
-/// Of a small send whose batches were all leased as it was accepted, so that its end needs no read.
+/// Counts the unfinished batches of a small send that were all leased as it was accepted, so that
+/// its end needs no read.
 struct Countdown {
     batches: usize,
     totals: Totals,
@@ -53,7 +54,7 @@ impl ActiveBroadcast {
         self.control.lock().0
     }
 
-    /// One set for each variant, or else only one.
+    /// Returns the compiled templates: one set for each variant, or a single set without variants.
     pub fn templates(&self) -> &Result<Vec<Templates>, String> {
         self.templates.get_or_init(|| {
             self.broadcast
@@ -63,7 +64,8 @@ impl ActiveBroadcast {
         })
     }
 
-    /// A read that began before the last one, or before a change made here, is ignored.
+    /// Takes in a control that was read from the store. A read that began before the last one, or
+    /// before a change made here, is ignored.
     pub fn learn(&self, control: Control, read_at: Instant) {
         let mut known = self.control.lock();
         if Some(read_at) >= known.1 {
@@ -71,16 +73,14 @@ impl ActiveBroadcast {
         }
     }
 
-    /// How those who still wait must end, if the broadcast is over for them.
+    /// Returns the state in which waiting recipients must end, if the broadcast is cancelled, ended
+    /// or expired.
     pub fn forced_ending(&self, now: Time) -> Option<RecipientState> {
         if self.control().cancelled || self.ended.is_cancelled() {
             return Some(RecipientState::Cancelled(None));
         }
-        self.broadcast
-            .spec
-            .schedule
-            .has_expired(now)
-            .then_some(RecipientState::Failed(Reason::Expired))
+        let has_expired = self.broadcast.spec.schedule.has_expired(now);
+        has_expired.then_some(RecipientState::Failed(Reason::Expired))
     }
 
     /// `totals` are those of its batches that were done from the start.
@@ -122,10 +122,11 @@ pub struct ActiveBroadcasts(Mutex<Members>);
 #[derive(Default)]
 struct Members {
     active: HashMap<BroadcastId, Weak<ActiveBroadcast>>,
-    /// A pace that is made anew has a permit at hand, so one that has none outlasts its broadcast's
-    /// stay.
+    /// A new pace starts with a permit at hand. So a pace that has none is kept after its broadcast
+    /// has left memory.
     paces: HashMap<BroadcastId, (Arc<Throttle>, Instant)>,
-    /// For a broadcast that was being read from the store while it was steered here.
+    /// Recent changes made on this node, for a broadcast that was being read from the store
+    /// meanwhile.
     steered: HashMap<BroadcastId, (Control, Instant)>,
     peers: usize,
 }
@@ -142,20 +143,22 @@ impl ActiveBroadcasts {
         let has_ended = broadcast.ending.is_some();
         let known = members.active.get(&id).and_then(Weak::upgrade);
         let active = known.unwrap_or_else(|| {
-            let pace = members.paces.get(&id).map(|(pace, _)| pace.clone());
-            let steered = members
-                .steered
-                .get(&id)
-                .filter(|(_, at)| *at >= read_at)
-                .map(|(control, at)| (*control, Some(*at)));
+            let pace = match members.paces.get(&id) {
+                Some((pace, _)) => pace.clone(),
+                None => Arc::new(Throttle::new(Duration::ZERO, members.peers, read_at)),
+            };
+            let control = match members.steered.get(&id) {
+                Some(&(control, steered_at)) if steered_at >= read_at => {
+                    (control, Some(steered_at))
+                }
+                _ => (broadcast.control, None),
+            };
             let active = Arc::new(ActiveBroadcast {
-                pace: pace.unwrap_or_else(|| {
-                    Throttle::new(Duration::ZERO, members.peers, read_at).into()
-                }),
+                pace,
                 ended: CancellationToken::new(),
                 ending: OnceLock::new(),
                 templates: OnceLock::new(),
-                control: Mutex::new(steered.unwrap_or((broadcast.control, None))),
+                control: Mutex::new(control),
                 countdown: Mutex::new(None),
                 broadcast,
             });
@@ -176,12 +179,10 @@ impl ActiveBroadcasts {
         }
     }
 
-    /// For a paced broadcast whose batch has gone back to the store.
+    /// Remembers the pace of a broadcast whose batch has gone back to the store.
     pub fn keep_pace(&self, active: &ActiveBroadcast, now: Instant) {
-        if let Some(wait) = active
-            .control()
-            .rate
-            .and_then(|rate| active.pace.wait(rate, now))
+        if let Some(rate) = active.control().rate
+            && let Some(wait) = active.pace.wait(rate, now)
         {
             let until = now + wait.min(Duration::from_hours(24 * 366));
             self.0

@@ -32,21 +32,21 @@ pub struct Backlogs {
 #[derive(Default)]
 struct App {
     estimate: Mutex<Estimate>,
-    /// Admitted, and not yet stored.
+    /// How many broadcasts have been admitted and not yet stored.
     unstored: AtomicU64,
-    /// Those who find the backlog full go one at a time.
+    /// Requests that find the backlog full go one at a time.
     overflowing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct Estimate {
-    /// The last count, and all that it may have missed.
+    /// The last count, plus every admission that it may have missed.
     at_most: u64,
     admitted: u64,
     oldest: Option<BroadcastId>,
 }
 
-/// Held until the broadcast is stored.
+/// A place in the backlog. The caller holds it until the broadcast is stored.
 pub struct Admitted<'a>(&'a App);
 
 impl Drop for Admitted<'_> {
@@ -58,12 +58,13 @@ impl Drop for Admitted<'_> {
 impl App {
     fn admit_below(&self, limit: u64) -> Option<Admitted<'_>> {
         let mut estimate = self.estimate.lock();
-        (estimate.at_most < limit).then(|| {
-            estimate.at_most = estimate.at_most + 1;
-            estimate.admitted = estimate.admitted + 1;
-            self.unstored.fetch_add(1, SeqCst);
-            Admitted(self)
-        })
+        if estimate.at_most >= limit {
+            return None;
+        }
+        estimate.at_most += 1;
+        estimate.admitted += 1;
+        self.unstored.fetch_add(1, SeqCst);
+        Some(Admitted(self))
     }
 }
 
@@ -84,7 +85,7 @@ impl Backlogs {
         })
     }
 
-    /// `None` if the backlog is full.
+    /// Admits one broadcast, or returns `None` if the backlog is full.
     pub(super) async fn admit(self: &Arc<Self>, name: &str) -> Result<Option<Admitted<'_>>> {
         let app = &self.apps[name];
         let arrived = Instant::now();
@@ -93,24 +94,28 @@ impl Backlogs {
             return Ok(Some(admitted));
         }
         let _one_at_a_time = app.overflowing.lock().await;
-        self.count_unless_since(if self.overflow == Overflow::DropOldest {
+        let drops_oldest = self.overflow == Overflow::DropOldest;
+        let since = if drops_oldest {
             Instant::now()
         } else {
             arrived
-        })
-        .await?;
+        };
+        self.count_unless_since(since).await?;
         if let Some(admitted) = app.admit_below(self.limit) {
             return Ok(Some(admitted));
         }
-        let oldest = app
-            .estimate
-            .lock()
-            .oldest
-            .filter(|_| self.overflow == Overflow::DropOldest);
+        if !drops_oldest {
+            return Ok(None);
+        }
+        let oldest = app.estimate.lock().oldest;
         let Some(oldest) = oldest else {
             return Ok(None);
         };
-        tracing::warn!(app = name, broadcast = %oldest, "the backlog is full, so the oldest broadcast is cancelled");
+        tracing::warn!(
+            app = name,
+            broadcast = %oldest,
+            "the backlog is full, so the oldest broadcast is cancelled"
+        );
         self.steering.cancel(oldest).await?;
         Ok(app.admit_below(u64::MAX))
     }
@@ -122,12 +127,13 @@ impl Backlogs {
         {
             let backlogs = self.clone();
             self.node.in_background("backlog", async move {
-                drop(backlogs.count(&mut counted_at).await)
+                backlogs.count(&mut counted_at).await.ok();
             });
         }
     }
 
-    /// Also sets the backlog's gauges.
+    /// Counts the backlogs unless the last count is recent. Counting also sets the backlog's
+    /// gauges.
     pub async fn refresh(&self) -> Result<()> {
         self.count_unless_since(Instant::now() - COUNT_LIFE).await
     }

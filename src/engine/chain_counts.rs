@@ -17,7 +17,8 @@ use crate::store::{Result, Store, Summary};
 const FEWEST_BATCHES_TO_KEEP: usize = 200;
 const KEEP_FOR: Duration = Duration::from_secs(1);
 
-/// A lane's `waits` has only those that still held when it was counted.
+/// A broadcast's tally on each lane. Its `waits` has only the waits that still held when it was
+/// counted.
 pub type ByLane = Arc<BTreeMap<LaneId, Tally>>;
 
 struct Kept {

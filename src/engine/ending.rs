@@ -11,7 +11,8 @@ use crate::domain::{
 };
 use crate::store::{Advance, End, Remaining, Result};
 
-/// If this fails, the planner's next review of the broadcast does the same.
+/// Ends the broadcast if the returned batch was its last. If this fails, the planner's next review
+/// does the same.
 pub async fn after_batch(
     node: &Node,
     active: &ActiveBroadcast,
@@ -29,7 +30,8 @@ pub async fn after_batch(
     }
 }
 
-/// `totals` are those of all the batches that it was accepted with, none of them pending.
+/// Ends a small send. `totals` covers all the batches that it was accepted with, and nobody in them
+/// is pending.
 pub async fn end_small_send(node: &Node, active: &ActiveBroadcast, totals: Totals) -> Result<()> {
     if end(node, active, active.control(), totals, true).await? {
         Ok(())
@@ -38,8 +40,8 @@ pub async fn end_small_send(node: &Node, active: &ActiveBroadcast, totals: Total
     }
 }
 
-/// MongoDB stores a small send before its batches, so it cannot say at once that they are all
-/// there.
+/// Marks a small send's listing as complete, and ends the send if it is done. MongoDB stores a
+/// small send before its batches, so it cannot say at once that they are all there.
 pub async fn note_listed(node: &Node, active: &ActiveBroadcast) -> Result<()> {
     let broadcast = &active.broadcast;
     let now = node.store.now();
@@ -54,24 +56,25 @@ pub async fn note_listed(node: &Node, active: &ActiveBroadcast) -> Result<()> {
         complete: true,
         ..broadcast.listing
     };
-    node.store
-        .advance(Advance {
-            broadcast: broadcast.id,
-            batches: Vec::new(),
-            listing,
-            review_at,
-        })
-        .await?;
+    let advance = Advance {
+        broadcast: broadcast.id,
+        batches: Vec::new(),
+        listing,
+        review_at,
+    };
+    node.store.advance(advance).await?;
     end_if_done(node, active).await.map(drop)
 }
 
-/// `None` if the broadcast has ended, now or before. Otherwise, when its next batch is due.
+/// Ends the broadcast if nobody is pending. Returns `None` if it has ended, now or before, and
+/// otherwise the time when its next batch is due.
 pub async fn end_if_done(node: &Node, active: &ActiveBroadcast) -> Result<Option<Time>> {
     loop {
         match node.store.remaining(active.broadcast.id).await? {
             Remaining::Listing => return Ok(Some(node.store.now())),
             Remaining::Batches { earliest_due } => return Ok(Some(earliest_due)),
-            // Not if another node was first, or a cancel has come since the read.
+            // Ending fails if another node was first, or a cancel has come since the read. The loop
+            // then reads again.
             Remaining::Nothing { control, totals } => {
                 if end(node, active, control, totals, false).await? {
                     return Ok(None);
@@ -102,14 +105,13 @@ async fn end(
     };
     let broadcast = active.broadcast.id;
     let drops_variables = active.broadcast.spec.has_variables && !has_failures;
-    let app = Some(&active.broadcast.app)
-        .filter(|app| node.store.listeners().hear(app, EventType::BroadcastEnded));
-    let notice = app.map(|app| {
-        (
-            app.clone(),
-            webhook_item(&active.broadcast, control, &ending),
-        )
-    });
+    let app = &active.broadcast.app;
+    let notice = if node.store.listeners().hear(app, EventType::BroadcastEnded) {
+        let item = webhook_item(&active.broadcast, control, &ending);
+        Some((app.clone(), item))
+    } else {
+        None
+    };
     let end = End {
         broadcast,
         ending: ending.clone(),
@@ -142,7 +144,14 @@ fn webhook_item(
 ) -> String {
     let state = final_state(control);
     let stats = BroadcastStats::from(&ending.totals.sum());
-    serde_json::json!({"id": id, "name": spec.name, "kind": spec.kind(), "state": state, "stats": stats}).to_string()
+    let item = serde_json::json!({
+        "id": id,
+        "name": spec.name,
+        "kind": spec.kind(),
+        "state": state,
+        "stats": stats,
+    });
+    item.to_string()
 }
 
 fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Ending) {
@@ -170,8 +179,8 @@ fn report(node: &Node, active: &ActiveBroadcast, control: Control, ending: &Endi
         .since(broadcast.spec.schedule.starts_at)
         .as_secs_f64();
     tracing::info!(
-        app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled, attempts,
-        %failures, seconds,
+        app, broadcast = %broadcast.id, state, total, success, failed, gone_410, cancelled,
+        attempts, %failures, seconds,
         "broadcast ended"
     );
     for (channel, tally) in &ending.totals.0 {

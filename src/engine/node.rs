@@ -60,8 +60,8 @@ impl Node {
             .count_outcomes(&lane.app, lane.destination.channel(), before, after);
     }
 
-    /// Pairs leased batches with their broadcasts. Those that have none to be sent for go back to
-    /// the store.
+    /// Pairs leased batches with their broadcasts. A batch whose broadcast is missing or unreadable
+    /// goes back to the store.
     pub async fn with_broadcasts(
         &self,
         batches: Vec<Batch>,
@@ -73,7 +73,7 @@ impl Node {
                 Some(active) => return Ok(Some((batch, active))),
                 None => self.store.broadcast(id).await,
             };
-            let put_off = match stored {
+            let postponement = match stored {
                 Ok(Some(broadcast)) => {
                     return Ok(Some((batch, self.active.enter(broadcast, now.instant))));
                 }
@@ -90,19 +90,16 @@ impl Node {
                 }
                 Err(error) => return Err(error),
             };
-            self.store
-                .record(Checkpoint::giving_back(&batch, put_off, now.time))
-                .await
-                .map(|_| None)
+            let checkpoint = Checkpoint::giving_back(&batch, postponement, now.time);
+            self.store.record(checkpoint).await?;
+            Ok(None)
         };
-        Ok(futures::future::try_join_all(batches.into_iter().map(pair))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        let pairs = futures::future::try_join_all(batches.into_iter().map(pair)).await?;
+        Ok(pairs.into_iter().flatten().collect())
     }
 
-    /// As it is now. One that was deleted just as its broadcast came in still has its mutes.
+    /// Reads the broadcast's category as it is now. If that was deleted just as the broadcast came
+    /// in, its mutes still apply.
     pub async fn category_of(&self, broadcast: &Broadcast) -> Result<Option<Category>> {
         let Some(name) = &broadcast.spec.category else {
             return Ok(None);
@@ -112,22 +109,19 @@ impl Node {
     }
 
     pub async fn quiet_hours_of(&self, broadcast: &Broadcast) -> Result<Option<QuietHours>> {
-        Ok(self
-            .category_of(broadcast)
-            .await?
-            .and_then(|category| category.quiet_hours))
+        let category = self.category_of(broadcast).await?;
+        Ok(category.and_then(|category| category.quiet_hours))
     }
 
-    /// For a batch that was just stored with recipients put off for `hours`. A change of the
-    /// category wakes only the batches that were stored before it. If this fails, they wait as they
-    /// were told to.
+    /// Wakes the broadcast if its category's quiet hours are no longer `hours`. Call it after
+    /// storing a batch with recipients put off for those hours, because a change of the category
+    /// wakes only the batches stored before it. If this fails, the recipients keep their due times.
     pub async fn wake_unless_quiet(&self, broadcast: &Broadcast, hours: Option<QuietHours>) {
-        if hours.is_some()
-            && self
-                .quiet_hours_of(broadcast)
-                .await
-                .is_ok_and(|current| current != hours)
-        {
+        if hours.is_none() {
+            return;
+        }
+        let current = self.quiet_hours_of(broadcast).await;
+        if current.is_ok_and(|current| current != hours) {
             self.store.steer(broadcast.id, Steer::Wake).await.ok();
         }
     }

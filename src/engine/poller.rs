@@ -2,6 +2,7 @@
 //! of time have changed there. What it reads grows with the work under way on this node, not with
 //! what waits.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use super::lane::Lanes;
 use super::machine::Event;
 use super::node::Node;
 use super::sweeper::fail_unconfigured;
+use super::throttle::Throttle;
 use crate::domain::LaneId;
 use crate::store::{DestinationRecord, Presence, Result};
 
@@ -23,7 +25,7 @@ const PRESENCE_LIFE: Duration = Duration::from_secs(3);
 pub struct Poller {
     node: Arc<Node>,
     lanes: Arc<Lanes>,
-    /// As announcements have them, in the order of `lanes`.
+    /// The lanes' names as announcements spell them, in the order of `lanes`.
     lane_names: Vec<String>,
     name: String,
     announced: Option<(Vec<String>, Instant)>,
@@ -31,6 +33,13 @@ pub struct Poller {
     destinations: HashMap<LaneId, DestinationRecord>,
     /// Lanes with due batches that no node serves at present.
     unserved_since: HashMap<LaneId, Instant>,
+}
+
+/// The rate of a lane or of a paced broadcast, which the busy nodes share.
+struct SharedRate<'a> {
+    name: Cow<'a, str>,
+    throttle: &'a Throttle,
+    is_busy: bool,
 }
 
 impl Poller {
@@ -59,20 +68,18 @@ impl Poller {
         let node = self.node.clone();
         let read_at = Instant::now();
         let active = node.active.prune(self.peers, read_at);
-        let (news, controls, met) = tokio::join!(
+        let (due, controls, meeting) = tokio::join!(
             node.store.due_work(),
             read_controls(&node, &active),
             self.meet_peers(&active)
         );
-        let news = news?;
-        self.lanes.note_holds(&news.destinations);
-        // Before any lane hears of work, so that no call goes out against a hold.
-        for record in news.destinations {
-            if let Some(lane) = self
-                .lanes
-                .get(&record.lane)
-                .filter(|_| self.destinations.get(&record.lane) != Some(&record))
-            {
+        let due = due?;
+        self.lanes.note_holds(&due.destinations);
+        // Lanes get their records before they hear of work, so that no call goes out against a
+        // hold.
+        for record in due.destinations {
+            let has_changed = self.destinations.get(&record.lane) != Some(&record);
+            if has_changed && let Some(lane) = self.lanes.get(&record.lane) {
                 lane.tell(Event::Destination {
                     record: record.clone(),
                     read_at,
@@ -80,35 +87,35 @@ impl Poller {
             }
             self.destinations.insert(record.lane.clone(), record);
         }
-        if news.has_due_reviews {
+        if due.has_due_reviews {
             node.reviews_due.notify_one();
         }
         self.unserved_since
-            .retain(|id, _| news.due_lanes.contains(id));
-        for id in news.due_lanes {
+            .retain(|id, _| due.due_lanes.contains(id));
+        for id in due.due_lanes {
             match self.lanes.get(&id) {
                 Some(lane) => lane.tell(Event::WorkDue),
                 None => self.sweep_if_unserved(id).await?,
             }
         }
-        controls.and(met)
+        controls.and(meeting)
     }
 
-    /// The node that serves it may only be restarting, so that has the time of a lease. A hold
-    /// gives nobody up.
+    /// Fails the recipients of a lane that no node has served for the time of a lease. It waits
+    /// that long because the lane's node may only be restarting. Nobody is given up during a hold.
     async fn sweep_if_unserved(&mut self, id: LaneId) -> Result<()> {
         let node = &self.node;
         if self.lanes.is_held(&id)
             || self.lanes.served_elsewhere_until(&*node.store, &id).await? > Some(node.store.now())
         {
             self.unserved_since.remove(&id);
-        } else if self
+            return Ok(());
+        }
+        let since = *self
             .unserved_since
             .entry(id.clone())
-            .or_insert_with(Instant::now)
-            .elapsed()
-            >= node.lease
-        {
+            .or_insert_with(Instant::now);
+        if since.elapsed() >= node.lease {
             fail_unconfigured(node, &id).await?;
         }
         Ok(())
@@ -122,35 +129,36 @@ impl Poller {
         if !store.is_shared() {
             return Ok(());
         }
-        let paced = active
+        let mut shared = Vec::new();
+        for (name, lane) in self.lane_names.iter().zip(self.lanes.all()) {
+            shared.push(SharedRate {
+                name: Cow::Borrowed(name.as_str()),
+                throttle: &lane.throttle,
+                is_busy: lane.is_busy_and_well(now),
+            });
+        }
+        for active in active {
+            if active.control().rate.is_some() {
+                shared.push(SharedRate {
+                    name: Cow::Owned(active.broadcast.id.to_string()),
+                    throttle: &active.pace,
+                    is_busy: active.pace.is_busy(now),
+                });
+            }
+        }
+        let busy: Vec<String> = shared
             .iter()
-            .filter(|active| active.control().rate.is_some());
-        let paced: Vec<_> = paced
-            .map(|active| (active.broadcast.id.to_string(), &active.pace))
-            .collect();
-        let lanes = self
-            .lane_names
-            .iter()
-            .zip(self.lanes.all())
-            .map(|(name, lane)| (name, &lane.throttle, lane.is_busy_and_well(now)));
-        let throttles: Vec<_> = lanes
-            .chain(
-                paced
-                    .iter()
-                    .map(|(name, pace)| (name, *pace, pace.is_busy(now))),
-            )
-            .collect();
-        let busy: Vec<_> = throttles
-            .iter()
-            .filter(|(.., is_busy)| *is_busy)
-            .map(|(name, ..)| (*name).clone())
+            .filter(|rate| rate.is_busy)
+            .map(|rate| rate.name.to_string())
             .collect();
 
-        if self
-            .announced
-            .as_ref()
-            .is_none_or(|(last, at)| *last != busy || at.elapsed() > PRESENCE_LIFE / 3)
-        {
+        let must_announce = match &self.announced {
+            Some((last_busy, announced_at)) => {
+                *last_busy != busy || announced_at.elapsed() > PRESENCE_LIFE / 3
+            }
+            None => true,
+        };
+        if must_announce {
             let presence = Presence {
                 node: self.name.clone(),
                 until: store.now() + PRESENCE_LIFE,
@@ -160,16 +168,15 @@ impl Poller {
             self.announced = Some((busy, now));
         }
         let peers = store.peers(&self.name).await?;
-        let peers_busy: Vec<HashSet<_>> = peers
+        let peers_busy: Vec<HashSet<&str>> = peers
             .iter()
-            .map(|peer| peer.busy.iter().collect())
+            .map(|peer| peer.busy.iter().map(String::as_str).collect())
             .collect();
-        for (name, throttle, is_busy) in throttles {
-            throttle.note_poll(
-                is_busy,
-                peers.len(),
-                peers_busy.iter().filter(|busy| busy.contains(name)).count(),
-            );
+        for rate in &shared {
+            let name: &str = &rate.name;
+            let busy_peers = peers_busy.iter().filter(|busy| busy.contains(name)).count();
+            rate.throttle
+                .note_poll(rate.is_busy, peers.len(), busy_peers);
         }
         self.peers = peers.len();
         Ok(())
@@ -177,11 +184,11 @@ impl Poller {
 }
 
 async fn read_controls(node: &Node, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
-    for some in active.chunks(1000) {
+    for chunk in active.chunks(1000) {
         let read_at = Instant::now();
-        let ids = some.iter().map(|active| active.broadcast.id).collect();
+        let ids = chunk.iter().map(|active| active.broadcast.id).collect();
         let controls = node.store.controls(ids).await?;
-        for active in some {
+        for active in chunk {
             match controls.get(&active.broadcast.id) {
                 Some(control) => active.learn(*control, read_at),
                 None => active.ended.cancel(),

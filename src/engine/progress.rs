@@ -28,14 +28,15 @@ pub struct Waiting {
 /// What holds up all of one broadcast's recipients at one destination.
 #[derive(Default)]
 pub struct Obstacles {
-    /// Each with its end, if that is known. The one to remove first comes first.
+    /// Each cause comes with its end, if that is known. The cause to remove first comes first.
     stops: Vec<(Cause, Option<Time>)>,
     is_paced: bool,
     now: Time,
 }
 
 impl Obstacles {
-    /// What a recipient is waiting for, unless it has ended or only its turn has not come.
+    /// Returns what a recipient is waiting for, or `None` if it has ended or only waits for its
+    /// turn.
     pub fn cause_for(&self, entry: &Entry) -> Option<Cause> {
         if entry.outcome().0 != Outcome::Pending {
             return None;
@@ -44,8 +45,10 @@ impl Obstacles {
         let own = entry
             .wait()
             .filter(|(cause, due)| *due > self.now || *cause == Cause::Credentials);
+        if stop == Some(Cause::Paused) {
+            return stop;
+        }
         match own.map(|(cause, _)| cause) {
-            _ if stop == Some(Cause::Paused) => stop,
             Some(own @ (Cause::LocalTime | Cause::QuietHours)) => Some(own),
             own => stop.or(own).or(self.is_paced.then_some(Cause::Rate)),
         }
@@ -83,7 +86,8 @@ impl Progress {
         Ok((totals, waiting))
     }
 
-    /// A breaker and a rate are as this node sees them.
+    /// Returns what holds a broadcast up at one destination. The breaker and the rate are as this
+    /// node sees them.
     pub async fn obstacles(&self, broadcast: &Broadcast, id: &LaneId) -> Obstacles {
         let now = self.node.store.now();
         let mut obstacles = Obstacles {
@@ -98,9 +102,10 @@ impl Progress {
             Some(lane) => lane.reading().await,
             None => None,
         };
-        let is_held = reading
-            .as_ref()
-            .map_or_else(|| self.lanes.is_held(id), |lane| lane.held);
+        let is_held = match &reading {
+            Some(reading) => reading.held,
+            None => self.lanes.is_held(id),
+        };
         let is_open = !is_held
             && reading
                 .as_ref()
@@ -116,11 +121,11 @@ impl Progress {
             (Cause::BreakerOpen, is_open && !is_refused, None),
             (Cause::Throttled, paused_until.is_some(), paused_until),
         ];
-        obstacles.stops = stops
-            .into_iter()
-            .filter(|(_, holds, _)| *holds)
-            .map(|(cause, _, until)| (cause, until))
-            .collect();
+        for (cause, applies, until) in stops {
+            if applies {
+                obstacles.stops.push((cause, until));
+            }
+        }
         obstacles.is_paced |= reading.is_some_and(|lane| lane.is_at_rate);
         obstacles
     }
@@ -148,32 +153,27 @@ impl Progress {
             .map(|(cause, waits)| (*cause, until(*cause, *waits)))
             .collect();
         causes.extend(stops);
-        causes.extend(waits_for_rate.then_some((Cause::Rate, None)));
+        if waits_for_rate {
+            causes.insert(Cause::Rate, None);
+        }
         causes
     }
 
-    /// The broadcast as it is once it has ended, on any node, or after `max_wait`, or when this
-    /// node stops.
+    /// Waits until the broadcast ends on any node, `max_wait` passes, or this node stops. Returns
+    /// the broadcast as it is then.
     pub async fn wait(&self, broadcast: Broadcast, max_wait: Duration) -> Result<Broadcast> {
         let node = &self.node;
         let active = node.active.enter(broadcast.clone(), Instant::now());
-        timeout(
-            max_wait,
-            node.draining.run_until_cancelled(active.ended.cancelled()),
-        )
-        .await
-        .ok();
-        Ok(match active.ending.get().cloned() {
-            Some((control, ending)) => Broadcast {
+        let ended_or_draining = node.draining.run_until_cancelled(active.ended.cancelled());
+        timeout(max_wait, ended_or_draining).await.ok();
+        if let Some((control, ending)) = active.ending.get().cloned() {
+            return Ok(Broadcast {
                 control,
                 ending: Some(ending),
                 ..broadcast
-            },
-            None => node
-                .store
-                .broadcast(broadcast.id)
-                .await?
-                .unwrap_or(broadcast),
-        })
+            });
+        }
+        let stored = node.store.broadcast(broadcast.id).await?;
+        Ok(stored.unwrap_or(broadcast))
     }
 }

@@ -18,15 +18,16 @@ const BETWEEN_ROUNDS: Duration = Duration::from_mins(1);
 pub async fn keep_purging(node: Arc<Node>, retention: Duration) {
     loop {
         let more = purge_step(&*node.store, retention).await.unwrap_or(false);
-        sleep(if more {
+        let pause = if more {
             BETWEEN_STEPS
         } else {
             (retention / 4).clamp(BETWEEN_STEPS, BETWEEN_ROUNDS)
-        })
-        .await;
+        };
+        sleep(pause).await;
     }
 }
 
+/// Returns true if it purged anything, in which case there may be more.
 async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
     let now = store.now();
     let cutoff = store.now() - retention;
@@ -43,10 +44,9 @@ async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
     };
     let inactive = store.inactive_before(cutoff, SUBSCRIPTIONS_A_STEP).await?;
     if !inactive.is_empty() {
-        // One that registers again in between has a new revision, and stays.
-        store
-            .change_subscriptions(inactive.iter().map(Change::delete).collect())
-            .await?;
+        // A subscription that registers again in between has a new revision, and stays.
+        let deletions = inactive.iter().map(Change::delete).collect();
+        store.change_subscriptions(deletions).await?;
     }
     Ok(purged_broadcasts || !inactive.is_empty())
 }

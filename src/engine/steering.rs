@@ -1,5 +1,5 @@
-//! What operators ask of broadcasts and destinations. A change holds on this node on return, and on
-//! the others at their next poll.
+//! Applies what operators ask of broadcasts and destinations. A change holds on this node when its
+//! call returns, and on the other nodes at their next poll.
 
 use std::sync::Arc;
 
@@ -17,19 +17,15 @@ use crate::store::{
 
 const STEERED_AT_ONCE: usize = 200;
 
-/// For a restored store, before any engine starts on it. Returns how many broadcasts it paused.
+/// Pauses every unfinished broadcast of a restored store, before any engine starts on it. Returns
+/// how many broadcasts it paused.
 pub async fn pause_all(store: &dyn Store) -> Result<usize> {
     let mut count = 0;
     for app in store.backlogs().await?.into_keys() {
-        count += steer_unfinished(
-            store,
-            &app,
-            Search::default(),
-            Steer::Pause {
-                review_at: store.now(),
-            },
-        )
-        .await?;
+        let pause = Steer::Pause {
+            review_at: store.now(),
+        };
+        count += steer_unfinished(store, &app, Search::default(), pause).await?;
     }
     Ok(count)
 }
@@ -54,11 +50,8 @@ async fn steer_unfinished(
         let Some(last) = ids.last() else {
             return Ok(count);
         };
-        count += try_join_all(ids.iter().map(|id| store.steer(*id, steer)))
-            .await?
-            .iter()
-            .flatten()
-            .count();
+        let controls = try_join_all(ids.iter().map(|id| store.steer(*id, steer))).await?;
+        count += controls.iter().flatten().count();
         search.before = Some(*last);
     }
 }
@@ -68,7 +61,7 @@ pub struct Steering {
     lanes: Arc<Lanes>,
 }
 
-/// Those that return a flag return false if the broadcast has ended.
+/// The methods that return a `bool` return false if the broadcast has ended.
 impl Steering {
     pub(super) fn new(node: Arc<Node>, lanes: Arc<Lanes>) -> Arc<Self> {
         Arc::new(Self { node, lanes })
@@ -100,23 +93,14 @@ impl Steering {
     }
 
     pub async fn pause(&self, broadcast: &Broadcast) -> Result<bool> {
-        self.steer(
-            broadcast.id,
-            Steer::Pause {
-                review_at: self.review_time(broadcast, true),
-            },
-        )
-        .await
+        let review_at = self.review_time(broadcast, true);
+        self.steer(broadcast.id, Steer::Pause { review_at }).await
     }
 
     pub async fn resume(&self, broadcast: &Broadcast) -> Result<bool> {
-        self.steer_and_wake(
-            broadcast,
-            Steer::Resume {
-                review_at: self.review_time(broadcast, false),
-            },
-        )
-        .await
+        let review_at = self.review_time(broadcast, false);
+        self.steer_and_wake(broadcast, Steer::Resume { review_at })
+            .await
     }
 
     pub async fn set_rate(&self, broadcast: &Broadcast, rate: Option<f64>) -> Result<bool> {
@@ -130,30 +114,24 @@ impl Steering {
             category: Some(category.clone()),
             ..Search::default()
         };
-        steer_unfinished(&*self.node.store, app, search, Steer::Wake)
-            .await
-            .map(drop)
+        steer_unfinished(&*self.node.store, app, search, Steer::Wake).await?;
+        Ok(())
     }
 
     fn review_time(&self, broadcast: &Broadcast, paused: bool) -> Time {
         let now = self.node.store.now();
-        next_review(
-            &broadcast.spec.schedule,
-            Control {
-                paused,
-                ..Control::default()
-            },
-            now,
-            self.node.lease,
-            now,
-        )
+        let control = Control {
+            paused,
+            ..Control::default()
+        };
+        next_review(&broadcast.spec.schedule, control, now, self.node.lease, now)
     }
 
     async fn steer_and_wake(&self, broadcast: &Broadcast, steer: Steer) -> Result<bool> {
         let is_steered = self.steer(broadcast.id, steer).await?;
-        self.lanes
-            .of(&broadcast.app)
-            .for_each(|lane| lane.tell(Event::WorkDue));
+        for lane in self.lanes.of(&broadcast.app) {
+            lane.tell(Event::WorkDue);
+        }
         Ok(is_steered)
     }
 
@@ -161,11 +139,12 @@ impl Steering {
         let node = self.node.clone();
         let steering = async move {
             let control = node.store.steer(id, steer).await?;
-            Ok(control
-                .inspect(|control| node.active.steer(id, *control, Instant::now()))
-                .is_some())
+            if let Some(control) = control {
+                node.active.steer(id, control, Instant::now());
+            }
+            Ok(control.is_some())
         };
-        // In a task of its own, so that a caller who hangs up cannot leave it half done.
+        // This runs in a task of its own, so that a caller who hangs up cannot leave it half done.
         tokio::spawn(steering)
             .await
             .unwrap_or(Err(StoreError::Closed))

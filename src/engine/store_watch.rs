@@ -16,7 +16,7 @@ const PING_DEADLINE: Duration = Duration::from_secs(2);
 pub enum StoreState {
     #[default]
     Up,
-    /// As on a full disk.
+    /// The store answers but takes no writes, as on a full disk.
     ReadOnly,
     Away,
 }
@@ -31,27 +31,27 @@ impl StoreWatch {
 
     pub(super) async fn keep_watching(self: Arc<Self>, node: Arc<Node>) {
         loop {
-            let trouble = match timeout(PING_DEADLINE, node.store.ping())
-                .await
-                .unwrap_or(Err(StoreError::Deadline))
-            {
-                Ok(()) => node
-                    .store
-                    .check_writes()
-                    .await
-                    .err()
-                    .map(|error| (StoreState::ReadOnly, error)),
+            let ping = timeout(PING_DEADLINE, node.store.ping()).await;
+            let trouble = match ping.unwrap_or(Err(StoreError::Deadline)) {
+                Ok(()) => {
+                    let writes = node.store.check_writes().await;
+                    writes.err().map(|error| (StoreState::ReadOnly, error))
+                }
                 Err(error) => Some((StoreState::Away, error)),
             };
             let state = trouble.as_ref().map_or(StoreState::Up, |(state, _)| *state);
             node.metrics.store_up.set((state == StoreState::Up).into());
+            let previous = std::mem::replace(&mut *self.0.lock(), state);
             match trouble {
-                _ if std::mem::replace(&mut *self.0.lock(), state) == state => {}
+                _ if previous == state => {}
                 Some((StoreState::Away, error)) => {
                     tracing::error!(%error, "the store is away; nothing is accepted or sent")
                 }
                 Some((_, error)) => {
-                    tracing::error!(%error, "the store cannot be written; nothing is accepted or sent")
+                    tracing::error!(
+                        %error,
+                        "the store cannot be written; nothing is accepted or sent"
+                    )
                 }
                 None => tracing::info!("the store is back"),
             }

@@ -17,21 +17,17 @@ const BATCHES_AT_ONCE: usize = 32;
 /// A longer sweep goes on at the next poll, with what is true then.
 const LONGEST_SWEEP: Duration = Duration::from_millis(200);
 
-/// Those who hold its other batches settle them.
+/// Ends the waiting recipients of the batches that no lane holds. The holders of the other batches
+/// settle those themselves.
 pub async fn settle_unheld(
     node: &Node,
     active: &ActiveBroadcast,
     ending: RecipientState,
 ) -> Result<()> {
     loop {
-        let batches = node
-            .store
-            .lease(
-                Wanted::Unheld(active.broadcast.id),
-                node.store.now() + node.lease,
-                BATCHES_AT_ONCE,
-            )
-            .await?;
+        let wanted = Wanted::Unheld(active.broadcast.id);
+        let until = node.store.now() + node.lease;
+        let batches = node.store.lease(wanted, until, BATCHES_AT_ONCE).await?;
         if batches.is_empty() {
             return Ok(());
         }
@@ -61,7 +57,8 @@ pub async fn fail_unconfigured(node: &Node, lane: &LaneId) -> Result<()> {
     sweep(node, lane, Time(i64::MAX), unless_paused).await
 }
 
-/// How a recipient ends, if it does, by its broadcast's control, its `since` and its last failure.
+/// Decides whether and how a recipient ends, from its broadcast's control, its `since` and its last
+/// failure.
 trait Rule: Fn(Control, Time, Option<Reason>) -> Option<RecipientState> + Copy {}
 
 impl<T: Fn(Control, Time, Option<Reason>) -> Option<RecipientState> + Copy> Rule for T {}
@@ -75,23 +72,19 @@ async fn sweep(node: &Node, lane: &LaneId, since: Time, rule: impl Rule) -> Resu
             since,
             except: unchanged.clone(),
         };
-        let batches = node
-            .store
-            .lease(wanted, node.store.now() + node.lease, BATCHES_AT_ONCE)
-            .await?;
+        let until = node.store.now() + node.lease;
+        let batches = node.store.lease(wanted, until, BATCHES_AT_ONCE).await?;
         if batches.is_empty() {
             break;
         }
-        let settling =
-            node.with_broadcasts(batches)
-                .await?
-                .into_iter()
-                .map(|(batch, active)| async move {
-                    let has_ended_some = settle(node, batch, &active, rule).await?;
-                    end_if_done(node, &active)
-                        .await
-                        .map(|_| (!has_ended_some).then_some(active.broadcast.id))
-                });
+        let batches = node.with_broadcasts(batches).await?;
+        // Each result names the batch's broadcast if nobody ended, so that it is not leased again.
+        let settling = batches.into_iter().map(|(batch, active)| async move {
+            let has_ended_some = settle(node, batch, &active, rule).await?;
+            end_if_done(node, &active)
+                .await
+                .map(|_| (!has_ended_some).then_some(active.broadcast.id))
+        });
         unchanged.extend(try_join_all(settling).await?.into_iter().flatten());
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::flow::Pacer;
 const LINGER: Duration = Duration::from_secs(1);
 /// After this many announcements in a row, every other node has read one and made room.
 const ANNOUNCEMENTS_TO_SETTLE: u32 = 3;
-/// What all nodes that have not settled may add between them.
+/// The share of the rate that all unsettled nodes together may add.
 const JOINERS_SHARE: f64 = 0.1;
 /// Below this rate, the calls of a node that has not settled are too few to make a burst.
 const LEAST_RATE_TO_SETTLE: f64 = 10.0;
@@ -32,11 +32,12 @@ impl State {
         let settled = self.peers == 0
             || rate < LEAST_RATE_TO_SETTLE
             || self.announcements >= ANNOUNCEMENTS_TO_SETTLE;
-        rate * if settled {
+        let share = if settled {
             equal
         } else {
             equal.min(JOINERS_SHARE / self.peers as f64)
-        }
+        };
+        rate * share
     }
 }
 
@@ -52,7 +53,7 @@ impl Throttle {
         }))
     }
 
-    /// False if no permit is at hand.
+    /// Takes a permit. Returns false if none is at hand.
     pub fn take(&self, rate: f64, now: Instant) -> bool {
         let mut state = self.0.lock();
         state.last_wanted = Some(now);
@@ -60,12 +61,12 @@ impl Throttle {
         state.pacer.take(share, now).is_ok()
     }
 
-    /// For a permit that led to no call.
+    /// Gives back a permit that led to no call.
     pub fn give_back(&self) {
         self.0.lock().pacer.give_back();
     }
 
-    /// How long until the next permit, unless one is at hand.
+    /// Returns the time until the next permit, or `None` if one is at hand.
     pub fn wait(&self, rate: f64, now: Instant) -> Option<Duration> {
         let mut state = self.0.lock();
         let share = state.share_of(rate);
@@ -102,7 +103,7 @@ impl Throttle {
         state.busy_peers = busy_peers;
     }
 
-    /// This node's permits a second at present, and how many it has at hand.
+    /// Returns this node's present permits a second, and how many it has at hand.
     pub fn reading(&self, rate: f64, now: Instant) -> (f64, f64) {
         let mut state = self.0.lock();
         let share = state.share_of(rate);

@@ -93,11 +93,14 @@ impl Engine {
             });
         }
         drivers.close();
-        // It polls through a drain too, so that the other nodes go on counting this one while it
-        // has calls under way.
+        // The poller runs through a drain too, so that the other nodes go on counting this one
+        // while it has calls under way.
         let drained = drivers.clone();
         tokio::spawn(supervisor.vital("poller", async move {
-            tokio::select! { () = poller.keep_polling() => {}, () = drained.wait() => {} }
+            tokio::select! {
+                () = poller.keep_polling() => {}
+                () = drained.wait() => {}
+            }
         }));
         start_chores(
             &node,
@@ -133,7 +136,9 @@ impl Engine {
     /// Starts no more calls, and returns when those under way are answered and recorded.
     pub async fn drain(&self) {
         self.node.draining.cancel();
-        self.lanes.all().for_each(|lane| lane.tell(Event::Drain));
+        for lane in self.lanes.all() {
+            lane.tell(Event::Drain);
+        }
         self.drivers.wait().await;
     }
 
