@@ -1,3 +1,5 @@
+//! Exponential backoff with jitter.
+
 use std::time::Duration;
 
 const LEAST_JITTER: f64 = 0.7;
@@ -11,8 +13,9 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The wait after the recipient's `failures`-th failure, or `None` if the least allowed does
-    /// not fit into `left`, the time until it is given up. `chance` is uniform in 0..1.
+    /// Returns the wait after the recipient's `failures`-th failure. `left` is the time until it is
+    /// given up; if the shortest allowed wait does not fit into that, the result is `None`.
+    /// `chance` is uniform in 0..1.
     pub fn wait(
         &self,
         failures: u32,
@@ -24,10 +27,8 @@ impl Backoff {
             .initial
             .mul_f64(LEAST_JITTER)
             .max(retry_after.unwrap_or_default());
-        let doubled = self
-            .initial
-            .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
-            .min(self.max);
+        let factor = 2u32.saturating_pow(failures.saturating_sub(1));
+        let doubled = self.initial.saturating_mul(factor).min(self.max);
         let jittered = doubled.mul_f64(LEAST_JITTER + (MOST_JITTER - LEAST_JITTER) * chance);
         (least <= left).then(|| jittered.clamp(least, left))
     }
@@ -64,11 +65,17 @@ mod tests {
         #![proptest_config(crate::flow::seeded())]
 
         #[test]
-        fn a_wait_respects_every_bound(failures in 1..100u32, asked in 0..900u64, left in 0..2000u64, chance in 0.0..1.0) {
+        fn a_wait_respects_every_bound(
+            failures in 1..100u32,
+            asked in 0..900u64,
+            left in 0..2000u64,
+            chance in 0.0..1.0,
+        ) {
             let (asked, left) = (Duration::from_secs(asked), Duration::from_secs(left));
             let least = asked.max(Duration::from_millis(10_500));
+            let most = asked.max(Duration::from_secs(390));
             match BACKOFF.wait(failures, Some(asked), left, chance) {
-                Some(wait) => prop_assert!(wait >= least && wait <= left && wait <= asked.max(Duration::from_secs(390))),
+                Some(wait) => prop_assert!(wait >= least && wait <= left && wait <= most),
                 None => prop_assert!(left < least),
             }
         }

@@ -52,20 +52,20 @@ pub enum BreakerState {
 /// What a call says about the destination as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// It answered, even if only to refuse one recipient.
+    /// The destination answered, even if only to refuse one recipient.
     Well,
     Unwell,
     /// No answer came. That may be the recipient's doing, so it counts only if nothing else was
     /// answered.
     Silent,
-    /// No answer came for a recipient that had none before either. A wave of retries may hold only
-    /// such.
+    /// No answer came for a recipient whose last call had none either. A wave of retries may
+    /// consist of such recipients alone.
     SilentAgain,
     /// The call was not made, or not looked at.
     Untold,
 }
 
-/// Leave to make one call. It is void once the breaker's state has changed.
+/// Permission to make one call. It is void once the breaker's state has changed.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     generation: u64,
@@ -80,15 +80,15 @@ struct Counts {
 
 impl Counts {
     fn add(&mut self, other: Self) {
-        self.calls = self.calls + other.calls;
-        self.failed = self.failed + other.failed;
-        self.slow = self.slow + other.slow;
+        self.calls += other.calls;
+        self.failed += other.failed;
+        self.slow += other.slow;
     }
 
     fn remove(&mut self, other: Self) {
-        self.calls = self.calls - other.calls;
-        self.failed = self.failed - other.failed;
-        self.slow = self.slow - other.slow;
+        self.calls -= other.calls;
+        self.failed -= other.failed;
+        self.slow -= other.slow;
     }
 
     /// Whether the failures or the slow calls reach their rate among `calls`.
@@ -131,13 +131,11 @@ impl Breaker {
 
     pub fn state(&mut self, now: Instant) -> BreakerState {
         if matches!(self.phase, Phase::Open) && now >= self.entered + self.policy.open_for {
-            self.enter(
-                Phase::HalfOpen {
-                    issued: 0,
-                    returned: 0,
-                },
-                now,
-            );
+            let half_open = Phase::HalfOpen {
+                issued: 0,
+                returned: 0,
+            };
+            self.enter(half_open, now);
         }
         match self.phase {
             Phase::Closed { .. } => BreakerState::Closed,
@@ -159,7 +157,7 @@ impl Breaker {
             || f64::from(self.counts.failed) > FAILING_SHARE * f64::from(self.counts.calls)
     }
 
-    /// Every ticket must come back through `record`.
+    /// Returns a ticket if a call may be made. Every ticket must come back through `record`.
     pub fn admit(&mut self, now: Instant) -> Option<Ticket> {
         self.state(now);
         match &mut self.phase {
@@ -189,21 +187,21 @@ impl Breaker {
             (Health::Silent | Health::SilentAgain, Phase::HalfOpen { .. }) => {
                 self.last_answer >= Some(self.entered)
             }
-            // Answers from just before the call count too, or hanging tokens at an audience's end
-            // would open it.
+            // Answers from just before the call count too. Otherwise tokens that hang at the end of
+            // an audience would open the breaker.
             (Health::Silent, _) => self
                 .last_answer
                 .is_some_and(|answer| now - answer <= 2 * took),
             (health, _) => health == Health::SilentAgain,
         };
-        let call = match health {
-            Health::Untold => Counts::default(),
-            _ if excused => Counts::default(),
-            _ => Counts {
+        let call = if excused || health == Health::Untold {
+            Counts::default()
+        } else {
+            Counts {
                 calls: 1,
                 failed: (health != Health::Well).into(),
                 slow: (took >= self.policy.slow_call).into(),
-            },
+            }
         };
         self.counts.add(call);
         match &mut self.phase {
@@ -242,10 +240,15 @@ impl Breaker {
         let Phase::Closed { slices } = &mut self.phase else {
             return;
         };
-        while let Some((_, oldest)) = slices.pop_front_if(|(began, _)| match self.policy.window {
-            BreakerWindow::Calls(size) => self.counts.calls > size,
-            BreakerWindow::Time(span) => now >= *began + span,
-        }) {
+        while let Some(&(began, oldest)) = slices.front() {
+            let is_old = match self.policy.window {
+                BreakerWindow::Calls(size) => self.counts.calls > size,
+                BreakerWindow::Time(span) => now >= began + span,
+            };
+            if !is_old {
+                break;
+            }
+            slices.pop_front();
             self.counts.remove(oldest);
         }
     }
@@ -265,12 +268,8 @@ impl Breaker {
         if self.counts.exceed(&self.policy, at_worst.calls) {
             self.enter(Phase::Open, now);
         } else if !at_worst.exceed(&self.policy, at_worst.calls) {
-            self.enter(
-                Phase::Closed {
-                    slices: VecDeque::new(),
-                },
-                now,
-            );
+            let slices = VecDeque::new();
+            self.enter(Phase::Closed { slices }, now);
         }
     }
 

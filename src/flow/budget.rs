@@ -1,3 +1,5 @@
+//! The budget that limits retries while a destination is failing.
+
 use tokio::time::Instant;
 
 /// Retries a second that are allowed whatever the traffic, so that a quiet destination still
@@ -38,14 +40,15 @@ impl RetryBudget {
         let refill = now.duration_since(self.refilled).as_secs_f64() * FLOOR_PER_SECOND;
         self.floor = (self.floor + refill).min(FLOOR_PER_SECOND);
         self.refilled = now;
-        let purse = if self.floor >= 1.0 {
-            &mut self.floor
-        } else {
-            &mut self.earned
-        };
-        let granted = *purse >= 1.0;
-        *purse -= f64::from(u8::from(granted));
-        granted
+        if self.floor >= 1.0 {
+            self.floor -= 1.0;
+            return true;
+        }
+        if self.earned >= 1.0 {
+            self.earned -= 1.0;
+            return true;
+        }
+        false
     }
 }
 
@@ -75,9 +78,14 @@ mod tests {
         #![proptest_config(crate::flow::seeded())]
 
         #[test]
-        fn retries_never_exceed_the_share_and_the_floor(steps in prop::collection::vec((0..50u32, 0..700u64), 1..40)) {
+        fn retries_never_exceed_the_share_and_the_floor(
+            steps in prop::collection::vec((0..50u32, 0..700u64), 1..40),
+        ) {
             let start = Instant::now();
-            let (mut budget, mut now, mut firsts, mut retries) = (RetryBudget::new(0.2, start), start, 0, 0);
+            let mut budget = RetryBudget::new(0.2, start);
+            let mut now = start;
+            let mut firsts = 0;
+            let mut retries = 0;
             for (attempts, pause) in steps {
                 (0..attempts).for_each(|_| budget.first_attempt(true));
                 now += Duration::from_millis(pause);

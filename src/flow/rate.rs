@@ -1,3 +1,5 @@
+//! A rate limiter that spreads calls evenly, and can ramp up from a cold start.
+
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -30,7 +32,9 @@ impl Pacer {
     /// Takes a permit, or says how long until the next. The rate is passed each time, since
     /// operators and other nodes change it.
     pub fn take(&mut self, rate: f64, now: Instant) -> Result<(), Duration> {
-        self.wait(rate, now).map_or(Ok(()), Err)?;
+        if let Some(wait) = self.wait(rate, now) {
+            return Err(wait);
+        }
         self.permits -= 1.0;
         Ok(())
     }
@@ -39,11 +43,15 @@ impl Pacer {
         self.permits += 1.0;
     }
 
-    /// How long until the next permit, unless one is at hand.
+    /// Returns the time until the next permit, or `None` if one is at hand.
     pub fn wait(&mut self, rate: f64, now: Instant) -> Option<Duration> {
         self.refill(rate, now);
-        let seconds = (1.0 - self.permits) / (rate * self.warmth);
-        (self.permits < 1.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        if self.permits < 1.0 {
+            let seconds = (1.0 - self.permits) / (rate * self.warmth);
+            Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        } else {
+            None
+        }
     }
 
     pub fn available(&mut self, rate: f64, now: Instant) -> f64 {
@@ -66,9 +74,10 @@ impl Pacer {
         let filling = ((capacity - self.permits).max(0.0) / current).min(elapsed);
         self.permits = (self.permits + elapsed * current).min(capacity);
         if !self.ramp.is_zero() {
+            // Time spent refilling used permits warms the pacer, and time spent full cools it.
             let idle = elapsed - filling;
-            self.warmth = (self.warmth + (filling - idle) * (1.0 - COLD) / self.ramp.as_secs_f64())
-                .clamp(COLD, 1.0);
+            let change = (filling - idle) * (1.0 - COLD) / self.ramp.as_secs_f64();
+            self.warmth = (self.warmth + change).clamp(COLD, 1.0);
         }
     }
 }
@@ -134,9 +143,13 @@ mod tests {
         #![proptest_config(crate::flow::seeded())]
 
         #[test]
-        fn no_second_holds_more_than_the_rate_and_one_cycle(rate in 1.0..2000.0, gaps in prop::collection::vec(0..300u64, 1..60)) {
+        fn no_second_holds_more_than_the_rate_and_one_cycle(
+            rate in 1.0..2000.0,
+            gaps in prop::collection::vec(0..300u64, 1..60),
+        ) {
             let mut now = Instant::now();
-            let (mut pacer, mut taken) = (Pacer::new(Duration::ZERO, now), Vec::new());
+            let mut pacer = Pacer::new(Duration::ZERO, now);
+            let mut taken = Vec::new();
             for gap in gaps {
                 now += Duration::from_millis(gap);
                 while pacer.take(rate, now).is_ok() {
@@ -144,7 +157,8 @@ mod tests {
                 }
             }
             for (index, from) in taken.iter().enumerate() {
-                let within = taken[index..].partition_point(|at| *at < *from + Duration::from_secs(1));
+                let end = *from + Duration::from_secs(1);
+                let within = taken[index..].partition_point(|at| *at < end);
                 prop_assert!(within as f64 <= rate * 1.02 + 1.0);
             }
         }

@@ -1,3 +1,5 @@
+//! Detects when a provider throttles a whole project rather than single recipients.
+
 use std::collections::VecDeque;
 
 const ANSWERS: usize = 1000;
@@ -11,13 +13,16 @@ pub struct ThrottledShare {
 }
 
 impl ThrottledShare {
-    /// True if the answer is the 429 that makes them widespread. The count then starts afresh.
+    /// Notes one answer. Returns true if it is the 429 that makes them widespread, and the count
+    /// then starts afresh.
     pub fn note(&mut self, is_throttled: bool) -> bool {
-        if self.latest.len() == ANSWERS {
-            self.throttled -= usize::from(self.latest.pop_front() == Some(true));
+        if self.latest.len() == ANSWERS && self.latest.pop_front() == Some(true) {
+            self.throttled -= 1;
         }
         self.latest.push_back(is_throttled);
-        self.throttled += usize::from(is_throttled);
+        if is_throttled {
+            self.throttled += 1;
+        }
         let is_widespread = self.throttled >= ANSWERS / 2;
         if is_widespread {
             *self = Self::default();

@@ -1,3 +1,5 @@
+//! Bounds on how many requests or bytes may be under way at once.
+
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

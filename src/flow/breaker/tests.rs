@@ -117,7 +117,10 @@ proptest! {
 
     #[test]
     fn whatever_came_before_a_well_destination_closes_it(
-        history in prop::collection::vec((prop::sample::select(vec![Well, Unwell, Silent, SilentAgain, Untold]), 0..8000u64), 0..200),
+        history in prop::collection::vec(
+            (prop::sample::select(vec![Well, Unwell, Silent, SilentAgain, Untold]), 0..8000u64),
+            0..200,
+        ),
     ) {
         let mut now = Instant::now() + SECOND * 60;
         let mut breaker = Breaker::new(POLICY, now);
