@@ -7,7 +7,7 @@ use super::scenario::{Happening, SOUND, Scenario, Send};
 use crate::channel::Verdict;
 use crate::domain::{BroadcastId, Delivery, Reason, RecipientState, Status, Tally};
 
-/// A poll and a slow read, after which every node knows of a change.
+/// Every node knows of a change after this long, which covers a poll and a slow read.
 const KNOWN_AFTER: i64 = 250;
 const UNRECORDED: i64 = 250;
 const ADDRESS_LIFE: i64 = 2000;
@@ -28,7 +28,7 @@ pub struct Sent {
     pub send: Send,
     pub at: i64,
     pub ended_at: Option<i64>,
-    /// Since when no call may be made for it.
+    /// No call may be made for the send after this time.
     pub stopped_at: Option<i64>,
 }
 
@@ -47,7 +47,7 @@ pub struct Audit {
     pub leases: usize,
     pub checkpoints: usize,
     pub ticks: usize,
-    /// What Prometheus would show.
+    /// The successes that Prometheus would show.
     pub counted_successes: u64,
     pub breaker_openings: usize,
     pub deferred_retries: usize,
@@ -221,7 +221,7 @@ impl Audit {
         }
     }
 
-    /// The newest text is the last that a device gets.
+    /// Checks that the newest text is the last that a device gets.
     fn check_families(&self, store: &ModelStore) {
         let broadcast_of = |call: &Call| &store.broadcasts[&self.sent[call.send].id];
         for newer in self
@@ -341,8 +341,8 @@ impl Audit {
         }
     }
 
-    /// At the moment of a crash. While the store is slow, a lane's unrecorded answers are no more,
-    /// but older.
+    /// Checks, at the moment of a crash, that no call began long after an answer that is still
+    /// unrecorded. A slow store makes a lane's unrecorded answers older, but not more numerous.
     pub fn check_crash(&self, node: usize, lane: usize, began: i64, store: &ModelStore) {
         let is_unrecorded = |call: &&Call| {
             let mut entries = store

@@ -26,20 +26,16 @@ pub fn run(scenario: Scenario) -> World {
 fn happen(world: &mut World, happening: Happening) {
     let now = world.time;
     if is_disturbing(&happening) {
-        world
-            .audit
-            .losses
-            .push(if matches!(happening, Happening::Crash(_)) {
-                now
-            } else {
-                i64::MAX
-            });
+        let is_crash = matches!(happening, Happening::Crash(_));
+        let lost_at = if is_crash { now } else { i64::MAX };
+        world.audit.losses.push(lost_at);
     }
     match happening {
         Happening::Send(send) => accept(world, send),
         Happening::Pause(send) => steer(world, send, |control| control.paused = true),
         Happening::Resume(send) => steer(world, send, |control| {
-            (control.paused, control.resumed_at) = (false, Time(now))
+            control.paused = false;
+            control.resumed_at = Time(now);
         }),
         Happening::Cancel(send) => steer(world, send, |control| control.cancelled = true),
         Happening::SetRate(send, rate) => steer(world, send, |control| control.rate = rate),
@@ -53,29 +49,29 @@ fn happen(world: &mut World, happening: Happening) {
             subscription.registered_at = Time(now);
         }
         Happening::Mute(device, whole_user) => {
-            let mutes = match whole_user {
-                true => world
+            let mutes = if whole_user {
+                world
                     .store
                     .mutes_of_users
                     .entry(user_of(device))
-                    .or_default(),
-                false => &mut world.store.subscriptions[device].profile.muted,
+                    .or_default()
+            } else {
+                &mut world.store.subscriptions[device].profile.muted
             };
             mutes.insert(category_name());
-            for muted in [device, if whole_user { device ^ 1 } else { device }] {
-                world.audit.muted.entry(muted).or_insert(now);
+            world.audit.muted.entry(device).or_insert(now);
+            if whole_user {
+                let other_device = device ^ 1;
+                world.audit.muted.entry(other_device).or_insert(now);
             }
         }
         Happening::LiftQuietHours => {
             world.store.quiet_hours = None;
             world.audit.are_quiet_hours_lifted = true;
-            for sent in world
-                .audit
-                .sent
-                .iter()
-                .filter(|sent| sent.send.has_category)
-            {
-                world.store.steer(sent.id, |_| {}, Time(now));
+            for sent in &world.audit.sent {
+                if sent.send.has_category {
+                    world.store.steer(sent.id, |_| {}, Time(now));
+                }
             }
         }
         Happening::Hold(held) => {
@@ -88,21 +84,22 @@ fn happen(world: &mut World, happening: Happening) {
         Happening::SlowWrites(delay) => world.write_delay = delay,
         Happening::Crash(node) => {
             if world.nodes[node].frozen_until == 0 {
-                (0..world.lanes.len()).for_each(|lane| {
+                let started_at = world.started_at[node];
+                for lane in 0..world.lanes.len() {
                     world
                         .audit
-                        .check_crash(node, lane, world.started_at[node], &world.store)
-                });
+                        .check_crash(node, lane, started_at, &world.store);
+                }
             }
             world.start_again(node);
         }
         Happening::Freeze(node, span) => world.nodes[node].frozen_until = now + span,
         Happening::Restart(node) => world.on_node(world.place(node, 0), 0, move |world| {
             world.nodes[node].is_stopping = true;
-            [0, 1]
-                .map(|lane| world.place(node, lane))
-                .into_iter()
-                .for_each(|place| world.tell(place, Event::Drain));
+            let places = [0, 1].map(|lane| world.place(node, lane));
+            for place in places {
+                world.tell(place, Event::Drain);
+            }
         }),
     }
 }
@@ -149,7 +146,7 @@ fn accept(world: &mut World, send: Send) {
         ..Spec::default()
     };
     spec.summary.except_destinations =
-        Some(audience.except_destinations.clone()).filter(|some| !some.is_empty());
+        Some(audience.except_destinations.clone()).filter(|excepted| !excepted.is_empty());
     if let Some(replaced) = send.replaces {
         let replaced = &world.store.broadcasts[&world.audit.sent[replaced].id];
         spec.replaces = Some(replaced.id);
@@ -187,17 +184,13 @@ fn accept(world: &mut World, send: Send) {
     }
 }
 
-/// The audience as it is now, and its batches after those that are stored.
+/// Returns the audience as it is now, and its batches after those that are stored.
 fn cut(world: &World, id: BroadcastId, stored: Vec<Summary>) -> (Vec<Subscription>, Vec<Batch>) {
     let broadcast = &world.store.broadcasts[&id];
     let sent = world.audit.sent.iter().find(|sent| sent.id == id).unwrap();
-    let is_in = |one: &&Subscription| {
-        one.status == Status::Active
-            && broadcast
-                .audience
-                .as_ref()
-                .unwrap()
-                .may_include(one, &world.hosts)
+    let audience = broadcast.audience.as_ref().unwrap();
+    let is_in = |subscription: &&Subscription| {
+        subscription.status == Status::Active && audience.may_include(subscription, &world.hosts)
     };
     let found: Vec<_> = world.store.subscriptions[sent.send.devices.clone()]
         .iter()
@@ -210,9 +203,9 @@ fn cut(world: &World, id: BroadcastId, stored: Vec<Summary>) -> (Vec<Subscriptio
         world.store.quiet_hours.filter(|_| sent.send.has_category),
         Time(world.time),
     );
-    found
-        .iter()
-        .for_each(|subscription| chains.add(subscription));
+    for subscription in &found {
+        chains.add(subscription);
+    }
     (found, chains.take_all(true))
 }
 
@@ -228,13 +221,8 @@ fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
     let now = world.now();
     let (found, batches) = cut(world, id, Vec::new());
     let broadcast = world.active(node, id);
-    world
-        .store
-        .broadcasts
-        .get_mut(&id)
-        .unwrap()
-        .listing
-        .complete = true;
+    let stored = world.store.broadcasts.get_mut(&id).unwrap();
+    stored.listing.complete = true;
     let lanes: Vec<_> = batches.iter().map(|batch| lane_of(world, batch)).collect();
     let are_taken: Vec<_> = lanes
         .iter()
@@ -249,13 +237,11 @@ fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
         let broadcast = broadcast.clone();
         batch.epoch = is_taken.into();
         let event = if is_taken {
-            world.store.insert(
-                batch.clone(),
-                &Checkpoint::holding(&batch, now.time + world.scenario.limits.lease),
-            );
+            let checkpoint = Checkpoint::holding(&batch, now.time + world.scenario.limits.lease);
+            world.store.insert(batch.clone(), &checkpoint);
             let found = found
                 .iter()
-                .filter(|one| batch.members.contains(&one.key.0))
+                .filter(|subscription| batch.members.contains(&subscription.key.0))
                 .cloned()
                 .collect();
             Event::Accepted {
@@ -265,17 +251,15 @@ fn accept_small(world: &mut World, node: usize, id: BroadcastId) {
                 since: now.instant,
             }
         } else {
-            world.store.insert(
-                batch.clone(),
-                &Checkpoint::giving_back(&batch, None, now.time),
-            );
+            let checkpoint = Checkpoint::giving_back(&batch, None, now.time);
+            world.store.insert(batch.clone(), &checkpoint);
             Event::Offered { small: true }
         };
         world.on_node(place, delay, move |world| world.tell(place, event));
     }
 }
 
-/// Cancels what a correction replaces, as a review does. True once all of that has ended.
+/// Cancels what a correction replaces, as a review does. Returns true once all of that has ended.
 fn have_replaced_ended(world: &mut World, id: BroadcastId) -> bool {
     let correction = &world.store.broadcasts[&id];
     let mut withdrawn = correction.withdrawn_by(&world.store.relatives(correction.founder()));
@@ -306,7 +290,7 @@ fn list(world: &mut World, node: usize, id: BroadcastId) {
     world.after(claim.as_millis() as i64, move |world| {
         list(world, next_node, id)
     });
-    let mut batches = cut(world, id, world.store.summaries(id)).1;
+    let (_, mut batches) = cut(world, id, world.store.summaries(id));
     batches.reverse();
     store_next(world, node, id, batches);
 }
@@ -324,10 +308,8 @@ fn store_next(world: &mut World, node: usize, id: BroadcastId, mut batches: Vec<
         };
         let place = world.place(node, lane_of(world, &batch));
         let small = batch.small;
-        if world.store.insert(
-            batch.clone(),
-            &Checkpoint::giving_back(&batch, None, Time(world.time)),
-        ) {
+        let checkpoint = Checkpoint::giving_back(&batch, None, Time(world.time));
+        if world.store.insert(batch, &checkpoint) {
             world.tell(place, Event::Offered { small });
             store_next(world, node, id, batches);
         }

@@ -24,10 +24,11 @@ fn run_seeds(parity: u64) {
             .ok()
             .map(|text| text.parse::<u64>().expect("a number"))
     };
-    let seeds = number("FANFARE_TEST_SEED")
-        .map_or(0..number("FANFARE_TEST_SEEDS").unwrap_or(SEEDS), |one| {
-            one..one + 1
-        });
+    let seed_count = number("FANFARE_TEST_SEEDS").unwrap_or(SEEDS);
+    let seeds = match number("FANFARE_TEST_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..seed_count,
+    };
     for seed in seeds.filter(|seed| seed % 2 == parity) {
         let run = catch_unwind(|| drop(happenings::run(Scenario::random(seed))));
         assert!(

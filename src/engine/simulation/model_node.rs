@@ -10,14 +10,14 @@ use crate::engine::active::ActiveBroadcasts;
 use crate::engine::machine::{LaneMachine, Limits};
 use crate::engine::throttle::Throttle;
 
-/// A request: the device that it is for.
+/// A machine whose request is only the index of the device that it is for.
 pub type Machine = LaneMachine<usize>;
 
 pub struct ModelNode {
-    /// What was under way for an earlier life comes to nothing.
+    /// Counts the node's starts. Whatever was under way in an earlier life comes to nothing.
     pub life: usize,
     pub machines: [Machine; 2],
-    /// The tick that is on the agenda for each.
+    /// The tick that is on the agenda for each machine.
     pub ticks: [Option<Instant>; 2],
     pub in_flight: [usize; 2],
     pub active: ActiveBroadcasts,

@@ -19,7 +19,7 @@ pub struct Row {
 
 #[derive(Default)]
 pub struct ModelStore {
-    /// Each at the index that is its key, less one.
+    /// The subscription with key `n` is at index `n - 1`.
     pub subscriptions: Vec<Subscription>,
     pub broadcasts: BTreeMap<BroadcastId, Broadcast>,
     pub rows: Vec<Row>,
@@ -34,7 +34,7 @@ pub fn category_name() -> Name {
 }
 
 impl ModelStore {
-    /// False if its place in the chain is taken.
+    /// Stores a batch. Returns false if its place in the chain is taken.
     pub fn insert(&mut self, batch: Batch, state: &Checkpoint) -> bool {
         let is_new = self.rows.iter().all(|row| row.batch.id != batch.id);
         if is_new {
@@ -49,7 +49,7 @@ impl ModelStore {
         is_new
     }
 
-    /// As `lane/addressees.rs` does, for a broadcast that has the category.
+    /// Checks a recipient against the category, as `lane/addressees.rs` does.
     pub fn check_category(
         &mut self,
         broadcast: &Broadcast,
@@ -160,7 +160,7 @@ impl ModelStore {
             row.is_leased = true;
             row.due = Some(until);
             row.serial = 0;
-            row.batch.epoch = row.batch.epoch + 1;
+            row.batch.epoch += 1;
             row.batch.clone()
         };
         found.into_iter().take(limit).map(take).collect()
@@ -193,9 +193,9 @@ impl ModelStore {
         row.due = state.due;
         row.since = state.since;
         row.is_leased = state.leased;
-        if let Some(put_off) = state.put_off.filter(|put_off| {
-            put_off.holds_under(Some(self.broadcasts[&state.id.broadcast].control))
-        }) {
+        if let Some(put_off) = state.put_off
+            && put_off.holds_under(Some(self.broadcasts[&state.id.broadcast].control))
+        {
             self.reschedule(state.id.broadcast, Some(&state.id.lane), |due| {
                 due.max(put_off.until)
             });
@@ -212,7 +212,7 @@ impl ModelStore {
         let broadcast = self
             .broadcasts
             .get_mut(&id)
-            .filter(|one| one.ending.is_none() && !one.control.cancelled)?;
+            .filter(|broadcast| broadcast.ending.is_none() && !broadcast.control.cancelled)?;
         change(&mut broadcast.control);
         let control = broadcast.control;
         self.reschedule(id, None, |due| {
@@ -233,9 +233,8 @@ impl ModelStore {
                 && row.batch.id.broadcast == id
                 && lane.is_none_or(|lane| row.batch.id.lane == *lane)
         };
-        self.rows
-            .iter_mut()
-            .filter(is_meant)
-            .for_each(|row| row.due = row.due.map(&change));
+        for row in self.rows.iter_mut().filter(is_meant) {
+            row.due = row.due.map(&change);
+        }
     }
 }

@@ -19,7 +19,7 @@ pub const TROUBLED: usize = 1;
 #[derive(Clone, Default)]
 pub struct Device {
     pub lane: usize,
-    /// What it answers its first calls with. It accepts those after them.
+    /// The answers to the device's first calls. Later calls are accepted.
     pub script: Vec<Verdict>,
 }
 
@@ -30,7 +30,7 @@ pub struct Send {
     pub delivery: Delivery,
     pub expires_in: Option<i64>,
     pub leaves_out_troubled: bool,
-    /// It goes through the planner even if it is small, as a scheduled one does.
+    /// The send goes through the planner even if it is small, as a scheduled one does.
     pub is_planned: bool,
     pub has_category: bool,
     /// The number of the earlier send that it corrects.
@@ -56,7 +56,7 @@ pub enum Happening {
     /// Every call to the troubled lane gets this answer, or each device its own again.
     Outage(Option<Verdict>),
     Crash(usize),
-    /// A clean stop, and a start.
+    /// The node stops cleanly, and starts again.
     Restart(usize),
     Freeze(usize, i64),
     /// Store calls take up to this long, and this share of writes report a failure, landed or not.
@@ -76,16 +76,16 @@ pub struct Scenario {
     pub limits: Limits,
     pub batch_size: usize,
     pub latency: Range<i64>,
-    /// Two in a row belong to one user.
+    /// Each pair of neighbouring devices belongs to one user.
     pub devices: Vec<Device>,
-    /// Of the one category. Its window outlasts the run.
+    /// The cap of the only category. Its window outlasts the run.
     pub cap: Option<i64>,
     pub quiet_hours: Option<Range<i64>>,
     pub happenings: Vec<(i64, Happening)>,
 }
 
 impl Scenario {
-    /// One node, sound devices, and nothing happening yet.
+    /// Returns a scenario with one node, sound devices, and nothing happening yet.
     pub fn calm(devices: usize) -> Self {
         let second = Duration::from_secs(1);
         let breaker = BreakerPolicy {
@@ -151,8 +151,8 @@ impl Scenario {
 
         let has_category = dice.u8(..3) == 0;
         scenario.cap = dice.bool().then(|| dice.i64(1..=2));
-        // Under way at the start, or beginning while the sends are. A call is held back from two
-        // seconds before.
+        // Quiet hours are under way at the start, or begin while the sends run. A call is held back
+        // from two seconds before they begin.
         let from = pick(&mut dice, &[None, None, Some(0), Some(2050), Some(2300)]);
         scenario.quiet_hours = from.map(|from| from..from + pick(&mut dice, &[300, 3500]));
         let sends = dice.usize(1..=3);
@@ -178,16 +178,16 @@ impl Scenario {
             time += dice.i64(0..60);
             scenario = scenario.at(time, Happening::Send(send));
         }
-        for _ in 0..if has_category { dice.usize(..=2) } else { 0 } {
+        let category_changes = if has_category { dice.usize(..=2) } else { 0 };
+        for _ in 0..category_changes {
             let mute = Happening::Mute(dice.usize(..devices), dice.bool());
-            scenario = scenario.at(
-                dice.i64(0..300),
-                if dice.u8(..5) == 0 {
-                    Happening::LiftQuietHours
-                } else {
-                    mute
-                },
-            );
+            let time = dice.i64(0..300);
+            let happening = if dice.u8(..5) == 0 {
+                Happening::LiftQuietHours
+            } else {
+                mute
+            };
+            scenario = scenario.at(time, happening);
         }
         for _ in 0..dice.usize(..=3) {
             let from = dice.i64(0..300);
@@ -227,9 +227,9 @@ impl Scenario {
                 ),
             };
             scenario = scenario.at(from, first);
-            scenario
-                .happenings
-                .extend(then.map(|then| (from + dice.i64(1..1500), then)));
+            if let Some(then) = then {
+                scenario = scenario.at(from + dice.i64(1..1500), then);
+            }
         }
         scenario
     }

@@ -247,10 +247,10 @@ fn what_waits_for_a_slow_pace_or_a_resume_costs_nothing() {
 #[test]
 fn more_paced_broadcasts_than_can_be_held_wait_in_the_store() {
     let world = run(Scenario::calm(2).send_many(300, paced(0..2, 0.6)));
-    assert!(
-        (0..300)
-            .all(|send| matches!(world.times(send)[..], [first, second] if (1500..2100).contains(&(second - first))))
-    );
+    assert!((0..300).all(|send| matches!(
+        world.times(send)[..],
+        [first, second] if (1500..2100).contains(&(second - first))
+    )));
     assert!(world.audit.leases > 0, "promise 5: all were held");
 }
 

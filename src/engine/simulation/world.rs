@@ -22,7 +22,7 @@ use crate::engine::machine::{self, Addresses, Command, Event, Prepared, Report, 
 use crate::store::{Checkpoint, DestinationRecord, Postponement, Wanted};
 
 const POLL: i64 = 200;
-/// No scenario needs this long.
+/// A run that lasts this long has failed to come to rest.
 const LONGEST_RUN: i64 = 600_000;
 
 type Step = Box<dyn FnOnce(&mut World)>;
@@ -164,11 +164,8 @@ impl World {
         let now = self.now();
         for machine in self.nodes.iter_mut().flat_map(|node| &mut node.machines) {
             let reading = machine.reading(now);
-            let in_use = (
-                reading.in_flight,
-                reading.window_bytes,
-                self.scenario.limits.concurrency - reading.permits_available,
-            );
+            let permits_in_use = self.scenario.limits.concurrency - reading.permits_available;
+            let in_use = (reading.in_flight, reading.window_bytes, permits_in_use);
             assert_eq!(
                 (in_use, machine.next_tick()),
                 ((0, 0, 0), None),
@@ -190,7 +187,7 @@ impl World {
             .insert((self.time + delay, self.steps), Box::new(step));
     }
 
-    /// The step waits out a freeze, and is lost in a crash.
+    /// Schedules a step on a node. The step waits out a freeze, and is lost in a crash.
     pub fn on_node(&mut self, place: Place, delay: i64, step: impl FnOnce(&mut Self) + 'static) {
         self.on_node_boxed(place, delay, Box::new(step));
     }
@@ -228,7 +225,8 @@ impl World {
         let node = &mut self.nodes[place.node];
         let commands = node.machines[place.lane].advance(now);
         let tick = node.machines[place.lane].next_tick();
-        if std::mem::replace(&mut node.ticks[place.lane], tick) != tick
+        let previous_tick = std::mem::replace(&mut node.ticks[place.lane], tick);
+        if previous_tick != tick
             && let Some(at) = tick
         {
             assert!(at > now.instant, "promise 5: a lane does not spin");
@@ -242,9 +240,9 @@ impl World {
         if self.nodes[place.node].machines[place.lane].has_more_calls() {
             self.on_node(place, 0, move |world| world.advance(place));
         }
-        commands
-            .into_iter()
-            .for_each(|command| self.perform(place, command));
+        for command in commands {
+            self.perform(place, command);
+        }
         let node = &self.nodes[place.node];
         if node.is_stopping && node.machines.iter().all(|machine| machine.is_drained()) {
             self.start_again(place.node);
@@ -263,13 +261,11 @@ impl World {
     }
 
     fn tell_of_destination(&mut self, node: usize) {
-        self.tell(
-            self.place(node, TROUBLED),
-            Event::Destination {
-                record: self.troubled.clone(),
-                read_at: self.now().instant,
-            },
-        );
+        let event = Event::Destination {
+            record: self.troubled.clone(),
+            read_at: self.now().instant,
+        };
+        self.tell(self.place(node, TROUBLED), event);
     }
 
     /// A call to the store lands even if its node has crashed meanwhile, and its answer takes time
@@ -297,25 +293,19 @@ impl World {
                 limit,
             } => self.in_store(place, move |world, fails| {
                 world.audit.leases += 1;
-                let mut leased = world.store.lease(
-                    &wanted,
-                    asked.time + world.scenario.limits.lease,
-                    limit,
-                    Time(world.time),
-                );
-                leased.iter_mut().for_each(|batch| {
+                let now = Time(world.time);
+                let until = asked.time + world.scenario.limits.lease;
+                let mut batches = Vec::new();
+                for mut batch in world.store.lease(&wanted, until, limit, now) {
                     batch
                         .ledger
-                        .follow_quiet_hours(world.store.quiet_hours, Time(world.time))
-                });
-                let batches = leased
-                    .into_iter()
-                    .filter(|_| !fails)
-                    .map(|batch| (world.active(place.node, batch.id.broadcast), batch));
-                Event::Leased {
-                    queue,
-                    batches: batches.map(|(active, batch)| (batch, active)).collect(),
+                        .follow_quiet_hours(world.store.quiet_hours, now);
+                    if !fails {
+                        let active = world.active(place.node, batch.id.broadcast);
+                        batches.push((batch, active));
+                    }
                 }
+                Event::Leased { queue, batches }
             }),
             Command::Load {
                 hold,
@@ -358,15 +348,14 @@ impl World {
                     world.audit.checkpoints += 1;
                     let is_stored =
                         (!fails || world.dice.bool()) && world.store.record(&checkpoint);
-                    let written = if is_stored {
+                    let written = if fails {
+                        Written::Failed
+                    } else if is_stored {
                         Written::Stored
                     } else {
                         Written::Refused
                     };
-                    Event::Recorded {
-                        hold,
-                        written: if fails { Written::Failed } else { written },
-                    }
+                    Event::Recorded { hold, written }
                 })
             }),
             Command::Returned {
@@ -378,9 +367,8 @@ impl World {
                     .active
                     .keep_pace(&broadcast, asked.instant);
                 let id = broadcast.broadcast.id;
-                if let Counted::All(totals) = broadcast
-                    .count_returned(self.lanes[place.lane].destination.channel(), tally.as_ref())
-                {
+                let channel = self.lanes[place.lane].destination.channel();
+                if let Counted::All(totals) = broadcast.count_returned(channel, tally.as_ref()) {
                     assert_eq!(
                         totals,
                         self.store.totals(id),
@@ -460,28 +448,28 @@ impl World {
         let now = self.now();
         let node = &mut self.nodes[place.node];
         if !node.machines[place.lane].may_send(&call, now) {
-            return self.tell(
-                place,
-                Event::Answered {
-                    call,
-                    answer: None,
-                    took: Duration::ZERO,
-                },
-            );
+            let event = Event::Answered {
+                call,
+                answer: None,
+                took: Duration::ZERO,
+            };
+            self.tell(place, event);
+            return;
         }
         node.in_flight[place.lane] += 1;
         let in_flight = node.in_flight[place.lane];
-        let verdict = self
-            .outage
-            .filter(|_| place.lane == TROUBLED)
-            .unwrap_or_else(|| {
+        let verdict = match self.outage {
+            Some(verdict) if place.lane == TROUBLED => verdict,
+            _ => {
+                let earlier_calls = self.calls_of_device[device];
                 self.calls_of_device[device] += 1;
-                self.scenario.devices[device]
-                    .script
-                    .get(self.calls_of_device[device] - 1)
+                let script = &self.scenario.devices[device].script;
+                script
+                    .get(earlier_calls)
                     .copied()
                     .unwrap_or(Verdict::Accepted)
-            });
+            }
+        };
         let took = if verdict == Verdict::Timeout {
             TIMEOUT
         } else {
@@ -511,18 +499,16 @@ impl World {
             answer.words.status = (verdict != Verdict::Timeout).then_some(200);
             answer.retry_after =
                 (verdict == Verdict::QuotaExhausted).then_some(Duration::from_secs(1));
-            world.tell(
-                place,
-                Event::Answered {
-                    call,
-                    answer: Some(answer),
-                    took: Duration::from_millis(took as u64),
-                },
-            );
+            let event = Event::Answered {
+                call,
+                answer: Some(answer),
+                took: Duration::from_millis(took as u64),
+            };
+            world.tell(place, event);
         });
     }
 
-    /// As the sweeper does.
+    /// Ends waiting recipients in the store, as the sweeper does.
     pub fn settle(
         &mut self,
         wanted: &Wanted,
@@ -534,11 +520,9 @@ impl World {
             let id = id.broadcast;
             ledger.forget_calls(now);
             ledger.settle(now, |since, last| ending(self, id, since, last));
-            self.store.record(&Checkpoint::giving_back(
-                &batch,
-                Postponement::if_paused(self.store.broadcasts[&id].control, now),
-                now,
-            ));
+            let postponement = Postponement::if_paused(self.store.broadcasts[&id].control, now);
+            let checkpoint = Checkpoint::giving_back(&batch, postponement, now);
+            self.store.record(&checkpoint);
             self.end_if_done(id);
         }
     }
@@ -554,16 +538,12 @@ impl World {
                 totals: self.store.totals(id),
             };
             self.store.broadcasts.get_mut(&id).unwrap().ending = Some(ending);
-            self.audit
-                .sent
-                .iter_mut()
-                .find(|sent| sent.id == id)
-                .unwrap()
-                .ended_at = Some(self.time);
+            let sent = self.audit.sent.iter_mut().find(|sent| sent.id == id);
+            sent.unwrap().ended_at = Some(self.time);
         }
     }
 
-    /// What the poller does, and what the planner's reviews do for a broadcast that is listed.
+    /// Does the work of the poller, and of the planner's reviews for broadcasts that are listed.
     fn poll(&mut self, node: usize) {
         let now = self.now();
         let unfinished = self

@@ -140,7 +140,7 @@ fn only_a_slow_pace_that_is_being_waited_for_sends_batches_to_the_store() {
         held.waits_for_pace = waits;
         held.batches[0].permit = has_permit.then_some(at(0).instant);
         let until = held
-            .put_off(held.active.control(), false, at(0))
+            .postponement(held.active.control(), false, at(0))
             .map(|put_off| put_off.until);
         assert_eq!(
             until.map(|until| until > Time(2000)),
@@ -215,12 +215,10 @@ fn it_asks_only_for_what_it_has_room_for() {
     let mut large = [1, 0, 4, 1].map(|batches| held(None, &vec![(1, 0); batches]));
     large[3].gives_way = true;
     let ids = large.each_ref().map(|held| held.active.broadcast.id);
-    assert!(
-        matches!(asked(Queue::Large, &large, None), Some((Wanted::Due { except, .. }, 1)) if except == [ids[0], ids[2], ids[3]])
-    );
-    assert!(
-        matches!(asked(Queue::Retries, &large, None), Some((Wanted::HeldBefore { of, .. }, _)) if of == [ids[0]])
-    );
+    assert!(matches!(asked(Queue::Large, &large, None),
+            Some((Wanted::Due { except, .. }, 1)) if except == [ids[0], ids[2], ids[3]]));
+    assert!(matches!(asked(Queue::Retries, &large, None),
+            Some((Wanted::HeldBefore { of, .. }, _)) if of == [ids[0]]));
     assert!(
         asked(Queue::Retries, &large, Some(2)).is_none()
             && asked(Queue::Retries, &[], None).is_none()
