@@ -17,7 +17,8 @@ use crate::config::StoreUrl;
 use crate::domain::Status;
 use crate::metrics::Metrics;
 
-/// `progress` is told the rows that are done, and their total. Returns that total.
+/// Copies a store, and returns the total number of rows. `progress` is told how many rows are done,
+/// and that total.
 pub async fn copy_store(
     from: &StoreUrl,
     to: &StoreUrl,
@@ -78,7 +79,7 @@ async fn open_unused(url: &StoreUrl) -> anyhow::Result<Arc<dyn Store>> {
     Ok(store)
 }
 
-/// Runs of records, each with its app.
+/// Groups neighbouring records that belong to the same app.
 fn by_app<T>(records: Vec<(String, T)>) -> Vec<(String, Vec<T>)> {
     let mut runs = Vec::<(String, Vec<T>)>::new();
     for (app, record) in records {

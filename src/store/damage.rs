@@ -20,7 +20,7 @@ use crate::metrics::Metrics;
 const MOST_REMEMBERED: usize = 1000;
 /// A record that is met again within this time is neither logged nor counted again.
 const REPEAT_AFTER: Duration = Duration::from_mins(30);
-/// A damaged broadcast is met once an hour.
+/// This is longer than an hour, because a damaged broadcast is met only once an hour.
 const REMEMBER_FOR: Duration = Duration::from_mins(100);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +35,7 @@ pub enum Damaged {
 }
 
 impl Damaged {
-    /// Its label in the metrics.
+    /// Returns the record's label in the metrics.
     fn kind(&self) -> &'static str {
         match self {
             Self::Subscription { .. } => "subscription",
@@ -48,7 +48,7 @@ impl Damaged {
         }
     }
 
-    /// `None` if that is in the part which cannot be read.
+    /// Returns `None` if the app is in the part that cannot be read.
     pub fn app(&self) -> Option<&str> {
         match self {
             Self::Subscription { app, .. }
@@ -99,14 +99,19 @@ impl DamageLog {
             return;
         }
         self.counter.with_label_values(&[record.kind()]).inc();
-        tracing::error!(app = record.app(), %record, "a stored record is damaged, and is set aside");
+        tracing::error!(
+            app = record.app(),
+            %record,
+            "a stored record is damaged, and is set aside"
+        );
         met_at.insert(record, Instant::now());
         if met_at.len() > MOST_REMEMBERED {
             met_at.pop_first();
         }
     }
 
-    /// For one that is mended or deleted. False if it was not known to be damaged.
+    /// Forgets a record that has been mended or deleted. Returns false if it was not known to be
+    /// damaged.
     pub fn forget(&self, record: &Damaged) -> bool {
         self.met_at.lock().remove(record).is_some()
     }
@@ -138,7 +143,8 @@ impl DamageLog {
         }
     }
 
-    /// For a record that nothing can stand in for. Whatever needs it waits until it is mended.
+    /// Returns a record that nothing can stand in for. If it is damaged this fails, so whatever
+    /// needs it waits until it is mended.
     pub(super) fn required<T>(
         &self,
         mut found: Vec<Result<T, Damaged>>,

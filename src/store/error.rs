@@ -1,3 +1,5 @@
+//! The ways in which a call to the store can fail.
+
 use std::sync::Arc;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -15,7 +15,7 @@ use crate::domain::Engagement;
 use crate::metrics::Metrics;
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
-/// For the few queries that read a whole index.
+/// This deadline is for the few queries that read a whole index.
 pub const REPORT_DEADLINE: Duration = Duration::from_secs(60);
 /// In an outage every call fails alike. The metrics count them all.
 const LOG_AT_MOST_EVERY: Duration = Duration::from_secs(1);
@@ -67,7 +67,7 @@ impl Meter {
         result
     }
 
-    /// For a query that reads a whole index. Such reports take turns, so that they leave room for
+    /// Runs a query that reads a whole index. Such reports take turns, so that they leave room for
     /// all other calls. `call` is given the turn, and must keep it for as long as the store is
     /// working on the query.
     pub async fn report<T, Call>(
@@ -126,7 +126,7 @@ impl Meter {
         Ok(())
     }
 
-    /// Only the store knows which reports were new.
+    /// The store counts engagement, because only it knows which reports were new.
     pub fn count_engagement(&self, app: &str, Engagement { received, clicked }: Engagement) {
         for (event, count) in [("received", received), ("clicked", clicked)] {
             self.engagement

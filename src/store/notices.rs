@@ -14,10 +14,10 @@ pub const NOTICE_LIFE: Duration = Duration::from_hours(3 * 24);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub at: Time,
-    /// The id of what it is about.
+    /// This is the id of what the notice is about.
     pub source: String,
-    /// As JSON. A subscription is read only when the call is made, so that erasure leaves nothing
-    /// of it here.
+    /// This is the item as JSON. A subscription is read only when the call is made, so that erasure
+    /// leaves nothing of it here.
     pub item: Option<String>,
 }
 
@@ -34,19 +34,20 @@ impl Notice {
 /// How the calls for one queue have gone, on any node. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct QueueState {
-    /// 0 until it is first stored.
+    /// This is 0 until the state is first stored.
     pub revision: i64,
-    /// No call starts before then: one is under way, or the last one failed.
+    /// No call starts before this time, because one is under way or the last one failed.
     pub due: Time,
-    /// `due` is the lease of a call under way.
+    /// A call is under way, and `due` is the end of its lease.
     #[serde(default)]
     pub is_calling: bool,
-    /// Only in a receiver's own state: it has answered 410, and wants no more calls.
+    /// The receiver has answered 410, and wants no more calls. This is set only in the receiver's
+    /// own state.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_disabled: bool,
-    /// In a row.
+    /// This many calls have failed in a row.
     pub failures: u32,
-    /// How many notices the call had that is to be repeated.
+    /// The call that must be repeated had this many notices.
     pub unconfirmed: Option<usize>,
     pub last_error: Option<(Time, String)>,
     pub last_success: Option<Time>,
@@ -56,8 +57,8 @@ pub fn queue_name(app: &str, webhook: &str, event: EventType) -> String {
     format!("{app}/{webhook}/{}", event.name())
 }
 
-/// For the marks that a copy finds in MongoDB: it has no settings, and so knows no webhook. A
-/// node's start sorts them.
+/// Names the queue for the marks that a copy finds in MongoDB. A copy has no settings, and so knows
+/// no webhook. A node sorts these notices into its webhooks' queues when it starts.
 pub fn unsorted_queue(app: &str, event: EventType) -> String {
     queue_name(app, "", event)
 }
@@ -69,19 +70,13 @@ pub struct Listeners(BTreeMap<EventType, BTreeMap<String, Vec<String>>>);
 impl Listeners {
     pub fn of(settings: &Settings) -> Self {
         let mut listeners = Self::default();
-        for (app, own) in &settings.apps {
-            for (name, event) in own
-                .webhooks
-                .iter()
-                .flat_map(|(name, one)| one.events().map(move |event| (name, event)))
-            {
-                listeners
-                    .0
-                    .entry(event)
-                    .or_default()
-                    .entry(app.clone())
-                    .or_default()
-                    .push(queue_name(app, name, event));
+        for (app, app_settings) in &settings.apps {
+            for (name, webhook) in &app_settings.webhooks {
+                for event in webhook.events() {
+                    let by_app = listeners.0.entry(event).or_default();
+                    let queues = by_app.entry(app.clone()).or_default();
+                    queues.push(queue_name(app, name, event));
+                }
             }
         }
         listeners

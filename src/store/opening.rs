@@ -1,4 +1,4 @@
-//! From a URL to the store of its kind.
+//! Opens, reads or backs up whichever kind of store a URL names.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub async fn open(
     })
 }
 
-/// Changes nothing and takes no lock, so a service may be running on the store.
+/// Reads a secret. It changes nothing and takes no lock, so a service may be running on the store.
 pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<String>> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::read_secret(path, name),
@@ -37,14 +37,14 @@ pub fn back_up(url: &StoreUrl, file: &Path) -> anyhow::Result<()> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::back_up(path, file, BACKUP_MARK),
         StoreUrl::MongoDb(_) => anyhow::bail!(
-            "this copies only SQLite; back MongoDB up with its own tools, and after a restore start with \
-             `fanfare serve --paused`"
+            "this copies only SQLite; back MongoDB up with its own tools, and after a restore \
+             start with `fanfare serve --paused`"
         ),
     }
 }
 
-/// Of its tables or collections. It changes nothing, so it can be asked of a database that may not
-/// be Fanfare's.
+/// Returns the names of the database's tables or collections. It changes nothing, so it is safe on
+/// a database that may not be Fanfare's.
 pub async fn names_in(url: &StoreUrl) -> anyhow::Result<Vec<String>> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::table_names(path),

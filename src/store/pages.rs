@@ -16,7 +16,7 @@ pub const PAGE_BYTES: usize = 4 << 20;
 
 /// A `String` beside a record is its app, unless a comment says otherwise.
 pub enum Page {
-    /// By name.
+    /// Each secret is a name and its value.
     Secrets(Vec<(String, String)>),
     Subscriptions(Vec<Subscription>),
     Users(Vec<(String, User)>),
@@ -25,7 +25,7 @@ pub enum Page {
     Declarations(Vec<(String, Declarations)>),
     Keys(Vec<StoredKey>),
     Trail(Vec<AuditEntry>),
-    /// By queue.
+    /// Each state comes with its queue's name.
     Queues(Vec<(String, QueueState)>),
     Rows(Rows),
 }
@@ -36,11 +36,11 @@ pub enum Rows {
     Batches(Vec<BatchRow>),
     Variables(Vec<VariablesRow>),
     Caps(Vec<CapRow>),
-    /// With their places.
+    /// Each receipt comes with its place in its batch.
     Receipts(Vec<(BroadcastId, BatchMark, u16, Seen)>),
-    /// By variant. They are added to what is there.
+    /// The counts are by variant, and are added to those already stored.
     Engagement(Vec<(BroadcastId, u8, Engagement)>),
-    /// By queue.
+    /// Each notice comes with its queue's name.
     Notices(Vec<(String, Notice)>),
     Destinations(Vec<DestinationRecord>),
 }

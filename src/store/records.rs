@@ -16,8 +16,8 @@ use crate::domain::{
 
 /// A node that has stopped is still announced for at most this long.
 pub(super) const NODES_GONE_WITHIN: Duration = Duration::from_secs(4);
-/// A resume makes its batches due at once. This bounds their wait if a resume is broken off before
-/// that.
+/// A resume makes its batches due at once. If it is interrupted before it has done so, they wait at
+/// most this long.
 const PUT_OFF_WHILE_PAUSED: Duration = Duration::from_hours(1);
 const SET_ASIDE_FOR: Duration = Duration::from_hours(1);
 
@@ -29,7 +29,8 @@ pub enum Index {
     Users(Vec<Name>),
 }
 
-/// A read of at most so many subscriptions, or users' subscriptions, is made together with others.
+/// A read of at most this many subscriptions, or of this many users' subscriptions, shares a call
+/// with other reads.
 pub const SHORT_READ: usize = 101;
 
 pub enum Change {
@@ -48,7 +49,7 @@ impl Change {
 
 pub struct UserChange {
     pub user: User,
-    /// The revision that it replaces; `None` for a new record.
+    /// This is the revision that the change replaces, or `None` for a new record.
     pub replaces: Option<i64>,
 }
 
@@ -58,7 +59,7 @@ pub struct HolderCounts {
     pub subscriptions: u64,
 }
 
-/// As `Users::typed_names` spells them.
+/// Returns the attributes' typed names, spelled as in `Users::typed_names`.
 pub(super) fn typed_names(app: &str, attributes: &Attributes) -> Vec<String> {
     attributes
         .typed_names()
@@ -79,7 +80,7 @@ pub struct CapClaim {
 #[derive(Clone, Copy)]
 pub struct Deactivation {
     pub key: SubscriptionKey,
-    /// Of the registration that the provider's answer is about.
+    /// This is the time of the registration that the provider's answer is about.
     pub registered_at: Time,
     pub status: Status,
 }
@@ -87,9 +88,9 @@ pub struct Deactivation {
 #[derive(Clone)]
 pub struct Idempotency {
     pub key: String,
-    /// Of the request.
+    /// This is the fingerprint of the request.
     pub fingerprint: String,
-    /// A broadcast that has had the key for so long that it must give it up.
+    /// This broadcast has held the key for so long that it must give the key up.
     pub expired_holder: Option<BroadcastId>,
 }
 
@@ -97,12 +98,13 @@ pub struct NewBroadcast {
     pub broadcast: Broadcast,
     pub recipients: Option<Vec<Recipient>>,
     pub variables: ByUser,
-    /// Those under whom it goes into the index by person; `None` if it names nobody.
+    /// The index by person lists the broadcast under these people. It is `None` if the broadcast
+    /// names nobody.
     pub named: Option<Vec<Person>>,
     pub idempotency: Option<Idempotency>,
     pub audit_entries: Vec<AuditEntry>,
     pub review_at: Time,
-    /// For a small send: its whole listing, with one batch for each destination.
+    /// A small send comes with its whole listing, which is one batch for each destination.
     pub batches: Option<Vec<NewBatch>>,
 }
 
@@ -115,17 +117,18 @@ pub enum Stored {
     KeyTaken,
 }
 
-/// Which of a family's retries and corrections to read. They come oldest first.
+/// Selects which of a family's retries and corrections to read. They come oldest first.
 #[derive(Clone, Copy)]
 pub enum Relatives {
-    /// The first `MOST` after this position.
+    /// Reads the first `MOST` relatives after this position.
     After(u32),
     Newest,
     Unfinished,
 }
 
 impl Relatives {
-    /// More than a broadcast can have retries, so the correction after them is among them too.
+    /// This exceeds the number of retries that a broadcast can have, so a read also reaches the
+    /// correction that follows them.
     pub const MOST: u32 = 128;
 }
 
@@ -133,7 +136,8 @@ impl Relatives {
 pub enum Keep {
     /// The variables of all other users are deleted.
     VariablesOf(BTreeSet<Name>),
-    /// They are stored among its variables, and its batches' own inline recipients are dropped.
+    /// These recipients are stored among the broadcast's variables, and the inline recipients of
+    /// its batches are dropped.
     Recipients(ByUser),
 }
 
@@ -141,7 +145,7 @@ pub enum Keep {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Erased {
     pub had_record: bool,
-    /// Deliveries, former devices or variables.
+    /// The user had deliveries, former devices or variables.
     pub had_history: bool,
 }
 
@@ -188,15 +192,16 @@ impl NewBatch {
 
 pub struct Claim {
     pub due_by: Time,
-    /// For those that start now: the newest subscription, read after `due_by`.
+    /// This is the key of the newest subscription, read after `due_by`. It becomes the horizon of
+    /// the broadcasts that start now.
     pub horizon: SubscriptionKey,
-    /// Others are kept from the claimed until then.
+    /// Nobody else can claim the same broadcasts until this time.
     pub until: Time,
     pub except_apps: Vec<Arc<str>>,
     pub limit: usize,
 }
 
-/// A stored broadcast that cannot be parsed. It must cost no other its turn.
+/// A stored broadcast that cannot be parsed. It must not hold up any other broadcast.
 #[derive(Debug, PartialEq)]
 pub struct Unreadable {
     pub id: BroadcastId,
@@ -204,22 +209,24 @@ pub struct Unreadable {
 
 impl Unreadable {
     pub fn id_of(stored: &Result<Broadcast, Self>) -> BroadcastId {
-        stored
-            .as_ref()
-            .map_or_else(|unreadable| unreadable.id, |broadcast| broadcast.id)
+        match stored {
+            Ok(broadcast) => broadcast.id,
+            Err(unreadable) => unreadable.id,
+        }
     }
 }
 
 pub struct Advance {
     pub broadcast: BroadcastId,
-    /// Each chain's in order.
+    /// The batches of each chain are in order.
     pub batches: Vec<NewBatch>,
-    /// Its cursor and its completion only move forward, and its first due time only back.
+    /// The stored cursor and completion only move forward, and the first due time only moves back.
     pub listing: Listing,
     pub review_at: Time,
 }
 
-/// `review_at` is for a broadcast that is listed. One that is not keeps its claim, or its start.
+/// A change to a broadcast's control. `review_at` applies only to a broadcast that is listed. Any
+/// other is still reviewed when its claim runs out, or at its start.
 #[derive(Clone, Copy)]
 pub enum Steer {
     Cancel,
@@ -230,22 +237,22 @@ pub enum Steer {
         review_at: Time,
     },
     Rate(Option<f64>),
-    /// Changes no control, and only makes the batches due: after a resume that was broken off, or
-    /// for new quiet hours.
+    /// Makes the batches due without changing the control. It is used after an interrupted resume,
+    /// and for new quiet hours.
     Wake,
 }
 
 pub struct End {
     pub broadcast: BroadcastId,
     pub ending: Ending,
-    /// What the caller takes it to be. It ends only if that is so.
+    /// The broadcast ends only if its stored `cancelled` has this value.
     pub cancelled: bool,
-    /// The totals are of the batches that it was accepted with, so it ends only if no review can
-    /// have added one.
+    /// The totals cover only the batches that the broadcast was accepted with, so it ends only if
+    /// no review can have added another.
     pub as_accepted: bool,
-    /// It has variables, and nobody has failed for whom they would be kept.
+    /// The broadcast has variables, and no failed recipient needs them for a retry.
     pub drops_variables: bool,
-    /// The app and the item, if a webhook listens.
+    /// If a webhook listens, this holds the app and the item of the notice.
     pub notice: Option<(Arc<str>, String)>,
 }
 
@@ -260,7 +267,7 @@ pub enum Remaining {
         control: Control,
         totals: Totals,
     },
-    /// Or it has been purged.
+    /// The broadcast has already ended, or has been purged.
     Ended,
 }
 
@@ -268,7 +275,7 @@ pub enum Remaining {
 #[derive(Clone, Copy, Debug)]
 pub struct Backlog {
     pub count: u64,
-    /// The one with the earliest start.
+    /// This is the broadcast with the earliest start.
     pub oldest: BroadcastId,
     pub oldest_start: Time,
 }
@@ -282,8 +289,9 @@ pub struct Summary {
 impl Summary {
     pub fn totals<'a>(all: impl IntoIterator<Item = &'a Self>) -> Totals {
         let mut totals = Totals::default();
-        all.into_iter()
-            .for_each(|batch| totals.add(batch.id.lane.destination.channel(), &batch.tally));
+        for batch in all {
+            totals.add(batch.id.lane.destination.channel(), &batch.tally);
+        }
         totals
     }
 }
@@ -312,7 +320,7 @@ pub enum Wanted {
 #[derive(Clone, Copy)]
 pub struct Postponement {
     pub until: Time,
-    /// It holds only if the broadcast has not been steered since this.
+    /// If this is set, the postponement holds only while the broadcast still has this control.
     pub control: Option<Control>,
 }
 
@@ -341,16 +349,16 @@ impl Postponement {
 pub struct Checkpoint {
     pub id: BatchId,
     pub epoch: i64,
-    /// Grows within an epoch, so that a write which timed out and lands late cannot undo a later
-    /// one.
+    /// The serial grows within an epoch, so that a write which timed out and lands late cannot undo
+    /// a later one.
     pub serial: i64,
     pub ledger: Vec<u8>,
     pub tally: Tally,
-    /// `None` once the batch is done.
+    /// This is `None` once the batch is done.
     pub due: Option<Time>,
     pub since: Option<Time>,
     pub leased: bool,
-    /// Deactivated first, unless they have been registered again.
+    /// These subscriptions are deactivated first, unless they have been registered again.
     pub dead: Vec<Deactivation>,
     pub put_off: Option<Postponement>,
 }
@@ -361,6 +369,7 @@ impl Checkpoint {
     pub fn keeps_inline(&self) -> bool {
         self.due.is_some() || !self.tally.failures.is_empty()
     }
+
     pub fn holding(batch: &Batch, until: Time) -> Self {
         Self {
             due: Some(until),
@@ -409,7 +418,7 @@ pub enum DestinationChange {
     Rate(Option<f64>),
     Hold,
     Release,
-    /// Only ever extends a pause.
+    /// This can extend a pause, but never shortens one.
     PauseUntil(Time),
 }
 
@@ -419,18 +428,18 @@ pub struct Presence {
     #[serde(rename = "_id")]
     pub node: String,
     pub until: Time,
-    /// The lanes and paced broadcasts that it is sending to.
+    /// The node is sending to these lanes and paced broadcasts.
     pub busy: Vec<String>,
 }
 
-/// The stored counts of a damaged batch, with those who were pending as failed.
+/// Returns the tally to store for a damaged batch, in which the pending count as failed.
 pub(super) fn written_off(tally: &str) -> String {
     let mut tally: Tally = from_json(tally).unwrap_or_default();
     tally.write_off();
     to_json(&tally)
 }
 
-/// Everything else finds a member's entry by its place.
+/// Checks that the ledger has one entry for each member, since an entry is found by its place.
 pub(super) fn checked_batch(batch: Batch) -> Result<Batch> {
     if batch.members.len() != batch.ledger.entries.len() {
         return Err(StoreError::Unreadable(

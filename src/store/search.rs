@@ -2,20 +2,20 @@
 
 use crate::domain::{BroadcastId, Name, State};
 
-/// All of its conditions must hold. A store may return more than they ask for, where a member says
-/// so.
+/// A broadcast must meet all of these conditions. A store may return more than they ask for, where
+/// a field's comment says so.
 #[derive(Clone, Default)]
 pub struct Search {
-    /// It also finds those that are on their way into this state.
+    /// This also finds the broadcasts that are on their way into the state.
     pub state: Option<State>,
     pub only_unfinished: bool,
-    /// It also finds the personal sends that the index by person does not have.
+    /// This also finds the personal sends that are not in the index by person.
     pub only_campaigns: bool,
-    /// Those that the index by person does not have.
+    /// This finds only the broadcasts that are not in the index by person.
     pub only_unnamed: bool,
     pub category: Option<Name>,
     pub name: Option<Name>,
-    /// The id of the key that made them.
+    /// This is the id of the key that made the broadcasts.
     pub author: Option<String>,
     pub after: Option<BroadcastId>,
     pub before: Option<BroadcastId>,

@@ -1,5 +1,5 @@
-//! Lets the requests that arrive during one call to the store share the next. A lone one waits for
-//! nothing.
+//! Lets the requests that arrive during one call to the store share the next call. A request that
+//! arrives alone is served at once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::error::{Result, StoreError};
 
 const GROUP: usize = 256;
-/// Longer than a group of sends takes, and shorter than a chunk of an import.
+/// This is longer than a group of sends takes, and shorter than a chunk of an import takes.
 const LONG_CALL: Duration = Duration::from_millis(15);
 
 type Reply<A> = oneshot::Sender<Result<A>>;
@@ -23,9 +23,9 @@ type Serve<Q, A> = Box<dyn Fn(Vec<Q>) -> BoxFuture<'static, Result<Vec<A>>> + Se
 
 pub struct Shared<Q, A> {
     serve: Serve<Q, A>,
-    /// `None` while no call is under way.
+    /// This is `None` while no call is under way.
     waiting: Mutex<Option<Waiting<Q, A>>>,
-    /// That of the start, so that no request waits for a lane's busy thread.
+    /// Calls run on the runtime that opened the store, so that none waits for a lane's busy thread.
     runtime: Handle,
 }
 
@@ -55,7 +55,7 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
                 self.runtime.spawn(self.clone().serve_all());
                 Vec::new()
             });
-            // Or they would pile up behind a call that hangs.
+            // Abandoned requests would otherwise pile up behind a call that hangs.
             if waiting.len() == waiting.capacity() {
                 forget_abandoned(waiting);
             }
@@ -64,12 +64,10 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 
-    /// For a request so large that others should not wait behind it.
+    /// Serves a request that is so large that others should not wait behind it.
     pub async fn ask_alone(&self, request: Q) -> Result<A> {
-        (self.serve)(vec![request])
-            .await?
-            .pop()
-            .ok_or(StoreError::Closed)
+        let mut answers = (self.serve)(vec![request]).await?;
+        answers.pop().ok_or(StoreError::Closed)
     }
 
     async fn serve_all(self: Arc<Self>) {
@@ -86,13 +84,16 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
             };
             let began = Instant::now();
             match (self.serve)(requests).await {
-                Ok(answers) => replies
-                    .into_iter()
-                    .zip(answers)
-                    .for_each(|(reply, answer)| drop(reply.send(Ok(answer)))),
-                Err(error) => replies
-                    .into_iter()
-                    .for_each(|reply| drop(reply.send(Err(error.clone())))),
+                Ok(answers) => {
+                    for (reply, answer) in replies.into_iter().zip(answers) {
+                        reply.send(Ok(answer)).ok();
+                    }
+                }
+                Err(error) => {
+                    for reply in replies {
+                        reply.send(Err(error.clone())).ok();
+                    }
+                }
             }
             last_call = began.elapsed();
         }

@@ -1,4 +1,4 @@
-//! The ports that every kind of store implements. `contract/` holds them to what is said here.
+//! The traits that every kind of store implements. The tests in `contract/` check these promises.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -23,40 +23,42 @@ use crate::domain::{
     User,
 };
 
-/// Every change to a broadcast and its batches. Those that arrive during one write share the next.
+/// Makes every change to a broadcast and its batches. Changes that arrive during one write share
+/// the next write.
 #[async_trait]
 pub trait Transitions {
-    /// Durable when it returns.
+    /// Stores a new broadcast. It is durable when this returns.
     async fn accept(&self, new: NewBroadcast) -> Result<Stored>;
     /// Takes broadcasts whose review is due, and starts those that have not started.
     async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>>;
-    /// `None` if the broadcast has ended, and `Contended` if a batch's place in its chain is taken.
+    /// Stores more of a broadcast's listing. Returns `None` if the broadcast has ended, and fails
+    /// with `Contended` if a batch's place in its chain is taken.
     async fn advance(&self, advance: Advance) -> Result<Option<Control>>;
-    /// A pause also puts off the batches that nobody holds, and a resume or a new rate makes them
-    /// due. `None` if the broadcast has ended.
+    /// Changes a broadcast's control. A pause also puts off the batches that nobody holds, and a
+    /// resume or a new rate makes them due. Returns `None` if the broadcast has ended.
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>>;
-    /// Takes up to `limit` batches, each under a new epoch, the longest due first. A damaged batch
-    /// keeps its lease, and so is out of the others' way until that runs out. If its broadcast is
-    /// being settled, it is written off instead.
+    /// Leases up to `limit` batches, each under a new epoch, starting with the longest due. A
+    /// damaged batch keeps its lease, which keeps it out of the others' way until the lease runs
+    /// out. If its broadcast is being settled, it is written off instead.
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>>;
-    /// Durable when it returns. False if the batch has a newer epoch, or a later checkpoint of this
-    /// one.
+    /// Stores a checkpoint, which is durable when this returns. Returns false if the batch has a
+    /// newer epoch, or a later checkpoint of the same epoch.
     async fn record(&self, checkpoint: Checkpoint) -> Result<bool>;
-    /// True for the one caller that ended it.
+    /// Ends a broadcast. Returns true only to the one caller that ended it.
     async fn end(&self, end: End) -> Result<bool>;
-    /// Deletes a bounded part of what ended before `time`, but no broadcast with an idempotency key
-    /// that ended at `keys_from` or later; and of the audit trail, the caps and the former devices
-    /// that are no longer needed. False when nothing was left.
+    /// Deletes a bounded part of what ended before `time`. A broadcast with an idempotency key is
+    /// kept if it ended at `keys_from` or later. It also deletes some of the audit entries, caps
+    /// and former devices that are no longer needed. Returns false when nothing was left.
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool>;
 }
 
-/// Reading broadcasts and their batches.
+/// Reads broadcasts and their batches.
 #[async_trait]
 pub trait Broadcasts {
     async fn broadcast(&self, id: BroadcastId) -> Result<Option<Broadcast>>;
-    /// The holder of an idempotency key, and the fingerprint of its request.
+    /// Returns the broadcast that holds an idempotency key, and the fingerprint of its request.
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>>;
-    /// Newest first, and without their audiences.
+    /// Returns the broadcasts that match, newest first and without their audiences.
     async fn broadcasts(
         &self,
         app: &str,
@@ -64,7 +66,7 @@ pub trait Broadcasts {
         limit: usize,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>>;
 
-    /// Those that name any of `people`, newest first.
+    /// Returns the broadcasts that name any of `people`, newest first.
     async fn broadcasts_naming(
         &self,
         app: &str,
@@ -73,24 +75,24 @@ pub trait Broadcasts {
         limit: usize,
     ) -> Result<Vec<BroadcastId>>;
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>>;
-    /// Empty once the listing is complete.
+    /// Returns the recipients that came with the request, or none once the listing is complete.
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>>;
-    /// Of those that have not ended.
+    /// Returns the controls of those broadcasts that have not ended.
     async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>>;
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining>;
-    /// Of each app that has one.
+    /// Returns the backlog of each app that has one.
     async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>>;
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>>;
-    /// In order of lane and `seq`.
+    /// Returns a summary of each batch, in order of lane and `seq`.
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>>;
 }
 
 #[async_trait]
 pub trait Subscriptions {
-    /// Those of `keys` that exist, of any app, in key order.
+    /// Returns the subscriptions with these keys, whatever their app, in key order.
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>>;
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>>;
-    /// The first `limit` in `index` with a key above `after`, in key order.
+    /// Returns the first `limit` subscriptions in `index` with a key above `after`, in key order.
     async fn page(
         &self,
         app: &str,
@@ -98,7 +100,7 @@ pub trait Subscriptions {
         after: SubscriptionKey,
         limit: usize,
     ) -> Result<Vec<Subscription>>;
-    /// The first `limit` keys above `after` of these users' subscriptions, in order.
+    /// Returns the first `limit` keys above `after` of these users' subscriptions, in order.
     async fn keys_of_users(
         &self,
         app: &str,
@@ -106,26 +108,26 @@ pub trait Subscriptions {
         after: SubscriptionKey,
         limit: usize,
     ) -> Result<Vec<SubscriptionKey>>;
-    /// Says of each change whether it took effect. It does not if the subscription is no longer as
-    /// it was read.
+    /// Returns whether each change took effect. A change has no effect if the subscription is no
+    /// longer as it was read.
     async fn change_subscriptions(&self, changes: Vec<Change>) -> Result<Vec<bool>>;
     async fn newest_key(&self) -> Result<SubscriptionKey>;
-    /// Topics after `after`, in byte order, with their numbers of active subscriptions.
+    /// Returns the topics after `after` in byte order, each with its count of active subscriptions.
     async fn topics(&self, app: &str, after: &str, limit: usize) -> Result<Vec<(Name, u64)>>;
-    /// The fingerprints of the keys that active browser subscriptions came under.
+    /// Returns the fingerprints of the keys that active browser subscriptions were made with.
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>>;
     async fn inactive_before(&self, time: Time, limit: usize) -> Result<Vec<Subscription>>;
 }
 
-/// Where a method takes `names`, it answers for each in its place. A name may be repeated, and one
-/// that the store does not have gets `None`, or no attributes.
+/// A method that reads by `names` returns one answer for each name, in the same order. A name may
+/// be repeated. A name that the store does not have gets `None`, or no attributes.
 #[async_trait]
 pub trait Users {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>>;
-    /// In byte order of their names.
+    /// Returns a page of users, in byte order of their names.
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>>;
-    /// Says of each change whether it took effect. It does not if the record is no longer as it was
-    /// read.
+    /// Returns whether each change took effect. A change has no effect if the record is no longer
+    /// as it was read.
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>>;
     /// A later note of the same user, subscription and beginning replaces an earlier one.
     async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()>;
@@ -135,17 +137,19 @@ pub trait Users {
     /// Deletes the record, and the user's variables, caps, former devices and places in the index
     /// by person.
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased>;
-    /// Deletes what any broadcast keeps under these names. False if there was nothing.
+    /// Deletes the variables that any broadcast keeps for these names. Returns false if there were
+    /// none.
     async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool>;
     async fn all_variables(&self, broadcast: BroadcastId) -> Result<ByUser>;
     async fn keep_for_retry(&self, broadcast: &Broadcast, keep: Keep) -> Result<()>;
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>>;
-    /// How many users, and how many subscriptions, have the attribute.
+    /// Counts the users and the subscriptions that have the attribute.
     async fn count_holders(&self, app: &str, name: &str) -> Result<HolderCounts>;
     async fn declarations(&self, app: &str) -> Result<Declarations>;
-    /// `None` takes the declaration back.
+    /// Declares an attribute's type. `None` removes the declaration.
     async fn declare(&self, app: &str, name: &str, declared: Option<DeclaredType>) -> Result<()>;
-    /// Those in use between the two bounds, in byte order. They are spelled `app/name.type`.
+    /// Returns the typed names in use between the two bounds, in byte order. They are spelled
+    /// `app/name.type`.
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>>;
 }
 
@@ -153,11 +157,11 @@ pub trait Users {
 pub trait Categories {
     async fn category(&self, app: &str, name: &Name) -> Result<Option<Category>>;
 
-    /// In byte order of their names.
+    /// Returns a page of categories, in byte order of their names.
     async fn categories_after(&self, app: &str, after: &str, limit: usize)
     -> Result<Vec<Category>>;
 
-    /// False if what is stored is not as `expected`.
+    /// Returns false, and writes nothing, if the stored category is not as `expected`.
     async fn put_category(
         &self,
         app: &str,
@@ -165,25 +169,25 @@ pub trait Categories {
         expected: Expected<Category>,
     ) -> Result<bool>;
 
-    /// False if there was none.
+    /// Returns false if there was no such category.
     async fn delete_category(&self, app: &str, name: &Name) -> Result<bool>;
 
-    /// Returns those who are over the cap. The others are counted when it returns, whatever other
-    /// nodes do meanwhile.
+    /// Returns the people who are over the cap. The others have been counted when this returns,
+    /// whatever other nodes do meanwhile.
     async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>>;
 }
 
-/// They are kept beside the ledgers, which their holders write whole.
+/// Receipts are kept apart from the ledgers, because a lease's holder overwrites a whole ledger.
 #[async_trait]
 pub trait Receipts {
-    /// Durable when it returns. A repeat changes nothing, and neither does a report of a broadcast
-    /// that is purged.
+    /// Stores a device's report, which is durable when this returns. A repeated report changes
+    /// nothing, and neither does a report about a purged broadcast.
     async fn note_report(&self, app: &Arc<str>, report: DeviceReport) -> Result<()>;
 
-    /// By variant.
+    /// Returns the broadcast's engagement by variant.
     async fn engagement(&self, broadcast: BroadcastId) -> Result<BTreeMap<u8, Engagement>>;
 
-    /// By place in the batch.
+    /// Returns what devices have reported, by their place in the batch.
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>>;
 }
 
@@ -193,17 +197,17 @@ pub trait Receipts {
 pub trait Webhooks {
     fn listeners(&self) -> &Listeners;
 
-    /// For an event that changes nothing in the store.
+    /// Adds a notice of an event that changes nothing else in the store.
     async fn add_notice(&self, app: &str, event: EventType, notice: Notice) -> Result<()>;
 
-    /// Where a change could only leave a mark on its own record, turns some marks into notices.
-    /// False if none was left.
+    /// Some changes can only leave a mark on their own record. This turns some of those marks into
+    /// notices. Returns false if no mark was left.
     async fn gather_notices(&self) -> Result<bool>;
 
-    /// Those that have any notice.
+    /// Returns the queues that hold a notice.
     async fn waiting_queues(&self) -> Result<Vec<String>>;
 
-    /// The oldest first.
+    /// Returns a queue's notices, oldest first.
     async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>>;
 
     async fn count_notices(&self, queue: &str) -> Result<u64>;
@@ -212,40 +216,40 @@ pub trait Webhooks {
 
     async fn queue_state(&self, queue: &str) -> Result<QueueState>;
 
-    /// False if the queue has left the revision before this one.
+    /// Returns false if the stored state is no longer the revision before `state`.
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool>;
 }
 
 #[async_trait]
 pub trait Keys {
-    /// Of all apps.
+    /// Returns the keys of all apps.
     async fn keys(&self) -> Result<Vec<StoredKey>>;
 
-    /// It replaces a key with the same id.
+    /// Stores a key, replacing any key with the same id.
     async fn add_key(&self, key: &StoredKey) -> Result<()>;
 
     async fn delete_key(&self, id: &str) -> Result<()>;
 
-    /// The time only moves forward.
+    /// Records when a key was last used. The stored time only moves forward.
     async fn note_key_use(&self, id: &str, at: Time) -> Result<()>;
 
-    /// Durable when it returns.
+    /// Adds entries to the audit trail. They are durable when this returns.
     async fn add_to_trail(&self, entries: Vec<AuditEntry>) -> Result<()>;
 
-    /// Newest first, from before the entry with that id.
+    /// Returns the entries that are older than the one with the id `before`, newest first.
     async fn trail(&self, app: &str, before: &str, limit: usize) -> Result<Vec<AuditEntry>>;
 }
 
-/// For a store that no node is using.
+/// Copies data out of or into a store that no node is using.
 #[async_trait]
 pub trait Copying {
-    /// How many rows `dump` reads.
+    /// Counts the rows that `dump` reads.
     async fn count_rows(&self) -> Result<u64>;
 
-    /// All that it holds, each page with the number of rows behind it.
+    /// Sends everything that the store holds. Each page comes with the number of rows read for it.
     async fn dump(&self, pages: Sender<(usize, Page)>) -> Result<()>;
 
-    /// Durable when it returns.
+    /// Stores copied rows. They are durable when this returns.
     async fn restore(&self, rows: Rows) -> Result<()>;
 
     /// No release opens a store that is marked as a part of a copy.
@@ -254,31 +258,33 @@ pub trait Copying {
 
 #[async_trait]
 pub trait Cluster {
-    /// The store's clock, by which all nodes judge leases.
+    /// Returns the time by the store's clock, by which all nodes judge leases.
     fn now(&self) -> Time;
-    /// Whether other nodes may be using it.
+    /// Returns whether other nodes may be using the store.
     fn is_shared(&self) -> bool;
     async fn ping(&self) -> Result<()>;
-    /// Fails while writes are failing. It writes something itself only after one has.
+    /// Fails while writes are failing. It tries a write of its own only after another has failed.
     async fn check_writes(&self) -> Result<()>;
     /// Leaves the store as a backup would want to find it.
     async fn close(&self) -> Result<()>;
     async fn due_work(&self) -> Result<DueWork>;
-    /// If the change is stored, so is `notice`, for the webhooks that listen for destinations.
+    /// If the change is stored, `notice` is stored too, for the webhooks that listen for
+    /// destinations.
     async fn change_destination(
         &self,
         lane: &LaneId,
         change: DestinationChange,
         notice: Option<Notice>,
     ) -> Result<DestinationRecord>;
-    /// `lanes` are those that the node is configured for. They are written once.
+    /// Tells the other nodes about this one. `lanes` are the lanes that it is configured for, and
+    /// they are written only once.
     async fn announce(&self, presence: &Presence, lanes: &[String]) -> Result<()>;
-    /// The other nodes whose announcement still stands.
+    /// Returns the other nodes whose announcements have not run out.
     async fn peers(&self, node: &str) -> Result<Vec<Presence>>;
-    /// The end of the latest announcement by a node that is configured for the lane.
+    /// Returns the end of the latest announcement by a node that is configured for the lane.
     async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>>;
     fn damage(&self) -> &DamageLog;
-    /// Stores `candidate` unless `name` has a value, and returns the value that stands.
+    /// Stores `candidate` unless `name` already has a value. Returns the value that is now stored.
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String>;
     async fn has_secret(&self, name: &str) -> Result<bool>;
     async fn forget_secret(&self, name: &str) -> Result<()>;

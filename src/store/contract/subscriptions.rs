@@ -43,7 +43,12 @@ async fn one_of_the_writers_that_race_for_an_address_wins(store: &Arc<dyn Store>
 }
 
 async fn a_change_takes_effect_only_on_the_revision_that_was_read(store: &Arc<dyn Store>) {
-    let members = json!({"user": "a\u{0}é", "topics": ["news"], "attributes": {"plan": 1.5}, "muted": ["offers"]});
+    let members = json!({
+        "user": "a\u{0}é",
+        "topics": ["news"],
+        "attributes": {"plan": 1.5},
+        "muted": ["offers"],
+    });
     let stored = insert(store, subscription(store, "old", members)).await;
     assert_eq!(
         store

@@ -60,9 +60,10 @@ async fn an_owner_whose_lease_was_taken_cannot_write(store: &Arc<dyn Store>) {
         store.batch(&successor.id).await.unwrap().unwrap().ledger,
         successor.ledger
     );
-    assert!(
-        matches!(store.remaining(id).await.unwrap(), Remaining::Nothing { totals, .. } if totals.sum().success == 1)
-    );
+    assert!(matches!(
+        store.remaining(id).await.unwrap(),
+        Remaining::Nothing { totals, .. } if totals.sum().success == 1
+    ));
     assert!(due_lanes(store).await.is_empty());
 }
 

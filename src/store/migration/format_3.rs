@@ -9,8 +9,8 @@ use super::old_ledger;
 use crate::domain::{Address, LEDGER_MARK, Outcome, Subscription, Time, plain_endpoint};
 use crate::store::records::Change;
 
-/// `None` if there is nothing to write. Format 1 kept no outcome's time, and `nearest_time` stands
-/// in for that.
+/// Returns the ledger in format 3, or `None` if there is nothing to write. Format 1 did not keep
+/// the time of an outcome, so `nearest_time` stands in for it.
 pub fn rewrite_ledger(packed: &[u8], nearest_time: Time) -> Option<Vec<u8>> {
     // An old ledger begins with its number of entries, which is never zero.
     if packed.first() == Some(&LEDGER_MARK) {
@@ -29,10 +29,10 @@ pub fn rewrite_ledger(packed: &[u8], nearest_time: Time) -> Option<Vec<u8>> {
 
 pub struct OldBroadcast {
     pub spec: Value,
-    /// Null if it has none.
+    /// This is null if the broadcast has no audience.
     pub audience: Value,
     pub created_at: i64,
-    /// The index by person has those whom it names. Format 1 had no such index.
+    /// The index by person has the people whom the broadcast names. Format 1 had no such index.
     pub is_indexed: bool,
     pub has_ended: bool,
 }
@@ -44,14 +44,14 @@ pub struct Kinship {
 }
 
 impl Kinship {
-    /// The broadcast whose family it joins.
+    /// Returns the broadcast whose family this one joins.
     pub fn parent(&self) -> Option<&str> {
         self.replaces.as_deref().or(self.retry_of.as_deref())
     }
 }
 
 impl OldBroadcast {
-    /// `None` if it is damaged.
+    /// Returns `None` if the broadcast is damaged.
     pub fn read(
         spec: &str,
         audience: Option<&str>,
@@ -83,8 +83,8 @@ impl OldBroadcast {
         self.spec["family"] = json!({"founder": founder, "position": position});
     }
 
-    /// When its first recipients were due is not known, so one that has started counts as sending
-    /// since its start.
+    /// The old formats do not say when the first recipients were due, so a broadcast that has
+    /// started counts as sending since its start.
     pub fn first_due(&self) -> Option<i64> {
         self.spec["schedule"]["starts_at"]
             .as_i64()
@@ -148,8 +148,8 @@ impl OldBroadcast {
     }
 }
 
-/// Format 1 stored an endpoint as the caller spelled it. Returns its one spelling, if that is
-/// another.
+/// Format 1 stored an endpoint as the caller spelled it. Returns the standard spelling, if that
+/// differs.
 pub fn respelled(address: &Address) -> Option<Address> {
     let Address::Browser { endpoint, keys } = address else {
         return None;
@@ -161,9 +161,9 @@ pub fn respelled(address: &Address) -> Option<Address> {
     })
 }
 
-/// The changes, in their order, that give `stored` its `plain` address. `twin` has that address
-/// already. It is the same browser, so the two become one, and the later registration decides whose
-/// it is.
+/// Returns the changes, in order, that give `stored` its `plain` address. If a `twin` already has
+/// that address, it is the same browser. The two then become one, and the later registration
+/// decides whose it is.
 pub fn respell(stored: Subscription, plain: Address, twin: Option<Subscription>) -> Vec<Change> {
     let Some(twin) = twin else {
         return vec![Change::Replace(Subscription {

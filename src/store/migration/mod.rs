@@ -9,16 +9,16 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-/// The format that this binary reads and writes.
+/// This binary reads and writes this format.
 pub const FORMAT: u32 = 3;
 
-/// The `oldest_reader` of a store that a copy is filling, so that no release starts on it.
+/// A store has this `oldest_reader` while a copy is filling it, so that no release starts on it.
 pub const COPYING: u32 = 1_000_000;
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Migration {
-    /// The format that the store has after it.
+    /// The store has this format after the migration.
     pub format: u32,
     pub script: &'static str,
 }
@@ -33,7 +33,7 @@ pub struct StoredFormat {
     pub oldest_reader: u32,
 }
 
-/// The migrations that `stored` still needs.
+/// Returns the migrations that `stored` still needs.
 pub fn pending(
     all: &[Migration],
     stored: StoredFormat,
@@ -45,7 +45,8 @@ pub fn pending(
     let newest = stored.version.max(stored.oldest_reader);
     anyhow::ensure!(
         newest <= FORMAT,
-        "a newer Fanfare wrote this store: it has format {newest}, and this binary knows format {FORMAT}; upgrade it"
+        "a newer Fanfare wrote this store: it has format {newest}, and this binary knows format \
+         {FORMAT}; upgrade it"
     );
     Ok(all
         .iter()
