@@ -19,7 +19,7 @@ pub fn find(connection: &Connection, hash: AddressHash) -> Result<Option<Subscri
     .pop())
 }
 
-/// False if either tree has the address.
+/// Claims an address for a subscription. Returns false if either tree already has it.
 pub fn claim(
     connection: &Connection,
     hash: AddressHash,
@@ -41,7 +41,7 @@ pub fn remove(connection: &Connection, hash: AddressHash) -> Result<bool> {
     )
 }
 
-/// For a subscription whose address is damaged. It reads the whole index.
+/// Removes the entry of a subscription whose address is damaged. This reads the whole index.
 pub fn remove_by_key(connection: &Connection, key: SubscriptionKey) -> Result<bool> {
     execute(connection, "DELETE FROM addresses WHERE key = ?1", [key.0])
 }

@@ -8,18 +8,19 @@ use rusqlite::{Connection, params};
 use super::rows::execute;
 use crate::domain::{AttributeType, Attributes};
 use crate::store::error::Result;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holder {
     User,
     Device,
 }
 
-/// How one write changes the numbers of those who have each attribute.
+/// Collects how one write changes the number of holders of each attribute.
 pub struct Holders {
     holder: Holder,
-    /// By app and name.
+    /// These changes are keyed by app and name.
     of_name: HashMap<String, i64>,
-    /// By app, name and type.
+    /// These changes are keyed by app, name and type.
     of_type: HashMap<String, i64>,
 }
 
@@ -62,7 +63,8 @@ impl Holders {
 
     pub fn store(self, connection: &Connection) -> Result<()> {
         for (name, change) in self.of_type.into_iter().filter(|(_, change)| *change != 0) {
-            let sql = "INSERT INTO attribute_names VALUES (?1, ?2) ON CONFLICT DO UPDATE SET holders = holders + ?2";
+            let sql = "INSERT INTO attribute_names VALUES (?1, ?2)
+                       ON CONFLICT DO UPDATE SET holders = holders + ?2";
             execute(connection, sql, params![name, change])?;
             execute(
                 connection,
@@ -72,21 +74,24 @@ impl Holders {
         }
         for (name, change) in self.of_name.into_iter().filter(|(_, change)| *change != 0) {
             let sql = "INSERT INTO attribute_holders VALUES (?1, ?2, ?3)
-                       ON CONFLICT DO UPDATE SET users = users + ?2, subscriptions = subscriptions + ?3";
+                       ON CONFLICT DO UPDATE
+                       SET users = users + ?2, subscriptions = subscriptions + ?3";
             let (users, subscriptions) = if self.holder == Holder::User {
                 (change, 0)
             } else {
                 (0, change)
             };
             execute(connection, sql, params![name, users, subscriptions])?;
-            let sql = "DELETE FROM attribute_holders WHERE name = ?1 AND users <= 0 AND subscriptions <= 0";
+            let sql = "DELETE FROM attribute_holders
+                       WHERE name = ?1 AND users <= 0 AND subscriptions <= 0";
             execute(connection, sql, [name])?;
         }
         Ok(())
     }
 }
 
-/// Also overwrites the whole pages that `change` frees. For every write, that would cost too much.
+/// Runs `change`, and also overwrites the whole pages that it frees. Doing that for every write
+/// would cost too much.
 pub fn leaving_no_trace<T>(
     connection: &Connection,
     change: impl FnOnce() -> Result<T>,

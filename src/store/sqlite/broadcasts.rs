@@ -1,3 +1,5 @@
+//! Reading broadcasts and their batches from SQLite.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -18,9 +20,10 @@ use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, 
 use crate::store::search::{Search, upper_bound};
 use crate::store::traits::Broadcasts;
 
-/// Damaged counts are empty until the batch's next checkpoint writes them again.
+/// A damaged tally reads as empty until the batch's next checkpoint writes it again.
 fn summaries(connection: &Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
-    let sql = "SELECT broadcast, lane, seq, last, tally FROM batches WHERE broadcast = ?1 ORDER BY lane, seq";
+    let sql = "SELECT broadcast, lane, seq, last, tally FROM batches
+               WHERE broadcast = ?1 ORDER BY lane, seq";
     rows(connection, sql, [broadcast.to_string()], |row| {
         Ok(Summary {
             id: batch_id(row)?,
@@ -42,14 +45,15 @@ impl Broadcasts for Sqlite {
 
     async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>> {
         let sql = format!(
-            "SELECT {BROADCAST}, audience, fingerprint FROM broadcasts WHERE app = ?1 AND idempotency_key = ?2"
+            "SELECT {BROADCAST}, audience, fingerprint FROM broadcasts
+             WHERE app = ?1 AND idempotency_key = ?2"
         );
         let params = [app.to_owned(), key.to_owned()];
         self.read_short("broadcast_by_key", move |connection| {
-            Ok(rows(connection, &sql, params, |row| {
+            let mut found = rows(connection, &sql, params, |row| {
                 Ok((broadcast(row)?, row.get(15)?))
-            })?
-            .pop())
+            })?;
+            Ok(found.pop())
         })
         .await
     }
@@ -83,7 +87,7 @@ impl Broadcasts for Sqlite {
     }
 
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
-        // A negative limit is none.
+        // A negative limit means that there is no limit.
         let (rest, after, limit) = match which {
             Relatives::After(position) => {
                 ("ORDER BY position", position, i64::from(Relatives::MOST))
@@ -113,19 +117,19 @@ impl Broadcasts for Sqlite {
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
         self.read("inline_recipients", move |connection| {
             let sql = "SELECT recipients FROM broadcasts WHERE id = ?1";
-            Ok(rows(connection, sql, [id.to_string()], |row| {
+            let mut found = rows(connection, sql, [id.to_string()], |row| {
                 optional_json(row, 0)
-            })?
-            .pop()
-            .flatten()
-            .unwrap_or_default())
+            })?;
+            let recipients: Option<Vec<Recipient>> = found.pop().flatten();
+            Ok(recipients.unwrap_or_default())
         })
         .await
     }
 
     async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>> {
         let sql = format!(
-            "SELECT {CONTROL}, id FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1)) AND ended_at IS NULL"
+            "SELECT {CONTROL}, id FROM broadcasts
+             WHERE id IN (SELECT value FROM json_each(?1)) AND ended_at IS NULL"
         );
         let read = move |connection: &Connection| {
             rows(connection, &sql, [to_json(&ids)], |row| {
@@ -138,33 +142,35 @@ impl Broadcasts for Sqlite {
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining> {
         let sql = format!(
             "SELECT {CONTROL}, listed,
-                 (SELECT min(due) FROM batches INDEXED BY batches_open WHERE broadcast = ?1 AND due IS NOT NULL)
+                 (SELECT min(due) FROM batches INDEXED BY batches_open
+                  WHERE broadcast = ?1 AND due IS NOT NULL)
              FROM broadcasts WHERE id = ?1 AND ended_at IS NULL"
         );
         self.read_short("remaining", move |connection| {
-            Ok(
-                match rows(connection, &sql, [id.to_string()], |row| {
-                    Ok((control(row)?, row.get(4)?, row.get(5)?))
-                })?
-                .pop()
-                {
-                    None => Remaining::Ended,
-                    Some((_, false, _)) => Remaining::Listing,
-                    Some((_, true, Some(due))) => Remaining::Batches {
-                        earliest_due: Time(due),
-                    },
-                    Some((control, true, None)) => Remaining::Nothing {
-                        control,
-                        totals: Summary::totals(&summaries(connection, id)?),
-                    },
-                },
-            )
+            let mut found = rows(connection, &sql, [id.to_string()], |row| {
+                let is_listed: bool = row.get(4)?;
+                let earliest_due: Option<i64> = row.get(5)?;
+                Ok((control(row)?, is_listed, earliest_due))
+            })?;
+            let Some((control, is_listed, earliest_due)) = found.pop() else {
+                return Ok(Remaining::Ended);
+            };
+            if !is_listed {
+                return Ok(Remaining::Listing);
+            }
+            if let Some(due) = earliest_due {
+                return Ok(Remaining::Batches {
+                    earliest_due: Time(due),
+                });
+            }
+            let totals = Summary::totals(&summaries(connection, id)?);
+            Ok(Remaining::Nothing { control, totals })
         })
         .await
     }
 
     async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>> {
-        // Beside `min`, SQLite gives `id` from the row that has it.
+        // When a query selects `min`, SQLite takes `id` from the row that has the minimum.
         let sql =
             "SELECT app, count(*), id, min(starts_at) FROM broadcasts INDEXED BY broadcasts_backlog
                    WHERE ended_at IS NULL AND cancelled = 0 GROUP BY app";

@@ -1,3 +1,5 @@
+//! Categories, and the records of their caps, in SQLite.
+
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -20,7 +22,7 @@ fn category(row: &Row) -> Result<Result<Category, Damaged>> {
     Ok(text(row, 0).and_then(from_json).map_err(|_| damaged))
 }
 
-/// False if none was left to delete.
+/// Deletes some of the caps' records that have run out. Returns false if none was left.
 pub fn purge_caps(connection: &Connection, now: Time, limit: i64) -> Result<bool> {
     let sql = "DELETE FROM caps WHERE (app, person, category) IN
                (SELECT app, person, category FROM caps WHERE forget_at < ?1 LIMIT ?2)";
@@ -46,7 +48,8 @@ impl Categories for Sqlite {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Category>> {
-        let sql = "SELECT category, app, name FROM categories WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let sql = "SELECT category, app, name FROM categories
+                   WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
         let found = self
             .read("categories", move |connection| {
@@ -88,40 +91,47 @@ impl Categories for Sqlite {
         .await
     }
 
-    async fn claim_caps(
-        &self,
-        CapClaim {
+    async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>> {
+        let CapClaim {
             app,
             category,
             cap,
             broadcast,
             people,
-        }: CapClaim,
-    ) -> Result<BTreeSet<Person>> {
+        } = claim;
         let now = self.now();
         let admit = cap.rule(broadcast, now);
         let forget_at = cap.forget_at(now);
         // The checkpoint that records these calls syncs the claim too. If a power cut comes first,
         // both are repeated.
         let write = self.write("claim_caps", Repeatable, move |connection| {
-            let mut read = connection
-                .prepare_cached("SELECT counted FROM caps WHERE app = ?1 AND person = ?2 AND category = ?3")?;
-            let mut write = connection.prepare_cached(
-                "INSERT INTO caps VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET forget_at = ?4, counted = ?5",
-            )?;
+            let sql = "SELECT counted FROM caps WHERE app = ?1 AND person = ?2 AND category = ?3";
+            let mut read = connection.prepare_cached(sql)?;
+            let sql = "INSERT INTO caps VALUES (?1, ?2, ?3, ?4, ?5)
+                       ON CONFLICT DO UPDATE SET forget_at = ?4, counted = ?5";
+            let mut write = connection.prepare_cached(sql)?;
             let mut capped = BTreeSet::new();
             for person in people {
-                let stored = read.query_map(params![app, person.0, category.0], |row| row.get::<_, Vec<u8>>(0))?.next();
+                let stored = read
+                    .query_map(params![app, person.0, category.0], |row| {
+                        row.get::<_, Vec<u8>>(0)
+                    })?
+                    .next();
                 // An error here would fail every write of its group, so an unreadable record starts
                 // afresh.
-                let mut counted: Counted =
-                    stored.transpose()?.and_then(|bytes| unpack(&bytes).ok()).unwrap_or_default();
+                let mut counted: Counted = stored
+                    .transpose()?
+                    .and_then(|bytes| unpack(&bytes).ok())
+                    .unwrap_or_default();
                 match admit(&mut counted) {
                     Admission::New => {
-                        _ = write.execute(params![app, person.0, category.0, forget_at.0, pack(&counted)])?
+                        let packed = pack(&counted);
+                        write.execute(params![app, person.0, category.0, forget_at.0, packed])?;
                     }
                     Admission::Again => {}
-                    Admission::Capped => _ = capped.insert(person),
+                    Admission::Capped => {
+                        capped.insert(person);
+                    }
                 }
             }
             Ok(capped)

@@ -1,3 +1,5 @@
+//! The clock, health checks, destinations and secrets of the one node that uses a SQLite file.
+
 use async_trait::async_trait;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params};
@@ -14,11 +16,13 @@ use crate::store::records::{DestinationChange, DestinationRecord, DueWork, Prese
 use crate::store::traits::Cluster;
 
 pub const DESTINATION: &str = "lane, rate, held, released_at, paused_until";
-/// Hops from lane to lane in the index, however many batches each has.
+/// This query hops from lane to lane in the index, however many batches each has.
 const DUE_LANES: &str = "WITH RECURSIVE lanes (name) AS (
         SELECT '' UNION ALL
-        SELECT (SELECT min(lane) FROM batches WHERE lane > name AND due IS NOT NULL) FROM lanes WHERE name IS NOT NULL)
-    SELECT name FROM lanes WHERE EXISTS (SELECT 1 FROM batches WHERE lane = name AND small IN (0, 1) AND due <= ?1)";
+        SELECT (SELECT min(lane) FROM batches WHERE lane > name AND due IS NOT NULL)
+        FROM lanes WHERE name IS NOT NULL)
+    SELECT name FROM lanes
+    WHERE EXISTS (SELECT 1 FROM batches WHERE lane = name AND small IN (0, 1) AND due <= ?1)";
 
 pub fn destination(row: &Row) -> Result<DestinationRecord> {
     Ok(DestinationRecord {
@@ -36,8 +40,8 @@ impl Cluster for Sqlite {
         Time::system()
     }
 
-    /// On a connection of its own: a queue for the readers means that the store is busy, not that
-    /// it is away.
+    /// Uses a connection of its own, because a queue for the readers means that the store is busy,
+    /// not that it is down.
     async fn ping(&self) -> Result<()> {
         let connection = self.ping_connection.clone().lock_owned().await;
         let read =

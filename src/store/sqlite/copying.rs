@@ -1,3 +1,5 @@
+//! Copying a whole store out of SQLite, or into it.
+
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 use tokio::sync::mpsc::Sender;
@@ -15,15 +17,13 @@ use crate::store::migration::{COPYING, FORMAT};
 use crate::store::pages::{BatchRow, BroadcastRow, Page, Rows};
 use crate::store::traits::Copying;
 
-/// `into` is a table, with its columns unless the values are in their order.
+/// Inserts one row. `into` names the table, and also its columns unless `values` are in the table's
+/// own order.
 fn insert(connection: &Connection, into: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
-    let gaps = vec!["?"; values.len()].join(", ");
-    execute(
-        connection,
-        &format!("INSERT INTO {into} VALUES ({gaps})"),
-        values,
-    )
-    .map(drop)
+    let placeholders = vec!["?"; values.len()].join(", ");
+    let sql = format!("INSERT INTO {into} VALUES ({placeholders})");
+    execute(connection, &sql, values)?;
+    Ok(())
 }
 
 fn insert_broadcast(
@@ -67,13 +67,14 @@ fn insert_broadcast(
         &format!("broadcasts ({BROADCAST_COLUMNS}, named)"),
         values,
     )?;
-    people.iter().flatten().try_for_each(|person| {
+    for person in people.iter().flatten() {
         insert(
             connection,
             "named_people",
             params![row.app, person.0, row.id],
-        )
-    })
+        )?;
+    }
+    Ok(())
 }
 
 fn insert_batch(connection: &Connection, row: &BatchRow) -> Result<()> {
@@ -100,77 +101,75 @@ fn insert_batch(connection: &Connection, row: &BatchRow) -> Result<()> {
 
 fn restore(connection: &Connection, rows: Rows) -> Result<()> {
     match rows {
-        Rows::Broadcasts(all) => all
-            .iter()
-            .try_for_each(|one| insert_broadcast(connection, one)),
-        Rows::Batches(all) => all.iter().try_for_each(|one| insert_batch(connection, one)),
-        Rows::Variables(all) => all.iter().try_for_each(|one| {
-            insert(
-                connection,
-                "variables",
-                params![one.broadcast, one.app, one.user, one.variables],
-            )
-        }),
-        Rows::Caps(all) => all.iter().try_for_each(|one| {
-            insert(
-                connection,
-                "caps",
-                params![
-                    one.app,
-                    one.person.0,
-                    one.category,
-                    one.forget_at.0,
-                    one.counted
-                ],
-            )
-        }),
-        Rows::Receipts(all) => all.iter().try_for_each(|(broadcast, batch, place, seen)| {
-            let id = broadcast.to_string();
-            let clicked_at = seen.clicked_at.map(|time| time.0);
-            insert(
-                connection,
-                "receipts",
-                params![
-                    id,
-                    batch.0,
-                    place,
-                    seen.received_at.0,
-                    clicked_at,
-                    seen.action
-                ],
-            )
-        }),
-        Rows::Engagement(all) => all.iter().try_for_each(|(id, variant, counts)| {
-            add_counts(connection, &id.to_string(), *variant, *counts).map(drop)
-        }),
-        Rows::Notices(all) => all
-            .into_iter()
-            .try_for_each(|(queue, notice)| insert_notice(connection, &[queue], &notice)),
-        Rows::Destinations(all) => all.iter().try_for_each(|one| {
-            insert(
-                connection,
-                "destinations",
-                params![
-                    one.lane.to_string(),
-                    one.rate,
-                    one.held,
-                    one.released_at.0,
-                    one.paused_until.0
-                ],
-            )
-        }),
+        Rows::Broadcasts(broadcasts) => {
+            for broadcast in &broadcasts {
+                insert_broadcast(connection, broadcast)?;
+            }
+        }
+        Rows::Batches(batches) => {
+            for batch in &batches {
+                insert_batch(connection, batch)?;
+            }
+        }
+        Rows::Variables(variables) => {
+            for row in &variables {
+                let values = params![row.broadcast, row.app, row.user, row.variables];
+                insert(connection, "variables", values)?;
+            }
+        }
+        Rows::Caps(caps) => {
+            for cap in &caps {
+                let values = params![
+                    cap.app,
+                    cap.person.0,
+                    cap.category,
+                    cap.forget_at.0,
+                    cap.counted
+                ];
+                insert(connection, "caps", values)?;
+            }
+        }
+        Rows::Receipts(receipts) => {
+            for (broadcast, batch, place, seen) in &receipts {
+                let id = broadcast.to_string();
+                let received_at = seen.received_at.0;
+                let clicked_at = seen.clicked_at.map(|time| time.0);
+                let values = params![id, batch.0, place, received_at, clicked_at, seen.action];
+                insert(connection, "receipts", values)?;
+            }
+        }
+        Rows::Engagement(engagement) => {
+            for (id, variant, counts) in &engagement {
+                add_counts(connection, &id.to_string(), *variant, *counts)?;
+            }
+        }
+        Rows::Notices(notices) => {
+            for (queue, notice) in notices {
+                insert_notice(connection, &[queue], &notice)?;
+            }
+        }
+        Rows::Destinations(destinations) => {
+            for record in &destinations {
+                let lane = record.lane.to_string();
+                let values = params![
+                    lane,
+                    record.rate,
+                    record.held,
+                    record.released_at.0,
+                    record.paused_until.0
+                ];
+                insert(connection, "destinations", values)?;
+            }
+        }
     }
+    Ok(())
 }
 
 #[async_trait]
 impl Copying for Sqlite {
     async fn count_rows(&self) -> Result<u64> {
-        let sql = format!(
-            "SELECT {}",
-            TABLES
-                .map(|table| format!("(SELECT count(*) FROM {table})"))
-                .join(" + ")
-        );
+        let counts = TABLES.map(|table| format!("(SELECT count(*) FROM {table})"));
+        let sql = format!("SELECT {}", counts.join(" + "));
         let count = move |connection: &Connection| {
             Ok(connection.query_row(&sql, [], |row| row.get::<_, i64>(0))?)
         };
@@ -194,7 +193,8 @@ impl Copying for Sqlite {
 
     async fn mark_as_partial(&self, is_partial: bool) -> Result<()> {
         let format = if is_partial { COPYING } else { FORMAT };
-        let sql = "UPDATE format SET oldest_reader = ?1 WHERE version = (SELECT max(version) FROM format)";
+        let sql = "UPDATE format SET oldest_reader = ?1
+                   WHERE version = (SELECT max(version) FROM format)";
         self.write("mark_as_partial", Synced, move |connection| {
             execute(connection, sql, [format]).map(drop)
         })

@@ -47,32 +47,25 @@ impl Sqlite {
         let lock = create_private(&path.with_added_extension("lock"))?;
         lock.try_lock()
             .context("another Fanfare is using it; several nodes need MongoDB")?;
-        // It will hold device tokens and the VAPID key, and SQLite gives its other files the same
-        // mode.
+        // The file will hold device tokens and the VAPID key, so it is private. SQLite gives its
+        // other files the same mode.
         drop(create_private(path)?);
 
         let mut connection = connect(path)?;
         // The cache holds a large write until its commit, and then keeps little, unless an import
         // has enlarged it. Both sizes are in KiB.
         connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;
-             PRAGMA cache_spill = -16000; PRAGMA cache_size = -1000; PRAGMA secure_delete = FAST;",
+            "PRAGMA journal_mode = WAL;
+             PRAGMA journal_size_limit = 67108864;
+             PRAGMA wal_autocheckpoint = 8000;
+             PRAGMA cache_spill = -16000;
+             PRAGMA cache_size = -1000;
+             PRAGMA secure_delete = FAST;",
         )?;
         migrate(&mut connection)?;
         // Holding the lock proves that whoever held a lease is gone, so nothing need wait for it to
         // run out.
-        let now = Time::system().0;
-        let resumed = connection
-            .execute(
-                "UPDATE batches INDEXED BY batches_open SET leased = 0, due = ?1 WHERE due IS NOT NULL AND leased",
-                [now],
-            )
-            .and_then(|_| {
-                let sql =
-                    "UPDATE broadcasts SET attend_at = ?1 WHERE attend_at > ?1 AND (horizon IS NOT NULL OR cancelled)";
-                connection.execute(sql, [now])
-            });
-        if let Err(error) = resumed {
+        if let Err(error) = release_leases_and_claims(&connection) {
             tracing::warn!(%error, "unfinished work will resume when its leases run out");
         }
 
@@ -93,14 +86,14 @@ impl Sqlite {
         })
     }
 
-    /// For a look-up that takes microseconds. Those that arrive together share a thread's waking
-    /// and a snapshot.
+    /// Runs a look-up that takes microseconds. Look-ups that arrive together wake the thread once,
+    /// and share a snapshot.
     pub(super) async fn read_short<T: Send + 'static>(
         &self,
         operation: &str,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // Wrapped, so that its failure is not the group's.
+        // The query's result is wrapped in `Ok`, so that its failure does not fail the group.
         let call = async {
             self.short_reader
                 .submit(Durability::Repeatable, move |snapshot| Ok(query(snapshot)))
@@ -109,7 +102,7 @@ impl Sqlite {
         self.meter.read(operation, call).await
     }
 
-    /// For a query of `count` rows.
+    /// Runs a query of `count` rows, as a short read if they are few enough.
     pub(super) async fn read_some<T: Send + 'static>(
         &self,
         operation: &str,
@@ -142,7 +135,7 @@ impl Sqlite {
             .await
     }
 
-    /// For a query that reads a whole index.
+    /// Runs a query that reads a whole index.
     pub(super) async fn report<T: Send + 'static>(
         &self,
         operation: &str,
@@ -151,7 +144,7 @@ impl Sqlite {
         let in_turn = |turn| {
             self.on_reader(move |connection| {
                 let result = query(connection);
-                // The query runs on if its caller hangs up, so the turn goes with it.
+                // The query runs on if its caller hangs up, so it holds the turn until it ends.
                 drop(turn);
                 result
             })
@@ -195,6 +188,18 @@ impl Sqlite {
     }
 }
 
+/// Makes the work that an earlier process held due now.
+fn release_leases_and_claims(connection: &Connection) -> rusqlite::Result<()> {
+    let now = Time::system().0;
+    let sql = "UPDATE batches INDEXED BY batches_open SET leased = 0, due = ?1
+               WHERE due IS NOT NULL AND leased";
+    connection.execute(sql, [now])?;
+    let sql = "UPDATE broadcasts SET attend_at = ?1
+               WHERE attend_at > ?1 AND (horizon IS NOT NULL OR cancelled)";
+    connection.execute(sql, [now])?;
+    Ok(())
+}
+
 fn cannot_open(path: &Path) -> String {
     format!("cannot open the SQLite file: {}", shown_path(path))
 }
@@ -208,16 +213,18 @@ pub(super) fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
 
 pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
     let sql = "SELECT value FROM secrets WHERE name = ?1";
-    Ok(rows(&connect_to_read(path)?, sql, [name], |row| Ok(row.get(0)?))?.pop())
+    let connection = connect_to_read(path)?;
+    let mut values = rows(&connection, sql, [name], |row| Ok(row.get(0)?))?;
+    Ok(values.pop())
 }
 
 pub fn table_names(path: &Path) -> anyhow::Result<Vec<String>> {
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
     let sql = "SELECT name FROM sqlite_schema WHERE type = 'table'";
-    Ok(if path.exists() {
-        rows(&connect_to_read(path)?, sql, [], |row| Ok(row.get(0)?))?
-    } else {
-        Vec::new()
-    })
+    let connection = connect_to_read(path)?;
+    Ok(rows(&connection, sql, [], |row| Ok(row.get(0)?))?)
 }
 
 fn create_private(path: &Path) -> std::io::Result<File> {
@@ -231,7 +238,8 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(160);
     connection.pragma_update(None, "temp_store", "MEMORY")?;
-    // In KiB. A reader's cache is emptied by every write, and the system's cache has the pages too.
+    // The size is in KiB. It is small because every write empties a reader's cache, and the
+    // system's cache has the pages too.
     connection.pragma_update(None, "cache_size", -256)?;
     // Otherwise SQLite prepares a statement again whenever a bound value might allow another plan.
     connection.set_db_config(

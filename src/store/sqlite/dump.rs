@@ -18,14 +18,15 @@ use crate::store::pages::{
 };
 use crate::store::records::from_json;
 
-pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, \
-    horizon, cursor, listed, attend_at, ended_at, totals, idempotency_key, fingerprint, spec, audience, \
-    recipients, name, category, personal, author, first_due, founder, position, replaces, retry_of";
-pub const BATCH_COLUMNS: &str = "broadcast, lane, seq, small, last, due, since, leased, epoch, serial, tally, members, \
-    inline, ledger";
+pub const BROADCAST_COLUMNS: &str = "id, app, created_at, starts_at, cancelled, paused, rate, \
+    resumed_at, horizon, cursor, listed, attend_at, ended_at, totals, idempotency_key, \
+    fingerprint, spec, audience, recipients, name, category, personal, author, first_due, \
+    founder, position, replaces, retry_of";
+pub const BATCH_COLUMNS: &str = "broadcast, lane, seq, small, last, due, since, leased, epoch, \
+    serial, tally, members, inline, ledger";
 
-/// What `dump` reads, each as it follows `FROM`. The other tables are indexes, which a restore
-/// makes anew.
+/// These are the tables that `dump` reads, each written as it would follow `FROM`. The other tables
+/// are indexes, which a restore builds again.
 pub const TABLES: [&str; 17] = [
     "secrets WHERE name != 'write_check'",
     "subscriptions",

@@ -18,7 +18,7 @@ const ROWS_A_STEP: i64 = 1000;
 struct Part {
     name: &'static str,
     table: &'static str,
-    /// The column by which it goes through the table.
+    /// The rewriting goes through the table in the order of this column.
     order: &'static str,
     rewrite: fn(&Connection, &Value) -> Result<()>,
 }
@@ -141,7 +141,8 @@ fn rewrite_subscription(connection: &Connection, key: &Value) -> Result<()> {
     })?
     .pop();
     if let Some((user, until)) = last {
-        let sql = "UPDATE subscriptions SET last_user = iif(user IS NULL, ?2, NULL), lost_user_at = ?3 WHERE key = ?1";
+        let sql = "UPDATE subscriptions
+                   SET last_user = iif(user IS NULL, ?2, NULL), lost_user_at = ?3 WHERE key = ?1";
         execute(connection, sql, params![key, UserMark::of(&user).0, until])?;
     }
     Ok(())
@@ -193,7 +194,8 @@ fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
 }
 
 fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
-    let sql = "SELECT spec, audience, created_at, named IS NOT NULL, ended_at IS NOT NULL FROM broadcasts WHERE id = ?1";
+    let sql = "SELECT spec, audience, created_at, named IS NOT NULL, ended_at IS NOT NULL
+               FROM broadcasts WHERE id = ?1";
     let read = |row: &rusqlite::Row| {
         let (Ok(spec), Ok(audience)) = (text(row, 0), optional_text(row, 1)) else {
             return Ok(None);
@@ -213,19 +215,25 @@ fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
     let kinship = old.kinship();
     if let Some(parent) = kinship.parent() {
         // Broadcasts are rewritten oldest first, so the parent has its family by now.
-        let sql = "SELECT family.founder, (SELECT coalesce(max(position), 0) + 1 FROM broadcasts WHERE founder = family.founder)
-                   FROM (SELECT coalesce((SELECT founder FROM broadcasts WHERE id = ?1), ?1) AS founder) AS family";
+        let sql = "SELECT family.founder,
+                       (SELECT coalesce(max(position), 0) + 1 FROM broadcasts
+                        WHERE founder = family.founder)
+                   FROM (SELECT coalesce((SELECT founder FROM broadcasts WHERE id = ?1), ?1)
+                         AS founder) AS family";
         let (founder, position): (String, i64) =
             connection.query_row(sql, [parent], |row| row.try_into())?;
         old.join_family(&founder, position);
-        let sql = "UPDATE broadcasts SET founder = ?2, position = ?3, replaces = ?4, retry_of = ?5 WHERE id = ?1";
+        let sql = "UPDATE broadcasts SET founder = ?2, position = ?3, replaces = ?4, retry_of = ?5
+                   WHERE id = ?1";
         execute(
             connection,
             sql,
             params![id, founder, position, kinship.replaces, kinship.retry_of],
         )?;
     }
-    let sql = "UPDATE broadcasts SET spec = ?2, audience = ?3, first_due = iif(horizon IS NULL, NULL, ?4) WHERE id = ?1";
+    let sql = "UPDATE broadcasts
+               SET spec = ?2, audience = ?3, first_due = iif(horizon IS NULL, NULL, ?4)
+               WHERE id = ?1";
     execute(
         connection,
         sql,
@@ -240,7 +248,8 @@ fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
 }
 
 fn rewrite_batch(connection: &Connection, rowid: &Value) -> Result<()> {
-    let sql = "SELECT ledger, coalesce(ended_at, starts_at, 0) FROM batches LEFT JOIN broadcasts ON id = broadcast
+    let sql = "SELECT ledger, coalesce(ended_at, starts_at, 0)
+               FROM batches LEFT JOIN broadcasts ON id = broadcast
                WHERE batches.rowid = ?1";
     let read = |row: &rusqlite::Row| {
         Ok(rewrite_ledger(

@@ -26,7 +26,7 @@ pub fn search(
         SearchIndex::All => "by_app",
     };
     let state = |state| match state {
-        // One that has started may still wait for its first local time.
+        // A broadcast that has started may still wait for its first local time.
         State::Scheduled => "NOT paused",
         State::Sending => "horizon IS NOT NULL",
         State::Paused => "paused",
@@ -54,8 +54,8 @@ pub fn search(
          WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?7"
     );
     let [after, before] = search.bounds();
-    let [name, category] =
-        [&search.name, &search.category].map(|name| name.as_ref().map(|name| &name.0));
+    let name = search.name.as_ref().map(|name| &name.0);
+    let category = search.category.as_ref().map(|category| &category.0);
     rows(
         connection,
         &sql,
@@ -79,11 +79,10 @@ pub fn insert_named(
 ) -> Result<()> {
     let id = broadcast.id.to_string();
     let mut insert = connection.prepare_cached("INSERT INTO named_people VALUES (?1, ?2, ?3)")?;
-    Ok(people.iter().try_for_each(|person| {
-        insert
-            .execute(params![broadcast.app, person.0, id])
-            .map(drop)
-    })?)
+    for person in people {
+        insert.execute(params![broadcast.app, person.0, id])?;
+    }
+    Ok(())
 }
 
 pub fn naming(
@@ -107,7 +106,8 @@ pub fn naming(
     Ok(found.into_iter().rev().take(limit).collect())
 }
 
-/// `ids` is a JSON array. False if nothing was left to delete.
+/// Deletes some of the entries in the index by person for the broadcasts in `ids`, a JSON array.
+/// Returns false if none was left.
 pub fn purge_named(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
     let sql =
         "DELETE FROM named_people WHERE (app, person, broadcast) IN (SELECT app, person, broadcast

@@ -1,3 +1,5 @@
+//! API keys and the audit trail in SQLite.
+
 use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
@@ -10,7 +12,7 @@ use crate::store::error::Result;
 use crate::store::records::from_json;
 use crate::store::traits::Keys;
 
-/// False if none was left to delete.
+/// Deletes some of the audit entries from before that time. Returns false if none was left.
 pub fn purge_trail(connection: &Connection, before: Time, limit: i64) -> Result<bool> {
     let sql =
         "DELETE FROM trail WHERE (app, id) IN (SELECT app, id FROM trail WHERE at < ?1 LIMIT ?2)";

@@ -1,3 +1,5 @@
+//! Devices' reports of receipts and clicks, and their counts, in SQLite.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use crate::domain::{
 use crate::store::error::Result;
 use crate::store::traits::{Cluster, Receipts};
 
-/// Returns what it added to the counts.
+/// Stores a report, and returns what it added to the counts.
 fn note(
     connection: &Connection,
     DeviceReport {
@@ -30,7 +32,8 @@ fn note(
         ..
     } = receipt;
     let id = receipt.broadcast.to_string();
-    let receive = "INSERT INTO receipts SELECT ?1, ?2, ?3, ?4, NULL, NULL FROM broadcasts WHERE id = ?1 ON CONFLICT DO NOTHING";
+    let receive = "INSERT INTO receipts SELECT ?1, ?2, ?3, ?4, NULL, NULL FROM broadcasts
+                   WHERE id = ?1 ON CONFLICT DO NOTHING";
     let click = "UPDATE receipts SET clicked_at = ?4, action = ?5
                  WHERE broadcast = ?1 AND batch = ?2 AND place = ?3 AND clicked_at IS NULL";
     let received = execute(connection, receive, params![id, batch, place, now.0])?;
@@ -82,7 +85,7 @@ pub fn seen(row: &Row) -> Result<Seen> {
     })
 }
 
-/// `ids` is a JSON array. False if nothing was left to delete.
+/// Deletes some receipts of the broadcasts in `ids`, a JSON array. Returns false if none was left.
 pub fn purge_receipts(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
     execute(
         connection,
@@ -123,7 +126,8 @@ impl Receipts for Sqlite {
     }
 
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>> {
-        let sql = "SELECT place, received_at, clicked_at, action FROM receipts WHERE broadcast = ?1 AND batch = ?2";
+        let sql = "SELECT place, received_at, clicked_at, action FROM receipts
+                   WHERE broadcast = ?1 AND batch = ?2";
         let params = (batch.broadcast.to_string(), BatchMark::of(batch).0);
         let placed = |row: &Row| Ok((usize::from(row.get::<_, u16>(0)?), seen(row)?));
         Ok(self

@@ -11,9 +11,9 @@ use crate::store::notices::Notice;
 use crate::store::records::{Unreadable, checked_batch, from_json, unpack};
 
 pub const CONTROL: &str = "cancelled, paused, rate, resumed_at";
-/// And then its audience.
-pub const BROADCAST: &str = "cancelled, paused, rate, resumed_at, id, app, created_at, spec, horizon, cursor, listed, ended_at, totals, \
-    first_due";
+/// A query must select the audience, or `NULL`, right after these columns.
+pub const BROADCAST: &str = "cancelled, paused, rate, resumed_at, id, app, created_at, spec, \
+    horizon, cursor, listed, ended_at, totals, first_due";
 pub const BATCH: &str = "broadcast, lane, seq, small, members, inline, ledger, epoch";
 
 pub fn rows<T>(
@@ -28,7 +28,7 @@ pub fn rows<T>(
         .collect()
 }
 
-/// Whether the statement changed a row.
+/// Runs a statement, and returns whether it changed a row.
 pub fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<bool> {
     Ok(connection.prepare_cached(sql)?.execute(params)? > 0)
 }
@@ -124,7 +124,8 @@ pub fn insert_notice(
     Notice { at, source, item }: &Notice,
 ) -> Result<()> {
     let sql = "REPLACE INTO notices VALUES (?1, ?2, ?3, ?4)";
-    queues.iter().try_for_each(|queue| {
-        execute(connection, sql, params![queue, at.0, source, item]).map(drop)
-    })
+    for queue in queues {
+        execute(connection, sql, params![queue, at.0, source, item])?;
+    }
+    Ok(())
 }

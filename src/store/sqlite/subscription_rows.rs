@@ -26,8 +26,9 @@ macro_rules! select {
     };
     ($from:literal, $rest:literal) => {
         concat!(
-            "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, registered_at, ",
-            "vapid_key, revision, attributes, muted, user_since, last_user, lost_user_at FROM ",
+            "SELECT key, app, address, user, topics, locale, timezone, status, inactive_since, ",
+            "registered_at, vapid_key, revision, attributes, muted, user_since, last_user, ",
+            "lost_user_at FROM ",
             $from,
             " ",
             $rest
@@ -93,7 +94,7 @@ fn whole_subscription(row: &Row) -> Result<Subscription> {
     })
 }
 
-/// In key order, each once.
+/// Returns the subscriptions with these keys, each once and in key order.
 pub fn load(connection: &Connection, mut keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
     keys.sort_unstable();
     keys.dedup();
@@ -104,29 +105,26 @@ pub fn load(connection: &Connection, mut keys: Vec<SubscriptionKey>) -> Result<V
     rows(connection, sql, [to_json(&keys)], subscription).map(in_key_order)
 }
 
-/// For rows that come so already, where SQLite cannot tell that and would sort them itself.
+/// Sorts rows that should already be in key order. SQLite cannot tell that they are, so an `ORDER
+/// BY` would make it sort them itself.
 pub fn in_key_order(mut found: Vec<Subscription>) -> Vec<Subscription> {
-    found.sort_unstable_by_key(|one| one.key);
+    found.sort_unstable_by_key(|subscription| subscription.key);
     found
 }
 
-/// Writes only the entries that differ.
+/// Updates the index by topic, writing only the entries that differ.
 fn index_topics(
     connection: &Connection,
     old: Option<&Subscription>,
     new: Option<&Subscription>,
 ) -> Result<()> {
     fn entries(subscription: Option<&Subscription>) -> BTreeMap<&str, bool> {
-        let of = |one: &'_ Subscription| one.status == Status::Active;
-        subscription
-            .iter()
-            .flat_map(|one| {
-                one.profile
-                    .topics
-                    .iter()
-                    .map(move |topic| (&*topic.0, of(one)))
-            })
-            .collect()
+        let Some(subscription) = subscription else {
+            return BTreeMap::new();
+        };
+        let is_active = subscription.status == Status::Active;
+        let topics = subscription.profile.topics.iter();
+        topics.map(|topic| (&*topic.0, is_active)).collect()
     }
     let Some(Subscription { app, key, .. }) = new.or(old) else {
         return Ok(());
@@ -166,8 +164,8 @@ fn index(
     let Some(Subscription { app, .. }) = new.or(old) else {
         return Ok(());
     };
-    let [before, after] =
-        [old, new].map(|one| one.map_or(Attributes::NONE, |one| &one.profile.attributes));
+    let before = old.map_or(Attributes::NONE, |old| &old.profile.attributes);
+    let after = new.map_or(Attributes::NONE, |new| &new.profile.attributes);
     holders.note(app, before, after);
     index_topics(connection, old, new)
 }
@@ -175,7 +173,8 @@ fn index(
 fn insert_row(connection: &Connection, new: &Subscription) -> Result<bool> {
     let inserted = execute(
         connection,
-        "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+        "INSERT INTO subscriptions
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
          ON CONFLICT DO NOTHING",
         params![
             new.key.0,
@@ -205,23 +204,13 @@ fn at_revision(
     key: SubscriptionKey,
     revision: i64,
 ) -> Result<Option<Subscription>> {
-    Ok(rows(
-        connection,
-        select!("WHERE key = ?1 AND revision = ?2"),
-        [key.0, revision],
-        subscription,
-    )?
-    .pop())
+    let sql = select!("WHERE key = ?1 AND revision = ?2");
+    Ok(rows(connection, sql, [key.0, revision], subscription)?.pop())
 }
 
 fn delete_row(connection: &Connection, old: &Subscription) -> Result<bool> {
-    let delete = || {
-        execute(
-            connection,
-            "DELETE FROM subscriptions WHERE key = ?1",
-            [old.key.0],
-        )
-    };
+    let sql = "DELETE FROM subscriptions WHERE key = ?1";
+    let delete = || execute(connection, sql, [old.key.0]);
     if old.profile.attributes.is_empty() {
         delete()
     } else {
@@ -237,7 +226,7 @@ fn remove_address(connection: &Connection, old: &Subscription) -> Result<bool> {
     }
 }
 
-/// Its address has been claimed for it.
+/// Inserts a subscription whose address has already been claimed for it.
 fn insert(
     connection: &Connection,
     holders: &mut Holders,
@@ -245,9 +234,11 @@ fn insert(
     hash: AddressHash,
 ) -> Result<bool> {
     if !insert_row(connection, new)? {
-        return addresses::remove(connection, hash).map(|_| false);
+        addresses::remove(connection, hash)?;
+        return Ok(false);
     }
-    index(connection, holders, None, Some(new)).map(|()| true)
+    index(connection, holders, None, Some(new))?;
+    Ok(true)
 }
 
 fn replace(connection: &Connection, holders: &mut Holders, new: &Subscription) -> Result<bool> {
@@ -280,45 +271,50 @@ fn delete(
     delete_row(connection, &old)
 }
 
-/// Applies the first of `changes`, as many as make one write. An insert's work is known, and an
-/// import bounds that.
+/// Applies changes from the start of `changes` until they fill one write, and returns whether each
+/// of those took effect. The addresses of all inserts are claimed first. That work is known in
+/// advance, and an import bounds it.
 pub fn apply(connection: &Connection, changes: &[Change], in_bulk: bool) -> Result<Vec<bool>> {
-    let claim = |(at, change): (usize, &Change)| match change {
-        Change::Insert(new) => Some((new.address.hash(&new.app), at, new.key)),
-        _ => None,
-    };
-    // In the addresses' order, so that no page of their index is read twice.
+    let mut inserts = BTreeSet::new();
+    for (position, change) in changes.iter().enumerate() {
+        if let Change::Insert(new) = change {
+            inserts.insert((new.address.hash(&new.app), position, new.key));
+        }
+    }
+    // Addresses are claimed in the order of their hashes, so that no page of their index is read
+    // twice.
     let mut claimed = BTreeMap::new();
-    for (hash, at, key) in changes
-        .iter()
-        .enumerate()
-        .filter_map(claim)
-        .collect::<BTreeSet<_>>()
-    {
-        claimed.extend(addresses::claim(connection, hash, key, in_bulk)?.then_some((at, hash)));
+    for (hash, position, key) in inserts {
+        if addresses::claim(connection, hash, key, in_bulk)? {
+            claimed.insert(position, hash);
+        }
     }
     let mut results = Vec::new();
     let enough = connection.total_changes() + ROWS_IN_A_WRITE;
     let mut holders = Holders::new(Holder::Device);
-    for (at, change) in changes.iter().enumerate() {
-        results.push(match change {
-            Change::Insert(new) => claimed.remove(&at).map_or(Ok(false), |hash| {
-                insert(connection, &mut holders, new, hash)
-            })?,
+    for (position, change) in changes.iter().enumerate() {
+        let took_effect = match change {
+            Change::Insert(new) => match claimed.remove(&position) {
+                Some(hash) => insert(connection, &mut holders, new, hash)?,
+                None => false,
+            },
             Change::Replace(new) => replace(connection, &mut holders, new)?,
             Change::Delete(key, revision) => delete(connection, &mut holders, *key, *revision)?,
-        });
+        };
+        results.push(took_effect);
         if connection.total_changes() >= enough {
             break;
         }
     }
-    claimed
-        .into_values()
-        .try_for_each(|unused| addresses::remove(connection, unused).map(drop))?;
-    holders.store(connection).map(|()| results)
+    for unused in claimed.into_values() {
+        addresses::remove(connection, unused)?;
+    }
+    holders.store(connection)?;
+    Ok(results)
 }
 
-/// Skips any that has been registered again. `queues` are told of the others.
+/// Deactivates subscriptions, except those that have been registered again. Each deactivation adds
+/// a notice to `queues`.
 pub fn deactivate(
     connection: &Connection,
     dead: &[Deactivation],

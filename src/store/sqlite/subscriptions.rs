@@ -1,3 +1,5 @@
+//! Finding and changing subscriptions in SQLite.
+
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
@@ -14,11 +16,11 @@ use crate::store::error::Result;
 use crate::store::records::{Change, Index};
 use crate::store::traits::Subscriptions;
 
-/// So many changes in one write are an import's.
+/// A write with at least this many changes is treated as part of an import.
 const BULK: usize = 100;
 
-/// The smallest `limit` keys over one cursor for each name. Once there are enough, the rest need
-/// only beat the last.
+/// Returns the smallest `limit` keys that `sql` finds for any of the names. Once there are enough
+/// keys, the remaining names are searched only for smaller ones.
 fn merge(
     connection: &Connection,
     sql: &str,
@@ -30,12 +32,9 @@ fn merge(
     let mut keys = BTreeSet::new();
     let mut bound = i64::MAX;
     for name in names {
-        keys.extend(rows(
-            connection,
-            sql,
-            params![app, name.0, after, bound, limit],
-            |row| Ok(row.get::<_, i64>(0)?),
-        )?);
+        let values = params![app, name.0, after, bound, limit];
+        let found = rows(connection, sql, values, |row| Ok(row.get::<_, i64>(0)?))?;
+        keys.extend(found);
         while keys.len() as i64 > limit {
             bound = keys.pop_last().unwrap_or(bound);
         }
@@ -44,7 +43,7 @@ fn merge(
 }
 
 impl Sqlite {
-    /// For a query of about `count` rows.
+    /// Runs a query of about `count` rows, and notes any damaged subscription that it finds.
     async fn read_subscriptions(
         &self,
         operation: &str,
@@ -96,9 +95,14 @@ impl Subscriptions for Sqlite {
         let limit = limit as i64;
         self.read_subscriptions("page", size, move |connection| {
             let scan = |sql| rows(connection, sql, params![app, after.0, limit], subscription);
-            let of_one =
-                |sql, Name(name): &Name| rows(connection, sql, params![app, after.0, limit, name], subscription);
-            let merged = |sql, names: &[Name]| load(connection, merge(connection, sql, &app, names, after.0, limit)?);
+            let of_one = |sql, Name(name): &Name| {
+                let values = params![app, after.0, limit, name];
+                rows(connection, sql, values, subscription)
+            };
+            let merged = |sql, names: &[Name]| {
+                let keys = merge(connection, sql, &app, names, after.0, limit)?;
+                load(connection, keys)
+            };
             match &index {
                 Index::All => scan(select!(
                     "subscriptions INDEXED BY subscriptions_by_app",
@@ -106,12 +110,13 @@ impl Subscriptions for Sqlite {
                 )),
                 Index::Inactive => scan(select!(
                     "subscriptions INDEXED BY subscriptions_inactive",
-                    "WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
+                    "WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL
+                     ORDER BY key LIMIT ?3"
                 )),
                 Index::Topics(topics) if topics.len() == 1 => of_one(
                     select!(
-                        "(SELECT key FROM subscription_topics WHERE app = ?1 AND topic = ?4 AND key > ?2
-                          ORDER BY key LIMIT ?3)
+                        "(SELECT key FROM subscription_topics
+                          WHERE app = ?1 AND topic = ?4 AND key > ?2 ORDER BY key LIMIT ?3)
                          CROSS JOIN subscriptions USING (key)",
                         ""
                     ),
@@ -147,7 +152,8 @@ impl Subscriptions for Sqlite {
         after: SubscriptionKey,
         limit: usize,
     ) -> Result<Vec<SubscriptionKey>> {
-        let sql = "SELECT own.key FROM json_each(?2) CROSS JOIN subscriptions AS own INDEXED BY subscriptions_by_user
+        let sql = "SELECT own.key FROM json_each(?2)
+                   CROSS JOIN subscriptions AS own INDEXED BY subscriptions_by_user
                    WHERE app = ?1 AND user = value AND own.key > ?3 ORDER BY own.key LIMIT ?4";
         let params = (app.to_owned(), to_json(users), after.0, limit as i64);
         self.read("page", move |connection| {
@@ -165,11 +171,13 @@ impl Subscriptions for Sqlite {
                 (changes.len() >= BULK).then(|| self.bulk_writes.fetch_add(1, Ordering::Relaxed));
             let write = self.write("change_subscriptions", Synced, move |connection| {
                 if let Some(turn) = bulk_turn {
-                    // In KiB. The import's next write needs most of these pages again.
+                    // The size is in KiB. The import's next write needs most of these pages again.
                     connection.pragma_update(None, "cache_size", -8000)?;
                     addresses::settle(connection, turn)?;
                 }
-                apply(connection, &changes, bulk_turn.is_some()).map(|applied| (applied, changes))
+                let applied = apply(connection, &changes, bulk_turn.is_some())?;
+                // One write may not get through all the changes, so they are handed back.
+                Ok((applied, changes))
             });
             let applied: Vec<_>;
             (applied, changes) = write.await?;
@@ -182,11 +190,8 @@ impl Subscriptions for Sqlite {
     async fn newest_key(&self) -> Result<SubscriptionKey> {
         self.read_short("newest_key", |connection| {
             let sql = "SELECT key FROM subscriptions ORDER BY key DESC LIMIT 1";
-            Ok(
-                rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?
-                    .pop()
-                    .unwrap_or_default(),
-            )
+            let mut keys = rows(connection, sql, [], |row| Ok(SubscriptionKey(row.get(0)?)))?;
+            Ok(keys.pop().unwrap_or_default())
         })
         .await
     }
@@ -197,7 +202,8 @@ impl Subscriptions for Sqlite {
         self.report("topics", move |connection| {
             rows(
                 connection,
-                "SELECT topic, count(*) FROM subscription_topics WHERE app = ?1 AND topic > ?2 AND active
+                "SELECT topic, count(*) FROM subscription_topics
+                 WHERE app = ?1 AND topic > ?2 AND active
                  GROUP BY topic ORDER BY topic LIMIT ?3",
                 params![app, after, limit as i64],
                 |row| Ok((Name(row.get(0)?), row.get::<_, i64>(1)? as u64)),
@@ -207,7 +213,7 @@ impl Subscriptions for Sqlite {
     }
 
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
-        // Hops from key to key in the index.
+        // The query hops from key to key in the index.
         let sql = "WITH RECURSIVE used (name) AS (SELECT '' UNION ALL SELECT (
                    SELECT min(vapid_key) FROM subscriptions
                    WHERE app = ?1 AND vapid_key > name AND inactive_since IS NULL

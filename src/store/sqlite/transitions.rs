@@ -31,16 +31,15 @@ use crate::store::traits::{Cluster, Transitions};
 const PURGE_STEP: i64 = 200;
 const SMALL_ROWS_A_STEP: i64 = 1000;
 
-fn insert_batch(
-    connection: &Connection,
-    NewBatch {
+/// Returns false if the batch's place in its chain is taken.
+fn insert_batch(connection: &Connection, batch: &NewBatch) -> Result<bool> {
+    let NewBatch {
         small,
         last,
         members,
         inline,
         state,
-    }: &NewBatch,
-) -> Result<bool> {
+    } = batch;
     execute(
         connection,
         "INSERT INTO batches (broadcast, lane, seq, small, last, due, since, leased, epoch, tally,
@@ -64,13 +63,13 @@ fn insert_batch(
     )
 }
 
-/// `None` if the broadcast has ended.
+/// Returns `None` if the broadcast has ended.
 fn control_of(connection: &Connection, id: &str) -> Result<Option<Control>> {
     let sql = format!("SELECT {CONTROL} FROM broadcasts WHERE id = ?1 AND ended_at IS NULL");
     Ok(rows(connection, &sql, [id], control)?.pop())
 }
 
-/// On one lane, or on all.
+/// Puts off a broadcast's unheld batches on one lane, or on all lanes if `lane` is `None`.
 fn put_off(connection: &Connection, id: &str, lane: Option<&str>, until: Time) -> Result<bool> {
     let sql = "UPDATE batches INDEXED BY batches_open SET due = ?3
                WHERE broadcast = ?1 AND (?2 IS NULL OR lane = ?2) AND due < ?3 AND NOT leased";
@@ -96,17 +95,19 @@ impl Transitions for Sqlite {
             .filter(|_| batches.is_none())
             .map(|recipients| to_json(&recipients));
         self.write("accept", Synced, move |connection| {
-            if let Some(holder) = idempotency.as_ref().and_then(|idempotency| idempotency.expired_holder) {
+            let idempotency = idempotency.as_ref();
+            if let Some(holder) = idempotency.and_then(|idempotency| idempotency.expired_holder) {
                 let sql = "UPDATE broadcasts SET idempotency_key = NULL WHERE id = ?1";
                 execute(connection, sql, [holder.to_string()])?;
             }
             let is_new = execute(
                 connection,
-                "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed, attend_at,
-                     idempotency_key, fingerprint, spec, audience, recipients, name, category, personal, named, author,
-                     first_due, founder, position, replaces, retry_of)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21,
-                     ?22, ?23)
+                "INSERT INTO broadcasts (id, app, created_at, starts_at, rate, horizon, listed,
+                     attend_at, idempotency_key, fingerprint, spec, audience, recipients, name,
+                     category, personal, named, author, first_due, founder, position, replaces,
+                     retry_of)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17,
+                     ?18, ?19, ?20, ?21, ?22, ?23)
                  ON CONFLICT DO NOTHING",
                 params![
                     broadcast.id.to_string(),
@@ -117,8 +118,8 @@ impl Transitions for Sqlite {
                     broadcast.listing.horizon.map(|key| key.0),
                     batches.is_some(),
                     review_at.0,
-                    idempotency.as_ref().map(|idempotency| &idempotency.key),
-                    idempotency.as_ref().map(|idempotency| &idempotency.fingerprint),
+                    idempotency.map(|idempotency| &idempotency.key),
+                    idempotency.map(|idempotency| &idempotency.fingerprint),
                     spec,
                     audience,
                     recipients,
@@ -128,10 +129,17 @@ impl Transitions for Sqlite {
                     named.is_some().then_some(true),
                     broadcast.spec.author.as_ref().map(|author| &author.id),
                     broadcast.listing.first_due.map(|time| time.0),
-                    broadcast.spec.family.map(|family| family.founder.to_string()),
+                    broadcast
+                        .spec
+                        .family
+                        .map(|family| family.founder.to_string()),
                     broadcast.spec.family.map(|family| family.position),
                     broadcast.spec.replaces.map(String::from),
-                    broadcast.spec.retry_of.as_ref().map(|retry| retry.source.to_string()),
+                    broadcast
+                        .spec
+                        .retry_of
+                        .as_ref()
+                        .map(|retry| retry.source.to_string()),
                 ],
             )?;
             if !is_new {
@@ -140,28 +148,31 @@ impl Transitions for Sqlite {
             if broadcast.spec.has_variables {
                 insert_variables(connection, broadcast.id, &broadcast.app, &variables)?;
             }
-            named.iter().try_for_each(|people| insert_named(connection, &broadcast, people))?;
-            batches.iter().flatten().try_for_each(|batch| insert_batch(connection, batch).map(drop))?;
+            if let Some(people) = &named {
+                insert_named(connection, &broadcast, people)?;
+            }
+            for batch in batches.iter().flatten() {
+                insert_batch(connection, batch)?;
+            }
             insert_audit_entries(connection, &audit_entries)?;
             Ok(Stored::Whole)
         })
         .await
     }
 
-    async fn claim(
-        &self,
-        Claim {
+    async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let Claim {
             due_by,
             horizon,
             until,
             except_apps,
             limit,
-        }: Claim,
-    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        } = claim;
         let sql = format!(
             "UPDATE broadcasts SET attend_at = ?2, horizon = coalesce(horizon, ?3) WHERE rowid IN (
                  SELECT rowid FROM broadcasts INDEXED BY broadcasts_to_attend
-                 WHERE attend_at <= ?1 AND app NOT IN (SELECT value FROM json_each(?4)) ORDER BY attend_at LIMIT ?5)
+                 WHERE attend_at <= ?1 AND app NOT IN (SELECT value FROM json_each(?4))
+                 ORDER BY attend_at LIMIT ?5)
              RETURNING {BROADCAST}, audience"
         );
         let params = (
@@ -177,15 +188,14 @@ impl Transitions for Sqlite {
         .await
     }
 
-    async fn advance(
-        &self,
-        Advance {
+    async fn advance(&self, advance: Advance) -> Result<Option<Control>> {
+        let Advance {
             broadcast,
             batches,
             listing,
             review_at,
-        }: Advance,
-    ) -> Result<Option<Control>> {
+        } = advance;
+        // `Contended` is an inner result, because an outer error would fail the whole group.
         let write = self.write("advance", Repeatable, move |connection| {
             let id = broadcast.to_string();
             let Some(control) = control_of(connection, &id)? else {
@@ -228,25 +238,27 @@ impl Transitions for Sqlite {
                 review_at.0.into(),
             ),
             Steer::Resume { review_at } => (
-                "resumed_at = iif(paused, ?2, resumed_at), paused = 0, attend_at = iif(listed, ?3, attend_at)",
+                "resumed_at = iif(paused, ?2, resumed_at), paused = 0,
+                 attend_at = iif(listed, ?3, attend_at)",
                 review_at.0.into(),
             ),
             Steer::Rate(rate) => ("rate = ?3", rate.into()),
             Steer::Wake => ("rate = coalesce(?3, rate)", Value::Null),
         };
-        // What a cancel has set must stand.
+        // No other change may overwrite what a cancel has set.
         let unless = if matches!(steer, Steer::Cancel) {
             ""
         } else {
             "AND NOT cancelled"
         };
         let sql = format!(
-            "UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless} RETURNING {CONTROL}"
+            "UPDATE broadcasts SET {set} WHERE id = ?1 AND ended_at IS NULL {unless}
+             RETURNING {CONTROL}"
         );
         self.write("steer", Synced, move |connection| {
             let id = id.to_string();
-            let Some(control) = rows(connection, &sql, params![id, now.0, value], control)?.pop()
-            else {
+            let mut updated = rows(connection, &sql, params![id, now.0, value], control)?;
+            let Some(control) = updated.pop() else {
                 return Ok(None);
             };
             if let Some(Postponement { until, .. }) = Postponement::if_paused(control, now) {
@@ -264,47 +276,71 @@ impl Transitions for Sqlite {
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
         let is_settling = matches!(wanted, Wanted::Unheld(_));
         let (condition, values): (_, Vec<Value>) = match wanted {
-            Wanted::Due { lane, small, except } => (
+            Wanted::Due {
+                lane,
+                small,
+                except,
+            } => (
                 "INDEXED BY batches_due WHERE lane = ?4 AND small = ?5 AND due <= ?1
                  AND broadcast NOT IN (SELECT value FROM json_each(?6)) ORDER BY due",
-                vec![lane.to_string().into(), small.into(), to_json(&except).into()],
+                vec![
+                    lane.to_string().into(),
+                    small.into(),
+                    to_json(&except).into(),
+                ],
             ),
             Wanted::HeldBefore { lane, of } => (
-                "INDEXED BY batches_open WHERE broadcast IN (SELECT value FROM json_each(?5)) AND due <= ?1
-                 AND lane = ?4 AND epoch > 0 ORDER BY due",
+                "INDEXED BY batches_open WHERE broadcast IN (SELECT value FROM json_each(?5))
+                 AND due <= ?1 AND lane = ?4 AND epoch > 0 ORDER BY due",
                 vec![lane.to_string().into(), to_json(&of).into()],
             ),
-            Wanted::Overdue { lane, since, except } => (
-                "INDEXED BY batches_due WHERE lane = ?4 AND small IN (0, 1) AND due <= ?1 AND coalesce(since, 0) <= ?5
+            Wanted::Overdue {
+                lane,
+                since,
+                except,
+            } => (
+                "INDEXED BY batches_due WHERE lane = ?4 AND small IN (0, 1) AND due <= ?1
+                 AND coalesce(since, 0) <= ?5
                  AND broadcast NOT IN (SELECT value FROM json_each(?6))",
-                vec![lane.to_string().into(), since.0.into(), to_json(&except).into()],
+                vec![
+                    lane.to_string().into(),
+                    since.0.into(),
+                    to_json(&except).into(),
+                ],
             ),
             Wanted::Unheld(broadcast) => (
-                "INDEXED BY batches_open WHERE broadcast = ?4 AND due IS NOT NULL AND (NOT leased OR due <= ?1)",
+                "INDEXED BY batches_open WHERE broadcast = ?4 AND due IS NOT NULL
+                 AND (NOT leased OR due <= ?1)",
                 vec![broadcast.to_string().into()],
             ),
         };
         let sql = format!(
             "UPDATE batches SET leased = 1, due = ?2, epoch = epoch + 1, serial = 0
-             WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3) RETURNING {BATCH}, rowid, tally"
+             WHERE rowid IN (SELECT rowid FROM batches {condition} LIMIT ?3)
+             RETURNING {BATCH}, rowid, tally"
         );
         let params = [self.now().0, until.0, limit as i64]
             .map(Value::from)
             .into_iter()
             .chain(values);
-        // A power cut that undoes a lease also ends its holder.
+        // This needs no sync, because a power cut that undoes a lease also ends its holder.
         let leased = self.write("lease", Repeatable, move |connection| {
             let mut damaged_rows = Vec::new();
             let leased = rows(connection, &sql, params_from_iter(params), |row| {
                 if let Ok(batch) = batch(row) {
                     return Ok(Ok(batch));
                 }
-                damaged_rows.push((row.get::<_, i64>(8)?, written_off(text(row, 9).unwrap_or_default())));
+                let rowid: i64 = row.get(8)?;
+                let tally = written_off(text(row, 9).unwrap_or_default());
+                damaged_rows.push((rowid, tally));
                 Ok(Err(Damaged::Batch(broadcast_id(row, 0)?)))
             })?;
-            for (rowid, tally) in damaged_rows.into_iter().filter(|_| is_settling) {
-                let sql = "UPDATE batches SET tally = ?2, due = NULL, leased = 0, inline = NULL WHERE rowid = ?1";
-                execute(connection, sql, params![rowid, tally])?;
+            if is_settling {
+                let sql = "UPDATE batches SET tally = ?2, due = NULL, leased = 0, inline = NULL
+                           WHERE rowid = ?1";
+                for (rowid, tally) in damaged_rows {
+                    execute(connection, sql, params![rowid, tally])?;
+                }
             }
             Ok(leased)
         });
@@ -324,8 +360,8 @@ impl Transitions for Sqlite {
             deactivate(connection, &state.dead, &queues, now)?;
             let is_stored = execute(
                 connection,
-                "UPDATE batches SET serial = ?5, ledger = ?6, tally = ?7, due = ?8, since = ?9, leased = ?10,
-                     inline = iif(?11, inline, NULL)
+                "UPDATE batches SET serial = ?5, ledger = ?6, tally = ?7, due = ?8, since = ?9,
+                     leased = ?10, inline = iif(?11, inline, NULL)
                  WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3 AND epoch = ?4 AND serial < ?5",
                 params![
                     id,
@@ -341,41 +377,38 @@ impl Transitions for Sqlite {
                     state.keeps_inline(),
                 ],
             )?;
-            if let Some(rest) = state.put_off.filter(|_| is_stored)
-                && rest.holds_under(control_of(connection, &id)?)
+            if is_stored
+                && let Some(postponement) = state.put_off
+                && postponement.holds_under(control_of(connection, &id)?)
             {
-                put_off(connection, &id, Some(&lane), rest.until)?;
+                put_off(connection, &id, Some(&lane), postponement.until)?;
             }
             Ok(is_stored)
         })
         .await
     }
 
-    // A small send is stored here as listed, so no review adds to it.
-    async fn end(
-        &self,
-        End {
+    async fn end(&self, end: End) -> Result<bool> {
+        // `as_accepted` needs no check. A small send is stored as listed, so no review adds to it.
+        let End {
             broadcast,
             ending,
             cancelled,
             drops_variables,
             notice,
             ..
-        }: End,
-    ) -> Result<bool> {
+        } = end;
         let notice = notice.map(|(app, item)| {
             let queues = self
                 .listeners
                 .queues(&app, EventType::BroadcastEnded)
                 .to_vec();
-            (
-                queues,
-                Notice {
-                    at: ending.at,
-                    source: broadcast.to_string(),
-                    item: Some(item),
-                },
-            )
+            let notice = Notice {
+                at: ending.at,
+                source: broadcast.to_string(),
+                item: Some(item),
+            };
+            (queues, notice)
         });
         let params = (
             broadcast.to_string(),
@@ -383,15 +416,15 @@ impl Transitions for Sqlite {
             to_json(&ending.totals),
             cancelled,
         );
-        let sql =
-            "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL, audience = NULL, recipients = NULL
+        let sql = "UPDATE broadcasts SET ended_at = ?2, totals = ?3, attend_at = NULL,
+                       audience = NULL, recipients = NULL
                    WHERE id = ?1 AND ended_at IS NULL AND cancelled = ?4";
         self.write("end", Repeatable, move |connection| {
             let has_ended = execute(connection, sql, params)?;
             if has_ended && drops_variables {
                 drop_variables(connection, broadcast)?;
             }
-            if let Some((queues, notice)) = notice.filter(|_| has_ended) {
+            if has_ended && let Some((queues, notice)) = notice {
                 insert_notice(connection, &queues, &notice)?;
             }
             Ok(has_ended)
@@ -405,22 +438,25 @@ impl Transitions for Sqlite {
             let sql = "SELECT id FROM broadcasts INDEXED BY broadcasts_to_purge WHERE ended_at < ?2
                        UNION ALL SELECT id FROM broadcasts INDEXED BY broadcasts_without_key
                        WHERE ended_at >= ?2 AND ended_at < ?1 AND idempotency_key IS NULL LIMIT ?3";
-            let ids = rows(connection, sql, [time.0, keys_from.min(time).0, PURGE_STEP], |row| broadcast_id(row, 0))?;
-            let sql = "DELETE FROM batches WHERE rowid IN
-                       (SELECT rowid FROM batches WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
-            // What hangs on a broadcast goes first, so that nothing is left without the broadcast
-            // that leads to it.
-            let had_batches = execute(connection, sql, params![to_json(&ids), PURGE_STEP])?;
-            let had_receipts = purge_receipts(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
-            let had_variables = purge_variables(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
-            let had_names = purge_named(connection, &to_json(&ids), SMALL_ROWS_A_STEP)?;
+            let bounds = [time.0, keys_from.min(time).0, PURGE_STEP];
+            let ids = rows(connection, sql, bounds, |row| broadcast_id(row, 0))?;
+            let ids_json = to_json(&ids);
+            // A broadcast's other rows go first, because they can only be found through it.
+            let sql = "DELETE FROM batches WHERE rowid IN (
+                           SELECT rowid FROM batches
+                           WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
+            let had_batches = execute(connection, sql, params![ids_json, PURGE_STEP])?;
+            let had_receipts = purge_receipts(connection, &ids_json, SMALL_ROWS_A_STEP)?;
+            let had_variables = purge_variables(connection, &ids_json, SMALL_ROWS_A_STEP)?;
+            let had_names = purge_named(connection, &ids_json, SMALL_ROWS_A_STEP)?;
             if !had_batches && !had_receipts && !had_variables && !had_names {
                 let sql = "DELETE FROM broadcasts WHERE id IN (SELECT value FROM json_each(?1))";
-                execute(connection, sql, [to_json(&ids)])?;
+                execute(connection, sql, [ids_json])?;
             }
             let had_caps = purge_caps(connection, now, SMALL_ROWS_A_STEP)?;
             let had_entries = purge_trail(connection, time, SMALL_ROWS_A_STEP)?;
-            Ok(purge_former_devices(connection, time, SMALL_ROWS_A_STEP)? || had_caps || had_entries || !ids.is_empty())
+            let had_devices = purge_former_devices(connection, time, SMALL_ROWS_A_STEP)?;
+            Ok(had_devices || had_caps || had_entries || !ids.is_empty())
         })
         .await
     }

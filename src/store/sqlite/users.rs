@@ -1,3 +1,5 @@
+//! Users' records, broadcasts' variables and the declared types of attributes, in SQLite.
+
 use async_trait::async_trait;
 use rusqlite::{Connection, Params, Row, params};
 
@@ -27,13 +29,14 @@ fn user_named(name: Name, row: &Row) -> Result<User> {
     ))
 }
 
-/// Reads the first two columns. One whose type is damaged declares nothing.
+/// Reads a declaration from the first two columns. Returns `None` if its type is damaged.
 pub fn declaration(row: &Row) -> Result<Option<(String, DeclaredType)>> {
     let name = row.get(0)?;
     Ok(text(row, 1)?.parse().ok().map(|kind| (name, kind)))
 }
 
-/// For a query whose first column is a place in a list of `count` names.
+/// Runs a query whose first column is an index into a list of `count` names. Each answer goes at
+/// its index, and a name without a row gets the default.
 fn in_places<T: Clone + Default>(
     connection: &Connection,
     sql: &str,
@@ -43,14 +46,15 @@ fn in_places<T: Clone + Default>(
 ) -> Result<Vec<T>> {
     let mut answers = vec![T::default(); count];
     rows(connection, sql, params, |row| {
-        let at = row.get::<_, u32>(0)? as usize;
-        read(at, row).map(|answer| answers[at] = answer)
+        let index = row.get::<_, u32>(0)? as usize;
+        answers[index] = read(index, row)?;
+        Ok(())
     })?;
     Ok(answers)
 }
 
 fn attributes(row: &Row) -> Result<Attributes> {
-    // Damaged ones must not keep their user from being mended or erased.
+    // Damaged attributes read as none, so that their user can still be mended or erased.
     Ok(Attributes(row.get(0).unwrap_or_default()))
 }
 
@@ -72,24 +76,21 @@ fn change(
         return Ok(execute(connection, sql, values)?.then(Attributes::default));
     };
     let sql = "SELECT attributes FROM users WHERE app = ?1 AND name = ?2 AND revision = ?3";
-    let before = rows(
-        connection,
-        sql,
-        params![app, user.name.0, revision],
-        attributes,
-    )?
-    .pop();
+    let as_read = params![app, user.name.0, revision];
+    let before = rows(connection, sql, as_read, attributes)?.pop();
     if before.is_some() {
-        let sql = "UPDATE users SET revision = ?3, attributes = ?4, muted = ?5 WHERE app = ?1 AND name = ?2";
+        let sql = "UPDATE users SET revision = ?3, attributes = ?4, muted = ?5
+                   WHERE app = ?1 AND name = ?2";
         execute(connection, sql, values)?;
     }
     Ok(before)
 }
 
-/// `ids` is a JSON array. False if nothing was left to delete.
+/// Deletes some variables of the broadcasts in `ids`, a JSON array. Returns false if none was left.
 pub fn purge_variables(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
     let sql = "DELETE FROM variables WHERE rowid IN
-               (SELECT rowid FROM variables WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
+               (SELECT rowid FROM variables
+                WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
     leaving_no_trace(connection, || execute(connection, sql, params![ids, limit]))
 }
 
@@ -103,62 +104,68 @@ pub fn insert_variables(
     let sql = "INSERT INTO variables VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
     leaving_no_trace(connection, || {
         let mut insert = connection.prepare_cached(sql)?;
-        Ok(by_user.iter().try_for_each(|(user, variables)| {
-            insert
-                .execute(params![id, app, user.0, variables.0])
-                .map(drop)
-        })?)
+        for (user, variables) in by_user {
+            insert.execute(params![id, app, user.0, variables.0])?;
+        }
+        Ok(())
     })
 }
 
 pub fn drop_variables(connection: &Connection, broadcast: BroadcastId) -> Result<bool> {
+    let sql = "DELETE FROM variables WHERE broadcast = ?1";
     leaving_no_trace(connection, || {
-        execute(
-            connection,
-            "DELETE FROM variables WHERE broadcast = ?1",
-            [broadcast.to_string()],
-        )
+        execute(connection, sql, [broadcast.to_string()])
     })
 }
 
 #[async_trait]
 impl Users for Sqlite {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
-        let sql = "SELECT key, attributes, revision, muted FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
+        let sql = "SELECT key, attributes, revision, muted
+                   FROM json_each(?2) CROSS JOIN users ON app = ?1 AND name = value";
         let params = (app.to_owned(), to_json(&names));
         let count = names.len();
         let read = self.read_some("users", count, move |connection| {
             let mut names = names;
-            in_places(connection, sql, params, count, |at, row| {
-                user_named(Name(std::mem::take(&mut names[at].0)), row).map(Some)
+            in_places(connection, sql, params, count, |index, row| {
+                let name = Name(std::mem::take(&mut names[index].0));
+                user_named(name, row).map(Some)
             })
         });
-        read.await
-            .inspect(|found| self.meter.damage.note_users(app, found.iter().flatten()))
+        let found = read.await?;
+        self.meter.damage.note_users(app, found.iter().flatten());
+        Ok(found)
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
-        let sql = "SELECT name, attributes, revision, muted FROM users WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
+        let sql = "SELECT name, attributes, revision, muted FROM users
+                   WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let params = (app.to_owned(), after.to_owned(), limit as i64);
         let read = self.read("users_after", move |connection| {
             rows(connection, sql, params, user)
         });
-        read.await
-            .inspect(|found| self.meter.damage.note_users(app, found))
+        let found = read.await?;
+        self.meter.damage.note_users(app, &found);
+        Ok(found)
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
         let app = app.to_owned();
         self.write("change_users", Synced, move |connection| {
             let mut holders = Holders::new(Holder::User);
-            let apply = |one: &UserChange| {
-                let before = change(connection, &app, one)?;
-                Ok(before
-                    .map(|before| holders.note(&app, &before, &one.user.attributes))
-                    .is_some())
-            };
-            let took_effect = leaving_no_trace(connection, || changes.iter().map(apply).collect())?;
-            holders.store(connection).map(|()| took_effect)
+            let mut took_effect = Vec::with_capacity(changes.len());
+            leaving_no_trace(connection, || {
+                for user_change in &changes {
+                    let before = change(connection, &app, user_change)?;
+                    if let Some(before) = &before {
+                        holders.note(&app, before, &user_change.user.attributes);
+                    }
+                    took_effect.push(before.is_some());
+                }
+                Ok(())
+            })?;
+            holders.store(connection)?;
+            Ok(took_effect)
         })
         .await
     }
@@ -166,29 +173,20 @@ impl Users for Sqlite {
     async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()> {
         let app = app.to_owned();
         let sql = "REPLACE INTO former_devices VALUES (?1, ?2, ?3, ?4, ?5)";
-        // The change that follows it is synced.
+        // This needs no sync of its own, because the change that follows it is synced.
         self.write("note_former_devices", Repeatable, move |connection| {
-            ended.iter().try_for_each(
-                |Ownership {
-                     user,
-                     key,
-                     since,
-                     until,
-                 }| {
-                    execute(
-                        connection,
-                        sql,
-                        params![app, user.0, key.0, since.0, until.0],
-                    )
-                    .map(drop)
-                },
-            )
+            for owned in &ended {
+                let values = params![app, owned.user.0, owned.key.0, owned.since.0, owned.until.0];
+                execute(connection, sql, values)?;
+            }
+            Ok(())
         })
         .await
     }
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
-        let sql = "SELECT key, since, until FROM former_devices WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
+        let sql = "SELECT key, since, until FROM former_devices
+                   WHERE app = ?1 AND user = ?2 ORDER BY since DESC LIMIT ?3";
         let params = (app.to_owned(), user.0.clone(), limit as i64);
         let user = user.clone();
         let device = move |row: &Row| {
@@ -213,40 +211,25 @@ impl Users for Sqlite {
         let Person(person) = Person::user(name);
         let name = name.0.clone();
         let erase = move |connection: &Connection| {
-            let traces = [
-                execute(
-                    connection,
-                    "DELETE FROM variables WHERE app = ?1 AND user = ?2",
-                    [&app, &name],
-                )?,
-                execute(
-                    connection,
-                    "DELETE FROM former_devices WHERE app = ?1 AND user = ?2",
-                    [&app, &name],
-                )?,
-                execute(
-                    connection,
-                    "DELETE FROM named_people WHERE app = ?1 AND person = ?2",
-                    [&app, &person],
-                )?,
-                execute(
-                    connection,
-                    "DELETE FROM caps WHERE app = ?1 AND person = ?2",
-                    [&app, &person],
-                )?,
-            ];
+            let mut had_history = false;
+            let sql = "DELETE FROM variables WHERE app = ?1 AND user = ?2";
+            had_history |= execute(connection, sql, [&app, &name])?;
+            let sql = "DELETE FROM former_devices WHERE app = ?1 AND user = ?2";
+            had_history |= execute(connection, sql, [&app, &name])?;
+            let sql = "DELETE FROM named_people WHERE app = ?1 AND person = ?2";
+            had_history |= execute(connection, sql, [&app, &person])?;
+            let sql = "DELETE FROM caps WHERE app = ?1 AND person = ?2";
+            had_history |= execute(connection, sql, [&app, &person])?;
+
             let sql = "DELETE FROM users WHERE app = ?1 AND name = ?2 RETURNING attributes";
             let record = rows(connection, sql, [&app, &name], attributes)?.pop();
             let mut holders = Holders::new(Holder::User);
-            holders.note(
-                &app,
-                record.as_ref().unwrap_or(Attributes::NONE),
-                Attributes::NONE,
-            );
+            let before = record.as_ref().unwrap_or(Attributes::NONE);
+            holders.note(&app, before, Attributes::NONE);
             holders.store(connection)?;
             Ok(Erased {
                 had_record: record.is_some(),
-                had_history: traces.contains(&true),
+                had_history,
             })
         };
         self.write("erase_user", Synced, move |connection| {
@@ -280,13 +263,16 @@ impl Users for Sqlite {
         // If a power cut undoes it, the broadcast's end is undone too, and both are repeated.
         let write = self.write("keep_for_retry", Repeatable, move |connection| match keep {
             Keep::VariablesOf(users) => {
-                let sql =
-                    "DELETE FROM variables WHERE broadcast = ?1 AND user NOT IN (SELECT value FROM json_each(?2))";
-                leaving_no_trace(connection, || execute(connection, sql, [id.to_string(), to_json(&users)]))
+                let sql = "DELETE FROM variables
+                           WHERE broadcast = ?1 AND user NOT IN (SELECT value FROM json_each(?2))";
+                leaving_no_trace(connection, || {
+                    execute(connection, sql, [id.to_string(), to_json(&users)])
+                })
             }
             Keep::Recipients(recipients) => {
                 insert_variables(connection, id, &app, &recipients)?;
-                let sql = "UPDATE batches SET inline = NULL WHERE broadcast = ?1 AND inline IS NOT NULL";
+                let sql = "UPDATE batches SET inline = NULL
+                           WHERE broadcast = ?1 AND inline IS NOT NULL";
                 leaving_no_trace(connection, || execute(connection, sql, [id.to_string()]))
             }
         });
@@ -294,7 +280,8 @@ impl Users for Sqlite {
     }
 
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
-        let sql = "SELECT key, variables FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
+        let sql = "SELECT key, variables
+                   FROM json_each(?2) CROSS JOIN variables ON broadcast = ?1 AND user = value";
         let params = (broadcast.to_string(), to_json(&names));
         let count = names.len();
         self.read_some("variables", count, move |connection| {
@@ -352,7 +339,8 @@ impl Users for Sqlite {
     }
 
     async fn typed_names(&self, after: &str, before: &str, limit: usize) -> Result<Vec<String>> {
-        let sql = "SELECT typed_name FROM attribute_names WHERE typed_name > ?1 AND typed_name < ?2 ORDER BY 1 LIMIT ?3";
+        let sql = "SELECT typed_name FROM attribute_names
+                   WHERE typed_name > ?1 AND typed_name < ?2 ORDER BY 1 LIMIT ?3";
         let params = (after.to_owned(), before.to_owned(), limit as i64);
         self.read_some("typed_names", limit, move |connection| {
             rows(connection, sql, params, |row| Ok(row.get(0)?))

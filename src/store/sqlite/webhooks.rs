@@ -1,3 +1,5 @@
+//! Webhooks' queues of notices in SQLite.
+
 use async_trait::async_trait;
 use rusqlite::{Connection, Row, params};
 
@@ -10,10 +12,11 @@ use crate::store::notices::{Listeners, Notice, QueueState};
 use crate::store::records::from_json;
 use crate::store::traits::Webhooks;
 
-/// Hops from queue to queue, however many notices each has.
+/// This query hops from queue to queue in the index, however many notices each has.
 const WAITING_QUEUES: &str = "WITH RECURSIVE waiting (name) AS (
         SELECT '' UNION ALL
-        SELECT (SELECT min(queue) FROM notices WHERE queue > name) FROM waiting WHERE name IS NOT NULL)
+        SELECT (SELECT min(queue) FROM notices WHERE queue > name)
+        FROM waiting WHERE name IS NOT NULL)
     SELECT name FROM waiting WHERE name > ''";
 
 pub fn notice(row: &Row) -> Result<Notice> {
@@ -38,7 +41,7 @@ impl Webhooks for Sqlite {
         .await
     }
 
-    // A change and its notices share a transaction.
+    // There is nothing to gather, because a change and its notices share a transaction.
     async fn gather_notices(&self) -> Result<bool> {
         Ok(false)
     }
@@ -75,9 +78,10 @@ impl Webhooks for Sqlite {
         let notices = notices.to_vec();
         self.write("remove_notices", Repeatable, move |connection| {
             let sql = "DELETE FROM notices WHERE queue = ?1 AND at = ?2 AND source = ?3";
-            notices.iter().try_for_each(|one| {
-                execute(connection, sql, params![queue, one.at.0, one.source]).map(drop)
-            })
+            for notice in &notices {
+                execute(connection, sql, params![queue, notice.at.0, notice.source])?;
+            }
+            Ok(())
         })
         .await
     }
@@ -88,11 +92,8 @@ impl Webhooks for Sqlite {
         let read = move |connection: &Connection| {
             rows(connection, sql, params, |row| from_json(text(row, 0)?))
         };
-        Ok(self
-            .read_short("queue_state", read)
-            .await?
-            .pop()
-            .unwrap_or_default())
+        let mut found = self.read_short("queue_state", read).await?;
+        Ok(found.pop().unwrap_or_default())
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {

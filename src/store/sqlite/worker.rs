@@ -16,10 +16,10 @@ use crate::store::shared::Shared;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
-    /// On disk before the caller hears of it.
+    /// The change is on disk before the caller hears of it.
     Synced,
-    /// Survives a crash of the process. A power cut may undo it, so it is for work that is simply
-    /// done again.
+    /// The change survives a crash of the process. A power cut may undo it, so this is for work
+    /// that can simply be done again.
     Repeatable,
 }
 
@@ -49,12 +49,11 @@ impl Worker {
             .spawn(move || {
                 let mut mode = None;
                 for (group, reply) in queue {
-                    reply
-                        .send(commit(&connection, begin, &mut mode, group))
-                        .ok();
+                    let answers = commit(&connection, begin, &mut mode, group);
+                    reply.send(answers).ok();
                 }
             })?;
-        // Dropped in this order, which ends the thread and then waits for it.
+        // The tuple drops the sender first, which ends the thread, and then waits for the thread.
         let link = (groups, JoinOnDrop(Some(thread)));
         Ok(Self(Shared::new(move |group| {
             let (groups, _thread) = &link;
@@ -64,8 +63,8 @@ impl Worker {
         })))
     }
 
-    /// Not an `async fn`, whose future would hold all that `change` has captured, as would each one
-    /// around it.
+    /// This is not an `async fn`, because its future would then hold all that `change` has
+    /// captured, and so would every future around it.
     pub fn submit<T: Send + 'static>(
         &self,
         durability: Durability,
@@ -79,7 +78,7 @@ impl Worker {
     }
 }
 
-/// Lets the thread close its connection, which folds the log into the file.
+/// Waits for the thread to close its connection, which folds the log into the file.
 struct JoinOnDrop(Option<JoinHandle<()>>);
 
 impl Drop for JoinOnDrop {
@@ -88,7 +87,8 @@ impl Drop for JoinOnDrop {
     }
 }
 
-/// Conflicts are ordinary results here, so an error means the disk, and it fails the whole group.
+/// Runs a group of jobs in one transaction. A conflict is an ordinary result, so an error means
+/// that the disk has failed, and it fails the whole group.
 fn commit(
     connection: &Connection,
     begin: &str,
@@ -112,7 +112,10 @@ fn commit(
         catch_unwind(AssertUnwindSafe(|| (job.run)(connection))).unwrap_or(Err(StoreError::Closed))
     };
     let answers = group.into_iter().map(run).collect::<Result<Vec<_>>>();
-    let committed = answers.and_then(|answers| execute(connection, "COMMIT", []).map(|_| answers));
+    let committed = answers.and_then(|answers| {
+        execute(connection, "COMMIT", [])?;
+        Ok(answers)
+    });
     // After some errors SQLite has rolled back by itself.
     if !connection.is_autocommit() {
         execute(connection, "ROLLBACK", []).ok();
