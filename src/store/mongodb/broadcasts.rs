@@ -1,3 +1,5 @@
+//! Reading broadcasts and their batches from MongoDB.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -43,13 +45,8 @@ impl Broadcasts for MongoDb {
         search: Search,
         limit: usize,
     ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
-        let found = self
-            .meter
-            .read(
-                "broadcasts",
-                self.commands.read(history::search(app, &search, limit)),
-            )
-            .await?;
+        let read = self.commands.read(history::search(app, &search, limit));
+        let found = self.meter.read("broadcasts", read).await?;
         found
             .iter()
             .map(|document| broadcast_if_readable(document))
@@ -63,25 +60,21 @@ impl Broadcasts for MongoDb {
         before: Option<BroadcastId>,
         limit: usize,
     ) -> Result<Vec<BroadcastId>> {
-        self.meter
-            .read(
-                "broadcasts_naming",
-                history::naming(&self.commands, app, &people, before, limit),
-            )
-            .await
+        let read = history::naming(&self.commands, app, &people, before, limit);
+        self.meter.read("broadcasts_naming", read).await
     }
 
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
-        self.meter
-            .read(
-                "relatives",
-                history::relatives(&self.commands, founder, which),
-            )
-            .await
+        let read = history::relatives(&self.commands, founder, which);
+        self.meter.read("relatives", read).await
     }
 
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
-        let command = doc! {"find": BROADCASTS, "filter": {"_id": id.to_string()}, "projection": {"recipients": 1}};
+        let command = doc! {
+            "find": BROADCASTS,
+            "filter": {"_id": id.to_string()},
+            "projection": {"recipients": 1},
+        };
         let found = self
             .meter
             .read("inline_recipients", self.commands.read(command))
@@ -125,42 +118,25 @@ impl Broadcasts for MongoDb {
             }},
         ];
         let command = doc! {"aggregate": BROADCASTS, "pipeline": pipeline, "hint": "backlog"};
-        let found = decode_all(
-            &self
-                .meter
-                .read("backlogs", self.commands.read(command))
-                .await?,
-        )?;
-        Ok(found
-            .into_iter()
-            .map(
-                |OfApp {
-                     app,
-                     count,
-                     oldest,
-                     oldest_start,
-                 }| {
-                    (
-                        app,
-                        Backlog {
-                            count,
-                            oldest,
-                            oldest_start,
-                        },
-                    )
-                },
-            )
-            .collect())
+        let read = self.commands.read(command);
+        let found = self.meter.read("backlogs", read).await?;
+        let mut backlogs = HashMap::new();
+        for of_app in decode_all::<OfApp>(&found)? {
+            let backlog = Backlog {
+                count: of_app.count,
+                oldest: of_app.oldest,
+                oldest_start: of_app.oldest_start,
+            };
+            backlogs.insert(of_app.app, backlog);
+        }
+        Ok(backlogs)
     }
 
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>> {
+        let command = doc! {"find": BATCHES, "filter": {"_id": batch_key(id)}};
         let found = self
             .meter
-            .read(
-                "batch",
-                self.commands
-                    .read(doc! {"find": BATCHES, "filter": {"_id": batch_key(id)}}),
-            )
+            .read("batch", self.commands.read(command))
             .await?;
         decode_all::<BatchDocument>(&found)?
             .first()
@@ -169,8 +145,8 @@ impl Broadcasts for MongoDb {
     }
 
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>> {
-        // By `_id`, which never changes: a cursor over `due` could meet a batch twice, or miss one,
-        // as it moves.
+        // This reads by `_id`, which never changes. A cursor over `due` could meet a batch twice,
+        // or miss one, when its due time moves.
         let filter = doc! {"_id": keys_under(&format!("{broadcast}/"))};
         let mut found = self
             .meter

@@ -1,3 +1,5 @@
+//! Categories, and the records of their caps, in MongoDB.
+
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
@@ -37,7 +39,12 @@ impl MongoDb {
         keys: Document,
         limit: usize,
     ) -> Result<Vec<Result<Category, Damaged>>> {
-        let command = doc! {"find": CATEGORIES, "filter": {"_id": keys}, "sort": {"_id": 1}, "limit": limit as i64};
+        let command = doc! {
+            "find": CATEGORIES,
+            "filter": {"_id": keys},
+            "sort": {"_id": 1},
+            "limit": limit as i64,
+        };
         let found = self
             .meter
             .read(operation, self.commands.read(command))
@@ -88,20 +95,22 @@ impl MongoDb {
                 .unwrap_or_default();
             match (admit(&mut counted), before) {
                 (Admission::Again, _) => {}
-                (Admission::Capped, _) => _ = capped.insert(person),
+                (Admission::Capped, _) => {
+                    capped.insert(person);
+                }
                 (Admission::New, None) => {
                     new.push(person);
-                    inserts.push(rawdoc! {"_id": id, "counted": binary(pack(&counted)), "forget_at": forget_at});
+                    inserts.push(rawdoc! {
+                        "_id": id,
+                        "counted": binary(pack(&counted)),
+                        "forget_at": forget_at,
+                    });
                 }
                 (Admission::New, Some(before)) => {
                     known.push(person);
                     let set = rawdoc! {"counted": binary(pack(&counted)), "forget_at": forget_at};
-                    updates.push(Update::new(
-                        id,
-                        rawdoc! {"counted": before},
-                        set,
-                        rawdoc! {},
-                    ));
+                    let unchanged = rawdoc! {"counted": before};
+                    updates.push(Update::new(id, unchanged, set, rawdoc! {}));
                 }
             }
         }
@@ -138,10 +147,8 @@ impl Categories for MongoDb {
     ) -> Result<Vec<Category>> {
         let mut keys = keys_under(&key_in_app(app, ""));
         keys.insert("$gt", key_in_app(app, after));
-        Ok(self
-            .meter
-            .damage
-            .readable(self.find_categories("categories", keys, limit).await?))
+        let found = self.find_categories("categories", keys, limit).await?;
+        Ok(self.meter.damage.readable(found))
     }
 
     async fn put_category(
@@ -153,18 +160,15 @@ impl Categories for MongoDb {
         let id = key_in_app(app, &category.name.0);
         let (condition, may_insert) = match expected {
             Expected::Anything => (doc! {"_id": id}, true),
-            // No stored one meets this, so the write is an insert, which the key of a stored one
-            // refuses.
+            // No stored category meets this condition, so the write becomes an insert. That is
+            // refused if the key is taken.
             Expected::Nothing => (doc! {"_id": id, "category": {"$exists": false}}, true),
             Expected::Exactly(before) => (doc! {"_id": id, "category": to_json(&before)}, false),
         };
         let put = doc! {"q": condition, "u": {"category": to_json(category)}, "upsert": may_insert};
         let write = async { if_unique(self.commands.update(CATEGORIES, put).await) };
-        Ok(self
-            .meter
-            .write("put_category", write)
-            .await?
-            .is_some_and(|count| count > 0))
+        let matched = self.meter.write("put_category", write).await?;
+        Ok(matched.is_some_and(|count| count > 0))
     }
 
     async fn delete_category(&self, app: &str, Name(name): &Name) -> Result<bool> {

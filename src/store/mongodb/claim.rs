@@ -14,7 +14,7 @@ pub struct Claiming {
     pub filter: Document,
     pub order: Document,
     pub index: &'static str,
-    /// A pipeline's `$set`, after which `filter` no longer matches.
+    /// This is the `$set` stage of a pipeline. It must make `filter` stop matching.
     pub set: Document,
     pub members: Document,
     pub limit: usize,
@@ -35,14 +35,22 @@ impl Claiming {
         set.insert("claim", mark);
         if limit == 1 {
             let command = doc! {
-                "findAndModify": collection, "query": filter, "sort": order, "hint": index, "update": [{"$set": set}],
+                "findAndModify": collection,
+                "query": filter,
+                "sort": order,
+                "hint": index,
+                "update": [{"$set": set}],
                 "fields": members,
             };
             return Ok(commands.modify(command).await?.into_iter().collect());
         }
         for _ in 0..TRIES {
             let search = doc! {
-                "find": collection, "filter": &filter, "sort": &order, "hint": index, "projection": {"_id": 1},
+                "find": collection,
+                "filter": &filter,
+                "sort": &order,
+                "hint": index,
+                "projection": {"_id": 1},
                 "limit": limit as i64,
             };
             let candidates = commands.read(search).await?;
@@ -51,14 +59,14 @@ impl Claiming {
             }
             let among_them = doc! {"$in": ids_of(&candidates)};
             let still_free = doc! {"$and": [{"_id": &among_them}, &filter]};
-            if commands
-                .update(
-                    collection,
-                    doc! {"q": still_free, "u": [{"$set": &set}], "multi": true, "hint": "_id_"},
-                )
-                .await?
-                > 0
-            {
+            let statement = doc! {
+                "q": still_free,
+                "u": [{"$set": &set}],
+                "multi": true,
+                "hint": "_id_",
+            };
+            let claimed = commands.update(collection, statement).await?;
+            if claimed > 0 {
                 let taken = doc! {"_id": among_them, "claim": mark};
                 return commands
                     .read(doc! {"find": collection, "filter": taken, "projection": members})

@@ -36,7 +36,7 @@ pub struct MongoDb {
     pub(super) commands: Commands,
     pub(super) meter: Arc<Meter>,
     pub(super) listeners: Listeners,
-    /// The store's clock less this machine's, in milliseconds.
+    /// This is the store's clock minus this machine's, in milliseconds.
     pub(super) clock_offset: AtomicI64,
 
     pub(super) new_broadcasts: Share<RawDocumentBuf, bool>,
@@ -69,27 +69,33 @@ fn share<
     })
 }
 
-/// The client's options, and the database's name.
+/// Returns the client's options and the database's name.
 async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
     // The driver's errors quote the URL, which holds the password.
-    let mut options = ClientOptions::parse(url).await.map_err(|error| match *error.kind {
-        ErrorKind::DnsResolve { .. } => anyhow!("the host of the mongodb+srv:// URL has no usable SRV record"),
-        _ => anyhow!(
-            "the MongoDB URL is malformed or has an option that is not supported; check the options' spelling, and \
-             percent-encode : / ? # [ ] @ in the user's name and password"
-        ),
-    })?;
+    let mut options = ClientOptions::parse(url)
+        .await
+        .map_err(|error| match *error.kind {
+            ErrorKind::DnsResolve { .. } => {
+                anyhow!("the host of the mongodb+srv:// URL has no usable SRV record")
+            }
+            _ => anyhow!(
+                "the MongoDB URL is malformed or has an option that is not supported; check the \
+             options' spelling, and percent-encode : / ? # [ ] @ in the user's name and \
+             password"
+            ),
+        })?;
     let name = options
         .default_database
         .clone()
         .context("name a database, as in mongodb://HOST/fanfare")?;
-    // The promises rest on these three, so the URL cannot weaken them.
+    // The store's promises rest on these three options, so the URL cannot weaken them.
     options.write_concern = Some(WriteConcern::majority());
     options.read_concern = Some(ReadConcern::majority());
     options.selection_criteria = Some(ReadPreference::Primary.into());
     options.app_name.get_or_insert_with(|| "fanfare".into());
     options.max_pool_size.get_or_insert(DEFAULT_POOL_SIZE);
-    // Inside the deadline, so that the driver's own account of the trouble is what gets logged.
+    // This is shorter than the deadline, so that the log gets the driver's own account of the
+    // trouble.
     options
         .server_selection_timeout
         .get_or_insert(DEADLINE - Duration::from_secs(1));

@@ -1,3 +1,5 @@
+//! What nodes share through MongoDB: the clock, their presence, destinations and secrets.
+
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -32,21 +34,13 @@ pub struct DestinationDocument {
 }
 
 impl From<DestinationDocument> for DestinationRecord {
-    fn from(
-        DestinationDocument {
-            lane,
-            rate,
-            held,
-            released_at,
-            paused_until,
-        }: DestinationDocument,
-    ) -> Self {
+    fn from(document: DestinationDocument) -> Self {
         Self {
-            lane: LaneId::parse(&lane),
-            rate,
-            held,
-            released_at,
-            paused_until,
+            lane: LaneId::parse(&document.lane),
+            rate: document.rate,
+            held: document.held,
+            released_at: document.released_at,
+            paused_until: document.paused_until,
         }
     }
 }
@@ -98,7 +92,10 @@ impl Cluster for MongoDb {
         let due = doc! {"$lte": self.now().0};
         let lanes = commands.distinct(BATCHES, "lane", doc! {"lane": {"$gt": ""}, "due": &due});
         let review = doc! {
-            "find": BROADCASTS, "filter": {"attend_at": due}, "hint": "to_attend", "projection": {"_id": 1},
+            "find": BROADCASTS,
+            "filter": {"attend_at": due},
+            "hint": "to_attend",
+            "projection": {"_id": 1},
             "limit": 1,
         };
         let reads = async {
@@ -135,21 +132,26 @@ impl Cluster for MongoDb {
             DestinationChange::Rate(rate) => doc! {"rate": rate},
             DestinationChange::Hold => doc! {"held": true},
             DestinationChange::Release => {
-                doc! {"held": false, "released_at": {"$cond": ["$held", self.now().0, "$released_at"]}}
+                let released_at = doc! {"$cond": ["$held", self.now().0, "$released_at"]};
+                doc! {"held": false, "released_at": released_at}
             }
             DestinationChange::PauseUntil(time) => {
                 doc! {"paused_until": {"$max": ["$paused_until", time.0]}}
             }
         };
         let command = doc! {
-            "findAndModify": DESTINATIONS, "query": {"_id": lane.to_string()}, "update": [{"$set": set}],
+            "findAndModify": DESTINATIONS,
+            "query": {"_id": lane.to_string()},
+            "update": [{"$set": set}],
             "upsert": true,
         };
         let changed = self
             .meter
             .write("change_destination", self.commands.modify(command))
             .await?;
-        decode::<DestinationDocument>(&changed.ok_or(StoreError::Contended)?).map(Into::into)
+        let changed = changed.ok_or(StoreError::Contended)?;
+        let document: DestinationDocument = decode(&changed)?;
+        Ok(document.into())
     }
 
     async fn announce(
@@ -158,14 +160,11 @@ impl Cluster for MongoDb {
         lanes: &[String],
     ) -> Result<()> {
         let forget_at = DateTime::from_millis((*until + FORGET_NODES_AFTER).0);
-        let mut set = doc! {"until": until.0, "busy": busy,  "forget_at": forget_at};
+        let mut set = doc! {"until": until.0, "busy": busy, "forget_at": forget_at};
         let write = async {
-            if self
-                .commands
-                .update("nodes", doc! {"q": {"_id": node}, "u": {"$set": &set}})
-                .await?
-                == 0
-            {
+            let renew = doc! {"q": {"_id": node}, "u": {"$set": &set}};
+            let renewed = self.commands.update("nodes", renew).await?;
+            if renewed == 0 {
                 set.insert("lanes", lanes);
                 self.commands
                     .update("nodes", doc! {"q": {"_id": node}, "u": set, "upsert": true})
@@ -179,22 +178,20 @@ impl Cluster for MongoDb {
     async fn peers(&self, node: &str) -> Result<Vec<Presence>> {
         let filter = doc! {"_id": {"$ne": node}, "until": {"$gt": self.now().0}};
         let command = doc! {"find": "nodes", "filter": filter, "projection": {"lanes": 0}};
-        decode_all(
-            &self
-                .meter
-                .read("peers", self.commands.read(command))
-                .await?,
-        )
+        let read = self.commands.read(command);
+        let found = self.meter.read("peers", read).await?;
+        decode_all(&found)
     }
 
     async fn served_until(&self, lane: &LaneId) -> Result<Option<Time>> {
-        let command = doc! {"find": "nodes", "filter": {"lanes": lane.to_string()}, "projection": {"lanes": 0}};
-        let nodes: Vec<Presence> = decode_all(
-            &self
-                .meter
-                .read("served_until", self.commands.read(command))
-                .await?,
-        )?;
+        let command = doc! {
+            "find": "nodes",
+            "filter": {"lanes": lane.to_string()},
+            "projection": {"lanes": 0},
+        };
+        let read = self.commands.read(command);
+        let found = self.meter.read("served_until", read).await?;
+        let nodes: Vec<Presence> = decode_all(&found)?;
         Ok(nodes.iter().map(|node| node.until).max())
     }
 
@@ -204,26 +201,25 @@ impl Cluster for MongoDb {
 
     async fn has_secret(&self, name: &str) -> Result<bool> {
         let command = doc! {"find": SECRETS, "filter": {"_id": name}};
-        Ok(!self
-            .meter
-            .read("has_secret", self.commands.read(command))
-            .await?
-            .is_empty())
+        let read = self.commands.read(command);
+        let found = self.meter.read("has_secret", read).await?;
+        Ok(!found.is_empty())
     }
 
     async fn forget_secret(&self, name: &str) -> Result<()> {
-        self.meter
-            .write(
-                "forget_secret",
-                self.commands.delete(SECRETS, doc! {"_id": name}),
-            )
-            .await
-            .map(drop)
+        let delete = self.commands.delete(SECRETS, doc! {"_id": name});
+        self.meter.write("forget_secret", delete).await?;
+        Ok(())
     }
 
     async fn keep_secret(&self, name: &str, candidate: &str) -> Result<String> {
         let update = doc! {"$setOnInsert": {"value": candidate}};
-        let command = doc! {"findAndModify": SECRETS, "query": {"_id": name}, "update": update, "upsert": true};
+        let command = doc! {
+            "findAndModify": SECRETS,
+            "query": {"_id": name},
+            "update": update,
+            "upsert": true,
+        };
         let stored = self
             .meter
             .write("keep_secret", self.commands.modify(command))

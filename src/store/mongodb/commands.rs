@@ -24,7 +24,7 @@ use crate::store::records::from_json;
 const DUPLICATE_KEY: i32 = 11000;
 /// Bounds the commands that pile up behind a server that has stopped answering.
 const MAX_UNDER_WAY: usize = 2048;
-/// Enough for any page in the first reply, so that no second trip is made.
+/// This is enough for any page to fit in the first reply, so that no second trip is made.
 const BATCH_SIZE: i32 = 100_000;
 /// How far back an update looks for a statement that is the same but for its document.
 const RECENT_STATEMENTS: usize = 4;
@@ -32,7 +32,7 @@ const RECENT_STATEMENTS: usize = 4;
 #[derive(Clone)]
 pub struct Commands {
     database: Database,
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// The newest state of a replica set that this node has read or written.
     seen: Arc<Mutex<Option<Timestamp>>>,
 }
@@ -43,13 +43,20 @@ pub struct Update {
     change: Change,
 }
 
-/// Its parts are encoded, since many are compared with each other.
+/// The parts are kept encoded, because many changes are compared with each other.
 #[derive(PartialEq)]
 struct Change {
     condition: RawDocumentBuf,
     set: RawDocumentBuf,
-    /// The operators beside `$set`.
+    /// These are the update's operators other than `$set`.
     other: RawDocumentBuf,
+}
+
+/// One change, and all the documents that it is for.
+struct SharedStatement {
+    change: Change,
+    mark: ObjectId,
+    ids: Vec<String>,
 }
 
 impl Update {
@@ -73,7 +80,7 @@ impl Update {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WriteReply {
-    /// Matched, or deleted.
+    /// This counts the documents that were matched or deleted.
     #[serde(default)]
     n: usize,
     #[serde(default)]
@@ -101,9 +108,9 @@ pub fn append_some(
     member: &CStr,
     value: Option<impl Into<RawBson>>,
 ) {
-    value
-        .into_iter()
-        .for_each(|value| document.append(member, value.into()));
+    if let Some(value) = value {
+        document.append(member, value.into());
+    }
 }
 
 pub fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
@@ -116,7 +123,7 @@ pub fn decode_all<T: DeserializeOwned>(documents: &[RawDocumentBuf]) -> Result<V
     documents.iter().map(|document| decode(document)).collect()
 }
 
-/// A member that holds JSON as text.
+/// Parses a member that holds JSON as text.
 pub fn json_in<T: DeserializeOwned>(document: &RawDocument, member: &str) -> Result<T> {
     from_json(document.get_str(member).unwrap_or_default())
 }
@@ -128,9 +135,12 @@ pub fn ids_of(documents: &[RawDocumentBuf]) -> Vec<&str> {
         .collect()
 }
 
-/// What a unique index refuses is `None`.
+/// Turns a refusal by a unique index into `None`.
 pub fn if_unique<T>(written: Result<T>) -> Result<Option<T>> {
-    let is_duplicate = |kind: &ErrorKind| matches!(kind, ErrorKind::Command(refusal) if refusal.code == DUPLICATE_KEY);
+    let is_duplicate = |kind: &ErrorKind| match kind {
+        ErrorKind::Command(refusal) => refusal.code == DUPLICATE_KEY,
+        _ => false,
+    };
     match written {
         Err(StoreError::MongoDbWrite(DUPLICATE_KEY)) => Ok(None),
         Err(StoreError::MongoDb(error)) if is_duplicate(&error.kind) => Ok(None),
@@ -142,7 +152,7 @@ impl Commands {
     pub fn new(database: Database) -> Self {
         Self {
             database,
-            room: Semaphore::new(MAX_UNDER_WAY).into(),
+            permits: Semaphore::new(MAX_UNDER_WAY).into(),
             seen: Arc::default(),
         }
     }
@@ -159,7 +169,7 @@ impl Commands {
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
         let permit = self
-            .room
+            .permits
             .clone()
             .acquire_owned()
             .await
@@ -183,21 +193,21 @@ impl Commands {
             .await
     }
 
-    /// A `find` or an `aggregate`. It is tried twice, since the first try may be what finds the
-    /// primary gone.
+    /// Runs a `find` or an `aggregate`. It is tried twice, since the first try may be what
+    /// discovers that the primary is gone.
     pub async fn read(&self, mut command: Document) -> Result<Vec<RawDocumentBuf>> {
-        match command.contains_key("find") {
-            true => command.insert("batchSize", BATCH_SIZE),
-            false => command.insert("cursor", doc! {"batchSize": BATCH_SIZE}),
-        };
+        if command.contains_key("find") {
+            command.insert("batchSize", BATCH_SIZE);
+        } else {
+            command.insert("cursor", doc! {"batchSize": BATCH_SIZE});
+        }
         // A new primary would otherwise answer from before what the old one showed: a broadcast
         // that was listed would seem to have no batches, and end.
         let mut concern = doc! {"level": "majority"};
-        concern.extend(
-            self.seen
-                .lock()
-                .map(|time| ("afterClusterTime".to_owned(), time.into())),
-        );
+        let seen = *self.seen.lock();
+        if let Some(time) = seen {
+            concern.insert("afterClusterTime", time);
+        }
         command.insert("readConcern", concern);
         let database = self.database.clone();
         let command = encode(&command);
@@ -207,18 +217,18 @@ impl Commands {
                 .start_session()
                 .causal_consistency(false)
                 .await?;
-            let cursor = match database
+            let first_try = database
                 .run_raw_cursor_command(command.clone())
                 .session(&mut session)
-                .await
-            {
+                .await;
+            let cursor = match first_try {
                 Err(error) if !matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
                     database
                         .run_raw_cursor_command(command)
                         .session(&mut session)
                         .await
                 }
-                first => first,
+                other => other,
             };
             let found = cursor?
                 .with_type()
@@ -237,15 +247,12 @@ impl Commands {
         struct Counted {
             n: u64,
         }
-        Ok(decode::<Counted>(
-            &self
-                .run(&doc! {"count": collection, "query": query})
-                .await?,
-        )?
-        .n)
+        let command = doc! {"count": collection, "query": query};
+        let reply = self.run(&command).await?;
+        Ok(decode::<Counted>(&reply)?.n)
     }
 
-    /// The texts that the member `key` has among the documents that match.
+    /// Returns the texts that the member `key` has among the documents that match.
     pub async fn distinct(
         &self,
         collection: &str,
@@ -256,31 +263,23 @@ impl Commands {
         struct Distinct {
             values: Vec<String>,
         }
-        Ok(decode::<Distinct>(
-            &self
-                .run(&doc! {"distinct": collection, "key": key, "query": query})
-                .await?,
-        )?
-        .values)
+        let command = doc! {"distinct": collection, "key": key, "query": query};
+        let reply = self.run(&command).await?;
+        Ok(decode::<Distinct>(&reply)?.values)
     }
 
     async fn write(&self, mut command: RawDocumentBuf) -> Result<WriteReply> {
         command.append(cstr!("writeConcern"), rawdoc! {"w": "majority"});
         let reply: WriteReply = decode(&self.run_encoded(command).await?)?;
-        match reply
-            .write_errors
-            .first()
-            .or(reply.write_concern_error.as_ref())
-        {
-            Some(Refusal { code }) => Err(StoreError::MongoDbWrite(*code)),
-            None => {
-                self.note(reply.operation_time);
-                Ok(reply)
-            }
+        let refusal = reply.write_errors.first();
+        if let Some(refusal) = refusal.or(reply.write_concern_error.as_ref()) {
+            return Err(StoreError::MongoDbWrite(refusal.code));
         }
+        self.note(reply.operation_time);
+        Ok(reply)
     }
 
-    /// False if the document is no longer as `filter` says, or a unique index refuses its
+    /// Returns false if the document no longer matches `filter`, or if a unique index refuses its
     /// replacement.
     pub async fn replace(
         &self,
@@ -289,7 +288,8 @@ impl Commands {
         new: RawDocumentBuf,
     ) -> Result<bool> {
         let command = rawdoc! {"update": collection, "updates": [{"q": encode(&filter), "u": new}]};
-        Ok(if_unique(self.write(command).await)?.is_some_and(|reply| reply.n > 0))
+        let reply = if_unique(self.write(command).await)?;
+        Ok(reply.is_some_and(|reply| reply.n > 0))
     }
 
     /// `statement` has `q` and `u`, and may have `multi`, `upsert` or `hint`. Returns how many
@@ -304,18 +304,17 @@ impl Commands {
         statements: impl Iterator<Item = Document>,
     ) -> Result<usize> {
         let statements: RawArrayBuf = statements.map(|statement| encode(&statement)).collect();
-        Ok(self
-            .write(rawdoc! {"update": collection, "updates": statements})
-            .await?
-            .n)
+        let command = rawdoc! {"update": collection, "updates": statements};
+        Ok(self.write(command).await?.n)
     }
 
     /// Returns how many documents it deleted.
     pub async fn delete(&self, collection: &str, filter: Document) -> Result<usize> {
-        Ok(self
-            .write(rawdoc! {"delete": collection, "deletes": [{"q": encode(&filter), "limit": 0}]})
-            .await?
-            .n)
+        let command = rawdoc! {
+            "delete": collection,
+            "deletes": [{"q": encode(&filter), "limit": 0}],
+        };
+        Ok(self.write(command).await?.n)
     }
 
     /// `command` is a `findAndModify`. Returns the document as it is afterwards.
@@ -324,7 +323,7 @@ impl Commands {
         Ok(self.write(encode(&command)).await?.value)
     }
 
-    /// Says of each whether it went in. It does not if a unique index refuses it.
+    /// Returns whether each document was inserted. It is not if a unique index refuses it.
     pub async fn insert_each(
         &self,
         collection: &str,
@@ -356,28 +355,23 @@ impl Commands {
         let Err(error) = result else {
             return Ok(inserted);
         };
-        match &*error.kind {
-            ErrorKind::InsertMany(failure)
-                if failure.write_concern_error.is_none()
-                    && failure
-                        .write_errors
-                        .iter()
-                        .flatten()
-                        .all(|refusal| refusal.code == DUPLICATE_KEY) =>
-            {
-                failure
-                    .write_errors
-                    .iter()
-                    .flatten()
-                    .for_each(|refusal| inserted[refusal.index] = false);
-                Ok(inserted)
-            }
-            _ => Err(error.into()),
+        let ErrorKind::InsertMany(failure) = &*error.kind else {
+            return Err(error.into());
+        };
+        if failure.write_concern_error.is_some() {
+            return Err(error.into());
         }
+        for refusal in failure.write_errors.iter().flatten() {
+            if refusal.code != DUPLICATE_KEY {
+                return Err(error.into());
+            }
+            inserted[refusal.index] = false;
+        }
+        Ok(inserted)
     }
 
-    /// Says of each whether it took effect. MongoDB tells only how many did, so each leaves a mark
-    /// in the member `mark`, which is read back if some did not.
+    /// Returns whether each update took effect. MongoDB tells only how many did, so each leaves a
+    /// mark in the member `mark`. The marks are read back if some updates had no effect.
     pub async fn update_each(
         &self,
         collection: &str,
@@ -388,35 +382,36 @@ impl Commands {
             return Ok(Vec::new());
         }
         let mut marked = Vec::new();
-        let mut alike = Vec::<(Change, ObjectId, Vec<String>)>::new();
+        let mut shared = Vec::<SharedStatement>::new();
         for Update { id, change } in updates {
             // The server plans each statement, so sends that fared alike share one.
-            let mut recent = alike.iter_mut().rev().take(RECENT_STATEMENTS);
-            match recent.find(|(theirs, _, ids)| *theirs == change && !ids.contains(&id)) {
-                Some((_, own_mark, ids)) => {
-                    marked.push((id.clone(), *own_mark));
-                    ids.push(id);
+            let mut recent = shared.iter_mut().rev().take(RECENT_STATEMENTS);
+            match recent.find(|other| other.change == change && !other.ids.contains(&id)) {
+                Some(statement) => {
+                    marked.push((id.clone(), statement.mark));
+                    statement.ids.push(id);
                 }
                 None => {
                     let own_mark = ObjectId::new();
                     marked.push((id.clone(), own_mark));
-                    alike.push((change, own_mark, vec![id]));
+                    shared.push(SharedStatement {
+                        change,
+                        mark: own_mark,
+                        ids: vec![id],
+                    });
                 }
             }
         }
         let mut statements = RawArrayBuf::new();
-        for (
-            Change {
+        for statement in shared {
+            let Change {
                 mut condition,
                 mut set,
                 other: mut operators,
-            },
-            own_mark,
-            ids,
-        ) in alike
-        {
-            condition.append(cstr!("_id"), rawdoc! {"$in": RawArrayBuf::from_iter(ids)});
-            set.append(mark, own_mark);
+            } = statement.change;
+            let ids = RawArrayBuf::from_iter(statement.ids);
+            condition.append(cstr!("_id"), rawdoc! {"$in": ids});
+            set.append(mark, statement.mark);
             operators.append(cstr!("$set"), set);
             statements
                 .push(rawdoc! {"q": condition, "u": operators, "multi": true, "hint": "_id_"});
@@ -432,7 +427,11 @@ impl Commands {
             .await?;
         let marks: HashSet<_> = found
             .iter()
-            .filter_map(|one| one.get_str("_id").ok().zip(one.get_object_id(mark).ok()))
+            .filter_map(|document| {
+                let id = document.get_str("_id").ok()?;
+                let stored_mark = document.get_object_id(mark).ok()?;
+                Some((id, stored_mark))
+            })
             .collect();
         Ok(marked
             .iter()

@@ -1,3 +1,5 @@
+//! Copying a whole store out of MongoDB, or into it.
+
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -19,7 +21,8 @@ use crate::store::pages::{BatchRow, BroadcastRow, CapRow, Page, Rows, VariablesR
 use crate::store::records::DestinationRecord;
 use crate::store::traits::Copying;
 
-/// Sparse indexes and `$exists` take a null for a value.
+/// Leaves out the members that are null, because sparse indexes and `$exists` treat null as a
+/// value.
 fn without_nulls(row: &impl serde::Serialize) -> Document {
     serialize_to_document(row)
         .expect("it is plain data")
@@ -48,91 +51,75 @@ fn batch(row: BatchRow) -> RawDocumentBuf {
     encode(&document)
 }
 
-/// With the marker of each broadcast, which is due for its check at once.
+/// Returns the variables' documents, and a marker for each broadcast that is due for its check at
+/// once.
 fn variables(rows: Vec<VariablesRow>) -> Vec<RawDocumentBuf> {
     let markers = BTreeSet::from_iter(rows.iter().map(|row| &row.broadcast))
         .into_iter()
         .map(|id| doc! {"_id": id, "check_at": 0_i64});
-    let own = rows.iter().map(|VariablesRow { broadcast, app, user, variables }| {
-        doc! {"_id": format!("{broadcast}/{user}"), "user": key_in_app(app, user), "variables": variables}
+    let of_users = rows.iter().map(|row| {
+        doc! {
+            "_id": format!("{}/{}", row.broadcast, row.user),
+            "user": key_in_app(&row.app, &row.user),
+            "variables": &row.variables,
+        }
     });
     markers
-        .chain(own)
+        .chain(of_users)
         .map(|document| encode(&document))
         .collect()
 }
 
-fn cap(
-    CapRow {
-        app,
-        person,
-        category,
-        forget_at,
-        counted,
-    }: CapRow,
-) -> RawDocumentBuf {
-    let id = person_prefix(&app, &person) + &category;
-    encode(
-        &doc! {"_id": id, "counted": binary(counted), "forget_at": DateTime::from_millis(forget_at.0)},
-    )
+fn cap(row: CapRow) -> RawDocumentBuf {
+    let id = person_prefix(&row.app, &row.person) + &row.category;
+    let forget_at = DateTime::from_millis(row.forget_at.0);
+    encode(&doc! {"_id": id, "counted": binary(row.counted), "forget_at": forget_at})
 }
 
-fn destination(
-    DestinationRecord {
-        lane,
-        rate,
-        held,
-        released_at,
-        paused_until,
-    }: DestinationRecord,
-) -> RawDocumentBuf {
+fn destination(record: DestinationRecord) -> RawDocumentBuf {
     encode(&doc! {
-        "_id": lane.to_string(), "rate": rate, "held": held, "released_at": released_at.0,
-        "paused_until": paused_until.0,
+        "_id": record.lane.to_string(),
+        "rate": record.rate,
+        "held": record.held,
+        "released_at": record.released_at.0,
+        "paused_until": record.paused_until.0,
     })
 }
 
 fn set_receipts(of_batch: &[(BroadcastId, BatchMark, u16, Seen)]) -> Document {
     let mut set = Document::new();
-    for (
-        _,
-        _,
-        place,
-        Seen {
-            received_at,
-            clicked_at,
-            action,
-        },
-    ) in of_batch
-    {
-        set.insert(format!("received_at.{place}"), received_at.0);
-        set.extend(clicked_at.map(|time| (format!("clicked_at.{place}"), time.0.into())));
-        set.extend(
-            action
-                .as_ref()
-                .map(|action| (format!("actions.{place}"), action.into())),
-        );
+    for (_, _, place, seen) in of_batch {
+        set.insert(format!("received_at.{place}"), seen.received_at.0);
+        if let Some(clicked_at) = seen.clicked_at {
+            set.insert(format!("clicked_at.{place}"), clicked_at.0);
+        }
+        if let Some(action) = &seen.action {
+            set.insert(format!("actions.{place}"), action);
+        }
     }
-    doc! {"q": {"_id": receipts_key(of_batch[0].0, of_batch[0].1)}, "u": {"$set": set}, "upsert": true}
+    let id = receipts_key(of_batch[0].0, of_batch[0].1);
+    doc! {"q": {"_id": id}, "u": {"$set": set}, "upsert": true}
 }
 
 /// Counts are summed over a broadcast's documents, so any one may hold them.
 fn add_counts(
     (broadcast, variant, Engagement { received, clicked }): (BroadcastId, u8, Engagement),
 ) -> Document {
-    let counts = doc! {format!("received.{variant}"): received as i64, format!("clicked.{variant}"): clicked as i64};
-    doc! {"q": {"_id": receipts_key(broadcast, BatchMark(0))}, "u": {"$inc": counts}, "upsert": true}
+    let counts = doc! {
+        format!("received.{variant}"): received as i64,
+        format!("clicked.{variant}"): clicked as i64,
+    };
+    let id = receipts_key(broadcast, BatchMark(0));
+    doc! {"q": {"_id": id}, "u": {"$inc": counts}, "upsert": true}
 }
 
 async fn update_receipts(commands: &Commands, statements: Vec<Document>) -> Result<()> {
-    if statements.is_empty() {
-        Ok(())
-    } else {
+    if !statements.is_empty() {
         commands
             .update_all(RECEIPTS, statements.into_iter())
-            .await
-            .map(drop)
+            .await?;
     }
+    Ok(())
 }
 
 #[async_trait]
@@ -185,12 +172,8 @@ impl Copying for MongoDb {
 
     async fn mark_as_partial(&self, is_partial: bool) -> Result<()> {
         let format = if is_partial { COPYING } else { FORMAT };
-        self.commands
-            .update(
-                "meta",
-                doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}},
-            )
-            .await
-            .map(drop)
+        let mark = doc! {"q": {"_id": "format"}, "u": {"$set": {"oldest_reader": format}}};
+        self.commands.update("meta", mark).await?;
+        Ok(())
     }
 }

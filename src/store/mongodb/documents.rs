@@ -26,7 +26,7 @@ pub const VARIABLES: &str = "variables";
 pub const FORMER_DEVICES: &str = "former_devices";
 pub const DECLARATIONS: &str = "declarations";
 pub const CATEGORIES: &str = "categories";
-/// MongoDB itself deletes those whose `forget_at` has passed.
+/// MongoDB itself deletes the documents whose `forget_at` has passed.
 pub const CAPS: &str = "caps";
 pub const NOTICES: &str = "notices";
 pub const QUEUES: &str = "queues";
@@ -35,12 +35,12 @@ pub const TRAIL: &str = "trail";
 pub const DESTINATIONS: &str = "destinations";
 pub const SECRETS: &str = "secrets";
 
-/// A name's key among all apps'.
+/// Returns a key for the name that is unique across all apps.
 pub fn key_in_app(app: &str, user: &str) -> String {
     [app, "/", user].concat()
 }
 
-/// The app and the name in a document's `key_in_app`.
+/// Returns the app and the name from a document whose `_id` is a `key_in_app`.
 pub fn split_key(document: &RawDocument) -> (&str, &str) {
     document
         .get_str("_id")
@@ -49,13 +49,13 @@ pub fn split_key(document: &RawDocument) -> (&str, &str) {
         .unwrap_or_default()
 }
 
-/// How the keys of a person's records begin. The length keeps one name from being the beginning of
-/// another.
+/// Returns how the keys of a person's records begin. It includes the name's length, so that one
+/// name cannot be the beginning of another.
 pub fn person_prefix(app: &str, Person(person): &Person) -> String {
     format!("{app}/{}/{person}/", person.len())
 }
 
-/// The app, the person and the rest of a key that begins with a `person_prefix`.
+/// Splits a key that begins with a `person_prefix` into the app, the person and the rest.
 pub fn split_person_key(key: &str) -> Option<(String, Person, String)> {
     let (app, rest) = key.split_once('/')?;
     let (length, rest) = rest.split_once('/')?;
@@ -67,7 +67,7 @@ pub fn split_person_key(key: &str) -> Option<(String, Person, String)> {
     ))
 }
 
-/// The keys that begin with `prefix`, which ends in a `/`.
+/// Returns a condition for the keys that begin with `prefix`, which must end in a `/`.
 pub fn keys_under(prefix: &str) -> Document {
     // `0` is the byte after `/`.
     doc! {"$gt": prefix, "$lt": format!("{}0", &prefix[..prefix.len() - 1])}
@@ -256,7 +256,7 @@ pub struct BatchDocument {
 }
 
 impl BatchDocument {
-    /// Damaged counts are empty until the batch's next checkpoint writes them again.
+    /// A damaged tally reads as empty until the batch's next checkpoint writes it again.
     pub fn summary(&self) -> Summary {
         Summary {
             id: self.id(),

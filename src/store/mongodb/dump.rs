@@ -40,7 +40,7 @@ pub const COLLECTIONS: [&str; 16] = [
     DESTINATIONS,
 ];
 
-/// Each of these holds up to a thousand recipients.
+/// A page holds few batches, because each has up to a thousand recipients.
 const BATCHES_A_PAGE: usize = 50;
 
 pub async fn dump(commands: &Commands, pages: Sender<(usize, Page)>) -> Result<()> {
@@ -52,13 +52,18 @@ pub async fn dump(commands: &Commands, pages: Sender<(usize, Page)>) -> Result<(
         };
         let mut filter = Document::new();
         loop {
-            // One reply, which the server ends at 16 MiB.
+            // A page is one reply, which the server ends at 16 MiB.
             let command = doc! {
-                "find": collection, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64, "singleBatch": true,
+                "find": collection,
+                "filter": filter,
+                "sort": {"_id": 1},
+                "limit": limit as i64,
+                "singleBatch": true,
             };
             let found = commands.read(command).await?;
             let Some(last) = found.last() else { break };
-            filter = doc! {"_id": {"$gt": decode::<Document>(last)?.remove("_id").unwrap_or(Bson::MaxKey)}};
+            let last_id = decode::<Document>(last)?.remove("_id");
+            filter = doc! {"_id": {"$gt": last_id.unwrap_or(Bson::MaxKey)}};
             let mut rows = found.len();
             for page in pages_of(collection, found)? {
                 pages
@@ -82,7 +87,7 @@ fn text(document: &RawDocumentBuf, member: &str) -> String {
     document.get_str(member).unwrap_or_default().to_owned()
 }
 
-/// The two parts of a member such as `app/name`.
+/// Splits a member such as `app/name` into its two parts.
 fn halves(document: &RawDocumentBuf, member: &str) -> (String, String) {
     let (first, rest) = document
         .get_str(member)

@@ -47,9 +47,13 @@ async fn step(store: &MongoDb, collection: &str) -> Result<usize> {
         .remove(collection)
         .map(|after| doc! {"_id": {"$gt": after}})
         .unwrap_or_default();
-    // One reply, which the server ends at 16 MiB.
+    // A page is one reply, which the server ends at 16 MiB.
     let find = doc! {
-        "find": collection, "filter": filter, "sort": {"_id": 1}, "limit": DOCUMENTS_A_PAGE, "singleBatch": true,
+        "find": collection,
+        "filter": filter,
+        "sort": {"_id": 1},
+        "limit": DOCUMENTS_A_PAGE,
+        "singleBatch": true,
     };
     let page = commands.read(find).await?;
     let Some(last) = page.last() else {
@@ -99,7 +103,8 @@ fn set(document: &RawDocumentBuf, members: Document) -> Document {
     doc! {"q": {"_id": id_of(document)}, "u": {"$set": members}}
 }
 
-/// In several commands, since the statements may be larger than the documents that they come from.
+/// Sends the statements in several commands, since they may be larger than the documents that they
+/// come from.
 async fn write(store: &MongoDb, collection: &str, statements: Vec<Document>) -> Result<()> {
     let in_one_command = if collection == BROADCASTS { 4 } else { 100 };
     let write_some = |some: &[Document]| {
@@ -125,7 +130,7 @@ fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
     })
 }
 
-/// More texts are times now, which changes their place in the index of names and types.
+/// Format 3 reads more texts as times, which changes their place in the index of names and types.
 fn index_attributes(document: &RawDocumentBuf) -> Option<Document> {
     let attributes = Attributes(document.get_str("attributes").ok()?.into());
     let app = document
@@ -221,8 +226,8 @@ async fn rewrite_broadcasts(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<
     write(store, BROADCASTS, statements).await
 }
 
-/// The founder of the parent's family, and the next free position in it. Broadcasts are rewritten
-/// oldest first, so the parent has its family by now.
+/// Returns the founder of the parent's family, and the next free position in it. Broadcasts are
+/// rewritten oldest first, so the parent has its family by now.
 async fn next_in_family(store: &MongoDb, parent: &str) -> Result<(String, i64)> {
     let find = doc! {"find": BROADCASTS, "filter": {"_id": parent}, "projection": {"founder": 1}};
     let found = store.commands.read(find).await?;
@@ -248,7 +253,11 @@ async fn rewrite_batches(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<()>
         page.iter()
             .filter_map(|batch| batch.get_str("broadcast").ok()),
     );
-    let find = doc! {"find": BROADCASTS, "filter": {"_id": {"$in": ids}}, "projection": {"ended_at": 1, "starts_at": 1}};
+    let find = doc! {
+        "find": BROADCASTS,
+        "filter": {"_id": {"$in": ids}},
+        "projection": {"ended_at": 1, "starts_at": 1},
+    };
     let broadcasts = store.commands.read(find).await?;
     let mut nearest_times = HashMap::new();
     for broadcast in &broadcasts {

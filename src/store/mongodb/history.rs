@@ -1,6 +1,6 @@
-//! Finding broadcasts: by the list's filters, and by the people whom they name. Those are an
-//! indexed array in the broadcast's own document, so they cost no write of their own, and go when
-//! it is purged.
+//! Finding broadcasts by the list's filters, and by the people whom they name. Those people are an
+//! indexed array in the broadcast's own document, so they need no write of their own, and are
+//! purged with it.
 
 use mongodb::bson::{Bson, Document, doc};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use crate::store::error::Result;
 use crate::store::records::Relatives;
 use crate::store::search::{Search, SearchIndex, upper_bound};
 
-/// The command that finds them.
+/// Returns the command that finds the broadcasts that match.
 pub fn search(app: &str, search: &Search, limit: usize) -> Document {
     let index = match search.index() {
         SearchIndex::Author => "by_author",
@@ -23,35 +23,43 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
         SearchIndex::Category => "by_category",
         SearchIndex::All => "by_app",
     };
-    let state = |state| match state {
-        // One that has started may still wait for its first local time.
+    let in_state = |state| match state {
+        // A broadcast that has started may still wait for its first local time.
         State::Scheduled => doc! {"paused": {"$ne": true}},
         State::Sending => doc! {"horizon": {"$ne": Bson::Null}},
         State::Paused => doc! {"paused": true},
         State::Finished => doc! {"ended_at": {"$exists": true}},
         State::Cancelled => doc! {"cancelled": true},
     };
-    let conditions = [
-        search.state.map(state),
-        search
-            .is_for_unfinished()
-            .then(|| doc! {"attend_at": {"$gte": 0}}),
-        search.only_campaigns.then(|| doc! {"personal": Bson::Null}),
-        search
-            .only_unnamed
-            .then(|| doc! {"named": {"$exists": false}}),
-        search.name.as_ref().map(|Name(name)| doc! {"name": name}),
-        search
-            .category
-            .as_ref()
-            .map(|Name(name)| doc! {"category": name}),
-        search.author.as_ref().map(|id| doc! {"author": id}),
-    ];
     let [after, before] = search.bounds();
     let mut filter = doc! {"app": app, "_id": {"$gt": after, "$lt": before}};
-    filter.extend(conditions.into_iter().flatten().flatten());
+    if let Some(state) = search.state {
+        filter.extend(in_state(state));
+    }
+    if search.is_for_unfinished() {
+        filter.insert("attend_at", doc! {"$gte": 0});
+    }
+    if search.only_campaigns {
+        filter.insert("personal", Bson::Null);
+    }
+    if search.only_unnamed {
+        filter.insert("named", doc! {"$exists": false});
+    }
+    if let Some(Name(name)) = &search.name {
+        filter.insert("name", name);
+    }
+    if let Some(Name(category)) = &search.category {
+        filter.insert("category", category);
+    }
+    if let Some(author) = &search.author {
+        filter.insert("author", author);
+    }
     doc! {
-        "find": BROADCASTS, "filter": filter, "hint": index, "sort": {"_id": -1}, "limit": limit as i64,
+        "find": BROADCASTS,
+        "filter": filter,
+        "hint": index,
+        "sort": {"_id": -1},
+        "limit": limit as i64,
         "projection": {"recipients": 0, "audience": 0, "named": 0},
     }
 }
@@ -74,16 +82,14 @@ pub async fn naming(
         .collect())
 }
 
-/// The statement that stores it.
-fn note_former_device(
-    app: &str,
-    Ownership {
+/// Returns the statement that stores a former device.
+fn note_former_device(app: &str, ownership: &Ownership) -> Document {
+    let Ownership {
         user,
         key,
         since,
         until,
-    }: &Ownership,
-) -> Document {
+    } = ownership;
     let id = format!(
         "{}{:016x}/{key}",
         person_prefix(app, &Person::user(user)),
@@ -100,7 +106,7 @@ pub async fn note_former_devices(
     commands
         .update_all(
             FORMER_DEVICES,
-            ended.iter().map(|one| note_former_device(app, one)),
+            ended.iter().map(|owned| note_former_device(app, owned)),
         )
         .await
         .map(drop)
@@ -133,17 +139,19 @@ pub async fn former_devices(
         .collect())
 }
 
-/// False if there was nothing.
+/// Deletes a person's former devices and their places in the index by person. Returns false if
+/// there was nothing to delete.
 pub async fn erase(commands: &Commands, app: &str, person: &Person) -> Result<bool> {
     let key = key_in_app(app, &person.0);
-    let pull = doc! {"q": {"named": &key}, "u": {"$pull": {"named": &key}}, "multi": true, "hint": "by_person"};
+    let pull = doc! {
+        "q": {"named": &key},
+        "u": {"$pull": {"named": &key}},
+        "multi": true,
+        "hint": "by_person",
+    };
     let namings = commands.update(BROADCASTS, pull).await?;
-    let devices = commands
-        .delete(
-            FORMER_DEVICES,
-            doc! {"_id": keys_under(&person_prefix(app, person))},
-        )
-        .await?;
+    let of_person = doc! {"_id": keys_under(&person_prefix(app, person))};
+    let devices = commands.delete(FORMER_DEVICES, of_person).await?;
     Ok(namings + devices > 0)
 }
 
@@ -160,7 +168,7 @@ pub async fn relatives(
         replaces: Option<BroadcastId>,
         retry_of: Option<BroadcastId>,
     }
-    // A limit of 0 is none.
+    // A limit of 0 means that there is no limit.
     let (mut filter, direction, limit) = match which {
         Relatives::After(position) => (doc! {"position": {"$gt": position}}, 1, Relatives::MOST),
         Relatives::Newest => (doc! {}, -1, 1),
@@ -168,19 +176,18 @@ pub async fn relatives(
     };
     filter.insert("founder", founder.to_string());
     let command = doc! {
-        "find": BROADCASTS, "filter": filter, "hint": "by_family", "sort": {"position": direction}, "limit": limit,
+        "find": BROADCASTS,
+        "filter": filter,
+        "hint": "by_family",
+        "sort": {"position": direction},
+        "limit": limit,
         "projection": {"position": 1, "replaces": 1, "retry_of": 1},
     };
-    let relative = |Stored {
-                        id,
-                        position,
-                        replaces,
-                        retry_of,
-                    }| Relative {
-        id,
-        position,
-        replaces,
-        retry_of,
+    let relative = |stored: Stored| Relative {
+        id: stored.id,
+        position: stored.position,
+        replaces: stored.replaces,
+        retry_of: stored.retry_of,
     };
     Ok(decode_all(&commands.read(command).await?)?
         .into_iter()

@@ -1,3 +1,5 @@
+//! API keys and the audit trail in MongoDB.
+
 use async_trait::async_trait;
 use mongodb::bson::{RawDocumentBuf, doc};
 

@@ -50,8 +50,8 @@ pub async fn migrate(store: &MongoDb) -> anyhow::Result<()> {
             let is_migrated = stored_format(store).await?.version >= FORMAT;
             ensure!(
                 is_migrated || began.elapsed() < NODES_GONE_WITHIN,
-                "the store must be migrated to format {FORMAT}, and a node of an earlier release is still running on \
-                 it; stop all nodes, and then start this one"
+                "the store must be migrated to format {FORMAT}, and a node of an earlier release \
+                 is still running on it; stop all nodes, and then start this one"
             );
         } else if take_lock(store, holder).await? {
             let migrated = tokio::select! {
@@ -76,16 +76,20 @@ async fn stored_format(store: &MongoDb) -> Result<StoredFormat> {
     Ok(decode_all(&found)?.pop().unwrap_or_default())
 }
 
-/// Also renews it. False if another node has it.
+/// Takes or renews the migration's lock. Returns false if another node has it.
 async fn take_lock(store: &MongoDb, holder: ObjectId) -> Result<bool> {
     let now = store.now();
     let is_free =
         doc! {"_id": "migration_lock", "$or": [{"until": {"$lt": now.0}}, {"holder": holder}]};
-    let take = doc! {"q": is_free, "u": {"$set": {"until": (now + LOCK_TIME).0, "holder": holder}}, "upsert": true};
+    let take = doc! {
+        "q": is_free,
+        "u": {"$set": {"until": (now + LOCK_TIME).0, "holder": holder}},
+        "upsert": true,
+    };
     Ok(if_unique(store.commands.update("meta", take).await)?.is_some())
 }
 
-/// Returns only if the lock is lost.
+/// Keeps renewing the lock, and returns only if it is lost.
 async fn keep_lock(store: &MongoDb, holder: ObjectId) -> anyhow::Error {
     loop {
         sleep(LOCK_TIME / 4).await;

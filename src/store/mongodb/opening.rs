@@ -1,3 +1,5 @@
+//! Opening a MongoDB store.
+
 use anyhow::Context;
 
 use super::client::MongoDb;

@@ -1,3 +1,5 @@
+//! Devices' reports of receipts and clicks, and their counts, in MongoDB.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -99,7 +101,8 @@ impl Receipts for MongoDb {
     }
 
     async fn seen_in(&self, batch: &BatchId) -> Result<HashMap<usize, Seen>> {
-        let command = doc! {"find": RECEIPTS, "filter": {"_id": receipts_key(batch.broadcast, BatchMark::of(batch))}};
+        let id = receipts_key(batch.broadcast, BatchMark::of(batch));
+        let command = doc! {"find": RECEIPTS, "filter": {"_id": id}};
         let found = decode_all(
             &self
                 .meter

@@ -1,4 +1,4 @@
-//! Reads that answer many requests with one command, each in its request's place.
+//! Reads that answer many requests with one command. The answers are in the requests' order.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,7 +20,12 @@ pub struct DevicesOf {
 }
 
 async fn find_broadcasts(commands: &Commands, filter: Document) -> Result<Vec<RawDocumentBuf>> {
-    commands.read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"recipients": 0, "named": 0}}).await
+    let command = doc! {
+        "find": BROADCASTS,
+        "filter": filter,
+        "projection": {"recipients": 0, "named": 0},
+    };
+    commands.read(command).await
 }
 
 pub async fn broadcasts_by_id(
@@ -30,17 +35,19 @@ pub async fn broadcasts_by_id(
     let found = find_broadcasts(&commands, doc! {"_id": any_of(ids.clone())}).await?;
     let by_id: HashMap<_, _> = found
         .iter()
-        .filter_map(|one| Some((BroadcastId::parse(one.get_str("_id").ok()?)?, one)))
-        .collect();
-    Ok(ids
-        .iter()
-        .map(|id| {
-            by_id
-                .get(id)
-                .map(|one| decode::<BroadcastDocument>(one)?.broadcast())
-                .transpose()
+        .filter_map(|document| {
+            let id = BroadcastId::parse(document.get_str("_id").ok()?)?;
+            Some((id, document))
         })
-        .collect())
+        .collect();
+    let answer = |id: &BroadcastId| -> Result<Option<Broadcast>> {
+        let Some(document) = by_id.get(id) else {
+            return Ok(None);
+        };
+        let stored: BroadcastDocument = decode(document)?;
+        Ok(Some(stored.broadcast()?))
+    };
+    Ok(ids.iter().map(answer).collect())
 }
 
 /// Each request is an app and an idempotency key.
@@ -49,22 +56,20 @@ pub async fn broadcasts_by_key(
     keys: Vec<(String, String)>,
 ) -> Result<Vec<Result<Option<(Broadcast, String)>>>> {
     let mut by_app = BTreeMap::<_, Vec<_>>::new();
-    keys.iter()
-        .for_each(|(app, key)| by_app.entry(app).or_default().push(key));
+    for (app, key) in &keys {
+        by_app.entry(app).or_default().push(key);
+    }
     let of_app = |(app, keys)| doc! {"app": app, "idempotency_key": {"$in": keys, "$exists": true}};
-    let found = find_broadcasts(
-        &commands,
-        doc! {"$or": by_app.into_iter().map(of_app).collect::<Vec<_>>()},
-    )
-    .await?;
+    let alternatives: Vec<_> = by_app.into_iter().map(of_app).collect();
+    let found = find_broadcasts(&commands, doc! {"$or": alternatives}).await?;
     let answer = |(app, key): &(String, String)| {
         let has = |document: &RawDocumentBuf, name, wanted: &str| {
             document.get_str(name).is_ok_and(|own| own == wanted)
         };
-        let Some(holder) = found
+        let holder = found
             .iter()
-            .find(|one| has(one, "idempotency_key", key) && has(one, "app", app))
-        else {
+            .find(|document| has(document, "idempotency_key", key) && has(document, "app", app));
+        let Some(holder) = holder else {
             return Ok(None);
         };
         let holder: BroadcastDocument = decode(holder)?;
@@ -76,7 +81,7 @@ pub async fn broadcasts_by_key(
     Ok(keys.iter().map(answer).collect())
 }
 
-/// Those that have not ended, with their controls and whether they are listed.
+/// Reads the broadcasts that have not ended, with only their controls and whether they are listed.
 pub async fn unfinished(
     commands: &Commands,
     ids: &[BroadcastId],
@@ -88,7 +93,7 @@ pub async fn unfinished(
         .await?;
     Ok(decode_all::<BroadcastDocument>(&found)?
         .into_iter()
-        .map(|one| (one.id, one))
+        .map(|broadcast| (broadcast.id, broadcast))
         .collect())
 }
 
@@ -101,15 +106,18 @@ pub async fn controls(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<O
 }
 
 pub async fn summaries(commands: &Commands, filter: Document) -> Result<Vec<Summary>> {
-    let command = doc! {"find": BATCHES, "filter": filter, "projection": {"members": 0, "inline": 0, "ledger": 0}};
-    Ok(decode_all::<BatchDocument>(&commands.read(command).await?)?
-        .iter()
-        .map(BatchDocument::summary)
-        .collect())
+    let command = doc! {
+        "find": BATCHES,
+        "filter": filter,
+        "projection": {"members": 0, "inline": 0, "ledger": 0},
+    };
+    let found = commands.read(command).await?;
+    let batches = decode_all::<BatchDocument>(&found)?;
+    Ok(batches.iter().map(BatchDocument::summary).collect())
 }
 
-/// In this order: once a broadcast is listed it gets no new batch, and a batch that is done stays
-/// so.
+/// Reads the broadcasts, then their open batches, and then their totals. The order matters: a
+/// listed broadcast gets no new batch, and a batch that is done stays done.
 pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<Remaining>> {
     #[derive(Deserialize)]
     struct Open {
@@ -121,8 +129,8 @@ pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<
     let listed = || {
         broadcasts
             .values()
-            .filter(|one| one.listed)
-            .map(|one| one.id)
+            .filter(|broadcast| broadcast.listed)
+            .map(|broadcast| broadcast.id)
     };
     let pipeline = vec![
         doc! {"$match": {"broadcast": any_of(listed()), "due": {"$gte": 0}}},
@@ -165,13 +173,14 @@ pub async fn subscriptions_with_keys(
     keys: impl Iterator<Item = &SubscriptionKey>,
 ) -> Result<Vec<Subscription>> {
     let filter = doc! {"_id": {"$in": keys.map(|key| key.0).collect::<Vec<_>>()}};
-    subscriptions_in(
-        &commands
-            .read(
-                doc! {"find": SUBSCRIPTIONS, "filter": filter, "hint": "_id_", "sort": {"_id": 1}},
-            )
-            .await?,
-    )
+    let command = doc! {
+        "find": SUBSCRIPTIONS,
+        "filter": filter,
+        "hint": "_id_",
+        "sort": {"_id": 1},
+    };
+    let found = commands.read(command).await?;
+    subscriptions_in(&found)
 }
 
 pub async fn subscriptions_by_key(
@@ -183,7 +192,7 @@ pub async fn subscriptions_by_key(
     let answer = |keys: &Vec<SubscriptionKey>| {
         let mut places: Vec<_> = keys
             .iter()
-            .filter_map(|key| found.binary_search_by_key(key, |one| one.key).ok())
+            .filter_map(|key| found.binary_search_by_key(key, |stored| stored.key).ok())
             .collect();
         places.sort_unstable();
         places.dedup();
@@ -195,8 +204,8 @@ pub async fn subscriptions_by_key(
     Ok(requests.iter().map(answer).collect())
 }
 
-/// All of each request's subscriptions, in key order; or `None` for each, if together they have too
-/// many.
+/// Returns all of each request's subscriptions, in key order. If the requests together have too
+/// many, every answer is `None`.
 pub async fn subscriptions_by_user(
     commands: Commands,
     requests: Vec<DevicesOf>,
@@ -212,9 +221,13 @@ pub async fn subscriptions_by_user(
     let most = requests.len() * SHORT_READ;
     for (app, users) in by_app {
         let filter = doc! {"app": app, "user": {"$in": users}};
-        let found = commands
-            .read(doc! {"find": SUBSCRIPTIONS, "filter": filter, "hint": "by_user", "limit": most as i64})
-            .await?;
+        let command = doc! {
+            "find": SUBSCRIPTIONS,
+            "filter": filter,
+            "hint": "by_user",
+            "limit": most as i64,
+        };
+        let found = commands.read(command).await?;
         if found.len() == most {
             return Ok(vec![None; requests.len()]);
         }

@@ -31,8 +31,13 @@ impl Arrival {
         let time = format!("{event}_at.{place}");
         let count = format!("{event}.{variant}");
         let mut set = doc! {&time: self.at.0};
-        set.extend(action.map(|action| (format!("actions.{place}"), action.into())));
-        doc! {"q": {"_id": self.key(), time: {"$exists": false}}, "u": {"$set": set, "$inc": {count: 1}}}
+        if let Some(action) = action {
+            set.insert(format!("actions.{place}"), action);
+        }
+        doc! {
+            "q": {"_id": self.key(), time: {"$exists": false}},
+            "u": {"$set": set, "$inc": {count: 1}},
+        }
     }
 }
 
@@ -42,7 +47,7 @@ pub async fn note_reports(
     mut arrivals: Vec<Arrival>,
 ) -> Result<Vec<()>> {
     let answers = vec![(); arrivals.len()];
-    let broadcast = |one: &Arrival| one.report.receipt.broadcast;
+    let broadcast = |arrival: &Arrival| arrival.report.receipt.broadcast;
     let filter = doc! {"_id": any_of(BTreeSet::from_iter(arrivals.iter().map(broadcast)))};
     let found = commands
         .read(doc! {"find": BROADCASTS, "filter": filter, "projection": {"_id": 1}})
@@ -51,22 +56,30 @@ pub async fn note_reports(
         .into_iter()
         .filter_map(BroadcastId::parse)
         .collect();
-    arrivals.retain(|one| unpurged.contains(&broadcast(one)));
+    arrivals.retain(|arrival| unpurged.contains(&broadcast(arrival)));
     arrivals.sort_by(|a, b| a.app.cmp(&b.app));
     for of_app in Vec::from_iter(arrivals.chunk_by(|a, b| a.app == b.app)) {
         let keys = BTreeSet::from_iter(of_app.iter().map(Arrival::key));
-        let make = keys.iter().map(
-            |key| doc! {"q": {"_id": key}, "u": {"$setOnInsert": {"received": {}}}, "upsert": true},
-        );
-        let receive =
-            Vec::from_iter(make.chain(of_app.iter().map(|one| one.statement("received", None))));
-        let received = commands
-            .update_all(RECEIPTS, receive.into_iter())
-            .await?
-            .saturating_sub(keys.len());
-        let clicks = of_app.iter().filter(|one| one.report.is_click);
-        let clicks =
-            Vec::from_iter(clicks.map(|one| one.statement("clicked", one.report.action.as_ref())));
+        let mut statements = Vec::new();
+        for key in &keys {
+            statements.push(doc! {
+                "q": {"_id": key},
+                "u": {"$setOnInsert": {"received": {}}},
+                "upsert": true,
+            });
+        }
+        let mut clicks = Vec::new();
+        for arrival in of_app {
+            statements.push(arrival.statement("received", None));
+            if arrival.report.is_click {
+                clicks.push(arrival.statement("clicked", arrival.report.action.as_ref()));
+            }
+        }
+        let matched = commands
+            .update_all(RECEIPTS, statements.into_iter())
+            .await?;
+        // Each upsert counts as a match too.
+        let received = matched.saturating_sub(keys.len());
         let clicked = if clicks.is_empty() {
             0
         } else {

@@ -36,12 +36,12 @@ struct SubscriptionDocument {
     attributes: Attributes,
     #[serde(default, skip_serializing_if = "Mutes::is_empty")]
     muted: Mutes,
-    /// Only if it is not `registered_at`.
+    /// This is stored only if it differs from `registered_at`.
     #[serde(skip_serializing_if = "Option::is_none")]
     user_since: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lost_user_at: Option<Time>,
-    /// For their index alone.
+    /// These are stored only for their index, and are never read back.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     typed_names: Vec<String>,
     status: Status,
@@ -107,7 +107,7 @@ impl From<SubscriptionDocument> for Subscription {
     }
 }
 
-/// `None` if it is absent, or not a `T`.
+/// Returns `None` if the member is absent, or is not a `T`.
 pub fn member_of<T: DeserializeOwned>(document: &Document, name: &str) -> Option<T> {
     mongodb::bson::deserialize_from_bson(document.get(name)?.clone()).ok()
 }

@@ -1,3 +1,5 @@
+//! Finding and changing subscriptions in MongoDB.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
@@ -19,7 +21,7 @@ use crate::store::traits::Subscriptions;
 /// page.
 const MERGED_TOPICS: usize = 150;
 const PARALLEL_WRITES: usize = 32;
-/// So many reach a busy replica set's majority well within a write's deadline.
+/// This many inserts reach a busy replica set's majority well within a write's deadline.
 const INSERTS_A_WRITE: usize = 1000;
 
 impl MongoDb {
@@ -32,12 +34,9 @@ impl MongoDb {
     ) -> Result<Vec<Subscription>> {
         let mut command = doc! {"find": SUBSCRIPTIONS, "limit": limit as i64};
         command.extend(search);
-        let found = subscriptions_in(
-            &self
-                .meter
-                .read(operation, self.commands.read(command))
-                .await?,
-        )?;
+        let read = self.commands.read(command);
+        let documents = self.meter.read(operation, read).await?;
+        let found = subscriptions_in(&documents)?;
         self.meter.damage.note_subscriptions(&found);
         Ok(found)
     }
@@ -57,7 +56,8 @@ impl MongoDb {
         Ok(found)
     }
 
-    /// For a change that holds only if the subscription is still as it was read.
+    /// Replaces the subscription with `new`, or deletes it if that is `None`, but only if it still
+    /// has this revision.
     async fn change_if_unchanged(
         &self,
         key: SubscriptionKey,
@@ -71,12 +71,14 @@ impl MongoDb {
                 // of the profile.
                 Some(new) if new.status != Status::Active => {
                     let new = Document::try_from(new_subscription(new)).expect("it is plain data");
-                    let merged = doc! {"$replaceWith": {"$mergeObjects": [{"$literal": new}, {"unreported": "$unreported"}]}};
-                    Ok(if_unique(
-                        self.commands
-                            .update(SUBSCRIPTIONS, doc! {"q": filter, "u": [merged]})
-                            .await,
-                    )? > Some(0))
+                    let merged = doc! {
+                        "$replaceWith": {
+                            "$mergeObjects": [{"$literal": new}, {"unreported": "$unreported"}],
+                        },
+                    };
+                    let statement = doc! {"q": filter, "u": [merged]};
+                    let matched = if_unique(self.commands.update(SUBSCRIPTIONS, statement).await)?;
+                    Ok(matched.is_some_and(|count| count > 0))
                 }
                 Some(new) => {
                     self.commands
@@ -90,7 +92,8 @@ impl MongoDb {
     }
 }
 
-/// Skips any that has been registered again. If a webhook `listens`, the others are marked for it.
+/// Deactivates subscriptions, except those that have been registered again. If a webhook `listens`,
+/// they are marked for it.
 pub async fn deactivate(
     commands: &Commands,
     dead: &[Deactivation],
@@ -107,16 +110,18 @@ pub async fn deactivate(
             continue;
         }
         let own_stamp = doc! {"$arrayElemAt": [stamps, {"$indexOfArray": [&keys, "$_id"]}]};
-        let filter = doc! {"_id": {"$in": keys}, "status": "active", "$expr": {"$eq": ["$registered_at", own_stamp]}};
+        let filter = doc! {
+            "_id": {"$in": keys},
+            "status": "active",
+            "$expr": {"$eq": ["$registered_at", own_stamp]},
+        };
         let mut set = doc! {"status": <&str>::from(status), "inactive_since": now.0};
-        set.extend(listens.then(|| ("unreported".to_owned(), now.0.into())));
+        if listens {
+            set.insert("unreported", now.0);
+        }
         let update = doc! {"$set": set, "$inc": {"revision": 1}};
-        commands
-            .update(
-                SUBSCRIPTIONS,
-                doc! {"q": filter, "u": update, "multi": true},
-            )
-            .await?;
+        let statement = doc! {"q": filter, "u": update, "multi": true};
+        commands.update(SUBSCRIPTIONS, statement).await?;
     }
     Ok(())
 }
@@ -124,21 +129,13 @@ pub async fn deactivate(
 #[async_trait]
 impl Subscriptions for MongoDb {
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>> {
-        let found = match keys.len() {
-            ..=SHORT_READ => {
-                self.meter
-                    .read("subscriptions", self.subscriptions_by_key.ask(keys))
-                    .await
-            }
-            _ => {
-                self.meter
-                    .read(
-                        "subscriptions",
-                        subscriptions_with_keys(&self.commands, keys.iter()),
-                    )
-                    .await
-            }
-        }?;
+        let found = if keys.len() <= SHORT_READ {
+            let read = self.subscriptions_by_key.ask(keys);
+            self.meter.read("subscriptions", read).await?
+        } else {
+            let read = subscriptions_with_keys(&self.commands, keys.iter());
+            self.meter.read("subscriptions", read).await?
+        };
         self.meter.damage.note_subscriptions(&found);
         Ok(found)
     }
@@ -167,11 +164,14 @@ impl Subscriptions for MongoDb {
         {
             return Ok(all
                 .into_iter()
-                .filter(|one| one.key > after)
+                .filter(|subscription| subscription.key > after)
                 .take(limit)
                 .collect());
         }
-        let any_of = |names: &[Name]| doc! {"$in": names.iter().map(|name| name.0.as_str()).collect::<Vec<_>>()};
+        let any_of = |names: &[Name]| {
+            let names: Vec<_> = names.iter().map(|name| name.0.as_str()).collect();
+            doc! {"$in": names}
+        };
         let (index, conditions) = match by {
             Index::All => ("by_app", vec![doc! {}]),
             Index::Inactive => ("inactive", vec![doc! {"inactive_since": {"$exists": true}}]),
@@ -180,20 +180,15 @@ impl Subscriptions for MongoDb {
                 "by_topic",
                 topics
                     .chunks(MERGED_TOPICS)
-                    .map(|some| doc! {"topics": any_of(some)})
+                    .map(|chunk| doc! {"topics": any_of(chunk)})
                     .collect(),
             ),
         };
         let mut found = BTreeMap::new();
         for mut filter in conditions {
             filter.extend(doc! {"app": app, "_id": {"$gt": after.0}});
-            let page = self
-                .find_subscriptions(
-                    "page",
-                    doc! {"filter": filter, "hint": index, "sort": {"_id": 1}},
-                    limit,
-                )
-                .await?;
+            let search = doc! {"filter": filter, "hint": index, "sort": {"_id": 1}};
+            let page = self.find_subscriptions("page", search, limit).await?;
             found.extend(
                 page.into_iter()
                     .map(|subscription| (subscription.key, subscription)),
@@ -211,13 +206,14 @@ impl Subscriptions for MongoDb {
     ) -> Result<Vec<SubscriptionKey>> {
         let users = Vec::from_iter(users.iter().map(|user| user.0.as_str()));
         let command = doc! {
-            "find": SUBSCRIPTIONS, "filter": {"app": app, "user": {"$in": users}, "_id": {"$gt": after.0}},
+            "find": SUBSCRIPTIONS,
+            "filter": {"app": app, "user": {"$in": users}, "_id": {"$gt": after.0}},
             "hint": "by_user", "projection": {"_id": 1}, "sort": {"_id": 1}, "limit": limit as i64,
         };
         let found = self.meter.read("page", self.commands.read(command)).await?;
         Ok(found
             .iter()
-            .filter_map(|one| one.get_i64("_id").ok())
+            .filter_map(|document| document.get_i64("_id").ok())
             .map(SubscriptionKey)
             .collect())
     }
@@ -227,16 +223,16 @@ impl Subscriptions for MongoDb {
         let mut positions = Vec::new();
         let mut new = Vec::new();
         let mut conditional = Vec::new();
-        for (at, change) in changes.into_iter().enumerate() {
+        for (index, change) in changes.into_iter().enumerate() {
             match change {
                 Change::Insert(subscription) => {
-                    positions.push(at);
+                    positions.push(index);
                     new.push(new_subscription(subscription));
                 }
                 Change::Replace(next) => {
-                    conditional.push((at, next.key, next.revision - 1, Some(next)))
+                    conditional.push((index, next.key, next.revision - 1, Some(next)))
                 }
-                Change::Delete(key, revision) => conditional.push((at, key, revision, None)),
+                Change::Delete(key, revision) => conditional.push((index, key, revision, None)),
             }
         }
         for positions in positions.chunks(INSERTS_A_WRITE) {
@@ -244,21 +240,20 @@ impl Subscriptions for MongoDb {
                 .commands
                 .insert_each(SUBSCRIPTIONS, new.drain(..positions.len()).collect());
             let inserted = self.meter.write("change_subscriptions", insert).await?;
-            positions
-                .iter()
-                .zip(inserted)
-                .for_each(|(at, inserted)| results[*at] = inserted);
+            for (index, is_inserted) in positions.iter().zip(inserted) {
+                results[*index] = is_inserted;
+            }
         }
-        let write = |(at, key, revision, new)| async move {
+        let write = |(index, key, revision, new)| async move {
             self.change_if_unchanged(key, revision, new)
                 .await
-                .map(|done| (at, done))
+                .map(|took_effect| (index, took_effect))
         };
         let mut writes = futures::stream::iter(conditional)
             .map(write)
             .buffer_unordered(PARALLEL_WRITES);
-        while let Some((at, took_effect)) = writes.try_next().await? {
-            results[at] = took_effect;
+        while let Some((index, took_effect)) = writes.try_next().await? {
+            results[index] = took_effect;
         }
         Ok(results)
     }
@@ -279,7 +274,7 @@ impl Subscriptions for MongoDb {
     }
 
     async fn vapid_keys_in_use(&self, app: &str) -> Result<Vec<String>> {
-        // Hops from key to key in the index.
+        // The loop hops from key to key in the index.
         let mut used = Vec::<String>::new();
         loop {
             let later = doc! {"$exists": true, "$gt": used.last().map_or("", String::as_str)};

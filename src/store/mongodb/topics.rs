@@ -22,7 +22,7 @@ struct Member {
     status: Status,
 }
 
-/// A damaged one counts for no topic, but still tells how far the walk has got.
+/// A damaged subscription counts for no topic, but still tells how far the walk has got.
 fn member(document: &RawDocument) -> Member {
     decode(document).unwrap_or_else(|_| {
         let topics = Vec::from_iter(document.get_str("topics").map(str::to_owned));
@@ -65,19 +65,20 @@ pub async fn page(
             .iter()
             .filter(|member| member.status == Status::Active)
         {
-            member
-                .topics
-                .iter()
-                .filter(is_passed)
-                .for_each(|topic| *sizes.entry(topic.clone()).or_default() += 1);
+            for topic in member.topics.iter().filter(is_passed) {
+                *sizes.entry(topic.clone()).or_default() += 1;
+            }
         }
         page.extend(sizes.into_iter().map(|(topic, size)| (Name(topic), size)));
         let Some(reached) = reached.filter(|_| page.len() < limit) else {
             break;
         };
-        // It may have any number of members, so the server counts them.
+        // The topic that the walk has reached may have any number of members, so the server counts
+        // them.
         let size = count(commands, app, reached).await?;
-        page.extend((size > 0).then(|| (Name(reached.clone()), size)));
+        if size > 0 {
+            page.push((Name(reached.clone()), size));
+        }
         after.clone_from(reached);
     }
     page.truncate(limit);

@@ -30,16 +30,17 @@ const PURGE_STEP: i64 = 200;
 const SMALL_DOCUMENTS_A_STEP: i64 = 1000;
 const LARGEST_SHARED_BYTES: usize = 256 << 10;
 
-/// False if none was left to delete.
+/// Deletes some of the documents that match. Returns false if none was left to delete.
 async fn purge_some(commands: &Commands, collection: &str, filter: Document) -> Result<bool> {
     let old = commands
         .read(doc! {"find": collection, "filter": filter, "limit": SMALL_DOCUMENTS_A_STEP})
         .await?;
-    Ok(!old.is_empty()
-        && commands
-            .delete(collection, doc! {"_id": {"$in": ids_of(&old)}})
-            .await?
-            > 0)
+    if old.is_empty() {
+        return Ok(false);
+    }
+    let by_id = doc! {"_id": {"$in": ids_of(&old)}};
+    let deleted = commands.delete(collection, by_id).await?;
+    Ok(deleted > 0)
 }
 
 fn unfinished() -> RawDocumentBuf {
@@ -47,7 +48,7 @@ fn unfinished() -> RawDocumentBuf {
 }
 
 impl MongoDb {
-    /// `filter` says which of the broadcast's unheld batches.
+    /// Sets the due time of those of the broadcast's unheld batches that match `filter`.
     async fn make_due_at(
         &self,
         time: Time,
@@ -55,20 +56,29 @@ impl MongoDb {
         mut filter: Document,
     ) -> Result<()> {
         filter.extend(doc! {"broadcast": broadcast.to_string(), "leased": false});
-        let statement = doc! {"q": filter, "u": {"$set": {"due": time.0}}, "multi": true, "hint": "by_broadcast"};
-        self.commands.update(BATCHES, statement).await.map(drop)
+        let statement = doc! {
+            "q": filter,
+            "u": {"$set": {"due": time.0}},
+            "multi": true,
+            "hint": "by_broadcast",
+        };
+        self.commands.update(BATCHES, statement).await?;
+        Ok(())
     }
 
-    /// On one lane, or on all. The control is read after this is written, and a steer makes batches
-    /// due after its own write, so whichever of the two comes second sees the other.
+    /// Puts off a broadcast's unheld batches on one batch's lane, or on all lanes. The control is
+    /// read after this write, and a steer makes batches due after its own write, so whichever of
+    /// the two comes second sees the other.
     async fn put_off(
         &self,
         broadcast: BroadcastId,
-        of: Option<&BatchId>,
+        on_lane_of: Option<&BatchId>,
         put_off: Postponement,
     ) -> Result<()> {
         let mut filter = doc! {"due": {"$lt": put_off.until.0}};
-        filter.extend(of.map(|batch| ("lane".to_owned(), batch.lane.to_string().into())));
+        if let Some(batch) = on_lane_of {
+            filter.insert("lane", batch.lane.to_string());
+        }
         self.make_due_at(put_off.until, broadcast, filter).await?;
         if put_off.holds_under(self.controls.ask(broadcast).await?) {
             Ok(())
@@ -84,7 +94,10 @@ impl MongoDb {
         }
         if is_settling {
             let set = doc! {"tally": written_off(text("tally")), "leased": false};
-            let write_off = doc! {"q": {"_id": text("_id")}, "u": {"$set": set, "$unset": {"due": 1, "inline": 1}}};
+            let write_off = doc! {
+                "q": {"_id": text("_id")},
+                "u": {"$set": set, "$unset": {"due": 1, "inline": 1}},
+            };
             self.meter
                 .write("lease", self.commands.update(BATCHES, write_off))
                 .await?;
@@ -97,70 +110,62 @@ impl MongoDb {
             .await
     }
 
-    /// If this fails, the purge does it.
-    async fn drop_variables(&self, broadcast: BroadcastId, has_any: bool) {
-        if has_any {
-            self.meter
-                .write(
-                    "drop_variables",
-                    variables::drop_all(&self.commands, broadcast),
-                )
-                .await
-                .ok();
-        }
+    /// A failure is ignored, because the purge deletes whatever is left.
+    async fn drop_variables(&self, broadcast: BroadcastId) {
+        let delete = variables::drop_all(&self.commands, broadcast);
+        self.meter.write("drop_variables", delete).await.ok();
     }
 
     async fn purge_step(&self, time: Time, keys_from: Time) -> Result<bool> {
-        let some = async |collection: &str, filter: Document, index: &str| {
+        let find_ids = async |collection: &str, filter: Document, index: &str| {
             let command = doc! {
-                "find": collection, "filter": filter, "hint": index, "projection": {"_id": 1}, "limit": PURGE_STEP,
+                "find": collection,
+                "filter": filter,
+                "hint": index,
+                "projection": {"_id": 1},
+                "limit": PURGE_STEP,
             };
             self.commands.read(command).await
         };
-        let is_unreported = doc! {"unreported": {"$exists": true}, "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)}};
+        let is_unreported = doc! {
+            "unreported": {"$exists": true},
+            "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)},
+        };
         let ended_before =
             |time: Time| doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported]};
         let mut broadcasts =
-            some(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
+            find_ids(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
         if broadcasts.is_empty() && keys_from < time {
             let mut without_key = ended_before(time);
             without_key.insert("idempotency_key", Bson::Null);
-            broadcasts = some(BROADCASTS, without_key, "to_purge_by_key").await?;
+            broadcasts = find_ids(BROADCASTS, without_key, "to_purge_by_key").await?;
         }
         if broadcasts.is_empty() {
             return Ok(false);
         }
-        // What hangs on a broadcast goes first, so that nothing is left without the broadcast that
-        // leads to it.
-        purge_receipts(&self.commands, &ids_of(&broadcasts)).await?;
-        variables::drop_kept(&self.commands, &ids_of(&broadcasts)).await?;
-        let batches = some(
-            BATCHES,
-            doc! {"broadcast": {"$in": ids_of(&broadcasts)}},
-            "by_broadcast",
-        )
-        .await?;
+        // A broadcast's other documents go first, because they can only be found through it.
+        let ids = ids_of(&broadcasts);
+        purge_receipts(&self.commands, &ids).await?;
+        variables::drop_kept(&self.commands, &ids).await?;
+        let of_broadcasts = doc! {"broadcast": {"$in": ids.clone()}};
+        let batches = find_ids(BATCHES, of_broadcasts, "by_broadcast").await?;
         if !batches.is_empty() {
-            return self
-                .commands
-                .delete(BATCHES, doc! {"_id": {"$in": ids_of(&batches)}})
-                .await
-                .map(|_| true);
+            let by_id = doc! {"_id": {"$in": ids_of(&batches)}};
+            self.commands.delete(BATCHES, by_id).await?;
+            return Ok(true);
         }
-        self.commands
-            .delete(BROADCASTS, doc! {"_id": {"$in": ids_of(&broadcasts)}})
-            .await?;
+        let by_id = doc! {"_id": {"$in": ids.clone()}};
+        self.commands.delete(BROADCASTS, by_id).await?;
         // A report may have come in meanwhile.
-        purge_receipts(&self.commands, &ids_of(&broadcasts))
-            .await
-            .map(|_| true)
+        purge_receipts(&self.commands, &ids).await?;
+        Ok(true)
     }
 }
 
 #[async_trait]
 impl Transitions for MongoDb {
-    /// The broadcast comes first, as not yet listed, so that a review makes up for batches that are
-    /// missing.
+    /// The broadcast is stored first, as not yet listed, so that a review makes up for any batches
+    /// that are missing.
     async fn accept(&self, mut new: NewBroadcast) -> Result<Stored> {
         let document = new_broadcast(&new);
         let batches = new.batches.take();
@@ -171,13 +176,8 @@ impl Transitions for MongoDb {
         let id = new.broadcast.id;
         let has_variables = new.broadcast.spec.has_variables;
         if has_variables {
-            variables::insert(
-                &self.commands,
-                &self.meter,
-                &new.broadcast,
-                std::mem::take(&mut new.variables),
-            )
-            .await?;
+            let by_user = std::mem::take(&mut new.variables);
+            variables::insert(&self.commands, &self.meter, &new.broadcast, by_user).await?;
         }
         // Without transactions, the entries go first. A crash may then leave an entry without its
         // broadcast, but never a broadcast without its entry.
@@ -188,16 +188,22 @@ impl Transitions for MongoDb {
         drop(new);
         let insert = async {
             if let Some(holder) = expired_holder {
-                let release = doc! {"q": {"_id": holder.to_string()}, "u": {"$unset": {"idempotency_key": 1}}};
+                let release = doc! {
+                    "q": {"_id": holder.to_string()},
+                    "u": {"$unset": {"idempotency_key": 1}},
+                };
                 self.commands.update(BROADCASTS, release).await?;
             }
-            match document.as_bytes().len() {
-                ..=LARGEST_SHARED_BYTES => self.new_broadcasts.ask(document).await,
-                _ => self.new_broadcasts.ask_alone(document).await,
+            if document.as_bytes().len() <= LARGEST_SHARED_BYTES {
+                self.new_broadcasts.ask(document).await
+            } else {
+                self.new_broadcasts.ask_alone(document).await
             }
         };
         if !self.meter.write("accept", insert).await? {
-            self.drop_variables(id, has_variables).await;
+            if has_variables {
+                self.drop_variables(id).await;
+            }
             self.remove_from_trail(&audit_entries).await?;
             return Ok(Stored::KeyTaken);
         }
@@ -221,18 +227,16 @@ impl Transitions for MongoDb {
         })
     }
 
-    async fn claim(
-        &self,
-        Claim {
+    async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let Claim {
             due_by,
             horizon,
             until,
             except_apps,
             limit,
-        }: Claim,
-    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        } = claim;
         let except_apps = Vec::from_iter(except_apps.iter().map(|app| &**app));
-        let taking = Claiming {
+        let claiming = Claiming {
             collection: BROADCASTS,
             filter: doc! {"attend_at": {"$lte": due_by.0}, "app": {"$nin": except_apps}},
             order: doc! {"attend_at": 1},
@@ -243,7 +247,7 @@ impl Transitions for MongoDb {
         };
         let claimed = self
             .meter
-            .write("claim", taking.take(&self.commands))
+            .write("claim", claiming.take(&self.commands))
             .await?;
         claimed
             .iter()
@@ -251,22 +255,19 @@ impl Transitions for MongoDb {
             .collect()
     }
 
-    async fn advance(
-        &self,
-        Advance {
+    async fn advance(&self, advance: Advance) -> Result<Option<Control>> {
+        let Advance {
             broadcast,
             batches,
             listing,
             review_at,
-        }: Advance,
-    ) -> Result<Option<Control>> {
-        // One at a time, so that no batch goes in behind one that another node's has beaten.
+        } = advance;
+        // The batches go in one at a time, so that none follows a batch that lost its place to
+        // another node's.
         for batch in batches {
-            if !self
-                .meter
-                .write("advance", self.new_batches.ask(new_batch(batch)))
-                .await?
-            {
+            let insert = self.new_batches.ask(new_batch(batch));
+            let is_inserted = self.meter.write("advance", insert).await?;
+            if !is_inserted {
                 return Err(StoreError::Contended);
             }
         }
@@ -294,7 +295,10 @@ impl Transitions for MongoDb {
         let if_listed = |review_at: Time| doc! {"$cond": ["$listed", review_at.0, "$attend_at"]};
         let set = match steer {
             Steer::Cancel => {
-                let is_unclaimed = doc! {"$or": ["$listed", {"$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null]}]};
+                let has_no_horizon = doc! {
+                    "$eq": [{"$ifNull": ["$horizon", Bson::Null]}, Bson::Null],
+                };
+                let is_unclaimed = doc! {"$or": ["$listed", has_no_horizon]};
                 doc! {
                     "cancelled": true, "attend_at": {"$cond": [is_unclaimed, now.0, "$attend_at"]},
                     "backlog_of": "$$REMOVE",
@@ -308,12 +312,17 @@ impl Transitions for MongoDb {
             Steer::Rate(rate) => doc! {"rate": rate},
             Steer::Wake => doc! {"rate": "$rate"},
         };
-        // What a cancel has set must stand.
+        // No other change may overwrite what a cancel has set.
         if !matches!(steer, Steer::Cancel) {
             query.insert("cancelled", doc! {"$ne": true});
         }
         let members = doc! {"cancelled": 1, "paused": 1, "rate": 1, "resumed_at": 1};
-        let command = doc! {"findAndModify": BROADCASTS, "query": query, "update": [{"$set": set}], "fields": members};
+        let command = doc! {
+            "findAndModify": BROADCASTS,
+            "query": query,
+            "update": [{"$set": set}],
+            "fields": members,
+        };
         let write = async {
             let Some(steered) = self.commands.modify(command).await? else {
                 return Ok(None);
@@ -332,7 +341,10 @@ impl Transitions for MongoDb {
     async fn lease(&self, wanted: Wanted, until: Time, limit: usize) -> Result<Vec<Batch>> {
         let is_settling = matches!(wanted, Wanted::Unheld(_));
         let due = doc! {"$lte": self.now().0};
-        let none_of = |ids: Vec<BroadcastId>| doc! {"$nin": ids.into_iter().map(String::from).collect::<Vec<_>>()};
+        let none_of = |ids: Vec<BroadcastId>| {
+            let ids: Vec<_> = ids.into_iter().map(String::from).collect();
+            doc! {"$nin": ids}
+        };
         let (index, filter) = match wanted {
             Wanted::Due {
                 lane,
@@ -340,11 +352,21 @@ impl Transitions for MongoDb {
                 except,
             } => (
                 "due",
-                doc! {"lane": lane.to_string(), "small": small, "due": due, "broadcast": none_of(except)},
+                doc! {
+                    "lane": lane.to_string(),
+                    "small": small,
+                    "due": due,
+                    "broadcast": none_of(except),
+                },
             ),
             Wanted::HeldBefore { lane, of } => (
                 "by_broadcast",
-                doc! {"broadcast": any_of(of), "due": due, "lane": lane.to_string(), "epoch": {"$gt": 0}},
+                doc! {
+                    "broadcast": any_of(of),
+                    "due": due,
+                    "lane": lane.to_string(),
+                    "epoch": {"$gt": 0},
+                },
             ),
             Wanted::Overdue {
                 lane,
@@ -353,17 +375,29 @@ impl Transitions for MongoDb {
             } => (
                 "due",
                 doc! {
-                    "lane": lane.to_string(), "small": {"$in": [false, true]}, "due": due, "broadcast": none_of(except),
+                    "lane": lane.to_string(),
+                    "small": {"$in": [false, true]},
+                    "due": due,
+                    "broadcast": none_of(except),
                     "since": {"$not": {"$gt": since.0}},
                 },
             ),
             Wanted::Unheld(broadcast) => (
                 "by_broadcast",
-                doc! {"broadcast": broadcast.to_string(), "due": {"$gte": 0}, "$or": [{"leased": false}, {"due": due}]},
+                doc! {
+                    "broadcast": broadcast.to_string(),
+                    "due": {"$gte": 0},
+                    "$or": [{"leased": false}, {"due": due}],
+                },
             ),
         };
-        let set = doc! {"leased": true, "due": until.0, "serial": {"$literal": 0_i64}, "epoch": {"$add": ["$epoch", 1_i64]}};
-        let taking = Claiming {
+        let set = doc! {
+            "leased": true,
+            "due": until.0,
+            "serial": {"$literal": 0_i64},
+            "epoch": {"$add": ["$epoch", 1_i64]},
+        };
+        let claiming = Claiming {
             collection: BATCHES,
             filter,
             order: doc! {"due": 1},
@@ -374,7 +408,7 @@ impl Transitions for MongoDb {
         };
         let leased = self
             .meter
-            .write("lease", taking.take(&self.commands))
+            .write("lease", claiming.take(&self.commands))
             .await?;
         let mut batches = Vec::new();
         for document in leased {
@@ -404,11 +438,9 @@ impl Transitions for MongoDb {
                 .listeners
                 .hear(&state.id.lane.app, EventType::SubscriptionDeactivated);
             deactivate(&self.commands, &state.dead, listens, self.now()).await?;
-            let is_stored = self
-                .checkpoints
-                .ask(Update::new(batch_key(&state.id), condition, set, other))
-                .await?;
-            if let Some(put_off) = state.put_off.filter(|_| is_stored) {
+            let update = Update::new(batch_key(&state.id), condition, set, other);
+            let is_stored = self.checkpoints.ask(update).await?;
+            if is_stored && let Some(put_off) = state.put_off {
                 self.put_off(state.id.broadcast, Some(&state.id), put_off)
                     .await?;
             }
@@ -417,31 +449,24 @@ impl Transitions for MongoDb {
         self.meter.write("record", write).await
     }
 
-    async fn end(
-        &self,
-        End {
+    async fn end(&self, end: End) -> Result<bool> {
+        let End {
             broadcast,
             ending,
             cancelled,
             as_accepted,
             drops_variables,
             notice,
-        }: End,
-    ) -> Result<bool> {
+        } = end;
         let mut condition = unfinished();
-        condition.append(
-            cstr!("cancelled"),
-            if cancelled {
-                rawdoc! {"$eq": true}
-            } else {
-                rawdoc! {"$ne": true}
-            },
-        );
-        append_some(
-            &mut condition,
-            cstr!("claim"),
-            as_accepted.then(|| rawdoc! {"$exists": false}),
-        );
+        if cancelled {
+            condition.append(cstr!("cancelled"), rawdoc! {"$eq": true});
+        } else {
+            condition.append(cstr!("cancelled"), rawdoc! {"$ne": true});
+        }
+        if as_accepted {
+            condition.append(cstr!("claim"), rawdoc! {"$exists": false});
+        }
         let mut set =
             rawdoc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
         if let Some((_, item)) = notice {
@@ -452,40 +477,25 @@ impl Transitions for MongoDb {
             rawdoc! {"$unset": {"attend_at": 1, "backlog_of": 1, "audience": 1, "recipients": 1}};
         let update = Update::new(broadcast.into(), condition, set, unset);
         let has_ended = self.meter.write("end", self.ends.ask(update)).await?;
-        self.drop_variables(broadcast, has_ended && drops_variables)
-            .await;
+        if has_ended && drops_variables {
+            self.drop_variables(broadcast).await;
+        }
         Ok(has_ended)
     }
 
     async fn purge(&self, time: Time, keys_from: Time) -> Result<bool> {
-        let checked_variables = self
-            .meter
-            .write("purge", variables::purge(&self.commands, self.now()))
-            .await?;
-        let had_devices = self
-            .meter
-            .write(
-                "purge",
-                purge_some(
-                    &self.commands,
-                    FORMER_DEVICES,
-                    doc! {"until": {"$lt": time.0}},
-                ),
-            )
-            .await?;
-        let had_entries = self
-            .meter
-            .write(
-                "purge",
-                purge_some(&self.commands, TRAIL, doc! {"at": {"$lt": time.0}}),
-            )
-            .await?;
-        Ok(self
-            .meter
-            .write("purge", self.purge_step(time, keys_from))
-            .await?
-            || checked_variables
-            || had_devices
-            || had_entries)
+        let variables = variables::purge(&self.commands, self.now());
+        let checked_variables = self.meter.write("purge", variables).await?;
+
+        let owned_before = doc! {"until": {"$lt": time.0}};
+        let devices = purge_some(&self.commands, FORMER_DEVICES, owned_before);
+        let had_devices = self.meter.write("purge", devices).await?;
+
+        let entries = purge_some(&self.commands, TRAIL, doc! {"at": {"$lt": time.0}});
+        let had_entries = self.meter.write("purge", entries).await?;
+
+        let broadcasts = self.purge_step(time, keys_from);
+        let had_broadcasts = self.meter.write("purge", broadcasts).await?;
+        Ok(had_broadcasts || checked_variables || had_devices || had_entries)
     }
 }

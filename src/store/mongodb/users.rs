@@ -1,3 +1,5 @@
+//! Users' records and the declared types of attributes, in MongoDB.
+
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -19,7 +21,7 @@ use crate::store::meter::REPORT_DEADLINE;
 use crate::store::records::{Erased, HolderCounts, Keep, UserChange, typed_names};
 use crate::store::traits::Users;
 
-/// So many of the largest records fit into one command.
+/// This many of the largest records fit into one command.
 const USERS_A_WRITE: usize = 250;
 
 #[derive(Deserialize)]
@@ -30,12 +32,11 @@ struct UserDocument {
     revision: i64,
 }
 
-/// One whose type is damaged declares nothing.
+/// Reads a declaration. Returns `None` if its type is damaged.
 pub fn declaration(stored: &RawDocument) -> Option<(String, DeclaredType)> {
-    Some((
-        split_key(stored).1.into(),
-        stored.get_str("type").ok()?.parse().ok()?,
-    ))
+    let name = split_key(stored).1.to_owned();
+    let declared: DeclaredType = stored.get_str("type").ok()?.parse().ok()?;
+    Some((name, declared))
 }
 
 pub fn user(stored: &RawDocument) -> Result<User> {
@@ -67,7 +68,11 @@ impl MongoDb {
         limit: usize,
     ) -> Result<Vec<User>> {
         let command = doc! {
-            "find": USERS, "filter": {"_id": keys}, "hint": "_id_", "sort": {"_id": 1}, "limit": limit as i64,
+            "find": USERS,
+            "filter": {"_id": keys},
+            "hint": "_id_",
+            "sort": {"_id": 1},
+            "limit": limit as i64,
             "projection": {"attributes": 1, "muted": 1, "revision": 1},
         };
         let documents = self
@@ -85,20 +90,20 @@ impl MongoDb {
     async fn change_some_users(&self, app: &str, changes: &[UserChange]) -> Result<Vec<bool>> {
         let mut new = Vec::new();
         let mut updates = Vec::new();
-        for UserChange {
-            user:
-                User {
-                    name,
-                    attributes,
-                    muted,
-                    revision,
-                    ..
-                },
-            replaces,
-        } in changes
-        {
+        for UserChange { user, replaces } in changes {
+            let User {
+                name,
+                attributes,
+                muted,
+                revision,
+                ..
+            } = user;
             let id = key_in_app(app, &name.0);
-            let mut members = doc! {"attributes": &attributes.0, "typed_names": typed_names(app, attributes), "revision": revision};
+            let mut members = doc! {
+                "attributes": &attributes.0,
+                "typed_names": typed_names(app, attributes),
+                "revision": revision,
+            };
             members.insert(
                 "muted",
                 Vec::from_iter(muted.iter().map(|name| name.0.as_str())),
@@ -121,15 +126,21 @@ impl MongoDb {
             .commands
             .update_each(USERS, cstr!("changed_by"), updates)
             .await?;
-        let mut answers = [inserted, updated].map(Vec::into_iter);
-        Ok(changes
-            .iter()
-            .map(|change| answers[usize::from(change.replaces.is_some())].next() == Some(true))
-            .collect())
+        let mut inserted = inserted.into_iter();
+        let mut updated = updated.into_iter();
+        let mut took_effect = Vec::with_capacity(changes.len());
+        for change in changes {
+            let answer = match change.replaces {
+                Some(_) => updated.next(),
+                None => inserted.next(),
+            };
+            took_effect.push(answer == Some(true));
+        }
+        Ok(took_effect)
     }
 }
 
-/// Hops from name to name in the index, however many hold each.
+/// Finds the typed names by hopping from name to name in the index, however many holders each has.
 async fn typed_names_in(
     commands: &Commands,
     collection: &str,
@@ -165,111 +176,76 @@ impl Users for MongoDb {
             found
                 .binary_search_by_key(&name, |user| &user.name)
                 .ok()
-                .map(|at| found[at].clone())
+                .map(|index| found[index].clone())
         };
         Ok(names.iter().map(find).collect())
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
         // `0` is the byte after `/`.
-        self.find_users(
-            "users_after",
-            app,
-            doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")},
-            limit,
-        )
-        .await
+        let keys = doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")};
+        self.find_users("users_after", app, keys, limit).await
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
         let mut results = Vec::with_capacity(changes.len());
-        for some in changes.chunks(USERS_A_WRITE) {
-            results.extend(
-                self.meter
-                    .write("change_users", self.change_some_users(app, some))
-                    .await?,
-            );
+        for chunk in changes.chunks(USERS_A_WRITE) {
+            let write = self.change_some_users(app, chunk);
+            let took_effect = self.meter.write("change_users", write).await?;
+            results.extend(took_effect);
         }
         Ok(results)
     }
 
     async fn note_former_devices(&self, app: &str, ended: Vec<Ownership>) -> Result<()> {
-        for some in ended.chunks(USERS_A_WRITE) {
-            self.meter
-                .write(
-                    "note_former_devices",
-                    history::note_former_devices(&self.commands, app, some),
-                )
-                .await?;
+        for chunk in ended.chunks(USERS_A_WRITE) {
+            let write = history::note_former_devices(&self.commands, app, chunk);
+            self.meter.write("note_former_devices", write).await?;
         }
         Ok(())
     }
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
-        self.meter
-            .read(
-                "former_devices",
-                history::former_devices(&self.commands, app, user, limit),
-            )
-            .await
+        let read = history::former_devices(&self.commands, app, user, limit);
+        self.meter.read("former_devices", read).await
     }
 
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased> {
         let person = Person::user(name);
         let erase = async {
-            let traces = [
-                variables::erase(&self.commands, app, std::slice::from_ref(name)).await?,
-                history::erase(&self.commands, app, &person).await?,
-                categories::erase_caps(&self.commands, app, &person).await? > 0,
-            ];
-            let had_record = self
-                .commands
-                .delete(USERS, doc! {"_id": key_in_app(app, &name.0)})
-                .await?
-                > 0;
+            let names = std::slice::from_ref(name);
+            let had_variables = variables::erase(&self.commands, app, names).await?;
+            let had_deliveries = history::erase(&self.commands, app, &person).await?;
+            let caps = categories::erase_caps(&self.commands, app, &person).await?;
+            let own = doc! {"_id": key_in_app(app, &name.0)};
+            let records = self.commands.delete(USERS, own).await?;
             Ok(Erased {
-                had_record,
-                had_history: traces.contains(&true),
+                had_record: records > 0,
+                had_history: had_variables || had_deliveries || caps > 0,
             })
         };
         self.meter.write("erase_user", erase).await
     }
 
     async fn erase_variables(&self, app: &str, names: Vec<Name>) -> Result<bool> {
-        self.meter
-            .write(
-                "erase_variables",
-                variables::erase(&self.commands, app, &names),
-            )
-            .await
+        let erase = variables::erase(&self.commands, app, &names);
+        self.meter.write("erase_variables", erase).await
     }
 
     async fn all_variables(&self, broadcast: BroadcastId) -> Result<ByUser> {
-        self.meter
-            .read(
-                "all_variables",
-                variables::read_all(&self.commands, broadcast),
-            )
-            .await
+        let read = variables::read_all(&self.commands, broadcast);
+        self.meter.read("all_variables", read).await
     }
 
     async fn keep_for_retry(&self, broadcast: &Broadcast, keep: Keep) -> Result<()> {
-        self.meter
-            .write(
-                "keep_for_retry",
-                variables::keep(&self.commands, broadcast, keep),
-            )
-            .await
-            .map(drop)
+        let write = variables::keep(&self.commands, broadcast, keep);
+        self.meter.write("keep_for_retry", write).await?;
+        Ok(())
     }
 
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
-        self.meter
-            .read(
-                "variables",
-                variables::read(&self.commands, broadcast, &names),
-            )
-            .await
+        let read = variables::read(&self.commands, broadcast, &names);
+        self.meter.read("variables", read).await
     }
 
     async fn count_holders(&self, app: &str, name: &str) -> Result<HolderCounts> {

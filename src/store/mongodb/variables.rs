@@ -1,8 +1,8 @@
 //! A broadcast's variables: a document for each user, so that erasure can find them.
 //!
 //! They are stored before their broadcast, and deleted after its end unless somebody has failed. A
-//! node may die in between. So a marker is stored first and deleted last, by which the purge finds
-//! those that have no use.
+//! node may die in between. So a marker is stored first and deleted last, and the purge uses the
+//! markers to find variables that nothing needs.
 
 use std::time::Duration;
 
@@ -50,7 +50,7 @@ pub async fn insert(
         next = rest
             .by_ref()
             .take(USERS_A_WRITE)
-            .map(|own| document(broadcast, own))
+            .map(|entry| document(broadcast, entry))
             .collect();
     }
     Ok(())
@@ -62,11 +62,9 @@ async fn find(commands: &Commands, filter: Document) -> Result<ByUser> {
         user: String,
         variables: Attributes,
     }
-    let found = decode_all(
-        &commands
-            .read(doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"})
-            .await?,
-    )?;
+    let command = doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"};
+    let documents = commands.read(command).await?;
+    let found: Vec<Stored> = decode_all(&documents)?;
     let entry =
         |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
     Ok(found.into_iter().filter_map(entry).collect())
@@ -89,13 +87,12 @@ pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByU
     find(commands, of_broadcast(broadcast)).await
 }
 
-/// False if there were none.
+/// Deletes these users' variables. Returns false if there were none.
 pub async fn erase(commands: &Commands, app: &str, names: &[Name]) -> Result<bool> {
     let users = Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)));
-    Ok(commands
-        .delete(VARIABLES, doc! {"user": {"$in": users}})
-        .await?
-        > 0)
+    let filter = doc! {"user": {"$in": users}};
+    let deleted = commands.delete(VARIABLES, filter).await?;
+    Ok(deleted > 0)
 }
 
 pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Result<usize> {
@@ -109,29 +106,25 @@ pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Res
             commands.delete(VARIABLES, doc! {"_id": others}).await
         }
         Keep::Recipients(recipients) => {
-            commands
-                .insert_each(
-                    VARIABLES,
-                    recipients
-                        .into_iter()
-                        .map(|own| document(broadcast, own))
-                        .collect(),
-                )
-                .await?;
-            let drop_inline = doc! {"q": of_broadcast(broadcast.id), "u": {"$unset": {"inline": 1}}, "multi": true};
+            let documents: Vec<_> = recipients
+                .into_iter()
+                .map(|entry| document(broadcast, entry))
+                .collect();
+            commands.insert_each(VARIABLES, documents).await?;
+            let drop_inline = doc! {
+                "q": of_broadcast(broadcast.id),
+                "u": {"$unset": {"inline": 1}},
+                "multi": true,
+            };
             commands.update(BATCHES, drop_inline).await
         }
     }
 }
 
-/// For broadcasts that are being purged.
+/// Deletes the variables of broadcasts that are being purged.
 pub async fn drop_kept(commands: &Commands, broadcasts: &[&str]) -> Result<usize> {
-    commands
-        .delete(
-            VARIABLES,
-            doc! {"$or": Vec::from_iter(broadcasts.iter().map(of_broadcast))},
-        )
-        .await
+    let filters = Vec::from_iter(broadcasts.iter().map(of_broadcast));
+    commands.delete(VARIABLES, doc! {"$or": filters}).await
 }
 
 pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usize> {
@@ -141,21 +134,28 @@ pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usi
         .await
 }
 
-/// Checks one broadcast's. False if none was due.
+/// Checks whether one broadcast's variables are still needed. Returns false if no check was due.
 pub async fn purge(commands: &Commands, now: Time) -> Result<bool> {
-    let due = doc! {"find": VARIABLES, "filter": {"check_at": {"$lt": now.0}}, "hint": "to_check", "limit": 1};
-    let Some(broadcast) = ids_of(&commands.read(due).await?)
-        .pop()
-        .and_then(BroadcastId::parse)
-    else {
+    let due = doc! {
+        "find": VARIABLES,
+        "filter": {"check_at": {"$lt": now.0}},
+        "hint": "to_check",
+        "limit": 1,
+    };
+    let markers = commands.read(due).await?;
+    let Some(broadcast) = ids_of(&markers).pop().and_then(BroadcastId::parse) else {
         return Ok(false);
     };
-    let later = doc! {"q": {"_id": broadcast.to_string()}, "u": {"$set": {"check_at": (now + CHECK_AFTER).0}}};
+    let later = doc! {
+        "q": {"_id": broadcast.to_string()},
+        "u": {"$set": {"check_at": (now + CHECK_AFTER).0}},
+    };
     let stored = broadcasts_by_id(commands.clone(), vec![broadcast])
         .await?
         .pop()
         .unwrap_or(Ok(None));
     match stored.map(|stored| stored.map(|broadcast| broadcast.ending)) {
+        // The broadcast has not ended, or cannot be read.
         Ok(Some(None)) | Err(_) => commands.update(VARIABLES, later).await?,
         // What is left is kept for a retry, and goes with its broadcast.
         Ok(Some(Some(ending))) if ending.totals.has_failures() => {

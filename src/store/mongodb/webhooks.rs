@@ -1,5 +1,6 @@
-//! Without transactions, a change cannot write a notice with itself. So it sets `unreported` in its
-//! own document, and that mark is cleared only once its notices are stored.
+//! Webhooks' queues in MongoDB. Without transactions, a change and its notice cannot be written
+//! together. So the change sets `unreported` in its own document, and that mark is cleared only
+//! once its notices are stored.
 
 use std::collections::BTreeSet;
 
@@ -46,9 +47,13 @@ fn key(queue: &str, notice: &Notice) -> String {
 
 pub fn notice_document(queue: &str, notice: &Notice) -> RawDocumentBuf {
     let Notice { at, source, item } = notice;
-    encode(
-        &doc! {"_id": key(queue, notice), "queue": queue, "at": at.0, "source": source, "item": item},
-    )
+    encode(&doc! {
+        "_id": key(queue, notice),
+        "queue": queue,
+        "at": at.0,
+        "source": source,
+        "item": item,
+    })
 }
 
 impl MongoDb {
@@ -60,14 +65,17 @@ impl MongoDb {
             .collect()
     }
 
-    /// False if there was no mark to gather, or another node is doing that.
+    /// Turns some marks into notices. Returns false if there was no mark, or if another node is
+    /// gathering them.
     async fn gather(&self, collection: &str, event: EventType) -> Result<bool> {
         let apps = self.listeners.apps(event);
         let commands = &self.commands;
         let now = self.now();
         let marked = |limit: i64| {
             commands.read(doc! {
-                "find": collection, "filter": {"unreported": {"$gte": 0}, "app": {"$in": &apps}}, "hint": "unreported",
+                "find": collection,
+                "filter": {"unreported": {"$gte": 0}, "app": {"$in": &apps}},
+                "hint": "unreported",
                 "projection": {"app": 1, "unreported": 1, "unreported_item": 1}, "limit": limit,
             })
         };
@@ -78,32 +86,31 @@ impl MongoDb {
         // sent meanwhile.
         let lock = format!("gathering_{collection}");
         let until = (now + DEADLINE).0;
-        let take = doc! {"q": {"_id": &lock, "until": {"$lt": now.0}}, "u": {"$set": {"until": until}}, "upsert": true};
+        let take = doc! {
+            "q": {"_id": &lock, "until": {"$lt": now.0}},
+            "u": {"$set": {"until": until}},
+            "upsert": true,
+        };
         if if_unique(commands.update("meta", take).await)?.is_none() {
             return Ok(false);
         }
         let marks: Vec<Marked> = decode_all(&marked(MARKS_A_STEP).await?)?;
         let notices = marks
             .iter()
-            .flat_map(|one| self.documents_of(&one.app, event, &one.notice()))
+            .flat_map(|mark| self.documents_of(&mark.app, event, &mark.notice()))
             .collect();
         commands.insert_each(NOTICES, notices).await?;
         let (ids, times): (Vec<_>, BTreeSet<_>) = marks
             .into_iter()
-            .map(|one| (one.id, one.unreported.0))
+            .map(|mark| (mark.id, mark.unreported.0))
             .unzip();
         let gathered = doc! {"_id": {"$in": ids}, "unreported": {"$in": Vec::from_iter(times)}};
         let clear = doc! {"$unset": {"unreported": 1, "unreported_item": 1}};
-        commands
-            .update(
-                collection,
-                doc! {"q": gathered, "u": clear, "multi": true, "hint": "_id_"},
-            )
-            .await?;
-        commands
-            .delete("meta", doc! {"_id": lock, "until": until})
-            .await
-            .map(|_| true)
+        let statement = doc! {"q": gathered, "u": clear, "multi": true, "hint": "_id_"};
+        commands.update(collection, statement).await?;
+        let own_lock = doc! {"_id": lock, "until": until};
+        commands.delete("meta", own_lock).await?;
+        Ok(true)
     }
 }
 
@@ -126,37 +133,27 @@ impl Webhooks for MongoDb {
                 .write("gather_notices", self.gather(collection, event))
         };
         let had_subscriptions = gather(SUBSCRIPTIONS, EventType::SubscriptionDeactivated).await?;
-        Ok(gather(BROADCASTS, EventType::BroadcastEnded).await? || had_subscriptions)
+        let had_broadcasts = gather(BROADCASTS, EventType::BroadcastEnded).await?;
+        Ok(had_broadcasts || had_subscriptions)
     }
 
     async fn waiting_queues(&self) -> Result<Vec<String>> {
-        self.meter
-            .read(
-                "waiting_queues",
-                self.commands.distinct(NOTICES, "queue", doc! {}),
-            )
-            .await
+        let read = self.commands.distinct(NOTICES, "queue", doc! {});
+        self.meter.read("waiting_queues", read).await
     }
 
     async fn notices(&self, queue: &str, limit: usize) -> Result<Vec<Notice>> {
         let filter = doc! {"_id": keys_under(&format!("{queue}/"))};
         let command =
             doc! {"find": NOTICES, "filter": filter, "sort": {"_id": 1}, "limit": limit as i64};
-        decode_all(
-            &self
-                .meter
-                .read("notices", self.commands.read(command))
-                .await?,
-        )
+        let read = self.commands.read(command);
+        let found = self.meter.read("notices", read).await?;
+        decode_all(&found)
     }
 
     async fn count_notices(&self, queue: &str) -> Result<u64> {
-        self.meter
-            .read(
-                "count_notices",
-                self.commands.count(NOTICES, doc! {"queue": queue}),
-            )
-            .await
+        let count = self.commands.count(NOTICES, doc! {"queue": queue});
+        self.meter.read("count_notices", count).await
     }
 
     async fn remove_notices(&self, queue: &str, notices: &[Notice]) -> Result<()> {
@@ -169,29 +166,20 @@ impl Webhooks for MongoDb {
     }
 
     async fn queue_state(&self, queue: &str) -> Result<QueueState> {
-        let found = self
-            .meter
-            .read(
-                "queue_state",
-                self.commands
-                    .read(doc! {"find": QUEUES, "filter": {"_id": queue}}),
-            )
-            .await?;
-        found
-            .first()
-            .map_or(Ok(QueueState::default()), |stored| json_in(stored, "state"))
+        let command = doc! {"find": QUEUES, "filter": {"_id": queue}};
+        let read = self.commands.read(command);
+        let found = self.meter.read("queue_state", read).await?;
+        match found.first() {
+            Some(stored) => json_in(stored, "state"),
+            None => Ok(QueueState::default()),
+        }
     }
 
     async fn change_queue(&self, queue: &str, state: &QueueState) -> Result<bool> {
         let before = doc! {"_id": queue, "revision": state.revision - 1};
         let after = doc! {"revision": state.revision, "state": to_json(state)};
-        let change = async {
-            if_unique(
-                self.commands
-                    .update(QUEUES, doc! {"q": before, "u": after, "upsert": true})
-                    .await,
-            )
-        };
+        let statement = doc! {"q": before, "u": after, "upsert": true};
+        let change = async { if_unique(self.commands.update(QUEUES, statement).await) };
         Ok(self.meter.write("change_queue", change).await?.is_some())
     }
 }
