@@ -1,4 +1,4 @@
-//! Who already has one of the texts that a correction replaces. They get it at once, whatever
+//! Finds who already has one of the texts that a correction replaces. They get it at once, whatever
 //! `local_time` says.
 
 use std::collections::{BTreeSet, HashSet};
@@ -9,25 +9,21 @@ use crate::store::{Relatives, Result, Store, StoreError};
 
 pub struct EarlierText<'a> {
     store: &'a dyn Store,
-    /// Of the earlier members that went to subscriptions.
+    /// The ledgers of the earlier broadcasts that went to subscriptions.
     ledgers: Ledgers<'a>,
-    /// Those whom the others reached as inline recipients.
+    /// The addresses that earlier broadcasts reached as inline recipients.
     addresses: HashSet<AddressMark>,
 }
 
 impl<'a> EarlierText<'a> {
-    /// `None` unless the broadcast is a correction with a `local_time`.
+    /// Returns `None` unless the broadcast is a correction with a `local_time`.
     pub async fn of(store: &'a dyn Store, broadcast: &Broadcast) -> Result<Option<Self>> {
         if broadcast.spec.replaces.is_none() || broadcast.spec.schedule.local_time.is_none() {
             return Ok(None);
         }
         let position = broadcast.position();
-        let recent = store
-            .relatives(
-                broadcast.founder(),
-                Relatives::After(position.saturating_sub(Relatives::MOST)),
-            )
-            .await?;
+        let window = Relatives::After(position.saturating_sub(Relatives::MOST));
+        let recent = store.relatives(broadcast.founder(), window).await?;
         let earlier = recent
             .iter()
             .filter(|relative| relative.position < position)
@@ -42,10 +38,8 @@ impl<'a> EarlierText<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let addresses = Ledgers::of(store, &inline)
-            .await?
-            .reached_addresses()
-            .await?;
+        let inline_ledgers = Ledgers::of(store, &inline).await?;
+        let addresses = inline_ledgers.reached_addresses().await?;
         Ok(Some(Self {
             store,
             ledgers: Ledgers::of(store, &registered).await?,
@@ -53,7 +47,7 @@ impl<'a> EarlierText<'a> {
         }))
     }
 
-    /// The keys of those in `page` who have one.
+    /// Returns the keys of the subscriptions in `page` that have an earlier text.
     pub async fn among_subscriptions(&self, page: &[Subscription]) -> Result<BTreeSet<i64>> {
         let keys = page.iter().map(|subscription| subscription.key.0).collect();
         let mut reached = self.ledgers.among(&keys, Entry::may_have_arrived).await?;
@@ -66,7 +60,7 @@ impl<'a> EarlierText<'a> {
         Ok(reached)
     }
 
-    /// The positions of those of `recipients` who have one.
+    /// Returns the positions of the inline recipients that have an earlier text.
     pub async fn among_recipients(
         &self,
         app: &str,
@@ -87,8 +81,8 @@ impl<'a> EarlierText<'a> {
         let has_text = |mark| marks.contains(&mark) || self.addresses.contains(&mark);
         Ok(recipients
             .iter()
-            .filter(|one| has_text(one.address.mark()))
-            .map(|one| one.position)
+            .filter(|recipient| has_text(recipient.address.mark()))
+            .map(|recipient| recipient.position)
             .collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Those whom a retry is for, and what it needs of them after their broadcast has ended.
+//! Lists the recipients of a retry, and keeps what a retry needs after their broadcast has ended.
 
 use std::collections::BTreeSet;
 
@@ -19,11 +19,11 @@ pub struct Failures<'a> {
     store: &'a dyn Store,
     retry: &'a RetryOf,
     owners_unknown: bool,
-    /// The one with the lowest keys is the last.
+    /// The batches that are still to be read. The one with the lowest keys comes last.
     unread: Vec<Stretch>,
-    /// Of the retries in between.
+    /// The ledgers of the retries between the failed broadcast and this retry.
     between: Ledgers<'a>,
-    /// Those that are read, while an unread batch may have lower keys.
+    /// These members have been read, but are held back because an unread batch may have lower keys.
     read: BTreeSet<i64>,
 }
 
@@ -52,7 +52,8 @@ impl<'a> Failures<'a> {
         })
     }
 
-    /// The next members who failed, and whom no retry in between has reached. `None` at the end.
+    /// Returns the next members who failed and whom no retry in between has reached, or `None` at
+    /// the end.
     async fn next_members(&mut self) -> Result<Option<BTreeSet<i64>>> {
         let Some(stretch) = self.unread.pop() else {
             return Ok(None);
@@ -70,32 +71,32 @@ impl<'a> Failures<'a> {
                 .filter(|(_, entry)| is_retried(entry));
             self.read.extend(failed.map(|(member, _)| *member));
         }
-        let later = self.read.split_off(
-            self.unread
-                .last()
-                .map_or(&i64::MAX, |next| next.members.start()),
-        );
+        let first_unread = self
+            .unread
+            .last()
+            .map_or(i64::MAX, |next| *next.members.start());
+        let later = self.read.split_off(&first_unread);
         let ready = std::mem::replace(&mut self.read, later);
         let reached = self.between.among(&ready, Entry::may_have_arrived).await?;
         Ok(Some(&ready - &reached))
     }
 
-    /// Their active subscriptions; `None` at the end.
+    /// Returns the active subscriptions of the next members, or `None` at the end.
     pub async fn step(&mut self) -> Result<Option<Vec<Subscription>>> {
         let Some(members) = self.next_members().await? else {
             return Ok(None);
         };
-        let mut found = self
-            .store
-            .subscriptions(members.into_iter().map(SubscriptionKey).collect())
-            .await?;
-        let is_in_doubt = |one: &Subscription| self.owners_unknown && one.revision > 0;
-        found.retain(|one| one.status == Status::Active && !is_in_doubt(one));
+        let keys = members.into_iter().map(SubscriptionKey).collect();
+        let mut found = self.store.subscriptions(keys).await?;
+        found.retain(|subscription| {
+            let is_owner_in_doubt = self.owners_unknown && subscription.revision > 0;
+            subscription.status == Status::Active && !is_owner_in_doubt
+        });
         Ok(Some(found))
     }
 
-    /// All of them, for a broadcast to inline recipients. They keep their places in the first
-    /// request.
+    /// Returns all who are to be retried, for a broadcast to inline recipients. They keep their
+    /// places in the first request.
     pub async fn into_recipients(mut self) -> Result<Vec<Recipient>> {
         let mut positions = BTreeSet::new();
         while let Some(members) = self.next_members().await? {
@@ -112,8 +113,8 @@ impl<'a> Failures<'a> {
     }
 }
 
-/// For a broadcast that is about to end with failures. It keeps the variables or the inline
-/// recipients of those who failed, drops the others', and is safe to repeat.
+/// Prepares a broadcast that is about to end with failures for a retry. It keeps the variables or
+/// the inline recipients of those who failed, drops the others', and is safe to repeat.
 pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()> {
     if broadcast.has_inline_recipients() {
         let recipients = failed_recipients(store, broadcast).await?;
@@ -124,11 +125,8 @@ pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()>
     if !broadcast.spec.has_variables {
         return Ok(());
     }
-    let users = store
-        .all_variables(broadcast.id)
-        .await?
-        .into_keys()
-        .collect();
+    let variables = store.all_variables(broadcast.id).await?;
+    let users = variables.into_keys().collect();
     let keys = store
         .keys_of_users(
             &broadcast.app,
@@ -138,10 +136,9 @@ pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()>
         )
         .await?;
     let ledgers = Ledgers::of(store, &[broadcast.id]).await?;
+    let members: BTreeSet<i64> = keys.iter().map(|key| key.0).collect();
     let failed = ledgers
-        .among(&keys.iter().map(|key| key.0).collect(), |entry| {
-            entry.failure().is_some()
-        })
+        .among(&members, |entry| entry.failure().is_some())
         .await?;
     let devices = store
         .subscriptions(failed.into_iter().map(SubscriptionKey).collect())
@@ -155,16 +152,15 @@ pub async fn keep_failed(store: &dyn Store, broadcast: &Broadcast) -> Result<()>
         .await
 }
 
-/// Each is kept as JSON under its address's hash, by which the erasure of the address's user finds
-/// it.
+/// Returns each failed inline recipient as JSON under its address's hash. Erasing the address's
+/// user finds it by that hash.
 async fn failed_recipients(store: &dyn Store, broadcast: &Broadcast) -> Result<ByUser> {
     let mut kept = ByUser::new();
-    for summary in store
-        .summaries(broadcast.id)
-        .await?
-        .iter()
-        .filter(|summary| !summary.tally.failures.is_empty())
-    {
+    let summaries = store.summaries(broadcast.id).await?;
+    for summary in &summaries {
+        if summary.tally.failures.is_empty() {
+            continue;
+        }
         let Some(batch) = readable_batch(store, summary).await? else {
             continue;
         };

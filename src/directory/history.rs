@@ -1,6 +1,6 @@
-//! What one user was sent. A send that names them is found in an index. A campaign stores nothing
-//! for each recipient, but its batches are chains in key order, so each of the user's devices is
-//! one look-up in each chain.
+//! Finds what one user was sent. A send that names them is found in an index. A campaign stores
+//! nothing for each recipient, but its batches are chains in key order, so each of the user's
+//! devices is one look-up in each chain.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,7 +12,7 @@ use crate::domain::{
 };
 use crate::store::{Index, Result, Search, Store, StoreError, Unreadable};
 
-/// Of the user's present devices, and of their former ones.
+/// This limits the user's present devices and their former ones separately.
 const MOST_DEVICES: usize = 1000;
 
 pub struct History<'a> {
@@ -25,20 +25,21 @@ pub struct History<'a> {
 /// A broadcast that may have been for the user.
 pub struct Candidate {
     pub id: BroadcastId,
-    /// `None` if it has yet to be read, or cannot be.
+    /// This is `None` if the broadcast has not been read yet, or is unreadable.
     broadcast: Option<Broadcast>,
     is_indexed: bool,
 }
 
 /// What a broadcast has for the user.
 pub enum Received {
-    /// A batch, their devices' places in it, and what has been reported from it.
+    /// Each item is a batch, the places of the user's devices in it, and its receipts by place.
     On(Vec<(Batch, Vec<usize>, HashMap<usize, Seen>)>),
-    /// It named them, and they had no active device in its audience.
+    /// The broadcast named the user, who had no active device in its audience.
     NoDevice,
 }
 
-/// By place in the batch. Only a tracked broadcast costs a read.
+/// Returns what the devices have reported, by their place in the batch. Only a tracked broadcast
+/// costs a read.
 pub async fn seen_in(
     store: &dyn Store,
     broadcast: &Broadcast,
@@ -53,13 +54,9 @@ pub async fn seen_in(
 
 impl<'a> History<'a> {
     pub async fn of(store: &'a dyn Store, app: &'a str, user: &'a Name) -> Result<Self> {
+        let index = Index::Users(vec![user.clone()]);
         let present = store
-            .page(
-                app,
-                Index::Users(vec![user.clone()]),
-                SubscriptionKey(0),
-                MOST_DEVICES,
-            )
+            .page(app, index, SubscriptionKey(0), MOST_DEVICES)
             .await?;
         let mut devices = store.former_devices(app, user, MOST_DEVICES).await?;
         devices.extend(present.iter().filter_map(Ownership::of));
@@ -71,7 +68,7 @@ impl<'a> History<'a> {
         })
     }
 
-    /// The newest `limit` before that one.
+    /// Returns up to `limit` broadcasts that are older than `before`, the newest first.
     pub async fn candidates(
         &self,
         before: Option<BroadcastId>,
@@ -93,7 +90,7 @@ impl<'a> History<'a> {
             is_indexed: true,
         }));
         if !self.devices.is_empty() {
-            // Any that are older than a full page of the named would be cut off anyway.
+            // If the indexed broadcasts fill the page, older campaigns would be cut off anyway.
             let after = found.get(limit - 1).map(|oldest| oldest.id);
             let search = Search {
                 only_campaigns: true,
@@ -115,21 +112,23 @@ impl<'a> History<'a> {
         Ok(found)
     }
 
-    /// `None` if it has nothing for the user, or `is_wanted` refuses it.
+    /// Returns `None` if the broadcast has nothing for the user, or `is_wanted` refuses it.
     pub async fn look_up(
         &self,
-        Candidate {
+        candidate: Candidate,
+        is_wanted: impl Fn(&Broadcast) -> bool,
+    ) -> Result<Option<(Broadcast, Received)>> {
+        let Candidate {
             id,
             broadcast,
             is_indexed,
-        }: Candidate,
-        is_wanted: impl Fn(&Broadcast) -> bool,
-    ) -> Result<Option<(Broadcast, Received)>> {
-        let broadcast = match if is_indexed {
+        } = candidate;
+        let stored = if is_indexed {
             self.store.broadcast(id).await
         } else {
             Ok(broadcast)
-        } {
+        };
+        let broadcast = match stored {
             Ok(Some(broadcast)) if is_wanted(&broadcast) && !broadcast.has_inline_recipients() => {
                 broadcast
             }
@@ -141,16 +140,20 @@ impl<'a> History<'a> {
             let seen = seen_in(self.store, &broadcast, &batch).await?;
             places.push((batch, own, seen));
         }
+        if !places.is_empty() {
+            return Ok(Some((broadcast, Received::On(places))));
+        }
         let names_user = is_indexed
             && broadcast.spec.summary.user_count.is_some()
             && broadcast.spec.retry_of.is_none();
         let is_listed = broadcast.listing.complete && !broadcast.control.cancelled;
-        Ok(match places.is_empty() {
-            true => (names_user && is_listed).then_some((broadcast, Received::NoDevice)),
-            false => Some((broadcast, Received::On(places))),
-        })
+        if names_user && is_listed {
+            return Ok(Some((broadcast, Received::NoDevice)));
+        }
+        Ok(None)
     }
 
+    /// Returns the batches that were for the user, each with the places of their devices.
     async fn places_in(&self, broadcast: &Broadcast) -> Result<Vec<(Batch, Vec<usize>)>> {
         let start = broadcast.first().1;
         let end = broadcast
@@ -173,14 +176,12 @@ impl<'a> History<'a> {
         let mut wanted = BTreeSet::new();
         let mut first_of_chain = 0;
         for chain in summaries.chunk_by(|a, b| a.id.lane == b.id.lane) {
-            let places = keys
-                .iter()
-                .map(|key| chain.partition_point(|batch| batch.last < *key));
-            wanted.extend(
-                places
-                    .filter(|place| *place < chain.len())
-                    .map(|place| first_of_chain + place),
-            );
+            for key in &keys {
+                let place = chain.partition_point(|batch| batch.last < *key);
+                if place < chain.len() {
+                    wanted.insert(first_of_chain + place);
+                }
+            }
             first_of_chain += chain.len();
         }
         let batches = try_join_all(
@@ -193,8 +194,9 @@ impl<'a> History<'a> {
             let places = keys
                 .iter()
                 .filter_map(|key| batch.members.binary_search(key).ok());
-            let is_theirs = |at: &usize| {
-                self.was_for_user(broadcast, batch.members[*at], &batch.ledger.entries[*at])
+            let is_theirs = |place: &usize| {
+                let entry = &batch.ledger.entries[*place];
+                self.was_for_user(broadcast, batch.members[*place], entry)
             };
             let places: Vec<_> = places.filter(is_theirs).collect();
             (!places.is_empty()).then_some((batch, places))

@@ -18,7 +18,8 @@ pub struct Ledgers<'a> {
     pub stretches: Vec<Stretch>,
 }
 
-/// `None` also for a damaged one, which must not keep the others from being read.
+/// Returns `None` for a missing batch, and also for a damaged one, which must not keep the others
+/// from being read.
 pub async fn readable_batch(store: &dyn Store, summary: &Summary) -> Result<Option<Batch>> {
     match store.batch(&summary.id).await {
         Err(StoreError::Unreadable(_)) => {
@@ -49,7 +50,7 @@ impl<'a> Ledgers<'a> {
         Ok(Self { store, stretches })
     }
 
-    /// Those of `members` who have an entry that `is_wanted`.
+    /// Returns those of `members` who have an entry that `is_wanted` accepts.
     pub async fn among(
         &self,
         members: &BTreeSet<i64>,
@@ -69,7 +70,7 @@ impl<'a> Ledgers<'a> {
         Ok(found)
     }
 
-    /// The inline recipients whom the message may have reached.
+    /// Returns the inline recipients whom the message may have reached.
     pub async fn reached_addresses(&self) -> Result<HashSet<AddressMark>> {
         let mut marks = HashSet::new();
         for stretch in &self.stretches {

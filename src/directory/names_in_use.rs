@@ -23,8 +23,8 @@ pub struct KnownNames {
 }
 
 impl KnownNames {
-    /// The names that the changes set, and that are not known yet. Removing an attribute needs no
-    /// room.
+    /// Returns the names that the changes set, and that are not known yet. Removing an attribute
+    /// needs no room.
     pub(super) fn new_among(&self, changes: &Attributes) -> Vec<String> {
         let changes: HashMap<String, &RawValue> =
             serde_json::from_str(&changes.0).unwrap_or_default();
@@ -49,19 +49,18 @@ impl KnownNames {
         self.read_at = Some(Instant::now());
     }
 
-    /// Whether the store may have names that were not read.
+    /// Returns true if the store may have names that were not read.
     pub(super) fn is_incomplete(&self) -> bool {
         self.names.len() > MAX_NAMES
     }
 
     pub(super) fn add(&mut self, new_names: Vec<String>) -> Result<(), Invalid> {
-        if let Some(name) = new_names
-            .first()
-            .filter(|_| self.names.len() + new_names.len() > MAX_NAMES)
-        {
+        let is_over_limit = self.names.len() + new_names.len() > MAX_NAMES;
+        if is_over_limit && let Some(name) = new_names.first() {
             let detail = format!(
-                "an app can have {MAX_NAMES} attribute names, and there is no room for `{}`; put ids into a list \
-                 instead of into names, or remove the attributes that you no longer use",
+                "an app can have {MAX_NAMES} attribute names, and there is no room for `{}`; put \
+                 ids into a list instead of into names, or remove the attributes that you no \
+                 longer use",
                 excerpt(name)
             );
             return Err(Invalid::new("too_many_attributes", "attributes", detail));

@@ -1,35 +1,37 @@
-//! What a page of subscriptions' users have, read at once and only if a broadcast uses it.
+//! The attributes, variables and mutes of the users who own a page of subscriptions. They are read
+//! in one call, and only if a broadcast uses them.
 
 use crate::domain::{
     Attributes, Audience, Broadcast, Mutes, Name, PushHosts, Spec, Subscription, User,
 };
 use crate::store::{Result, Store};
 
-/// What one subscription's user has.
+/// The data of one subscription's user.
 #[derive(Default)]
 pub struct Personal {
     pub attributes: Attributes,
     pub variables: Attributes,
     pub muted: Mutes,
-    /// Their record cannot be read, so nothing that depends on it is sent.
+    /// The user's record cannot be read, so nothing that depends on it is sent.
     pub is_damaged: bool,
 }
 
-/// Of each subscription in a page, in its order.
+/// The user of each subscription in a page, in the page's order.
 type Owners<'a> = [Option<&'a Name>];
 
-/// Asks `read` about those who are users, and puts each answer in its owner's place.
+/// Calls `read` with the owners' names, and returns one answer for each subscription. A
+/// subscription without a user gets the default.
 async fn for_each_owner<T: Default, F: Future<Output = Result<Vec<T>>>>(
     owners: &Owners<'_>,
     read: impl FnOnce(Vec<Name>) -> F,
 ) -> Result<impl Iterator<Item = T>> {
     let names = Vec::from_iter(owners.iter().flatten().copied().cloned());
-    let mut answers = if names.is_empty() {
+    let answers = if names.is_empty() {
         Vec::new()
     } else {
         read(names).await?
-    }
-    .into_iter();
+    };
+    let mut answers = answers.into_iter();
     Ok(owners
         .iter()
         .map(move |owner| owner.and_then(|_| answers.next()).unwrap_or_default()))
@@ -49,18 +51,17 @@ impl Personal {
             .collect())
     }
 
-    /// One for each of `page`, without variables.
+    /// Returns one value for each subscription in `page`, without variables.
     pub async fn of_page(store: &dyn Store, app: &str, page: &[Subscription]) -> Result<Vec<Self>> {
-        Self::of_owners(
-            store,
-            app,
-            &Vec::from_iter(page.iter().map(|one| one.profile.user.as_ref())),
-        )
-        .await
+        let owners: Vec<_> = page
+            .iter()
+            .map(|subscription| subscription.profile.user.as_ref())
+            .collect();
+        Self::of_owners(store, app, &owners).await
     }
 
-    /// One for each of `page`, for `is_in`. The store is read only if the audience depends on
-    /// users.
+    /// Returns what `is_in` needs for each subscription in `page`. The store is read only if the
+    /// audience depends on users.
     pub async fn for_audience(
         store: &dyn Store,
         app: &str,
@@ -83,7 +84,8 @@ impl Personal {
         !self.is_damaged && audience.includes(subscription, &self.attributes, hosts)
     }
 
-    /// One for each of `page`, or none at all if the broadcast has no use for them.
+    /// Returns one value for each subscription in `page`, or an empty list if the broadcast has no
+    /// use for them.
     pub async fn read(
         store: &dyn Store,
         broadcast: &Broadcast,
@@ -97,32 +99,34 @@ impl Personal {
         if !depends_on_user && !spec.has_translations() {
             return Ok(Vec::new());
         }
-        let owners = Vec::from_iter(page.iter().map(|one| one.as_ref()?.profile.user.as_ref()));
+        let owners: Vec<_> = page
+            .iter()
+            .map(|subscription| subscription.as_ref()?.profile.user.as_ref())
+            .collect();
         let mut all = Self::of_owners(store, &broadcast.app, &owners).await?;
         // A language alone is not worth failing for, since the device has one too.
-        all.iter_mut()
-            .for_each(|one| one.is_damaged &= depends_on_user);
+        for personal in &mut all {
+            personal.is_damaged &= depends_on_user;
+        }
         if spec.has_variables {
             let variables =
                 for_each_owner(&owners, |names| store.variables(broadcast.id, names)).await?;
-            all.iter_mut()
-                .zip(variables)
-                .for_each(|(one, variables)| one.variables = variables);
+            for (personal, variables) in all.iter_mut().zip(variables) {
+                personal.variables = variables;
+            }
         }
         Ok(all)
     }
 
-    /// Gives their users' time zones to those of `page` that have none.
+    /// Gives each subscription that has no time zone the zone of its user.
     pub async fn fill_in_zones(
         store: &dyn Store,
         app: &str,
         page: &mut [Subscription],
     ) -> Result<()> {
-        let owners = page.iter().map(|one| {
-            one.profile
-                .user
-                .as_ref()
-                .filter(|_| one.profile.timezone.is_none())
+        let owners = page.iter().map(|subscription| {
+            let profile = &subscription.profile;
+            profile.user.as_ref().filter(|_| profile.timezone.is_none())
         });
         let users = Self::of_owners(store, app, &Vec::from_iter(owners)).await?;
         for (subscription, user) in page.iter_mut().zip(users) {
@@ -131,7 +135,8 @@ impl Personal {
         Ok(())
     }
 
-    /// What a template sees, the later over the earlier. `own` are the subscription's attributes.
+    /// Returns the values that a template sees. A later layer overrides an earlier one. `own` are
+    /// the subscription's attributes.
     pub fn layers(self, own: Attributes, spec: &Spec) -> Vec<Attributes> {
         if spec.hides_attributes {
             vec![self.variables]

@@ -35,10 +35,10 @@ pub enum OnConflict {
 pub enum Registered {
     Created,
     Updated,
-    /// Updated, and active again.
+    /// The subscription was updated, and is active again.
     Revived,
     Skipped,
-    /// Skipped, since the row names a user who is not the device's.
+    /// The row was skipped, since it names a user who is not the device's.
     Stale,
 }
 
@@ -48,7 +48,7 @@ pub struct Directory {
     pub app: Arc<str>,
     /// The fingerprint of the app's VAPID key.
     pub vapid_key: Arc<str>,
-    /// Those of `webpush.old_keys`.
+    /// The fingerprints of `webpush.old_keys`.
     pub old_vapid_keys: Arc<[String]>,
     pub names_in_use: Arc<NamesInUse>,
 }
@@ -83,23 +83,15 @@ impl Found {
 
 impl Directory {
     pub async fn get(&self, key: SubscriptionKey) -> Result<Option<Subscription>> {
-        Ok(self
-            .store
-            .subscriptions(vec![key])
-            .await?
-            .pop()
-            .filter(|subscription| subscription.app == self.app))
+        let stored = self.store.subscriptions(vec![key]).await?.pop();
+        Ok(stored.filter(|subscription| subscription.app == self.app))
     }
 
     pub async fn has_topic(&self, topic: &Name) -> Result<bool> {
+        let index = Index::Topics(vec![topic.clone()]);
         let first = self
             .store
-            .page(
-                &self.app,
-                Index::Topics(vec![topic.clone()]),
-                SubscriptionKey(0),
-                1,
-            )
+            .page(&self.app, index, SubscriptionKey(0), 1)
             .await?;
         Ok(!first.is_empty())
     }
@@ -120,11 +112,13 @@ impl Directory {
             .map(|known| (known.address.hash(&self.app), known))
             .collect();
         // A damaged address does not say which hash found it, so each is asked for alone.
-        for hash in hashes.into_iter().filter(|_| has_lost_address) {
-            if let Entry::Vacant(place) = by_hash.entry(hash)
-                && let Some(damaged) = self.store.subscriptions_by_hash(vec![hash]).await?.pop()
-            {
-                place.insert(damaged);
+        if has_lost_address {
+            for hash in hashes {
+                if let Entry::Vacant(place) = by_hash.entry(hash)
+                    && let Some(damaged) = self.store.subscriptions_by_hash(vec![hash]).await?.pop()
+                {
+                    place.insert(damaged);
+                }
             }
         }
         Ok(Found {
@@ -133,8 +127,9 @@ impl Directory {
         })
     }
 
-    /// Each change comes with the subscription as it was read. A user who loses a device is noted
-    /// first: if the change then fails, the note only repeats what the subscription says.
+    /// Returns whether each change took effect. Each comes with the subscription as it was read. A
+    /// user who loses a device is noted first: if the change then fails, the note only repeats what
+    /// the subscription says.
     async fn commit_all(&self, changes: Vec<(Change, Option<&Subscription>)>) -> Result<Vec<bool>> {
         let ended = changes.iter().filter_map(|(change, before)| {
             let after = if let Change::Replace(after) = change {
@@ -193,13 +188,10 @@ impl Directory {
     ) -> Result<(Subscription, Registered), DirectoryError> {
         let mut round = 0;
         loop {
-            let found = self
-                .look_up(
-                    [&registration.locator]
-                        .into_iter()
-                        .chain(&registration.previous),
-                )
-                .await?;
+            let locators = [&registration.locator]
+                .into_iter()
+                .chain(&registration.previous);
+            let found = self.look_up(locators).await?;
             let known = found.get(&registration.locator);
             let previous = registration
                 .previous
@@ -226,7 +218,8 @@ impl Directory {
                 self.store.now(),
             )?;
             if self.commit(upsert(new.clone(), stored)).await? {
-                // Second, so that a failure in between leaves two subscriptions rather than none.
+                // The old one is deleted second, so that a failure in between leaves two
+                // subscriptions rather than none.
                 if let Some(superseded) = superseded {
                     self.delete(superseded.key).await?;
                 }
@@ -237,8 +230,9 @@ impl Directory {
         }
     }
 
-    /// For an import. As if one after the other, but in as few writes as repeated addresses allow.
-    /// `previous` is not looked at. With `likely_new`, only those whose insert fails are looked up.
+    /// Registers an import's rows. The result is as if they came one after the other, but it takes
+    /// as few writes as repeated addresses allow. `previous` is ignored. With `likely_new`, only
+    /// the rows whose insert fails are looked up.
     pub async fn register_many(
         &self,
         registrations: &[Registration],
@@ -253,44 +247,39 @@ impl Directory {
         let mut left: Vec<usize> = (0..registrations.len()).collect();
         let mut round = 0;
         while !left.is_empty() {
-            let found = match std::mem::take(&mut likely_new) {
-                true => Found::default(),
-                false => {
-                    self.look_up(
-                        left.iter()
-                            .map(|at| &registrations[*at].locator)
-                            .collect::<Vec<_>>(),
-                    )
-                    .await?
-                }
+            let found = if likely_new {
+                Found::default()
+            } else {
+                let locators: Vec<_> = left
+                    .iter()
+                    .map(|index| &registrations[*index].locator)
+                    .collect();
+                self.look_up(locators).await?
             };
+            likely_new = false;
             let mut seen = HashSet::with_capacity(left.len());
             let mut changes = Vec::with_capacity(left.len());
             let mut written = Vec::new();
-            let mut again = Vec::new();
-            for at in left {
-                let known = found.get(&registrations[at].locator);
-                if known.is_some_and(|known| registrations[at].is_stale_for(known)) {
-                    results[at] = Ok(Registered::Stale);
+            let mut repeated = Vec::new();
+            for index in left {
+                let registration = &registrations[index];
+                let known = found.get(&registration.locator);
+                if known.is_some_and(|known| registration.is_stale_for(known)) {
+                    results[index] = Ok(Registered::Stale);
                 } else if known.is_some() && on_conflict == OnConflict::Skip {
-                    results[at] = Ok(Registered::Skipped);
-                } else if seen.insert(hashes[at]) {
-                    let new = registrations[at].apply(
-                        &self.app,
-                        self.vapid_key_for(&registrations[at], known),
-                        known,
-                        None,
-                        self.store.now(),
-                    );
-                    results[at] = new
-                        .as_ref()
-                        .map(|_| Registered::of(&registrations[at], known))
-                        .map_err(Invalid::clone);
-                    let Ok(new) = new else { continue };
-                    changes.push(upsert(new, known));
-                    written.push(at);
+                    results[index] = Ok(Registered::Skipped);
+                } else if seen.insert(hashes[index]) {
+                    let vapid_key = self.vapid_key_for(registration, known);
+                    match registration.apply(&self.app, vapid_key, known, None, self.store.now()) {
+                        Ok(new) => {
+                            results[index] = Ok(Registered::of(registration, known));
+                            changes.push(upsert(new, known));
+                            written.push(index);
+                        }
+                        Err(invalid) => results[index] = Err(invalid),
+                    }
                 } else {
-                    again.push(at);
+                    repeated.push(index);
                 }
             }
             let took_effect = self.commit_all(changes).await?;
@@ -298,18 +287,18 @@ impl Directory {
                 .into_iter()
                 .zip(took_effect)
                 .filter(|(_, done)| !done)
-                .map(|(at, _)| at)
+                .map(|(index, _)| index)
                 .collect();
             if !left.is_empty() {
                 round += 1;
                 step_back(round).await?;
             }
-            left.extend(again);
+            left.extend(repeated);
         }
         Ok(results)
     }
 
-    /// `None` if there is no such subscription.
+    /// Returns `None` if there is no such subscription.
     pub async fn edit(
         &self,
         key: SubscriptionKey,
@@ -318,7 +307,8 @@ impl Directory {
         let mut round = 0;
         while let Some(stored) = self.get(key).await? {
             if stored.status == Status::Damaged {
-                let detail = "the subscription's stored record is damaged; register the device again, or delete it";
+                let detail = "the subscription's stored record is damaged; register the device \
+                              again, or delete it";
                 return Err(Invalid::whole("damaged_record", detail).into());
             }
             let mut profile = stored.profile.clone();
@@ -328,10 +318,8 @@ impl Directory {
                 ..stored.clone()
             };
             subscription.set_profile(profile, self.store.now());
-            if self
-                .commit(upsert(subscription.clone(), Some(&stored)))
-                .await?
-            {
+            let change = upsert(subscription.clone(), Some(&stored));
+            if self.commit(change).await? {
                 return Ok(Some(subscription));
             }
             round += 1;
@@ -340,14 +328,12 @@ impl Directory {
         Ok(None)
     }
 
-    /// False if there was no such subscription.
+    /// Returns false if there was no such subscription.
     pub async fn delete(&self, key: SubscriptionKey) -> Result<bool> {
         let mut round = 0;
         while let Some(subscription) = self.get(key).await? {
-            if self
-                .commit((Change::delete(&subscription), Some(&subscription)))
-                .await?
-            {
+            let change = Change::delete(&subscription);
+            if self.commit((change, Some(&subscription))).await? {
                 return Ok(true);
             }
             round += 1;
@@ -358,12 +344,10 @@ impl Directory {
 }
 
 fn upsert(new: Subscription, stored: Option<&Subscription>) -> (Change, Option<&Subscription>) {
-    (
-        if stored.is_some() {
-            Change::Replace(new)
-        } else {
-            Change::Insert(new)
-        },
-        stored,
-    )
+    let change = if stored.is_some() {
+        Change::Replace(new)
+    } else {
+        Change::Insert(new)
+    };
+    (change, stored)
 }

@@ -1,5 +1,5 @@
-//! Changes to one app's users, made as those to its subscriptions are; and the attributes that
-//! either have.
+//! Changes to one app's users, and the attributes that users and subscriptions have. Like a change
+//! to a subscription, each is written only if nothing changed since it was read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -91,7 +91,7 @@ impl Directory {
         }
     }
 
-    /// As if one after the other, with one write for each user.
+    /// Applies the patches as if one after the other, but with one write for each user.
     pub async fn patch_users(
         &self,
         patches: &[UserPatch],
@@ -102,21 +102,26 @@ impl Directory {
         let mut round = 0;
         loop {
             let mut users = self
-                .look_up_users(left.iter().map(|at| &patches[*at].name).collect())
+                .look_up_users(left.iter().map(|index| &patches[*index].name).collect())
                 .await?;
             let mut replaced = BTreeMap::new();
-            for (at, patch) in left.iter().map(|at| (*at, &patches[*at])) {
+            for &index in &left {
+                let patch = &patches[index];
                 let known = users.get(&patch.name);
                 let revision = known.map(|known| known.revision);
-                let is_skipped = on_conflict == OnConflict::Skip;
-                results[at] = match known {
-                    Some(_) if is_skipped => Ok(Registered::Skipped),
-                    _ => patch.apply(known).map(|user| {
+                if known.is_some() && on_conflict == OnConflict::Skip {
+                    results[index] = Ok(Registered::Skipped);
+                    continue;
+                }
+                results[index] = match patch.apply(known) {
+                    Ok(user) => {
                         replaced.entry(&patch.name).or_insert(revision);
-                        users
-                            .insert(patch.name.clone(), user)
-                            .map_or(Registered::Created, |_| Registered::Updated)
-                    }),
+                        match users.insert(patch.name.clone(), user) {
+                            Some(_) => Ok(Registered::Updated),
+                            None => Ok(Registered::Created),
+                        }
+                    }
+                    Err(invalid) => Err(invalid),
                 };
             }
             let change = |(name, replaces): (&&Name, &_)| {
@@ -135,7 +140,7 @@ impl Directory {
                 .filter(|(_, done)| !done)
                 .map(|(name, _)| name)
                 .collect();
-            left.retain(|at| lost.contains(&patches[*at].name));
+            left.retain(|index| lost.contains(&patches[*index].name));
             if left.is_empty() {
                 return Ok(results);
             }
@@ -173,7 +178,8 @@ impl Directory {
                 count => deleted += count,
             }
         }
-        Ok((deleted, self.store.erase_user(&self.app, &user).await?))
+        let erased = self.store.erase_user(&self.app, &user).await?;
+        Ok((deleted, erased))
     }
 
     /// Prepares changes for being written: it converts them to their declared types, and counts
@@ -182,11 +188,8 @@ impl Directory {
         if changes.is_empty() {
             return Ok(());
         }
-        *changes = self
-            .store
-            .declarations(&self.app)
-            .await?
-            .convert(std::mem::take(changes))?;
+        let declared = self.store.declarations(&self.app).await?;
+        *changes = declared.convert(std::mem::take(changes))?;
         self.admit_names(changes).await
     }
 
@@ -212,45 +215,44 @@ impl Directory {
             return Ok(());
         }
         let declared = self.store.declarations(&self.app).await?;
-        for attributes in stored.into_iter().filter(|_| !declared.is_empty()) {
+        if declared.is_empty() {
+            return Ok(());
+        }
+        for attributes in stored {
             *attributes = Attributes::of(&declared.read(attributes));
         }
         Ok(())
     }
 
-    /// The first `limit` attributes in use after the one named `after`, with their types.
+    /// Returns the first `limit` attributes in use after the one named `after`, with their types.
     pub async fn attributes_after(
         &self,
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<(String, BTreeSet<AttributeType>)>> {
         // In the bounds, `/` is the byte after `.`, and `0` the one after `/`.
-        let after = format!(
-            "{}/{}",
-            self.app,
-            after.map(|name| format!("{name}/")).unwrap_or_default()
-        );
+        let after = match after {
+            Some(name) => format!("{}/{name}/", self.app),
+            None => format!("{}/", self.app),
+        };
+        let before = format!("{}0", self.app);
         let mut found = self
-            .attributes_between(&after, &format!("{}0", self.app), limit * TYPES_A_NAME)
+            .attributes_between(&after, &before, limit * TYPES_A_NAME)
             .await?;
         found.truncate(limit);
         Ok(found)
     }
 
-    /// Of those that somebody has.
+    /// Returns the stored types of each name. A name that nobody has is left out.
     pub async fn types_of(&self, names: &[String]) -> Result<TypesInUse> {
-        let of = async |name| {
+        let look_up = async |name| {
             let [after, before] = [".", "/"].map(|end| format!("{}/{name}{end}", self.app));
             self.attributes_between(&after, &before, TYPES_A_NAME).await
         };
         let mut found = TypesInUse::new();
-        for some in names.chunks(NAMES_AT_ONCE) {
-            found.extend(
-                try_join_all(some.iter().map(of))
-                    .await?
-                    .into_iter()
-                    .flatten(),
-            );
+        for chunk in names.chunks(NAMES_AT_ONCE) {
+            let attributes = try_join_all(chunk.iter().map(look_up)).await?;
+            found.extend(attributes.into_iter().flatten());
         }
         Ok(found)
     }
@@ -266,15 +268,15 @@ impl Directory {
             .iter()
             .filter_map(|typed| typed[self.app.len() + 1..].split_once('.'))
             .collect();
-        let attribute = |alike: &[(&str, &str)]| {
-            (
-                alike[0].0.into(),
-                alike
-                    .iter()
-                    .filter_map(|(_, kind)| kind.parse().ok())
-                    .collect(),
-            )
-        };
-        Ok(split.chunk_by(|a, b| a.0 == b.0).map(attribute).collect())
+        let mut attributes = Vec::new();
+        for same_name in split.chunk_by(|a, b| a.0 == b.0) {
+            let name = same_name[0].0.to_owned();
+            let types: BTreeSet<AttributeType> = same_name
+                .iter()
+                .filter_map(|(_, kind)| kind.parse().ok())
+                .collect();
+            attributes.push((name, types));
+        }
+        Ok(attributes)
     }
 }

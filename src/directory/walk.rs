@@ -1,3 +1,5 @@
+//! Walks through the subscriptions of an audience, a page at a time.
+
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -24,8 +26,8 @@ pub struct Walk {
     page: usize,
     horizon: SubscriptionKey,
     cursor: SubscriptionKey,
-    /// Of a long list of users' subscriptions. A device that passes to one of them after these are
-    /// read is not found.
+    /// The keys that were read ahead for a long list of users. A device that passes to one of those
+    /// users after these are read is not found.
     keys_ahead: Option<Vec<SubscriptionKey>>,
     done: bool,
 }
@@ -67,7 +69,7 @@ impl Walk {
         Self { horizon, ..self }
     }
 
-    /// Only those that were deactivated then or later.
+    /// Keeps only the subscriptions that were deactivated then or later.
     pub fn inactive_since(self, inactive_since: Option<Time>) -> Self {
         Self {
             inactive_since,
@@ -87,21 +89,21 @@ impl Walk {
         self.done
     }
 
-    /// Whether the audience is a short list of users or subscriptions.
+    /// Returns true if the audience is a short list of users or subscriptions.
     pub fn names_few(&self) -> bool {
         let Audience {
             subscriptions,
             users,
             ..
         } = &*self.audience;
-        subscriptions
-            .as_ref()
-            .map(BTreeSet::len)
-            .or(users.as_ref().map(BTreeSet::len))
+        let subscription_count = subscriptions.as_ref().map(BTreeSet::len);
+        let user_count = users.as_ref().map(BTreeSet::len);
+        subscription_count
+            .or(user_count)
             .is_some_and(|count| count < SHORT_READ)
     }
 
-    /// Whether a step reads the index in only a few places.
+    /// Returns true if a step reads the index in only a few places.
     pub fn has_few_cursors(&self) -> bool {
         let Audience {
             subscriptions,
@@ -110,14 +112,13 @@ impl Walk {
             ..
         } = &*self.audience;
         let is_named = subscriptions.is_some() || users.is_some();
-        self.names_few()
-            || (!is_named
-                && topics
-                    .as_ref()
-                    .is_none_or(|topics| topics.len() < SHORT_READ))
+        let has_few_topics = topics
+            .as_ref()
+            .is_none_or(|topics| topics.len() < SHORT_READ);
+        self.names_few() || (!is_named && has_few_topics)
     }
 
-    /// A step that is short enough to share its read with others.
+    /// Takes a step that is short enough to share its read with others.
     pub async fn short_step(&mut self) -> Result<Vec<Subscription>> {
         self.step_over(SHORT_READ).await
     }
@@ -126,41 +127,33 @@ impl Walk {
         self.step_over(self.page).await
     }
 
-    /// The next page's keys, if the audience names its subscriptions or many users.
+    /// Returns the next page's keys, if the audience names its subscriptions or many users.
     async fn next_keys(&mut self, page: usize) -> Result<Option<Vec<SubscriptionKey>>> {
         let cursor = self.cursor;
         let most = self.page * PAGES_AHEAD;
         if let Some(keys) = &self.audience.subscriptions {
-            return Ok(Some(
-                keys.range((Bound::Excluded(cursor), Bound::Unbounded))
-                    .take(page)
-                    .copied()
-                    .collect(),
-            ));
+            let later = keys.range((Bound::Excluded(cursor), Bound::Unbounded));
+            return Ok(Some(later.take(page).copied().collect()));
         }
         let Some(users) = self.audience.users.as_ref().filter(|_| !self.names_few()) else {
             return Ok(None);
         };
-        let next = |keys: &Vec<_>| {
-            Vec::from_iter(
-                keys[keys.partition_point(|key| *key <= cursor)..]
-                    .iter()
-                    .take(page)
-                    .copied(),
-            )
+        let next_page = |keys: &Vec<SubscriptionKey>| -> Vec<SubscriptionKey> {
+            let start = keys.partition_point(|key| *key <= cursor);
+            keys[start..].iter().take(page).copied().collect()
         };
-        if self
+        let needs_reading = self
             .keys_ahead
             .as_ref()
-            .is_none_or(|keys| keys.len() == most && next(keys).len() < page)
-        {
-            self.keys_ahead = Some(
-                self.store
-                    .keys_of_users(&self.app, users, cursor, most)
-                    .await?,
-            );
+            .is_none_or(|keys| keys.len() == most && next_page(keys).len() < page);
+        if needs_reading {
+            let keys = self
+                .store
+                .keys_of_users(&self.app, users, cursor, most)
+                .await?;
+            self.keys_ahead = Some(keys);
         }
-        Ok(self.keys_ahead.as_ref().map(next))
+        Ok(self.keys_ahead.as_ref().map(next_page))
     }
 
     async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
@@ -192,13 +185,13 @@ impl Walk {
                 && self.audience.may_include(subscription, &self.hosts)
         });
         if self.audience.filter.is_some() {
-            let mut users = Personal::for_audience(&*self.store, &self.app, &self.audience, &found)
-                .await?
-                .into_iter();
-            found.retain(|one| {
+            let users =
+                Personal::for_audience(&*self.store, &self.app, &self.audience, &found).await?;
+            let mut users = users.into_iter();
+            found.retain(|subscription| {
                 users
                     .next()
-                    .is_some_and(|user| user.is_in(&self.audience, one, &self.hosts))
+                    .is_some_and(|user| user.is_in(&self.audience, subscription, &self.hosts))
             });
         }
         Ok(found)
