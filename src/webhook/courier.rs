@@ -16,7 +16,7 @@ use crate::flow::Backoff;
 use crate::store::{Notice, QueueState, Result, Store};
 
 pub const MOST_ITEMS: usize = 1000;
-/// Under the 100 KB that many frameworks take by default.
+/// A call stays under the 100 KB that many frameworks take by default.
 const MOST_BYTES: usize = 96_000;
 /// A call that is not full waits this long for more.
 const GATHER_FOR: Duration = Duration::from_millis(500);
@@ -28,9 +28,9 @@ pub struct Courier {
     pub event: EventType,
     pub queue: String,
     pub backoff: Backoff,
-    /// Longer than a call can take.
+    /// The lease must be longer than a call can take.
     pub lease: Duration,
-    /// Lowered for good when the receiver finds a call too large.
+    /// This is lowered for good when the receiver finds a call too large.
     pub most_items: usize,
 }
 
@@ -52,7 +52,7 @@ impl Courier {
         }
     }
 
-    /// True if another call may follow at once.
+    /// Makes one call, if one is due. Returns true if another call may follow at once.
     async fn deliver(&mut self) -> Result<bool> {
         let state = self.store.queue_state(&self.queue).await?;
         let now = self.store.now();
@@ -61,10 +61,10 @@ impl Courier {
         }
         let limit = state.unconfirmed.unwrap_or(MOST_ITEMS).min(self.most_items);
         let mut notices = self.store.notices(&self.queue, limit).await?;
-        if notices
+        let waits_for_more = notices
             .first()
-            .is_none_or(|oldest| notices.len() < limit && now < oldest.at + GATHER_FOR)
-        {
+            .is_none_or(|oldest| notices.len() < limit && now < oldest.at + GATHER_FOR);
+        if waits_for_more {
             return Ok(false);
         }
         let items = self.items_of(&mut notices).await?;
@@ -87,6 +87,10 @@ impl Courier {
             unconfirmed: None,
             ..leased
         };
+        if items.is_empty() {
+            self.store.remove_notices(&self.queue, &notices).await?;
+            return self.store.change_queue(&self.queue, &after).await;
+        }
         let at = notices.last().map_or(now, |newest| newest.at);
         let call = Call {
             id: self.id_of(&notices),
@@ -94,18 +98,14 @@ impl Courier {
             at,
             items: &items,
         };
-        match if items.is_empty() {
-            None
-        } else {
-            Some(self.receiver.call(call).await)
-        } {
-            Some(Err(Failure {
+        match self.receiver.call(call).await {
+            Err(Failure {
                 status: Some(StatusCode::PAYLOAD_TOO_LARGE),
                 ..
-            })) if notices.len() > 1 => {
+            }) if notices.len() > 1 => {
                 self.most_items = notices.len() / 2;
             }
-            Some(Err(failure)) => {
+            Err(failure) => {
                 if failure.status == Some(StatusCode::GONE) {
                     self.receiver
                         .change_state(&*self.store, |state| state.is_disabled = true)
@@ -124,24 +124,20 @@ impl Courier {
                     ..self.after_failure(after, failure)
                 }
             }
-            Some(Ok(_)) => {
+            Ok(_) => {
                 after.failures = 0;
                 after.last_error = None;
                 after.last_success = Some(self.store.now());
                 self.store.remove_notices(&self.queue, &notices).await?;
             }
-            None => self.store.remove_notices(&self.queue, &notices).await?,
         }
         self.store.change_queue(&self.queue, &after).await
     }
 
-    fn after_failure(
-        &self,
-        state: QueueState,
-        Failure {
+    fn after_failure(&self, state: QueueState, failure: Failure) -> QueueState {
+        let Failure {
             retry_after, cause, ..
-        }: Failure,
-    ) -> QueueState {
+        } = failure;
         let failures = state.failures.saturating_add(1);
         let now = self.store.now();
         let retry_after = retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
@@ -194,11 +190,14 @@ impl Courier {
             let subscription =
                 SubscriptionKey::parse(&notice.source).and_then(|key| inactive.remove(&key));
             let shown = subscription
-                .and_then(|one| serde_json::to_string(&SubscriptionView::from(one)).ok());
+                .map(SubscriptionView::from)
+                .and_then(|view| serde_json::to_string(&view).ok());
             let item = notice.item.clone().or(shown);
             bytes += item.as_ref().map_or(0, |item| item.len() + 1);
             let fits = bytes < MOST_BYTES || items.is_empty();
-            items.extend(item.filter(|_| fits));
+            if fits && let Some(item) = item {
+                items.push(item);
+            }
             fits
         });
         Ok(items)
@@ -219,16 +218,12 @@ pub async fn make_due(store: &dyn Store, queue: &str) -> Result<()> {
     let state = store.queue_state(queue).await?;
     let now = store.now();
     if state.due > now {
-        store
-            .change_queue(
-                queue,
-                &QueueState {
-                    revision: state.revision + 1,
-                    due: now,
-                    ..state
-                },
-            )
-            .await?;
+        let due_now = QueueState {
+            revision: state.revision + 1,
+            due: now,
+            ..state
+        };
+        store.change_queue(queue, &due_now).await?;
     }
     Ok(())
 }

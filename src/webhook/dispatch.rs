@@ -20,7 +20,7 @@ use crate::supervisor::Supervisor;
 const POLL: Duration = Duration::from_millis(500);
 const TRIM_EVERY: Duration = Duration::from_mins(1);
 const MOST_NOTICES_IN_A_QUEUE: u64 = 1_000_000;
-/// For the store's work before and after a call.
+/// A lease is this much longer than a call, to cover the store's work before and after it.
 const LEASE_BEYOND_A_CALL: Duration = Duration::from_secs(3);
 
 pub struct Webhooks {
@@ -57,10 +57,8 @@ impl Webhooks {
                     lease,
                     most_items: MOST_ITEMS,
                 };
-                couriers.spawn(supervisor.vital(
-                    "webhook_courier",
-                    courier.run(has_notices, stopping.clone()),
-                ));
+                let delivering = courier.run(has_notices, stopping.clone());
+                couriers.spawn(supervisor.vital("webhook_courier", delivering));
             }
         }
         couriers.close();
@@ -95,7 +93,8 @@ impl Webhooks {
             .filter(move |receiver| *receiver.app == *app)
     }
 
-    /// Also the queues of webhooks that have left the settings, which nobody empties.
+    /// Trims every queue, including those of webhooks that have left the settings, which nobody
+    /// empties.
     async fn keep_trimming(self: Arc<Self>) {
         self.sort_copied_notices().await.ok();
         loop {
@@ -106,36 +105,39 @@ impl Webhooks {
         }
     }
 
+    /// Moves the notices of a copied store into the queues of the webhooks that want them.
     async fn sort_copied_notices(&self) -> Result<()> {
         let store = &self.store;
         let waiting = self.store.waiting_queues().await?;
-        let heard = self
+        let subscribed = self
             .receivers
             .iter()
             .flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
-        for (app, event) in Vec::from_iter(heard) {
+        for (app, event) in Vec::from_iter(subscribed) {
             let queue = unsorted_queue(app, event);
-            while waiting.contains(&queue)
-                && let notices @ [_, ..] = &store.notices(&queue, MOST_ITEMS).await?[..]
-            {
+            if !waiting.contains(&queue) {
+                continue;
+            }
+            loop {
+                let notices = store.notices(&queue, MOST_ITEMS).await?;
+                if notices.is_empty() {
+                    break;
+                }
                 try_join_all(
                     notices
                         .iter()
                         .map(|notice| store.add_notice(app, event, notice.clone())),
                 )
                 .await?;
-                store.remove_notices(&queue, notices).await?;
+                store.remove_notices(&queue, &notices).await?;
             }
         }
         Ok(())
     }
 
     async fn trim(&self, queue: &str) -> Result<()> {
-        let mut excess = self
-            .store
-            .count_notices(queue)
-            .await?
-            .saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
+        let backlog = self.store.count_notices(queue).await?;
+        let mut excess = backlog.saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
         let receiver = self
             .receivers
             .iter()
@@ -143,18 +145,16 @@ impl Webhooks {
         loop {
             let oldest = self.store.notices(queue, MOST_ITEMS).await?;
             let cutoff = self.store.now() - NOTICE_LIFE;
-            let count = oldest
-                .partition_point(|notice| notice.at < cutoff)
-                .max(excess)
-                .min(oldest.len());
+            let expired = oldest.partition_point(|notice| notice.at < cutoff);
+            let count = expired.max(excess).min(oldest.len());
             if count == 0 {
                 return Ok(());
             }
             self.store.remove_notices(queue, &oldest[..count]).await?;
             excess = excess.saturating_sub(count);
-            receiver
-                .iter()
-                .for_each(|receiver| receiver.metrics.dropped.inc_by(count as u64));
+            if let Some(receiver) = receiver {
+                receiver.metrics.dropped.inc_by(count as u64);
+            }
             tracing::error!(
                 queue,
                 count,
@@ -169,10 +169,11 @@ async fn keep_polling(store: Arc<dyn Store>, wakers: HashMap<String, Arc<Notify>
     loop {
         let has_gathered = store.gather_notices().await.unwrap_or(false);
         let waiting = store.waiting_queues().await.unwrap_or_default();
-        waiting
-            .iter()
-            .filter_map(|queue| wakers.get(queue))
-            .for_each(|waker| waker.notify_one());
+        for queue in &waiting {
+            if let Some(waker) = wakers.get(queue) {
+                waker.notify_one();
+            }
+        }
         sleep(if has_gathered { POLL / 25 } else { POLL }).await;
     }
 }

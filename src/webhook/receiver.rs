@@ -1,4 +1,4 @@
-//! One webhook's URL, and a signed call to it, as the Standard Webhooks specification has that.
+//! Makes signed calls to one webhook's URL, following the Standard Webhooks specification.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,11 +30,11 @@ pub struct Receiver {
 }
 
 pub(super) struct Call<'a> {
-    /// The same for a call that is repeated.
+    /// A repeated call has the same id.
     pub id: String,
     pub event: &'a str,
     pub at: Time,
-    /// Each as JSON.
+    /// Each item is JSON text.
     pub items: &'a [String],
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Failure {
 }
 
 impl Receiver {
-    /// `client` follows no redirects.
+    /// `client` must not follow redirects.
     pub fn new(
         app: &str,
         name: &str,
@@ -87,20 +87,18 @@ impl Receiver {
         )
     }
 
-    /// Some services have their secret in the path.
+    /// Returns only the origin, since some services have their secret in the path.
     pub(super) fn shown_url(&self) -> String {
         self.url.origin().ascii_serialization()
     }
 
-    pub(super) async fn call(
-        &self,
-        Call {
+    pub(super) async fn call(&self, call: Call<'_>) -> Result<StatusCode, Failure> {
+        let Call {
             id,
             event,
             at,
             items,
-        }: Call<'_>,
-    ) -> Result<StatusCode, Failure> {
+        } = call;
         let body = format!(
             r#"{{"type":"{event}","timestamp":"{}","data":{{"items":[{}]}}}}"#,
             at.rfc3339(),
@@ -112,7 +110,9 @@ impl Receiver {
             .keys
             .iter()
             .map(|key| format!("v1,{}", STANDARD.encode(hmac::sign(key, signed.as_bytes()))));
-        let request = (self.client.post(self.url.clone()))
+        let request = self
+            .client
+            .post(self.url.clone())
             .header(header::CONTENT_TYPE, "application/json")
             .header(
                 header::USER_AGENT,
@@ -127,24 +127,22 @@ impl Receiver {
             .await
             .map_err(unanswered)
             .and_then(|response| judge(&response));
-        (if result.is_ok() {
-            &self.metrics.successes
+        if result.is_ok() {
+            self.metrics.successes.inc();
         } else {
-            &self.metrics.failures
-        })
-        .inc();
+            self.metrics.failures.inc();
+        }
         result
     }
 }
 
 fn unanswered(error: reqwest::Error) -> Failure {
     let has_timed_out = error.is_timeout();
-    let cause = match has_timed_out {
-        true => format!("no answer within {} seconds", CALL_TIMEOUT.as_secs()),
-        false => format!(
-            "no answer: {}",
-            anyhow::Error::from(error.without_url()).root_cause()
-        ),
+    let cause = if has_timed_out {
+        format!("no answer within {} seconds", CALL_TIMEOUT.as_secs())
+    } else {
+        let error = anyhow::Error::from(error.without_url());
+        format!("no answer: {}", error.root_cause())
     };
     Failure {
         status: None,

@@ -1,4 +1,4 @@
-//! What holds for a receiver on all nodes, whichever of its queues a call is for.
+//! The state of a receiver that all its queues and all nodes share, such as being disabled.
 
 use super::receiver::Receiver;
 use crate::store::{QueueState, Result, Store};

@@ -11,22 +11,22 @@ use super::receiver::{Call, Receiver};
 use crate::domain::{EventType, Time};
 use crate::store::{QueueState, Result};
 
-/// It holds for all nodes.
+/// A webhook's state, which is the same on all nodes.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Webhook)]
 pub struct WebhookStatus {
     name: String,
-    /// Only its origin, since the rest may hold a secret.
+    /// The URL's origin only, since the rest may hold a secret.
     url: String,
     events: Vec<EventType>,
-    /// The events that it has yet to confirm.
+    /// How many events the receiver has yet to confirm.
     backlog: u64,
-    /// The time of the oldest of them.
+    /// The time of the oldest event in the backlog.
     #[schema(format = DateTime, required)]
     oldest_at: Option<String>,
     /// It has answered 410, and gets no calls until a test succeeds or its URL changes.
     disabled: bool,
-    /// Of a call or a test. Null once a later one has succeeded.
+    /// Why the last call or test failed. It is null once a later one has succeeded.
     #[schema(required)]
     last_error: Option<String>,
     #[schema(format = DateTime, required)]
@@ -40,7 +40,7 @@ pub struct WebhookStatus {
 pub struct TestResult {
     /// The receiver answered with a 2xx.
     ok: bool,
-    /// Null if it did not answer.
+    /// The receiver's HTTP status, or null if it did not answer.
     #[schema(required)]
     status: Option<u16>,
     #[schema(required)]
@@ -48,7 +48,7 @@ pub struct TestResult {
 }
 
 impl Webhooks {
-    /// Its size, and the time of its oldest event.
+    /// Returns the size of the receiver's backlog, and the time of its oldest event.
     async fn backlog(
         &self,
         receiver: &Receiver,
@@ -58,13 +58,10 @@ impl Webhooks {
         let mut times = Vec::new();
         for queue in Vec::from_iter(receiver.queues().filter(|queue| waiting.contains(queue))) {
             count += self.store.count_notices(&queue).await?;
-            times.extend(
-                self.store
-                    .notices(&queue, 1)
-                    .await?
-                    .first()
-                    .map(|oldest| oldest.at),
-            );
+            let notices = self.store.notices(&queue, 1).await?;
+            if let Some(oldest) = notices.first() {
+                times.push(oldest.at);
+            }
         }
         Ok((count, times.into_iter().min()))
     }
@@ -72,18 +69,23 @@ impl Webhooks {
     pub async fn status(&self, receiver: &Receiver) -> Result<WebhookStatus> {
         let waiting = self.store.waiting_queues().await?;
         let (backlog, oldest_at) = self.backlog(receiver, &waiting).await?;
-        let mut errors = Vec::new();
-        let mut successes = Vec::new();
+        let mut errors: Vec<(Time, String)> = Vec::new();
+        let mut successes: Vec<Time> = Vec::new();
         for queue in Vec::from_iter(receiver.queues()) {
             let state = self.store.queue_state(&queue).await?;
-            errors.extend(state.last_error.filter(|_| waiting.contains(&queue)));
+            if waiting.contains(&queue) {
+                errors.extend(state.last_error);
+            }
             successes.extend(state.last_success);
         }
         let own = receiver.state(&*self.store).await?;
-        errors.extend(
-            own.last_error
-                .filter(|(failed_at, _)| successes.iter().all(|at| at < failed_at)),
-        );
+        if let Some((failed_at, cause)) = own.last_error
+            && successes
+                .iter()
+                .all(|succeeded_at| *succeeded_at < failed_at)
+        {
+            errors.push((failed_at, cause));
+        }
         let (last_error_at, last_error) = errors.into_iter().max().unzip();
         Ok(WebhookStatus {
             name: receiver.name.clone(),
@@ -107,16 +109,14 @@ impl Webhooks {
         for receiver in &self.receivers {
             let (count, oldest) = self.backlog(receiver, &waiting).await?;
             receiver.metrics.backlog.set(count as i64);
-            receiver
-                .metrics
-                .backlog_age
-                .set(oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64()));
+            let age = oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64());
+            receiver.metrics.backlog_age.set(age);
         }
         Ok(())
     }
 
-    /// The sample has a type of its own, so that no receiver acts on it. If it passes, the backlog
-    /// need wait no longer.
+    /// Sends a sample event. It has a type of its own, so that no receiver acts on it. If the call
+    /// succeeds, the backlog becomes due at once.
     pub async fn test(&self, receiver: &Receiver) -> Result<TestResult> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
         let item = json!({"app": receiver.app, "webhook": receiver.name});
@@ -137,10 +137,12 @@ impl Webhooks {
                 error.is_some() && (state.is_disabled || status == Some(StatusCode::GONE));
         };
         receiver.change_state(&*self.store, note).await?;
-        for queue in Vec::from_iter(receiver.queues().filter(|_| error.is_none())) {
-            let state = self.store.queue_state(&queue).await?;
-            if state.failures > 0 && !state.is_calling {
-                make_due(&*self.store, &queue).await?;
+        if error.is_none() {
+            for queue in Vec::from_iter(receiver.queues()) {
+                let state = self.store.queue_state(&queue).await?;
+                if state.failures > 0 && !state.is_calling {
+                    make_due(&*self.store, &queue).await?;
+                }
             }
         }
         Ok(TestResult {
