@@ -1,5 +1,5 @@
-//! Text in a CSV cell. What `write` makes, a spreadsheet does not run and `read` gives back
-//! unchanged.
+//! Reads and writes the text of a CSV cell. A spreadsheet never runs what `write` makes as a
+//! formula, and `read` gives it back unchanged.
 
 use std::borrow::Cow;
 
@@ -22,12 +22,12 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The `7` of `7.0`, which is how pandas saves whole numbers in a column with gaps.
+/// Returns the `7` of `7.0`, which is how pandas saves whole numbers in a column with gaps.
 fn whole_part(text: &str) -> Option<&str> {
     text.strip_suffix(".0").filter(|whole| is_digits(whole))
 }
 
-/// Such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
+/// Recognises text such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
 fn is_rounded(text: &str) -> bool {
     let is_scientific = text.split_once('+').is_some_and(|(number, exponent)| {
         number
@@ -38,15 +38,15 @@ fn is_rounded(text: &str) -> bool {
     is_scientific || whole_part(text).is_some_and(|whole| whole.len() > EXACT_DIGITS)
 }
 
-/// Counts text that is already guarded too, so that the guard which `read` takes off is always
-/// ours.
+/// Text that already has apostrophes before a formula counts too. It gets one more, so the
+/// apostrophe that `read` takes off is always ours.
 fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'')
         .starts_with(['=', '+', '-', '@'])
 }
 
-/// An apostrophe, and then JSON. A value that is not text is wrapped, since `'30` is how
-/// spreadsheets mark text.
+/// Writes an apostrophe, and then the value as JSON. A value that is not text is wrapped, since
+/// `'30` is how spreadsheets mark text.
 pub fn escape(value: &Value) -> String {
     if value.is_string() {
         format!("'{value}")
@@ -55,7 +55,7 @@ pub fn escape(value: &Value) -> String {
     }
 }
 
-/// What an escaped cell says.
+/// Returns the value of an escaped cell, or `None` if the cell is not escaped.
 fn unescape(cell: &str) -> Option<Value> {
     match cell.strip_prefix('\'')? {
         guarded if is_formula(guarded) => Some(guarded.into()),
@@ -86,16 +86,18 @@ pub fn read(cell: &str) -> Option<String> {
     let cell = cell.trim();
     match unescape(cell) {
         Some(Value::String(text)) => Some(text),
-        _ => (!is_null(cell)).then(|| cell.to_owned()),
+        _ if is_null(cell) => None,
+        _ => Some(cell.to_owned()),
     }
 }
 
-/// For an id or a code, which a program may have taken for a number.
+/// Reads an id or a code, which a program may have taken for a number.
 pub fn read_exact(column: &str, cell: &str) -> Result<Option<String>, Invalid> {
     let cell = cell.trim();
     if is_rounded(cell) {
         let detail = format!(
-            "`{column:.40}` is `{cell:.40}`, an id that has lost digits; save the file again with that column as text"
+            "`{column:.40}` is `{cell:.40}`, an id that has lost digits; save the file again \
+             with that column as text"
         );
         return Err(Invalid::whole("rounded_number", detail));
     }
@@ -131,13 +133,14 @@ impl<'a> Cell<'a> {
         if let Some(value) = unescape(text).or_else(json_list) {
             return Self::Exact(value);
         }
-        items_in(text).map_or(Self::Plain(kept_as_text.unwrap_or(text)), |items| {
-            Self::Items(text, items)
-        })
+        match items_in(text) {
+            Some(items) => Self::Items(text, items),
+            None => Self::Plain(kept_as_text.unwrap_or(text)),
+        }
     }
 }
 
-/// The items of `{1,7}`, `{"New York",Bonn}` or `['a', 'b']`.
+/// Returns the items of `{1,7}`, `{"New York",Bonn}` or `['a', 'b']`.
 fn items_in(text: &str) -> Option<Vec<String>> {
     let of_postgresql = text
         .strip_prefix('{')
@@ -148,7 +151,7 @@ fn items_in(text: &str) -> Option<Vec<String>> {
         .and_then(|rest| rest.strip_suffix(']'))
         .filter(|items| items.starts_with('\''));
     let (items, quote) = of_postgresql.or(of_python.map(|items| (items, b'\'')))?;
-    // Those are a JSON object, a template or a nested list.
+    // A JSON object, a template and a nested list are not read as items.
     if items.contains("\":") || items.starts_with('{') {
         return None;
     }
@@ -179,8 +182,8 @@ fn items_in(text: &str) -> Option<Vec<String>> {
     )
 }
 
-/// For a value on the command line, which has no column. Only a number's own spelling is one, so
-/// `007` stays text.
+/// Reads a value on the command line, which has no column to give it a type. It is a number only if
+/// it is spelt as JSON would write that number, so `007` stays text.
 pub fn read_attribute(text: &str) -> Option<Value> {
     let number = |text: &str| {
         text.parse::<Number>()
@@ -209,7 +212,7 @@ pub fn write_text(text: &str) -> String {
     }
 }
 
-/// With commas, unless only a JSON array can hold them.
+/// Joins the names with commas, unless only a JSON array can hold them.
 pub fn join_names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     let names: Vec<_> = names.into_iter().map(|Name(name)| name.as_str()).collect();
     let is_plain =
@@ -221,8 +224,8 @@ pub fn join_names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     }
 }
 
-/// Also reads arrays as PostgreSQL and Python print them. `None` for one that needs their rules of
-/// quoting.
+/// Splits a list of names at its commas. It also reads arrays as JSON, PostgreSQL and Python print
+/// them, and returns `None` for one that needs PostgreSQL's or Python's rules of quoting.
 pub fn split_names(text: &str) -> Option<Value> {
     fn split(list: &str) -> impl Iterator<Item = &str> {
         list.split(',')
@@ -234,13 +237,14 @@ pub fn split_names(text: &str) -> Option<Value> {
         return Some(split(text).collect());
     };
     let json = read_json(text.as_bytes()).ok().filter(Value::is_array);
-    json.or_else(|| {
-        let names = split(items).map(|item| {
-            let name = ['"', '\'']
-                .iter()
-                .find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));
-            Some(name.unwrap_or(item)).filter(|name| !name.contains(['"', '\'', '\\']))
-        });
-        names.collect()
-    })
+    if json.is_some() {
+        return json;
+    }
+    let names = split(items).map(|item| {
+        let unquoted = ['"', '\'']
+            .iter()
+            .find_map(|quote| item.strip_prefix(*quote)?.strip_suffix(*quote));
+        Some(unquoted.unwrap_or(item)).filter(|name| !name.contains(['"', '\'', '\\']))
+    });
+    names.collect()
 }

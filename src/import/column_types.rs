@@ -35,10 +35,10 @@ pub struct CellRules {
 
 struct SurveyedColumn {
     cells: ColumnSurvey,
-    /// Of the items, while every cell is a list.
+    /// The survey of the lists' items. It decides the type as long as every cell is a list.
     items: ColumnSurvey,
     has_plain_cell: bool,
-    /// That of its first cell which says its own type.
+    /// The type of the column's first cell that states its own type.
     exact_type: Option<AttributeType>,
 }
 
@@ -80,8 +80,8 @@ impl FileSurvey {
             return Ok(());
         }
         let detail = format!(
-            "the column `subscribable_type` has both `{}` and `{}`, so one id may stand for two people; make the ids \
-             distinct, as in `admin-7` and `customer-7`",
+            "the column `subscribable_type` has both `{}` and `{}`, so one id may stand for two \
+             people; make the ids distinct, as in `admin-7` and `customer-7`",
             excerpt(first),
             excerpt(&model)
         );
@@ -106,7 +106,9 @@ impl FileSurvey {
             }
             Cell::Items(text, items) => {
                 column.cells.note(text);
-                items.iter().for_each(|item| column.items.note(item));
+                for item in &items {
+                    column.items.note(item);
+                }
             }
             Cell::Plain(text) => {
                 column.cells.note(text);
@@ -135,7 +137,7 @@ impl FileSurvey {
             }))
     }
 
-    /// The attributes whose stored type `decide` may go by.
+    /// Returns the attributes whose stored type `decide` may go by.
     pub fn open_names(&self) -> Vec<String> {
         let open = self
             .columns
@@ -216,7 +218,7 @@ impl ColumnTypes {
         self.columns.iter().filter_map(remark)
     }
 
-    /// The change that a cell makes to its attribute: a value, null to remove it, or none.
+    /// Returns the change that a cell makes to its attribute: a value, null to remove it, or none.
     pub fn read(
         &self,
         name: &str,
@@ -243,14 +245,15 @@ impl ColumnTypes {
         let value = match Cell::of(text) {
             Cell::Empty => None,
             Cell::Exact(value) => Some(value),
-            Cell::Items(_, items) if typed.is_some_and(|typed| typed.holds_lists) => Some(
-                items
-                    .iter()
-                    .filter_map(|item| read(item).transpose())
-                    .collect::<Result<_, _>>()?,
-            ),
+            Cell::Items(_, items) if typed.is_some_and(|typed| typed.holds_lists) => {
+                let values = items.iter().filter_map(|item| read(item).transpose());
+                Some(values.collect::<Result<Value, Invalid>>()?)
+            }
             Cell::Items(text, _) | Cell::Plain(text) => read(text)?,
         };
-        Ok(value.or((self.rules.empty == EmptyCells::Remove).then_some(Value::Null)))
+        if value.is_none() && self.rules.empty == EmptyCells::Remove {
+            return Ok(Some(Value::Null));
+        }
+        Ok(value)
     }
 }

@@ -36,14 +36,14 @@ pub enum Column {
     Active,
     DeviceType,
     InvalidIdentifier,
-    /// Above zero while the reader takes notifications.
+    /// This is above zero while the reader takes notifications.
     NotificationTypes,
     Tags,
-    /// All of them, as a JSON object.
+    /// All of a row's attributes, as a JSON object.
     Attributes,
-    /// One of them. A row may have many such columns.
+    /// One attribute. A row may have many such columns.
     Attribute,
-    /// Known, and of no use here.
+    /// A column that is known, but that Fanfare has no use for.
     Unneeded,
 }
 
@@ -90,7 +90,7 @@ const NAMES: [(&str, Column); 39] = [
     ("tags", Column::Tags),
     ("content_encoding", Column::Unneeded),
 ];
-/// Too common as names to be read in any file but OneSignal's.
+/// These names are too common to be read in any file but OneSignal's.
 const ONESIGNAL_ONLY: [&str; 5] = [
     "language",
     "device_type",
@@ -99,7 +99,7 @@ const ONESIGNAL_ONLY: [&str; 5] = [
     "tags",
 ];
 
-/// In a table of users, where any other name is an attribute's.
+/// The column of mutes in a table of users, where any other name is an attribute's.
 pub const MUTED_IN_TABLE: &str = "$muted";
 pub const ADDRESS_NAMES: &str = "`token`, `fid`, `endpoint`, `identifier` or `registration_id`";
 
@@ -117,8 +117,8 @@ pub fn named(name: &str) -> Option<Column> {
         .map(|(_, column)| *column)
 }
 
-/// The attribute that a `Column::Attribute` of this name holds. Analytics tools put a `$` before
-/// their own names.
+/// Returns the attribute that a `Column::Attribute` of this name holds. Analytics tools put a `$`
+/// before their own names.
 pub fn attribute_in(name: &str) -> &str {
     let own = name
         .strip_prefix("attributes.")
@@ -127,9 +127,10 @@ pub fn attribute_in(name: &str) -> &str {
     own.strip_prefix('$').unwrap_or(own)
 }
 
-/// Whether a user's cell may be the label of a spreadsheet's row of sums.
+/// Returns true if a user's cell may be the label of a spreadsheet's row of sums.
 pub fn is_label_of_sums(cell: &str) -> bool {
-    const LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis ergebnis totale totaal suma";
+    const LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis \
+                          ergebnis totale totaal suma";
     let word = cell.trim().trim_end_matches(':');
     let word = word.strip_prefix("Grand ").unwrap_or(word);
     LABELS
@@ -148,18 +149,18 @@ fn attribute_columns(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
         .collect()
 }
 
-/// As `identify` does for subscriptions. `user` is the name of the user's own column.
+/// Does for a file of users what `identify` does for subscriptions. `user` is the name of the
+/// user's own column.
 pub fn identify_for_users(names: &[impl AsRef<str>], user: &str) -> Vec<Option<Column>> {
     let mut columns = attribute_columns(names);
-    let mutes = [
+    let parts = [
         ("muted", Column::Muted),
         ("add_muted", Column::AddMuted),
         ("remove_muted", Column::RemoveMuted),
+        ("attributes", Column::Attributes),
+        (user, Column::User),
     ];
-    for (wanted, column) in mutes
-        .into_iter()
-        .chain([("attributes", Column::Attributes), (user, Column::User)])
-    {
+    for (wanted, column) in parts {
         if let Some(place) = place_of(names, wanted) {
             columns[place] = Some(column);
         }
@@ -176,7 +177,7 @@ pub fn place_of(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
     })
 }
 
-/// For each of a file's names, the part that it holds, if any.
+/// Returns the part that each of a file's names holds, if any.
 pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
     let trimmed = Vec::from_iter(names.iter().map(|name| name.as_ref().trim()));
     let place = |wanted: &str| {
@@ -196,9 +197,10 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
             "identifier" | "registration_id" => has_own_address,
             _ => !is_onesignal && ONESIGNAL_ONLY.contains(&name),
         };
-        if let Some(place) =
-            place(name).filter(|_| !means_something_else && !columns.contains(&Some(column)))
-        {
+        if means_something_else || columns.contains(&Some(column)) {
+            continue;
+        }
+        if let Some(place) = place(name) {
             columns[place] = Some(column);
         }
     }

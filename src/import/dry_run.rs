@@ -1,4 +1,4 @@
-//! What storing an import's rows would do.
+//! Works out what storing an import's rows would do, without storing them.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -30,20 +30,16 @@ impl<'a> DryRun<'a> {
         }
     }
 
-    pub async fn foresee(
-        &mut self,
-        Chunk {
+    pub async fn foresee(&mut self, chunk: &Chunk) -> Result<Vec<Foreseen>> {
+        let Chunk {
             registrations,
             users,
             ..
-        }: &Chunk,
-    ) -> Result<Vec<Foreseen>> {
+        } = chunk;
         let Directory { app, store, .. } = self.directory;
         if users.is_empty() {
-            let found = self
-                .directory
-                .look_up(Vec::from_iter(registrations.iter().map(|new| &new.locator)))
-                .await?;
+            let locators: Vec<_> = registrations.iter().map(|new| &new.locator).collect();
+            let found = self.directory.look_up(locators).await?;
             let foresee = |new: &Registration| {
                 let known = found.get(&new.locator);
                 if known.is_some_and(|known| new.is_stale_for(known)) {
@@ -76,14 +72,16 @@ impl<'a> DryRun<'a> {
         is_known: bool,
         update: impl FnOnce() -> Foreseen,
     ) -> Foreseen {
-        let short = self.hasher.hash_one(key);
+        let hash = self.hasher.hash_one(key);
         let repeats = if self.seen.len() < MAX_REMEMBERED {
-            !self.seen.insert(short)
+            !self.seen.insert(hash)
         } else {
-            self.seen.contains(&short)
+            self.seen.contains(&hash)
         };
+        if !is_known && !repeats {
+            return Ok(Registered::Created);
+        }
         match self.on_conflict {
-            _ if !is_known && !repeats => Ok(Registered::Created),
             OnConflict::Skip => Ok(Registered::Skipped),
             OnConflict::Update if repeats => Ok(Registered::Updated),
             OnConflict::Update => update(),

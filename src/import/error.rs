@@ -1,4 +1,4 @@
-//! What stops an import, and what any format may find wrong with a row.
+//! The errors that stop an import, and the faults of a row that all formats share.
 
 use std::io;
 
@@ -44,7 +44,7 @@ pub fn row_too_long() -> Invalid {
 }
 
 pub fn not_utf8() -> Invalid {
-    let detail = "the text is not UTF-8, and its encoding cannot be told; save the file as UTF-8, or name the \
-                  encoding as `charset` in Content-Type";
+    let detail = "the text is not UTF-8, and its encoding cannot be told; save the file as \
+                  UTF-8, or name the encoding as `charset` in Content-Type";
     Invalid::whole("unknown_encoding", detail)
 }

@@ -1,4 +1,4 @@
-//! Subscriptions out, in the layout that an import reads back whole.
+//! Exports subscriptions, in a layout that an import reads back without loss.
 
 use futures::{Stream, StreamExt};
 use serde::Serialize;
@@ -14,8 +14,9 @@ use crate::domain::{
 use crate::store::Result;
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
-const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,topics,locale,\
-                          timezone,status,attributes,muted,bundle_id,voip,vapid_key\n";
+const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,\
+                          topics,locale,timezone,status,attributes,muted,bundle_id,voip,\
+                          vapid_key\n";
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -44,41 +45,29 @@ struct Line<'a> {
     bundle_id: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     voip: bool,
-    /// Only that of an old key, so that an app with another current key can import the rest.
+    /// Only an old key is named, so that an app with another current key can import the rest.
     #[serde(skip_serializing_if = "Option::is_none")]
     vapid_key: Option<&'a str>,
 }
 
 impl<'a> Line<'a> {
-    fn new(
-        Subscription {
+    fn new(subscription: &'a Subscription, old_keys: &[String]) -> Self {
+        let Subscription {
             key,
             address,
             profile,
             status,
             vapid_key,
             ..
-        }: &'a Subscription,
-        old_keys: &[String],
-    ) -> Self {
-        let (token, fid, endpoint, keys, environment) = match address {
-            Address::Token(token) => (Some(token.as_str()), None, None, None, None),
-            Address::Fid(fid) => (None, Some(fid.as_str()), None, None, None),
-            Address::Browser { endpoint, keys } => {
-                (None, None, Some(endpoint.as_str()), Some(keys), None)
-            }
-            Address::Apns {
-                token, environment, ..
-            } => (Some(token.as_str()), None, None, None, Some(*environment)),
-        };
-        Self {
+        } = subscription;
+        let mut line = Self {
             id: key.to_string(),
             channel: address.channel(),
-            token,
-            fid,
-            endpoint,
-            keys,
-            environment,
+            token: None,
+            fid: None,
+            endpoint: None,
+            keys: None,
+            environment: None,
             user: profile.user.as_ref().map(|Name(user)| user.as_str()),
             topics: &profile.topics,
             locale: profile.locale.as_deref(),
@@ -92,7 +81,22 @@ impl<'a> Line<'a> {
                 .as_ref()
                 .filter(|key| old_keys.contains(key))
                 .map(String::as_str),
+        };
+        match address {
+            Address::Token(token) => line.token = Some(token.as_str()),
+            Address::Fid(fid) => line.fid = Some(fid.as_str()),
+            Address::Browser { endpoint, keys } => {
+                line.endpoint = Some(endpoint.as_str());
+                line.keys = Some(keys);
+            }
+            Address::Apns {
+                token, environment, ..
+            } => {
+                line.token = Some(token.as_str());
+                line.environment = Some(*environment);
+            }
         }
+        line
     }
 
     fn write_csv(&self, table: &mut csv::Writer<&mut Vec<u8>>) -> csv::Result<()> {
@@ -118,12 +122,8 @@ impl<'a> Line<'a> {
             self.voip.then_some("true"),
             self.vapid_key,
         ];
-        table.write_record(
-            cells
-                .map(|text| cell::write(text.unwrap_or_default()))
-                .iter()
-                .map(|text| text.as_bytes()),
-        )
+        let cells = cells.map(|text| cell::write(text.unwrap_or_default()));
+        table.write_record(cells.iter().map(|text| text.as_bytes()))
     }
 }
 
@@ -136,18 +136,22 @@ pub(super) fn write(
     // What is left of a damaged record would be imported as the whole.
     let lines = subscriptions
         .iter()
-        .filter(|one| one.status != Status::Damaged)
-        .map(|one| Line::new(one, old_keys));
+        .filter(|subscription| subscription.status != Status::Damaged)
+        .map(|subscription| Line::new(subscription, old_keys));
     let infallible = "plain text can be written to memory";
     match format {
         Format::Csv => {
             let mut table = csv::Writer::from_writer(&mut bytes);
-            lines.for_each(|line| line.write_csv(&mut table).expect(infallible));
+            for line in lines {
+                line.write_csv(&mut table).expect(infallible);
+            }
         }
-        Format::JsonLines | Format::Json => lines.for_each(|line| {
-            serde_json::to_writer(&mut bytes, &line).expect(infallible);
-            bytes.push(b'\n');
-        }),
+        Format::JsonLines | Format::Json => {
+            for line in lines {
+                serde_json::to_writer(&mut bytes, &line).expect(infallible);
+                bytes.push(b'\n');
+            }
+        }
     }
     bytes
 }
@@ -171,10 +175,9 @@ pub fn export(
             if walk.is_done() {
                 return Ok(None);
             }
-            Ok(Some((
-                write(&walk.step().await?, &old_keys, format),
-                (walk, old_keys),
-            )))
+            let page = walk.step().await?;
+            let bytes = write(&page, &old_keys, format);
+            Ok(Some((bytes, (walk, old_keys))))
         });
     futures::stream::iter([Ok(opening(format))]).chain(pages)
 }

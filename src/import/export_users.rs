@@ -1,4 +1,4 @@
-//! Users out, in the layout that an import reads back whole.
+//! Exports users, in a layout that an import reads back without loss.
 
 use std::collections::BTreeMap;
 
@@ -78,7 +78,8 @@ async fn columns(directory: Directory) -> Result<Columns, DirectoryError> {
     while let Some(page) = pages.try_next().await? {
         add_columns(&mut names, &page);
         if names.keys().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
-            let detail = "the users have too many different attributes for the columns of a table; export NDJSON";
+            let detail = "the users have too many different attributes for the columns of a \
+                          table; export NDJSON";
             return Err(Invalid::new("too_many_attributes", "Accept", detail).into());
         }
     }
@@ -87,30 +88,28 @@ async fn columns(directory: Directory) -> Result<Columns, DirectoryError> {
 
 fn csv_lines(rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
     let mut table = csv::Writer::from_writer(Vec::new());
-    rows.for_each(|row| {
+    for row in rows {
         table
             .write_record(row)
-            .expect("plain text can be written to memory")
-    });
+            .expect("plain text can be written to memory");
+    }
     table.into_inner().unwrap_or_default()
 }
 
 pub(super) fn header(columns: &Columns) -> Vec<u8> {
-    let cell = |name: &String| match name.eq_ignore_ascii_case("user") {
-        true => format!("attributes.{name}"),
-        false => cell::write(name).into_owned(),
-    };
     // The byte-order mark makes spreadsheets read it as UTF-8.
-    csv_lines(
-        [["\u{feff}user".into()]
-            .into_iter()
-            .chain(columns.keys().map(cell))
-            .collect()]
-        .into_iter(),
-    )
+    let mut cells = vec!["\u{feff}user".to_owned()];
+    for name in columns.keys() {
+        if name.eq_ignore_ascii_case("user") {
+            cells.push(format!("attributes.{name}"));
+        } else {
+            cells.push(cell::write(name).into_owned());
+        }
+    }
+    csv_lines(std::iter::once(cells))
 }
 
-/// NDJSON, without `columns`.
+/// Writes CSV rows with `columns`, or NDJSON if there are none.
 pub(super) fn write(users: &[User], columns: Option<&Columns>) -> Vec<u8> {
     let Some(columns) = columns else {
         let line = |user: &User| {
@@ -134,14 +133,12 @@ pub(super) fn write(users: &[User], columns: Option<&Columns>) -> Vec<u8> {
         // Unescaped, it would pass for a header or for a row of sums.
         let is_misread = user.name.0.trim_matches(['\u{feff}', ' ', '"']) == "user"
             || is_label_of_sums(&user.name.0);
-        [if is_misread {
+        let name = if is_misread {
             cell::escape(&json!(user.name))
         } else {
             cell::write(&user.name.0).into_owned()
-        }]
-        .into_iter()
-        .chain(cells)
-        .collect()
+        };
+        std::iter::once(name).chain(cells).collect()
     }))
 }
 
@@ -155,5 +152,6 @@ pub async fn export_users(
         None
     };
     let opening = futures::stream::iter(columns.as_ref().map(header).map(Ok));
-    Ok(opening.chain(pages(directory).map_ok(move |page| write(&page, columns.as_ref()))))
+    let rows = pages(directory).map_ok(move |page| write(&page, columns.as_ref()));
+    Ok(opening.chain(rows))
 }

@@ -12,10 +12,12 @@ use super::{json, kind, table};
 
 /// Returns how many rows the file has.
 pub fn survey(source: Source, bytes: impl Read, mut sink: Sink) -> Result<u64, ImportError> {
-    read_rows(source, bytes, &mut sink).map(|()| sink.rows)
+    read_rows(source, bytes, &mut sink)?;
+    Ok(sink.rows)
 }
 
-/// The rows before an error are delivered.
+/// Hands the file's rows to `sink`. If reading fails, the rows before the error are still
+/// delivered.
 pub fn read(source: Source, bytes: impl Read, mut sink: Sink) -> (Report, Result<(), ImportError>) {
     let ending = read_rows(source, bytes, &mut sink);
     let (report, flushed) = sink.finish();

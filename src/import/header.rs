@@ -45,6 +45,19 @@ fn attributes_of(names: &[String]) -> Vec<Arc<str>> {
         .collect()
 }
 
+/// Returns the trimmed cells of one line.
+fn names_on(line: &[u8], delimiter: u8) -> Vec<String> {
+    let cells = parser(line, delimiter)
+        .byte_records()
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or_default();
+    cells
+        .iter()
+        .map(|name| String::from_utf8_lossy(name.trim_ascii()).into_owned())
+        .collect()
+}
+
 fn named_twice(name: &str) -> Invalid {
     let detail = format!(
         "the header has `{}` twice, and either could be meant; remove or rename one",
@@ -54,74 +67,33 @@ fn named_twice(name: &str) -> Invalid {
 }
 
 impl Header {
-    /// The line and the delimiter that give most known names, one of them the key's.
+    /// Finds the line and the delimiter that give the most known names, one of them the key's.
     pub fn find(head: &[u8], mapping: &Mapping) -> Result<Self, Invalid> {
-        let mut candidates = Vec::new();
-        let mut offset = 0;
-        let mut widths_above = [0; DELIMITERS.len()];
-        for line in head
-            .split_inclusive(|byte| b"\r\n".contains(byte))
-            .take(2 * HEAD_LINES)
-        {
-            for (delimiter, width_above) in DELIMITERS
-                .into_iter()
-                .zip(&mut widths_above)
-                .filter(|_| line != b"\n" || head[..offset].ends_with(b"\n"))
-            {
-                let cells = parser(line, delimiter)
-                    .byte_records()
-                    .next()
-                    .and_then(Result::ok)
-                    .unwrap_or_default();
-                let names: Vec<_> = cells
-                    .iter()
-                    .map(|name| String::from_utf8_lossy(name.trim_ascii()).into())
-                    .collect();
-                // Under a line as wide as itself, a line with the cell `user` is a row.
-                let width = names
-                    .iter()
-                    .rposition(|name: &String| !name.is_empty())
-                    .map_or(0, |at| at + 1);
-                if std::mem::replace(width_above, width) != width
-                    || width < 2
-                    || mapping.subject != Subject::Users
-                {
-                    let columns = mapping.identify_header(&names);
-                    candidates.push(Self {
-                        offset,
-                        delimiter,
-                        columns,
-                        attributes: attributes_of(&names),
-                        names,
-                    });
-                }
-            }
-            offset += line.len();
+        if kind::is_json(head) {
+            let detail = "the file is JSON or NDJSON, not CSV; send it as application/json, \
+                          without any comment lines";
+            return Err(Invalid::whole("no_header", detail));
         }
-        let parts = |header: &Self| {
-            header
+        let rank = |header: &Self| {
+            let known_parts = header
                 .columns
                 .iter()
                 .flatten()
                 .filter(|part| **part != Column::Attribute)
-                .count()
-        };
-        let known = |header: &Self| {
+                .count();
             (
                 mapping.has_key(&header.columns),
-                parts(header),
+                known_parts,
                 header.names.len(),
             )
         };
-        match candidates.into_iter().rev().max_by_key(known) {
-            _ if kind::is_json(head) => Err(Invalid::whole(
-                "no_header",
-                "the file is JSON or NDJSON, not CSV; send it as application/json, without any comment lines",
-            )),
+        // `max_by_key` takes the last of equals, so reversing prefers the earliest line.
+        let candidates = Self::candidates(head, mapping);
+        match candidates.into_iter().rev().max_by_key(rank) {
             Some(best) if mapping.has_key(&best.columns) => Ok(best),
             _ if head.contains(&0) => Err(not_utf8()),
             likeliest => {
-                // Without a header, the line holds somebody's token.
+                // Without a header, the line holds somebody's token, so long cells are not shown.
                 let names = likeliest
                     .iter()
                     .flat_map(|line| &line.names)
@@ -136,8 +108,47 @@ impl Header {
         }
     }
 
-    /// Files that were joined together repeat their header, perhaps after a byte-order mark or in
-    /// another order.
+    /// Reads each of the first lines as a header, with each delimiter.
+    fn candidates(head: &[u8], mapping: &Mapping) -> Vec<Self> {
+        let mut candidates = Vec::new();
+        let mut next_offset = 0;
+        let mut widths_above = [0; DELIMITERS.len()];
+        let lines = head.split_inclusive(|byte| b"\r\n".contains(byte));
+        for line in lines.take(2 * HEAD_LINES) {
+            let offset = next_offset;
+            next_offset += line.len();
+            // The second half of a `\r\n` is not a line of its own.
+            if line == b"\n" && !head[..offset].ends_with(b"\n") {
+                continue;
+            }
+            for (delimiter, width_above) in DELIMITERS.into_iter().zip(&mut widths_above) {
+                let names = names_on(line, delimiter);
+                let width = names
+                    .iter()
+                    .rposition(|name| !name.is_empty())
+                    .map_or(0, |last| last + 1);
+                let is_as_wide_as_above = *width_above == width;
+                *width_above = width;
+                // Under a line as wide as itself, a line with the cell `user` is a row.
+                if is_as_wide_as_above && width >= 2 && mapping.subject == Subject::Users {
+                    continue;
+                }
+                let columns = mapping.identify_header(&names);
+                candidates.push(Self {
+                    offset,
+                    delimiter,
+                    columns,
+                    attributes: attributes_of(&names),
+                    names,
+                });
+            }
+        }
+        candidates
+    }
+
+    /// Returns true if the record repeats the header, and then reads later rows by it. Files that
+    /// were joined together repeat their header, perhaps after a byte-order mark or in another
+    /// order.
     pub fn follow_repeat(&mut self, record: &ByteRecord, mapping: &Mapping) -> bool {
         let as_name = |cell| {
             let name = str::from_utf8(cell)
@@ -149,12 +160,11 @@ impl Header {
                 .strip_prefix('"')
                 .and_then(|name| name.strip_suffix('"'))
                 .unwrap_or(name);
-            (name.is_empty()
-                || self
-                    .names
-                    .iter()
-                    .any(|known| known.eq_ignore_ascii_case(name)))
-            .then_some(name)
+            let is_known = self
+                .names
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name));
+            (name.is_empty() || is_known).then_some(name)
         };
         let Some(names) = record.iter().map(as_name).collect::<Option<Vec<_>>>() else {
             return false;
@@ -197,12 +207,10 @@ impl Header {
             );
             return Err(Invalid::new("invalid_parameter", "map", detail));
         }
-        for (name, _) in self
-            .names
-            .iter()
-            .zip(&self.columns)
-            .filter(|(name, used)| used.is_none() && !name.is_empty())
-        {
+        for (name, column) in self.names.iter().zip(&self.columns) {
+            if column.is_some() || name.is_empty() {
+                continue;
+            }
             let mut used = self
                 .names
                 .iter()
@@ -216,7 +224,7 @@ impl Header {
         if sink.mapping.subject == Subject::Users {
             self.check_attributes()?;
         }
-        let telling = [
+        let channel_columns = [
             Column::Channel,
             Column::DeviceType,
             Column::Fid,
@@ -227,7 +235,7 @@ impl Header {
             .columns
             .iter()
             .flatten()
-            .any(|column| telling.contains(column));
+            .any(|column| channel_columns.contains(column));
         let needs_channel =
             sink.mapping.subject == Subject::Subscriptions && sink.fallback.channel.is_none();
         if needs_channel && !tells_channel {
@@ -261,7 +269,7 @@ impl Header {
         Ok(())
     }
 
-    /// The user's cell, if it may be the label of a row of sums.
+    /// Returns the user's cell, if it may be the label of a row of sums.
     pub fn label_of_sums<'a>(&self, record: &'a ByteRecord) -> Option<&'a str> {
         let place = self
             .columns
@@ -276,7 +284,7 @@ impl Header {
         let width = record
             .iter()
             .rposition(|cell| !cell.trim_ascii().is_empty())
-            .map_or(0, |at| at + 1);
+            .map_or(0, |last| last + 1);
         // A comment, or a footer such as "(3 rows)", must not become a token.
         let is_remark = width == 1
             && (record[0].starts_with(b"#")
@@ -286,7 +294,8 @@ impl Header {
             is_remark && (subject == Subject::Subscriptions || record.len() < self.columns.len());
         if width > self.columns.len() || is_remark {
             let detail = format!(
-                "the row has {width} cells under a header of {}; remove a remark, and quote a cell that holds `{}`",
+                "the row has {width} cells under a header of {}; remove a remark, and quote a \
+                 cell that holds `{}`",
                 self.columns.len(),
                 self.delimiter.escape_ascii()
             );
@@ -295,13 +304,8 @@ impl Header {
         let mut row = Row::default();
         // Some programs leave a row's last cells out if they are empty.
         let cells = record.iter().chain(std::iter::repeat(&b""[..]));
-        for (((column, name), attribute), bytes) in self
-            .columns
-            .iter()
-            .zip(&self.names)
-            .zip(&self.attributes)
-            .zip(cells)
-        {
+        let columns = self.columns.iter().zip(&self.names).zip(&self.attributes);
+        for (((column, name), attribute), bytes) in columns.zip(cells) {
             let Some(column) = *column else { continue };
             let text = str::from_utf8(bytes).map_err(|_| {
                 let invalid = not_utf8();
@@ -314,7 +318,8 @@ impl Header {
                 row.add_cell(attribute.clone(), text);
                 continue;
             }
-            // It is what a client's bug made of a missing user, and is refused as such.
+            // A client's bug turns a missing user into `null`. It is kept as text, so that it is
+            // refused.
             if column == Column::User && text.trim() == "null" {
                 row.set(column, "null".into());
                 continue;
@@ -326,15 +331,12 @@ impl Header {
                 Column::Timezone,
             ]
             .contains(&column);
-            row.set(
-                column,
-                if is_id {
-                    cell::read_exact(name, text)?
-                } else {
-                    cell::read(text)
-                }
-                .into(),
-            );
+            let value = if is_id {
+                cell::read_exact(name, text)?
+            } else {
+                cell::read(text)
+            };
+            row.set(column, value.into());
         }
         Ok(row)
     }

@@ -1,13 +1,19 @@
-//! What a file is, by its beginning.
+//! Tells what kind of file it is from its first bytes.
 
 use super::json::is_comment;
 use crate::domain::Invalid;
 
-/// Enough to get past a licence's worth of comments.
+/// This many bytes are enough to get past a licence's worth of comments.
 pub const TELLING_BYTES: usize = 4096;
+const SQL_DUMP_OPENINGS: [&str; 4] = [
+    "-- MySQL dump",
+    "-- MariaDB dump",
+    "INSERT INTO ",
+    "CREATE TABLE ",
+];
 
 pub fn is_json(head: &[u8]) -> bool {
-    // Keeping only ASCII makes it hold for UTF-16 and past a byte-order mark.
+    // Keeping only ASCII makes this work for UTF-16 and past a byte-order mark.
     let head: Vec<u8> = head
         .iter()
         .copied()
@@ -16,10 +22,8 @@ pub fn is_json(head: &[u8]) -> bool {
     let lines = head
         .split(|byte| *byte == b'\n')
         .filter(|line| !is_comment(line));
-    matches!(
-        lines.flatten().take(2).collect::<Vec<_>>()[..],
-        [b'{', b'"' | b'}'] | [b'[', b'{' | b']']
-    )
+    let opening: Vec<_> = lines.flatten().take(2).collect();
+    matches!(opening[..], [b'{', b'"' | b'}'] | [b'[', b'{' | b']'])
 }
 
 /// Refuses a file that is in none of the formats, whichever it was sent as.
@@ -33,22 +37,16 @@ pub fn check(head: &[u8]) -> Result<(), Invalid> {
             || has_line("-- PostgreSQL database")
             || text.contains(") FROM stdin;") =>
         {
-            "the file is a PostgreSQL dump made by pg_dump, not a table; export the table as CSV, with \
-             psql -c \"\\copy TABLE to 'devices.csv' csv header\""
+            "the file is a PostgreSQL dump made by pg_dump, not a table; export the table as \
+             CSV, with psql -c \"\\copy TABLE to 'devices.csv' csv header\""
         }
-        _ if [
-            "-- MySQL dump",
-            "-- MariaDB dump",
-            "INSERT INTO ",
-            "CREATE TABLE ",
-        ]
-        .into_iter()
-        .any(has_line) =>
-        {
-            "the file is an SQL dump, not a table; export the table as CSV with a header, from the database's client"
+        _ if SQL_DUMP_OPENINGS.into_iter().any(has_line) => {
+            "the file is an SQL dump, not a table; export the table as CSV with a header, from \
+             the database's client"
         }
         _ if head.starts_with(b"SQLite format 3") => {
-            "the file is an SQLite database; export its table with sqlite3 -csv -header FILE 'SELECT * FROM TABLE'"
+            "the file is an SQLite database; export its table with sqlite3 -csv -header FILE \
+             'SELECT * FROM TABLE'"
         }
         _ => return Ok(()),
     };

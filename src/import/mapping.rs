@@ -3,8 +3,8 @@
 use super::columns::{self, ADDRESS_NAMES, Column, MUTED_IN_TABLE, Subject, place_of};
 use crate::domain::{Invalid, excerpt};
 
-const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user topics muted locale \
-                     timezone status active bundle_id voip vapid_key";
+const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user \
+                     topics muted locale timezone status active bundle_id voip vapid_key";
 const SHOWN_NAMES: usize = 12;
 
 #[derive(Clone, Default)]
@@ -22,15 +22,12 @@ impl Mapping {
             let split = pair
                 .split_once([':', '='])
                 .map(|(part, source)| (part.trim(), source.trim()));
-            let (part, source) =
-                split
-                    .filter(|(_, source)| !source.is_empty())
-                    .ok_or_else(|| {
-                        refuse(format!(
-                            "`map` takes pairs such as token:deviceToken,user:owner.id, not `{}`",
-                            excerpt(pair)
-                        ))
-                    })?;
+            let Some((part, source)) = split.filter(|(_, source)| !source.is_empty()) else {
+                return Err(refuse(format!(
+                    "`map` takes pairs such as token:deviceToken,user:owner.id, not `{}`",
+                    excerpt(pair)
+                )));
+            };
             let parts = match columns::named(part).filter(|column| *column != Column::Unneeded) {
                 column if subject == Subject::Users && column != Some(Column::User) => {
                     return Err(refuse(
@@ -47,10 +44,10 @@ impl Mapping {
                     )));
                 }
             };
-            if pairs
+            let is_repeated = pairs
                 .iter()
-                .any(|(earlier, _)| parts.iter().any(|(column, _)| column == earlier))
-            {
+                .any(|(earlier, _)| parts.iter().any(|(column, _)| column == earlier));
+            if is_repeated {
                 return Err(refuse(format!(
                     "`map` has `{part}` twice; give each part one source"
                 )));
@@ -68,7 +65,7 @@ fn keys_in(source: &str) -> [(Column, String); 2] {
     ]
 }
 
-/// `name` without `parent` and its dot, if it begins with them.
+/// Returns `name` without `parent` and its dot, if it begins with them.
 fn inside<'a>(parent: &str, name: &'a str) -> &'a str {
     name.strip_prefix(parent)
         .and_then(|rest| rest.strip_prefix('.'))
@@ -76,40 +73,33 @@ fn inside<'a>(parent: &str, name: &'a str) -> &'a str {
 }
 
 impl Mapping {
-    /// For each of a file's names, the part that it holds, if any. A source may begin with the
+    /// Returns the part that each of a file's names holds, if any. A source may begin with the
     /// `wrapper`'s name.
     pub fn identify(&self, names: &[impl AsRef<str>], wrapper: &str) -> Vec<Option<Column>> {
         if self.subject == Subject::Users {
-            return columns::identify_for_users(
-                names,
-                self.pairs
-                    .first()
-                    .map_or("user", |(_, source)| inside(wrapper, source)),
-            );
+            let user = self
+                .pairs
+                .first()
+                .map_or("user", |(_, source)| inside(wrapper, source));
+            return columns::identify_for_users(names, user);
         }
         if self.pairs.is_empty() {
             return columns::identify(names);
         }
         let mut columns = columns::identify(&self.usual_names(names, wrapper));
-        let maps_address = columns::has_address(
-            &self
-                .pairs
-                .iter()
-                .map(|(column, _)| Some(*column))
-                .collect::<Vec<_>>(),
-        );
+        let mapped: Vec<_> = self.pairs.iter().map(|(column, _)| Some(*column)).collect();
+        let maps_address = columns::has_address(&mapped);
+        // A column with a usual name gives way to the one that `map` names for the same part.
         for column in &mut columns {
             column.take_if(|usual| {
-                self.pairs.iter().any(|(mapped, _)| mapped == usual)
-                    || maps_address && usual.is_token()
+                mapped.contains(&Some(*usual)) || (maps_address && usual.is_token())
             });
         }
         for (column, source) in &self.pairs {
             let within = inside(wrapper, source);
-            let place = |wanted| place_of(names, wanted);
-            if let Some(place) = place(source)
-                .or_else(|| place(within))
-                .filter(|_| !columns.contains(&Some(*column)))
+            let place = place_of(names, source).or_else(|| place_of(names, within));
+            if let Some(place) = place
+                && !columns.contains(&Some(*column))
             {
                 columns[place] = Some(*column);
             }
@@ -120,11 +110,10 @@ impl Mapping {
     /// In a table of users, each other column is an attribute.
     pub fn identify_header(&self, names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
         let mut columns = self.identify(names, "");
-        for (column, name) in columns
-            .iter_mut()
-            .zip(names)
-            .filter(|_| self.subject == Subject::Users)
-        {
+        if self.subject != Subject::Users {
+            return columns;
+        }
+        for (column, name) in columns.iter_mut().zip(names) {
             if *column != Some(Column::User) && !name.as_ref().is_empty() {
                 *column = Some(if name.as_ref() == MUTED_IN_TABLE {
                     Column::Muted
@@ -136,8 +125,8 @@ impl Mapping {
         columns
     }
 
-    /// Whether `columns` tell whom a row is about: by an address, or in a file of users by the
-    /// user.
+    /// Returns true if `columns` tell whom a row is about: by an address, or in a file of users by
+    /// the user.
     pub fn has_key(&self, columns: &[Option<Column>]) -> bool {
         match self.subject {
             Subject::Subscriptions => columns::has_address(columns),
@@ -145,9 +134,9 @@ impl Mapping {
         }
     }
 
-    /// The names as a file without `map` would have them: the members beside the address count as
-    /// the row's own, and a table of OneSignal's is still one if its `identifier` is called
-    /// something else.
+    /// Returns the names as a file without `map` would have them: the members beside the address
+    /// count as the row's own, and a table of OneSignal's is still one if its `identifier` is
+    /// called something else.
     fn usual_names<'a>(&self, names: &'a [impl AsRef<str>], wrapper: &str) -> Vec<&'a str> {
         let address = self
             .pairs
@@ -168,7 +157,7 @@ impl Mapping {
         names.iter().map(|name| usual(name.as_ref())).collect()
     }
 
-    /// The sources that none of `columns` stands for.
+    /// Returns the sources that none of `columns` stands for.
     pub fn missing<'a>(&'a self, columns: &[Option<Column>]) -> impl Iterator<Item = &'a str> {
         self.pairs
             .iter()
@@ -176,7 +165,8 @@ impl Mapping {
             .map(|(_, source)| source.as_str())
     }
 
-    /// Whether `name` is a member of an object that stands where a part's plain value should.
+    /// Returns true if `name` is a member of an object that stands where a part's plain value
+    /// should.
     pub fn is_inside_a_value(&self, name: &str, columns: &[Option<Column>]) -> bool {
         let is_under = |source: &str| {
             name.strip_prefix(source)
@@ -193,21 +183,21 @@ impl Mapping {
     pub fn not_plain(name: &str) -> Invalid {
         let name = excerpt(name);
         let detail = format!(
-            "an object stands where a plain value is needed; name its member in `map`, such as `{name}`"
+            "an object stands where a plain value is needed; name its member in `map`, such as \
+             `{name}`"
         );
         Invalid::whole("invalid_value", detail)
     }
 
-    /// What to say of `holder`, which has `names` and no key among them.
+    /// Builds the error for `holder`, a row or a line that has `names` and no key among them.
     pub fn no_key<'a>(&self, holder: &str, names: impl Iterator<Item = &'a str>) -> Invalid {
         let mut shown: Vec<_> = names
             .take(SHOWN_NAMES + 1)
             .map(|name| format!("`{:.40}`", excerpt(name)))
             .collect();
-        shown
-            .iter_mut()
-            .skip(SHOWN_NAMES)
-            .for_each(|last| *last = "…".into());
+        if let Some(excess) = shown.get_mut(SHOWN_NAMES) {
+            *excess = "…".into();
+        }
         let (code, key, usual, part, example) = match self.subject {
             Subject::Subscriptions => (
                 "address_required",
@@ -223,14 +213,14 @@ impl Mapping {
         } else {
             "the place that `map` names"
         };
+        let shown = if shown.is_empty() {
+            "nothing".to_owned()
+        } else {
+            shown.join(", ")
+        };
         let detail = format!(
-            "{holder} has no {key} in {place}. It has {}; say which holds the {key} with `map`, such as \
-             map={part}:{example} (--map {part}={example})",
-            if shown.is_empty() {
-                "nothing".into()
-            } else {
-                shown.join(", ")
-            }
+            "{holder} has no {key} in {place}. It has {shown}; say which holds the {key} with \
+             `map`, such as map={part}:{example} (--map {part}={example})"
         );
         Invalid::whole(code, detail)
     }

@@ -1,5 +1,5 @@
-//! Rows in, subscriptions or users out, and the way back. A bad row costs only itself, and nothing
-//! is stored garbled.
+//! Imports subscriptions and users from files, and exports them again. A bad row is rejected
+//! without affecting the others, and nothing is stored garbled.
 
 mod cell;
 mod column_types;

@@ -49,11 +49,9 @@ impl Import {
         let import = self.clone();
         let surveying = spawn_blocking(move || {
             let mut survey = FileSurvey::new(import.cell_rules.clone());
-            let rows = file::survey(
-                import.source,
-                spool.read_from_start()?,
-                import.sink(Pass::Survey(&mut survey)),
-            )?;
+            let bytes = spool.read_from_start()?;
+            let sink = import.sink(Pass::Survey(&mut survey));
+            let rows = file::survey(import.source, bytes, sink)?;
             Ok::<_, ImportError>((spool, survey, rows))
         });
         let (spool, survey, rows) = surveying.await.map_err(|_| ImportError::stopped())??;
@@ -148,11 +146,10 @@ impl CheckedImport {
         let reading = spawn_blocking(move || {
             let deliver = &mut |chunk| sender.blocking_send(chunk).is_ok();
             match spool.read_from_start() {
-                Ok(bytes) => file::read(
-                    reader.source,
-                    bytes,
-                    reader.sink(Pass::Deliver(&types, deliver)),
-                ),
+                Ok(bytes) => {
+                    let sink = reader.sink(Pass::Deliver(&types, deliver));
+                    file::read(reader.source, bytes, sink)
+                }
                 Err(error) => (Report::default(), Err(error.into())),
             }
         });
@@ -161,9 +158,8 @@ impl CheckedImport {
         let (found, read) = reading
             .await
             .unwrap_or_else(|_| (Report::default(), Err(ImportError::stopped())));
-        (
-            counts.with_reading(found),
-            stored.map_err(ImportError::from).and(read),
-        )
+        let report = counts.with_reading(found);
+        let ending = stored.map_err(ImportError::from).and(read);
+        (report, ending)
     }
 }

@@ -1,4 +1,4 @@
-//! What became of a file's rows.
+//! The report that tells what became of a file's rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,16 +28,16 @@ pub struct Report {
     #[serde(default)]
     #[schema(required)]
     pub types: BTreeMap<String, DeclaredType>,
-    /// The first 1,000.
+    /// The first 1,000 rejected rows, each with its reason.
     pub errors: Vec<RowError>,
-    /// Of rows that were not rejected, the first 1,000.
+    /// The first 1,000 warnings about rows that were not rejected.
     #[serde(default)]
     pub warnings: Vec<RowError>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct RowError {
-    /// From 1. In a JSON array, the element's place.
+    /// The row's line, counted from 1. In a JSON array, it is the element's place.
     pub line: u64,
     pub code: String,
     pub detail: String,
@@ -46,30 +46,31 @@ pub struct RowError {
 impl Report {
     pub(super) fn count(&mut self, line: u64, registered: Registered) {
         if registered == Registered::Stale {
-            let detail = "the device has another user, or has logged out, so the row may be out of date and is skipped; \
-                          to give the device this user, register it";
+            let detail = "the device has another user, or has logged out, so the row may be out \
+                          of date and is skipped; to give the device this user, register it";
             self.warn(line, Warning::new("other_user", "user", detail));
         }
-        self.revived += u64::from(registered == Registered::Revived);
-        *match registered {
-            Registered::Created => &mut self.created,
-            Registered::Updated | Registered::Revived => &mut self.updated,
-            Registered::Skipped | Registered::Stale => &mut self.skipped,
-        } += 1;
+        match registered {
+            Registered::Created => self.created += 1,
+            Registered::Updated => self.updated += 1,
+            Registered::Revived => {
+                self.updated += 1;
+                self.revived += 1;
+            }
+            Registered::Skipped | Registered::Stale => self.skipped += 1,
+        }
     }
 
     /// Adds what reading the file found to what storing its rows did.
-    pub(super) fn with_reading(
-        mut self,
-        Self {
+    pub(super) fn with_reading(mut self, reading: Self) -> Self {
+        let Self {
             rejected,
             ignored,
             errors,
             warnings,
             types,
             ..
-        }: Self,
-    ) -> Self {
+        } = reading;
         self.errors.extend(errors);
         self.errors.sort_by_key(|error| error.line);
         self.errors.truncate(MAX_LISTED);
@@ -91,14 +92,12 @@ impl Report {
         remarks: impl Iterator<Item = Warning>,
     ) {
         self.types = types;
-        self.warnings.splice(
-            0..0,
-            remarks.map(|Warning { code, detail, .. }| RowError {
-                line: 1,
-                code,
-                detail,
-            }),
-        );
+        let remarks = remarks.map(|Warning { code, detail, .. }| RowError {
+            line: 1,
+            code,
+            detail,
+        });
+        self.warnings.splice(0..0, remarks);
     }
 
     pub(super) fn ignore(&mut self, name: &str) {

@@ -25,18 +25,18 @@ pub struct Row {
     cells: Vec<(Arc<str>, String)>,
 }
 
-/// For the rows that do not tell these themselves.
+/// The values that apply to a row which does not give its own.
 #[derive(Clone, Default)]
 pub struct Fallback {
-    /// Of a token.
+    /// The channel that a token is on.
     pub channel: Option<Channel>,
     /// The public key that a browser subscribed under.
     pub vapid_key: Option<String>,
 }
 
 pub fn channel_required() -> Invalid {
-    let detail = "the file does not tell which channel its tokens are on; add `?channel=fcm` or `?channel=apns` \
-                  (`--channel` on the command line), or a `channel` column";
+    let detail = "the file does not tell which channel its tokens are on; add `?channel=fcm` or \
+                  `?channel=apns` (`--channel` on the command line), or a `channel` column";
     Invalid::new("channel_required", "channel", detail)
 }
 
@@ -87,29 +87,24 @@ impl Row {
             survey.note_user_model(plain(model), &user)?;
         }
         let tags = self.tags().unwrap_or_default().unwrap_or_default();
-        let tags = tags
-            .iter()
-            .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
-        let tags = tags.filter(|(name, _)| check_attribute_name(name).is_ok());
-        let cells = self
-            .cells
-            .iter()
-            .map(|(name, text)| (&**name, text.as_str()));
-        cells
-            .chain(tags)
-            .try_for_each(|(name, text)| survey.note(name, text))
+        for (name, text) in &self.cells {
+            survey.note(name, text)?;
+        }
+        for (name, value) in tags.iter() {
+            if let Some(text) = value.as_str()
+                && check_attribute_name(name).is_ok()
+            {
+                survey.note(name, text)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn has_replacement_character(&self) -> bool {
-        self.cells
-            .iter()
-            .any(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER))
-            || self
-                .parts
-                .iter()
-                .flatten()
-                .chain(self.attributes.values())
-                .any(|value| value.to_string().contains(char::REPLACEMENT_CHARACTER))
+        let is_garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+        let mut values = self.parts.iter().flatten().chain(self.attributes.values());
+        self.cells.iter().any(|(_, text)| is_garbled(text))
+            || values.any(|value| is_garbled(&value.to_string()))
     }
 
     fn take(&mut self, column: Column) -> Option<Value> {
@@ -124,7 +119,7 @@ impl Row {
         self.take(column).map(|value| read(name, value)).transpose()
     }
 
-    /// One of a few words, in any letter case.
+    /// Reads a column that holds one of a few words, in any letter case.
     fn word<T: DeserializeOwned>(
         &mut self,
         column: Column,
@@ -169,48 +164,14 @@ impl Row {
             timezone: self.take(Column::Timezone).map(plain),
             ..RegistrationInput::default()
         };
-        input.keys = match (
-            self.typed(Column::P256dh, "p256dh")?,
-            self.typed(Column::Auth, "auth")?,
-        ) {
-            (None, None) => None,
-            (p256dh, auth) => Some(KeysInput {
-                p256dh: p256dh.unwrap_or_default(),
-                auth: auth.unwrap_or_default(),
-            }),
-        };
-        match (
-            self.typed::<String>(Column::Identifier, "identifier")?,
-            self.take(Column::DeviceType),
-        ) {
-            (Some(url), _) if is_https(&url) && input.keys.is_some() => input.endpoint = Some(url),
-            (token, Some(device_type)) => {
-                let channel = channel_of(&plain(device_type))?;
-                match token {
-                    Some(url) if is_https(&url) => input.endpoint = Some(url),
-                    token => {
-                        (input.token, input.channel, input.keys) =
-                            (token.or(input.token), Some(channel), None)
-                    }
-                }
-            }
-            (Some(url), None) if is_https(&url) || input.keys.is_some() => {
-                input.endpoint = Some(url)
-            }
-            (token, None) => input.token = input.token.or(token),
-        }
+        input.keys = self.browser_keys()?;
+        self.read_identifier(&mut input)?;
         if input.token.is_some() {
-            input.channel = Some(
-                input
-                    .channel
-                    .or(fallback.channel)
-                    .ok_or_else(channel_required)?,
-            );
+            let channel = input.channel.or(fallback.channel);
+            input.channel = Some(channel.ok_or_else(channel_required)?);
         } else if input.fid.is_none() && input.endpoint.is_none() {
-            return Err(Invalid::whole(
-                "address_required",
-                format!("the row has no address in {ADDRESS_NAMES}"),
-            ));
+            let detail = format!("the row has no address in {ADDRESS_NAMES}");
+            return Err(Invalid::whole("address_required", detail));
         }
         // Other products' tables have such columns for every platform, so each counts only on its
         // own channel.
@@ -222,54 +183,101 @@ impl Row {
                 .typed(Column::VapidKey, "vapid_key")?
                 .or_else(|| fallback.vapid_key.clone());
         }
+        let status = self.status()?;
+        let mut registration = input.check(hosts)?;
+        registration.status = status;
+        // Other products have a `muted` column too, so a bad value is only a warning.
+        registration.mutes = match self.mutes() {
+            Ok(mutes) => mutes,
+            Err(Invalid { code, detail, .. }) => {
+                let detail = format!("{detail}. It was left out");
+                registration
+                    .warnings
+                    .push(Warning::new(code, "muted", detail));
+                MuteChanges::default()
+            }
+        };
+        self.add_attributes(&mut registration, tags, types);
+        Ok(registration)
+    }
+
+    fn browser_keys(&mut self) -> Result<Option<KeysInput>, Invalid> {
+        let p256dh = self.typed(Column::P256dh, "p256dh")?;
+        let auth = self.typed(Column::Auth, "auth")?;
+        match (p256dh, auth) {
+            (None, None) => Ok(None),
+            (p256dh, auth) => Ok(Some(KeysInput {
+                p256dh: p256dh.unwrap_or_default(),
+                auth: auth.unwrap_or_default(),
+            })),
+        }
+    }
+
+    /// An `identifier` is a token or an endpoint. Its form, the keys and `device_type` tell which.
+    fn read_identifier(&mut self, input: &mut RegistrationInput) -> Result<(), Invalid> {
+        let identifier = self.typed::<String>(Column::Identifier, "identifier")?;
+        let device_type = self.take(Column::DeviceType);
+        match (identifier, device_type) {
+            (Some(url), _) if is_https(&url) && input.keys.is_some() => input.endpoint = Some(url),
+            (identifier, Some(device_type)) => {
+                let channel = channel_of(&plain(device_type))?;
+                match identifier {
+                    Some(url) if is_https(&url) => input.endpoint = Some(url),
+                    token => {
+                        input.token = token.or(input.token.take());
+                        input.channel = Some(channel);
+                        input.keys = None;
+                    }
+                }
+            }
+            (Some(url), None) if is_https(&url) || input.keys.is_some() => {
+                input.endpoint = Some(url)
+            }
+            (token, None) => input.token = input.token.take().or(token),
+        }
+        Ok(())
+    }
+
+    /// A `status` column overrides the columns by which other products mark a dead device.
+    fn status(&mut self) -> Result<Status, Invalid> {
         let is_dead = self.flag(Column::InvalidIdentifier, "invalid_identifier")? == Some(true)
             || self.flag(Column::Active, "active")? == Some(false)
             || self.has_opted_out()?;
-        let status = self
-            .word(Column::Status, "status")?
-            .or(is_dead.then_some(Status::Gone));
-        if status == Some(Status::Damaged) {
-            return Err(refuse("status", "must be active, gone or invalid"));
+        match self.word::<Status>(Column::Status, "status")? {
+            Some(Status::Damaged) => Err(refuse("status", "must be active, gone or invalid")),
+            Some(status) => Ok(status),
+            None if is_dead => Ok(Status::Gone),
+            None => Ok(Status::default()),
         }
-        let mut registration = input.check(hosts)?;
-        registration.status = status.unwrap_or_default();
-        // Other products have a column of this name too.
-        registration.mutes = self.mutes().unwrap_or_else(|Invalid { code, detail, .. }| {
-            registration.warnings.push(Warning::new(
-                code,
-                "muted",
-                format!("{detail}. It was left out"),
-            ));
-            MuteChanges::default()
-        });
-        let mut changes = AttributeReading::new(types);
+    }
+
+    /// A bad attribute is only a warning. Other products have `tags` and `attributes` columns too,
+    /// with anything in them, and the row's device is still worth importing.
+    fn add_attributes(
+        &mut self,
+        registration: &mut Registration,
+        tags: Option<Members>,
+        types: &ColumnTypes,
+    ) {
+        let mut reading = AttributeReading::new(types);
         for (name, value) in tags.into_iter().flatten() {
             match value {
-                Value::String(text) => changes.add_cell(&name, &text),
-                value => changes.add(name, value),
+                Value::String(text) => reading.add_cell(&name, &text),
+                value => reading.add(name, value),
             }
         }
-        self.read_attributes(&mut changes);
-        // Other products have columns of these names too, with anything in them, and such a row is
-        // still worth its device.
-        let AttributeReading {
-            changes,
-            mut faults,
-            warnings,
-            ..
-        } = changes;
-        match Attributes::of_changes(&changes) {
+        self.read_attributes(&mut reading);
+        match Attributes::of_changes(&reading.changes) {
             Ok(attributes) => registration.attributes = attributes,
-            Err(fault) => faults.push(fault),
+            Err(fault) => reading.faults.push(fault),
         }
-        registration.warnings.extend(warnings);
-        for Invalid { code, detail, .. } in faults {
+        registration.warnings.extend(reading.warnings);
+        for Invalid { code, detail, .. } in reading.faults {
             let detail = format!("{detail}. It was left out of the attributes");
             registration
                 .warnings
                 .push(Warning::new(code, "attributes", detail));
         }
-        Ok(registration)
     }
 
     pub fn check_as_user(
@@ -286,45 +294,47 @@ impl Row {
             return Err(fault);
         }
         let changes = Attributes::of_changes(&reading.changes)?;
-        let attributes = Some(changes).filter(|_| !self.has_null_attributes);
-        Ok((
-            UserPatch {
-                name,
-                attributes,
-                mutes: self.mutes()?,
-            },
-            reading.warnings,
-        ))
+        let attributes = if self.has_null_attributes {
+            None
+        } else {
+            Some(changes)
+        };
+        let patch = UserPatch {
+            name,
+            attributes,
+            mutes: self.mutes()?,
+        };
+        Ok((patch, reading.warnings))
     }
 
     /// Categories are not looked up, so that an opt-out is kept even if it comes before its
     /// category.
     fn mutes(&mut self) -> Result<MuteChanges, Invalid> {
-        let [all, add, remove] = [
-            (Column::Muted, "muted"),
-            (Column::AddMuted, "add_muted"),
-            (Column::RemoveMuted, "remove_muted"),
-        ]
-        .map(|(column, name)| {
-            self.take(column)
-                .map_or(Ok(None), |list| names_in(name, list))
-        });
-        let changes = MuteChanges::new(all?, add?, remove?);
-        changes.apply(&mut Mutes::new()).map(|()| changes)
+        let all = self.names(Column::Muted, "muted")?;
+        let add = self.names(Column::AddMuted, "add_muted")?;
+        let remove = self.names(Column::RemoveMuted, "remove_muted")?;
+        let changes = MuteChanges::new(all, add, remove);
+        changes.apply(&mut Mutes::new())?;
+        Ok(changes)
+    }
+
+    fn names(&mut self, column: Column, name: &str) -> Result<Option<Vec<Name>>, Invalid> {
+        match self.take(column) {
+            Some(list) => names_in(name, list),
+            None => Ok(None),
+        }
     }
 
     fn read_attributes(&mut self, reading: &mut AttributeReading) {
-        let in_one_cell = self
-            .object(Column::Attributes, "attributes")
-            .unwrap_or_else(|fault| {
+        let in_one_cell = match self.object(Column::Attributes, "attributes") {
+            Ok(object) => object,
+            Err(fault) => {
                 reading.faults.push(fault);
                 None
-            });
-        for (name, value) in in_one_cell
-            .into_iter()
-            .flatten()
-            .chain(std::mem::take(&mut self.attributes))
-        {
+            }
+        };
+        let separate = std::mem::take(&mut self.attributes);
+        for (name, value) in in_one_cell.into_iter().flatten().chain(separate) {
             reading.add(name, value);
         }
         for (name, text) in &self.cells {
@@ -332,7 +342,7 @@ impl Row {
         }
     }
 
-    /// As it is, or as text.
+    /// Reads a JSON object, which may also be given as text.
     fn object(&mut self, column: Column, name: &str) -> Result<Option<Members>, Invalid> {
         // PHP writes an empty object as `[]`.
         let text = self
@@ -345,22 +355,25 @@ impl Row {
 
     fn tags(&mut self) -> Result<Option<Members>, Invalid> {
         let has_topics = self.parts[Column::Topics as usize].is_some();
-        let mut tags = self
-            .object(Column::Tags, "tags")
-            .or_else(|error| if has_topics { Ok(None) } else { Err(error) })?;
-        tags.iter_mut()
-            .for_each(|tags| tags.retain(|_, value| !value.is_null()));
+        let mut tags = match self.object(Column::Tags, "tags") {
+            Ok(tags) => tags,
+            Err(_) if has_topics => None,
+            Err(invalid) => return Err(invalid),
+        };
+        if let Some(tags) = &mut tags {
+            tags.retain(|_, value| !value.is_null());
+        }
         Ok(tags)
     }
 
     fn has_opted_out(&mut self) -> Result<bool, Invalid> {
-        let types = self
-            .take(Column::NotificationTypes)
-            .map(|value| plain(value).parse::<f64>())
-            .transpose();
-        Ok(types
-            .map_err(|_| refuse("notification_types", "must be a number"))?
-            .is_some_and(|types| types <= 0.0))
+        let Some(value) = self.take(Column::NotificationTypes) else {
+            return Ok(false);
+        };
+        let types = plain(value)
+            .parse::<f64>()
+            .map_err(|_| refuse("notification_types", "must be a number"))?;
+        Ok(types <= 0.0)
     }
 
     fn topics(&mut self, tags: Option<&Members>) -> Result<Option<Vec<Name>>, Invalid> {
@@ -373,7 +386,7 @@ impl Row {
     }
 }
 
-/// A list, as it is or as a cell's text.
+/// Reads a list of names, which may also be given as a cell's text.
 fn names_in(name: &str, list: Value) -> Result<Option<Vec<Name>>, Invalid> {
     let Value::String(text) = list else {
         return read(name, list);
@@ -413,10 +426,12 @@ impl<'a> AttributeReading<'a> {
     }
 
     fn add(&mut self, name: String, mut value: Value) {
-        match check_attribute(&name, &value)
-            .and_then(|()| self.types.declared().convert_value(&name, &mut value))
-        {
-            Ok(()) => drop(self.changes.insert(name, value)),
+        let checked = check_attribute(&name, &value)
+            .and_then(|()| self.types.declared().convert_value(&name, &mut value));
+        match checked {
+            Ok(()) => {
+                self.changes.insert(name, value);
+            }
             Err(fault) => self.faults.push(fault),
         }
     }
@@ -431,7 +446,8 @@ impl<'a> AttributeReading<'a> {
 }
 
 fn topic_of_tag((key, value): (&String, &Value)) -> Result<Name, Invalid> {
-    read("tags", format!("{key}:{}", plain(value.clone())).into()).map_err(|invalid| {
+    let topic = format!("{key}:{}", plain(value.clone()));
+    read("tags", topic.into()).map_err(|invalid| {
         let detail = format!(
             "the tag `{:.40}` is too long for a topic, which has 255 bytes with its value",
             excerpt(key)
@@ -446,7 +462,8 @@ fn is_https(address: &str) -> bool {
         .is_some_and(|scheme| scheme.eq_ignore_ascii_case("https://"))
 }
 
-/// By OneSignal's `device_type`, for a row that is not a browser's endpoint with its keys.
+/// Tells the channel from OneSignal's `device_type`, for a row that is not a browser's endpoint
+/// with its keys.
 fn channel_of(device_type: &str) -> Result<Channel, Invalid> {
     let name = match device_type {
         "0" | "9" => return Ok(Channel::Apns),

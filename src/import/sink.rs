@@ -1,4 +1,4 @@
-//! What the readers of each format hand their rows to. A file is read twice: first its cells are
+//! The readers of all formats hand their rows to a sink. A file is read twice: first its cells are
 //! surveyed, and then its rows are checked and passed on in chunks.
 
 use super::column_types::{ColumnTypes, FileSurvey};
@@ -16,7 +16,7 @@ const CHUNK_ROWS: usize = 1000;
 const CHUNK_TOPICS: usize = 3000;
 const CHUNK_BYTES: usize = 512 << 10;
 
-/// It has either `registrations` or `users`, and a line for each.
+/// A chunk has either `registrations` or `users`, and a line for each.
 #[derive(Default)]
 pub struct Chunk {
     pub lines: Vec<u64>,
@@ -58,7 +58,7 @@ pub struct Sink<'a> {
     pub fallback: Fallback,
     pub mapping: &'a Mapping,
     report: Report,
-    /// Then U+FFFD stands for bytes that the decoder could not read.
+    /// If this is set, U+FFFD stands for bytes that the decoder could not read.
     pub is_transcoded: bool,
     chunk: Chunk,
     /// The sources in `mapping` that no row of a JSON file has had yet.
@@ -118,12 +118,12 @@ impl<'a> Sink<'a> {
             Pass::Deliver(types, _) => *types,
             Pass::Survey(survey) => {
                 // A row that will be refused says nothing about its columns.
-                let counts =
-                    |row: &Row| self.mapping.subject == Subject::Subscriptions || row.has_user();
-                return Ok(row
-                    .ok()
-                    .filter(counts)
-                    .map_or(Ok(()), |row| row.survey(survey))?);
+                if let Ok(row) = row
+                    && (self.mapping.subject == Subject::Subscriptions || row.has_user())
+                {
+                    row.survey(survey)?;
+                }
+                return Ok(());
             }
         };
         match row.and_then(|row| self.add(line, row, types)) {
@@ -146,18 +146,19 @@ impl<'a> Sink<'a> {
         }
         if self.mapping.subject == Subject::Users {
             let (user, warnings) = row.check_as_user(types)?;
-            warnings
-                .into_iter()
-                .for_each(|warning| self.report.warn(line, warning));
+            for warning in warnings {
+                self.report.warn(line, warning);
+            }
             self.chunk.users.push(user);
             return Ok(());
         }
         let mut registration = row.check(&self.fallback, self.hosts, types)?;
-        std::mem::take(&mut registration.warnings)
-            .into_iter()
-            .for_each(|one| self.report.warn(line, one));
+        for warning in std::mem::take(&mut registration.warnings) {
+            self.report.warn(line, warning);
+        }
         self.chunk.topics += registration.topics.as_ref().map_or(0, Vec::len);
-        // All at once, since each smaller list that it grew out of would linger in the allocator.
+        // The whole chunk is reserved at once. A list that grew step by step would leave its
+        // smaller buffers lingering in the allocator.
         self.chunk
             .registrations
             .reserve_exact(CHUNK_ROWS - self.chunk.registrations.len());

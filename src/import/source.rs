@@ -1,13 +1,13 @@
-//! What the caller says of a file.
+//! A file's format and encoding, as the caller states them.
 
 use encoding_rs::Encoding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Csv,
-    /// One object on each line.
+    /// Each line has one object.
     JsonLines,
-    /// That, or an array of them.
+    /// The file has one object on each line, or an array of objects.
     Json,
 }
 

@@ -29,7 +29,11 @@ impl Spool {
 
     pub async fn append(mut self, chunk: Bytes) -> io::Result<Self> {
         self.length += chunk.len() as u64;
-        tokio::task::spawn_blocking(move || self.file.write_all(&chunk).map(|()| self)).await?
+        let writing = tokio::task::spawn_blocking(move || -> io::Result<Self> {
+            self.file.write_all(&chunk)?;
+            Ok(self)
+        });
+        writing.await?
     }
 
     pub(super) fn read_from_start(&mut self) -> io::Result<impl Read> {

@@ -7,12 +7,20 @@ use csv::ByteRecord;
 use super::columns::Subject;
 use super::error::{ImportError, row_too_long};
 use super::header::{HEAD_BYTES, Header, parser};
+use super::row::Row;
 use super::sink::Sink;
 use crate::domain::{Invalid, Warning};
 
+/// A row whose user is a word such as "Total". It is left out only if it is the last row.
+struct RowOfSums {
+    line: u64,
+    label: String,
+    row: Result<Row, Invalid>,
+}
+
 fn count_lines(text: &[u8]) -> u64 {
-    let ends_line = |(at, byte): &(usize, &u8)| {
-        **byte == b'\n' || (**byte == b'\r' && text.get(at + 1) != Some(&b'\n'))
+    let ends_line = |(index, byte): &(usize, &u8)| {
+        **byte == b'\n' || (**byte == b'\r' && text.get(index + 1) != Some(&b'\n'))
     };
     text.iter().enumerate().filter(ends_line).count() as u64
 }
@@ -30,7 +38,7 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
     let mut has_short_rows = false;
     // A row that may be one of sums waits until it is known whether it is the last.
     let mut row_of_sums = None;
-    // The header itself.
+    // The first record is the header itself.
     rows.read_byte_record(&mut record)
         .map_err(|error| ImportError::Unreadable(error.to_string()))?;
     loop {
@@ -48,11 +56,9 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
         let row_end = rows.position().byte();
         if let Some(dropped_lines) = rows.get_mut().cut_row_ending_at(row_end) {
             lines_above += dropped_lines;
-            sink.take(
-                line,
-                record.as_slice().len(),
-                Err(too_long(line, lines_above + rows.position().line() - 1)),
-            )?;
+            let last_line = lines_above + rows.position().line() - 1;
+            let invalid = too_long(line, last_line);
+            sink.take(line, record.as_slice().len(), Err(invalid))?;
             continue;
         }
         if is_blank_or_ruler(&record) || header.follow_repeat(&record, sink.mapping) {
@@ -76,24 +82,28 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
             header.row(&record, sink.mapping.subject)
         };
         has_short_rows |= is_short && row.is_ok();
-        if let Some((line, label, row)) = row_of_sums.take() {
+        if let Some(RowOfSums { line, label, row }) = row_of_sums.take() {
             let detail = format!(
                 "the row is imported as the user `{label}`; if it is a row of sums, erase that user"
             );
             sink.warn(line, Warning::new("row_of_sums", "user", detail));
             sink.take(line, 0, row)?;
         }
-        match header
+        let label = header
             .label_of_sums(&record)
-            .filter(|_| sink.mapping.subject == Subject::Users)
-        {
-            Some(label) => row_of_sums = Some((line, label.to_owned(), row)),
+            .filter(|_| sink.mapping.subject == Subject::Users);
+        match label {
+            Some(label) => {
+                let label = label.to_owned();
+                row_of_sums = Some(RowOfSums { line, label, row });
+            }
             None => sink.take(line, record.as_slice().len(), row)?,
         }
     }
-    if let Some((line, label, _)) = row_of_sums {
+    if let Some(RowOfSums { line, label, .. }) = row_of_sums {
         let detail = format!(
-            "the last row is left out as a row of sums; if `{label}` is a user, write `'\"{label}\"`"
+            "the last row is left out as a row of sums; if `{label}` is a user, write \
+             `'\"{label}\"`"
         );
         sink.warn(line, Warning::new("row_of_sums", "user", detail));
     }

@@ -23,9 +23,10 @@ pub struct Tidy<R> {
     row_bytes: usize,
     has_added_newline: bool,
     passed_bytes: u64,
-    /// While the rest of a row is dropped: the line breaks that went with it.
+    /// While the rest of a row is being dropped, this counts the line breaks that went with it.
     dropping: Option<u64>,
-    /// The end of the last row that was cut, in the bytes passed on, and those line breaks.
+    /// Where the last row that was cut ends in the bytes passed on, and how many line breaks it
+    /// lost.
     last_cut: Option<(u64, u64)>,
 }
 
@@ -44,21 +45,22 @@ impl<R: BufRead> Tidy<R> {
         }
     }
 
-    /// Whether the text has ended without one.
+    /// Returns true if the text ended without a newline, so that one was added.
     pub fn has_added_newline(&self) -> bool {
         self.has_added_newline
     }
 
-    /// If the row was cut short, how many of its line breaks were dropped.
+    /// If the row was cut short, returns how many of its line breaks were dropped.
     pub fn cut_row_ending_at(&mut self, offset: u64) -> Option<u64> {
         self.last_cut
             .take_if(|(end, _)| *end == offset)
             .map(|(_, lines)| lines)
     }
 
+    /// Returns the byte to pass on to the parser, or `None` to drop it.
     fn pass(&mut self, byte: u8) -> Option<u8> {
-        let is_second_half =
-            std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
+        let is_second_half = self.after_return && byte == b'\n';
+        self.after_return = byte == b'\r';
         let byte = if byte == b'\r' { b'\n' } else { byte };
         let is_padding =
             self.place == Place::BeforeCell && byte != self.delimiter && b" \t".contains(&byte);
@@ -86,7 +88,11 @@ impl<R: BufRead> Tidy<R> {
             }
             None if self.row_bytes > MAX_ROW_BYTES => {
                 self.dropping = Some(u64::from(byte == b'\n'));
-                was_quoted.then_some(b'"')?
+                if !was_quoted {
+                    return None;
+                }
+                // The parser must see the end of the cell that is cut.
+                b'"'
             }
             None => byte,
         };
@@ -106,13 +112,16 @@ impl<R: BufRead> Read for Tidy<R> {
                     "a quote is never closed",
                 ));
             }
-            match (count, self.row_bytes) {
-                (0, 0) => break,
-                (0, _) => (buffer[0], count, self.has_added_newline) = (b'\n', 1, true),
-                _ => {}
+            if count == 0 {
+                if self.row_bytes == 0 {
+                    break;
+                }
+                buffer[0] = b'\n';
+                count = 1;
+                self.has_added_newline = true;
             }
-            for at in 0..count {
-                if let Some(byte) = self.pass(buffer[at]) {
+            for index in 0..count {
+                if let Some(byte) = self.pass(buffer[index]) {
                     buffer[kept] = byte;
                     kept += 1;
                 }

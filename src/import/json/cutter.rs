@@ -14,7 +14,7 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    /// False for a byte inside a string.
+    /// Returns false for a byte inside a string.
     pub fn follow(&mut self, byte: u8) -> bool {
         let was_in_string = self.in_string;
         match byte {
@@ -32,7 +32,7 @@ impl Nesting {
 /// Where a piece ends.
 pub enum Until {
     LineEnd,
-    /// With the last byte of the value.
+    /// The piece ends with the last byte of the value.
     ValueEnd(Nesting),
 }
 
@@ -79,7 +79,7 @@ impl<R: BufRead> Cutter<R> {
                 let found = bytes
                     .iter()
                     .position(|byte| !byte.is_ascii_whitespace() && !skipped.contains(byte));
-                next = found.map(|at| bytes[at]);
+                next = found.map(|index| bytes[index]);
                 has_more = !bytes.is_empty();
                 found.unwrap_or(bytes.len())
             })?;
@@ -91,8 +91,8 @@ impl<R: BufRead> Cutter<R> {
         self.take(|bytes| bytes.len().min(1))
     }
 
-    /// Fills `piece`, and stops early once that is over a row's limit. True if it came to the
-    /// piece's end.
+    /// Fills `piece`, and stops early once that is over a row's limit. Returns true if it came to
+    /// the piece's end.
     pub fn cut(&mut self, until: &mut Until, piece: &mut Vec<u8>) -> io::Result<bool> {
         piece.clear();
         let mut is_whole = false;
@@ -100,8 +100,9 @@ impl<R: BufRead> Cutter<R> {
             self.take(|bytes| {
                 let end = until.find_in(bytes);
                 is_whole = end.is_some() || bytes.is_empty();
-                piece.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
-                end.unwrap_or(bytes.len())
+                let count = end.unwrap_or(bytes.len());
+                piece.extend_from_slice(&bytes[..count]);
+                count
             })?;
         }
         Ok(is_whole)
@@ -119,20 +120,20 @@ impl Until {
         Self::ValueEnd(Nesting::default())
     }
 
-    /// The length of the piece's rest, if it ends within `bytes`.
+    /// Returns the length of the piece's rest, if it ends within `bytes`.
     pub fn find_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let Self::ValueEnd(nesting) = self else {
             return bytes
                 .iter()
                 .position(|byte| *byte == b'\n')
-                .map(|at| at + 1);
+                .map(|index| index + 1);
         };
-        bytes.iter().enumerate().find_map(|(at, byte)| {
+        bytes.iter().enumerate().find_map(|(index, byte)| {
             let was_outside = nesting.depth == 0;
             match (nesting.follow(*byte), byte) {
                 // A bare value ends at what follows it.
-                (true, b',' | b']') if was_outside => Some(at),
-                (true, b']' | b'}') if nesting.depth == 0 => Some(at + 1),
+                (true, b',' | b']') if was_outside => Some(index),
+                (true, b']' | b'}') if nesting.depth == 0 => Some(index + 1),
                 _ => None,
             }
         })

@@ -42,7 +42,8 @@ struct JsonFile<'a, 'b, R> {
     sink: &'a mut Sink<'b>,
     piece: Vec<u8>,
     elements: u64,
-    /// Then no later object is a wrapper: one without an address is a bad row.
+    /// Once a row has stood outside any array, no later object is a wrapper: one without an address
+    /// is a bad row.
     has_bare_rows: bool,
 }
 
@@ -52,12 +53,12 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         let mut until = Until::LineEnd;
         let mut is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
         let text = self.piece.trim_ascii();
-        if text == b"{"
+        let continues_on_next_line = text == b"{"
             || (is_whole
                 && text.starts_with(b"{")
                 && text.ends_with(b",")
-                && self.cutter.peek(b"")? == Some(b'"'))
-        {
+                && self.cutter.peek(b"")? == Some(b'"'));
+        if continues_on_next_line {
             self.cutter.put_back(&self.piece)?;
             until = Until::value_end();
             is_whole = self.cutter.cut(&mut until, &mut self.piece)?;
@@ -75,7 +76,7 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         self.take(line, "", value)
     }
 
-    /// Whether the object has an array of objects, and no address itself.
+    /// Returns true if the object has an array of objects, and no address itself.
     fn is_wrapper(&mut self, piece: &[u8]) -> Result<bool, Invalid> {
         if self.has_bare_rows || !piece.starts_with(b"{") {
             return Ok(false);
@@ -84,8 +85,13 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         let Some(first) = arrays.first() else {
             return Ok(false);
         };
-        let before = || parse(&[&piece[..first.at], b"null", &b"}".repeat(first.depth)].concat());
-        let Ok(outer) = parse(piece).or_else(|_| before()).and_then(Members::of) else {
+        // A large wrapper is cut short, so only its members before the first array can be parsed.
+        let parse_beginning =
+            || parse(&[&piece[..first.offset], b"null", &b"}".repeat(first.depth)].concat());
+        let Ok(outer) = parse(piece)
+            .or_else(|_| parse_beginning())
+            .and_then(Members::of)
+        else {
             return Ok(false);
         };
         if outer.has_key(self.sink.mapping, "") {
@@ -95,7 +101,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             let name = excerpt(name);
             let array = &first.name;
             let detail = format!(
-                "`{name}` stands beside the array `{array}`, not in its rows; give each device a row with all its parts"
+                "`{name}` stands beside the array `{array}`, not in its rows; give each device a \
+                 row with all its parts"
             );
             return Err(Invalid::whole("invalid_value", detail));
         }
@@ -109,7 +116,9 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             .take(100)
             .filter(|name| *name != first.name && !is_read(name))
             .collect();
-        unread.into_iter().for_each(|name| self.sink.ignore(name));
+        for name in unread {
+            self.sink.ignore(name);
+        }
         Ok(true)
     }
 
@@ -132,7 +141,7 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
                 }
                 return Ok(());
             };
-            self.cutter.put_back(&piece[array.at..])?;
+            self.cutter.put_back(&piece[array.offset..])?;
             self.read_array(&array.name)?;
             // What is left of the wrapper is made an object again.
             self.cutter.put_back(&b"{".repeat(array.depth))?;
@@ -154,8 +163,8 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
             }
             if until.is_open() || self.piece.is_empty() {
                 let detail = format!(
-                    "the JSON array is never closed: the file breaks off, or a quote or a bracket is missing, \
-                     from line {line} on"
+                    "the JSON array is never closed: the file breaks off, or a quote or a \
+                     bracket is missing, from line {line} on"
                 );
                 return Err(ImportError::Unreadable(detail));
             }
@@ -184,15 +193,23 @@ fn parse(piece: &[u8]) -> Result<Value, Invalid> {
         return Err(row_too_long());
     }
     read_json(piece.trim_ascii_end()).map_err(|error| match error {
-        JsonError::Refused(_) => {
-            Invalid::whole("row_too_long", format!("the row has over {MAX_FREE_VALUES} values; shorten it"))
-        }
+        JsonError::Refused(_) => Invalid::whole(
+            "row_too_long",
+            format!("the row has over {MAX_FREE_VALUES} values; shorten it"),
+        ),
         // Zero bytes are UTF-16 without its byte-order mark.
         _ if piece.contains(&0) || str::from_utf8(piece).is_err() => not_utf8(),
-        _ if is_comment(piece) => not_json("the line is a comment, which NDJSON does not have; remove it".into()),
-        JsonError::Broken { cause, line: 1, column } => not_json(format!(
-            "the row is not JSON: {cause} at column {column}; give one object on each line, or an array \
-             as application/json"
+        _ if is_comment(piece) => {
+            let detail = "the line is a comment, which NDJSON does not have; remove it";
+            not_json(detail.into())
+        }
+        JsonError::Broken {
+            cause,
+            line: 1,
+            column,
+        } => not_json(format!(
+            "the row is not JSON: {cause} at column {column}; give one object on each line, or \
+             an array as application/json"
         )),
         broken => not_json(format!("the row is not JSON: {broken} of the row")),
     })

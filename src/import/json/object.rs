@@ -1,4 +1,4 @@
-//! One JSON object as a row: its members by their dotted names.
+//! Reads one JSON object as a row. Nested members get dotted names.
 
 use serde_json::{Map, Value};
 
@@ -46,8 +46,10 @@ impl Members {
             } else {
                 format!("{parent}.{own_name}")
             };
+            if is_unneeded {
+                continue;
+            }
             match unwrapped(value) {
-                _ if is_unneeded => {}
                 Value::Object(inner)
                     if !inner.is_empty() && !is_tags && name.len() < MAX_NAME_BYTES =>
                 {
@@ -97,12 +99,14 @@ impl Members {
                 .filter(|(_, column)| column.is_none())
                 .map(|(name, _)| name)
         };
-        unused().for_each(|name| sink.ignore(name));
+        for name in unused() {
+            sink.ignore(name);
+        }
         if !sink.mapping.has_key(&columns) {
             return Err(sink.mapping.no_key("the row", self.names()));
         }
         sink.note_sources(&columns);
-        // Such as an `owner` that is an object, when `map` should have named a member of it.
+        // For example, `owner` is an object, and `map` should have named a member of it.
         if let Some(name) = unused().find(|name| sink.mapping.is_inside_a_value(name, &columns)) {
             return Err(Mapping::not_plain(name));
         }
@@ -130,6 +134,7 @@ impl Members {
     }
 }
 
+/// Replaces MongoDB's wrappers, such as `{"$numberLong": "7"}`, with plain values.
 fn unwrapped(value: Value) -> Value {
     let only_member = value
         .as_object()

@@ -7,7 +7,7 @@ pub struct Wrapped<'a> {
     /// Dotted, as `map` would name it.
     pub name: String,
     /// Where its `[` is.
-    pub at: usize,
+    pub offset: usize,
     /// How many objects enclose it.
     pub depth: usize,
     /// Its first element, as far as the text goes.
@@ -22,27 +22,29 @@ pub fn arrays_in(text: &[u8]) -> Vec<Wrapped<'_>> {
     let mut nesting = Nesting::default();
     let mut found = Vec::new();
     let mut names = Vec::new();
-    let mut name_at = 0;
+    let mut name_offset = 0;
     let mut array_depth = None;
-    for (at, byte) in text.iter().enumerate() {
+    for (offset, byte) in text.iter().enumerate() {
         let is_structure = nesting.follow(*byte);
         array_depth = array_depth.filter(|depth| nesting.depth >= *depth);
         match byte {
             _ if !is_structure || array_depth.is_some() => {}
-            b'"' => name_at = at,
+            b'"' => name_offset = offset,
             b':' if (1..=DEEPEST).contains(&nesting.depth) => {
                 names.truncate(nesting.depth - 1);
-                let name = serde_json::from_slice::<String>(&text[name_at..at]).unwrap_or_default();
+                let name = serde_json::from_slice::<String>(&text[name_offset..offset])
+                    .unwrap_or_default();
                 names.push(crate::domain::excerpt(&name));
             }
             b'[' => {
                 array_depth = Some(nesting.depth);
-                let rest = text[at + 1..].trim_ascii_start();
+                let rest = text[offset + 1..].trim_ascii_start();
                 if nesting.depth <= DEEPEST + 1 && matches!(rest, [b'{', ..] | []) {
-                    let first = &rest[..Until::value_end().find_in(rest).unwrap_or(rest.len())];
+                    let first_length = Until::value_end().find_in(rest).unwrap_or(rest.len());
+                    let first = &rest[..first_length];
                     found.push(Wrapped {
                         name: names.join("."),
-                        at,
+                        offset,
                         depth: nesting.depth - 1,
                         first,
                     });
