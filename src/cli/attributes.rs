@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::client::{Client, Connection, REQUEST_TIMEOUT, parse_name};
 use super::exit::Exit;
 use super::output::{describe_list, items, text};
 
@@ -50,27 +50,24 @@ impl Attributes {
                 let client = Client::new(connection)?;
                 let describe_all =
                     |list: &Value| describe_list(list, "There is no attribute.", describe);
-                client.show(&client.fetch_all(&["attributes"]).await?, describe_all)?;
+                let list = client.fetch_all(&["attributes"]).await?;
+                client.show(&list, describe_all)?;
             }
             Self::Declare { named, r#type } => {
                 let client = Client::new(named.connection)?;
                 let request = client
                     .request(Method::PUT, &["attributes", &named.name])
-                    .timeout(PATIENCE);
-                client.show(
-                    &client.fetch(request.json(&json!({"type": r#type}))).await?,
-                    describe,
-                )?;
+                    .timeout(REQUEST_TIMEOUT);
+                let body = json!({"type": r#type});
+                let attribute = client.fetch(request.json(&body)).await?;
+                client.show(&attribute, describe)?;
             }
             Self::Undeclare(Named { name, connection }) => {
                 let client = Client::new(connection)?;
-                client
-                    .send(
-                        client
-                            .request(Method::DELETE, &["attributes", &name])
-                            .timeout(PATIENCE),
-                    )
-                    .await?;
+                let request = client
+                    .request(Method::DELETE, &["attributes", &name])
+                    .timeout(REQUEST_TIMEOUT);
+                client.send(request).await?;
                 client.show(&json!({"name": name}), |_: &Value| {
                     format!("{name} is no longer declared.")
                 })?;

@@ -17,7 +17,8 @@ pub struct Options {
 }
 
 pub fn run(Options { file, config }: Options) -> anyhow::Result<Exit> {
-    back_up(&load_settings(config.as_deref())?.store, &file)?;
+    let settings = load_settings(config.as_deref())?;
+    back_up(&settings.store, &file)?;
     say(format!(
         "Saved {}. A service that starts on it first pauses every unfinished broadcast.",
         file.display()

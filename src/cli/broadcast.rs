@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::client::{Client, ClientError, Connection, PATIENCE};
+use super::client::{Client, ClientError, Connection, REQUEST_TIMEOUT};
 use super::exit::Exit;
 use super::output::{describe_broadcast, items, progress_bar, text, title_of};
 use crate::domain::{Cause, State};
@@ -48,9 +48,14 @@ pub async fn follow(client: &Client, id: &str) -> anyhow::Result<Value> {
     follow_until(client, id, |_| false).await
 }
 
-/// For a broadcast that has just been accepted. Nobody wants a command to run until the morning.
-pub async fn see_off(client: &Client, accepted: &Value, no_wait: bool) -> anyhow::Result<Exit> {
-    let is_put_off = |broadcast: &BroadcastView| {
+/// Follows a broadcast that has just been accepted, unless it waits for a later time. Nobody wants
+/// a command to run until the morning.
+pub async fn follow_accepted(
+    client: &Client,
+    accepted: &Value,
+    no_wait: bool,
+) -> anyhow::Result<Exit> {
+    let must_wait = |broadcast: &BroadcastView| {
         waits_for(broadcast, Cause::QuietHours) || is_refused(broadcast)
     };
     let broadcast = BroadcastView::deserialize(accepted)?;
@@ -59,14 +64,14 @@ pub async fn see_off(client: &Client, accepted: &Value, no_wait: bool) -> anyhow
         || !accepted["local_time"].is_null()
         || waits_for(&broadcast, Cause::QuietHours)
     {
-        return client
-            .show(accepted, describe_broadcast)
-            .map(|_| Exit::Done);
+        client.show(accepted, describe_broadcast)?;
+        return Ok(Exit::Done);
     }
-    let followed = follow_until(client, &broadcast.id, is_put_off).await;
+    let followed = follow_until(client, &broadcast.id, must_wait).await;
     let reply = followed
         .with_context(|| format!("{} is stored, and is sent all the same", broadcast.id))?;
-    Ok(exit_for(&client.show(&reply, describe_broadcast)?))
+    let latest = client.show(&reply, describe_broadcast)?;
+    Ok(exit_for(&latest))
 }
 
 async fn follow_until(
@@ -80,7 +85,7 @@ async fn follow_until(
         let request = client
             .request(Method::GET, &["broadcasts", id])
             .query(&[("wait", wait)])
-            .timeout(PATIENCE);
+            .timeout(REQUEST_TIMEOUT);
         let reply = client.fetch(request).await?;
         let broadcast = BroadcastView::deserialize(&reply)?;
         let BroadcastView { state, stats, .. } = &broadcast;
@@ -147,18 +152,18 @@ struct Latest {
 impl Status {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let client = Client::new(self.connection)?;
-        let get = |path: &[&str]| client.request(Method::GET, path).timeout(PATIENCE);
         match &self.id {
             Some(id) if self.wait => {
-                return Ok(exit_for(
-                    &client.show(&follow(&client, id).await?, describe_broadcast)?,
-                ));
+                let reply = follow(&client, id).await?;
+                let ended = client.show(&reply, describe_broadcast)?;
+                return Ok(exit_for(&ended));
             }
             Some(id) => {
-                _ = client.show(
-                    &client.fetch(get(&["broadcasts", id])).await?,
-                    describe_broadcast,
-                )?
+                let request = client
+                    .request(Method::GET, &["broadcasts", id])
+                    .timeout(REQUEST_TIMEOUT);
+                let reply = client.fetch(request).await?;
+                client.show(&reply, describe_broadcast)?;
             }
             None => {
                 let latest = client
@@ -172,30 +177,27 @@ impl Status {
 }
 
 fn describe_latest(latest: &Latest) -> String {
-    let header = format!(
+    let mut table = format!(
         "{:38}{:26}{:10}{:>10}{:>10}{:>10}  title",
         "id", "start", "state", "total", "success", "failed"
     );
-    let row = |broadcast @ BroadcastView {
-                   id,
-                   send_at,
-                   state,
-                   stats,
-                   ..
-               }: &BroadcastView| {
+    for broadcast in &latest.items {
+        let BroadcastView {
+            id,
+            send_at,
+            state,
+            stats,
+            ..
+        } = broadcast;
         let counts = format!(
             "{:>10}{:>10}{:>10}",
             stats.total, stats.success, stats.failed
         );
-        format!(
-            "\n{id:38}{send_at:26}{state:10}{counts}  {:.50}",
-            title_of(broadcast)
-        )
-    };
-    [header]
-        .into_iter()
-        .chain(latest.items.iter().map(row))
-        .collect()
+        let title = title_of(broadcast);
+        let row = format!("\n{id:38}{send_at:26}{state:10}{counts}  {title:.50}");
+        table.push_str(&row);
+    }
+    table
 }
 
 #[derive(clap::Args)]
@@ -211,8 +213,9 @@ impl Named {
         let client = Client::new(self.connection)?;
         let request = client
             .request(Method::POST, &["broadcasts", &self.id, action])
-            .timeout(PATIENCE);
-        client.show(&client.fetch(request).await?, describe_broadcast)?;
+            .timeout(REQUEST_TIMEOUT);
+        let reply = client.fetch(request).await?;
+        client.show(&reply, describe_broadcast)?;
         Ok(Exit::Done)
     }
 }
@@ -233,34 +236,26 @@ impl OneOrAll {
     /// With `--all`, it steers those in `states`.
     pub async fn steer(self, action: &str, states: &[&str]) -> anyhow::Result<Exit> {
         if let Some(id) = self.id {
-            return Named {
+            let named = Named {
                 id,
                 connection: self.connection,
-            }
-            .steer(action)
-            .await;
+            };
+            return named.steer(action).await;
         }
         let client = Client::new(self.connection)?;
         let mut ids = BTreeSet::new();
         for state in states {
+            let query = [("state", *state), ("limit", "1000")];
             let found = client
-                .fetch_up_to(
-                    usize::MAX,
-                    &["broadcasts"],
-                    &[("state", *state), ("limit", "1000")],
-                )
+                .fetch_up_to(usize::MAX, &["broadcasts"], &query)
                 .await?;
             ids.extend(items(&found["items"]).map(|broadcast| text(&broadcast["id"]).to_owned()));
         }
         let steer = async |id: &String| {
-            match client
-                .send(
-                    client
-                        .request(Method::POST, &["broadcasts", id, action])
-                        .timeout(PATIENCE),
-                )
-                .await
-            {
+            let request = client
+                .request(Method::POST, &["broadcasts", id, action])
+                .timeout(REQUEST_TIMEOUT);
+            match client.send(request).await {
                 // It has ended meanwhile.
                 Err(ClientError::Refused {
                     status: StatusCode::CONFLICT,
@@ -320,13 +315,10 @@ impl Pace {
         let client = Client::new(self.broadcast.connection)?;
         let request = client
             .request(Method::PATCH, &["broadcasts", &self.broadcast.id])
-            .timeout(PATIENCE);
-        client.show(
-            &client
-                .fetch(request.json(&json!({"rate": self.rate})))
-                .await?,
-            describe_broadcast,
-        )?;
+            .timeout(REQUEST_TIMEOUT);
+        let body = json!({"rate": self.rate});
+        let reply = client.fetch(request.json(&body)).await?;
+        client.show(&reply, describe_broadcast)?;
         Ok(Exit::Done)
     }
 }
@@ -354,12 +346,8 @@ impl Retry {
         let body = json!({"reasons": reasons, "expires_at": self.expires_at});
         let request = client
             .request(Method::POST, &["broadcasts", &self.broadcast.id, "retry"])
-            .timeout(PATIENCE);
-        see_off(
-            &client,
-            &client.fetch(request.json(&body)).await?,
-            self.no_wait,
-        )
-        .await
+            .timeout(REQUEST_TIMEOUT);
+        let accepted = client.fetch(request.json(&body)).await?;
+        follow_accepted(&client, &accepted, self.no_wait).await
     }
 }

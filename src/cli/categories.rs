@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::client::{Client, Connection, REQUEST_TIMEOUT, parse_name};
 use super::exit::Exit;
 use super::output::{describe_list, text};
 
@@ -56,13 +56,14 @@ fn describe(category: &Value) -> String {
     } else {
         format!("at most {} in {}", cap["limit"], text(&cap["per"]))
     };
-    let hours = match hours.is_null() {
-        true => "no quiet hours".into(),
-        false => format!(
+    let hours = if hours.is_null() {
+        "no quiet hours".into()
+    } else {
+        format!(
             "quiet from {} until {}",
             text(&hours["from"]),
             text(&hours["until"])
-        ),
+        )
     };
     format!("{}: {cap}, {hours}", text(&category["name"]))
 }
@@ -74,7 +75,8 @@ impl Categories {
                 let client = Client::new(connection)?;
                 let describe_all =
                     |list: &Value| describe_list(list, "There is no category.", describe);
-                client.show(&client.fetch_all(&["categories"]).await?, describe_all)?;
+                let list = client.fetch_all(&["categories"]).await?;
+                client.show(&list, describe_all)?;
             }
             Self::Set {
                 named: Named { name, connection },
@@ -84,23 +86,17 @@ impl Categories {
                 let client = Client::new(connection)?;
                 let request = client
                     .request(Method::PUT, &["categories", &name])
-                    .timeout(PATIENCE);
-                client.show(
-                    &client
-                        .fetch(request.json(&json!({"cap": cap, "quiet_hours": quiet_hours})))
-                        .await?,
-                    describe,
-                )?;
+                    .timeout(REQUEST_TIMEOUT);
+                let body = json!({"cap": cap, "quiet_hours": quiet_hours});
+                let category = client.fetch(request.json(&body)).await?;
+                client.show(&category, describe)?;
             }
             Self::Delete(Named { name, connection }) => {
                 let client = Client::new(connection)?;
-                client
-                    .send(
-                        client
-                            .request(Method::DELETE, &["categories", &name])
-                            .timeout(PATIENCE),
-                    )
-                    .await?;
+                let request = client
+                    .request(Method::DELETE, &["categories", &name])
+                    .timeout(REQUEST_TIMEOUT);
+                client.send(request).await?;
                 client.show(&json!({"deleted": name}), |_: &Value| "Deleted.".into())?;
             }
         }

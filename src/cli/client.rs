@@ -11,10 +11,10 @@ use url::{Host, Url};
 
 use super::output::{items, say};
 
-/// Also keeps a caller from hanging on a service that has frozen.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// This also keeps a caller from hanging on a service that has frozen.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A URL's path cannot hold these.
+/// Refuses the names that a URL's path cannot hold.
 pub fn parse_name(name: &str) -> Result<String, &'static str> {
     if ["", ".", ".."].contains(&name) {
         Err("give a name")
@@ -33,7 +33,7 @@ pub struct Connection {
         default_value = "http://127.0.0.1:8080",
         help_heading = "Service"
     )]
-    // Not a `Url`: clap would repeat a wrong value, and that may be the key.
+    // This is not a `Url`: clap would repeat a wrong value, and that may be the key.
     pub service: String,
     /// The app's API key
     #[arg(
@@ -58,7 +58,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    pub fn is_passing(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         match self {
             Self::Unreachable(_) => true,
             Self::Refused { status, .. } => {
@@ -83,14 +83,12 @@ impl Client {
             Host::Ipv4(address) => address.is_loopback(),
             Host::Ipv6(address) => address.is_loopback(),
         };
-        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        let mut builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        if is_local {
+            builder = builder.no_proxy();
+        }
         Ok(Self {
-            http: if is_local {
-                builder.no_proxy()
-            } else {
-                builder
-            }
-            .build()?,
+            http: builder.build()?,
             url,
             connection,
         })
@@ -132,20 +130,17 @@ impl Client {
     }
 
     pub async fn fetch(&self, request: RequestBuilder) -> Result<Value, ClientError> {
-        self.send(request)
-            .await?
-            .json()
-            .await
-            .map_err(ClientError::Unreachable)
+        let response = self.send(request).await?;
+        response.json().await.map_err(ClientError::Unreachable)
     }
 
-    /// Every page of a list, as one.
+    /// Fetches every page of a list, and returns them as one.
     pub async fn fetch_all(&self, path: &[&str]) -> Result<Value, ClientError> {
         self.fetch_up_to(usize::MAX, path, &[("limit", 1000)]).await
     }
 
-    /// The first `most` items of a list, as one page. A page of a search may be short before the
-    /// end.
+    /// Returns the first `most` items of a list, as one page. A page of a search may be short
+    /// before the end.
     pub async fn fetch_up_to(
         &self,
         most: usize,
@@ -159,7 +154,7 @@ impl Client {
                 .request(Method::GET, path)
                 .query(query)
                 .query(&[("cursor", cursor)]);
-            let page = self.fetch(request.timeout(PATIENCE)).await?;
+            let page = self.fetch(request.timeout(REQUEST_TIMEOUT)).await?;
             all.extend(items(&page["items"]).cloned());
             cursor = page["next_cursor"].as_str().map(str::to_owned);
             if cursor.is_none() || all.len() >= most {

@@ -8,7 +8,7 @@ use crate::store::copy_store;
 
 #[derive(clap::Args)]
 pub struct Options {
-    // As text: clap would repeat a wrong value, and that may hold a password.
+    // These are plain text: clap would repeat a wrong value, and that may hold a password.
     /// The store to read, such as sqlite://fanfare.db
     from: String,
     /// The empty store to fill, such as mongodb://HOST/fanfare

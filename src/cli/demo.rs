@@ -32,8 +32,9 @@ const CAST: [(sandbox::Service, &str, usize); 8] = [
     (sandbox::Service::Apns, "gone", 10),
 ];
 
-/// The good devices belong to these, by their numbers.
+/// The number of users. Each good device belongs to the user who has its number.
 const PEOPLE: usize = 200;
+const FIRST_NAMES: [&str; 7] = ["Ana", "Ben", "Chiara", "Dae-ho", "Emeka", "Farah", "Gus"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,20 +90,31 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
                 sandbox.control_url
             ));
             say(format!(
-                "export FANFARE_URL={url}\nexport FANFARE_API_KEY={api_key}\n\nCtrl-C ends the demo."
+                "export FANFARE_URL={url}\nexport FANFARE_API_KEY={api_key}\n\nCtrl-C ends the \
+                 demo."
             ));
             std::future::pending::<()>().await;
         }
         anyhow::Ok(())
     };
-    let ending = tokio::select! { ending = play => ending, () = stop => Ok(()) };
+    let ending = tokio::select! {
+        ending = play => ending,
+        () = stop => Ok(()),
+    };
     service.stop().await;
-    ending.map(|()| Exit::Done)
+    ending?;
+    Ok(Exit::Done)
+}
+
+async fn post(client: &Client, path: &[&str], body: &Value) -> anyhow::Result<Value> {
+    let request = client.request(Method::POST, path).json(body);
+    Ok(client.fetch(request).await?)
 }
 
 async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
     say(
-        "Fanfare and a sandbox of FCM, a push service and APNs are running on this machine. Registering:\n",
+        "Fanfare and a sandbox of FCM, a push service and APNs are running on this machine. \
+         Registering:\n",
     );
     let mut lines = String::new();
     for (service, behaviour, count) in CAST {
@@ -121,45 +133,30 @@ async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
             lines += &format!("{registration}\n");
         }
     }
-    let import = client.request(Method::POST, &["subscriptions", "import"]);
-    let report = client
-        .fetch(
-            import
-                .header(header::CONTENT_TYPE, "application/x-ndjson")
-                .body(lines),
-        )
-        .await?;
+    let import = client
+        .request(Method::POST, &["subscriptions", "import"])
+        .header(header::CONTENT_TYPE, "application/x-ndjson")
+        .body(lines);
+    let report = client.fetch(import).await?;
     ensure!(
         report["rejected"] == 0,
         "the sandbox's recipients were refused: {report}"
     );
 
     say(format!(
-        "\nOne call broadcasts to all of them, with a timeout of {TIMEOUT} for each and no retries.\n"
+        "\nOne call broadcasts to all of them, with a timeout of {TIMEOUT} for each and no \
+         retries.\n"
     ));
     let audience = json!({"topics": ["news"]});
-    let broadcast = json!({"audience": audience, "notification": {"title": "Hello", "body": "Fanfare is running."}});
+    let notification = json!({"title": "Hello", "body": "Fanfare is running."});
+    let broadcast = json!({"audience": audience, "notification": notification});
     let began = Instant::now();
-    let accepted = client
-        .fetch(
-            client
-                .request(Method::POST, &["broadcasts"])
-                .json(&broadcast),
-        )
-        .await?;
-    client.show(
-        &follow(client, accepted["id"].as_str().unwrap_or_default()).await?,
-        describe_broadcast,
-    )?;
+    let accepted = post(client, &["broadcasts"], &broadcast).await?;
+    let ended = follow(client, accepted["id"].as_str().unwrap_or_default()).await?;
+    client.show(&ended, describe_broadcast)?;
     let seconds = began.elapsed().as_secs_f64();
 
-    let left: Value = client
-        .fetch(
-            client
-                .request(Method::POST, &["audience", "count"])
-                .json(&audience),
-        )
-        .await?;
+    let left = post(client, &["audience", "count"], &audience).await?;
     say(format!(
         "\nThat took {seconds:.1} s: the hanging tokens waited side by side, and held up nobody."
     ));
@@ -172,12 +169,13 @@ async fn tell_story(client: &Client, sandbox: &Sandbox) -> anyhow::Result<()> {
 
 async fn send_to_someone(client: &Client) -> anyhow::Result<()> {
     let person = |number: usize| {
+        let since_purchase = Duration::from_hours(24 * (number as u64 % 60));
         let attributes = json!({
-            "first_name": (["Ana", "Ben", "Chiara", "Dae-ho", "Emeka", "Farah", "Gus"][number % 7]),
+            "first_name": FIRST_NAMES[number % FIRST_NAMES.len()],
             "plan": (["pro", "free"][number % 2]),
             "country": (["DE", "FR", "KR"][number % 3]),
             "items": number % 5 + 1,
-            "last_purchase": (Time::system() - Duration::from_hours(24 * (number as u64 % 60))).rfc3339(),
+            "last_purchase": (Time::system() - since_purchase).rfc3339(),
         });
         format!(
             "{}\n",
@@ -187,37 +185,25 @@ async fn send_to_someone(client: &Client) -> anyhow::Result<()> {
     let import = client
         .request(Method::POST, &["import", "users"])
         .header(header::CONTENT_TYPE, "application/x-ndjson");
-    client
-        .fetch(import.body((0..PEOPLE).map(person).collect::<String>()))
-        .await?;
+    let lines: String = (0..PEOPLE).map(person).collect();
+    client.fetch(import.body(lines)).await?;
 
     let filter = json!({"plan": "pro", "country": "DE", "last_purchase": {"$lt": {"$ago": "30d"}}});
     let title = "Hi {{ first_name }}, {{ items }} in your cart";
     let mut broadcast =
         json!({"audience": {"where": filter}, "template": true, "notification": {"title": title}});
-    let accepted = client
-        .fetch(
-            client
-                .request(Method::POST, &["broadcasts"])
-                .json(&broadcast),
-        )
-        .await?;
+    let accepted = post(client, &["broadcasts"], &broadcast).await?;
     let ended = follow(client, accepted["id"].as_str().unwrap_or_default()).await?;
     say(format!(
-        "\nThe good devices belong to {PEOPLE} users with attributes. A second call says \"{title}\""
+        "\nThe good devices belong to {PEOPLE} users with attributes. A second call says \
+         \"{title}\""
     ));
     say(format!(
         "to pro users in Germany who have not bought for 30 days, and reaches {} devices:\n",
         ended["stats"]["success"]
     ));
     broadcast["dry_run"] = true.into();
-    let preview = client
-        .fetch(
-            client
-                .request(Method::POST, &["broadcasts"])
-                .json(&broadcast),
-        )
-        .await?;
+    let preview = post(client, &["broadcasts"], &broadcast).await?;
     for sample in preview["samples"].as_array().into_iter().flatten().take(3) {
         say(format!(
             "    {}",

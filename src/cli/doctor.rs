@@ -1,3 +1,5 @@
+//! `fanfare doctor`.
+
 use reqwest::Method;
 
 use super::client::Client;
@@ -5,12 +7,9 @@ use super::exit::Exit;
 use crate::service::Diagnosis;
 
 pub async fn run(client: &Client) -> anyhow::Result<Exit> {
-    let diagnosis = client.show(
-        &client
-            .fetch(client.request(Method::GET, &["doctor"]))
-            .await?,
-        describe,
-    )?;
+    let request = client.request(Method::GET, &["doctor"]);
+    let reply = client.fetch(request).await?;
+    let diagnosis = client.show(&reply, describe)?;
     Ok(if diagnosis.ok {
         Exit::Done
     } else {

@@ -1,7 +1,9 @@
 //! How a command ends, for the scripts that call it.
 
-pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad usage, 3 the service is unreachable or \
-                          overloaded (try again), 4 done, but some recipients or rows failed.";
+pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad usage, 3 the \
+                              service is unreachable or overloaded (try again), 4 accepted, but \
+                              some recipients or rows failed, the broadcast was cancelled, or a \
+                              provider refuses the app's credentials.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::client::{Client, Connection, REQUEST_TIMEOUT, parse_name};
 use super::exit::Exit;
 use super::output::{describe_list, items, text};
 use crate::domain::excerpt;
@@ -40,26 +40,19 @@ pub enum Keys {
 
 fn describe(key: &Value) -> String {
     let list = |name: &str| Vec::from_iter(items(&key[name]).map(text)).join(", ");
-    let parts = [
-        Some(list("scopes")),
-        key["categories"]
-            .is_array()
-            .then(|| format!("only in {}", list("categories"))),
-        key["expires_at"]
-            .as_str()
-            .map(|time| format!("until {time}")),
-        Some(
-            key["last_used_at"]
-                .as_str()
-                .map_or("never used".into(), |time| format!("last used {time}")),
-        ),
-    ];
-    format!(
-        "{}  {}: {}",
-        text(&key["id"]),
-        excerpt(text(&key["name"])),
-        Vec::from_iter(parts.into_iter().flatten()).join("; ")
-    )
+    let mut parts = vec![list("scopes")];
+    if key["categories"].is_array() {
+        parts.push(format!("only in {}", list("categories")));
+    }
+    if let Some(time) = key["expires_at"].as_str() {
+        parts.push(format!("until {time}"));
+    }
+    match key["last_used_at"].as_str() {
+        Some(time) => parts.push(format!("last used {time}")),
+        None => parts.push("never used".into()),
+    }
+    let name = excerpt(text(&key["name"]));
+    format!("{}  {name}: {}", text(&key["id"]), parts.join("; "))
 }
 
 impl Keys {
@@ -70,7 +63,8 @@ impl Keys {
                 let describe_all = |list: &Value| {
                     describe_list(list, "There are only the keys in the settings.", describe)
                 };
-                client.show(&client.fetch_all(&["keys"]).await?, describe_all)?;
+                let list = client.fetch_all(&["keys"]).await?;
+                client.show(&list, describe_all)?;
             }
             Self::Create {
                 name,
@@ -81,15 +75,17 @@ impl Keys {
             } => {
                 let client = Client::new(connection)?;
                 let categories = Some(category).filter(|all| !all.is_empty());
-                let body = json!({"name": name, "scopes": scope, "categories": categories, "expires_at": expires_at});
-                let created = client
-                    .fetch(
-                        client
-                            .request(Method::POST, &["keys"])
-                            .json(&body)
-                            .timeout(PATIENCE),
-                    )
-                    .await?;
+                let body = json!({
+                    "name": name,
+                    "scopes": scope,
+                    "categories": categories,
+                    "expires_at": expires_at,
+                });
+                let request = client
+                    .request(Method::POST, &["keys"])
+                    .json(&body)
+                    .timeout(REQUEST_TIMEOUT);
+                let created = client.fetch(request).await?;
                 client.show(&created, |key: &Value| {
                     format!(
                         "# The key {}. It is shown only once.\nFANFARE_API_KEY={}",
@@ -100,13 +96,10 @@ impl Keys {
             }
             Self::Revoke { id, connection } => {
                 let client = Client::new(connection)?;
-                client
-                    .send(
-                        client
-                            .request(Method::DELETE, &["keys", &id])
-                            .timeout(PATIENCE),
-                    )
-                    .await?;
+                let request = client
+                    .request(Method::DELETE, &["keys", &id])
+                    .timeout(REQUEST_TIMEOUT);
+                client.send(request).await?;
                 client.show(&json!({"revoked": id}), |_: &Value| "Revoked.".into())?;
             }
         }
@@ -156,6 +149,7 @@ impl Audit {
                 .to_owned()
         };
         let describe = |list: &Value| describe_list(list, "The trail is empty.", line);
-        client.show(&entries, describe).map(|_| Exit::Done)
+        client.show(&entries, describe)?;
+        Ok(Exit::Done)
     }
 }

@@ -100,29 +100,32 @@ enum Command {
 /// Runs the `fanfare` command with the process's arguments.
 pub fn run() -> ExitCode {
     let command = Arguments::parse().command;
-    let ending = tokio::runtime::Runtime::new()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let ending = runtime.block_on(execute(command));
-            // A read of standard input, for one, would never end.
-            runtime.shutdown_background();
-            ending
-        });
-    let exit = ending.unwrap_or_else(|error| {
-        if error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-        {
-            return Exit::Done;
-        }
-        eprintln!("fanfare: {}", output::printable(&format!("{error:#}")));
-        if error.downcast_ref().is_some_and(ClientError::is_passing) {
-            Exit::TryAgain
-        } else {
-            Exit::Failed
-        }
-    });
+    let exit = run_to_end(command).unwrap_or_else(report_error);
     ExitCode::from(exit as u8)
+}
+
+fn run_to_end(command: Command) -> anyhow::Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let ending = runtime.block_on(execute(command));
+    // Waiting for the remaining tasks could take for ever, for example on a read of standard input.
+    runtime.shutdown_background();
+    ending
+}
+
+/// Prints the error, and chooses its exit code. A closed pipe is not a failure.
+fn report_error(error: anyhow::Error) -> Exit {
+    let is_closed_pipe = error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
+    if is_closed_pipe {
+        return Exit::Done;
+    }
+    eprintln!("fanfare: {}", output::printable(&format!("{error:#}")));
+    if error.downcast_ref().is_some_and(ClientError::is_temporary) {
+        Exit::TryAgain
+    } else {
+        Exit::Failed
+    }
 }
 
 async fn execute(command: Command) -> anyhow::Result<Exit> {

@@ -11,12 +11,12 @@ use crate::domain::{BroadcastStats, Cause, Engagement, excerpt};
 use crate::engine::Waiting;
 use crate::http::BroadcastView;
 
-/// Unlike `println!`, it takes a closed pipe calmly.
+/// Prints a line. Unlike `println!`, it does not panic if the pipe is closed.
 pub fn say(text: impl Display) {
     writeln!(std::io::stdout(), "{text}").ok();
 }
 
-/// Users' and providers' text must not steer the terminal.
+/// Replaces control characters, since users' and providers' text must not steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(
         |letter: char| letter.is_control() && letter != '\n',
@@ -38,7 +38,7 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// A line for each of a list's items.
+/// Returns a line for each of a list's items.
 pub fn describe_list(list: &Value, if_empty: &str, line: impl Fn(&Value) -> String) -> String {
     items(&list["items"])
         .map(line)
@@ -61,9 +61,10 @@ pub fn title_of(broadcast: &BroadcastView) -> String {
     let title = shown
         .find(|text| !text.is_empty())
         .map_or("(no notification)".into(), |text| excerpt(text));
-    broadcast.name.as_ref().map_or(title.clone(), |name| {
-        format!("{}: {title}", excerpt(&name.0))
-    })
+    match &broadcast.name {
+        Some(name) => format!("{}: {title}", excerpt(&name.0)),
+        None => title,
+    }
 }
 
 pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
@@ -100,12 +101,11 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
             ..
         } = stats;
         write!(text, "\n{name:8}").ok();
-        text.extend(
-            [
-                total, success, failed, gone_410, cancelled, pending, attempts,
-            ]
-            .map(|count| format!("{count:>10}")),
-        );
+        for count in [
+            total, success, failed, gone_410, cancelled, pending, attempts,
+        ] {
+            write!(text, "{count:>10}").ok();
+        }
     }
     for (label, counts) in [
         ("Failures", &broadcast.stats.failures),
@@ -120,46 +120,44 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
         }
     }
     text += &describe_engagement(broadcast);
-    for (
-        line,
-        Waiting {
-            cause,
-            destination,
-            until,
-        },
-    ) in broadcast.waiting.iter().flatten().enumerate()
-    {
-        let gap = if line == 0 { "\n\n" } else { "\n" };
-        let until = until.iter().map(|time| format!(", until {time}"));
-        write!(
-            text,
-            "{gap}Waiting on {destination}: {}{}",
-            <&str>::from(cause),
-            String::from_iter(until)
-        )
-        .ok();
-    }
-    if broadcast
-        .waiting
-        .iter()
-        .flatten()
-        .any(|waiting| waiting.cause == Cause::Credentials)
-    {
-        text += "\nThe provider refuses the app's credentials. `fanfare doctor` says why, and once they are mended, those \
-                 who wait are sent to.";
-    }
+    text += &describe_waiting(broadcast);
     if let Some(correction) = &broadcast.replaced_by {
         write!(text, "\n\nReplaced by {correction}").ok();
     }
     if !broadcast.retries.is_empty() {
         write!(text, "\n\nRetries: {}", broadcast.retries.join(", ")).ok();
     }
-    text.extend(
-        broadcast
-            .warnings
-            .iter()
-            .map(|warning| format!("\n\nWarning: {}", warning.detail)),
-    );
+    for warning in &broadcast.warnings {
+        write!(text, "\n\nWarning: {}", warning.detail).ok();
+    }
+    text
+}
+
+fn describe_waiting(broadcast: &BroadcastView) -> String {
+    let mut text = String::new();
+    let mut is_refused = false;
+    for waiting in broadcast.waiting.iter().flatten() {
+        let Waiting {
+            cause,
+            destination,
+            until,
+        } = waiting;
+        let gap = if text.is_empty() { "\n\n" } else { "\n" };
+        write!(
+            text,
+            "{gap}Waiting on {destination}: {}",
+            <&str>::from(cause)
+        )
+        .ok();
+        if let Some(time) = until {
+            write!(text, ", until {time}").ok();
+        }
+        is_refused |= *cause == Cause::Credentials;
+    }
+    if is_refused {
+        text += "\nThe provider refuses the app's credentials. `fanfare doctor` says why, and \
+                 once they are mended, those who wait are sent to.";
+    }
     text
 }
 
@@ -180,11 +178,11 @@ fn describe_engagement(broadcast: &BroadcastView) -> String {
         .engagement
         .map(|all| format!("\nEngagement: {}", line(&broadcast.stats, Some(all))));
     let variants = broadcast.variant_stats.iter().flatten();
-    let variants = variants.map(|(name, one)| {
+    let variants = variants.map(|(name, variant)| {
         format!(
             "\nVariant {}: {}",
             excerpt(&name.0),
-            line(&one.stats, one.engagement)
+            line(&variant.stats, variant.engagement)
         )
     });
     let lines: String = whole.into_iter().chain(variants).collect();

@@ -7,8 +7,8 @@ use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::broadcast::{parse_rate, see_off};
-use super::client::{Client, Connection, PATIENCE};
+use super::broadcast::{follow_accepted, parse_rate};
+use super::client::{Client, Connection, REQUEST_TIMEOUT};
 use super::exit::Exit;
 use super::output::printable;
 use crate::domain::{Query, has_tags};
@@ -78,7 +78,12 @@ pub struct Send {
     #[arg(long, help_heading = "Message")]
     android_channel: Option<String>,
     /// A button in browsers; up to three
-    #[arg(long, help_heading = "Message", value_name = "ID|TITLE[|URL]", value_parser = parse_action)]
+    #[arg(
+        long,
+        help_heading = "Message",
+        value_name = "ID|TITLE[|URL]",
+        value_parser = parse_action
+    )]
     action: Vec<Value>,
     /// A JSON object for the app
     #[arg(long, help_heading = "Message", value_parser = parse_json)]
@@ -165,7 +170,7 @@ fn parse_json(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
 }
 
-/// Null, or a name given twice, would silently drop a condition.
+/// Refuses null and a name that is given twice, since either would silently drop a condition.
 fn parse_filter(text: &str) -> Result<Value, String> {
     let Query(filter) = serde_json::from_str(text).map_err(|error| error.to_string())?;
     if filter.is_object() {
@@ -188,10 +193,10 @@ fn parse_action(text: &str) -> Result<Value, &'static str> {
         .next()
         .zip(parts.next())
         .ok_or("give 'ID|TITLE' or 'ID|TITLE|URL'")?;
-    Ok(parts.next().map_or(
-        json!({"id": id, "title": title}),
-        |url| json!({"id": id, "title": title, "url": url}),
-    ))
+    match parts.next() {
+        Some(url) => Ok(json!({"id": id, "title": title, "url": url})),
+        None => Ok(json!({"id": id, "title": title})),
+    }
 }
 
 impl Send {
@@ -202,57 +207,57 @@ impl Send {
             None => Map::from_iter([("audience".into(), json!({}))]),
         };
         let list = |values: &[String]| (!values.is_empty()).then(|| values.to_vec());
-        let groups = [
-            (
-                Some("audience"),
-                json!({
-                    "all": self.all.then_some(true), "topics": list(&self.topic), "users": list(&self.user),
-                    "subscriptions": list(&self.subscription), "channels": list(&self.channel),
-                    "except_topics": list(&self.except_topic), "except_destinations": list(&self.except_destination),
-                    "where": self.r#where,
-                }),
-            ),
-            (
-                Some("notification"),
-                json!({
-                    "title": self.title, "body": self.body, "url": self.url, "image": self.image, "icon": self.icon,
-                    "sound": if self.silent { json!(false) } else { json!(self.sound) }, "badge": self.badge,
-                    "thread": self.thread, "ios_category": self.ios_category, "android_channel": self.android_channel,
-                    "actions": (!self.action.is_empty()).then_some(&self.action),
-                }),
-            ),
-            (
-                None,
-                json!({
-                    "data": self.data, "locales": self.locales, "ttl": self.ttl, "priority": self.priority,
-                    "collapse_key": self.collapse_key, "send_at": self.send_at, "local_time": self.local_time,
-                    "default_timezone": self.default_timezone, "expires_at": self.expires_at, "rate": self.rate,
-                    "replaces": self.replaces, "delivery": self.delivery, "dry_run": self.dry_run.then_some(true),
-                    "fcm": self.fcm, "apns": self.apns, "webpush": self.webpush,
-                    "template": self.template.then_some(true), "variables": self.variables,
-                    "name": self.name, "category": self.category, "local_date": self.local_date,
-                    "variants": self.variants, "track": self.track.then_some(true),
-                }),
-            ),
-        ];
-        for (parent, members) in groups {
-            for (name, value) in members
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(_, value)| !value.is_null())
-            {
-                let holder = match parent {
-                    Some(parent) => broadcast
-                        .entry(parent)
-                        .or_insert_with(|| json!({}))
-                        .as_object_mut(),
-                    None => Some(&mut broadcast),
-                };
-                // The service refuses a holder that is no object, and says so.
-                holder.map(|holder| holder.insert(name.clone(), value.clone()));
-            }
-        }
+        let audience = json!({
+            "all": self.all.then_some(true),
+            "topics": list(&self.topic),
+            "users": list(&self.user),
+            "subscriptions": list(&self.subscription),
+            "channels": list(&self.channel),
+            "except_topics": list(&self.except_topic),
+            "except_destinations": list(&self.except_destination),
+            "where": self.r#where,
+        });
+        let notification = json!({
+            "title": self.title,
+            "body": self.body,
+            "url": self.url,
+            "image": self.image,
+            "icon": self.icon,
+            "sound": if self.silent { json!(false) } else { json!(self.sound) },
+            "badge": self.badge,
+            "thread": self.thread,
+            "ios_category": self.ios_category,
+            "android_channel": self.android_channel,
+            "actions": (!self.action.is_empty()).then_some(&self.action),
+        });
+        let top_level = json!({
+            "data": self.data,
+            "locales": self.locales,
+            "ttl": self.ttl,
+            "priority": self.priority,
+            "collapse_key": self.collapse_key,
+            "send_at": self.send_at,
+            "local_time": self.local_time,
+            "default_timezone": self.default_timezone,
+            "expires_at": self.expires_at,
+            "rate": self.rate,
+            "replaces": self.replaces,
+            "delivery": self.delivery,
+            "dry_run": self.dry_run.then_some(true),
+            "fcm": self.fcm,
+            "apns": self.apns,
+            "webpush": self.webpush,
+            "template": self.template.then_some(true),
+            "variables": self.variables,
+            "name": self.name,
+            "category": self.category,
+            "local_date": self.local_date,
+            "variants": self.variants,
+            "track": self.track.then_some(true),
+        });
+        merge(&mut broadcast, Some("audience"), &audience);
+        merge(&mut broadcast, Some("notification"), &notification);
+        merge(&mut broadcast, None, &top_level);
         Ok(broadcast.into())
     }
 
@@ -262,7 +267,7 @@ impl Send {
         let mut request = client
             .request(Method::POST, &["broadcasts"])
             .json(&broadcast)
-            .timeout(PATIENCE);
+            .timeout(REQUEST_TIMEOUT);
         if let Some(key) = &self.idempotency_key {
             request = request.header("idempotency-key", key);
         }
@@ -277,7 +282,27 @@ impl Send {
             }
             return Ok(Exit::Done);
         }
-        see_off(&client, &accepted, self.no_wait).await
+        follow_accepted(&client, &accepted, self.no_wait).await
+    }
+}
+
+/// Copies the members that are not null into the broadcast, or into its object named `parent`.
+fn merge(broadcast: &mut Map<String, Value>, parent: Option<&str>, members: &Value) {
+    for (name, value) in members.as_object().into_iter().flatten() {
+        if value.is_null() {
+            continue;
+        }
+        let holder = match parent {
+            Some(parent) => broadcast
+                .entry(parent)
+                .or_insert_with(|| json!({}))
+                .as_object_mut(),
+            None => Some(&mut *broadcast),
+        };
+        // If the parent is not an object, the service refuses it and says so.
+        if let Some(holder) = holder {
+            holder.insert(name.clone(), value.clone());
+        }
     }
 }
 
@@ -290,7 +315,7 @@ fn read_json(path: &PathBuf) -> anyhow::Result<Map<String, Value>> {
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .strip_bom(true)
         .build(bytes);
-    // As a filter is read, since the file may hold one.
+    // The file may hold a filter, so it is read as strictly as one.
     let Query(broadcast) = serde_json::from_reader(std::io::BufReader::new(text))?;
     Ok(serde_json::from_value(broadcast)?)
 }

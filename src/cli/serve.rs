@@ -41,7 +41,11 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
     })
 }
 
@@ -94,14 +98,13 @@ pub struct SandboxOptions {
     dir: Option<PathBuf>,
 }
 
-pub async fn sandbox(
-    SandboxOptions {
+pub async fn sandbox(options: SandboxOptions) -> anyhow::Result<Exit> {
+    let SandboxOptions {
         port,
         bind,
         host,
         dir,
-    }: SandboxOptions,
-) -> anyhow::Result<Exit> {
+    } = options;
     let stop = stop_requested()?;
     let mut temporary = None;
     let directory = match &dir {

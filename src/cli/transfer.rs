@@ -62,7 +62,7 @@ pub struct Upload {
     connection: Connection,
 }
 
-/// The first bytes, and a reader that still begins with them.
+/// Returns the first bytes, and a reader that still begins with them.
 async fn peek(mut bytes: Bytes) -> std::io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
     (&mut bytes)
@@ -72,7 +72,8 @@ async fn peek(mut bytes: Bytes) -> std::io::Result<(Vec<u8>, Bytes)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
-/// The unpacked file and its media type, which its beginning tells better than its name does.
+/// Returns the unpacked file and its media type, which its beginning tells better than its name
+/// does.
 async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static str)> {
     let raw: Bytes = if path == "-" {
         Box::new(tokio::io::stdin())
@@ -81,23 +82,19 @@ async fn open(path: &Path, bar: ProgressBar) -> std::io::Result<(Bytes, &'static
         bar.set_length(file.metadata().await?.len());
         Box::new(file)
     };
-    let (mut head, mut bytes) = peek(Box::new(InspectReader::new(raw, move |read| {
-        bar.inc(read.len() as u64)
-    })))
-    .await?;
+    let counted = InspectReader::new(raw, move |read| bar.inc(read.len() as u64));
+    let (mut head, mut bytes) = peek(Box::new(counted)).await?;
     if head.starts_with(&[0x1f, 0x8b]) {
         let mut unpacked = GzipDecoder::new(BufReader::new(bytes));
         unpacked.multiple_members(true);
         (head, bytes) = peek(Box::new(unpacked)).await?;
     }
-    Ok((
-        bytes,
-        if is_json(&head) {
-            "application/json"
-        } else {
-            "text/csv"
-        },
-    ))
+    let media_type = if is_json(&head) {
+        "application/json"
+    } else {
+        "text/csv"
+    };
+    Ok((bytes, media_type))
 }
 
 impl Import {
@@ -131,13 +128,11 @@ impl Upload {
             .encoding
             .map(|encoding| format!("; charset={encoding}"))
             .unwrap_or_default();
+        let map = Some(self.map.join(",")).filter(|pairs| !pairs.is_empty());
         let request = client
             .request(Method::POST, route)
             .query(query)
-            .query(&[(
-                "map",
-                Some(self.map.join(",")).filter(|pairs| !pairs.is_empty()),
-            )])
+            .query(&[("map", map)])
             .query(&[("empty", self.empty), ("date_order", self.date_order)])
             .query(&[("dry_run", self.dry_run)])
             .header(header::CONTENT_TYPE, format!("{media_type}{charset}"))
@@ -171,33 +166,35 @@ fn describe(report: &Report, dry_run: bool) -> String {
     let mut lines = vec![format!(
         "{created} created, {updated} updated, {skipped} skipped, {rejected} rejected"
     )];
-    lines.extend(
-        (*revived > 0).then(|| {
-            format!("{revived} revived: they had been switched off, and are active again.")
-        }),
-    );
-    lines.extend(dry_run.then(|| "This was a dry run: nothing was stored.".into()));
-    lines.extend(
-        (!ignored.is_empty())
-            .then(|| format!("Ignored: {}", Vec::from_iter(ignored.clone()).join(", "))),
-    );
-    let types: Vec<_> = types
-        .iter()
-        .map(|(name, kind)| format!("{name} ({kind})"))
-        .collect();
-    lines.extend((!types.is_empty()).then(|| format!("Attributes: {}", types.join(", "))));
-    lines.extend(
-        errors
+    if *revived > 0 {
+        lines.push(format!(
+            "{revived} revived: they had been switched off, and are \
+             active again."
+        ));
+    }
+    if dry_run {
+        lines.push("This was a dry run: nothing was stored.".into());
+    }
+    if !ignored.is_empty() {
+        let names: Vec<_> = ignored.iter().map(String::as_str).collect();
+        lines.push(format!("Ignored: {}", names.join(", ")));
+    }
+    if !types.is_empty() {
+        let types: Vec<_> = types
             .iter()
-            .take(SHOWN_ERRORS)
-            .map(|error| format!("Line {}: {}", error.line, error.detail)),
-    );
-    lines.extend(
-        (errors.len() > SHOWN_ERRORS).then(|| "With --json, up to 1,000 errors are listed.".into()),
-    );
-    let warning =
-        |RowError { line, detail, .. }: &RowError| format!("Warning, line {line}: {detail}");
-    lines.extend(warnings.iter().take(SHOWN_ERRORS).map(warning));
+            .map(|(name, kind)| format!("{name} ({kind})"))
+            .collect();
+        lines.push(format!("Attributes: {}", types.join(", ")));
+    }
+    for error in errors.iter().take(SHOWN_ERRORS) {
+        lines.push(format!("Line {}: {}", error.line, error.detail));
+    }
+    if errors.len() > SHOWN_ERRORS {
+        lines.push("With --json, up to 1,000 errors are listed.".into());
+    }
+    for RowError { line, detail, .. } in warnings.iter().take(SHOWN_ERRORS) {
+        lines.push(format!("Warning, line {line}: {detail}"));
+    }
     lines.join("\n")
 }
 
@@ -281,27 +278,29 @@ impl Download {
             .is_some_and(|end| end.eq_ignore_ascii_case("csv"));
         let is_csv = self.format.map_or(named_csv, |format| format == "csv");
         let client = Client::new(self.connection)?;
-        let request = client.request(Method::GET, route).query(query).header(
-            header::ACCEPT,
-            if is_csv {
-                "text/csv"
-            } else {
-                "application/x-ndjson"
-            },
-        );
+        let media_type = if is_csv {
+            "text/csv"
+        } else {
+            "application/x-ndjson"
+        };
+        let request = client
+            .request(Method::GET, route)
+            .query(query)
+            .header(header::ACCEPT, media_type);
         let response = client.send(request).await?;
         let Some(path) = path else {
-            return copy(response, tokio::io::stdout())
-                .await
-                .map(|_| Exit::Done);
+            copy(response, tokio::io::stdout()).await?;
+            return Ok(Exit::Done);
         };
 
-        // It holds secrets, so only its owner may read it; and it takes its name only once it is
-        // whole.
+        // The file holds secrets, so only its owner may read it. It gets its name only once it is
+        // complete.
         let cannot_write = || format!("cannot write {}", path.display());
         let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
             .with_context(cannot_write)?;
-        let count = copy(response, File::from_std(draft.reopen()?)).await? - usize::from(is_csv);
+        let lines = copy(response, File::from_std(draft.reopen()?)).await?;
+        let header_lines = usize::from(is_csv);
+        let count = lines - header_lines;
         draft.persist(&path).with_context(cannot_write)?;
         say(if json {
             format!(r#"{{"exported":{count}}}"#)

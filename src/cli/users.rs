@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::client::{Client, Connection, REQUEST_TIMEOUT, parse_name};
 use super::exit::Exit;
 use super::output::{describe_list, items, text};
 use super::transfer::{Download, Upload};
@@ -18,8 +18,9 @@ pub enum Users {
     Set {
         #[command(flatten)]
         named: Named,
-        /// Such as plan=pro, age=30 or 'tags=["a","b"]'. A value is read as a CSV cell is, and an
-        /// empty one removes
+        /// Such as plan=pro, age=30 or 'tags=["a","b"]'. A value is text unless it is a plain
+        /// number, true, false or a JSON list, so 007 stays text. An empty value or null removes
+        /// the attribute
         #[arg(required = true, value_name = "NAME=VALUE", value_parser = parse_change)]
         changes: Vec<(String, Value)>,
     },
@@ -82,31 +83,16 @@ impl Users {
         match self {
             Self::Show(named) => named.ask(Method::GET, None, describe_user).await,
             Self::Set { named, changes } => {
-                named
-                    .ask(
-                        Method::PATCH,
-                        Some(json!({"attributes": Map::from_iter(changes)})),
-                        describe_user,
-                    )
-                    .await
+                let body = json!({"attributes": Map::from_iter(changes)});
+                named.ask(Method::PATCH, Some(body), describe_user).await
             }
             Self::Mute(Muting { named, categories }) => {
-                named
-                    .ask(
-                        Method::PATCH,
-                        Some(json!({"add_muted": categories})),
-                        describe_user,
-                    )
-                    .await
+                let body = json!({"add_muted": categories});
+                named.ask(Method::PATCH, Some(body), describe_user).await
             }
             Self::Unmute(Muting { named, categories }) => {
-                named
-                    .ask(
-                        Method::PATCH,
-                        Some(json!({"remove_muted": categories})),
-                        describe_user,
-                    )
-                    .await
+                let body = json!({"remove_muted": categories});
+                named.ask(Method::PATCH, Some(body), describe_user).await
             }
             Self::Deliveries(options) => options.run().await,
             Self::Erase(named) => named.ask(Method::DELETE, None, describe_erasure).await,
@@ -125,84 +111,83 @@ impl Named {
         describe: fn(&Value) -> String,
     ) -> anyhow::Result<Exit> {
         let client = Client::new(self.connection)?;
-        let request = client
+        let mut request = client
             .request(method, &["users", &self.user])
-            .timeout(PATIENCE);
-        let request = body.iter().fold(request, reqwest::RequestBuilder::json);
-        client
-            .show(&client.fetch(request).await?, describe)
-            .map(|_| Exit::Done)
+            .timeout(REQUEST_TIMEOUT);
+        if let Some(body) = &body {
+            request = request.json(body);
+        }
+        let reply = client.fetch(request).await?;
+        client.show(&reply, describe)?;
+        Ok(Exit::Done)
     }
 }
 
 fn describe_user(user: &Value) -> String {
     let mut lines = vec![format!("User {}", text(&user["user"]))];
-    lines.extend(
-        user["attributes"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| format!("  {name} = {value}")),
-    );
+    for (name, value) in user["attributes"].as_object().into_iter().flatten() {
+        lines.push(format!("  {name} = {value}"));
+    }
     let muted = Vec::from_iter(items(&user["muted"]).map(text));
-    lines.extend((!muted.is_empty()).then(|| format!("Muted: {}", muted.join(", "))));
+    if !muted.is_empty() {
+        lines.push(format!("Muted: {}", muted.join(", ")));
+    }
     lines.push(format!(
         "Subscriptions: {}",
         items(&user["subscriptions"]).count()
     ));
-    let device = |one: &Value| {
-        format!(
-            "  {}  {:8} {}",
-            text(&one["id"]),
-            text(&one["channel"]),
-            text(&one["status"])
-        )
-    };
-    lines.extend(items(&user["subscriptions"]).map(device));
+    for subscription in items(&user["subscriptions"]) {
+        let id = text(&subscription["id"]);
+        let channel = text(&subscription["channel"]);
+        let status = text(&subscription["status"]);
+        lines.push(format!("  {id}  {channel:8} {status}"));
+    }
     lines.join("\n")
 }
 
 fn describe_erasure(erasure: &Value) -> String {
-    match erasure["deleted"] == 0 && erasure["had_record"] != true {
-        true => "Nobody has that name, so nothing was erased. Names are case-sensitive.".into(),
-        false => format!("Erased. Subscriptions deleted: {}", erasure["deleted"]),
+    if erasure["deleted"] == 0 && erasure["had_record"] != true {
+        "Nobody has that name, so nothing was erased. Names are case-sensitive.".into()
+    } else {
+        format!("Erased. Subscriptions deleted: {}", erasure["deleted"])
     }
 }
 
 async fn list_attributes(client: &Client) -> anyhow::Result<Exit> {
-    let line = |one: &Value| {
-        format!(
-            "{}: {}",
-            text(&one["name"]),
-            Vec::from_iter(items(&one["types"]).map(text)).join(", ")
-        )
+    let line = |attribute: &Value| {
+        let types: Vec<_> = items(&attribute["types"]).map(text).collect();
+        format!("{}: {}", text(&attribute["name"]), types.join(", "))
     };
     let describe = |list: &Value| describe_list(list, "Nobody has an attribute.", line);
-    client
-        .show(&client.fetch_all(&["attributes"]).await?, describe)
-        .map(|_| Exit::Done)
+    let list = client.fetch_all(&["attributes"]).await?;
+    client.show(&list, describe)?;
+    Ok(Exit::Done)
 }
 
-fn describe_delivery(one: &Value) -> String {
-    let time = one["at"].as_str().unwrap_or(text(&one["due_at"]));
-    let reported = [("clicked_at", "clicked"), ("received_at", "received")]
-        .into_iter()
-        .find(|(at, _)| one[at].is_string());
-    let why = [&one["waiting"], &one["reason"]]
-        .into_iter()
-        .find_map(Value::as_str)
-        .or(reported.map(|(_, event)| event))
+fn describe_delivery(delivery: &Value) -> String {
+    let time = delivery["at"].as_str().unwrap_or(text(&delivery["due_at"]));
+    let reported = if delivery["clicked_at"].is_string() {
+        Some("clicked")
+    } else if delivery["received_at"].is_string() {
+        Some("received")
+    } else {
+        None
+    };
+    let why = delivery["waiting"]
+        .as_str()
+        .or(delivery["reason"].as_str())
+        .or(reported)
         .map(|why| format!(" ({why})"));
-    let outcome = format!("{}{}", text(&one["outcome"]), why.unwrap_or_default());
-    let label = [&one["name"], &one["title"]]
-        .into_iter()
-        .find_map(Value::as_str)
+    let outcome = format!("{}{}", text(&delivery["outcome"]), why.unwrap_or_default());
+    let label = delivery["name"]
+        .as_str()
+        .or(delivery["title"].as_str())
         .map(excerpt)
         .unwrap_or_default();
     format!(
         "{time:26}{outcome:28}{:22}{:38}{label:.50}",
-        text(&one["subscription"]),
-        text(&one["broadcast"])
+        text(&delivery["subscription"]),
+        text(&delivery["broadcast"])
     )
 }
 
@@ -211,19 +196,20 @@ impl Deliveries {
         let client = Client::new(self.named.connection)?;
         let request = client
             .request(Method::GET, &["users", &self.named.user, "deliveries"])
-            .timeout(PATIENCE);
+            .timeout(REQUEST_TIMEOUT);
         let request = request
             .query(&[("since", self.since), ("until", self.until)])
             .query(&[("limit", self.limit)]);
-        let describe = |list: &Value| match list["next_cursor"].is_null() {
-            true => describe_list(list, "Nothing was sent to that user.", describe_delivery),
-            false => {
+        let describe = |list: &Value| {
+            if list["next_cursor"].is_null() {
+                describe_list(list, "Nothing was sent to that user.", describe_delivery)
+            } else {
                 describe_list(list, "Nothing lately.", describe_delivery)
                     + "\nFor earlier ones, use --until."
             }
         };
-        client
-            .show(&client.fetch(request).await?, describe)
-            .map(|_| Exit::Done)
+        let list = client.fetch(request).await?;
+        client.show(&list, describe)?;
+        Ok(Exit::Done)
     }
 }

@@ -34,12 +34,12 @@ pub async fn run(Options { app, config }: Options) -> anyhow::Result<Exit> {
         describe(&setting)
     );
     let key = made_vapid_key(&settings, &app).await?;
-    let key = key
-        .context("this store has no VAPID key for that app; check `--app` and `store`, or run `fanfare serve` once")?;
-    say(format!(
-        "# Keep it secret. Its public key is {}",
-        VapidKey::parse(&key)?.public
-    ));
+    let key = key.context(
+        "this store has no VAPID key for that app; check `--app` and `store`, or run \
+         `fanfare serve` once",
+    )?;
+    let public_key = VapidKey::parse(&key)?.public;
+    say(format!("# Keep it secret. Its public key is {public_key}"));
     say(format!("{}={key}", variable_for(&setting)));
     Ok(Exit::Done)
 }

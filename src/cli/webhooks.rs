@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::Value;
 
-use super::client::{Client, Connection, PATIENCE, parse_name};
+use super::client::{Client, Connection, REQUEST_TIMEOUT, parse_name};
 use super::exit::Exit;
 use super::output::{describe_list, text};
 
@@ -34,10 +34,10 @@ fn describe(webhook: &Value) -> String {
 }
 
 fn describe_test(result: &Value) -> String {
-    result["error"].as_str().map_or_else(
-        || format!("It answered {}.", result["status"]),
-        |error| format!("It failed: {error}"),
-    )
+    match result["error"].as_str() {
+        Some(error) => format!("It failed: {error}"),
+        None => format!("It answered {}.", result["status"]),
+    }
 }
 
 impl Webhooks {
@@ -47,16 +47,17 @@ impl Webhooks {
                 let client = Client::new(connection)?;
                 let describe_all =
                     |list: &Value| describe_list(list, "The settings have no webhook.", describe);
-                client
-                    .show(&client.fetch_all(&["webhooks"]).await?, describe_all)
-                    .map(|_| Exit::Done)
+                let list = client.fetch_all(&["webhooks"]).await?;
+                client.show(&list, describe_all)?;
+                Ok(Exit::Done)
             }
             Self::Test { name, connection } => {
                 let client = Client::new(connection)?;
                 let request = client
                     .request(Method::POST, &["webhooks", &name, "test"])
-                    .timeout(PATIENCE);
-                let result = client.show(&client.fetch(request).await?, describe_test)?;
+                    .timeout(REQUEST_TIMEOUT);
+                let reply = client.fetch(request).await?;
+                let result = client.show(&reply, describe_test)?;
                 Ok(if result["ok"] == true {
                     Exit::Done
                 } else {
