@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use crate::domain::{BroadcastStats, Cause, Engagement, excerpt};
-use crate::engine::Waiting;
 use crate::http::BroadcastView;
+use crate::service::Waiting;
 
 /// Prints a line. Unlike `println!`, it does not panic if the pipe is closed.
 pub fn say(text: impl Display) {

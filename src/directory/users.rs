@@ -195,6 +195,9 @@ impl Directory {
 
     /// Refuses changes that would give the app more attribute names than it may have.
     pub async fn admit_names(&self, changes: &Attributes) -> Result<(), DirectoryError> {
+        if changes.is_empty() {
+            return Ok(());
+        }
         let mut known = self.names_in_use.lock().await;
         let mut new_names = known.new_among(changes);
         if !new_names.is_empty() && known.needs_reading_for(new_names.len()) {

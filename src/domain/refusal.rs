@@ -68,7 +68,7 @@ impl Refusal {
 
     pub fn store_away() -> Self {
         let detail = "the store cannot be read or written at present, and the service's log says \
-                      why; try again, a broadcast with the same Idempotency-Key";
+                      why; try again, and give a broadcast the same Idempotency-Key";
         Self::new(RefusalKind::Unavailable, "store_unavailable", detail)
     }
 

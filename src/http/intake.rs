@@ -153,8 +153,8 @@ impl Intake {
         let mut share = self.share_of(&self.requests).await;
         let max_wait = || LONGEST_SILENCE.min(LONGEST_BODY.saturating_sub(began.elapsed()));
         while let Some(chunk) = next_chunk(&mut chunks, max_wait()).await? {
-            length = length + chunk.len();
-            size = size + parsed_size(&chunk);
+            length += chunk.len();
+            size += parsed_size(&chunk);
             if length > limit {
                 return Err(too_large());
             }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use serde_json::{Number, Value, json};
 
-use crate::domain::{Invalid, Name, is_only_text, read_json};
+use crate::domain::{Invalid, Name, is_only_text, is_spreadsheet_error, read_json};
 
 /// How database tools and spreadsheets spell an absent value. `Null` is a name.
 const NULLS: [&str; 10] = [
@@ -22,9 +22,31 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Returns the `7` of `7.0`, which is how pandas saves whole numbers in a column with gaps.
+/// Returns the `7` of `7.0`, which is how pandas saves whole numbers in a column with gaps, and of a
+/// spreadsheet's `7,00`.
 fn whole_part(text: &str) -> Option<&str> {
-    text.strip_suffix(".0").filter(|whole| is_digits(whole))
+    let (whole, fraction) = text.split_once(['.', ','])?;
+    (is_digits(whole) && ["0", "00"].contains(&fraction)).then_some(whole)
+}
+
+/// Takes off the marks by which a spreadsheet keeps a code's leading zero: `="01067"` or `'01067`.
+fn without_text_mark(text: &str) -> &str {
+    let of_formula = text
+        .strip_prefix("=\"")
+        .and_then(|rest| rest.strip_suffix('"'));
+    let after_apostrophe = text.strip_prefix('\'').filter(|rest| is_digits(rest));
+    of_formula.or(after_apostrophe).unwrap_or(text)
+}
+
+/// Whether a program has put something else in the place of an id: an error, or a formatted number.
+fn is_spoilt_id(text: &str) -> bool {
+    let has_thousands = text.split_once(',').is_some_and(|(first, rest)| {
+        is_digits(first)
+            && rest
+                .split(',')
+                .all(|group| group.len() == 3 && is_digits(group))
+    });
+    has_thousands || is_spreadsheet_error(text) || ["<NA>", "nan"].contains(&text)
 }
 
 /// Recognises text such as `1.23457E+15`, which is what a spreadsheet leaves of a long id.
@@ -71,8 +93,12 @@ fn unescape(cell: &str) -> Option<Value> {
 /// A formula gets an apostrophe. Text that reading would change or refuse is escaped.
 pub fn write(text: &str) -> Cow<'_, str> {
     let looks_escaped = text.starts_with("'\"") || text.starts_with("'{");
-    let is_misread =
-        is_null(text) || whole_part(text).is_some() || is_rounded(text) || looks_escaped;
+    let is_taken_for_another = is_spoilt_id(text) || without_text_mark(text) != text;
+    let is_misread = is_null(text)
+        || whole_part(text).is_some()
+        || is_rounded(text)
+        || looks_escaped
+        || is_taken_for_another;
     if is_misread || text != text.trim() || text.contains(char::is_control) {
         escape(&text.into()).into()
     } else if is_formula(text) {
@@ -101,7 +127,14 @@ pub fn read_exact(column: &str, cell: &str) -> Result<Option<String>, Invalid> {
         );
         return Err(Invalid::whole("rounded_number", detail));
     }
-    Ok(read(whole_part(cell).unwrap_or(cell)))
+    if is_spoilt_id(cell) {
+        let detail = format!(
+            "`{column:.40}` is `{cell:.40}`, which is no id as it was written; save the file again \
+             with that column as text"
+        );
+        return Err(Invalid::whole("invalid_value", detail));
+    }
+    Ok(read(whole_part(cell).unwrap_or(without_text_mark(cell))))
 }
 
 /// An attribute's cell, before its column has a type.
@@ -121,10 +154,6 @@ impl<'a> Cell<'a> {
         if text.is_empty() || is_null(text) {
             return Self::Empty;
         }
-        // Spreadsheets keep a code's leading zero by the formula `="01067"`.
-        let kept_as_text = text
-            .strip_prefix("=\"")
-            .and_then(|rest| rest.strip_suffix('"'));
         let json_list = || {
             text.starts_with('[')
                 .then(|| read_json(text.as_bytes()).ok())
@@ -135,35 +164,51 @@ impl<'a> Cell<'a> {
         }
         match items_in(text) {
             Some(items) => Self::Items(text, items),
-            None => Self::Plain(kept_as_text.unwrap_or(text)),
+            None => Self::Plain(without_text_mark(text)),
         }
     }
 }
 
-/// Returns the items of `{1,7}`, `{"New York",Bonn}` or `['a', 'b']`.
+/// Returns the items of a list as PostgreSQL or Python prints it.
 fn items_in(text: &str) -> Option<Vec<String>> {
-    let of_postgresql = text
-        .strip_prefix('{')
-        .and_then(|rest| rest.strip_suffix('}'))
-        .map(|items| (items, b'"'));
-    let of_python = text
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-        .filter(|items| items.starts_with('\''));
-    let (items, quote) = of_postgresql.or(of_python.map(|items| (items, b'\'')))?;
+    let between = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+    match (between('{', '}'), between('[', ']')) {
+        (Some(items), _) if !items.starts_with('\'') => postgresql_items(items),
+        (Some(items), _) | (_, Some(items)) => python_items(items),
+        _ => None,
+    }
+}
+
+/// Reads `'a', "O'Neil"`, and numpy's `'a' 'b'`.
+fn python_items(text: &str) -> Option<Vec<String>> {
+    let mut letters = text.chars();
+    let mut items = Vec::new();
+    while let Some(quote) = letters.find(|letter| ![',', ' ', '\n'].contains(letter)) {
+        if !['\'', '"'].contains(&quote) {
+            return None;
+        }
+        let mut item = String::new();
+        loop {
+            match letters.next()? {
+                '\\' => item.push(letters.next()?),
+                letter if letter == quote => break,
+                letter => item.push(letter),
+            }
+        }
+        items.push(item);
+    }
+    Some(items)
+}
+
+/// Reads `1,7` or `"New York",Bonn`.
+fn postgresql_items(items: &str) -> Option<Vec<String>> {
     // A JSON object, a template and a nested list are not read as items.
     if items.contains("\":") || items.starts_with('{') {
         return None;
     }
-    let items = if quote == b'\'' {
-        items.replace("', '", "','")
-    } else {
-        items.to_owned()
-    };
     let mut reader = csv::ReaderBuilder::new();
     reader
         .has_headers(false)
-        .quote(quote)
         .escape(Some(b'\\'))
         .trim(csv::Trim::All);
     let record = reader
@@ -193,7 +238,8 @@ pub fn read_attribute(text: &str) -> Option<Value> {
     };
     let flag = |text: &str| text.to_ascii_lowercase().parse().ok().map(Value::Bool);
     match Cell::of(text) {
-        Cell::Empty => None,
+        // On the command line, only `null` and nothing at all remove an attribute.
+        Cell::Empty => (!["", "null"].contains(&text.trim())).then(|| text.into()),
         Cell::Exact(value) => Some(value),
         Cell::Items(text, _) | Cell::Plain(text) => {
             number(text).or_else(|| flag(text)).or(Some(text.into()))

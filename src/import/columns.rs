@@ -130,9 +130,14 @@ pub fn attribute_in(name: &str) -> &str {
 /// Returns true if a user's cell may be the label of a spreadsheet's row of sums.
 pub fn is_label_of_sums(cell: &str) -> bool {
     const LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme gesamtergebnis \
-                          ergebnis totale totaal suma";
+                          ergebnis totale totaal eindtotaal suma all 合計 総計 总计 합계 총합계 Итого";
+    const SECOND_WORDS: [&str; 4] = [" général", " general", " Geral", " complessivo"];
     let word = cell.trim().trim_end_matches(':');
     let word = word.strip_prefix("Grand ").unwrap_or(word);
+    let word = SECOND_WORDS
+        .iter()
+        .find_map(|second| word.strip_suffix(second))
+        .unwrap_or(word);
     LABELS
         .split(' ')
         .any(|label| label.eq_ignore_ascii_case(word))

@@ -94,6 +94,14 @@ impl<'a> Sink<'a> {
         self.report.warn(line, warning);
     }
 
+    /// Counts a JSON row, and returns true, if that is all that this pass needs of it. A user's row in
+    /// JSON has no cells whose type is open, so only the second pass has to parse it.
+    pub fn skips_json_row(&mut self) -> bool {
+        let skips = matches!(self.pass, Pass::Survey(_)) && self.mapping.subject == Subject::Users;
+        self.rows += u64::from(skips);
+        skips
+    }
+
     pub fn note_delimiter(&mut self, delimiter: u8) {
         if let Pass::Survey(survey) = &mut self.pass {
             survey.likely_decimal_mark = (delimiter == b';').then_some(DecimalMark::Comma);

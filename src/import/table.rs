@@ -69,6 +69,11 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
                 format!("line {line} is a header with other columns; import each table by itself");
             return Err(Invalid::whole("ambiguous_header", detail).into());
         }
+        if holds_other_rows(&record, header.delimiter) {
+            let detail = "a cell of this row holds lines that look like rows of their own, so a quote may not be \
+                          meant as one; if so, save the file with its quotes escaped";
+            sink.warn(line, Warning::new("rows_in_cell", "file", detail));
+        }
         let is_short = header
             .columns
             .iter()
@@ -108,6 +113,16 @@ pub fn read(mut text: impl BufRead, sink: &mut Sink) -> Result<(), ImportError> 
         sink.warn(line, Warning::new("row_of_sums", "user", detail));
     }
     Ok(())
+}
+
+/// A program that never quotes may begin a cell with a quote, which then swallows the next rows.
+fn holds_other_rows(record: &ByteRecord, delimiter: u8) -> bool {
+    let swallows_rows = |cell: &[u8]| {
+        let line_breaks = cell.iter().filter(|byte| **byte == b'\n').count();
+        let delimiters = cell.iter().filter(|byte| **byte == delimiter).count();
+        line_breaks > 0 && delimiters > 0 && delimiters == line_breaks * (record.len() - 1)
+    };
+    record.as_slice().contains(&b'\n') && record.iter().any(swallows_rows)
 }
 
 fn too_long(first_line: u64, last_line: u64) -> Invalid {

@@ -20,6 +20,8 @@ pub struct Tidy<R> {
     delimiter: u8,
     place: Place,
     after_return: bool,
+    /// The last two bytes that were read, the older first.
+    last_bytes: [u8; 2],
     row_bytes: usize,
     has_added_newline: bool,
     passed_bytes: u64,
@@ -37,6 +39,7 @@ impl<R: BufRead> Tidy<R> {
             delimiter,
             place: Place::BeforeCell,
             after_return: false,
+            last_bytes: [0; 2],
             row_bytes: 0,
             has_added_newline: false,
             passed_bytes: 0,
@@ -55,6 +58,17 @@ impl<R: BufRead> Tidy<R> {
         self.last_cut
             .take_if(|(end, _)| *end == offset)
             .map(|(_, lines)| lines)
+    }
+
+    /// MySQL writes a quote inside a cell as `\"`, which the parser would take for the cell's end.
+    fn refuse_backslash_quote(&mut self, byte: u8) -> io::Result<()> {
+        let seems_closed = self.place == Place::AfterQuote && self.last_bytes == *b"\\\"";
+        self.last_bytes = [self.last_bytes[1], byte];
+        if !seems_closed || byte == self.delimiter || b"\"\r\n".contains(&byte) {
+            return Ok(());
+        }
+        let cause = "a quote inside a cell is written with a backslash; save the file with such quotes doubled";
+        Err(io::Error::new(io::ErrorKind::InvalidData, cause))
     }
 
     /// Returns the byte to pass on to the parser, or `None` to drop it.
@@ -121,6 +135,7 @@ impl<R: BufRead> Read for Tidy<R> {
                 self.has_added_newline = true;
             }
             for index in 0..count {
+                self.refuse_backslash_quote(buffer[index])?;
                 if let Some(byte) = self.pass(buffer[index]) {
                     buffer[kept] = byte;
                     kept += 1;

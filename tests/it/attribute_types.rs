@@ -208,7 +208,7 @@ async fn a_users_language_and_zone_are_their_devices(world: World) {
         .await
         .ok();
     assert!(offset["timezone"].is_string(), "{offset}");
-    node.import_users("", "user,locale,timezone\nana,de_DE,Asia/Seoul\n")
+    node.import_users("", "user,Locale,timezone\nana,de_DE,Asia/Seoul\n")
         .await
         .ok();
 

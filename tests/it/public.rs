@@ -81,7 +81,7 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
     assert_eq!(node.get("/v1/subscriptions").await.ok()["items"], json!([]));
     assert_eq!(
         call(&node, "OPTIONS", SITE, &Value::Null).await.headers["access-control-allow-methods"],
-        "POST, DELETE"
+        "POST,DELETE"
     );
 
     let chosen = json!({"topics": ["news"], "attributes": {"theme": "dark"}});

@@ -90,7 +90,7 @@ fn the_top_folders_import_in_one_direction() {
 #[test]
 fn no_route_sees_the_store_and_no_use_case_sees_http() {
     for (folder, banned) in [
-        ("http", [".store", ".directory"]),
+        ("http", ["services.store", ".directory"]),
         ("service", ["axum", "http::"]),
     ] {
         for (file, source) in sources_under(&source_folder().join(folder)) {

@@ -10,8 +10,14 @@ use super::subscription::Profile;
 use super::zone::zone_named;
 use crate::domain::message::locale::is_language_tag;
 
+/// Spreadsheets and warehouses often capitalise their columns' names.
+const LOCALE_NAMES: [&str; 6] = [
+    "locale", "Locale", "LOCALE", "language", "Language", "LANGUAGE",
+];
+const TIMEZONE_NAMES: [&str; 3] = ["timezone", "Timezone", "TIMEZONE"];
+
 static NAMES: LazyLock<AttributeNames> =
-    LazyLock::new(|| AttributeNames::new(["locale", "language", "timezone"]));
+    LazyLock::new(|| AttributeNames::new(LOCALE_NAMES.into_iter().chain(TIMEZONE_NAMES)));
 
 /// The first of the user's attributes with these names that is usable.
 fn first_usable(
@@ -38,14 +44,13 @@ impl Profile {
     /// People choose their language in the app, so the user's locale takes precedence over the
     /// device's.
     pub fn locale_with(&self, of_user: &Attributes) -> Option<String> {
-        first_usable(of_user, &["locale", "language"], is_language_tag)
-            .or_else(|| self.locale.clone())
+        first_usable(of_user, &LOCALE_NAMES, is_language_tag).or_else(|| self.locale.clone())
     }
 
     /// People travel, so the device's time zone takes precedence over the user's.
     pub fn timezone_with(&self, of_user: &Attributes) -> Option<String> {
         self.timezone
             .clone()
-            .or_else(|| first_usable(of_user, &["timezone"], |name| zone_named(name).is_some()))
+            .or_else(|| first_usable(of_user, &TIMEZONE_NAMES, |name| zone_named(name).is_some()))
     }
 }

@@ -7,6 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use axum::routing::options;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use tower_http::cors::{AllowOrigin, Any, CorsLayer};
@@ -36,6 +37,8 @@ pub fn routes(api: &Arc<Api>) -> OpenRoutes {
     // read a refusal.
     let subscriptions = OpenRoutes::new()
         .routes(routes!(subscribe_browser, unsubscribe_browser))
+        // The CORS layer answers a preflight, but sees only the methods that have a route.
+        .route("/v1/public/{app}/subscriptions", options(async || ()))
         .route_layer(middleware::from_fn_with_state(api.clone(), admit))
         .route_layer(cors)
         .route_layer(middleware::from_fn_with_state(api.clone(), check_origin));

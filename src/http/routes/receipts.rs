@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
+use axum::routing::options;
 use serde::Deserialize;
 use tower_http::cors::{Any, CorsLayer};
 use utoipa::ToSchema;
@@ -31,6 +32,8 @@ pub fn routes() -> OpenRoutes {
         .max_age(Duration::from_hours(24));
     OpenRoutes::new()
         .routes(routes!(report_receipt))
+        // The CORS layer answers a preflight, but sees only the methods that have a route.
+        .route("/v1/public/{app}/receipts", options(async || ()))
         .route_layer(cors)
 }
 

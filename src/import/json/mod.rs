@@ -71,6 +71,9 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
         if !is_whole {
             self.cutter.skip(&mut until)?;
         }
+        if self.has_bare_rows && self.sink.skips_json_row() {
+            return Ok(());
+        }
         let value = parse(&self.piece);
         self.has_bare_rows |= value.is_ok();
         self.take(line, "", value)
@@ -169,7 +172,9 @@ impl<R: BufRead> JsonFile<'_, '_, R> {
                 return Err(ImportError::Unreadable(detail));
             }
             self.elements += 1;
-            self.take(self.elements, wrapper, parse(&self.piece))?;
+            if !self.sink.skips_json_row() {
+                self.take(self.elements, wrapper, parse(&self.piece))?;
+            }
         }
         Ok(self.cutter.skip_byte()?)
     }

@@ -95,6 +95,22 @@ fn a_column_has_the_one_type_that_fits_all_its_cells() {
         (&["TRUE", "false"], json!([true, false])),
         (&["{1,7}", "{}"], json!([[1, 7], []])),
         (&["[1]"], json!([[1]])),
+        (
+            &["['a' 'b']", "{'c', 'd'}"],
+            json!([["a", "b"], ["c", "d"]]),
+        ),
+        (&["{'a': 1}"], json!(["{'a': 1}"])),
+        (
+            &["31.01.2026", "00.01.1900", "31.12.2999"],
+            json!(["2026-01-31", null, "2999-12-31"]),
+        ),
+        (&["WAAR", "ONWAAR", "#N/B"], json!([true, false, null])),
+        (
+            &["R$ 1.250,75", "R$ 3", "#¡DIV/0!"],
+            json!([1250.75, 3, null]),
+        ),
+        (&["#WOW!"], json!(["#WOW!"])),
+        (&["'01067", "10115"], json!(["01067", "10115"])),
         (&["[draft]"], json!(["[draft]"])),
         (&["Null", "Ana", "NULL"], json!(["Null", "Ana", null])),
         (&["+49301234"], json!(["+49301234"])),
@@ -110,12 +126,57 @@ fn a_column_has_the_one_type_that_fits_all_its_cells() {
 
 #[test]
 fn a_column_with_two_readings_refuses_the_file() {
-    for cells in [&["1,250"][..], &["2.9", "2.10"], &["01/02/2026"]] {
+    for cells in [
+        &["1,250"][..],
+        &["2.9", "2.10"],
+        &["01/02/2026"],
+        &["26/01/15", "25/12/20"],
+        &["1.251", "999"],
+        &["31.01.2026", "30.02.2026"],
+        &["192.168.100.200"],
+    ] {
         assert_eq!(
             column_with(',', cells),
             Err("ambiguous_column".into()),
             "{cells:?}"
         );
+    }
+}
+
+#[test]
+fn an_id_that_a_spreadsheet_has_formatted_is_mended_or_rejected() {
+    let file = "user,a\n\"=\"\"00123\"\"\",x\n'00124,x\n1235.00,x\n\"1,234\",x\n#REF!,x\n";
+    let (users, errors) = users_with("", Format::Csv, file);
+    let names: Value = users
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[0].clone())
+        .collect();
+    assert_eq!(names, json!(["00123", "00124", "1235"]));
+    assert_eq!(errors, ["invalid_value", "invalid_value"]);
+}
+
+#[test]
+fn what_mysql_or_another_language_would_garble_is_not_read_in_silence() {
+    let (users, errors) = users_with("", Format::Csv, "user,name\n1,\"Joe \\\"Big\\\" X\"\n");
+    assert!(
+        users == json!([]) && errors[0].contains("backslash"),
+        "{errors:?}"
+    );
+    for (file, code) in [
+        (
+            "token\tchannel\tuser\nt1\tfcm\t\"open\nt2\tfcm\t5 ft\"\n",
+            "rows_in_cell",
+        ),
+        ("fid,attributes.seen\nf,2026年1月31日\n", "column_type"),
+    ] {
+        let source = Source {
+            format: Format::Csv,
+            encoding: None,
+        };
+        let (_, report, _) = subscriptions_in(source, file.as_bytes());
+        assert_eq!(report.warnings[0].code, code);
     }
 }
 

@@ -107,14 +107,11 @@ fn set(document: &RawDocumentBuf, members: Document) -> Document {
 /// come from.
 async fn write(store: &MongoDb, collection: &str, statements: Vec<Document>) -> Result<()> {
     let in_one_command = if collection == BROADCASTS { 4 } else { 100 };
-    let write_some = |some: &[Document]| {
-        store
-            .commands
-            .update_all(collection, some.to_vec().into_iter())
-    };
-    futures::future::try_join_all(statements.chunks(in_one_command).map(write_some))
-        .await
-        .map(drop)
+    let writes: Vec<_> = statements
+        .chunks(in_one_command)
+        .map(|some| store.commands.update_all(collection, some.iter().cloned()))
+        .collect();
+    futures::future::try_join_all(writes).await.map(drop)
 }
 
 fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {

@@ -2,20 +2,52 @@
 
 use super::number::{DecimalMark, Spelled, read_number};
 use super::reader::{DeclaredType, Notation, TRUTH_WORDS, read_boolean};
-use super::time::{DateOrder, read_time};
+use super::time::{DateOrder, is_like_a_date, may_have_year_first, read_time};
 use super::version::is_digits_and_dots;
 use crate::domain::{AttributeType, Invalid, excerpt};
 
-const MISSING_MARKERS: &str = "n/a na n.a. nan <na> nat none nil null undefined - -- – — ? inf \
-                               -inf infinity -infinity 0000-00-00";
+const MISSING_MARKERS: [&str; 24] = [
+    "n/a",
+    "na",
+    "n.a.",
+    "nan",
+    "<na>",
+    "nat",
+    "none",
+    "nil",
+    "null",
+    "undefined",
+    "-",
+    "--",
+    "–",
+    "—",
+    "?",
+    "inf",
+    "-inf",
+    "infinity",
+    "-infinity",
+    "0000-00-00",
+    "00.00.0000",
+    "00/00/0000",
+    "00.01.1900",
+    "1/0/1900",
+];
 /// A two-digit year in this range is as likely a birthday in the last century as a day in this one.
 const YEARS_IN_DOUBT: std::ops::Range<i16> = 40..70;
 
 /// Whether the cell is an error such as `#DIV/0!`, which is no value in any column.
 pub fn is_spreadsheet_error(cell: &str) -> bool {
-    const ERRORS: &str = "#DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV \
-                          #WERT! #BEZUG! #ZAHL!";
-    cell.starts_with('#') && ERRORS.split(' ').any(|error| error == cell)
+    // Each language has its own, such as `#¡REF!`. A hashtag such as `#WOW!` has the same shape.
+    const WITHOUT_MARK: [&str; 5] = ["#NV", "#N/D", "#N/B", "#I/T", "#Н/Д"];
+    const STEMS: &str = "DIV DEL VALUE VALEUR VALOR WAARDE WERT REF VERW BEZUG RIF NAME NAAM NOM NUM \
+                         ZAHL GETAL NULL SPILL CALC ERROR ДЕЛ ЗНАЧ ССЫЛКА ИМЯ";
+    let Some(rest) = cell.strip_prefix('#') else {
+        return false;
+    };
+    let word = rest.trim_start_matches(['¡', '¿']);
+    let is_marked =
+        word.ends_with(['!', '?']) && STEMS.split(' ').any(|stem| word.starts_with(stem));
+    is_marked || WITHOUT_MARK.contains(&cell)
 }
 
 /// Whether the cell is a marker such as `n/a`. Among numbers, times, booleans or versions it is no
@@ -23,7 +55,7 @@ pub fn is_spreadsheet_error(cell: &str) -> bool {
 pub fn is_missing_marker(cell: &str) -> bool {
     cell == "0000-00-00 00:00:00"
         || MISSING_MARKERS
-            .split(' ')
+            .iter()
             .any(|marker| marker.eq_ignore_ascii_case(cell))
 }
 
@@ -142,6 +174,9 @@ pub struct ColumnSurvey {
     number_signs: NumberSigns,
     times: TwoWays,
     year_in_doubt: Example,
+    has_year_surely_last: bool,
+    /// How many cells that cannot be read as times look like dates.
+    like_dates: u64,
     has_other_than_booleans: bool,
     /// It has a cell that hardly any other column would have. Only `F` may be a gender, and only
     /// `no` a language.
@@ -156,10 +191,9 @@ pub struct ColumnSurvey {
 struct NumberSigns {
     has_code: bool,
     has_whole: bool,
-    currency: Option<char>,
+    currency: Option<&'static str>,
     has_two_currencies: bool,
     shortest_fraction: Option<usize>,
-    longest_fraction: usize,
     /// Among the cells whose fraction ends in a zero, the longest fraction's length and its cell.
     padded: Option<(usize, String)>,
     spaced: Example,
@@ -184,7 +218,6 @@ impl NumberSigns {
         if length > 0 {
             let shortest = self.shortest_fraction.unwrap_or(length);
             self.shortest_fraction = Some(shortest.min(length));
-            self.longest_fraction = self.longest_fraction.max(length);
         }
         if spelled.fraction.ends_with('0')
             && self
@@ -205,8 +238,7 @@ impl NumberSigns {
             .as_ref()
             .filter(|(length, _)| *length > shortest)
             .map(|(_, cell)| cell.as_str());
-        let is_named_so =
-            self.longest_fraction > shortest && name.to_lowercase().contains("version");
+        let is_named_so = name.to_lowercase().contains("version");
         padded.or(self.with_fraction.cell().filter(|_| is_named_so))
     }
 }
@@ -236,6 +268,8 @@ impl ColumnSurvey {
             let mut years = times.iter().flatten().filter_map(|time| time.short_year);
             self.year_in_doubt
                 .note_if(years.any(|year| YEARS_IN_DOUBT.contains(&year)), cell);
+            self.has_year_surely_last = self.has_year_surely_last || !may_have_year_first(cell);
+            self.like_dates += u64::from(times.iter().all(Option::is_none) && is_like_a_date(cell));
             self.times.note(cell, times);
         }
         if !self.has_other_than_booleans {
@@ -309,12 +343,19 @@ impl ColumnSurvey {
             return Ok(DeclaredType::Text);
         }
         if is_number && !(is_version && self.numbers.is_mixed()) {
-            self.check_numbers(name)?;
+            self.check_numbers(name, hints)?;
             return Ok(DeclaredType::Number);
         }
         if self.times.all_fit() {
             self.check_times(name)?;
             return Ok(DeclaredType::Time);
+        }
+        if let Some(cell) = self.times.neither.cell()
+            && is_version
+            && self.times.fitting * 2 >= self.cells
+        {
+            let readings = "a version, or a mistake among dates";
+            return Err(ambiguous(name, cell, readings, &how_to_declare(name)));
         }
         if is_version && hints.in_use == Some(AttributeType::Number) {
             let detail = format!(
@@ -338,7 +379,7 @@ impl ColumnSurvey {
         })
     }
 
-    fn check_numbers(&self, name: &str) -> Result<(), Invalid> {
+    fn check_numbers(&self, name: &str, hints: ColumnHints) -> Result<(), Invalid> {
         let signs = &self.number_signs;
         let refuse = |cell: &str, readings: &str| {
             Err(ambiguous(name, cell, readings, &how_to_declare(name)))
@@ -347,6 +388,12 @@ impl ColumnSurvey {
             && !self.has_other_than_versions
         {
             return refuse(cell, "an amount or a version");
+        }
+        if let Some(cell) = self.numbers.only[1].cell()
+            && !self.has_other_than_versions
+            && hints.likely_decimal_mark != Some(DecimalMark::Comma)
+        {
+            return refuse(cell, "an amount, a version or an address");
         }
         if let Some(cell) = signs.percentage.cell() {
             return refuse(cell, "text, or a number of hundredths");
@@ -403,9 +450,6 @@ impl ColumnSurvey {
             Way::InDoubt(cell) => cell,
         };
         let mark = hints.likely_decimal_mark.unwrap_or(DecimalMark::Point);
-        // With three fixed decimals, `999` beside `1.250` would have been `999.000`.
-        let is_like_thousands = self.number_signs.has_whole && self.number_signs.padded.is_some();
-        let is_plain = mark == DecimalMark::Point && !cell.contains(',') && !is_like_thousands;
         if self.numbers.is_mixed() {
             return Err(ambiguous(
                 name,
@@ -414,7 +458,13 @@ impl ColumnSurvey {
                 "write all its numbers in one way",
             ));
         }
-        if !is_plain && hints.declared.is_none() {
+        // Programs write measurements such as `52.520` in this way, and then every cell has its decimals.
+        let signs = &self.number_signs;
+        let is_like_a_measurement = mark == DecimalMark::Point
+            && !cell.contains(',')
+            && !signs.has_whole
+            && signs.currency.is_none();
+        if hints.declared.is_none() && !is_like_a_measurement {
             return Err(ambiguous(
                 name,
                 cell,
@@ -423,7 +473,7 @@ impl ColumnSurvey {
             ));
         }
         column.notation.decimal_mark = Some(mark);
-        if let Some(spelled) = read_number(cell, mark).filter(|_| !is_plain) {
+        if let Some(spelled) = read_number(cell, mark) {
             let name = excerpt(name);
             column.remark = Some(format!(
                 "in the column `{name}`, `{cell}` is read as {}",
@@ -438,8 +488,16 @@ impl ColumnSurvey {
         name: &str,
         hints: ColumnHints,
     ) -> Result<Option<DateOrder>, Invalid> {
+        if hints.date_order.is_some() {
+            return Ok(hints.date_order);
+        }
+        let example = self.times.only[0].cell().or(self.times.differing.cell());
+        if let Some(cell) = example.filter(|_| !self.has_year_surely_last) {
+            let cure = "save its years with four digits. If the year comes last, you can instead give \
+                        `date_order` (--date-order) as day_first or month_first";
+            return Err(ambiguous(name, cell, "year first or year last", cure));
+        }
         match self.times.way() {
-            _ if hints.date_order.is_some() => Ok(hints.date_order),
             Way::Either => Ok(None),
             Way::Only(index) => Ok(Some(DATE_ORDERS[index])),
             Way::InDoubt(cell) => {
@@ -455,6 +513,17 @@ impl ColumnSurvey {
 
     /// A few odd cells make a whole column text, which its owner will not expect.
     fn remark_on_text(&self, name: &str) -> Option<String> {
+        // Only the first cells of a column of text are looked at.
+        if let Some(cell) = self.times.neither.cell()
+            && self.like_dates >= self.cells.min(MOST_MISFITS)
+            && !cell.contains(['/', '@'])
+        {
+            return Some(format!(
+                "the column `{}` is text, since `{cell}` cannot be read as a time; if it is one, save \
+                 the column's dates like 2026-01-31",
+                excerpt(name)
+            ));
+        }
         let is_mostly = |(ways, _): &(&TwoWays, &str)| ways.fitting * 2 >= self.cells;
         let (ways, kind) = [(&self.numbers, "number"), (&self.times, "time")]
             .into_iter()

@@ -2,7 +2,10 @@
 
 use serde_json::Number;
 
-const CURRENCIES: [char; 8] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺'];
+const CURRENCIES: [&str; 17] = [
+    "$", "€", "£", "¥", "￥", "₹", "₩", "₽", "₺", "R$", "zł", "kr", "Kč", "CHF ", " EUR", " USD",
+    " GBP",
+];
 /// These separate thousands, whatever the decimal mark is.
 const OTHER_GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 /// A spreadsheet shows a number in scientific form from this many digits on.
@@ -30,7 +33,7 @@ pub struct Spelled<'a> {
     pub number: Number,
     /// The digits after the decimal mark.
     pub fraction: &'a str,
-    pub currency: Option<char>,
+    pub currency: Option<&'static str>,
     /// It begins with `+` or a needless zero, as telephone numbers and postal codes do.
     pub is_like_a_code: bool,
     /// It has ordinary spaces in it, as telephone numbers do too.
@@ -96,6 +99,25 @@ fn take_suffix(text: &mut &str, letters: &[char]) -> Option<char> {
     Some(last)
 }
 
+/// Takes a currency's sign off the start or the end.
+fn take_currency(text: &mut &str) -> Option<&'static str> {
+    // Most cells are plain numbers, which need no search.
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    if text.starts_with(is_digit) && text.ends_with(is_digit) {
+        return None;
+    }
+    let whole = *text;
+    let without = |currency: &'static str| {
+        let rest = whole
+            .strip_prefix(currency)
+            .or(whole.strip_suffix(currency))?;
+        Some((currency, rest))
+    };
+    let (currency, rest) = CURRENCIES.into_iter().find_map(without)?;
+    *text = rest.trim();
+    Some(currency)
+}
+
 pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
     const SIGNS: &[char] = &['-', '−', '+'];
     // Accountants put a negative amount in brackets.
@@ -104,8 +126,7 @@ pub fn read_number(text: &str, mark: DecimalMark) -> Option<Spelled<'_>> {
         .and_then(|rest| rest.strip_suffix(')'));
     let mut rest = in_brackets.unwrap_or(text);
     let sign = take_prefix(&mut rest, SIGNS);
-    let currency =
-        take_prefix(&mut rest, &CURRENCIES).or_else(|| take_suffix(&mut rest, &CURRENCIES));
+    let currency = take_currency(&mut rest);
     let sign = sign.or_else(|| take_prefix(&mut rest, SIGNS));
     let is_percentage = take_suffix(&mut rest, &['%']).is_some();
 

@@ -10,13 +10,17 @@ use super::time::{DateOrder, iso_moment, read_time, time_in_number};
 use super::version::{shortest_version, version_core};
 
 /// Spreadsheets save a boolean in their user's language.
-pub const TRUTH_WORDS: [(&str, &str); 6] = [
+pub const TRUTH_WORDS: [(&str, &str); 10] = [
     ("true", "false"),
     ("wahr", "falsch"),
     ("vrai", "faux"),
     ("verdadero", "falso"),
     ("verdadeiro", "falso"),
     ("vero", "falso"),
+    ("waar", "onwaar"),
+    ("sant", "falskt"),
+    ("PRAWDA", "FAŁSZ"),
+    ("ИСТИНА", "ЛОЖЬ"),
 ];
 const SHORT_TRUTH_WORDS: [(&str, &str); 5] = [
     ("t", "f"),
@@ -81,6 +85,10 @@ impl DeclaredType {
             (Self::Time, Value::Number(number)) => {
                 time_in_number(number.as_f64()?).map(Value::String)
             }
+            // pandas writes a code as `10115.0` if its column has gaps.
+            (Self::Text, Value::Number(number)) => {
+                Some(number.to_string().trim_end_matches(".0").into())
+            }
             (_, Value::Number(_) | Value::Bool(_)) => self.read_text(&value.to_string(), notation),
         }
     }
@@ -111,12 +119,12 @@ impl DeclaredType {
                     Some(order) => read(order),
                     None => agreed([DateOrder::DayFirst, DateOrder::MonthFirst].map(read)),
                 };
-                // Five digits are a spreadsheet's count of days, which as seconds would be a day in
-                // 1970.
+                // So few digits are a year or a spreadsheet's count of days. As seconds they would be a
+                // day in 1970.
                 let is_count_of_days = trimmed
                     .split('.')
                     .next()
-                    .is_some_and(|whole| whole.len() == 5 && is_digits(whole));
+                    .is_some_and(|whole| whole.len() <= 5 && is_digits(whole));
                 let in_number = || {
                     trimmed
                         .parse()

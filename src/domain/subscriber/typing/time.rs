@@ -13,6 +13,8 @@ const MONTHS: &str =
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 /// As seconds this is the year 5138, and as milliseconds 1973.
 const LEAST_MILLISECONDS: f64 = 1e11;
+/// This is the year 2286. A greater number is something else, such as `20260131090000`.
+const MOST_MILLISECONDS: f64 = 1e13;
 
 /// Which comes first in a date such as `01/02/2026`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
@@ -49,7 +51,12 @@ pub fn iso_moment(text: &str) -> Option<Timestamp> {
         .as_ref()
         .map_or(Offset::UTC, PiecesOffset::to_numeric_offset);
     let time = pieces.time().unwrap_or(civil::Time::MIN);
-    offset.to_timestamp(pieces.date().to_datetime(time)).ok()
+    // Databases write 9999-12-31 for "never", which is just past the last time that can be told.
+    let never = (pieces.date().year() == 9999).then_some(Timestamp::MAX);
+    offset
+        .to_timestamp(pieces.date().to_datetime(time))
+        .ok()
+        .or(never)
 }
 
 fn is_rfc_3339(text: &str) -> bool {
@@ -182,10 +189,26 @@ fn read_date(text: &str, order: DateOrder) -> Option<(civil::Date, Option<i16>)>
     let (year, short_year) = match (year.len(), number) {
         (2, ..50) => (2000 + number, Some(number)),
         (2, _) => (1900 + number, Some(number)),
-        (4, 1800..2200 | 9999) => (number, None),
+        (4, 1800..2200 | 2999 | 9999) => (number, None),
         _ => return None,
     };
     Some((civil::Date::new(year, month, day).ok()?, short_year))
+}
+
+/// Whether a date such as `26/01/15` could also begin with its year.
+pub fn may_have_year_first(text: &str) -> bool {
+    let date = text.split(' ').next().unwrap_or_default().replace('/', "-");
+    date.len() == "26-01-15".len() && iso_moment(&format!("20{date}")).is_some()
+}
+
+/// Whether the text has a year and at least one other number, as a date in any language has.
+pub fn is_like_a_date(text: &str) -> bool {
+    let numbers = || {
+        text.split(|letter: char| !letter.is_ascii_digit())
+            .filter(|digits| !digits.is_empty())
+    };
+    let is_year = |digits: &str| matches!(digits.parse(), Ok(1900..2100)) && digits.len() == 4;
+    numbers().any(is_year) && numbers().any(|digits| digits.len() <= 2)
 }
 
 /// Reads a number for an attribute that is declared as a time. It may be Unix seconds or
@@ -200,6 +223,9 @@ pub fn time_in_number(number: f64) -> Option<String> {
     } else {
         number
     };
+    if milliseconds.abs() >= MOST_MILLISECONDS {
+        return None;
+    }
     let moment = Timestamp::from_millisecond(milliseconds.round() as i64).ok()?;
     Some(moment.to_string()).filter(|text| iso_moment(text).is_some())
 }
