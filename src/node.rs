@@ -35,9 +35,9 @@ pub struct RunningNode {
 }
 
 impl RunningNode {
-    /// `is_restored` says that the store comes from a backup which is not marked as one. `show_key`
-    /// is given each API key that is made, with the variable that would set it. No other copy is
-    /// kept.
+    /// Starts a node. `is_restored` says that the store comes from a backup which is not marked as
+    /// one. `show_key` is given each API key that is made, with the variable that would set it. No
+    /// other copy of the key is kept.
     pub async fn start(
         settings: &Settings,
         network: &Network,
@@ -88,7 +88,8 @@ impl RunningNode {
         .await?;
         let webhooks = Webhooks::start(settings, store.clone(), receivers, &supervisor);
 
-        // The keys come last, so that a start which fails has not used up the one showing of a key.
+        // Keys are made last. A new key is shown only once, and a start that then failed would
+        // waste that showing.
         let mut keys = Vec::new();
         for app in &apps {
             let hashes =
@@ -159,8 +160,8 @@ impl RunningNode {
     }
 }
 
-/// A backup does not know what was sent or cancelled after it was made, so nothing of it goes out
-/// unasked.
+/// Pauses the unfinished broadcasts of a restored store, since a backup does not know what was sent
+/// or cancelled after it was made.
 async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Result<()> {
     if !is_restored && !store.has_secret(BACKUP_MARK).await? {
         return Ok(());
@@ -176,7 +177,8 @@ async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Resul
     Ok(())
 }
 
-/// It is kept in the store, so that every node reads what any node has issued.
+/// Returns the key that signs receipts. It is kept in the store, so that every node can check what
+/// any node has issued.
 async fn receipt_key(store: &dyn Store) -> store::Result<ReceiptKey> {
     let secret = store.keep_secret("receipt_key", &random_secret()).await?;
     Ok(ReceiptKey::new(&secret))

@@ -80,7 +80,7 @@ impl Supervisor {
         }
     }
 
-    /// Whether every task that should be running is.
+    /// Returns true if no task that should be running is missing.
     pub fn is_whole(&self) -> bool {
         !self.vital_task_failed.is_cancelled() && self.awaiting_restart.load(Ordering::Relaxed) == 0
     }

@@ -24,7 +24,7 @@ pub struct App {
 }
 
 impl App {
-    /// `vapid_keys` has the current one first.
+    /// Builds the app. The first of `vapid_keys` is the current key.
     pub fn new(
         name: &str,
         app: &config::App,

@@ -16,11 +16,11 @@ use tokio::time::{Instant, sleep};
 use crate::domain::{Grant, KeyHash, StoredKey, Time, hash_key, random_secret};
 use crate::store::{Result, Store};
 
-/// Secret scanners can match this, with the 48 hexadecimal digits that follow.
+/// Every key is this prefix and 48 hexadecimal digits, so that secret scanners can recognise it.
 const KEY_PREFIX: &str = "fanfare_sk_";
 const POLL: Duration = Duration::from_millis(500);
 const TRUST_FOR: Duration = Duration::from_secs(2);
-/// A key that is in constant use costs one write in this time.
+/// A key's last use is written to the store at most this often.
 const NOTE_USE_EVERY: Duration = Duration::from_mins(1);
 
 pub fn new_key() -> String {
@@ -45,7 +45,7 @@ struct KnownKey {
 #[derive(Default)]
 struct Snapshot {
     keys: HashMap<KeyHash, KnownKey>,
-    /// When that read began.
+    /// When the read of these keys began.
     read_at: Option<Instant>,
 }
 
@@ -57,7 +57,7 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    /// `from_settings` has each key's hash and its app.
+    /// Loads the keyring. `from_settings` has the hash and the app of each key in the settings.
     pub async fn load(
         store: Arc<dyn Store>,
         from_settings: Vec<(KeyHash, Arc<str>)>,
@@ -139,7 +139,8 @@ impl Keyring {
         self.read_unless_since(Some(Instant::now())).await
     }
 
-    /// There is one read at a time, and it serves all who waited for it.
+    /// Reads the keys from the store, unless a read began after `since`. Only one read runs at a
+    /// time, and it serves all who waited for it.
     async fn read_unless_since(&self, since: Option<Instant>) -> Result<()> {
         let is_fresh = || self.snapshot.read().read_at > since;
         if is_fresh() {
@@ -179,7 +180,8 @@ impl Keyring {
         Ok(())
     }
 
-    /// The store logs a failure, and the next round makes up for it.
+    /// Keeps storing the keys' last uses, and reading the keys again. If a round fails, the store
+    /// logs that, and the next round makes up for it.
     pub async fn keep_current(self: Arc<Self>) {
         loop {
             sleep(POLL).await;

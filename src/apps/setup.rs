@@ -97,7 +97,7 @@ pub async fn made_vapid_key(settings: &Settings, app: &str) -> anyhow::Result<Op
         .with_context(|| describe("store"))
 }
 
-/// The current key comes first, and then the old ones.
+/// Reads the app's VAPID keys: the current one first, and then the old ones.
 fn read_vapid_keys(
     name: &str,
     app: &config::App,
@@ -135,8 +135,8 @@ async fn refuse_lost_vapid_keys(
     Ok(())
 }
 
-/// The hashes of the app's keys in the settings. Without any, a key is made at the first start, and
-/// shown once.
+/// Returns the hashes of the app's keys in the settings. If there are none, a key is made at the
+/// first start, and shown once.
 pub async fn api_keys(
     name: &str,
     app: &config::App,

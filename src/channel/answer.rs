@@ -10,7 +10,7 @@ use crate::domain::{ProviderMessage, Time};
 pub const MAX_REPLY_BYTES: usize = 64 * 1024;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(366 * 24);
 
-/// What became of one call. Only `Gone` and `BadAddress` may cost a subscription.
+/// What became of one call. Only `Gone` and `BadAddress` can deactivate a subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Accepted,
@@ -25,7 +25,7 @@ pub enum Verdict {
     /// The recipient belongs to another project or app. If every recipient does, we were given the
     /// wrong project's or app's credentials.
     OtherOwner,
-    /// Our token was refused and has been dropped; a fresh one may do.
+    /// Our token was refused and has been discarded. A fresh one may be accepted.
     StaleToken,
     /// Too much has been sent to this recipient.
     Throttled,
@@ -88,7 +88,7 @@ impl Reply {
         }
     }
 
-    /// Judges a reply in which nothing more telling was recognised.
+    /// Judges a reply by its HTTP status alone, for when nothing else in it was recognised.
     pub fn verdict_by_status(&self) -> Verdict {
         match self.status {
             401 | 403 => Verdict::Credentials,
@@ -108,7 +108,7 @@ impl Reply {
     }
 }
 
-/// `Retry-After` is a number of seconds, or a date.
+/// Reads `Retry-After`, which is a number of seconds or a date.
 pub fn retry_after_in(headers: &HeaderMap) -> Option<Duration> {
     let text = headers
         .get(http::header::RETRY_AFTER)?

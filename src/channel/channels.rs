@@ -25,8 +25,8 @@ pub fn descriptor(channel: Channel) -> &'static Descriptor {
     }
 }
 
-/// Refuses what a provider among `reached` would refuse, in any locale. Size and warnings matter
-/// only on the channels that are `configured`, where something would be sent.
+/// Refuses a message that a provider among `reached` would refuse, in any locale. Size and warnings
+/// are checked only for the `configured` channels, since nothing is sent on the others.
 pub fn check_message(
     broadcast: &Broadcast,
     reached: &BTreeSet<&Destination>,

@@ -17,7 +17,7 @@ use crate::domain::{Address, Destination, Invalid, Members, PushHosts, Warning};
 
 pub struct Descriptor {
     pub draft: fn(&Content) -> Result<Draft, Invalid>,
-    /// Refuses the keys of `data` that `draft` would.
+    /// Refuses the same keys of `data` that `draft` refuses.
     pub check_data: fn(&Members) -> Result<(), Invalid>,
     pub warnings: fn(&Content) -> Vec<Warning>,
     /// Lists the destinations that an app has credentials for.
@@ -65,7 +65,7 @@ impl Route {
 
 /// A POST that lacks only its authorisation.
 pub struct Request {
-    /// It is boxed, since it is moved many times, and a call's future keeps room for each move.
+    /// The request is boxed because it is moved many times, and each move enlarges a call's future.
     pub(super) http: Box<http::Request<Bytes>>,
     pub(super) sent_as: SentAs,
 }
@@ -99,7 +99,8 @@ impl Request {
 
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Says whether `request` encrypts. If so, long runs of it belong on other threads.
+    /// Says whether `request` encrypts. If so, large numbers of requests are built on other
+    /// threads.
     fn encrypts(&self) -> bool {
         false
     }
@@ -108,8 +109,8 @@ pub trait Provider: Send + Sync {
         false
     }
 
-    /// Returns `None` if the address is unusable here. `vapid_key` is the fingerprint of the key
-    /// that a browser subscribed under.
+    /// Builds the request for one address, or returns `None` if the address is unusable here.
+    /// `vapid_key` is the fingerprint of the key that a browser subscribed under.
     fn request(
         &self,
         rendered: &Rendered,

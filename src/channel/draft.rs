@@ -17,7 +17,7 @@ use crate::domain::{
 };
 
 pub(super) const HTTPS: &str = "https://";
-/// A call adds the authorisation, the length and, for APNs, the topic.
+/// A call adds this many headers: the authorisation, the length and, for APNs, the topic.
 const ADDED_HEADERS: usize = 3;
 
 /// Stands for each recipient's receipt in a draft. It is random, so that no caller's text can be
@@ -28,7 +28,7 @@ static RECEIPT_GAP: LazyLock<String> = LazyLock::new(|| {
         .collect()
 });
 
-/// What one locale's recipients are to get, or one recipient.
+/// The content to draft, either for all recipients of one locale or for a single recipient.
 #[derive(Clone, Copy)]
 pub struct Content<'a> {
     pub(super) broadcast: BroadcastId,
@@ -143,7 +143,8 @@ impl Draft {
     }
 }
 
-/// `effect` says what the provider or the device does about it.
+/// Makes the warning for an override with an unknown name. `effect` says what the provider or the
+/// device does about it.
 pub(super) fn unknown_override(parent: &str, name: &str, effect: &str) -> Warning {
     let field = format!("{parent}.{}", excerpt(name));
     let detail =
@@ -156,7 +157,7 @@ pub(super) fn is_https(url: &str) -> bool {
         .is_some_and(|scheme| scheme.eq_ignore_ascii_case(HTTPS))
 }
 
-/// `names` is a list that is separated by spaces.
+/// Says whether `name` is one of `names`, which are separated by spaces.
 pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }

@@ -8,7 +8,7 @@ pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Drops the nulls, and the objects that this leaves empty. A caller's own data must be added
-/// afterwards, since a null in it is meant.
+/// afterwards, since its nulls must be kept.
 pub fn pruned(mut value: Value) -> Value {
     if let Value::Object(members) = &mut value {
         members.retain(|_, member| {

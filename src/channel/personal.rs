@@ -1,5 +1,5 @@
-//! One recipient's own message, from a broadcast's templates. An error is the cause of that
-//! recipient's failure.
+//! Renders one recipient's own message from a broadcast's templates. If that fails, the error
+//! becomes the cause of that recipient's failure.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use super::draft::{Content, Draft, Rendered};
 use super::stencil::{Shape, Stencil};
 use crate::domain::{Attributes, Channel, Templates, Texts};
 
-/// Serves a run of recipients on one channel, and keeps what they have in common.
+/// Renders messages for many recipients on one channel, and caches what they have in common.
 pub struct Personaliser<'a> {
     content: Content<'a>,
     templates: &'a Templates,
@@ -73,7 +73,7 @@ impl<'a> Personaliser<'a> {
         draft(self.content, self.channel, &texts).map(|_| texts)
     }
 
-    /// Of `values`, the later go over the earlier.
+    /// Renders one recipient's message. Later layers of `values` override earlier ones.
     pub fn render(
         &mut self,
         locale: Option<String>,

@@ -1,5 +1,5 @@
-//! A provider's message with gaps for its texts. Drafting it anew for each recipient would cost a
-//! third of the call.
+//! A stencil is a provider's message with gaps for its texts. Drafting the message anew for each
+//! recipient would take a third of the call's work.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -10,8 +10,8 @@ use crate::domain::{TextKind, Texts};
 
 const USUAL_TEXT_BYTES: usize = 512;
 
-/// All that a draft's structure depends on, among what a template can change. Texts of one shape
-/// share a stencil.
+/// The things that a template can change and that affect a draft's structure. Texts of the same
+/// shape share a stencil.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Shape {
     badge: Option<u32>,
@@ -32,11 +32,11 @@ impl Shape {
 }
 
 struct Gap {
-    /// The bytes since the gap before.
+    /// The fixed text between the previous gap and this one.
     after: String,
     /// Which of the texts goes here.
     text: usize,
-    /// It is in JSON that is itself a text, as FCM's nested data is.
+    /// The gap is inside JSON that is itself sent as a string, as FCM's nested data is.
     is_escaped_twice: bool,
 }
 
@@ -44,11 +44,11 @@ pub struct Stencil {
     headers: Arc<http::HeaderMap>,
     gaps: Vec<Gap>,
     end: String,
-    /// So many bytes in the gaps are sure to fit the provider's limit.
+    /// The message is sure to fit the provider's limit if the gaps take no more bytes than this.
     room: usize,
 }
 
-/// Appends `text` as JSON, and returns where it stands, less its quotes.
+/// Appends `text` as a JSON string, and returns its range in `json` without the quotes.
 fn escape_into(json: &mut Vec<u8>, text: &str) -> Range<usize> {
     let start = json.len();
     serde_json::to_writer(&mut *json, text).ok();
@@ -66,13 +66,14 @@ impl Stencil {
             } else {
                 ""
             };
-            // The quote shows how often the text is escaped.
+            // The backslashes that the quote gets will show how often the text is escaped.
             *text = format!("{scheme}{mark}{count}\"");
             count += 1;
             Ok::<_, Infallible>(())
         });
         let draft = draft(&texts)?;
-        // A large Web Push message changes its structure in order to fit.
+        // A large Web Push message changes its structure in order to fit, so only a small draft
+        // becomes a stencil.
         let size = Some((draft.size)(&draft.payload)).filter(|size| *size < draft.limit / 3)?;
         let Rendered { headers, payload } = draft.render();
 
@@ -98,7 +99,7 @@ impl Stencil {
         })
     }
 
-    /// `None` if the message may be too large.
+    /// Fills the gaps with `texts`. Returns `None` if the message may be too large.
     pub fn fill(&self, texts: &mut Texts) -> Option<Rendered> {
         let mut json = Vec::with_capacity(USUAL_TEXT_BYTES);
         let mut places = Vec::new();
@@ -124,7 +125,7 @@ impl Stencil {
             let filling = &json[places[*text].clone()];
             payload += after;
             match is_escaped_twice {
-                // Only these two signs are left to escape in what has been escaped once.
+                // Text that was escaped once has only backslashes and quotes left to escape.
                 true => payload += &filling.replace('\\', r"\\").replace('"', r#"\""#),
                 false => payload += filling,
             }

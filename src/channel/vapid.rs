@@ -24,7 +24,7 @@ const MAX_CACHED: usize = 1024;
 #[derive(Clone)]
 pub struct VapidKey {
     signing: EncodingKey,
-    /// The uncompressed point, as unpadded base64url.
+    /// The public key: its uncompressed point, as unpadded base64url.
     pub public: String,
 }
 
@@ -71,7 +71,7 @@ fn private_key_from(bytes: &[u8]) -> Option<PrivateKey> {
 
 struct CachedToken {
     header: HeaderValue,
-    /// In seconds since the Unix epoch.
+    /// When the token was signed, in seconds since the Unix epoch.
     signed_at: i64,
 }
 

@@ -33,7 +33,7 @@ pub enum AcceptError {
     Store(#[from] StoreError),
 }
 
-/// A broadcast that is durable.
+/// A broadcast that has been stored durably.
 pub struct Accepted {
     pub active: Arc<ActiveBroadcast>,
     /// The totals of the batches that the broadcast was stored with.
@@ -96,7 +96,8 @@ impl Accepting {
             .filter(|count| *count <= SMALL);
         let app = broadcast.app.clone();
         let starts_at = broadcast.spec.schedule.starts_at;
-        // Cancelling the one that it replaces is left to a review, which outlasts a crash.
+        // A correction is never a small send. A review must first cancel what it replaces, and a
+        // review outlasts a crash.
         let is_small_send =
             small_count.is_some() && starts_at <= now.time && broadcast.spec.replaces.is_none();
         let new = NewBroadcast {

@@ -1,5 +1,5 @@
-//! The broadcasts that this node is listing, sending or waiting on. One that only waits is in the
-//! store alone.
+//! The broadcasts that this node is listing or sending, or whose end a caller is waiting for. Any
+//! other broadcast is only in the store.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -15,7 +15,7 @@ use crate::domain::{
     Time, Totals,
 };
 
-/// This is longer than any read of the store can take.
+/// How long a change made on this node is remembered. No read of the store takes this long.
 const REMEMBER_STEERING: Duration = Duration::from_secs(6);
 
 pub struct ActiveBroadcast {
@@ -40,7 +40,7 @@ struct Countdown {
 
 /// What a returned batch means for its broadcast's end.
 pub enum Counted {
-    /// This node still holds others of its batches.
+    /// This node still holds other batches of the broadcast.
     NotYet,
     All(Totals),
     /// The countdown is given up, since a batch went back to the store unfinished.
@@ -83,12 +83,13 @@ impl ActiveBroadcast {
         has_expired.then_some(RecipientState::Failed(Reason::Expired))
     }
 
-    /// `totals` are those of its batches that were done from the start.
+    /// Starts the countdown of a small send's unfinished `batches`. `totals` covers the batches
+    /// that were done from the start.
     pub fn count_down_from(&self, batches: usize, totals: Totals) {
         *self.countdown.lock() = Some(Countdown { batches, totals });
     }
 
-    /// `tally` is `None` for a batch that was taken over.
+    /// Counts a batch that has gone back to the store. `tally` is `None` if it was taken over.
     pub fn count_returned(&self, channel: Channel, tally: Option<&Tally>) -> Counted {
         let mut slot = self.countdown.lock();
         let Some(mut countdown) = slot.take() else {
@@ -106,7 +107,7 @@ impl ActiveBroadcast {
         Counted::NotYet
     }
 
-    /// All of a broadcast's log lines are in such a span.
+    /// Returns the span that all of the broadcast's log lines are in.
     pub fn span(&self) -> tracing::Span {
         span_of(self.broadcast.id)
     }
@@ -122,8 +123,8 @@ pub struct ActiveBroadcasts(Mutex<Members>);
 #[derive(Default)]
 struct Members {
     active: HashMap<BroadcastId, Weak<ActiveBroadcast>>,
-    /// A new pace starts with a permit at hand. So a pace that has none is kept after its broadcast
-    /// has left memory.
+    /// The paces of broadcasts that are waiting for their next permit. They are kept after the
+    /// broadcast has left memory, since a new pace would give a permit at once.
     paces: HashMap<BroadcastId, (Arc<Throttle>, Instant)>,
     /// Recent changes made on this node, for a broadcast that was being read from the store
     /// meanwhile.
@@ -136,7 +137,8 @@ impl ActiveBroadcasts {
         self.0.lock().active.get(&id)?.upgrade()
     }
 
-    /// `read_at` is no later than when `broadcast` was read from the store.
+    /// Returns the active form of a broadcast, and makes it if there is none. `read_at` must be no
+    /// later than when `broadcast` was read from the store.
     pub fn enter(&self, broadcast: Broadcast, read_at: Instant) -> Arc<ActiveBroadcast> {
         let mut members = self.0.lock();
         let id = broadcast.id;
@@ -192,8 +194,8 @@ impl ActiveBroadcasts {
         }
     }
 
-    /// Forgets what is no longer needed, and returns those that have not ended. `peers` is the
-    /// number of other nodes.
+    /// Forgets what is no longer needed, and returns the broadcasts that have not ended. `peers` is
+    /// the number of other nodes.
     pub fn prune(&self, peers: usize, now: Instant) -> Vec<Arc<ActiveBroadcast>> {
         let mut members = self.0.lock();
         members.peers = peers;

@@ -1,6 +1,6 @@
-//! Each app's limit on unfinished broadcasts. Counting them costs as much as there are, so it is
-//! done only while broadcasts arrive or metrics are scraped, and at most once a second unless a
-//! limit seems reached.
+//! Each app's limit on unfinished broadcasts. The cost of counting them grows with their number. So
+//! they are counted only while broadcasts arrive or metrics are scraped, and at most once a second
+//! unless a limit seems reached.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ struct App {
     estimate: Mutex<Estimate>,
     /// How many broadcasts have been admitted and not yet stored.
     unstored: AtomicU64,
-    /// Requests that find the backlog full go one at a time.
+    /// Requests that find the backlog full take this lock, and are handled one at a time.
     overflowing: tokio::sync::Mutex<()>,
 }
 
@@ -120,7 +120,7 @@ impl Backlogs {
         Ok(app.admit_below(u64::MAX))
     }
 
-    /// Brings in what has ended, and what other nodes have accepted.
+    /// Counts again in the background, to see what has ended and what other nodes have accepted.
     fn refresh_in_background(self: &Arc<Self>) {
         if let Ok(mut counted_at) = self.counted_at.clone().try_lock_owned()
             && counted_at.is_none_or(|at| at.elapsed() >= COUNT_LIFE)

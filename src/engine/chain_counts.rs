@@ -41,7 +41,8 @@ impl ChainCounts {
         let now = store.now();
         let mut counts = BTreeMap::<LaneId, Tally>::new();
         for Summary { id, mut tally, .. } in summaries {
-            // Those who wait for credentials go on waiting for them when their next try is due.
+            // Waits that are over are dropped. A wait for credentials stays even when its next try
+            // is due, since they may still be refused.
             tally
                 .waits
                 .retain(|cause, waits| waits.until > now || *cause == Cause::Credentials);

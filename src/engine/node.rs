@@ -38,7 +38,8 @@ impl Node {
         }
     }
 
-    /// An app that has left the settings is still listed, so that its recipients get an outcome.
+    /// Returns the app's push hosts. It also answers for an app that has left the settings, so that
+    /// its recipients are still listed and get an outcome.
     pub fn hosts_of(&self, app: &str) -> Arc<PushHosts> {
         self.hosts
             .get(app)

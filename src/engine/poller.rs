@@ -56,7 +56,8 @@ impl Poller {
         }
     }
 
-    /// The store logs a failure, and the next poll makes up for it.
+    /// Polls the store at intervals. If a poll fails, the store logs that, and the next poll makes
+    /// up for it.
     pub async fn keep_polling(mut self) {
         loop {
             sleep(POLL).await;

@@ -28,7 +28,7 @@ pub struct Waiting {
 /// What holds up all of one broadcast's recipients at one destination.
 #[derive(Default)]
 pub struct Obstacles {
-    /// Each cause comes with its end, if that is known. The cause to remove first comes first.
+    /// The causes, each with its end if that is known, in the order in which to remove them.
     stops: Vec<(Cause, Option<Time>)>,
     is_paced: bool,
     now: Time,

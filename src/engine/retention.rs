@@ -32,7 +32,8 @@ async fn purge_step(store: &dyn Store, retention: Duration) -> Result<bool> {
     let now = store.now();
     let cutoff = store.now() - retention;
     let purged_broadcasts = store.purge(cutoff, now - IDEMPOTENCY_LIFE).await?;
-    // A webhook's call reads the subscription that it tells of.
+    // A webhook's call reads the deactivated subscription that it reports, so that must be kept for
+    // as long as its notice.
     let is_awaited = !store
         .listeners()
         .apps(EventType::SubscriptionDeactivated)

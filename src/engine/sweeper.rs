@@ -14,7 +14,7 @@ use crate::domain::{Batch, BroadcastId, Control, LaneId, Reason, RecipientState,
 use crate::store::{Checkpoint, Postponement, Result, Wanted};
 
 const BATCHES_AT_ONCE: usize = 32;
-/// A longer sweep goes on at the next poll, with what is true then.
+/// A sweep stops after this long, and goes on at the next poll.
 const LONGEST_SWEEP: Duration = Duration::from_millis(200);
 
 /// Ends the waiting recipients of the batches that no lane holds. The holders of the other batches

@@ -7,9 +7,11 @@ use tokio::time::Instant;
 
 use crate::flow::Pacer;
 
-/// A gap between two batches must not look like the end of the work.
+/// A node counts as busy for this long after its last use of the rate, so that a gap between two
+/// batches does not look like the end of its work.
 const LINGER: Duration = Duration::from_secs(1);
-/// After this many announcements in a row, every other node has read one and made room.
+/// A node has settled once it has announced itself as busy this many times in a row. By then every
+/// other node has read that and made room.
 const ANNOUNCEMENTS_TO_SETTLE: u32 = 3;
 /// The share of the rate that all unsettled nodes together may add.
 const JOINERS_SHARE: f64 = 0.1;
@@ -41,7 +43,7 @@ impl State {
     }
 }
 
-/// Each `rate` is the limit over all nodes.
+/// In these methods, `rate` is the limit over all nodes.
 impl Throttle {
     pub fn new(ramp: Duration, peers: usize, now: Instant) -> Self {
         Self(Mutex::new(State {
@@ -73,8 +75,8 @@ impl Throttle {
         state.pacer.wait(share, now)
     }
 
-    /// Counts as use without a permit, so that a limit which is set later is shared from its first
-    /// moment.
+    /// Marks this node as busy without taking a permit, so that a limit which is set later is
+    /// shared from its first moment.
     pub fn note_use(&self, now: Instant) {
         self.0.lock().last_wanted = Some(now);
     }

@@ -18,7 +18,7 @@ use super::state::Api;
 use crate::domain::Scope;
 use crate::service::Caller;
 
-/// These routes tell what is wrong, so they answer while the store is away.
+/// These routes help to diagnose a fault, so they answer even while the store is unavailable.
 const WITHOUT_STORE: [&str; 3] = ["/v1/app", "/v1/doctor", "/v1/destinations"];
 
 pub type OpenRoutes = OpenApiRouter<Arc<Api>>;
@@ -37,7 +37,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Any one of `scopes` allows it, and so does `admin`.
+    /// Registers routes for keys that have any one of `scopes`, or `admin`.
     pub fn allow(
         mut self,
         scopes: &'static [Scope],

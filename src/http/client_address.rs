@@ -9,8 +9,8 @@ use axum::http::HeaderMap;
 pub struct Peer(pub IpAddr);
 
 impl Peer {
-    /// A client can write anything into `X-Forwarded-For`, so only the entries that the trusted
-    /// `proxies` added count.
+    /// Returns the client's address. A client can write anything into `X-Forwarded-For`, so only
+    /// the entries that the trusted `proxies` added count.
     pub fn client(self, headers: &HeaderMap, proxies: usize) -> IpAddr {
         let lines = headers
             .get_all("x-forwarded-for")
@@ -29,7 +29,8 @@ impl Peer {
     }
 }
 
-/// Some proxies add the client's port, and then put an IPv6 address in brackets.
+/// Reads one entry of `X-Forwarded-For`. Some proxies add the client's port, and then put an IPv6
+/// address in brackets.
 fn address_in(entry: &str) -> Option<IpAddr> {
     let entry = entry.trim();
     let with_port = || entry.parse().ok().map(|address: SocketAddr| address.ip());

@@ -79,8 +79,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Segment {
     }
 }
 
-/// A JSON body, whatever `Content-Type` says, and its share of the intake window. Keep that until
-/// the body is dropped.
+/// A JSON body, whatever `Content-Type` says, and its share of the intake window. Keep the share
+/// until the body is dropped.
 pub struct Input<T, const LIMIT: usize = USUAL_BODY_BYTES>(pub T, pub IntakePermit);
 
 impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Arc<Api>>

@@ -15,9 +15,9 @@ use crate::domain::{JsonError, Refusal, RefusalKind, parsed_size};
 use crate::flow::{IntakePermit, Window, WindowPermit};
 
 pub const BROADCAST_BYTES: usize = 15 << 20;
-/// One request, and so one connection, holds at most this part of a window.
+/// One request, and so one connection, holds at most a window's size divided by this.
 const SHARES: usize = 4;
-/// Each import has a thread, whether it is busy or not.
+/// Imports are limited in number because each has a thread, whether it is busy or not.
 const MAX_IMPORTS: u64 = 128;
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 /// Without this limit, a caller who sent a byte every few seconds would hold a share for ever.
@@ -25,8 +25,8 @@ const LONGEST_BODY: Duration = Duration::from_secs(60);
 /// Reading more JSON than this would hold up the other requests on its thread.
 const LONG_JSON_BYTES: usize = 64 << 10;
 
-/// Checking and storing a body takes several copies of it, so those of this size take turns at
-/// that.
+/// Checking and storing a body takes several copies of it, so bodies of this size or more take
+/// turns.
 const HUGE_BYTES: usize = 4 << 20;
 
 pub struct Intake {

@@ -89,8 +89,8 @@ impl Server {
                 is_read: is_read.clone(),
             }));
             answering.map_ok(move |mut response| {
-                // The connection cannot go on past a body that is not read, and the caller must not
-                // try.
+                // A connection cannot be reused after a body that was not read, so the caller is
+                // told that it closes.
                 if !is_read.load(Ordering::Relaxed) {
                     response
                         .headers_mut()
@@ -104,7 +104,7 @@ impl Server {
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_DEADLINE);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-        // This gets a token of its own, since each poll takes the token's lock.
+        // Each connection uses a child token, since every poll takes the token's lock.
         if self
             .stopping
             .child_token()
@@ -151,8 +151,8 @@ impl Body for WatchedBody {
     }
 }
 
-/// Closing with a refused body unread would reset the connection, and the caller would never see
-/// why.
+/// Reads and discards what the caller still sends. Closing with a refused body unread would reset
+/// the connection, and the caller would never see the refusal.
 async fn linger(mut socket: TcpStream) {
     socket.shutdown().await.ok();
     tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink()))

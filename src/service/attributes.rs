@@ -34,7 +34,8 @@ pub struct AttributeUse {
     subscriptions: u64,
 }
 
-/// The store's index has a dot after each name, which decides the order of `a` and `a-b`.
+/// Returns a name as the store's index sorts it. The index has a dot after each name, which decides
+/// the order of `a` and `a-b`.
 fn place_in_index(name: &str) -> String {
     format!("{name}.")
 }

@@ -12,7 +12,7 @@ use crate::domain::{Audience, Filter, Name, Target, Warning, excerpt, nearest_na
 
 /// A misspelt name is compared with this many of those in use.
 const MOST_SUGGESTED_FROM: usize = 300;
-/// Of a longer list of topics, only so many are looked for.
+/// At most this many of an audience's topics are looked up.
 const MOST_TOPICS_CHECKED: usize = 50;
 const MOST_NAMED_IN_A_WARNING: usize = 5;
 

@@ -56,7 +56,7 @@ impl Services {
         self.status_after(max_wait, broadcast).await
     }
 
-    /// `scope` is what the caller needs if the broadcast is another key's.
+    /// Finds a broadcast that the caller may reach. For another key's broadcast, it needs `scope`.
     pub(super) async fn find_broadcast(
         &self,
         caller: &Caller,

@@ -21,9 +21,9 @@ pub struct BrowserProof {
 
 pub struct BrowserSubscribing {
     pub registration: RegistrationInput,
-    /// It proves the registration's `user`.
+    /// The signature that proves the registration's `user`.
     pub signature: Option<String>,
-    /// The subscription that this one succeeds.
+    /// The subscription that this one replaces.
     pub previous: Option<BrowserProof>,
     /// No new subscription is to be made.
     pub only_if_known: bool,
@@ -74,7 +74,7 @@ impl Services {
         let is_somebody_elses = stored.is_some() && own.is_none();
         let is_unwanted = request.only_if_known && stored.is_none() && previous.is_none();
         let key = if is_somebody_elses || is_unwanted {
-            // Nothing changes, and the answer looks like any other.
+            // Nothing is changed. A made-up key makes the answer look like any other.
             SubscriptionKey::generate(self.now())
         } else {
             registration.replace_only(app.public.topics());

@@ -31,7 +31,7 @@ impl Services {
         caller.ok_or_else(|| Refusal::new(RefusalKind::Unauthorized, "unauthorized", detail))
     }
 
-    /// For callers without a key, who name their app.
+    /// Finds an app by its name, for callers who have no key.
     pub fn app_named(&self, name: &str) -> Result<&Arc<App>> {
         let detail = "there is no such app; the top level of the settings is the app `default`";
         self.apps
@@ -72,7 +72,8 @@ fn forbidden(detail: impl Into<String>) -> Refusal {
 }
 
 impl Caller {
-    /// Any one of `scopes` will do. `purpose` completes the sentence "the key needs the scope …".
+    /// Refuses the caller unless the key has one of `scopes`. `purpose` completes the sentence "the
+    /// key needs the scope …".
     pub fn require(&self, scopes: &[Scope], purpose: &str) -> Result<()> {
         if scopes.iter().any(|scope| self.grant.has(*scope)) {
             return Ok(());
@@ -97,7 +98,8 @@ impl Caller {
         self.require(&[scope], "for another key's broadcast")
     }
 
-    /// A filter, or a count of those who match one, tells what people's attributes are.
+    /// Refuses a key that may not use filters. A filter, or a count of those who match one, reveals
+    /// people's attributes.
     pub(super) fn require_for_filter(&self) -> Result<()> {
         self.require(&[Scope::Attributes], "for `where`")
             .map_err(|refusal| refusal.about("audience.where"))

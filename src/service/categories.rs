@@ -10,7 +10,7 @@ use crate::domain::{
 };
 use crate::store::{self, Expected, Search, StoreError, Unreadable};
 
-/// What must be stored for a change to go ahead.
+/// A condition on the stored category, which must hold for a change to go ahead.
 pub enum Precondition {
     None,
     DoesNotExist,

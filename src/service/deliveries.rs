@@ -71,7 +71,7 @@ pub struct DeliveryFilter {
 }
 
 impl DeliveryFilter {
-    /// Spares reading a batch whose counts show that it has nobody to list.
+    /// Returns false if a batch's counts show that it has nobody to list, so it need not be read.
     fn may_match(&self, Summary { id, tally, .. }: &Summary) -> bool {
         let has_outcome = |outcome| match outcome {
             Outcome::Success => tally.success > 0,

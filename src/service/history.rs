@@ -19,7 +19,8 @@ const LEAST_STEP: usize = 100;
 const MOST_SEARCHED: usize = 2000;
 const LOOK_UPS_AT_ONCE: usize = 4;
 
-/// A broadcast, and a subscription's key or 0. The list runs from the greatest down.
+/// A position in the list: a broadcast, and a subscription's key or 0. The list runs in descending
+/// order.
 type Position = (BroadcastId, i64);
 
 pub struct HistoryEntry {
@@ -108,7 +109,7 @@ impl Services {
         }
     }
 
-    /// Returns them in the list's order.
+    /// Returns one broadcast's entries, in the list's order.
     async fn history_entries(&self, broadcast: Broadcast, received: Received) -> Vec<HistoryEntry> {
         let Received::On(batches) = received else {
             return vec![HistoryEntry {

@@ -17,7 +17,8 @@ pub struct NewKey {
 }
 
 impl Services {
-    /// With the idempotency key of an earlier request, it gives that request's key a new secret.
+    /// Makes a key. A request that repeats an earlier idempotency key gives the earlier request's
+    /// key a new secret instead.
     pub async fn create_key(
         &self,
         caller: &Caller,

@@ -31,8 +31,8 @@ impl<Position, Item> Page<Position, Item> {
         }
     }
 
-    /// For a search that stops after a bounded amount of work. A page that is not full goes on from
-    /// `reached`.
+    /// Lets a page that is not full go on from `reached`. It is for searches that stop after a
+    /// bounded amount of work.
     pub(super) fn or_continue_at(self, reached: Option<Position>) -> Self {
         Self {
             next: self.next.or(reached),

@@ -8,7 +8,8 @@ use crate::domain::{DeviceReport, Invalid, Refusal};
 const MAX_ACTION_BYTES: usize = 255;
 
 impl Services {
-    /// The receipt is its own proof. `action` is the button that was clicked.
+    /// Stores a device's report. It needs no key, since the receipt is signed. `action` is the
+    /// button that was clicked.
     pub async fn note_receipt(
         &self,
         app: &App,

@@ -23,7 +23,7 @@ use crate::store::{Idempotency, StoreError};
 /// campaign is.
 const MOST_INDEXED: usize = 10_000;
 
-/// A caller's wish for a retry.
+/// A caller's request for a retry.
 struct Wish<'a> {
     caller: &'a Caller,
     source: &'a Broadcast,
@@ -38,7 +38,8 @@ struct EarlierRetry {
     has_same_key: bool,
 }
 
-/// A caller's idempotency key cannot begin with a line break, so it cannot collide with this one.
+/// Returns the idempotency key under which a retry is stored. It begins with a line break, which a
+/// caller's key cannot, so the two never collide.
 fn numbered_key(source: &Broadcast, number: usize) -> String {
     format!("\nretry/{}/{number}", source.first().0)
 }
@@ -67,7 +68,7 @@ impl Services {
             request,
             key_hash,
         };
-        // The second try finds the retry or the correction that beat the first.
+        // If another retry or a correction wins the race, the second try sees it.
         for _ in 0..2 {
             if let Some(sent) = self.try_retry(&wish).await? {
                 return Ok(sent);
@@ -217,7 +218,7 @@ impl Wish<'_> {
     }
 }
 
-/// Returns `None` if they are too many to index.
+/// Returns the subscriptions that failed, or `None` if they are too many to index.
 async fn subscriptions_among(mut failures: Failures<'_>) -> Result<Option<Vec<Person>>> {
     let mut people = BTreeSet::new();
     while let Some(failed) = failures.step().await? {

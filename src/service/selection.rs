@@ -12,7 +12,7 @@ use crate::domain::{
     Audience, Channel, Filter, Locator, Name, Query, Status, SubscriptionKey, Time,
 };
 
-/// All of its conditions must hold.
+/// The conditions that select subscriptions. All of them must hold.
 pub struct Selection {
     pub topic: Option<Name>,
     pub user: Option<Name>,

@@ -39,7 +39,7 @@ pub(super) struct Approved {
     pub audit_entries: Vec<AuditEntry>,
 }
 
-/// The broadcast that has an idempotency key.
+/// Which broadcast, if any, already has an idempotency key.
 enum KeyHolder {
     Nobody,
     Expired(BroadcastId),
@@ -186,8 +186,8 @@ impl Services {
         let audience_warnings = self.check_audience(app, &checked.target).await?;
         let spec = Arc::make_mut(&mut checked.broadcast.spec);
         spec.warn(audience_warnings.into_iter().chain(message_warnings));
-        // A user who lacks a variable that another has would otherwise show the attribute of that
-        // name.
+        // A key that may not read attributes must not see them through a template. Otherwise a user
+        // who lacks a variable that others have would get the attribute of that name filled in.
         spec.hides_attributes = spec.message.template && !caller.grant.has(Scope::Attributes);
         if let Some(replaced) = &replaced {
             let newest = self
@@ -205,7 +205,8 @@ impl Services {
         })
     }
 
-    /// Only campaigns are recorded. Personal sends are too many, and each names its key anyway.
+    /// Returns a send's audit entries. Only campaigns get one: personal sends are too many, and
+    /// each names its key anyway.
     fn audit_entries_of_send(
         &self,
         caller: &Caller,
@@ -223,8 +224,8 @@ impl Services {
         actions.into_iter().filter_map(entry).collect()
     }
 
-    /// It runs in a task of its own, so that a caller who hangs up cannot leave a broadcast stored
-    /// and not started.
+    /// Stores the broadcast and starts it. This runs in a task of its own, so that a caller who
+    /// hangs up cannot leave a broadcast stored and not started.
     pub(super) async fn accept(
         &self,
         caller: &Caller,
@@ -242,7 +243,7 @@ impl Services {
         let accepting = self.engine.accepting.clone();
         let task = tokio::spawn(async move {
             let accepted = accepting.accept(checked, idempotency, audit_entries).await;
-            // Until here, the request's body was in memory.
+            // The permit is held until here, because the request's body was in memory.
             drop(permit);
             accepted
         });

@@ -52,7 +52,8 @@ impl Services {
         self.status_after_change(caller, id, took_effect).await
     }
 
-    /// The action goes into the audit trail only if the broadcast can still be changed.
+    /// Finds the broadcast, and records the action in the audit trail if the broadcast can still be
+    /// changed.
     async fn find_and_record(
         &self,
         caller: &Caller,

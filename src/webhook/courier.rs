@@ -35,11 +35,11 @@ pub struct Courier {
 }
 
 impl Courier {
-    /// `has_notices` is told at each poll that finds some. A call under way is finished and
-    /// recorded before it returns.
+    /// Delivers the queue's notices each time that a poll signals `has_notices`. After `stopping`,
+    /// it finishes and records the call under way, and returns.
     pub async fn run(mut self, has_notices: Arc<Notify>, stopping: CancellationToken) {
         if !self.store.is_shared() {
-            // Whoever held the lease was this node, before it was restarted.
+            // No other node uses this store, so any lease is left from this node's last run.
             make_due(&*self.store, &self.queue).await.ok();
         }
         while stopping
@@ -213,7 +213,7 @@ impl Courier {
     }
 }
 
-/// Ends the queue's wait.
+/// Makes the queue due now, which ends its backoff or its lease.
 pub async fn make_due(store: &dyn Store, queue: &str) -> Result<()> {
     let state = store.queue_state(queue).await?;
     let now = store.now();

@@ -164,7 +164,8 @@ impl Webhooks {
     }
 }
 
-/// The store logs a failure, and the next poll makes up for it.
+/// Polls the store, and wakes the couriers that have work. If a poll fails, the store logs that,
+/// and the next poll makes up for it.
 async fn keep_polling(store: Arc<dyn Store>, wakers: HashMap<String, Arc<Notify>>) {
     loop {
         let has_gathered = store.gather_notices().await.unwrap_or(false);

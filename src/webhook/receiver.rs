@@ -42,7 +42,8 @@ pub(super) struct Failure {
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
     pub has_timed_out: bool,
-    /// It quotes neither the URL nor the answer, since either may hold a secret.
+    /// Why the call failed. It quotes neither the URL nor the answer, since either may hold a
+    /// secret.
     pub cause: String,
 }
 
@@ -76,8 +77,8 @@ impl Receiver {
             .map(|event| queue_name(&self.app, &self.name, *event))
     }
 
-    /// The name of the state that holds for all its queues. Another URL is another receiver, and
-    /// starts afresh.
+    /// Returns the name under which the receiver's state is stored. The name depends on the URL, so
+    /// a new URL starts afresh.
     pub(super) fn state_name(&self) -> String {
         format!(
             "{}/{}/{:.16}",

@@ -93,7 +93,7 @@ async fn fake_tokens_fail_alone_and_are_counted(world: World) {
             json!({"attempts": 1, "provider_status": 404, "provider_message": words}),
         );
 
-        // Again in the opposite order, as new subscriptions.
+        // The next round registers them again in the opposite order, as new subscriptions.
         if round == 1.0 {
             for subscription in node.list("/v1/subscriptions?limit=1000").await.chunks(50) {
                 let paths: Vec<_> = subscription

@@ -164,7 +164,7 @@ async fn a_cap_of_two_holds_for_six_broadcasts_at_once_through_a_kill(world: Wor
     if world.store.starts_with("mongodb") {
         second = Some(world.node(&settings).await);
     }
-    // On two destinations, so that different lanes claim one user's cap.
+    // Each user is on two destinations, so that different lanes claim one user's cap.
     let of_user = |user| {
         ["fcm", "apns"].map(|on| {
             merged(

@@ -194,7 +194,7 @@ async fn a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that
     let (with, without) = tokio::join!(world.node(&[]), world.node(&[("FCM__CREDENTIALS", "")]));
     with.populate(&world.sandbox, &[("fcm", "good", 5)]).await;
     with.stop().await;
-    // Two leases, after which the stopped node counts as gone.
+    // The stopped node counts as gone after two leases.
     sleep_ms(7000).await;
     let id = without.start(to_all()).await;
     let listed = async || {

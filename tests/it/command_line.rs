@@ -1,3 +1,5 @@
+//! The commands, run as a user runs them.
+
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 

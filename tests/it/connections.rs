@@ -259,7 +259,7 @@ async fn https_proxy_and_no_proxy_are_honoured() {
     let world = World::on_sqlite().await;
     let recipients =
         ["fcm", "http1_push", "apns"].map(|service| world.sandbox.address(service, "good"));
-    // Three providers and the token endpoint.
+    // The four tunnels go to the three providers and the token endpoint.
     for (bypassed, expected) in [("example.com", 4), ("127.0.0.1", 0)] {
         let mut command = world.serve(&[]);
         command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", bypassed);

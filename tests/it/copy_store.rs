@@ -12,7 +12,7 @@ on_both_stores!(a_store_in_use_a_filled_one_and_a_part_of_a_copy_are_refused);
 
 const CROWD: usize = 3000;
 
-/// What it printed, or its error.
+/// Runs `copy-store`, and returns what it printed, or its error.
 fn copy(from: &str, to: &str) -> Result<String, String> {
     let output = fanfare(&["copy-store", from, to]).output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();

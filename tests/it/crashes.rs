@@ -11,7 +11,7 @@ on_both_stores!(
     at_most_once_repeats_nobody_over_ten_kills,
 );
 
-/// 20 calls at a time and 50 ms for each: a batch takes seconds, and 250 ms are 100 answers.
+/// With 20 calls at a time and 50 ms for each, a batch takes seconds, and 100 answers take 250 ms.
 const SLOW: Settings = &[("SEND__CONCURRENCY", "20"), ("LEASE", "2s")];
 const MOST_REPEATED_BY_A_KILL: usize = 20 + 100;
 
@@ -202,7 +202,7 @@ async fn a_disk_that_fills_during_a_broadcast_shows_in_the_log_readiness_doctor_
     let world = World::on_sqlite().await;
     let (node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
     world.sandbox.reaches("fcm", "calls", 100).await;
-    // The log is smaller than this, and every page of the store's journal lies beyond it.
+    // Under this limit on file size the log can still be written, but the store's journal cannot.
     limit_files(&node, "50000");
     eventually("unreadiness", async || {
         (node.get("/readyz").await.status == 503).then_some(())

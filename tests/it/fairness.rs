@@ -121,7 +121,8 @@ async fn a_due_retry_goes_before_the_untried(world: World) {
         .await;
     node.populate(&world.sandbox, &[("fcm", "good", 3000)])
         .await;
-    // One early in its batch, and one so late that the batch is given back before the retry is due.
+    // One failing recipient is early in its batch. The other is so late that the batch is given
+    // back before its retry is due.
     let failing = ["good-fcm-5", "good-fcm-995"];
     world
         .sandbox

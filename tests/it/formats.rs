@@ -23,7 +23,7 @@ fn fixture(name: &str) -> String {
     .unwrap()
 }
 
-/// Later releases may add members.
+/// Says whether `now` has everything that `then` had. Later releases may add members.
 fn still_says(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (_, Value::Object(members)) => members
@@ -159,7 +159,7 @@ async fn mongodb_is_migrated_only_once_no_earlier_node_is_alive() {
         )
         .await;
     world.node(KEEP_ALL).await.stop().await;
-    // As a crash just before the migration's last step leaves it.
+    // This is how a crash just before the migration's last step leaves the store.
     let change = doc! {"q": {"_id": "format"}, "u": {"$set": {"version": 2}}};
     world
         .write_to_store("", vec![doc! {"update": "meta", "updates": [change]}])
@@ -188,7 +188,7 @@ async fn opens_whole_and_goes_on(world: World, format: u32) {
     );
 }
 
-/// Returns the kept replies.
+/// Checks the node's replies against those that were kept with the dump, and returns the kept ones.
 async fn assert_says_what_it_said(world: &World, node: &Node, format: u32) -> Value {
     let kind = world.store.split(':').next().unwrap();
     let replies: Value =

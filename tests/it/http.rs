@@ -50,7 +50,7 @@ async fn idle_imports_keep_out_neither_a_send_nor_another_import() {
              Content-Type: application/x-ndjson\r\nContent-Length: 9000000\r\n\r\n"
         );
         socket.write_all(head.as_bytes()).await.unwrap();
-        // It is told to go on once it has been admitted.
+        // The server sends `100 Continue` once it has admitted the import.
         socket.readable().await.unwrap();
         socket
             .write_all(format!("{{\"fid\": \"{number}\"}}\n").as_bytes())

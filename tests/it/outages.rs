@@ -45,7 +45,7 @@ async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World
         .iter()
         .filter(|call| call.status == 500)
         .count();
-    // The calls in flight, those that it takes to open the breaker, and the probes.
+    // The bound adds up the calls in flight, those that open the breaker, and the probes.
     assert!(
         (100..=200 + 100 + 10 * rounds_of_probes).contains(&in_outage),
         "{in_outage} calls in the outage"

@@ -173,7 +173,7 @@ async fn the_rate_ramps_up_from_a_tenth() {
         .await;
     node.send(to_all()).await;
     let calls = world.sandbox.calls().await;
-    // From 40 a second to 130.
+    // In the first second, the rate rises from 40 to 130 calls a second.
     let in_first_second = calls
         .iter()
         .filter(|call| call.at < calls[0].at + 1000)

@@ -19,7 +19,7 @@ fn tracked() -> Value {
     merged(to_all(), json!({"track": true}))
 }
 
-/// By recipient's name.
+/// Returns the receipt that each recipient got, by the recipient's name.
 pub async fn receipts(sandbox: &Sandbox) -> BTreeMap<String, String> {
     let receipt = |message: &Value| {
         let found = message["payload"]["receipt"]

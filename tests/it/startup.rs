@@ -1,3 +1,5 @@
+//! Starting a node: its settings, its keys and its metrics.
+
 use serde_json::json;
 
 use crate::support::*;

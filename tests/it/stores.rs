@@ -20,7 +20,7 @@ async fn a_resume_that_was_broken_off_is_finished_by_a_review(world: World) {
     node.steer(&id, "pause").await.ok();
     node.change_destination("fcm", json!({"held": false})).await;
     node.stop().await;
-    // The resume's first write, without the one that makes the batches due.
+    // This makes a resume's first write, and leaves out the one that makes the batches due.
     let sql = "UPDATE broadcasts SET paused = 0, resumed_at = 1, attend_at = 1";
     let resumed = doc! {"$set": {"paused": false, "resumed_at": 1_i64, "attend_at": 1_i64}};
     world

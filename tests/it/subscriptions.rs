@@ -1,3 +1,5 @@
+//! Registering, changing, listing and erasing subscriptions.
+
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -210,7 +210,7 @@ async fn stored_text(world: &World) -> String {
 
 async fn erasure_and_a_broadcasts_end_leave_no_value_in_the_store(world: World) {
     let node = world.node(&[]).await;
-    // Long enough to take pages of their own.
+    // The values are long enough to take database pages of their own.
     let value = |user: &str, what: &str| json!({format!("{user}_{what}"): format!("{user}-{what} ").repeat(600)});
     for user in ["erased", "staying"] {
         node.register(json!({"fid": format!("{user}-fid"), "user": user, "attributes": value(user, "device")})).await;

@@ -19,7 +19,7 @@ fn split() -> Value {
     json!({"audience": {"all": true}, "variants": variants})
 }
 
-/// By recipient's name.
+/// Returns the title that each recipient got, by the recipient's name.
 async fn titles(sandbox: &Sandbox) -> HashMap<String, String> {
     let title = |message: &Value| {
         let payload = &message["payload"];

@@ -139,7 +139,8 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
         .collect()
 }
 
-/// APNs takes any payload, and an iPhone ignores what is misplaced or misspelt in it.
+/// Warns of members that are misplaced or misspelt. APNs accepts any payload, and an iPhone
+/// silently ignores such members.
 pub fn payload_warnings(field: &str, payload: &Value) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for (name, _) in members(payload) {

@@ -36,7 +36,7 @@ pub fn portable_aps(content: &Content, push_type: Option<&PushType>) -> Value {
         Some(shown) => shown.sound_name(),
         None => is_alert.then_some("default"),
     };
-    // It wakes the app's extension, which fetches the image or reports the receipt.
+    // A mutable push wakes the app's extension, which fetches the image or reports the receipt.
     let is_mutable = shown.is_some_and(|shown| shown.image.is_some() || content.receipt.is_some());
     let is_background = push_type.is_some_and(|kind| kind.name == "background");
     pruned(json!({
@@ -55,7 +55,8 @@ pub struct PushType {
 }
 
 impl PushType {
-    /// `aps` has the caller's changes merged in, and `chosen` is the caller's own header.
+    /// Decides the push's type. `aps` has the caller's changes merged in, and `chosen` is the type
+    /// that the caller's own header names.
     pub fn of(chosen: Option<&str>, aps: &Value, has_alert: bool) -> Self {
         let has_alert = has_alert || !aps["alert"].is_null();
         let is_noticed = has_alert || !aps["badge"].is_null() || !aps["sound"].is_null();
@@ -70,7 +71,8 @@ impl PushType {
         let Content {
             message, ttl, now, ..
         } = *content;
-        // Without a notification, `normal` may be only the default.
+        // A message without a notification may have the priority `normal` only by default, and not
+        // by the caller's choice.
         let may_wait = message.priority == Priority::Normal
             && (message.priority_given || message.notification.is_some());
         let is_slow = self.name == "background" || may_wait;

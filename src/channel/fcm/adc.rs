@@ -23,11 +23,12 @@ use crate::domain::read_json;
 /// A federated token is exchanged only under this scope.
 const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 
-/// The library keeps its token fresh, but gives up for good after one refusal, and cannot be told
-/// that a token is stale. In both cases its credentials are made anew.
+/// Google's default credentials. Their library keeps its token fresh, but gives up for good after
+/// one refusal, and cannot be told that a token is stale. In both cases the credentials are made
+/// anew.
 pub struct DefaultCredentials {
     current: Mutex<Option<AccessTokenCredentials>>,
-    /// The lock is held during a try, so there is only one at a time.
+    /// The lock is held while a token is fetched, so only one fetch runs at a time.
     last_try: tokio::sync::Mutex<Option<LastTry>>,
     timeout: Duration,
 }
@@ -50,8 +51,8 @@ fn find_credentials() -> anyhow::Result<AccessTokenCredentials> {
     )
 }
 
-/// Beside `authorization`, a person's login has `x-goog-user-project`, without which FCM refuses
-/// it.
+/// Returns all the headers that the credentials need. Besides `authorization`, a person's login has
+/// `x-goog-user-project`, without which FCM refuses it.
 async fn headers_of(credentials: &AccessTokenCredentials) -> Result<HeaderMap, CredentialsError> {
     Ok(match credentials.headers(Extensions::new()).await? {
         CacheableResource::New { data, .. } => data,
@@ -60,8 +61,8 @@ async fn headers_of(credentials: &AccessTokenCredentials) -> Result<HeaderMap, C
     })
 }
 
-/// The library wraps Google's answer in long advice of its own, and the root cause has only the
-/// status.
+/// Describes an error by Google's own answer. The library wraps that in long advice, and the root
+/// cause has only the status.
 fn describe_error(error: CredentialsError) -> String {
     let error = anyhow::Error::from(error);
     let answer = error
@@ -155,7 +156,7 @@ impl DefaultCredentials {
         Ok(token)
     }
 
-    /// Many calls learn at once that a token is stale; only the first has anything to discard.
+    /// Discards the token if it is still `stale`. Many calls may report the same token at once.
     pub fn discard(&self, stale: &HeaderValue) {
         if self
             .cached_headers()

@@ -50,7 +50,8 @@ pub fn classify(reply: &Reply) -> Answer {
     let verdict = match (reply.status, code) {
         (400, _) if details(".ApnsError").next().is_some() => {
             match from_apns.and_then(apns::verdict_for_reason) {
-                // The Apple credential is Firebase's to hold, and other platforms work without it.
+                // Apple refused the credential that Firebase holds. That is not a refusal of ours,
+                // and other platforms still work.
                 Some(Verdict::Credentials | Verdict::StaleToken | Verdict::OtherOwner) => {
                     Verdict::ForeignCredentials
                 }

@@ -24,8 +24,8 @@ fn overrides(content: &Content) -> Option<Value> {
     Some(changes)
 }
 
-/// FCM takes only text. The name is spelled as Fanfare spells it, so that it replaces that header
-/// instead of doubling it.
+/// Normalises a caller's header. A number becomes text, since FCM takes only text. The name gets
+/// Fanfare's spelling, so that it replaces Fanfare's header instead of doubling it.
 fn as_header((name, value): (String, Value)) -> (String, Value) {
     let name = match name.to_ascii_lowercase() {
         lower if lower == "ttl" => "TTL".into(),
@@ -82,7 +82,8 @@ fn portable_message(content: &Content, push_type: Option<&PushType>, data: Membe
     portable
 }
 
-/// `sent` is the message with the caller's changes. FCM makes the alert from its `notification`.
+/// Decides the APNs push type of `sent`, which is the message with the caller's changes. FCM makes
+/// the alert from its `notification`.
 fn push_type(sent: &Value) -> PushType {
     let for_apple = &sent["apns"];
     let shown = &sent["notification"];
@@ -171,8 +172,8 @@ pub fn warnings(content: &Content) -> Vec<Warning> {
     warnings
 }
 
-/// All of a message's members but its target are objects. Which ones exist is left to FCM, which
-/// may add some.
+/// Checks that an override is an object, as every member of a message but its target is. An unknown
+/// name is not refused, since FCM may add some.
 fn check_override(name: &str, change: &Value) -> Result<(), Invalid> {
     let name = excerpt(name);
     let detail = match name.as_str() {
@@ -212,8 +213,8 @@ fn check_key(field: &str, key: &str) -> Result<(), Invalid> {
 /// device, on the platform that gets the most.
 fn size(payload: &str) -> usize {
     type Parts<'a> = HashMap<String, &'a RawValue>;
-    // serde_json cannot take apart data that has its own private key. Then all of the message
-    // counts.
+    // Parsing fails if the data uses a key that serde_json reserves for itself. The whole message
+    // is then counted.
     let Ok(message) = serde_json::from_str::<Parts>(payload) else {
         return payload.len();
     };

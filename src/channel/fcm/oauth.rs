@@ -19,7 +19,7 @@ use crate::config::pasted_key;
 use crate::domain::{Time, read_json};
 
 pub const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
-/// Google wants this audience even when `token_uri` is another.
+/// Google wants this audience even when `token_uri` names a different URL.
 const AUDIENCE: &str = "https://oauth2.googleapis.com/token";
 const LONGEST_LIFE_SECONDS: u64 = 3600;
 const RENEW_EARLY: Duration = Duration::from_secs(225);
@@ -36,7 +36,7 @@ pub struct ServiceAccount {
 }
 
 impl ServiceAccount {
-    /// No error quotes the text, which holds the private key.
+    /// Parses a service account's JSON. No error quotes the text, which holds the private key.
     pub fn parse(json: &str) -> anyhow::Result<Self> {
         let advice = "it is not a service account's key file; make one in the Firebase console, \
                       under Project settings, Service accounts";
@@ -136,7 +136,7 @@ impl AccessTokens {
         refresh.await
     }
 
-    /// Many calls learn at once that a token is stale; only the first has anything to discard.
+    /// Discards the token if it is still `stale`. Many calls may report the same token at once.
     pub fn discard(&self, stale: &HeaderValue) {
         self.cache
             .lock()

@@ -23,7 +23,7 @@ pub struct Connection {
     idle_since: Option<Instant>,
 }
 
-/// The connection works while the returned future is polled.
+/// Opens a connection, which works only while the returned future is polled.
 pub async fn open(io: Box<dyn Io>) -> hyper::Result<(Connection, BoxFuture<'static, ()>)> {
     let (requests, driver) = handshake(TokioIo::new(io)).await?;
     let connection = Connection {

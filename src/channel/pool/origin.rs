@@ -152,7 +152,7 @@ impl Origin {
             state.connecting += 1;
             tokio::spawn(self.clone().add_connection(after));
         }
-        // A stream that nobody takes is dropped, which takes the lock, so release it first.
+        // Dropping a stream that nobody takes needs the lock, so the lock is released first.
         drop(state);
         for (grant, stream) in grants {
             grant.send(Ok(stream)).ok();

@@ -10,12 +10,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use crate::domain::BrowserKeys;
 
 const RECORD_SIZE: u32 = 4096;
-/// Salt, record size, key length and key, then the padding delimiter and the tag.
+/// The bytes that encryption adds: salt, record size, key length, key, padding delimiter and tag.
 const OVERHEAD: usize = 16 + 4 + 1 + 65 + 1 + 16;
 pub const MAX_PLAINTEXT: usize = RECORD_SIZE as usize - OVERHEAD;
 const LAST_RECORD: u8 = 2;
 
-/// Each message has a key pair and a salt of its own.
+/// Encrypts one message, with a key pair and a salt of its own.
 pub fn encrypt(keys: &BrowserKeys, plaintext: &[u8]) -> Option<Vec<u8>> {
     let receiver = URL_SAFE_NO_PAD.decode(&keys.p256dh).ok()?;
     let auth = URL_SAFE_NO_PAD.decode(&keys.auth).ok()?;

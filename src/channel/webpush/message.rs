@@ -18,8 +18,8 @@ pub fn draft(content: &Content) -> Draft {
     let message = content.message;
     let payload = message.webpush_payload.clone().unwrap_or_else(|| {
         let plain = plain_payload(content);
-        // Repeating the data may not fit. Without the mark, Safari hands the whole message to the
-        // worker.
+        // The declarative form repeats the data, and so may not fit. The plain form is then sent,
+        // which Safari hands whole to the service worker.
         declarative(&plain, content)
             .filter(|marked| json_length(marked) <= MAX_PLAINTEXT)
             .unwrap_or(plain)
@@ -92,12 +92,12 @@ fn plain_payload(content: &Content) -> Value {
     payload
 }
 
-/// Safari keeps nothing of a declarative message but its notification, so the data and the id go in
-/// there too.
+/// Builds the declarative form of a message. Safari keeps only its notification, so the data and
+/// the id go in there too.
 fn declarative(plain: &Value, content: &Content) -> Option<Value> {
     let shown = &plain["notification"];
-    // Safari never tells the worker of a click on a declarative message, so that could not be
-    // reported.
+    // Safari never tells the service worker of a click on a declarative message, so a tracked
+    // message cannot be declarative.
     if content.receipt.is_some() {
         return None;
     }
@@ -114,8 +114,8 @@ fn declarative(plain: &Value, content: &Content) -> Option<Value> {
         }
         json_patch::merge(&mut carried, own);
     }
-    // `mutable` wakes the worker, which replaces by tag. Safari 18 reads it and the badge inside
-    // the notification.
+    // `mutable` wakes the service worker, which replaces an earlier notification with the same tag.
+    // Safari 18 looks for `mutable` and the badge inside the notification.
     let mutable = shown["mutable"].as_bool().unwrap_or(true);
     let flags = pruned(json!({"mutable": mutable, "app_badge": plain["app_badge"]}));
     let mut marked = json!({"web_push": DECLARATIVE});

@@ -92,7 +92,7 @@ impl Provider for WebPush {
         answers::classify(reply)
     }
 
-    /// A push service judges credentials only against a real subscription.
+    /// There are no probes, since a push service judges credentials only for a real subscription.
     fn probes(&self) -> Vec<(Option<String>, Request)> {
         Vec::new()
     }

@@ -234,8 +234,8 @@ pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places
     }
 }
 
-/// Claims the cap of each of `people` whose place in `recipients` is still to be called, and ends
-/// those who are over it.
+/// Counts the message against the cap of each of `people` who is still to be called. Those who are
+/// over their cap get an ending in `recipients`.
 pub async fn keep_to_cap<T>(
     node: &Node,
     broadcast: &Broadcast,
@@ -264,8 +264,8 @@ pub async fn keep_to_cap<T>(
     }
     let people = to_call.iter().map(|(person, _)| person.clone()).collect();
     let app = broadcast.app.clone();
-    // A whole family counts once, so a cap that a wrong text used up does not keep its correction
-    // out.
+    // A whole family counts once, so a correction gets through even if the text that it corrects
+    // has used up the cap.
     let broadcast = broadcast.founder();
     let claim = CapClaim {
         app,

@@ -18,7 +18,8 @@ use crate::flow::BreakerState;
 use crate::metrics::{ConnectionMetrics, LaneMetrics, Metrics};
 use crate::store::{Notice, Store};
 
-/// This many requests still fit in the processor's cache on their way to the wire.
+/// A lane starts this many calls at a time, so that their requests are still in the processor's
+/// cache when they are written.
 const CALLS_IN_A_ROW: usize = 64;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all messages are events")]
@@ -176,7 +177,7 @@ impl Lane {
         }
     }
 
-    /// Gauges are set when they are scraped, which keeps them off the path of a call.
+    /// Sets the lane's gauges. This is done at each scrape, so that it costs a call nothing.
     pub async fn update_gauges(&self) {
         let Some(state) = self.state().await else {
             return;

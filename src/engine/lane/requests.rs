@@ -15,10 +15,11 @@ use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places, Prepared, REQUEST_LIFE};
 use crate::engine::node::Node;
 
-/// A rendering holds times, so it is made again at this age.
+/// A rendered message contains times, so it is rendered again once it is this old.
 const RENDERING_LIFE: Duration = Duration::from_secs(1);
-/// Encryption and templates go to other threads, a piece to each core. A thread costs memory, and a
-/// piece of templates costs a draft, so no piece is smaller than these.
+/// Encryption and templates run on other threads, with the recipients split among the cores. Each
+/// thread costs memory, and each share of templates costs a draft, so no share is smaller than
+/// these.
 const FEWEST_TO_ENCRYPT: usize = 32;
 const FEWEST_TO_RENDER: usize = 256;
 /// Compiled templates take far more memory than their texts. A slow broadcast loads few recipients
@@ -138,8 +139,8 @@ impl<'a> Requests<'a> {
             kept.clear();
             self.rendered_since.set(now);
         }
-        // A send to a few people is seldom loaded twice, and thousands of them come in a
-        // rendering's life.
+        // A personal send's renderings are kept only for this load. It is seldom loaded twice, and
+        // thousands of such sends can arrive within `RENDERING_LIFE`.
         let renderings = if broadcast.spec.kind() == Kind::Personal {
             &mut for_this_load
         } else {

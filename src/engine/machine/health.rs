@@ -24,7 +24,7 @@ const MOST_DISOWNED: u32 = 500;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Full,
-    /// The breaker is half-open, with this many probes to give.
+    /// The breaker is half-open, and allows this many more probes.
     Probes(usize),
     None,
 }
@@ -41,7 +41,7 @@ pub enum Change {
     BreakerClosed,
 }
 
-/// Those who have waited since `cutoff` are given up.
+/// Says that an outage has lasted too long: recipients who have waited since `cutoff` are given up.
 #[derive(Clone, Copy)]
 pub struct Overdue {
     pub cutoff: Time,
@@ -69,8 +69,8 @@ pub struct DestinationHealth {
     /// tried.
     outage: Option<(Time, Reason)>,
     throttled: ThrottledShare,
-    /// Counts the answers that a recipient is another project's. It is `None` once a message has
-    /// been accepted.
+    /// How many answers have said that a recipient belongs to another project. It is `None` once a
+    /// message has been accepted.
     disowned: Option<u32>,
     /// The provider's last word on the app's credentials was a refusal.
     pub refuses_credentials: bool,

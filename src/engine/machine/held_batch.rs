@@ -358,7 +358,8 @@ impl<R> HeldBatch<R> {
                 status,
             });
         }
-        // Unless others beside it were answered, nothing says that the recipient is what hangs.
+        // The recipient is blamed for hanging only if some call in its batch has been answered.
+        // Otherwise the provider may be what hangs.
         let entries = &self.batch.ledger.entries;
         if ruling.health == Health::SilentAgain
             && entries.iter().all(|entry| entry.status.is_none())

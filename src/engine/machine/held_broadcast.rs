@@ -21,7 +21,8 @@ const LARGEST_LOAD: usize = 256;
 const LOAD_SHOULD_LAST: Duration = Duration::from_millis(250);
 /// A broadcast with more seconds than this between its calls waits for them in the store.
 const LONGEST_HELD_PACE: f64 = 2.0;
-/// Bounds the wait if the setting of a new rate is broken off before it wakes the batches.
+/// The longest that a paced batch waits in the store. It matters if a change of rate is interrupted
+/// before it has woken the batches.
 const LONGEST_PACE_IN_STORE: Duration = Duration::from_mins(10);
 
 pub struct HeldBroadcast<R> {
@@ -30,7 +31,7 @@ pub struct HeldBroadcast<R> {
     pub batches: Vec<HeldBatch<R>>,
     pub held_since: Instant,
     pub is_in_line: bool,
-    /// The broadcast's own rate refused it its last turn. It then takes up no place.
+    /// The broadcast missed its last turn because of its own rate. It then takes up no place.
     pub waits_for_pace: bool,
     /// The broadcast has had its time while all places were taken, and must make room for another.
     pub gives_way: bool,

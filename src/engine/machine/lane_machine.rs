@@ -32,7 +32,8 @@ const TICK_WHILE_PACED: Duration = Duration::from_millis(10);
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(240);
 /// How long a request may wait between the reading of its address and going out.
 pub const REQUEST_LIFE: Duration = Duration::from_secs(2);
-/// A call that waited longer after its turn in a rate needs another, or many would leave at once.
+/// A call must start this soon after its turn in a rate, or take another turn. Otherwise many
+/// delayed calls would go out at once.
 const PERMIT_LIFE: Duration = Duration::from_millis(20);
 /// How long a large broadcast keeps its place while all are taken.
 const TIME_IN_PLACE: Duration = Duration::from_secs(2);
@@ -59,7 +60,7 @@ pub struct LaneMachine<R> {
     /// How many calls the last `advance` started.
     calls_started: usize,
     leasing: Leasing,
-    /// No unrecorded answer is older than this. It is only a bound: the oldest may be younger.
+    /// No unrecorded answer arrived before this time. The oldest one may have arrived later.
     unrecorded_since: Option<Instant>,
     too_many_are_paced: bool,
     waited_for_rate_at: Option<Instant>,
@@ -155,7 +156,8 @@ impl<R> LaneMachine<R> {
         }
     }
 
-    /// Call it after any events, at `next_tick`, and while it `has_more_calls`.
+    /// Returns the commands that are now due. Call it after any events, at `next_tick`, and while
+    /// `has_more_calls` is true.
     pub fn advance(&mut self, now: Now) -> Vec<Command<R>> {
         if self.next_tick.is_some_and(|tick| tick <= now.instant) {
             self.tick(now);
@@ -173,7 +175,8 @@ impl<R> LaneMachine<R> {
         self.calls_started == self.limits.calls_in_a_row
     }
 
-    /// Returns `None` while the lane holds nothing, so that an idle lane costs nothing.
+    /// Returns when `advance` is next due. It is `None` while the lane holds nothing, so that an
+    /// idle lane costs nothing.
     pub fn next_tick(&self) -> Option<Instant> {
         self.next_tick
     }
@@ -287,7 +290,7 @@ impl<R> LaneMachine<R> {
         is_old(self.unrecorded_since)
     }
 
-    // Holding batches, and giving them back.
+    // The methods from here on lease batches, hold them and give them back.
 
     fn lease_if_room(&mut self, now: Now) {
         let probes = match self.access(now) {
@@ -295,8 +298,8 @@ impl<R> LaneMachine<R> {
             Access::Probes(left) => Some(left),
             Access::None => return,
         };
-        // A batch whose lease has lapsed would be leased again, and what its calls have done would
-        // be lost.
+        // If a batch whose lease has lapsed were leased again, the unrecorded outcomes of its calls
+        // would be lost.
         let has_lapsed =
             |batch: &HeldBatch<R>| batch.recorder.has_lapsed(self.limits.lease, now.instant);
         if self.leasing.has_more_to_ask()
@@ -451,7 +454,7 @@ impl<R> LaneMachine<R> {
         }
     }
 
-    // Starting calls.
+    // The methods from here on start calls.
 
     /// Puts a broadcast in line for a permit, if it could use one.
     fn line_up(&mut self, id: BroadcastId, now: Now) {
@@ -485,7 +488,8 @@ impl<R> LaneMachine<R> {
     fn may_give_permit(&mut self, now: Now) -> bool {
         let is_allowed = match self.access(now) {
             Access::Full => true,
-            // Waiting for the leases lets each probe come from another broadcast.
+            // No probe starts while a lease is under way, so that each probe can come from a
+            // different broadcast.
             Access::Probes(left) => {
                 self.turns.in_use() - self.in_flight < left && !self.leasing.is_under_way()
             }
@@ -641,7 +645,7 @@ impl<R> LaneMachine<R> {
         (self.limits.concurrency / 2).saturating_sub(loaded)
     }
 
-    // Taking answers.
+    // The methods from here on take answers.
 
     fn take_answer(&mut self, call: &Call, answer: Option<Answer>, took: Duration, now: Now) {
         let id = call.hold.broadcast;

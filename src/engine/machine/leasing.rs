@@ -15,12 +15,12 @@ pub const LARGE_PLACES: usize = 32;
 /// Small batches are leased at least this many at a time, so that they share the write.
 const SMALL_AT_ONCE: usize = 64;
 const RETRIES_AT_ONCE: usize = 16;
-/// A broadcast that holds so many batches with due recipients gets no more for its retries.
+/// A broadcast that holds this many batches with due recipients gets no more for its retries.
 const MOST_BATCHES_IN_LINE: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Search {
-    /// The store may have something.
+    /// The store may have due batches in this queue.
     is_worthwhile: bool,
     /// When the lease under way was asked for, and for how many batches.
     under_way: Option<(Instant, usize)>,
@@ -137,7 +137,7 @@ impl Leasing {
         }
     }
 
-    /// Returns when the lease was asked for.
+    /// Notes that a lease has been answered with `found` batches. Returns when it was asked for.
     pub fn finish(&mut self, queue: Queue, found: usize) -> Option<Instant> {
         let search = &mut self.searches[queue as usize];
         let (asked_at, limit) = search.under_way.take()?;

@@ -30,7 +30,7 @@ pub struct Limits {
     pub breaker: BreakerPolicy,
 }
 
-/// One lease of one batch. A batch that is leased again is another hold.
+/// Identifies one lease of one batch. If the batch is leased again, that is a different hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Hold {
     pub broadcast: BroadcastId,
@@ -51,8 +51,8 @@ pub enum Event<R> {
     WorkDue,
     /// This node has just stored a batch for this lane.
     Offered { small: bool },
-    /// A small send was stored with its batch already leased, to the subscriptions that were
-    /// `found` for it.
+    /// A small send was stored with its batch already leased. `found` has the subscriptions that
+    /// were read for it.
     Accepted {
         batch: Batch,
         broadcast: Arc<ActiveBroadcast>,

@@ -10,7 +10,8 @@ use super::protocol::{Report, Written};
 use crate::domain::Tally;
 use crate::store::{Checkpoint, Deactivation};
 
-/// With the machine's tick, a change waits about 100 ms for its checkpoint.
+/// How long changes are gathered before a write. With the machine's tick added, a change waits
+/// about 100 ms for its checkpoint.
 const GATHER_FOR: Duration = Duration::from_millis(75);
 const AFTER_FAILURE: Duration = Duration::from_millis(100);
 
@@ -124,7 +125,8 @@ impl Recorder {
         }
     }
 
-    /// Outcomes are counted as they are stored, which keeps Prometheus equal to the stats.
+    /// Takes in the result of a write. Outcomes are reported only once they are stored, which keeps
+    /// Prometheus equal to the stats.
     pub fn finish(&mut self, written: Written, now: Instant) -> Option<Report> {
         let write = self.under_way.take()?;
         match written {

@@ -7,10 +7,11 @@ use crate::config::Retry;
 use crate::domain::{Delivery, Entry, Reason, RecipientState, Status, Time};
 use crate::flow::Health;
 
-/// A server that keeps refusing streams is down, and then it costs attempts like any other.
+/// How often a recipient's stream may be refused without costing an attempt. A server that keeps
+/// refusing streams is treated as down.
 const MAX_BOUNCES: u8 = 8;
 
-/// What a recipient has been forgiven while its batch is held.
+/// The free retries that a recipient has used while its batch is held.
 #[derive(Clone, Copy, Default)]
 pub struct Allowance {
     bounces: u8,
@@ -99,7 +100,8 @@ impl Rules<'_> {
                 is_attempt = false;
                 (entry.state, Health::Silent)
             }
-            // The lane's pause does the waiting, and the sweeper the giving up.
+            // The recipient needs no backoff, since the whole lane pauses. If that lasts too long,
+            // the sweeper gives the recipient up.
             Verdict::QuotaExhausted => {
                 let state = RecipientState::Waiting {
                     due: self.now,

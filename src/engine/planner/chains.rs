@@ -13,7 +13,7 @@ use crate::store::Summary;
 const BATCH: usize = 1000;
 /// Inline addresses travel in their batch, which is read and written whole.
 const INLINE_BATCH_BYTES: usize = 512 << 10;
-/// A chain of one batch with at most so many recipients is a small send.
+/// A chain of one batch with at most this many recipients is a small send.
 pub const SMALL: usize = 100;
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ pub struct Chains<'a> {
 }
 
 impl<'a> Chains<'a> {
-    /// `stored` are the broadcast's batches so far, in order.
+    /// Starts or resumes the chains. `stored` has the broadcast's batches so far, in order.
     pub fn new(broadcast: &'a Broadcast, hosts: &'a PushHosts, stored: Vec<Summary>) -> Self {
         let mut chains = BTreeMap::new();
         for Summary { id, last, .. } in stored {

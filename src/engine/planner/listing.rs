@@ -33,8 +33,8 @@ pub struct Lister<'a> {
 }
 
 impl Lister<'_> {
-    /// Returns true if the listing is complete. Otherwise it has given way, and goes on at its next
-    /// claim.
+    /// Lists the audience, and returns true if the listing is complete. Otherwise it has given way
+    /// to another broadcast, and goes on at its next claim.
     pub async fn list(&self) -> Result<bool> {
         // Most broadcasts have no batch yet, so the read is skipped. If this one has, the store
         // refuses the first batch of the chain.
@@ -258,8 +258,8 @@ pub async fn add_page(
 }
 
 /// Ends new batches' recipients at once if their broadcast is over, or if no node has had
-/// credentials for them lately. If one has, it may only be restarting. Those of a held destination
-/// wait in any case.
+/// credentials for them lately. A node that had them lately may only be restarting. Recipients at a
+/// held destination wait in any case.
 pub async fn settle_unsendable(
     node: &Node,
     lanes: &Lanes,

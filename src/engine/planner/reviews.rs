@@ -136,7 +136,8 @@ impl Planner {
                 return Ok(());
             }
         }
-        // Setting the next review overwrites the one that a cancel has asked for meanwhile.
+        // Setting the next review overwrites one that a cancel has asked for meanwhile, so the step
+        // is repeated if the broadcast was steered.
         while self.settle_and_reschedule(active, was_listed).await? {}
         Ok(())
     }

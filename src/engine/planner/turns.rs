@@ -8,7 +8,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 /// How many of an app's broadcasts one node reviews before they must give way to each other.
 pub const PLACES: usize = 32;
-/// This is fewer than SQLite has readers, so that lanes can still load addresses.
+/// How many pages are read at once. SQLite has more readers, so lanes can still load addresses.
 const PAGES_AT_ONCE: usize = 3;
 const PAGES_AT_ONCE_OF_AN_APP: usize = 2;
 
@@ -24,7 +24,7 @@ pub struct Turns {
     reviews_due: Arc<Notify>,
 }
 
-/// One broadcast's place.
+/// One broadcast's place among the reviews that its app may have under way.
 pub struct Place {
     turns: Arc<Turns>,
     app: Arc<str>,

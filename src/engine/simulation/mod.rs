@@ -38,7 +38,7 @@ fn run_seeds(parity: u64) {
     }
 }
 
-// Two tests, so that two cores share the seeds.
+// The seeds are split between two tests, so that they run on two cores.
 #[test]
 fn the_promises_hold_under_the_even_seeds() {
     run_seeds(0);

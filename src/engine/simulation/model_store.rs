@@ -1,4 +1,4 @@
-//! What both stores promise, in memory. `store/tests.rs` holds the real ones to the same.
+//! An in-memory model of what both stores promise. `store/contract/` checks the real ones.
 
 use std::collections::BTreeMap;
 

@@ -48,18 +48,19 @@ pub enum Happening {
     /// The device passes to a user whom no broadcast is for.
     HandOver(usize),
     Reregister(usize),
-    /// The device, or its whole user, mutes the category.
+    /// The device mutes the category. If the flag is true, its user does so for all their devices.
     Mute(usize, bool),
     /// The category's quiet hours are taken away.
     LiftQuietHours,
     Hold(bool),
-    /// Every call to the troubled lane gets this answer, or each device its own again.
+    /// Every call to the troubled lane gets this answer. `None` ends the outage.
     Outage(Option<Verdict>),
     Crash(usize),
     /// The node stops cleanly, and starts again.
     Restart(usize),
     Freeze(usize, i64),
-    /// Store calls take up to this long, and this share of writes report a failure, landed or not.
+    /// Store calls take up to this long, and this share of writes report a failure, whether or not
+    /// they were stored.
     StoreWeather(i64, f64),
     /// Checkpoints take this much longer, while reads go on as before.
     SlowWrites(i64),

@@ -91,7 +91,7 @@ impl World {
 fn a_plain_broadcast_fills_its_permits_and_writes_nothing_for_each_recipient() {
     let world = run(Scenario::calm(3000).send(0, to(0..3000)));
     let audit = &world.audit;
-    // 19 at a time, for 10 ms each.
+    // The calls go 19 at a time, and take 10 ms each.
     assert!(
         audit.most_in_flight == 19 && world.took(0) < 1650,
         "{} at once, {} ms",

@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
     Routes::default().allow(&[Scope::Admin], routes!(diagnose))
 }
 
-/// These need no key.
+/// Returns the routes for liveness and readiness, which need no key.
 pub fn probes() -> OpenRoutes {
     OpenRoutes::new()
         .routes(routes!(is_alive))
@@ -64,8 +64,8 @@ async fn diagnose(
     Json(api.services.diagnose(&caller).await)
 }
 
-/// A proxy that publishes the API would publish the metrics with it, and they tell each app's name
-/// and traffic.
+/// Serves the metrics on the API's own address. A request through a proxy needs a key, since the
+/// proxy may be public and the metrics show each app's name and traffic.
 pub async fn metrics_beside_the_api(
     State(api): State<Arc<Api>>,
     headers: HeaderMap,

@@ -29,7 +29,8 @@ use crate::service::{Caller, ImportOptions, OnConflict};
 /// About the most memory that an import holds.
 const IMPORT_BYTES: usize = 16 << 20;
 const MAX_FILE_GIB: u64 = 16;
-/// Longer than for other bodies, since a file is often piped from a query.
+/// How long an upload may stall. It is longer than for other bodies, since a file is often piped
+/// from a query.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
 pub fn routes() -> Routes {

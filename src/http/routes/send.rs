@@ -121,8 +121,8 @@ fn read_retry(body: &[u8]) -> Result<RetryInput, JsonError> {
     }
 }
 
-/// `way_to_root` leads from the request's path to the service's root, which a proxy may have put
-/// under a prefix.
+/// Builds the reply to a send or a retry. `way_to_root` is the relative path from the request to
+/// the service's root, which a proxy may have put under a prefix.
 async fn answer(api: &Api, sent: Sent, wait: &Wait, way_to_root: &str) -> Reply<Response> {
     let replayed = matches!(sent, Sent::Before(_)).then_some([("idempotent-replayed", "true")]);
     let view = BroadcastView::from(api.services.status_of_sent(sent, wait.max_wait()?).await?);

@@ -62,8 +62,8 @@ fn credentials_of(app: &str, channel: Channel) -> String {
     format!("`{}`{rest}", key_for(app, setting))
 }
 
-/// Apple limits newer keys to one environment. That matters only if somebody is in the environment
-/// that fails.
+/// Excuses a failing APNs environment that no subscription uses. Apple limits newer keys to one
+/// environment, so such a failure is normal.
 async fn excuse_if_unused(
     app: &App,
     checks: &mut [Check],
@@ -114,7 +114,8 @@ async fn probe_lane(lane: &Lane) -> Vec<Check> {
         let Some((name, mut answer)) = probe(lane, index).await else {
             continue;
         };
-        // These two say nothing yet, and a second call gets a fresh token and a fresh stream.
+        // These two verdicts say nothing about the credentials. A second call gets a fresh token
+        // and a fresh stream.
         if matches!(answer.verdict, Verdict::StaleToken | Verdict::Unprocessed)
             && let Some((_, second_answer)) = probe(lane, index).await
         {

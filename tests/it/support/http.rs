@@ -6,7 +6,7 @@ use serde_json::Value;
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
-    /// Text that is not JSON is a string.
+    /// The body as JSON. A body that is not JSON is kept as a string.
     pub body: Value,
 }
 
@@ -46,7 +46,7 @@ impl Reply {
         self.ok().as_str().unwrap().to_owned()
     }
 
-    /// Returns the problem's `detail`.
+    /// Asserts the refusal's status and code, and returns its `detail`.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str) -> String {
         assert_eq!(
@@ -96,7 +96,7 @@ impl Http {
         }
     }
 
-    /// A null body is none.
+    /// Makes a request. If `body` is null, the request has no body.
     pub async fn call(&self, method: &str, path: &str, body: Value) -> Reply {
         let request = self.request(method, path);
         Reply::to(if body.is_null() {

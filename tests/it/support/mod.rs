@@ -52,7 +52,7 @@ impl World {
         }
     }
 
-    /// For a test that stops the server.
+    /// Makes a world with a `mongod` of its own, for a test that stops the server.
     pub async fn on_own_mongod() -> Self {
         let (mongod, world) = tokio::join!(Mongod::start(&[]), Self::on_sqlite());
         Self {
@@ -105,7 +105,7 @@ impl World {
         }
     }
 
-    /// Writes to the store directly, in whichever of the two ways it takes.
+    /// Writes to the store directly, with `sql` on SQLite and with `commands` on MongoDB.
     pub async fn write_to_store(&self, sql: &str, commands: Vec<mongodb::bson::Document>) {
         if let Some(path) = self.store.strip_prefix("sqlite://") {
             return rusqlite::Connection::open(path)
@@ -123,7 +123,7 @@ impl World {
         }
     }
 
-    /// What a start that must fail prints.
+    /// Starts a node that must fail to start, and returns what it printed.
     pub async fn refused_start(&self, settings: Settings<'_>) -> String {
         let mut program = Program::start(self.serve(settings));
         assert_eq!(

@@ -78,8 +78,8 @@ impl Http {
         self.import_all("/v1/subscriptions/import", lines).await;
     }
 
-    /// A busy machine's store may miss a deadline, and then the import is run again, as its answer
-    /// says.
+    /// Imports `lines`, and asserts that no row failed. It tries again after a 503, since a busy
+    /// machine's store may miss a deadline.
     pub async fn import_all(&self, route: &str, lines: String) {
         let import = async || {
             let request = self
@@ -164,14 +164,14 @@ impl Http {
         self.post("/v1/audience/count", audience).await.ok()
     }
 
-    /// Returns the broadcast's id.
+    /// Starts a broadcast, and returns its id.
     pub async fn start(&self, broadcast: Value) -> String {
         let reply = self.post("/v1/broadcasts", broadcast).await;
         assert_eq!(reply.status, 202, "{}", reply.body);
         super::id_of(&reply.body)
     }
 
-    /// Also checks what must hold at every read.
+    /// Reads a broadcast, and asserts that its stats are consistent.
     pub async fn broadcast(&self, id: &str) -> Value {
         let broadcast = self.get(&format!("/v1/broadcasts/{id}")).await.ok();
         let count = |name: &str| broadcast["stats"][name].as_u64().unwrap();

@@ -6,9 +6,9 @@ use tempfile::NamedTempFile;
 
 use super::{Http, eventually};
 
-/// It inherits no environment, so no proxy, credential or setting of the developer's reaches a
-/// test. `FANFARE_TEST_BINARY` names another build, to see that a test fails without the change
-/// that it guards.
+/// Makes a command that runs `fanfare`. It inherits no environment, so no proxy, credential or
+/// setting of the developer's reaches a test. `FANFARE_TEST_BINARY` names another build, to see
+/// that a test fails without the change that it guards.
 pub fn fanfare(arguments: &[&str]) -> Command {
     let mut command = Command::new(
         std::env::var("FANFARE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_fanfare").into()),
@@ -17,7 +17,7 @@ pub fn fanfare(arguments: &[&str]) -> Command {
     command
 }
 
-/// The exit code, standard output and standard error.
+/// Runs a command, and returns its exit code, standard output and standard error.
 pub fn run(api: &Http, arguments: &[&str]) -> (i32, String, String) {
     let output = fanfare(arguments)
         .env("FANFARE_URL", &api.url)

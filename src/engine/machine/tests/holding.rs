@@ -25,7 +25,7 @@ fn held(rate: Option<f64>, batches: &[(usize, usize)]) -> HeldBroadcast<()> {
     held
 }
 
-/// How many it loads for its first batch.
+/// Loads recipients for the broadcast's first batch, and returns how many it loaded.
 fn load(held: &mut HeldBroadcast<()>, access: Access, spare: usize, time: u64) -> usize {
     let Some(Addresses::Stored(keys)) = held.begin_load(0, access, spare, at(time).instant) else {
         return 0;

@@ -89,7 +89,7 @@ fn broadcast(rate: Option<f64>) -> Arc<ActiveBroadcast> {
     ActiveBroadcasts::default().enter(broadcast, at(0).instant)
 }
 
-/// The first `retries` of its recipients have failed once.
+/// Makes a batch in which the first `retries` recipients have failed once.
 fn batch(of: &ActiveBroadcast, size: usize, retries: usize) -> Batch {
     let id = BatchId {
         broadcast: of.broadcast.id,
