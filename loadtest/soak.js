@@ -117,7 +117,9 @@ async function soak(stack, { seed, kills, store }) {
   console.log(`Soak with --seed ${seed} --kills ${kills} --store ${store}`);
   const sandbox = await stack.sandbox();
   const cluster = await Cluster.start(stack, sandbox.settings, store);
-  const [traffic, weather, report] = [new Traffic(cluster, sandbox), new Weather(sandbox), new Report()];
+  const traffic = new Traffic(cluster, sandbox);
+  const weather = new Weather(sandbox);
+  const report = new Report();
   await Promise.all([traffic.prepare(), weather.prepare()]);
 
   const calm = new AbortController();

@@ -59,7 +59,8 @@ async function callInTurn(node, count, status, request) {
     socket.on("close", () => reject(new Error("Fanfare closed a caller's connection")));
     socket.on("data", (text) => {
       reply += text;
-      const [bodyAt, length] = [reply.indexOf("\r\n\r\n") + 4, /content-length: (\d+)\r\n/.exec(reply)?.[1] ?? 0];
+      const bodyAt = reply.indexOf("\r\n\r\n") + 4;
+      const length = /content-length: (\d+)\r\n/.exec(reply)?.[1] ?? 0;
       if (bodyAt < 4 || reply.length < bodyAt + Number(length)) return;
       if (!reply.startsWith(`HTTP/1.1 ${status}`)) return void socket.destroy(new Error(reply));
       reply = "";

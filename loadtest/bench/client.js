@@ -116,7 +116,8 @@ export async function newestBroadcasts(node, most) {
  * @returns {Promise<number>} The seconds that it took.
  */
 export async function broadcast(node, audience, expected, members) {
-  const [began, query] = [performance.now(), `?wait=${LONGEST_STALL_SECONDS}`];
+  const began = performance.now();
+  const query = `?wait=${LONGEST_STALL_SECONDS}`;
   let view = await submit(node, audience, query, members);
   for (let before = 0; !view.finished_at && view.stats.success > before; ) {
     before = view.stats.success;

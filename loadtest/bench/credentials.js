@@ -22,7 +22,8 @@ function jwt(header, claims, key) {
  */
 export async function fcmCredentials(settings) {
   const account = JSON.parse(await readFile(settings.FANFARE_FCM__CREDENTIALS, "utf8"));
-  const [iat, scope] = [Math.floor(Date.now() / 1000), "https://www.googleapis.com/auth/firebase.messaging"];
+  const iat = Math.floor(Date.now() / 1000);
+  const scope = "https://www.googleapis.com/auth/firebase.messaging";
   const claims = { iss: account.client_email, scope, aud: "https://oauth2.googleapis.com/token", iat, exp: iat + 3600 };
   const assertion = jwt({ alg: "RS256" }, claims, account.private_key);
   const form = new URLSearchParams({ grant_type: "urn:ietf:params:oauth:grant-type:jwt-bearer", assertion });

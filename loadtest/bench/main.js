@@ -41,7 +41,9 @@ function readOptions() {
       against: { type: "string" },
     },
   });
-  const [names, rounds, scale] = [values.only.split(","), Number(values.rounds), Number(values.scale)];
+  const names = values.only.split(",");
+  const rounds = Number(values.rounds);
+  const scale = Number(values.scale);
   const unknown = names.find((name) => !Object.hasOwn(SECTIONS, name));
   if (unknown !== undefined) throw new Error(`there is no section "${unknown}"`);
   if (!Number.isInteger(rounds) || rounds < 1) throw new Error("--rounds takes a whole number from 1");

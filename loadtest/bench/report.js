@@ -18,8 +18,10 @@ import { availableParallelism, cpus, release, totalmem } from "node:os";
  * @param {number} share
  */
 export function quantile(values, share) {
-  const [sorted, place] = [values.toSorted((a, b) => a - b), (values.length - 1) * share];
-  const [below, above] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
+  const sorted = values.toSorted((a, b) => a - b);
+  const place = (values.length - 1) * share;
+  const below = sorted[Math.floor(place)];
+  const above = sorted[Math.ceil(place)];
   return below + (above - below) * (place % 1);
 }
 

@@ -153,9 +153,11 @@ export class Rig {
    */
   async #fill(kind, audience, store, binary) {
     console.error(`  importing ${shown(audience.size)} rows into ${kind}`);
-    const [path, settings] = [await this.file(audience), audience.browser ? this.toSandbox : this.toSink];
+    const path = await this.file(audience);
+    const settings = audience.browser ? this.toSandbox : this.toSink;
     await this.scope(async (stack) => {
-      const [node, began] = [await stack.service({ ...settings, FANFARE_STORE: store }, binary), performance.now()];
+      const node = await stack.service({ ...settings, FANFARE_STORE: store }, binary);
+      const began = performance.now();
       await importFile(node, path, "ndjson", audience.size);
       const rate = (audience.size * 1000) / (performance.now() - began);
       const whose = binary === this.stack.binary ? "" : ", by the earlier binary";

@@ -37,7 +37,8 @@ export const nodePeer = (name) => [process.execPath, join(import.meta.dirname, "
  * @returns {Promise<Cost>}
  */
 export async function measure({ sink }, senders, size, send) {
-  const [cpu, sinkCpu] = [cpuMeter(senders), cpuMeter([sink.program])];
+  const cpu = cpuMeter(senders);
+  const sinkCpu = cpuMeter([sink.program]);
   const seconds = await send();
   await sink.confirm(size);
   return {
@@ -100,7 +101,8 @@ export function measurePeer(rig, peer, audience, level) {
 
 /** firebase-admin's `send()`, with a text for each call, and the tokens that it is measured on. @param {Rig} rig */
 export async function firebaseSend(rig) {
-  const [command, payload] = [nodePeer("firebase-send"), await rig.payloadFile(await rig.drafts(rig.toSink))];
+  const command = nodePeer("firebase-send");
+  const payload = await rig.payloadFile(await rig.drafts(rig.toSink));
   const peer = { name: "firebase-admin's send()", command, payload, levels: [CALLERS], warmsUp: true };
   return { peer, tokens: rig.audience("fcm", 8000) };
 }

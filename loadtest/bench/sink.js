@@ -54,7 +54,8 @@ export class Sink {
    * @param {string} certificate The sandbox's, which has its key beside it.
    */
   static async start(stack, certificate) {
-    const [directory, port] = [await stack.directory(), await freePort()];
+    const directory = await stack.directory();
+    const port = await freePort();
     await writeFile(join(directory, "nginx.conf"), configuration(port, certificate));
     const program = await stack.start("nginx", ["-p", directory, "-c", "nginx.conf"], /getrlimit/);
     return new Sink(program, `https://127.0.0.1:${port}`, join(directory, "access.log"));
@@ -87,7 +88,8 @@ export class Sink {
    * @returns {Promise<number>} When the last was seen, by `performance.now`.
    */
   async confirm(expected) {
-    let [seen, lastAt] = [0, performance.now()];
+    let seen = 0;
+    let lastAt = performance.now();
     while (seen < expected && performance.now() - lastAt < LONGEST_SILENCE_MS) {
       const more = await this.#read();
       seen += more;

@@ -54,7 +54,9 @@ function threadSeconds({ child }) {
  * @param {number} windowMs
  */
 export async function fineCpuSeconds(program, windowMs) {
-  const [before, coarse, end] = [threadSeconds(program), cpuMeter([program]), performance.now() + windowMs];
+  const before = threadSeconds(program);
+  const coarse = cpuMeter([program]);
+  const end = performance.now() + windowMs;
   const latest = new Map(before);
   while (performance.now() < end) {
     await sleep(Math.max(1, Math.min(SAMPLE_MS, end - performance.now())));

@@ -40,7 +40,8 @@ function decode(bytes) {
   /** @type {ReturnType<typeof decode>} */
   const members = {};
   for (let at = 4; bytes[at]; ) {
-    const [type, start] = [bytes[at], bytes.indexOf(0, at) + 1];
+    const type = bytes[at];
+    const start = bytes.indexOf(0, at) + 1;
     const name = bytes.toString("utf8", at + 1, start - 1);
     const uncounted = { [TYPES.string]: 4, [TYPES.binary]: 5 }[type] ?? 0;
     at = start + (VALUE_BYTES[type] ?? bytes.readInt32LE(start) + uncounted);

@@ -65,11 +65,13 @@ export function audit({ view, recipients, complaints }, deliveries, calls) {
     miscounts.push(`it has ${deliveries.length} deliveries for ${recipients.size} recipients`);
   }
 
-  const [ledger, received] = [new Map(deliveries.map((each) => [each.subscription, each])), byRecipient(calls)];
+  const ledger = new Map(deliveries.map((each) => [each.subscription, each]));
+  const received = byRecipient(calls);
   /** @type {Findings} */
   const findings = { lost: [], miscounts, refusedTwice: 0 };
   for (const [id, recipient] of recipients) {
-    const [delivery, answers] = [ledger.get(id), (received.get(recipient) ?? []).map(({ status }) => status)];
+    const delivery = ledger.get(id);
+    const answers = (received.get(recipient) ?? []).map(({ status }) => status);
     received.delete(recipient);
     const recorded = delivery?.outcome === "failed" ? delivery.reason : delivery?.outcome;
     const [expected, proof] = due(recipient);

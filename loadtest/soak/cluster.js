@@ -111,7 +111,8 @@ export class Cluster {
    * @returns {Promise<Blow>}
    */
   async strike(kind, random) {
-    const [node, from] = [await this.#findBusy(random.between(0, 2)), Date.now()];
+    const node = await this.#findBusy(random.between(0, 2));
+    const from = Date.now();
     if (this.replicaSet && (kind === "store" || kind === "stepDown")) {
       this.failoverEndsAt = Infinity;
       if (kind === "store") await this.replicaSet.killPrimary(random.between(0, this.leaseMs));

@@ -48,7 +48,8 @@ export class ReplicaSet {
 
   /** Returns once another member is the primary. */
   async stepDown() {
-    const [former, deadline] = [await this.#primary(), Date.now() + DEADLINE_MS];
+    const former = await this.#primary();
+    const deadline = Date.now() + DEADLINE_MS;
     do {
       // It refuses while no secondary has caught up.
       const refusal = await adminCommand(former, STEP_DOWN).then(() => "it was elected again", String);

@@ -77,7 +77,8 @@ export class Report {
 
     const held = holdToPromise(blows, causes, this.#accepted.flat(), spells);
     const kills = held.filter(({ blow }) => blow.kind === "kill");
-    const [perKill, exposed] = [kills.map(({ repeated }) => repeated), kills.map(({ allowed }) => allowed)];
+    const perKill = kills.map(({ repeated }) => repeated);
+    const exposed = kills.map(({ allowed }) => allowed);
     const spread = (/** @type {number[]} */ counts) =>
       `mean ${(counts.reduce((sum, count) => sum + count) / counts.length).toFixed(1)}, most ${Math.max(...counts)}`;
     console.log(`  for each kill: ${spread(perKill)}`);

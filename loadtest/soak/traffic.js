@@ -100,7 +100,8 @@ export class Traffic {
    * @returns {Promise<Sent>}
    */
   async sendToUser(random) {
-    const [key, number] = [`send${++this.#started}`, random.between(0, this.#users.length - 1)];
+    const key = `send${++this.#started}`;
+    const number = random.between(0, this.#users.length - 1);
     const body = { audience: { users: [`user-${number}`] }, notification: { title: key } };
     const path = `/v1/broadcasts${random.between(0, 1) ? "?wait=1" : ""}`;
     const view = await this.cluster.call("POST", path, body, { "idempotency-key": key });
@@ -117,7 +118,8 @@ export class Traffic {
     const complaints = [];
     for (let movedAt = Date.now(); !view.finished_at && Date.now() - movedAt < PATIENCE_MS; ) {
       await sleep(pollMs);
-      const [before, askedAt] = [view.stats, Date.now()];
+      const before = view.stats;
+      const askedAt = Date.now();
       view = await this.cluster.call("GET", `/v1/broadcasts/${view.id}`);
       const { total, success, failed, cancelled, pending } = view.stats;
       // Another node answers each time, and a new primary may at first show it less than the old one showed the last.

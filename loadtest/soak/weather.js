@@ -72,7 +72,8 @@ export class Weather {
       for (const { name, services, faults, post, ms, losesAnswers = false } of random.shuffled(FAULTS)) {
         await sleep(random.between(100, 500));
         if (calm.aborted) return;
-        const [service, from] = [random.shuffled(services)[0], Date.now()];
+        const service = random.shuffled(services)[0];
+        const from = Date.now();
         if (post) {
           await this.call("POST", post.replace("SERVICE", service));
         } else {

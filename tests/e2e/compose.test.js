@@ -135,7 +135,9 @@ test("a large import has a place on disk, although the root file system is read-
 test("the real programs run on the file's own commands and environment, and pass its k6 script", async (t) => {
   const stack = new Stack();
   t.after(() => stack.close());
-  const [volume, directory, firstPort] = [flag(sandbox, "--dir"), await stack.directory(), flag(sandbox, "--port")];
+  const volume = flag(sandbox, "--dir");
+  const directory = await stack.directory();
+  const firstPort = flag(sandbox, "--port");
   const mount = ({ volumes }) => volumes.find(({ target }) => target === volume).source;
   assert.equal(mount(fanfare), mount(sandbox));
   assert.deepEqual([flag(sandbox, "--host"), flag(sandbox, "--bind")], ["sandbox", "0.0.0.0"]);

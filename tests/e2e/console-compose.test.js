@@ -117,7 +117,8 @@ test("a correction starts as an exact copy of a scheduled, paced and translated 
   await state("scheduled");
 
   assert.equal((await sending).postData().match(/:9007199254740993\}/g).length, 2);
-  const [copy, notification] = [await shownBroadcast(), { ...given.notification, body: "Sale" }];
+  const copy = await shownBroadcast();
+  const notification = { ...given.notification, body: "Sale" };
   const expected = { ...original, notification, replaces: original.id };
   for (const member of [...Object.keys(given), "replaces"]) assert.deepEqual(copy[member], expected[member], member);
 });

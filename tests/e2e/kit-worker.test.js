@@ -358,7 +358,8 @@ describe("on Safari", () => {
   });
 
   test("a site's listener that hangs is waited for, but not until WebKit stops the worker", async () => {
-    const [hanging, timer] = [Promise.withResolvers(), Promise.withResolvers()];
+    const hanging = Promise.withResolvers();
+    const timer = Promise.withResolvers();
     const before = (self) => (self.setTimeout = (fire, milliseconds) => timer.resolve({ fire, milliseconds }));
     const worker = startWorker(SAFARI, { before, after: onPush((event) => event.waitUntil(hanging.promise)) });
     const pushed = worker.push(DATA_ONLY);

@@ -23,15 +23,18 @@ async function seed(service, sandbox) {
   for (const path of ["fcm/good", "push/good", "apns/good", "fcm/gone", "push/failing", "fcm/good-to-delete"]) {
     ids.push(await register(await recipient(path)));
   }
-  const [audience, notification] = [{ topics: ["news"] }, { title: "Hello", url: `${ORIGIN}/news` }];
+  const audience = { topics: ["news"] };
+  const notification = { title: "Hello", url: `${ORIGIN}/news` };
   const message = { audience, notification, data: { number: 1 }, locales: { ko: { title: "안녕" } } };
   const send = async (more, wait = 0) =>
     (await service.call("POST", `/v1/broadcasts?wait=${wait}`, { ...message, ...more })).id;
   const later = { send_at: new Date(Date.now() + 86_400_000).toISOString(), local_time: "09:00", rate: 5 };
   const inline = { audience: { recipients: [await recipient("fcm/gone")] } };
   // The failing browser keeps the first one sending, with deliveries of every outcome but `cancelled`.
-  const [sending, ended] = [await send({}, 1), await send(inline, 30)];
-  const [scheduled, toCancel] = [await send(later), await send(later)];
+  const sending = await send({}, 1);
+  const ended = await send(inline, 30);
+  const scheduled = await send(later);
+  const toCancel = await send(later);
 
   const offers = { cap: { limit: 2, per: "24h" }, quiet_hours: { from: "22:00", until: "08:00" } };
   for (const name of ["offers", "unused"]) await service.call("PUT", `/v1/categories/${name}`, offers);

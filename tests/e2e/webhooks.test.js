@@ -11,7 +11,8 @@ import { Stack } from "../../loadtest/lib/stack.js";
 import { until } from "./browser/until.js";
 
 test("standardwebhooks verifies every call under each of two secrets, and under no other", async (t) => {
-  const [stack, calls] = [new Stack(), []];
+  const stack = new Stack();
+  const calls = [];
   const receiver = createServer(async (request, response) => {
     calls.push([await text(request), request.headers]);
     response.writeHead(calls.length === 1 ? 500 : 200).end();

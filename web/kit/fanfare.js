@@ -196,7 +196,8 @@ export class Fanfare {
   async unsubscribe() {
     if (!isSupported()) return;
     await this.#inTurn(async () => {
-      const [saved, current] = [await this.#saved(), await this.#current()];
+      const saved = await this.#saved();
+      const current = await this.#current();
       await withSaved((store) => store.delete(this.#scope));
       await current?.unsubscribe();
       const known = saved?.subscription ?? current?.toJSON();

@@ -8,7 +8,8 @@ import { ca, load, perform, sendAll } from "./protocol.js";
 const LARGEST_MULTICAST = 500;
 
 // It has no setting for its URL, and its `:scheme` of `https:` is one that only Google takes.
-const [connect, secureContext] = [http2.connect, createSecureContext({ ca })];
+const connect = http2.connect;
+const secureContext = createSecureContext({ ca });
 Object.assign(http2, {
   connect(/** @type {string} */ _google, /** @type {http2.SecureClientSessionOptions} */ options) {
     const session = connect(sink.origin, { ...options, secureContext });

@@ -6,7 +6,8 @@ import { message, sink, startMessaging } from "./firebase-app.js";
 import { ca, concurrency, load, perform, sendAll } from "./protocol.js";
 
 // It has no setting for its URL, so every connection that it asks for goes to the sink.
-const [agent, secureContext] = [new Agent({ keepAlive: true, maxSockets: concurrency }), createSecureContext({ ca })];
+const agent = new Agent({ keepAlive: true, maxSockets: concurrency });
+const secureContext = createSecureContext({ ca });
 agent.createConnection = () => connect({ host: sink.hostname, port: Number(sink.port), secureContext }).setNoDelay();
 const messaging = startMessaging(agent);
 

@@ -8,7 +8,8 @@ import { ca, concurrency, load, payload, perform, sendAll } from "./protocol.js"
 
 const subscriptions = await load(({ endpoint, keys }) => ({ endpoint, keys }));
 const { publicKey, privateKey } = webpush.generateVAPIDKeys();
-const [origin, subject] = [new URL(subscriptions[0].endpoint).origin, "mailto:bench@example.com"];
+const origin = new URL(subscriptions[0].endpoint).origin;
+const subject = "mailto:bench@example.com";
 
 /** @type {webpush.RequestOptions} */
 const options = {

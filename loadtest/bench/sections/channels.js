@@ -91,7 +91,8 @@ export async function fcm(rig) {
 /** @type {import("../main.js").Section} */
 export async function webpush(rig) {
   const payload = await rig.payloadFile((await rig.drafts(rig.toSink)).webpush.message);
-  const [command, crate] = [nodePeer("web-push"), process.env[CRATE_VARIABLE]];
+  const command = nodePeer("web-push");
+  const crate = process.env[CRATE_VARIABLE];
   const common = { payload, size: 3000, levels: [10, 50, 200] };
   const { shares, targets } = await compare(rig, "Web Push", rig.audience("webpush", 50_000), [
     { ...common, name: "web-push (npm)", command, warmsUp: true },

@@ -68,7 +68,8 @@ function measureReceipts(rig, kind, size) {
 
 /** @type {import("../main.js").Section} */
 export async function receipts(rig) {
-  const [size, sends] = [rig.scaled(15_000), rig.scaled(10_000)];
+  const size = rig.scaled(15_000);
+  const sends = rig.scaled(10_000);
   const costs = await medians(rig.rounds, [
     () => measureReceipts(rig, "SQLite", size),
     () => measureSends(rig, "SQLite", sends),
@@ -102,7 +103,8 @@ function countCalls(rig, kind, size) {
 
 /** @type {import("../main.js").Section} */
 export async function webhooks(rig) {
-  const [size, counts] = [rig.scaled(100_000), /** @type {number[]} */ ([])];
+  const size = rig.scaled(100_000);
+  const counts = /** @type {number[]} */ ([]);
   for (const kind of STORES) counts.push(await countCalls(rig, kind, size));
   printTable(`A webhook's calls for ${shown(size)} dead tokens (run once)`, ["Store", "Calls"],
     STORES.map((kind, at) => [kind, counts[at]]));

@@ -38,15 +38,18 @@ async function waitBehind(rig, node, size) {
   const alone = await sampleWaits(node, size, durationMs / 2);
   const path = `/v1/broadcasts/${(await submit(node, { topics: [EVERYONE] })).id}`;
   await sleep(durationMs / 4);
-  const [before, began] = [await node.call("GET", path), performance.now()];
+  const before = await node.call("GET", path);
+  const began = performance.now();
   const behind = await sampleWaits(node, size, durationMs);
   const after = await node.call("GET", path);
   const rate = ((after.stats.success - before.stats.success) * 1000) / (performance.now() - began);
   await node.call("POST", `${path}/cancel`);
   const { stats } = await node.call("GET", `${path}?wait=60`);
   await rig.sink.confirm(stats.success + alone.length + behind.length);
-  const [alone50, behind50] = [quantile(alone, 0.5), quantile(behind, 0.5)];
-  const [alone90, behind90] = [quantile(alone, 0.9), quantile(behind, 0.9)];
+  const alone50 = quantile(alone, 0.5);
+  const behind50 = quantile(behind, 0.5);
+  const alone90 = quantile(alone, 0.9);
+  const behind90 = quantile(behind, 0.9);
   return { alone50, alone90, behind50, behind90, rate, added: behind90 - alone90 };
 }
 

@@ -84,7 +84,8 @@ async function setUp(rig, stack, kind, { name, apps = 0, state }, count) {
  * @param {number} count
  */
 async function confirmWaiting(node, state, count) {
-  const [found, newest] = [await unfinished(node), await newestBroadcasts(node, 100)];
+  const found = await unfinished(node);
+  const newest = await newestBroadcasts(node, 100);
   if (found !== count || newest.some((view) => view.state !== state)) {
     throw new Error(`${found} broadcasts are unfinished, where ${count} should be ${state ?? "there"}`);
   }
@@ -92,7 +93,8 @@ async function confirmWaiting(node, state, count) {
 
 /** @type {import("../main.js").Section} */
 export function idle(rig) {
-  const [count, apps] = [rig.scaled(20_000), Math.ceil(200 * rig.scale)];
+  const count = rig.scaled(20_000);
+  const apps = Math.ceil(200 * rig.scale);
   const [settleMs, windowMs] = [SETTLE_MS, WINDOW_MS].map((ms) => Math.max(SHORTEST_MS, ms * rig.scale));
   /** @type {Case[]} */
   const cases = [

@@ -26,7 +26,8 @@ export async function latency(rig) {
    */
   const counted = async (size, send) => {
     await call("DELETE", "/calls");
-    const [seconds, counts] = [await send(), await call("GET", "/counts")];
+    const seconds = await send();
+    const counts = await call("GET", "/counts");
     const accepted = SERVICES.reduce((sum, service) => sum + counts[service].accepted, 0);
     if (accepted !== size) throw new Error(`the sandbox accepted ${accepted}, not ${size}`);
     return { size, seconds, rate: size / seconds };

@@ -62,7 +62,8 @@ function measureWork(rig, kind, stored, work, size) {
       await work(node, few);
       await rig.sink.confirm(few);
     }
-    const [meters, began] = [[cpuMeter([node]), cpuMeter(mongods)], performance.now()];
+    const meters = [cpuMeter([node]), cpuMeter(mongods)];
+    const began = performance.now();
     await work(node, size);
     const rate = (size * 1000) / (performance.now() - began);
     if (work !== count) await rig.sink.confirm(size);

@@ -76,7 +76,8 @@ function measurePages(rig, kind, totals) {
 /** @type {import("../main.js").Section} */
 export async function history(rig) {
   const totals = [20_000, 200_000].map((size) => rig.scaled(size));
-  const [sqlite, mongodb] = [await measurePages(rig, "SQLite", totals), await measurePages(rig, "MongoDB", totals)];
+  const sqlite = await measurePages(rig, "SQLite", totals);
+  const mongodb = await measurePages(rig, "MongoDB", totals);
   const rows = Object.entries({ SQLite: sqlite, MongoDB: mongodb })
     .flatMap(([kind, times]) => times.map((pages, at) => [kind, totals[at], ...pages]));
   const heads = ["Store", "Personal sends", "A user's deliveries, ms", "Campaigns, ms"];

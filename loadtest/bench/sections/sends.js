@@ -28,7 +28,8 @@ const LONGEST_ENDING_MS = 120_000;
 async function sendAndEnd(rig, node, first, count) {
   const began = performance.now();
   await sendToEach(node, first, count);
-  const [acceptedAt, deliveredAt] = [performance.now(), await rig.sink.confirm(count)];
+  const acceptedAt = performance.now();
+  const deliveredAt = await rig.sink.confirm(count);
   do {
     if (performance.now() - deliveredAt > LONGEST_ENDING_MS) throw new Error("delivered sends have not ended");
     await sleep(GAUGE_AGE_MS);
@@ -56,7 +57,8 @@ export function measureSends(rig, kind, count) {
     const meters = [cpuMeter([node]), cpuMeter(mongods)];
     const rates = await sendAndEnd(rig, node, warmUp, count);
     const [own, store] = meters.map((seconds) => (seconds() * 1e6) / count);
-    const [memory, meteredUntil] = [peakMebibytes(node), Date.now()];
+    const memory = peakMebibytes(node);
+    const meteredUntil = Date.now();
 
     const views = await newestBroadcasts(node, count);
     const done = views.filter(({ stats, finished_at }) => stats.success === 1 && Date.parse(finished_at) <= meteredUntil);

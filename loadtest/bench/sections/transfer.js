@@ -22,7 +22,8 @@ async function besideBroadcasts(rig, node, move) {
   await node.call("POST", "/v1/subscriptions", BYSTANDER);
   /** @type {number[]} */
   const waits = [];
-  let [isMoving, seconds] = [true, NaN];
+  let isMoving = true;
+  let seconds = NaN;
   const keepSending = async () => {
     while (isMoving) {
       waits.push((await broadcast(node, { users: [BYSTANDER.user] }, 1)) * 1000);
@@ -62,13 +63,15 @@ export async function transfer(rig) {
   const rows = [];
   const targets = [];
   for (const format of /** @type {const} */ (["ndjson", "csv"])) {
-    const [small, large] = [await inAndOut(rig, few, format), await inAndOut(rig, many, format)];
+    const small = await inAndOut(rig, few, format);
+    const large = await inAndOut(rig, many, format);
     for (const way of /** @type {const} */ (["Import", "Export"])) {
       const name = `${way} of ${format.toUpperCase()}`;
       for (const [{ size }, { seconds, memory, wait }] of new Map([[few, small[way]], [many, large[way]]])) {
         rows.push([name, size, seconds, size / seconds, memory, wait]);
       }
-      const [rowsMoved, ratio] = [`${name}, ${shown(many.size)} rows`, large[way].seconds / small[way].seconds];
+      const rowsMoved = `${name}, ${shown(many.size)} rows`;
+      const ratio = large[way].seconds / small[way].seconds;
       targets.push(
         { measure: `${rowsMoved}: time against ${shown(few.size)}`, value: ratio, most: 15, unit: "×" },
         { measure: `${rowsMoved}: peak memory`, value: large[way].memory, most: 100, unit: "MiB" },

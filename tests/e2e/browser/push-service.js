@@ -73,7 +73,8 @@ export class PushService extends EventEmitter {
   }
 
   async #push(request, response) {
-    const [channelID, data] = [request.url.slice(1), (await buffer(request)).toString("base64url")];
+    const channelID = request.url.slice(1);
+    const data = (await buffer(request)).toString("base64url");
     if (!this.channels.has(channelID)) return response.writeHead(410).end();
     if (!request.headers.authorization.includes(`k=${this.channels.get(channelID)}`)) {
       return response.writeHead(401).end("VAPID public key mismatch");

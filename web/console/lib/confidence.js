@@ -13,7 +13,8 @@ export const rate = ({ hits, trials }) => hits / Math.max(trials, hits, 1);
 
 /** Wilson's interval, which also holds for few clicks. 95% by default. @param {Count} count */
 export function interval(count, z = STANDARD_ERRORS[0]) {
-  const [share, n] = [rate(count), Math.max(count.trials, count.hits)];
+  const share = rate(count);
+  const n = Math.max(count.trials, count.hits);
   if (n === 0) return [0, 1];
   const spread = z * Math.sqrt(n * share * (1 - share) + (z * z) / 4);
   return [-spread, spread].map((step) => Math.min(1, Math.max(0, (n * share + (z * z) / 2 + step) / (n + z * z))));
@@ -25,7 +26,8 @@ export function interval(count, z = STANDARD_ERRORS[0]) {
  * @param {Count[]} counts
  */
 export function compare(counts) {
-  const [rates, z] = [counts.map(rate), STANDARD_ERRORS[counts.length - 2]];
+  const rates = counts.map(rate);
+  const z = STANDARD_ERRORS[counts.length - 2];
   const best = rates.indexOf(Math.max(...rates));
   const below = rates[best] - interval(counts[best], z)[0];
   const isClose = (/** @type {number} */ at) =>
