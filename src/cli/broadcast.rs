@@ -28,7 +28,8 @@ fn waits_for(broadcast: &BroadcastView, cause: Cause) -> bool {
         .any(|waiting| waiting.cause == cause)
 }
 
-/// Only somebody who mends the credentials can end that wait, so they must be told at once.
+/// Returns true if the broadcast waits because its credentials are refused. Only mending them ends
+/// that wait, so the user must be told at once.
 fn is_refused(broadcast: &BroadcastView) -> bool {
     waits_for(broadcast, Cause::Credentials)
 }

@@ -100,7 +100,7 @@ impl Client {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }
-        // On the service's own machine, the variable may list several.
+        // On the service's own machine, the variable may list several keys. The first is used.
         let key = self
             .connection
             .api_key
@@ -158,7 +158,8 @@ impl Client {
             all.extend(items(&page["items"]).cloned());
             cursor = page["next_cursor"].as_str().map(str::to_owned);
             if cursor.is_none() || all.len() >= most {
-                // A cursor after items that are cut off would skip them.
+                // If the list is cut short, the cursor is dropped, since it would skip the items
+                // that were cut off.
                 let cursor = cursor.filter(|_| all.len() <= most);
                 all.truncate(most);
                 return Ok(serde_json::json!({"items": all, "next_cursor": cursor}));

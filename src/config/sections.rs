@@ -213,7 +213,7 @@ impl Fcm {
     }
 
     pub fn account_json(&self) -> anyhow::Result<Option<String>> {
-        // Docker's `--env-file` keeps quotes.
+        // Quotes are removed, because Docker's `--env-file` keeps them in the value.
         let read = |given: &String| match given.trim().trim_matches(['\'', '"', '\u{feff}']) {
             json if json.starts_with('{') => Ok(json.to_owned()),
             _ => read_text_file(Path::new(given)),

@@ -9,7 +9,7 @@ use crate::domain::{
 };
 use crate::store::{Keep, Result, Store, from_json};
 
-/// No user has nearly so many devices, and it bounds the read.
+/// This only bounds the read. No real user has nearly so many devices.
 const MOST_DEVICES_WITH_VARIABLES: usize = 500_000;
 
 /// A cursor over those whom a retry is for, in the order of their keys, a batch of the earlier

@@ -208,8 +208,8 @@ impl<'a> History<'a> {
             .collect())
     }
 
-    /// A message is for whoever had the device when the audience was chosen, unless it arrived
-    /// under a later user.
+    /// Returns true if the user had the device when the message arrived. For a message that has not
+    /// arrived, what counts is who had the device when the audience was chosen.
     fn was_for_user(&self, broadcast: &Broadcast, key: i64, entry: &Entry) -> bool {
         let moment = entry
             .at

@@ -104,7 +104,8 @@ impl Personal {
             .map(|subscription| subscription.as_ref()?.profile.user.as_ref())
             .collect();
         let mut all = Self::of_owners(store, &broadcast.app, &owners).await?;
-        // A language alone is not worth failing for, since the device has one too.
+        // A damaged user does not fail the recipient if only the language was needed, since the
+        // device has a language too.
         for personal in &mut all {
             personal.is_damaged &= depends_on_user;
         }

@@ -73,7 +73,7 @@ pub struct Found {
 
 impl Found {
     pub fn get(&self, locator: &Locator) -> Option<&Subscription> {
-        // Hashing is not free, and most of an import finds nothing.
+        // Most rows of an import are new, so this often saves computing the hash.
         if self.by_hash.is_empty() {
             return None;
         }
@@ -111,7 +111,8 @@ impl Directory {
             .into_iter()
             .map(|known| (known.address.hash(&self.app), known))
             .collect();
-        // A damaged address does not say which hash found it, so each is asked for alone.
+        // A damaged address cannot be hashed to match it to its request, so each hash that is still
+        // unanswered is looked up alone.
         if has_lost_address {
             for hash in hashes {
                 if let Entry::Vacant(place) = by_hash.entry(hash)

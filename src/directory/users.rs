@@ -162,8 +162,8 @@ impl Directory {
             if found.is_empty() {
                 break;
             }
-            // A device may have failed as an inline recipient. Once it is deleted, nothing would
-            // lead there.
+            // A device that failed as an inline recipient is kept under its address. That record is
+            // erased first, since only the subscription links it to the user.
             let addresses = found
                 .iter()
                 .map(|subscription| Person::holder_of(&subscription.address))
@@ -205,7 +205,8 @@ impl Directory {
             known.replace(stored.into_iter().map(|(name, _)| name));
             new_names = known.new_among(changes);
         }
-        // An app may have come with more names than are kept here, and those can still be written.
+        // An app may already have more names than the limit. Names that are in use can still be
+        // written.
         if known.is_incomplete() && self.types_of(&new_names).await?.len() == new_names.len() {
             return Ok(());
         }

@@ -9,8 +9,8 @@ use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey, 
 use crate::store::{Index, Result, SHORT_READ, Store};
 
 const PAGE: usize = 1000;
-/// Each look for a long list's subscriptions goes through the whole list, so it brings the keys of
-/// this many pages.
+/// Finding the subscriptions of a long list of users goes through the whole list, so each search
+/// reads the keys of this many pages.
 const PAGES_AHEAD: usize = 50;
 
 /// A cursor over the subscriptions in an audience, in key order. It follows the narrowest index and

@@ -61,7 +61,7 @@ pub enum Health {
     /// No answer came for a recipient whose last call had none either. A wave of retries may
     /// consist of such recipients alone.
     SilentAgain,
-    /// The call was not made, or not looked at.
+    /// The call says nothing about the destination: it was not made, or its answer was ignored.
     Untold,
 }
 

@@ -15,7 +15,7 @@ pub use rate::Pacer;
 pub use throttled::ThrottledShare;
 pub use window::{IntakePermit, Window, WindowPermit};
 
-/// The same cases on every run.
+/// Returns a configuration with a fixed seed, so that every run tests the same cases.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(8291);

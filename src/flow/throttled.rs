@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 const ANSWERS: usize = 1000;
 
-/// Tells when 429s are about the whole project, whatever each of them says: when they are half of
-/// the latest answers.
+/// Treats 429s as being about the whole project once they are half of the latest answers, whatever
+/// each of them says.
 #[derive(Default)]
 pub struct ThrottledShare {
     latest: VecDeque<bool>,

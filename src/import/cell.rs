@@ -7,7 +7,8 @@ use serde_json::{Number, Value, json};
 
 use crate::domain::{Invalid, Name, is_only_text, is_spreadsheet_error, read_json};
 
-/// How database tools and spreadsheets spell an absent value. `Null` is a name.
+/// Database tools and spreadsheets spell an absent value in these ways. `Null` is not among them,
+/// because it is also a surname.
 const NULLS: [&str; 10] = [
     "NULL", "null", "\\N", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>", "#N/A",
 ];

@@ -104,7 +104,8 @@ pub const MUTED_IN_TABLE: &str = "$muted";
 pub const ADDRESS_NAMES: &str = "`token`, `fid`, `endpoint`, `identifier` or `registration_id`";
 
 impl Column {
-    /// A member with one of these names may be any other token or id of a file that has `map`.
+    /// Returns true for the parts that hold a token. In a file that needs `map`, a member with such
+    /// a name may be some unrelated token or id.
     pub fn is_token(self) -> bool {
         matches!(self, Self::Token | Self::Fid | Self::Identifier)
     }
@@ -197,7 +198,7 @@ pub fn identify(names: &[impl AsRef<str>]) -> Vec<Option<Column>> {
     let mut columns = attribute_columns(names);
     for (name, column) in NAMES {
         let means_something_else = match name {
-            // OneSignal's is an offset in seconds.
+            // OneSignal's `timezone` is an offset in seconds, not a zone's name.
             "timezone" => is_onesignal,
             "identifier" | "registration_id" => has_own_address,
             _ => !is_onesignal && ONESIGNAL_ONLY.contains(&name),

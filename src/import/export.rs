@@ -133,7 +133,7 @@ pub(super) fn write(
     format: Format,
 ) -> Vec<u8> {
     let mut bytes = Vec::new();
-    // What is left of a damaged record would be imported as the whole.
+    // Damaged records are left out, since an import would take what is left of one for the whole.
     let lines = subscriptions
         .iter()
         .filter(|subscription| subscription.status != Status::Damaged)

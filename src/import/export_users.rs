@@ -23,7 +23,8 @@ fn pages(Directory { store, app, .. }: Directory) -> impl Stream<Item = Result<V
         async move {
             let page = store.users_after(&app, &after, PAGE).await?;
             let last = page.last().map(|last| last.name.0.clone());
-            // What is left of a damaged record would be imported as the whole.
+            // Damaged records are left out, since an import would take what is left of one for the
+            // whole.
             let whole = page.into_iter().filter(|user| !user.is_damaged()).collect();
             Ok(last.map(|last| (whole, last)))
         }

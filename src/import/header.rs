@@ -129,7 +129,8 @@ impl Header {
                     .map_or(0, |last| last + 1);
                 let is_as_wide_as_above = *width_above == width;
                 *width_above = width;
-                // Under a line as wide as itself, a line with the cell `user` is a row.
+                // A line as wide as the one above it is a row of data, even if it has the cell
+                // `user`.
                 if is_as_wide_as_above && width >= 2 && mapping.subject == Subject::Users {
                     continue;
                 }

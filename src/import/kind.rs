@@ -3,7 +3,7 @@
 use super::json::is_comment;
 use crate::domain::Invalid;
 
-/// This many bytes are enough to get past a licence's worth of comments.
+/// The kind is told from this many bytes, which is enough to get past a long opening comment.
 pub const TELLING_BYTES: usize = 4096;
 const SQL_DUMP_OPENINGS: [&str; 4] = [
     "-- MySQL dump",

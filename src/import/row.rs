@@ -80,7 +80,8 @@ impl Row {
         self.parts[Column::User as usize].is_some()
     }
 
-    /// OneSignal keeps every tag as text, so each tag is a column too.
+    /// Adds the row's cells to the survey. OneSignal keeps every tag as text, so each tag is
+    /// surveyed as a column too.
     pub fn survey(mut self, survey: &mut FileSurvey) -> Result<(), Invalid> {
         if let Some(model) = self.take(Column::UserModel) {
             let user = self.take(Column::User).map(plain).unwrap_or_default();

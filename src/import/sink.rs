@@ -10,8 +10,8 @@ use super::row::{Fallback, Row};
 use crate::directory::UserPatch;
 use crate::domain::{Attributes, DecimalMark, Invalid, PushHosts, Registration, Warning, excerpt};
 
-/// A chunk is one write, which others wait behind. Each row costs it about as much as each topic's
-/// entry in the index.
+/// A chunk is one write, which others wait behind. Its rows and its topics are both limited, since
+/// a row costs about as much as a topic's entry in the index.
 const CHUNK_ROWS: usize = 1000;
 const CHUNK_TOPICS: usize = 3000;
 const CHUNK_BYTES: usize = 512 << 10;

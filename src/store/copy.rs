@@ -56,7 +56,7 @@ pub async fn copy_store(
     };
     let cure = "the copy was cut off; delete TO, and copy again";
     tokio::try_join!(async { anyhow::Ok(source.dump(pages).await?) }, writing).context(cure)?;
-    // On MongoDB, nothing keeps a node from starting meanwhile.
+    // MongoDB has no lock that keeps a node from starting during the copy, so check again.
     ensure!(
         source.peers("").await?.is_empty(),
         "a node has started on FROM, so {cure}"

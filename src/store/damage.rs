@@ -143,8 +143,8 @@ impl DamageLog {
         }
     }
 
-    /// Returns a record that nothing can stand in for. If it is damaged this fails, so whatever
-    /// needs it waits until it is mended.
+    /// Passes on a record that has no safe default. If it is damaged this fails, so whatever needs
+    /// it waits until it is mended.
     pub(super) fn required<T>(
         &self,
         mut found: Vec<Result<T, Damaged>>,

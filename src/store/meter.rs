@@ -17,9 +17,11 @@ use crate::metrics::Metrics;
 pub const DEADLINE: Duration = Duration::from_secs(5);
 /// This deadline is for the few queries that read a whole index.
 pub const REPORT_DEADLINE: Duration = Duration::from_secs(60);
-/// In an outage every call fails alike. The metrics count them all.
+/// Failures are logged at most this often, since in an outage every call fails alike. The metrics
+/// still count them all.
 const LOG_AT_MOST_EVERY: Duration = Duration::from_secs(1);
-/// On a disk that is nearly full, a small write may succeed between larger ones that fail.
+/// Writes count as failing for this long after a failure. On a disk that is nearly full, a small
+/// write may succeed between larger ones that fail.
 const FAILURE_STANDS_FOR: Duration = Duration::from_secs(2);
 
 pub struct Meter {

@@ -10,7 +10,8 @@ use crate::domain::{EventType, SubscriptionKey, Time};
 
 pub const NOTICE_LIFE: Duration = Duration::from_hours(3 * 24);
 
-/// A queue holds each time and source once.
+/// One event that a webhook has yet to be told of. No two notices in a queue have the same time and
+/// source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub at: Time,

@@ -10,7 +10,7 @@ use crate::domain::{
     Seen, StoredKey, Subscription, Time, User,
 };
 
-/// A page ends at whichever comes first.
+/// A page ends at this many rows or at `PAGE_BYTES`, whichever comes first.
 pub const PAGE_ROWS: usize = 2000;
 pub const PAGE_BYTES: usize = 4 << 20;
 
@@ -30,7 +30,8 @@ pub enum Page {
     Rows(Rows),
 }
 
-/// What no ordinary write of a store could put back as it was.
+/// The records that a copy restores directly, because no ordinary write of a store could put them
+/// back as they were.
 pub enum Rows {
     Broadcasts(Vec<(BroadcastRow, Option<Vec<Person>>)>),
     Batches(Vec<BatchRow>),
@@ -45,8 +46,8 @@ pub enum Rows {
     Destinations(Vec<DestinationRecord>),
 }
 
-/// Its members are named as both stores name them. It comes with the people whom it names, if it
-/// names any.
+/// A stored broadcast, with the people whom it names. Its fields have the names that both stores
+/// use.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BroadcastRow {
@@ -81,7 +82,7 @@ pub struct BroadcastRow {
     pub retry_of: Option<String>,
 }
 
-/// Its members are named as both stores name them.
+/// A stored batch. Its fields have the names that both stores use.
 #[derive(Serialize, Deserialize)]
 pub struct BatchRow {
     pub broadcast: String,

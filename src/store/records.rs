@@ -35,8 +35,8 @@ pub const SHORT_READ: usize = 101;
 
 pub enum Change {
     Insert(Subscription),
-    /// Replaces the revision before this one. Its address may be a new one that no other
-    /// subscription has.
+    /// Replaces the subscription if its stored revision is one lower than this one's. The address
+    /// may change, if no other subscription has the new one.
     Replace(Subscription),
     Delete(SubscriptionKey, i64),
 }
@@ -149,7 +149,7 @@ pub struct Erased {
     pub had_history: bool,
 }
 
-/// What must be stored for a write to take effect.
+/// What the store must currently hold for a conditional write to take effect.
 pub enum Expected<T> {
     Anything,
     Nothing,
@@ -298,21 +298,21 @@ impl Summary {
 
 #[derive(Clone)]
 pub enum Wanted {
-    /// Due batches of one size class, to send.
+    /// Asks for the due batches of one size class, in order to send them.
     Due {
         lane: LaneId,
         small: bool,
         except: Vec<BroadcastId>,
     },
-    /// Due batches `of` these broadcasts that were leased before, and so may have retries.
+    /// Asks for these broadcasts' due batches that were leased before, and so may have retries.
     HeldBefore { lane: LaneId, of: Vec<BroadcastId> },
-    /// Due batches in which somebody's clock for giving up started by `since`.
+    /// Asks for the due batches in which somebody's clock for giving up started by `since`.
     Overdue {
         lane: LaneId,
         since: Time,
         except: Vec<BroadcastId>,
     },
-    /// A broadcast's open batches that nobody holds, due or not.
+    /// Asks for a broadcast's open batches that nobody holds, whether or not they are due.
     Unheld(BroadcastId),
 }
 

@@ -29,7 +29,8 @@ pub struct Shared<Q, A> {
     runtime: Handle,
 }
 
-/// A caller that gave up has reported a failure; doing its write now would only surprise it.
+/// Drops the requests whose callers have given up. They have already reported a failure, so their
+/// writes should not happen now.
 fn forget_abandoned<Q, A>(waiting: &mut Waiting<Q, A>) {
     waiting.retain(|(_, reply)| !reply.is_closed());
 }
@@ -73,9 +74,9 @@ impl<Q: Send + 'static, A: Send + 'static> Shared<Q, A> {
     async fn serve_all(self: Arc<Self>) {
         let mut last_call = Duration::ZERO;
         loop {
-            // Tasks that are ready to run go first, since they are likely to ask too. But whoever
-            // made a long call, such as an import, is likely to make another, and those who waited
-            // behind it would wait for that as well.
+            // Yielding lets other ready tasks join this group. It is skipped after a long call,
+            // such as an import's, so that those who waited behind it do not wait behind its next
+            // one too.
             if last_call < LONG_CALL {
                 tokio::task::yield_now().await;
             }

@@ -252,7 +252,7 @@ pub trait Copying {
     /// Stores copied rows. They are durable when this returns.
     async fn restore(&self, rows: Rows) -> Result<()>;
 
-    /// No release opens a store that is marked as a part of a copy.
+    /// Sets or clears the mark of an unfinished copy. No release opens a store that has the mark.
     async fn mark_as_partial(&self, is_partial: bool) -> Result<()>;
 }
 
@@ -265,7 +265,7 @@ pub trait Cluster {
     async fn ping(&self) -> Result<()>;
     /// Fails while writes are failing. It tries a write of its own only after another has failed.
     async fn check_writes(&self) -> Result<()>;
-    /// Leaves the store as a backup would want to find it.
+    /// Leaves the files of a store that is stopping in a state in which they can be backed up.
     async fn close(&self) -> Result<()>;
     async fn due_work(&self) -> Result<DueWork>;
     /// If the change is stored, `notice` is stored too, for the webhooks that listen for

@@ -137,9 +137,9 @@ impl AudienceSummary {
         .min()
     }
 
-    /// Rebuilds, for a retry, the conditions of the original audience, which was accepted at
-    /// `accepted_at` and began at `start`. Whom it named is no longer known, so the devices must
-    /// not have changed hands.
+    /// Rebuilds the conditions of the original audience for a retry. The original was accepted at
+    /// `accepted_at` and began at `start`. The users or subscriptions that it named are no longer
+    /// stored, so the retry leaves out devices that have changed hands instead.
     pub fn conditions(
         &self,
         accepted_at: Time,

@@ -88,7 +88,7 @@ impl Grant {
         self.scopes.contains(&scope) || self.scopes.contains(&Scope::Admin)
     }
 
-    /// Whether the two were asked for in the same words.
+    /// Returns true if both grants were requested with the same values.
     pub fn is_like(&self, other: &Self) -> bool {
         let has_same_name = name_of(self.author.as_ref()) == name_of(other.author.as_ref());
         has_same_name

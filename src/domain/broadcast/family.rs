@@ -42,7 +42,8 @@ impl Broadcast {
         }
     }
 
-    /// `later` are the members after it, oldest first.
+    /// Finds this broadcast's retries and correction among `later`, the members of its family after
+    /// it, oldest first.
     pub fn successors(&self, later: &[Relative]) -> Successors {
         let mut retries = Vec::new();
         for relative in later {
@@ -53,7 +54,7 @@ impl Broadcast {
                 retries.push(relative.id);
             }
         }
-        // Every later correction replaces it, and one that names it is the most telling.
+        // Every later correction replaces this broadcast, but one that names it is preferred.
         let naming_it = later
             .iter()
             .rfind(|relative| relative.replaces == Some(self.id));

@@ -216,7 +216,7 @@ impl BroadcastInput {
             webpush_notification: webpush.notification,
             template,
         };
-        // A call that rings a day late is worse than one that is missed.
+        // A VoIP call should ring now or not at all, so by default the provider does not keep it.
         if message.is_voip() && self.ttl.is_none() {
             message.ttl = 0;
         }
@@ -423,7 +423,7 @@ fn check_variables(
     let warning = if others.is_empty() {
         None
     } else {
-        // Warnings are kept, so this one names nobody.
+        // Warnings are stored where erasure does not look, so this one names no user.
         let count = others.len();
         let detail = format!(
             "{count} of the users in `variables` are not in `audience.users`, and get nothing"

@@ -14,7 +14,8 @@ use super::stored::{Broadcast, Control, Listing, RetryOf, Spec};
 use crate::domain::{Invalid, Reason, Time};
 
 const MAX_RETRIES: usize = 100;
-/// A dead address would fail again, and whoever is `unknown` may have the message already.
+/// These reasons are retried only if the request names them. A dead address would fail again, and
+/// whoever is `unknown` may have the message already.
 const ONLY_IF_NAMED: [Reason; 3] = [Reason::Gone, Reason::InvalidAddress, Reason::Unknown];
 
 #[derive(Default, Deserialize, ToSchema)]

@@ -203,7 +203,7 @@ pub struct Listing {
     /// Every member up to this one is in a batch.
     pub cursor: SubscriptionKey,
     pub complete: bool,
-    /// When the first of those who are listed is due.
+    /// The earliest time at which any recipient listed so far is due.
     pub first_due: Option<Time>,
 }
 

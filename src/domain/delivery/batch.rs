@@ -16,12 +16,13 @@ pub struct BatchId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
     pub id: BatchId,
-    /// It is all that its broadcast sends to this destination, and short. Such batches have permits
-    /// of their own.
+    /// The batch is short, and is its broadcast's only one for this destination. Such batches have
+    /// permits of their own.
     pub small: bool,
     /// Subscription keys, or the positions of inline recipients, in ascending order.
     pub members: Vec<i64>,
-    /// The inline recipients, one for each member. They are dropped when the batch is done.
+    /// The inline recipients, one for each member. They are dropped when the batch is done, or when
+    /// the broadcast ends if some of them have failed.
     pub inline: Option<Vec<Recipient>>,
     /// One entry for each member.
     pub ledger: Ledger,

@@ -90,7 +90,8 @@ impl FromStr for HostPattern {
             Some(suffix) => (".", suffix),
             None => ("", text.as_str()),
         };
-        // A webhook's secret can pass for a host, and hosts are shown in the metrics.
+        // A webhook's secret is refused here. It would parse as a host, and hosts are shown in the
+        // metrics.
         let authority = rest
             .parse::<Authority>()
             .ok()

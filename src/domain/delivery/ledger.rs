@@ -13,8 +13,8 @@ const MAX_PHRASE_CHARS: usize = 300;
 pub enum RecipientState {
     Waiting {
         due: Time,
-        /// When the clock for giving up started; until a first failure, when the recipient was
-        /// first due.
+        /// The clock for giving up started at this time. Until the first failure, it is the time
+        /// when the recipient was first due.
         since: Time,
         last_failure: Option<Reason>,
     },
@@ -40,8 +40,8 @@ pub struct Entry {
     /// Why it has been put off, unless that is for a retry.
     pub waits_for: Option<Cause>,
     pub variant: Option<u8>,
-    /// The mark of an inline recipient's address, which is itself dropped. A correction tells by it
-    /// who has had the earlier text.
+    /// A short hash of an inline recipient's address, which outlasts the address itself. A
+    /// correction uses it to find who has had the earlier text.
     pub address_mark: Option<AddressMark>,
 }
 
@@ -268,8 +268,8 @@ impl Ledger {
         }
     }
 
-    /// Ends each waiting recipient for whom `verdict`, given its `since` and last failure, has an
-    /// ending.
+    /// Ends each waiting recipient for whom `verdict` returns an ending. `verdict` is given the
+    /// recipient's `since` and last failure.
     pub fn settle(
         &mut self,
         now: Time,

@@ -38,8 +38,8 @@ pub fn read_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError
             Ok(value)
         }
         Err(error) if !error.inner().is_data() => Err(broken(error.inner())),
-        // A refusal may only be the first sign of broken text, and then the break is what needs
-        // mending.
+        // Malformed JSON can first show up as a wrong value. If the text is malformed, that is the
+        // error to report.
         Err(error) => match serde_json::from_str::<IgnoredAny>(text) {
             Ok(_) => Err(explain("", &error).into()),
             Err(error) => Err(broken(&error)),
@@ -98,7 +98,7 @@ pub fn parsed_size(json: &[u8]) -> usize {
     let size = |byte: &u8| match byte {
         b'[' | b'{' => 320,
         b',' => 80,
-        // The text, and its copy in a value.
+        // Any other byte is held twice: in the text, and in the parsed value.
         _ => 2,
     };
     json.iter().map(size).sum()

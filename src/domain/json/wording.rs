@@ -6,7 +6,8 @@ use std::fmt::Display;
 use super::strict::TOO_MANY;
 use crate::domain::{Invalid, excerpt};
 
-/// A recipient is read as a registration, which may have these. Clients send them as null.
+/// An inline recipient is parsed as a registration, but may not set these members. Clients may
+/// still send them as null.
 const NOT_FOR_RECIPIENTS: &[&str] = &[
     "user",
     "topics",

@@ -41,7 +41,7 @@ impl Tag {
         let script = likely_script(locale.id);
         let names_script = named.is_some();
         let stresses_script = names_script || script != likely_script(language.into());
-        // Phones say Bokmål where translators say Norwegian.
+        // Phones report Norwegian as `nb` (Bokmål), while translations often use `no`.
         let language = if language == language!("nb") {
             language!("no")
         } else {
@@ -88,7 +88,7 @@ impl Tag {
             }
             None if same_script => Some(if offered.names_script { 1 } else { 2 }),
             Some(_) if same_script && (self.stresses_script || offered.stresses_script) => Some(3),
-            // A bare language claims no script.
+            // A tag that is only a language serves as a last resort, whatever the script.
             None if !offered.names_script => Some(4),
             _ => None,
         }
@@ -99,14 +99,14 @@ pub fn is_language_tag(text: &str) -> bool {
     Tag::parse(&fold(text)).is_some()
 }
 
-/// The one spelling of what a tag asks for: `iw_il` gives `he-IL`.
+/// Returns a tag's standard spelling. For example, `iw_il` gives `he-IL`.
 pub fn locale_meaning(tag: &str) -> String {
     let folded = fold(tag);
     Tag::parse(&folded).map_or(folded, |tag| tag.spelled(tag.names_script, true))
 }
 
-/// Each `locale_meaning` that a device with this tag answers to: `de_AT` is German, and German of
-/// Austria.
+/// Returns each `locale_meaning` that matches a device with this tag. For example, `de_AT` matches
+/// both German and the German of Austria.
 pub fn locale_meanings(tag: &str) -> Vec<String> {
     let folded = fold(tag);
     let Some(tag) = Tag::parse(&folded) else {

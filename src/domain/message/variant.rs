@@ -106,7 +106,7 @@ impl VariantInput {
         })
     }
 
-    /// Names the variant in a fault of its message, unless the part at fault is the broadcast's.
+    /// Adds the variant's index to an error's path, unless the faulty part came from the broadcast.
     pub fn blame(&self, index: usize, invalid: Invalid) -> Invalid {
         let path: Vec<&str> = match &invalid.field {
             Some(field) => field.split(['.', '[']).take(3).collect(),
@@ -188,8 +188,8 @@ impl Variant {
         Ok(variants)
     }
 
-    /// Warns if some readers would see the same text in every variant. It is easily overlooked that
-    /// a translation of the broadcast's goes over a variant's untranslated text.
+    /// Warns if some readers would see the same text in every variant. That is easy to overlook:
+    /// the broadcast's translation overrides a variant's untranslated text.
     pub fn warn_if_alike(variants: &[Self]) -> Option<Warning> {
         let (first, others) = variants.split_first()?;
         let is_alike = |locale: &Option<&str>| {

@@ -4,7 +4,8 @@ use super::address::Address;
 use super::subscription::{Subscription, SubscriptionKey};
 use crate::domain::{Name, Time};
 
-/// A user; or else a subscription, or an address that is not registered. It is stored as this text.
+/// Whom a cap or the index by person is about: a user, or else a subscription or an unregistered
+/// address. It is stored as this text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Person(pub String);
 

@@ -198,7 +198,8 @@ impl RegistrationInput {
             check_user("user", user)?;
         }
         let mut warnings = Vec::new();
-        // A device cannot help what its system calls these, and is worth reaching without them.
+        // A device cannot choose how its system spells its locale and time zone, so an unusable one
+        // is only a warning.
         let locale = keep_if_usable(self.locale, check_locale, &mut warnings);
         let timezone = keep_if_usable(self.timezone, check_timezone, &mut warnings);
         let previous = match self.previous {

@@ -16,7 +16,8 @@ use super::user::UserMark;
 use crate::domain::{Invalid, Name, Time};
 
 const MAX_TOPICS: usize = 1000;
-/// The low bits of a key, under its creation time in milliseconds.
+/// A key has this many low bits of sequence. The bits above them are its creation time in
+/// milliseconds.
 const SEQUENCE_BITS: u32 = 20;
 
 /// Orders subscriptions by age. The random start in each millisecond keeps nodes apart and hides
@@ -81,7 +82,7 @@ pub enum Status {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     pub user: Option<Name>,
-    /// While it has no user, the one that it had last.
+    /// This marks the last user, and is set only while the device has no user.
     pub last_user: Option<UserMark>,
     pub topics: Vec<Name>,
     pub locale: Option<String>,
@@ -144,7 +145,7 @@ pub struct Subscription {
     /// This grows with every registration, so a provider's "gone" can be matched to the
     /// registration that it is about.
     pub registered_at: Time,
-    /// Since when it has had its present user, or none.
+    /// The device has had its present user, or has had no user, since this time.
     pub user_since: Time,
     /// When it last lost a user.
     pub lost_user_at: Option<Time>,

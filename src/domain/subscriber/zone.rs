@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::domain::{Invalid, excerpt};
 
 const MEANING_PREFIX: &str = "\0zone ";
-/// The start of 2100. A zone's rule for summer time gives it changes without end.
+/// Zones are compared up to the start of 2100, since a rule for summer time never ends.
 const LAST_COMPARED_SECOND: i64 = 4_102_444_800;
 
 /// Finds a zone by its IANA name, or by an offset such as `GMT+05:30`, which is what Android gives

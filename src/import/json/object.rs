@@ -86,7 +86,8 @@ impl Members {
             .flatten()
             .any(|column| [Column::Attribute, Column::Attributes].contains(column));
         if sink.mapping.subject == Subject::Users && !has_attributes {
-            // Such a row is like a table's. What no attribute can hold is reported as ignored.
+            // As in a table of users, every other member is an attribute. One that no attribute can
+            // hold is reported as ignored.
             for ((column, name), value) in columns.iter_mut().zip(&self.names).zip(&self.values) {
                 if column.is_none() && check_attribute(attribute_in(name), value).is_ok() {
                     *column = Some(Column::Attribute);

@@ -4,7 +4,7 @@ use super::cutter::{Nesting, Until};
 
 /// An array of objects that only objects enclose.
 pub struct Wrapped<'a> {
-    /// Dotted, as `map` would name it.
+    /// The array's path with dots, as `map` would name it.
     pub name: String,
     /// Where its `[` is.
     pub offset: usize,
@@ -14,7 +14,7 @@ pub struct Wrapped<'a> {
     pub first: &'a [u8],
 }
 
-/// Deeper arrays belong to a row, if to anything.
+/// An array that is nested deeper than this is not taken for the list of rows.
 const DEEPEST: usize = 3;
 
 /// `text` begins with an object, and may break off anywhere.

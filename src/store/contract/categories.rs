@@ -60,7 +60,8 @@ async fn a_category_is_written_only_over_what_was_expected(store: &Arc<dyn Store
     assert_eq!(store.category(APP, &name("offers")).await.unwrap(), None);
 }
 async fn racing_claims_never_exceed_a_cap(store: &Arc<dyn Store>) {
-    // The second name begins as the first one's records do.
+    // The name `a/offers` looks like the key of a record of user `a`, and must not be taken for
+    // one.
     let users = ["a", "a/offers", "b", "c"].map(|name| Name(name.into()));
     let people = BTreeSet::from_iter(users.iter().map(Person::user));
     let claim = async |broadcast| {

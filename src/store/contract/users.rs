@@ -174,7 +174,7 @@ async fn only_the_variables_that_a_retry_needs_are_kept(store: &Arc<dyn Store>) 
 }
 
 async fn erasure_takes_all_of_one_user_and_nothing_of_another(store: &Arc<dyn Store>) {
-    // The second name begins as the first one's records do.
+    // The name `a/b` looks like the key of a record of user `a`, and must not be taken for one.
     let users = ["a", "a/b"];
     let broadcast = accept_with_variables(store, &users).await;
     let ownership = |user, until| Ownership {

@@ -83,8 +83,8 @@ impl OldBroadcast {
         self.spec["family"] = json!({"founder": founder, "position": position});
     }
 
-    /// The old formats do not say when the first recipients were due, so a broadcast that has
-    /// started counts as sending since its start.
+    /// Returns when the first recipients of a `local_time` broadcast were due. The old formats did
+    /// not store that, so the broadcast's start stands in for it.
     pub fn first_due(&self) -> Option<i64> {
         self.spec["schedule"]["starts_at"]
             .as_i64()
@@ -115,7 +115,8 @@ impl OldBroadcast {
         if self.has_ended && had_values {
             spec["values_dropped"] = json!(true);
         }
-        // Format 1 did not note when a device changed hands.
+        // Format 1 did not note when a device changed hands, so a retry of its send to users cannot
+        // tell who has each device.
         if !self.is_indexed && !is_retry && !spec["summary"]["user_count"].is_null() {
             spec["owners_unknown"] = json!(true);
         }
@@ -129,8 +130,8 @@ impl OldBroadcast {
         else {
             return;
         };
-        // A VoIP push went to ordinary tokens too, and one that is under way finishes as it was
-        // accepted.
+        // In the old formats a VoIP push also went to ordinary tokens. A null `voip` sets no
+        // condition, so a push that is under way keeps the audience that it was accepted with.
         let takes_voip = audience.remove("takes_voip") == Some(json!(true));
         audience.insert(
             "voip".into(),
@@ -183,7 +184,7 @@ pub fn respell(stored: Subscription, plain: Address, twin: Option<Subscription>)
         ..later.clone()
     };
     merged.address = respelled(&later.address).unwrap_or_else(|| later.address.clone());
-    // If the topics of both are too many, it keeps its own.
+    // If the two have too many topics together, the later registration keeps only its own.
     merged.profile.inherit(&earlier.profile).ok();
     vec![Change::Replace(merged), Change::delete(&stored)]
 }

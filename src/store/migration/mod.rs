@@ -23,7 +23,7 @@ pub struct Migration {
     pub script: &'static str,
 }
 
-/// What a store says of itself.
+/// The format that a store has recorded for itself.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub struct StoredFormat {

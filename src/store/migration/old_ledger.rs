@@ -45,7 +45,8 @@ enum Annex {
     Variants(Vec<u8>),
 }
 
-/// One for each entry. A time is in milliseconds after the one before it.
+/// What format 2 added to each entry. A time is stored as the milliseconds since the previous time
+/// in the list.
 #[derive(Deserialize)]
 enum Note {
     Nothing,

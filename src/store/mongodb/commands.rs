@@ -384,7 +384,7 @@ impl Commands {
         let mut marked = Vec::new();
         let mut shared = Vec::<SharedStatement>::new();
         for Update { id, change } in updates {
-            // The server plans each statement, so sends that fared alike share one.
+            // The server plans each statement separately, so identical changes share one statement.
             let mut recent = shared.iter_mut().rev().take(RECENT_STATEMENTS);
             match recent.find(|other| other.change == change && !other.ids.contains(&id)) {
                 Some(statement) => {

@@ -51,8 +51,8 @@ fn batch(row: BatchRow) -> RawDocumentBuf {
     encode(&document)
 }
 
-/// Returns the variables' documents, and a marker for each broadcast that is due for its check at
-/// once.
+/// Returns the variables' documents, and a marker for each of their broadcasts. The markers are due
+/// at once, so the purge checks whether the variables are still needed.
 fn variables(rows: Vec<VariablesRow>) -> Vec<RawDocumentBuf> {
     let markers = BTreeSet::from_iter(rows.iter().map(|row| &row.broadcast))
         .into_iter()

@@ -35,7 +35,7 @@ pub async fn rewrite_documents(store: &MongoDb) -> Result<()> {
         .map(drop)
 }
 
-/// Returns how many documents it rewrote.
+/// Rewrites the collection's next page, and returns how many documents that page had.
 async fn step(store: &MongoDb, collection: &str) -> Result<usize> {
     let commands = &store.commands;
     let progress = commands
@@ -114,6 +114,8 @@ async fn write(store: &MongoDb, collection: &str, statements: Vec<Document>) -> 
     futures::future::try_join_all(writes).await.map(drop)
 }
 
+/// Returns the statement that notes on a subscription when it lost this user, unless it already
+/// notes a later loss.
 fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
     let (_, person, _) = split_person_key(former_device.get_str("_id").ok()?)?;
     let user = Name(person.0.strip_prefix("u/")?.into());
@@ -127,7 +129,8 @@ fn note_last_user(former_device: &RawDocumentBuf) -> Option<Document> {
     })
 }
 
-/// Format 3 reads more texts as times, which changes their place in the index of names and types.
+/// Returns the statement that updates a document's `typed_names`, if they have changed. They may
+/// have, because format 3 reads more texts as times.
 fn index_attributes(document: &RawDocumentBuf) -> Option<Document> {
     let attributes = Attributes(document.get_str("attributes").ok()?.into());
     let app = document
@@ -211,7 +214,7 @@ async fn rewrite_broadcasts(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<
             members.insert("first_due", first_due);
         }
         if parent.is_some() {
-            // The family's next member must find it.
+            // This is written at once, because the family's next member reads its position.
             store
                 .commands
                 .update(BROADCASTS, set(document, members))

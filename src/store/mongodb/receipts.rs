@@ -15,7 +15,8 @@ use crate::domain::{BatchId, BatchMark, BroadcastId, DeviceReport, Engagement, S
 use crate::store::error::Result;
 use crate::store::traits::{Cluster, Receipts};
 
-/// Any projection of a batch's receipts. The counts are by variant, and the rest by place.
+/// A batch's receipts, or any projection of them. `received` and `clicked` are keyed by variant,
+/// and the other maps by the recipient's place in the batch.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ReceiptsDocument {
@@ -28,7 +29,7 @@ pub struct ReceiptsDocument {
 
 impl ReceiptsDocument {
     pub fn counts(&self) -> impl Iterator<Item = (u8, Engagement)> {
-        // A click whose receipt has another variant is counted under that one alone.
+        // A variant may have clicks but no receipts, so the keys of both maps are needed.
         let variants = self.received.keys().chain(
             self.clicked
                 .keys()

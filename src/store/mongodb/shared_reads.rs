@@ -155,7 +155,8 @@ pub async fn remaining(commands: Commands, ids: Vec<BroadcastId>) -> Result<Vec<
         (_, Some(due)) => Remaining::Batches { earliest_due: *due },
         (Some(broadcast), None) => {
             let totals = Summary::totals(batches.iter().filter(|batch| batch.id.broadcast == *id));
-            // A cursor over `due` can miss a batch that moves meanwhile.
+            // The search for open batches can miss one whose due time moves meanwhile, so the
+            // totals must confirm that nobody is pending.
             match totals.sum().pending {
                 0 => Remaining::Nothing {
                     control: broadcast.control(),

@@ -67,8 +67,8 @@ impl MongoDb {
         let filter = doc! {"_id": key.0, "revision": revision};
         let write = async {
             match new {
-                // The mark of a deactivation that no webhook has been told of must outlast a change
-                // of the profile.
+                // The `unreported` mark is kept, so that webhooks still hear of the deactivation
+                // after a change of the profile.
                 Some(new) if new.status != Status::Active => {
                     let new = Document::try_from(new_subscription(new)).expect("it is plain data");
                     let merged = doc! {

@@ -1,4 +1,4 @@
-//! A page of topics with their sizes, for the price of the subscriptions on that page.
+//! Reads a page of topics with their sizes, and reads only the subscriptions of those topics.
 //!
 //! MongoDB cannot group by the entries of an index over arrays. But a walk along that index meets
 //! each subscription once, at its first topic, and so it has met all the members of every topic

@@ -82,8 +82,8 @@ impl MongoDb {
         if apps.is_empty() || marked(1).await?.is_empty() {
             return Ok(false);
         }
-        // Of two nodes that gathered at once, the slower could store notices again that have been
-        // sent meanwhile.
+        // Only one node may gather at a time. Otherwise the slower one could store notices again
+        // that have been sent meanwhile.
         let lock = format!("gathering_{collection}");
         let until = (now + DEADLINE).0;
         let take = doc! {

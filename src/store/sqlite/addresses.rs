@@ -8,7 +8,8 @@ use super::rows::{execute, rows};
 use crate::domain::{AddressHash, SubscriptionKey};
 use crate::store::error::Result;
 
-/// The small tree holds about half as many writes as this.
+/// The range of hashes is cut into this many slices. The small tree then holds the addresses of
+/// about half that many writes.
 const SLICES: u8 = 32;
 
 pub fn find(connection: &Connection, hash: AddressHash) -> Result<Option<SubscriptionKey>> {

@@ -55,7 +55,7 @@ impl Cluster for Sqlite {
     }
 
     async fn check_writes(&self) -> Result<()> {
-        // SQLite skips a write that changes nothing.
+        // The value is random, because SQLite skips a write that changes nothing.
         let sql = "REPLACE INTO secrets VALUES ('write_check', hex(randomblob(8)))";
         self.meter
             .check_writes(

@@ -78,7 +78,7 @@ pub fn rewrite_rows(connection: &mut Connection) -> Result<()> {
     )?)
 }
 
-/// Returns how many rows it rewrote.
+/// Rewrites the part's next rows in one transaction, and returns how many rows it went through.
 fn step(
     connection: &mut Connection,
     Part {
@@ -120,6 +120,7 @@ fn step(
     Ok(keys.len())
 }
 
+/// Moves a subscription's extras into its own row, and notes when it last lost a user.
 fn rewrite_subscription(connection: &Connection, key: &Value) -> Result<()> {
     // `since_of` is the user whom `user_since` is about, since a node of format 1 may have given it
     // to another.
@@ -167,6 +168,8 @@ fn count_attributes(connection: &Connection, sql: &str, key: &Value, holder: Hol
     holders.store(connection)
 }
 
+/// Gives a browser's endpoint its standard spelling, and merges the subscription with any other
+/// that already has that spelling.
 fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
     let read = |row: &rusqlite::Row| {
         let address = serde_json::from_str::<Address>(text(row, 1).unwrap_or_default()).ok();

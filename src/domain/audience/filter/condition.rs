@@ -21,8 +21,8 @@ pub struct Comparison {
     pub field: String,
     pub subject: Subject,
     pub test: Test,
-    /// It is under `$ne`, `$nin`, `$exists: false` or `$nor`, so the fewer pass its test, the more
-    /// are sent to.
+    /// The comparison is under `$ne`, `$nin`, `$exists: false` or `$nor`. The fewer subscriptions
+    /// pass its test, the larger the audience is.
     pub is_negative: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The departures from MongoDB. `tests/it/segments.rs` compares all else with a real `mongod`.
+//! Tests where filters differ from MongoDB's. `tests/it/segments.rs` compares everything else with
+//! a real `mongod`.
 
 use serde_json::json;
 

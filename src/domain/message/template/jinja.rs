@@ -140,7 +140,7 @@ fn print(output: &mut Output, kind: TextKind, value: &Value) -> Result<(), Error
         ValueKind::None => return Err(Error::new(ErrorKind::UndefinedError, "a value is null")),
         // This is a function such as `range`, for a recipient without an attribute of that name.
         ValueKind::Plain => return Err(ErrorKind::UndefinedError.into()),
-        // A slice of what is undefined is an empty list.
+        // An empty list counts as undefined, because slicing an undefined value gives one.
         _ if is_list(value) && whole(value)?.len() == Some(0) => {
             return Err(ErrorKind::UndefinedError.into());
         }

@@ -12,7 +12,7 @@ use crate::domain::{
     AttributeNames, Attributes, Badge, Declarations, Invalid, Message, TextKind, Texts,
 };
 
-/// No provider takes even a third of this.
+/// This limits rendered text. No provider accepts even a third of it.
 const MAX_RENDERED_BYTES: usize = 16 << 10;
 
 pub struct Templates {
@@ -100,8 +100,8 @@ impl Templates {
         &self.inputs
     }
 
-    /// To a template, an attribute that is blank or not of its declared type is missing. A variable
-    /// is as it was given.
+    /// Returns the values that the templates read. An attribute that is blank, or not of its
+    /// declared type, counts as missing. A variable is used as it was given.
     fn values_in(&self, layers: &[Attributes]) -> Vec<Option<Value>> {
         let Some((variables, attributes)) = layers.split_last() else {
             return self.names.pick([]);
@@ -121,8 +121,9 @@ impl Templates {
         values
     }
 
-    /// `layers` hold the recipient's attributes and then its variables, the later over the earlier.
-    /// An error quotes none of them, since it is stored where erasure does not look.
+    /// Renders the texts for one recipient. `layers` hold its attributes and then its variables,
+    /// and a later layer overrides an earlier one. An error quotes no value, since errors are
+    /// stored where erasure does not look.
     pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
         let context = jinja::context(self.names.all(), self.values_in(layers));
         let mut fuel = 0;

@@ -37,7 +37,8 @@ const YEARS_IN_DOUBT: std::ops::Range<i16> = 40..70;
 
 /// Whether the cell is an error such as `#DIV/0!`, which is no value in any column.
 pub fn is_spreadsheet_error(cell: &str) -> bool {
-    // Each language has its own, such as `#¡REF!`. A hashtag such as `#WOW!` has the same shape.
+    // Each language has its own errors, such as `#¡REF!`. They are listed, because a hashtag such
+    // as `#WOW!` has the same shape.
     const WITHOUT_MARK: [&str; 5] = ["#NV", "#N/D", "#N/B", "#I/T", "#Н/Д"];
     const STEMS: &str = "DIV DEL VALUE VALEUR VALOR WAARDE WERT REF VERW BEZUG RIF NAME NAAM NOM NUM \
                          ZAHL GETAL NULL SPILL CALC ERROR ДЕЛ ЗНАЧ ССЫЛКА ИМЯ";
@@ -178,11 +179,11 @@ pub struct ColumnSurvey {
     /// How many cells that cannot be read as times look like dates.
     like_dates: u64,
     has_other_than_booleans: bool,
-    /// It has a cell that hardly any other column would have. Only `F` may be a gender, and only
-    /// `no` a language.
+    /// The column has a cell that is almost surely a boolean. A column of only `F` may be genders,
+    /// and one of only `no` may be languages.
     has_sure_boolean: bool,
     has_other_than_versions: bool,
-    /// A part has a leading zero, which a date's has and a version's does not.
+    /// Some cell has a part with a leading zero, which suggests a date rather than a version.
     has_padded_part: bool,
 }
 
@@ -301,8 +302,8 @@ impl ColumnSurvey {
         );
     }
 
-    /// Whether the type of the stored values could decide it: `10115` is a number, or else one more
-    /// postal code.
+    /// Returns true if the type of the attribute's stored values could decide the column's type.
+    /// For example, `10115` may be a number or a postal code.
     pub fn may_follow_use(&self) -> bool {
         !self.has_other_than_booleans || !self.has_other_than_versions
     }
@@ -458,7 +459,8 @@ impl ColumnSurvey {
                 "write all its numbers in one way",
             ));
         }
-        // Programs write measurements such as `52.520` in this way, and then every cell has its decimals.
+        // Programs write measurements such as `52.520` in this way, and then every cell has its
+        // decimals.
         let signs = &self.number_signs;
         let is_like_a_measurement = mark == DecimalMark::Point
             && !cell.contains(',')

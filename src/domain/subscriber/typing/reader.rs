@@ -119,8 +119,8 @@ impl DeclaredType {
                     Some(order) => read(order),
                     None => agreed([DateOrder::DayFirst, DateOrder::MonthFirst].map(read)),
                 };
-                // So few digits are a year or a spreadsheet's count of days. As seconds they would be a
-                // day in 1970.
+                // A number with so few digits is a year or a spreadsheet's count of days. Read as
+                // seconds, it would be a day in 1970.
                 let is_count_of_days = trimmed
                     .split('.')
                     .next()
@@ -137,7 +137,8 @@ impl DeclaredType {
         }
     }
 
-    /// Reads a stored value or an operand for a filter, which compares by the look of a value.
+    /// Reads a stored value or an operand for a filter. A filter infers a type from a value's form,
+    /// so the result is spelled to be compared as this type.
     pub fn read_to_compare(self, value: &Value) -> Option<Value> {
         if let Value::Array(items) = value {
             return items

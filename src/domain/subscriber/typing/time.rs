@@ -11,7 +11,8 @@ use super::number::is_digits;
 const MONTHS: &str =
     "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
-/// As seconds this is the year 5138, and as milliseconds 1973.
+/// Numbers from here on are read as milliseconds. As seconds this would be the year 5138, and as
+/// milliseconds it is 1973.
 const LEAST_MILLISECONDS: f64 = 1e11;
 /// This is the year 2286. A greater number is something else, such as `20260131090000`.
 const MOST_MILLISECONDS: f64 = 1e13;
