@@ -131,7 +131,12 @@ async fn one_apps_trouble_holds_up_no_other(world: World) {
     world.sandbox.reaches("fcm", "unanswered", 150).await;
     world.sandbox.faults("fcm", json!({})).await;
     node.breaker_becomes("fcm", "open").await;
-    assert!(node.destination("fcm").await["paused_until"].is_string());
+    // The other answers may open the breaker before the one that asks for a pause is read.
+    eventually("a pause", async || {
+        let destination = node.destination("fcm").await;
+        destination["paused_until"].is_string().then_some(())
+    })
+    .await;
     node.post("/v1/broadcasts", to_all())
         .await
         .refused(429, "backlog_full");

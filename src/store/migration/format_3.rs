@@ -165,7 +165,12 @@ pub fn respelled(address: &Address) -> Option<Address> {
 /// Returns the changes, in order, that give `stored` its `plain` address. If a `twin` already has
 /// that address, it is the same browser. The two then become one, and the later registration
 /// decides whose it is.
-pub fn respell(stored: Subscription, plain: Address, twin: Option<Subscription>) -> Vec<Change> {
+pub fn respell(
+    stored: Subscription,
+    plain: Address,
+    twin: Option<Subscription>,
+    now: Time,
+) -> Vec<Change> {
     let Some(twin) = twin else {
         return vec![Change::Replace(Subscription {
             address: plain,
@@ -186,5 +191,50 @@ pub fn respell(stored: Subscription, plain: Address, twin: Option<Subscription>)
     merged.address = respelled(&later.address).unwrap_or_else(|| later.address.clone());
     // If the two have too many topics together, the later registration keeps only its own.
     merged.profile.inherit(&earlier.profile).ok();
+    // Waiting messages name the twin's key, and were meant for the twin's user.
+    let changes_hands = twin.profile.user.is_some() && merged.profile.user != twin.profile.user;
+    merged.lost_user_at = if changes_hands {
+        Some(now)
+    } else {
+        twin.lost_user_at
+    };
     vec![Change::Replace(merged), Change::delete(&stored)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Name, SubscriptionKey};
+
+    const NOW: Time = Time(9000);
+
+    fn registered(key: i64, user: &str, at: i64) -> Subscription {
+        let address = Address::Token("token".into());
+        let mut subscription =
+            Subscription::new(SubscriptionKey(key), "default".into(), address, Time(at));
+        subscription.profile.user = Some(Name(user.into()));
+        subscription
+    }
+
+    fn merged(stored: Subscription, twin: Subscription) -> Subscription {
+        let plain = twin.address.clone();
+        match respell(stored, plain, Some(twin), NOW).remove(0) {
+            Change::Replace(merged) => merged,
+            _ => panic!("the twin is replaced first"),
+        }
+    }
+
+    #[test]
+    fn a_twin_that_goes_to_another_user_gets_none_of_its_waiting_messages() {
+        let merged = merged(registered(1, "bo", 2000), registered(2, "al", 1000));
+        assert_eq!(merged.profile.user, Some(Name("bo".into())));
+        assert!(merged.has_lost_user_since(Time(3000)));
+    }
+
+    #[test]
+    fn a_twin_that_keeps_its_user_keeps_its_waiting_messages() {
+        let merged = merged(registered(1, "bo", 1000), registered(2, "al", 2000));
+        assert_eq!(merged.profile.user, Some(Name("al".into())));
+        assert!(!merged.has_lost_user_since(Time(0)));
+    }
 }

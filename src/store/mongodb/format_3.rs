@@ -160,7 +160,7 @@ async fn rewrite_endpoints(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<(
             .subscriptions_by_hash(vec![plain.hash(&stored.app)])
             .await?
             .pop();
-        for change in respell(stored, plain, twin) {
+        for change in respell(stored, plain, twin, Time::system()) {
             store.change_subscriptions(vec![change]).await?;
         }
     }

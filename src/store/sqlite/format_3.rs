@@ -8,7 +8,7 @@ use super::addresses;
 use super::attributes::{Holder, Holders};
 use super::rows::{execute, optional_text, rows, text};
 use super::subscription_rows::{apply, load};
-use crate::domain::{Address, Attributes, Name, SubscriptionKey, Time, UserMark};
+use crate::domain::{Address, Attributes, Name, Status, SubscriptionKey, Time, UserMark};
 use crate::store::error::Result;
 use crate::store::migration::Progress;
 use crate::store::migration::format_3::{OldBroadcast, respell, respelled, rewrite_ledger};
@@ -188,12 +188,14 @@ fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
     let Some(plain) = respelled(&address) else {
         return Ok(());
     };
-    let Some(stored) = load(connection, vec![key])?.pop() else {
+    let stored = load(connection, vec![key])?.pop();
+    let Some(stored) = stored.filter(|stored| stored.status != Status::Damaged) else {
         return Ok(());
     };
     let twin_key = addresses::find(connection, plain.hash(&stored.app))?;
     let twin = load(connection, Vec::from_iter(twin_key))?.pop();
-    apply(connection, &respell(stored, plain, twin), false).map(drop)
+    let changes = respell(stored, plain, twin, Time::system());
+    apply(connection, &changes, false).map(drop)
 }
 
 fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
