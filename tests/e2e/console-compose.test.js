@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
-  MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, link, open, page, region,
-  see, shownBroadcast, signIn, state, subscribe, tabTo, titled, unfold, useConsole,
+  MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, link, loseAnswer, open,
+  page, region, see, shownBroadcast, signIn, state, subscribe, tabTo, titled, unfold, useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
 
@@ -240,6 +240,39 @@ test("sending again after a lost answer makes one broadcast, whatever was done i
   await button("Send this one too").click();
   await state("finished");
   assert.equal((await shownBroadcast()).replaces, (await titled("Tpyo"))[0].id);
+});
+
+test("a second send whose answer is lost too stays one correction", async () => {
+  await compose("few", "Frist");
+  await sendAndLoseAnswer();
+  await field("Title").fill("First");
+  allowFailed("422");
+  await button("Send broadcast").click();
+  await see("It was sent already", dialog());
+  await loseAnswer("POST", "**/v1/broadcasts");
+  await button("Send this one too").click();
+  await until(async () => (await titled("First")).length === 1);
+  await button("Send broadcast").and(page.locator(":not([aria-disabled])")).click();
+  await state("finished");
+  assert.equal((await titled("First")).length, 1);
+
+  const [corrected] = await titled("Frist");
+  await open(`compose/${corrected.id}`);
+  await see("has been corrected already");
+});
+
+test("a draft that is edited while it is being checked is not sent", async () => {
+  await compose("few", "Hasty");
+  const { promise: released, resolve: release } = Promise.withResolvers();
+  await page.route("**/v1/broadcasts", async (route) => {
+    await released;
+    await route.fallback();
+  });
+  await button("Send broadcast").click();
+  await field("Title").fill("Careful");
+  release();
+  await see("the draft changed while it was being checked");
+  assert.deepEqual(await titled("Hasty"), []);
 });
 
 test("on a phone, a mistake is told in plain words at its field, in view", async () => {

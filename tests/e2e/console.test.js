@@ -209,6 +209,25 @@ test("a revoked key is given as the reason for signing in again, and the draft w
   await see("Interrupted", region("Preview"));
 });
 
+test("a dialog whose key is refused makes its change in no other app", async () => {
+  allowFailed(REFUSED, "401");
+  await link("Add an app").click();
+  await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "staging-key" });
+  await signIn("staging-key");
+  await see("No campaigns yet");
+  await open("keys");
+  await button("New key").click();
+  await field("Name").fill("astray");
+  await dialog().getByLabel(/^send/).check();
+  await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "rotated-key" });
+  await button("Make key").click();
+  await see("does not know this key", dialog());
+  await button("Make key").click();
+  await see("This key no longer works", dialog());
+  const { items } = await service.call("GET", "/v1/keys");
+  assert.deepEqual(items.filter(({ name }) => name === "astray"), []);
+});
+
 test("a stopped service is said to be away, shows no old rows under a new filter, and is found again", async () => {
   allowFailed(REFUSED);
   await open("subscriptions");

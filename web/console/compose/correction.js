@@ -2,10 +2,13 @@
 
 import { api, nullIfUnreadable } from "../lib/api.js";
 import { audienceText, counted } from "../lib/format.js";
+import { Problem } from "../lib/problem.js";
 import { copyBroadcast } from "./copy.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
+
+const CORRECTED_ALREADY = "This broadcast has been corrected already. Open its correction, and correct that instead.";
 
 /**
  * The broadcast that a retry goes back to, as far as it can still be read.
@@ -32,7 +35,8 @@ async function originalOf(retry, signal) {
 export async function startCorrection(draft, id, signal) {
   /** @type {Broadcast} */
   const corrected = await api("GET", `broadcasts/${encodeURIComponent(id)}`, { signal });
-  const original = await originalOf(corrected, signal);
+  if (corrected.replaced_by) throw new Problem(CORRECTED_ALREADY);
+const original = await originalOf(corrected, signal);
   copyBroadcast(draft, original);
   draft.edit("replaces", corrected.id);
   if (corrected.retry_of) {

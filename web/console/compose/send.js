@@ -16,6 +16,8 @@ import { Reading } from "./reading.js";
 /** @import { Draft } from "./draft.js" */
 /** @import { Pointer } from "./pointer.js" */
 
+const EDITED_MEANWHILE = "Nothing was sent, because the draft changed while it was being checked. Send it again.";
+
 /** @param {Sample[]} samples @returns {Doubt[]} */
 function failingTemplates(samples) {
   const errors = samples.flatMap(({ error }) => error ?? []);
@@ -72,7 +74,7 @@ async function post({ account }, draft, body) {
 /**
  * The send without an answer did arrive, and the draft was edited since.
  * @param {Problem} problem
- * @returns {Promise<object | null>} What to add to the body, or null to send nothing.
+ * @returns {Promise<{ replaces?: string } | null>} What to add to the body, or null to send nothing.
  */
 async function askAboutSecond({ message }) {
   const id = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/.exec(message)?.[0];
@@ -96,8 +98,11 @@ export async function send(visit, draft, pointer) {
   const { audience, message, mistakes } = new Reading(draft);
   if (pointer.mark([...pointer.unfinished(), ...mistakes])) return null;
   const body = { audience, ...message };
+  const checkedTexts = JSON.stringify(draft.texts);
   try {
-    return (await isMeant(visit, draft, pointer, body)) ? await post(visit, draft, body) : null;
+    if (!(await isMeant(visit, draft, pointer, body))) return null;
+    if (JSON.stringify(draft.texts) !== checkedTexts) throw new Problem(EDITED_MEANWHILE);
+    return await post(visit, draft, body);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     if (error.code !== "idempotency_key_reused") {
@@ -107,6 +112,8 @@ export async function send(visit, draft, pointer) {
     const addition = await askAboutSecond(error);
     if (!addition) return null;
     draft.unanswered = null;
+    // If this try gets no answer either, the next one must be the same request.
+    if (addition.replaces) draft.edit("replaces", addition.replaces);
     return post(visit, draft, { ...body, ...addition });
   }
 }

@@ -7,6 +7,7 @@ import { focusHeading } from "./focus.js";
 import { clearMistakes, labelOf, markMistake, reveal, unfinishedControls } from "./mistakes.js";
 import { clearNotice } from "./notice.js";
 import { Problem, isAbort, isPassing } from "./problem.js";
+import { currentAccount } from "./session.js";
 import { button, ignoreEnterInField, oneAtATime } from "./widgets.js";
 import { plainly } from "./wording.js";
 
@@ -25,6 +26,7 @@ import { plainly } from "./wording.js";
 
 const UNANSWERED = "It may have been done all the same. Trying again does no harm.";
 const WORKING = "Working… This cannot be stopped now.";
+const KEY_REFUSED = "This key no longer works. Go back and sign in again.";
 
 /**
  * Shows a refusal under the field that it is about, with that field's label in place of its member's name.
@@ -62,6 +64,7 @@ export function ask({ title, text, verb, danger = false, irreversible = danger, 
     status,
     h("div", { class: "actions" }, back, confirm));
   const dialog = h("dialog", { "aria-labelledby": "question", "aria-describedby": "consequence" }, form);
+  const keyAtFirst = currentAccount()?.key;
   let isWorking = false;
   let wasTried = false;
 
@@ -80,6 +83,8 @@ export function ask({ title, text, verb, danger = false, irreversible = danger, 
   async function submit() {
     clearMistakes(form);
     try {
+      // A refused key makes another app the current one, and the change is not meant for that app.
+      if (currentAccount()?.key !== keyAtFirst) throw new Problem(KEY_REFUSED);
       const [unfinished] = unfinishedControls(form);
       if (unfinished) throw unfinished;
       wasTried = Boolean(act);

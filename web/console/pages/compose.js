@@ -78,6 +78,9 @@ function composeForm(visit, draft) {
       const sent = await send(visit, draft, pointer);
       if (sent && !signal.aborted) go(`#/broadcasts/${sent.id}`);
     } finally {
+      // A second send may have made the draft a correction of the first.
+      const replaces = /** @type {HTMLInputElement} */ (form.elements.namedItem("replaces"));
+      replaces.value = draft.text("replaces");
       redraw(new Reading(draft));
     }
   }
