@@ -7,6 +7,7 @@ use rusqlite::{Connection, Row, params, params_from_iter};
 
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
+use super::steps::Deletion;
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{Admission, Category, Counted, Name, Person, Time, to_json};
 use crate::store::damage::Damaged;
@@ -24,9 +25,12 @@ fn category(row: &Row) -> Result<Result<Category, Damaged>> {
 
 /// Deletes some of the caps' records that have run out. Returns false if none was left.
 pub fn purge_caps(connection: &Connection, now: Time, limit: i64) -> Result<bool> {
-    let sql = "DELETE FROM caps WHERE (app, person, category) IN
-               (SELECT app, person, category FROM caps WHERE forget_at < ?1 LIMIT ?2)";
-    execute(connection, sql, [now.0, limit])
+    let deletion = Deletion {
+        table: "caps",
+        key: "app, person, category",
+        condition: "forget_at < ?1",
+    };
+    deletion.step(connection, now.0, limit)
 }
 
 #[async_trait]

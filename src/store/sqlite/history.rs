@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, params};
 
-use super::rows::{BROADCAST, broadcast_id, broadcast_if_readable, execute, rows};
+use super::rows::{BROADCAST, broadcast_id, broadcast_if_readable, rows};
+use super::steps::Deletion;
 use crate::domain::{Broadcast, BroadcastId, Person, State, Time};
 use crate::store::error::Result;
 use crate::store::records::Unreadable;
@@ -109,14 +110,19 @@ pub fn naming(
 /// Deletes some of the entries in the index by person for the broadcasts in `ids`, a JSON array.
 /// Returns false if none was left.
 pub fn purge_named(connection: &Connection, ids: &str, limit: i64) -> Result<bool> {
-    let sql =
-        "DELETE FROM named_people WHERE (app, person, broadcast) IN (SELECT app, person, broadcast
-               FROM named_people WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
-    execute(connection, sql, params![ids, limit])
+    let deletion = Deletion {
+        table: "named_people",
+        key: "app, person, broadcast",
+        condition: "broadcast IN (SELECT value FROM json_each(?1))",
+    };
+    deletion.step(connection, ids, limit)
 }
 
 pub fn purge_former_devices(connection: &Connection, before: Time, limit: i64) -> Result<bool> {
-    let sql = "DELETE FROM former_devices WHERE (app, user, since, key) IN
-               (SELECT app, user, since, key FROM former_devices WHERE until < ?1 LIMIT ?2)";
-    execute(connection, sql, [before.0, limit])
+    let deletion = Deletion {
+        table: "former_devices",
+        key: "app, user, since, key",
+        condition: "until < ?1",
+    };
+    deletion.step(connection, before.0, limit)
 }

@@ -5,6 +5,7 @@ use rusqlite::{Connection, Row, params};
 
 use super::database::Sqlite;
 use super::rows::{execute, rows, text};
+use super::steps::Deletion;
 use super::worker::Durability::{Repeatable, Synced};
 use crate::domain::{AuditEntry, StoredKey, Time, to_json};
 use crate::store::damage::Damaged;
@@ -14,9 +15,12 @@ use crate::store::traits::Keys;
 
 /// Deletes some of the audit entries from before that time. Returns false if none was left.
 pub fn purge_trail(connection: &Connection, before: Time, limit: i64) -> Result<bool> {
-    let sql =
-        "DELETE FROM trail WHERE (app, id) IN (SELECT app, id FROM trail WHERE at < ?1 LIMIT ?2)";
-    execute(connection, sql, [before.0, limit])
+    let deletion = Deletion {
+        table: "trail",
+        key: "app, id",
+        condition: "at < ?1",
+    };
+    deletion.step(connection, before.0, limit)
 }
 
 pub fn stored_key(row: &Row) -> Result<StoredKey> {

@@ -16,6 +16,7 @@ mod keys;
 mod migrate;
 mod receipts;
 mod rows;
+mod steps;
 mod subscription_rows;
 mod subscriptions;
 mod transitions;

@@ -8,6 +8,7 @@ use rusqlite::{Connection, Row, params};
 
 use super::database::Sqlite;
 use super::rows::{execute, rows};
+use super::steps::Deletion;
 use super::worker::Durability::Synced;
 use crate::domain::{
     BatchId, BatchMark, BroadcastId, DeviceReport, Engagement, Receipt, Seen, Time,
@@ -92,10 +93,12 @@ pub fn purge_receipts(connection: &Connection, ids: &str, limit: i64) -> Result<
         "DELETE FROM engagement WHERE broadcast IN (SELECT value FROM json_each(?1))",
         [ids],
     )?;
-    let sql = "DELETE FROM receipts WHERE (broadcast, batch, place) IN
-               (SELECT broadcast, batch, place FROM receipts
-                WHERE broadcast IN (SELECT value FROM json_each(?1)) LIMIT ?2)";
-    execute(connection, sql, params![ids, limit])
+    let deletion = Deletion {
+        table: "receipts",
+        key: "broadcast, batch, place",
+        condition: "broadcast IN (SELECT value FROM json_each(?1))",
+    };
+    deletion.step(connection, ids, limit)
 }
 
 #[async_trait]
