@@ -36,6 +36,7 @@ need_conda() {
 # Hypothesis is pinned too, since its version decides which requests a seed gives.
 need_python_tools() {
   local venv=$tools/python packages=(schemathesis==4.32.5 hypothesis==6.177.3 ruff==0.17.8)
+  packages+=(kubernetes-validate==1.37.0 PyJWT==2.10.1)
   if [[ $(cat "$venv/installed" 2>/dev/null) != "${packages[*]}" ]]; then
     need_debian python3-venv
     python3 -m venv --clear "$venv"
@@ -53,16 +54,28 @@ need_build_tools() {
   need_debian build-essential pkg-config libssl-dev
 }
 
+# Debian's PostgreSQL is the oldest that Fanfare supports, and conda-forge's is the newest.
+need_postgres() {
+  need_debian postgresql-15 pgbouncer
+  # Only its folder is noted, since its programs would hide Debian's.
+  (need_conda postgres postgres postgresql=18)
+  export FANFARE_TEST_POSTGRES_BIN=${FANFARE_TEST_POSTGRES_BIN:-/usr/lib/postgresql/15/bin}
+  export FANFARE_TEST_NEWEST_POSTGRES_BIN=${FANFARE_TEST_NEWEST_POSTGRES_BIN:-$tools/postgres/bin}
+  export PATH=$PATH:/usr/sbin
+}
+
 need_common() {
   need_build_tools
   need_debian curl jq procps util-linux
   need_conda conda k6 mongodb=8.0 k6 nodejs=24 docker-compose
+  need_postgres
   need_npm .
 }
 
 need_test_tools() {
   need_debian curl jq procps util-linux python3-venv sqlite3 prometheus chromium firefox-esr fonts-dejavu-core
   need_common
+  need_conda helm helm kubernetes-helm
   need_npm tests/e2e/typescript-client
   need_python_tools
 }
