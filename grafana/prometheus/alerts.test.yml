@@ -98,6 +98,24 @@ tests:
               runbook: docs/runbook.md#fanfareleaseslost
       - { alertname: FanfareLeasesLost, eval_time: 30m, exp_alerts: [] }
 
+  - name: settings that stay invalid fire until they are mended; a change that arrives in two parts does not
+    interval: 1m
+    input_series:
+      - series: fanfare_settings_valid{job="fanfare", instance="a"}
+        values: 1 0x8 1x2
+      - series: fanfare_settings_valid{job="fanfare", instance="b"}
+        values: 1x4 0x2 1x4
+    alert_rule_test:
+      - { alertname: FanfareSettingsInvalid, eval_time: 5m, exp_alerts: [] }
+      - alertname: FanfareSettingsInvalid
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fanfare, instance: a }
+            exp_annotations:
+              summary: a has not applied its changed settings, and would fail at its next restart.
+              runbook: docs/runbook.md#fanfaresettingsinvalid
+      - { alertname: FanfareSettingsInvalid, eval_time: 10m, exp_alerts: [] }
+
   - name: a lasting outage fires; an election does not
     interval: 1m
     input_series:
@@ -196,6 +214,25 @@ tests:
             exp_annotations:
               summary: Operations on a queue for MongoDB connections.
               runbook: docs/runbook.md#fanfaremongopoolqueue
+
+  - name: a standing queue for PostgreSQL fires; a spike and a short queue do not
+    interval: 1m
+    input_series:
+      - series: fanfare_postgres_wait_queue{job="fanfare", instance="a"}
+        values: 40x20
+      - series: fanfare_postgres_wait_queue{job="fanfare", instance="b"}
+        values: 0x11 500 0x8
+      - series: fanfare_postgres_wait_queue{job="fanfare", instance="c"}
+        values: 5x20
+    alert_rule_test:
+      - { alertname: FanfarePostgresPoolQueue, eval_time: 5m, exp_alerts: [] }
+      - alertname: FanfarePostgresPoolQueue
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fanfare, instance: a }
+            exp_annotations:
+              summary: Calls on a queue for PostgreSQL connections.
+              runbook: docs/runbook.md#fanfarepostgrespoolqueue
 
   - name: a swinging breaker on one node fires; a single opening and a hold do not
     interval: 1m

@@ -1,4 +1,5 @@
 # Each alert has an entry under its name in docs/runbook.md, and a test in alerts.test.yml.
+# The Helm chart has a copy of grafana/prometheus/alerts.yml in helm/fanfare/files, which a test keeps equal.
 groups:
   - name: fanfare-nodes
     rules:
@@ -44,6 +45,15 @@ groups:
           summary: "{{ $labels.instance }} lost batches to another owner, so some messages may have gone twice."
           runbook: docs/runbook.md#fanfareleaseslost
 
+      # Settings and the files that they name may arrive a minute or two apart, and be invalid in between.
+      - alert: FanfareSettingsInvalid
+        expr: fanfare_settings_valid == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has not applied its changed settings, and would fail at its next restart."
+          runbook: docs/runbook.md#fanfaresettingsinvalid
+
   - name: fanfare-store
     rules:
       - alert: FanfareStoreDown
@@ -83,6 +93,14 @@ groups:
         annotations:
           summary: "Operations on {{ $labels.instance }} queue for MongoDB connections."
           runbook: docs/runbook.md#fanfaremongopoolqueue
+
+      - alert: FanfarePostgresPoolQueue
+        expr: avg_over_time(fanfare_postgres_wait_queue[5m]) > 10
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Calls on {{ $labels.instance }} queue for PostgreSQL connections."
+          runbook: docs/runbook.md#fanfarepostgrespoolqueue
 
   - name: fanfare-delivery
     rules:
