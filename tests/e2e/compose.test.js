@@ -3,50 +3,70 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { existsSync, globSync, readFileSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { chown, mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { runK6 } from "../../loadtest/k6.js";
-import { API_KEY, Stack } from "../../loadtest/lib/stack.js";
+import { API_KEY, freePort, Stack } from "../../loadtest/lib/stack.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const ONE_SHOT = ["k6", "mongo-init"];
 const STOPPING_GRACE_SECONDS = 5;
+const NOBODY = 65534;
 
 const run = promisify(execFile);
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 const captures = (text, pattern) => [...text.matchAll(pattern)].map((match) => match[1]);
 const seconds = (text) => Number(/^(\d+)s$/.exec(text)[1]);
 
-const { stdout } = await run("docker-compose", ["--profile", "k6", "config", "--format", "json"], {
-  cwd: ROOT,
-  env: { PATH: process.env.PATH, FANFARE_API_KEY: API_KEY },
-});
-const { services } = JSON.parse(stdout);
+async function servicesOf(file) {
+  const args = ["--file", file, "--profile", "k6", "config", "--format", "json"];
+  const { stdout } = await run("docker-compose", args, {
+    cwd: ROOT,
+    env: { PATH: process.env.PATH, FANFARE_API_KEY: API_KEY },
+  });
+  return JSON.parse(stdout).services;
+}
+
+const services = await servicesOf("docker-compose.yml");
+const postgresServices = await servicesOf("docker-compose.postgres.yml");
+const everyService = [...Object.values(services), ...Object.values(postgresServices)];
 const { fanfare, sandbox, grafana, k6 } = services;
 const flag = ({ command }, name) => command[command.indexOf(name) + 1];
 
 test("ports are published on loopback only", () => {
-  const addresses = Object.values(services).flatMap(({ ports = [] }) => ports.map((port) => port.host_ip));
+  const addresses = everyService.flatMap(({ ports = [] }) => ports.map((port) => port.host_ip));
   assert.deepEqual([...new Set(addresses)], ["127.0.0.1"]);
-  assert.ok(Object.values(services).every((service) => !service.network_mode));
+  assert.ok(everyService.every((service) => !service.network_mode));
 });
 
 test("whatever stays up has a health check, and whatever depends on it waits for that", () => {
-  for (const [name, { healthcheck, depends_on = {} }] of Object.entries(services)) {
+  const named = [...Object.entries(services), ...Object.entries(postgresServices)];
+  for (const [name, { healthcheck, depends_on = {} }] of named) {
     assert.equal(healthcheck?.test[0], ONE_SHOT.includes(name) ? undefined : "CMD", name);
     for (const [other, { condition }] of Object.entries(depends_on)) {
       assert.equal(condition, ONE_SHOT.includes(other) ? "service_completed_successfully" : "service_healthy", name);
     }
   }
   assert.deepEqual(Object.keys(fanfare.depends_on).sort(), ["mongo-init", "sandbox"]);
+  assert.deepEqual(Object.keys(postgresServices.fanfare.depends_on).sort(), ["postgres", "sandbox"]);
   assert.deepEqual(k6.profiles, ["k6"]);
+});
+
+// What the other tests show for these three services thus holds for both files.
+test("the file for PostgreSQL has the same service, sandbox and k6, but for the store", () => {
+  const expected = structuredClone(fanfare);
+  expected.environment.FANFARE_STORE = postgresServices.fanfare.environment.FANFARE_STORE;
+  expected.depends_on = postgresServices.fanfare.depends_on;
+  assert.deepEqual(postgresServices.fanfare, expected);
+  assert.deepEqual(postgresServices.sandbox, sandbox);
+  assert.deepEqual(postgresServices.k6, k6);
 });
 
 test("images are pinned, and ours is built by a Rust new enough and is not run as root", () => {
   const dockerfile = read("Dockerfile");
-  const pulled = Object.values(services).flatMap(({ image }) => image ?? []);
+  const pulled = everyService.flatMap(({ image }) => image ?? []);
   for (const image of [...pulled, ...captures(dockerfile, /^FROM (\S+)/gm)]) assert.match(image, /:v?\d+\.\d+/);
   const minor = (text, pattern) => Number(pattern.exec(text)[1]);
   assert.ok(minor(dockerfile, /FROM rust:1\.(\d+)/) >= minor(read("Cargo.toml"), /rust-version = "1\.(\d+)/));
@@ -109,6 +129,16 @@ test("every MongoDB server has the setting that keeps it from crashing on new ke
   assert.deepEqual(servers.map(({ environment }) => environment.GLIBC_TUNABLES), Array(3).fill("glibc.pthread.rseq=1"));
 });
 
+test("the store's URL names PostgreSQL's container, whose data is on a volume", () => {
+  const { image, volumes } = postgresServices.postgres;
+  const url = new URL(postgresServices.fanfare.environment.FANFARE_STORE);
+  assert.equal(url.host, "postgres:5432");
+  // Images before version 18 keep their data elsewhere.
+  const major = Number(/^postgres:(\d+)/.exec(image)[1]);
+  assert.ok(major >= 18);
+  assert.deepEqual(volumes.map(({ type, target }) => [type, target]), [["volume", "/var/lib/postgresql"]]);
+});
+
 test("the service is given time to drain", () => {
   const longestStop = seconds(fanfare.environment.FANFARE_SEND__TIMEOUT) + STOPPING_GRACE_SECONDS;
   assert.ok(seconds(fanfare.stop_grace_period) > longestStop);
@@ -132,9 +162,9 @@ test("a large import has a place on disk, although the root file system is read-
   assert.equal((await importFile()).created, rows.length);
 });
 
-test("the real programs run on the file's own commands and environment, and pass its k6 script", async (t) => {
-  const stack = new Stack();
-  t.after(() => stack.close());
+/** Runs the sandbox, the service and k6 as `services` describes them, on the store that is already at `store`. */
+async function runWithoutContainers(stack, services, store) {
+  const { fanfare, sandbox, k6 } = services;
   const volume = flag(sandbox, "--dir");
   const directory = await stack.directory();
   const firstPort = flag(sandbox, "--port");
@@ -155,7 +185,6 @@ test("the real programs run on the file's own commands and environment, and pass
   // Before the start, since a provider's URL that is left out would mean the real one.
   assert.deepEqual(settings, { ...settings, ...printed });
 
-  const store = (await stack.mongod()).url;
   const onThisMachine = { FANFARE_LISTEN: "127.0.0.1:0", FANFARE_STORE: store, TMPDIR: await stack.directory() };
   const service = await stack.service({ ...settings, ...onThisMachine });
   for (const [{ healthcheck }, url] of [[fanfare, service.url], [sandbox, control]]) {
@@ -164,4 +193,67 @@ test("the real programs run on the file's own commands and environment, and pass
   }
   const { code, output } = await runK6(k6.command.at(-1).replace(/\.js$/, ""), service.url);
   assert.equal(code, 0, output);
+}
+
+function postgresProgram(name) {
+  const directory = process.env.FANFARE_TEST_POSTGRES_BIN;
+  assert.ok(directory, "set FANFARE_TEST_POSTGRES_BIN to the folder of PostgreSQL's programs");
+  return join(directory, name);
+}
+
+/** Starts PostgreSQL with the user, the password and the database that its image makes from `environment`. */
+async function startPostgres(t, environment, port) {
+  const stack = new Stack();
+  const servers = [];
+  t.after(async () => {
+    // The stack would kill the server, which would then leave its shared memory behind.
+    for (const server of servers) await server.stop("SIGINT");
+    await stack.close();
+  });
+
+  const { POSTGRES_USER, POSTGRES_PASSWORD, POSTGRES_DB } = environment;
+  const directory = await stack.directory();
+  const data = join(directory, "data");
+  const passwordFile = join(directory, "password");
+  await writeFile(passwordFile, POSTGRES_PASSWORD);
+
+  // PostgreSQL refuses to run as root.
+  const isRoot = process.getuid() === 0;
+  if (isRoot) await chown(directory, NOBODY, NOBODY);
+  const asOwner = isRoot ? [`--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"] : [];
+
+  const login = [`--username=${POSTGRES_USER}`, `--pwfile=${passwordFile}`, "--auth=scram-sha-256"];
+  const initdb = [postgresProgram("initdb"), ...login, "--encoding=UTF8", "--no-locale", "--no-sync", data];
+  await run("setpriv", [...asOwner, ...initdb], { cwd: directory });
+  const postgres = [postgresProgram("postgres"), "-D", data, "-h", "127.0.0.1", "-p", `${port}`, "-k", ""];
+  const server = await stack.start("setpriv", [...asOwner, ...postgres], /ready to accept connections/);
+  servers.push(server);
+
+  const address = ["--host=127.0.0.1", `--port=${port}`, `--username=${POSTGRES_USER}`];
+  await run(postgresProgram("createdb"), [...address, POSTGRES_DB], { env: { PGPASSWORD: POSTGRES_PASSWORD } });
+}
+
+test("the real programs run on the file's own commands and environment, and pass its k6 script", async (t) => {
+  const stack = new Stack();
+  t.after(() => stack.close());
+  const mongod = await stack.mongod();
+  await runWithoutContainers(stack, services, mongod.url);
+});
+
+test("they do so on the file for PostgreSQL too, and make tables only in the schema `fanfare`", async (t) => {
+  const stack = new Stack();
+  t.after(() => stack.close());
+  const { environment, healthcheck } = postgresServices.postgres;
+  const port = await freePort();
+  await startPostgres(t, environment, port);
+  const [, program, ...words] = healthcheck.test.map((word) => word.replace("--port=5432", `--port=${port}`));
+  await run(postgresProgram(program), words);
+
+  const store = new URL(postgresServices.fanfare.environment.FANFARE_STORE);
+  store.host = `127.0.0.1:${port}`;
+  await runWithoutContainers(stack, postgresServices, store.href);
+
+  const query = "SELECT DISTINCT schemaname FROM pg_stat_user_tables";
+  const { stdout } = await run(postgresProgram("psql"), ["--no-psqlrc", "--tuples-only", "-c", query, store.href]);
+  assert.equal(stdout.trim(), "fanfare");
 });
