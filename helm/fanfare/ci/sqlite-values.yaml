@@ -1,0 +1,3 @@
+# One node on SQLite, with the least that the chart needs.
+image:
+  repository: registry.shop.example/fanfare
