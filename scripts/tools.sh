@@ -57,7 +57,10 @@ need_build_tools() {
 # Debian's PostgreSQL is the oldest that Fanfare supports, and conda-forge's is the newest.
 need_postgres() {
   need_debian postgresql-15 pgbouncer
-  # Only its folder is noted, since its programs would hide Debian's.
+  # Only its folder is noted, since its programs would hide Debian's. Under root it runs as another user, who cannot
+  # read root's home.
+  local tools=$tools
+  ((EUID != 0)) || tools=/var/cache/fanfare-tools
   (need_conda postgres postgres postgresql=18)
   export FANFARE_TEST_POSTGRES_BIN=${FANFARE_TEST_POSTGRES_BIN:-/usr/lib/postgresql/15/bin}
   export FANFARE_TEST_NEWEST_POSTGRES_BIN=${FANFARE_TEST_NEWEST_POSTGRES_BIN:-$tools/postgres/bin}

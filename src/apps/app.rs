@@ -23,6 +23,15 @@ pub struct App {
     limiter: Option<DefaultDirectRateLimiter>,
 }
 
+pub(super) fn hosts_of(app: &config::App, vapid_keys: &[VapidKey]) -> PushHosts {
+    let bundle_ids = app.apns.topic.iter().chain(&app.apns.extra_topics);
+    let identities = Identities {
+        bundle_ids: bundle_ids.cloned().collect(),
+        vapid_keys: vapid_keys.iter().map(|key| key.public.clone()).collect(),
+    };
+    PushHosts::new(&app.webpush.extra_hosts).with_identities(identities)
+}
+
 impl App {
     /// Builds the app. The first of `vapid_keys` is the current key.
     pub fn new(
@@ -32,21 +41,9 @@ impl App {
         vapid_keys: &[VapidKey],
         store: Arc<dyn Store>,
     ) -> Self {
-        let identities = Identities {
-            bundle_ids: app
-                .apns
-                .topic
-                .iter()
-                .chain(&app.apns.extra_topics)
-                .cloned()
-                .collect(),
-            vapid_keys: vapid_keys.iter().map(|key| key.public.clone()).collect(),
-        };
         Self {
             name: name.into(),
-            hosts: PushHosts::new(&app.webpush.extra_hosts)
-                .with_identities(identities)
-                .into(),
+            hosts: hosts_of(app, vapid_keys).into(),
             directory: Directory {
                 store,
                 app: name.into(),

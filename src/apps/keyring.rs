@@ -51,31 +51,17 @@ struct Snapshot {
 
 pub struct Keyring {
     store: Arc<dyn Store>,
-    from_settings: HashMap<KeyHash, Holder>,
+    from_settings: RwLock<HashMap<KeyHash, Holder>>,
     snapshot: RwLock<Snapshot>,
     reading: tokio::sync::Mutex<()>,
 }
 
 impl Keyring {
-    /// Loads the keyring. `from_settings` has the hash and the app of each key in the settings.
-    pub async fn load(
-        store: Arc<dyn Store>,
-        from_settings: Vec<(KeyHash, Arc<str>)>,
-    ) -> Result<Arc<Self>> {
-        let admin = Arc::new(Grant::of_settings());
-        let with_grant = |(hash, app)| {
-            (
-                hash,
-                Holder {
-                    app,
-                    grant: admin.clone(),
-                },
-            )
-        };
-        let from_settings = from_settings.into_iter().map(with_grant).collect();
+    /// Reads the keys that were made at run time.
+    pub async fn load(store: Arc<dyn Store>) -> Result<Arc<Self>> {
         let keyring = Self {
             store,
-            from_settings,
+            from_settings: RwLock::default(),
             snapshot: RwLock::default(),
             reading: Default::default(),
         };
@@ -83,10 +69,21 @@ impl Keyring {
         Ok(Arc::new(keyring))
     }
 
+    /// Replaces the keys that an app has in the settings.
+    pub fn set_settings_keys(&self, app: &Arc<str>, hashes: Vec<KeyHash>) {
+        let holder = Holder {
+            app: app.clone(),
+            grant: Arc::new(Grant::of_settings()),
+        };
+        let mut keys = self.from_settings.write();
+        keys.retain(|_, earlier| earlier.app != *app);
+        keys.extend(hashes.into_iter().map(|hash| (hash, holder.clone())));
+    }
+
     /// Returns `None` if the key is unknown, revoked or expired.
     pub async fn find(&self, key: &str) -> Result<Option<Holder>> {
         let hash = hash_key(key);
-        if let Some(holder) = self.from_settings.get(&hash) {
+        if let Some(holder) = self.from_settings.read().get(&hash) {
             return Ok(Some(holder.clone()));
         }
         if self.store.is_shared() && key.starts_with(KEY_PREFIX) {

@@ -8,5 +8,5 @@ mod setup;
 
 pub use app::App;
 pub use keyring::{Keyring, new_key};
-pub use registry::Apps;
-pub use setup::{AppParts, api_keys, made_vapid_key};
+pub use registry::{Apps, SettingsState};
+pub use setup::{AppParts, Workshop, api_keys, check_credentials, made_vapid_key};

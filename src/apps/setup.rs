@@ -1,89 +1,120 @@
 //! Builds one app's providers and lanes from its settings and stored keys.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use strum::VariantArray;
 
-use super::app::App;
+use super::app::{App, hosts_of};
 use super::keyring::new_key;
-use crate::channel::{AppSetup, Network, VapidKey, descriptor};
+use crate::channel::{AppSetup, Network, Route, VapidKey, descriptor};
 use crate::config::{self, Settings, describe, key_for, variable_for};
 use crate::domain::{Channel, KeyHash, hash_key};
-use crate::engine::{Inbox, Lane};
+use crate::engine::AppRoutes;
 use crate::metrics::Metrics;
 use crate::store::{self, Store};
 use crate::webhook::{CALL_TIMEOUT, Receiver};
 
+/// An app that has been built, and is not in use yet.
 pub struct AppParts {
     pub app: App,
-    pub lanes: Vec<(Lane, Inbox)>,
+    pub routes: AppRoutes,
     pub receivers: Vec<Receiver>,
 }
 
-impl AppParts {
-    pub async fn new(
+/// What every app is built with.
+pub struct Workshop {
+    /// The settings that the node started with. Only the service's own are used.
+    pub settings: Arc<Settings>,
+    pub network: Network,
+    pub metrics: Arc<Metrics>,
+    pub store: Arc<dyn Store>,
+}
+
+impl Workshop {
+    /// Builds an app, with its routes on `channels`.
+    pub async fn build(
+        &self,
         name: &str,
-        settings: &Settings,
-        network: &Network,
-        metrics: &Metrics,
-        store: &Arc<dyn Store>,
-    ) -> anyhow::Result<Self> {
-        let own_settings = &settings.apps[name];
-        let vapid_private_key = match &own_settings.webpush.private_key {
+        settings: &config::App,
+        channels: BTreeSet<Channel>,
+    ) -> anyhow::Result<AppParts> {
+        let store = &self.store;
+        let vapid_private_key = match &settings.webpush.private_key {
             Some(given) => given.clone(),
             None => {
-                store
-                    .keep_secret(&vapid_secret(name), &VapidKey::generate()?)
-                    .await?
+                let candidate = VapidKey::generate()?;
+                store.keep_secret(&vapid_secret(name), &candidate).await?
             }
         };
-        let vapid_keys = read_vapid_keys(name, own_settings, &vapid_private_key)?;
-        let app = App::new(
-            name,
-            own_settings,
-            &settings.intake,
-            &vapid_keys,
-            store.clone(),
-        );
-        if !own_settings.webpush.allow_key_change {
+        let vapid_keys = read_vapid_keys(name, settings, &vapid_private_key)?;
+        let intake = &self.settings.intake;
+        let app = App::new(name, settings, intake, &vapid_keys, store.clone());
+        if channels.contains(&Channel::WebPush) && !settings.webpush.allow_key_change {
             refuse_lost_vapid_keys(&app, &**store).await?;
         }
 
         let setup = AppSetup {
             name,
-            settings: own_settings,
+            settings,
             hosts: &app.hosts,
+            vapid_keys: &vapid_keys,
+            network: &self.network,
+            timeout: self.settings.send.timeout,
+        };
+        let routes = AppRoutes {
+            app: app.name.clone(),
+            hosts: app.hosts.clone(),
+            routes: routes_on(&channels, &setup).await?,
+            channels,
+        };
+        let mut receivers = Vec::new();
+        for (webhook, own_settings) in &settings.webhooks {
+            let client = self.network.client(CALL_TIMEOUT)?;
+            let receiver = Receiver::new(name, webhook, own_settings, client, &self.metrics)?;
+            receivers.push(receiver);
+        }
+        Ok(AppParts {
+            app,
+            routes,
+            receivers,
+        })
+    }
+}
+
+async fn routes_on(channels: &BTreeSet<Channel>, app: &AppSetup<'_>) -> anyhow::Result<Vec<Route>> {
+    let mut routes = Vec::new();
+    for channel in channels {
+        routes.extend((descriptor(*channel).routes)(app).await?);
+    }
+    Ok(routes)
+}
+
+/// Reads every app's keys and credentials as a start would, but with no store and no network.
+pub async fn check_credentials(settings: &Settings, network: &Network) -> anyhow::Result<()> {
+    for (name, app) in &settings.apps {
+        let vapid_private_key = match &app.webpush.private_key {
+            Some(given) => given.clone(),
+            None => VapidKey::generate()?,
+        };
+        let vapid_keys = read_vapid_keys(name, app, &vapid_private_key)?;
+        let mut channels = BTreeSet::from_iter(Channel::VARIANTS.iter().copied());
+        // Default credentials belong to the machine on which the node will run.
+        if app.fcm.uses_adc() {
+            channels.remove(&Channel::Fcm);
+        }
+        let setup = AppSetup {
+            name,
+            settings: app,
+            hosts: &hosts_of(app, &vapid_keys),
             vapid_keys: &vapid_keys,
             network,
             timeout: settings.send.timeout,
         };
-        let mut lanes = Vec::new();
-        for channel in Channel::VARIANTS {
-            let routes = (descriptor(*channel).routes)(&setup).await?;
-            lanes.extend(
-                routes
-                    .into_iter()
-                    .map(|route| Lane::new(name, route, settings, network, metrics)),
-            );
-        }
-        let mut receivers = Vec::new();
-        for (webhook, webhook_settings) in &own_settings.webhooks {
-            let client = network.client(CALL_TIMEOUT)?;
-            receivers.push(Receiver::new(
-                name,
-                webhook,
-                webhook_settings,
-                client,
-                metrics,
-            )?);
-        }
-        Ok(Self {
-            app,
-            lanes,
-            receivers,
-        })
+        routes_on(&channels, &setup).await?;
     }
+    Ok(())
 }
 
 fn vapid_secret(app: &str) -> String {
@@ -141,7 +172,7 @@ pub async fn api_keys(
     name: &str,
     app: &config::App,
     store: &dyn Store,
-    show_key: impl Fn(&str, &str),
+    show_key: fn(&str, &str),
 ) -> anyhow::Result<Vec<KeyHash>> {
     if !app.api_key.is_empty() {
         return Ok(app.api_key.iter().map(|key| hash_key(key)).collect());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::future::LocalBoxFuture;
+use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Method, Uri};
 
 use super::answer::{Answer, Reply};
@@ -21,7 +21,7 @@ pub struct Descriptor {
     pub check_data: fn(&Members) -> Result<(), Invalid>,
     pub warnings: fn(&Content) -> Vec<Warning>,
     /// Lists the destinations that an app has credentials for.
-    pub routes: for<'a> fn(&'a AppSetup<'a>) -> LocalBoxFuture<'a, anyhow::Result<Vec<Route>>>,
+    pub routes: for<'a> fn(&'a AppSetup<'a>) -> BoxFuture<'a, anyhow::Result<Vec<Route>>>,
     /// The setting that holds the credentials, and what `doctor` says after its name.
     pub credentials: (&'static str, &'static str),
 }

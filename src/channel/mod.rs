@@ -17,7 +17,7 @@ mod webpush;
 
 pub use answer::{Answer, Verdict, retry_after_in};
 pub use channels::{check_message, descriptor};
-pub use contract::{AppSetup, Provider, Request, Route};
+pub use contract::{AppSetup, Request, Route};
 pub use draft::{Content, Draft, Rendered};
 pub use personal::Personaliser;
 pub use pool::Network;

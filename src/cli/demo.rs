@@ -15,9 +15,8 @@ use super::exit::Exit;
 use super::output::{describe_broadcast, say};
 use super::serve::stop_requested;
 use crate::channel::Network;
-use crate::config::Settings;
 use crate::domain::Time;
-use crate::node::RunningNode;
+use crate::node::{RunningNode, SettingsSource};
 use crate::sandbox::{self, Sandbox};
 
 const TIMEOUT: &str = "2s";
@@ -70,9 +69,13 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         ("FANFARE_FCM__RAMP", "0s".into()),
     ];
     environment.extend(own_settings.map(|(variable, value)| (variable.into(), value)));
-    let settings = Settings::load(None, &environment)?;
+    let source = SettingsSource {
+        file: None,
+        environment,
+    };
+    let settings = source.load()?;
     let network = Network::new(settings.ca_file.as_deref())?.without_proxies();
-    let service = RunningNode::start(&settings, &network, false, |_, _| {}).await?;
+    let service = RunningNode::start(source, settings, network, false, |_, _| {}).await?;
     let url = format!("http://{}", service.address);
     let client = Client::new(Connection {
         service: url.clone(),

@@ -4,6 +4,7 @@ mod attributes;
 mod backup;
 mod broadcast;
 mod categories;
+mod check;
 mod client;
 mod copy_store;
 mod demo;
@@ -45,6 +46,8 @@ enum Command {
         #[arg(long)]
         paused: bool,
     },
+    /// Check the settings and the credentials' files, with no store and no network
+    Check(check::Options),
     /// Broadcast to good, dead and fake recipients in a sandbox, and show the stats
     Demo(demo::Options),
     /// Run a strict local stand-in for the providers, and print the settings that point `serve` at
@@ -91,7 +94,7 @@ enum Command {
     VapidKey(vapid::Options),
     /// Copy a SQLite store into a new file, while the service runs
     Backup(backup::Options),
-    /// Copy a stopped store, whole, into an empty one of either kind
+    /// Copy a stopped store, whole, into an empty one of any kind
     CopyStore(copy_store::Options),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -131,6 +134,7 @@ fn report_error(error: anyhow::Error) -> Exit {
 async fn execute(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Serve { config, paused } => serve::serve(config.as_deref(), paused).await,
+        Command::Check(options) => Ok(check::run(options).await),
         Command::Backup(options) => backup::run(options),
         Command::Demo(options) => demo::run(options).await,
         Command::Sandbox(options) => serve::sandbox(options).await,

@@ -11,7 +11,7 @@ use super::exit::Exit;
 use super::output::say;
 use crate::channel::Network;
 use crate::config::{Settings, describe};
-use crate::node::RunningNode;
+use crate::node::{RunningNode, SettingsSource};
 use crate::sandbox::{self, Sandbox};
 
 /// Logs go to standard error: as text on a terminal, and as JSON lines otherwise.
@@ -54,26 +54,38 @@ pub fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
+fn source_of(config: Option<&Path>) -> SettingsSource {
     let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
     let environment: HashMap<_, _> = std::env::vars_os()
         .map(|(name, value)| (text(name), text(value)))
         .collect();
-    Settings::load(config, &environment)
+    SettingsSource {
+        file: config.map(Path::to_owned),
+        environment,
+    }
+}
+
+pub fn load_settings(config: Option<&Path>) -> anyhow::Result<Settings> {
+    source_of(config).load()
+}
+
+pub fn network_of(settings: &Settings) -> anyhow::Result<Network> {
+    let network = Network::new(settings.ca_file.as_deref());
+    network.map_err(|error| error.context(describe("ca_file")))
 }
 
 pub async fn serve(config: Option<&Path>, paused: bool) -> anyhow::Result<Exit> {
     let stop = stop_requested()?;
-    let settings = load_settings(config)?;
+    let source = source_of(config);
+    let settings = source.load()?;
     start_logs();
-    let network = Network::new(settings.ca_file.as_deref())
-        .map_err(|error| error.context(describe("ca_file")))?;
+    let network = network_of(&settings)?;
     let show_key = |variable: &str, key: &str| {
         say(format!(
             "# A new API key. It is shown only once.\n{variable}={key}"
         ))
     };
-    let node = RunningNode::start(&settings, &network, paused, show_key).await?;
+    let node = RunningNode::start(source, settings, network, paused, show_key).await?;
     let exit = tokio::select! {
         () = stop => Exit::Done,
         () = node.supervisor.failure() => Exit::Failed,

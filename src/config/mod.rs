@@ -3,6 +3,7 @@
 
 mod secret;
 mod sections;
+mod snapshot;
 mod values;
 mod webhook;
 
@@ -16,6 +17,7 @@ use serde::Deserialize;
 
 pub use secret::{pasted_key, read_text_file, shown_path};
 pub use sections::{Apns, App, Fcm, Intake, Public, Retry, Send, WebPush};
+pub use snapshot::{Changes, Snapshot};
 pub use values::Overflow;
 pub use values::StoreUrl;
 use values::{duration, keys, optional, parsed};
@@ -51,11 +53,14 @@ pub struct Settings {
     pub metrics: Metrics,
     /// After loading, it holds the default app too.
     pub apps: BTreeMap<String, App>,
+    #[serde(skip)]
+    pub snapshot: Snapshot,
 
     // These are the default app's settings, which loading moves into `apps`. They are repeated
     // here because serde cannot flatten a table and still refuse unknown keys.
     #[serde(deserialize_with = "keys")]
     api_key: Vec<String>,
+    api_key_file: Option<PathBuf>,
     fcm: Fcm,
     webpush: WebPush,
     apns: Apns,
@@ -84,7 +89,9 @@ impl Default for Settings {
             retention: Duration::from_hours(30 * 24),
             metrics: Metrics::default(),
             apps: BTreeMap::new(),
+            snapshot: Snapshot::default(),
             api_key: Vec::new(),
+            api_key_file: None,
             fcm: Fcm::default(),
             webpush: WebPush::default(),
             apns: Apns::default(),
@@ -198,6 +205,7 @@ impl Settings {
                 unquoted.join(": ")
             )
         })?;
+        let mut snapshot = Snapshot::of_values(&merged.cache);
         let mut settings: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
             let setting = describe(&error.path().to_string());
             anyhow::anyhow!("{setting}: {}", without_value(error.inner()))
@@ -205,6 +213,7 @@ impl Settings {
 
         let mut default = App {
             api_key: std::mem::take(&mut settings.api_key),
+            api_key_file: settings.api_key_file.take(),
             fcm: std::mem::take(&mut settings.fcm),
             webpush: std::mem::take(&mut settings.webpush),
             apns: std::mem::take(&mut settings.apns),
@@ -220,6 +229,13 @@ impl Settings {
                 "{}: the top level is the app `default`; move its keys there",
                 describe("apps.default")
             );
+        }
+        // The files are noted before they are used, so that a change in between is noticed later.
+        snapshot.read_files(&settings);
+        settings.snapshot = snapshot;
+        for (name, app) in &mut settings.apps {
+            app.read_key_file()
+                .with_context(|| describe(&key_for(name, "api_key_file")))?;
         }
         settings.check_limits()?;
         settings.check_apps()?;
@@ -317,9 +333,10 @@ impl Settings {
             if let Some((key, rule)) = app.broken_rule() {
                 bail!("{} must be {rule}", setting(key));
             }
-            if app.api_key.is_empty() && matches!(self.store, StoreUrl::MongoDb(_)) {
+            if app.api_key.is_empty() && self.store.is_shared() {
                 bail!(
-                    "{} is required with MongoDB, so that every node accepts the same key",
+                    "{} is required with PostgreSQL and MongoDB, so that every node accepts the \
+                     same key",
                     setting("api_key")
                 );
             }

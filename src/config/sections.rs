@@ -1,7 +1,7 @@
 //! The tables of the settings, with their defaults.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -21,6 +21,8 @@ const LEAST_SECRET_BYTES: usize = 16;
 pub struct App {
     #[serde(deserialize_with = "keys")]
     pub api_key: Vec<String>,
+    /// It has a key on each line. Loading adds those to `api_key`.
+    pub api_key_file: Option<PathBuf>,
     pub fcm: Fcm,
     pub webpush: WebPush,
     pub apns: Apns,
@@ -29,6 +31,35 @@ pub struct App {
 }
 
 impl App {
+    pub(super) fn read_key_file(&mut self) -> anyhow::Result<()> {
+        let Some(path) = &self.api_key_file else {
+            return Ok(());
+        };
+        let text = read_text_file(path)?;
+        let lines = text.lines().map(str::trim);
+        let keys = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let keys: Vec<_> = keys.map(str::to_owned).collect();
+        // With no key, the one that Fanfare made at its first start would be valid again.
+        anyhow::ensure!(
+            !keys.is_empty(),
+            "the file has no key; give one on each line"
+        );
+        self.api_key.extend(keys);
+        Ok(())
+    }
+
+    /// Lists the files that its settings name, each with its key.
+    pub(super) fn files(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
+        let files = [
+            ("api_key_file", self.api_key_file.clone()),
+            ("fcm.credentials", self.fcm.account_file()),
+            ("apns.key_file", self.apns.key_file.clone()),
+            ("apns.sandbox_key_file", self.apns.sandbox_key_file.clone()),
+        ];
+        files
+            .into_iter()
+            .filter_map(|(key, path)| Some((key, path?)))
+    }
     /// Returns the first key with an unusable value, and what it must be.
     pub(super) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
         let is_base = |url: &Option<Url>| {
@@ -212,13 +243,25 @@ impl Fcm {
             .is_some_and(|given| given.trim().eq_ignore_ascii_case("adc"))
     }
 
-    pub fn account_json(&self) -> anyhow::Result<Option<String>> {
+    /// Returns the credentials if they are the JSON itself.
+    fn pasted_account(&self) -> Option<&str> {
         // Quotes are removed, because Docker's `--env-file` keeps them in the value.
-        let read = |given: &String| match given.trim().trim_matches(['\'', '"', '\u{feff}']) {
-            json if json.starts_with('{') => Ok(json.to_owned()),
-            _ => read_text_file(Path::new(given)),
-        };
-        self.credentials.as_ref().map(read).transpose()
+        let given = self.credentials.as_ref()?.trim();
+        let unquoted = given.trim_matches(['\'', '"', '\u{feff}']);
+        unquoted.starts_with('{').then_some(unquoted)
+    }
+
+    fn account_file(&self) -> Option<PathBuf> {
+        let is_file = !self.uses_adc() && self.pasted_account().is_none();
+        let path = self.credentials.as_ref().filter(|_| is_file);
+        path.map(PathBuf::from)
+    }
+
+    pub fn account_json(&self) -> anyhow::Result<Option<String>> {
+        match self.account_file() {
+            Some(path) => read_text_file(&path).map(Some),
+            None => Ok(self.pasted_account().map(str::to_owned)),
+        }
     }
 }
 

@@ -125,7 +125,15 @@ pub fn breaker_window<'de, D: Deserializer<'de>>(
 
 pub enum StoreUrl {
     Sqlite(PathBuf),
+    Postgres(String),
     MongoDb(String),
+}
+
+impl StoreUrl {
+    /// Whether several nodes can use it at once.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self, Self::Sqlite(_))
+    }
 }
 
 impl FromStr for StoreUrl {
@@ -136,8 +144,12 @@ impl FromStr for StoreUrl {
             Some(("sqlite", path)) if !path.is_empty() && path != ":memory:" => {
                 Ok(Self::Sqlite(path.into()))
             }
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(url.to_owned())),
             Some(("mongodb" | "mongodb+srv", _)) => Ok(Self::MongoDb(url.to_owned())),
-            _ => Err("give sqlite://FILE, mongodb://HOST/DATABASE or mongodb+srv://HOST/DATABASE"),
+            _ => Err(
+                "give sqlite://FILE, postgres://HOST/DATABASE, mongodb://HOST/DATABASE or \
+                 mongodb+srv://HOST/DATABASE",
+            ),
         }
     }
 }

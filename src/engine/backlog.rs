@@ -24,7 +24,7 @@ pub struct Backlogs {
     steering: Arc<Steering>,
     pub limit: u64,
     overflow: Overflow,
-    apps: BTreeMap<Arc<str>, App>,
+    apps: Mutex<BTreeMap<Arc<str>, Arc<App>>>,
     /// When the last count began.
     counted_at: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
@@ -47,16 +47,16 @@ struct Estimate {
 }
 
 /// A place in the backlog. The caller holds it until the broadcast is stored.
-pub struct Admitted<'a>(&'a App);
+pub struct Admitted(Arc<App>);
 
-impl Drop for Admitted<'_> {
+impl Drop for Admitted {
     fn drop(&mut self) {
         self.0.unstored.fetch_sub(1, SeqCst);
     }
 }
 
 impl App {
-    fn admit_below(&self, limit: u64) -> Option<Admitted<'_>> {
+    fn admit_below(self: &Arc<Self>, limit: u64) -> Option<Admitted> {
         let mut estimate = self.estimate.lock();
         if estimate.at_most >= limit {
             return None;
@@ -64,30 +64,25 @@ impl App {
         estimate.at_most += 1;
         estimate.admitted += 1;
         self.unstored.fetch_add(1, SeqCst);
-        Some(Admitted(self))
+        Some(Admitted(self.clone()))
     }
 }
 
 impl Backlogs {
     pub(super) fn new(node: Arc<Node>, steering: Arc<Steering>, intake: &Intake) -> Arc<Self> {
-        let apps = node
-            .hosts
-            .keys()
-            .map(|app| (app.clone(), App::default()))
-            .collect();
         Arc::new(Self {
             node,
             steering,
             limit: intake.backlog,
             overflow: intake.overflow,
-            apps,
+            apps: Mutex::default(),
             counted_at: Arc::default(),
         })
     }
 
     /// Admits one broadcast, or returns `None` if the backlog is full.
-    pub(super) async fn admit(self: &Arc<Self>, name: &str) -> Result<Option<Admitted<'_>>> {
-        let app = &self.apps[name];
+    pub(super) async fn admit(self: &Arc<Self>, name: &Arc<str>) -> Result<Option<Admitted>> {
+        let app = self.apps.lock().entry(name.clone()).or_default().clone();
         let arrived = Instant::now();
         if let Some(admitted) = app.admit_below(self.limit) {
             self.refresh_in_background();
@@ -112,7 +107,7 @@ impl Backlogs {
             return Ok(None);
         };
         tracing::warn!(
-            app = name,
+            app = &**name,
             broadcast = %oldest,
             "the backlog is full, so the oldest broadcast is cancelled"
         );
@@ -147,13 +142,24 @@ impl Backlogs {
         }
     }
 
+    /// Returns the apps in the settings, and those that have been there.
+    fn known_apps(&self) -> BTreeMap<Arc<str>, Arc<App>> {
+        let mut apps = self.apps.lock();
+        for name in self.node.hosts.read().keys() {
+            apps.entry(name.clone()).or_default();
+        }
+        apps.clone()
+    }
+
     async fn count(&self, counted_at: &mut Option<Instant>) -> Result<()> {
         let began = Instant::now();
-        let surely_counted = |app: &App| app.estimate.lock().admitted - app.unstored.load(SeqCst);
-        let before: Vec<_> = self.apps.values().map(surely_counted).collect();
+        let apps = self.known_apps();
+        let surely_counted =
+            |app: &Arc<App>| app.estimate.lock().admitted - app.unstored.load(SeqCst);
+        let before: Vec<_> = apps.values().map(surely_counted).collect();
         let mut stored = self.node.store.backlogs().await?;
         let metrics = &self.node.metrics;
-        for ((name, app), surely_counted) in self.apps.iter().zip(before) {
+        for ((name, app), surely_counted) in apps.iter().zip(before) {
             let backlog = stored.remove(name);
             let mut estimate = app.estimate.lock();
             let count = backlog.map_or(0, |backlog| backlog.count);

@@ -15,6 +15,7 @@ mod poller;
 mod progress;
 mod retention;
 mod review_time;
+mod routing;
 #[cfg(test)]
 mod simulation;
 mod steering;
@@ -24,9 +25,10 @@ mod throttle;
 mod wiring;
 
 pub use accepting::{AcceptError, Accepted};
-pub use lane::{DestinationState, Inbox, Lane};
+pub use lane::{DestinationState, Lane};
 pub use progress::{Obstacles, Waiting};
 pub use retention::IDEMPOTENCY_LIFE;
+pub use routing::AppRoutes;
 pub use steering::pause_all;
 pub use store_watch::StoreState;
 pub use wiring::Engine;

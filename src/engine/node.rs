@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,8 @@ pub struct Node {
     pub store: Arc<dyn Store>,
     pub metrics: Arc<Metrics>,
     pub lease: Duration,
-    pub hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
+    /// It has an entry for each app in the settings.
+    pub hosts: RwLock<BTreeMap<Arc<str>, Arc<PushHosts>>>,
     pub receipt_key: Arc<ReceiptKey>,
     pub active: ActiveBroadcasts,
     /// Wakes the planner: the store may have broadcasts whose review is due.
@@ -42,6 +44,7 @@ impl Node {
     /// its recipients are still listed and get an outcome.
     pub fn hosts_of(&self, app: &str) -> Arc<PushHosts> {
         self.hosts
+            .read()
             .get(app)
             .cloned()
             .unwrap_or_else(|| PushHosts::new(&[]).into())

@@ -10,13 +10,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::active::ActiveBroadcast;
-use super::lane::Lanes;
+use super::lane::{Lane, Lanes};
 use super::machine::Event;
 use super::node::Node;
 use super::sweeper::fail_unconfigured;
 use super::throttle::Throttle;
 use crate::domain::LaneId;
-use crate::store::{DestinationRecord, Presence, Result};
+use crate::store::{Presence, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a dead node keeps its share of a rate.
@@ -25,12 +25,11 @@ const PRESENCE_LIFE: Duration = Duration::from_secs(3);
 pub struct Poller {
     node: Arc<Node>,
     lanes: Arc<Lanes>,
-    /// The lanes' names as announcements spell them, in the order of `lanes`.
+    /// The lanes that this node has announced under `name`.
     lane_names: Vec<String>,
     name: String,
     announced: Option<(Vec<String>, Instant)>,
     peers: usize,
-    destinations: HashMap<LaneId, DestinationRecord>,
     /// Lanes with due batches that no node serves at present.
     unserved_since: HashMap<LaneId, Instant>,
 }
@@ -45,13 +44,12 @@ struct SharedRate<'a> {
 impl Poller {
     pub fn new(node: Arc<Node>, lanes: Arc<Lanes>) -> Self {
         Self {
-            lane_names: lanes.all().map(|lane| lane.id.to_string()).collect(),
+            lane_names: Vec::new(),
             node,
             lanes,
             name: uuid::Uuid::new_v4().to_string(),
             announced: None,
             peers: 0,
-            destinations: HashMap::new(),
             unserved_since: HashMap::new(),
         }
     }
@@ -75,19 +73,9 @@ impl Poller {
             self.meet_peers(&active)
         );
         let due = due?;
-        self.lanes.note_holds(&due.destinations);
         // Lanes get their records before they hear of work, so that no call goes out against a
         // hold.
-        for record in due.destinations {
-            let has_changed = self.destinations.get(&record.lane) != Some(&record);
-            if has_changed && let Some(lane) = self.lanes.get(&record.lane) {
-                lane.tell(Event::Destination {
-                    record: record.clone(),
-                    read_at,
-                });
-            }
-            self.destinations.insert(record.lane.clone(), record);
-        }
+        self.lanes.note_records(due.destinations, read_at);
         if due.has_due_reviews {
             node.reviews_due.notify_one();
         }
@@ -122,16 +110,40 @@ impl Poller {
         Ok(())
     }
 
+    /// A node's lanes are stored only with its first announcement. So when they change, it ends
+    /// that presence and begins another.
+    async fn follow_lanes(&mut self, lanes: &[Arc<Lane>]) -> Result<()> {
+        let names: Vec<_> = lanes.iter().map(|lane| lane.id.to_string()).collect();
+        if names == self.lane_names {
+            return Ok(());
+        }
+        if self.announced.is_some() {
+            let store = &self.node.store;
+            let ended = Presence {
+                node: self.name.clone(),
+                until: store.now(),
+                busy: Vec::new(),
+            };
+            store.announce(&ended, &self.lane_names).await?;
+        }
+        self.name = uuid::Uuid::new_v4().to_string();
+        self.lane_names = names;
+        self.announced = None;
+        Ok(())
+    }
+
     /// Busy nodes share a rate equally, so each says which lanes and paced broadcasts it is sending
     /// to.
     async fn meet_peers(&mut self, active: &[Arc<ActiveBroadcast>]) -> Result<()> {
-        let store = &self.node.store;
-        let now = Instant::now();
-        if !store.is_shared() {
+        if !self.node.store.is_shared() {
             return Ok(());
         }
+        let lanes = self.lanes.all();
+        self.follow_lanes(&lanes).await?;
+        let store = &self.node.store;
+        let now = Instant::now();
         let mut shared = Vec::new();
-        for (name, lane) in self.lane_names.iter().zip(self.lanes.all()) {
+        for (name, lane) in self.lane_names.iter().zip(&lanes) {
             shared.push(SharedRate {
                 name: Cow::Borrowed(name.as_str()),
                 throttle: &lane.throttle,

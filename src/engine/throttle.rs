@@ -55,6 +55,10 @@ impl Throttle {
         }))
     }
 
+    pub fn set_ramp(&self, ramp: Duration) {
+        self.0.lock().pacer.set_ramp(ramp);
+    }
+
     /// Takes a permit. Returns false if none is at hand.
     pub fn take(&self, rate: f64, now: Instant) -> bool {
         let mut state = self.0.lock();

@@ -1,26 +1,26 @@
 //! Puts the engine's parts together, starts them, and drains them.
 
-use std::collections::BTreeMap;
-use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::{LocalPoolHandle, TaskTracker};
 
 use super::accepting::Accepting;
 use super::backlog::Backlogs;
-use super::lane::{Inbox, Lane, Lanes, drive};
+use super::lane::Lanes;
 use super::machine::Event;
 use super::node::Node;
 use super::planner::Planner;
 use super::poller::Poller;
 use super::progress::Progress;
 use super::retention::keep_purging;
+use super::routing::{AppRoutes, Routing};
 use super::steering::Steering;
 use super::store_watch::StoreWatch;
+use crate::channel::Network;
 use crate::config::Settings;
-use crate::domain::{PushHosts, ReceiptKey};
+use crate::domain::ReceiptKey;
 use crate::metrics::Metrics;
 use crate::store::{Result, Store};
 use crate::supervisor::Supervisor;
@@ -35,18 +35,17 @@ pub struct Engine {
     pub lanes: Arc<Lanes>,
     pub backlogs: Arc<Backlogs>,
     pub store_watch: Arc<StoreWatch>,
+    pub routing: Routing,
     node: Arc<Node>,
-    drivers: TaskTracker,
-    _threads: LocalPoolHandle,
 }
 
 impl Engine {
     pub async fn start(
-        settings: &Settings,
+        settings: &Arc<Settings>,
+        network: &Network,
         store: Arc<dyn Store>,
         metrics: Arc<Metrics>,
-        hosts: BTreeMap<Arc<str>, Arc<PushHosts>>,
-        lanes: Vec<(Lane, Inbox)>,
+        apps: Vec<AppRoutes>,
         receipt_key: Arc<ReceiptKey>,
         supervisor: &Supervisor,
     ) -> Result<Arc<Self>> {
@@ -55,20 +54,26 @@ impl Engine {
             store: store.clone(),
             metrics,
             lease: settings.lease,
-            hosts,
+            hosts: Default::default(),
             receipt_key: receipt_key.clone(),
             active: Default::default(),
             reviews_due: Arc::default(),
             draining: CancellationToken::new(),
             supervisor: supervisor.clone(),
         });
-        let with_inboxes: Vec<_> = lanes
-            .into_iter()
-            .map(|(lane, inbox)| (Arc::new(lane), inbox))
-            .collect();
-        let lanes = Arc::new(Lanes::new(
-            with_inboxes.iter().map(|(lane, _)| lane.clone()),
-        ));
+        let lanes = Arc::new(Lanes::default());
+        let read_at = Instant::now();
+        lanes.note_records(store.due_work().await?.destinations, read_at);
+        let routing = Routing::new(
+            node.clone(),
+            lanes.clone(),
+            settings.clone(),
+            network.clone(),
+            apps.iter().map(|app| app.routes.len()).sum(),
+        );
+        for app in apps {
+            routing.set_app(app).await;
+        }
         let steering = Steering::new(node.clone(), lanes.clone());
         let planner = Planner::new(node.clone(), lanes.clone(), steering.clone());
         let backlogs = Backlogs::new(node.clone(), steering.clone(), &settings.intake);
@@ -77,25 +82,9 @@ impl Engine {
         backlogs.refresh().await?;
         poller.poll().await?;
 
-        // A lane and its connections share one thread, away from the API's, so a call crosses no
-        // thread.
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = LocalPoolHandle::new(cores.min(with_inboxes.len()).max(1));
-        let drivers = TaskTracker::new();
-        for (lane, inbox) in with_inboxes {
-            let node = node.clone();
-            let running = drivers.token();
-            threads.spawn_pinned(move || async move {
-                node.supervisor
-                    .vital("lane", drive(node.clone(), lane, inbox))
-                    .await;
-                drop(running);
-            });
-        }
-        drivers.close();
         // The poller runs through a drain too, so that the other nodes go on counting this one
         // while it has calls under way.
-        let drained = drivers.clone();
+        let drained = routing.drivers.clone();
         tokio::spawn(supervisor.vital("poller", async move {
             tokio::select! {
                 () = poller.keep_polling() => {}
@@ -127,9 +116,8 @@ impl Engine {
             lanes,
             backlogs,
             store_watch,
+            routing,
             node,
-            drivers,
-            _threads: threads,
         }))
     }
 
@@ -139,7 +127,8 @@ impl Engine {
         for lane in self.lanes.all() {
             lane.tell(Event::Drain);
         }
-        self.drivers.wait().await;
+        self.routing.drivers.close();
+        self.routing.drivers.wait().await;
     }
 
     pub fn is_draining(&self) -> bool {

@@ -144,6 +144,17 @@ impl Breaker {
         }
     }
 
+    /// Starts a fresh round of probes now, unless the breaker is closed.
+    pub fn probe_at_once(&mut self, now: Instant) {
+        if !matches!(self.phase, Phase::Closed { .. }) {
+            let half_open = Phase::HalfOpen {
+                issued: 0,
+                returned: 0,
+            };
+            self.enter(half_open, now);
+        }
+    }
+
     pub fn probes_left(&self) -> u32 {
         match self.phase {
             Phase::HalfOpen { issued, .. } => self.policy.probes - issued,

@@ -29,6 +29,14 @@ impl Pacer {
         }
     }
 
+    /// Keeps the warmth that it has, unless there is no ramp any more.
+    pub fn set_ramp(&mut self, ramp: Duration) {
+        self.ramp = ramp;
+        if ramp.is_zero() {
+            self.warmth = 1.0;
+        }
+    }
+
     /// Takes a permit, or says how long until the next. The rate is passed each time, since
     /// operators and other nodes change it.
     pub fn take(&mut self, rate: f64, now: Instant) -> Result<(), Duration> {

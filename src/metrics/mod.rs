@@ -1,6 +1,7 @@
 //! Every Prometheus metric is declared here. Label values come only from settings and closed sets.
 
 mod lane;
+mod pool;
 mod webhook;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use prometheus::{
 use strum::VariantArray;
 
 pub use lane::{ConnectionMetrics, LaneMetrics};
+pub use pool::PoolMetrics;
 pub use webhook::WebhookMetrics;
 
 use crate::domain::{Channel, Reason, Tally};
@@ -42,6 +44,7 @@ pub struct Metrics {
     gone: IntCounterVec,
     call_duration: HistogramVec,
     pub mongodb_wait_queue: IntGauge,
+    pub postgres_pool: PoolMetrics,
 
     provider_responses: IntCounterVec,
     connections: IntGaugeVec,
@@ -73,6 +76,7 @@ pub struct Metrics {
     pub store_duration: HistogramVec,
     pub store_errors: IntCounterVec,
     pub store_up: IntGauge,
+    pub settings_valid: IntGauge,
     pub unreadable: IntCounterVec,
 }
 
@@ -142,6 +146,21 @@ impl Metrics {
             mongodb_wait_queue: single(
                 "mongodb_driver_pool_waitqueuesize",
                 "Operations waiting for a connection.",
+            ),
+            postgres_pool: PoolMetrics {
+                waiting: single(
+                    "fanfare_postgres_wait_queue",
+                    "Calls waiting for a connection to PostgreSQL.",
+                ),
+                connections: gauge(
+                    "fanfare_postgres_connections",
+                    "The pool's open connections to PostgreSQL.",
+                    &["state"],
+                ),
+            },
+            settings_valid: single(
+                "fanfare_settings_valid",
+                "0 while a change of the settings is invalid, and so not applied.",
             ),
 
             provider_responses: counter(
@@ -301,6 +320,8 @@ impl Metrics {
         for app in apps {
             metrics.start_app_at_zero(app);
         }
+        metrics.settings_valid.set(1);
+        metrics.postgres_pool.note(0, 0);
         for code in REFUSALS {
             metrics.intake_refused.with_label_values(&[code]);
         }
@@ -324,7 +345,7 @@ impl Metrics {
         metrics
     }
 
-    fn start_app_at_zero(&self, app: &str) {
+    pub fn start_app_at_zero(&self, app: &str) {
         for channel in Channel::VARIANTS {
             let labels = [app, channel.name()];
             self.inflight.with_label_values(&labels);

@@ -20,7 +20,7 @@ impl Services {
     pub async fn authenticate(&self, key: &str) -> Result<Caller> {
         let holder = self.apps.keyring.find(key).await?;
         let caller = holder.and_then(|holder| {
-            let app = self.apps.named(&holder.app)?.clone();
+            let app = self.apps.named(&holder.app)?;
             Some(Caller {
                 app,
                 grant: holder.grant,
@@ -32,7 +32,7 @@ impl Services {
     }
 
     /// Finds an app by its name, for callers who have no key.
-    pub fn app_named(&self, name: &str) -> Result<&Arc<App>> {
+    pub fn app_named(&self, name: &str) -> Result<Arc<App>> {
         let detail = "there is no such app; the top level of the settings is the app `default`";
         self.apps
             .named(name)

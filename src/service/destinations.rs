@@ -34,6 +34,7 @@ impl Services {
     ) -> Result<Page<Destination, DestinationState>> {
         let lanes = self.engine.lanes.of(&caller.app.name);
         let ahead: Vec<_> = lanes
+            .iter()
             .filter(|lane| Some(&lane.id.destination) > page.after.as_ref())
             .collect();
         let mut states = Vec::new();
@@ -44,7 +45,8 @@ impl Services {
     }
 
     pub async fn destination(&self, caller: &Caller, name: &str) -> Result<DestinationState> {
-        state_of(self.find_lane(caller, name)?).await
+        let lane = self.find_lane(caller, name)?;
+        state_of(&lane).await
     }
 
     /// `rate` is in requests a second. `Some(None)` returns to the rate of the settings.
@@ -69,17 +71,18 @@ impl Services {
             self.record(caller, action, Some(name.to_owned())).await?;
             self.engine
                 .steering
-                .change_destination(lane, change)
+                .change_destination(&lane, change)
                 .await?;
         }
-        state_of(lane).await
+        state_of(&lane).await
     }
 
-    fn find_lane<'a>(&'a self, caller: &'a Caller, name: &str) -> Result<&'a Arc<Lane>> {
+    fn find_lane(&self, caller: &Caller, name: &str) -> Result<Arc<Lane>> {
         let found = self
             .engine
             .lanes
             .of(&caller.app.name)
+            .into_iter()
             .find(|lane| lane.id.destination.name() == name);
         found.ok_or_else(|| Refusal::no_such("destination"))
     }

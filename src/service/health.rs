@@ -52,7 +52,8 @@ impl Services {
         };
         let backlogs = timeout(max_wait, self.engine.backlogs.refresh());
         let webhooks = timeout(max_wait, self.webhooks.update_gauges());
-        let lanes = join_all(self.engine.lanes.all().map(|lane| lane.update_gauges()));
+        let lanes = self.engine.lanes.all();
+        let lanes = join_all(lanes.iter().map(|lane| lane.update_gauges()));
         let _ = tokio::join!(backlogs, webhooks, lanes);
         self.metrics.render()
     }

@@ -15,7 +15,7 @@ pub struct Services {
     pub(super) store: Arc<dyn Store>,
     pub(super) engine: Arc<Engine>,
     pub(super) webhooks: Arc<Webhooks>,
-    pub(super) apps: Apps,
+    pub(super) apps: Arc<Apps>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) supervisor: Supervisor,
     /// Keys are made one at a time, so that a request which is repeated finds the key of the first.
@@ -26,7 +26,7 @@ impl Services {
     pub fn new(
         engine: Arc<Engine>,
         webhooks: Arc<Webhooks>,
-        apps: Apps,
+        apps: Arc<Apps>,
         metrics: Arc<Metrics>,
         supervisor: Supervisor,
     ) -> Self {

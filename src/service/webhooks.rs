@@ -14,7 +14,9 @@ impl Services {
         page: PageRequest<String>,
     ) -> Result<Page<String, WebhookStatus>> {
         let receivers = self.webhooks.of(&caller.app.name);
-        let ahead = receivers.filter(|receiver| Some(&receiver.name) > page.after.as_ref());
+        let ahead = receivers
+            .iter()
+            .filter(|receiver| Some(&receiver.name) > page.after.as_ref());
         let wanted: Vec<_> = ahead.take(page.limit + 1).collect();
         let mut statuses = Vec::new();
         for receiver in wanted {
@@ -27,10 +29,11 @@ impl Services {
         let found = self
             .webhooks
             .of(&caller.app.name)
+            .into_iter()
             .find(|receiver| receiver.name == name);
         let detail =
             "this app has no such webhook; they are made in the settings, under `webhooks`";
         let receiver = found.ok_or_else(|| Refusal::not_found(detail))?;
-        Ok(self.webhooks.test(receiver).await?)
+        Ok(self.webhooks.test(&receiver).await?)
     }
 }

@@ -15,6 +15,8 @@ pub enum StoreError {
     Contended,
     #[error("SQLite: {0}")]
     Sqlite(Arc<rusqlite::Error>),
+    #[error("PostgreSQL: {}", super::postgres::describe(.0))]
+    Postgres(Arc<tokio_postgres::Error>),
     #[error("MongoDB: {}", .0.kind)]
     MongoDb(#[from] mongodb::error::Error),
     #[error("MongoDB refused a write with code {0}")]
@@ -26,6 +28,12 @@ pub enum StoreError {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(Arc::new(error))
+    }
+}
+
+impl From<tokio_postgres::Error> for StoreError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Postgres(Arc::new(error))
     }
 }
 

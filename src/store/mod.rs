@@ -2,6 +2,7 @@
 //! stores what it is given, and says whether a conditional write took effect. `contract/` has the
 //! cases that every store must pass.
 
+mod clock;
 mod contention;
 #[cfg(test)]
 mod contract;
@@ -14,9 +15,11 @@ mod mongodb;
 mod notices;
 mod opening;
 mod pages;
+mod postgres;
 mod records;
 mod search;
 mod shared;
+mod sql;
 mod sqlite;
 mod traits;
 
@@ -25,7 +28,7 @@ pub use copy::copy_store;
 pub use damage::Damaged;
 pub use error::{Result, StoreError};
 pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name, unsorted_queue};
-pub use opening::{BACKUP_MARK, back_up, open, read_secret};
+pub use opening::{BACKUP_MARK, back_up, check_url, open, read_secret};
 pub use records::{
     Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange,
     DestinationRecord, End, Erased, Expected, HolderCounts, Idempotency, Index, Keep, NewBatch,

@@ -1,8 +1,10 @@
 //! What webhooks have yet to be told.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
@@ -64,42 +66,47 @@ pub fn unsorted_queue(app: &str, event: EventType) -> String {
     queue_name(app, "", event)
 }
 
+type QueuesByEvent = BTreeMap<EventType, BTreeMap<String, Vec<String>>>;
+
 /// The queues that this node's settings name, by type of event and app.
 #[derive(Clone, Default)]
-pub struct Listeners(BTreeMap<EventType, BTreeMap<String, Vec<String>>>);
+pub struct Listeners(Arc<RwLock<QueuesByEvent>>);
 
 impl Listeners {
     pub fn of(settings: &Settings) -> Self {
-        let mut listeners = Self::default();
+        let listeners = Self::default();
+        listeners.follow(settings);
+        listeners
+    }
+
+    /// Replaces the queues with those that `settings` name.
+    pub fn follow(&self, settings: &Settings) {
+        let mut by_event = QueuesByEvent::new();
         for (app, app_settings) in &settings.apps {
             for (name, webhook) in &app_settings.webhooks {
                 for event in webhook.events() {
-                    let by_app = listeners.0.entry(event).or_default();
+                    let by_app = by_event.entry(event).or_default();
                     let queues = by_app.entry(app.clone()).or_default();
                     queues.push(queue_name(app, name, event));
                 }
             }
         }
-        listeners
+        *self.0.write() = by_event;
     }
 
-    pub fn queues(&self, app: &str, event: EventType) -> &[String] {
-        self.0
-            .get(&event)
-            .and_then(|apps| apps.get(app))
-            .map_or(&[], Vec::as_slice)
+    pub fn queues(&self, app: &str, event: EventType) -> Vec<String> {
+        let by_event = self.0.read();
+        let queues = by_event.get(&event).and_then(|apps| apps.get(app));
+        queues.cloned().unwrap_or_default()
     }
 
     pub fn hear(&self, app: &str, event: EventType) -> bool {
         !self.queues(app, event).is_empty()
     }
 
-    pub fn apps(&self, event: EventType) -> Vec<&str> {
-        self.0
-            .get(&event)
-            .into_iter()
-            .flat_map(BTreeMap::keys)
-            .map(String::as_str)
-            .collect()
+    pub fn apps(&self, event: EventType) -> Vec<String> {
+        let by_event = self.0.read();
+        let apps = by_event.get(&event).into_iter().flat_map(BTreeMap::keys);
+        apps.cloned().collect()
     }
 }

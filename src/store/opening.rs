@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::notices::Listeners;
+use super::sql::{Database, SqlStore};
 use super::traits::Store;
-use super::{mongodb, sqlite};
+use super::{mongodb, postgres, sqlite};
 use crate::config::StoreUrl;
 use crate::metrics::Metrics;
 
@@ -15,16 +16,30 @@ pub async fn open(
     listeners: Listeners,
     metrics: &Metrics,
 ) -> anyhow::Result<Arc<dyn Store>> {
-    Ok(match url {
-        StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path, listeners, metrics)?),
-        StoreUrl::MongoDb(url) => Arc::new(mongodb::open(url, listeners, metrics).await?),
-    })
+    let database: Arc<dyn Database> = match url {
+        StoreUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
+        StoreUrl::Postgres(url) => postgres::open(url, metrics).await?,
+        StoreUrl::MongoDb(url) => {
+            return Ok(Arc::new(mongodb::open(url, listeners, metrics).await?));
+        }
+    };
+    Ok(Arc::new(SqlStore::new(database, listeners, metrics)))
+}
+
+/// Checks the URL and the files that it names, without touching the store.
+pub fn check_url(url: &StoreUrl) -> anyhow::Result<()> {
+    match url {
+        StoreUrl::Sqlite(_) => Ok(()),
+        StoreUrl::Postgres(url) => postgres::check_url(url),
+        StoreUrl::MongoDb(url) => mongodb::check_url(url),
+    }
 }
 
 /// Reads a secret. It changes nothing and takes no lock, so a service may be running on the store.
 pub async fn read_secret(url: &StoreUrl, name: &str) -> anyhow::Result<Option<String>> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::read_secret(path, name),
+        StoreUrl::Postgres(url) => postgres::read_secret(url, name).await,
         StoreUrl::MongoDb(url) => mongodb::read_secret(url, name).await,
     }
 }
@@ -36,9 +51,9 @@ pub const BACKUP_MARK: &str = "is_backup";
 pub fn back_up(url: &StoreUrl, file: &Path) -> anyhow::Result<()> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::back_up(path, file, BACKUP_MARK),
-        StoreUrl::MongoDb(_) => anyhow::bail!(
-            "this copies only SQLite; back MongoDB up with its own tools, and after a restore \
-             start with `fanfare serve --paused`"
+        StoreUrl::Postgres(_) | StoreUrl::MongoDb(_) => anyhow::bail!(
+            "this copies only SQLite; back PostgreSQL or MongoDB up with its own tools, and after \
+             a restore start with `fanfare serve --paused`"
         ),
     }
 }
@@ -48,6 +63,7 @@ pub fn back_up(url: &StoreUrl, file: &Path) -> anyhow::Result<()> {
 pub async fn names_in(url: &StoreUrl) -> anyhow::Result<Vec<String>> {
     match url {
         StoreUrl::Sqlite(path) => sqlite::table_names(path),
+        StoreUrl::Postgres(url) => postgres::table_names(url).await,
         StoreUrl::MongoDb(url) => mongodb::collection_names(url).await,
     }
 }

@@ -1,4 +1,4 @@
-//! What goes into and comes out of the store's traits, and the encodings that both stores share.
+//! What goes into and comes out of the store's traits, and the encodings that all stores share.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ use crate::domain::{
 
 /// A node that has stopped is still announced for at most this long.
 pub(super) const NODES_GONE_WITHIN: Duration = Duration::from_secs(4);
+/// The store remembers for this long which lanes a node has served.
+pub(super) const FORGET_NODES_AFTER: Duration = Duration::from_hours(1);
 /// A resume makes its batches due at once. If it is interrupted before it has done so, they wait at
 /// most this long.
 const PUT_OFF_WHILE_PAUSED: Duration = Duration::from_hours(1);
@@ -420,6 +422,12 @@ pub enum DestinationChange {
     Release,
     /// This can extend a pause, but never shortens one.
     PauseUntil(Time),
+}
+
+/// A setting of the database's server that endangers what is stored.
+pub struct Risk {
+    pub detail: &'static str,
+    pub cure: &'static str,
 }
 
 /// What a node tells the others about itself.

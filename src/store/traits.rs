@@ -13,7 +13,7 @@ use super::pages::{Page, Rows};
 use super::records::{
     Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord,
     DueWork, End, Erased, Expected, HolderCounts, Index, Keep, NewBroadcast, Presence, Relatives,
-    Remaining, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
+    Remaining, Risk, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
@@ -265,6 +265,8 @@ pub trait Cluster {
     async fn ping(&self) -> Result<()>;
     /// Fails while writes are failing. It tries a write of its own only after another has failed.
     async fn check_writes(&self) -> Result<()>;
+    /// Returns the server's settings under which something accepted could be lost.
+    async fn risks(&self) -> Result<Vec<Risk>>;
     /// Leaves the files of a store that is stopping in a state in which they can be backed up.
     async fn close(&self) -> Result<()>;
     async fn due_work(&self) -> Result<DueWork>;
@@ -276,6 +278,8 @@ pub trait Cluster {
         change: DestinationChange,
         notice: Option<Notice>,
     ) -> Result<DestinationRecord>;
+    /// Makes the lane's batches due that have been leased before, and that nobody holds.
+    async fn wake_lane(&self, lane: &LaneId) -> Result<()>;
     /// Tells the other nodes about this one. `lanes` are the lanes that it is configured for, and
     /// they are written only once.
     async fn announce(&self, presence: &Presence, lanes: &[String]) -> Result<()>;

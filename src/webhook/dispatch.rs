@@ -1,11 +1,12 @@
 //! All of a node's webhooks: one poll wakes the couriers that have work, and keeps the queues
 //! within their bounds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::courier::{Courier, MOST_ITEMS};
 use super::receiver::{CALL_TIMEOUT, Receiver};
-use crate::config::Settings;
+use crate::flow::Backoff;
 use crate::store::{NOTICE_LIFE, Result, Store, unsorted_queue};
 use crate::supervisor::Supervisor;
 
@@ -25,72 +26,142 @@ const LEASE_BEYOND_A_CALL: Duration = Duration::from_secs(3);
 
 pub struct Webhooks {
     pub(super) store: Arc<dyn Store>,
-    pub(super) receivers: Vec<Arc<Receiver>>,
+    /// The webhooks in the settings, by app and name.
+    running: Mutex<BTreeMap<(Arc<str>, String), Running>>,
+    backoff: Backoff,
+    supervisor: Supervisor,
+    stopping: CancellationToken,
+    couriers: TaskTracker,
+}
+
+/// One webhook's couriers.
+struct Running {
+    receiver: Arc<Receiver>,
+    /// Each queue's courier is woken through one of these.
+    wakers: HashMap<String, Arc<Notify>>,
     stopping: CancellationToken,
     couriers: TaskTracker,
 }
 
 impl Webhooks {
     pub fn start(
-        settings: &Settings,
         store: Arc<dyn Store>,
         receivers: Vec<Receiver>,
+        backoff: Backoff,
         supervisor: &Supervisor,
     ) -> Arc<Self> {
-        let receivers: Vec<_> = receivers.into_iter().map(Arc::new).collect();
-        let stopping = CancellationToken::new();
-        let couriers = TaskTracker::new();
-        let mut wakers = HashMap::new();
-        for receiver in &receivers {
-            for (&event, queue) in receiver.events.iter().zip(receiver.queues()) {
-                let has_notices = Arc::<Notify>::clone(wakers.entry(queue.clone()).or_default());
-                let backoff = settings.retry.backoff();
-                let lease = CALL_TIMEOUT + LEASE_BEYOND_A_CALL;
-                let store = store.clone();
-                let receiver = receiver.clone();
-                let courier = Courier {
-                    store,
-                    receiver,
-                    event,
-                    queue,
-                    backoff,
-                    lease,
-                    most_items: MOST_ITEMS,
-                };
-                let delivering = courier.run(has_notices, stopping.clone());
-                couriers.spawn(supervisor.vital("webhook_courier", delivering));
-            }
-        }
-        couriers.close();
-        if !wakers.is_empty() {
-            let store = store.clone();
-            supervisor.keep_running("webhook_poll", &stopping, move || {
-                keep_polling(store.clone(), wakers.clone())
-            });
-        }
         let webhooks = Arc::new(Self {
             store,
-            receivers,
-            stopping: stopping.clone(),
-            couriers,
+            running: Mutex::default(),
+            backoff,
+            supervisor: supervisor.clone(),
+            stopping: CancellationToken::new(),
+            couriers: TaskTracker::new(),
+        });
+        for receiver in receivers {
+            webhooks.set(receiver);
+        }
+        let polled = webhooks.clone();
+        supervisor.keep_running("webhook_poll", &webhooks.stopping, move || {
+            polled.clone().keep_polling()
         });
         let trimmed = webhooks.clone();
-        supervisor.keep_running("webhook_trim", &stopping, move || {
+        supervisor.keep_running("webhook_trim", &webhooks.stopping, move || {
             trimmed.clone().keep_trimming()
         });
         webhooks
     }
 
+    /// Starts calling a webhook. If it replaces one of the same name, it takes that one's queues
+    /// over once the calls under way have finished.
+    pub fn set(&self, receiver: Receiver) {
+        let receiver = Arc::new(receiver);
+        let key = (receiver.app.clone(), receiver.name.clone());
+        let mut running = self.running.lock();
+        let earlier_couriers = running.remove(&key).map(|earlier| {
+            earlier.stopping.cancel();
+            earlier.couriers
+        });
+        let mut new = Running {
+            receiver: receiver.clone(),
+            wakers: HashMap::new(),
+            stopping: self.stopping.child_token(),
+            couriers: TaskTracker::new(),
+        };
+        for (&event, queue) in receiver.events.iter().zip(receiver.queues()) {
+            let has_notices = new.wakers.entry(queue.clone()).or_default().clone();
+            let courier = Courier {
+                store: self.store.clone(),
+                receiver: receiver.clone(),
+                event,
+                queue,
+                backoff: self.backoff,
+                lease: CALL_TIMEOUT + LEASE_BEYOND_A_CALL,
+                most_items: MOST_ITEMS,
+            };
+            let earlier_couriers = earlier_couriers.clone();
+            let stopping = new.stopping.clone();
+            let delivering = new.couriers.track_future(async move {
+                if let Some(couriers) = earlier_couriers {
+                    couriers.wait().await;
+                }
+                courier.run(has_notices, stopping).await;
+            });
+            self.couriers
+                .spawn(self.supervisor.vital("webhook_courier", delivering));
+        }
+        new.couriers.close();
+        running.insert(key, new);
+    }
+
+    /// Stops calling the webhooks that `is_kept` does not name. It is given an app and a name.
+    pub fn retain(&self, is_kept: impl Fn(&str, &str) -> bool) {
+        let mut running = self.running.lock();
+        for (_, gone) in running.extract_if(.., |(app, name), _| !is_kept(app, name)) {
+            gone.stopping.cancel();
+            gone.receiver.metrics.backlog.set(0);
+            gone.receiver.metrics.backlog_age.set(0.0);
+        }
+    }
+
     /// Returns when the calls under way are answered and recorded.
     pub async fn stop(&self) {
         self.stopping.cancel();
+        self.couriers.close();
         self.couriers.wait().await;
     }
 
-    pub fn of<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a Arc<Receiver>> {
-        self.receivers
-            .iter()
-            .filter(move |receiver| *receiver.app == *app)
+    pub(super) fn receivers(&self) -> Vec<Arc<Receiver>> {
+        let running = self.running.lock();
+        running.values().map(|own| own.receiver.clone()).collect()
+    }
+
+    pub fn of(&self, app: &str) -> Vec<Arc<Receiver>> {
+        let mut receivers = self.receivers();
+        receivers.retain(|receiver| *receiver.app == *app);
+        receivers
+    }
+
+    /// Polls the store, and wakes the couriers that have work. If a poll fails, the store logs that,
+    /// and the next poll makes up for it.
+    async fn keep_polling(self: Arc<Self>) {
+        loop {
+            let is_needed = !self.running.lock().is_empty();
+            let has_gathered = is_needed && self.poll().await;
+            sleep(if has_gathered { POLL / 25 } else { POLL }).await;
+        }
+    }
+
+    /// Returns true if the store may have more notices to gather.
+    async fn poll(&self) -> bool {
+        let has_gathered = self.store.gather_notices().await.unwrap_or(false);
+        let waiting = self.store.waiting_queues().await.unwrap_or_default();
+        for running in self.running.lock().values() {
+            for waker in waiting.iter().filter_map(|queue| running.wakers.get(queue)) {
+                waker.notify_one();
+            }
+        }
+        has_gathered
     }
 
     /// Trims every queue, including those of webhooks that have left the settings, which nobody
@@ -109,8 +180,8 @@ impl Webhooks {
     async fn sort_copied_notices(&self) -> Result<()> {
         let store = &self.store;
         let waiting = self.store.waiting_queues().await?;
-        let subscribed = self
-            .receivers
+        let receivers = self.receivers();
+        let subscribed = receivers
             .iter()
             .flat_map(|receiver| receiver.events.iter().map(|event| (&receiver.app, *event)));
         for (app, event) in Vec::from_iter(subscribed) {
@@ -138,8 +209,8 @@ impl Webhooks {
     async fn trim(&self, queue: &str) -> Result<()> {
         let backlog = self.store.count_notices(queue).await?;
         let mut excess = backlog.saturating_sub(MOST_NOTICES_IN_A_QUEUE) as usize;
-        let receiver = self
-            .receivers
+        let receivers = self.receivers();
+        let receiver = receivers
             .iter()
             .find(|receiver| receiver.queues().any(|own| own == queue));
         loop {
@@ -161,20 +232,5 @@ impl Webhooks {
                 "a webhook's events are given up: they are too old, or too many"
             );
         }
-    }
-}
-
-/// Polls the store, and wakes the couriers that have work. If a poll fails, the store logs that,
-/// and the next poll makes up for it.
-async fn keep_polling(store: Arc<dyn Store>, wakers: HashMap<String, Arc<Notify>>) {
-    loop {
-        let has_gathered = store.gather_notices().await.unwrap_or(false);
-        let waiting = store.waiting_queues().await.unwrap_or_default();
-        for queue in &waiting {
-            if let Some(waker) = wakers.get(queue) {
-                waker.notify_one();
-            }
-        }
-        sleep(if has_gathered { POLL / 25 } else { POLL }).await;
     }
 }

@@ -101,12 +101,13 @@ impl Webhooks {
     }
 
     pub async fn update_gauges(&self) -> Result<()> {
-        let waiting = if self.receivers.is_empty() {
+        let receivers = self.receivers();
+        let waiting = if receivers.is_empty() {
             Vec::new()
         } else {
             self.store.waiting_queues().await?
         };
-        for receiver in &self.receivers {
+        for receiver in &receivers {
             let (count, oldest) = self.backlog(receiver, &waiting).await?;
             receiver.metrics.backlog.set(count as i64);
             let age = oldest.map_or(0.0, |oldest| self.store.now().since(oldest).as_secs_f64());

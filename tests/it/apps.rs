@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     apps_see_nothing_of_each_other,
     one_apps_trouble_holds_up_no_other
 );

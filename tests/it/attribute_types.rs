@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::warnings::warnings;
 
-on_both_stores!(
+on_every_store!(
     a_table_gives_the_same_segments_however_it_was_saved,
     an_ambiguous_column_stores_no_row_until_it_is_declared,
     a_declaration_converts_new_values_and_mends_old_ones,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(the_trail_says_who_did_what_names_no_reader_and_is_purged);
+on_every_store!(the_trail_says_who_did_what_names_no_reader_and_is_purged);
 
 async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World) {
     let node = world.node(&[("APPS__SHOP__API_KEY", "shop")]).await;

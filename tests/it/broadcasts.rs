@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     fake_tokens_fail_alone_and_are_counted,
     audiences_match_whom_they_name,
     inline_recipients_are_sent_to_without_being_registered,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_category_is_checked_and_cannot_be_deleted_while_in_use,
     a_mute_holds_for_a_broadcast_under_way_and_for_a_second_attempt,
     a_cap_of_two_holds_for_six_broadcasts_at_once_through_a_kill,
@@ -161,7 +161,7 @@ async fn a_cap_of_two_holds_for_six_broadcasts_at_once_through_a_kill(world: Wor
     let settings = [("SEND__CONCURRENCY", "10")];
     let first = world.node(&settings).await;
     let mut second = None;
-    if world.store.starts_with("mongodb") {
+    if !world.store.starts_with("sqlite") {
         second = Some(world.node(&settings).await);
     }
     // Each user is on two destinations, so that different lanes claim one user's cap.

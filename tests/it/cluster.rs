@@ -1,10 +1,16 @@
-//! Several nodes on one MongoDB.
+//! Several nodes on one store.
 
-use mongodb::Client;
-use mongodb::bson::{Document, doc};
+use ::mongodb::Client;
+use ::mongodb::bson::{Document, doc};
 use serde_json::json;
 
 use crate::support::*;
+
+on_shared_stores!(
+    two_nodes_share_the_rate_and_the_operators_word,
+    a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes,
+    a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that_restarts,
+);
 
 async fn ask(mongod: &Mongod, command: Document) -> Document {
     let client = Client::with_uri_str(format!("{}?directConnection=true", mongod.url()))
@@ -119,9 +125,7 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     assert!(repeated <= 4 * 120, "{repeated} repeated");
 }
 
-#[tokio::test]
-async fn two_nodes_share_the_rate_and_the_operators_word() {
-    let world = World::on_mongodb().await;
+async fn two_nodes_share_the_rate_and_the_operators_word(world: World) {
     let first = world.node(&[("FCM__RATE", "400")]).await;
     let second = world.node(&[("FCM__RATE", "400")]).await;
     first
@@ -160,9 +164,7 @@ async fn two_nodes_share_the_rate_and_the_operators_word() {
     );
 }
 
-#[tokio::test]
-async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes() {
-    let world = World::on_mongodb().await;
+async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes(world: World) {
     let node = world.node(&[]).await;
     node.populate(
         &world.sandbox,
@@ -188,9 +190,9 @@ async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes() {
     assert!(busiest <= 360, "{busiest} calls in one second");
 }
 
-#[tokio::test]
-async fn a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that_restarts() {
-    let world = World::on_mongodb().await;
+async fn a_node_without_a_channels_credentials_leaves_its_recipients_to_one_that_restarts(
+    world: World,
+) {
     let (with, without) = tokio::join!(world.node(&[]), world.node(&[("FCM__CREDENTIALS", "")]));
     with.populate(&world.sandbox, &[("fcm", "good", 5)]).await;
     with.stop().await;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_broadcast_is_scheduled_paced_paused_resumed_and_cancelled,
     a_scheduled_broadcast_lists_its_audience_when_it_starts,
     local_time_waits_for_each_zone_and_holds_nothing_meanwhile,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::receipts::{receipts, report};
 use crate::support::*;
 
-on_both_stores!(a_store_in_use_a_filled_one_and_a_part_of_a_copy_are_refused);
+on_every_store!(a_store_in_use_a_filled_one_and_a_part_of_a_copy_are_refused);
 
 const CROWD: usize = 3000;
 
@@ -55,7 +55,7 @@ async fn all_answers(node: &Node) -> BTreeMap<String, Value> {
 }
 
 #[tokio::test]
-async fn a_store_goes_to_mongodb_and_back_whole_and_its_broadcast_ends_with_no_duplicate() {
+async fn a_store_goes_through_every_kind_whole_and_its_broadcast_ends_with_no_duplicate() {
     let (mut world, (mongodb, _mongod)) = tokio::join!(World::on_sqlite(), empty_database());
     let node = world.node(&[("SEND__CONCURRENCY", "20")]).await;
     node.put_category("offers", json!({"cap": {"limit": 1, "per": "24h"}}))
@@ -113,7 +113,8 @@ async fn a_store_goes_to_mongodb_and_back_whole_and_its_broadcast_ends_with_no_d
         (1..CROWD as u64).contains(&before[&half_sent][0]["stats"]["pending"].as_u64().unwrap())
     );
     node.stop().await;
-    for next in [mongodb, new_file(&world, "back.db")] {
+    let postgres = postgres::Database::new(postgres::Version::Oldest).await;
+    for next in [postgres.url.clone(), mongodb, new_file(&world, "back.db")] {
         assert!(
             copy(&world.store, &next)
                 .unwrap()
@@ -173,7 +174,8 @@ async fn a_broadcast_that_was_sending_and_a_webhooks_backlog_go_on_in_the_copy()
     .await;
     world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
     let id = node.start(to_all()).await;
-    for next in [mongodb, new_file(&world, "back.db")] {
+    let postgres = postgres::Database::new(postgres::Version::Oldest).await;
+    for next in [mongodb, postgres.url.clone(), new_file(&world, "back.db")] {
         world
             .sandbox
             .reaches(

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     three_kills_lose_nobody_and_repeat_few,
     a_clean_stop_repeats_nobody,
     broadcasts_accepted_in_an_outage_survive_a_kill,

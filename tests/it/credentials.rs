@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(each_device_is_sent_to_with_its_own_credentials);
+on_every_store!(each_device_is_sent_to_with_its_own_credentials);
 
 const ADC: (&str, &str) = ("FCM__CREDENTIALS", "adc");
 const OLD_KEY: &str = "yfWPiYE-n46HLnH0KqZOF1fJJU3MYrct3AELtAQ-oRw";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_damaged_subscription_costs_one_recipient,
     a_user_with_damaged_mutes_gets_nothing_that_can_be_muted,
     a_user_with_damaged_attributes_matches_no_filter,
@@ -55,7 +55,7 @@ async fn findings(node: &Node) -> String {
 async fn a_damaged_subscription_costs_one_recipient(world: World) {
     let node = world.node(&[]).await;
     let id = populate(&node).await;
-    let sql = "UPDATE subscriptions SET address = '{' WHERE user = 'bo'";
+    let sql = "UPDATE subscriptions SET address = '{' WHERE \"user\" = 'bo'";
     world
         .write_to_store(
             sql,

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 use crate::warnings::warnings;
 
-on_both_stores!(
+on_every_store!(
     a_replaced_token_gets_the_message_that_waited_for_it,
     an_import_counts_those_whom_it_revives
 );

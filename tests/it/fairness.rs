@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_due_retry_goes_before_the_untried,
     a_cancel_stops_the_listing,
     paused_broadcasts_cost_no_store_calls

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_correction_is_not_stopped_by_the_cap_that_its_original_used_up,
     a_retry_never_brings_a_withdrawn_text_back,
     a_second_correction_cancels_the_first_on_any_node,

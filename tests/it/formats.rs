@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     format_1_opens_whole_and_goes_on,
     format_2_opens_whole_and_goes_on,
     a_broadcast_of_format_1_is_retried_and_shows_in_a_users_deliveries,

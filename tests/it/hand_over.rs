@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     no_order_of_changes_leaves_a_device_what_was_an_earlier_users,
     mutes_stay_until_another_user_takes_the_device,
     a_late_refresh_and_a_stale_file_give_no_device_back,
@@ -260,7 +260,7 @@ async fn a_word_for_a_missing_value_is_no_user(world: World) {
     let change = ::mongodb::bson::doc! {"q": {}, "u": {"$set": {"user": "null"}}};
     let command = ::mongodb::bson::doc! {"update": "subscriptions", "updates": [change]};
     world
-        .write_to_store("UPDATE subscriptions SET user = 'null'", vec![command])
+        .write_to_store(r#"UPDATE subscriptions SET "user" = 'null'"#, vec![command])
         .await;
     node.get("/v1/users/null").await.ok();
     node.call("DELETE", "/v1/users/null", Value::Null)

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_user_sees_campaigns_and_personal_sends_and_why_one_did_not_arrive,
     a_device_shows_its_messages_only_to_whoever_had_it_then,
     broadcasts_are_found_by_state_kind_category_name_and_time,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     checking_a_key_reads_no_store,
     a_sender_is_held_to_its_own_broadcasts_and_categories,
     a_key_is_shown_once_and_outlasts_a_restart_until_it_is_revoked,
@@ -302,9 +302,13 @@ async fn checking_a_key_reads_no_store(world: World) {
     );
 }
 
-#[tokio::test]
-async fn a_new_key_works_on_every_node_and_a_revoked_or_expired_one_on_none() {
-    let world = World::on_mongodb().await;
+mod on_two_nodes {
+    use super::*;
+
+    on_shared_stores!(a_new_key_works_on_every_node_and_a_revoked_or_expired_one_on_none);
+}
+
+async fn a_new_key_works_on_every_node_and_a_revoked_or_expired_one_on_none(world: World) {
     let (first, second) = tokio::join!(world.node(&[]), world.node(&[]));
     let revoked = first.new_key(key("revoked", &["read"])).await;
     let expiry = now_ms() + 4000;

@@ -1,4 +1,4 @@
-//! Tests against the real binary, its sandbox and a real `mongod`. They are one program, since
+//! Tests against the real binary, its sandbox and real databases. They are one program, since
 //! linking takes long.
 
 #![expect(
@@ -6,11 +6,21 @@
     reason = "a helper that fails should fail its test"
 )]
 
-/// Makes two tests of each named function, one for each store.
-macro_rules! on_both_stores {
+/// Makes a test of each named function for each kind of store.
+macro_rules! on_every_store {
     ($($case:ident),+ $(,)?) => {
         mod sqlite {
             $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_sqlite().await).await })+
+        }
+        on_shared_stores!($($case),+);
+    };
+}
+
+/// Does the same for the stores that several nodes can share.
+macro_rules! on_shared_stores {
+    ($($case:ident),+ $(,)?) => {
+        mod on_postgres {
+            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_postgres().await).await })+
         }
         mod mongodb {
             $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_mongodb().await).await })+
@@ -47,8 +57,10 @@ mod messages;
 mod outages;
 mod overload;
 mod platforms;
+mod postgres;
 mod public;
 mod receipts;
+mod reload;
 mod retry;
 mod safe_defaults;
 mod secrets;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     an_outage_sees_one_wave_and_then_everyone_gets_one_message,
     an_outage_that_outlasts_the_deadline_ends_the_broadcast,
     a_hung_push_service_holds_up_no_other_destination,

@@ -6,7 +6,7 @@ use tokio::net::TcpStream;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_full_backlog_refuses_and_recovers,
     a_full_backlog_can_drop_its_oldest
 );

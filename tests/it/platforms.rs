@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::messages::with_one_of_each;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_broadcast_is_read_back_as_it_was_given,
     destinations_can_be_left_out
 );

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     every_channel_carries_a_receipt_that_counts_once_and_only_for_its_app,
     early_and_repeated_receipts_are_exact_through_a_kill,
     a_purged_broadcasts_receipt_is_dropped,
@@ -151,7 +151,7 @@ async fn early_and_repeated_receipts_are_exact_through_a_kill(world: World) {
     let settings = [("SEND__TIMEOUT", "80s")];
     let first = world.node(&settings).await;
     let mut second = None;
-    if world.store.starts_with("mongodb") {
+    if !world.store.starts_with("sqlite") {
         second = Some(world.node(&settings).await);
     }
     first

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     after_an_outage_of_credentials_retries_reach_exactly_those_who_failed_once,
     a_retry_keeps_to_the_audience_the_mutes_and_the_cap,
     a_retry_follows_an_iphone_to_its_corrected_environment,

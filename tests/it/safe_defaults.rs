@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     only_a_key_with_the_scope_reads_attributes,
     a_keys_categories_limit_what_it_reads,
     an_inline_recipient_who_is_registered_keeps_their_mutes_and_their_cap,

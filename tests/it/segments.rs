@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     random_filters_select_whom_mongodb_selects,
     someone_who_stops_matching_during_a_pause_is_not_sent_to,
     times_compare_as_moments_and_a_mistake_is_pointed_out,

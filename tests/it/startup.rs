@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     the_vapid_key_stays_unless_a_change_is_allowed,
     a_command_prints_the_vapid_key_that_was_made
 );

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_broadcast_that_cannot_be_read_is_set_aside_alone,
     a_resume_that_was_broken_off_is_finished_by_a_review
 );

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     registering_again_replaces_what_is_given,
     patching_changes_and_clears,
     a_rotated_token_hands_its_profile_on,

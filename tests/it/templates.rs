@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     ten_thousand_users_each_get_their_own_text_through_a_kill,
     values_are_layered_in_every_locale_and_on_every_channel
 );

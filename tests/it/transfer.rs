@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     each_layout_imports_and_receives_a_broadcast,
     known_addresses_are_skipped_or_updated,
     known_addresses_are_found_far_down_a_file_of_new_ones

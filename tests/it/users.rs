@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_record_is_merged_and_no_change_is_lost,
     a_subscriptions_attributes_do_not_follow_it_to_the_next_user,
     the_names_in_use_are_listed_for_each_app,
@@ -180,10 +180,17 @@ async fn users_are_imported_and_exported_in_both_formats(world: World) {
     }
 }
 
-/// SQLite's whole file, free pages included; or all of MongoDB's documents.
+/// SQLite's whole file, free pages included; or all of another store's records.
 async fn stored_text(world: &World) -> String {
     if let Some(path) = world.store.strip_prefix("sqlite://") {
         return String::from_utf8_lossy(&std::fs::read(path).unwrap()).into();
+    }
+    if let Some(database) = &world.postgres {
+        let sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'fanfare'";
+        let tables = database.run(sql).await;
+        let select_all = |table| format!("SELECT whole::text FROM {table} AS whole;");
+        let sql: String = tables.iter().map(select_all).collect();
+        return database.run(&sql).await.concat();
     }
     let database = ::mongodb::Client::with_uri_str(&world.store)
         .await

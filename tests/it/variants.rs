@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::receipts::{receipts, report};
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     twenty_thousand_users_split_by_weight_through_a_kill,
     variants_work_with_locales_templates_and_a_retry
 );

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     all_that_waited_for_refused_credentials_arrives_once_they_are_mended,
     a_held_destination_waits_for_a_node_that_is_configured_for_it,
     a_users_list_has_the_true_cause_of_a_wait,

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     each_event_arrives_once_and_a_hanging_receiver_holds_up_no_send,
     every_deactivation_outlasts_a_dead_receiver_and_a_kill,
     a_receiver_that_takes_only_small_calls_gets_those_and_old_events_are_given_up,

@@ -235,6 +235,17 @@ impl Ledger {
         }
     }
 
+    /// Makes those due who wait because the app's credentials were refused.
+    pub fn end_wait_for_credentials(&mut self, now: Time) {
+        for entry in &mut self.entries {
+            if matches!(entry.wait(), Some((Cause::Credentials, _)))
+                && let RecipientState::Waiting { due, .. } = &mut entry.state
+            {
+                *due = now.min(*due);
+            }
+        }
+    }
+
     /// Records what the provider said about a recipient. Once the table of phrases is full, only
     /// the status is kept.
     pub fn quote(&mut self, index: usize, message: &ProviderMessage) {

@@ -49,7 +49,7 @@ pub async fn drive(node: Arc<Node>, lane: Arc<Lane>, mut inbox: Inbox) {
     );
     let driver = Driver {
         machine: RefCell::new(machine),
-        requests: Requests::new(&node, &lane.id, &lane.sender.provider),
+        requests: Requests::new(&node, &lane.id),
         node: &node,
         lane: &lane,
         is_giving_up: false.into(),
@@ -139,9 +139,22 @@ impl Driver<'_> {
     }
 
     /// Makes one call. The timeout starts only once the call has its token and its stream.
-    async fn call(&self, call: Call, Outgoing { request, address }: Outgoing) -> LaneEvent {
+    async fn call(&self, call: Call, outgoing: Outgoing) -> LaneEvent {
+        let Outgoing {
+            request,
+            address,
+            sender,
+        } = outgoing;
+        if !Arc::ptr_eq(&sender, &self.lane.sender()) {
+            // The settings have changed, so the request is built again.
+            return Event::Answered {
+                call,
+                answer: None,
+                took: Duration::ZERO,
+            };
+        }
         let mut began = Instant::now();
-        let mut answer = match self.lane.sender.prepare(request).await {
+        let mut answer = match sender.prepare(request).await {
             Ok(prepared) => {
                 let now = self.node.now();
                 if !self.machine.borrow_mut().may_send(&call, now) {
@@ -210,6 +223,11 @@ impl Driver<'_> {
                     .iter_mut()
                     .map(|(batch, active)| follow_quiet_hours(node, batch, active));
                 join_all(updates).await;
+                if self.lane.is_newly_mended() {
+                    for (batch, _) in &mut batches {
+                        batch.ledger.end_wait_for_credentials(store.now());
+                    }
+                }
                 Some(Event::Leased { queue, batches })
             }),
             Command::Load {
@@ -218,7 +236,9 @@ impl Driver<'_> {
                 addresses,
                 places,
             } => Box::pin(async move {
-                let requests = self.requests.load(&broadcast, addresses, places).await;
+                let sender = self.lane.sender();
+                let loading = self.requests.load(sender, &broadcast, addresses, places);
+                let requests = loading.await;
                 Some(Event::Loaded { hold, requests })
             }),
             Command::Record { hold, checkpoint } => {

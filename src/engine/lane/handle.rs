@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -34,7 +36,12 @@ pub type Inbox = mpsc::UnboundedReceiver<Message>;
 
 pub struct Lane {
     pub id: LaneId,
-    pub sender: Sender,
+    /// It is replaced when the settings change. Calls under way finish on the one that they have.
+    sender: Mutex<Arc<Sender>>,
+    /// When credentials that were being refused were last replaced.
+    mended_at: Mutex<Option<Instant>>,
+    network: Network,
+    timeout: Duration,
     pub(in crate::engine) throttle: Arc<Throttle>,
     pub(super) limits: Limits,
     pub(super) metrics: LaneMetrics,
@@ -86,13 +93,13 @@ impl Lane {
         };
         let (messages, inbox) = mpsc::unbounded_channel();
         let connections = metrics.connections(&id);
+        let timeout = settings.send.timeout;
+        let sender = Sender::new(route.provider, network, timeout, connections.clone());
         let lane = Self {
-            sender: Sender::new(
-                route.provider,
-                network,
-                settings.send.timeout,
-                connections.clone(),
-            ),
+            sender: Mutex::new(sender.into()),
+            mended_at: Mutex::default(),
+            network: network.clone(),
+            timeout,
             throttle: Throttle::new(route.ramp, 0, Instant::now()).into(),
             limits: Limits {
                 concurrency: settings.send.concurrency,
@@ -111,6 +118,31 @@ impl Lane {
             id,
         };
         (lane, inbox)
+    }
+
+    pub fn sender(&self) -> Arc<Sender> {
+        self.sender.lock().clone()
+    }
+
+    /// Sends by new settings from now on. Returns true if the old credentials were being refused.
+    pub(in crate::engine) async fn reconfigure(&self, route: Route) -> bool {
+        let reading = self.reading().await;
+        let was_refused = reading.is_some_and(|reading| reading.refuses_credentials);
+        if was_refused {
+            *self.mended_at.lock() = Some(Instant::now());
+        }
+        let connections = self.connections.clone();
+        let sender = Sender::new(route.provider, &self.network, self.timeout, connections);
+        *self.sender.lock() = sender.into();
+        self.throttle.set_ramp(route.ramp);
+        self.tell(Event::Reconfigured { rate: route.rate });
+        was_refused
+    }
+
+    /// Whether some recipients may still be waiting because of credentials that have been replaced.
+    pub(super) fn is_newly_mended(&self) -> bool {
+        let mended_at = *self.mended_at.lock();
+        mended_at.is_some_and(|at| at.elapsed() < self.limits.retry.max)
     }
 
     /// Sends the lane an event. A lane that has drained ignores it, and any batch that it was
@@ -167,7 +199,7 @@ impl Lane {
             held: reading.held,
             credentials_refused: reading.refuses_credentials,
             rate: reading.rate.unwrap_or(0.0),
-            configured_rate: self.limits.rate,
+            configured_rate: reading.configured_rate,
             paused_until: reading.paused_until.map(Time::rfc3339),
             outage_since: reading.outage_since.map(Time::rfc3339),
             in_flight: reading.in_flight,
@@ -175,6 +207,17 @@ impl Lane {
             window_bytes: reading.window_bytes,
             connections: self.connections.open.get(),
         }
+    }
+
+    /// Keeps a destination that has left the settings from raising alerts for ever.
+    pub(in crate::engine) fn clear_gauges(&self) {
+        self.metrics.show_breaker(BreakerState::Closed);
+        self.metrics.held.set(0);
+        self.metrics.credentials_refused.set(0);
+        let permits = self.limits.concurrency as i64;
+        self.metrics.permits_available.set(permits);
+        self.metrics.window_bytes.set(0);
+        self.metrics.rate_limit.set(0.0);
     }
 
     /// Sets the lane's gauges. This is done at each scrape, so that it costs a call nothing.

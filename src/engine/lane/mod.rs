@@ -10,5 +10,5 @@ mod reports;
 mod requests;
 
 pub use driver::drive;
-pub use handle::{DestinationState, Inbox, Lane};
+pub use handle::{DestinationState, Lane};
 pub use lanes::Lanes;

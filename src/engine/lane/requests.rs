@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::addressees::{self, Addressee, keep_to_cap};
-use crate::channel::{Content, Personaliser, Provider, Rendered, Request, descriptor};
+use crate::channel::{Content, Personaliser, Rendered, Request, Sender, descriptor};
 use crate::domain::{
     Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState,
     Spec, Templates, Time, Unsent,
@@ -33,6 +33,8 @@ pub struct Outgoing {
     pub request: Request,
     /// The address is kept so that it can be redacted from the provider's answer.
     pub address: Address,
+    /// The request was built for this sender's settings.
+    pub sender: Arc<Sender>,
 }
 
 type OrEnding<T> = Result<T, Unsent>;
@@ -44,22 +46,15 @@ type Renderings = HashMap<(BroadcastId, Option<u8>, Option<String>), Option<Arc<
 pub struct Requests<'a> {
     node: &'a Node,
     lane: &'a LaneId,
-    builder: Arc<Builder>,
     renderings: RefCell<Renderings>,
     rendered_since: Cell<Time>,
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(node: &'a Node, lane: &'a LaneId, provider: &'a Arc<dyn Provider>) -> Self {
-        let builder = Builder {
-            provider: provider.clone(),
-            app: lane.app.clone(),
-            receipt_key: node.receipt_key.clone(),
-        };
+    pub fn new(node: &'a Node, lane: &'a LaneId) -> Self {
         Self {
             node,
             lane,
-            builder: builder.into(),
             renderings: RefCell::default(),
             rendered_since: Cell::default(),
         }
@@ -68,6 +63,7 @@ impl<'a> Requests<'a> {
     /// Checks recipients and builds their requests. Returns `None` if the store could not be read.
     pub async fn load(
         &self,
+        sender: Arc<Sender>,
         active: &Arc<ActiveBroadcast>,
         addresses: Addresses,
         places: Places,
@@ -92,12 +88,17 @@ impl<'a> Requests<'a> {
             Vec::new()
         };
         let now = node.store.now();
-        let builder = self.builder.clone();
+        let encrypts = sender.provider.encrypts();
+        let builder = Builder {
+            sender,
+            app: self.lane.app.clone(),
+            receipt_key: node.receipt_key.clone(),
+        };
         if broadcast.spec.message.template {
             let active = active.clone();
             let channel = destination.channel();
             let mut built = self
-                .on_other_threads(addressees, move |piece| {
+                .on_other_threads(addressees, encrypts, move |piece| {
                     builder.build_personal(&active, channel, now, piece)
                 })
                 .await?;
@@ -120,8 +121,8 @@ impl<'a> Requests<'a> {
             };
             piece.into_iter().map(build).collect::<Vec<Built>>()
         };
-        if addressed.len() > 1 && self.builder.provider.encrypts() {
-            self.on_other_threads(addressed, build_all).await
+        if addressed.len() > 1 && encrypts {
+            self.on_other_threads(addressed, encrypts, build_all).await
         } else {
             Some(build_all(addressed))
         }
@@ -178,9 +179,10 @@ impl<'a> Requests<'a> {
     async fn on_other_threads<T: Send + 'static>(
         &self,
         mut rest: Vec<T>,
+        encrypts: bool,
         build_all: impl Fn(Vec<T>) -> Vec<Built> + Clone + Send + 'static,
     ) -> Option<Vec<Built>> {
-        let fewest = if self.builder.provider.encrypts() {
+        let fewest = if encrypts {
             FEWEST_TO_ENCRYPT
         } else {
             FEWEST_TO_RENDER
@@ -218,8 +220,9 @@ fn compile_for(spec: &Spec, addressees: &[OrEnding<Addressee>]) -> Result<Vec<Te
 }
 
 /// The part of the work that other threads may do.
+#[derive(Clone)]
 struct Builder {
-    provider: Arc<dyn Provider>,
+    sender: Arc<Sender>,
     app: Arc<str>,
     receipt_key: Arc<ReceiptKey>,
 }
@@ -283,15 +286,18 @@ impl Builder {
         let with_receipt = receipt
             .map(|receipt| rendered.with_receipt(&self.receipt_key.issue(&self.app, receipt)));
         let rendered = with_receipt.as_ref().unwrap_or(rendered);
-        let request = self
-            .provider
-            .request(rendered, &address, vapid_key.as_deref());
+        let provider = &self.sender.provider;
+        let request = provider.request(rendered, &address, vapid_key.as_deref());
         let request = request.ok_or(RecipientState::Failed(Reason::InvalidAddress))?;
         Ok(Prepared {
             bytes: request.body_bytes(),
             registered_at,
             variant,
-            request: Outgoing { request, address },
+            request: Outgoing {
+                request,
+                address,
+                sender: self.sender.clone(),
+            },
         })
     }
 }

@@ -122,6 +122,15 @@ impl DestinationHealth {
         change
     }
 
+    /// Gives new credentials their chance at once. A breaker that is open for another reason stays
+    /// open.
+    pub fn note_new_credentials(&mut self, now: Instant) {
+        self.disowned = Some(0);
+        if self.refuses_credentials {
+            self.breaker.probe_at_once(now);
+        }
+    }
+
     fn pause_until(&mut self, until: Time, now: Time) -> Change {
         let is_new = now >= self.record.paused_until;
         self.record.paused_until = self.record.paused_until.max(until);

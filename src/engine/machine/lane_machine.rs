@@ -149,6 +149,10 @@ impl<R> LaneMachine<R> {
                     self.report(Report::PausedUntil(until));
                 }
             }
+            Event::Reconfigured { rate } => {
+                self.limits.rate = rate;
+                self.health.note_new_credentials(now.instant);
+            }
             Event::Drain => {
                 self.is_draining = true;
                 self.next_tick = Some(now.instant);
@@ -237,6 +241,7 @@ impl<R> LaneMachine<R> {
             refuses_credentials: self.health.refuses_credentials,
             outage_since: self.health.outage().map(|(since, _)| since),
             rate: self.rate(),
+            configured_rate: self.limits.rate,
             is_at_rate: self
                 .waited_for_rate_at
                 .is_some_and(|at| now.instant < at + AT_RATE_FOR),

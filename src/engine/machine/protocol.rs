@@ -83,7 +83,9 @@ pub enum Event<R> {
         record: DestinationRecord,
         read_at: Instant,
     },
-    /// The node is stopping.
+    /// The destination's settings have changed. `rate` is the new value of `Limits::rate`.
+    Reconfigured { rate: f64 },
+    /// The node is stopping, or the destination has left its settings.
     Drain,
 }
 
@@ -198,6 +200,7 @@ pub struct Reading {
     pub paused_until: Option<Time>,
     pub outage_since: Option<Time>,
     pub rate: Option<f64>,
+    pub configured_rate: f64,
     /// The rate has lately kept calls waiting.
     pub is_at_rate: bool,
     pub in_flight: usize,

@@ -55,7 +55,7 @@ async fn check_origin(
     mut request: Request,
     next: Next,
 ) -> Reply<Response> {
-    let app = api.services.app_named(&app)?.clone();
+    let app = api.services.app_named(&app)?;
     // Any other method is answered with 405, wherever it comes from.
     if [Method::POST, Method::DELETE, Method::OPTIONS].contains(request.method()) {
         let origin = request

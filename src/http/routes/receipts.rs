@@ -74,7 +74,7 @@ async fn report_receipt(
         .await?;
     let is_click = report.event == ReceiptEvent::Clicked;
     api.services
-        .note_receipt(app, &report.receipt, is_click, report.action)
+        .note_receipt(&app, &report.receipt, is_click, report.action)
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,9 +1,10 @@
-//! Runs all of the doctor's checks. The check of the store is here too.
+//! Runs all of the doctor's checks. Those of the store and the settings are here too.
 
 use super::damage::check_records;
 use super::finding::{Check, Diagnosis, Level};
 use super::providers::check_providers;
 use super::vapid::{check_old_keys, check_subject};
+use crate::apps::SettingsState;
 use crate::service::caller::Caller;
 use crate::service::services::Services;
 use crate::store::Store;
@@ -17,6 +18,9 @@ impl Services {
             check_providers(app, &self.engine)
         );
         let mut checks = vec![store];
+        checks.extend(check_risks(&*self.store).await);
+        let settings_state = self.apps.settings_state.lock().clone();
+        checks.extend(check_settings(settings_state));
         checks.extend(records);
         checks.extend(providers);
         checks.push(check_subject(app));
@@ -24,6 +28,30 @@ impl Services {
         let ok = checks.iter().all(|check| check.level != Level::Failed);
         Diagnosis { ok, checks }
     }
+}
+
+/// If the store cannot be read, this finds nothing, and the store's own check says why.
+async fn check_risks(store: &dyn Store) -> Vec<Check> {
+    let risks = store.risks().await.unwrap_or_default();
+    risks
+        .into_iter()
+        .map(|risk| Check::new("store", Level::Warning, risk.detail).with_cure(risk.cure))
+        .collect()
+}
+
+fn check_settings(state: SettingsState) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if let Some(fault) = state.fault {
+        let detail = format!("a change is invalid, so the earlier settings stay in force: {fault}");
+        let cure = "mend it before the next restart; `fanfare check` tests the settings";
+        checks.push(Check::new("settings", Level::Failed, detail).with_cure(cure));
+    }
+    if !state.needs_restart.is_empty() {
+        let keys = state.needs_restart.join("`, `");
+        let detail = format!("a change of `{keys}` needs a restart");
+        checks.push(Check::new("settings", Level::Warning, detail).with_cure("restart this node"));
+    }
+    checks
 }
 
 async fn check_store(store: &dyn Store) -> Check {

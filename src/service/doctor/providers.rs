@@ -11,7 +11,8 @@ use crate::domain::{Audience, Channel, Destination, Environment, LaneId, Status}
 use crate::engine::{Engine, Lane};
 
 pub async fn check_providers(app: &App, engine: &Engine) -> Vec<Check> {
-    let of_lanes = join_all(engine.lanes.of(&app.name).map(|lane| probe_lane(lane))).await;
+    let lanes = engine.lanes.of(&app.name);
+    let of_lanes = join_all(lanes.iter().map(|lane| probe_lane(lane))).await;
     let mut checks: Vec<_> = of_lanes.into_iter().flatten().collect();
 
     let production = Destination::apns(Environment::Production);
@@ -110,7 +111,7 @@ async fn are_all_tokens_at(app: &App, destination: Destination) -> Option<bool> 
 
 async fn probe_lane(lane: &Lane) -> Vec<Check> {
     let mut checks = Vec::new();
-    for index in 0..lane.sender.provider.probes().len() {
+    for index in 0..lane.sender().provider.probes().len() {
         let Some((name, mut answer)) = probe(lane, index).await else {
             continue;
         };
@@ -128,12 +129,13 @@ async fn probe_lane(lane: &Lane) -> Vec<Check> {
 
 /// Returns the check's name, and the provider's answer.
 async fn probe(lane: &Lane, index: usize) -> Option<(String, Answer)> {
-    let (bundle_id, request) = lane.sender.provider.probes().into_iter().nth(index)?;
+    let sender = lane.sender();
+    let (bundle_id, request) = sender.provider.probes().into_iter().nth(index)?;
     let destination = lane.id.destination.name();
     let name = bundle_id.map_or(destination.to_owned(), |bundle_id| {
         format!("{destination} {bundle_id}")
     });
-    let answer = match lane.sender.prepare(request).await {
+    let answer = match sender.prepare(request).await {
         Ok(call) => call.send().await,
         Err(failure) => failure,
     };

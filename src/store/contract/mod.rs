@@ -3,7 +3,11 @@
 
 #[path = "../../../tests/it/support/mongod.rs"]
 mod mongod;
+#[path = "../../../tests/it/support/postgres.rs"]
+#[expect(dead_code, reason = "the other tests use the rest")]
+mod postgres_server;
 
+use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +15,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
+use self::postgres_server::{Database, Version};
 use super::*;
 use crate::config::{Settings, StoreUrl};
 use crate::domain::*;
@@ -28,6 +33,21 @@ macro_rules! on_every_store {
             }
 
             #[tokio::test]
+            async fn postgres() {
+                for version in [Version::Oldest, Version::Newest] {
+                    $case(&Opened::postgres(Database::new(version).await).await.store).await;
+                }
+            }
+
+            #[tokio::test]
+            async fn postgres_behind_pgbouncer() {
+                for version in [Version::Oldest, Version::Newest] {
+                    let database = Database::behind_pooler(version).await;
+                    $case(&Opened::postgres(database).await.store).await;
+                }
+            }
+
+#[tokio::test]
             async fn mongodb() {
                 $case(&Opened::mongodb().await.store).await;
             }
@@ -40,6 +60,7 @@ mod categories;
 mod cluster;
 mod keys;
 mod subscriptions;
+mod texts;
 mod transitions;
 mod users;
 mod webhooks;
@@ -51,8 +72,7 @@ const APP: &str = "default";
 /// An empty store, and what it lives in.
 struct Opened {
     store: Arc<dyn Store>,
-    _directory: Option<tempfile::TempDir>,
-    _server: Option<mongod::Mongod>,
+    _home: Box<dyn Any>,
 }
 
 impl Opened {
@@ -61,8 +81,14 @@ impl Opened {
         let store = open_at(StoreUrl::Sqlite(directory.path().join("fanfare.db"))).await;
         Self {
             store,
-            _directory: Some(directory),
-            _server: None,
+            _home: Box::new(directory),
+        }
+    }
+
+    async fn postgres(database: Database) -> Self {
+        Self {
+            store: open_at(StoreUrl::Postgres(database.url.clone())).await,
+            _home: Box::new(database),
         }
     }
 
@@ -70,8 +96,7 @@ impl Opened {
         let (url, server) = mongod::empty_database().await;
         Self {
             store: open_at(StoreUrl::MongoDb(url)).await,
-            _directory: None,
-            _server: server,
+            _home: Box::new(server),
         }
     }
 }

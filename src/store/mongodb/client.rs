@@ -1,7 +1,6 @@
 //! Connecting, and the commands that requests share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -12,7 +11,9 @@ use mongodb::bson::{RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
 use mongodb::event::EventHandler;
 use mongodb::event::cmap::CmapEvent;
-use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern};
+use mongodb::options::{
+    ClientOptions, ConnectionString, ReadConcern, ReadPreference, WriteConcern,
+};
 
 use super::commands::{Commands, Update};
 use super::documents::{BATCHES, BROADCASTS, SECRETS};
@@ -20,6 +21,7 @@ use super::shared_reads::{self, DevicesOf};
 use super::shared_reports::{Arrival, note_reports};
 use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
 use crate::metrics::Metrics;
+use crate::store::clock::ServerClock;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::notices::Listeners;
@@ -36,8 +38,7 @@ pub struct MongoDb {
     pub(super) commands: Commands,
     pub(super) meter: Arc<Meter>,
     pub(super) listeners: Listeners,
-    /// This is the store's clock minus this machine's, in milliseconds.
-    pub(super) clock_offset: AtomicI64,
+    pub(super) clock: ServerClock,
 
     pub(super) new_broadcasts: Share<RawDocumentBuf, bool>,
     pub(super) new_batches: Share<RawDocumentBuf, bool>,
@@ -69,6 +70,16 @@ fn share<
     })
 }
 
+const MALFORMED: &str = "the MongoDB URL is malformed or has an option that is not supported; \
+    check the options' spelling, and percent-encode : / ? # [ ] @ in the user's name and password";
+const NO_DATABASE: &str = "name a database, as in mongodb://HOST/fanfare";
+
+/// Checks a URL without looking up its hosts.
+pub fn check_url(url: &str) -> anyhow::Result<()> {
+    let parsed = ConnectionString::parse(url).ok().context(MALFORMED)?;
+    parsed.default_database.context(NO_DATABASE).map(drop)
+}
+
 /// Returns the client's options and the database's name.
 async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
     // The driver's errors quote the URL, which holds the password.
@@ -78,16 +89,9 @@ async fn options_of(url: &str) -> anyhow::Result<(ClientOptions, String)> {
             ErrorKind::DnsResolve { .. } => {
                 anyhow!("the host of the mongodb+srv:// URL has no usable SRV record")
             }
-            _ => anyhow!(
-                "the MongoDB URL is malformed or has an option that is not supported; check the \
-             options' spelling, and percent-encode : / ? # [ ] @ in the user's name and \
-             password"
-            ),
+            _ => anyhow!(MALFORMED),
         })?;
-    let name = options
-        .default_database
-        .clone()
-        .context("name a database, as in mongodb://HOST/fanfare")?;
+    let name = options.default_database.clone().context(NO_DATABASE)?;
     // The store's promises rest on these three options, so the URL cannot weaken them.
     options.write_concern = Some(WriteConcern::majority());
     options.read_concern = Some(ReadConcern::majority());
@@ -155,7 +159,7 @@ impl MongoDb {
             reports: share(&commands, move |commands, arrivals| {
                 note_reports(commands, meter.clone(), arrivals)
             }),
-            clock_offset: AtomicI64::new(0),
+            clock: ServerClock::default(),
             new_broadcasts: inserts(BROADCASTS),
             new_batches: inserts(BATCHES),
             advances: updates(BROADCASTS, cstr!("advanced_by")),

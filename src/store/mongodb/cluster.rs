@@ -1,8 +1,5 @@
 //! What nodes share through MongoDB: the clock, their presence, destinations and secrets.
 
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-
 use async_trait::async_trait;
 use mongodb::bson::{DateTime, doc};
 use serde::Deserialize;
@@ -14,11 +11,11 @@ use crate::domain::{EventType, LaneId, Time};
 use crate::store::damage::DamageLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
-use crate::store::records::{DestinationChange, DestinationRecord, DueWork, Presence};
+use crate::store::records::{
+    DestinationChange, DestinationRecord, DueWork, FORGET_NODES_AFTER, Presence, Risk,
+};
 use crate::store::traits::Cluster;
 use crate::store::traits::Webhooks;
-
-const FORGET_NODES_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Deserialize)]
 pub struct DestinationDocument {
@@ -48,7 +45,7 @@ impl From<DestinationDocument> for DestinationRecord {
 #[async_trait]
 impl Cluster for MongoDb {
     fn now(&self) -> Time {
-        Time(Time::system().0 + self.clock_offset.load(Ordering::Relaxed))
+        self.clock.now()
     }
 
     fn is_shared(&self) -> bool {
@@ -64,15 +61,21 @@ impl Cluster for MongoDb {
         let theirs = hello
             .get_datetime("localTime")
             .map_err(|error| StoreError::Unreadable(error.to_string()))?;
-        // The server read its clock at some moment of the round trip. The offset moves only as far
-        // as that proves it wrong, so a slow answer cannot disturb it.
-        let least = theirs.timestamp_millis() - Time::system().0;
-        let most = theirs.timestamp_millis() - asked.0;
-        self.clock_offset
-            .update(Ordering::Relaxed, Ordering::Relaxed, |offset| {
-                offset.max(least).min(most)
-            });
+        self.clock.learn(Time(theirs.timestamp_millis()), asked);
         Ok(())
+    }
+
+    // Every write waits for a majority, whatever the server's own settings are.
+    async fn risks(&self) -> Result<Vec<Risk>> {
+        Ok(Vec::new())
+    }
+
+    async fn wake_lane(&self, lane: &LaneId) -> Result<()> {
+        let now = self.now().0;
+        let waiting = doc! {"lane": lane.to_string(), "due": {"$gt": now}, "leased": false, "epoch": {"$gt": 0}};
+        let wake = doc! {"q": waiting, "u": {"$set": {"due": now}}, "multi": true};
+        let write = self.commands.update(BATCHES, wake);
+        self.meter.write("wake_lane", write).await.map(drop)
     }
 
     // The server keeps its own files in order.

@@ -26,5 +26,5 @@ mod users;
 mod variables;
 mod webhooks;
 
-pub use client::{collection_names, read_secret};
+pub use client::{check_url, collection_names, read_secret};
 pub use opening::open;

@@ -1,52 +1,45 @@
 //! Opening the file, and the ways to read and write it.
 
+use anyhow::Context;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::time::Duration;
-
-use anyhow::Context;
-use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags};
 use tokio::sync::Semaphore;
 
 use super::migrate::migrate;
-use super::rows::rows;
-use super::worker::{Durability, Worker};
+use super::worker::Worker;
 use crate::config::shown_path;
-use crate::domain::Time;
-use crate::metrics::Metrics;
+use crate::domain::{LaneId, Time};
 use crate::store::error::{Result, StoreError};
-use crate::store::meter::{DEADLINE, Meter};
-use crate::store::notices::Listeners;
-use crate::store::records::SHORT_READ;
+use crate::store::records::{Presence, Risk};
+use crate::store::sql::{Access, Answer, Database, Durability, Job};
 
 const READERS: usize = 4;
 
 pub struct Sqlite {
-    pub(super) path: PathBuf,
+    path: PathBuf,
     readers: Arc<Mutex<Vec<Connection>>>,
     idle_readers: Arc<Semaphore>,
-    pub(super) ping_connection: Arc<tokio::sync::Mutex<Connection>>,
+    ping_connection: Arc<tokio::sync::Mutex<Connection>>,
+    /// Look-ups that arrive together wake this thread once, and share a snapshot.
     short_reader: Worker,
-    pub(super) writer: Worker,
-    pub(super) bulk_writes: AtomicU8,
-    pub(super) meter: Meter,
-    pub(super) listeners: Arc<Listeners>,
+    writer: Worker,
     _lock: File,
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
-        Self::try_open(path, listeners, metrics).with_context(|| cannot_open(path))
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        Self::try_open(path).with_context(|| cannot_open(path))
     }
 
-    fn try_open(path: &Path, listeners: Listeners, metrics: &Metrics) -> anyhow::Result<Self> {
+    fn try_open(path: &Path) -> anyhow::Result<Self> {
         let lock = create_private(&path.with_added_extension("lock"))?;
         lock.try_lock()
-            .context("another Fanfare is using it; several nodes need MongoDB")?;
+            .context("another Fanfare is using it; several nodes need PostgreSQL or MongoDB")?;
         // The file will hold device tokens and the VAPID key, so it is private. SQLite gives its
         // other files the same mode.
         drop(create_private(path)?);
@@ -79,83 +72,18 @@ impl Sqlite {
             ping_connection: Arc::new(connect(path)?.into()),
             short_reader: Worker::reader(connect(path)?)?,
             writer: Worker::writer(connection)?,
-            bulk_writes: fastrand::u8(..).into(),
-            meter: Meter::new(metrics),
-            listeners: listeners.into(),
             _lock: lock,
         })
     }
 
-    /// Runs a look-up that takes microseconds. Look-ups that arrive together wake the thread once,
-    /// and share a snapshot.
-    pub(super) async fn read_short<T: Send + 'static>(
-        &self,
-        operation: &str,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        // The query's result is wrapped in `Ok`, so that its failure does not fail the group.
-        let call = async {
-            self.short_reader
-                .submit(Durability::Repeatable, move |snapshot| Ok(query(snapshot)))
-                .await?
-        };
-        self.meter.read(operation, call).await
+    async fn look_up(&self, job: Job) -> Result<Answer> {
+        // The job's result is wrapped in `Ok`, so that its failure does not fail the group.
+        let wrapped: Job = Box::new(move |snapshot| Ok(Box::new(job(snapshot))));
+        let answer = self.short_reader.run(wrapped, false).await?.downcast();
+        *answer.expect("each job gets its own answer")
     }
 
-    /// Runs a query of `count` rows, as a short read if they are few enough.
-    pub(super) async fn read_some<T: Send + 'static>(
-        &self,
-        operation: &str,
-        count: usize,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        if count <= SHORT_READ {
-            self.read_short(operation, query).await
-        } else {
-            self.read(operation, query).await
-        }
-    }
-
-    pub(super) async fn read<T: Send + 'static>(
-        &self,
-        operation: &str,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.read_within(operation, DEADLINE, query).await
-    }
-
-    pub(super) async fn read_within<T: Send + 'static>(
-        &self,
-        operation: &str,
-        deadline: Duration,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.meter
-            .read_within(operation, deadline, self.on_reader(query))
-            .await
-    }
-
-    /// Runs a query that reads a whole index.
-    pub(super) async fn report<T: Send + 'static>(
-        &self,
-        operation: &str,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let in_turn = |turn| {
-            self.on_reader(move |connection| {
-                let result = query(connection);
-                // The query runs on if its caller hangs up, so it holds the turn until it ends.
-                drop(turn);
-                result
-            })
-        };
-        self.meter.report(operation, in_turn).await
-    }
-
-    async fn on_reader<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    async fn on_reader(&self, job: Job) -> Result<Answer> {
         let permit = self
             .idle_readers
             .clone()
@@ -166,7 +94,7 @@ impl Sqlite {
         let on_thread = tokio::task::spawn_blocking(move || {
             let connection = readers.lock().pop().ok_or(StoreError::Closed)?;
             // All of the query's statements see one snapshot, and share one round of file locks.
-            let in_snapshot = || query(&*connection.unchecked_transaction()?);
+            let in_snapshot = || job(&*connection.unchecked_transaction()?);
             // Even after a panic the connection goes back, since there are only a few.
             let result =
                 catch_unwind(AssertUnwindSafe(in_snapshot)).unwrap_or(Err(StoreError::Closed));
@@ -176,16 +104,65 @@ impl Sqlite {
         });
         on_thread.await.map_err(|_| StoreError::Closed)?
     }
+}
 
-    pub(super) fn write<T: Send + 'static>(
-        &self,
-        operation: &str,
-        durability: Durability,
-        change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> impl Future<Output = Result<T>> {
-        self.meter
-            .write(operation, self.writer.submit(durability, change))
+#[async_trait]
+impl Database for Sqlite {
+    async fn run(&self, access: Access, job: Job) -> Result<Answer> {
+        match access {
+            Access::LookUp => self.look_up(job).await,
+            Access::Read | Access::Report => self.on_reader(job).await,
+            Access::Write(Durability::Repeatable) => self.writer.run(job, false).await,
+            Access::Write(_) | Access::Maintenance => self.writer.run(job, true).await,
+        }
     }
+
+    fn is_server(&self) -> bool {
+        false
+    }
+
+    fn now(&self) -> Time {
+        Time::system()
+    }
+
+    /// Uses a connection of its own, because a queue for the readers means that the store is busy,
+    /// not that it is down.
+    async fn ping(&self) -> Result<()> {
+        let connection = self.ping_connection.clone().lock_owned().await;
+        on_thread(move || {
+            let mut statement = connection.prepare_cached("SELECT version FROM format")?;
+            statement.exists([]).map(drop)
+        })
+        .await
+    }
+
+    /// Folds the log into the file, so that a copy of the file alone is whole.
+    async fn close(&self) -> Result<()> {
+        let path = self.path.clone();
+        on_thread(move || connect(&path)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")).await
+    }
+
+    async fn risks(&self) -> Result<Vec<Risk>> {
+        Ok(Vec::new())
+    }
+
+    // The lock on the file makes this the only node, so it has nobody to tell and no peers.
+    async fn announce(&self, _: &Presence, _: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn peers(&self, _: &str) -> Result<Vec<Presence>> {
+        Ok(Vec::new())
+    }
+
+    async fn served_until(&self, _: &LaneId) -> Result<Option<Time>> {
+        Ok(None)
+    }
+}
+
+async fn on_thread(work: impl FnOnce() -> rusqlite::Result<()> + Send + 'static) -> Result<()> {
+    let done = tokio::task::spawn_blocking(work).await;
+    Ok(done.map_err(|_| StoreError::Closed)??)
 }
 
 /// Makes the work that an earlier process held due now.
@@ -214,8 +191,8 @@ pub(super) fn connect_to_read(path: &Path) -> anyhow::Result<Connection> {
 pub fn read_secret(path: &Path, name: &str) -> anyhow::Result<Option<String>> {
     let sql = "SELECT value FROM secrets WHERE name = ?1";
     let connection = connect_to_read(path)?;
-    let mut values = rows(&connection, sql, [name], |row| Ok(row.get(0)?))?;
-    Ok(values.pop())
+    let value = connection.query_row(sql, [name], |row| row.get(0));
+    Ok(value.optional()?)
 }
 
 pub fn table_names(path: &Path) -> anyhow::Result<Vec<String>> {
@@ -224,7 +201,9 @@ pub fn table_names(path: &Path) -> anyhow::Result<Vec<String>> {
     }
     let sql = "SELECT name FROM sqlite_schema WHERE type = 'table'";
     let connection = connect_to_read(path)?;
-    Ok(rows(&connection, sql, [], |row| Ok(row.get(0)?))?)
+    let mut statement = connection.prepare(sql)?;
+    let names = statement.query_map([], |row| row.get(0))?;
+    Ok(names.collect::<rusqlite::Result<_>>()?)
 }
 
 fn create_private(path: &Path) -> std::io::Result<File> {
@@ -234,7 +213,7 @@ fn create_private(path: &Path) -> std::io::Result<File> {
     options.create(true).append(true).open(path)
 }
 
-pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(160);
     connection.pragma_update(None, "temp_store", "MEMORY")?;

@@ -1,17 +1,16 @@
 //! Migration 3's rewriting of rows. Each step is a transaction that also notes how far it got, so a
 //! start that is cut off goes on from there.
 
-use rusqlite::types::Value;
-use rusqlite::{Connection, params};
-
-use super::addresses;
-use super::attributes::{Holder, Holders};
-use super::rows::{execute, optional_text, rows, text};
-use super::subscription_rows::{apply, load};
 use crate::domain::{Address, Attributes, Name, Status, SubscriptionKey, Time, UserMark};
-use crate::store::error::Result;
+use crate::store::error::{Result, StoreError};
 use crate::store::migration::Progress;
 use crate::store::migration::format_3::{OldBroadcast, respell, respelled, rewrite_ledger};
+use crate::store::sql::addresses;
+use crate::store::sql::attributes::{Holder, Holders};
+use crate::store::sql::subscription_changes::apply;
+use crate::store::sql::subscription_rows::load;
+use rusqlite::types::Value;
+use rusqlite::{Connection, Params, Row, params};
 
 const ROWS_A_STEP: i64 = 1000;
 
@@ -56,6 +55,33 @@ const PARTS: [Part; 5] = [
     },
 ];
 
+// These statements are SQLite's alone, and go through keys of any type. So they use its own
+// interface.
+
+fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    statement.query_and_then(params, read)?.collect()
+}
+
+/// Runs a statement, and returns whether it changed a row.
+fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<bool> {
+    Ok(connection.prepare_cached(sql)?.execute(params)? > 0)
+}
+
+fn optional_text<'a>(row: &'a Row, column: usize) -> Result<Option<&'a str>> {
+    let text = row.get_ref(column)?.as_str_or_null();
+    text.map_err(|error| StoreError::Unreadable(error.to_string()))
+}
+
+fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+    Ok(optional_text(row, column)?.unwrap_or_default())
+}
+
 pub fn rewrite_rows(connection: &mut Connection) -> Result<()> {
     if !connection.table_exists(None, "migration_progress")? {
         return Ok(());
@@ -89,7 +115,7 @@ fn step(
     }: &Part,
 ) -> Result<usize> {
     let transaction = connection.transaction()?;
-    let first_column = |row: &rusqlite::Row| Ok(row.get::<_, Value>(0)?);
+    let first_column = |row: &Row| Ok(row.get::<_, Value>(0)?);
     let after = rows(
         &transaction,
         "SELECT after FROM migration_progress WHERE part = ?1",
@@ -171,7 +197,7 @@ fn count_attributes(connection: &Connection, sql: &str, key: &Value, holder: Hol
 /// Gives a browser's endpoint its standard spelling, and merges the subscription with any other
 /// that already has that spelling.
 fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
-    let read = |row: &rusqlite::Row| {
+    let read = |row: &Row| {
         let address = serde_json::from_str::<Address>(text(row, 1).unwrap_or_default()).ok();
         Ok((SubscriptionKey(row.get(0)?), address))
     };
@@ -188,12 +214,12 @@ fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
     let Some(plain) = respelled(&address) else {
         return Ok(());
     };
-    let stored = load(connection, vec![key])?.pop();
+    let stored = load(connection, &[key])?.pop();
     let Some(stored) = stored.filter(|stored| stored.status != Status::Damaged) else {
         return Ok(());
     };
     let twin_key = addresses::find(connection, plain.hash(&stored.app))?;
-    let twin = load(connection, Vec::from_iter(twin_key))?.pop();
+    let twin = load(connection, twin_key.as_slice())?.pop();
     let changes = respell(stored, plain, twin, Time::system());
     apply(connection, &changes, false).map(drop)
 }
@@ -201,7 +227,7 @@ fn rewrite_endpoint(connection: &Connection, key: &Value) -> Result<()> {
 fn rewrite_broadcast(connection: &Connection, id: &Value) -> Result<()> {
     let sql = "SELECT spec, audience, created_at, named IS NOT NULL, ended_at IS NOT NULL
                FROM broadcasts WHERE id = ?1";
-    let read = |row: &rusqlite::Row| {
+    let read = |row: &Row| {
         let (Ok(spec), Ok(audience)) = (text(row, 0), optional_text(row, 1)) else {
             return Ok(None);
         };
@@ -256,7 +282,7 @@ fn rewrite_batch(connection: &Connection, rowid: &Value) -> Result<()> {
     let sql = "SELECT ledger, coalesce(ended_at, starts_at, 0)
                FROM batches LEFT JOIN broadcasts ON id = broadcast
                WHERE batches.rowid = ?1";
-    let read = |row: &rusqlite::Row| {
+    let read = |row: &Row| {
         Ok(rewrite_ledger(
             &row.get::<_, Vec<u8>>(0)?,
             Time(row.get(1)?),

@@ -3,8 +3,8 @@
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::format_3;
-use super::rows::rows;
-use crate::store::migration::{self, Migration, StoredFormat};
+use crate::store::migration::Migration;
+use crate::store::sql::run_migrations;
 
 const MIGRATIONS: &[Migration] = &[
     Migration {
@@ -23,24 +23,15 @@ const MIGRATIONS: &[Migration] = &[
 
 pub fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    transaction.execute(
-        "CREATE TABLE IF NOT EXISTS format (version INTEGER PRIMARY KEY, oldest_reader INTEGER)",
-        [],
-    )?;
-    let newest = "SELECT version, oldest_reader FROM format ORDER BY version DESC LIMIT 1";
-    let read = |row: &rusqlite::Row| {
-        Ok(StoredFormat {
-            version: row.get(0)?,
-            oldest_reader: row.get(1)?,
-        })
-    };
-    let stored = rows(&transaction, newest, [], read)?
-        .pop()
-        .unwrap_or_default();
-    for Migration { format, script } in migration::pending(MIGRATIONS, stored)? {
-        transaction.execute_batch(script)?;
-        transaction.execute("INSERT INTO format VALUES (?1, ?1)", [format])?;
-    }
+    run_migrations(&*transaction, MIGRATIONS)??;
     transaction.commit()?;
     Ok(format_3::rewrite_rows(connection)?)
+}
+
+/// Makes an empty store that has no file.
+#[cfg(test)]
+pub fn in_memory() -> Connection {
+    let mut connection = Connection::open_in_memory().unwrap();
+    migrate(&mut connection).unwrap();
+    connection
 }

@@ -1,28 +1,15 @@
-//! The store of a single node: one file, one writer thread that commits in groups, and a few
-//! readers.
+//! The database of a single node: one file, one writer thread that commits in groups, and a few
+//! readers. Its statements are in `sql/`.
 
-mod addresses;
-mod attributes;
 mod backup;
-mod broadcasts;
-mod categories;
-mod cluster;
-mod copying;
+mod connection;
 mod database;
-mod dump;
 mod format_3;
-mod history;
-mod keys;
+mod imports;
 mod migrate;
-mod receipts;
-mod rows;
-mod steps;
-mod subscription_rows;
-mod subscriptions;
-mod transitions;
-mod users;
-mod webhooks;
 mod worker;
 
 pub use backup::back_up;
 pub use database::{Sqlite, read_secret, table_names};
+#[cfg(test)]
+pub use migrate::in_memory;

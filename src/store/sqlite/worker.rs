@@ -1,37 +1,23 @@
 //! A thread with a connection. Whatever queued up during one transaction goes into the next, so
 //! many writers share one sync, and many readers one snapshot.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use futures::TryFutureExt;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::rows::execute;
 use crate::store::error::{Result, StoreError};
 use crate::store::shared::Shared;
+use crate::store::sql::{Answer, Job};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    /// The change is on disk before the caller hears of it.
-    Synced,
-    /// The change survives a crash of the process. A power cut may undo it, so this is for work
-    /// that can simply be done again.
-    Repeatable,
+struct Task {
+    needs_sync: bool,
+    job: Job,
 }
 
-type Answer = Box<dyn Any + Send>;
-type Run = Box<dyn FnOnce(&Connection) -> Result<Answer> + Send>;
-
-struct Job {
-    durability: Durability,
-    run: Run,
-}
-
-pub struct Worker(Arc<Shared<Job, Answer>>);
+pub struct Worker(Arc<Shared<Task, Answer>>);
 
 impl Worker {
     pub fn writer(connection: Connection) -> std::io::Result<Self> {
@@ -47,9 +33,9 @@ impl Worker {
         let thread = std::thread::Builder::new()
             .name(name.into())
             .spawn(move || {
-                let mut mode = None;
+                let mut is_syncing = None;
                 for (group, reply) in queue {
-                    let answers = commit(&connection, begin, &mut mode, group);
+                    let answers = commit(&connection, begin, &mut is_syncing, group);
                     reply.send(answers).ok();
                 }
             })?;
@@ -63,18 +49,8 @@ impl Worker {
         })))
     }
 
-    /// This is not an `async fn`, because its future would then hold all that `change` has
-    /// captured, and so would every future around it.
-    pub fn submit<T: Send + 'static>(
-        &self,
-        durability: Durability,
-        change: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> impl Future<Output = Result<T>> {
-        let run =
-            Box::new(move |connection: &Connection| Ok(Box::new(change(connection)?) as Answer));
-        self.0
-            .ask(Job { durability, run })
-            .map_ok(|answer| *answer.downcast().expect("each job gets its own answer"))
+    pub async fn run(&self, job: Job, needs_sync: bool) -> Result<Answer> {
+        self.0.ask(Task { needs_sync, job }).await
     }
 }
 
@@ -92,33 +68,30 @@ impl Drop for JoinOnDrop {
 fn commit(
     connection: &Connection,
     begin: &str,
-    mode: &mut Option<Durability>,
-    group: Vec<Job>,
+    is_syncing: &mut Option<bool>,
+    group: Vec<Task>,
 ) -> Result<Vec<Answer>> {
-    let synced = group.iter().any(|job| job.durability == Durability::Synced);
-    let (wanted, pragma) = if synced {
-        (Durability::Synced, "FULL")
-    } else {
-        (Durability::Repeatable, "NORMAL")
-    };
-    if *mode != Some(wanted) {
-        connection.pragma_update(None, "synchronous", pragma)?;
-        *mode = Some(wanted);
+    let needs_sync = group.iter().any(|task| task.needs_sync);
+    if *is_syncing != Some(needs_sync) {
+        let level = if needs_sync { "FULL" } else { "NORMAL" };
+        connection.pragma_update(None, "synchronous", level)?;
+        *is_syncing = Some(needs_sync);
     }
-    execute(connection, begin, [])?;
+    let execute = |sql| connection.prepare_cached(sql)?.execute([]);
+    execute(begin)?;
     // A panic fails its group as an error does. It must not end the thread, which every later job
     // needs.
-    let run = |job: Job| {
-        catch_unwind(AssertUnwindSafe(|| (job.run)(connection))).unwrap_or(Err(StoreError::Closed))
+    let run = |task: Task| {
+        catch_unwind(AssertUnwindSafe(|| (task.job)(connection))).unwrap_or(Err(StoreError::Closed))
     };
     let answers = group.into_iter().map(run).collect::<Result<Vec<_>>>();
     let committed = answers.and_then(|answers| {
-        execute(connection, "COMMIT", [])?;
+        execute("COMMIT")?;
         Ok(answers)
     });
     // After some errors SQLite has rolled back by itself.
     if !connection.is_autocommit() {
-        execute(connection, "ROLLBACK", []).ok();
+        execute("ROLLBACK").ok();
     }
     committed
 }

@@ -1,6 +1,7 @@
 mod http;
 mod mongod;
 mod node;
+pub mod postgres;
 mod program;
 mod sandbox;
 
@@ -28,6 +29,7 @@ pub struct World {
     pub sandbox: Sandbox,
     pub store: String,
     pub mongods: Vec<Mongod>,
+    pub postgres: Option<postgres::Database>,
     directory: tempfile::TempDir,
 }
 
@@ -39,7 +41,20 @@ impl World {
             sandbox: Sandbox::start(directory.path()).await,
             store,
             mongods: Vec::new(),
+            postgres: None,
             directory,
+        }
+    }
+
+    pub async fn on_postgres() -> Self {
+        Self::on_database(postgres::Database::new(postgres::Version::Oldest).await).await
+    }
+
+    pub async fn on_database(database: postgres::Database) -> Self {
+        Self {
+            store: database.url.clone(),
+            postgres: Some(database),
+            ..Self::on_sqlite().await
         }
     }
 
@@ -105,13 +120,17 @@ impl World {
         }
     }
 
-    /// Writes to the store directly, with `sql` on SQLite and with `commands` on MongoDB.
+    /// Writes to the store directly, with `commands` on MongoDB and with `sql` on the others.
     pub async fn write_to_store(&self, sql: &str, commands: Vec<mongodb::bson::Document>) {
         if let Some(path) = self.store.strip_prefix("sqlite://") {
             return rusqlite::Connection::open(path)
                 .unwrap()
                 .execute_batch(sql)
                 .unwrap();
+        }
+        if let Some(database) = &self.postgres {
+            database.run(sql).await;
+            return;
         }
         let database = mongodb::Client::with_uri_str(&self.store)
             .await

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Source this after scripts/tools.sh. It starts the servers that the tests share. Each test has a database of its own in
+# one of them, and a test that stops its server starts another.
+
+servers=()
+
+free_port() {
+  node --eval 'const server = net.createServer().listen(0, "127.0.0.1", () => {
+    console.log(String(server.address().port));
+    server.close();
+  })'
+}
+
+# start_postgres FOLDER PROGRAMS NAME: starts a server with a PgBouncer in front, and exports their ports.
+start_postgres() {
+  local port pooler_port
+  port=$(free_port)
+  pooler_port=$(free_port)
+  POSTGRES_BIN=$2 scripts/run-postgres "$1" "$port" max_connections=300 wal_level=minimal max_wal_senders=0 \
+    max_wal_size=256MB 2>"$1.log" &
+  servers+=($!)
+  scripts/run-pgbouncer "$1-pooler" "$pooler_port" "$port" &
+  servers+=($!)
+  export "FANFARE_TEST_$3_PORT=$port" "FANFARE_TEST_$3_POOLER_PORT=$pooler_port"
+}
+
+# start_servers FOLDER
+start_servers() {
+  local port
+  # Under root, PostgreSQL runs as another user.
+  chmod go+x "$1"
+  mkdir "$1/mongodb"
+  port=$(free_port)
+  mongod --bind_ip 127.0.0.1 --nounixsocket --port "$port" --dbpath "$1/mongodb" --wiredTigerCacheSizeGB 1 >/dev/null &
+  servers+=($!)
+  export FANFARE_TEST_MONGOD=127.0.0.1:$port
+  start_postgres "$1/postgres" "$FANFARE_TEST_POSTGRES_BIN" POSTGRES
+  start_postgres "$1/newest-postgres" "$FANFARE_TEST_NEWEST_POSTGRES_BIN" NEWEST_POSTGRES
+}
+
+stop_servers() {
+  kill -KILL "${servers[@]}"
+  wait "${servers[@]}" 2>/dev/null || true
+}

@@ -1,0 +1,110 @@
+//! Connects to a PostgreSQL server, and brings its schema to the present format.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use deadpool_postgres::{Manager, Pool};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::database::Postgres;
+use super::errors::with_cure;
+use super::url::Target;
+use crate::metrics::{Metrics, PoolMetrics};
+use crate::store::error::Result;
+use crate::store::migration::Migration;
+use crate::store::sql::{Access, Connection, Database, Row, run_migrations, values};
+
+/// No release had an earlier format on PostgreSQL, so no node of one can be running.
+const MIGRATIONS: &[Migration] = &[Migration {
+    format: 3,
+    script: include_str!("../../../migrations/postgres/0003_format_3.sql"),
+}];
+
+const OLDEST_VERSION: i64 = 15;
+
+/// Checks a URL and the files that it names, without connecting.
+pub fn check_url(url: &str) -> anyhow::Result<()> {
+    Target::parse(url)?.tls.client_config().map(drop)
+}
+
+async fn connect(url: &str, metrics: PoolMetrics) -> anyhow::Result<Arc<dyn Database>> {
+    let target = Target::parse(url)?;
+    let tls = MakeRustlsConnect::new(target.tls.client_config()?);
+    let pool_of = |size| {
+        let manager = Manager::new(target.config.clone(), tls.clone());
+        Pool::builder(manager).max_size(size).build()
+    };
+    let postgres = Postgres::new(pool_of(target.pool_size)?, pool_of(1)?, metrics);
+    postgres.ping().await.map_err(with_cure)?;
+    Ok(Arc::new(postgres))
+}
+
+pub async fn open(url: &str, metrics: &Metrics) -> anyhow::Result<Arc<dyn Database>> {
+    let database = connect(url, metrics.postgres_pool.clone()).await?;
+    check_server(&*database).await?;
+    let migrated = database.submit(Access::Maintenance, migrate).await;
+    migrated.map_err(with_cure)??;
+    Ok(database)
+}
+
+async fn check_server(database: &dyn Database) -> anyhow::Result<()> {
+    let sql = "SELECT current_setting('server_version_num')::integer / 10000,
+                   current_setting('server_encoding')";
+    let read = |row: &dyn Row| Ok((row.get::<i64>(0)?, row.get::<String>(1)?));
+    let found = database.submit(Access::Read, move |connection| {
+        connection.row(sql, &[], read)
+    });
+    let (version, encoding) = found.await.map_err(with_cure)?.unwrap_or_default();
+    ensure!(
+        version >= OLDEST_VERSION,
+        "the server is PostgreSQL {version}; upgrade it to {OLDEST_VERSION} or later"
+    );
+    // SQL_ASCII stores any bytes as they are.
+    ensure!(
+        ["UTF8", "SQL_ASCII"].contains(&encoding.as_str()),
+        "the database's encoding is {encoding}, which cannot hold every text; use one that was \
+         created with ENCODING 'UTF8'"
+    );
+    Ok(())
+}
+
+fn migrate(connection: &dyn Connection) -> Result<anyhow::Result<()>> {
+    connection.lock("migration")?;
+    // Even with `IF NOT EXISTS`, creating it needs a right that the schema's owner may lack.
+    let sql = "SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
+               FROM pg_namespace WHERE nspname = 'fanfare'";
+    match connection.row(sql, &[], |row| row.get(0))? {
+        None => connection.run_script("CREATE SCHEMA fanfare")?,
+        Some(true) => {}
+        Some(false) => {
+            return Ok(Err(anyhow::anyhow!(
+                "the schema `fanfare` belongs to another user; connect as that one, or hand it \
+                 over with: ALTER SCHEMA fanfare OWNER TO the_user"
+            )));
+        }
+    }
+    run_migrations(connection, MIGRATIONS)
+}
+
+/// Connects, and runs a query of one column of text. It changes nothing.
+async fn read_texts(url: &str, sql: &'static str, name: &str) -> anyhow::Result<Vec<String>> {
+    let database = connect(url, Metrics::new([]).postgres_pool).await?;
+    let values = values![name.to_owned()];
+    let found = database.submit(Access::Read, move |connection| {
+        connection.rows(sql, &values, |row| row.get(0))
+    });
+    Ok(found.await?)
+}
+
+pub async fn table_names(url: &str) -> anyhow::Result<Vec<String>> {
+    let sql = "SELECT tablename FROM pg_tables WHERE schemaname = ?1";
+    read_texts(url, sql, "fanfare").await
+}
+
+pub async fn read_secret(url: &str, name: &str) -> anyhow::Result<Option<String>> {
+    if table_names(url).await?.is_empty() {
+        return Ok(None);
+    }
+    let sql = "SELECT value FROM secrets WHERE name = ?1";
+    Ok(read_texts(url, sql, name).await?.pop())
+}

@@ -1,0 +1,190 @@
+//! Reading broadcasts and their batches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::connection::Connection;
+use super::history;
+use super::rows::{BATCH, batch, batch_id, broadcast, control, select_broadcast, select_control};
+use super::store::SqlStore;
+use super::values::{Row, values};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time,
+};
+use crate::store::error::Result;
+use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable};
+use crate::store::search::{Search, upper_bound};
+use crate::store::traits::Broadcasts;
+
+/// A damaged tally reads as empty until the batch's next checkpoint writes it again.
+fn summaries(connection: &dyn Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
+    let sql = "SELECT broadcast, lane, seq, last, tally FROM batches
+               WHERE broadcast = ?1 ORDER BY lane, seq";
+    connection.rows(sql, &values![broadcast], |row| {
+        Ok(Summary {
+            id: batch_id(row)?,
+            last: row.get(3)?,
+            tally: row.json(4).unwrap_or_default(),
+        })
+    })
+}
+
+fn remaining(connection: &dyn Connection, id: BroadcastId) -> Result<Remaining> {
+    // Adding 0 keeps PostgreSQL from looking for the minimum in an index of all broadcasts.
+    let sql = select_control!(
+        ", listed, (SELECT min(due + 0) FROM batches INDEXED BY batches_open
+                    WHERE broadcast = ?1 AND due IS NOT NULL)
+         FROM broadcasts WHERE id = ?1 AND ended_at IS NULL"
+    );
+    let read = |row: &dyn Row| {
+        let is_listed: bool = row.get(4)?;
+        let earliest_due: Option<Time> = row.get(5)?;
+        Ok((control(row)?, is_listed, earliest_due))
+    };
+    Ok(match connection.row(sql, &values![id], read)? {
+        None => Remaining::Ended,
+        Some((_, false, _)) => Remaining::Listing,
+        Some((_, true, Some(earliest_due))) => Remaining::Batches { earliest_due },
+        Some((control, true, None)) => Remaining::Nothing {
+            control,
+            totals: Summary::totals(&summaries(connection, id)?),
+        },
+    })
+}
+
+fn backlogs(connection: &dyn Connection) -> Result<HashMap<Arc<str>, Backlog>> {
+    let sql = "SELECT app, count(*) FROM broadcasts INDEXED BY broadcasts_backlog
+               WHERE ended_at IS NULL AND cancelled = 0 GROUP BY app";
+    let counts: Vec<(Arc<str>, u64)> =
+        connection.rows(sql, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let apps: Vec<_> = counts.iter().map(|(app, _)| values![app]).collect();
+    let sql = "SELECT id, starts_at FROM broadcasts INDEXED BY broadcasts_backlog
+               WHERE app = ?1 AND ended_at IS NULL AND cancelled = 0 ORDER BY starts_at, id LIMIT 1";
+    let oldest = connection.rows_of_each(sql, &apps, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let mut backlogs = HashMap::new();
+    for (position, (oldest, oldest_start)) in oldest {
+        let (app, count) = counts[position].clone();
+        let backlog = Backlog {
+            count,
+            oldest,
+            oldest_start,
+        };
+        backlogs.insert(app, backlog);
+    }
+    Ok(backlogs)
+}
+
+fn relative(row: &dyn Row) -> Result<Relative> {
+    Ok(Relative {
+        id: row.get(0)?,
+        position: row.get(1)?,
+        replaces: row.get(2)?,
+        retry_of: row.get(3)?,
+    })
+}
+
+#[async_trait]
+impl Broadcasts for SqlStore {
+    async fn broadcast(&self, id: BroadcastId) -> Result<Option<Broadcast>> {
+        let sql = select_broadcast!("audience FROM broadcasts WHERE id = ?1");
+        let mut found = self.find("broadcast", sql, values![id], broadcast).await?;
+        Ok(found.pop())
+    }
+
+    async fn broadcast_by_key(&self, app: &str, key: &str) -> Result<Option<(Broadcast, String)>> {
+        let sql = select_broadcast!(
+            "audience, fingerprint FROM broadcasts WHERE app = ?1 AND idempotency_key = ?2"
+        );
+        let key = values![app.to_owned(), key.to_owned()];
+        let read = |row: &dyn Row| Ok((broadcast(row)?, row.get(15)?));
+        Ok(self.find("broadcast_by_key", sql, key, read).await?.pop())
+    }
+
+    async fn broadcasts(
+        &self,
+        app: &str,
+        search: Search,
+        limit: usize,
+    ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
+        let app = app.to_owned();
+        self.read("broadcasts", move |connection| {
+            history::search(connection, &app, &search, limit)
+        })
+        .await
+    }
+
+    async fn broadcasts_naming(
+        &self,
+        app: &str,
+        people: Vec<Person>,
+        before: Option<BroadcastId>,
+        limit: usize,
+    ) -> Result<Vec<BroadcastId>> {
+        let app = app.to_owned();
+        let before = upper_bound(before);
+        self.read("broadcasts_naming", move |connection| {
+            history::naming(connection, &app, &people, &before, limit)
+        })
+        .await
+    }
+
+    async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>> {
+        let (rest, after, limit) = match which {
+            Relatives::After(position) => ("ORDER BY position", position, Relatives::MOST),
+            Relatives::Newest => ("ORDER BY position DESC", 0, 1),
+            Relatives::Unfinished => ("AND ended_at IS NULL ORDER BY position", 0, u32::MAX),
+        };
+        let sql = format!(
+            "SELECT id, position, replaces, retry_of FROM broadcasts INDEXED BY broadcasts_by_family
+             WHERE founder = ?1 AND position > ?2 {rest} LIMIT ?3"
+        );
+        self.read_short("relatives", move |connection| {
+            connection.rows(&sql, &values![founder, after, limit], relative)
+        })
+        .await
+    }
+
+    async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
+        let sql = "SELECT recipients FROM broadcasts WHERE id = ?1";
+        let found = self.read("inline_recipients", move |connection| {
+            connection.row(sql, &values![id], |row| row.optional_json(0))
+        });
+        Ok(found.await?.flatten().unwrap_or_default())
+    }
+
+    async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>> {
+        let sql = select_control!(", id FROM broadcasts WHERE id = ?1 AND ended_at IS NULL");
+        let keys = ids.into_iter().map(|id| values![id]).collect();
+        let read = |row: &dyn Row| Ok((row.get(4)?, control(row)?));
+        let found = self.look_up("controls", sql, keys, read).await?;
+        Ok(found.into_iter().map(|(_, found)| found).collect())
+    }
+
+    async fn remaining(&self, id: BroadcastId) -> Result<Remaining> {
+        self.read_short("remaining", move |connection| remaining(connection, id))
+            .await
+    }
+
+    async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>> {
+        self.read("backlogs", backlogs).await
+    }
+
+    async fn batch(&self, id: &BatchId) -> Result<Option<Batch>> {
+        let values = values![id.broadcast, &id.lane, id.seq];
+        let sql =
+            format!("SELECT {BATCH} FROM batches WHERE broadcast = ?1 AND lane = ?2 AND seq = ?3");
+        self.read("batch", move |connection| {
+            connection.row(&sql, &values, batch)
+        })
+        .await
+    }
+
+    async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>> {
+        self.read("summaries", move |connection| {
+            summaries(connection, broadcast)
+        })
+        .await
+    }
+}
