@@ -70,6 +70,8 @@ function startWorker({ endpoint, agent }, { pages = [SITE], before, after } = {}
       openWindow: async (url) => seen.opened.push(`open ${url}`),
     },
   };
+  self.navigator.locks = { request: (...values) => values.at(-1)({}) };
+  giveRecord(self, {});
   before?.(self);
   runInContext(KIT, createContext(Object.assign(self, { self })));
   after?.(self);
@@ -116,7 +118,7 @@ const SUBSCRIPTIONS = "https://push.example/v1/public/shop/subscriptions";
 function giveRecord(self, record) {
   const soon = (holder, event) => (queueMicrotask(() => holder[event]()), holder);
   const store = {
-    get: () => ({ result: { ...record } }),
+    get: (key) => ({ result: key === self.registration.scope ? { ...record } : undefined }),
     put: (saved) => ({ result: Object.assign(record, asJson(saved)) }),
   };
   const database = { close() {}, transaction: () => soon({ objectStore: () => store }, "oncomplete") };
@@ -168,7 +170,6 @@ describe("a subscription that the browser changes", () => {
     function before(self) {
       giveRecord(self, browser.record);
       Object.assign(self, { btoa, fetch });
-      self.navigator.locks = { request: (_, work) => work() };
       self.registration.pushManager = {
         getSubscription: async () => browser.subscription,
         async subscribe({ applicationServerKey }) {

@@ -15,7 +15,9 @@ const SECRET = "a secret for signing users";
 const read = (path) => readFile(new URL(`../../${path}`, import.meta.url), "utf8");
 const examples = [...(await read("docs/browsers.md")).matchAll(/```\w+\n(.*?)```/gs)].map(([, code]) => code);
 const example = (word) => examples.find((code) => code.includes(word));
-const { signedUser } = await import(`data:text/javascript,${encodeURIComponent(example("createHmac"))}`);
+const { makeUserToken } = await import(`data:text/javascript,${encodeURIComponent(example("createHmac"))}`);
+const signedIn = (user) => ({ userToken: makeUserToken(user, SECRET) });
+const expired = (user) => ({ userToken: makeUserToken(user, SECRET, -60) });
 
 /** A site's own worker. Firefox has no badge, so this one notes it, and it can pose as Safari. */
 function ownWorker() {
@@ -78,6 +80,15 @@ describe("in Firefox", { timeout: 300_000 }, () => {
 
   const subscriptions = async () => (await service.call("GET", "/v1/subscriptions")).items;
 
+  const users = async () => (await subscriptions()).map(({ user }) => user);
+
+  /** Until the next page load, the page's calls fail as they do offline. The worker's calls still work. */
+  const goOffline = () =>
+    firefox.run(() => {
+      self.onlineFetch = fetch;
+      self.fetch = () => Promise.reject(new TypeError("offline"));
+    });
+
   async function replacementOf(old) {
     await until(async () => (await subscriptions()).every(({ endpoint }) => endpoint !== old.endpoint));
     assert.deepEqual((await subscriptions()).map(({ id }) => id), [old.id]);
@@ -123,6 +134,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
       FANFARE_PUBLIC__TOPICS: "news,offers",
       FANFARE_PUBLIC__ATTRIBUTES: "theme",
       FANFARE_PUBLIC__SECRET: SECRET,
+      FANFARE_PUBLIC__RATE: "6000",
     };
     service = await stack.service(settings);
     firefox = await launchFirefox(stack, pushService);
@@ -196,13 +208,16 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("a user signed as in the manual is taken, and a forged one or an unlisted topic is not", async () => {
-    assert.deepEqual(await kit("subscribe", { ...signedUser(42, SECRET), user: "43" }), { code: "invalid_signature" });
+    const forged = { userToken: makeUserToken(42, "another secret") };
+    for (const details of [forged, expired(42), { userToken: "nonsense" }, { user: "42", signature: "00" }]) {
+      assert.deepEqual(await kit("subscribe", details), { code: "invalid_user_token" });
+    }
     assert.deepEqual(await kit("subscribe", { topics: ["staff"] }), { code: "topic_not_allowed" });
     assert.deepEqual([await subscriptions(), await kit("state")], [[], "unsubscribed"]);
     assert.equal(await kit("refresh"), null, "a refused subscription must not be registered behind the page's back");
 
     const id = await subscribe();
-    assert.equal(await kit("refresh", signedUser(42, SECRET)), id);
+    assert.equal(await kit("refresh", signedIn(42)), id);
     await deliver({ users: ["42"] }, { notification: { title: "For you" } });
   });
 
@@ -215,7 +230,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("a refresh links a user who signs in again after the backend logged the browser out", async () => {
-    const details = { topics: ["news"], ...signedUser(42, SECRET) };
+    const details = { topics: ["news"], ...signedIn(42) };
     const id = await subscribe(details);
     const [{ endpoint }] = await subscriptions();
     const logout = await service.call("POST", "/v1/subscriptions/logout", { endpoint, user: "42" });
@@ -233,15 +248,110 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("a refresh does not bring back an erased user or their topics, but subscribing does", async () => {
-    const details = { topics: ["news"], ...signedUser(7, SECRET) };
+    const details = { topics: ["news"], ...signedIn(7) };
     await subscribe(details);
     await service.call("DELETE", "/v1/users/7");
     await kit("refresh", details);
-    await kit("refresh", details);
+    await kit("refresh", { ...details, ...signedIn(7) });
     assert.deepEqual(await subscriptions(), []);
 
     await subscribe(details);
     await deliver({ users: ["7"] }, { notification: { title: "Hello again" } });
+  });
+
+  test("an expired token changes nothing, and does not keep the browser from following a new address", async () => {
+    const id = await subscribe({ topics: ["news"], ...signedIn(42) });
+    const [old] = await subscriptions();
+    await firefox.run(async () => {
+      const { pushManager } = await navigator.serviceWorker.ready;
+      await (await pushManager.getSubscription()).unsubscribe();
+    });
+    assert.deepEqual(await kit("refresh", { topics: [], ...expired(42) }), { code: "invalid_user_token" });
+    await replacementOf(old);
+    assert.equal(await kit("refresh"), id);
+    await deliver({ users: ["42"], topics: ["news"] }, { notification: { title: "Still signed in" } });
+  });
+
+  test("after a sign-out the browser stays subscribed, and only a new token signs it in", async () => {
+    const ofOtherTab = signedIn(42);
+    const id = await subscribe(ofOtherTab);
+    await kit("refresh", { topics: ["news"] });
+    assert.equal(await kit("signOut"), true);
+    assert.deepEqual(await kit("refresh", ofOtherTab), { code: "signed_out" });
+    assert.deepEqual(await kit("subscribe", ofOtherTab), { code: "signed_out" });
+    assert.equal(await kit("refresh", { topics: ["news"] }), id);
+    assert.deepEqual((await subscriptions()).map(({ user, topics }) => [user, topics]), [[null, ["news"]]]);
+
+    await kit("refresh", signedIn(42));
+    assert.deepEqual(await users(), ["42"]);
+    await kit("refresh", { userToken: null });
+    assert.deepEqual(await users(), [null]);
+  });
+
+  test("a sign-out overrules a subscribe whose permission prompt is still open", async () => {
+    await subscribe();
+    const code = await firefox.run(async (url, details) => {
+      const { Fanfare } = await import(`${url}/kit/fanfare.js`);
+      const prompt = Promise.withResolvers();
+      Notification.requestPermission = () => prompt.promise;
+      const subscribing = new Fanfare().subscribe(details);
+      await new Fanfare().signOut();
+      prompt.resolve("granted");
+      return subscribing.catch((error) => error.code);
+    }, service.url, signedIn(42));
+    assert.deepEqual([code, await users()], ["signed_out", [null]]);
+  });
+
+  test("a sign-in that reaches the service after the sign-out is undone by the next refresh", async () => {
+    await subscribe();
+    await firefox.run(() => {
+      const send = fetch.bind(self);
+      self.fetch = (url, request) => {
+        if (!request.body?.includes('"user_token":"')) return send(url, request);
+        self.arrive = () => send(url, request);
+        return Promise.reject(new TypeError("timed out"));
+      };
+    });
+    assert.deepEqual(await kit("refresh", signedIn(42)), { code: "unreachable" });
+    await kit("signOut");
+    await firefox.run(() => self.arrive());
+    assert.deepEqual(await users(), ["42"]);
+    await kit("refresh");
+    assert.deepEqual(await users(), [null]);
+  });
+
+  const occasions = {
+    "the page is reloaded": () => firefox.open(`${siteUrl}/another-page`),
+    "the page is back online": () =>
+      firefox.run(() => {
+        self.fetch = self.onlineFetch;
+        dispatchEvent(new Event("online"));
+      }),
+    "a push arrives": () => service.call("POST", "/v1/broadcasts", { audience: { all: true }, data: {} }),
+    "the browser replaces its subscription": async () => {
+      const [old] = await subscriptions();
+      pushService.forgetBrowser();
+      await replacementOf(old);
+    },
+  };
+  for (const [occasion, bringAbout] of Object.entries(occasions)) {
+    test(`a sign-out that was made offline is sent when ${occasion}`, async () => {
+      await subscribe(signedIn(42));
+      await goOffline();
+      assert.deepEqual([await kit("signOut"), await users()], [false, ["42"]]);
+      await bringAbout();
+      await until(async () => (await users())[0] === null);
+    });
+  }
+
+  test("a sign-out that was made offline does not undo the next sign-in", async () => {
+    await subscribe(signedIn(42));
+    await goOffline();
+    await kit("signOut");
+    await firefox.run(() => void (self.fetch = self.onlineFetch));
+    await kit("refresh", signedIn(43));
+    await kit("refresh");
+    assert.deepEqual(await users(), ["43"]);
   });
 
   test("a refresh adopts a subscription from before the kit, and only warns of an unknown time zone", async () => {
@@ -276,7 +386,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("the worker follows a subscription that the browser replaces, with no page open", async () => {
-    await subscribe({ topics: ["offers"], attributes: { theme: "dark" }, ...signedUser(42, SECRET) });
+    await subscribe({ topics: ["offers"], attributes: { theme: "dark" }, ...signedIn(42) });
     const [old] = await subscriptions();
     await firefox.open("about:blank");
     pushService.forgetBrowser();
@@ -287,7 +397,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
   });
 
   test("the next page load follows a changed VAPID key, and keeps the user and the topics", async () => {
-    await subscribe({ topics: ["offers"], ...signedUser(42, SECRET) });
+    await subscribe({ topics: ["offers"], ...signedIn(42) });
     const [old] = await subscriptions();
     const { FANFARE_WEBPUSH__PRIVATE_KEY: oldKey } = settings;
     await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey(), FANFARE_WEBPUSH__OLD_KEYS: oldKey });
@@ -315,12 +425,13 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     });
   }
 
-  test("a mute does not move a subscription to a key that it was not made under", async () => {
+  test("under a key that the app has dropped, a mute is refused but a sign-out is not", async () => {
     await restartService({});
     await service.call("PUT", "/v1/categories/offers", {});
-    await subscribe();
+    await subscribe(signedIn(42));
     await restartService({ FANFARE_WEBPUSH__PRIVATE_KEY: newVapidKey() });
     assert.deepEqual(await kit("mute", "offers"), { code: "unknown_vapid_key" });
+    assert.deepEqual([await kit("signOut"), await users()], [true, [null]]);
   });
 
   test("without public.origins the kit says so, and the console's one click still shows a notification", async () => {

@@ -9,6 +9,7 @@
    * @typedef {Sent & { notification?: Content, data?: unknown, app_badge?: number }} Message
    * @typedef {PushEvent & { notification?: Record<string, any> | null }} Push
    * @typedef {{ route: string, subscription: PushSubscriptionJSON }} Saved
+   * @typedef {{ signOutPending?: boolean, signInUnconfirmed?: boolean }} SignInState
    */
 
   const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
@@ -20,6 +21,10 @@
   // WebKit may stop a worker 10 s after a push.
   const SITE_PATIENCE_MS = 8_000;
   const RECEIPT_PATIENCE_MS = 8_000;
+  const SIGN_OUT_TIMEOUT_MS = 8_000;
+  // fanfare.js uses the same two names.
+  const LOCK = `fanfare ${registration.scope}`;
+  const SIGN_IN_KEY = `sign-in ${registration.scope}`;
   const CONTENT_MEMBERS = ["title", "body", "icon", "image", "navigate", "tag", "silent", "actions", "data"];
 
   // WebKit counts a push whose promise is rejected as failed, so errors end here.
@@ -164,9 +169,9 @@
   }
 
   /**
-   * The record that fanfare.js keeps; a classic worker cannot import this function from there.
+   * The records that fanfare.js keeps; a classic worker cannot import this function from there.
    * @param {(store: IDBObjectStore) => IDBRequest} act
-   * @returns {Promise<Saved | undefined>}
+   * @returns {Promise<any>}
    */
   function withSaved(act) {
     return new Promise((resolve, reject) => {
@@ -263,8 +268,52 @@
     }
   }
 
+  /** Sends a sign-out that a page could not send, as fanfare.js would. The caller has the lock. */
+  async function sendPendingSignOut() {
+    /** @type {SignInState | undefined} */
+    const state = await withSaved((store) => store.get(SIGN_IN_KEY));
+    if (!state?.signOutPending) return;
+    /** @type {Saved | undefined} */
+    const saved = await withSaved((store) => store.get(registration.scope));
+    if (!saved) return;
+
+    const current = await registration.pushManager.getSubscription();
+    const subscriptions = [saved.subscription];
+    // If the answer to a move was lost, the service has the user under an address that was never saved.
+    if (current && current.endpoint !== saved.subscription.endpoint) subscriptions.push(current.toJSON());
+    for (const { endpoint, keys } of subscriptions) {
+      await call(saved.route, {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body: JSON.stringify({ endpoint, keys, user_token: null, only_if_known: true }),
+        signal: AbortSignal.timeout(SIGN_OUT_TIMEOUT_MS),
+      });
+    }
+
+    await withSaved((store) => store.put({ ...saved, resendDetails: true }, registration.scope));
+    await withSaved((store) => {
+      // Pages write this state without the lock, so it is read again in the transaction that changes it.
+      const reading = store.get(SIGN_IN_KEY);
+      reading.onsuccess = () => {
+        // A sign-in that is still on its way could arrive after this sign-out, which is then sent once more.
+        const signOutPending = reading.result.signInUnconfirmed;
+        store.put({ ...reading.result, signOutPending, signInUnconfirmed: false }, SIGN_IN_KEY);
+      };
+      return reading;
+    });
+  }
+
+  /** A push shows that the browser is online again, perhaps with no page open. */
+  async function signOutAfterPush() {
+    // A push must not wait long. Whoever has the lock sends a pending sign-out before anything else.
+    await navigator.locks.request(LOCK, { ifAvailable: true }, (lock) => lock && sendPendingSignOut());
+  }
+
   // If this fails, the record keeps the old subscription, and the page's next refresh() does the same work.
   async function resubscribe() {
+    // The new subscription takes over the old one's user without a token, so a sign-out has to come first.
+    await sendPendingSignOut();
+    /** @type {Saved | undefined} */
     const saved = await withSaved((store) => store.get(registration.scope));
     if (!saved) return;
     const { pushManager } = registration;
@@ -286,6 +335,7 @@
     const work = Promise.all([received, ensureNotification(event, received).catch(report)]);
     waitUntil.call(event, work.then(() => --pushesUnderWay || unclaimed.clear()));
     waitUntil.call(event, returnReceipt(messageOf(event)?.receipt, "received").catch(report));
+    waitUntil.call(event, signOutAfterPush().catch(report));
   });
 
   worker.addEventListener("notificationclick", (event) => {
@@ -297,6 +347,6 @@
   });
 
   worker.addEventListener("pushsubscriptionchange", (event) => {
-    event.waitUntil(navigator.locks.request(`fanfare ${registration.scope}`, resubscribe));
+    event.waitUntil(navigator.locks.request(LOCK, resubscribe));
   });
 })();
