@@ -32,6 +32,8 @@ const CLIENT = /\bfanfare (?!serve|demo|sandbox|copy-store)[a-z]/;
 const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|sudo)\s/;
 const PROVIDED = /^ *(export )?(FANFARE_URL|FANFARE_API_KEY|SANDBOX_URL|FCM_TOKEN|APNS_TOKEN)=\S*( +#.*)?$/gm;
 const PAGE_DEADLINE_MS = 120_000;
+// The examples get it too, for `fanfare user-token`.
+const PUBLIC_SECRET = "a-secret-of-at-least-thirty-two-bytes";
 
 // Keeps each reply's head for its status, and lets no example call anything but the service and the sandbox.
 const PRELUDE = `
@@ -134,6 +136,8 @@ async function runPage(stack, examples) {
     FANFARE_STORE: `sqlite://${home}/fanfare.db`,
     FANFARE_PUBLIC__ORIGINS: "https://shop.example",
     FANFARE_PUBLIC__TOPICS: "news,offers",
+    FANFARE_PUBLIC__PHONES: "true",
+    FANFARE_PUBLIC__SECRET: PUBLIC_SECRET,
   });
   await writeFile(join(home, "subscription.json"), await sandbox.call("GET", "/recipients/push/good-browser"));
   const earlier = { audience: { recipients: [{ fid: "gone" }] }, data: {} };
@@ -150,6 +154,7 @@ async function runPage(stack, examples) {
     RECORDS: records,
     FANFARE_URL: service.url,
     FANFARE_API_KEY: API_KEY,
+    FANFARE_PUBLIC__SECRET: PUBLIC_SECRET,
     SANDBOX_URL: sandbox.url,
     ID: id,
     FCM_TOKEN: "good-token",

@@ -1,0 +1,2 @@
+export { Fanfare } from "./client.js";
+export { FanfareError } from "./error.js";

@@ -1,0 +1,5 @@
+import { Phone } from "../phone.js";
+
+export async function getIosPushNotificationServiceEnvironmentAsync() {
+  return Phone.current.apsEnvironment;
+}

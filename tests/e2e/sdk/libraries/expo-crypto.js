@@ -1,0 +1,3 @@
+export function getRandomValues(bytes) {
+  return crypto.getRandomValues(bytes);
+}
