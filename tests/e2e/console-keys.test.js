@@ -46,7 +46,7 @@ test("a sender composes in its own category, and steers only what it sent", asyn
   for (const name of ["offers", "orders"]) await service.call("PUT", `/v1/categories/${name}`, {});
   const { id } = await broadcast({ audience: { topics: ["few"] }, notification: { title: "Another's" }, rate: 0.01 });
   await signInWith(["send"], { categories: ["offers"] });
-  assert.deepEqual(await pages(), ["Broadcasts", "Compose", "Categories"]);
+  assert.deepEqual(await pages(), ["Broadcasts", "Compose", "Templates", "Segments", "Categories"]);
   await see("No campaigns yet");
   await open("keys");
   await see("Not for this key");
@@ -67,7 +67,7 @@ test("a sender composes in its own category, and steers only what it sent", asyn
 
 test("other keys get their own pages, without the buttons that would be refused", async () => {
   await signInWith(["read"]);
-  assert.deepEqual(await pages(), ["Broadcasts", "Destinations"]);
+  assert.deepEqual(await pages(), ["Overview", "Broadcasts", "Templates", "Segments", "Destinations"]);
   await open("destinations");
   await see("apns:production");
   assert.equal(await page.locator("main").getByRole("button").count(), 0);

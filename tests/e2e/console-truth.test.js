@@ -39,7 +39,9 @@ test("a user's deliveries are found behind empty pages of the API", async () => 
   await subscribe({ token: "good-quiet", user: "quiet" });
   await sendAndWait({ users: ["quiet"] }, "Long ago");
   const campaign = { audience: { topics: ["elsewhere"] }, notification: { title: "For others" } };
-  for (let round = 0; round < 23; round++) await Promise.all(Array.from({ length: 100 }, () => broadcast(campaign)));
+  for (const length of [1000, 1000, 300]) {
+    await service.call("POST", "/v1/broadcasts/bulk", { broadcasts: Array.from({ length }, () => campaign) });
+  }
   const first = await service.call("GET", "/v1/users/quiet/deliveries?limit=10");
   assert.deepEqual([first.items, typeof first.next_cursor], [[], "string"]);
   await openUser("quiet");

@@ -281,11 +281,18 @@ test("from 1,024 px down to 320, no page scrolls sideways and no dialog does, ev
   const notification = { title: long, body: long, thread: long };
   const audience = { topics: [long], where: { [long]: long } };
   const body = { audience, notification, locales: { ko: { title: long } }, data: { long }, name: long, category: long };
-  const { id } = await broadcast(body, "?wait=20");
+  const { id } = await broadcast({ ...body, reference: long }, "?wait=20");
+  await service.call("PUT", `/v1/templates/${long}`, { notification, category: long });
+  await service.call("PUT", `/v1/segments/${long}`, { audience });
   const pages = [
     { path: "broadcasts", loaded: "tbody" },
     { path: `broadcasts/${id}`, loaded: "td .prose" },
     { path: `compose/${id}`, loaded: ".columns:has(.chips button):has(details pre)" },
+    { path: "overview", loaded: ".charts" },
+    { path: "templates", loaded: "tbody" },
+    { path: `templates/open?name=${long}`, loaded: "main form" },
+    { path: "segments", loaded: "tbody" },
+    { path: `segments/open?name=${long}`, loaded: ".total" },
     { path: `search?q=${long}`, loaded: "main:has(p.value):has(.buttons):has(.title)" },
     { path: "users", loaded: "main form" },
     { path: `users?user=${long}`, loaded: "main:has(.title):has(.buttons)", opener: "Erase" },

@@ -19,10 +19,15 @@ import { exportPage } from "./pages/export.js";
 import { historyPage } from "./pages/history.js";
 import { importPage } from "./pages/import.js";
 import { keysPage } from "./pages/keys.js";
+import { overviewPage } from "./pages/overview.js";
 import { searchPage } from "./pages/search.js";
+import { segmentPage } from "./pages/segment.js";
+import { segmentsPage } from "./pages/segments.js";
 import { signInPage } from "./pages/sign-in.js";
 import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
+import { templatePage } from "./pages/template.js";
+import { templatesPage } from "./pages/templates.js";
 import { userPage } from "./pages/user.js";
 import { usersPage } from "./pages/users.js";
 import { webhooksPage } from "./pages/webhooks.js";
@@ -33,8 +38,11 @@ import { shell } from "./parts/shell.js";
 /** @type {Map<string, Page>} */
 const PAGES = new Map([
   ["search", searchPage],
+  ["overview", overviewPage],
   ["broadcasts", (visit) => (visit.id ? broadcastPage(visit) : historyPage(visit))],
   ["compose", composePage],
+  ["templates", (visit) => (visit.id ? templatePage(visit) : templatesPage(visit))],
+  ["segments", (visit) => (visit.id ? segmentPage(visit) : segmentsPage(visit))],
   ["users", (visit) => (visit.query.get("user") ? userPage(visit) : usersPage(visit))],
   ["subscriptions", (visit) => (visit.id ? subscriptionPage(visit) : subscriptionsPage(visit))],
   ["attributes", attributesPage],
@@ -89,7 +97,7 @@ async function signInFromLink() {
 function skipClosedHistory() {
   const { section, id } = readAddress();
   const [first] = openSections();
-  if (section === "broadcasts" && !id && first && first !== section) history.replaceState(null, "", `#/${first}`);
+  if (section === "broadcasts" && !id && first && !mayOpen(section)) history.replaceState(null, "", `#/${first}`);
 }
 
 async function show() {

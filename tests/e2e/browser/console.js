@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { join } from "node:path";
 import { after, afterEach, before, beforeEach } from "node:test";
 import { promisify } from "node:util";
 import { API_KEY, Stack } from "../../../loadtest/lib/stack.js";
@@ -189,9 +190,18 @@ async function startService(moreSettings) {
   await register("fcm", "good-few", 2, "few");
 }
 
+/** The binary embeds the console, so without this an edit could be tried only after a build. */
+function serveFromDisk() {
+  return page.context().route(/\/console\/.+\.(js|css)$/, (route) => {
+    const file = new URL(route.request().url()).pathname.split("/console/")[1];
+    return route.fulfill({ path: join(import.meta.dirname, "../../../web/console", file) });
+  });
+}
+
 async function startBrowser() {
   browser = await launchChromium();
   ({ page, errors } = await watchedPage(browser));
+  if (process.env.FANFARE_TEST_CONSOLE_FROM_DISK) await serveFromDisk();
   await page.clock.install();
 }
 

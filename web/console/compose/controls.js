@@ -12,7 +12,7 @@ import { nameChips } from "../parts/chips.js";
 export const row = (...fields) => h("div", { class: "row" }, fields);
 
 /** Tells the form of a change that was not typed. @param {Element} element */
-const announce = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
+export const announce = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
 export class Controls {
   /** @param {Draft} draft @param {AbortSignal} signal */
@@ -33,6 +33,11 @@ export class Controls {
   /** @param {string} name @param {Attributes} [more] */
   input(name, more) {
     return this.#bind(h("input", { name, value: this.draft.text(name), autocomplete: "off", ...more }));
+  }
+
+  /** Without `max`, the year takes six digits. @param {string} name */
+  instant(name) {
+    return this.input(name, { type: "datetime-local", max: "9999-12-28T00:00" });
   }
 
   /** @param {string} name */

@@ -4,6 +4,7 @@ import { api, nullIfUnreadable } from "../lib/api.js";
 import { audienceText, counted } from "../lib/format.js";
 import { Problem } from "../lib/problem.js";
 import { copyBroadcast } from "./copy.js";
+import { readSegment, restated } from "./restated.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
 /** @import { Draft } from "./draft.js" */
@@ -36,8 +37,11 @@ export async function startCorrection(draft, id, signal) {
   /** @type {Broadcast} */
   const corrected = await api("GET", `broadcasts/${encodeURIComponent(id)}`, { signal });
   if (corrected.replaced_by) throw new Problem(CORRECTED_ALREADY);
-const original = await originalOf(corrected, signal);
-  copyBroadcast(draft, original);
+  const original = await originalOf(corrected, signal);
+  const segment = await readSegment(original.audience, signal);
+  const { audience, cautions } = restated(original.audience, segment);
+  copyBroadcast(draft, original, { audience });
+  draft.cautions = cautions;
   draft.edit("replaces", corrected.id);
   if (corrected.retry_of) {
     draft.widening = `You are correcting a retry, which went to ${counted(corrected.stats.total, "recipient")}. `

@@ -40,22 +40,26 @@ function doubtField(field, text, isTemplate) {
 }
 
 /** @param {Draft} draft @returns {Doubt[]} */
-export function doubtsAbout({ texts, unanswered, widening }) {
+export function doubtsAbout({ texts, unanswered, widening, cautions = [] }) {
+  const isTemplate = Boolean(texts.template || texts.stored_template);
   /** @type {Doubt[]} */
   const doubts = Object.entries(texts).map(([field, text]) => ({
     field,
-    detail: text.trim() && doubtField(field, text.trim(), Boolean(texts.template)),
+    detail: text.trim() && doubtField(field, text.trim(), isTemplate),
   }));
   if (texts.local_date && Date.parse(`${texts.local_date}T${texts.local_time}${EARLIEST_ZONE}`) <= Date.now()) {
     const detail = "That time has passed in some time zones, so whoever is there gets it at once.";
     doubts.push({ field: "local_date", detail });
   }
-  if (!texts.track && Object.keys(texts).some((field) => field.startsWith("variants."))) {
+  // A stored template may do the tracking.
+  const isUntracked = !texts.track && !texts.stored_template;
+  if (isUntracked && Object.keys(texts).some((field) => field.startsWith("variants."))) {
     doubts.push({ field: "track", detail: "Clicks are not counted, so the variants cannot be compared." });
   }
   if (widening) {
     doubts.push({ field: null, detail: "This corrects a retry, and so replaces the original for its readers too." });
   }
+  for (const detail of cautions) doubts.push({ field: null, detail });
   if (unanswered && Date.now() - unanswered.at > IDEMPOTENCY_LIFE_MS) {
     const detail = "The try that got no answer is over a day old, so this could send it twice. See Broadcasts first.";
     doubts.push({ field: null, detail });

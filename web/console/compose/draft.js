@@ -13,13 +13,22 @@ export class Draft {
   unnamed = "";
   /** Says that the copy reaches more than the broadcast that it corrects, if it does. */
   widening = "";
+  /** How many users the copied broadcast left out by name, who have to be named again. */
+  exceptedUsers = 0;
+  /** Why else the copy may reach more than is meant. Each is asked about before the send. @type {string[]} */
+  cautions = [];
+  /**
+   * The version of the stored template or segment that it edits, and that version's body.
+   * @type {{ etag: string, json: string } | null}
+   */
+  basis = null;
   /** A send that got no answer. @type {{ key: string, at: number } | null} */
   unanswered = null;
   #item;
 
-  /** @param {string} app @param {string} corrected The id of the broadcast that it corrects, if any. */
-  constructor(app, corrected) {
-    this.#item = `draft ${app} ${corrected}`;
+  /** @param {string} app @param {string} subject What it copies or edits, if anything. Each has its own draft. */
+  constructor(app, subject) {
+    this.#item = `draft ${app} ${subject}`;
     Object.assign(this, recall(this.#item));
   }
 
@@ -69,7 +78,10 @@ export class Draft {
 
   /** The field of a member that the API names, such as `locales.ko.actions[1].url`. @param {string} member */
   fieldOf(member) {
+    if (member === "template" && this.text("stored_template")) return "stored_template";
     if (Object.hasOwn(this.texts, member)) return member;
+    // A count names these without `audience`, since its body is the audience.
+    if (/^(segment|sample|after|except_users)\b/.test(member)) return `audience.${member}`;
     const inFilter = /^(?:audience\.)?where\b(?:\.\$\w+\[(\d+)\])?/.exec(member);
     if (inFilter) return this.rows("where")[Number(inFilter[1] ?? 0)] ?? member;
     const [, index, rest] = /^variants\[(\d+)\]\.(.*)/.exec(member) ?? [];

@@ -2,7 +2,7 @@
 
 import { indented, parseExactly } from "../lib/json.js";
 import { Problem } from "../lib/problem.js";
-import { joinNames, parseInstant, parseNames, parseRate, parseWhole } from "../lib/typed.js";
+import { joinNames, parseCeiling, parseInstant, parseNames, parseRate, parseWhole } from "../lib/typed.js";
 
 /** @typedef {{ read: (text: string) => unknown, show: (value: any) => string }} Kind `read` throws a `Problem`. */
 
@@ -66,11 +66,54 @@ const WEIGHT = {
 
 export const VARIANT = { name: TEXT, weight: WEIGHT };
 
-export const NARROWING = { channels: NAMES, except_topics: NAMES, except_destinations: NAMES };
+export const NARROWING = { channels: NAMES, except_topics: NAMES, except_destinations: NAMES, except_users: NAMES };
+
+/** @type {Kind} */
+const PERCENT = {
+  read(text) {
+    const share = Number(text.replace(/(?<=\d)\s*%$/, ""));
+    if (!(share >= 0 && share <= 100)) throw new Problem("Write a number from 0 to 100, such as 10 or 2.5.");
+    return share;
+  },
+  show: String,
+};
+
+export const BAND = { seed: TEXT, from: PERCENT, to: PERCENT };
+
+/** @type {Kind} */
+const RELEVANCE = {
+  read(text) {
+    if (!Number.isFinite(Number(text))) throw new Problem("Write a number, such as 50 or 0.5.");
+    return Number(text);
+  },
+  show: String,
+};
+
+const EVERY_EVENT = { id: TEXT, state: OBJECT, stale_at: INSTANT, relevance: RELEVANCE };
+
+/** The members of a Live Activity, by its event. @type {Record<string, Record<string, Kind>>} */
+export const ACTIVITY = {
+  start: { ...EVERY_EVENT, type: TEXT, attributes: OBJECT },
+  update: EVERY_EVENT,
+  end: { ...EVERY_EVENT, dismiss_at: INSTANT },
+};
+
+/** @type {Kind} */
+const CEILING = { read: parseCeiling, show: String };
+
+/** @type {Kind} */
+const DURATION = {
+  read(text) {
+    if (!/^\d.*[a-z]$/.test(text)) throw new Problem("Write a time from 1s to 24h, such as 60s or 5m.");
+    return text;
+  },
+  show: String,
+};
 
 export const OPTIONS = {
   data: OBJECT, fcm: OBJECT, apns: OBJECT, webpush: OBJECT,
   name: TEXT, category: TEXT, send_at: INSTANT, expires_at: INSTANT,
   local_time: TEXT, local_date: TEXT, default_timezone: TEXT, rate: RATE,
   ttl: WHOLE, priority: TEXT, delivery: TEXT, replaces: TEXT, collapse_key: TEXT,
+  reference: TEXT, digest: DURATION, max_recipients: CEILING,
 };

@@ -1,10 +1,10 @@
 // The fields of the notification, and the same again for each language and variant.
 
 import { h } from "../lib/dom.js";
-import { may } from "../lib/rights.js";
 import { card, field } from "../lib/widgets.js";
 import { row } from "./controls.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Controls } from "./controls.js" */
 /** @import { Draft } from "./draft.js" */
 
@@ -71,23 +71,11 @@ function contentFields(controls, part) {
   ];
 }
 
-/** @param {Controls} controls */
-function templateField(controls) {
-  // The console has no `variables`, so a template without attributes would have nothing to fill in.
-  if (!may("attributes") && !controls.draft.text("template")) {
-    return h("small", {}, "To personalise the texts, use a key with the scope “attributes”.");
-  }
-  const example = h("code", {}, "Hi {{ first_name | default('there') }}");
-  return h("div", {},
-    h("div", { class: "checks" }, controls.choices("checkbox", "template", { on: "Personalise the texts" })),
-    h("small", {}, "Each recipient's attributes are then filled in, as in ", example, "."));
-}
-
-/** @param {Controls} controls */
-export function messageFields(controls) {
+/** @param {Controls} controls @param {Child[]} introduction Says how the texts are filled in. */
+export function messageFields(controls, introduction) {
   const dataHint = "A JSON object for your app. Alone, it makes a silent message.";
   return card("Message",
-    templateField(controls),
+    introduction,
     contentFields(controls, "notification"),
     field("Data", controls.json("data", '{"order": 42}'), dataHint));
 }

@@ -16,7 +16,7 @@ import { warningList } from "../parts/warnings.js";
 /** @import { Reading } from "./reading.js" */
 
 /** @param {AudienceSize} size @param {string[]} served */
-function reach({ total, channels }, served) {
+export function reach({ total, channels }, served) {
   const rows = Object.entries(channels).map(([channel, count]) =>
     [channelName(channel), number(count) + (count > 0 && !served.includes(channel) ? " (no credentials)" : "")]);
   const nobody = total === 0 && h("p", { class: "caution" }, "Nobody is in this audience now.");
@@ -37,15 +37,17 @@ function providerMessages(messages) {
 }
 
 /** The schedule may be folded away, so it is repeated beside the button. @param {Reading} reading */
-export function timing({ message: { send_at: start, local_time: local, local_date: date, category, rate } }) {
+export function timing({ message }) {
+  const { send_at: start, local_time: local, local_date: date, category, rate, digest, reference } = message;
   const isLater = Date.parse(start) > Date.now();
   const day = date ? `on ${date} ` : "";
   const parts = [
     isLater && `Starts ${moment(start)}`,
-    !isLater && !local && "Starts at once",
+    !isLater && !local && (digest ? `Waits up to ${digest} for others of its reference` : "Starts at once"),
     local && `${isLater ? "due" : "Due"} ${day}at ${local} on each recipient's clock`,
     category && `under the rules of “${category}”`,
     rate && `${rateNumber(rate)} a second`,
+    reference && !digest && `in place of any unfinished broadcast of “${reference}”`,
   ];
   const late = " Whoever is past that time at the start gets it a day later. To name the day, give a local date.";
   return `${parts.filter(Boolean).join(", ")}.${start && local && !date ? late : ""}`;
@@ -60,6 +62,19 @@ function emptyAudience({ audience, narrowing }) {
   return { ...narrowing, topics: audience?.topics, users: audience?.users, subscriptions: [] };
 }
 
+/**
+ * A Live Activity has tokens of its own, which only a dry run counts.
+ * @param {Reading} reading
+ * @param {AbortSignal} signal
+ * @returns {Promise<AudienceSize>}
+ */
+async function countAudience({ audience, message }, signal) {
+  if (!message.live_activity) return api("POST", "audience/count", { body: audience, signal });
+  const body = { ...message, audience, max_recipients: undefined, dry_run: true };
+  const dryRun = await api("POST", "broadcasts", { body, signal });
+  return dryRun.audience;
+}
+
 /** @param {Visit} visit @param {Pointer} pointer */
 export function outlook({ account, signal }, pointer) {
   const countAlert = new Alert();
@@ -69,7 +84,10 @@ export function outlook({ account, signal }, pointer) {
   const messages = h("div", { class: "stack tight" });
   const nextCount = latestOnly(signal);
   const nextDryRun = latestOnly(signal);
+  const overCeiling = h("p", { class: "caution", role: "status" });
   let countedAudience = "";
+  let total = 0;
+  let ceiling = Infinity;
   /** Both calls may warn of the same thing, so their warnings share one list. */
   const warnings = { ofCount: /** @type {Doubt[]} */ ([]), ofDryRun: /** @type {Doubt[]} */ ([]) };
 
@@ -85,20 +103,32 @@ export function outlook({ account, signal }, pointer) {
     return [{ field: null, detail: pointer.explained(error) }];
   }
 
+  function drawCeiling() {
+    const text = `That is above the limit of ${counted(ceiling, "recipient")}, so nothing would be sent.`;
+    fill(overCeiling, total > ceiling && text);
+  }
+
   /** @param {Reading} reading */
-  function count({ audience }) {
-    // Counting walks the whole audience, so it is not repeated while the message is typed.
-    if (JSON.stringify(audience) === countedAudience) return;
-    countedAudience = JSON.stringify(audience);
+  function count(reading) {
+    const { audience, message } = reading;
+    const activity = message.live_activity;
+    const isCountable = audience && (!activity || reading.hasMessage);
+    // Counting walks the whole audience, so it is not repeated while an ordinary message is typed.
+    const wanted = JSON.stringify([audience, activity && message]);
+    if (wanted === countedAudience) return;
+    countedAudience = wanted;
+    total = 0;
     const signal = nextCount();
     warn("ofCount", []);
-    fill(size, mutedText(audience ? "Counting…" : "Choose an audience to see its size."));
-    if (!audience) return countAlert.clear();
+    const advice = audience ? "Finish the Live Activity to see its reach." : "Choose an audience to see its size.";
+    fill(size, mutedText(isCountable ? "Counting…" : advice));
+    if (!isCountable) return countAlert.clear();
     countAlert.persist(signal, async () => {
       try {
-        /** @type {AudienceSize} */
-        const answer = await api("POST", "audience/count", { body: audience, signal });
+        const answer = await countAudience(reading, signal);
+        total = answer.total;
         fill(size, reach(answer, account.channels));
+        drawCeiling();
         warn("ofCount", pointer.reworded(answer.warnings));
       } catch (error) {
         signal.throwIfAborted();
@@ -132,12 +162,16 @@ export function outlook({ account, signal }, pointer) {
   }
 
   return {
-    size: [size, countAlert.element],
+    size: [size, overCeiling, countAlert.element],
     warnings: warned,
     messages: [dryRunAlert.element, messages],
+    count,
+    dryRun,
     /** @param {Reading} reading */
     update(reading) {
+      ceiling = Math.min(reading.message.max_recipients ?? Infinity, account.grant?.max_recipients ?? Infinity);
       count(reading);
+      drawCeiling();
       dryRun(reading);
     },
   };

@@ -34,9 +34,11 @@ function previews(all) {
 }
 
 /** @param {object} message @param {object} audience @param {AbortSignal} signal @returns {Promise<Sample[]>} */
-async function samplesOf(message, audience, signal) {
-  const dryRun = await api("POST", "broadcasts", { body: { ...message, audience, dry_run: true }, signal });
-  return dryRun.samples;
+export async function samplesOf(message, audience, signal) {
+  // The texts are worth seeing even if the audience is above its ceiling.
+  const body = { ...message, audience, max_recipients: undefined, dry_run: true };
+  const dryRun = await api("POST", "broadcasts", { body, signal });
+  return dryRun.samples ?? [];
 }
 
 /** @param {string} user @param {Record<string, any>} audience @param {AbortSignal} signal */
@@ -52,7 +54,8 @@ async function isInAudience(user, audience, signal) {
 async function previewsForUser(user, { audience, message }, signal) {
   const all = await samplesOf(message, { users: [user] }, signal);
   if (all.length === 0) return [mutedText(`“${user}” has no active device.`)];
-  const isOutside = audience && !(await isInAudience(user, audience, signal));
+  // A count knows nothing of Live Activity tokens.
+  const isOutside = audience && !message.live_activity && !(await isInAudience(user, audience, signal));
   const caution = `“${user}” is not in the audience, and will not get this.`;
   return [isOutside && h("p", { class: "caution" }, caution), previews(all)];
 }

@@ -10,6 +10,7 @@ import { templateFailure } from "../lib/wording.js";
 import { warningList } from "../parts/warnings.js";
 import { doubtsAbout } from "./doubts.js";
 import { Reading } from "./reading.js";
+import { readSegment } from "./restated.js";
 
 /** @import { AudienceSize, Broadcast, Sample, Visit, Warning } from "../lib/types.js" */
 /** @import { Doubt } from "./doubts.js" */
@@ -27,6 +28,16 @@ function failingTemplates(samples) {
   return [{ field, detail: `${share} would get nothing. ${templateFailure(errors[0])}` }];
 }
 
+/** @param {Record<string, any>} body @param {AbortSignal} signal */
+async function isForEveryone({ audience, live_activity: activity }, signal) {
+  // An update or an end reaches only those who have that activity.
+  if (activity && activity.event !== "start") return false;
+  if (audience.all) return true;
+  if (!audience.segment || audience.topics || audience.users || audience.subscriptions) return false;
+  const segment = await readSegment(audience, signal);
+  return Boolean(segment?.audience.all) && !audience.where && !audience.after;
+}
+
 /** @param {Visit} visit @param {Draft} draft @param {Pointer} pointer @param {Record<string, any>} body */
 async function isMeant({ account, signal }, draft, pointer, body) {
   /** @type {{ audience: AudienceSize, warnings?: Warning[], samples?: Sample[] }} */
@@ -36,9 +47,11 @@ async function isMeant({ account, signal }, draft, pointer, body) {
   const doubted = new Set(own.map(({ field }) => field));
   const further = warnings.filter(({ field }) => !field || !doubted.has(draft.fieldOf(field)));
   const doubts = [...own, ...pointer.reworded(further)];
-  if (!body.audience.all && doubts.length === 0) return true;
+  const isForAll = await isForEveryone(body, signal);
+  if (!isForAll && doubts.length === 0) return true;
 
-  const verb = body.audience.all ? "Send to everyone" : "Send anyway";
+  const verbForAll = body.audience.sample ? "Send to everyone in the band" : "Send to everyone";
+  const verb = isForAll ? verbForAll : "Send anyway";
   const text = `This goes to ${counted(audience.total, "recipient")} of the app “${account.name}”. `
     + "What has been sent cannot be called back.";
   const meant = await ask({ title: `${verb}?`, text, verb, irreversible: true, content: [warningList(doubts)] });

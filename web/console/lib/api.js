@@ -46,9 +46,12 @@ function restoreDigits(answer, text) {
   const members = FREE_FORM.filter((name) => answer[name]);
   /** @type {any[]} */
   const items = answer.items ?? [answer];
-  if (members.length === 0 && !items.some((item) => item.audience?.where)) return;
+  if (members.length === 0 && !answer.live_activity && !items.some((item) => item.audience?.where)) return;
   const exact = parseExactly(text);
   for (const name of members) answer[name] = exact[name];
+  for (const name of ["state", "attributes"]) {
+    if (answer.live_activity?.[name]) answer.live_activity[name] = exact.live_activity[name];
+  }
   const exactItems = exact.items ?? [exact];
   for (const [index, item] of items.entries()) {
     if (item.audience?.where) item.audience.where = exactItems[index].audience.where;

@@ -6,8 +6,11 @@ import { rememberFocus } from "./focus.js";
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
 
 const ICONS = {
+  overview: "M3 21h18M6 17v-6M12 17V4M18 17V8",
   broadcasts: "M4 6h16M4 12h16M4 18h10",
   compose: "M21 3 10 14M21 3l-7 18-4-7-7-4z",
+  templates: "M5 3h9l5 5v13H5zM14 3v5h5M9 13h6M9 17h4",
+  segments: "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0M12 3v9h9",
   subscriptions: "M7 2h10v20H7zM11 18h2",
   users: "M9 11a4 4 0 1 0 0-8 4 4 0 0 0 0 8M2 21a7 7 0 0 1 14 0M17 4a4 4 0 0 1 0 7M19 15a7 7 0 0 1 3 6",
   attributes: "M4 5h16v14H4zM4 10h16M10 5v14",

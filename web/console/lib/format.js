@@ -3,7 +3,8 @@
 import { filterText } from "./conditions.js";
 import { templateFailure } from "./wording.js";
 
-/** @import { AudienceSummary, Broadcast, Category, Delivery, Subscription } from "./types.js" */
+/** @import { AudienceSummary, Band, Broadcast, Category, Delivery } from "./types.js" */
+/** @import { LiveActivity, Message, Subscription } from "./types.js" */
 
 /** @type {Record<string, string>} */
 export const CHANNELS = { fcm: "FCM", webpush: "Web Push", apns: "APNs" };
@@ -89,10 +90,13 @@ export function languageName(tag) {
   }
 }
 
-/** @param {Broadcast} broadcast */
-export function titleOf({ notification, variants }) {
+/** @param {LiveActivity} activity */
+export const activityText = ({ event, id }) => `${words(event)} of the Live Activity “${id}”`;
+
+/** @param {Message & { live_activity?: LiveActivity | null }} message */
+export function titleOf({ notification, variants, live_activity: activity }) {
   const { title, body } = { ...notification, ...variants?.[0].notification };
-  return notification?.title || title || body || "Data message";
+  return notification?.title || title || body || (activity ? activityText(activity) : "Data message");
 }
 
 /** When a broadcast's first message is due. @param {Broadcast} broadcast */
@@ -105,6 +109,13 @@ export function startText(broadcast) {
 
 /** A subscription's token, installation id or endpoint. @param {Subscription} subscription */
 export const addressOf = ({ endpoint, token, fid }) => endpoint ?? token ?? fid;
+
+/** What its token is for, unless that is ordinary notifications. @param {Subscription} subscription */
+export function tokenKind({ voip, live_activity: activity }) {
+  if (activity?.type) return `Starts Live Activities of the type “${activity.type}”`;
+  if (activity) return `Updates the Live Activity “${activity.id}”`;
+  return voip && "VoIP token";
+}
 
 /** What its device has reported, if anything. @param {Delivery} delivery */
 export function reported({ received_at: received, clicked_at: clicked }) {
@@ -126,17 +137,42 @@ export function categoryRules({ cap, quiet_hours: hours }) {
   };
 }
 
+/** @param {Band} band */
+export const bandText = ({ seed, from = 0, to = 100 }) => `${rateNumber(from)}–${rateNumber(to)}% of “${seed}”`;
+
+/** @param {string[]} topics */
+const topicsText = (topics) => `${topics.length === 1 ? "Topic" : "Topics"} ${topics.join(", ")}`;
+
+/**
+ * How many an audience names, whether it lists them or only counts them.
+ * @param {AudienceSummary} audience
+ */
+export function namedCounts(audience) {
+  return {
+    users: audience.user_count ?? audience.users?.length,
+    subscriptions: audience.subscription_count ?? audience.subscriptions?.length,
+    exceptUsers: audience.except_user_count ?? audience.except_users?.length,
+  };
+}
+
 /** @param {AudienceSummary} audience */
 export function audienceText(audience) {
-  const { all, topics, channels } = audience;
+  const { all, segment, topics, channels, sample, after } = audience;
+  const { users, subscriptions, exceptUsers } = namedCounts(audience);
   const except = [...(audience.except_topics ?? []), ...(audience.except_destinations ?? [])];
+  if (exceptUsers) except.push(counted(exceptUsers, "user"));
   return dotted([
-    all && "Everyone",
-    topics && `${topics.length === 1 ? "Topic" : "Topics"} ${topics.join(", ")}`,
-    audience.user_count !== undefined && counted(audience.user_count, "user"),
-    audience.subscription_count !== undefined && counted(audience.subscription_count, "subscription"),
+    segment && `Segment ${segment}`,
+    all && !segment && "Everyone",
+    audience.segment_topics && topicsText(audience.segment_topics),
+    topics && topicsText(topics),
+    users !== undefined && counted(users, "user"),
+    subscriptions !== undefined && counted(subscriptions, "subscription"),
     audience.recipient_count !== undefined && counted(audience.recipient_count, "recipient"),
     audience.where && `Where ${filterText(audience.where)}`,
+    after && `Those who ${after.clicked ? "clicked" : "did not click"} an earlier broadcast`,
+    audience.segment_sample && `Band ${bandText(audience.segment_sample)}`,
+    sample && `Band ${bandText(sample)}`,
     except.length > 0 && `except ${except.join(", ")}`,
     channels && `on ${channels.map(channelName).join(", ")}`,
   ]);

@@ -4,6 +4,7 @@ import { api } from "./api.js";
 
 /** After these, the reader decides whether the search goes on. */
 const MOST_REQUESTS = 10;
+const LONGEST_PAGE = 1000;
 
 /**
  * @param {string} path
@@ -21,4 +22,21 @@ export async function readPage(path, { query, cursor = "", limit, signal }) {
     requests += 1;
   } while (next && items.length < limit && requests < MOST_REQUESTS);
   return { items, next, requests };
+}
+
+/**
+ * Reads a whole list, so it is only for those that stay short.
+ * @param {string} path
+ * @param {{ query?: Record<string, unknown>, signal: AbortSignal }} wanted
+ * @returns {Promise<any[]>}
+ */
+export async function readAll(path, { query, signal }) {
+  const items = [];
+  let cursor = "";
+  do {
+    const page = await api("GET", path, { query: { ...query, cursor, limit: LONGEST_PAGE }, signal });
+    items.push(...page.items);
+    cursor = page.next_cursor;
+  } while (cursor);
+  return items;
 }

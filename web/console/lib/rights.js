@@ -2,12 +2,15 @@
 
 import { currentAccount } from "./session.js";
 
-/** @import { Broadcast } from "./types.js" */
+/** @import { Broadcast, SavedSegment, Template } from "./types.js" */
 
 /** Any one of its scopes opens a page, and so does `admin`. */
 const PAGE_SCOPES = {
+  overview: ["read"],
   broadcasts: ["send", "read"],
   compose: ["send"],
+  templates: ["send", "read"],
+  segments: ["send", "read"],
   users: ["subscribers"],
   subscriptions: ["subscribers"],
   attributes: ["attributes"],
@@ -39,6 +42,22 @@ export function openSections() {
 export function mayOpen(name) {
   if (name === "search") return mayOpen("users") || mayOpen("broadcasts");
   return openSections().some((open) => open === name);
+}
+
+/** Whether the key may send in this category, or without one. @param {string | null | undefined} category */
+export function maySendIn(category) {
+  const allowed = currentAccount()?.grant?.categories;
+  return may("send") && (!allowed || allowed.includes(category ?? ""));
+}
+
+/** @param {SavedSegment} segment */
+export function mayUseSegment({ audience }) {
+  return may("send") && (!audience.where || may("attributes"));
+}
+
+/** A template without a category takes the one that the broadcast names. @param {Template} template */
+export function mayUseTemplate({ category }) {
+  return category ? maySendIn(category) : may("send");
 }
 
 /** @param {Broadcast} broadcast */

@@ -1,5 +1,8 @@
 // Waiting, repeating, and dropping answers that come too late.
 
+/** A form asks the service about its draft only once the typing has paused this long. */
+export const TYPING_PAUSE_MS = 300;
+
 /** @param {number} ms */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

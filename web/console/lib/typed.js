@@ -46,6 +46,12 @@ export function parseWhole(text) {
   return Number(text);
 }
 
+/** The most recipients that a broadcast may have. @param {string} text */
+export function parseCeiling(text) {
+  if (/^\d{1,15}$/.test(text) && Number(text) > 0) return Number(text);
+  throw new Problem("Write a whole number above zero, without commas, such as 5000.", { field: "max_recipients" });
+}
+
 /** Gives null for an empty text. @param {string} text @param {{ zero?: boolean }} [allowed] */
 export function parseRate(text, { zero } = {}) {
   if (!text.trim()) return null;

@@ -6,6 +6,7 @@
  * @property {string} name
  * @property {string[]} scopes
  * @property {string[] | null} categories
+ * @property {number | null} [max_recipients]
  * @property {string | null} expires_at
  *
  * @typedef {{ name: string, channels: string[], version: string, key: string, grant?: Grant }} Account
@@ -38,7 +39,9 @@
  * @property {string} [android_channel]
  * @property {Action[]} [actions]
  *
- * @typedef {object} AudienceSummary
+ * @typedef {{ seed: string, from?: number, to?: number }} Band A share of the people, in percent.
+ *
+ * @typedef {object} AudienceSummary A segment's has the lists of names too, if the key may see them.
  * @property {boolean} [all]
  * @property {string[]} [topics]
  * @property {string[]} [except_topics]
@@ -48,6 +51,35 @@
  * @property {number} [user_count]
  * @property {number} [subscription_count]
  * @property {number} [recipient_count]
+ * @property {number} [except_user_count]
+ * @property {string[]} [users]
+ * @property {string[]} [subscriptions]
+ * @property {string[]} [except_users]
+ * @property {Band} [sample]
+ * @property {{ broadcast: string, clicked: boolean }} [after]
+ * @property {string} [segment]
+ * @property {string[]} [segment_topics] The segment's, if the broadcast had topics as well.
+ * @property {Band} [segment_sample] The segment's, if the broadcast had a band as well.
+ *
+ * @typedef {{ name: string, audience: AudienceSummary }} SavedSegment
+ *
+ * @typedef {"notification" | "locales" | "variants" | "data" | "fcm" | "apns" | "webpush" | "category" | "ttl"
+ *   | "priority" | "delivery" | "collapse_key" | "track" | "default_timezone"} MessageMember
+ * @typedef {Partial<Pick<Broadcast, MessageMember>>} Message
+ * @typedef {Message & { name: string }} Template
+ *
+ * @typedef {object} LiveActivity
+ * @property {string} event
+ * @property {string} id
+ * @property {object} [state]
+ * @property {string} [type]
+ * @property {object} [attributes]
+ * @property {string} [stale_at]
+ * @property {string} [dismiss_at]
+ * @property {number} [relevance]
+ *
+ * @typedef {Record<"success" | "failed" | "cancelled" | "clicked", number>} Figures
+ * @typedef {Figures & { day: string, category: string | null, channel: string }} DailyFigures
  *
  * @typedef {{ received: number, clicked: number }} Engagement
  * @typedef {{ stats: Stats, engagement: Engagement | null }} VariantStats
@@ -97,10 +129,16 @@
  * @property {string | null} local_date
  * @property {string | null} default_timezone
  * @property {string | null} replaces
+ * @property {string | null} [reference]
+ * @property {number | null} [digest_count]
+ * @property {string | null} [template_name]
+ * @property {number | null} [max_recipients]
+ * @property {LiveActivity | null} [live_activity]
  * @property {Warning[]} [warnings]
  *
  * @typedef {object} Delivery
  * @property {string | null} subscription
+ * @property {string | null} [user]
  * @property {number} [recipient]
  * @property {string} destination
  * @property {string} outcome
@@ -128,6 +166,9 @@
  *
  * @typedef {object} Category
  * @property {string} name
+ * @property {string} [title]
+ * @property {string} [description]
+ * @property {string} [parent]
  * @property {{ limit: number, per: string } | null} cap
  * @property {{ from: string, until: string } | null} quiet_hours
  *
@@ -139,6 +180,7 @@
  * @property {string} [endpoint]
  * @property {string} [bundle_id]
  * @property {boolean} [voip]
+ * @property {{ type?: string, id?: string } | null} [live_activity]
  * @property {string | null} user
  * @property {string[]} topics
  * @property {Record<string, unknown>} attributes

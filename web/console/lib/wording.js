@@ -23,6 +23,9 @@ const PLAIN_WORDS = {
   ttl_too_long: "A provider keeps a message for at most 28 days, which is 2419200 seconds.",
   expires_before_start: "It would expire before it starts. Choose a later time.",
   unknown_category: "There is no such category. Check its spelling, or make it under Categories.",
+  unknown_template: "There is no such template. Somebody may have deleted it.",
+  unknown_segment: "There is no such segment. Somebody may have deleted it.",
+  not_tracked: "That broadcast did not count its clicks, so nobody can be chosen by them.",
   too_many_attributes: "That is too much. There is room for 200 attributes, and 16 KiB in all.",
   unknown_attribute: "Nobody has this attribute, so the condition would match everyone. "
     + "Check its spelling, or declare it under Attributes.",
@@ -35,6 +38,7 @@ const PLAIN_WORDS = {
   "invalid_cap cap.per": "Write a time from 1s to 31d, such as 24h or 7d.",
   "invalid_time quiet_hours.from": "Give both times, or neither.",
   "invalid_time quiet_hours.until": "Give two different times, or neither.",
+  "not_found audience.after.broadcast": "This app has no broadcast with this id.",
   "not_found replaces": "This app has no broadcast with this id.",
 };
 

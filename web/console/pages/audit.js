@@ -30,6 +30,11 @@ const ACTIONS = {
   "broadcast.resume": "Resumed a broadcast",
   "broadcast.pace": "Changed a broadcast's rate",
   "broadcast.cancel": "Cancelled a broadcast",
+  "deliveries.export": "Exported deliveries",
+  "template.put": "Saved a template",
+  "template.delete": "Deleted a template",
+  "segment.put": "Saved a segment",
+  "segment.delete": "Deleted a segment",
   "subscriptions.import": "Imported subscriptions",
   "subscriptions.export": "Exported subscriptions",
   "subscription.delete": "Deleted a subscription",
@@ -54,7 +59,8 @@ function targetCell({ action, target, target_name: name }) {
   if (!target) return "–";
   if (name) return h("span", { class: "prose" }, name, h("small", {}, target));
   const shown = h("code", { class: "prose" }, target);
-  return action.startsWith("broadcast.") ? broadcastLink(target, shown) : shown;
+  const isBroadcast = action.startsWith("broadcast.") || action === "deliveries.export";
+  return isBroadcast ? broadcastLink(target, shown) : shown;
 }
 
 /** @param {Entry} entry */

@@ -119,7 +119,7 @@ export function broadcastPage({ id, signal }) {
     const isFirst = !shown;
     shown = broadcast;
     if (isFirst) {
-      recipients = deliveries(path, broadcast.track, signal);
+      recipients = deliveries(broadcast, signal);
       overview.after(recipients.element);
       keepDeliveriesLive();
     }

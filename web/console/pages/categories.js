@@ -3,7 +3,7 @@
 import { Alert } from "../lib/alert.js";
 import { h } from "../lib/dom.js";
 import { dataChanged } from "../lib/events.js";
-import { categoryRules } from "../lib/format.js";
+import { categoryRules, dotted } from "../lib/format.js";
 import { may } from "../lib/rights.js";
 import { button, empty, pageHeader, rowButton, table } from "../lib/widgets.js";
 import { deleteCategory, editCategory, makeCategory } from "../parts/category-dialogs.js";
@@ -16,6 +16,8 @@ export function categoriesPage({ signal }) {
   const alert = new Alert();
   dataChanged.listen(signal, () => alert.clear());
   let isOpening = false;
+  /** @type {Category[]} */
+  let listed = [];
 
   /**
    * The dialog opens only once the category is read, and a second press meanwhile must not open another.
@@ -24,17 +26,21 @@ export function categoriesPage({ signal }) {
   async function edit(name) {
     if (isOpening) return;
     isOpening = true;
-    await alert.attempt(() => editCategory(name, signal));
+    await alert.attempt(() => editCategory(name, listed, signal));
     isOpening = false;
     if (alert.isShown) list.load();
   }
 
   /** @param {Category} category */
   function row(category) {
-    const { name } = category;
+    const { name, title, description, parent } = category;
     const { cap, quietHours } = categoryRules(category);
     return [
-      h("a", { href: `#/broadcasts?${new URLSearchParams({ kind: "all", category: name })}` }, name),
+      [
+        h("a", { href: `#/broadcasts?${new URLSearchParams({ kind: "all", category: name })}` }, name),
+        h("small", {}, dotted([title, description])),
+      ],
+      h("span", { class: "value" }, parent ?? "None"),
       cap ?? "None",
       quietHours ?? "None",
       may("admin") && [
@@ -46,7 +52,8 @@ export function categoriesPage({ signal }) {
 
   /** @param {Category[]} items */
   function render(items) {
-    if (items.length > 0) return table(["Name", "Cap", "Quiet hours", ""], items.map(row));
+    listed = items;
+    if (items.length > 0) return table(["Name", "Parent", "Cap", "Quiet hours", ""], items.map(row));
     return empty("No categories yet", "Make one for each kind of message that a reader may want less of.");
   }
 
@@ -55,7 +62,7 @@ export function categoriesPage({ signal }) {
   list.load();
   return [
     pageHeader("Categories", "Kinds of message that readers can mute, with their caps and quiet hours.",
-      may("admin") && button("New category", makeCategory)),
+      may("admin") && button("New category", () => makeCategory(listed))),
     alert.element,
     h("section", { class: "card" }, list.element),
   ];

@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { may } from "../lib/rights.js";
+import { parseName } from "../lib/typed.js";
 import { empty, pageHeader, select, textInput } from "../lib/widgets.js";
 import { broadcastTable } from "../parts/broadcast-table.js";
 import { Filters } from "../parts/filters.js";
@@ -33,17 +34,19 @@ export function historyPage(visit) {
     State: select("state", { "": "Any", ...Object.fromEntries(STATES.map((name) => [name, words(name)])) }),
     Category: textInput("category", { type: "search" }),
     "Name or title": textInput("q", { type: "search" }),
+    Reference: textInput("reference", { type: "search" }),
     From: dayInput("from"),
     To: dayInput("to"),
   }, signal);
 
   function query() {
-    const { kind, state, category, q, from, to } = filters.values;
+    const { kind, state, category, q, reference, from, to } = filters.values;
     return {
       kind: kind === "all" ? "" : kind,
       state,
       category: category.trim(),
       q: q.trim(),
+      reference: parseName(reference),
       since: midnight(from, 0),
       until: midnight(to, 1),
     };
@@ -52,7 +55,10 @@ export function historyPage(visit) {
   /** @param {Broadcast[]} items */
   function render(items) {
     if (items.length > 0) return broadcastTable(items);
-    if (filters.isNarrowed) return empty("No broadcasts match");
+    const { kind, reference } = filters.values;
+    // Most sends with a reference are personal, and the list opens on campaigns.
+    const advice = reference && kind === "campaign" && "To look among the personal sends too, choose the kind “All”.";
+    if (filters.isNarrowed) return empty("No broadcasts match", advice);
     return empty("No campaigns yet", "Compose one, or look at the personal sends.");
   }
 

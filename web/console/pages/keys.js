@@ -3,7 +3,7 @@
 import { api, nullIfMissing } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { moment } from "../lib/format.js";
+import { counted, moment } from "../lib/format.js";
 import { showNotice } from "../lib/notice.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, pageHeader, rowButton, table } from "../lib/widgets.js";
@@ -39,7 +39,11 @@ function revoke(account, { id, name }) {
 function row(account, key) {
   return [
     [h("strong", { class: "value" }, key.name), h("small", { class: "value" }, key.id)],
-    [key.scopes.join(", "), h("small", { class: "value" }, key.categories && `Only in ${joinNames(key.categories)}`)],
+    [
+      key.scopes.join(", "),
+      h("small", { class: "value" }, key.categories && `Only in ${joinNames(key.categories)}`),
+      h("small", {}, key.max_recipients ? `At most ${counted(key.max_recipients, "recipient")}` : ""),
+    ],
     key.last_used_at ? moment(key.last_used_at) : "Never",
     expiryText(key),
     rowButton("Revoke", key.name, () => revoke(account, key), key.id),

@@ -3,7 +3,7 @@
 import { Alert } from "../lib/alert.js";
 import { api, nullIfMissing } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { addressOf, channelName, moment } from "../lib/format.js";
+import { addressOf, channelName, moment, tokenKind } from "../lib/format.js";
 import { may } from "../lib/rights.js";
 import { joinNames } from "../lib/typed.js";
 import { badge, button, empty, facts, pageHeader } from "../lib/widgets.js";
@@ -25,7 +25,7 @@ function details(subscription) {
     ["Channel", channelName(subscription.channel)],
     ["Address", address && h("code", {}, address)],
     ["Bundle id", subscription.bundle_id],
-    ["Kind", subscription.voip && "VoIP token"],
+    ["Kind", tokenKind(subscription)],
     ["Topics", joinNames(subscription.topics) || "None"],
     ["Locale", subscription.locale],
     ["Time zone", subscription.timezone],

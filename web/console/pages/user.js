@@ -28,10 +28,11 @@ function addressEnd(address = "") {
 /** @param {Subscription} device */
 function deviceRow(device) {
   const { status, muted } = device;
+  const about = dotted([device.live_activity && "Live Activity", device.locale, device.timezone]);
   const since = moment(device.inactive_since ?? device.registered_at);
   return [
     [subscriptionLink(device.id), h("small", {}, addressEnd(addressOf(device)))],
-    [channelName(device.channel), h("small", {}, dotted([device.locale, device.timezone]))],
+    [channelName(device.channel), h("small", {}, about)],
     [joinNames(device.topics) || "–", h("small", {}, muted.length > 0 && `Mutes ${joinNames(muted)}`)],
     [badge(status), h("small", {}, device.inactive_since ? `Since ${since}` : `Registered ${since}`)],
   ];

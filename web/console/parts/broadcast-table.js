@@ -21,6 +21,7 @@ function row(broadcast) {
     broadcast.replaced_by && "Replaced",
     broadcast.name,
     broadcast.category,
+    broadcast.reference,
     audienceText(broadcast.audience),
   ]);
   return [

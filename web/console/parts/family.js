@@ -61,9 +61,16 @@ function result(retry) {
 }
 
 /** The links to the broadcasts that this one follows, and to the one that replaced it. @param {Broadcast} broadcast */
-export function familyLinks({ replaced_by: correction, replaces, retry_of: retried }) {
+export function familyLinks(broadcast) {
+  const { replaced_by: successor, replaces, retry_of: retried } = broadcast;
+  const { after } = broadcast.audience;
+  // A later broadcast of the same reference or activity replaces this one too, without being a correction.
+  const successorText = broadcast.reference || broadcast.live_activity ? "a later broadcast" : "a correction";
   return [
-    correction && h("p", { class: "caution" }, "This was replaced by ", broadcastLink(correction, "a correction"), "."),
+    successor && h("p", { class: "caution" }, "This was replaced by ", broadcastLink(successor, successorText), "."),
+    after && h("p", { class: "remark" },
+      `This is only for those who ${after.clicked ? "clicked" : "did not click"} `,
+      broadcastLink(after.broadcast, "the broadcast that it follows"), "."),
     replaces && h("p", { class: "remark" }, "This corrects ", broadcastLink(replaces, "an earlier broadcast"), "."),
     retried && h("p", { class: "remark" },
       "This is a retry, sent only to those who failed in ", broadcastLink(retried, "an earlier broadcast"), "."),

@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
 import { mayOpen } from "../lib/rights.js";
+import { joinNames } from "../lib/typed.js";
 
 /** @import { Attributes, Child } from "../lib/dom.js" */
 
@@ -23,3 +24,14 @@ export const subscriptionLink = (id) => pageLink("subscriptions", `/${id}`, h("c
 
 /** @param {string} id @param {Child} content @param {Attributes} [attributes] */
 export const broadcastLink = (id, content, attributes) => pageLink("broadcasts", `/${id}`, content, attributes);
+
+/** @param {"templates" | "segments"} list @param {string} name @param {Attributes} [attributes] */
+export function savedLink(list, name, attributes) {
+  return pageLink(list, `/open?${new URLSearchParams({ name })}`, name, attributes);
+}
+
+/** Leads to all broadcasts that have this reference. @param {string} reference */
+export function referenceLink(reference) {
+  const query = new URLSearchParams({ kind: "all", reference: joinNames([reference]) });
+  return pageLink("broadcasts", `?${query}`, reference);
+}

@@ -6,15 +6,15 @@ import { fill, h } from "../lib/dom.js";
 import { dataChanged } from "../lib/events.js";
 import { Problem, hasCode, mayHaveArrived } from "../lib/problem.js";
 import { forget, recall, remember } from "../lib/session.js";
-import { parseInstant, parseNames } from "../lib/typed.js";
+import { parseCeiling, parseInstant, parseNames } from "../lib/typed.js";
 import { button, card, field, textInput } from "../lib/widgets.js";
 
 /** @typedef {{ id: string, name: string, key: string }} Secret */
 
 const SCOPES = {
   send: "Send, and read and steer its own broadcasts",
-  attributes: "Send to segments, personalise texts, and list attributes",
-  read: "Read all broadcasts and destinations",
+  attributes: "Choose recipients by attributes, personalise texts, and list attributes",
+  read: "Read all broadcasts, daily figures and destinations",
   register: "Register devices, and change users",
   subscribers: "Read, import, export and erase devices and users",
   admin: "Everything",
@@ -69,6 +69,7 @@ export function askForKey(app) {
   const choices = h("fieldset", { class: "checks upright", "aria-label": "Scopes" },
     Object.entries(SCOPES).map(([scope, meaning]) => scopeChoice(scope, meaning)));
   const categoriesInput = textInput("categories");
+  const ceilingInput = textInput("max_recipients", { inputmode: "numeric", placeholder: "No limit" });
   const expiry = h("input", { name: "expires_at", type: "datetime-local", max: "9998-12-31T00:00" });
 
   async function act() {
@@ -77,10 +78,12 @@ export function askForKey(app) {
     const scopes = [...choices.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value);
     if (scopes.length === 0) throw new Problem("Choose at least one scope.", { field: "scopes" });
     const categories = parseNames(categoriesInput.value);
+    const ceiling = ceilingInput.value.trim();
     await makeOnce(app, {
       name,
       scopes,
       categories: categories.length > 0 ? categories : null,
+      max_recipients: ceiling ? parseCeiling(ceiling) : undefined,
       expires_at: expiry.value ? parseInstant(expiry.value) : null,
     });
   }
@@ -93,6 +96,7 @@ export function askForKey(app) {
       field("Name", nameInput),
       choices,
       field("Only in categories", categoriesInput, "Separated by commas. Empty means any message."),
+      field("Most recipients", ceilingInput, "Of one broadcast. A larger audience is sent nothing."),
       field("Expires", expiry, "Empty means never."),
     ],
     act,

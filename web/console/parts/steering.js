@@ -1,4 +1,4 @@
-// The buttons that pause, resume, slow down, cancel, correct and retry a broadcast.
+// The buttons that pause, resume, slow down, cancel, correct, retry and follow up a broadcast.
 
 import { Alert } from "../lib/alert.js";
 import { api } from "../lib/api.js";
@@ -10,6 +10,7 @@ import { maySteer } from "../lib/rights.js";
 import { pause } from "../lib/timing.js";
 import { parseRate } from "../lib/typed.js";
 import { button, field, oneAtATime, textInput } from "../lib/widgets.js";
+import { followUpLinks } from "./follow-ups.js";
 import { askToRetry, isWorthRetrying } from "./retry.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
@@ -64,11 +65,12 @@ export function steering(path, retries) {
   ];
   const retry = button("Retry the failed", () => askToRetry(shown, retries.reached));
   const correct = h("a", { class: "button" }, "Send a correction");
+  const followUps = followUpLinks();
 
   /** Leaves the controls that stay in place, so that they keep the focus. @param {HTMLElement[]} wanted */
   function offer(wanted) {
     const restoreFocus = rememberFocus();
-    for (const control of [...whileRunning, retry, correct]) {
+    for (const control of [...whileRunning, retry, correct, ...followUps.all]) {
       if (!wanted.includes(control)) control.remove();
     }
     for (const [index, control] of wanted.entries()) {
@@ -90,9 +92,9 @@ export function steering(path, retries) {
       /** @type {HTMLElement[]} */
       const wanted = broadcast.finished_at ? [] : [...whileRunning];
       if (isWorthRetrying(broadcast, retries.reached) && !retries.isUnderWay) wanted.push(retry);
-      // A copy of a replaced broadcast would bring the wrong text back.
-      if (!broadcast.replaced_by) wanted.push(correct);
-      offer(wanted);
+      // A copy of a replaced broadcast would bring the wrong text back. An activity is corrected by an update.
+      if (!broadcast.replaced_by && !broadcast.live_activity) wanted.push(correct);
+      offer([...wanted, ...followUps.offeredFor(broadcast)]);
     },
   };
 }

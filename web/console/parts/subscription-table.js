@@ -25,7 +25,7 @@ function row(subscription) {
   const mayEdit = may("register") && status !== "damaged";
   return [
     [subscriptionLink(id), h("small", { class: "clipped", title: address }, address)],
-    channelName(subscription.channel),
+    [channelName(subscription.channel), h("small", {}, subscription.live_activity && "Live Activity")],
     [user ? userLink(user) : "–", h("small", {}, dotted([subscription.locale, subscription.timezone]))],
     topicsCell(topics),
     h("span", { title: `Registered ${moment(subscription.registered_at)}` }, badge(status)),

@@ -7,6 +7,7 @@ import { sentence } from "../lib/wording.js";
 /** @type {Record<string, string>} */
 const PLAIN_WORDS = {
   no_recipients: "Nobody is in the audience. Check its names; letter case counts.",
+  too_many_recipients: "Nothing was sent, because the audience had more recipients than the most that were allowed.",
   nobody_reached: "Nobody was reached. The deliveries say why.",
   url_not_https: "Browsers that are reached through FCM open only an https:// URL. A click there opens nothing.",
   untemplated_tags: "A text has braces, which are sent as they are unless the texts are personalised.",
