@@ -6,6 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Stack } from "./lib/stack.js";
 import { Cluster } from "./soak/cluster.js";
+import { checkFigures } from "./soak/figures.js";
+import { FAULTS, planBlows } from "./soak/plan.js";
 import { Random } from "./soak/random.js";
 import { Report } from "./soak/report.js";
 import { Traffic } from "./soak/traffic.js";
@@ -13,12 +15,9 @@ import { SERVICES, Weather } from "./soak/weather.js";
 
 /** @typedef {import("./soak/cluster.js").Blow} Blow */
 
-const USAGE = "usage: soak.js [--seed N] [--kills N] [--store sqlite|mongodb]";
-const BROADCASTS_AT_ONCE = 4;
+const USAGE = "usage: soak.js [--seed N] [--kills N] [--store sqlite|postgres|mongodb] [--faults FAULT,…] [--broadcasts N]";
 /** Enough to go on through an outage. Many more, all waiting and being read, would keep a slow store from recovering. */
 const ONE_USER_SENDS_AT_ONCE = 32;
-/** The kills for each other blow. A killed primary takes longest to recover from. */
-const KILLS_PER = { stop: 10, freeze: 10, stepDown: 10, store: 25 };
 /** Longer than a freeze, since a node that thaws may still make calls for a broadcast that others have finished. */
 const AUDIT_DELAY_MS = 5000;
 
@@ -28,24 +27,34 @@ function readOptions() {
       seed: { type: "string", default: `${randomInt(1e6)}` },
       kills: { type: "string", default: "100" },
       store: { type: "string", default: "sqlite" },
+      faults: { type: "string" },
+      broadcasts: { type: "string", default: "4" },
     },
   });
   if (!/^\d+$/.test(values.seed)) throw new Error("--seed takes a whole number");
   if (!/^[1-9]\d*$/.test(values.kills)) throw new Error("--kills takes a whole number from 1");
-  if (!["sqlite", "mongodb"].includes(values.store)) throw new Error("--store takes sqlite or mongodb");
-  return { seed: Number(values.seed), kills: Number(values.kills), store: values.store };
+  if (!/^[1-8]$/.test(values.broadcasts)) throw new Error("--broadcasts takes a whole number from 1 to 8");
+  if (!Object.hasOwn(FAULTS, values.store)) throw new Error("--store takes sqlite, postgres or mongodb");
+  const possible = FAULTS[values.store];
+  const faults = values.faults?.split(",") ?? possible;
+  if (!faults.every((fault) => possible.includes(fault))) {
+    throw new Error(`on ${values.store}, --faults takes some of ${possible.join()}`);
+  }
+  return {
+    seed: Number(values.seed),
+    kills: Number(values.kills),
+    store: values.store,
+    faults,
+    broadcasts: Number(values.broadcasts),
+  };
 }
 
 /**
  * @param {Cluster} cluster
- * @param {number} kills
+ * @param {import("./soak/plan.js").BlowKind[]} plan
  * @param {Random} random
  */
-async function strikeAll(cluster, kills, random) {
-  const others = Object.entries(KILLS_PER)
-    .filter(([kind]) => cluster.replicaSet || kind === "stop" || kind === "freeze")
-    .flatMap(([kind, per]) => Array(Math.ceil(kills / per)).fill(kind));
-  const plan = [...Array(kills).fill("kill"), ...others];
+async function strikeAll(cluster, plan, random) {
   /** @type {Blow[]} */
   const blows = [];
   for (const kind of random.shuffled(plan)) {
@@ -61,9 +70,10 @@ async function strikeAll(cluster, kills, random) {
  * which would drop any that came between the reading and the deleting.
  * @param {Traffic} traffic
  * @param {Report} report
- * @param {import("./soak/traffic.js").Sent} sent
+ * @param {import("./soak/traffic.js").Sent | undefined} sent Nothing if it was not accepted.
  */
 async function auditSoon(traffic, report, sent) {
+  if (!sent) return;
   await sleep(AUDIT_DELAY_MS);
   const deliveries = await traffic.cluster.list(`/v1/broadcasts/${sent.view.id}/deliveries?`);
   report.add(sent, deliveries, await traffic.sandbox.call("GET", `/calls?broadcast=${sent.view.id}`));
@@ -113,8 +123,8 @@ async function keepSendingToUsers(traffic, report, random, calm) {
  * @param {Stack} stack
  * @param {ReturnType<typeof readOptions>} options
  */
-async function soak(stack, { seed, kills, store }) {
-  console.log(`Soak with --seed ${seed} --kills ${kills} --store ${store}`);
+async function soak(stack, { seed, kills, store, faults, broadcasts }) {
+  console.log(`Soak with --seed ${seed} --kills ${kills} --store ${store} --faults ${faults.join()} --broadcasts ${broadcasts}`);
   const sandbox = await stack.sandbox();
   const cluster = await Cluster.start(stack, sandbox.settings, store);
   const traffic = new Traffic(cluster, sandbox);
@@ -124,9 +134,9 @@ async function soak(stack, { seed, kills, store }) {
 
   const calm = new AbortController();
   const [blows] = await Promise.all([
-    strikeAll(cluster, kills, new Random(seed, "blows")).finally(() => calm.abort()),
+    strikeAll(cluster, planBlows(kills, faults), new Random(seed, "blows")).finally(() => calm.abort()),
     weather.play(new Random(seed, "weather"), calm.signal),
-    ...Array.from({ length: BROADCASTS_AT_ONCE }, () => keepBroadcasting(traffic, report, calm.signal)),
+    ...Array.from({ length: broadcasts }, () => keepBroadcasting(traffic, report, calm.signal)),
     keepSendingToUsers(traffic, report, new Random(seed, "users"), calm.signal),
   ]);
 
@@ -135,6 +145,9 @@ async function soak(stack, { seed, kills, store }) {
   if (strays) report.miscounts.push(`${strays} calls came long after their broadcast's end, or belong to none`);
   const deactivated = await traffic.countDeactivated();
   if (deactivated) report.lost.push(`${deactivated} good subscriptions are no longer active`);
+  const figures = await checkFigures(cluster, traffic.keyless);
+  report.miscounts.push(...figures.miscounts);
+  report.purged = figures.purged;
   return report.print(blows, weather.spells);
 }
 

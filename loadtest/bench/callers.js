@@ -3,23 +3,18 @@
 
 import { connect } from "node:net";
 import { API_KEY } from "../lib/stack.js";
-import { CALLERS, MESSAGE } from "./client.js";
+import { CALLERS, oneUserSend } from "./client.js";
 
 /**
- * With a text of its own, so that nothing made for one send serves another.
  * @param {string} host
- * @param {number} number The user's.
+ * @param {string} route The method and the path.
+ * @param {object} body
+ * @param {string} bearer
  */
-function requestFor(host, number) {
-  const notification = { ...MESSAGE.notification, body: `${MESSAGE.notification.body} No. ${number}` };
-  const body = JSON.stringify({ audience: { users: [`user-${number}`] }, ...MESSAGE, notification });
-  return post(host, "/v1/broadcasts", body);
-}
-
-/** @param {string} host @param {string} path @param {string} body */
-function post(host, path, body) {
-  const headers = `host: ${host}\r\nauthorization: Bearer ${API_KEY}\r\ncontent-type: application/json`;
-  return `POST ${path} HTTP/1.1\r\n${headers}\r\ncontent-length: ${Buffer.byteLength(body)}\r\n\r\n${body}`;
+function requestText(host, route, body, bearer = API_KEY) {
+  const json = JSON.stringify(body);
+  const headers = `host: ${host}\r\nauthorization: Bearer ${bearer}\r\ncontent-type: application/json`;
+  return `${route} HTTP/1.1\r\n${headers}\r\ncontent-length: ${Buffer.byteLength(json)}\r\n\r\n${json}`;
 }
 
 /**
@@ -29,13 +24,25 @@ function post(host, path, body) {
  * @param {number} count
  */
 export function sendToEach(node, first, count) {
-  return callInTurn(node, count, 202, (host, number) => requestFor(host, first + number));
+  const route = "POST /v1/broadcasts";
+  return callInTurn(node, count, 202, (host, number) => requestText(host, route, oneUserSend(first + number)));
 }
 
 /** @param {import("../lib/stack.js").Service} node @param {object[]} reports */
 export function reportEach(node, reports) {
-  const path = "/v1/public/default/receipts";
-  return callInTurn(node, reports.length, 204, (host, number) => post(host, path, JSON.stringify(reports[number])));
+  const route = "POST /v1/public/default/receipts";
+  return callInTurn(node, reports.length, 204, (host, number) => requestText(host, route, reports[number]));
+}
+
+/**
+ * @param {import("../lib/stack.js").Service} node
+ * @param {{ secret: string, body: object }[]} installations
+ */
+export function putEach(node, installations) {
+  return callInTurn(node, installations.length, 200, (host, number) => {
+    const { secret, body } = installations[number];
+    return requestText(host, "PUT /v1/public/default/installation", body, secret);
+  });
 }
 
 /**

@@ -18,6 +18,8 @@ export const MESSAGE = {
   data: { order: "20481", kind: "shipping" },
 };
 export const CALLERS = 64;
+export const BULK_CALLERS = 4;
+export const BULK_SIZE = 1000;
 const MEDIA_TYPES = { ndjson: "application/x-ndjson", csv: "text/csv" };
 const LONGEST_STALL_SECONDS = 60;
 const agent = new Agent({ keepAlive: true, timeout: 4000 });
@@ -50,14 +52,44 @@ export async function submit(node, audience, query = "", members = {}) {
 }
 
 /**
- * With a text of its own, so that nothing made for one send serves another.
+ * The body of a send, with a text of its own, so that nothing made for one send serves another.
+ * @param {number} number The user's.
+ */
+export function oneUserSend(number) {
+  const notification = { ...MESSAGE.notification, body: `${MESSAGE.notification.body} No. ${number}` };
+  return { audience: { users: [`user-${number}`] }, ...MESSAGE, notification };
+}
+
+/**
  * @param {Service} node
  * @param {number} number The user's.
  * @param {object} members
  */
 export function sendToUser(node, number, members = {}) {
-  const notification = { ...MESSAGE.notification, body: `${MESSAGE.notification.body} No. ${number}` };
-  return submit(node, { users: [`user-${number}`] }, "", { notification, ...members });
+  const { audience, notification } = oneUserSend(number);
+  return submit(node, audience, "", { notification, ...members });
+}
+
+/**
+ * Throws unless each is accepted.
+ * @param {Service} node
+ * @param {number} count
+ * @param {(number: number) => object} bodyOf
+ */
+export async function submitInBulk(node, count, bodyOf) {
+  const requests = Array(Math.ceil(count / BULK_SIZE)).keys();
+  const caller = async () => {
+    for (const number of requests) {
+      const first = number * BULK_SIZE;
+      const length = Math.min(BULK_SIZE, count - first);
+      const body = JSON.stringify({ broadcasts: Array.from({ length }, (_, at) => bodyOf(first + at)) });
+      const response = await open(`${node.url}/v1/broadcasts/bulk`, { "content-type": "application/json" }, body);
+      const { items } = /** @type {{ items: { status: number }[] }} */ (await json(response));
+      const refused = items.find(({ status }) => status !== 202);
+      if (refused) throw new Error(`a send in bulk was refused: ${JSON.stringify(refused)}`);
+    }
+  };
+  await Promise.all(Array.from({ length: BULK_CALLERS }, caller));
 }
 
 /**

@@ -1,10 +1,19 @@
-// The Authorization headers that peers are handed, made from the sandbox's keys.
+// The Authorization headers that peers are handed, made from the sandbox's keys, and the tokens that phones send.
 
-import { sign } from "node:crypto";
+import { createHmac, sign } from "node:crypto";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
+
+/**
+ * The part of a JWT that is signed.
+ * @param {object} header
+ * @param {object} claims
+ */
+function signedPart(header, claims) {
+  return [header, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+}
 
 /**
  * @param {object} header
@@ -12,7 +21,7 @@ import { text } from "node:stream/consumers";
  * @param {string} key
  */
 function jwt(header, claims, key) {
-  const signed = [header, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  const signed = signedPart(header, claims);
   return `${signed}.${sign("sha256", Buffer.from(signed), { key, dsaEncoding: "ieee-p1363" }).toString("base64url")}`;
 }
 
@@ -39,4 +48,14 @@ export async function apnsAuthorization(settings) {
   const claims = { iss: settings.FANFARE_APNS__TEAM_ID, iat: Math.floor(Date.now() / 1000) };
   const key = await readFile(settings.FANFARE_APNS__KEY_FILE, "utf8");
   return `bearer ${jwt({ alg: "ES256", kid: settings.FANFARE_APNS__KEY_ID }, claims, key)}`;
+}
+
+/**
+ * @param {string} user
+ * @param {string} secret The value of `public.secret`.
+ */
+export function userToken(user, secret) {
+  const exp = Math.floor(Date.now() / 1000) + 3600;
+  const signed = signedPart({ alg: "HS256", typ: "JWT" }, { sub: user, exp });
+  return `${signed}.${createHmac("sha256", secret).update(signed).digest("base64url")}`;
 }

@@ -11,6 +11,7 @@ import { apns, fcm, webpush } from "./sections/channels.js";
 import { copy } from "./sections/copy.js";
 import { earlier } from "./sections/earlier.js";
 import { receipts, tracked, webhooks } from "./sections/engagement.js";
+import { everyday } from "./sections/everyday.js";
 import { fairness } from "./sections/fairness.js";
 import { scale, topic } from "./sections/growth.js";
 import { idle } from "./sections/idle.js";
@@ -18,18 +19,23 @@ import { latency } from "./sections/latency.js";
 import { lone } from "./sections/lone.js";
 import { mongodb } from "./sections/mongodb.js";
 import { personal } from "./sections/personal.js";
+import { phones } from "./sections/phones.js";
+import { postgres } from "./sections/postgres.js";
 import { caps, history } from "./sections/readers.js";
 import { sends } from "./sections/sends.js";
 import { transfer } from "./sections/transfer.js";
 
 /** @typedef {(rig: Rig) => Promise<import("./report.js").Target[]>} Section It prints its own table. */
 
-/** @type {Record<string, Section>} Those that start mongod come last, so that it disturbs no other. */
+/** @type {Record<string, Section>} Those that start a store's server come last, so that it disturbs no other. */
 const SECTIONS = {
   fcm, webpush, apns, latency, scale, fairness, transfer, bounds, earlier, idle, lone, sends, personal, caps, history,
-  tracked, receipts, webhooks, mongodb, topic, copy,
+  tracked, receipts, webhooks, mongodb, topic, copy, postgres, phones, everyday,
 };
+/** @type {Map<string, import("./rig.js").StoreKind>} */
+const STORES = new Map([["sqlite", "SQLite"], ["postgres", "PostgreSQL"], ["mongodb", "MongoDB"]]);
 const USAGE = `usage: main.js [--only SECTION,…] [--rounds N] [--scale FRACTION] [--against EARLIER_BINARY]
+               [--everyday-store sqlite|postgres|mongodb]
 sections: ${Object.keys(SECTIONS).join(", ")}`;
 
 function readOptions() {
@@ -39,6 +45,7 @@ function readOptions() {
       rounds: { type: "string", default: "3" },
       scale: { type: "string", default: "1" },
       against: { type: "string" },
+      "everyday-store": { type: "string", default: "sqlite" },
     },
   });
   const names = values.only.split(",");
@@ -50,7 +57,9 @@ function readOptions() {
   if (!(scale > 0 && scale <= 1)) throw new Error("--scale takes a fraction above 0, up to 1");
   const against = values.against && resolve(values.against);
   if (against) accessSync(against, constants.X_OK);
-  return { names, rounds, scale, against };
+  const everydayStore = STORES.get(values["everyday-store"]);
+  if (!everydayStore) throw new Error("--everyday-store takes sqlite, postgres or mongodb");
+  return { names, rounds, scale, against, everydayStore };
 }
 
 /**

@@ -92,10 +92,11 @@ export function printTargets(targets) {
 
 /** @param {string} binary */
 export function describeMachine(binary) {
-  const programs = { Fanfare: binary, nginx: "nginx", h2load: "h2load", MongoDB: "mongod" };
+  const postgres = `${process.env.FANFARE_TEST_POSTGRES_BIN}/postgres`;
+  const programs = { Fanfare: binary, nginx: "nginx", h2load: "h2load", PostgreSQL: postgres, MongoDB: "mongod" };
   const versions = Object.entries(programs).map(([name, command]) => {
     const { stdout, stderr } = spawnSync(command, [name === "nginx" ? "-v" : "--version"], { encoding: "utf8" });
-    return `${name} ${/\d+\.\d+\.\d+/.exec(`${stdout}${stderr}`)?.[0] ?? "absent"}`;
+    return `${name} ${/\d+(\.\d+)+/.exec(`${stdout}${stderr}`)?.[0] ?? "absent"}`;
   });
   const { dependencies } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"));
   const peers = Object.entries(dependencies).map((named) => named.join(" "));

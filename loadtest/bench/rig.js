@@ -1,7 +1,9 @@
 // What the sections share: the sink, the sandbox, and inputs and stores that are made once.
 
 import { copyFile, open, readdir, writeFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { adminCommand } from "../lib/mongo-command.js";
+import { Postgres } from "../lib/postgres.js";
 import { Stack } from "../lib/stack.js";
 import { FEW_MEMBERS, usersOf, writeAudience } from "./audience.js";
 import { importFile, importUsers, MESSAGE } from "./client.js";
@@ -12,10 +14,13 @@ import { Sink } from "./sink.js";
 /**
  * @typedef {import("./audience.js").Audience} Audience
  * @typedef {import("../lib/stack.js").Service} Service
- * @typedef {"SQLite" | "MongoDB"} StoreKind
- * @typedef {{ rounds: number, scale: number, against?: string }} Options
+ * @typedef {"SQLite" | "PostgreSQL" | "MongoDB"} StoreKind
+ * @typedef {{ rounds: number, scale: number, against?: string, everydayStore: StoreKind }} Options
  * @typedef {{ url: string, headers: Record<string, string>, message: any }} Draft
  */
+
+/** @type {StoreKind[]} */
+export const STORE_KINDS = ["SQLite", "PostgreSQL", "MongoDB"];
 
 /**
  * @param {string} directory
@@ -35,6 +40,7 @@ export class Rig {
   #made = new Map();
   /** @type {Set<Stack>} */
   #scopes = new Set();
+  #databases = 0;
   /** @type {(string | number)[][]} The store, channels, rows and rows a second of each import. */
   imports = [];
 
@@ -54,11 +60,12 @@ export class Rig {
    * @param {import("../lib/stack.js").Sandbox} sandbox
    * @param {Sink} sink
    */
-  constructor(stack, { rounds, scale, against }, sandbox, sink) {
+  constructor(stack, { rounds, scale, against, everydayStore }, sandbox, sink) {
     this.stack = stack;
     this.rounds = rounds;
     this.scale = scale;
     this.against = against;
+    this.everydayStore = everydayStore;
     this.binaries = [{ name: "Fanfare", path: stack.binary }];
     if (against) this.binaries.push({ name: "The earlier binary", path: against });
     this.sandbox = sandbox;
@@ -145,6 +152,43 @@ export class Rig {
     return this.#once(["mongod"], () => this.stack.mongod());
   }
 
+  /** Its cache is as large as mongod's. */
+  postgres() {
+    return this.#once(["postgres"], () => Postgres.start(this.stack, ["shared_buffers=1GB"]));
+  }
+
+  /**
+   * The programs whose CPU time is the store's. SQLite's is part of the node's.
+   * @param {StoreKind} kind
+   * @returns {Promise<import("../lib/stack.js").Program[]>}
+   */
+  async servers(kind) {
+    if (kind === "MongoDB") return [await this.mongod()];
+    if (kind === "PostgreSQL") return [(await this.postgres()).program];
+    return [];
+  }
+
+  /**
+   * Lets the store's server catch up on its housekeeping, so that what follows does not pay for earlier work.
+   * @param {StoreKind} kind
+   */
+  async settle(kind) {
+    if (kind === "MongoDB") await adminCommand(await this.mongod(), { fsync: 1 });
+    if (kind === "PostgreSQL") await (await this.postgres()).settle();
+  }
+
+  /**
+   * The value of FANFARE_STORE for a new store. On SQLite it ends with `stack`.
+   * @param {Stack} stack
+   * @param {StoreKind} kind
+   */
+  async emptyStore(stack, kind) {
+    if (kind === "SQLite") return `sqlite://${await stack.directory()}/fanfare.db`;
+    const number = ++this.#databases;
+    if (kind === "MongoDB") return `${(await this.mongod()).url}${number}`;
+    return (await this.postgres()).createDatabase(`fanfare${number}`);
+  }
+
   /**
    * @param {StoreKind} kind
    * @param {Audience} audience
@@ -180,14 +224,14 @@ export class Rig {
    */
   async store(stack, kind, audience, binary) {
     const original = await this.#once([kind, audience, binary], async () => {
-      const isFile = kind === "SQLite";
-      const place = isFile ? await this.stack.directory() : `${(await this.mongod()).url}${this.imports.length}`;
-      await this.#fill(kind, audience, isFile ? `sqlite://${place}/fanfare.db` : place, binary);
-      return place;
+      const store = await this.emptyStore(this.stack, kind);
+      await this.#fill(kind, audience, store, binary);
+      return store;
     });
-    if (kind === "MongoDB") return original;
+    if (kind !== "SQLite") return original;
+    const folder = dirname(original.replace("sqlite://", ""));
     const copy = await stack.directory();
-    for (const name of await readdir(original)) await copyInto(copy, join(original, name));
+    for (const name of await readdir(folder)) await copyInto(copy, join(folder, name));
     return `sqlite://${copy}/fanfare.db`;
   }
 
@@ -204,6 +248,23 @@ export class Rig {
     // Linux maps about 3 MiB more of a program that was written lately, so the binaries must be equally new.
     const program = await copyInto(await stack.directory(), binary);
     return stack.service({ ...this.toSink, FANFARE_STORE: store, ...settings }, program);
+  }
+
+  /**
+   * Runs `use` with a fresh process that sends to the sink, on a store that outlasts it.
+   * @template T
+   * @param {Record<string, string>} settings They name the store.
+   * @param {(node: Service) => Promise<T>} use
+   * @returns {Promise<T>}
+   */
+  withNode(settings, use) {
+    return this.scope(async (stack) => {
+      const node = await stack.service({ ...this.toSink, ...settings });
+      const result = await use(node);
+      // A node that is killed stays on record for a while, and would be left a share of the next one's work.
+      await node.stop();
+      return result;
+    });
   }
 
   /**

@@ -9,14 +9,53 @@ import { setTimeout as sleep } from "node:timers/promises";
 const TICKS_A_SECOND = Number(execFileSync("getconf", ["CLK_TCK"], { encoding: "utf8" }));
 const SAMPLE_MS = 1000;
 
+/** @param {unknown} error From reading a file of a process or a thread in /proc. */
+function hasEnded(error) {
+  return ["ENOENT", "ESRCH"].includes(`${/** @type {NodeJS.ErrnoException} */ (error).code}`);
+}
+
 /**
- * User and system time of all its threads, and of its children that have ended.
+ * Each number of ticks is user and system time together.
+ * @param {string | number | undefined} pid
+ */
+function readStat(pid) {
+  const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ").map(Number);
+  return {
+    parent: afterName[1],
+    ownTicks: afterName[11] + afterName[12],
+    endedChildrenTicks: afterName[13] + afterName[14],
+  };
+}
+
+/** @param {number | undefined} parent */
+function livingChildrenTicks(parent) {
+  const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  let ticks = 0;
+  for (const pid of pids) {
+    try {
+      const stat = readStat(pid);
+      if (stat.parent === parent) ticks += stat.ownTicks + stat.endedChildrenTicks;
+    } catch (error) {
+      if (!hasEnded(error)) throw error;
+    }
+  }
+  return ticks;
+}
+
+/**
+ * The time of all its threads, and of its children, living or ended. PostgreSQL does all its work in children.
  * @param {Program} program
  */
 function cpuSeconds({ child }) {
-  const stat = readFileSync(`/proc/${child.pid}/stat`, "utf8");
-  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  return afterName.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / TICKS_A_SECOND;
+  for (;;) {
+    const before = readStat(child.pid);
+    const living = livingChildrenTicks(child.pid);
+    const after = readStat(child.pid);
+    // A child that has ended in between may have been counted twice.
+    if (after.endedChildrenTicks !== before.endedChildrenTicks) continue;
+    return (after.ownTicks + after.endedChildrenTicks + living) / TICKS_A_SECOND;
+  }
 }
 
 /**
@@ -39,8 +78,7 @@ function threadSeconds({ child }) {
     try {
       threads.set(id, parseInt(readFileSync(`/proc/${child.pid}/task/${id}/schedstat`, "utf8")) / 1e9);
     } catch (error) {
-      const hasEnded = ["ENOENT", "ESRCH"].includes(`${/** @type {NodeJS.ErrnoException} */ (error).code}`);
-      if (!hasEnded) throw error;
+      if (!hasEnded(error)) throw error;
     }
   }
   if (!threads.size) throw new Error("this kernel has no schedstat in /proc");

@@ -10,6 +10,7 @@ import { createInterface } from "node:readline";
 
 export const API_KEY = "test-key";
 const START_DEADLINE_MS = 60_000;
+const SIGNAL_AGAIN_MS = 500;
 
 /**
  * @typedef {object} Program
@@ -77,9 +78,10 @@ export class Stack {
    * @param {string[]} args
    * @param {RegExp} ready
    * @param {Record<string, string>} [env]
+   * @param {NodeJS.Signals} [closingSignal] The signal with which `close` ends it.
    * @returns {Promise<Program & { match: RegExpExecArray }>}
    */
-  async start(command, args, ready, env = {}) {
+  async start(command, args, ready, env = {}, closingSignal = "SIGKILL") {
     const child = spawn(command, args, { env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env } });
     const ended = new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
     /** @type {Program["stop"]} */
@@ -87,7 +89,12 @@ export class Stack {
       child.kill(signal);
       await ended;
     };
-    this.#cleanups.push(() => stop("SIGKILL"));
+    this.#cleanups.push(async () => {
+      // A script may ignore the signal until it has become the program that it starts.
+      const repeating = setInterval(() => child.kill(closingSignal), SIGNAL_AGAIN_MS);
+      await stop(closingSignal);
+      clearInterval(repeating);
+    });
     /** @type {string[]} */
     const lines = [];
     /** @type {RegExpExecArray} */

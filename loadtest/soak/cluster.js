@@ -1,16 +1,24 @@
 // The nodes and their store, what can befall them, and a caller that keeps trying through it.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { NODE_BLOWS } from "./plan.js";
+import { PostgresPair } from "./postgres-pair.js";
 import { ReplicaSet } from "./replica-set.js";
 
 /**
  * @typedef {import("../lib/stack.js").Service} Service
- * @typedef {"kill" | "stop" | "freeze" | "store" | "stepDown"} BlowKind
+ * @typedef {import("../lib/stack.js").Stack} Stack
+ * @typedef {import("./plan.js").BlowKind} BlowKind
  * @typedef {{ kind: BlowKind, from: number, until: number }} Blow Calls that it caught were sent by `until`.
+ *
+ * @typedef {object} Servers The servers of a store that several nodes share.
+ * @property {string} url
+ * @property {boolean} mayReadOlderData Whether counts may go backwards just after a failover.
+ * @property {(kind: BlowKind, downMs: number) => Promise<void>} strike It returns once all are running again.
  */
 
-/** Longer on MongoDB, where three nodes on a busy machine would take over batches whose owner is only slow. */
-const LEASE_MS = { sqlite: 1000, mongodb: 3000 };
+/** It is longer for three nodes, which on a busy machine would take over batches whose owner is only slow. */
+const LEASE_MS = { oneNode: 1000, threeNodes: 3000 };
 export const TIMEOUT_MS = 3000;
 export const PATIENCE_MS = 90_000;
 /** More than the slow recipients alone would account for. */
@@ -33,48 +41,87 @@ async function callsInFlight(node) {
   return [...gauges].reduce((sum, [, value]) => sum + Number(value), 0);
 }
 
+/**
+ * Whether a call had no answer or a 503. Any other refusal is a fault of the service.
+ * @param {unknown} error
+ */
+export function isOutage(error) {
+  return error instanceof TypeError || /^Error: \S+ \S+: 503 /.test(`${error}`);
+}
+
+/**
+ * @param {Stack} stack
+ * @param {string} store
+ * @returns {Promise<Servers | undefined>}
+ */
+async function startServers(stack, store) {
+  if (store === "mongodb") return ReplicaSet.start(stack);
+  if (store === "postgres") return PostgresPair.start(stack);
+  return undefined;
+}
+
+/** @param {Service} node */
+async function stopCleanly(node) {
+  await node.stop("SIGTERM");
+  if (node.child.exitCode !== 0) throw new Error(`an unclean stop:\n${node.lines.join("\n")}`);
+}
+
 export class Cluster {
   /** @type {Service[]} */
   nodes = [];
+  /** When the store's last fault ended. It is infinite during one. */
+  storeWholeSince = 0;
   #turn = 0;
 
   /**
-   * @param {import("../lib/stack.js").Stack} stack
+   * @param {Stack} stack
    * @param {Record<string, string>} settings
    * @param {string} store
    */
   static async start(stack, settings, store) {
-    const replicaSet = store === "mongodb" ? await ReplicaSet.start(stack) : undefined;
-    const url = replicaSet?.url ?? `sqlite://${await stack.directory()}/fanfare.db`;
-    const cluster = new Cluster(stack, { ...settings, ...SETTINGS, FANFARE_STORE: url }, replicaSet);
-    while (cluster.nodes.length < (replicaSet ? 3 : 1)) cluster.nodes.push(await stack.service(cluster.settings));
+    const servers = await startServers(stack, store);
+    const url = servers?.url ?? `sqlite://${await stack.directory()}/fanfare.db`;
+    const cluster = new Cluster(stack, { ...settings, ...SETTINGS, FANFARE_STORE: url }, servers);
+    while (cluster.nodes.length < (servers ? 3 : 1)) cluster.nodes.push(await stack.service(cluster.settings));
     return cluster;
   }
 
   /**
-   * @param {import("../lib/stack.js").Stack} stack
+   * @param {Stack} stack
    * @param {Record<string, string>} settings
-   * @param {ReplicaSet} [replicaSet]
+   * @param {Servers} [servers]
    */
-  constructor(stack, settings, replicaSet) {
+  constructor(stack, settings, servers) {
     this.stack = stack;
-    this.replicaSet = replicaSet;
-    this.failoverEndsAt = 0;
-    this.leaseMs = replicaSet ? LEASE_MS.mongodb : LEASE_MS.sqlite;
+    this.servers = servers;
+    this.leaseMs = servers ? LEASE_MS.threeNodes : LEASE_MS.oneNode;
     this.settings = { ...settings, FANFARE_LEASE: `${this.leaseMs}ms` };
   }
 
   /**
-   * Goes from node to node while there is no answer or a 503. Any other refusal is a fault of the service.
+   * Whether a read at that time may show less than an earlier read did.
+   * @param {number} time
+   */
+  mayReadOlderData(time) {
+    return Boolean(this.servers?.mayReadOlderData) && time <= this.storeWholeSince + this.leaseMs;
+  }
+
+  /**
+   * Calls the node whose turn it is.
+   * @type {import("../lib/stack.js").Call}
+   */
+  callOnce = (...request) => this.nodes[this.#turn++ % this.nodes.length].call(...request);
+
+  /**
+   * Goes from node to node for as long as there is an outage.
    * @type {import("../lib/stack.js").Call}
    */
   call = async (...request) => {
     for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(50)) {
       try {
-        return await this.nodes[this.#turn++ % this.nodes.length].call(...request);
+        return await this.callOnce(...request);
       } catch (error) {
-        const mayPass = error instanceof TypeError || /^Error: \S+ \S+: 503 /.test(`${error}`);
-        if (!mayPass || Date.now() > deadline) throw error;
+        if (!isOutage(error) || Date.now() > deadline) throw error;
       }
     }
   };
@@ -113,11 +160,10 @@ export class Cluster {
   async strike(kind, random) {
     const node = await this.#findBusy(random.between(0, 2));
     const from = Date.now();
-    if (this.replicaSet && (kind === "store" || kind === "stepDown")) {
-      this.failoverEndsAt = Infinity;
-      if (kind === "store") await this.replicaSet.killPrimary(random.between(0, this.leaseMs));
-      else await this.replicaSet.stepDown();
-      this.failoverEndsAt = Date.now() + this.leaseMs;
+    if (this.servers && !NODE_BLOWS.includes(kind)) {
+      this.storeWholeSince = Infinity;
+      await this.servers.strike(kind, random.between(0, this.leaseMs));
+      this.storeWholeSince = Date.now();
       return { kind, from, until: Date.now() };
     }
     if (kind === "freeze") {
@@ -126,10 +172,20 @@ export class Cluster {
       node.child.kill("SIGCONT");
       return { kind, from, until: Date.now() };
     }
-    await node.stop(kind === "kill" ? "SIGKILL" : "SIGTERM");
-    if (kind === "stop" && node.child.exitCode !== 0) throw new Error(`an unclean stop:\n${node.lines.join("\n")}`);
+    if (kind === "kill") await node.stop("SIGKILL");
+    else await stopCleanly(node);
     const until = Date.now();
     this.nodes[this.nodes.indexOf(node)] = await this.stack.service(this.settings);
     return { kind, from, until };
+  }
+
+  /**
+   * Stops all nodes, and starts as many with further settings.
+   * @param {Record<string, string>} settings
+   */
+  async restartWith(settings) {
+    await Promise.all(this.nodes.map(stopCleanly));
+    const starting = this.nodes.map(() => this.stack.service({ ...this.settings, ...settings }));
+    this.nodes = await Promise.all(starting);
   }
 }

@@ -13,6 +13,9 @@ const STEP_DOWN = { replSetStepDown: 6, secondaryCatchUpPeriodSecs: 5 };
 const DEADLINE_MS = 60_000;
 
 export class ReplicaSet {
+  /** A new primary may at first show a node less than the old one showed another. */
+  mayReadOlderData = true;
+
   /** @param {Stack} stack */
   static async start(stack) {
     const start = () => stack.mongod(["--replSet", NAME, "--oplogSize", "256"]);
@@ -46,8 +49,13 @@ export class ReplicaSet {
     throw new Error(`the replica set is not whole:\n${this.members.flatMap(({ lines }) => lines.slice(-5)).join("\n")}`);
   }
 
+  /** @type {import("./cluster.js").Servers["strike"]} */
+  strike(kind, downMs) {
+    return kind === "step-down" ? this.#stepDown() : this.#killPrimary(downMs);
+  }
+
   /** Returns once another member is the primary. */
-  async stepDown() {
+  async #stepDown() {
     const former = await this.#primary();
     const deadline = Date.now() + DEADLINE_MS;
     do {
@@ -58,7 +66,7 @@ export class ReplicaSet {
   }
 
   /** @param {number} downMs Before it is started again. */
-  async killPrimary(downMs) {
+  async #killPrimary(downMs) {
     const primary = await this.#primary();
     await primary.stop("SIGKILL");
     await sleep(downMs);

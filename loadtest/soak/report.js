@@ -14,8 +14,11 @@ const BLOW_NAMES = {
   kill: "kill -9",
   stop: "SIGTERM",
   freeze: "freezes past the lease",
-  store: "kills of the primary",
-  stepDown: "step-downs of the primary",
+  "kill-primary": "kills of the primary",
+  "step-down": "step-downs of the primary",
+  crash: "crashes of the server",
+  restart: "restarts of the server",
+  promotion: "promotions of the standby",
 };
 
 /**
@@ -37,6 +40,7 @@ export class Report {
   recipients = 0;
   calls = 0;
   refusedTwice = 0;
+  purged = 0;
   /** @type {string[]} */
   lost = [];
   /** @type {string[]} */
@@ -115,6 +119,7 @@ export class Report {
     console.log(`Kills survived: ${blows.filter(({ kind }) => kind === "kill").length}`);
     printFindings("Recipients lost", this.lost);
     printFindings("Counts that disagree", this.miscounts);
+    console.log(`Purged before the daily figures were checked again: ${this.purged}`);
     console.log(`Recorded as failed after two revoked tokens: ${this.refusedTwice}`);
     const hasFewDuplicates = this.#printDuplicates(blows, spells);
     if (this.lost.length + this.miscounts.length > 0) return 1;

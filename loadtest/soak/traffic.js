@@ -1,7 +1,7 @@
 // The recipients, and the broadcasts and one-user sends that keep going out to them.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { PATIENCE_MS } from "./cluster.js";
+import { isOutage, PATIENCE_MS } from "./cluster.js";
 import { SERVICES } from "./weather.js";
 
 /**
@@ -20,6 +20,13 @@ const OWNED = "owned";
 /** The nth user has a device at each service that has more than n, so a send makes from one batch to four. */
 const DEVICES = { fcm: 40, apns: 16, push: 8, http1_push: 4 };
 const POLL_MS = { broadcast: 100, oneUser: 1000 };
+/** Of so many sends, one has no idempotency key, since the purge spares those that have one. */
+const SENDS_PER_KEYLESS = 3;
+/** Sends without a key have this category, so that the daily figures have rows with one and without. */
+const CATEGORY = "keyless";
+/** A node gives up on a write after five seconds. */
+const LATE_WRITE_MS = 6000;
+const LOOK_AGAIN_MS = 1000;
 
 export class Traffic {
   /** @type {Map<string, string>} */
@@ -27,6 +34,9 @@ export class Traffic {
   /** @type {Map<string, string>[]} Each user's devices. */
   #users = [];
   #started = 0;
+  #submitted = 0;
+  /** @type {Set<string>} The ids of the broadcasts that have no idempotency key. */
+  keyless = new Set();
 
   /**
    * @param {import("./cluster.js").Cluster} cluster
@@ -58,6 +68,7 @@ export class Traffic {
   }
 
   async prepare() {
+    await this.cluster.call("PUT", `/v1/categories/${CATEGORY}`, {});
     /** @type {[string, string, number][]} */
     const groups = [];
     for (const [service, count] of Object.entries(GOOD)) groups.push([service, "good", count], [service, "slow", SLOW]);
@@ -81,7 +92,7 @@ export class Traffic {
 
   /**
    * To the regulars, and to bad addresses of its own, since one broadcast deactivates those.
-   * @returns {Promise<Sent>}
+   * @returns {Promise<Sent | undefined>} Nothing if it was not accepted.
    */
   async broadcast() {
     const topic = `round${++this.#started}`;
@@ -90,22 +101,57 @@ export class Traffic {
     for (const each of SERVICES) groups.push([each, `gone-${topic}`, BAD], [each, `malformed-${topic}`, BAD]);
     const recipients = new Map([...this.#regulars, ...(await this.#register(topic, groups))]);
     const body = { audience: { topics: [REGULARS, topic] }, notification: { title: topic } };
-    const view = await this.cluster.call("POST", "/v1/broadcasts", body, { "idempotency-key": topic });
-    return this.#follow(view, recipients, POLL_MS.broadcast);
+    const view = await this.#submit("/v1/broadcasts", body, topic);
+    return view && this.#follow(view, recipients, POLL_MS.broadcast);
   }
 
   /**
-   * The key lets it be repeated when a kill takes the answer.
    * @param {import("./random.js").Random} random
-   * @returns {Promise<Sent>}
+   * @returns {Promise<Sent | undefined>} Nothing if it was not accepted.
    */
   async sendToUser(random) {
-    const key = `send${++this.#started}`;
+    const label = `send${++this.#started}`;
     const number = random.between(0, this.#users.length - 1);
-    const body = { audience: { users: [`user-${number}`] }, notification: { title: key } };
+    const body = { audience: { users: [`user-${number}`] }, notification: { title: label } };
     const path = `/v1/broadcasts${random.between(0, 1) ? "?wait=1" : ""}`;
-    const view = await this.cluster.call("POST", path, body, { "idempotency-key": key });
-    return this.#follow(view, this.#users[number], POLL_MS.oneUser);
+    const view = await this.#submit(path, body, label);
+    return view && this.#follow(view, this.#users[number], POLL_MS.oneUser);
+  }
+
+  /**
+   * A send with a key is repeated when a fault takes its answer. One without a key cannot be, so it is looked for.
+   * @param {string} path
+   * @param {object} body
+   * @param {string} label It becomes the key, or else the name.
+   * @returns {Promise<any>} The broadcast, or nothing if it was not accepted.
+   */
+  async #submit(path, body, label) {
+    const hasKey = ++this.#submitted % SENDS_PER_KEYLESS !== 0;
+    if (hasKey) return this.cluster.call("POST", path, body, { "idempotency-key": label });
+    let view;
+    try {
+      view = await this.cluster.callOnce("POST", path, { ...body, name: label, category: CATEGORY });
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+      view = await this.#findByName(label);
+    }
+    if (view) this.keyless.add(view.id);
+    return view;
+  }
+
+  /**
+   * Looks until no write can still be under way. If the broadcast appears even later, its calls fail the run.
+   * @param {string} name
+   * @returns {Promise<any>} The broadcast, or nothing.
+   */
+  async #findByName(name) {
+    const lostAt = Date.now();
+    for (;;) {
+      const isLastLook = Date.now() > Math.max(lostAt, this.cluster.storeWholeSince) + LATE_WRITE_MS;
+      const [view] = await this.cluster.list(`/v1/broadcasts?name=${name}`);
+      if (view || isLastLook) return view;
+      await sleep(LOOK_AGAIN_MS);
+    }
   }
 
   /**
@@ -122,8 +168,8 @@ export class Traffic {
       const askedAt = Date.now();
       view = await this.cluster.call("GET", `/v1/broadcasts/${view.id}`);
       const { total, success, failed, cancelled, pending } = view.stats;
-      // Another node answers each time, and a new primary may at first show it less than the old one showed the last.
-      const wentBack = (success < before.success || failed < before.failed) && askedAt > this.cluster.failoverEndsAt;
+      const isLess = success < before.success || failed < before.failed;
+      const wentBack = isLess && !this.cluster.mayReadOlderData(askedAt);
       if (total !== success + failed + cancelled + pending || wentBack) {
         complaints.push(`its stats went from ${JSON.stringify(before)} to ${JSON.stringify(view.stats)}`);
       }

@@ -13,11 +13,11 @@ import { cpuMeter, peakMebibytes } from "../usage.js";
 
 const WARM_UP_SHARE = 0.1;
 /** Everybody matches, so that it sends as many as the plain broadcast. */
-const SEGMENT = {
+export const SEGMENT = {
   topics: [EVERYONE],
   where: { plan: { $in: ["pro", "team"] }, age: { $gte: 18 }, last_purchase: { $lt: { $ago: "30d" } } },
 };
-const TEMPLATE = {
+export const TEMPLATE = {
   template: true,
   notification: {
     title: "Hi {{ first_name | default('there') }}, your order is on its way",
@@ -52,24 +52,25 @@ async function count(node, size) {
  * @param {Work} work
  * @param {number} size
  */
-function measureWork(rig, kind, stored, work, size) {
+export function measureWork(rig, kind, stored, work, size) {
   return rig.scope(async (stack) => {
     const node = await rig.node(stack, kind, { channels: ["fcm"], size: stored, withAttributes: true });
-    const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
+    const servers = await rig.servers(kind);
+    await rig.settle(kind);
     // Its run is so short that the first connections would weigh on it. The library is warmed up too.
     if (work === withVariables) {
       const few = Math.ceil(size * WARM_UP_SHARE);
       await work(node, few);
       await rig.sink.confirm(few);
     }
-    const meters = [cpuMeter([node]), cpuMeter(mongods)];
+    const meters = [cpuMeter([node]), cpuMeter(servers)];
     const began = performance.now();
     await work(node, size);
     const rate = (size * 1000) / (performance.now() - began);
     if (work !== count) await rig.sink.confirm(size);
     const [[own, store], memory] = [meters.map((seconds) => (seconds() * 1e6) / size), peakMebibytes(node)];
     await node.stop();
-    return { cpu: own + store, store: mongods.length ? store : NaN, rate, memory };
+    return { cpu: own + store, store: servers.length ? store : NaN, rate, memory };
   });
 }
 

@@ -1,7 +1,6 @@
 // What a one-user send costs when many callers make them, on each store and by firebase-admin.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { adminCommand } from "../../lib/mongo-command.js";
 import { sendToEach } from "../callers.js";
 import { CALLERS, newestBroadcasts, unfinished } from "../client.js";
 import { medians, printTable, shown } from "../report.js";
@@ -11,6 +10,9 @@ import { cpuMeter, peakMebibytes } from "../usage.js";
 /**
  * @typedef {import("../rig.js").Rig} Rig
  * @typedef {import("../../lib/stack.js").Service} Service
+ * @typedef {import("../rig.js").StoreKind} StoreKind
+ * @typedef {(node: Service, first: number, count: number) => Promise<void>} Submit
+ *   It sends to `count` users, from the one numbered `first`, and returns once all sends are accepted.
  */
 
 const WARM_UP_SHARE = 0.1;
@@ -22,12 +24,13 @@ const LONGEST_ENDING_MS = 120_000;
  * Returns once all are delivered and have ended. It reads no broadcast, which would add to their cost.
  * @param {Rig} rig
  * @param {Service} node
+ * @param {Submit} submit
  * @param {number} first The first user's number.
  * @param {number} count
  */
-async function sendAndEnd(rig, node, first, count) {
+async function sendAndEnd(rig, node, submit, first, count) {
   const began = performance.now();
-  await sendToEach(node, first, count);
+  await submit(node, first, count);
   const acceptedAt = performance.now();
   const deliveredAt = await rig.sink.confirm(count);
   do {
@@ -39,32 +42,60 @@ async function sendAndEnd(rig, node, first, count) {
 }
 
 /**
+ * How many go first, unmeasured.
+ * @param {number} count How many are measured.
+ */
+export function warmUpFor(count) {
+  return Math.ceil(count * WARM_UP_SHARE);
+}
+
+/**
  * @param {Rig} rig
- * @param {import("../rig.js").StoreKind} kind
+ * @param {StoreKind} kind
+ * @param {Service} node Its store has a user for each send, those of the warm-up included.
+ * @param {number} count
+ * @param {Submit} submit
+ */
+export async function measureSendsOn(rig, kind, node, count, submit = sendToEach) {
+  const warmUp = warmUpFor(count);
+  const servers = await rig.servers(kind);
+  await sendAndEnd(rig, node, submit, 0, warmUp);
+  await rig.settle(kind);
+
+  const meters = [cpuMeter([node]), cpuMeter(servers)];
+  const rates = await sendAndEnd(rig, node, submit, warmUp, count);
+  const [own, store] = meters.map((seconds) => (seconds() * 1e6) / count);
+  const memory = peakMebibytes(node);
+  const meteredUntil = Date.now();
+
+  const views = await newestBroadcasts(node, count);
+  const done = views.filter(({ stats, finished_at }) => stats.success === 1 && Date.parse(finished_at) <= meteredUntil);
+  if (done.length !== count) throw new Error(`${done.length} of ${count} sends had ended in success on ${kind}`);
+  return { ...rates, cpu: own + store, own, store: servers.length ? store : NaN, memory };
+}
+
+/**
+ * The subscriptions among which `count` sends are measured.
+ * @param {Rig} rig
  * @param {number} count
  */
-export function measureSends(rig, kind, count) {
+export function audienceFor(rig, count) {
+  const audience = rig.audience("fcm", 100_000);
+  return { ...audience, size: Math.max(audience.size, warmUpFor(count) + count) };
+}
+
+/**
+ * @param {Rig} rig
+ * @param {StoreKind} kind
+ * @param {number} count
+ * @param {Submit} [submit]
+ */
+export function measureSends(rig, kind, count, submit) {
   return rig.scope(async (stack) => {
-    const warmUp = Math.ceil(count * WARM_UP_SHARE);
-    const audience = rig.audience("fcm", 100_000);
-    audience.size = Math.max(audience.size, warmUp + count);
-    const node = await rig.node(stack, kind, audience);
-    const mongods = kind === "MongoDB" ? [await rig.mongod()] : [];
-    await sendAndEnd(rig, node, 0, warmUp);
-    // Or these sends would pay for writing out the import.
-    for (const mongod of mongods) await adminCommand(mongod, { fsync: 1 });
-
-    const meters = [cpuMeter([node]), cpuMeter(mongods)];
-    const rates = await sendAndEnd(rig, node, warmUp, count);
-    const [own, store] = meters.map((seconds) => (seconds() * 1e6) / count);
-    const memory = peakMebibytes(node);
-    const meteredUntil = Date.now();
-
-    const views = await newestBroadcasts(node, count);
-    const done = views.filter(({ stats, finished_at }) => stats.success === 1 && Date.parse(finished_at) <= meteredUntil);
-    if (done.length !== count) throw new Error(`${done.length} of ${count} sends had ended in success on ${kind}`);
+    const node = await rig.node(stack, kind, audienceFor(rig, count));
+    const cost = await measureSendsOn(rig, kind, node, count, submit);
     await node.stop();
-    return { ...rates, cpu: own + store, own, store: mongods.length ? store : NaN, memory };
+    return cost;
   });
 }
 
