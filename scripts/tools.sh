@@ -80,6 +80,7 @@ need_test_tools() {
   need_common
   need_conda helm helm kubernetes-helm
   need_npm tests/e2e/typescript-client
+  need_npm sdk
   need_python_tools
 }
 

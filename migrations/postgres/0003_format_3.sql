@@ -20,8 +20,12 @@ CREATE TABLE subscriptions (
     muted          text,          -- JSON
     user_since     bigint,        -- NULL if it is `registered_at`
     last_user      integer,       -- four bytes of a hash
-    lost_user_at   bigint
+    lost_user_at   bigint,
+    installation   text COLLATE "C", -- a hash of its secret
+    activity       text COLLATE "C"  -- type/NAME or id/NAME, for a token of Live Activities
 ) WITH (fillfactor = 90);
+CREATE INDEX subscriptions_by_installation ON subscriptions (installation) WHERE installation IS NOT NULL;
+CREATE INDEX subscriptions_by_activity ON subscriptions (app, activity, key) WHERE activity IS NOT NULL;
 CREATE INDEX subscriptions_by_app ON subscriptions (app, key);
 CREATE INDEX subscriptions_by_user ON subscriptions (app, "user", key) WHERE "user" IS NOT NULL;
 CREATE INDEX subscriptions_inactive ON subscriptions (app, key) WHERE inactive_since IS NOT NULL;
@@ -61,6 +65,7 @@ CREATE TABLE former_devices (
     PRIMARY KEY (app, "user", since, key)
 );
 CREATE INDEX former_devices_to_purge ON former_devices (until);
+CREATE INDEX former_devices_by_key ON former_devices (key, until);
 
 CREATE TABLE attribute_names (
     typed_name text COLLATE "C" PRIMARY KEY, -- app/name.type
@@ -109,6 +114,10 @@ CREATE TABLE broadcasts (
     named           smallint,         -- 1 if `named_people` has all whom it is for, or NULL
     author          text COLLATE "C", -- the id of its key, unless that is in the settings
     first_due       bigint,
+    reference       text COLLATE "C",
+    reference_owner text COLLATE "C",
+    turn            bigint,
+    digest_count    bigint,
     -- These four are NULL unless it is a retry or a correction.
     founder         text COLLATE "C", -- the broadcast with which its family began
     position        bigint,
@@ -127,6 +136,8 @@ CREATE INDEX broadcasts_cancelled ON broadcasts (app, id) WHERE cancelled = 1;
 CREATE INDEX broadcasts_by_name ON broadcasts (app, name, id) WHERE name IS NOT NULL;
 CREATE INDEX broadcasts_by_category ON broadcasts (app, category, id) WHERE category IS NOT NULL;
 CREATE UNIQUE INDEX broadcasts_by_family ON broadcasts (founder, position) WHERE founder IS NOT NULL;
+CREATE UNIQUE INDEX broadcasts_by_reference ON broadcasts (app, reference, reference_owner, turn)
+    WHERE reference IS NOT NULL;
 
 CREATE TABLE batches (
     broadcast text COLLATE "C" NOT NULL,
@@ -252,4 +263,30 @@ CREATE TABLE nodes (
     until bigint NOT NULL,
     busy  text NOT NULL, -- JSON
     lanes text[] NOT NULL
+);
+
+CREATE TABLE definitions (
+    app  text COLLATE "C" NOT NULL,
+    kind text COLLATE "C" NOT NULL, -- template or segment
+    name text COLLATE "C" NOT NULL,
+    body text NOT NULL,             -- JSON
+    PRIMARY KEY (app, kind, name)
+);
+
+CREATE TABLE figures (
+    app       text COLLATE "C" NOT NULL,
+    place     text COLLATE "C" NOT NULL, -- day/channel/category
+    success   bigint NOT NULL,
+    failed    bigint NOT NULL,
+    cancelled bigint NOT NULL,
+    clicked   bigint NOT NULL,
+    PRIMARY KEY (app, place)
+) WITH (fillfactor = 50);
+
+-- Clicks wait here until their broadcast has ended and they are added to `figures`.
+CREATE TABLE uncounted_clicks (
+    broadcast text COLLATE "C" NOT NULL,
+    batch     bigint NOT NULL,
+    clicks    bigint NOT NULL,
+    PRIMARY KEY (broadcast, batch)
 );

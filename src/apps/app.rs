@@ -56,7 +56,7 @@ impl App {
             },
             vapid_public_key: vapid_keys[0].public.clone(),
             vapid_subject: app.webpush.subject.clone(),
-            public: PublicRules::new(&app.public),
+            public: PublicRules::new(name, &app.public),
             limiter: NonZero::new(intake.rate)
                 .map(|rate| RateLimiter::direct(Quota::per_second(rate))),
         }

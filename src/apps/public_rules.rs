@@ -1,16 +1,17 @@
-//! What an anonymous browser may do: from which origins, how often, with which topics and
+//! What a browser or a phone may do: from which origins, how often, with which topics and
 //! attributes, and as whom.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::num::NonZero;
 
-use aws_lc_rs::hmac;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use crate::config;
-use crate::domain::{Attributes, Name, Refusal, RefusalKind, excerpt};
+use crate::domain::{
+    Attributes, Name, Refusal, RefusalKind, Time, UserTokens, excerpt, refuse_user_token,
+};
 
 /// Clients are hashed into 65,536 buckets, so that their number cannot grow the memory.
 type ClientLimiter = DefaultKeyedRateLimiter<u16>;
@@ -19,10 +20,12 @@ pub struct PublicRules {
     origins: Vec<String>,
     topics: Vec<String>,
     attributes: Vec<String>,
-    signing_key: Option<hmac::Key>,
+    user_tokens: Option<UserTokens>,
+    allows_phones: bool,
     /// How many reverse proxies stand in front of the node.
     pub proxies: usize,
     limiter: ClientLimiter,
+    phone_limiter: ClientLimiter,
     receipt_limiter: ClientLimiter,
     hasher: RandomState,
 }
@@ -33,7 +36,7 @@ fn limiter(requests_a_minute: u32) -> ClientLimiter {
 }
 
 impl PublicRules {
-    pub fn new(settings: &config::Public) -> Self {
+    pub fn new(app: &str, settings: &config::Public) -> Self {
         Self {
             origins: settings
                 .origins
@@ -42,12 +45,14 @@ impl PublicRules {
                 .collect(),
             topics: settings.topics.clone(),
             attributes: settings.attributes.clone(),
-            signing_key: settings
+            user_tokens: settings
                 .secret
                 .as_ref()
-                .map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
+                .map(|secret| UserTokens::new(app, secret)),
+            allows_phones: settings.phones,
             proxies: settings.proxies,
-            limiter: limiter(settings.rate),
+            limiter: limiter(settings.browser_rate()),
+            phone_limiter: limiter(settings.phone_rate()),
             receipt_limiter: limiter(settings.receipt_rate),
             hasher: RandomState::new(),
         }
@@ -77,6 +82,19 @@ impl PublicRules {
         self.admit_by(&self.limiter, "public.rate", client)
     }
 
+    /// Refuses a phone unless `public.phones` is on, and counts it against `public.phone_rate`.
+    pub fn admit_phone(&self, client: IpAddr) -> Result<(), Refusal> {
+        if !self.allows_phones {
+            let detail = "phones cannot register by themselves until `public.phones` is true";
+            return Err(Refusal::new(
+                RefusalKind::NotFound,
+                "public_routes_off",
+                detail,
+            ));
+        }
+        self.admit_by(&self.phone_limiter, "public.phone_rate", client)
+    }
+
     /// Counts a request against `public.receipt_rate`.
     pub fn admit_receipt(&self, client: IpAddr) -> Result<(), Refusal> {
         self.admit_by(&self.receipt_limiter, "public.receipt_rate", client)
@@ -100,9 +118,12 @@ impl PublicRules {
         self.topics.iter().cloned().map(Name)
     }
 
+    pub fn allows_topic(&self, topic: &Name) -> bool {
+        self.topics.contains(&topic.0)
+    }
+
     pub fn check_topics(&self, topics: &[Name]) -> Result<(), Refusal> {
-        let Some(Name(unlisted)) = topics.iter().find(|topic| !self.topics.contains(&topic.0))
-        else {
+        let Some(Name(unlisted)) = topics.iter().find(|topic| !self.allows_topic(topic)) else {
             return Ok(());
         };
         let detail = format!("the topic `{unlisted}` is not in `public.topics`");
@@ -124,15 +145,13 @@ impl PublicRules {
         Err(Refusal::forbidden("attribute_not_allowed", detail).about("attributes"))
     }
 
-    pub fn check_user(&self, Name(user): &Name, signature: Option<&str>) -> Result<(), Refusal> {
-        if let Some(key) = &self.signing_key
-            && let Some(tag) = signature.and_then(|signature| hex::decode(signature).ok())
-            && hmac::verify(key, user.as_bytes(), &tag).is_ok()
-        {
-            return Ok(());
+    /// Returns the user whom a `user_token` names.
+    pub fn user_of(&self, token: &str, now: Time) -> Result<Name, Refusal> {
+        match &self.user_tokens {
+            Some(tokens) => tokens.check(token, now),
+            None => Err(refuse_user_token(
+                "the app has no `public.secret` to check it by",
+            )),
         }
-        let detail = "`user` needs a `signature`: its HMAC-SHA256 under `public.secret`, in hex, \
-                      made on the backend";
-        Err(Refusal::forbidden("invalid_signature", detail).about("signature"))
     }
 }

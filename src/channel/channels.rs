@@ -50,7 +50,7 @@ fn check_one(
         broadcast.created_at,
         Duration::ZERO,
     );
-    let is_plain = is_plain(message);
+    let is_plain = is_plain(message) && broadcast.spec.live_activity.is_none();
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));

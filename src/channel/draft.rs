@@ -12,8 +12,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use crate::domain::{
-    Broadcast, BroadcastId, Members, Message, Notification, RECEIPT_CHARS, Texts, Time, Warning,
-    excerpt,
+    Broadcast, BroadcastId, LiveActivity, Members, Message, Notification, RECEIPT_CHARS, Texts,
+    Time, Warning, excerpt,
 };
 
 pub(super) const HTTPS: &str = "https://";
@@ -34,6 +34,7 @@ pub struct Content<'a> {
     pub(super) broadcast: BroadcastId,
     pub(super) receipt: Option<&'static str>,
     pub(super) message: &'a Message,
+    pub(super) live_activity: Option<&'a LiveActivity>,
     pub(super) notification: Option<&'a Notification>,
     pub(super) data: Option<&'a Members>,
     /// The time to live in seconds, shortened so that it ends by `expires_at`.
@@ -45,7 +46,7 @@ impl<'a> Content<'a> {
     /// `message` is the broadcast's, or one of its variants'. `shelf_life` is how long after `now`
     /// the message may yet be sent.
     pub fn new(
-        broadcast: &Broadcast,
+        broadcast: &'a Broadcast,
         message: &'a Message,
         locale: Option<&str>,
         now: Time,
@@ -62,6 +63,7 @@ impl<'a> Content<'a> {
             broadcast: broadcast.id,
             receipt,
             message,
+            live_activity: broadcast.spec.live_activity.as_deref(),
             notification,
             data,
             ttl,

@@ -19,7 +19,7 @@ pub use answer::{Answer, Verdict, retry_after_in};
 pub use channels::{check_message, descriptor};
 pub use contract::{AppSetup, Request, Route};
 pub use draft::{Content, Draft, Rendered};
-pub use personal::Personaliser;
+pub use personal::{Personaliser, Reader};
 pub use pool::Network;
 pub use sender::Sender;
 pub use vapid::VapidKey;

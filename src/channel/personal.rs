@@ -6,11 +6,21 @@ use std::collections::HashMap;
 use super::channels::descriptor;
 use super::draft::{Content, Draft, Rendered};
 use super::stencil::{Shape, Stencil};
-use crate::domain::{Attributes, Channel, Templates, Texts};
+use crate::domain::{Attributes, Channel, Spec, Surroundings, Templates, Texts};
+
+/// What one recipient's message is rendered from.
+#[derive(Default)]
+pub struct Reader<'a> {
+    pub locale: Option<String>,
+    pub timezone: Option<&'a str>,
+    /// Later layers override earlier ones.
+    pub values: &'a [Attributes],
+}
 
 /// Renders messages for many recipients on one channel, and caches what they have in common.
 pub struct Personaliser<'a> {
     content: Content<'a>,
+    spec: &'a Spec,
     templates: &'a Templates,
     channel: Channel,
     /// The key in `locales` for each device's locale.
@@ -32,8 +42,14 @@ fn draft(content: Content, channel: Channel, texts: &Texts) -> Result<Draft, Str
 }
 
 impl<'a> Personaliser<'a> {
-    pub fn new(content: Content<'a>, templates: &'a Templates, channel: Channel) -> Self {
+    pub fn new(
+        content: Content<'a>,
+        spec: &'a Spec,
+        templates: &'a Templates,
+        channel: Channel,
+    ) -> Self {
         Self {
+            spec,
             content,
             templates,
             channel,
@@ -42,13 +58,10 @@ impl<'a> Personaliser<'a> {
         }
     }
 
-    fn texts(
-        &mut self,
-        locale: Option<String>,
-        values: &[Attributes],
-    ) -> Result<(Option<&'a str>, Texts), String> {
+    fn texts(&mut self, reader: Reader) -> Result<(Option<&'a str>, Texts), String> {
         let message = self.content.message;
-        let translation = locale
+        let translation = reader
+            .locale
             .filter(|_| !message.locales.is_empty())
             .and_then(|locale| {
                 *self
@@ -56,30 +69,26 @@ impl<'a> Personaliser<'a> {
                     .entry(locale)
                     .or_insert_with_key(|locale| message.locale_for(locale))
             });
-        Ok((
-            translation,
-            self.templates
-                .render(Texts::of(message, translation), values)?,
-        ))
+        let default_zone = self.spec.schedule.default_timezone.as_deref();
+        let surroundings = Surroundings {
+            language: translation,
+            zone: reader.timezone.or(default_zone),
+            digest_count: self.spec.digest_count(),
+        };
+        let texts = Texts::of(message, translation);
+        let rendered = self.templates.render(texts, reader.values, &surroundings)?;
+        Ok((translation, rendered))
     }
 
     /// The texts that `render` would send.
-    pub fn preview(
-        &mut self,
-        locale: Option<String>,
-        values: &[Attributes],
-    ) -> Result<Texts, String> {
-        let (_, texts) = self.texts(locale, values)?;
+    pub fn preview(&mut self, reader: Reader) -> Result<Texts, String> {
+        let (_, texts) = self.texts(reader)?;
         draft(self.content, self.channel, &texts).map(|_| texts)
     }
 
-    /// Renders one recipient's message. Later layers of `values` override earlier ones.
-    pub fn render(
-        &mut self,
-        locale: Option<String>,
-        values: &[Attributes],
-    ) -> Result<Rendered, String> {
-        let (translation, mut texts) = self.texts(locale, values)?;
+    /// Renders one recipient's message.
+    pub fn render(&mut self, reader: Reader) -> Result<Rendered, String> {
+        let (translation, mut texts) = self.texts(reader)?;
         let content = self.content;
         let channel = self.channel;
         let new_stencil =
@@ -129,14 +138,15 @@ mod tests {
             let templates = Templates::compile(&broadcast.spec.message, &Default::default()).unwrap();
             let content = Content::new(&broadcast, &broadcast.spec.message, None, Time(0), Duration::ZERO);
             for &channel in Channel::VARIANTS {
-                let mut personaliser = Personaliser::new(content, &templates, channel);
+                let mut personaliser = Personaliser::new(content, &broadcast.spec, &templates, channel);
                 for (text, badge, length) in &recipients {
                     let long = "\"".repeat(length * (length % 3));
                     let values = [Attributes(json!({"v": text, "n": badge, "long": long}).to_string())];
-                    let drafted = draft(content, channel, &personaliser.texts(None, &values).unwrap().1);
+                    let reader = || Reader { values: &values, ..Reader::default() };
+                    let drafted = draft(content, channel, &personaliser.texts(reader()).unwrap().1);
                     let on_the_wire = |Rendered { headers, payload }| (headers, payload);
                     prop_assert_eq!(
-                        personaliser.render(None, &values).map(on_the_wire),
+                        personaliser.render(reader()).map(on_the_wire),
                         drafted.map(|draft| on_the_wire(draft.render()))
                     );
                 }

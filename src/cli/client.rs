@@ -112,6 +112,11 @@ impl Client {
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
         let response = request.send().await.map_err(ClientError::Unreachable)?;
+        self.check(response).await
+    }
+
+    /// Turns a refusal into an error. With `--json`, it also prints the problem.
+    pub async fn check(&self, response: Response) -> Result<Response, ClientError> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);

@@ -9,9 +9,9 @@ use anyhow::ensure;
 use reqwest::{Method, header};
 use serde_json::{Value, json};
 
-use super::broadcast::follow;
 use super::client::{Client, Connection};
 use super::exit::Exit;
+use super::follow::follow;
 use super::output::{describe_broadcast, say};
 use super::serve::stop_requested;
 use crate::channel::Network;

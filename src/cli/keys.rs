@@ -26,6 +26,9 @@ pub enum Keys {
         /// It stops working at this RFC 3339 time
         #[arg(long)]
         expires_at: Option<String>,
+        /// It may send no broadcast to more recipients than this
+        #[arg(long, value_name = "COUNT")]
+        max_recipients: Option<u64>,
         #[command(flatten)]
         connection: Connection,
     },
@@ -43,6 +46,9 @@ fn describe(key: &Value) -> String {
     let mut parts = vec![list("scopes")];
     if key["categories"].is_array() {
         parts.push(format!("only in {}", list("categories")));
+    }
+    if let Some(most) = key["max_recipients"].as_u64() {
+        parts.push(format!("at most {most} recipients"));
     }
     if let Some(time) = key["expires_at"].as_str() {
         parts.push(format!("until {time}"));
@@ -71,6 +77,7 @@ impl Keys {
                 scope,
                 category,
                 expires_at,
+                max_recipients,
                 connection,
             } => {
                 let client = Client::new(connection)?;
@@ -80,6 +87,7 @@ impl Keys {
                     "scopes": scope,
                     "categories": categories,
                     "expires_at": expires_at,
+                    "max_recipients": max_recipients,
                 });
                 let request = client
                     .request(Method::POST, &["keys"])

@@ -1,20 +1,34 @@
 //! The command line.
 
+mod activity;
 mod attributes;
+mod audience;
 mod backup;
-mod broadcast;
+mod body;
+mod bulk;
 mod categories;
 mod check;
 mod client;
 mod copy_store;
+mod deliveries;
 mod demo;
 mod doctor;
 mod exit;
+mod follow;
 mod keys;
+mod message;
 mod output;
+mod saved;
+mod segments;
 mod send;
 mod serve;
+mod stats;
+mod status;
+mod steering;
+mod submit;
+mod templates;
 mod transfer;
+mod user_token;
 mod users;
 mod vapid;
 mod webhooks;
@@ -55,18 +69,27 @@ enum Command {
     Sandbox(serve::SandboxOptions),
     /// Send a broadcast and follow it to its end
     Send(Box<send::Send>),
+    /// Send many broadcasts, one for each line of an NDJSON file
+    Bulk(bulk::Bulk),
+    /// Start, update or end a Live Activity on iPhones
+    #[command(subcommand)]
+    Activity(Box<activity::Activity>),
     /// Show a broadcast's stats, or list the latest broadcasts
-    Status(broadcast::Status),
-    /// Cancel what is left of a broadcast, or of all
-    Cancel(broadcast::Cancel),
+    Status(status::Status),
+    /// Cancel what is left of a broadcast, of those with a reference, or of all
+    Cancel(steering::Cancel),
     /// Pause a broadcast
-    Pause(broadcast::Named),
+    Pause(steering::Named),
     /// Resume a paused broadcast, or all
-    Resume(broadcast::OneOrAll),
+    Resume(steering::OneOrAll),
     /// Change a broadcast's rate in flight
-    Pace(broadcast::Pace),
+    Pace(steering::Pace),
     /// Send a broadcast again, to those for whom it failed
-    Retry(broadcast::Retry),
+    Retry(steering::Retry),
+    /// Export a broadcast's recipients, and what became of each
+    Deliveries(deliveries::Deliveries),
+    /// Show the daily figures, by category and channel
+    Stats(stats::Stats),
     /// Import subscriptions from CSV, NDJSON or a JSON array, gzipped or not
     Import(transfer::Import),
     /// Export subscriptions, with all that an import needs
@@ -80,6 +103,12 @@ enum Command {
     /// List, set and delete categories, with their caps and quiet hours
     #[command(subcommand)]
     Categories(categories::Categories),
+    /// List, show, set and delete stored templates
+    #[command(subcommand)]
+    Templates(templates::Templates),
+    /// List, show, set and delete saved segments
+    #[command(subcommand)]
+    Segments(segments::Segments),
     /// List the webhooks with their backlogs, or test one
     #[command(subcommand)]
     Webhooks(webhooks::Webhooks),
@@ -92,6 +121,8 @@ enum Command {
     Doctor(Connection),
     /// Print the VAPID key that Fanfare made, from the store that the settings name
     VapidKey(vapid::Options),
+    /// Print a `user_token`, for trying a phone's or a browser's sign-in out
+    UserToken(user_token::Options),
     /// Copy a SQLite store into a new file, while the service runs
     Backup(backup::Options),
     /// Copy a stopped store, whole, into an empty one of any kind
@@ -139,22 +170,29 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Demo(options) => demo::run(options).await,
         Command::Sandbox(options) => serve::sandbox(options).await,
         Command::Send(options) => options.run().await,
+        Command::Bulk(options) => options.run().await,
+        Command::Activity(command) => command.run().await,
         Command::Status(options) => options.run().await,
         Command::Cancel(options) => options.run().await,
         Command::Pause(named) => named.steer("pause").await,
         Command::Resume(options) => options.steer("resume", &["paused"]).await,
         Command::Pace(options) => options.run().await,
         Command::Retry(options) => options.run().await,
+        Command::Deliveries(options) => options.run().await,
+        Command::Stats(options) => options.run().await,
         Command::Import(options) => options.run().await,
         Command::Export(options) => options.run().await,
         Command::Users(command) => command.run().await,
         Command::Attributes(command) => command.run().await,
         Command::Categories(command) => command.run().await,
+        Command::Templates(command) => command.run().await,
+        Command::Segments(command) => command.run().await,
         Command::Webhooks(command) => command.run().await,
         Command::Keys(command) => command.run().await,
         Command::Audit(options) => options.run().await,
         Command::CopyStore(options) => copy_store::run(options).await,
         Command::Doctor(connection) => doctor::run(&Client::new(connection)?).await,
+        Command::UserToken(options) => user_token::run(options),
         Command::VapidKey(options) => vapid::run(options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -162,5 +200,16 @@ async fn execute(command: Command) -> anyhow::Result<Exit> {
             output::say(String::from_utf8(script)?);
             Ok(Exit::Done)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Commands share groups of options, so a name can clash in one that no other test runs.
+    #[test]
+    fn no_options_clash() {
+        Arguments::command().debug_assert();
     }
 }

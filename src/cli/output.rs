@@ -5,7 +5,7 @@ use std::fmt::{Display, Write as _};
 use std::io::Write;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::domain::{BroadcastStats, Cause, Engagement, excerpt};
 use crate::http::BroadcastView;
@@ -78,10 +78,11 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
         "attempts",
     ];
     let mut text = format!(
-        "Broadcast {}: {}\n{}\n\n{:8}",
+        "Broadcast {}: {}\n{}{}\n\n{:8}",
         broadcast.id,
         broadcast.state,
         title_of(broadcast),
+        describe_options(&json!(broadcast)),
         ""
     );
     text.extend(columns.map(|name| format!("{name:>10}")));
@@ -131,6 +132,31 @@ pub fn describe_broadcast(broadcast: &BroadcastView) -> String {
         write!(text, "\n\nWarning: {}", warning.detail).ok();
     }
     text
+}
+
+/// Returns a line for each of the optional members that tell one broadcast from its like.
+fn describe_options(broadcast: &Value) -> String {
+    let activity = &broadcast["live_activity"];
+    let options = [
+        ("Reference", &broadcast["reference"]),
+        ("Sends in this digest", &broadcast["digest_count"]),
+        ("Live Activity", &activity["id"]),
+        ("Event", &activity["event"]),
+        ("Template", &broadcast["template_name"]),
+        ("Segment", &broadcast["audience"]["segment"]),
+        ("Follows up", &broadcast["audience"]["after"]["broadcast"]),
+        ("Most recipients allowed", &broadcast["max_recipients"]),
+    ];
+    let mut lines = String::new();
+    for (label, value) in options {
+        let shown = match value {
+            Value::Null => continue,
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        write!(lines, "\n{label}: {shown}").ok();
+    }
+    lines
 }
 
 fn describe_waiting(broadcast: &BroadcastView) -> String {

@@ -299,6 +299,7 @@ impl Settings {
             ("breaker.probes", breaker.probes > 0, "1 or more"),
             ("intake.window", intake.window.0 > 0, "above zero"),
             ("intake.backlog", intake.backlog > 0, "1 or more"),
+            ("intake.scheduled", intake.scheduled > 0, "1 or more"),
         ];
         if let Some((key, _, rule)) = rules.iter().find(|(_, holds, _)| !holds) {
             bail!("{} must be {rule}", describe(key));

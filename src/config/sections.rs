@@ -179,7 +179,12 @@ impl App {
                 self.public.origins.iter().all(is_origin),
                 "origins such as https://shop.example",
             ),
-            ("public.rate", self.public.rate > 0, "1 or more"),
+            ("public.rate", self.public.browser_rate() > 0, "1 or more"),
+            (
+                "public.phone_rate",
+                self.public.phone_rate() > 0,
+                "1 or more",
+            ),
             (
                 "public.receipt_rate",
                 self.public.receipt_rate > 0,
@@ -328,7 +333,7 @@ impl Apns {
     }
 }
 
-/// The settings of the routes that browsers call.
+/// The settings of the routes that browsers and phones call.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Public {
@@ -339,9 +344,12 @@ pub struct Public {
     #[serde(deserialize_with = "list")]
     pub attributes: Vec<String>,
     pub secret: Option<String>,
+    pub phones: bool,
     /// Requests a minute, per client and node.
-    #[serde(deserialize_with = "parsed")]
-    pub rate: u32,
+    #[serde(deserialize_with = "optional")]
+    rate: Option<u32>,
+    #[serde(deserialize_with = "optional")]
+    phone_rate: Option<u32>,
     /// The same limit for receipts. It is high, since a carrier puts many phones behind one
     /// address.
     #[serde(deserialize_with = "parsed")]
@@ -351,6 +359,18 @@ pub struct Public {
     pub proxies: usize,
 }
 
+impl Public {
+    pub fn browser_rate(&self) -> u32 {
+        self.rate.unwrap_or(60)
+    }
+
+    /// Its default is high, since a carrier puts many phones behind one address, and every start of
+    /// an app is a request.
+    pub fn phone_rate(&self) -> u32 {
+        self.phone_rate.or(self.rate).unwrap_or(6000)
+    }
+}
+
 impl Default for Public {
     fn default() -> Self {
         Self {
@@ -358,7 +378,9 @@ impl Default for Public {
             topics: Vec::new(),
             attributes: Vec::new(),
             secret: None,
-            rate: 60,
+            phones: false,
+            rate: None,
+            phone_rate: None,
             receipt_rate: 600_000,
             proxies: 0,
         }
@@ -492,6 +514,8 @@ pub struct Intake {
     #[serde(deserialize_with = "parsed")]
     pub backlog: u64,
     #[serde(deserialize_with = "parsed")]
+    pub scheduled: u64,
+    #[serde(deserialize_with = "parsed")]
     pub overflow: Overflow,
 }
 
@@ -504,6 +528,7 @@ impl Default for Intake {
             wait,
             rate: 0,
             backlog: 100_000,
+            scheduled: 10_000_000,
             overflow: Overflow::Reject,
         }
     }

@@ -128,10 +128,19 @@ impl Directory {
         })
     }
 
-    /// Returns whether each change took effect. Each comes with the subscription as it was read. A
-    /// user who loses a device is noted first: if the change then fails, the note only repeats what
-    /// the subscription says.
-    async fn commit_all(&self, changes: Vec<(Change, Option<&Subscription>)>) -> Result<Vec<bool>> {
+    /// Returns whether each change took effect. Each comes with the subscription as it was read. An
+    /// installation's tokens of Live Activities follow its device.
+    pub(super) async fn commit_all(&self, changes: Vec<Pending<'_>>) -> Result<Vec<bool>> {
+        let followed = self.before_devices_change(&changes).await?;
+        let took_effect = self.write_all(changes).await?;
+        let following = followed.iter().map(|id| self.align_activities(id, None));
+        futures::future::try_join_all(following).await?;
+        Ok(took_effect)
+    }
+
+    /// A user who loses a device is noted first. If the change then fails, the note only repeats
+    /// what the subscription says.
+    pub(super) async fn write_all(&self, changes: Vec<Pending<'_>>) -> Result<Vec<bool>> {
         let ended = changes.iter().filter_map(|(change, before)| {
             let after = if let Change::Replace(after) = change {
                 Some(after)
@@ -157,7 +166,7 @@ impl Directory {
         Ok(took_effect)
     }
 
-    async fn commit(&self, change: (Change, Option<&Subscription>)) -> Result<bool> {
+    pub(super) async fn commit(&self, change: Pending<'_>) -> Result<bool> {
         Ok(self.commit_all(vec![change]).await? == [true])
     }
 
@@ -314,10 +323,7 @@ impl Directory {
             }
             let mut profile = stored.profile.clone();
             edit(&mut profile)?;
-            let mut subscription = Subscription {
-                revision: stored.revision + 1,
-                ..stored.clone()
-            };
+            let mut subscription = stored.next_revision();
             subscription.set_profile(profile, self.store.now());
             let change = upsert(subscription.clone(), Some(&stored));
             if self.commit(change).await? {
@@ -344,7 +350,10 @@ impl Directory {
     }
 }
 
-fn upsert(new: Subscription, stored: Option<&Subscription>) -> (Change, Option<&Subscription>) {
+/// A change, and the subscription as it was read.
+pub(super) type Pending<'a> = (Change, Option<&'a Subscription>);
+
+pub(super) fn upsert(new: Subscription, stored: Option<&Subscription>) -> Pending<'_> {
     let change = if stored.is_some() {
         Change::Replace(new)
     } else {

@@ -5,7 +5,10 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::personal::Personal;
-use crate::domain::{Audience, PushHosts, Status, Subscription, SubscriptionKey, Time};
+use super::reactions::Reactions;
+use crate::domain::{
+    ActivityToken, Audience, PushHosts, PushKind, Status, Subscription, SubscriptionKey, Time,
+};
 use crate::store::{Index, Result, SHORT_READ, Store};
 
 const PAGE: usize = 1000;
@@ -29,6 +32,8 @@ pub struct Walk {
     /// The keys that were read ahead for a long list of users. A device that passes to one of those
     /// users after these are read is not found.
     keys_ahead: Option<Vec<SubscriptionKey>>,
+    /// These are read in the first steps, if the audience has `after`.
+    reactions: Option<Reactions>,
     done: bool,
 }
 
@@ -57,6 +62,7 @@ impl Walk {
             horizon,
             cursor,
             keys_ahead: None,
+            reactions: None,
             done,
         }
     }
@@ -156,7 +162,22 @@ impl Walk {
         Ok(self.keys_ahead.as_ref().map(next_page))
     }
 
+    /// Takes a step towards knowing who reacted how. Returns false if no step is needed.
+    async fn read_reactions(&mut self) -> Result<bool> {
+        let Some(after) = self.audience.after else {
+            return Ok(false);
+        };
+        let reactions = match &mut self.reactions {
+            Some(reactions) => reactions,
+            unread => unread.insert(Reactions::to(&*self.store, after).await?),
+        };
+        reactions.read_next(&*self.store).await
+    }
+
     async fn step_over(&mut self, page: usize) -> Result<Vec<Subscription>> {
+        if self.audience.after.is_some() && Box::pin(self.read_reactions()).await? {
+            return Ok(Vec::new());
+        }
         let (mut found, last, count) = match self.next_keys(page).await? {
             Some(keys) => {
                 let last = keys.last().copied();
@@ -184,6 +205,9 @@ impl Walk {
                 && subscription.inactive_since >= self.inactive_since
                 && self.audience.may_include(subscription, &self.hosts)
         });
+        if let Some(reactions) = &self.reactions {
+            found.retain(|subscription| reactions.includes(subscription));
+        }
         if self.audience.filter.is_some() {
             let users =
                 Personal::for_audience(&*self.store, &self.app, &self.audience, &found).await?;
@@ -198,6 +222,13 @@ impl Walk {
     }
 
     fn index(&self) -> Index {
+        // One activity has few tokens. Those that start activities may be on every device.
+        if let Some(PushKind::LiveActivity(token)) = &self.audience.kind
+            && self.audience.users.is_none()
+            && (self.audience.topics.is_none() || matches!(token, ActivityToken::Id(_)))
+        {
+            return Index::Activity(token.clone());
+        }
         match (&self.audience.users, &self.audience.topics, self.status) {
             (Some(users), ..) => Index::Users(users.iter().cloned().collect()),
             (_, Some(topics), _) => Index::Topics(topics.iter().cloned().collect()),

@@ -27,7 +27,12 @@ pub enum AcceptError {
          wait for some to end, or cancel some"
     )]
     BacklogFull(u64),
-    #[error("another broadcast has this idempotency key, or this position in the family")]
+    #[error(
+        "the app has {0} broadcasts that have yet to start, which is `intake.scheduled`; \
+         wait for some to start, or cancel some"
+    )]
+    ScheduleFull(u64),
+    #[error("another broadcast has this idempotency key, position in the family, or turn")]
     KeyTaken,
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -50,6 +55,7 @@ pub struct Accepting {
     planner: Arc<Planner>,
     steering: Arc<Steering>,
     backlogs: Arc<Backlogs>,
+    scheduled: Arc<Backlogs>,
 }
 
 impl Accepting {
@@ -59,6 +65,7 @@ impl Accepting {
         planner: Arc<Planner>,
         steering: Arc<Steering>,
         backlogs: Arc<Backlogs>,
+        scheduled: Arc<Backlogs>,
     ) -> Arc<Self> {
         Arc::new(Self {
             node,
@@ -66,6 +73,7 @@ impl Accepting {
             planner,
             steering,
             backlogs,
+            scheduled,
         })
     }
 
@@ -82,11 +90,13 @@ impl Accepting {
         audit_entries: Vec<AuditEntry>,
     ) -> Result<Accepted, AcceptError> {
         let recipients = target.into_recipients();
-        let _admitted = self
-            .backlogs
-            .admit(&broadcast.app)
-            .await?
-            .ok_or(AcceptError::BacklogFull(self.backlogs.limit))?;
+        let _admitted = if broadcast.spec.schedule.starts_at > self.node.store.now() {
+            let admitted = self.scheduled.admit(&broadcast.app).await?;
+            admitted.ok_or(AcceptError::ScheduleFull(self.scheduled.limit))?
+        } else {
+            let admitted = self.backlogs.admit(&broadcast.app).await?;
+            admitted.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?
+        };
         let now = self.node.now();
         let found = self.find_few(&broadcast).await?;
         let small_count = recipients
@@ -110,6 +120,12 @@ impl Accepting {
             review_at: starts_at,
             batches: None,
         };
+        // This comes after every reason to refuse the broadcast, and before it is stored.
+        if let Some(reference) = &new.broadcast.spec.reference {
+            for replaced in &reference.replaced {
+                self.steering.cancel(*replaced).await?;
+            }
+        }
         let (active, totals, some_wait) = if is_small_send {
             let found = found.unwrap_or_default();
             self.store_with_batches(new, found, now).await?
@@ -130,9 +146,25 @@ impl Accepting {
         })
     }
 
+    /// Stores the new content of a digest. Returns false if the digest has changed or started since
+    /// it was read.
+    pub async fn join(&self, checked: Checked, audit_entries: Vec<AuditEntry>) -> Result<bool> {
+        let new = NewBroadcast {
+            review_at: checked.broadcast.spec.schedule.starts_at,
+            broadcast: checked.broadcast,
+            recipients: checked.target.into_recipients(),
+            variables: checked.variables,
+            named: checked.named,
+            idempotency: None,
+            audit_entries,
+            batches: None,
+        };
+        self.node.store.join(new).await
+    }
+
     /// Returns the whole audience, if one short step finds it.
     async fn find_few(&self, broadcast: &Broadcast) -> Result<Option<Vec<Subscription>>> {
-        if broadcast.spec.retry_of.is_some() {
+        if broadcast.spec.retry_of.is_some() || broadcast.spec.summary.after.is_some() {
             return Ok(None);
         }
         let Some(audience) = broadcast.audience.clone() else {

@@ -144,7 +144,12 @@ impl ActiveBroadcasts {
         let id = broadcast.id;
         let has_ended = broadcast.ending.is_some();
         let known = members.active.get(&id).and_then(Weak::upgrade);
-        let active = known.unwrap_or_else(|| {
+        // A digest's content changes until it starts. Those who wait for its end still hear of that.
+        let ended = known.as_ref().map(|known| known.ended.clone());
+        let is_current = |known: &Arc<ActiveBroadcast>| {
+            known.broadcast.spec.digest_count() >= broadcast.spec.digest_count()
+        };
+        let active = known.filter(is_current).unwrap_or_else(|| {
             let pace = match members.paces.get(&id) {
                 Some((pace, _)) => pace.clone(),
                 None => Arc::new(Throttle::new(Duration::ZERO, members.peers, read_at)),
@@ -157,7 +162,7 @@ impl ActiveBroadcasts {
             };
             let active = Arc::new(ActiveBroadcast {
                 pace,
-                ended: CancellationToken::new(),
+                ended: ended.unwrap_or_default(),
                 ending: OnceLock::new(),
                 templates: OnceLock::new(),
                 control: Mutex::new(control),

@@ -1,4 +1,5 @@
-//! Each app's limit on unfinished broadcasts. The cost of counting them grows with their number. So
+//! Each app's limits on unfinished broadcasts: one for those that have started, and one for those
+//! that have not. The cost of counting them grows with their number. So
 //! they are counted only while broadcasts arrive or metrics are scraped, and at most once a second
 //! unless a limit seems reached.
 
@@ -14,16 +15,27 @@ use tokio::time::Instant;
 use super::node::Node;
 use super::steering::Steering;
 use crate::config::{Intake, Overflow};
-use crate::domain::BroadcastId;
+use crate::domain::{BroadcastId, Time};
 use crate::store::Result;
 
 const COUNT_LIFE: Duration = Duration::from_secs(1);
 
+/// A count of scheduled broadcasts may be long, so it lives this many times as long as it took.
+const LIFE_BY_COST: u32 = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Started,
+    Scheduled,
+}
+
 pub struct Backlogs {
     node: Arc<Node>,
     steering: Arc<Steering>,
+    part: Part,
     pub limit: u64,
     overflow: Overflow,
+    count_life: Mutex<Duration>,
     apps: Mutex<BTreeMap<Arc<str>, Arc<App>>>,
     /// When the last count began.
     counted_at: Arc<tokio::sync::Mutex<Option<Instant>>>,
@@ -69,12 +81,28 @@ impl App {
 }
 
 impl Backlogs {
-    pub(super) fn new(node: Arc<Node>, steering: Arc<Steering>, intake: &Intake) -> Arc<Self> {
+    pub(super) fn new(
+        node: Arc<Node>,
+        steering: Arc<Steering>,
+        intake: &Intake,
+        part: Part,
+    ) -> Arc<Self> {
+        let is_started = part == Part::Started;
         Arc::new(Self {
             node,
             steering,
-            limit: intake.backlog,
-            overflow: intake.overflow,
+            part,
+            limit: if is_started {
+                intake.backlog
+            } else {
+                intake.scheduled
+            },
+            overflow: if is_started {
+                intake.overflow
+            } else {
+                Overflow::Reject
+            },
+            count_life: Mutex::new(COUNT_LIFE),
             apps: Mutex::default(),
             counted_at: Arc::default(),
         })
@@ -118,7 +146,7 @@ impl Backlogs {
     /// Counts again in the background, to see what has ended and what other nodes have accepted.
     fn refresh_in_background(self: &Arc<Self>) {
         if let Ok(mut counted_at) = self.counted_at.clone().try_lock_owned()
-            && counted_at.is_none_or(|at| at.elapsed() >= COUNT_LIFE)
+            && counted_at.is_none_or(|at| at.elapsed() >= *self.count_life.lock())
         {
             let backlogs = self.clone();
             self.node.in_background("backlog", async move {
@@ -157,7 +185,15 @@ impl Backlogs {
         let surely_counted =
             |app: &Arc<App>| app.estimate.lock().admitted - app.unstored.load(SeqCst);
         let before: Vec<_> = apps.values().map(surely_counted).collect();
-        let mut stored = self.node.store.backlogs().await?;
+        let now = self.node.store.now();
+        let starts = match self.part {
+            Part::Started => Time(i64::MIN)..=now,
+            Part::Scheduled => Time(now.0 + 1)..=Time(i64::MAX),
+        };
+        let mut stored = self.node.store.backlogs(starts).await?;
+        if self.part == Part::Scheduled {
+            *self.count_life.lock() = COUNT_LIFE.max(began.elapsed() * LIFE_BY_COST);
+        }
         let metrics = &self.node.metrics;
         for ((name, app), surely_counted) in apps.iter().zip(before) {
             let backlog = stored.remove(name);
@@ -165,6 +201,9 @@ impl Backlogs {
             let count = backlog.map_or(0, |backlog| backlog.count);
             estimate.at_most = count + (estimate.admitted - surely_counted);
             estimate.oldest = backlog.map(|backlog| backlog.oldest);
+            if self.part == Part::Scheduled {
+                continue;
+            }
             let age = backlog
                 .map(|backlog| self.node.store.now().since(backlog.oldest_start))
                 .unwrap_or_default();

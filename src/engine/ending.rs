@@ -4,7 +4,7 @@
 use super::active::{ActiveBroadcast, Counted};
 use super::node::Node;
 use super::review_time::next_review;
-use crate::directory::keep_failed;
+use crate::directory::{delete_ended_tokens, keep_failed};
 use crate::domain::{
     Broadcast, BroadcastStats, Channel, Control, Ending, EventType, Listing, Reason, Tally, Time,
     Totals,
@@ -99,6 +99,7 @@ async fn end(
     if has_failures {
         keep_failed(&*node.store, &active.broadcast).await?;
     }
+    delete_ended_tokens(&*node.store, &active.broadcast).await?;
     let ending = Ending {
         at: node.store.now(),
         totals,
@@ -113,6 +114,8 @@ async fn end(
         None
     };
     let end = End {
+        app: app.clone(),
+        category: active.broadcast.spec.category.clone(),
         broadcast,
         ending: ending.clone(),
         cancelled: control.cancelled,

@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::active::{ActiveBroadcast, ActiveBroadcasts};
 use super::clock::Now;
 use crate::domain::{
-    Batch, Broadcast, Category, LaneId, PushHosts, QuietHours, ReceiptKey, RecipientState, Tally,
+    Batch, Broadcast, Category, LaneId, Name, PushHosts, QuietHours, ReceiptKey, RecipientState,
+    Rules, Tally,
 };
 use crate::metrics::Metrics;
 use crate::store::{Checkpoint, Damaged, Postponement, Result, Steer, Store, StoreError};
@@ -102,19 +103,28 @@ impl Node {
         Ok(pairs.into_iter().flatten().collect())
     }
 
-    /// Reads the broadcast's category as it is now. If that was deleted just as the broadcast came
-    /// in, its mutes still apply.
-    pub async fn category_of(&self, broadcast: &Broadcast) -> Result<Option<Category>> {
+    /// Reads the rules of the broadcast's category as they are now.
+    pub async fn rules_of(&self, broadcast: &Broadcast) -> Result<Option<Rules>> {
         let Some(name) = &broadcast.spec.category else {
             return Ok(None);
         };
-        let stored = self.store.category(&broadcast.app, name).await?;
-        Ok(stored.or_else(|| Some(Category::without_rules(name.clone()))))
+        let own = self.category(&broadcast.app, name).await?;
+        let parent = match &own.parent {
+            Some(parent) => Some(self.category(&broadcast.app, parent).await?),
+            None => None,
+        };
+        Ok(Some(Rules { own, parent }))
+    }
+
+    /// If a category was deleted just as a broadcast came in, its mutes still apply.
+    async fn category(&self, app: &str, name: &Name) -> Result<Category> {
+        let stored = self.store.category(app, name).await?;
+        Ok(stored.unwrap_or_else(|| Category::without_rules(name.clone())))
     }
 
     pub async fn quiet_hours_of(&self, broadcast: &Broadcast) -> Result<Option<QuietHours>> {
-        let category = self.category_of(broadcast).await?;
-        Ok(category.and_then(|category| category.quiet_hours))
+        let rules = self.rules_of(broadcast).await?;
+        Ok(rules.and_then(|rules| rules.quiet_hours()))
     }
 
     /// Wakes the broadcast if its category's quiet hours are no longer `hours`. Call it after

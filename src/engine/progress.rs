@@ -166,7 +166,9 @@ impl Progress {
         let active = node.active.enter(broadcast.clone(), Instant::now());
         let ended_or_draining = node.draining.run_until_cancelled(active.ended.cancelled());
         timeout(max_wait, ended_or_draining).await.ok();
-        if let Some((control, ending)) = active.ending.get().cloned() {
+        // A broadcast that had not started may have changed since it was read.
+        let had_started = broadcast.listing.horizon.is_some();
+        if had_started && let Some((control, ending)) = active.ending.get().cloned() {
             return Ok(Broadcast {
                 control,
                 ending: Some(ending),

@@ -10,9 +10,9 @@ use super::lane::{Lane, Lanes};
 use super::machine::Event;
 use super::node::Node;
 use super::review_time::next_review;
-use crate::domain::{Broadcast, BroadcastId, Control, Name, Time};
+use crate::domain::{Broadcast, BroadcastId, Control, Name, State, Time};
 use crate::store::{
-    DestinationChange, Relatives, Result, Search, Steer, Store, StoreError, Unreadable,
+    DestinationChange, EVER, Relatives, Result, Search, Steer, Store, StoreError, Unreadable,
 };
 
 const STEERED_AT_ONCE: usize = 200;
@@ -21,7 +21,7 @@ const STEERED_AT_ONCE: usize = 200;
 /// how many broadcasts it paused.
 pub async fn pause_all(store: &dyn Store) -> Result<usize> {
     let mut count = 0;
-    for app in store.backlogs().await?.into_keys() {
+    for app in store.backlogs(EVER).await?.into_keys() {
         let pause = Steer::Pause {
             review_at: store.now(),
         };
@@ -67,10 +67,10 @@ impl Steering {
         Arc::new(Self { node, lanes })
     }
 
-    pub async fn cancel(&self, id: BroadcastId) -> Result<()> {
-        self.steer(id, Steer::Cancel).await?;
+    pub async fn cancel(&self, id: BroadcastId) -> Result<bool> {
+        let is_cancelled = self.steer(id, Steer::Cancel).await?;
         self.node.reviews_due.notify_one();
-        Ok(())
+        Ok(is_cancelled)
     }
 
     /// Cancels what is left of the members that a correction replaces. Returns those that have yet
@@ -112,6 +112,8 @@ impl Steering {
     pub async fn wake_category(&self, app: &Arc<str>, category: &Name) -> Result<()> {
         let search = Search {
             category: Some(category.clone()),
+            // Those that have not started have no batches, and there may be millions of them.
+            state: Some(State::Sending),
             ..Search::default()
         };
         steer_unfinished(&*self.node.store, app, search, Steer::Wake).await?;

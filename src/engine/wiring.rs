@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::accepting::Accepting;
-use super::backlog::Backlogs;
+use super::backlog::{Backlogs, Part};
 use super::lane::Lanes;
 use super::machine::Event;
 use super::node::Node;
@@ -76,10 +76,14 @@ impl Engine {
         }
         let steering = Steering::new(node.clone(), lanes.clone());
         let planner = Planner::new(node.clone(), lanes.clone(), steering.clone());
-        let backlogs = Backlogs::new(node.clone(), steering.clone(), &settings.intake);
+        let backlogs_of =
+            |part| Backlogs::new(node.clone(), steering.clone(), &settings.intake, part);
+        let backlogs = backlogs_of(Part::Started);
+        let scheduled = backlogs_of(Part::Scheduled);
         let mut poller = Poller::new(node.clone(), lanes.clone());
         let store_watch = Arc::new(StoreWatch::default());
         backlogs.refresh().await?;
+        scheduled.refresh().await?;
         poller.poll().await?;
 
         // The poller runs through a drain too, so that the other nodes go on counting this one
@@ -106,6 +110,7 @@ impl Engine {
                 planner,
                 steering.clone(),
                 backlogs.clone(),
+                scheduled,
             ),
             steering,
             progress: Progress {

@@ -93,16 +93,18 @@ fn describe_scopes(paths: &mut Paths, scopes: &[Scope]) {
     }
 }
 
+/// Returns what follows `Authorization: Bearer`.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, secret) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
 /// Finds out whose key the request has.
 pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Reply<Caller> {
-    let authorization = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok());
-    match authorization.and_then(|value| value.split_once(' ')) {
-        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => {
-            Ok(api.services.authenticate(key.trim()).await?)
-        }
-        _ => {
+    match bearer(headers) {
+        Some(key) => Ok(api.services.authenticate(key).await?),
+        None => {
             let detail = "send the API key in the header `Authorization: Bearer KEY`";
             Err(Problem::new(
                 StatusCode::UNAUTHORIZED,

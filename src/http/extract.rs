@@ -14,10 +14,9 @@ use super::problem::{Problem, Reply};
 use super::state::Api;
 use crate::domain::{Invalid, Refusal, excerpt, explain, read_json};
 use crate::flow::IntakePermit;
-use crate::service::Caller;
+use crate::service::{Caller, check_idempotency_key};
 
 const USUAL_BODY_BYTES: usize = 1 << 20;
-const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 const MAX_WAIT_SECONDS: f64 = 300.0;
 
 #[derive(Deserialize)]
@@ -123,20 +122,9 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Invalid> {
     let Some(value) = headers.get("idempotency-key") else {
         return Ok(None);
     };
-    match value.to_str() {
-        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
-        _ => {
-            let detail = format!(
-                "`Idempotency-Key` must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters, \
-                 such as a UUID"
-            );
-            Err(Invalid::new(
-                "invalid_idempotency_key",
-                "Idempotency-Key",
-                detail,
-            ))
-        }
-    }
+    let key = value.to_str().unwrap_or_default();
+    check_idempotency_key("Idempotency-Key", key)?;
+    Ok(Some(key))
 }
 
 /// Returns an empty text if the request has no such header.

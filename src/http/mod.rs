@@ -3,6 +3,7 @@
 
 mod access;
 mod client_address;
+mod entity_tags;
 mod extract;
 mod intake;
 mod list;

@@ -46,8 +46,10 @@ pub fn route(describe_routes: fn(&Arc<Api>) -> utoipa::openapi::OpenApi) -> Meth
 
 fn complete(routes: utoipa::openapi::OpenApi) -> Bytes {
     let mut document = json!(Frame::openapi().merge_from(routes));
-    document["components"]["securitySchemes"] =
-        json!({"api_key": {"type": "http", "scheme": "bearer"}});
+    document["components"]["securitySchemes"] = json!({
+        "api_key": {"type": "http", "scheme": "bearer"},
+        "installation_secret": {"type": "http", "scheme": "bearer"},
+    });
     let problem = |description| {
         let schema = json!({"$ref": "#/components/schemas/Problem"});
         json!({

@@ -16,7 +16,7 @@ pub type Reply<T> = Result<T, Problem>;
 pub struct Problem {
     r#type: &'static str,
     title: &'static str,
-    status: u16,
+    pub status: u16,
     /// Stable, for programs.
     code: &'static str,
     /// The cause and the cure, for people.

@@ -14,8 +14,9 @@ use super::access::OpenRoutes;
 use super::openapi;
 use super::problem::{Code, Problem};
 use super::routes::{
-    attributes, audience, audit, broadcasts, browsers, categories, deliveries, destinations,
-    exports, health, imports, keys, pages, receipts, send, subscriptions, users, webhooks,
+    attributes, audience, audit, broadcasts, browsers, bulk, categories, deliveries,
+    delivery_export, destinations, exports, health, imports, installations, keys, pages, receipts,
+    segments, send, stats, subscriptions, templates, users, webhooks,
 };
 use super::state::Api;
 
@@ -39,6 +40,11 @@ fn described_routes(api: &Arc<Api>) -> OpenRoutes {
         send::routes,
         broadcasts::routes,
         deliveries::routes,
+        delivery_export::routes,
+        bulk::routes,
+        stats::routes,
+        templates::routes,
+        segments::routes,
         categories::routes,
         subscriptions::routes,
         users::routes,
@@ -52,7 +58,12 @@ fn described_routes(api: &Arc<Api>) -> OpenRoutes {
         keys::routes,
         audit::routes,
     ];
-    let without_key = [browsers::routes(api), receipts::routes(), health::probes()];
+    let without_key = [
+        browsers::routes(api),
+        installations::routes(),
+        receipts::routes(),
+        health::probes(),
+    ];
     let all = resources
         .into_iter()
         .map(|routes| routes().guarded(api))

@@ -22,6 +22,7 @@ pub enum Column {
     Environment,
     BundleId,
     Voip,
+    LiveActivity,
     VapidKey,
     User,
     /// The table that the user's id is from. Ids of two tables would make one user of two people.
@@ -49,7 +50,7 @@ pub enum Column {
 
 /// Where a file has two names for one part, the earlier counts and the other is reported as
 /// ignored.
-const NAMES: [(&str, Column); 39] = [
+const NAMES: [(&str, Column); 40] = [
     ("channel", Column::Channel),
     ("token", Column::Token),
     ("fid", Column::Fid),
@@ -69,6 +70,7 @@ const NAMES: [(&str, Column); 39] = [
     ("environment", Column::Environment),
     ("bundle_id", Column::BundleId),
     ("voip", Column::Voip),
+    ("live_activity", Column::LiveActivity),
     ("vapid_key", Column::VapidKey),
     ("user", Column::User),
     ("external_user_id", Column::User),

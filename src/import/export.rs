@@ -9,14 +9,15 @@ use super::cell;
 use super::source::Format;
 use crate::directory::Walk;
 use crate::domain::{
-    Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription,
+    ActivityToken, Address, BrowserKeys, Channel, Environment, Mutes, Name, Status, Subscription,
+    to_json,
 };
 use crate::store::Result;
 
 /// The byte-order mark makes spreadsheets read it as UTF-8.
 const CSV_HEADER: &str = "\u{feff}id,channel,token,fid,endpoint,p256dh,auth,environment,user,\
                           topics,locale,timezone,status,attributes,muted,bundle_id,voip,\
-                          vapid_key\n";
+                          vapid_key,live_activity\n";
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -48,6 +49,8 @@ struct Line<'a> {
     /// Only an old key is named, so that an app with another current key can import the rest.
     #[serde(skip_serializing_if = "Option::is_none")]
     vapid_key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    live_activity: Option<&'a ActivityToken>,
 }
 
 impl<'a> Line<'a> {
@@ -77,6 +80,7 @@ impl<'a> Line<'a> {
             muted: &profile.muted,
             bundle_id: address.bundle_id(),
             voip: address.is_voip(),
+            live_activity: address.live_activity(),
             vapid_key: vapid_key
                 .as_ref()
                 .filter(|key| old_keys.contains(key))
@@ -102,6 +106,7 @@ impl<'a> Line<'a> {
     fn write_csv(&self, table: &mut csv::Writer<&mut Vec<u8>>) -> csv::Result<()> {
         let topics = cell::join_names(self.topics);
         let muted = cell::join_names(self.muted);
+        let live_activity = self.live_activity.as_ref().map(to_json);
         let cells = [
             Some(self.id.as_str()),
             Some(self.channel.name()),
@@ -121,6 +126,7 @@ impl<'a> Line<'a> {
             self.bundle_id,
             self.voip.then_some("true"),
             self.vapid_key,
+            live_activity.as_deref(),
         ];
         let cells = cells.map(|text| cell::write(text.unwrap_or_default()));
         table.write_record(cells.iter().map(|text| text.as_bytes()))

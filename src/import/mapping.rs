@@ -4,7 +4,8 @@ use super::columns::{self, ADDRESS_NAMES, Column, MUTED_IN_TABLE, Subject, place
 use crate::domain::{Invalid, excerpt};
 
 const PARTS: &str = "channel token fid endpoint identifier keys p256dh auth environment user \
-                     topics muted locale timezone status active bundle_id voip vapid_key";
+                     topics muted locale timezone status active bundle_id voip vapid_key \
+                     live_activity";
 const SHOWN_NAMES: usize = 12;
 
 #[derive(Clone, Default)]

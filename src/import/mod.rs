@@ -22,7 +22,7 @@ mod spool;
 mod table;
 mod tidy;
 
-pub use cell::read_attribute;
+pub use cell::{read_attribute, write as csv_cell};
 pub use column_types::{CellRules, EmptyCells};
 pub use columns::Subject;
 pub use error::ImportError;

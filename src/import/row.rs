@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use strum::EnumCount;
 
 use super::cell;
@@ -179,6 +179,9 @@ impl Row {
         if input.channel == Some(Channel::Apns) {
             input.bundle_id = self.typed(Column::BundleId, "bundle_id")?;
             input.voip = self.flag(Column::Voip, "voip")?;
+            let members = self.object(Column::LiveActivity, "live_activity")?;
+            let live_activity = members.map(|members| read("live_activity", json!(members)));
+            input.live_activity = live_activity.transpose()?;
         } else if input.endpoint.is_some() {
             input.vapid_key = self
                 .typed(Column::VapidKey, "vapid_key")?

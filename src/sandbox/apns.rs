@@ -31,6 +31,24 @@ fn refusal(status: u16, reason: &str) -> Answer {
     Answer::new(status, json!({"reason": reason}))
 }
 
+fn is_live_activity(aps: &Value) -> bool {
+    let has_own_members = match aps["event"].as_str() {
+        Some("start") => {
+            aps["attributes-type"].is_string()
+                && aps["attributes"].is_object()
+                && !aps["alert"].is_null()
+        }
+        Some("update" | "end") => true,
+        _ => false,
+    };
+    let is_time_or_absent = |name: &str| aps[name].is_null() || aps[name].is_i64();
+    has_own_members
+        && aps["timestamp"].is_u64()
+        && (aps["content-state"].is_object() || aps["event"] == "end")
+        && is_time_or_absent("stale-date")
+        && is_time_or_absent("dismissal-date")
+}
+
 pub fn judge(
     sandbox: &Sandbox,
     request: &Request,
@@ -114,6 +132,11 @@ pub fn judge(
             400,
             "DeviceTokenNotForTopic",
         ),
+        (
+            kind == "liveactivity" || !reading.name.starts_with("activity"),
+            400,
+            "DeviceTokenNotForTopic",
+        ),
         (PUSH_TYPES.contains(&kind), 400, "InvalidPushType"),
         (
             ["10", "5", "1"].contains(&priority) && (kind != "background" || priority == "5"),
@@ -131,6 +154,17 @@ pub fn judge(
             "BadCollapseId",
         ),
         (reading.payload.is_object(), 400, "PayloadEmpty"),
+        // Apple's documentation says what such a push needs, but not with which reason it refuses.
+        (
+            kind != "liveactivity" || priority != "1",
+            400,
+            "BadPriority",
+        ),
+        (
+            kind != "liveactivity" || is_live_activity(&reading.payload["aps"]),
+            400,
+            "BadLiveActivityPayload",
+        ),
         (request.body.len() <= max_bytes, 413, "PayloadTooLarge"),
     ];
     if let Some((_, status, reason)) = rules.into_iter().find(|(holds, ..)| !holds) {

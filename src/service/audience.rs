@@ -13,7 +13,8 @@ use super::services::Services;
 use crate::apps::App;
 use crate::directory::Personal;
 use crate::domain::{
-    Audience, AudienceInput, Channel, Declarations, Name, Status, Subscription, Target, Warning,
+    Audience, AudienceInput, Channel, Declarations, Invalid, Name, Status, Subscription, Target,
+    Warning, too_many_recipients,
 };
 
 #[derive(Serialize, ToSchema)]
@@ -84,8 +85,9 @@ impl Services {
     pub async fn count_audience(
         &self,
         caller: &Caller,
-        input: AudienceInput,
+        mut input: AudienceInput,
     ) -> Result<AudienceSize> {
+        self.resolve(caller, &mut input).await?;
         let app = &caller.app;
         let mut declared = Declarations::default();
         if input.has_filter() {
@@ -97,6 +99,33 @@ impl Services {
         let mut size = self.measure(app, &target, 0).await?.size;
         warnings.append(&mut size.warnings);
         Ok(AudienceSize { warnings, ..size })
+    }
+
+    /// Refuses an audience that is over its ceiling. It stops counting as soon as that is known.
+    pub(super) async fn keep_to_ceiling(
+        &self,
+        app: &App,
+        target: &Target,
+        ceiling: u64,
+    ) -> Result<()> {
+        let mut count = 0;
+        match target {
+            Target::Inline(recipients) => count = recipients.len() as u64,
+            Target::Registered(audience) => {
+                let mut walk = app.walk(audience.clone(), Some(Status::Active));
+                if walk.names_few() {
+                    count += walk.short_step().await?.len() as u64;
+                }
+                while !walk.is_done() && count <= ceiling {
+                    count += walk.step().await?.len() as u64;
+                }
+            }
+        }
+        if count <= ceiling {
+            return Ok(());
+        }
+        let detail = too_many_recipients(ceiling).detail;
+        Err(Invalid::new("too_many_recipients", "max_recipients", detail).into())
     }
 
     /// Counts the audience, and keeps its first `most_kept` subscriptions.

@@ -21,6 +21,7 @@ pub struct BroadcastFilter {
     pub kind: Option<Kind>,
     pub category: Option<Name>,
     pub name: Option<Name>,
+    pub reference: Option<Name>,
     /// A part of the name or of a title, in any letter case.
     pub text: Option<String>,
     pub period: Period,
@@ -47,6 +48,7 @@ impl Services {
             only_campaigns: filter.kind == Some(Kind::Campaign),
             category: filter.category,
             name: filter.name,
+            reference: filter.reference,
             after: filter.period.id_before(),
             before: filter.period.id_after().into_iter().chain(cursor).min(),
             ..Search::default()

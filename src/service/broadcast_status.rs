@@ -90,7 +90,10 @@ impl Services {
             true => self.store.engagement(broadcast.id).await?,
             false => BTreeMap::new(),
         };
-        let successors = broadcast.successors(&self.later_relatives(&broadcast).await?);
+        let mut successors = broadcast.successors(&self.later_relatives(&broadcast).await?);
+        if successors.replaced_by.is_none() {
+            successors.replaced_by = self.replacement_of(&broadcast).await?;
+        }
         let basic = BroadcastStatus::as_accepted(broadcast, totals, self.now());
         Ok(BroadcastStatus {
             waiting,

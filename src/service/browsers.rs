@@ -6,6 +6,7 @@
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 
 use super::errors::Result;
+use super::self_service::{Preferences, UserToken};
 use super::services::Services;
 use crate::apps::App;
 use crate::domain::{
@@ -21,8 +22,7 @@ pub struct BrowserProof {
 
 pub struct BrowserSubscribing {
     pub registration: RegistrationInput,
-    /// The signature that proves the registration's `user`.
-    pub signature: Option<String>,
+    pub user_token: UserToken,
     /// The subscription that this one replaces.
     pub previous: Option<BrowserProof>,
     /// No new subscription is to be made.
@@ -41,15 +41,6 @@ impl Services {
         request: BrowserSubscribing,
     ) -> Result<BrowserSubscribed> {
         let mut input = request.registration;
-        for topics in [&input.topics, &input.add_topics, &input.remove_topics]
-            .into_iter()
-            .flatten()
-        {
-            app.public.check_topics(topics)?;
-        }
-        if let Some(user) = &input.user {
-            app.public.check_user(user, request.signature.as_deref())?;
-        }
         let previous = match &request.previous {
             Some(proof) => find_own(app, proof).await?,
             None => None,
@@ -63,13 +54,10 @@ impl Services {
             .map(|keys| keys.auth.clone())
             .unwrap_or_default();
         let stored = app.directory.find(&input.locator()?).await?;
-        let mut registration = input.check(&app.hosts)?;
-        app.public.check_attributes(&registration.attributes)?;
-        app.directory.convert(&mut registration.attributes).await?;
         let own = stored.as_ref().filter(|stored| has_auth(stored, &auth));
-        let present_mutes = own.map(|own| own.profile.muted.clone()).unwrap_or_default();
-        self.check_mutes(app, &registration.mutes, async { Ok(present_mutes) })
-            .await?;
+        let own_profile = own.map(|own| &own.profile);
+        let checking = self.check_own_registration(app, input, request.user_token, own_profile);
+        let registration = checking.await?;
 
         let is_somebody_elses = stored.is_some() && own.is_none();
         let is_unwanted = request.only_if_known && stored.is_none() && previous.is_none();
@@ -77,7 +65,6 @@ impl Services {
             // Nothing is changed. A made-up key makes the answer look like any other.
             SubscriptionKey::generate(self.now())
         } else {
-            registration.replace_only(app.public.topics());
             let (subscription, _) = app.directory.register(&registration).await?;
             subscription.key
         };
@@ -85,6 +72,17 @@ impl Services {
             key,
             warnings: registration.warnings,
         })
+    }
+
+    /// An unknown browser gets the same answer as one that has chosen nothing.
+    pub async fn browser_preferences(
+        &self,
+        app: &App,
+        proof: &BrowserProof,
+    ) -> Result<Preferences> {
+        let own = find_own(app, proof).await?;
+        let profile = own.map(|own| own.profile).unwrap_or_default();
+        self.preferences(app, profile).await
     }
 
     pub async fn unsubscribe_browser(&self, app: &App, proof: &BrowserProof) -> Result<()> {

@@ -123,14 +123,19 @@ impl Caller {
         Err(forbidden(detail).about("category"))
     }
 
-    /// A key that is not an admin's has idempotency keys of its own, so it can neither read nor
-    /// block another key's.
+    /// A key that is not an admin's has idempotency keys and references of its own, so it can neither
+    /// read nor block another key's. Returns its id, or an empty text for an admin's key.
+    pub(super) fn owner(&self) -> &str {
+        let id = self.grant.id().filter(|_| !self.grant.has(Scope::Admin));
+        id.unwrap_or_default()
+    }
+
     pub(super) fn own_idempotency_key(&self, key: &str) -> String {
-        match self.grant.id().filter(|_| !self.grant.has(Scope::Admin)) {
+        match self.owner() {
+            "" => key.to_owned(),
             // A line break cannot occur in an idempotency key, so it separates the owner from the
             // key safely.
-            Some(owner) => format!("{owner}\n{key}"),
-            None => key.to_owned(),
+            owner => format!("{owner}\n{key}"),
         }
     }
 }

@@ -3,35 +3,16 @@
 use super::caller::Caller;
 use super::errors::Result;
 use super::page::{Page, PageRequest};
+use super::precondition::{Precondition, edit_conflict, version_of};
 use super::services::Services;
 use crate::apps::App;
-use crate::domain::{
-    Action, Category, MuteChanges, Mutes, Name, Refusal, RefusalKind, hash_key, to_json,
-};
-use crate::store::{self, Expected, Search, StoreError, Unreadable};
+use crate::domain::{Action, Category, Invalid, MuteChanges, Mutes, Name, Refusal, excerpt};
+use crate::store::{self, Search, StoreError, Unreadable};
 
-/// A condition on the stored category, which must hold for a change to go ahead.
-pub enum Precondition {
-    None,
-    DoesNotExist,
-    Exists,
-    /// It must have one of these versions.
-    HasVersion(Vec<String>),
-}
-
-/// A text that changes whenever the category does.
-pub fn version_of(category: &Category) -> String {
-    format!("{:.32}", hash_key(&to_json(category)))
-}
+const CATEGORIES_A_READ: usize = 1000;
 
 fn missing() -> Refusal {
     Refusal::not_found("this app has no such category; names are case-sensitive")
-}
-
-fn edit_conflict() -> Refusal {
-    let detail =
-        "the category is no longer as you read it; read it again, and make your change to that";
-    Refusal::new(RefusalKind::EditConflict, "edit_conflict", detail)
 }
 
 impl Services {
@@ -67,8 +48,11 @@ impl Services {
         precondition: Precondition,
     ) -> Result<()> {
         let app = &caller.app;
-        let expected = self
-            .expected_category(app, &category.name, precondition)
+        let children = self.children_of(app, &category.name).await?;
+        self.check_parent(app, category, &children).await?;
+        let stored = self.store.category(&app.name, &category.name);
+        let expected = precondition
+            .expected("category", stored, version_of)
             .await?;
         self.record(caller, Action::PutCategory, Some(category.name.0.clone()))
             .await?;
@@ -77,36 +61,53 @@ impl Services {
             .put_category(&app.name, category, expected)
             .await?
         {
-            return Err(edit_conflict());
+            return Err(edit_conflict("category"));
         }
         // This is done even if nothing has changed, so that repeating a request finishes one that
         // was broken off.
-        Ok(self
-            .engine
-            .steering
-            .wake_category(&app.name, &category.name)
-            .await?)
+        for name in children.iter().chain([&category.name]) {
+            self.engine.steering.wake_category(&app.name, name).await?;
+        }
+        Ok(())
     }
 
-    async fn expected_category(
-        &self,
-        app: &App,
-        name: &Name,
-        precondition: Precondition,
-    ) -> Result<Expected<Category>> {
-        if matches!(precondition, Precondition::None) {
-            return Ok(Expected::Anything);
+    async fn children_of(&self, app: &App, parent: &Name) -> Result<Vec<Name>> {
+        let mut children = Vec::new();
+        let mut after = String::new();
+        loop {
+            let reading = self
+                .store
+                .categories_after(&app.name, &after, CATEGORIES_A_READ);
+            let page = reading.await?;
+            let Some(last) = page.last() else {
+                return Ok(children);
+            };
+            after.clone_from(&last.name.0);
+            let own = page
+                .into_iter()
+                .filter(|child| child.parent.as_ref() == Some(parent));
+            children.extend(own.map(|child| child.name));
         }
-        match (precondition, self.store.category(&app.name, name).await?) {
-            (Precondition::DoesNotExist, None) => Ok(Expected::Nothing),
-            (Precondition::Exists, Some(stored)) => Ok(Expected::Exactly(stored)),
-            (Precondition::HasVersion(versions), Some(stored))
-                if versions.contains(&version_of(&stored)) =>
-            {
-                Ok(Expected::Exactly(stored))
+    }
+
+    async fn check_parent(&self, app: &App, category: &Category, children: &[Name]) -> Result<()> {
+        let Some(name) = &category.parent else {
+            return Ok(());
+        };
+        let cause = if *name == category.name {
+            "a category cannot be its own parent".to_owned()
+        } else if let Some(child) = children.first() {
+            format!("it is the parent of `{}`", excerpt(&child.0))
+        } else {
+            let parent = self.store.category(&app.name, name).await?;
+            let parent = parent.ok_or_else(|| Category::unknown("parent", name))?;
+            if parent.parent.is_none() {
+                return Ok(());
             }
-            _ => Err(edit_conflict()),
-        }
+            format!("`{}` has a parent itself", excerpt(&name.0))
+        };
+        let detail = format!("{cause}; parents are one level deep");
+        Err(Invalid::new("invalid_category", "parent", detail).into())
     }
 
     pub async fn delete_category(&self, caller: &Caller, name: &Name) -> Result<()> {
@@ -126,6 +127,13 @@ impl Services {
             let detail = format!(
                 "unfinished broadcasts use this category, such as {id}; wait for them, or cancel \
                  them"
+            );
+            return Err(Refusal::conflict("category_in_use", detail));
+        }
+        if let Some(child) = self.children_of(&caller.app, name).await?.first() {
+            let detail = format!(
+                "this category is the parent of others, such as `{}`; change those first",
+                excerpt(&child.0)
             );
             return Err(Refusal::conflict("category_in_use", detail));
         }

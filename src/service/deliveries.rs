@@ -8,9 +8,10 @@ use super::caller::Caller;
 use super::errors::Result;
 use super::page::{Page, PageRequest};
 use super::services::Services;
-use crate::directory::{readable_batch, seen_in};
+use crate::directory::{owners_at, readable_batch, seen_in};
 use crate::domain::{
-    Batch, Broadcast, Cause, Channel, Destination, Entry, Name, Outcome, Reason, Scope, Seen,
+    Action, Batch, Broadcast, Cause, Channel, Destination, Entry, Name, Outcome, Reason, Scope,
+    Seen, SubscriptionKey,
 };
 use crate::engine::Obstacles;
 use crate::store::Summary;
@@ -29,6 +30,8 @@ pub struct DeliveryRecord {
     pub variant: Option<Name>,
     /// What the device has reported.
     pub seen: Option<Seen>,
+    /// Whose device it was when it was sent. This is `None` unless the caller may see users.
+    pub user: Option<Option<Name>>,
 }
 
 impl DeliveryRecord {
@@ -50,6 +53,7 @@ impl DeliveryRecord {
             waiting: obstacles.cause_for(entry),
             variant: broadcast.spec.variant_name(entry.variant).cloned(),
             seen: seen.cloned(),
+            user: None,
         }
     }
 }
@@ -101,7 +105,101 @@ impl DeliveryFilter {
     }
 }
 
+/// A way through a broadcast's deliveries, one batch at a time.
+pub struct DeliveryWalk {
+    broadcast: Broadcast,
+    unread: std::vec::IntoIter<Summary>,
+    filter: DeliveryFilter,
+    after: Option<Position>,
+    shows_users: bool,
+}
+
 impl Services {
+    async fn walk_deliveries(
+        &self,
+        caller: &Caller,
+        id: &str,
+        filter: DeliveryFilter,
+        after: Option<Position>,
+    ) -> Result<DeliveryWalk> {
+        let broadcast = self.find_broadcast(caller, id, Scope::Read).await?;
+        let mut summaries = self.store.summaries(broadcast.id).await?;
+        summaries.retain(|summary| {
+            let last = (summary.id.lane.destination.clone(), summary.last);
+            Some(last) > after && filter.may_match(summary)
+        });
+        Ok(DeliveryWalk {
+            broadcast,
+            unread: summaries.into_iter(),
+            filter,
+            after,
+            shows_users: caller.grant.has(Scope::Subscribers),
+        })
+    }
+
+    pub async fn export_deliveries(
+        &self,
+        caller: &Caller,
+        id: &str,
+        filter: DeliveryFilter,
+    ) -> Result<DeliveryWalk> {
+        let walk = self.walk_deliveries(caller, id, filter, None).await?;
+        let target = Some(walk.broadcast.id.into());
+        self.record(caller, Action::ExportDeliveries, target)
+            .await?;
+        Ok(walk)
+    }
+
+    /// Returns the first `limit` deliveries of the next batch, or `None` if no batch is left.
+    pub async fn next_deliveries(
+        &self,
+        walk: &mut DeliveryWalk,
+        limit: usize,
+    ) -> Result<Option<Vec<DeliveryRecord>>> {
+        let Some(summary) = walk.unread.next() else {
+            return Ok(None);
+        };
+        let Some(batch) = readable_batch(&*self.store, &summary).await? else {
+            return Ok(Some(Vec::new()));
+        };
+        let broadcast = &walk.broadcast;
+        let lane = &batch.id.lane;
+        let seen = seen_in(&*self.store, broadcast, &batch).await?;
+        let obstacles = self.engine.progress.obstacles(broadcast, lane).await;
+        let mut records = Vec::new();
+        for (place, member) in batch.members.iter().enumerate() {
+            let seen = seen.get(&place);
+            if records.len() < limit
+                && Some((lane.destination.clone(), *member)) > walk.after
+                && walk.filter.matches(&batch.ledger.entries[place], seen)
+            {
+                records.push(DeliveryRecord::new(
+                    broadcast, &batch, place, seen, &obstacles,
+                ));
+            }
+        }
+        if walk.shows_users {
+            self.add_users(&mut records).await?;
+        }
+        Ok(Some(records))
+    }
+
+    async fn add_users(&self, records: &mut [DeliveryRecord]) -> Result<()> {
+        let mut moments = Vec::new();
+        for record in records.iter_mut() {
+            record.user = Some(None);
+            if !record.is_inline {
+                let at = record.entry.at.unwrap_or_else(|| self.now());
+                moments.push((SubscriptionKey(record.member), at));
+            }
+        }
+        let owners = owners_at(&*self.store, &moments).await?;
+        for (record, owner) in records.iter_mut().zip(owners) {
+            record.user = Some(owner.into_user());
+        }
+        Ok(())
+    }
+
     pub async fn list_deliveries(
         &self,
         caller: &Caller,
@@ -109,37 +207,16 @@ impl Services {
         filter: DeliveryFilter,
         PageRequest { after, limit }: PageRequest<Position>,
     ) -> Result<Page<Position, DeliveryRecord>> {
-        let broadcast = self.find_broadcast(caller, id, Scope::Read).await?;
+        let mut walk = self.walk_deliveries(caller, id, filter, after).await?;
         let mut found = Vec::new();
-        for summary in self.store.summaries(broadcast.id).await? {
-            if found.len() > limit {
-                break;
-            }
-            let position_of = |member| (summary.id.lane.destination.clone(), member);
-            let is_ahead = |member| Some(position_of(member)) > after;
-            if !is_ahead(summary.last) || !filter.may_match(&summary) {
-                continue;
-            }
-            let Some(batch) = readable_batch(&*self.store, &summary).await? else {
-                continue;
-            };
-            let seen = seen_in(&*self.store, &broadcast, &batch).await?;
-            let obstacles = self
-                .engine
-                .progress
-                .obstacles(&broadcast, &batch.id.lane)
-                .await;
-            for (place, member) in batch.members.iter().enumerate() {
-                let seen = seen.get(&place);
-                if found.len() <= limit
-                    && is_ahead(*member)
-                    && filter.matches(&batch.ledger.entries[place], seen)
-                {
-                    let record = DeliveryRecord::new(&broadcast, &batch, place, seen, &obstacles);
-                    found.push((position_of(*member), record));
-                }
-            }
+        while found.len() <= limit
+            && let Some(more) = self
+                .next_deliveries(&mut walk, limit + 1 - found.len())
+                .await?
+        {
+            found.extend(more);
         }
-        Ok(Page::of(found, limit))
+        let placed = |record: DeliveryRecord| ((record.destination.clone(), record.member), record);
+        Ok(Page::of(found.into_iter().map(placed), limit))
     }
 }

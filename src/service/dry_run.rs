@@ -14,11 +14,11 @@ use super::broadcast_status::no_recipients;
 use super::caller::Caller;
 use super::errors::Result;
 use super::services::Services;
-use crate::channel::{Content, Draft, Personaliser, descriptor};
+use crate::channel::{Content, Draft, Personaliser, Reader, descriptor};
 use crate::directory::Personal;
 use crate::domain::{
-    Attributes, Broadcast, BroadcastInput, Channel, Checked, Invalid, Members, Name, Notification,
-    Person, Profile, Scope, Subscription, Target, Texts, Warning,
+    Broadcast, BroadcastInput, Channel, Checked, Invalid, Members, Name, Notification, Person,
+    Profile, Scope, Subscription, Target, Texts, Warning, too_many_recipients,
 };
 
 const SAMPLES: usize = 10;
@@ -153,6 +153,12 @@ impl Services {
 
         let mut warnings = broadcast.spec.warnings.clone();
         warnings.append(&mut audience.warnings);
+        let ceiling = broadcast.spec.max_recipients;
+        warnings.extend(
+            ceiling
+                .filter(|most| audience.total > *most)
+                .map(too_many_recipients),
+        );
         if audience.total == 0 {
             warnings.push(no_recipients(broadcast));
         }
@@ -184,12 +190,13 @@ impl Services {
         } = checked;
         let users = Personal::of_page(&*self.store, &broadcast.app, &first).await?;
         let templates = broadcast.spec.templates()?;
-        let render = |channel, person: Person, locale: Option<String>, values: &[Attributes]| {
+        let render = |channel, person: Person, reader: Reader| {
+            let locale = reader.locale.clone();
             let variant = broadcast.variant_for(|| person);
             let templates = &templates[usize::from(variant.unwrap_or(0))];
             let content = content(&broadcast, variant, None);
             let rendered =
-                Personaliser::new(content, templates, channel).preview(locale.clone(), values);
+                Personaliser::new(content, &broadcast.spec, templates, channel).preview(reader);
             let error = rendered.as_ref().err().cloned();
             let Texts { notification, data } = rendered.unwrap_or_default();
             let variant = broadcast.spec.variant_name(variant).cloned();
@@ -212,6 +219,7 @@ impl Services {
                 user, attributes, ..
             } = subscription.profile.clone();
             let locale = subscription.profile.locale_with(&personal.attributes);
+            let timezone = subscription.profile.timezone_with(&personal.attributes);
             let variables = user
                 .as_ref()
                 .and_then(|user| variables.get(user))
@@ -225,8 +233,11 @@ impl Services {
             let sample = render(
                 subscription.address.channel(),
                 Person::behind(subscription),
-                locale,
-                &values,
+                Reader {
+                    locale,
+                    timezone: timezone.as_deref(),
+                    values: &values,
+                },
             );
             samples.push(Sample {
                 subscription: Some(subscription.key.to_string()),
@@ -243,8 +254,11 @@ impl Services {
             let sample = render(
                 recipient.address.channel(),
                 person,
-                recipient.locale,
-                &[recipient.variables],
+                Reader {
+                    locale: recipient.locale,
+                    timezone: recipient.timezone.as_deref(),
+                    values: &[recipient.variables],
+                },
             );
             samples.push(Sample {
                 recipient: Some(recipient.position),

@@ -49,7 +49,7 @@ impl From<ImportError> for Refusal {
 impl From<AcceptError> for Refusal {
     fn from(error: AcceptError) -> Self {
         match error {
-            AcceptError::BacklogFull(_) => Self::new(
+            AcceptError::BacklogFull(_) | AcceptError::ScheduleFull(_) => Self::new(
                 RefusalKind::Busy(RETRY_AFTER_FULL_BACKLOG),
                 "backlog_full",
                 error.to_string(),

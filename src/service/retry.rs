@@ -105,6 +105,7 @@ impl Services {
         let mut broadcast = source
             .retry(request, &later_relatives, earlier_ids, self.now())
             .map_err(conflict)?;
+        self.take_turn_of_retry(&mut broadcast).await?;
         if let Some(category) = &broadcast.spec.category {
             self.check_category(&caller.app, "category", category)
                 .await?;

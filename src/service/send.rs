@@ -6,31 +6,71 @@ use std::time::Duration;
 use super::broadcast_status::{BroadcastStatus, no_recipients};
 use super::caller::Caller;
 use super::errors::Result;
+use super::references::Turn;
 use super::services::Services;
 use crate::channel::check_message;
 use crate::domain::{
     Action, AuditEntry, Broadcast, BroadcastId, BroadcastInput, Checked, Declarations, Invalid,
-    Kind, Scope, Setting, excerpt,
+    Kind, Refusal, Scope, Setting, excerpt,
 };
 use crate::engine::{AcceptError, Accepted, IDEMPOTENCY_LIFE};
 use crate::flow::IntakePermit;
-use crate::store::{Idempotency, Relatives};
+use crate::store::{Idempotency, Relatives, step_back};
 
-/// One correction of a family wins each round, so this many may race.
-const MOST_RACING_CORRECTIONS: usize = 50;
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 
 pub struct SendRequest {
     /// It is boxed because it is large, and would be copied with every future that holds it.
     pub input: Box<BroadcastInput>,
     pub idempotency_key: Option<String>,
     /// The request's share of the intake window, which is given back once the broadcast is stored.
-    pub permit: IntakePermit,
+    pub permit: Option<IntakePermit>,
 }
 
 pub enum Sent {
     Now(Accepted),
     /// An earlier request with the same idempotency key and body has already made this broadcast.
     Before(Broadcast),
+    /// The request has joined this digest.
+    Joined(Broadcast),
+}
+
+impl Sent {
+    pub fn id(&self) -> BroadcastId {
+        match self {
+            Self::Now(accepted) => accepted.active.broadcast.id,
+            Self::Before(broadcast) | Self::Joined(broadcast) => broadcast.id,
+        }
+    }
+}
+
+pub(super) fn key_reused(holder: BroadcastId) -> Refusal {
+    let detail = format!("this key made the broadcast {holder} from another body; use a new key");
+    Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into()
+}
+
+pub fn check_idempotency_key(field: &str, key: &str) -> std::result::Result<(), Invalid> {
+    let is_plain = |byte: u8| byte == b'\t' || (b' '..=b'~').contains(&byte);
+    if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) && key.bytes().all(is_plain) {
+        return Ok(());
+    }
+    let detail = format!(
+        "`{field}` must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} ASCII characters, such as a UUID"
+    );
+    Err(Invalid::new("invalid_idempotency_key", field, detail))
+}
+
+/// An idempotency key may come in the header or in the body.
+fn one_key(of_header: Option<String>, of_body: Option<String>) -> Result<Option<String>> {
+    let Some(key) = of_body else {
+        return Ok(of_header);
+    };
+    check_idempotency_key("idempotency_key", &key)?;
+    if of_header.is_some_and(|other| other != key) {
+        let detail = "`idempotency_key` differs from the header `Idempotency-Key`; give only one";
+        return Err(Invalid::new("invalid_idempotency_key", "idempotency_key", detail).into());
+    }
+    Ok(Some(key))
 }
 
 /// A broadcast that has passed every check, and what the audit trail is to say of it.
@@ -49,8 +89,9 @@ enum KeyHolder {
 impl Services {
     pub async fn send(&self, caller: &Caller, request: SendRequest) -> Result<Sent> {
         let mut input = request.input;
-        let mut permit = Some(request.permit);
-        let mut idempotency = request.idempotency_key.map(|key| Idempotency {
+        let mut permit = request.permit;
+        let key = one_key(request.idempotency_key, input.idempotency_key.take())?;
+        let mut idempotency = key.map(|key| Idempotency {
             key: caller.own_idempotency_key(&key),
             fingerprint: input.fingerprint(),
             expired_holder: None,
@@ -65,38 +106,95 @@ impl Services {
             }
         }
 
-        let mut rounds = 0;
+        let reference = input.reference_key(caller.owner());
+        let _in_turn = match &reference {
+            Some(key) => Some(self.reference_locks.lock(key).await),
+            None => None,
+        };
+        // It tries again if another broadcast has meanwhile taken its position in the family, or its
+        // turn.
+        let may_try_again = input.replaces.is_some() || reference.is_some();
+        let mut round = 0;
         loop {
-            // A correction tries again if another member has taken its position in the family
-            // meanwhile.
-            let may_try_again = input.replaces.is_some() && rounds < MOST_RACING_CORRECTIONS;
             let next_try = may_try_again.then(|| input.clone());
-            let approved = self.approve(caller, input).await?;
-            let error = match self
-                .accept(caller, approved, idempotency.clone(), permit.take())
-                .await?
-            {
-                Ok(accepted) => return Ok(Sent::Now(accepted)),
-                Err(error) => error,
-            };
-            if let Some(idempotency) = &idempotency
-                && let KeyHolder::Current(rival) = self.holder_of(caller, idempotency).await?
-            {
-                return Ok(Sent::Before(rival));
+            let trying = self.try_send(caller, input, idempotency.as_ref(), permit.take());
+            if let Some(sent) = trying.await? {
+                return Ok(sent);
             }
-            match (error, next_try) {
-                (AcceptError::KeyTaken, Some(same_input)) => input = same_input,
-                (error, _) => return Err(error.into()),
-            }
-            rounds += 1;
+            input = next_try.ok_or(AcceptError::KeyTaken)?;
+            round += 1;
+            step_back(round).await?;
         }
+    }
+
+    /// Returns `None` if another broadcast came first.
+    async fn try_send(
+        &self,
+        caller: &Caller,
+        input: Box<BroadcastInput>,
+        idempotency: Option<&Idempotency>,
+        permit: Option<IntakePermit>,
+    ) -> Result<Option<Sent>> {
+        let mut approved = self.approve(caller, input).await?;
+        if approved.checked.broadcast.spec.reference.is_some() {
+            // This is boxed, so that it does not enlarge the future of every other send.
+            let turn =
+                Box::pin(self.take_turn(&mut approved.checked.broadcast, idempotency)).await?;
+            // The newest of the reference may be this very request, sent twice. It must neither
+            // replace nor join itself.
+            if let Some(twin) = self.twin_of(caller, idempotency).await? {
+                return Ok(Some(twin));
+            }
+            match turn {
+                Turn::Own => {}
+                Turn::JoinsDigest => return Box::pin(self.join(caller, approved.checked)).await,
+                Turn::Repeats(digest) => return Ok(Some(Sent::Before(*digest))),
+            }
+        }
+        let accepting = self.accept(caller, approved, idempotency.cloned(), permit);
+        let error = match accepting.await? {
+            Ok(accepted) => return Ok(Some(Sent::Now(accepted))),
+            Err(error) => error,
+        };
+        match (self.twin_of(caller, idempotency).await?, error) {
+            (Some(twin), _) => Ok(Some(twin)),
+            (None, AcceptError::KeyTaken) => Ok(None),
+            (None, error) => Err(error.into()),
+        }
+    }
+
+    /// Finds the broadcast that another request with the same idempotency key has made.
+    async fn twin_of(
+        &self,
+        caller: &Caller,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Option<Sent>> {
+        let Some(idempotency) = idempotency else {
+            return Ok(None);
+        };
+        match self.holder_of(caller, idempotency).await? {
+            KeyHolder::Current(twin) => Ok(Some(Sent::Before(twin))),
+            KeyHolder::Nobody | KeyHolder::Expired(_) => Ok(None),
+        }
+    }
+
+    /// Returns `None` if the digest has changed or started meanwhile.
+    async fn join(&self, caller: &Caller, mut checked: Checked) -> Result<Option<Sent>> {
+        let spec = Arc::make_mut(&mut checked.broadcast.spec);
+        spec.author.clone_from(&caller.grant.author);
+        let digest = checked.broadcast.clone();
+        let audit_entries = self.audit_entries_of_send(caller, &digest, None);
+        let accepting = self.engine.accepting.clone();
+        // A caller who hangs up must not leave the digest half replaced.
+        let task = tokio::spawn(async move { accepting.join(checked, audit_entries).await });
+        Ok(task.await??.then_some(Sent::Joined(digest)))
     }
 
     /// What to answer a send or a retry with, once it has ended or `max_wait` has passed.
     pub async fn status_of_sent(&self, sent: Sent, max_wait: Duration) -> Result<BroadcastStatus> {
         let accepted = match sent {
             Sent::Now(accepted) => accepted,
-            Sent::Before(broadcast) => {
+            Sent::Before(broadcast) | Sent::Joined(broadcast) => {
                 return Box::pin(self.status_after(max_wait, broadcast)).await;
             }
         };
@@ -129,11 +227,7 @@ impl Services {
             return Ok(KeyHolder::Expired(holder.id));
         }
         if fingerprint != idempotency.fingerprint {
-            let detail = format!(
-                "this key made the broadcast {} from another body; use a new key",
-                holder.id
-            );
-            return Err(Invalid::new("idempotency_key_reused", "Idempotency-Key", detail).into());
+            return Err(key_reused(holder.id));
         }
         Ok(KeyHolder::Current(holder))
     }
@@ -142,9 +236,21 @@ impl Services {
     pub(super) async fn approve(
         &self,
         caller: &Caller,
-        input: Box<BroadcastInput>,
+        mut input: Box<BroadcastInput>,
     ) -> Result<Approved> {
         let app = &caller.app;
+        // These are boxed, so that they do not enlarge the future of every other send.
+        if let Some(name) = input.stored_template() {
+            let template = Box::pin(self.named(app, "template", name)).await?;
+            input.add_template(template)?;
+        }
+        if let Some(audience) = &mut input.audience
+            && (audience.segment.is_some() || audience.after.is_some())
+        {
+            Box::pin(self.resolve(caller, audience)).await?;
+        }
+        let ceilings = [input.max_recipients, caller.grant.max_recipients];
+        input.max_recipients = ceilings.into_iter().flatten().min();
         caller.require_category(input.category.as_ref())?;
         let replaced = match &input.replaces {
             Some(id) => {
@@ -165,6 +271,7 @@ impl Services {
             hosts: &app.hosts,
             declared: &declared,
             replaced: replaced.as_ref(),
+            reference_owner: caller.owner(),
             now: self.now(),
         })?;
         if let Some(name) = checked.template_attributes.first() {
@@ -184,6 +291,11 @@ impl Services {
         let destinations = checked.target.destinations(&app.hosts);
         let message_warnings = check_message(&checked.broadcast, &destinations, is_configured)?;
         let audience_warnings = self.check_audience(app, &checked.target).await?;
+        if let Some(ceiling) = checked.broadcast.spec.max_recipients
+            && !checked.broadcast.is_sized_later()
+        {
+            Box::pin(self.keep_to_ceiling(app, &checked.target, ceiling)).await?;
+        }
         let spec = Arc::make_mut(&mut checked.broadcast.spec);
         spec.warn(audience_warnings.into_iter().chain(message_warnings));
         // A key that may not read attributes must not see them through a template. Otherwise a user

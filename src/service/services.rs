@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::references::ReferenceLocks;
 use crate::apps::Apps;
 use crate::domain::Time;
 use crate::engine::Engine;
@@ -20,6 +21,7 @@ pub struct Services {
     pub(super) supervisor: Supervisor,
     /// Keys are made one at a time, so that a request which is repeated finds the key of the first.
     pub(super) making_key: tokio::sync::Mutex<()>,
+    pub(super) reference_locks: ReferenceLocks,
 }
 
 impl Services {
@@ -39,6 +41,7 @@ impl Services {
             metrics,
             supervisor,
             making_key: Default::default(),
+            reference_locks: ReferenceLocks::new(),
         }
     }
 

@@ -75,6 +75,7 @@ impl Services {
     pub async fn erase_user(&self, caller: &Caller, name: Name) -> Result<Erasure> {
         // The entry has no target, or the trail would keep the name that is to be erased.
         self.record(caller, Action::EraseUser, None).await?;
+        self.erase_from_segments(&caller.app, &name).await?;
         let (
             deleted,
             Erased {

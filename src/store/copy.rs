@@ -41,6 +41,7 @@ pub async fn copy_store(
     let source = open_unused(from).await.context("FROM")?;
     let target = open_unused(to).await.context("TO")?;
     ensure!(target.count_rows().await? == 0, not_empty);
+    while source.gather_figures().await? {}
     let total = source.count_rows().await?;
     target.mark_as_partial(true).await?;
     let (pages, mut arrivals) = mpsc::channel(1);
@@ -163,6 +164,14 @@ async fn write(store: &dyn Store, page: Page) -> anyhow::Result<()> {
                     .map(drop)
             })
             .await
+        }
+        Page::Definitions(all) => {
+            for (app, saved) in all {
+                store
+                    .put_definition(&app, saved, Expected::Anything)
+                    .await?;
+            }
+            Ok(())
         }
         Page::Declarations(all) => {
             for (app, declarations) in all {

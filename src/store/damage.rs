@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::error::StoreError;
 use crate::domain::{
-    Address, Attributes, BroadcastId, Mutes, Name, Profile, Status, Subscription, SubscriptionKey,
-    Time, User, UserMark,
+    Address, Attributes, BroadcastId, InstallationId, Mutes, Name, Profile, Status, Subscription,
+    SubscriptionKey, Time, User, UserMark,
 };
 use crate::metrics::Metrics;
 
@@ -180,6 +180,7 @@ pub(super) struct Salvage {
     pub topics: Option<Vec<Name>>,
     pub attributes: Option<Attributes>,
     pub muted: Option<Mutes>,
+    pub installation: Option<InstallationId>,
     pub revision: i64,
 }
 
@@ -200,6 +201,7 @@ impl From<Salvage> for Subscription {
             },
             status: Status::Damaged,
             lost_user_at: salvage.lost_user_at,
+            installation: salvage.installation,
             revision: salvage.revision,
             ..Self::new(salvage.key, salvage.app, address, salvage.key.created_at())
         }

@@ -31,9 +31,9 @@ pub use notices::{Listeners, NOTICE_LIFE, Notice, QueueState, queue_name, unsort
 pub use opening::{BACKUP_MARK, back_up, check_url, open, read_secret};
 pub use records::{
     Advance, CapClaim, Change, Checkpoint, Claim, Deactivation, DestinationChange,
-    DestinationRecord, End, Erased, Expected, HolderCounts, Idempotency, Index, Keep, NewBatch,
-    NewBroadcast, Postponement, Presence, Relatives, Remaining, SHORT_READ, Steer, Stored, Summary,
-    Unreadable, UserChange, Wanted, from_json,
+    DestinationRecord, EVER, End, Erased, Expected, HolderCounts, Idempotency, Index, Keep,
+    NewBatch, NewBroadcast, Postponement, Presence, Relatives, Remaining, SHORT_READ, Saved, Steer,
+    Stored, Summary, Turns, Unreadable, UserChange, Wanted, from_json,
 };
 pub use search::Search;
 pub use traits::Store;

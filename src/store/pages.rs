@@ -4,10 +4,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::notices::{Notice, QueueState};
-use super::records::DestinationRecord;
+use super::records::{DestinationRecord, Saved};
 use crate::domain::{
-    AuditEntry, BatchMark, BroadcastId, Category, Declarations, Engagement, Ownership, Person,
-    Seen, StoredKey, Subscription, Time, User,
+    Additions, AuditEntry, BatchMark, BroadcastId, Category, Declarations, Engagement, Ownership,
+    Person, Seen, StoredKey, Subscription, Time, User,
 };
 
 /// A page ends at this many rows or at `PAGE_BYTES`, whichever comes first.
@@ -23,6 +23,7 @@ pub enum Page {
     FormerDevices(Vec<(String, Ownership)>),
     Categories(Vec<(String, Category)>),
     Declarations(Vec<(String, Declarations)>),
+    Definitions(Vec<(String, Saved)>),
     Keys(Vec<StoredKey>),
     Trail(Vec<AuditEntry>),
     /// Each state comes with its queue's name.
@@ -44,6 +45,9 @@ pub enum Rows {
     /// Each notice comes with its queue's name.
     Notices(Vec<(String, Notice)>),
     Destinations(Vec<DestinationRecord>),
+    Figures(Additions),
+    /// These are the clicks in each batch that are not in the figures yet.
+    UncountedClicks(Vec<(BroadcastId, BatchMark, u64)>),
 }
 
 /// A stored broadcast, with the people whom it names. Its fields have the names that both stores
@@ -80,6 +84,10 @@ pub struct BroadcastRow {
     pub position: Option<i64>,
     pub replaces: Option<String>,
     pub retry_of: Option<String>,
+    pub reference: Option<String>,
+    pub reference_owner: Option<String>,
+    pub turn: Option<i64>,
+    pub digest_count: Option<i64>,
 }
 
 /// A stored batch. Its fields have the names that both stores use.

@@ -1,6 +1,7 @@
 //! What goes into and comes out of the store's traits, and the encodings that all stores share.
 
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use crate::domain::{
-    Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Cap, Control, Ending,
-    LaneId, Listing, Name, Person, Recipient, Status, Subscription, SubscriptionKey, Tally, Time,
-    Totals, User, to_json,
+    ActivityToken, Attributes, AuditEntry, Batch, BatchId, BatchMark, Broadcast, BroadcastId,
+    ByUser, Cap, Channel, Control, DefinitionKind, Ending, LaneId, Listing, Name, Person,
+    Recipient, Status, Subscription, SubscriptionKey, Tally, Time, Totals, User, to_json,
 };
 
 /// A node that has stopped is still announced for at most this long.
@@ -29,6 +30,7 @@ pub enum Index {
     Inactive,
     Topics(Vec<Name>),
     Users(Vec<Name>),
+    Activity(ActivityToken),
 }
 
 /// A read of at most this many subscriptions, or of this many users' subscriptions, shares a call
@@ -77,6 +79,8 @@ pub struct CapClaim {
     pub cap: Cap,
     pub broadcast: BroadcastId,
     pub people: BTreeSet<Person>,
+    /// It only asks who is over the cap, and counts nothing.
+    pub is_trial: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -115,7 +119,7 @@ pub enum Stored {
     Whole,
     /// The broadcast is stored, and some of its batches may not be.
     WithoutBatches,
-    /// Another broadcast has its idempotency key, or its position in the family.
+    /// Another broadcast has its idempotency key, its position in the family, or its turn.
     KeyTaken,
 }
 
@@ -132,6 +136,15 @@ impl Relatives {
     /// This exceeds the number of retries that a broadcast can have, so a read also reaches the
     /// correction that follows them.
     pub const MOST: u32 = 128;
+}
+
+/// Selects which broadcasts of one reference to read. They come newest first.
+#[derive(Clone, Copy)]
+pub enum Turns {
+    Newest(usize),
+    At(i64),
+    /// Reads those that are neither ended nor cancelled.
+    GoingOut,
 }
 
 /// What a broadcast with failures keeps until it is purged.
@@ -245,6 +258,9 @@ pub enum Steer {
 }
 
 pub struct End {
+    /// The daily figures count it under its app and its category.
+    pub app: Arc<str>,
+    pub category: Option<Name>,
     pub broadcast: BroadcastId,
     pub ending: Ending,
     /// The broadcast ends only if its stored `cancelled` has this value.
@@ -273,7 +289,19 @@ pub enum Remaining {
     Ended,
 }
 
-/// An app's broadcasts that are neither ended nor cancelled.
+/// This span has every broadcast's start.
+pub const EVER: std::ops::RangeInclusive<Time> = Time(i64::MIN)..=Time(i64::MAX);
+
+/// A template or a segment, as it is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Saved {
+    pub kind: DefinitionKind,
+    pub name: Name,
+    /// This is JSON.
+    pub body: String,
+}
+
+/// Some of an app's broadcasts that are neither ended nor cancelled.
 #[derive(Clone, Copy, Debug)]
 pub struct Backlog {
     pub count: u64,
@@ -289,6 +317,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Returns the channel of each batch, by the mark that its receipts have.
+    pub fn channels(all: &[Self]) -> HashMap<i64, Channel> {
+        let channel = |Self { id, .. }: &Self| (BatchMark::of(id).0, id.lane.destination.channel());
+        all.iter().map(channel).collect()
+    }
     pub fn totals<'a>(all: impl IntoIterator<Item = &'a Self>) -> Totals {
         let mut totals = Totals::default();
         for batch in all {

@@ -15,6 +15,8 @@ pub struct Search {
     pub only_unnamed: bool,
     pub category: Option<Name>,
     pub name: Option<Name>,
+    /// This finds a reference whoever owns it.
+    pub reference: Option<Name>,
     /// This is the id of the key that made the broadcasts.
     pub author: Option<String>,
     pub after: Option<BroadcastId>,
@@ -22,6 +24,7 @@ pub struct Search {
 }
 
 pub(super) enum SearchIndex {
+    Reference,
     Author,
     Campaigns,
     Name,
@@ -42,6 +45,9 @@ impl Search {
 
     pub(super) fn index(&self) -> SearchIndex {
         match self {
+            Self {
+                reference: Some(_), ..
+            } => SearchIndex::Reference,
             Self {
                 author: Some(_), ..
             } => SearchIndex::Author,

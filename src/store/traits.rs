@@ -1,6 +1,7 @@
 //! The traits that every kind of store implements. The tests in `contract/` check these promises.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,14 +14,14 @@ use super::pages::{Page, Rows};
 use super::records::{
     Advance, Backlog, CapClaim, Change, Checkpoint, Claim, DestinationChange, DestinationRecord,
     DueWork, End, Erased, Expected, HolderCounts, Index, Keep, NewBroadcast, Presence, Relatives,
-    Remaining, Risk, Steer, Stored, Summary, Unreadable, UserChange, Wanted,
+    Remaining, Risk, Saved, Steer, Stored, Summary, Turns, Unreadable, UserChange, Wanted,
 };
 use super::search::Search;
 use crate::domain::{
     AddressHash, Attributes, AuditEntry, Batch, BatchId, Broadcast, BroadcastId, ByUser, Category,
-    Control, Declarations, DeclaredType, DeviceReport, Engagement, EventType, LaneId, Name,
-    Ownership, Person, Recipient, Relative, Seen, StoredKey, Subscription, SubscriptionKey, Time,
-    User,
+    Control, Counts, Declarations, DeclaredType, DefinitionKind, DeviceReport, Engagement,
+    EventType, InstallationId, LaneId, Name, Ownership, Person, Recipient, ReferenceKey, Relative,
+    Seen, Spec, StoredKey, Subscription, SubscriptionKey, Time, User,
 };
 
 /// Makes every change to a broadcast and its batches. Changes that arrive during one write share
@@ -29,6 +30,11 @@ use crate::domain::{
 pub trait Transitions {
     /// Stores a new broadcast. It is durable when this returns.
     async fn accept(&self, new: NewBroadcast) -> Result<Stored>;
+    /// Replaces a digest's content with that of `new`, which has the same id and a count that is
+    /// higher by one. Returns false if the digest has started, is cancelled, or has another count.
+    async fn join(&self, new: NewBroadcast) -> Result<bool>;
+    /// Replaces the spec of a broadcast that has started. Only its warnings may differ.
+    async fn add_warnings(&self, id: BroadcastId, spec: &Spec) -> Result<()>;
     /// Takes broadcasts whose review is due, and starts those that have not started.
     async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>>;
     /// Stores more of a broadcast's listing. Returns `None` if the broadcast has ended, and fails
@@ -75,13 +81,15 @@ pub trait Broadcasts {
         limit: usize,
     ) -> Result<Vec<BroadcastId>>;
     async fn relatives(&self, founder: BroadcastId, which: Relatives) -> Result<Vec<Relative>>;
+    /// Returns broadcasts of one reference, without their audiences.
+    async fn turns(&self, app: &str, key: &ReferenceKey, which: Turns) -> Result<Vec<Broadcast>>;
     /// Returns the recipients that came with the request, or none once the listing is complete.
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>>;
     /// Returns the controls of those broadcasts that have not ended.
     async fn controls(&self, ids: Vec<BroadcastId>) -> Result<HashMap<BroadcastId, Control>>;
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining>;
-    /// Returns the backlog of each app that has one.
-    async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>>;
+    /// Returns the backlog of each app that has one, of the broadcasts that start in this span.
+    async fn backlogs(&self, starts: RangeInclusive<Time>) -> Result<HashMap<Arc<str>, Backlog>>;
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>>;
     /// Returns a summary of each batch, in order of lane and `seq`.
     async fn summaries(&self, broadcast: BroadcastId) -> Result<Vec<Summary>>;
@@ -92,6 +100,8 @@ pub trait Subscriptions {
     /// Returns the subscriptions with these keys, whatever their app, in key order.
     async fn subscriptions(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Subscription>>;
     async fn subscriptions_by_hash(&self, hashes: Vec<AddressHash>) -> Result<Vec<Subscription>>;
+    /// Returns an installation's device and its tokens of Live Activities, in key order.
+    async fn subscriptions_of(&self, installation: &InstallationId) -> Result<Vec<Subscription>>;
     /// Returns the first `limit` subscriptions in `index` with a key above `after`, in key order.
     async fn page(
         &self,
@@ -134,6 +144,9 @@ pub trait Users {
 
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>>;
 
+    /// Returns the ended ownerships of these subscriptions.
+    async fn former_owners(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Ownership>>;
+
     /// Deletes the record, and the user's variables, caps, former devices and places in the index
     /// by person.
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased>;
@@ -175,6 +188,53 @@ pub trait Categories {
     /// Returns the people who are over the cap. The others have been counted when this returns,
     /// whatever other nodes do meanwhile.
     async fn claim_caps(&self, claim: CapClaim) -> Result<BTreeSet<Person>>;
+}
+
+/// Stored templates and saved segments.
+#[async_trait]
+pub trait Definitions {
+    async fn definition(
+        &self,
+        app: &str,
+        kind: DefinitionKind,
+        name: &Name,
+    ) -> Result<Option<Saved>>;
+
+    /// Returns a page of one kind, in byte order of the names.
+    async fn definitions_after(
+        &self,
+        app: &str,
+        kind: DefinitionKind,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<Saved>>;
+
+    /// Returns false, and writes nothing, if the stored body is not as `expected`.
+    async fn put_definition(
+        &self,
+        app: &str,
+        saved: Saved,
+        expected: Expected<String>,
+    ) -> Result<bool>;
+
+    /// Returns false if there was none.
+    async fn delete_definition(&self, app: &str, kind: DefinitionKind, name: &Name)
+    -> Result<bool>;
+}
+
+/// Each ended broadcast, and each click on it, is added to the daily figures exactly once.
+#[async_trait]
+pub trait Figures {
+    /// Adds some of what is not in the figures yet. Returns true if more may be left.
+    async fn gather_figures(&self) -> Result<bool>;
+
+    /// Returns the first `limit` figures between these places, in order. Neither end is included.
+    async fn figures(
+        &self,
+        app: &str,
+        places: Range<String>,
+        limit: usize,
+    ) -> Result<Vec<(String, Counts)>>;
 }
 
 /// Receipts are kept apart from the ledgers, because a lease's holder overwrites a whole ledger.
@@ -300,6 +360,8 @@ pub trait Store:
     + Subscriptions
     + Users
     + Categories
+    + Definitions
+    + Figures
     + Receipts
     + Webhooks
     + Keys
@@ -316,6 +378,8 @@ impl<
         + Subscriptions
         + Users
         + Categories
+        + Definitions
+        + Figures
         + Receipts
         + Webhooks
         + Keys

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::live_activity;
 use super::push_type::{self, PushType};
 use crate::channel::draft::{Content, Draft, is_among, unknown_override};
 use crate::channel::json::{members, pruned};
@@ -42,21 +43,19 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
     let (changes, given_headers) = overrides(content);
     let merged = |push_type| {
         let mut whole = Value::from(payload.clone());
-        // APNs wants an `aps`, even an empty one.
-        whole["aps"] = match push_type::portable_aps(content, push_type) {
-            Value::Null => json!({}),
-            aps => aps,
+        whole["aps"] = match content.live_activity {
+            Some(activity) => live_activity::aps(activity, content.notification),
+            None => ordinary_aps(content, push_type),
         };
-        if let Some(shown) = content.notification {
-            whole["aps"]["alert"] = pruned(json!({"title": shown.title, "body": shown.body}));
-        }
         for change in &changes {
             json_patch::merge(&mut whole, change);
         }
         whole
     };
     // The type follows from the payload, and then adds its own defaults to that payload.
-    let push_type = PushType::of(chosen_type(&given_headers), &merged(None)["aps"], false);
+    let of_activity = content.live_activity.map(|_| live_activity::PUSH_TYPE);
+    let chosen = chosen_type(&given_headers).or(of_activity);
+    let push_type = PushType::of(chosen, &merged(None)["aps"], false);
     let mut headers = BTreeMap::from(
         push_type
             .headers(content)
@@ -76,6 +75,18 @@ pub fn draft(content: &Content) -> Result<Draft, Invalid> {
         payload: to_json(&merged(Some(&push_type))),
         limit,
     })
+}
+
+fn ordinary_aps(content: &Content, push_type: Option<&PushType>) -> Value {
+    // APNs wants an `aps`, even an empty one.
+    let mut aps = match push_type::portable_aps(content, push_type) {
+        Value::Null => json!({}),
+        aps => aps,
+    };
+    if let Some(shown) = content.notification {
+        aps["alert"] = pruned(json!({"title": shown.title, "body": shown.body}));
+    }
+    aps
 }
 
 /// Splits the caller's `apns` into changes to the payload, and headers.

@@ -1,6 +1,7 @@
 //! The Apple Push Notification service, with token authentication.
 
 mod answers;
+mod live_activity;
 mod message;
 mod provider;
 mod push_type;

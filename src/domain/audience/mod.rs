@@ -1,4 +1,8 @@
-//! Whom a broadcast is for.
+//! Who a broadcast is for.
 
 pub mod definition;
 pub mod filter;
+pub mod input;
+pub mod narrowing;
+pub mod segment;
+pub mod summary;

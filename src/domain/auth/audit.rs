@@ -44,6 +44,16 @@ pub enum Action {
     PutCategory,
     #[serde(rename = "category.delete")]
     DeleteCategory,
+    #[serde(rename = "template.put")]
+    PutTemplate,
+    #[serde(rename = "template.delete")]
+    DeleteTemplate,
+    #[serde(rename = "segment.put")]
+    PutSegment,
+    #[serde(rename = "segment.delete")]
+    DeleteSegment,
+    #[serde(rename = "deliveries.export")]
+    ExportDeliveries,
     #[serde(rename = "attribute.declare")]
     DeclareAttribute,
     #[serde(rename = "attribute.undeclare")]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
+use crate::domain::broadcast::stored::check_ceiling;
 use crate::domain::{Invalid, Name, Time, parse_instant};
 
 /// Stands for the keys in the settings, which have no names of their own.
@@ -68,6 +69,8 @@ pub struct Grant {
     /// If set, the key may send and read only the broadcasts in these categories.
     pub categories: Option<BTreeSet<Name>>,
     pub expires_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_recipients: Option<u64>,
 }
 
 impl Grant {
@@ -77,6 +80,7 @@ impl Grant {
             scopes: [Scope::Admin].into(),
             categories: None,
             expires_at: None,
+            max_recipients: None,
         }
     }
 
@@ -95,6 +99,7 @@ impl Grant {
             && self.scopes == other.scopes
             && self.categories == other.categories
             && self.expires_at == other.expires_at
+            && self.max_recipients == other.max_recipients
     }
 
     /// Compares ids, since a later key may have the same name.
@@ -127,6 +132,9 @@ pub struct KeyInput {
     categories: Option<BTreeSet<Name>>,
     #[schema(format = DateTime)]
     expires_at: Option<String>,
+    /// A broadcast that it sends to a larger audience is sent nothing.
+    #[schema(minimum = 1)]
+    max_recipients: Option<u64>,
 }
 
 impl KeyInput {
@@ -136,7 +144,9 @@ impl KeyInput {
             scopes,
             categories,
             expires_at,
+            max_recipients,
         } = self;
+        check_ceiling(max_recipients)?;
         let expires_at = expires_at
             .map(|text| parse_instant("expires_at", &text))
             .transpose()?;
@@ -174,6 +184,7 @@ impl KeyInput {
             scopes,
             categories,
             expires_at,
+            max_recipients,
         })
     }
 }

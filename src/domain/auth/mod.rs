@@ -2,3 +2,4 @@
 
 pub mod audit;
 pub mod key;
+pub mod user_token;

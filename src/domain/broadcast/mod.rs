@@ -2,7 +2,9 @@
 
 pub mod family;
 pub mod id;
+pub mod reference;
 pub mod request;
 pub mod retry;
 pub mod schedule;
 pub mod stored;
+pub mod stored_template;

@@ -9,12 +9,13 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::id::BroadcastId;
+use super::reference::{Digest, Reference, ReferenceKey};
 use super::schedule::ScheduleInput;
-use super::stored::{Broadcast, Control, Delivery, Listing, Spec, check_rate};
+use super::stored::{Broadcast, Control, Delivery, Listing, Spec, check_ceiling, check_rate};
 use crate::domain::{
-    Audience, AudienceInput, ByUser, Channel, Declarations, Invalid, Members, Message, Name,
-    Notification, Person, Priority, PushHosts, Target, Templates, Texts, Time, Variables, Variant,
-    VariantInput, Warning, has_tags,
+    ActivityEvent, Audience, AudienceInput, ByUser, Channel, Declarations, Invalid,
+    LiveActivityInput, Members, Message, Name, Notification, Person, Priority, PushHosts, Target,
+    Templates, Texts, Time, Variables, Variant, VariantInput, Warning, has_tags,
 };
 
 const DEFAULT_TTL: u32 = 24 * 3600;
@@ -42,6 +43,8 @@ pub struct Setting<'a> {
     pub declared: &'a Declarations,
     /// The broadcast that `replaces` names.
     pub replaced: Option<&'a Broadcast>,
+    /// The `owner` of the caller's references.
+    pub reference_owner: &'a str,
     pub now: Time,
 }
 
@@ -57,31 +60,56 @@ pub struct WebPushInput {
     pub notification: Option<Members>,
 }
 
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+/// True for templates in the broadcast's own texts, or the name of a stored template.
+#[derive(Clone, PartialEq, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum TemplateChoice {
+    Own(bool),
+    Stored(Name),
+}
+
+impl<'de> Deserialize<'de> for TemplateChoice {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::{Error, Unexpected};
+
+        let choice = match Value::deserialize(deserializer)? {
+            Value::Bool(is_on) => Some(Self::Own(is_on)),
+            Value::String(name) => Name::new(&name).map(Self::Stored),
+            _ => None,
+        };
+        let expected = "true, false or the name of a stored template";
+        choice.ok_or_else(|| D::Error::invalid_value(Unexpected::Other("that"), &expected))
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = NewBroadcast)]
 pub struct BroadcastInput {
-    audience: AudienceInput,
+    /// Only an update or an end of a Live Activity may leave it out, and then reaches all of the
+    /// activity's tokens.
+    #[schema(nullable = false)]
+    pub audience: Option<AudienceInput>,
     /// Free text by which to find it again. Readers never see it.
     name: Option<Name>,
     /// Its mutes, cap and quiet hours apply.
     pub category: Option<Name>,
-    notification: Option<Notification>,
+    pub(super) notification: Option<Notification>,
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    data: Option<Members>,
+    pub(super) data: Option<Members>,
     /// Seconds for which the provider keeps the message; one day by default, and none for a VoIP
     /// push.
     #[schema(maximum = 2_419_200)]
-    ttl: Option<u32>,
-    priority: Option<Priority>,
-    collapse_key: Option<String>,
+    pub(super) ttl: Option<u32>,
+    pub(super) priority: Option<Priority>,
+    pub(super) collapse_key: Option<String>,
     /// Merged over FCM's message.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    fcm: Option<Members>,
-    webpush: Option<WebPushInput>,
+    pub(super) fcm: Option<Members>,
+    pub(super) webpush: Option<WebPushInput>,
     /// Merged over APNs's payload; its `headers` set `apns-*` headers.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
-    apns: Option<Members>,
+    pub(super) apns: Option<Members>,
     #[schema(format = DateTime)]
     send_at: Option<String>,
     #[schema(example = "09:00")]
@@ -90,21 +118,23 @@ pub struct BroadcastInput {
     #[schema(format = Date)]
     local_date: Option<String>,
     /// For `local_time` and quiet hours, the zone of those who have none.
-    default_timezone: Option<String>,
+    pub(super) default_timezone: Option<String>,
     #[schema(format = DateTime)]
     expires_at: Option<String>,
     /// Messages a second, over all destinations and nodes.
     rate: Option<f64>,
-    locales: Option<BTreeMap<String, Notification>>,
+    pub(super) locales: Option<BTreeMap<String, Notification>>,
     /// Each is merged over the message, and each person gets one of them.
     #[schema(min_items = 2, max_items = 8)]
-    variants: Option<Vec<VariantInput>>,
+    pub(super) variants: Option<Vec<VariantInput>>,
     /// Each message carries a `receipt`, with which its device reports that it arrived or was
     /// clicked.
-    track: Option<bool>,
+    pub(super) track: Option<bool>,
     /// Each text of `notification`, `locales` and `data` is a Jinja template, which reads its
-    /// recipient's attributes.
-    template: Option<bool>,
+    /// recipient's attributes. A name takes the message from that stored template.
+    pub(super) template: Option<TemplateChoice>,
+    #[serde(skip)]
+    pub(super) template_name: Option<Name>,
     /// By user, values for the templates. They go over the user's attributes, and are kept after
     /// the end only for those who failed.
     #[schema(value_type = Option<BTreeMap<String, BTreeMap<String, Value>>>)]
@@ -112,7 +142,21 @@ pub struct BroadcastInput {
     /// An earlier broadcast to correct. What is left of it, its retries and its other corrections
     /// is cancelled.
     pub replaces: Option<String>,
-    delivery: Option<Delivery>,
+    pub(super) delivery: Option<Delivery>,
+    /// Your own name for what it is about, such as `cart:42`. It replaces the unfinished broadcasts
+    /// that have the same one.
+    reference: Option<Name>,
+    /// With `reference`: hold the send back this long, and let later ones join it.
+    #[schema(example = "60s")]
+    digest: Option<String>,
+    live_activity: Option<LiveActivityInput>,
+    /// A larger audience is sent nothing. The key's own limit counts if it is lower.
+    #[schema(minimum = 1)]
+    pub max_recipients: Option<u64>,
+    /// This does what the header `Idempotency-Key` does, for an item of a bulk request.
+    #[serde(skip_serializing)]
+    #[schema(ignore = false, write_only)]
+    pub idempotency_key: Option<String>,
     /// Show the audience's size and each provider's message; store and send nothing.
     pub dry_run: Option<bool>,
 }
@@ -146,12 +190,71 @@ impl BroadcastInput {
         hex::encode(digest::digest(&digest::SHA256, json.as_bytes()))
     }
 
+    pub fn stored_template(&self) -> Option<&Name> {
+        match &self.template {
+            Some(TemplateChoice::Stored(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn has_templates(&self) -> bool {
+        self.template == Some(TemplateChoice::Own(true))
+    }
+
     pub fn has_filter(&self) -> bool {
-        self.audience.has_filter()
+        self.audience
+            .as_ref()
+            .is_some_and(AudienceInput::has_filter)
+    }
+
+    /// Returns what it takes turns by, if it has a reference or a Live Activity.
+    pub fn reference_key(&self, owner: &str) -> Option<ReferenceKey> {
+        if let Some(activity) = &self.live_activity {
+            return Some(ReferenceKey::of_activity(&activity.id));
+        }
+        Some(ReferenceKey {
+            text: self.reference.clone()?,
+            owner: owner.to_owned(),
+        })
+    }
+
+    /// Refuses members that do not go together.
+    fn check_combination(&self) -> Result<(), Invalid> {
+        let is_digest = self.digest.is_some();
+        let is_timed = self.send_at.is_some() || self.local_time.is_some();
+        let activity = self.live_activity.as_ref();
+        let needs_audience = activity.is_none_or(|given| given.event == ActivityEvent::Start);
+        let faults = [
+            (
+                needs_audience && self.audience.is_none(),
+                ("invalid_value", "audience"),
+                "the body needs the member `audience`",
+            ),
+            (
+                is_digest && self.reference.is_none(),
+                ("invalid_digest", "reference"),
+                "a digest needs a `reference`, by which later sends join it",
+            ),
+            (
+                is_digest && (is_timed || self.replaces.is_some()),
+                ("invalid_digest", "digest"),
+                "a digest sets its own time, and corrects nothing; leave `send_at`, `local_time` \
+                 and `replaces` out",
+            ),
+            (
+                activity.is_some() && self.reference.is_some(),
+                ("invalid_live_activity", "reference"),
+                "a Live Activity's `id` is its reference; leave `reference` out",
+            ),
+        ];
+        match faults.into_iter().find(|(is_fault, ..)| *is_fault) {
+            Some((_, (code, field), detail)) => Err(Invalid::new(code, field, detail)),
+            None => Ok(()),
+        }
     }
 
     pub fn may_read_attributes(&self) -> bool {
-        self.has_filter() || self.template == Some(true)
+        self.has_filter() || self.has_templates()
     }
 
     pub fn check(self, setting: Setting) -> Result<Checked, Invalid> {
@@ -160,25 +263,35 @@ impl BroadcastInput {
             hosts,
             declared,
             replaced,
+            reference_owner,
             now,
         } = setting;
+        self.check_combination()?;
+        check_ceiling(self.max_recipients)?;
+        let template = self.has_templates();
         let id = BroadcastId::generate();
-        let summary = self.audience.summary();
+        let reference = self.reference_key(reference_owner).map(Reference::first);
+        let digest_delay = self.digest.as_deref().map(Digest::delay).transpose()?;
+        let live_activity = match self.live_activity {
+            Some(given) => Some(Box::new(given.check(self.notification.is_some(), now)?)),
+            None => None,
+        };
+        let audience = self.audience.unwrap_or_else(AudienceInput::everyone);
+        let summary = audience.summary();
         let schedule = ScheduleInput {
             send_at: self.send_at,
+            delay: digest_delay.unwrap_or_default(),
             expires_at: self.expires_at,
             local_time: self.local_time,
             local_date: self.local_date,
             default_timezone: self.default_timezone,
-            has_category: self.category.is_some(),
+            reads_zones: self.category.is_some() || template,
             is_correction: replaced.is_some(),
         };
         let schedule = schedule.check(now)?;
-        let (mut target, warnings) = self
-            .audience
+        let (mut target, warnings) = audience
             .check(hosts, schedule.starts_at, declared)
             .map_err(|invalid| invalid.within("audience"))?;
-        let template = self.template == Some(true);
         let given_variables = self.variables.unwrap_or_default();
         let variable_names = names_in(&given_variables);
         let (variables, unused) = check_variables(given_variables, &target, template)?;
@@ -199,7 +312,8 @@ impl BroadcastInput {
             notification: self.notification,
             locales: BTreeMap::new(),
             given_locales: BTreeMap::new(),
-            data: self.data,
+            // An activity's state is content enough, so its message is never empty.
+            data: self.data.or(live_activity.as_ref().map(|_| Members::new())),
             ttl: self.ttl.unwrap_or(DEFAULT_TTL),
             priority: self.priority.unwrap_or(usual_priority),
             priority_given: self.priority.is_some(),
@@ -234,10 +348,6 @@ impl BroadcastInput {
             target.keep_only(Channel::WebPush);
         }
         target.pin_to_present_users(now);
-        let without_voip = target.keep_voip(message.is_voip());
-        if message.is_voip() {
-            target.keep_only(Channel::Apns);
-        }
 
         let track = self.track == Some(true);
         let untracked = if track {
@@ -258,9 +368,15 @@ impl BroadcastInput {
             has_variables: !variables.is_empty(),
             name: self.name,
             category: self.category,
-            retry_of: None,
+            live_activity,
+            reference,
+            digest: digest_delay.map(|_| Digest::new()),
+            template_name: self.template_name,
+            max_recipients: self.max_recipients,
             ..Spec::default()
         };
+
+        let of_other_kind = target.keep_kind(&spec.push_kind());
 
         let templates = if template {
             spec.templates()?
@@ -272,6 +388,7 @@ impl BroadcastInput {
             template_attributes.extend(templates.iter().flat_map(Templates::inputs).cloned());
         }
         template_attributes.retain(|name| !variable_names.contains(name));
+        spec.prints_dates = templates.iter().any(Templates::prints_dates);
         let of_filter = target
             .filter()
             .into_iter()
@@ -285,7 +402,7 @@ impl BroadcastInput {
         spec.warn(unused);
         spec.warn(untracked);
         spec.warn(alike);
-        spec.warn(without_voip);
+        spec.warn(of_other_kind);
 
         let broadcast = Broadcast {
             id,
@@ -449,6 +566,7 @@ impl BroadcastInput {
             hosts,
             declared,
             replaced: None,
+            reference_owner: "",
             now,
         })
     }

@@ -105,6 +105,7 @@ impl Broadcast {
             replaces: None,
             family: Some(self.next_in_family(later.last())),
             warnings: Vec::new(),
+            max_recipients: None,
             retry_of: Some(RetryOf {
                 source: self.id,
                 reasons,
@@ -118,7 +119,7 @@ impl Broadcast {
         let conditions = spec.summary.conditions(
             first_accepted_at,
             first.1,
-            spec.message.is_voip(),
+            spec.push_kind(),
             &spec.declared,
         )?;
         Ok(Self {

@@ -46,11 +46,13 @@ pub fn parse_time_of_day(field: &str, text: &str) -> Result<civil::Time, Invalid
 #[derive(Default)]
 pub(super) struct ScheduleInput {
     pub send_at: Option<String>,
+    /// Without `send_at`, the start is this long from now.
+    pub delay: Duration,
     pub expires_at: Option<String>,
     pub local_time: Option<String>,
     pub local_date: Option<String>,
     pub default_timezone: Option<String>,
-    pub has_category: bool,
+    pub reads_zones: bool,
     /// Those who have the earlier text get a correction at once, so its day may have passed.
     pub is_correction: bool,
 }
@@ -60,7 +62,7 @@ impl ScheduleInput {
         let refuse = |field, detail| Invalid::new("invalid_time", field, detail);
         let starts_at = match &self.send_at {
             Some(text) => parse_instant("send_at", text)?.max(now),
-            None => now,
+            None => now + self.delay,
         };
         if starts_at > now + FURTHEST_START {
             return Err(refuse("send_at", "`send_at` may be at most a year ahead"));
@@ -105,9 +107,9 @@ impl ScheduleInput {
         }
         if let Some(name) = &self.default_timezone {
             find_timezone("default_timezone", name)?;
-            if local_time.is_none() && !self.has_category {
-                let detail = "`default_timezone` means something only with `local_time` or a \
-                              `category`; give one of those too, or leave it out";
+            if local_time.is_none() && !self.reads_zones {
+                let detail = "`default_timezone` means something only with `local_time`, a \
+                              `category` or `template`; give one of those too, or leave it out";
                 return Err(refuse("local_time", detail));
             }
         }

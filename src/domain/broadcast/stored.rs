@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::id::BroadcastId;
+use super::reference::{Digest, Reference};
 use super::schedule::Schedule;
 use crate::domain::{
-    Attributes, Audience, AudienceSummary, Author, Declarations, Destination, Invalid, Message,
-    Name, Person, PushHosts, Reason, RecipientState, Status, Subscription, SubscriptionKey,
-    Templates, Time, Totals, Variant, Warning,
+    Attributes, Audience, AudienceSummary, Author, Declarations, Destination, Invalid,
+    LiveActivity, Message, Name, Person, PushHosts, PushKind, Reason, RecipientState, Status,
+    Subscription, SubscriptionKey, Templates, Time, Totals, Variant, Warning,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -72,6 +73,22 @@ pub fn check_rate(rate: f64) -> Result<f64, Invalid> {
     }
 }
 
+pub fn check_ceiling(max_recipients: Option<u64>) -> Result<(), Invalid> {
+    if max_recipients == Some(0) {
+        let detail = "`max_recipients` must be 1 or more; leave it out for no limit";
+        return Err(Invalid::new("invalid_value", "max_recipients", detail));
+    }
+    Ok(())
+}
+
+pub fn too_many_recipients(ceiling: u64) -> Warning {
+    let detail = format!(
+        "the audience has more than {ceiling} recipients, which is the `max_recipients` of the \
+         broadcast or of its key, so nothing is sent"
+    );
+    Warning::new("too_many_recipients", "max_recipients", detail)
+}
+
 /// The part of a broadcast that never changes. Its serialised form is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
@@ -117,9 +134,36 @@ pub struct Spec {
     /// Its key may not read attributes, so its templates see only `variables`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hides_attributes: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_activity: Option<Box<LiveActivity>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Reference>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// The stored template that its message came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template_name: Option<Name>,
+    /// A template prints a date, and so needs each recipient's zone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prints_dates: bool,
+    /// This is the lower of its own ceiling and its key's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_recipients: Option<u64>,
 }
 
 impl Spec {
+    pub fn push_kind(&self) -> PushKind {
+        match &self.live_activity {
+            Some(activity) => PushKind::LiveActivity(activity.tokens()),
+            None if self.message.is_voip() => PushKind::Voip,
+            None => PushKind::Ordinary,
+        }
+    }
+
+    /// Returns how many requests have joined it, if it is a digest.
+    pub fn digest_count(&self) -> Option<u32> {
+        self.digest.as_ref().map(|digest| digest.count)
+    }
     pub fn message_of(&self, variant: Option<u8>) -> &Message {
         variant
             .and_then(|index| self.variants.get(usize::from(index)))
@@ -297,6 +341,11 @@ impl Broadcast {
     pub fn variant_for(&self, person: impl FnOnce() -> Person) -> Option<u8> {
         let variants = &self.spec.variants;
         (!variants.is_empty()).then(|| Variant::choose(variants, self.first().0, &person()))
+    }
+
+    /// Returns true if its audience's size was not known when it was accepted.
+    pub fn is_sized_later(&self) -> bool {
+        self.spec.schedule.starts_at > self.created_at && !self.has_inline_recipients()
     }
 
     pub fn has_inline_recipients(&self) -> bool {

@@ -341,6 +341,7 @@ mod tests {
     #[test]
     fn the_clock_for_giving_up_stands_still_in_quiet_hours_and_runs_again_if_they_change() {
         let hours = QuietHours {
+            second: None,
             from: jiff::civil::time(22, 0, 0, 0),
             until: jiff::civil::time(8, 0, 0, 0),
         };

@@ -4,6 +4,7 @@ pub mod batch;
 pub mod destination;
 pub mod engagement;
 pub mod event;
+pub mod figures;
 pub mod ledger;
 pub mod outcome;
 pub mod packed_ledger;

@@ -27,6 +27,7 @@ enum Tag {
     Variants = 8,
     QuietHours = 9,
     AddressMarks = 10,
+    SecondQuietHours = 11,
 }
 
 #[derive(Default)]
@@ -103,6 +104,9 @@ impl Ledger {
         sections.add_list(Tag::AddressMarks, entries().map(|entry| entry.address_mark));
         if let Some(hours) = self.quiet_hours {
             sections.add(Tag::QuietHours, &Some([hours.from, hours.until]));
+            if hours.second.is_some() {
+                sections.add(Tag::SecondQuietHours, &hours.second);
+            }
         }
         postcard::to_extend(&sections.0, vec![LEDGER_MARK]).expect("a ledger is plain data")
     }
@@ -143,10 +147,15 @@ impl Ledger {
             }
         })?;
         let quiet_hours: Option<[civil::Time; 2]> = sections.read(Tag::QuietHours)?;
+        let second = sections.read(Tag::SecondQuietHours)?;
         Ok(Self {
             entries,
             phrases: sections.read(Tag::Phrases)?,
-            quiet_hours: quiet_hours.map(|[from, until]| QuietHours { from, until }),
+            quiet_hours: quiet_hours.map(|[from, until]| QuietHours {
+                from,
+                until,
+                second,
+            }),
         })
     }
 }
@@ -177,6 +186,7 @@ mod tests {
         let hours = QuietHours {
             from: time(22, 0, 0, 0),
             until: time(8, 0, 0, 0),
+            second: None,
         };
         ledger.put_off_for_quiet(3, hours, Time(50), Time(5));
         ledger

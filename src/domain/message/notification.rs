@@ -67,7 +67,7 @@ pub enum Badge {
 }
 
 impl Notification {
-    pub(super) fn over(&self, base: &Self) -> Self {
+    pub fn over(&self, base: &Self) -> Self {
         let own = self.clone();
         let base = base.clone();
         Self {

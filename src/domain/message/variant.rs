@@ -50,7 +50,7 @@ pub struct Variant {
 
 /// Merges a variant's translations over the broadcast's. Each side gives what it would give a
 /// reader of the tag, so that `de` on one side goes with `de-AT` on the other.
-fn merge_locales(own: &Locales, base: &Locales) -> Result<Locales, Invalid> {
+pub fn merge_locales(own: &Locales, base: &Locales) -> Result<Locales, Invalid> {
     let sides = [base, own]
         .map(|side| BTreeMap::from_iter(side.iter().map(|(tag, texts)| (fold(tag), texts))));
     let [_, own_folded] = &sides;

@@ -5,7 +5,11 @@ use utoipa::ToSchema;
 
 use super::cap::Cap;
 use super::quiet_hours::{QuietHours, QuietHoursInput};
-use crate::domain::{Invalid, Mutes, Name, Reason, Schedule, Time, Unsent, excerpt};
+use crate::domain::definition::check_saved_name;
+use crate::domain::{Invalid, Name, excerpt};
+
+const MAX_TITLE_CHARS: usize = 100;
+const MAX_DESCRIPTION_CHARS: usize = 500;
 
 /// Its serialised form is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -15,6 +19,14 @@ pub struct Category {
     pub cap: Option<Cap>,
     #[schema(required)]
     pub quiet_hours: Option<QuietHours>,
+    /// Its name on a preferences screen, which lists only the categories that have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The parent's mutes, cap and quiet hours apply as well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Name>,
 }
 
 /// It replaces the category whole.
@@ -25,31 +37,44 @@ pub struct CategoryInput {
     name: Option<Name>,
     cap: Option<Cap>,
     quiet_hours: Option<QuietHoursInput>,
+    /// Its name on a preferences screen.
+    #[schema(min_length = 1, max_length = 100)]
+    title: Option<String>,
+    #[schema(min_length = 1, max_length = 500)]
+    description: Option<String>,
+    /// A category without a parent, whose mutes, cap and quiet hours apply as well.
+    parent: Option<Name>,
+}
+
+fn check_text(field: &str, text: Option<&str>, most: usize) -> Result<(), Invalid> {
+    if text.is_some_and(|text| text.trim().is_empty() || text.chars().count() > most) {
+        let detail = format!("`{field}` must be 1 to {most} characters long, or be left out");
+        return Err(Invalid::new("invalid_category", field, detail));
+    }
+    Ok(())
 }
 
 impl CategoryInput {
     pub fn check(self, name: &str) -> Result<Category, Invalid> {
-        let refuse = |detail| Invalid::new("invalid_category", "name", detail);
-        let name = Name::new(name)
-            .filter(|Name(name)| !name.contains(char::is_control) && name.trim() == name);
-        let Some(name) = name else {
-            let detail = "a category's name is 1 to 255 bytes long, with no control character and \
-                          no space at either end";
-            return Err(refuse(detail));
-        };
-        if self.name.is_some_and(|given| given != name) {
-            return Err(refuse(
-                "`name` differs from the name in the path; a category cannot be renamed",
-            ));
-        }
+        let name = check_saved_name("category", name, self.name)
+            .map_err(|detail| Invalid::new("invalid_category", "name", detail))?;
         if let Some(cap) = &self.cap {
             cap.check().map_err(|invalid| invalid.within("cap"))?;
         }
+        check_text("title", self.title.as_deref(), MAX_TITLE_CHARS)?;
+        check_text(
+            "description",
+            self.description.as_deref(),
+            MAX_DESCRIPTION_CHARS,
+        )?;
         let quiet_hours = self.quiet_hours.map(QuietHours::try_from).transpose();
         Ok(Category {
             name,
             cap: self.cap,
             quiet_hours: quiet_hours.map_err(|invalid| invalid.within("quiet_hours"))?,
+            title: self.title,
+            description: self.description,
+            parent: self.parent,
         })
     }
 }
@@ -60,6 +85,9 @@ impl Category {
             name,
             cap: None,
             quiet_hours: None,
+            title: None,
+            description: None,
+            parent: None,
         }
     }
 
@@ -70,26 +98,5 @@ impl Category {
             excerpt(name)
         );
         Invalid::new("unknown_category", field, detail)
-    }
-
-    /// The check before every attempt. The cap comes after it, so that only those who get the
-    /// message use theirs up.
-    pub fn check_recipient(
-        &self,
-        mutes: [&Mutes; 2],
-        timezone: Option<&str>,
-        schedule: &Schedule,
-        now: Time,
-    ) -> Result<(), Unsent> {
-        if mutes.iter().any(|mutes| mutes.contains(&self.name)) {
-            return Err(Unsent::cancelled(Reason::Muted));
-        }
-        let Some(hours) = self.quiet_hours else {
-            return Ok(());
-        };
-        match hours.end(&schedule.zone_of(timezone), now) {
-            Some(until) => Err(Unsent::Quiet { hours, until }),
-            None => Ok(()),
-        }
     }
 }

@@ -3,3 +3,4 @@
 pub mod cap;
 pub mod category;
 pub mod quiet_hours;
+pub mod rules;

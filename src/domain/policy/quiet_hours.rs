@@ -21,6 +21,9 @@ pub struct QuietHours {
     pub from: civil::Time,
     #[schema(value_type = String, example = "08:00")]
     pub until: civil::Time,
+    /// A second span, where a category and its parent both have one.
+    #[schema(ignore, value_type = Option<String>)]
+    pub second: Option<[civil::Time; 2]>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -43,21 +46,48 @@ impl TryFrom<QuietHoursInput> for QuietHours {
         if from == until {
             Err(Invalid::new("invalid_time", "until", detail))
         } else {
-            Ok(Self { from, until })
+            Ok(Self::new([from, until]))
         }
     }
 }
 
 impl From<QuietHours> for QuietHoursInput {
-    fn from(QuietHours { from, until }: QuietHours) -> Self {
+    fn from(QuietHours { from, until, .. }: QuietHours) -> Self {
         let [from, until] = [from, until].map(|time| time.strftime("%H:%M").to_string());
         Self { from, until }
     }
 }
 
 impl QuietHours {
+    pub fn new([from, until]: [civil::Time; 2]) -> Self {
+        Self {
+            from,
+            until,
+            second: None,
+        }
+    }
+
+    pub fn along_with(self, other: Self) -> Self {
+        Self {
+            second: Some([other.from, other.until]),
+            ..self
+        }
+    }
+
     /// Returns when the quiet hours end, if they have begun or are about to.
     pub fn end(self, zone: &TimeZone, now: Time) -> Option<Time> {
+        let Some(second) = self.second.map(Self::new) else {
+            return self.end_of_span(zone, now);
+        };
+        // One span may run into the other.
+        let end_of_both = |[span, next]: [Self; 2]| {
+            let end = span.end_of_span(zone, now)?;
+            next.end_of_span(zone, end).or(Some(end))
+        };
+        end_of_both([self, second]).max(end_of_both([second, self]))
+    }
+
+    fn end_of_span(self, zone: &TimeZone, now: Time) -> Option<Time> {
         [now, now + LEAD].into_iter().find_map(|moment| {
             let wall = zone.to_datetime(moment.timestamp());
             let has_begun = wall.time() >= self.from;

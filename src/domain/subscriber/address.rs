@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
+use super::push_kind::{ActivityToken, PushKind};
 use crate::domain::{Channel, Invalid};
 
 #[derive(
@@ -56,6 +57,8 @@ pub enum Address {
         bundle_id: Option<Box<str>>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         voip: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        live_activity: Option<Box<ActivityToken>>,
     },
 }
 
@@ -79,6 +82,28 @@ impl Address {
 
     pub fn is_voip(&self) -> bool {
         matches!(self, Self::Apns { voip: true, .. })
+    }
+
+    pub fn live_activity(&self) -> Option<&ActivityToken> {
+        match self {
+            Self::Apns { live_activity, .. } => live_activity.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn takes(&self, kind: &PushKind) -> bool {
+        match kind {
+            PushKind::Ordinary => !self.is_voip() && self.live_activity().is_none(),
+            PushKind::Voip => self.is_voip(),
+            PushKind::LiveActivity(wanted) => self.live_activity() == Some(wanted),
+        }
+    }
+
+    pub fn environment(&self) -> Option<Environment> {
+        match self {
+            Self::Apns { environment, .. } => Some(*environment),
+            _ => None,
+        }
     }
 
     pub fn bundle_id(&self) -> Option<&str> {

@@ -12,6 +12,7 @@ use super::address::{Address, BrowserKeys, Environment};
 use super::attributes::{AttributeChanges, Attributes};
 use super::locator::Locator;
 use super::mutes::MuteChanges;
+use super::push_kind::ActivityTokenInput;
 use super::subscription::{Profile, Status, Subscription, SubscriptionKey, distinct_topics};
 use super::user::check_user;
 use super::zone::find_timezone;
@@ -46,6 +47,9 @@ pub struct RegistrationInput {
     /// It is a PushKit token. Such tokens alone get the broadcasts whose `apns-push-type` is
     /// `voip`, and get no others.
     pub voip: Option<bool>,
+    /// It is an APNs token of Live Activities. Such tokens get only the broadcasts that have a
+    /// `live_activity`.
+    pub live_activity: Option<ActivityTokenInput>,
     /// For a browser that subscribed under one of `webpush.old_keys`: that key's public key.
     pub vapid_key: Option<String>,
     pub user: Option<Name>,
@@ -156,6 +160,12 @@ impl RegistrationInput {
             (Channel::Fcm | Channel::WebPush, _) if self.voip == Some(true) => {
                 stray("voip", "an APNs token")
             }
+            (Channel::Fcm | Channel::WebPush, _) if self.live_activity.is_some() => {
+                stray("live_activity", "an APNs token")
+            }
+            (Channel::Apns, _) if self.live_activity.is_some() && self.voip == Some(true) => {
+                stray("live_activity", "a token without `voip`")
+            }
             (Channel::Fcm | Channel::Apns, _) if self.vapid_key.is_some() => {
                 stray("vapid_key", "a browser's endpoint")
             }
@@ -171,6 +181,10 @@ impl RegistrationInput {
                     .map(|id| hosts.identities.check_bundle_id(id))
                     .transpose()?,
                 voip: self.voip == Some(true),
+                live_activity: match self.live_activity.clone() {
+                    Some(given) => Some(Box::new(given.check().map_err(in_live_activity)?)),
+                    None => None,
+                },
             }),
             (Channel::WebPush, Some(keys)) => {
                 hosts.check(&text)?;
@@ -188,6 +202,9 @@ impl RegistrationInput {
     }
 
     pub fn check(self, hosts: &PushHosts) -> Result<Registration, Invalid> {
+        if let Some(token) = &self.token {
+            refuse_expo_token(token)?;
+        }
         let locator = self.locator()?;
         let address = self.address(&locator, hosts)?;
         if self.variables.is_some() {
@@ -220,6 +237,8 @@ impl RegistrationInput {
             address,
             environment_given: self.environment.is_some(),
             voip_given: self.voip.is_some(),
+            keeps_live_activity: self.live_activity.is_none() && self.voip != Some(true),
+            logs_out: false,
             vapid_key: self
                 .vapid_key
                 .map(|key| hosts.identities.check_vapid_key(&key))
@@ -237,6 +256,19 @@ impl RegistrationInput {
             warnings,
         })
     }
+}
+
+fn in_live_activity(invalid: Invalid) -> Invalid {
+    invalid.within("live_activity")
+}
+
+fn refuse_expo_token(token: &str) -> Result<(), Invalid> {
+    if token.starts_with("ExponentPushToken[") || token.starts_with("ExpoPushToken[") {
+        let detail = "an Expo token works only through Expo's own relay; register the device's \
+                      native token, which `getDevicePushTokenAsync()` gives";
+        return Err(Invalid::new("invalid_address", "token", detail));
+    }
+    Ok(())
 }
 
 /// Returns `text` if it passes `check`, and otherwise adds a warning that it was left out.
@@ -278,6 +310,10 @@ pub struct Registration {
     pub address: Address,
     environment_given: bool,
     voip_given: bool,
+    /// A known token of Live Activities stays one.
+    keeps_live_activity: bool,
+    /// The device is to lose its user.
+    pub logs_out: bool,
     /// The fingerprint of the VAPID key that was given.
     pub vapid_key: Option<String>,
     pub user: Option<Name>,
@@ -326,6 +362,11 @@ impl Registration {
                 now,
             ),
         };
+        let was_live_activity =
+            stored.is_some_and(|stored| stored.address.live_activity().is_some());
+        if subscription.address.live_activity().is_some() != was_live_activity {
+            subscription.installation = None;
+        }
         subscription.set_profile(profile, now);
         subscription.status = self.status;
         subscription.inactive_since = (self.status != Status::Active).then_some(now);
@@ -336,6 +377,9 @@ impl Registration {
 
     /// Makes the changes that it asks for.
     pub fn change(&self, profile: &mut Profile) -> Result<(), Invalid> {
+        if self.logs_out {
+            profile.log_out();
+        }
         if let Some(user) = &self.user {
             profile.hand_to(user);
         }
@@ -353,6 +397,11 @@ impl Registration {
         self.user
             .as_ref()
             .is_some_and(|user| !known.profile.takes_imported_user(user))
+    }
+
+    /// Makes its address a device's own token, even if that is known as one of Live Activities.
+    pub(super) fn keep_from_live_activities(&mut self) {
+        self.keeps_live_activity = false;
     }
 
     /// Makes `topics` replace only those among `replaceable`, so that the others stay.
@@ -373,6 +422,7 @@ impl Registration {
             environment,
             bundle_id,
             voip,
+            live_activity,
             ..
         } = &mut address
             && let Address::Apns {
@@ -386,8 +436,11 @@ impl Registration {
             if bundle_id.is_none() {
                 *bundle_id = known.bundle_id().map(Box::from);
             }
-            if !self.voip_given {
+            if !self.voip_given && live_activity.is_none() {
                 *voip = known.is_voip();
+            }
+            if self.keeps_live_activity {
+                *live_activity = known.live_activity().cloned().map(Box::new);
             }
         }
         address

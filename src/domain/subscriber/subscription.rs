@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::address::Address;
 use super::attributes::Attributes;
+use super::installation::InstallationId;
 use super::mutes::Mutes;
 use super::user::UserMark;
 use crate::domain::{Invalid, Name, Time};
@@ -151,6 +152,8 @@ pub struct Subscription {
     pub lost_user_at: Option<Time>,
     /// For a browser, the fingerprint of the VAPID key that it came under.
     pub vapid_key: Option<String>,
+    /// It is this installation's device, or one of its tokens of Live Activities.
+    pub installation: Option<InstallationId>,
     /// This grows with every write.
     pub revision: i64,
 }
@@ -169,7 +172,16 @@ impl Subscription {
             user_since: now,
             lost_user_at: None,
             vapid_key: None,
+            installation: None,
             revision: 0,
+        }
+    }
+
+    /// Returns a copy that can be changed, and then stored over this one.
+    pub fn next_revision(&self) -> Self {
+        Self {
+            revision: self.revision + 1,
+            ..self.clone()
         }
     }
 

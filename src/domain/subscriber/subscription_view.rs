@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::address::{Address, Environment};
 use super::attributes::Values;
 use super::mutes::Mutes;
+use super::push_kind::ActivityToken;
 use super::subscription::{Profile, Status, Subscription};
 use crate::domain::{Channel, Name, Time, Warning};
 
@@ -29,6 +30,10 @@ pub struct SubscriptionView {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     voip: bool,
+    /// It is a token of Live Activities, and gets no other broadcast.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    live_activity: Option<ActivityToken>,
     user: Option<Name>,
     topics: Vec<Name>,
     /// Its own. Its user's go over them.
@@ -91,6 +96,7 @@ impl From<Subscription> for SubscriptionView {
         } = profile;
         let bundle_id = address.bundle_id().map(str::to_owned);
         let voip = address.is_voip();
+        let live_activity = address.live_activity().cloned();
         let (token, fid, endpoint, environment) = match address {
             // A damaged address is empty.
             Address::Token(token) => (
@@ -117,6 +123,7 @@ impl From<Subscription> for SubscriptionView {
             environment,
             bundle_id,
             voip,
+            live_activity,
             user,
             topics,
             attributes: attributes.values(),

@@ -2,13 +2,13 @@
 //! device to its next user, nor reaches someone who has stopped matching, has muted its category or
 //! is asleep.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::directory::Personal;
 use crate::domain::{
-    Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Category, Destination, Mutes,
-    Person, Reason, Receipt, Recipient, RecipientState, Status, Subscription, SubscriptionKey,
-    Time, Unsent,
+    Address, AddressMark, Attributes, Batch, BatchMark, Broadcast, Destination, Mutes, Person,
+    Reason, Receipt, Recipient, RecipientState, Rules, Status, Subscription, SubscriptionKey, Time,
+    Unsent,
 };
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::machine::{Addresses, Places};
@@ -19,6 +19,8 @@ pub struct Addressee {
     pub address: Address,
     pub vapid_key: Option<String>,
     pub locale: Option<String>,
+    /// This is known only if a template or the category needs it.
+    pub timezone: Option<String>,
     pub registered_at: Option<Time>,
     /// The values that a template sees. Later layers override earlier ones.
     pub values: Vec<Attributes>,
@@ -36,7 +38,7 @@ pub async fn read(
     node: &Node,
     destination: &Destination,
     broadcast: &Broadcast,
-    category: Option<&Category>,
+    category: Option<&Rules>,
     addresses: Addresses,
 ) -> Result<Checked> {
     let checks = Checks {
@@ -74,12 +76,13 @@ fn in_order_of(keys: &[SubscriptionKey], stored: Vec<Subscription>) -> Vec<Optio
 struct Checks<'a> {
     node: &'a Node,
     broadcast: &'a Broadcast,
-    category: Option<&'a Category>,
+    category: Option<&'a Rules>,
 }
 
 impl Checks<'_> {
     fn has_cap(&self) -> bool {
-        self.category.is_some_and(|category| category.cap.is_some())
+        self.category
+            .is_some_and(|rules| rules.caps().next().is_some())
     }
 
     /// Finds the subscriptions at the recipients' addresses, each with its user's data. Only a
@@ -132,7 +135,7 @@ impl Checks<'_> {
                     Some((device, user)) => [&device.profile.muted, &user.muted],
                     None => [&no_mutes; 2],
                 };
-                let timezone = timezone.or_else(|| {
+                let timezone = timezone.clone().or_else(|| {
                     let (device, user) = registered?;
                     device.profile.timezone_with(&user.attributes)
                 });
@@ -151,6 +154,7 @@ impl Checks<'_> {
                 address,
                 vapid_key,
                 locale,
+                timezone,
                 registered_at: None,
                 values: vec![variables],
                 person,
@@ -178,6 +182,8 @@ impl Checks<'_> {
         let schedule = &broadcast.spec.schedule;
         let now = node.store.now();
         let has_translations = broadcast.spec.has_translations();
+        let has_quiet_hours = category.is_some_and(|rules| rules.quiet_hours().is_some());
+        let needs_zone = has_quiet_hours || broadcast.spec.prints_dates;
         let check = |found| {
             let personal = personal.next().unwrap_or_default();
             if personal.is_damaged {
@@ -185,10 +191,12 @@ impl Checks<'_> {
             }
             let found =
                 broadcast.check_recipient(found, &personal.attributes, destination, &hosts)?;
+            let timezone = if needs_zone {
+                found.profile.timezone_with(&personal.attributes)
+            } else {
+                None
+            };
             if let Some(category) = category {
-                let timezone = category
-                    .quiet_hours
-                    .and_then(|_| found.profile.timezone_with(&personal.attributes));
                 let mutes = [&found.profile.muted, &personal.muted];
                 category.check_recipient(mutes, timezone.as_deref(), schedule, now)?;
             }
@@ -209,6 +217,7 @@ impl Checks<'_> {
                 address: found.address,
                 vapid_key: found.vapid_key,
                 locale,
+                timezone,
                 registered_at: Some(found.registered_at),
             })
         };
@@ -239,16 +248,11 @@ pub fn give_receipts(addressees: &mut Checked, Places { batch, indices }: Places
 pub async fn keep_to_cap<T>(
     node: &Node,
     broadcast: &Broadcast,
-    category: Option<&Category>,
+    category: Option<&Rules>,
     people: Vec<Option<Person>>,
     recipients: &mut [Result<T, Unsent>],
 ) -> Result<()> {
-    let Some(Category {
-        name,
-        cap: Some(cap),
-        ..
-    }) = category
-    else {
+    let Some(rules) = category else {
         return Ok(());
     };
     let mut to_call = Vec::new();
@@ -263,24 +267,44 @@ pub async fn keep_to_cap<T>(
         return Ok(());
     }
     let people = to_call.iter().map(|(person, _)| person.clone()).collect();
-    let app = broadcast.app.clone();
-    // A whole family counts once, so a correction gets through even if the text that it corrects
-    // has used up the cap.
-    let broadcast = broadcast.founder();
-    let claim = CapClaim {
-        app,
-        category: name.clone(),
-        cap: cap.clone(),
-        broadcast,
-        people,
-    };
-    let capped = node.store.claim_caps(claim).await?;
+    let admitted = admit_under_caps(node, broadcast, rules, people).await?;
     for (person, recipient) in to_call {
-        if capped.contains(&person) {
+        if !admitted.contains(&person) {
             *recipient = Err(Unsent::cancelled(Reason::Capped));
         }
     }
     Ok(())
+}
+
+/// Returns those of `people` who have room under every cap, and counts the message for them.
+async fn admit_under_caps(
+    node: &Node,
+    broadcast: &Broadcast,
+    rules: &Rules,
+    mut people: BTreeSet<Person>,
+) -> Result<BTreeSet<Person>> {
+    // A second cap is tried first, so that somebody who is over it does not use up the first.
+    let trials = rules.caps().skip(1).map(|cap| (cap, true));
+    let claims = rules.caps().map(|cap| (cap, false));
+    let steps: Vec<_> = trials.chain(claims).collect();
+    for ((category, cap), is_trial) in steps {
+        if people.is_empty() {
+            break;
+        }
+        let claim = CapClaim {
+            app: broadcast.app.clone(),
+            category: category.clone(),
+            cap: cap.clone(),
+            // A whole family counts once, so a correction gets through even if the text that it
+            // corrects has used up the cap.
+            broadcast: broadcast.founder(),
+            people: people.clone(),
+            is_trial,
+        };
+        let capped = node.store.claim_caps(claim).await?;
+        people.retain(|person| !capped.contains(person));
+    }
+    Ok(people)
 }
 
 /// Brings a batch that was just leased up to date with its category's quiet hours. If the category

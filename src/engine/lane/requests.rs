@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::addressees::{self, Addressee, keep_to_cap};
-use crate::channel::{Content, Personaliser, Rendered, Request, Sender, descriptor};
+use crate::channel::{Content, Personaliser, Reader, Rendered, Request, Sender, descriptor};
 use crate::domain::{
     Address, Broadcast, BroadcastId, Channel, Kind, LaneId, Reason, ReceiptKey, RecipientState,
     Spec, Templates, Time, Unsent,
@@ -71,7 +71,7 @@ impl<'a> Requests<'a> {
         let broadcast = &active.broadcast;
         let destination = &self.lane.destination;
         let node = self.node;
-        let category = self.node.category_of(broadcast).await.ok()?;
+        let category = self.node.rules_of(broadcast).await.ok()?;
         let mut addressees =
             addressees::read(node, destination, broadcast, category.as_ref(), addresses)
                 .await
@@ -257,7 +257,7 @@ impl Builder {
         let mut personalisers = templates.as_ref().map(|all| {
             let each = spec.every_variant().zip(all);
             Vec::from_iter(each.map(|(variant, templates)| {
-                Personaliser::new(content(variant), templates, channel)
+                Personaliser::new(content(variant), spec, templates, channel)
             }))
         });
         let build = |addressee: OrEnding<Addressee>| {
@@ -266,8 +266,13 @@ impl Builder {
                 .as_mut()
                 .map_err(|cause| Unsent::TemplateFailed(cause.clone()))?;
             let personaliser = &mut personalisers[usize::from(addressee.variant.unwrap_or(0))];
+            let reader = Reader {
+                locale: addressee.locale.take(),
+                timezone: addressee.timezone.as_deref(),
+                values: &addressee.values,
+            };
             let rendered = personaliser
-                .render(addressee.locale.take(), &addressee.values)
+                .render(reader)
                 .map_err(Unsent::TemplateFailed)?;
             self.build(addressee, &rendered)
         };

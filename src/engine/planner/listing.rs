@@ -122,7 +122,9 @@ impl Lister<'_> {
             add_page(node, &mut chains, &self.broadcast.app, &mut found).await?;
             drop(turn);
             pages += 1;
-            let gives_way = pages >= PAGES_IN_PLACE && self.place.is_crowded();
+            // Giving way would lose what has been read of the earlier broadcast.
+            let may_give_way = pages >= PAGES_IN_PLACE && broadcast.spec.summary.after.is_none();
+            let gives_way = may_give_way && self.place.is_crowded();
             let flushes = gives_way || flushed_at.elapsed() >= FLUSH_EVERY.min(node.lease / 3);
             if walk.is_done() || !(flushes || chains.has_full()) {
                 continue;

@@ -10,7 +10,8 @@ use tracing::Instrument;
 
 use super::listing::Lister;
 use super::turns::{PLACES, Place, Turns};
-use crate::domain::{Broadcast, BroadcastId, Listing, Time};
+use crate::directory::Walk;
+use crate::domain::{Broadcast, BroadcastId, Listing, Spec, Status, Time, too_many_recipients};
 use crate::engine::active::{ActiveBroadcast, span_of};
 use crate::engine::clock::Now;
 use crate::engine::ending::end_if_done;
@@ -122,6 +123,11 @@ impl Planner {
         let lanes = &*self.lanes;
         let was_listed = broadcast.listing.complete;
         if !was_listed {
+            if broadcast.is_sized_later()
+                && let Some(ceiling) = broadcast.spec.max_recipients
+            {
+                self.keep_to_ceiling(place, broadcast, ceiling).await?;
+            }
             if !self.wait_for_replaced(broadcast, active).await? {
                 return Ok(());
             }
@@ -140,6 +146,65 @@ impl Planner {
         // is repeated if the broadcast was steered.
         while self.settle_and_reschedule(active, was_listed).await? {}
         Ok(())
+    }
+
+    /// Cancels a broadcast whose audience is over its ceiling, before anybody is listed.
+    async fn keep_to_ceiling(
+        &self,
+        place: &Place,
+        broadcast: &Broadcast,
+        ceiling: u64,
+    ) -> Result<()> {
+        let store = &self.node.store;
+        let has_begun =
+            broadcast.listing.cursor.0 > 0 || !store.summaries(broadcast.id).await?.is_empty();
+        if has_begun || broadcast.control.cancelled {
+            return Ok(());
+        }
+        let warning = too_many_recipients(ceiling);
+        // The warning is there already if a crash came between storing it and cancelling.
+        if !broadcast.spec.warnings.contains(&warning) {
+            if !self.has_more_than(place, broadcast, ceiling).await? {
+                return Ok(());
+            }
+            let mut spec = Spec::clone(&broadcast.spec);
+            spec.warnings.push(warning);
+            store.add_warnings(broadcast.id, &spec).await?;
+        }
+        tracing::warn!(
+            ceiling,
+            "the audience is over its ceiling, so the broadcast is cancelled"
+        );
+        self.steering.cancel(broadcast.id).await.map(drop)
+    }
+
+    async fn has_more_than(&self, place: &Place, broadcast: &Broadcast, most: u64) -> Result<bool> {
+        let node = &self.node;
+        let Some(audience) = broadcast.audience.clone() else {
+            return Ok(false);
+        };
+        let app = broadcast.app.clone();
+        let hosts = node.hosts_of(&app);
+        let walk = Walk::new(
+            node.store.clone(),
+            app,
+            hosts,
+            audience,
+            Some(Status::Active),
+        );
+        let mut walk = walk.up_to(broadcast.listing.horizon.unwrap_or_default());
+        let mut count = 0;
+        let mut claimed_at = Instant::now();
+        while !walk.is_done() && count <= most {
+            let _turn = place.turn().await;
+            count += walk.step().await?.len() as u64;
+            if claimed_at.elapsed() >= node.lease / 3 {
+                claimed_at = Instant::now();
+                let claim = reschedule(broadcast.id, node.store.now() + node.lease);
+                node.store.advance(claim).await?;
+            }
+        }
+        Ok(count > most)
     }
 
     /// A correction is listed only when the members that it replaces have ended, since one of their

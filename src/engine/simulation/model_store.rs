@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::domain::{
     Admission, Batch, BatchId, Broadcast, BroadcastId, Cap, Category, Control, Counted, LaneId,
-    Ledger, Mutes, Name, Person, QuietHours, Reason, Relative, Status, Subscription, Time, Totals,
-    Unsent,
+    Ledger, Mutes, Name, Person, QuietHours, Reason, Relative, Rules, Status, Subscription, Time,
+    Totals, Unsent,
 };
 use crate::store::{Checkpoint, Postponement, Summary, Wanted};
 
@@ -57,9 +57,9 @@ impl ModelStore {
         now: Time,
     ) -> Result<(), Unsent> {
         let category = Category {
-            name: category_name(),
             cap: self.cap.clone(),
             quiet_hours: self.quiet_hours,
+            ..Category::without_rules(category_name())
         };
         let of_user = found
             .profile
@@ -70,8 +70,12 @@ impl ModelStore {
             &found.profile.muted,
             of_user.unwrap_or(&found.profile.muted),
         ];
-        category.check_recipient(mutes, None, &broadcast.spec.schedule, now)?;
-        let admission = category.cap.map(|cap| {
+        let rules = Rules {
+            own: category,
+            parent: None,
+        };
+        rules.check_recipient(mutes, None, &broadcast.spec.schedule, now)?;
+        let admission = rules.own.cap.map(|cap| {
             cap.rule(broadcast.id, now)(self.counted.entry(Person::behind(found)).or_default())
         });
         if admission == Some(Admission::Capped) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
@@ -23,6 +23,7 @@ pub fn routes() -> Routes {
         .allow(&[Scope::Send, Scope::Read], routes!(get_broadcast))
         .allow(&[Scope::Send], routes!(change_broadcast))
         .allow(&[Scope::Send], routes!(cancel_broadcast))
+        .allow(&[Scope::Send], routes!(cancel_by_reference))
         .allow(&[Scope::Send], routes!(pause_broadcast))
         .allow(&[Scope::Send], routes!(resume_broadcast))
 }
@@ -36,6 +37,8 @@ struct ListParams {
     category: Option<Name>,
     /// The whole name, in its letter case.
     name: Option<Name>,
+    /// The whole reference, or a Live Activity's id.
+    reference: Option<Name>,
     /// A part of the name or of a title, in any letter case.
     q: Option<String>,
     /// Those made at this time or later.
@@ -66,6 +69,7 @@ async fn list_broadcasts(
         kind,
         category,
         name,
+        reference,
         q,
         since,
         until,
@@ -78,6 +82,7 @@ async fn list_broadcasts(
         kind,
         category,
         name,
+        reference,
         text: q,
         period: read_period(since, until)?,
     };
@@ -87,6 +92,37 @@ async fn list_broadcasts(
             .await?
             .into(),
     ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Cancellation {
+    reference: Name,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Cancelled {
+    /// How many broadcasts this request has cancelled.
+    cancelled: usize,
+}
+
+/// Cancel the unfinished broadcasts of a reference
+///
+/// A key without the scope `admin` has references of its own.
+#[utoipa::path(
+    post,
+    path = "/v1/broadcasts/cancel",
+    tag = "broadcasts",
+    request_body = Cancellation,
+    responses((status = 200, description = "Also if there was none", body = Cancelled))
+)]
+async fn cancel_by_reference(
+    State(api): State<Arc<Api>>,
+    Authorized(caller, _): Authorized,
+    Input(Cancellation { reference }, _permit): Input<Cancellation>,
+) -> Reply<Json<Cancelled>> {
+    let cancelled = api.services.cancel_by_reference(&caller, reference).await?;
+    Ok(Json(Cancelled { cancelled }))
 }
 
 /// Read a broadcast and its stats

@@ -15,13 +15,15 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::apps::App;
-use crate::domain::{AttributeChanges, Invalid, KeysInput, Name, RegistrationInput, Warning};
+use crate::domain::{
+    AttributeChanges, Invalid, KeysInput, Name, RegistrationInput, Warning, present,
+};
 use crate::http::access::OpenRoutes;
 use crate::http::client_address::Peer;
 use crate::http::extract::{Input, NoParams, Segment, query};
 use crate::http::problem::Reply;
 use crate::http::state::Api;
-use crate::service::{BrowserProof, BrowserSubscribing};
+use crate::service::{BrowserProof, BrowserSubscribing, Preferences};
 
 const BODY_BYTES: usize = 32 << 10;
 
@@ -37,8 +39,10 @@ pub fn routes(api: &Arc<Api>) -> OpenRoutes {
     // read a refusal.
     let subscriptions = OpenRoutes::new()
         .routes(routes!(subscribe_browser, unsubscribe_browser))
+        .routes(routes!(read_browser_preferences))
         // The CORS layer answers a preflight, but sees only the methods that have a route.
         .route("/v1/public/{app}/subscriptions", options(async || ()))
+        .route("/v1/public/{app}/preferences", options(async || ()))
         .route_layer(middleware::from_fn_with_state(api.clone(), admit))
         .route_layer(cors)
         .route_layer(middleware::from_fn_with_state(api.clone(), check_origin));
@@ -157,9 +161,9 @@ struct BrowserRegistration {
     /// Among `public.attributes`. They are merged over the subscription's own; null removes one.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]
     attributes: Option<AttributeChanges>,
-    user: Option<Name>,
-    /// The HMAC-SHA256 of `user` under `public.secret`, in hex.
-    signature: Option<String>,
+    /// A JWT that the backend has signed. Null signs out.
+    #[serde(default, deserialize_with = "present")]
+    user_token: Option<Option<String>>,
     locale: Option<String>,
     timezone: Option<String>,
     /// Make no new subscription. A page that only repeats itself then does not bring an erased one
@@ -203,7 +207,6 @@ async fn subscribe_browser(
         keys: Some(input.keys),
         vapid_key: input.vapid_key,
         expiration_time: input.expiration_time,
-        user: input.user,
         topics: input.topics,
         add_topics: input.add_topics,
         remove_topics: input.remove_topics,
@@ -217,7 +220,7 @@ async fn subscribe_browser(
     };
     let request = BrowserSubscribing {
         registration,
-        signature: input.signature,
+        user_token: input.user_token,
         previous: input
             .previous
             .map(OwnSubscription::into_proof)
@@ -230,6 +233,27 @@ async fn subscribe_browser(
         warnings: subscribed.warnings,
     };
     Ok((StatusCode::CREATED, Json(reply)))
+}
+
+/// Read a browser's topics and mutes, and the categories for its preferences screen
+#[utoipa::path(
+    post,
+    path = "/v1/public/{app}/preferences",
+    tag = "browsers",
+    security(()),
+    params(("app" = String, Path, example = "default")),
+    request_body = OwnSubscription,
+    responses(
+        (status = 200, description = "An unknown browser has no topics or mutes", body = Preferences)
+    )
+)]
+async fn read_browser_preferences(
+    State(api): State<Arc<Api>>,
+    Extension(app): Extension<Arc<App>>,
+    Input(own, _permit): Input<OwnSubscription, BODY_BYTES>,
+) -> Reply<Json<Preferences>> {
+    let proof = own.into_proof()?;
+    Ok(Json(api.services.browser_preferences(&app, &proof).await?))
 }
 
 /// Unsubscribe a browser, from a page on one of `public.origins`

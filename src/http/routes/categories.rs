@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use utoipa_axum::routes;
 
 use crate::domain::{Category, CategoryInput, Name, Scope};
 use crate::http::access::Routes;
+use crate::http::entity_tags::{Conditions, precondition, with_entity_tag};
 use crate::http::extract::{Authorized, Input, Segment};
 use crate::http::list::{List, Paging};
 use crate::http::problem::Reply;
 use crate::http::state::Api;
-use crate::service::{Precondition, version_of};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -22,41 +22,6 @@ pub fn routes() -> Routes {
         .allow(&[Scope::Send], routes!(get_category))
         .allow(&[Scope::Admin], routes!(put_category))
         .allow(&[Scope::Admin], routes!(delete_category))
-}
-
-fn with_entity_tag(category: Category) -> Response {
-    let tag = format!("\"{}\"", version_of(&category));
-    ([(header::ETAG, tag)], Json(category)).into_response()
-}
-
-fn precondition(headers: &HeaderMap) -> Precondition {
-    let Some(tags) = headers.get(header::IF_MATCH) else {
-        let wants_none = headers
-            .get(header::IF_NONE_MATCH)
-            .is_some_and(|tags| tags == "*");
-        return if wants_none {
-            Precondition::DoesNotExist
-        } else {
-            Precondition::None
-        };
-    };
-    if tags == "*" {
-        return Precondition::Exists;
-    }
-    // A proxy that compresses a reply marks its tag as weak.
-    let version = |tag: &str| {
-        tag.trim()
-            .trim_start_matches("W/")
-            .trim_matches('"')
-            .to_owned()
-    };
-    Precondition::HasVersion(
-        tags.to_str()
-            .unwrap_or_default()
-            .split(',')
-            .map(version)
-            .collect(),
-    )
 }
 
 /// List categories by name
@@ -75,28 +40,14 @@ async fn list_categories(
     ))
 }
 
-/// Make a category, or replace its cap and quiet hours
+/// Make a category, or replace it
 ///
 /// The change also holds for broadcasts that are under way.
 #[utoipa::path(
     put,
     path = "/v1/categories/{name}",
     tag = "categories",
-    params(
-        ("name" = String, Path),
-        (
-            "If-Match" = Option<String>,
-            Header,
-            nullable = false,
-            description = "Only if it still has this `ETag`"
-        ),
-        (
-            "If-None-Match" = Option<String>,
-            Header,
-            nullable = false,
-            description = "`*`: only if there is none"
-        )
-    ),
+    params(("name" = String, Path), Conditions),
     request_body = CategoryInput,
     responses(
         (status = 200, description = "The category", body = Category, headers(("ETag" = String)))
@@ -113,7 +64,7 @@ async fn put_category(
     api.services
         .put_category(&caller, &category, precondition(&headers))
         .await?;
-    Ok(with_entity_tag(category))
+    Ok(with_entity_tag(&category, &category))
 }
 
 /// Read a category
@@ -132,7 +83,7 @@ async fn get_category(
     Segment(name): Segment,
 ) -> Reply<Response> {
     let category = api.services.category(&caller, &Name(name)).await?;
-    Ok(with_entity_tag(category))
+    Ok(with_entity_tag(&category, &category))
 }
 
 /// Delete a category that no unfinished broadcast uses

@@ -15,7 +15,6 @@ use crate::http::extract::{Authorized, lowercase_header};
 use crate::http::problem::Reply;
 use crate::http::state::Api;
 use crate::import::Format;
-use crate::service::ExportedFile;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -78,7 +77,7 @@ async fn export_users_file(
     Ok(download(format, file))
 }
 
-fn accepted(headers: &HeaderMap) -> Format {
+pub fn accepted(headers: &HeaderMap) -> Format {
     if lowercase_header(headers, header::ACCEPT).contains("text/csv") {
         Format::Csv
     } else {
@@ -86,7 +85,10 @@ fn accepted(headers: &HeaderMap) -> Format {
     }
 }
 
-fn download(format: Format, file: ExportedFile) -> Response {
+pub fn download<Cause: Into<axum::BoxError>>(
+    format: Format,
+    file: impl futures::Stream<Item = Result<Vec<u8>, Cause>> + Send + 'static,
+) -> Response {
     let content_type = if format == Format::Csv {
         "text/csv; charset=utf-8"
     } else {

@@ -47,6 +47,9 @@ struct GrantView {
     categories: Option<BTreeSet<Name>>,
     #[schema(format = DateTime, required)]
     expires_at: Option<String>,
+    /// A broadcast that it sends to a larger audience is sent nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_recipients: Option<u64>,
 }
 
 impl From<Grant> for GrantView {
@@ -56,6 +59,7 @@ impl From<Grant> for GrantView {
             scopes,
             categories,
             expires_at,
+            max_recipients,
         }: Grant,
     ) -> Self {
         let name = name_of(author.as_ref());
@@ -66,6 +70,7 @@ impl From<Grant> for GrantView {
             scopes,
             categories,
             expires_at,
+            max_recipients,
         }
     }
 }

@@ -64,7 +64,7 @@ async fn send_broadcast(
             SendRequest {
                 input,
                 idempotency_key,
-                permit,
+                permit: Some(permit),
             },
         )
         .await?;

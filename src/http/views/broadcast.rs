@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::{
-    AudienceSummary, BroadcastStats, Channel, Delivery, Engagement, Kind, Members, Name,
-    Notification, Priority, State, Time, VariantInput, Warning, WebPushInput, name_of,
+    ActivityEvent, AudienceSummary, BroadcastStats, Channel, Delivery, Engagement, Kind,
+    LiveActivity, Members, Name, Notification, Priority, State, Time, VariantInput, Warning,
+    WebPushInput, name_of,
 };
 use crate::service::{BroadcastStatus, Waiting};
 
@@ -31,7 +32,7 @@ pub struct BroadcastView {
     /// Its retries, and theirs, oldest first.
     #[schema(required)]
     pub retries: Vec<String>,
-    /// The correction that has withdrawn it.
+    /// The correction that has withdrawn it, or the next broadcast of its reference.
     pub replaced_by: Option<String>,
     /// Until it has ended: what keeps recipients pending.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +69,10 @@ pub struct BroadcastView {
     webpush: Option<WebPushInput>,
     #[schema(required)]
     template: bool,
+    /// The stored template that its message came from.
+    template_name: Option<Name>,
+    /// The lower of its own ceiling and its key's.
+    max_recipients: Option<u64>,
     ttl: u32,
     priority: Priority,
     collapse_key: Option<String>,
@@ -87,8 +92,47 @@ pub struct BroadcastView {
     rate: Option<f64>,
     replaces: Option<String>,
     delivery: Delivery,
+    pub reference: Option<Name>,
+    /// For a digest: how many requests are in it.
+    digest_count: Option<u32>,
+    live_activity: Option<LiveActivityView>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = LiveActivity)]
+struct LiveActivityView {
+    event: ActivityEvent,
+    id: Name,
+    #[schema(value_type = BTreeMap<String, Value>)]
+    state: Members,
+    r#type: Option<Name>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    attributes: Option<Members>,
+    #[schema(format = DateTime)]
+    stale_at: Option<String>,
+    #[schema(format = DateTime)]
+    dismiss_at: Option<String>,
+    relevance: Option<f64>,
+    /// This is in seconds, and rises with each of the activity's broadcasts.
+    timestamp: i64,
+}
+
+impl From<LiveActivity> for LiveActivityView {
+    fn from(activity: LiveActivity) -> Self {
+        Self {
+            event: activity.event,
+            id: activity.id,
+            state: activity.state,
+            r#type: activity.r#type,
+            attributes: activity.attributes,
+            stale_at: activity.stale_at.map(Time::rfc3339),
+            dismiss_at: activity.dismiss_at.map(Time::rfc3339),
+            relevance: activity.relevance,
+            timestamp: activity.timestamp,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -130,6 +174,10 @@ impl From<BroadcastStatus> for BroadcastView {
                 VariantStats { stats, engagement },
             )
         });
+        let reference = spec
+            .reference
+            .as_ref()
+            .filter(|_| spec.live_activity.is_none());
         let locales = Some(&message.given_locales).filter(|locales| !locales.is_empty());
         let webpush = WebPushInput {
             payload: message.webpush_payload.clone(),
@@ -175,6 +223,8 @@ impl From<BroadcastStatus> for BroadcastView {
             webpush: (webpush.payload.is_some() || webpush.notification.is_some())
                 .then_some(webpush),
             template: message.template,
+            template_name: spec.template_name.clone(),
+            max_recipients: spec.max_recipients,
             ttl: message.ttl,
             priority: message.priority,
             collapse_key: message.collapse_key.clone(),
@@ -188,6 +238,12 @@ impl From<BroadcastStatus> for BroadcastView {
             rate: broadcast.control.rate,
             replaces: spec.replaces.map(String::from),
             delivery: spec.delivery,
+            reference: reference.map(|reference| reference.key.text.clone()),
+            digest_count: spec.digest_count(),
+            live_activity: spec
+                .live_activity
+                .clone()
+                .map(|activity| (*activity).into()),
             warnings,
         }
     }

@@ -14,6 +14,11 @@ pub struct DeliveryView {
     /// Its index in `audience.recipients`.
     #[serde(skip_serializing_if = "Option::is_none")]
     recipient: Option<i64>,
+    /// Whose device it was when it was sent; null if nobody's, or once they are erased. Only for the
+    /// scope `subscribers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    user: Option<Option<Name>>,
     pub channel: Channel,
     pub destination: String,
     pub outcome: Outcome,
@@ -62,11 +67,13 @@ impl From<DeliveryRecord> for DeliveryView {
             waiting,
             variant,
             seen,
+            user,
         } = record;
         let (outcome, reason) = entry.outcome();
         Self {
             subscription: (!is_inline).then(|| SubscriptionKey(member).to_string()),
             recipient: is_inline.then_some(member),
+            user,
             channel: destination.channel(),
             destination: destination.name().to_owned(),
             outcome,

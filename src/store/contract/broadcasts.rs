@@ -214,7 +214,7 @@ async fn broadcasts_are_found_newest_first_and_only_in_their_app(store: &Arc<dyn
             .unwrap()
             .is_empty()
     );
-    assert_eq!(store.backlogs().await.unwrap()[APP].count, 2);
+    assert_eq!(store.backlogs(EVER).await.unwrap()[APP].count, 2);
 }
 
 async fn inline_recipients_are_kept_until_they_are_listed(store: &Arc<dyn Store>) {

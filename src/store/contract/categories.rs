@@ -9,12 +9,11 @@ on_every_store!(
 
 fn offers(limit: i64) -> Category {
     Category {
-        name: name("offers"),
         cap: Some(Cap {
             limit,
             per: "1h".into(),
         }),
-        quiet_hours: None,
+        ..Category::without_rules(name("offers"))
     }
 }
 
@@ -72,6 +71,7 @@ async fn racing_claims_never_exceed_a_cap(store: &Arc<dyn Store>) {
         };
         store
             .claim_caps(CapClaim {
+                is_trial: false,
                 app: APP.into(),
                 category,
                 cap,

@@ -58,6 +58,7 @@ macro_rules! on_every_store {
 mod broadcasts;
 mod categories;
 mod cluster;
+mod everyday;
 mod keys;
 mod subscriptions;
 mod texts;
@@ -202,6 +203,8 @@ async fn end_at(store: &Arc<dyn Store>, broadcast: BroadcastId, at: Time) {
         totals: Totals::default(),
     };
     let end = End {
+        app: APP.into(),
+        category: None,
         broadcast,
         ending,
         cancelled: false,

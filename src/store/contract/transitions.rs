@@ -190,7 +190,7 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
         store.broadcast(id).await.unwrap().unwrap().listing,
         listing(5, true)
     );
-    assert_eq!(store.backlogs().await.unwrap()[APP].oldest, id);
+    assert_eq!(store.backlogs(EVER).await.unwrap()[APP].oldest, id);
 
     let ending = Ending {
         at: now,
@@ -198,6 +198,8 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
     };
     let end = |cancelled| {
         store.end(End {
+            app: APP.into(),
+            category: None,
             broadcast: id,
             ending: ending.clone(),
             cancelled,
@@ -216,6 +218,6 @@ async fn a_broadcast_moves_only_forward_and_ends_once(store: &Arc<dyn Store>) {
         1
     );
     assert!(store.steer(id, Steer::Cancel).await.unwrap().is_none());
-    assert!(store.backlogs().await.unwrap().is_empty());
+    assert!(store.backlogs(EVER).await.unwrap().is_empty());
     assert_eq!(store.remaining(id).await.unwrap(), Remaining::Ended);
 }

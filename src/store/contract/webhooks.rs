@@ -50,6 +50,8 @@ async fn a_broadcasts_end_leaves_one_notice(store: &Arc<dyn Store>) {
         };
         let notice = Some((APP.into(), "{}".into()));
         store.end(End {
+            app: APP.into(),
+            category: None,
             broadcast,
             ending,
             cancelled: false,

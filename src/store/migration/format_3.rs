@@ -126,19 +126,19 @@ impl OldBroadcast {
         let Some(audience) = self
             .audience
             .as_object_mut()
-            .filter(|audience| !audience.contains_key("voip"))
+            .filter(|audience| !audience.contains_key("kind"))
         else {
             return;
         };
-        // In the old formats a VoIP push also went to ordinary tokens. A null `voip` sets no
+        // In the old formats a VoIP push also went to ordinary tokens. A null `kind` sets no
         // condition, so a push that is under way keeps the audience that it was accepted with.
         let takes_voip = audience.remove("takes_voip") == Some(json!(true));
         audience.insert(
-            "voip".into(),
+            "kind".into(),
             if takes_voip {
                 Value::Null
             } else {
-                json!(false)
+                json!("ordinary")
             },
         );
         if let Some(same_owner) = audience.remove("same_owner") {

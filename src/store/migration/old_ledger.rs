@@ -100,7 +100,7 @@ pub fn read(bytes: &[u8]) -> postcard::Result<Ledger> {
         match annex {
             Annex::Format2 { notes, quiet_hours } => {
                 take_notes(&mut ledger.entries, notes);
-                ledger.quiet_hours = quiet_hours.map(|[from, until]| QuietHours { from, until });
+                ledger.quiet_hours = quiet_hours.map(QuietHours::new);
             }
             Annex::Variants(variants) => {
                 for (entry, variant) in ledger.entries.iter_mut().zip(variants) {

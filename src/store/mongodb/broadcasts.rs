@@ -1,10 +1,11 @@
 //! Reading broadcasts and their batches from MongoDB.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mongodb::bson::doc;
+use mongodb::bson::{Document, doc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
@@ -16,10 +17,11 @@ use super::documents::{
 use super::history;
 use super::shared_reads::{summaries, unfinished};
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time,
+    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, ReferenceKey, Relative,
+    Time,
 };
 use crate::store::error::Result;
-use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable, from_json};
+use crate::store::records::{Backlog, Relatives, Remaining, Summary, Turns, Unreadable, from_json};
 use crate::store::search::Search;
 use crate::store::traits::Broadcasts;
 
@@ -69,6 +71,12 @@ impl Broadcasts for MongoDb {
         self.meter.read("relatives", read).await
     }
 
+    async fn turns(&self, app: &str, key: &ReferenceKey, which: Turns) -> Result<Vec<Broadcast>> {
+        let read = self.commands.read(history::turns(app, key, which));
+        let found: Vec<BroadcastDocument> = decode_all(&self.meter.read("turns", read).await?)?;
+        found.iter().map(BroadcastDocument::broadcast).collect()
+    }
+
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
         let command = doc! {
             "find": BROADCASTS,
@@ -100,34 +108,45 @@ impl Broadcasts for MongoDb {
         self.meter.read("remaining", self.remaining.ask(id)).await
     }
 
-    async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>> {
+    /// It hops from app to app, so that it reads nothing outside the span.
+    async fn backlogs(&self, starts: RangeInclusive<Time>) -> Result<HashMap<Arc<str>, Backlog>> {
         #[derive(Deserialize)]
-        struct OfApp {
+        struct First {
             #[serde(rename = "_id")]
-            app: Arc<str>,
-            count: u64,
-            oldest: BroadcastId,
-            oldest_start: Time,
+            id: BroadcastId,
+            backlog_of: String,
+            starts_at: Time,
         }
-        let pipeline = vec![
-            doc! {"$match": {"backlog_of": {"$gte": ""}}},
-            doc! {"$sort": {"backlog_of": 1, "starts_at": 1, "_id": 1}},
-            doc! {"$group": {
-                "_id": "$backlog_of", "count": {"$sum": 1},
-                "oldest": {"$first": "$_id"}, "oldest_start": {"$first": "$starts_at"},
-            }},
-        ];
-        let command = doc! {"aggregate": BROADCASTS, "pipeline": pipeline, "hint": "backlog"};
-        let read = self.commands.read(command);
-        let found = self.meter.read("backlogs", read).await?;
-        let mut backlogs = HashMap::new();
-        for of_app in decode_all::<OfApp>(&found)? {
-            let backlog = Backlog {
-                count: of_app.count,
-                oldest: of_app.oldest,
-                oldest_start: of_app.oldest_start,
+        let first = async |filter: Document| {
+            let command = doc! {
+                "find": BROADCASTS,
+                "filter": filter,
+                "hint": "backlog",
+                "sort": {"backlog_of": 1, "starts_at": 1, "_id": 1},
+                "projection": {"backlog_of": 1, "starts_at": 1},
+                "limit": 1,
             };
-            backlogs.insert(of_app.app, backlog);
+            let found = self
+                .meter
+                .read("backlogs", self.commands.read(command))
+                .await?;
+            decode_all::<First>(&found).map(|mut found| found.pop())
+        };
+        let mut backlogs = HashMap::new();
+        let mut app = String::new();
+        while let Some(next) = first(doc! {"backlog_of": {"$gt": &app}}).await? {
+            app = next.backlog_of;
+            let span = doc! {"$gte": starts.start().0, "$lte": starts.end().0};
+            let in_span = doc! {"backlog_of": &app, "starts_at": span};
+            if let Some(oldest) = first(in_span.clone()).await? {
+                let counting = self.commands.count(BROADCASTS, in_span);
+                let backlog = Backlog {
+                    count: self.meter.read("backlogs", counting).await?,
+                    oldest: oldest.id,
+                    oldest_start: oldest.starts_at,
+                };
+                backlogs.insert(app.as_str().into(), backlog);
+            }
         }
         Ok(backlogs)
     }

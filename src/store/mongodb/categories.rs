@@ -95,6 +95,7 @@ impl MongoDb {
                 .unwrap_or_default();
             match (admit(&mut counted), before) {
                 (Admission::Again, _) => {}
+                (Admission::New, _) if claim.is_trial => {}
                 (Admission::Capped, _) => {
                     capped.insert(person);
                 }

@@ -9,12 +9,13 @@ use tokio::sync::mpsc::Sender;
 use super::client::MongoDb;
 use super::commands::{Commands, encode};
 use super::documents::{
-    BATCHES, BROADCASTS, CAPS, DESTINATIONS, NOTICES, RECEIPTS, VARIABLES, binary, key_in_app,
-    person_prefix, receipts_key,
+    BATCHES, BROADCASTS, CAPS, DESTINATIONS, FIGURES, NOTICES, RECEIPTS, VARIABLES, binary,
+    key_in_app, person_prefix, receipts_key,
 };
 use super::dump::{COLLECTIONS, dump};
+use super::figures::counts_document;
 use super::webhooks::notice_document;
-use crate::domain::{BatchMark, BroadcastId, Engagement, Person, Seen};
+use crate::domain::{BatchMark, BroadcastId, Counts, Engagement, Person, Seen};
 use crate::store::error::Result;
 use crate::store::migration::{COPYING, FORMAT};
 use crate::store::pages::{BatchRow, BroadcastRow, CapRow, Page, Rows, VariablesRow};
@@ -113,6 +114,17 @@ fn add_counts(
     doc! {"q": {"_id": id}, "u": {"$inc": counts}, "upsert": true}
 }
 
+fn figure(((app, place), counts): ((String, String), Counts)) -> RawDocumentBuf {
+    let mut document = doc! {"_id": key_in_app(&app, &place)};
+    document.extend(counts_document(&counts));
+    encode(&document)
+}
+
+fn set_uncounted((broadcast, batch, clicks): (BroadcastId, BatchMark, u64)) -> Document {
+    let id = receipts_key(broadcast, batch);
+    doc! {"q": {"_id": id}, "u": {"$set": {"uncounted": clicks as i64}}, "upsert": true}
+}
+
 async fn update_receipts(commands: &Commands, statements: Vec<Document>) -> Result<()> {
     if !statements.is_empty() {
         commands
@@ -152,6 +164,11 @@ impl Copying for MongoDb {
                     .collect(),
             ),
             Rows::Destinations(all) => (DESTINATIONS, all.into_iter().map(destination).collect()),
+            Rows::Figures(all) => (FIGURES, all.0.into_iter().map(figure).collect()),
+            Rows::UncountedClicks(all) => {
+                let statements = all.into_iter().map(set_uncounted).collect();
+                return update_receipts(&self.commands, statements).await;
+            }
             Rows::Receipts(all) => {
                 let statements = all
                     .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::commands::{append_some, decode, or_null};
 use crate::domain::{
     Batch, BatchId, BatchMark, Broadcast, BroadcastId, Control, Ending, Kind, LaneId, Ledger,
-    Listing, Person, SubscriptionKey, Time, to_json,
+    Listing, Person, Reference, SubscriptionKey, Time, to_json,
 };
 use crate::store::error::Result;
 use crate::store::records::{
@@ -34,6 +34,8 @@ pub const KEYS: &str = "keys";
 pub const TRAIL: &str = "trail";
 pub const DESTINATIONS: &str = "destinations";
 pub const SECRETS: &str = "secrets";
+pub const DEFINITIONS: &str = "definitions";
+pub const FIGURES: &str = "figures";
 
 /// Returns a key for the name that is unique across all apps.
 pub fn key_in_app(app: &str, user: &str) -> String {
@@ -213,6 +215,13 @@ pub fn new_broadcast(
         cstr!("first_due"),
         broadcast.listing.first_due.map(|time| time.0),
     );
+    if let Some(Reference { key, turn, .. }) = &spec.reference {
+        document.append(cstr!("reference"), key.text.0.as_str());
+        document.append(cstr!("reference_owner"), key.owner.as_str());
+        document.append(cstr!("turn"), *turn);
+    }
+    let digest_count = spec.digest_count().map(i64::from);
+    append_some(&mut document, cstr!("digest_count"), digest_count);
     if let Some(family) = spec.family {
         document.append(cstr!("founder"), family.founder.to_string());
         document.append(cstr!("position"), i64::from(family.position));

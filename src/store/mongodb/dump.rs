@@ -5,23 +5,29 @@ use tokio::sync::mpsc::Sender;
 
 use super::cluster::DestinationDocument;
 use super::commands::{Commands, decode, json_in};
+use super::definitions::saved;
 use super::documents::{
-    BATCHES, BROADCASTS, CAPS, CATEGORIES, DECLARATIONS, DESTINATIONS, FORMER_DEVICES, KEYS,
-    NOTICES, QUEUES, RECEIPTS, SECRETS, SUBSCRIPTIONS, TRAIL, USERS, VARIABLES, split_person_key,
+    BATCHES, BROADCASTS, CAPS, CATEGORIES, DECLARATIONS, DEFINITIONS, DESTINATIONS, FIGURES,
+    FORMER_DEVICES, KEYS, NOTICES, QUEUES, RECEIPTS, SECRETS, SUBSCRIPTIONS, TRAIL, USERS,
+    VARIABLES, split_person_key,
 };
+use super::figures::uncounted_clicks;
 use super::keys::stored_key;
 use super::receipts::ReceiptsDocument;
 use super::subscription_documents::subscriptions_in;
 use super::users::{declaration, user};
 use super::webhooks::Marked;
 use crate::domain::{
-    BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person, SubscriptionKey, Time,
+    Additions, BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person,
+    SubscriptionKey, Time,
 };
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::unsorted_queue;
 use crate::store::pages::{BroadcastRow, CapRow, PAGE_ROWS, Page, Rows, VariablesRow};
 
-pub const COLLECTIONS: [&str; 16] = [
+pub const COLLECTIONS: [&str; 18] = [
+    DEFINITIONS,
+    FIGURES,
     DECLARATIONS,
     SECRETS,
     SUBSCRIPTIONS,
@@ -146,6 +152,13 @@ fn pages_of(collection: &str, found: Vec<RawDocumentBuf>) -> Result<Vec<Page>> {
                     .collect(),
             )
         }
+        DEFINITIONS => {
+            Page::Definitions(each(&found, |one| Ok((halves(one, "_id").0, saved(one)?)))?)
+        }
+        FIGURES => {
+            let figures = each(&found, |one| Ok((halves(one, "_id"), decode(one)?)))?;
+            Page::Rows(Rows::Figures(Additions(figures.into_iter().collect())))
+        }
         KEYS => Page::Keys(each(&found, stored_key)?),
         TRAIL => Page::Trail(each(&found, |one| json_in(one, "entry"))?),
         QUEUES => Page::Queues(each(&found, |one| {
@@ -175,7 +188,7 @@ fn broadcast(document: &RawDocumentBuf) -> Result<(BroadcastRow, Option<Vec<Pers
     Ok((decode(document)?, people))
 }
 
-fn former_device(document: &RawDocumentBuf) -> Result<(String, Ownership)> {
+pub fn former_device(document: &RawDocumentBuf) -> Result<(String, Ownership)> {
     let read = || {
         let (app, Person(person), _) = split_person_key(document.get_str("_id").ok()?)?;
         let [key, since, until] =
@@ -238,8 +251,11 @@ fn receipts(found: &[RawDocumentBuf]) -> Result<Vec<Page>> {
                 .map(|(place, own)| (broadcast, BatchMark(batch as i64), place, own)),
         );
     }
+    let uncounted = found.iter().filter_map(uncounted_clicks);
+    let uncounted = uncounted.map(|(id, batch, clicks)| (id, BatchMark(batch), clicks));
     Ok(vec![
         Page::Rows(Rows::Receipts(seen)),
+        Page::Rows(Rows::UncountedClicks(uncounted.collect())),
         Page::Rows(Rows::Engagement(counts)),
     ])
 }

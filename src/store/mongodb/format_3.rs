@@ -8,7 +8,7 @@ use mongodb::bson::{Bson, Document, RawDocumentBuf, doc};
 use super::client::MongoDb;
 use super::commands::decode;
 use super::documents::{
-    BATCHES, BROADCASTS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, binary, split_person_key,
+    BATCHES, BROADCASTS, FORMER_DEVICES, RECEIPTS, SUBSCRIPTIONS, USERS, binary, split_person_key,
 };
 use super::subscription_documents::subscriptions_in;
 use crate::domain::{Attributes, Name, Status, Time, UserMark};
@@ -22,7 +22,14 @@ const DOCUMENTS_A_PAGE: i64 = 500;
 const PROGRESS: &str = "migration_progress";
 
 pub async fn rewrite_documents(store: &MongoDb) -> Result<()> {
-    for collection in [FORMER_DEVICES, SUBSCRIPTIONS, USERS, BROADCASTS, BATCHES] {
+    for collection in [
+        FORMER_DEVICES,
+        SUBSCRIPTIONS,
+        USERS,
+        BROADCASTS,
+        BATCHES,
+        RECEIPTS,
+    ] {
         let mut progress = Progress::new(collection);
         while let count @ 1.. = step(store, collection).await? {
             progress.advance(count);
@@ -86,12 +93,26 @@ async fn step(store: &MongoDb, collection: &str) -> Result<usize> {
             .await?
         }
         BROADCASTS => rewrite_broadcasts(store, &page).await?,
+        RECEIPTS => {
+            write(
+                store,
+                RECEIPTS,
+                page.iter().filter_map(mark_clicks).collect(),
+            )
+            .await?
+        }
         _ => rewrite_batches(store, &page).await?,
     }
     let reached =
         doc! {"q": {"_id": PROGRESS}, "u": {"$set": {collection: id_of(last)}}, "upsert": true};
     commands.update("meta", reached).await?;
     Ok(page.len())
+}
+
+/// The daily figures begin with the clicks that are still kept.
+fn mark_clicks(receipts: &RawDocumentBuf) -> Option<Document> {
+    let clicks = receipts.get_document("clicked_at").ok()?.iter().count();
+    Some(set(receipts, doc! {"uncounted": clicks as i64}))
 }
 
 fn id_of(document: &RawDocumentBuf) -> Bson {
@@ -204,6 +225,9 @@ async fn rewrite_broadcasts(store: &MongoDb, page: &[RawDocumentBuf]) -> Result<
             );
         }
         members.insert("spec", old.spec.to_string());
+        if has_ended {
+            members.insert("uncounted", true);
+        }
         if let Some(audience) = old.audience_text() {
             members.insert("audience", audience);
         }

@@ -7,14 +7,17 @@ use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, ids_of};
 use super::documents::{BROADCASTS, FORMER_DEVICES, key_in_app, keys_under, person_prefix};
-use crate::domain::{BroadcastId, Name, Ownership, Person, Relative, State, SubscriptionKey, Time};
+use crate::domain::{
+    BroadcastId, Name, Ownership, Person, ReferenceKey, Relative, State, SubscriptionKey, Time,
+};
 use crate::store::error::Result;
-use crate::store::records::Relatives;
+use crate::store::records::{Relatives, Turns};
 use crate::store::search::{Search, SearchIndex, upper_bound};
 
 /// Returns the command that finds the broadcasts that match.
 pub fn search(app: &str, search: &Search, limit: usize) -> Document {
     let index = match search.index() {
+        SearchIndex::Reference => "by_reference",
         SearchIndex::Author => "by_author",
         SearchIndex::Campaigns => "campaigns",
         SearchIndex::Name => "by_name",
@@ -51,6 +54,9 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
     if let Some(Name(category)) = &search.category {
         filter.insert("category", category);
     }
+    if let Some(Name(reference)) = &search.reference {
+        filter.insert("reference", reference);
+    }
     if let Some(author) = &search.author {
         filter.insert("author", author);
     }
@@ -60,6 +66,25 @@ pub fn search(app: &str, search: &Search, limit: usize) -> Document {
         "hint": index,
         "sort": {"_id": -1},
         "limit": limit as i64,
+        "projection": {"recipients": 0, "audience": 0, "named": 0},
+    }
+}
+
+/// Returns the command that finds broadcasts of one reference.
+pub fn turns(app: &str, key: &ReferenceKey, which: Turns) -> Document {
+    // A limit of 0 means that there is no limit.
+    let (mut filter, limit) = match which {
+        Turns::Newest(count) => (doc! {}, count as i64),
+        Turns::At(turn) => (doc! {"turn": turn}, 1),
+        Turns::GoingOut => (doc! {"backlog_of": {"$exists": true}}, 0),
+    };
+    filter.extend(doc! {"app": app, "reference": &key.text.0, "reference_owner": &key.owner});
+    doc! {
+        "find": BROADCASTS,
+        "filter": filter,
+        "hint": "by_reference",
+        "sort": {"turn": -1},
+        "limit": limit,
         "projection": {"recipients": 0, "audience": 0, "named": 0},
     }
 }

@@ -34,9 +34,13 @@ impl Arrival {
         if let Some(action) = action {
             set.insert(format!("actions.{place}"), action);
         }
+        let mut counts = doc! {count: 1};
+        if event == "clicked" {
+            counts.insert("uncounted", 1_i64);
+        }
         doc! {
             "q": {"_id": self.key(), time: {"$exists": false}},
-            "u": {"$set": set, "$inc": {count: 1}},
+            "u": {"$set": set, "$inc": counts},
         }
     }
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::commands::decode;
 use super::documents::binary;
 use crate::domain::{
-    Address, Attributes, Mutes, Name, Profile, Status, Subscription, SubscriptionKey, Time,
-    UserMark,
+    ActivityToken, Address, Attributes, InstallationId, Mutes, Name, Profile, Status, Subscription,
+    SubscriptionKey, Time, UserMark,
 };
 use crate::store::damage::Salvage;
 use crate::store::error::{Result, StoreError};
@@ -50,6 +50,11 @@ struct SubscriptionDocument {
     registered_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     vapid_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    installation: Option<InstallationId>,
+    /// This too is stored only for its index.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    activity: Option<String>,
     revision: i64,
 }
 
@@ -60,6 +65,11 @@ impl From<Subscription> for SubscriptionDocument {
             key: subscription.key,
             hash: binary(subscription.address.hash(&subscription.app).0),
             typed_names: typed_names(&subscription.app, &profile.attributes),
+            activity: subscription
+                .address
+                .live_activity()
+                .map(ActivityToken::index_key),
+            installation: subscription.installation,
             app: subscription.app,
             address: subscription.address,
             user: profile.user,
@@ -102,6 +112,7 @@ impl From<SubscriptionDocument> for Subscription {
             user_since: document.user_since.unwrap_or(document.registered_at),
             lost_user_at: document.lost_user_at,
             vapid_key: document.vapid_key,
+            installation: document.installation,
             revision: document.revision,
         }
     }
@@ -130,6 +141,7 @@ fn subscription(stored: &RawDocument) -> Result<Subscription> {
         topics: member_of(&document, "topics"),
         attributes: member_of(&document, "attributes"),
         muted: member_of(&document, "muted"),
+        installation: member_of(&document, "installation"),
         revision: member_of(&document, "revision").unwrap_or_default(),
     };
     Ok(salvage.into())

@@ -12,7 +12,9 @@ use super::documents::{SUBSCRIPTIONS, binary};
 use super::shared_reads::{DevicesOf, subscriptions_with_keys};
 use super::subscription_documents::{new_subscription, subscriptions_in};
 use super::topics;
-use crate::domain::{AddressHash, Name, Status, Subscription, SubscriptionKey, Time};
+use crate::domain::{
+    AddressHash, InstallationId, Name, Status, Subscription, SubscriptionKey, Time,
+};
 use crate::store::error::Result;
 use crate::store::records::{Change, Deactivation, Index, SHORT_READ};
 use crate::store::traits::Subscriptions;
@@ -151,6 +153,16 @@ impl Subscriptions for MongoDb {
         .await
     }
 
+    async fn subscriptions_of(&self, installation: &InstallationId) -> Result<Vec<Subscription>> {
+        let search = doc! {"filter": {"installation": &installation.0}, "hint": "by_installation"};
+        // A limit of 0 means that there is no limit.
+        let mut found = self
+            .find_subscriptions("subscriptions_of", search, 0)
+            .await?;
+        found.sort_unstable_by_key(|subscription| subscription.key);
+        Ok(found)
+    }
+
     async fn page(
         &self,
         app: &str,
@@ -175,6 +187,7 @@ impl Subscriptions for MongoDb {
         let (index, conditions) = match by {
             Index::All => ("by_app", vec![doc! {}]),
             Index::Inactive => ("inactive", vec![doc! {"inactive_since": {"$exists": true}}]),
+            Index::Activity(token) => ("by_activity", vec![doc! {"activity": token.index_key()}]),
             Index::Users(users) => ("by_user", vec![doc! {"user": any_of(&users)}]),
             Index::Topics(topics) => (
                 "by_topic",

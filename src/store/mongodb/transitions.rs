@@ -16,7 +16,9 @@ use super::documents::{
 use super::receipts::purge_receipts;
 use super::subscriptions::deactivate;
 use super::variables;
-use crate::domain::{Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Time, to_json};
+use crate::domain::{
+    Batch, BatchId, Broadcast, BroadcastId, Control, EventType, Spec, Time, to_json,
+};
 use crate::store::damage::Damaged;
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{
@@ -131,8 +133,10 @@ impl MongoDb {
             "unreported": {"$exists": true},
             "app": {"$in": self.listeners.apps(EventType::BroadcastEnded)},
         };
-        let ended_before =
-            |time: Time| doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported]};
+        let ended_before = |time: Time| {
+            let is_uncounted = doc! {"uncounted": {"$exists": true}};
+            doc! {"ended_at": {"$lt": time.0}, "$nor": [&is_unreported, is_uncounted]}
+        };
         let mut broadcasts =
             find_ids(BROADCASTS, ended_before(time.min(keys_from)), "to_purge").await?;
         if broadcasts.is_empty() && keys_from < time {
@@ -227,6 +231,10 @@ impl Transitions for MongoDb {
         })
     }
 
+    async fn join(&self, new: NewBroadcast) -> Result<bool> {
+        self.join_digest(new).await
+    }
+
     async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>> {
         let Claim {
             due_by,
@@ -287,6 +295,12 @@ impl Transitions for MongoDb {
             self.controls.ask(broadcast).await
         };
         self.meter.write("advance", write).await
+    }
+
+    async fn add_warnings(&self, id: BroadcastId, spec: &Spec) -> Result<()> {
+        let statement = doc! {"q": {"_id": id.to_string()}, "u": {"$set": {"spec": to_json(spec)}}};
+        let write = self.commands.update(BROADCASTS, statement);
+        self.meter.write("add_warnings", write).await.map(drop)
     }
 
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
@@ -457,6 +471,7 @@ impl Transitions for MongoDb {
             as_accepted,
             drops_variables,
             notice,
+            ..
         } = end;
         let mut condition = unfinished();
         if cancelled {
@@ -469,6 +484,7 @@ impl Transitions for MongoDb {
         }
         let mut set =
             rawdoc! {"ended_at": ending.at.0, "totals": to_json(&ending.totals), "listed": true};
+        set.append(cstr!("uncounted"), true);
         if let Some((_, item)) = notice {
             set.append(cstr!("unreported"), ending.at.0);
             set.append(cstr!("unreported_item"), item);

@@ -9,12 +9,14 @@ use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode, encode};
-use super::documents::{DECLARATIONS, SUBSCRIPTIONS, USERS, key_in_app, keys_under, split_key};
+use super::documents::{
+    DECLARATIONS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, key_in_app, keys_under, split_key,
+};
 use super::subscription_documents::member_of;
 use super::{categories, history, variables};
 use crate::domain::{
     Attributes, Broadcast, BroadcastId, ByUser, Declarations, DeclaredType, Mutes, Name, Ownership,
-    Person, User,
+    Person, SubscriptionKey, User,
 };
 use crate::store::error::Result;
 use crate::store::meter::REPORT_DEADLINE;
@@ -208,6 +210,17 @@ impl Users for MongoDb {
     async fn former_devices(&self, app: &str, user: &Name, limit: usize) -> Result<Vec<Ownership>> {
         let read = history::former_devices(&self.commands, app, user, limit);
         self.meter.read("former_devices", read).await
+    }
+
+    async fn former_owners(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Ownership>> {
+        let keys: Vec<_> = keys.iter().map(|key| key.0).collect();
+        let command = doc! {"find": FORMER_DEVICES, "filter": {"key": {"$in": keys}}};
+        let found = self
+            .meter
+            .read("former_owners", self.commands.read(command))
+            .await?;
+        let readable = found.iter().flat_map(super::dump::former_device);
+        Ok(readable.map(|(_, ownership)| ownership).collect())
     }
 
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased> {

@@ -1,6 +1,7 @@
 //! Reading broadcasts and their batches.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,15 +12,27 @@ use super::rows::{BATCH, batch, batch_id, broadcast, control, select_broadcast, 
 use super::store::SqlStore;
 use super::values::{Row, values};
 use crate::domain::{
-    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, Relative, Time,
+    Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, ReferenceKey, Relative,
+    Time,
 };
 use crate::store::error::Result;
-use crate::store::records::{Backlog, Relatives, Remaining, Summary, Unreadable};
+use crate::store::records::{Backlog, Relatives, Remaining, Summary, Turns, Unreadable};
 use crate::store::search::{Search, upper_bound};
 use crate::store::traits::Broadcasts;
 
+/// Makes a query of one reference's broadcasts.
+macro_rules! select_turns {
+    ($rest:literal) => {
+        concat!(
+            select_broadcast!("NULL FROM broadcasts INDEXED BY broadcasts_by_reference"),
+            " WHERE app = ?1 AND reference = ?2 AND reference_owner = ?3 ",
+            $rest
+        )
+    };
+}
+
 /// A damaged tally reads as empty until the batch's next checkpoint writes it again.
-fn summaries(connection: &dyn Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
+pub fn summaries(connection: &dyn Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
     let sql = "SELECT broadcast, lane, seq, last, tally FROM batches
                WHERE broadcast = ?1 ORDER BY lane, seq";
     connection.rows(sql, &values![broadcast], |row| {
@@ -54,24 +67,33 @@ fn remaining(connection: &dyn Connection, id: BroadcastId) -> Result<Remaining> 
     })
 }
 
-fn backlogs(connection: &dyn Connection) -> Result<HashMap<Arc<str>, Backlog>> {
-    let sql = "SELECT app, count(*) FROM broadcasts INDEXED BY broadcasts_backlog
-               WHERE ended_at IS NULL AND cancelled = 0 GROUP BY app";
-    let counts: Vec<(Arc<str>, u64)> =
-        connection.rows(sql, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let apps: Vec<_> = counts.iter().map(|(app, _)| values![app]).collect();
-    let sql = "SELECT id, starts_at FROM broadcasts INDEXED BY broadcasts_backlog
-               WHERE app = ?1 AND ended_at IS NULL AND cancelled = 0 ORDER BY starts_at, id LIMIT 1";
-    let oldest = connection.rows_of_each(sql, &apps, |row| Ok((row.get(0)?, row.get(1)?)))?;
+/// It hops from app to app, so that it reads nothing outside the span.
+fn backlogs(
+    connection: &dyn Connection,
+    starts: &RangeInclusive<Time>,
+) -> Result<HashMap<Arc<str>, Backlog>> {
+    let unfinished = "FROM broadcasts INDEXED BY broadcasts_backlog
+                      WHERE ended_at IS NULL AND cancelled = 0";
+    let in_span = format!("{unfinished} AND app = ?1 AND starts_at >= ?2 AND starts_at <= ?3");
+    let next_app = format!("SELECT app {unfinished} AND app > ?1 ORDER BY app, starts_at LIMIT 1");
+    let oldest = format!(
+        "SELECT (SELECT count(*) {in_span}), id, starts_at {in_span} ORDER BY starts_at, id LIMIT 1"
+    );
+    let read = |row: &dyn Row| {
+        Ok(Backlog {
+            count: row.get(0)?,
+            oldest: row.get(1)?,
+            oldest_start: row.get(2)?,
+        })
+    };
     let mut backlogs = HashMap::new();
-    for (position, (oldest, oldest_start)) in oldest {
-        let (app, count) = counts[position].clone();
-        let backlog = Backlog {
-            count,
-            oldest,
-            oldest_start,
-        };
-        backlogs.insert(app, backlog);
+    let mut app = String::new();
+    while let Some(next) = connection.row(&next_app, &values![app.clone()], |row| row.get(0))? {
+        app = next;
+        let span = values![&app, *starts.start(), *starts.end()];
+        if let Some(backlog) = connection.row(&oldest, &span, read)? {
+            backlogs.insert(app.as_str().into(), backlog);
+        }
     }
     Ok(backlogs)
 }
@@ -146,6 +168,24 @@ impl Broadcasts for SqlStore {
         .await
     }
 
+    async fn turns(&self, app: &str, key: &ReferenceKey, which: Turns) -> Result<Vec<Broadcast>> {
+        let (sql, number) = match which {
+            Turns::Newest(count) => (select_turns!("ORDER BY turn DESC LIMIT ?4"), count as i64),
+            Turns::At(turn) => (select_turns!("AND turn = ?4"), turn),
+            Turns::GoingOut => (
+                select_turns!("AND ended_at IS NULL AND cancelled = ?4 ORDER BY turn DESC"),
+                0,
+            ),
+        };
+        let key = values![
+            app.to_owned(),
+            key.text.0.clone(),
+            key.owner.clone(),
+            number
+        ];
+        self.find("turns", sql, key, broadcast).await
+    }
+
     async fn inline_recipients(&self, id: BroadcastId) -> Result<Vec<Recipient>> {
         let sql = "SELECT recipients FROM broadcasts WHERE id = ?1";
         let found = self.read("inline_recipients", move |connection| {
@@ -167,8 +207,9 @@ impl Broadcasts for SqlStore {
             .await
     }
 
-    async fn backlogs(&self) -> Result<HashMap<Arc<str>, Backlog>> {
-        self.read("backlogs", backlogs).await
+    async fn backlogs(&self, starts: RangeInclusive<Time>) -> Result<HashMap<Arc<str>, Backlog>> {
+        self.read("backlogs", move |connection| backlogs(connection, &starts))
+            .await
     }
 
     async fn batch(&self, id: &BatchId) -> Result<Option<Batch>> {

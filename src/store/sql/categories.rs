@@ -68,7 +68,13 @@ pub fn claim_all(connection: &dyn Connection, claims: &[TimedClaim]) -> Result<V
         for person in &claim.people {
             let key = (&claim.app, person, &claim.category);
             let record = records.entry(key).or_default();
-            match admit(&mut record.counted) {
+            let admission = if claim.is_trial {
+                admit(&mut record.counted.clone())
+            } else {
+                admit(&mut record.counted)
+            };
+            match admission {
+                Admission::New if claim.is_trial => {}
                 Admission::New => record.forget_at = Some(forget_at),
                 Admission::Again => {}
                 Admission::Capped => {
@@ -108,9 +114,7 @@ impl Categories for SqlStore {
         let sql = "SELECT category, app, name FROM categories
                    WHERE app = ?1 AND name > ?2 ORDER BY name LIMIT ?3";
         let values = values![app.to_owned(), after.to_owned(), limit];
-        let found = self.read("categories", move |connection| {
-            connection.rows(sql, &values, category)
-        });
+        let found = self.find("categories", sql, values, category);
         Ok(self.meter.damage.readable(found.await?))
     }
 

@@ -10,6 +10,7 @@ use super::cluster::write_destination;
 use super::connection::Connection;
 use super::database::Access::Maintenance;
 use super::dump::{TABLES, dump};
+use super::figures::{add_figures, add_uncounted};
 use super::receipts::{INSERT_RECEIPTS, add_counts};
 use super::store::SqlStore;
 use super::stored_rows::{insert_batches, insert_broadcasts};
@@ -67,6 +68,8 @@ fn restore(connection: &dyn Connection, rows: &Rows) -> Result<()> {
             connection.execute_each(INSERT_RECEIPTS, &rows)
         }
         Rows::Engagement(engagement) => add_counts(connection, engagement.iter().copied()),
+        Rows::Figures(additions) => add_figures(connection, additions),
+        Rows::UncountedClicks(clicks) => add_uncounted(connection, clicks.iter().copied()),
         Rows::Notices(notices) => {
             let notices: Vec<_> = notices
                 .iter()

@@ -6,6 +6,8 @@ use tokio::sync::mpsc::Sender;
 
 use super::cluster::{DESTINATIONS, destination};
 use super::connection::Connection;
+use super::definitions::saved;
+use super::figures::figure;
 use super::keys::stored_key;
 use super::receipts::{counts, seen};
 use super::stored_rows::{BATCH_COLUMNS, BROADCAST_COLUMNS, batch_row, broadcast_row};
@@ -13,7 +15,7 @@ use super::subscription_rows::{select, subscription};
 use super::users::{declaration, ownership, user};
 use super::values::{Row, Value, values};
 use super::webhooks::notice;
-use crate::domain::{BatchMark, Declarations, Person};
+use crate::domain::{Additions, BatchMark, Counts, Declarations, Person};
 use crate::store::error::{Result, StoreError};
 use crate::store::pages::{CapRow, PAGE_BYTES, PAGE_ROWS, Page, Rows, VariablesRow};
 
@@ -22,7 +24,7 @@ const BROADCASTS_AT_ONCE: usize = 500;
 
 /// These are the tables that `dump` reads, each written as it would follow `FROM`. The other tables
 /// are indexes, which a restore builds again.
-pub const TABLES: [&str; 17] = [
+pub const TABLES: [&str; 20] = [
     "secrets WHERE name != 'write_check'",
     "subscriptions",
     "users",
@@ -40,6 +42,9 @@ pub const TABLES: [&str; 17] = [
     "engagement",
     "notices",
     "destinations",
+    "definitions",
+    "figures",
+    "uncounted_clicks",
 ];
 
 struct Dump<'a> {
@@ -162,7 +167,20 @@ pub fn dump(connection: &dyn Connection, pages: &Sender<(usize, Page)>) -> Resul
     dump.rows(sql, engagement, Rows::Engagement)?;
     let sql = "SELECT at, source, item, queue FROM notices";
     dump.rows(sql, |row| Ok((row.get(3)?, notice(row)?)), Rows::Notices)?;
+    let sql = "SELECT kind, name, body, app FROM definitions";
+    dump.table(sql, |row| Ok((row.get(3)?, saved(row)?)), Page::Definitions)?;
+    let sql = "SELECT place, success, failed, cancelled, clicked, app FROM figures";
+    let additions = |figures: Vec<_>| Rows::Figures(Additions(figures.into_iter().collect()));
+    dump.rows(sql, figure_of_app, additions)?;
+    let sql = "SELECT broadcast, batch, clicks FROM uncounted_clicks";
+    let clicks = |row: &dyn Row| Ok((row.get(0)?, BatchMark(row.get(1)?), row.get(2)?));
+    dump.rows(sql, clicks, Rows::UncountedClicks)?;
     dump.rows(DESTINATIONS, destination, Rows::Destinations)
+}
+
+fn figure_of_app(row: &dyn Row) -> Result<((String, String), Counts)> {
+    let (place, counts) = figure(row)?;
+    Ok(((row.get(5)?, place), counts))
 }
 
 fn named_json<T: serde::de::DeserializeOwned>(row: &dyn Row) -> Result<(String, T)> {

@@ -17,6 +17,7 @@ pub fn search(
     limit: usize,
 ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
     let index = match search.index() {
+        SearchIndex::Reference => "by_reference",
         SearchIndex::Author => "by_author",
         SearchIndex::Campaigns => "campaigns",
         SearchIndex::Name => "by_name",
@@ -43,6 +44,7 @@ pub fn search(
         search.name.as_ref().map(|_| "name = ?4"),
         search.category.as_ref().map(|_| "category = ?5"),
         search.author.as_ref().map(|_| "author = ?6"),
+        search.reference.as_ref().map(|_| "reference = ?7"),
     ];
     let conditions: String = conditions
         .into_iter()
@@ -52,7 +54,7 @@ pub fn search(
     let select = select_broadcast!("NULL");
     let sql = format!(
         "{select} FROM broadcasts INDEXED BY broadcasts_{index}
-         WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?7"
+         WHERE app = ?1 AND id > ?2 AND id < ?3 {conditions} ORDER BY id DESC LIMIT ?8"
     );
     let [after, before] = search.bounds();
     let values = values![
@@ -62,6 +64,7 @@ pub fn search(
         search.name.as_ref(),
         search.category.as_ref(),
         search.author.as_ref(),
+        search.reference.as_ref(),
         limit,
     ];
     connection.rows(&sql, &values, broadcast_if_readable)

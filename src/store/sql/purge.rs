@@ -82,6 +82,8 @@ fn purge_broadcasts(connection: &dyn Connection, time: Time, keys_from: Time) ->
     // A broadcast's other rows go first, because they can only be found through it.
     let sql = "DELETE FROM engagement WHERE broadcast IN (SELECT value FROM json_each(?1))";
     connection.execute(sql, &[ids()])?;
+    let sql = "DELETE FROM uncounted_clicks WHERE broadcast IN (SELECT value FROM json_each(?1))";
+    connection.execute(sql, &[ids()])?;
     let had_batches = BATCHES.step(connection, ids())?;
     let had_receipts = RECEIPTS.step(connection, ids())?;
     let had_variables = connection.leaving_no_trace(|| VARIABLES.step(connection, ids()))?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::connection::Connection;
+use super::figures::add_uncounted;
 use super::store::SqlStore;
 use super::values::{Row, values};
 use crate::domain::{BatchId, BatchMark, BroadcastId, DeviceReport, Engagement, Seen, Time};
@@ -77,6 +78,12 @@ pub fn note_all(connection: &dyn Connection, arrivals: &[Arrival]) -> Result<Vec
         (receipt.broadcast, receipt.variant, *added)
     });
     add_counts(connection, counts)?;
+    let new_clicks = positions.iter().filter(|at| added[**at].clicked > 0);
+    let receipts = new_clicks.map(|at| &arrivals[*at].0.receipt);
+    add_uncounted(
+        connection,
+        receipts.map(|receipt| (receipt.broadcast, receipt.batch, 1)),
+    )?;
     Ok(added)
 }
 

@@ -1,6 +1,6 @@
 //! Broadcasts and batches with all their columns, as they are accepted and as they are copied.
 
-use super::connection::Connection;
+use super::connection::{Connection, chosen};
 use super::values::{Row, Value, values};
 use crate::domain::{AuditEntry, BroadcastId, ByUser, Kind, Person, to_json};
 use crate::store::error::Result;
@@ -12,7 +12,7 @@ macro_rules! broadcast_columns {
         "id, app, created_at, starts_at, cancelled, paused, rate, resumed_at, horizon, cursor, \
          listed, attend_at, ended_at, totals, idempotency_key, fingerprint, spec, audience, \
          recipients, name, category, personal, author, first_due, founder, position, replaces, \
-         retry_of, named"
+         retry_of, reference, reference_owner, turn, digest_count, named"
     };
 }
 
@@ -46,6 +46,7 @@ impl From<NewBroadcast> for Acceptance {
         let is_personal = new.named.is_some() && spec.kind() == Kind::Personal;
         let recipients = new.recipients.filter(|_| !is_listed);
         let idempotency = new.idempotency.as_ref();
+        let reference = spec.reference.as_ref();
         let row = BroadcastRow {
             id: broadcast.id.to_string(),
             app: broadcast.app.to_string(),
@@ -69,6 +70,10 @@ impl From<NewBroadcast> for Acceptance {
             position: spec.family.map(|family| family.position.into()),
             replaces: spec.replaces.map(String::from),
             retry_of: spec.retry_of.as_ref().map(|retry| retry.source.to_string()),
+            reference: reference.map(|reference| reference.key.text.0.clone()),
+            reference_owner: reference.map(|reference| reference.key.owner.clone()),
+            turn: reference.map(|reference| reference.turn),
+            digest_count: spec.digest_count().map(i64::from),
             ..BroadcastRow::default()
         };
         Self {
@@ -114,27 +119,29 @@ pub fn insert_broadcasts(connection: &dyn Connection, new: &[NamedRow]) -> Resul
         "INSERT INTO broadcasts (",
         broadcast_columns!(),
         ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
-             ?19, ?20, ?21, ?22, ?23, ?24, ?25, ?26, ?27, ?28, ?29) ON CONFLICT DO NOTHING"
+             ?19, ?20, ?21, ?22, ?23, ?24, ?25, ?26, ?27, ?28, ?29, ?30, ?31, ?32, ?33)
+         ON CONFLICT DO NOTHING"
     );
     let rows: Vec<_> = new.iter().map(broadcast_values).collect();
     let are_new = connection.try_each(sql, &rows)?;
 
-    let mut entries = Vec::new();
-    for ((row, people), is_new) in new.iter().zip(&are_new) {
-        if *is_new && let Some(people) = people {
-            entries.extend(
-                people
-                    .iter()
-                    .map(|person| values![&row.app, person, &row.id]),
-            );
-        }
-    }
-    let sql = "INSERT INTO named_people (app, person, broadcast) VALUES (?1, ?2, ?3)";
-    connection.execute_each(sql, &entries)?;
+    insert_named(connection, chosen(new.iter().copied(), &are_new))?;
     Ok(are_new)
 }
 
-fn broadcast_values<'a>(&(row, people): &NamedRow<'a>) -> [Value<'a>; 29] {
+/// Adds broadcasts to the index by person.
+pub fn insert_named(connection: &dyn Connection, broadcasts: Vec<NamedRow>) -> Result<()> {
+    let mut entries = Vec::new();
+    for (row, people) in broadcasts {
+        for person in people.iter().flatten() {
+            entries.push(values![&row.app, person, &row.id]);
+        }
+    }
+    let sql = "INSERT INTO named_people (app, person, broadcast) VALUES (?1, ?2, ?3)";
+    connection.execute_each(sql, &entries)
+}
+
+fn broadcast_values<'a>(&(row, people): &NamedRow<'a>) -> [Value<'a>; 33] {
     values![
         &row.id,
         &row.app,
@@ -164,6 +171,10 @@ fn broadcast_values<'a>(&(row, people): &NamedRow<'a>) -> [Value<'a>; 29] {
         row.position,
         row.replaces.as_ref(),
         row.retry_of.as_ref(),
+        row.reference.as_ref(),
+        row.reference_owner.as_ref(),
+        row.turn,
+        row.digest_count,
         people.is_some().then_some(true),
     ]
 }
@@ -199,8 +210,12 @@ pub fn broadcast_row(row: &dyn Row) -> Result<(BroadcastRow, bool)> {
         position: row.get(25)?,
         replaces: row.get(26)?,
         retry_of: row.get(27)?,
+        reference: row.get(28)?,
+        reference_owner: row.get(29)?,
+        turn: row.get(30)?,
+        digest_count: row.get(31)?,
     };
-    let named: Option<bool> = row.get(28)?;
+    let named: Option<bool> = row.get(32)?;
     Ok((broadcast, named.is_some()))
 }
 

@@ -3,7 +3,8 @@
 use super::connection::Connection;
 use super::values::{Row, Value, values};
 use crate::domain::{
-    Attributes, Mutes, Profile, Subscription, SubscriptionKey, Time, UserMark, to_json,
+    ActivityToken, Attributes, InstallationId, Mutes, Profile, Subscription, SubscriptionKey, Time,
+    UserMark, to_json,
 };
 use crate::store::damage::Salvage;
 use crate::store::error::{Result, StoreError};
@@ -11,7 +12,8 @@ use crate::store::error::{Result, StoreError};
 macro_rules! columns {
     () => {
         r#"key, app, revision, address, "user", topics, locale, timezone, status, inactive_since,
-           registered_at, vapid_key, attributes, muted, user_since, last_user, lost_user_at"#
+           registered_at, vapid_key, attributes, muted, user_since, last_user, lost_user_at,
+           installation"#
     };
 }
 
@@ -32,7 +34,8 @@ pub(super) use {columns, select};
 pub const INSERT: &str = concat!(
     "INSERT INTO subscriptions (",
     columns!(),
-    ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+    ", activity) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17,
+         ?18, ?19)
      ON CONFLICT DO NOTHING"
 );
 
@@ -40,12 +43,12 @@ pub const REPLACE: &str = concat!(
     "UPDATE subscriptions SET app = ?2, revision = ?3, address = ?4, \"user\" = ?5, topics = ?6,
          locale = ?7, timezone = ?8, status = ?9, inactive_since = ?10, registered_at = ?11,
          vapid_key = ?12, attributes = ?13, muted = ?14, user_since = ?15, last_user = ?16,
-         lost_user_at = ?17",
+         lost_user_at = ?17, installation = ?18, activity = ?19",
     " WHERE key = ?1"
 );
 
 /// Returns the parameters of `INSERT` and `REPLACE`.
-pub fn row_of(subscription: &Subscription) -> [Value<'_>; 17] {
+pub fn row_of(subscription: &Subscription) -> [Value<'_>; 19] {
     let profile = &subscription.profile;
     let user_since = subscription.user_since;
     values![
@@ -66,6 +69,11 @@ pub fn row_of(subscription: &Subscription) -> [Value<'_>; 17] {
         (user_since != subscription.registered_at).then_some(user_since),
         profile.last_user.map(|mark| mark.0),
         subscription.lost_user_at,
+        subscription.installation.as_ref().map(|id| &id.0),
+        subscription
+            .address
+            .live_activity()
+            .map(ActivityToken::index_key),
     ]
 }
 
@@ -88,6 +96,7 @@ fn salvage(row: &dyn Row) -> Result<Salvage> {
         attributes: row.get(12).ok().map(Attributes),
         muted: row.json(13).ok(),
         last_user: row.get(15).ok().map(UserMark),
+        installation: row.get(17).ok().map(InstallationId),
         lost_user_at: row.get(16)?,
     })
 }
@@ -118,6 +127,7 @@ fn whole_subscription(row: &dyn Row) -> Result<Subscription> {
         registered_at,
         vapid_key: row.get(11)?,
         user_since: row.get::<Option<Time>>(14)?.unwrap_or(registered_at),
+        installation: row.get::<Option<String>>(17)?.map(InstallationId),
         lost_user_at: row.get(16)?,
     })
 }

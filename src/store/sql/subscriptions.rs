@@ -11,7 +11,7 @@ use super::store::SqlStore;
 use super::subscription_changes::apply;
 use super::subscription_rows::{in_key_order, load, select, subscription};
 use super::values::{Value, values};
-use crate::domain::{AddressHash, Name, Subscription, SubscriptionKey, Time};
+use crate::domain::{AddressHash, InstallationId, Name, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
 use crate::store::records::{Change, Index, SHORT_READ};
 use crate::store::traits::Subscriptions;
@@ -54,6 +54,13 @@ impl PageQuery {
                 "subscriptions INDEXED BY subscriptions_inactive
                  WHERE app = ?1 AND key > ?2 AND inactive_since IS NOT NULL ORDER BY key LIMIT ?3"
             )),
+            Index::Activity(token) => {
+                let sql = select!(
+                    "subscriptions INDEXED BY subscriptions_by_activity
+                     WHERE app = ?1 AND activity = ?4 AND key > ?2 ORDER BY key LIMIT ?3"
+                );
+                of_one(sql, &Name(token.index_key()))
+            }
             Index::Topics(topics) if topics.len() == 1 => {
                 let sql = select!(
                     "(SELECT key AS member FROM subscription_topics
@@ -146,6 +153,13 @@ impl Subscriptions for SqlStore {
         Ok(self.checked(found.await?.into_iter().map(|(_, found)| found)))
     }
 
+    async fn subscriptions_of(&self, installation: &InstallationId) -> Result<Vec<Subscription>> {
+        let sql = select!("subscriptions WHERE installation = ?1");
+        let key = values![installation.0.clone()];
+        let found = self.find("subscriptions_of", sql, key, subscription);
+        Ok(self.checked(found.await?))
+    }
+
     async fn page(
         &self,
         app: &str,
@@ -162,7 +176,7 @@ impl Subscriptions for SqlStore {
                 return Ok(self.checked(found));
             }
             Index::Topics(names) | Index::Users(names) => names.len(),
-            Index::All | Index::Inactive => 1,
+            Index::All | Index::Inactive | Index::Activity(_) => 1,
         };
         let query = PageQuery { app, after, limit };
         let found = self.read_some("page", limit.max(cursors), move |connection| {

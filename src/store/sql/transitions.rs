@@ -7,16 +7,20 @@ use async_trait::async_trait;
 
 use super::connection::{Connection, chosen};
 use super::database::Durability::{Repeatable, Synced};
+use super::figures::add_figures;
 use super::keys::insert_audit_entries;
 use super::rows::{broadcast_if_readable, control, select_broadcast, select_control};
 use super::store::SqlStore;
-use super::stored_rows::{Acceptance, insert_batches, insert_broadcasts};
+use super::stored_rows::{Acceptance, insert_batches, insert_broadcasts, insert_named};
 use super::subscription_changes::deactivate;
 use super::users::{drop_variables, insert_variables};
 use super::values::{Row, Value, values};
 use super::webhooks::insert_notices;
 use super::{leases, purge};
-use crate::domain::{Batch, Broadcast, BroadcastId, Control, EventType, Listing, Time, to_json};
+use crate::domain::{
+    Additions, Batch, Broadcast, BroadcastId, Control, Ended, EventType, Listing, Spec, Time,
+    to_json,
+};
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::Notice;
 use crate::store::pages::BatchRow;
@@ -30,6 +34,12 @@ impl Transitions for SqlStore {
     async fn accept(&self, new: NewBroadcast) -> Result<Stored> {
         let accepting = self.acceptances.ask(new.into());
         self.meter.write("accept", accepting).await
+    }
+
+    async fn join(&self, new: NewBroadcast) -> Result<bool> {
+        let new = Acceptance::from(new);
+        let job = move |connection: &dyn Connection| join_digest(connection, &new);
+        self.write("join", Synced, job).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Vec<Result<Broadcast, Unreadable>>> {
@@ -69,6 +79,13 @@ impl Transitions for SqlStore {
             Ok(Ok(Some(stored.control)))
         });
         write.await?
+    }
+
+    async fn add_warnings(&self, id: BroadcastId, spec: &Spec) -> Result<()> {
+        let sql = "UPDATE broadcasts SET spec = ?2 WHERE id = ?1";
+        let values = values![id, to_json(spec)];
+        let job = move |connection: &dyn Connection| connection.execute(sql, &values);
+        self.write("add_warnings", Synced, job).await.map(drop)
     }
 
     async fn steer(&self, id: BroadcastId, steer: Steer) -> Result<Option<Control>> {
@@ -159,6 +176,35 @@ pub fn accept_all(connection: &dyn Connection, all: &[Acceptance]) -> Result<Vec
     Ok(answers)
 }
 
+fn join_digest(connection: &dyn Connection, new: &Acceptance) -> Result<bool> {
+    let row = &new.row;
+    let sql = "UPDATE broadcasts SET digest_count = ?2, spec = ?3, audience = ?4, recipients = ?5,
+                   name = ?6, category = ?7, personal = ?8, named = ?9, author = ?10
+               WHERE id = ?1 AND digest_count = ?2 - 1 AND horizon IS NULL AND cancelled = 0";
+    let values = values![
+        &row.id,
+        row.digest_count,
+        &row.spec,
+        row.audience.as_ref(),
+        row.recipients.as_ref(),
+        row.name.as_ref(),
+        row.category.as_ref(),
+        row.personal,
+        new.named.is_some().then_some(true),
+        row.author.as_ref(),
+    ];
+    if !connection.execute(sql, &values)? {
+        return Ok(false);
+    }
+    let sql = "DELETE FROM named_people WHERE broadcast = ?1";
+    connection.execute(sql, &values![new.id])?;
+    insert_named(connection, vec![(row, &new.named)])?;
+    drop_variables(connection, &[new.id])?;
+    insert_variables(connection, [(new.id, row.app.as_str(), &new.variables)])?;
+    insert_audit_entries(connection, &new.audit_entries)?;
+    Ok(true)
+}
+
 fn claim_due(
     connection: &dyn Connection,
     claim: &Claim,
@@ -219,7 +265,7 @@ fn is_any_place_taken(connection: &dyn Connection, batches: &[BatchRow]) -> Resu
     Ok(!taken.is_empty())
 }
 
-pub fn apply_steer(
+fn apply_steer(
     connection: &dyn Connection,
     id: BroadcastId,
     steer: Steer,
@@ -371,8 +417,15 @@ pub fn end_all(connection: &dyn Connection, all: &[Finish]) -> Result<Vec<bool>>
     let have_ended = connection.try_each(sql, &endings)?;
 
     let mut without_variables = Vec::new();
+    let mut additions = Additions::default();
     let mut notices = Vec::new();
     for Finish { end, queues, .. } in chosen(all, &have_ended) {
+        let ended = Ended {
+            app: &end.app,
+            category: end.category.as_ref().map(|name| name.0.as_str()),
+            at: end.ending.at,
+        };
+        additions.add_totals(&ended, &end.ending.totals);
         if end.drops_variables {
             without_variables.push(end.broadcast);
         }
@@ -387,5 +440,7 @@ pub fn end_all(connection: &dyn Connection, all: &[Finish]) -> Result<Vec<bool>>
     }
     drop_variables(connection, &without_variables)?;
     insert_notices(connection, &notices)?;
+    // This comes last, since other nodes wait for these rows until the commit.
+    add_figures(connection, &additions)?;
     Ok(have_ended)
 }

@@ -12,7 +12,7 @@ use super::subscription_rows::json_unless_empty;
 use super::values::{Row, Value, values};
 use crate::domain::{
     Attributes, Broadcast, BroadcastId, ByUser, Declarations, DeclaredType, Name, Ownership,
-    Person, User,
+    Person, SubscriptionKey, User,
 };
 use crate::store::error::Result;
 use crate::store::records::{Erased, HolderCounts, Keep, UserChange};
@@ -224,6 +224,13 @@ impl Users for SqlStore {
             connection.rows(sql, &values, ownership)
         })
         .await
+    }
+
+    async fn former_owners(&self, keys: Vec<SubscriptionKey>) -> Result<Vec<Ownership>> {
+        let sql = r#"SELECT "user", key, since, until FROM former_devices WHERE key = ?1"#;
+        let keys = keys.into_iter().map(|key| values![key]).collect();
+        let found = self.look_up("former_owners", sql, keys, ownership).await?;
+        Ok(found.into_iter().map(|(_, ownership)| ownership).collect())
     }
 
     async fn erase_user(&self, app: &str, name: &Name) -> Result<Erased> {

@@ -97,7 +97,6 @@ pub fn rewrite_rows(connection: &mut Connection) -> Result<()> {
         "PRAGMA secure_delete = ON;
          BEGIN;
          DROP TABLE subscription_extras;
-         DROP INDEX former_devices_by_key;
          DROP TABLE migration_progress;
          COMMIT;
          PRAGMA secure_delete = FAST;",

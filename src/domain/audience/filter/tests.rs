@@ -28,6 +28,7 @@ fn matches(query: Value, attributes: Value) -> bool {
         profile,
         status: Status::Active,
         inactive_since: None,
+        installation: None,
         registered_at: "2026-03-30T12:00:00Z"
             .parse::<jiff::Timestamp>()
             .unwrap()

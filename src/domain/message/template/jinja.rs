@@ -12,7 +12,14 @@ use minijinja::{
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::domain::{TextKind, excerpt};
+use crate::domain::{TextKind, excerpt, nearest_name};
+
+/// A misspelt filter is compared with these.
+const USUAL_FILTERS: &str = "abs capitalize date default first float int join last length lower \
+    max min number plural replace reverse round safe sort split string sum title trim truncate \
+    unique upper urlencode";
+/// A template reads under this name how many requests are in its digest.
+pub const DIGEST_COUNT: &str = "digest_count";
 
 /// The fuel for all of one recipient's texts. A step takes one unit, and so do 64 bytes of memory.
 const FUEL: u64 = 10_000;
@@ -54,6 +61,7 @@ pub fn environment(kind: TextKind) -> Environment<'static> {
         Value::from_safe_string(utf8_percent_encode(&text, NOT_IN_URLS).to_string())
     });
     environment.add_global(ONE, 1);
+    super::filters::add_to(&mut environment);
     for name in ["d", "default"] {
         environment.add_filter(name, or_default);
     }
@@ -113,8 +121,23 @@ pub fn inputs(environment: &Environment, text: &str) -> HashSet<String> {
         .get_template(text)
         .map(|template| template.undeclared_variables(false))
         .unwrap_or_default();
-    names.retain(|name| ![ONE, "range"].contains(&name.as_str()));
+    names.retain(|name| ![ONE, DIGEST_COUNT, "range"].contains(&name.as_str()));
     names
+}
+
+/// Returns true if the template, which must have been added already, applies the filter.
+pub fn applies(environment: &Environment, text: &str, filter: &str) -> bool {
+    let Ok(template) = environment.get_template(text) else {
+        return false;
+    };
+    let instructions = &get_compiled_template(&template).instructions;
+    let mut instructions = (0..).map_while(|index| instructions.get(index));
+    // A filter may also be named as a text, as in `map("number")`.
+    instructions.any(|instruction| match instruction {
+        Instruction::ApplyFilter(name, ..) => *name == filter,
+        Instruction::LoadConst(value) => value.as_str() == Some(filter),
+        _ => false,
+    })
 }
 
 fn is_list(value: &Value) -> bool {
@@ -206,7 +229,7 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     }
     // MiniJinja's own list of the names misses some, such as a name that is sliced.
     let read = |instruction: &Instruction| match *instruction {
-        Instruction::Lookup(name) if name != ONE => Some(name.to_owned()),
+        Instruction::Lookup(name) if name != ONE && name != DIGEST_COUNT => Some(name.to_owned()),
         _ => None,
     };
     Ok(instructions().filter_map(read).collect())
@@ -243,18 +266,31 @@ fn check_known(instruction: &Instruction, state: &State) -> Result<(), String> {
         }
         _ => return Ok(()),
     };
+    let filters: Vec<_> = USUAL_FILTERS.split(' ').map(String::from).collect();
+    let hint = match nearest_name(name, &filters).filter(|_| what == "filter") {
+        Some(nearest) => format!("the nearest name is `{nearest}`"),
+        None => "filters are written `name | upper`".into(),
+    };
     Err(format!(
-        "uses the {what} `{}`, which does not exist; filters are written `name | upper`",
+        "uses the {what} `{}`, which does not exist; {hint}",
         excerpt(name)
     ))
 }
 
-pub fn context(names: &[String], values: Vec<Option<serde_json::Value>>) -> Value {
+/// `own` are the values that do not come from the recipient.
+pub fn context(
+    names: &[String],
+    values: &[Option<serde_json::Value>],
+    own: [(&str, Option<Value>); 3],
+) -> Value {
     let given = names
         .iter()
         .zip(values)
-        .filter_map(|(name, value)| Some((name.as_str(), Value::from(Serde(value?)))));
-    Value::from_pairs(given)
+        .filter_map(|(name, value)| Some((name.as_str(), Value::from(Serde(value.as_ref()?)))));
+    let own = own
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    Value::from_pairs(given.chain(own))
 }
 
 /// Renders a template, and adds the fuel that it uses to `fuel_used`.

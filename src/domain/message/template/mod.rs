@@ -1,5 +1,6 @@
 //! A message's texts as Jinja templates. They are compiled once, and rendered for each recipient.
 
+mod filters;
 mod jinja;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,34 @@ pub struct Templates {
     /// Those of `names` that a template does not set itself.
     inputs: BTreeSet<String>,
     declared: Declarations,
+    /// Those of `LOCAL_FILTERS` that a template applies.
+    local_filters: BTreeSet<&'static str>,
+    /// The texts that are given in `locales`. A translation may leave others as they are.
+    translated: BTreeSet<String>,
+}
+
+/// What a template may depend on, beside its recipient's values.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    /// The key in `locales` of the recipient's translation.
+    pub language: Option<&'a str>,
+    pub zone: Option<&'a str>,
+    pub digest_count: Option<u32>,
+}
+
+fn translated_texts(message: &Message) -> BTreeSet<String> {
+    let mut translated = BTreeSet::new();
+    for notification in message.given_locales.values() {
+        let mut texts = Texts {
+            notification: Some(notification.clone()),
+            data: None,
+        };
+        let Ok(()) = texts.visit(&mut |_, _, text| {
+            translated.insert(std::mem::take(text));
+            Ok::<_, Infallible>(())
+        });
+    }
+    translated
 }
 
 /// Where a text's first tag opens.
@@ -52,6 +81,7 @@ impl Templates {
         let mut urls = jinja::environment(TextKind::Url);
         let mut names = Vec::new();
         let mut inputs = BTreeSet::new();
+        let mut local_filters = BTreeSet::new();
         for locale in locales {
             Texts::of(message, locale).visit(&mut |field, kind, text| {
                 let environment = if kind == TextKind::Url {
@@ -79,11 +109,20 @@ impl Templates {
                 });
                 names.extend(read?);
                 inputs.extend(jinja::inputs(environment, text));
+                let is_applied = |filter: &&str| jinja::applies(environment, text, filter);
+                local_filters.extend(filters::LOCAL_FILTERS.into_iter().filter(is_applied));
                 Ok(())
             })?;
         }
         let declared = declared.of_names(&names);
+        let translated = if local_filters.is_empty() {
+            BTreeSet::new()
+        } else {
+            translated_texts(message)
+        };
         Ok(Self {
+            local_filters,
+            translated,
             plain,
             urls,
             names: AttributeNames::new(names),
@@ -94,6 +133,10 @@ impl Templates {
 
     pub fn names(&self) -> &[String] {
         self.names.all()
+    }
+
+    pub fn prints_dates(&self) -> bool {
+        self.local_filters.contains("date")
     }
 
     pub fn inputs(&self) -> &BTreeSet<String> {
@@ -124,8 +167,24 @@ impl Templates {
     /// Renders the texts for one recipient. `layers` hold its attributes and then its variables,
     /// and a later layer overrides an earlier one. An error quotes no value, since errors are
     /// stored where erasure does not look.
-    pub fn render(&self, mut texts: Texts, layers: &[Attributes]) -> Result<Texts, String> {
-        let context = jinja::context(self.names.all(), self.values_in(layers));
+    pub fn render(
+        &self,
+        mut texts: Texts,
+        layers: &[Attributes],
+        surroundings: &Surroundings,
+    ) -> Result<Texts, String> {
+        let values = self.values_in(layers);
+        let context_in = |language: Option<&str>| {
+            let zone = surroundings.zone.filter(|_| self.prints_dates());
+            let digest_count = surroundings.digest_count.unwrap_or(1);
+            let own = [
+                (filters::LANGUAGE, language.map(Into::into)),
+                (filters::ZONE, zone.map(Into::into)),
+                (jinja::DIGEST_COUNT, Some(digest_count.into())),
+            ];
+            jinja::context(self.names.all(), &values, own)
+        };
+        let usual_context = context_in(None);
         let mut fuel = 0;
         let mut bytes = 0;
         texts.visit(&mut |field, kind, text| {
@@ -134,6 +193,11 @@ impl Templates {
                     &self.urls
                 } else {
                     &self.plain
+                };
+                let context = if self.translated.contains(text) {
+                    context_in(surroundings.language)
+                } else {
+                    usual_context.clone()
                 };
                 *text = jinja::render(environment, text, &context, &mut fuel)
                     .map_err(|why| format!("{field}: {why}"))?;

@@ -12,7 +12,11 @@ fn message(notification: Value) -> Message {
 fn render(message: &Message, values: Value) -> Result<Value, String> {
     let rendered = Templates::compile(message, &Declarations::default())
         .unwrap()
-        .render(Texts::of(message, None), &[Attributes(values.to_string())]);
+        .render(
+            Texts::of(message, None),
+            &[Attributes(values.to_string())],
+            &Surroundings::default(),
+        );
     rendered.map(|texts| json!(texts))
 }
 
@@ -238,6 +242,7 @@ fn no_depth_overflows_the_stack() {
                     one.render(
                         Texts::of(&message, None),
                         &[Attributes(r#"{"v":1}"#.into())],
+                        &Surroundings::default(),
                     )
                 })
                 .ok();
@@ -274,4 +279,93 @@ fn what_could_never_be_rendered_is_refused_with_its_place() {
     ] {
         refusal(reaching_out);
     }
+}
+
+#[test]
+fn truncating_never_splits_a_character_as_readers_see_it() {
+    let cut = |text: &str| title("{{ text | truncate(3) }}", json!({"text": text})).unwrap();
+    assert_eq!(cut("abc"), "abc");
+    assert_eq!(cut("abcd"), "ab…");
+    assert_eq!(cut("a bcd"), "a…");
+    assert_eq!(cut("👨‍👩‍👧🇩🇪e\u{301}x"), "👨‍👩‍👧🇩🇪…");
+    assert!(title("{{ missing | truncate(3) }}", json!({})).is_err());
+}
+
+#[test]
+fn numbers_are_rounded_as_people_do_and_spelled_in_the_language() {
+    let cases = [
+        ("number(2)", json!(1234.5), "1,234.50"),
+        ("number(2)", json!(1.005), "1.01"),
+        ("number(0)", json!(-0.2), "0"),
+        ("number", json!("0012.50"), "12.5"),
+        ("number(2, locale='de')", json!(1234.5), "1.234,50"),
+        ("plural(one='# like', other='# likes')", json!(1), "1 like"),
+        (
+            "plural(one='# like', other='# likes')",
+            json!(1000),
+            "1,000 likes",
+        ),
+        (
+            "plural(zero='none', one='#', other='#s', locale='fr')",
+            json!(0),
+            "none",
+        ),
+        (
+            "plural(one='a', few='b', many='c', other='d', locale='pl')",
+            json!(22),
+            "b",
+        ),
+    ];
+    for (filter, value, expected) in cases {
+        let template = format!("{{{{ n | {filter} }}}}");
+        assert_eq!(
+            title(&template, json!({"n": value})).unwrap(),
+            expected,
+            "{filter}"
+        );
+    }
+    assert!(title("{{ n | number }}", json!({"n": "1e30000"})).is_err());
+    assert!(title("{{ n | number }}", json!({"n": "many"})).is_err());
+}
+
+#[test]
+fn only_a_translated_text_follows_the_translations_language() {
+    let base = message(json!({"title": "{{ n | number }} km", "body": "{{ n | number }} m"}));
+    let german = json!({"de": {"title": "{{ n | number }} Kilometer"}});
+    let message = base
+        .finish(serde_json::from_value(german).unwrap())
+        .unwrap();
+    let surroundings = Surroundings {
+        language: Some("de"),
+        ..Surroundings::default()
+    };
+    let templates = Templates::compile(&message, &Declarations::default()).unwrap();
+    let values = [Attributes(r#"{"n":1.5}"#.into())];
+    let rendered = templates.render(Texts::of(&message, Some("de")), &values, &surroundings);
+    let expected = json!({"title": "1,5 Kilometer", "body": "1.5 m"});
+    assert_eq!(json!(rendered.unwrap().notification), expected);
+}
+
+#[test]
+fn a_moment_is_shown_in_the_recipients_zone_and_a_day_stays_that_day() {
+    let message = message(json!({"title": "{{ at | date('%d.%m. %H:%M') }}"}));
+    let templates = Templates::compile(&message, &Declarations::default()).unwrap();
+    let surroundings = Surroundings {
+        zone: Some("America/New_York"),
+        ..Surroundings::default()
+    };
+    let shown = |at: Value| {
+        let values = [Attributes(json!({"at": at}).to_string())];
+        let rendered = templates.render(Texts::of(&message, None), &values, &surroundings);
+        rendered.unwrap().notification.unwrap().title.unwrap()
+    };
+    assert_eq!(shown(json!("2027-01-01T02:00:00Z")), "31.12. 21:00");
+    assert_eq!(shown(json!(1_798_768_800)), "31.12. 21:00");
+    assert_eq!(shown(json!(1_798_768_800_000_i64)), "31.12. 21:00");
+    assert!(shown(json!("2027-01-01")).starts_with("01.01."));
+}
+
+#[test]
+fn a_misspelt_filter_is_refused_with_the_nearest_name() {
+    assert!(refusal("{{ n | plurall(other='a') }}").contains("the nearest name is `plural`"));
 }

@@ -14,7 +14,7 @@ pub use column::{
 pub use declarations::Declarations;
 pub use number::DecimalMark;
 pub use reader::{DeclaredType, Notation};
-pub use time::{DateOrder, iso_moment};
+pub use time::{DateOrder, iso_moment, time_in_number};
 pub use version::compare_as_versions;
 
 #[cfg(test)]

@@ -1,0 +1,253 @@
+//! An installation is one copy of an app on one device. It proves itself with a secret of its own
+//! making. Its device is an ordinary subscription, and so is each of its Live Activity tokens.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::address::{Address, Environment};
+use super::attributes::AttributeChanges;
+use super::push_kind::ActivityTokenInput;
+use super::registration::{Registration, RegistrationInput};
+use super::subscription::{Profile, Status, Subscription};
+use crate::domain::{Channel, Invalid, Name, PushHosts, Time, hash_key, present};
+
+const SECRET_CHARS: RangeInclusive<usize> = 32..=512;
+const MAX_ACTIVITIES: usize = 20;
+/// A registration that changes nothing is stored only this often.
+const RENEW_EVERY: Duration = Duration::from_hours(24);
+
+/// The first half of the hash of an app's name and an installation's secret. It is stored as text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct InstallationId(pub String);
+
+impl InstallationId {
+    /// Returns `None` if the secret is too short to be safe, or absurdly long.
+    pub fn new(app: &str, secret: &str) -> Option<Self> {
+        let hash = hash_key(&[app, secret].join("\0"));
+        SECRET_CHARS
+            .contains(&secret.len())
+            .then(|| Self(hash[..32].to_owned()))
+    }
+}
+
+/// Absent members stay as they are. A known installation may leave its address out.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = InstallationChange)]
+pub struct InstallationInput {
+    channel: Option<Channel>,
+    token: Option<String>,
+    fid: Option<String>,
+    environment: Option<Environment>,
+    bundle_id: Option<String>,
+    voip: Option<bool>,
+    /// A JWT that the backend has signed. Null signs out.
+    #[serde(default, deserialize_with = "present")]
+    pub user_token: Option<Option<String>>,
+    /// They replace its topics among `public.topics`; those that the backend set stay.
+    topics: Option<Vec<Name>>,
+    add_topics: Option<Vec<Name>>,
+    remove_topics: Option<Vec<Name>>,
+    /// Categories that this device is not sent.
+    muted: Option<Vec<Name>>,
+    add_muted: Option<Vec<Name>>,
+    remove_muted: Option<Vec<Name>>,
+    /// Among `public.attributes`. They are merged over the subscription's own; null removes one.
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    attributes: Option<AttributeChanges>,
+    locale: Option<String>,
+    timezone: Option<String>,
+    /// All of its tokens of Live Activities. Those that are left out are deleted.
+    #[schema(max_items = 20)]
+    live_activities: Option<Vec<ListedActivity>>,
+}
+
+/// It has `type` for a token that starts activities, or `id` for one activity's own token.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ListedActivity {
+    token: String,
+    r#type: Option<Name>,
+    id: Option<Name>,
+    /// By default it is that of the installation's own APNs token, or else `production`.
+    environment: Option<Environment>,
+}
+
+impl InstallationInput {
+    pub fn has_address(&self) -> bool {
+        self.token.is_some() || self.fid.is_some()
+    }
+
+    /// Splits it into its device's registration and its tokens of Live Activities. `known` is the
+    /// address that the installation has so far.
+    pub fn split(
+        self,
+        known: Option<&Address>,
+        hosts: &PushHosts,
+    ) -> Result<(RegistrationInput, Option<Vec<Address>>), Invalid> {
+        let has_address = self.has_address();
+        let mut input = RegistrationInput {
+            channel: self.channel,
+            token: self.token,
+            fid: self.fid,
+            environment: self.environment,
+            bundle_id: self.bundle_id,
+            voip: self.voip,
+            topics: self.topics,
+            add_topics: self.add_topics,
+            remove_topics: self.remove_topics,
+            muted: self.muted,
+            add_muted: self.add_muted,
+            remove_muted: self.remove_muted,
+            attributes: self.attributes,
+            locale: self.locale,
+            timezone: self.timezone,
+            ..RegistrationInput::default()
+        };
+        if !has_address {
+            let detail = "this secret has no installation, so give its `channel` and `token`";
+            let known = known.filter(|known| !known.text().is_empty());
+            let known = known.ok_or_else(|| Invalid::new("address_required", "token", detail))?;
+            input.channel = Some(known.channel());
+            input.token = Some(known.text().to_owned());
+        }
+        let Some(listed) = self.live_activities else {
+            return Ok((input, None));
+        };
+        let environment = input.environment.or(known.and_then(Address::environment));
+        let bundle_id = input.bundle_id.as_deref();
+        let bundle_id = bundle_id.or(known.and_then(Address::bundle_id));
+        let activities = check_activities(listed, environment, bundle_id, hosts)?;
+        Ok((input, Some(activities)))
+    }
+}
+
+/// Of two items with one token, the later counts.
+fn check_activities(
+    listed: Vec<ListedActivity>,
+    environment: Option<Environment>,
+    bundle_id: Option<&str>,
+    hosts: &PushHosts,
+) -> Result<Vec<Address>, Invalid> {
+    if listed.len() > MAX_ACTIVITIES {
+        let detail =
+            format!("list at most {MAX_ACTIVITIES} tokens; leave out those that have ended");
+        return Err(Invalid::new(
+            "invalid_live_activity",
+            "live_activities",
+            detail,
+        ));
+    }
+    let mut by_token = BTreeMap::new();
+    for (position, activity) in listed.into_iter().enumerate() {
+        let input = RegistrationInput {
+            channel: Some(Channel::Apns),
+            token: Some(activity.token),
+            environment: activity.environment.or(environment),
+            bundle_id: bundle_id.map(str::to_owned),
+            live_activity: Some(ActivityTokenInput {
+                r#type: activity.r#type,
+                id: activity.id,
+            }),
+            ..RegistrationInput::default()
+        };
+        let locate = |invalid: Invalid| invalid.within(&format!("live_activities[{position}]"));
+        let address = input.check(hosts).map_err(locate)?.address;
+        by_token.insert(address.text().to_owned(), address);
+    }
+    Ok(by_token.into_values().collect())
+}
+
+/// A checked request of an installation.
+pub struct InstallationChange {
+    pub id: InstallationId,
+    pub registration: Registration,
+    /// The request named an address. Otherwise the registration's is only what was stored.
+    pub has_address: bool,
+    pub activities: Option<Vec<Address>>,
+}
+
+impl InstallationChange {
+    /// Returns the installation's device as it is to be stored. `own` is its device so far, and
+    /// `other` is another subscription that has the new address. Only a `user_token` proves that the
+    /// installation may keep that one's user.
+    pub fn apply(
+        &self,
+        app: &Arc<str>,
+        own: Option<&Subscription>,
+        other: Option<&Subscription>,
+        now: Time,
+    ) -> Result<Subscription, Invalid> {
+        let mut registration = self.registration.clone();
+        registration.keep_from_live_activities();
+        let mut device = match own {
+            Some(own) if !self.has_address => {
+                let mut device = own.next_revision();
+                let mut profile = own.profile.clone();
+                registration.change(&mut profile)?;
+                device.set_profile(profile, now);
+                device
+            }
+            Some(own) => {
+                let user = registration.user.as_ref().or(own.profile.user.as_ref());
+                let inherited = other.map(|other| other.profile.as_seen_by(user));
+                registration.apply(app, "", Some(own), inherited.as_ref(), now)?
+            }
+            None => {
+                registration.logs_out = registration.user.is_none();
+                registration.apply(app, "", other, None, now)?
+            }
+        };
+        device.installation = Some(self.id.clone());
+        Ok(device)
+    }
+}
+
+impl Profile {
+    /// Returns what `user` may take over of it.
+    fn as_seen_by(&self, user: Option<&Name>) -> Self {
+        let mut profile = self.clone();
+        if profile.user.as_ref() != user {
+            profile.log_out();
+        }
+        profile
+    }
+}
+
+impl Subscription {
+    /// Returns the installation whose device it is. A token of a Live Activity is no device.
+    pub fn device_of(&self) -> Option<&InstallationId> {
+        let is_device = self.address.live_activity().is_none();
+        self.installation.as_ref().filter(|_| is_device)
+    }
+
+    /// Whether storing it over `stored` would say nothing new. Apps register at every start.
+    pub fn only_repeats(&self, stored: &Self) -> bool {
+        self.address == stored.address
+            && self.profile == stored.profile
+            && self.status == stored.status
+            && self.installation == stored.installation
+            && self.registered_at < stored.registered_at + RENEW_EVERY
+    }
+
+    /// Makes it one of the device's tokens of Live Activities. Those have the device's profile, so
+    /// that any audience treats them alike. `listed` is its address, if the device has just listed
+    /// it.
+    pub fn following(mut self, device: &Self, listed: Option<&Address>, now: Time) -> Self {
+        if let Some(address) = listed {
+            self.address = address.clone();
+            self.status = Status::Active;
+            self.inactive_since = None;
+            self.registered_at = now.max(Time(self.registered_at.0 + 1));
+        }
+        self.installation.clone_from(&device.installation);
+        self.set_profile(device.profile.clone(), now);
+        self
+    }
+}

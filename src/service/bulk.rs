@@ -1,0 +1,85 @@
+//! Many broadcasts in one request. They are sent side by side, so that they share the store's reads
+//! and writes.
+
+use std::collections::HashMap;
+
+use futures::StreamExt;
+
+use super::caller::Caller;
+use super::errors::Result;
+use super::send::SendRequest;
+use super::services::Services;
+use crate::domain::{BroadcastId, BroadcastInput, Invalid, ReferenceKey};
+
+const SIDE_BY_SIDE: usize = 250;
+
+/// The items that have one of these in common are sent in their order.
+#[derive(PartialEq, Eq, Hash)]
+enum Sequence {
+    Reference(ReferenceKey),
+    IdempotencyKey(String),
+}
+
+impl Sequence {
+    fn of(input: &BroadcastInput, caller: &Caller) -> Option<Self> {
+        match input.reference_key(caller.owner()) {
+            Some(key) => Some(Self::Reference(key)),
+            None => input.idempotency_key.clone().map(Self::IdempotencyKey),
+        }
+    }
+}
+
+/// An item, and its place in the request.
+type Placed<T> = (usize, T);
+
+impl Services {
+    /// Returns each item's outcome, in the order in which they ended.
+    pub async fn send_bulk(
+        &self,
+        caller: &Caller,
+        items: Vec<Placed<Box<BroadcastInput>>>,
+    ) -> Vec<Placed<Result<BroadcastId>>> {
+        let mut runs = Vec::new();
+        let mut sequences = HashMap::<_, Vec<_>>::new();
+        for (place, input) in items {
+            match Sequence::of(&input, caller) {
+                Some(sequence) => sequences.entry(sequence).or_default().push((place, input)),
+                None => runs.push(vec![(place, input)]),
+            }
+        }
+        runs.extend(sequences.into_values());
+        let sends: Vec<_> = runs
+            .into_iter()
+            .map(|run| self.send_in_order(caller, run))
+            .collect();
+        futures::stream::iter(sends)
+            .buffer_unordered(SIDE_BY_SIDE)
+            .concat()
+            .await
+    }
+
+    async fn send_in_order(
+        &self,
+        caller: &Caller,
+        run: Vec<Placed<Box<BroadcastInput>>>,
+    ) -> Vec<Placed<Result<BroadcastId>>> {
+        let mut outcomes = Vec::with_capacity(run.len());
+        for (place, input) in run {
+            outcomes.push((place, Box::pin(self.send_item(caller, input)).await));
+        }
+        outcomes
+    }
+
+    async fn send_item(&self, caller: &Caller, input: Box<BroadcastInput>) -> Result<BroadcastId> {
+        if input.dry_run == Some(true) {
+            let detail = "a bulk request takes no dry run; send that to POST /v1/broadcasts";
+            return Err(Invalid::new("invalid_value", "dry_run", detail).into());
+        }
+        let request = SendRequest {
+            input,
+            idempotency_key: None,
+            permit: None,
+        };
+        Ok(self.send(caller, request).await?.id())
+    }
+}
