@@ -87,10 +87,11 @@ async function preferencesOf(push) {
   return { user, topics, muted };
 }
 
-/** Sends a broadcast, and returns its id and what the sandbox has received for the phone's present token. */
+/** Sends a broadcast, and returns its id, all its `messages`, and the `message` for the phone's present token. */
 async function send(phone, broadcast) {
+  await sandbox.call("DELETE", "/calls");
   const { id } = await service.call("POST", "/v1/broadcasts?wait=30", { notification: { title: "Hi" }, ...broadcast });
-  const messages = await sandbox.call("GET", `/messages?broadcast=${id}`);
+  const messages = await sandbox.call("GET", "/messages");
   return { id, messages, message: messages.find(({ name }) => name === phone.name) };
 }
 
@@ -294,15 +295,12 @@ describe("messages", DEADLINE, () => {
     const ben = newUser(t, "ben");
     const hex = (name) => Buffer.from(name).toString("hex");
     const recipientsOf = async (broadcast) => {
-      await sandbox.call("DELETE", "/calls");
-      await service.call("POST", "/v1/broadcasts?wait=30", broadcast);
-      const messages = await sandbox.call("GET", "/messages");
+      const { messages } = await send(phone, broadcast);
       return messages.map(({ name }) => name);
     };
     const update = { live_activity: { event: "update", id: "order-1", state: { minutes: 5 } } };
     const startFor = (user) => ({
       audience: { users: [user.id] },
-      notification: { title: "On its way" },
       live_activity: { event: "start", id: "order-2", type: "Delivery", attributes: {}, state: { minutes: 9 } },
     });
 
