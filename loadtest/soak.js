@@ -145,7 +145,7 @@ async function soak(stack, { seed, kills, store, faults, broadcasts }) {
   if (strays) report.miscounts.push(`${strays} calls came long after their broadcast's end, or belong to none`);
   const deactivated = await traffic.countDeactivated();
   if (deactivated) report.lost.push(`${deactivated} good subscriptions are no longer active`);
-  const figures = await checkFigures(cluster, traffic.keyless);
+  const figures = await checkFigures(traffic);
   report.miscounts.push(...figures.miscounts);
   report.purged = figures.purged;
   return report.print(blows, weather.spells);

@@ -114,7 +114,7 @@ export async function steer(node, id, action) {
 }
 
 /**
- * How many broadcasts have not ended, by the node's own gauge.
+ * How many broadcasts have started and not ended, by the node's own gauge.
  * @param {Service} node
  */
 export async function unfinished(node) {

@@ -83,6 +83,7 @@ export class Cluster {
     const url = servers?.url ?? `sqlite://${await stack.directory()}/fanfare.db`;
     const cluster = new Cluster(stack, { ...settings, ...SETTINGS, FANFARE_STORE: url }, servers);
     while (cluster.nodes.length < (servers ? 3 : 1)) cluster.nodes.push(await stack.service(cluster.settings));
+    if (servers instanceof ReplicaSet) await servers.checkpoint();
     return cluster;
   }
 

@@ -74,15 +74,17 @@ async function purge(cluster, ids) {
 
 /**
  * It must come last, since it purges the store.
- * @param {Cluster} cluster
- * @param {Set<string>} keyless The ids of the broadcasts that the purge must take.
+ * @param {import("./traffic.js").Traffic} traffic
  * @returns {Promise<{ miscounts: string[], purged: number }>}
  */
-export async function checkFigures(cluster, keyless) {
+export async function checkFigures(traffic) {
+  const { cluster, keyless } = traffic;
   const broadcasts = await cluster.list("/v1/broadcasts?");
   const miscounts = compareFigures(await readFigures(cluster), broadcasts);
 
-  if (keyless.size === 0) throw new Error("no send without an idempotency key was accepted, so none can be purged");
+  // Reading the figures brings them up to date. This send comes after that, so the purge itself must add it to them.
+  const last = await traffic.sendLastWithoutKey();
+  broadcasts.push(last.view);
   const left = await purge(cluster, keyless);
   const purged = broadcasts.length - left;
   if (purged !== keyless.size) miscounts.push(`${purged} broadcasts were purged, and ${keyless.size} had no key`);

@@ -49,6 +49,11 @@ export class ReplicaSet {
     throw new Error(`the replica set is not whole:\n${this.members.flatMap(({ lines }) => lines.slice(-5)).join("\n")}`);
   }
 
+  /** Without this, a member that is killed early builds every index again, which can take a minute. */
+  async checkpoint() {
+    await Promise.all(this.members.map((member) => adminCommand(member, { fsync: 1 })));
+  }
+
   /** @type {import("./cluster.js").Servers["strike"]} */
   strike(kind, downMs) {
     return kind === "step-down" ? this.#stepDown() : this.#killPrimary(downMs);

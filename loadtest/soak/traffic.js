@@ -118,22 +118,41 @@ export class Traffic {
     return view && this.#follow(view, this.#users[number], POLL_MS.oneUser);
   }
 
+  /** @returns {Promise<Sent>} */
+  async sendLastWithoutKey() {
+    const body = { audience: { users: ["user-0"] }, notification: { title: "last" } };
+    const view = await this.#submitWithoutKey("/v1/broadcasts?wait=1", body, "last");
+    if (!view) throw new Error("a send was not accepted, although the faults have ended");
+    return this.#follow(view, this.#users[0], POLL_MS.broadcast);
+  }
+
   /**
-   * A send with a key is repeated when a fault takes its answer. One without a key cannot be, so it is looked for.
+   * A send with a key is repeated when a fault takes its answer.
    * @param {string} path
    * @param {object} body
    * @param {string} label It becomes the key, or else the name.
    * @returns {Promise<any>} The broadcast, or nothing if it was not accepted.
    */
-  async #submit(path, body, label) {
+  #submit(path, body, label) {
     const hasKey = ++this.#submitted % SENDS_PER_KEYLESS !== 0;
     if (hasKey) return this.cluster.call("POST", path, body, { "idempotency-key": label });
+    return this.#submitWithoutKey(path, body, label);
+  }
+
+  /**
+   * It cannot be repeated when a fault takes its answer, so it is looked for.
+   * @param {string} path
+   * @param {object} body
+   * @param {string} name
+   * @returns {Promise<any>} The broadcast, or nothing if it was not accepted.
+   */
+  async #submitWithoutKey(path, body, name) {
     let view;
     try {
-      view = await this.cluster.callOnce("POST", path, { ...body, name: label, category: CATEGORY });
+      view = await this.cluster.callOnce("POST", path, { ...body, name, category: CATEGORY });
     } catch (error) {
       if (!isOutage(error)) throw error;
-      view = await this.#findByName(label);
+      view = await this.#findByName(name);
     }
     if (view) this.keyless.add(view.id);
     return view;

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { adminCommand } from "../../lib/mongo-command.js";
-import { fromCallers, importFile, newestBroadcasts, sendToUser, steer, unfinished } from "../client.js";
+import { fromCallers, importFile, newestBroadcasts, sendToUser, steer } from "../client.js";
 import { printTable, shown } from "../report.js";
 import { fineCpuSeconds } from "../usage.js";
 
@@ -84,10 +84,10 @@ async function setUp(rig, stack, kind, { name, apps = 0, state }, count) {
  * @param {number} count
  */
 async function confirmWaiting(node, state, count) {
-  const found = await unfinished(node);
-  const newest = await newestBroadcasts(node, 100);
-  if (found !== count || newest.some((view) => view.state !== state)) {
-    throw new Error(`${found} broadcasts are unfinished, where ${count} should be ${state ?? "there"}`);
+  const views = await newestBroadcasts(node, count + 1);
+  const waiting = views.filter((view) => view.state === state);
+  if (views.length !== count || waiting.length !== count) {
+    throw new Error(`${waiting.length} of ${views.length} broadcasts are waiting, where ${count} should be`);
   }
 }
 
