@@ -73,8 +73,8 @@ test("a template and a segment are made on a phone, sent with, and deleted", asy
 
 test("an edit of a template keeps what it does not touch, and asks before it replaces another's", async () => {
   const template = {
-    notification: { title: "Shipped", sound: false }, locales: { de: { title: "Versandt" } }, data: { order: "{{ order }}" },
-    ttl: 0, priority: "normal", delivery: "at_most_once", track: true, collapse_key: "order",
+    notification: { title: "Shipped", sound: false }, locales: { de: { title: "Versandt" } },
+    data: { order: "{{ order }}" }, ttl: 0, priority: "normal", delivery: "at_most_once", track: true,
   };
   const before = await put("templates/shipped", template);
   await open("templates/open?name=shipped");
@@ -87,7 +87,8 @@ test("an edit of a template keeps what it does not touch, and asks before it rep
   await see(MARKUP, dialog());
   await confirm("Replace theirs");
   await see("is saved");
-  assert.deepEqual(await get("templates/shipped"), { ...before, notification: { ...before.notification, body: "Mine" } });
+  const notification = { ...before.notification, body: "Mine" };
+  assert.deepEqual(await get("templates/shipped"), { ...before, notification });
 });
 
 test("a test band is followed by the rest, and then by a reminder to those who did not click", async () => {
@@ -154,7 +155,6 @@ test("a Live Activity is started and ended", async () => {
   await field("Event").selectOption("Start");
   await field("Activity's id").fill("order-1");
   await field("Activity's type").fill("Delivery");
-  await field("Activity's attributes").fill("{}");
   await field("Activity's state").fill('{"courier": 9007199254740993}');
   await see("1 recipient", region("Reach"));
   await sendAndFinish();
@@ -174,7 +174,8 @@ test("a digest shows how many sends it stands for", async () => {
   await field("Reference").fill("likes");
   await button("Send broadcast").click();
   await state("scheduled");
-  await broadcast({ audience: { topics: ["few"] }, notification: { title: "Liked" }, reference: "likes", digest: "1h" });
+  const joining = { reference: "likes", digest: "1h" };
+  await broadcast({ audience: { topics: ["few"] }, notification: { title: "Liked" }, ...joining });
   await see("Stands for 2 sends", region("Message"));
 });
 

@@ -1,7 +1,7 @@
 // What the service would send without a word, though it is probably not what was meant.
 
 import { moment } from "../lib/format.js";
-import { hasTags } from "./members.js";
+import { hasTags } from "../lib/typed.js";
 
 /** @import { Draft } from "./draft.js" */
 

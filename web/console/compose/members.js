@@ -2,15 +2,12 @@
 
 import { indented, parseExactly } from "../lib/json.js";
 import { Problem } from "../lib/problem.js";
-import { joinNames, parseCeiling, parseInstant, parseNames, parseRate, parseWhole } from "../lib/typed.js";
+import { hasTags, joinNames, parseCeiling, parseInstant, parseNames, parseRate, parseWhole } from "../lib/typed.js";
 
 /** @typedef {{ read: (text: string) => unknown, show: (value: any) => string }} Kind `read` throws a `Problem`. */
 
 /** @param {string} field */
 export const isOfAudience = (field) => /^(to$|(audience|only|where)\.)/.test(field);
-
-/** @param {string} text */
-export const hasTags = (text) => /\{[{%#]/.test(text);
 
 /** @type {Kind} */
 export const TEXT = { read: String, show: String };

@@ -68,7 +68,11 @@ export class Reading {
     const activity = this.#members("live_activity.", ACTIVITY[event]);
     if (!activity.id) this.#refuse("live_activity.id", "Give the activity an id, such as order-1001.");
     if (event === "start" && !activity.type) this.#refuse("live_activity.type", "Name the type that your app defines.");
-    return { event, ...activity };
+    if (!activity.state && !this.#hasMistakeIn("live_activity.state")) {
+      this.#refuse("live_activity.state", 'Write what the activity shows, such as {"minutes": 12}.');
+    }
+    // A start must have attributes, even if its type has none.
+    return { event, ...(event === "start" && { attributes: {} }), ...activity };
   }
 
   #checkReference() {

@@ -49,6 +49,7 @@ export function restated(audience, segment) {
   const now = segment
     ? `This uses the segment as it is now, which may hold other people: ${audienceText(segment.audience)}.`
     : "That segment has been deleted, and without it this may reach people whom the original did not.";
-  const caution = `The original went to the segment “${name}” as it was then: ${audienceText(audience)}. ${now}`;
+  const then = audienceText({ ...audience, segment: undefined });
+  const caution = `The original used the segment “${name}” as it was then, and went to: ${then}. ${now}`;
   return { audience: shortened, cautions: [caution] };
 }

@@ -1,8 +1,9 @@
 // What the key may do. The service decides that; the console only leaves out what would be refused.
 
 import { currentAccount } from "./session.js";
+import { hasTags } from "./typed.js";
 
-/** @import { Broadcast, SavedSegment, Template } from "./types.js" */
+/** @import { Broadcast, Message, SavedSegment } from "./types.js" */
 
 /** Any one of its scopes opens a page, and so does `admin`. */
 const PAGE_SCOPES = {
@@ -50,14 +51,20 @@ export function maySendIn(category) {
   return may("send") && (!allowed || allowed.includes(category ?? ""));
 }
 
-/** @param {SavedSegment} segment */
+/** @param {Pick<SavedSegment, "audience">} segment */
 export function mayUseSegment({ audience }) {
   return may("send") && (!audience.where || may("attributes"));
 }
 
-/** A template without a category takes the one that the broadcast names. @param {Template} template */
-export function mayUseTemplate({ category }) {
-  return category ? maySendIn(category) : may("send");
+/** The console has no `variables`, so texts with tags would read attributes. @param {Message} message */
+export function mayFillIn({ notification, locales, variants, data }) {
+  return may("attributes") || !hasTags(JSON.stringify([notification, locales, variants, data]));
+}
+
+/** A template without a category takes the one that the broadcast names. @param {Message} template */
+export function mayUseTemplate(template) {
+  const maySend = template.category ? maySendIn(template.category) : may("send");
+  return maySend && mayFillIn(template);
 }
 
 /** @param {Broadcast} broadcast */

@@ -2,6 +2,9 @@
 
 import { Problem } from "./problem.js";
 
+/** Whether a text has the braces of a template. @param {string} text */
+export const hasTags = (text) => /\{[{%#]/.test(text);
+
 /** Names with commas between them. @param {string} text */
 export function parseNames(text) {
   const names = [...text.matchAll(/\s*(?:"((?:[^"]|"")*)"\s*(?=,|$)|([^,]+))/g)];

@@ -26,6 +26,7 @@ const PLAIN_WORDS = {
   unknown_template: "There is no such template. Somebody may have deleted it.",
   unknown_segment: "There is no such segment. Somebody may have deleted it.",
   not_tracked: "That broadcast did not count its clicks, so nobody can be chosen by them.",
+  too_many_recipients: "The audience is larger than this broadcast or your key allows, so nothing was sent.",
   too_many_attributes: "That is too much. There is room for 200 attributes, and 16 KiB in all.",
   unknown_attribute: "Nobody has this attribute, so the condition would match everyone. "
     + "Check its spelling, or declare it under Attributes.",

@@ -13,7 +13,7 @@ import { Filters } from "../parts/filters.js";
 
 /** @import { DailyFigures, Figures, Page } from "../lib/types.js" */
 
-const PERIODS = { month: "Last 30 days", week: "Last 7 days", quarter: "Last 90 days", year: "Last 365 days" };
+const PERIODS = { month: "30 days", week: "7 days", quarter: "90 days", year: "365 days" };
 /** @type {Record<string, number>} */
 const DAYS = { week: 7, month: 30, quarter: 90, year: 365 };
 

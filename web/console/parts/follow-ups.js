@@ -1,7 +1,7 @@
 // The links that start a new broadcast from an earlier one.
 
 import { h } from "../lib/dom.js";
-import { may, maySendIn } from "../lib/rights.js";
+import { mayFillIn, maySendIn, mayUseSegment } from "../lib/rights.js";
 
 /** @import { Broadcast } from "../lib/types.js" */
 
@@ -21,9 +21,9 @@ export function hasOpenActivity({ live_activity: activity }) {
 }
 
 /** @param {Broadcast} broadcast */
-function mayCopy({ category, template, audience }) {
-  const readsAttributes = template || audience.where;
-  return maySendIn(category) && (!readsAttributes || may("attributes"));
+function mayCopy(broadcast) {
+  const mayPersonalise = !broadcast.template || mayFillIn(broadcast);
+  return maySendIn(broadcast.category) && mayUseSegment(broadcast) && mayPersonalise;
 }
 
 export function followUpLinks() {
