@@ -81,7 +81,7 @@ fn a_bad_variable_is_named() {
         ("FANFARE_SEND__WINDOW", "lots"),
         ("FANFARE_LEASE", "999ms"),
         ("FANFARE_LISTEN", "8080"),
-        ("FANFARE_STORE", "postgres://db/fanfare"),
+        ("FANFARE_STORE", "mysql://db/fanfare"),
         ("FANFARE_FCM__RATE", "NaN"),
         ("FANFARE_BREAKER__WINDOW", "0"),
         ("FANFARE_BREAKER__FAILURE_RATE", "50"),

@@ -1,41 +1,15 @@
 //! Broadcasts that take turns by a reference: replacing, joining a digest, and cancelling.
 
-use std::hash::{BuildHasher, RandomState};
-
-use tokio::sync::{Mutex, MutexGuard};
-
 use super::caller::Caller;
 use super::errors::Result;
-use super::send::key_reused;
+use super::idempotency::key_reused;
 use super::services::Services;
 use crate::domain::{Action, Broadcast, BroadcastId, Name, ReferenceKey, Refusal};
 use crate::engine::IDEMPOTENCY_LIFE;
 use crate::store::{Idempotency, Turns};
 
-const LOCKS: usize = 1024;
 /// A request that has joined a digest is recognised until this many later ones have begun.
 const DIGESTS_SEARCHED: usize = 10;
-
-/// Requests of one reference wait for each other on this node. The store would settle their race
-/// too, but each would need many tries.
-pub(super) struct ReferenceLocks {
-    locks: Vec<Mutex<()>>,
-    hasher: RandomState,
-}
-
-impl ReferenceLocks {
-    pub fn new() -> Self {
-        Self {
-            locks: (0..LOCKS).map(|_| Mutex::default()).collect(),
-            hasher: RandomState::new(),
-        }
-    }
-
-    pub async fn lock(&self, key: &ReferenceKey) -> MutexGuard<'_, ()> {
-        let index = self.hasher.hash_one(key) as usize % LOCKS;
-        self.locks[index].lock().await
-    }
-}
 
 /// What a new broadcast does about the earlier ones of its reference.
 pub(super) enum Turn {

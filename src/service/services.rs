@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::references::ReferenceLocks;
+use super::reference_locks::ReferenceLocks;
 use crate::apps::Apps;
 use crate::domain::Time;
 use crate::engine::Engine;

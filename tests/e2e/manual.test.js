@@ -29,7 +29,7 @@ const FENCE = /^(?: *<!-- (?<mark>.*) -->\n+)?(?<indent> *)```(?<language>\w*).*
 const SHELLS = ["sh", "bash", "shell", "console"];
 const CURL = /\bcurl\s/;
 const CLIENT = /\bfanfare (?!serve|demo|sandbox|copy-store)[a-z]/;
-const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|sudo)\s/;
+const STARTS_PROGRAMS = /\b(fanfare (serve|demo|sandbox)|cargo|docker|docker-compose|helm|kubectl|sudo)\s/;
 const PROVIDED = /^ *(export )?(FANFARE_URL|FANFARE_API_KEY|SANDBOX_URL|FCM_TOKEN|APNS_TOKEN)=\S*( +#.*)?$/gm;
 const PAGE_DEADLINE_MS = 120_000;
 // The examples get it too, for `fanfare user-token`.

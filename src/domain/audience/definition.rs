@@ -60,6 +60,10 @@ pub struct Recipient {
     pub vapid_key: Option<String>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every target is the large variant"
+)]
 pub enum Target {
     Registered(Audience),
     Inline(Vec<Recipient>),

@@ -109,6 +109,7 @@ impl World {
                     per: "1h".into(),
                 }),
                 quiet_hours: scenario.quiet_hours.clone().map(|hours| QuietHours {
+                    second: None,
                     from: clock(hours.start),
                     until: clock(hours.end),
                 }),

@@ -12,15 +12,13 @@ use super::documents::{
     VARIABLES, split_person_key,
 };
 use super::figures::uncounted_clicks;
+use super::history::former_device;
 use super::keys::stored_key;
 use super::receipts::ReceiptsDocument;
 use super::subscription_documents::subscriptions_in;
 use super::users::{declaration, user};
 use super::webhooks::Marked;
-use crate::domain::{
-    Additions, BatchMark, BroadcastId, Declarations, EventType, Name, Ownership, Person,
-    SubscriptionKey, Time,
-};
+use crate::domain::{Additions, BatchMark, BroadcastId, Declarations, EventType, Person, Time};
 use crate::store::error::{Result, StoreError};
 use crate::store::notices::unsorted_queue;
 use crate::store::pages::{BroadcastRow, CapRow, PAGE_ROWS, Page, Rows, VariablesRow};
@@ -186,25 +184,6 @@ fn broadcast(document: &RawDocumentBuf) -> Result<(BroadcastRow, Option<Vec<Pers
         keys.map(|(_, person)| Person(person.into())).collect()
     });
     Ok((decode(document)?, people))
-}
-
-pub fn former_device(document: &RawDocumentBuf) -> Result<(String, Ownership)> {
-    let read = || {
-        let (app, Person(person), _) = split_person_key(document.get_str("_id").ok()?)?;
-        let [key, since, until] =
-            ["key", "since", "until"].map(|member| document.get_i64(member).ok());
-        let user = Name(person.strip_prefix("u/")?.into());
-        Some((
-            app,
-            Ownership {
-                user,
-                key: SubscriptionKey(key?),
-                since: Time(since?),
-                until: Time(until?),
-            },
-        ))
-    };
-    read().ok_or_else(|| unreadable("a former device"))
 }
 
 fn variables(document: &RawDocumentBuf) -> VariablesRow {

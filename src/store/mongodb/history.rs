@@ -2,15 +2,17 @@
 //! indexed array in the broadcast's own document, so they need no write of their own, and are
 //! purged with it.
 
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Bson, Document, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, ids_of};
-use super::documents::{BROADCASTS, FORMER_DEVICES, key_in_app, keys_under, person_prefix};
+use super::documents::{
+    BROADCASTS, FORMER_DEVICES, key_in_app, keys_under, person_prefix, split_person_key,
+};
 use crate::domain::{
     BroadcastId, Name, Ownership, Person, ReferenceKey, Relative, State, SubscriptionKey, Time,
 };
-use crate::store::error::Result;
+use crate::store::error::{Result, StoreError};
 use crate::store::records::{Relatives, Turns};
 use crate::store::search::{Search, SearchIndex, upper_bound};
 
@@ -218,4 +220,24 @@ pub async fn relatives(
         .into_iter()
         .map(relative)
         .collect())
+}
+
+/// Reads a former device, with its app.
+pub fn former_device(document: &RawDocumentBuf) -> Result<(String, Ownership)> {
+    let read = || {
+        let (app, Person(person), _) = split_person_key(document.get_str("_id").ok()?)?;
+        let [key, since, until] =
+            ["key", "since", "until"].map(|member| document.get_i64(member).ok());
+        let user = Name(person.strip_prefix("u/")?.into());
+        Some((
+            app,
+            Ownership {
+                user,
+                key: SubscriptionKey(key?),
+                since: Time(since?),
+                until: Time(until?),
+            },
+        ))
+    };
+    read().ok_or_else(|| StoreError::Unreadable("a former device is not as expected".into()))
 }

@@ -219,7 +219,7 @@ impl Users for MongoDb {
             .meter
             .read("former_owners", self.commands.read(command))
             .await?;
-        let readable = found.iter().flat_map(super::dump::former_device);
+        let readable = found.iter().flat_map(history::former_device);
         Ok(readable.map(|(_, ownership)| ownership).collect())
     }
 
