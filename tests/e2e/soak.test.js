@@ -11,7 +11,7 @@ import { compareFigures } from "../../loadtest/soak/figures.js";
 
 const SOAK = join(import.meta.dirname, "../../loadtest/soak.js");
 
-/** To save time, each fault of a node is tried on one store only. Kills are tried on all. */
+/** To save time, only kills are tried on every store. Restarts and kills of a primary are left to the full soak. */
 const SOAKS = [
   { store: "sqlite", kills: 2, faults: "stop", reported: "SIGTERM 1, kill -9 2" },
   {
@@ -20,12 +20,7 @@ const SOAKS = [
     faults: "freeze,crash,promotion",
     reported: "crashes of the server 1, freezes past the lease 1, kill -9 1, promotions of the standby 1",
   },
-  {
-    store: "mongodb",
-    kills: 1,
-    faults: "step-down,kill-primary",
-    reported: "kill -9 1, kills of the primary 1, step-downs of the primary 1",
-  },
+  { store: "mongodb", kills: 1, faults: "step-down", reported: "kill -9 1, step-downs of the primary 1" },
 ];
 
 for (const { store, kills, faults, reported } of SOAKS) {
