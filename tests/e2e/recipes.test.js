@@ -98,10 +98,10 @@ recipe("Order messages in twelve languages", async ({ shell, messages }, [store,
   for (const title of titles) assert.match(title, /1001/);
 });
 
-recipe("Thousands of different messages at once", async ({ sandbox, shell, messages, broadcasts }, [write, send]) => {
-  await shell([write, send]);
+recipe("Thousands of different messages at once", async ({ sandbox, shell, messages, broadcasts }, blocks) => {
+  await shell(blocks);
   // The second run stands for one after the first was cut off.
-  assert.match(await shell([send]), /^5000 accepted, 0 failed$/m);
+  assert.match(await shell(blocks), /^5000 accepted, 0 failed$/m);
   await until(async () => (await sandbox.call("GET", "/counts")).fcm.accepted >= ORDERS);
   await until(async () => (await broadcasts("state=sending")).length === 0);
 
