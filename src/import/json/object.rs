@@ -38,7 +38,8 @@ impl Members {
 
     fn add(&mut self, parent: &str, object: Map<String, Value>) {
         for (own_name, value) in object {
-            let is_tags = own_name.eq_ignore_ascii_case("tags");
+            let stays_whole = own_name.eq_ignore_ascii_case("tags")
+                || (parent.is_empty() && own_name == "live_activity");
             let is_unneeded = parent != "attributes"
                 && (own_name == "expirationTime" || (own_name == "keys" && value.is_null()));
             let name = if parent.is_empty() {
@@ -51,7 +52,7 @@ impl Members {
             }
             match unwrapped(value) {
                 Value::Object(inner)
-                    if !inner.is_empty() && !is_tags && name.len() < MAX_NAME_BYTES =>
+                    if !inner.is_empty() && !stays_whole && name.len() < MAX_NAME_BYTES =>
                 {
                     self.add(&name, inner);
                 }
