@@ -13,6 +13,10 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
         .new_key(json!({"name": "ops", "scopes": ["admin"]}))
         .await;
     ops.put_category("offers", json!({})).await;
+    let template = json!({"notification": {"title": "Hello"}});
+    ops.put("/v1/templates/hello", template).await.ok();
+    let segment = json!({"audience": {"users": ["hidden-user"]}});
+    ops.put("/v1/segments/testers", segment).await.ok();
     ops.import_all(
         "/v1/subscriptions/import",
         ndjson([device("hidden-token", "hidden-user")]),
@@ -53,7 +57,11 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
     ] {
         ops.change_destination("fcm", change).await;
     }
-    for export in ["/v1/subscriptions/export", "/v1/export/users"] {
+    for export in [
+        "/v1/subscriptions/export",
+        "/v1/export/users",
+        &format!("/v1/broadcasts/{sent}/deliveries/export"),
+    ] {
         ops.get(export).await.ok();
     }
     let own = id_of(&ops.get("/v1/app").await.ok()["key"]);
@@ -61,6 +69,8 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
         &format!("subscriptions/{other}"),
         "users/hidden-user",
         "categories/offers",
+        "templates/hello",
+        "segments/testers",
         &format!("keys/{own}"),
     ] {
         ops.call("DELETE", &format!("/v1/{path}"), Value::Null)
@@ -70,10 +80,11 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
 
     let mut trail = node.list("/v1/audit?limit=4").await;
     trail.reverse();
-    let expected = "key.create category.put subscriptions.import users.import broadcast.send broadcast.retry \
-        broadcast.send broadcast.pace broadcast.pause broadcast.resume broadcast.cancel destination.hold \
-        destination.release destination.pace subscriptions.export users.export subscription.delete user.erase \
-        category.delete key.revoke";
+    let expected = "key.create category.put template.put segment.put subscriptions.import \
+        users.import broadcast.send broadcast.retry broadcast.send broadcast.pace broadcast.pause \
+        broadcast.resume broadcast.cancel destination.hold destination.release destination.pace \
+        subscriptions.export users.export deliveries.export subscription.delete user.erase \
+        category.delete template.delete segment.delete key.revoke";
     assert_eq!(
         Vec::from_iter(trail.iter().map(|entry| &entry["action"])),
         Vec::from_iter(expected.split(' '))
@@ -83,7 +94,7 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
         json!({"key": "settings", "key_id": null, "target": own}),
     );
     assert_has(
-        &trail[4],
+        &trail[6],
         json!({"key": "ops", "key_id": own, "target": sent}),
     );
     assert!(!json!(trail).to_string().contains("hidden"));

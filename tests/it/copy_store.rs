@@ -28,7 +28,8 @@ fn new_file(world: &World, name: &str) -> String {
 }
 
 async fn all_answers(node: &Node) -> BTreeMap<String, Value> {
-    let lists = "subscriptions topics attributes categories keys audit broadcasts users/ana/deliveries webhooks destinations";
+    let lists = "subscriptions topics attributes categories templates segments stats keys audit \
+        broadcasts users/ana/deliveries webhooks destinations";
     let mut answers = BTreeMap::new();
     for list in lists.split(' ') {
         let query = if ["webhooks", "destinations"].contains(&list) {
@@ -51,13 +52,19 @@ async fn all_answers(node: &Node) -> BTreeMap<String, Value> {
     for path in ["users/ana", "public/default/webpush-key"] {
         answers.insert(path.into(), node.get(&format!("/v1/{path}")).await.ok());
     }
+    answers.insert(
+        "installation".into(),
+        Phone::new(node, "cy").get().await.ok(),
+    );
     answers
 }
 
 #[tokio::test]
 async fn a_store_goes_through_every_kind_whole_and_its_broadcast_ends_with_no_duplicate() {
     let (mut world, (mongodb, _mongod)) = tokio::join!(World::on_sqlite(), empty_database());
-    let node = world.node(&[("SEND__CONCURRENCY", "20")]).await;
+    let node = world
+        .node(&[PHONES, &[("SEND__CONCURRENCY", "20")]].concat())
+        .await;
     node.put_category("offers", json!({"cap": {"limit": 1, "per": "24h"}}))
         .await;
     for token in ["phone", "gone-phone", "sold"] {
@@ -68,6 +75,18 @@ async fn a_store_goes_through_every_kind_whole_and_its_broadcast_ends_with_no_du
         .await;
     }
     node.patch_user("ana", json!({"name": "Ana"})).await;
+    let template = json!({"notification": {"title": "Hi {{ name }}"}});
+    node.put("/v1/templates/hello", template).await.ok();
+    let segment = json!({"audience": {"users": ["ana"]}});
+    node.put("/v1/segments/testers", segment).await.ok();
+    let installation = json!({
+        "channel": "fcm", "token": "installed", "user_token": user_token("cy"),
+        "live_activities": [{"token": "00ff", "id": "order-1"}],
+    });
+    Phone::new(&node, "cy").put(installation).await.ok();
+    let reminder = json!({"reference": "cart:ana", "send_at": in_an_hour()});
+    node.start(merged(hello(json!({"users": ["ana"]})), reminder))
+        .await;
     let shop = node
         .new_key(json!({"name": "shop", "scopes": ["send"]}))
         .await
@@ -107,11 +126,14 @@ async fn a_store_goes_through_every_kind_whole_and_its_broadcast_ends_with_no_du
     node.stop().await;
     world.sandbox.faults("fcm", json!({})).await;
 
-    let node = world.node(&[]).await;
+    let node = world.node(PHONES).await;
     let before = all_answers(&node).await;
     assert!(
         (1..CROWD as u64).contains(&before[&half_sent][0]["stats"]["pending"].as_u64().unwrap())
     );
+    for list in ["templates", "segments", "stats"] {
+        assert_ne!(before[list], json!([]), "{list}");
+    }
     node.stop().await;
     let postgres = postgres::Database::new(postgres::Version::Oldest).await;
     for next in [postgres.url.clone(), mongodb, new_file(&world, "back.db")] {
@@ -121,18 +143,20 @@ async fn a_store_goes_through_every_kind_whole_and_its_broadcast_ends_with_no_du
                 .starts_with("Records copied")
         );
         world.store = next;
-        let node = world.node(&[]).await;
+        let node = world.node(PHONES).await;
         for (name, answer) in all_answers(&node).await {
             assert_eq!(answer, before[&name], "{name} on {}", world.store);
         }
         node.stop().await;
     }
 
-    let node = world.node(&[]).await;
+    let node = world.node(PHONES).await;
     node.steer(&half_sent, "resume").await.ok();
     assert_eq!(node.ended(&half_sent).await["stats"]["success"], CROWD);
     world.sandbox.assert_each_got_one(CROWD).await;
     assert_eq!(keyed(&node).await, tracked);
+    let cancelling = node.post("/v1/broadcasts/cancel", json!({"reference": "cart:ana"}));
+    assert_eq!(cancelling.await.ok(), json!({"cancelled": 1}));
     for name in ["phone", "sold"] {
         report(&node, &receipts[name], "received").await.ok();
     }

@@ -7,13 +7,26 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_every_store!(
+/// PostgreSQL came with format 3, so it has no older format.
+macro_rules! on_stores_with_older_formats {
+    ($($case:ident),+ $(,)?) => {
+        on_store!(sqlite, on_sqlite: $($case),+);
+        on_store!(mongodb, on_mongodb: $($case),+);
+    };
+}
+
+on_stores_with_older_formats!(
     format_1_opens_whole_and_goes_on,
     format_2_opens_whole_and_goes_on,
     a_broadcast_of_format_1_is_retried_and_shows_in_a_users_deliveries,
     what_the_release_of_format_2_left_unfinished_finishes,
-    a_newer_format_is_refused,
 );
+
+mod newer {
+    use super::*;
+
+    on_every_store!(a_newer_format_is_refused);
+}
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!(

@@ -12,15 +12,28 @@ on_every_store!(
     mutes_stay_until_another_user_takes_the_device,
     a_late_refresh_and_a_stale_file_give_no_device_back,
     a_word_for_a_missing_value_is_no_user,
+    a_delivery_names_whose_the_device_was_until_they_are_erased,
 );
 
 const USERS: [&str; 3] = ["ana", "bo", "cy"];
 const TOKENS: [&str; 4] = ["t0", "t1", "t2", "t3"];
+const INSTALLATIONS: [&str; 2] = ["first", "second"];
 
-/// A registration in which the topic, the attribute and the mute all bear the user's name.
+/// A topic, an attribute and a mute that all bear the user's name.
+fn belongings(user: &str) -> Value {
+    json!({"add_topics": [user], "attributes": {user: true}, "add_muted": [user]})
+}
+
 fn signed_in(token: &str, user: &str) -> Value {
-    let belongings = json!({"add_topics": [user], "attributes": {user: true}, "add_muted": [user]});
-    merged(device(token, user), belongings)
+    merged(device(token, user), belongings(user))
+}
+
+/// What an installation sends to sign a user in, or to sign out.
+fn change_of_user(user: Option<&str>) -> Value {
+    match user {
+        Some(user) => merged(belongings(user), json!({"user_token": user_token(user)})),
+        None => json!({"user_token": null}),
+    }
 }
 
 /// Who has signed in last under each address. `None` is someone who has signed out.
@@ -29,10 +42,22 @@ struct Holders(BTreeMap<&'static str, Option<&'static str>>);
 
 impl Holders {
     async fn check(&self, node: &Node, steps: &[String]) {
-        let stored = node.list("/v1/subscriptions?limit=50").await;
-        assert_eq!(stored.len(), self.0.len(), "{steps:#?}");
+        let rows = exported(node).await;
+        let devices = rows.iter().filter(|row| row["channel"] == "fcm");
+        assert_eq!(devices.count(), self.0.len(), "{steps:#?}");
+        for name in INSTALLATIONS {
+            let installation = Phone::new(node, name).get().await;
+            let user = (installation.status == 200).then_some(&installation.body["user"]);
+            let activity = rows.iter().find(|row| row["token"] == hex::encode(name));
+            assert_eq!(
+                activity.map(|row| &row["user"]),
+                user,
+                "the Live Activity of {name} after {steps:#?}"
+            );
+        }
         for (token, user) in &self.0 {
-            let subscription = subscription_of(node, token).await;
+            let row = rows.iter().find(|row| row["token"] == *token).expect(token);
+            let subscription = node.subscription(&id_of(row)).await;
             assert_eq!(
                 subscription["user"].as_str(),
                 *user,
@@ -69,19 +94,71 @@ impl Holders {
     }
 }
 
-async fn subscription_of(node: &Node, token: &str) -> Value {
+async fn exported(node: &Node) -> Vec<Value> {
     let export = node.get("/v1/subscriptions/export").await.text();
-    let mut rows = export
+    export
         .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap());
-    node.subscription(&id_of(
-        &rows.find(|row| row["token"] == token).expect(token),
-    ))
-    .await
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+async fn subscription_of(node: &Node, token: &str) -> Value {
+    let rows = exported(node).await;
+    let row = rows.iter().find(|row| row["token"] == token).expect(token);
+    node.subscription(&id_of(row)).await
+}
+
+/// Returns the installation's token, unless it is not registered.
+async fn token_of(node: &Node, phone: &Phone) -> Option<&'static str> {
+    let installation = phone.get().await.body;
+    let rows = exported(node).await;
+    let row = rows.iter().find(|row| row["id"] == installation["id"])?;
+    TOKENS.into_iter().find(|token| row["token"] == *token)
+}
+
+/// Lets an installation register, refresh its token or change its user, and returns what it did.
+async fn step_of_installation(
+    node: &Node,
+    dice: &mut fastrand::Rng,
+    holders: &mut Holders,
+) -> String {
+    let name = dice.choice(INSTALLATIONS).unwrap();
+    let token = dice.choice(TOKENS).unwrap();
+    // Every device starts with a user, since a file could give one to a device that never had any.
+    let is_signed_out = holders.0.contains_key(token) && dice.bool();
+    let user = dice.choice(USERS).filter(|_| !is_signed_out);
+    let phone = Phone::new(node, name);
+    let address = json!({"channel": "fcm", "token": token});
+    match token_of(node, &phone).await {
+        None => {
+            let activities =
+                json!({"live_activities": [{"token": hex::encode(name), "id": "order"}]});
+            let mut request = merged(address, activities);
+            if user.is_some() {
+                request = merged(request, change_of_user(user));
+            }
+            phone.put(request).await.ok();
+            holders.0.insert(token, user);
+            format!("{name} is installed on {token} for {user:?}")
+        }
+        Some(own) if dice.bool() => {
+            phone.put(address).await.ok();
+            let holder = holders.0.remove(own).unwrap();
+            holders.0.insert(token, holder);
+            format!("{name} refreshes {own} to {token}")
+        }
+        Some(own) => {
+            phone.put(change_of_user(user)).await.ok();
+            holders.0.insert(own, user);
+            format!("{name} changes the user of {own} to {user:?}")
+        }
+    }
 }
 
 async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: World) {
-    let node = world.node(&[]).await;
+    let names = USERS.join(",");
+    let allowed = [("PUBLIC__TOPICS", &*names), ("PUBLIC__ATTRIBUTES", &*names)];
+    let node = world.node(&[PHONES, &allowed].concat()).await;
     for user in USERS {
         node.put_category(user, json!({})).await;
     }
@@ -92,12 +169,12 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
         let mut steps = vec![format!("seed {seed}")];
         let mut waiting = Vec::new();
         node.hold_fcm(true).await;
-        for _ in 0..30 {
+        for _ in 0..40 {
             let token = dice.choice(TOKENS).unwrap();
             let other = dice.choice(TOKENS).unwrap();
             let user = dice.choice(USERS).unwrap();
             let holder = holders.0.get(token).copied();
-            match (dice.u8(..8), holder) {
+            match (dice.u8(..12), holder) {
                 (0, _) => {
                     steps.push(format!("a file gives {token} to {user}"));
                     let row = merged(
@@ -144,6 +221,7 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
                     ));
                     waiting.push(node.start_and_list(titled(holder, audience)).await);
                 }
+                (8.., _) => steps.push(step_of_installation(&node, &mut dice, &mut holders).await),
                 _ => {
                     steps.push(format!("{user} signs in on {token}"));
                     node.register(signed_in(token, user)).await;
@@ -168,14 +246,9 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
             }
         }
         world.sandbox.forget().await;
-        for subscription in node.list("/v1/subscriptions?limit=50").await {
-            node.call(
-                "DELETE",
-                &format!("/v1/subscriptions/{}", id_of(&subscription)),
-                Value::Null,
-            )
-            .await
-            .ok();
+        for token in holders.0.keys() {
+            let id = id_of(&subscription_of(&node, token).await);
+            node.delete(&format!("/v1/subscriptions/{id}")).await.ok();
         }
     }
     assert!(
@@ -267,4 +340,46 @@ async fn a_word_for_a_missing_value_is_no_user(world: World) {
         .await
         .ok();
     assert!(node.list("/v1/subscriptions?limit=5").await.is_empty());
+}
+
+async fn a_delivery_names_whose_the_device_was_until_they_are_erased(world: World) {
+    let node = world.node(&[]).await;
+    node.register(device("sold", "ana")).await;
+    node.register(device("gone", "cy")).await;
+    node.register(device("nobodys", ())).await;
+    let sent = node.send(to_all()).await;
+    node.register(device("sold", "bo")).await;
+    let users = async |api: &Http| {
+        let deliveries = api.deliveries(&sent).await;
+        Value::from_iter(deliveries.iter().map(|delivery| delivery["user"].clone()))
+    };
+    assert_eq!(users(&node).await, json!(["ana", "cy", null]));
+
+    let export = format!("/v1/broadcasts/{}/deliveries/export", id_of(&sent));
+    let lines = node.get(&format!("{export}?format=ndjson")).await.text();
+    let rows: Vec<Value> = lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(rows, node.deliveries(&sent).await);
+    let table = node
+        .get(&format!("{export}?format=csv&outcome=failed"))
+        .await
+        .text();
+    let mut table = csv::Reader::from_reader(table.as_bytes());
+    let failed: Vec<BTreeMap<String, String>> = table.deserialize().map(Result::unwrap).collect();
+    assert_eq!(
+        Vec::from_iter(failed.iter().map(|row| &row["user"])),
+        ["cy"]
+    );
+
+    let reader = node
+        .new_key(json!({"name": "reader", "scopes": ["read"]}))
+        .await;
+    assert_eq!(users(&reader).await, json!([null, null, null]));
+    let table = reader.get(&format!("{export}?format=csv")).await.text();
+    assert!(!table.contains("ana"), "{table}");
+
+    node.delete("/v1/users/ana").await.ok();
+    assert_eq!(users(&node).await, json!([null, "cy", null]));
 }

@@ -16,14 +16,20 @@ on_every_store!(
 const SCOPES: &str = "
     anyone: GET /healthz, GET /readyz, GET /v1/public/{app}/webpush-key
     anyone: POST /v1/public/{app}/subscriptions, DELETE /v1/public/{app}/subscriptions, POST /v1/public/{app}/receipts
+    anyone: POST /v1/public/{app}/preferences
+    anyone: PUT /v1/public/{app}/installation, GET /v1/public/{app}/installation, DELETE /v1/public/{app}/installation
     send read register subscribers attributes: GET /v1/app
+    send: POST /v1/broadcasts/bulk, POST /v1/broadcasts/cancel
+    send read: GET /v1/templates, GET /v1/templates/{name}, GET /v1/segments, GET /v1/segments/{name}
+    admin: PUT /v1/templates/{name}, DELETE /v1/templates/{name}, PUT /v1/segments/{name}, DELETE /v1/segments/{name}
     send: POST /v1/broadcasts, PATCH /v1/broadcasts/{id}, POST /v1/broadcasts/{id}/pause, POST /v1/broadcasts/{id}/resume
     send: POST /v1/broadcasts/{id}/cancel, POST /v1/broadcasts/{id}/retry, POST /v1/audience/count
     send: GET /v1/topics, GET /v1/categories, GET /v1/categories/{name}
     attributes: GET /v1/attributes, GET /v1/attributes/{name}
     admin: PUT /v1/attributes/{name}, DELETE /v1/attributes/{name}
     send read: GET /v1/broadcasts, GET /v1/broadcasts/{id}, GET /v1/broadcasts/{id}/deliveries
-    read: GET /v1/destinations, GET /v1/destinations/{name}
+    send read: GET /v1/broadcasts/{id}/deliveries/export
+    read: GET /v1/destinations, GET /v1/destinations/{name}, GET /v1/stats
     register: POST /v1/subscriptions, PATCH /v1/subscriptions/{id}, POST /v1/subscriptions/logout, PATCH /v1/users/{user}
     subscribers: GET /v1/subscriptions, GET /v1/subscriptions/{id}, DELETE /v1/subscriptions/{id}
     subscribers: POST /v1/subscriptions/import, GET /v1/subscriptions/export, POST /v1/import/users, GET /v1/export/users

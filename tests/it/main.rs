@@ -6,12 +6,19 @@
     reason = "a helper that fails should fail its test"
 )]
 
+/// Makes a module with a test of each named function, in the world that `World::$world` makes.
+macro_rules! on_store {
+    ($module:ident, $world:ident: $($case:ident),+) => {
+        mod $module {
+            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::$world().await).await })+
+        }
+    };
+}
+
 /// Makes a test of each named function for each kind of store.
 macro_rules! on_every_store {
     ($($case:ident),+ $(,)?) => {
-        mod sqlite {
-            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_sqlite().await).await })+
-        }
+        on_store!(sqlite, on_sqlite: $($case),+);
         on_shared_stores!($($case),+);
     };
 }
@@ -19,12 +26,8 @@ macro_rules! on_every_store {
 /// Does the same for the stores that several nodes can share.
 macro_rules! on_shared_stores {
     ($($case:ident),+ $(,)?) => {
-        mod on_postgres {
-            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_postgres().await).await })+
-        }
-        mod mongodb {
-            $(#[tokio::test] async fn $case() { super::$case(crate::support::World::on_mongodb().await).await })+
-        }
+        on_store!(on_postgres, on_postgres: $($case),+);
+        on_store!(mongodb, on_mongodb: $($case),+);
     };
 }
 
@@ -35,7 +38,10 @@ mod audit;
 mod bad_input;
 mod breaker;
 mod broadcasts;
+mod bulk;
 mod categories;
+mod ceiling;
+mod cli_everyday;
 mod cluster;
 mod command_line;
 mod connections;
@@ -47,25 +53,32 @@ mod damage;
 mod devices;
 mod fairness;
 mod families;
+mod figures;
 mod formats;
 mod hand_over;
 mod history;
 mod http;
+mod installations;
 mod keys;
+mod live_activities;
 mod memory;
 mod messages;
+mod narrowing;
 mod outages;
 mod overload;
+mod parent_categories;
 mod platforms;
 mod postgres;
 mod public;
 mod receipts;
+mod references;
 mod reload;
 mod retry;
 mod safe_defaults;
 mod secrets;
 mod segments;
 mod startup;
+mod stored_templates;
 mod stores;
 mod structure;
 mod subscriptions;

@@ -8,7 +8,8 @@ use crate::support::*;
 
 on_every_store!(
     a_full_backlog_refuses_and_recovers,
-    a_full_backlog_can_drop_its_oldest
+    a_full_backlog_can_drop_its_oldest,
+    reminders_have_a_limit_of_their_own_and_crowd_out_no_order,
 );
 
 async fn a_full_backlog_refuses_and_recovers(world: World) {
@@ -53,6 +54,27 @@ async fn a_full_backlog_can_drop_its_oldest(world: World) {
     for id in &ids[1..] {
         assert_eq!(node.ended(id).await["state"], "finished");
     }
+}
+
+async fn reminders_have_a_limit_of_their_own_and_crowd_out_no_order(world: World) {
+    let settings = [("INTAKE__BACKLOG", "1"), ("INTAKE__SCHEDULED", "3")];
+    let node = world.node(&settings).await;
+    node.register(device("phone", "ana")).await;
+    node.hold_fcm(true).await;
+    let reminder = merged(to_all(), json!({"send_at": in_an_hour()}));
+    for _ in 0..2 {
+        node.start(reminder.clone()).await;
+    }
+    node.start(to_all()).await;
+    node.post("/v1/broadcasts", to_all())
+        .await
+        .refused(429, "backlog_full");
+    node.start(reminder.clone()).await;
+    let detail = node
+        .post("/v1/broadcasts", reminder)
+        .await
+        .refused(429, "backlog_full");
+    assert!(detail.contains("intake.scheduled"), "{detail}");
 }
 
 /// Sends half of a body and then nothing.

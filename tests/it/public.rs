@@ -1,17 +1,15 @@
 //! The routes that browsers call without a key.
 
-use aws_lc_rs::hmac;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 const SITE: &str = "https://shop.example";
-const SECRET: &str = "a secret of the backend";
 const OPEN: Settings = &[
     ("PUBLIC__ORIGINS", SITE),
     ("PUBLIC__TOPICS", "news,sport"),
     ("PUBLIC__ATTRIBUTES", "theme"),
-    ("PUBLIC__SECRET", SECRET),
+    ("PUBLIC__SECRET", PUBLIC_SECRET),
 ];
 
 async fn call(node: &Node, method: &str, origin: &str, body: &Value) -> Reply {
@@ -22,11 +20,7 @@ async fn call(node: &Node, method: &str, origin: &str, body: &Value) -> Reply {
 }
 
 fn signed(user: &str) -> Value {
-    let signature = hmac::sign(
-        &hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()),
-        user.as_bytes(),
-    );
-    json!({"user": user, "signature": hex::encode(signature)})
+    json!({"user_token": user_token(user)})
 }
 
 #[tokio::test]
@@ -49,6 +43,8 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
                 .refused(403, "origin_not_allowed");
         }
     }
+    let claims = json!({"sub": "1", "exp": now_ms() / 1000 + 3600});
+    let forged = signed_token("not the backend's secret", claims);
     for (more, status, code) in [
         (
             json!({"topics": ["news", "staff"]}),
@@ -66,12 +62,8 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
             403,
             "attribute_not_allowed",
         ),
-        (json!({"user": "1"}), 403, "invalid_signature"),
-        (
-            merged(signed("2"), json!({"user": "1"})),
-            403,
-            "invalid_signature",
-        ),
+        (json!({"user": "1"}), 422, "unknown_member"),
+        (json!({"user_token": forged}), 403, "invalid_user_token"),
         (json!({"token": "t"}), 422, "unknown_member"),
     ] {
         let reply = call(&node, "POST", SITE, &browser(more)).await;
@@ -97,6 +89,47 @@ async fn another_origin_an_unlisted_topic_and_a_forged_user_are_refused() {
     assert_has(
         &node.subscription(&id_of(&receipt)).await,
         merged(chosen, json!({"user": "1"})),
+    );
+}
+
+#[tokio::test]
+async fn a_browser_reads_its_own_preferences_and_signs_out() {
+    let world = World::on_sqlite().await;
+    let node = world.node(OPEN).await;
+    node.put_category("offers", json!({"title": "Offers"}))
+        .await;
+    let browser = world.sandbox.address("push", "b");
+    let chosen = json!({"user_token": user_token("ana"), "topics": ["news"], "muted": ["offers"]});
+    let id = id_of(
+        &call(&node, "POST", SITE, &merged(browser.clone(), chosen))
+            .await
+            .ok(),
+    );
+
+    let preferences = async |auth: &Value| {
+        let request = node
+            .with_key("")
+            .request("POST", "/v1/public/default/preferences");
+        let proof = json!({"endpoint": browser["endpoint"], "auth": auth});
+        Reply::to(request.header("origin", SITE).json(&proof))
+            .await
+            .ok()
+    };
+    let categories = json!([{"name": "offers", "title": "Offers", "description": null}]);
+    assert_eq!(
+        preferences(&browser["keys"]["auth"]).await,
+        json!({"topics": ["news"], "muted": ["offers"], "categories": categories})
+    );
+    assert_eq!(
+        preferences(&json!("AAAAAAAAAAAAAAAAAAAAAA")).await,
+        json!({"topics": [], "muted": [], "categories": categories})
+    );
+
+    let sign_out = merged(browser.clone(), json!({"user_token": null}));
+    call(&node, "POST", SITE, &sign_out).await.ok();
+    assert_has(
+        &node.subscription(&id).await,
+        json!({"user": null, "topics": []}),
     );
 }
 

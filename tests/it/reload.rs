@@ -58,7 +58,8 @@ async fn an_app_a_revoked_key_and_swapped_credentials_leave_a_broadcast_exact(wo
         &[("fcm", "good", 1500), ("fcm", "gone", 100)],
     )
     .await;
-    node.change_destination("apns", json!({"held": true})).await;
+    node.change_destination("apns:sandbox", json!({"held": true}))
+        .await;
     world
         .sandbox
         .faults("fcm", json!({"latency_ms": 200}))
@@ -74,7 +75,7 @@ async fn an_app_a_revoked_key_and_swapped_credentials_leave_a_broadcast_exact(wo
     status_becomes(&shop, 200).await;
     status_becomes(&node.with_key("old-key"), 401).await;
     assert_eq!(node.broadcast(&id).await["state"], "sending");
-    assert_eq!(node.destination("apns").await["held"], true);
+    assert_eq!(node.destination("apns:sandbox").await["held"], true);
 
     let faster = json!({"rate": 5000});
     node.call("PATCH", &format!("/v1/broadcasts/{id}"), faster)

@@ -166,6 +166,9 @@ async fn an_export_from_sqlite_imports_into_mongodb_unchanged() {
     source
         .register(json!({"channel": "apns", "token": "00ff", "environment": "sandbox"}))
         .await;
+    source
+        .register(json!({"channel": "apns", "token": "01ff", "live_activity": {"id": "order,1"}}))
+        .await;
     for text in [
         "=1+1",
         "'=x",
@@ -194,7 +197,7 @@ async fn an_export_from_sqlite_imports_into_mongodb_unchanged() {
         let exported = export(&source, format).await;
         assert_has(
             &target.import("", format, exported.clone()).await.ok(),
-            json!({"created": 2520, "errors": []}),
+            json!({"created": 2521, "errors": []}),
         );
         assert!(
             without_ids(&export(&target, format).await) == without_ids(&exported),
@@ -203,7 +206,9 @@ async fn an_export_from_sqlite_imports_into_mongodb_unchanged() {
         let as_json = async |api: &Http| without_ids(&export(api, "*/*").await);
         assert!(as_json(&target).await == as_json(&source).await, "{format}");
     }
-    assert!(export(&source, "text/csv").await.contains(",'=1+1,"));
+    let table = export(&source, "text/csv").await;
+    assert!(table.lines().next().unwrap().ends_with(",live_activity"));
+    assert!(table.contains(",'=1+1,"));
 }
 
 #[tokio::test]

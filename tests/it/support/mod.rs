@@ -1,6 +1,7 @@
 mod http;
 mod mongod;
 mod node;
+mod phone;
 pub mod postgres;
 mod program;
 mod sandbox;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 pub use http::{Http, Reply};
 pub use mongod::{Mongod, empty_database};
 pub use node::Node;
+pub use phone::{PHONES, PUBLIC_SECRET, Phone, signed_token, user_token};
 pub use program::{Program, fanfare, run};
 pub use sandbox::Sandbox;
 
@@ -178,6 +180,11 @@ pub fn rfc3339(milliseconds: i64) -> String {
     jiff::Timestamp::from_millisecond(milliseconds)
         .unwrap()
         .to_string()
+}
+
+/// Returns a `send_at` that no test waits for.
+pub fn in_an_hour() -> String {
+    rfc3339(now_ms() + 3_600_000)
 }
 
 pub fn id_of(resource: &Value) -> String {

@@ -119,6 +119,18 @@ impl Sandbox {
             .collect()
     }
 
+    /// Returns the names for which the broadcast's message was accepted, in alphabetical order.
+    pub async fn reached_by(&self, broadcast: &Value) -> Vec<String> {
+        let messages = self.messages().await;
+        let mut names: Vec<_> = messages
+            .iter()
+            .filter(|message| message["broadcast"] == broadcast["id"] && message["status"] == 200)
+            .map(|message| message["name"].as_str().unwrap().to_owned())
+            .collect();
+        names.sort();
+        names
+    }
+
     /// The titles that FCM accepted for `name`, in their order.
     pub async fn titles(&self, name: &str) -> Vec<String> {
         let messages = self.messages().await;
