@@ -72,7 +72,8 @@ pub use subscriber::attributes::{
     AttributeChanges, Attributes, Values, check_attribute, check_attribute_name,
 };
 pub use subscriber::identities::{FINGERPRINT_CHARS, Identities};
-pub use subscriber::installation::{InstallationChange, InstallationId, InstallationInput};
+pub use subscriber::installation::{InstallationChange, InstallationInput};
+pub use subscriber::installation_id::InstallationId;
 pub use subscriber::locator::{Locator, plain_endpoint};
 pub use subscriber::mutes::{MuteChanges, Mutes};
 pub use subscriber::person::{Ownership, Person};

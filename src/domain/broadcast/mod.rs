@@ -8,3 +8,4 @@ pub mod retry;
 pub mod schedule;
 pub mod stored;
 pub mod stored_template;
+mod turns;

@@ -2,39 +2,23 @@
 //! making. Its device is an ordinary subscription, and so is each of its Live Activity tokens.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::address::{Address, Environment};
 use super::attributes::AttributeChanges;
+use super::installation_id::InstallationId;
 use super::push_kind::ActivityTokenInput;
 use super::registration::{Registration, RegistrationInput};
 use super::subscription::{Profile, Status, Subscription};
-use crate::domain::{Channel, Invalid, Name, PushHosts, Time, hash_key, present};
+use crate::domain::{Channel, Invalid, Name, PushHosts, Time, present};
 
-const SECRET_CHARS: RangeInclusive<usize> = 32..=512;
 const MAX_ACTIVITIES: usize = 20;
 /// A registration that changes nothing is stored only this often.
 const RENEW_EVERY: Duration = Duration::from_hours(24);
-
-/// The first half of the hash of an app's name and an installation's secret. It is stored as text.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct InstallationId(pub String);
-
-impl InstallationId {
-    /// Returns `None` if the secret is too short to be safe, or absurdly long.
-    pub fn new(app: &str, secret: &str) -> Option<Self> {
-        let hash = hash_key(&[app, secret].join("\0"));
-        SECRET_CHARS
-            .contains(&secret.len())
-            .then(|| Self(hash[..32].to_owned()))
-    }
-}
 
 /// Absent members stay as they are. A known installation may leave its address out.
 #[derive(Deserialize, ToSchema)]

@@ -6,6 +6,7 @@ pub mod attributes;
 pub mod hand_over;
 pub mod identities;
 pub mod installation;
+pub mod installation_id;
 pub mod locator;
 pub mod mutes;
 pub mod person;

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::address::Address;
 use super::attributes::Attributes;
-use super::installation::InstallationId;
+use super::installation_id::InstallationId;
 use super::mutes::Mutes;
 use super::user::UserMark;
 use crate::domain::{Invalid, Name, Time};

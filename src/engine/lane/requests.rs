@@ -248,7 +248,7 @@ impl Builder {
         };
         let for_this_load;
         let templates =
-            if addressees.len() < translation_count(spec) / TRANSLATIONS_FOR_EACH_RECIPIENT {
+            if addressees.len() * TRANSLATIONS_FOR_EACH_RECIPIENT < translation_count(spec) {
                 for_this_load = compile_for(spec, &addressees);
                 &for_this_load
             } else {

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::connection::Connection;
 use super::database::Durability::Synced;
+use super::requests::{Capped, TimedClaim};
 use super::store::SqlStore;
 use super::values::{Row, values};
 use crate::domain::{Admission, Category, Counted, Name, Person, Time, to_json};
@@ -25,10 +26,6 @@ fn category(row: &dyn Row) -> Result<Result<Category, Damaged>> {
 pub const WRITE_CAPS: &str = "INSERT INTO caps (app, person, category, forget_at, counted)
     VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (app, person, category)
     DO UPDATE SET forget_at = excluded.forget_at, counted = excluded.counted";
-
-/// A claim, and the time at which it was made.
-pub type TimedClaim = (CapClaim, Time);
-pub type Capped = BTreeSet<Person>;
 
 #[derive(Default)]
 struct CapRecord {

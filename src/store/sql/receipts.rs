@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::connection::Connection;
 use super::figures::add_uncounted;
+use super::requests::Arrival;
 use super::store::SqlStore;
 use super::values::{Row, values};
 use crate::domain::{BatchId, BatchMark, BroadcastId, DeviceReport, Engagement, Seen, Time};
@@ -16,9 +17,6 @@ use crate::store::traits::{Cluster, Receipts};
 pub const INSERT_RECEIPTS: &str =
     "INSERT INTO receipts (broadcast, batch, place, received_at, clicked_at, action)
      VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
-
-/// A report, and when it arrived.
-pub type Arrival = (DeviceReport, Time);
 
 /// Stores reports, and returns what each added to the counts.
 pub fn note_all(connection: &dyn Connection, arrivals: &[Arrival]) -> Result<Vec<Engagement>> {

@@ -9,6 +9,7 @@ use super::connection::{Connection, chosen};
 use super::database::Durability::{Repeatable, Synced};
 use super::figures::add_figures;
 use super::keys::insert_audit_entries;
+use super::requests::{Finish, Record};
 use super::rows::{broadcast_if_readable, control, select_broadcast, select_control};
 use super::store::SqlStore;
 use super::stored_rows::{Acceptance, insert_batches, insert_broadcasts, insert_named};
@@ -337,15 +338,6 @@ fn put_off(
     connection.execute(sql, &values![id, lane, until])
 }
 
-/// A checkpoint on its way to the store.
-pub struct Record {
-    checkpoint: Checkpoint,
-    tally: String,
-    /// These queues get a notice of each deactivation.
-    queues: Vec<String>,
-    now: Time,
-}
-
 pub fn record_all(connection: &dyn Connection, records: &[Record]) -> Result<Vec<bool>> {
     let deaths = records.iter().flat_map(|record| {
         let dead = record.checkpoint.dead.iter();
@@ -393,14 +385,6 @@ fn state_values(record: &Record) -> [Value<'_>; 11] {
         state.leased,
         state.keeps_inline(),
     ]
-}
-
-/// A broadcast's end on its way to the store.
-pub struct Finish {
-    end: End,
-    totals: String,
-    /// These queues get its notice.
-    queues: Vec<String>,
 }
 
 pub fn end_all(connection: &dyn Connection, all: &[Finish]) -> Result<Vec<bool>> {

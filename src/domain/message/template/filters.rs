@@ -114,24 +114,20 @@ fn plural(state: &State, value: &Value, options: Kwargs) -> Result<String, Error
     let rules = PluralRules::try_new_cardinal((&language).into()).map_err(unsuitable)?;
     let category = rules.category_for(&count);
     let mut text: &str = options.get("other")?;
+    // Whoever writes a text for zero means it, also in a language without such a form. So it comes
+    // last, and goes over the others.
     let forms = [
-        ("zero", PluralCategory::Zero),
-        ("one", PluralCategory::One),
-        ("two", PluralCategory::Two),
-        ("few", PluralCategory::Few),
-        ("many", PluralCategory::Many),
+        ("one", category == PluralCategory::One),
+        ("two", category == PluralCategory::Two),
+        ("few", category == PluralCategory::Few),
+        ("many", category == PluralCategory::Many),
+        ("zero", category == PluralCategory::Zero || count.is_zero()),
     ];
-    for (name, form) in forms {
+    for (name, is_wanted) in forms {
         let given: Option<&str> = options.get(name)?;
-        // Whoever writes a text for zero means it, also in a language without such a form.
-        let is_wanted = form == category || (name == "zero" && count.is_zero());
-        if is_wanted && let Some(given) = given {
-            text = given;
-            if count.is_zero() {
-                break;
-            }
-        }
+        text = given.filter(|_| is_wanted).unwrap_or(text);
     }
+    options.assert_all_used()?;
     let spelled = spelled(&count, &language)?;
     Ok(text.replace('#', &spelled))
 }

@@ -326,6 +326,7 @@ fn numbers_are_rounded_as_people_do_and_spelled_in_the_language() {
     }
     assert!(title("{{ n | number }}", json!({"n": "1e30000"})).is_err());
     assert!(title("{{ n | number }}", json!({"n": "many"})).is_err());
+    assert!(title("{{ 1 | plural(on='a', other='b') }}", json!({})).is_err());
 }
 
 #[test]
