@@ -65,7 +65,7 @@ async fn apps_see_nothing_of_each_other(world: World) {
             checked += 1;
         }
     }
-    assert_eq!(checked, 11);
+    assert_eq!(checked, 12);
     shop.post(
         "/v1/broadcasts",
         merged(to_all(), json!({"replaces": broadcast})),

@@ -138,10 +138,10 @@ async fn a_pushs_type_priority_and_topic_follow_the_payload_as_it_is_sent() {
         ),
         (
             &data,
-            json!({"event": "end"}),
+            json!({"event": "end", "timestamp": 1}),
             typed("liveactivity"),
             ["liveactivity", "10", ".push-type.liveactivity"],
-            json!({"event": "end"}),
+            json!({"event": "end", "timestamp": 1}),
         ),
         (
             &json!({"notification": {"title": "Hi"}, "fcm": {"notification": null}}),
