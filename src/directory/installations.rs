@@ -26,6 +26,8 @@ impl Directory {
         let (mut devices, activities): (Vec<_>, Vec<_>) = all
             .into_iter()
             .partition(|subscription| subscription.device_of().is_some());
+        // A token whose address is damaged looks like a device, and must not displace the real one.
+        devices.sort_by_key(|device| !device.address.text().is_empty());
         Ok(Installed {
             device: devices.pop(),
             activities,
@@ -105,9 +107,9 @@ impl Directory {
                 Change::Replace(after) if after.device_of() == Some(id) => Some(&after.profile),
                 _ => None,
             };
-            if after != Some(&before.profile) {
-                followed.insert(id.clone());
-            }
+            // This is done even if nothing has changed, so that repeating a request finishes one
+            // that was broken off.
+            followed.insert(id.clone());
             let user = before.profile.user.as_ref();
             if user.is_some() && after.is_none_or(|after| after.user.as_ref() != user) {
                 logouts.push(self.log_activities_out(id));

@@ -118,8 +118,12 @@ impl Backlogs {
         }
         let _one_at_a_time = app.overflowing.lock().await;
         let drops_oldest = self.overflow == Overflow::DropOldest;
+        let count_life = *self.count_life.lock();
         let since = if drops_oldest {
             Instant::now()
+        } else if count_life > COUNT_LIFE {
+            // So long a count is not repeated for each refusal.
+            arrived.checked_sub(count_life).unwrap_or(arrived)
         } else {
             arrived
         };

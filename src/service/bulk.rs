@@ -21,11 +21,10 @@ enum Sequence {
 }
 
 impl Sequence {
-    fn of(input: &BroadcastInput, caller: &Caller) -> Option<Self> {
-        match input.reference_key(caller.owner()) {
-            Some(key) => Some(Self::Reference(key)),
-            None => input.idempotency_key.clone().map(Self::IdempotencyKey),
-        }
+    fn all_of(input: &BroadcastInput, caller: &Caller) -> Vec<Self> {
+        let by_key = input.idempotency_key.clone().map(Self::IdempotencyKey);
+        let by_reference = input.reference_key(caller.owner()).map(Self::Reference);
+        by_key.into_iter().chain(by_reference).collect()
     }
 }
 
@@ -39,15 +38,20 @@ impl Services {
         caller: &Caller,
         items: Vec<Placed<Box<BroadcastInput>>>,
     ) -> Vec<Placed<Result<BroadcastId>>> {
-        let mut runs = Vec::new();
-        let mut sequences = HashMap::<_, Vec<_>>::new();
+        let mut runs = Vec::<Vec<_>>::new();
+        let mut run_of = HashMap::new();
         for (place, input) in items {
-            match Sequence::of(&input, caller) {
-                Some(sequence) => sequences.entry(sequence).or_default().push((place, input)),
-                None => runs.push(vec![(place, input)]),
+            let sequences = Sequence::all_of(&input, caller);
+            let earlier_run = sequences.iter().find_map(|own| run_of.get(own).copied());
+            let run = earlier_run.unwrap_or(runs.len());
+            if earlier_run.is_none() {
+                runs.push(Vec::new());
+            }
+            runs[run].push((place, input));
+            for sequence in sequences {
+                run_of.entry(sequence).or_insert(run);
             }
         }
-        runs.extend(sequences.into_values());
         let sends: Vec<_> = runs
             .into_iter()
             .map(|run| self.send_in_order(caller, run))

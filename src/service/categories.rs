@@ -50,6 +50,7 @@ impl Services {
         let app = &caller.app;
         let children = self.children_of(app, &category.name).await?;
         self.check_parent(app, category, &children).await?;
+        self.check_open_time(app, category, &children).await?;
         let stored = self.store.category(&app.name, &category.name);
         let expected = precondition
             .expected("category", stored, version_of)
@@ -67,6 +68,30 @@ impl Services {
         // was broken off.
         for name in children.iter().chain([&category.name]) {
             self.engine.steering.wake_category(&app.name, name).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses quiet hours that, with a parent's or a child's, would never end.
+    async fn check_open_time(
+        &self,
+        app: &App,
+        category: &Category,
+        children: &[Name],
+    ) -> Result<()> {
+        let Some(own) = category.quiet_hours else {
+            return Ok(());
+        };
+        for name in category.parent.iter().chain(children) {
+            let relative = self.store.category(&app.name, name).await?;
+            let hours = relative.and_then(|relative| relative.quiet_hours);
+            if hours.is_some_and(|hours| own.fills_the_day_with(hours)) {
+                let detail = format!(
+                    "with those of `{}`, these quiet hours fill the whole day; leave some time open",
+                    excerpt(&name.0)
+                );
+                return Err(Invalid::new("invalid_category", "quiet_hours", detail).into());
+            }
         }
         Ok(())
     }

@@ -23,8 +23,8 @@ impl ReferenceLocks {
         }
     }
 
-    pub async fn lock(&self, key: &ReferenceKey) -> MutexGuard<'_, ()> {
-        let index = self.hasher.hash_one(key) as usize % LOCKS;
+    pub async fn lock(&self, app: &str, key: &ReferenceKey) -> MutexGuard<'_, ()> {
+        let index = self.hasher.hash_one((app, key)) as usize % LOCKS;
         self.locks[index].lock().await
     }
 }

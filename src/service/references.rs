@@ -4,7 +4,7 @@ use super::caller::Caller;
 use super::errors::Result;
 use super::idempotency::key_reused;
 use super::services::Services;
-use crate::domain::{Action, Broadcast, BroadcastId, Name, ReferenceKey, Refusal};
+use crate::domain::{Action, Broadcast, BroadcastId, Name, ReferenceKey, Refusal, Time};
 use crate::engine::IDEMPOTENCY_LIFE;
 use crate::store::{Idempotency, Turns};
 
@@ -21,6 +21,17 @@ pub(super) enum Turn {
 }
 
 impl Services {
+    /// Returns the start of the digest that a request would join, if one is open.
+    pub(super) async fn start_of_digest(
+        &self,
+        app: &str,
+        key: &ReferenceKey,
+    ) -> Result<Option<Time>> {
+        let newest = self.store.turns(app, key, Turns::Newest(1)).await?.pop();
+        let open = newest.filter(Broadcast::is_open_digest);
+        Ok(open.map(|digest| digest.spec.schedule.starts_at))
+    }
+
     /// Gives the broadcast its turn, or makes it the new content of a digest.
     pub(super) async fn take_turn(
         &self,
@@ -134,7 +145,7 @@ impl Services {
             text,
             owner: caller.owner().to_owned(),
         };
-        let _in_turn = self.reference_locks.lock(&key).await;
+        let _in_turn = self.reference_locks.lock(&caller.app.name, &key).await;
         let latest = self.store.turns(&caller.app.name, &key, Turns::Newest(1));
         let Some(newest) = latest.await?.pop() else {
             return Ok(0);

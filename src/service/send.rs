@@ -78,7 +78,7 @@ impl Services {
 
         let reference = input.reference_key(caller.owner());
         let _in_turn = match &reference {
-            Some(key) => Some(self.reference_locks.lock(key).await),
+            Some(key) => Some(self.reference_locks.lock(&caller.app.name, key).await),
             None => None,
         };
         // It tries again if another broadcast has meanwhile taken its position in the family, or its
@@ -101,10 +101,16 @@ impl Services {
     async fn try_send(
         &self,
         caller: &Caller,
-        input: Box<BroadcastInput>,
+        mut input: Box<BroadcastInput>,
         idempotency: Option<&Idempotency>,
         permit: Option<IntakePermit>,
     ) -> Result<Option<Sent>> {
+        if input.digest.is_some()
+            && let Some(key) = input.reference_key(caller.owner())
+        {
+            input.digest_start = Box::pin(self.start_of_digest(&caller.app.name, &key)).await?;
+        }
+        let means_to_join = input.digest_start.is_some();
         let mut approved = self.approve(caller, input).await?;
         if approved.checked.broadcast.spec.reference.is_some() {
             // This is boxed, so that it does not enlarge the future of every other send.
@@ -116,6 +122,8 @@ impl Services {
                 return Ok(Some(twin));
             }
             match turn {
+                // The digest has started meanwhile, so this request needs a start of its own.
+                Turn::Own if means_to_join => return Ok(None),
                 Turn::Own => {}
                 Turn::JoinsDigest => return Box::pin(self.join(caller, approved.checked)).await,
                 Turn::Repeats(digest) => return Ok(Some(Sent::Before(*digest))),

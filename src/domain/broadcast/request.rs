@@ -148,7 +148,10 @@ pub struct BroadcastInput {
     reference: Option<Name>,
     /// With `reference`: hold the send back this long, and let later ones join it.
     #[schema(example = "60s")]
-    digest: Option<String>,
+    pub digest: Option<String>,
+    /// The start of the digest that it joins. Its expiry and its filter count from that.
+    #[serde(skip)]
+    pub digest_start: Option<Time>,
     live_activity: Option<LiveActivityInput>,
     /// A larger audience is sent nothing. The key's own limit counts if it is lower.
     #[schema(minimum = 1)]
@@ -278,9 +281,10 @@ impl BroadcastInput {
         };
         let audience = self.audience.unwrap_or_else(AudienceInput::everyone);
         let summary = audience.summary();
+        let until_joined_start = self.digest_start.map(|start| start.since(now));
         let schedule = ScheduleInput {
             send_at: self.send_at,
-            delay: digest_delay.unwrap_or_default(),
+            delay: until_joined_start.or(digest_delay).unwrap_or_default(),
             expires_at: self.expires_at,
             local_time: self.local_time,
             local_date: self.local_date,

@@ -47,8 +47,11 @@ impl Broadcast {
 
     /// Whether this digest's request joins `newest`, which must be a digest that has not started.
     pub fn can_join(&self, newest: &Self) -> bool {
-        let is_open = newest.is_going_out() && newest.listing.horizon.is_none();
-        self.spec.digest.is_some() && newest.spec.digest.is_some() && is_open
+        self.spec.digest.is_some() && newest.is_open_digest()
+    }
+
+    pub fn is_open_digest(&self) -> bool {
+        self.spec.digest.is_some() && self.is_going_out() && self.listing.horizon.is_none()
     }
 
     /// Becomes the new content of `digest`: it keeps its own message and audience, and takes that

@@ -67,6 +67,21 @@ impl QuietHours {
         }
     }
 
+    /// Returns true if the two spans leave no time of day open, because each ends within the other.
+    pub fn fills_the_day_with(self, other: Self) -> bool {
+        self.has(other.until) && other.has(self.until)
+    }
+
+    fn has(self, time: civil::Time) -> bool {
+        let has_begun = time >= self.from;
+        let has_ended = time >= self.until;
+        if self.from < self.until {
+            has_begun && !has_ended
+        } else {
+            has_begun || !has_ended
+        }
+    }
+
     pub fn along_with(self, other: Self) -> Self {
         Self {
             second: Some([other.from, other.until]),
@@ -90,14 +105,7 @@ impl QuietHours {
     fn end_of_span(self, zone: &TimeZone, now: Time) -> Option<Time> {
         [now, now + LEAD].into_iter().find_map(|moment| {
             let wall = zone.to_datetime(moment.timestamp());
-            let has_begun = wall.time() >= self.from;
-            let has_ended = wall.time() >= self.until;
-            let is_quiet = if self.from < self.until {
-                has_begun && !has_ended
-            } else {
-                has_begun || !has_ended
-            };
-            if !is_quiet {
+            if !self.has(wall.time()) {
                 return None;
             }
             let days = [Ok(wall.date()), wall.date().tomorrow()]
@@ -158,6 +166,17 @@ mod tests {
             "UTC",
             &[("01-01T23:00", Some("01-02T00:00")), ("01-02T00:00", None)],
         );
+    }
+
+    #[test]
+    fn two_spans_may_run_into_each_other_or_fill_the_day() {
+        let span = |hours: [i8; 2]| QuietHours::new(hours.map(|hour| civil::time(hour, 0, 0, 0)));
+        let night = span([20, 8]);
+        assert!(night.fills_the_day_with(span([8, 20])));
+        assert!(!night.fills_the_day_with(span([8, 19])));
+        assert!(!night.fills_the_day_with(night));
+        let end = night.along_with(span([7, 10])).end(&TimeZone::UTC, Time(0));
+        assert_eq!(end, Some(Time(0) + Duration::from_hours(10)));
     }
 
     #[test]

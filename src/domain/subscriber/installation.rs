@@ -63,6 +63,11 @@ struct ListedActivity {
     environment: Option<Environment>,
 }
 
+fn address_required() -> Invalid {
+    let detail = "this secret has no installation, so give its `channel` and `token`";
+    Invalid::new("address_required", "token", detail)
+}
+
 impl InstallationInput {
     pub fn has_address(&self) -> bool {
         self.token.is_some() || self.fid.is_some()
@@ -95,9 +100,8 @@ impl InstallationInput {
             ..RegistrationInput::default()
         };
         if !has_address {
-            let detail = "this secret has no installation, so give its `channel` and `token`";
             let known = known.filter(|known| !known.text().is_empty());
-            let known = known.ok_or_else(|| Invalid::new("address_required", "token", detail))?;
+            let known = known.ok_or_else(address_required)?;
             input.channel = Some(known.channel());
             input.token = Some(known.text().to_owned());
         }
@@ -183,6 +187,8 @@ impl InstallationChange {
                 let inherited = other.map(|other| other.profile.as_seen_by(user));
                 registration.apply(app, "", Some(own), inherited.as_ref(), now)?
             }
+            // It has been deleted or taken over since the request was read.
+            None if !self.has_address => return Err(address_required()),
             None => {
                 registration.logs_out = registration.user.is_none();
                 registration.apply(app, "", other, None, now)?

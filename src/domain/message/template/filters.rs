@@ -24,6 +24,7 @@ const MAX_DECIMALS: u8 = 20;
 /// Without a number of decimals, at most this many are shown.
 const USUAL_DECIMALS: i16 = 3;
 const MAX_PATTERN_BYTES: usize = 100;
+const MAX_FORM_BYTES: usize = 4096;
 
 pub fn add_to(environment: &mut Environment<'static>) {
     environment.add_filter("truncate", truncate);
@@ -129,6 +130,10 @@ fn plural(state: &State, value: &Value, options: Kwargs) -> Result<String, Error
     }
     options.assert_all_used()?;
     let spelled = spelled(&count, &language)?;
+    // Fuel is charged only once the result exists, which is too late for a huge one.
+    if text.len() > MAX_FORM_BYTES {
+        return Err(ErrorKind::OutOfFuel.into());
+    }
     Ok(text.replace('#', &spelled))
 }
 
