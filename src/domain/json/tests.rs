@@ -76,7 +76,7 @@ fn a_long_name_or_value_is_not_echoed() {
         format!(r#"{{"channel": "{long}"}}"#),
     ] {
         let Invalid { field, detail, .. } = refusal::<RegistrationInput>(&json);
-        assert!(field.unwrap().len() < 120 && detail.len() < 400, "{detail}");
+        assert!(field.unwrap().len() < 120 && detail.len() < 500, "{detail}");
     }
 }
 

@@ -250,6 +250,7 @@ async fn the_purge_takes_what_has_ended_and_spares_a_young_key(store: &Arc<dyn S
     }
     ids.push(accept(store).await.id);
 
+    while store.gather_figures().await.unwrap() {}
     while store.purge(now - MINUTE, now - 10 * MINUTE).await.unwrap() {}
     for (id, is_kept) in ids.iter().zip([false, false, true, true, true]) {
         assert_eq!(store.broadcast(*id).await.unwrap().is_some(), is_kept);
