@@ -11,7 +11,7 @@ import { apns, fcm, webpush } from "./sections/channels.js";
 import { copy } from "./sections/copy.js";
 import { earlier } from "./sections/earlier.js";
 import { receipts, tracked, webhooks } from "./sections/engagement.js";
-import { everyday } from "./sections/everyday.js";
+import { bulk, everyday } from "./sections/everyday.js";
 import { fairness } from "./sections/fairness.js";
 import { scale, topic } from "./sections/growth.js";
 import { idle } from "./sections/idle.js";
@@ -30,7 +30,7 @@ import { transfer } from "./sections/transfer.js";
 /** @type {Record<string, Section>} Those that start a store's server come last, so that it disturbs no other. */
 const SECTIONS = {
   fcm, webpush, apns, latency, scale, fairness, transfer, bounds, earlier, idle, lone, sends, personal, caps, history,
-  tracked, receipts, webhooks, mongodb, topic, copy, postgres, phones, everyday,
+  tracked, receipts, webhooks, mongodb, topic, copy, postgres, phones, bulk, everyday,
 };
 /** @type {Map<string, import("./rig.js").StoreKind>} */
 const STORES = new Map([["sqlite", "SQLite"], ["postgres", "PostgreSQL"], ["mongodb", "MongoDB"]]);

@@ -50,7 +50,6 @@ fn check_one(
         broadcast.created_at,
         Duration::ZERO,
     );
-    let is_plain = is_plain(message) && broadcast.spec.live_activity.is_none();
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.iter().any(|destination| destination.is_safari()) {
         warnings.extend(webpush::safari_warning(&content));
@@ -59,17 +58,31 @@ fn check_one(
         .iter()
         .map(|destination| destination.channel())
         .collect();
-    for channel in channels {
-        if !is_plain {
-            let found = check_channel(broadcast, message, channel, configured(channel))?;
-            warnings.extend(found);
-            continue;
-        }
-        if let Some(data) = &message.data {
-            (descriptor(channel).check_data)(data)?;
-        }
-        if configured(channel) {
-            warnings.extend((descriptor(channel).warnings)(&content));
+    for locale in message.every_locale() {
+        let fixed = message
+            .template
+            .then(|| Templates::fixed_part(Texts::of(message, locale)));
+        let content = Content::new(
+            broadcast,
+            message,
+            locale,
+            broadcast.created_at,
+            Duration::ZERO,
+        );
+        let content = fixed
+            .as_ref()
+            .map_or(content, |fixed| content.saying(fixed));
+        let is_plain = is_plain(&content);
+        for &channel in &channels {
+            let descriptor = descriptor(channel);
+            if !is_plain {
+                check_draft(&content, locale, channel, configured(channel))?;
+            } else if let Some(data) = content.data {
+                (descriptor.check_data)(data)?;
+            }
+            if configured(channel) {
+                warnings.extend((descriptor.warnings)(&content));
+            }
         }
     }
     Ok(warnings)
@@ -111,76 +124,50 @@ fn tags_in_overrides(message: &Message) -> Option<Warning> {
     Some(Warning::new("template_in_override", field, detail))
 }
 
-/// A plain message is short, and has no overrides, templates or translations. Most messages are
-/// plain, and drafting them for every channel only to check them would be a quarter of their cost.
-fn is_plain(message: &Message) -> bool {
-    let Message {
-        notification,
-        data,
-        tag,
-        collapse_key,
-        ..
-    } = message;
-    let has_overrides =
-        message.fcm.is_some() || message.apns.is_some() || message.webpush_notification.is_some();
-    let fits = || json_length(&(notification, data, tag, collapse_key)) <= PLAIN_BYTES;
-    !has_overrides
-        && !message.template
-        && message.webpush_payload.is_none()
-        && message.locales.is_empty()
-        && fits()
+/// A plain message is short, and has no overrides. Most messages are plain, and drafting them for
+/// every channel only to check them would be a quarter of their cost.
+fn is_plain(content: &Content) -> bool {
+    let message = content.message;
+    let has_overrides = message.fcm.is_some()
+        || message.apns.is_some()
+        || message.webpush_notification.is_some()
+        || message.webpush_payload.is_some();
+    let keys = (&message.tag, &message.collapse_key);
+    let fits = || json_length(&(content.notification, content.data, keys)) <= PLAIN_BYTES;
+    !has_overrides && content.live_activity.is_none() && fits()
 }
 
-fn check_channel(
-    broadcast: &Broadcast,
-    message: &Message,
+fn check_draft(
+    content: &Content,
+    locale: Option<&str>,
     channel: Channel,
-    configured: bool,
-) -> Result<Vec<Warning>, Invalid> {
-    let mut warnings = Vec::new();
-    for locale in message.every_locale() {
-        let fixed = message
-            .template
-            .then(|| Templates::fixed_part(Texts::of(message, locale)));
-        let content = Content::new(
-            broadcast,
-            message,
-            locale,
-            broadcast.created_at,
-            Duration::ZERO,
-        );
-        let content = fixed
-            .as_ref()
-            .map_or(content, |fixed| content.saying(fixed));
-        let Draft {
-            payload,
-            size,
-            limit,
-            ..
-        } = (descriptor(channel).draft)(&content)?;
-        let size = size(&payload);
-        let locale = locale.map(excerpt);
-        if configured && size > limit {
-            let in_locale = match &locale {
-                Some(tag) => format!(" in {tag}"),
-                None => String::new(),
-            };
-            let detail = format!(
-                "the message{in_locale} is {size} bytes on {}, which takes at most {limit} bytes; \
-                 shorten it, or leave that channel out with `audience.channels`",
-                channel.name(),
-            );
-            return Err(Invalid {
-                code: "message_too_large",
-                field: locale.map(|tag| format!("locales.{tag}")),
-                detail,
-            });
-        }
-        if configured && warnings.is_empty() {
-            warnings = (descriptor(channel).warnings)(&content);
-        }
+    is_configured: bool,
+) -> Result<(), Invalid> {
+    let Draft {
+        payload,
+        size,
+        limit,
+        ..
+    } = (descriptor(channel).draft)(content)?;
+    let size = size(&payload);
+    if !is_configured || size <= limit {
+        return Ok(());
     }
-    Ok(warnings)
+    let locale = locale.map(excerpt);
+    let in_locale = match &locale {
+        Some(tag) => format!(" in {tag}"),
+        None => String::new(),
+    };
+    let detail = format!(
+        "the message{in_locale} is {size} bytes on {}, which takes at most {limit} bytes; \
+         shorten it, or leave that channel out with `audience.channels`",
+        channel.name(),
+    );
+    Err(Invalid {
+        code: "message_too_large",
+        field: locale.map(|tag| format!("locales.{tag}")),
+        detail,
+    })
 }
 
 #[cfg(test)]
@@ -191,6 +178,11 @@ mod tests {
     use super::*;
     use crate::domain::{BroadcastInput, Time};
 
+    fn content(broadcast: &Broadcast) -> Content<'_> {
+        let message = &broadcast.spec.message;
+        Content::new(broadcast, message, None, Time(0), Duration::ZERO)
+    }
+
     #[test]
     fn a_key_that_the_json_parser_keeps_for_itself_is_data_like_any_other() {
         let data = json!({"$serde_json::private::RawValue": "x".repeat(5000)});
@@ -199,7 +191,7 @@ mod tests {
         let input: BroadcastInput = serde_json::from_str(&input).unwrap();
         let broadcast = input.check_alone(Time(0)).unwrap().broadcast;
         for channel in Channel::VARIANTS {
-            let checked = check_channel(&broadcast, &broadcast.spec.message, *channel, true);
+            let checked = check_draft(&content(&broadcast), None, *channel, true);
             assert_eq!(
                 checked.err().map(|refusal| refusal.code),
                 Some("message_too_large"),
@@ -229,10 +221,10 @@ mod tests {
             let longest = (0..PLAIN_BYTES)
                 .rev()
                 .map(broadcast)
-                .find(|candidate| is_plain(&candidate.spec.message))
+                .find(|candidate| is_plain(&content(candidate)))
                 .unwrap();
             for channel in Channel::VARIANTS {
-                check_channel(&longest, &longest.spec.message, *channel, true).unwrap();
+                check_draft(&content(&longest), None, *channel, true).unwrap();
             }
         }
     }

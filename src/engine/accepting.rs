@@ -90,7 +90,11 @@ impl Accepting {
         audit_entries: Vec<AuditEntry>,
     ) -> Result<Accepted, AcceptError> {
         let recipients = target.into_recipients();
-        let _admitted = if broadcast.spec.schedule.starts_at > self.node.store.now() {
+        let schedule = &broadcast.spec.schedule;
+        let waits_for_local_time =
+            schedule.local_time.is_some() && broadcast.spec.replaces.is_none();
+        let is_scheduled = waits_for_local_time || schedule.starts_at > self.node.store.now();
+        let _admitted = if is_scheduled {
             let admitted = self.scheduled.admit(&broadcast.app).await?;
             admitted.ok_or(AcceptError::ScheduleFull(self.scheduled.limit))?
         } else {

@@ -25,7 +25,7 @@ pub struct ActiveBroadcast {
     pub ended: CancellationToken,
     /// This is set before `ended` fires, if this node ended the broadcast.
     pub ending: OnceLock<(Control, Ending)>,
-    templates: OnceLock<Result<Vec<Templates>, String>>,
+    templates: OnceLock<Result<Vec<Arc<Templates>>, String>>,
     /// The latest control, with the time from which it is known to hold.
     control: Mutex<(Control, Option<Instant>)>,
     countdown: Mutex<Option<Countdown>>,
@@ -55,7 +55,7 @@ impl ActiveBroadcast {
     }
 
     /// Returns the compiled templates: one set for each variant, or a single set without variants.
-    pub fn templates(&self) -> &Result<Vec<Templates>, String> {
+    pub fn templates(&self) -> &Result<Vec<Arc<Templates>>, String> {
         self.templates.get_or_init(|| {
             self.broadcast
                 .spec

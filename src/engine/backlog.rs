@@ -1,7 +1,6 @@
 //! Each app's limits on unfinished broadcasts: one for those that have started, and one for those
-//! that have not. The cost of counting them grows with their number. So
-//! they are counted only while broadcasts arrive or metrics are scraped, and at most once a second
-//! unless a limit seems reached.
+//! that have not. The cost of counting them grows with their number. So they are counted only while
+//! broadcasts arrive or metrics are scraped, and at most once a second unless a limit seems reached.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -165,6 +164,12 @@ impl Backlogs {
         self.count_unless_since(Instant::now() - COUNT_LIFE).await
     }
 
+    /// Does the same for a count that may be long. It goes on if the caller stops waiting.
+    pub async fn refresh_or_leave_running(self: &Arc<Self>) {
+        self.refresh_in_background();
+        drop(self.counted_at.lock().await);
+    }
+
     async fn count_unless_since(&self, since: Instant) -> Result<()> {
         let mut counted_at = self.counted_at.lock().await;
         if *counted_at >= Some(since) {
@@ -206,6 +211,10 @@ impl Backlogs {
             estimate.at_most = count + (estimate.admitted - surely_counted);
             estimate.oldest = backlog.map(|backlog| backlog.oldest);
             if self.part == Part::Scheduled {
+                metrics
+                    .scheduled
+                    .with_label_values(&[name])
+                    .set(count as i64);
                 continue;
             }
             let age = backlog

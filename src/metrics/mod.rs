@@ -64,6 +64,7 @@ pub struct Metrics {
     pub broadcasts: IntCounterVec,
     pub backlog: IntGaugeVec,
     pub backlog_age: GaugeVec,
+    pub scheduled: IntGaugeVec,
     pub engagement: IntCounterVec,
     webhook_calls: IntCounterVec,
     webhook_backlog: IntGaugeVec,
@@ -241,12 +242,17 @@ impl Metrics {
             ),
             backlog: gauge(
                 "fanfare_backlog_broadcasts",
-                "Unfinished broadcasts, over all nodes.",
+                "Unfinished broadcasts that have started, over all nodes.",
                 &["app"],
             ),
             backlog_age: float(
                 "fanfare_backlog_age_seconds",
                 "Time since the oldest of them started.",
+                &["app"],
+            ),
+            scheduled: gauge(
+                "fanfare_scheduled_broadcasts",
+                "Broadcasts that have yet to start, over all nodes.",
                 &["app"],
             ),
             engagement: counter(
@@ -372,6 +378,7 @@ impl Metrics {
         }
         self.backlog.with_label_values(&[app]);
         self.backlog_age.with_label_values(&[app]);
+        self.scheduled.with_label_values(&[app]);
     }
 
     /// Counts the outcomes that one write added to a batch. Counting what was stored keeps

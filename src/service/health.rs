@@ -51,10 +51,11 @@ impl Services {
             Duration::ZERO
         };
         let backlogs = timeout(max_wait, self.engine.backlogs.refresh());
+        let scheduled = timeout(max_wait, self.engine.scheduled.refresh_or_leave_running());
         let webhooks = timeout(max_wait, self.webhooks.update_gauges());
         let lanes = self.engine.lanes.all();
         let lanes = join_all(lanes.iter().map(|lane| lane.update_gauges()));
-        let _ = tokio::join!(backlogs, webhooks, lanes);
+        let _ = tokio::join!(backlogs, scheduled, webhooks, lanes);
         self.metrics.render()
     }
 }

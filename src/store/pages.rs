@@ -59,6 +59,7 @@ pub struct BroadcastRow {
     pub id: String,
     pub app: String,
     pub created_at: i64,
+    /// When it enters the backlog. Under `local_time`, that is when its first recipient is due.
     pub starts_at: i64,
     pub cancelled: bool,
     pub paused: bool,

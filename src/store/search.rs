@@ -23,17 +23,6 @@ pub struct Search {
     pub before: Option<BroadcastId>,
 }
 
-pub(super) enum SearchIndex {
-    Reference,
-    Author,
-    Campaigns,
-    Name,
-    Unfinished,
-    Cancelled,
-    Category,
-    All,
-}
-
 impl Search {
     pub(super) fn is_for_unfinished(&self) -> bool {
         self.only_unfinished
@@ -43,28 +32,29 @@ impl Search {
             )
     }
 
-    pub(super) fn index(&self) -> SearchIndex {
+    /// Returns the index that narrows it most. Every store gives its indexes these names.
+    pub(super) fn index(&self) -> &'static str {
         match self {
             Self {
                 reference: Some(_), ..
-            } => SearchIndex::Reference,
+            } => "by_reference",
             Self {
                 author: Some(_), ..
-            } => SearchIndex::Author,
+            } => "by_author",
             Self {
                 only_campaigns: true,
                 ..
-            } => SearchIndex::Campaigns,
-            _ if self.is_for_unfinished() => SearchIndex::Unfinished,
-            Self { name: Some(_), .. } => SearchIndex::Name,
+            } => "campaigns",
+            _ if self.is_for_unfinished() => "to_attend",
+            Self { name: Some(_), .. } => "by_name",
             Self {
                 state: Some(State::Cancelled),
                 ..
-            } => SearchIndex::Cancelled,
+            } => "cancelled",
             Self {
                 category: Some(_), ..
-            } => SearchIndex::Category,
-            _ => SearchIndex::All,
+            } => "by_category",
+            _ => "by_app",
         }
     }
 

@@ -8,14 +8,14 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
-import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
+import { Stack, freePort } from "../../loadtest/lib/stack.js";
 
 const ORIGIN = "https://shop.example";
 const CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
 const DEADLINE_MS = 300_000;
 
 /** For each operation, requests that succeed. */
-async function seed(service, sandbox) {
+async function seed(service, sandbox, bearer) {
   const recipient = async (path) => JSON.parse(await sandbox.call("GET", `/recipients/${path}`));
   const register = async (address) =>
     (await service.call("POST", "/v1/subscriptions", { ...address, user: "42", topics: ["news"] })).id;
@@ -43,12 +43,20 @@ async function seed(service, sandbox) {
   const variants = ["a", "b"].map((name) => ({ name, notification: { title: name } }));
   const tracked = await send({ audience: { recipients: [{ fid: "tracked" }] }, track: true, variants }, 30);
   const { receipt } = (await sandbox.call("GET", "/messages")).find(({ name }) => name === "tracked").payload.data;
+  for (const name of ["kept", "unused"]) {
+    await service.call("PUT", `/v1/templates/${name}`, { notification });
+    await service.call("PUT", `/v1/segments/${name}`, { audience });
+  }
+  const app = { path_parameters: { app: "default" } };
+  const phone = { channel: "fcm", token: "good-phone", locale: "ko" };
+  const headers = { authorization: `Bearer ${bearer}` };
+  await fetch(`${service.url}/v1/public/default/installation`, { method: "PUT", headers, body: JSON.stringify(phone) });
   const key = { name: "shop", scopes: ["send"] };
-  const category = (name) => ({ path_parameters: { name } });
+  const named = (name) => ({ path_parameters: { name } });
   const json = (body) => ({ body, media_type: "application/json" });
   const at = (id) => ({ path_parameters: { id } });
   const fcm = { path_parameters: { name: "fcm" } };
-  const browser = { path_parameters: { app: "default" }, ...json(await recipient("push/good-visitor")) };
+  const browser = { ...app, ...json(await recipient("push/good-visitor")) };
   return {
     "POST /v1/subscriptions": [json({ fid: "good-fid" }), json(await recipient("apns/good"))],
     "GET /v1/subscriptions/{id}": ids.slice(0, 3).map(at),
@@ -66,9 +74,16 @@ async function seed(service, sandbox) {
     "POST /v1/broadcasts/{id}/cancel": [at(toCancel)],
     "POST /v1/broadcasts/{id}/retry": [{ ...at(toRetry), ...json({ reasons: ["timeout"] }) }],
     "GET /v1/users/{user}/deliveries": [{ path_parameters: { user: "42" } }],
-    "PUT /v1/categories/{name}": [{ ...category("offers"), ...json(offers) }],
-    "GET /v1/categories/{name}": [category("offers")],
-    "DELETE /v1/categories/{name}": [category("unused")],
+    "PUT /v1/categories/{name}": [{ ...named("offers"), ...json(offers) }],
+    "GET /v1/categories/{name}": [named("offers")],
+    "DELETE /v1/categories/{name}": [named("unused")],
+    "PUT /v1/templates/{name}": [{ ...named("kept"), ...json({ notification }) }],
+    "GET /v1/templates/{name}": [named("kept")],
+    "DELETE /v1/templates/{name}": [named("unused")],
+    "PUT /v1/segments/{name}": [{ ...named("kept"), ...json({ audience }) }],
+    "GET /v1/segments/{name}": [named("kept")],
+    "DELETE /v1/segments/{name}": [named("unused")],
+    "POST /v1/broadcasts/bulk": [json({ broadcasts: [message, { audience, template: "kept" }, {}] })],
     "GET /v1/destinations/{name}": [fcm],
     "PATCH /v1/destinations/{name}": [{ ...fcm, ...json({ rate: 100 }) }],
     "POST /v1/keys": [json(key)],
@@ -77,6 +92,9 @@ async function seed(service, sandbox) {
     "POST /v1/public/{app}/receipts": [{ ...browser, ...json({ receipt, event: "clicked", action: "buy" }) }],
     "POST /v1/public/{app}/subscriptions": [browser],
     "DELETE /v1/public/{app}/subscriptions": [browser],
+    "PUT /v1/public/{app}/installation": [{ ...app, ...json(phone) }],
+    "GET /v1/public/{app}/installation": [app],
+    "DELETE /v1/public/{app}/installation": [app],
   };
 }
 
@@ -101,8 +119,12 @@ test("generated requests get no 5xx, and no reply outside the schema", async (t)
     NO_PROXY: "127.0.0.1",
     FANFARE_PUBLIC__ORIGINS: ORIGIN,
     FANFARE_PUBLIC__RATE: "1000000",
+    FANFARE_PUBLIC__PHONES: "true",
+    FANFARE_PUBLIC__PHONE_RATE: "1000000",
   });
 
+  // Every request has the same bearer, so it must be a key that is long enough for an installation's secret.
+  const { key } = await service.call("POST", "/v1/keys", { name: "generated requests", scopes: ["admin"] });
   const options = {
     checks: CHECKS,
     phases: "examples,coverage,fuzzing",
@@ -116,14 +138,14 @@ test("generated requests get no 5xx, and no reply outside the schema", async (t)
   const args = [
     ...["run", `${service.url}/openapi.json`, "--no-color"],
     ...Object.entries(options).map(([name, value]) => `--${name}=${value}`),
-    ...[`Authorization: Bearer ${API_KEY}`, `Origin: ${ORIGIN}`].flatMap((header) => ["--header", header]),
+    ...[`Authorization: Bearer ${key}`, `Origin: ${ORIGIN}`].flatMap((header) => ["--header", header]),
   ];
   const env = {
     PATH: process.env.PATH,
     PYTHONDONTWRITEBYTECODE: "1",
     PYTHONHASHSEED: "0",
     SCHEMATHESIS_HOOKS: join(import.meta.dirname, "openapi_hooks.py"),
-    SEEDS: JSON.stringify(await seed(service, sandbox)),
+    SEEDS: JSON.stringify(await seed(service, sandbox, key)),
     STATUS_LOG: join(directory, "statuses"),
   };
   await promisify(execFile)("schemathesis", args, { cwd: directory, env, timeout: DEADLINE_MS }).catch((failure) =>

@@ -7,6 +7,7 @@ use crate::support::*;
 on_every_store!(
     an_activity_starts_is_updated_and_ends_on_its_own_tokens_alone,
     a_late_or_retried_update_never_overwrites_a_newer_one,
+    an_update_does_not_follow_the_phone_to_its_next_user,
 );
 
 fn event(event: &str, minutes: u32) -> Value {
@@ -70,6 +71,26 @@ async fn an_activity_starts_is_updated_and_ends_on_its_own_tokens_alone(world: W
         kinds,
         ["null", r#"{"id":"order-2"}"#, r#"{"type":"Delivery"}"#]
     );
+}
+
+async fn an_update_does_not_follow_the_phone_to_its_next_user(world: World) {
+    let node = world.node(PHONES).await;
+    let sandbox = &world.sandbox;
+    let phone = Phone::new(&node, "first");
+    let tokens = json!([{"token": hex::encode("activity"), "id": "order-1"}]);
+    let sign_in = async |user| {
+        let change = json!({"user_token": user_token(user), "live_activities": tokens});
+        let address = sandbox.address("apns", "iphone");
+        phone.put(merged(address, change)).await.ok();
+    };
+    sign_in("ana").await;
+    assert_eq!(node.send(event("update", 20)).await["stats"]["success"], 1);
+
+    sign_in("bo").await;
+    let to_ana = merged(event("update", 10), json!({"audience": {"users": ["ana"]}}));
+    for update in [event("update", 10), to_ana] {
+        assert_eq!(node.send(update).await["stats"]["total"], 0);
+    }
 }
 
 async fn a_late_or_retried_update_never_overwrites_a_newer_one(world: World) {

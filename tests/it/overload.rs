@@ -10,6 +10,7 @@ on_every_store!(
     a_full_backlog_refuses_and_recovers,
     a_full_backlog_can_drop_its_oldest,
     reminders_have_a_limit_of_their_own_and_crowd_out_no_order,
+    a_reminder_at_a_local_time_crowds_out_no_order,
 );
 
 async fn a_full_backlog_refuses_and_recovers(world: World) {
@@ -75,6 +76,32 @@ async fn reminders_have_a_limit_of_their_own_and_crowd_out_no_order(world: World
         .await
         .refused(429, "backlog_full");
     assert!(detail.contains("intake.scheduled"), "{detail}");
+}
+
+async fn a_reminder_at_a_local_time_crowds_out_no_order(world: World) {
+    let node = world.node(&[("INTAKE__BACKLOG", "1")]).await;
+    node.register(device("phone", "ana")).await;
+    let next_week = rfc3339(now_ms() + 7 * 86_400_000);
+    let timing = json!({"local_date": next_week[..10], "local_time": "09:00"});
+    let reminder = merged(to_all(), timing);
+    node.start(reminder.clone()).await;
+    // This one is listed by the planner, and not as it is accepted.
+    let soon = json!({"send_at": rfc3339(now_ms() + 500)});
+    let listed_later = node.start(merged(reminder, soon)).await;
+    let is_listed = async || {
+        node.broadcast(&listed_later).await["first_due_at"]
+            .as_str()
+            .map(drop)
+    };
+    eventually("the listing", is_listed).await;
+
+    let counts_are = async |started, scheduled| {
+        let backlog = node.metric("fanfare_backlog_broadcasts", &[]).await;
+        let waiting = node.metric("fanfare_scheduled_broadcasts", &[]).await;
+        (backlog == started && waiting == scheduled).then_some(())
+    };
+    assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
+    eventually("the counts", async || counts_are(0.0, 2.0).await).await;
 }
 
 /// Sends half of a body and then nothing.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use ::mongodb::bson::doc;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -10,6 +11,7 @@ use crate::support::*;
 on_every_store!(
     a_reference_replaces_and_cancels_only_its_own_keys_broadcasts,
     a_digest_sends_the_last_text_once_and_counts_each_request_once,
+    a_digest_has_the_variables_of_its_last_request,
 );
 
 mod on_two_nodes {
@@ -108,6 +110,40 @@ async fn a_digest_sends_the_last_text_once_and_counts_each_request_once(world: W
     let next = node.post("/v1/broadcasts", like_by("Ed")).await.ok();
     assert_ne!(next["id"], first["id"]);
     assert_eq!(next["digest_count"], 1);
+}
+
+async fn a_digest_has_the_variables_of_its_last_request(world: World) {
+    let node = world.node(&[]).await;
+    node.register(device("phone", "ana")).await;
+    let mut id = String::new();
+    for name in ["Bo", "Cy", "Di"] {
+        let variables = json!({"variables": {"ana": {"name": name}}});
+        id = node
+            .start(merged(like("{{ name }}", "2s"), variables))
+            .await;
+    }
+    assert_eq!(node.ended(&id).await["digest_count"], 3);
+    assert_eq!(world.sandbox.titles("phone").await, ["Di"]);
+}
+
+#[tokio::test]
+async fn a_join_that_a_crash_broke_off_on_mongodb_is_finished_at_the_start() {
+    let world = World::on_mongodb().await;
+    let node = world.node(&[]).await;
+    node.register(device("phone", "ana")).await;
+    let variables = json!({"variables": {"ana": {"name": "Bo"}}});
+    let id = node
+        .start(merged(like("{{ name }}", "3s"), variables))
+        .await;
+    drop(node);
+
+    // This is what a joiner leaves that dies after its first write.
+    let carried = doc! {"$set": {"new_variables": [["ana", r#"{"name":"Cy"}"#]]}};
+    let command = doc! {"update": "broadcasts", "updates": [{"q": {"_id": &id}, "u": carried}]};
+    world.write_to_store("", vec![command]).await;
+
+    world.node(&[]).await.ended(&id).await;
+    assert_eq!(world.sandbox.titles("phone").await, ["Cy"]);
 }
 
 /// Sends a broadcast as a careful client does: if `api` fails, it repeats the request to `spare`.

@@ -22,23 +22,44 @@ const TOPIC = { topics: [EVERYONE] };
 const LEFT_OUT_PERCENT = 1;
 /** A count can be so quick that it must be repeated for the kernel's ticks to show it. */
 const SHORTEST_COUNTING_MS = 1000;
+/** With English, an order's template has twelve languages. */
+const LANGUAGES = ["cs", "da", "de", "es", "fi", "fr", "it", "nl", "pl", "pt", "sv"];
 
 /** @type {import("./sends.js").Submit} */
 function sendInBulk(node, first, count) {
   return submitInBulk(node, count, (number) => oneUserSend(first + number));
 }
 
+/** @type {import("./sends.js").Submit} */
+async function sendOrdersInBulk(node, first, count) {
+  const textIn = (/** @type {string} */ language) => ({
+    title: `Order {{ order }} is on its way (${language})`,
+    body: `Hello {{ name }}, it left our warehouse this morning, and should reach you by Thursday (${language}).`,
+  });
+  const locales = Object.fromEntries(LANGUAGES.map((language) => [language, textIn(language)]));
+  const notification = { ...textIn("en"), url: "https://example.com/orders/{{ order }}" };
+  await node.call("PUT", "/v1/templates/order", { notification, locales });
+  await submitInBulk(node, count, (number) => {
+    const user = `user-${first + number}`;
+    return { audience: { users: [user] }, template: "order", variables: { [user]: { name: "Ana", order: number } } };
+  });
+}
+
 /** @type {Section} */
-async function bulk(rig) {
+export async function bulk(rig) {
   const count = rig.scaled(10_000);
   const { peer, tokens } = await firebaseSend(rig);
   const measureLibrary = async () => {
     const { cpu, rate, memory } = await measurePeer(rig, peer, tokens, CALLERS);
     return { accepted: NaN, delivered: rate, cpu, own: cpu, store: NaN, memory };
   };
-  const runs = STORE_KINDS.map((kind) => () => measureSends(rig, kind, count, sendInBulk));
+  const cases = [
+    ...STORE_KINDS.map((kind) => ({ kind, submit: sendInBulk, name: `Fanfare on ${kind}` })),
+    ...STORE_KINDS.map((kind) => ({ kind, submit: sendOrdersInBulk, name: `With a stored template, on ${kind}` })),
+  ];
+  const runs = cases.map(({ kind, submit }) => () => measureSends(rig, kind, count, submit));
   const costs = await medians(rig.rounds, [measureLibrary, ...runs]);
-  const names = [`${peer.name}, on ${shown(tokens.size)}`, ...STORE_KINDS.map((kind) => `Fanfare on ${kind}`)];
+  const names = [`${peer.name}, on ${shown(tokens.size)}`, ...cases.map(({ name }) => name)];
   printTable(
     `${shown(count)} one-user sends, up to ${shown(BULK_SIZE)} in a request`,
     ["Sender", "CPU µs a send", "Its own", "The server's", "Accepted a second", "Delivered a second", "Peak MiB"],
@@ -233,6 +254,6 @@ async function ceilings(rig) {
 /** @type {Section} */
 export async function everyday(rig) {
   const targets = [];
-  for (const part of [bulk, reminders, broadcasts, ceilings]) targets.push(...(await part(rig)));
+  for (const part of [reminders, broadcasts, ceilings]) targets.push(...(await part(rig)));
   return targets;
 }

@@ -232,6 +232,14 @@ impl Target {
         }
     }
 
+    /// An activity is meant for whoever had the phone when its token was listed. So an update that
+    /// names nobody leaves out the tokens that have lost a user since.
+    pub fn pin_to_first_users(&mut self) {
+        if let Self::Registered(audience) = self {
+            audience.held_since = Some(Time(0));
+        }
+    }
+
     pub fn keep_only(&mut self, channel: Channel) {
         match self {
             Self::Registered(audience) => {

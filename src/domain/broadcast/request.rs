@@ -279,6 +279,7 @@ impl BroadcastInput {
             Some(given) => Some(Box::new(given.check(self.notification.is_some(), now)?)),
             None => None,
         };
+        let has_audience = self.audience.is_some();
         let audience = self.audience.unwrap_or_else(AudienceInput::everyone);
         let summary = audience.summary();
         let until_joined_start = self.digest_start.map(|start| start.since(now));
@@ -352,6 +353,9 @@ impl BroadcastInput {
             target.keep_only(Channel::WebPush);
         }
         target.pin_to_present_users(now);
+        if !has_audience {
+            target.pin_to_first_users();
+        }
 
         let track = self.track == Some(true);
         let untracked = if track {
@@ -382,23 +386,23 @@ impl BroadcastInput {
 
         let of_other_kind = target.keep_kind(&spec.push_kind());
 
-        let templates = if template {
+        let compiled = if template {
             spec.templates()?
         } else {
             Vec::new()
         };
+        let templates = || compiled.iter().map(Arc::as_ref);
         let mut template_attributes: BTreeSet<String> = BTreeSet::new();
         if matches!(target, Target::Registered(_)) {
-            template_attributes.extend(templates.iter().flat_map(Templates::inputs).cloned());
+            template_attributes.extend(templates().flat_map(Templates::inputs).cloned());
         }
         template_attributes.retain(|name| !variable_names.contains(name));
-        spec.prints_dates = templates.iter().any(Templates::prints_dates);
+        spec.prints_dates = templates().any(Templates::prints_dates);
         let of_filter = target
             .filter()
             .into_iter()
             .flat_map(|filter| filter.attribute_names());
-        spec.declared =
-            declared.of_names(templates.iter().flat_map(Templates::names).chain(of_filter));
+        spec.declared = declared.of_names(templates().flat_map(Templates::names).chain(of_filter));
 
         let untemplated = warn_of_untemplated_tags(&spec);
         spec.warn(untemplated);

@@ -194,8 +194,8 @@ impl Spec {
     }
 
     /// Compiles one set of templates for each variant, or a single set if there are no variants.
-    pub fn templates(&self) -> Result<Vec<Templates>, Invalid> {
-        self.check_each(|message| Templates::compile(message, &self.declared))
+    pub fn templates(&self) -> Result<Vec<Arc<Templates>>, Invalid> {
+        self.check_each(|message| Templates::of(message, &self.declared))
     }
 
     pub fn has_translations(&self) -> bool {
@@ -279,6 +279,11 @@ impl Broadcast {
         } else {
             Some(schedule.starts_at)
         }
+    }
+
+    /// Until then it counts against `intake.scheduled`, and from then on against `intake.backlog`.
+    pub fn enters_backlog_at(&self) -> Time {
+        self.first_due_at().unwrap_or(self.spec.schedule.starts_at)
     }
 
     pub fn state(&self, now: Time) -> State {

@@ -14,7 +14,7 @@ pub struct Texts {
     pub data: Option<Members>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TextKind {
     Plain,
     Url,

@@ -205,16 +205,23 @@ fn translation_count(spec: &Spec) -> usize {
         .sum()
 }
 
-/// Compiles, for each variant, only the texts that these recipients get.
-fn compile_for(spec: &Spec, addressees: &[OrEnding<Addressee>]) -> Result<Vec<Templates>, String> {
+/// Compiles, for each variant, only the texts that these recipients get, unless all are at hand.
+fn compile_for(
+    spec: &Spec,
+    addressees: &[OrEnding<Addressee>],
+) -> Result<Vec<Arc<Templates>>, String> {
     let compile = |variant: Option<u8>| {
         let message = spec.message_of(variant);
+        if let Some(templates) = Templates::recent(message, &spec.declared) {
+            return Ok(templates);
+        }
         let recipients = addressees
             .iter()
             .flatten()
             .filter(|addressee| addressee.variant == variant);
         let locales = recipients.map(|addressee| message.locale_for(addressee.locale.as_deref()?));
-        Templates::compile_for(message, &spec.declared, locales).map_err(|invalid| invalid.detail)
+        let compiled = Templates::compile_for(message, &spec.declared, locales);
+        compiled.map(Arc::new).map_err(|invalid| invalid.detail)
     };
     spec.every_variant().map(compile).collect()
 }

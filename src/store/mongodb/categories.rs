@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use mongodb::bson::raw::cstr;
-use mongodb::bson::{Binary, DateTime, Document, RawDocumentBuf, doc, rawdoc};
+use mongodb::bson::{Binary, DateTime, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
@@ -12,6 +12,7 @@ use super::commands::{Commands, Update, decode_all, if_unique, json_in};
 use super::documents::{
     CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix, split_key,
 };
+use super::look_ups::TextIndex;
 use crate::domain::{Admission, Category, Counted, Name, Person, to_json};
 use crate::store::contention::step_back;
 use crate::store::damage::Damaged;
@@ -32,33 +33,15 @@ pub async fn erase_caps(commands: &Commands, app: &str, person: &Person) -> Resu
         .await
 }
 
-impl MongoDb {
-    async fn find_categories(
-        &self,
-        operation: &str,
-        keys: Document,
-        limit: usize,
-    ) -> Result<Vec<Result<Category, Damaged>>> {
-        let command = doc! {
-            "find": CATEGORIES,
-            "filter": {"_id": keys},
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-        };
-        let found = self
-            .meter
-            .read(operation, self.commands.read(command))
-            .await?;
-        let read = |document: &RawDocumentBuf| {
-            let (app, name) = split_key(document);
-            json_in(document, "category").map_err(|_| Damaged::Category {
-                app: app.into(),
-                name: Name(name.into()),
-            })
-        };
-        Ok(found.iter().map(read).collect())
-    }
+fn category(document: &RawDocumentBuf) -> Result<Category, Damaged> {
+    let (app, name) = split_key(document);
+    json_in(document, "category").map_err(|_| Damaged::Category {
+        app: app.into(),
+        name: Name(name.into()),
+    })
+}
 
+impl MongoDb {
     /// Writes each record only if it is still as it was read. Returns those who lost such a race.
     async fn try_claims(
         &self,
@@ -134,9 +117,10 @@ impl MongoDb {
 #[async_trait]
 impl Categories for MongoDb {
     async fn category(&self, app: &str, Name(name): &Name) -> Result<Option<Category>> {
-        let found = self
-            .find_categories("category", doc! {"$eq": key_in_app(app, name)}, 1)
-            .await?;
+        let keys = vec![key_in_app(app, name)];
+        let index = TextIndex::of_ids(CATEGORIES);
+        let found = self.look_up("category", index, keys).await?;
+        let found = Vec::from_iter(found.iter().map(category));
         self.meter.damage.required(found)
     }
 
@@ -148,7 +132,15 @@ impl Categories for MongoDb {
     ) -> Result<Vec<Category>> {
         let mut keys = keys_under(&key_in_app(app, ""));
         keys.insert("$gt", key_in_app(app, after));
-        let found = self.find_categories("categories", keys, limit).await?;
+        let command = doc! {
+            "find": CATEGORIES,
+            "filter": {"_id": keys},
+            "sort": {"_id": 1},
+            "limit": limit as i64,
+        };
+        let reading = self.common_reads.ask(command);
+        let found = self.meter.read("categories", reading).await?;
+        let found = Vec::from_iter(found.iter().map(category));
         Ok(self.meter.damage.readable(found))
     }
 

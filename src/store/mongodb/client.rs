@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
+use futures::future::try_join_all;
 use mongodb::Client;
 use mongodb::bson::raw::cstr;
-use mongodb::bson::{RawDocumentBuf, doc};
+use mongodb::bson::{Document, RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
 use mongodb::event::EventHandler;
 use mongodb::event::cmap::CmapEvent;
@@ -16,19 +17,23 @@ use mongodb::options::{
 };
 
 use super::commands::{Commands, Update};
-use super::documents::{BATCHES, BROADCASTS, SECRETS};
+use super::documents::{BATCHES, BROADCASTS, SECRETS, VARIABLES};
+use super::look_ups::{LookUp, TextIndex, look_up_all, read_each_once};
 use super::shared_reads::{self, DevicesOf};
 use super::shared_reports::{Arrival, note_reports};
-use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
+use super::variables::{self, drop_variables};
+use crate::domain::{Broadcast, BroadcastId, ByUser, Control, Subscription, SubscriptionKey};
 use crate::metrics::Metrics;
 use crate::store::clock::ServerClock;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::notices::Listeners;
-use crate::store::records::Remaining;
+use crate::store::records::{Remaining, SHORT_READ};
 use crate::store::shared::Shared;
 
 const DEFAULT_POOL_SIZE: u32 = 50;
+/// Other sends wait behind at most this many of one broadcast's variables.
+const VARIABLES_AT_ONCE: usize = 250;
 
 type Share<Q, A> = Arc<Shared<Q, A>>;
 /// Each answer may fail alone, if its document is unreadable.
@@ -42,11 +47,16 @@ pub struct MongoDb {
 
     pub(super) new_broadcasts: Share<RawDocumentBuf, bool>,
     pub(super) new_batches: Share<RawDocumentBuf, bool>,
+    pub(super) new_variables: Share<RawDocumentBuf, bool>,
+    pub(super) dropped_variables: Share<BroadcastId, ()>,
     pub(super) advances: Share<Update, bool>,
     pub(super) checkpoints: Share<Update, bool>,
     pub(super) ends: Share<Update, bool>,
     pub(super) reports: Share<Arrival, ()>,
 
+    look_ups: Share<LookUp, Vec<RawDocumentBuf>>,
+    /// These are reads that many requests make alike, such as that of an app's categories.
+    pub(super) common_reads: Share<Document, Vec<RawDocumentBuf>>,
     pub(super) broadcasts_by_id: ShareRead<BroadcastId, Broadcast>,
     pub(super) broadcasts_by_key: ShareRead<(String, String), (Broadcast, String)>,
     pub(super) controls: Share<BroadcastId, Option<Control>>,
@@ -162,9 +172,16 @@ impl MongoDb {
             clock: ServerClock::default(),
             new_broadcasts: inserts(BROADCASTS),
             new_batches: inserts(BATCHES),
+            new_variables: inserts(VARIABLES),
+            dropped_variables: share(&commands, async |commands, ids: Vec<BroadcastId>| {
+                drop_variables(&commands, &ids).await?;
+                Ok(vec![(); ids.len()])
+            }),
             advances: updates(BROADCASTS, cstr!("advanced_by")),
             checkpoints: updates(BATCHES, cstr!("recorded_by")),
             ends: updates(BROADCASTS, cstr!("ended_by")),
+            look_ups: share(&commands, look_up_all),
+            common_reads: share(&commands, read_each_once),
             broadcasts_by_id: share(&commands, shared_reads::broadcasts_by_id),
             broadcasts_by_key: share(&commands, shared_reads::broadcasts_by_key),
             controls: share(&commands, shared_reads::controls),
@@ -173,5 +190,39 @@ impl MongoDb {
             subscriptions_by_user: share(&commands, shared_reads::subscriptions_by_user),
             commands,
         })
+    }
+
+    /// Stores a broadcast's marker, and then its variables.
+    pub(super) async fn insert_variables(
+        &self,
+        broadcast: &Broadcast,
+        by_user: ByUser,
+    ) -> Result<()> {
+        let marking = self.new_variables.ask(variables::marker(broadcast));
+        self.meter.write("accept_variables", marking).await?;
+        let document = |entry| variables::document(broadcast, entry);
+        let mut documents = by_user.into_iter().map(document).peekable();
+        while documents.peek().is_some() {
+            let some = documents.by_ref().take(VARIABLES_AT_ONCE);
+            let inserts = try_join_all(some.map(|document| self.new_variables.ask(document)));
+            self.meter.write("accept_variables", inserts).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the documents that have any of `keys` in the index, in the order of the keys.
+    pub(super) async fn look_up(
+        &self,
+        operation: &str,
+        index: TextIndex,
+        keys: Vec<String>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let look_up = LookUp { index, keys };
+        if look_up.keys.len() <= SHORT_READ {
+            self.meter.read(operation, self.look_ups.ask(look_up)).await
+        } else {
+            let reading = self.look_ups.ask_alone(look_up);
+            self.meter.read(operation, reading).await
+        }
     }
 }

@@ -148,6 +148,7 @@ impl Copying for MongoDb {
     }
 
     async fn dump(&self, pages: Sender<(usize, Page)>) -> Result<()> {
+        self.finish_broken_joins().await?;
         dump(&self.commands, pages).await
     }
 

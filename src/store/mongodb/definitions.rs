@@ -1,11 +1,12 @@
 //! Stored templates and saved segments, in MongoDB. A document's key is `app/kind/name`.
 
 use async_trait::async_trait;
-use mongodb::bson::{Document, RawDocumentBuf, doc};
+use mongodb::bson::{RawDocumentBuf, doc};
 
 use super::client::MongoDb;
 use super::commands::if_unique;
 use super::documents::{DEFINITIONS, keys_under, split_key};
+use super::look_ups::TextIndex;
 use crate::domain::{DefinitionKind, Name};
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{Expected, Saved};
@@ -27,20 +28,6 @@ pub fn saved(document: &RawDocumentBuf) -> Result<Saved> {
     read().ok_or_else(|| StoreError::Unreadable("a definition's kind is unknown".into()))
 }
 
-impl MongoDb {
-    async fn find_definitions(&self, keys: Document, limit: usize) -> Result<Vec<Saved>> {
-        let command = doc! {
-            "find": DEFINITIONS,
-            "filter": {"_id": keys},
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-        };
-        let reading = self.commands.read(command);
-        let found = self.meter.read("definitions", reading).await?;
-        found.iter().map(saved).collect()
-    }
-}
-
 #[async_trait]
 impl Definitions for MongoDb {
     async fn definition(
@@ -49,8 +36,10 @@ impl Definitions for MongoDb {
         kind: DefinitionKind,
         Name(name): &Name,
     ) -> Result<Option<Saved>> {
-        let own = doc! {"$eq": key(app, kind, name)};
-        Ok(self.find_definitions(own, 1).await?.pop())
+        let keys = vec![key(app, kind, name)];
+        let index = TextIndex::of_ids(DEFINITIONS);
+        let found = self.look_up("definition", index, keys).await?;
+        found.first().map(saved).transpose()
     }
 
     async fn definitions_after(
@@ -62,7 +51,15 @@ impl Definitions for MongoDb {
     ) -> Result<Vec<Saved>> {
         let mut keys = keys_under(&key(app, kind, ""));
         keys.insert("$gt", key(app, kind, after));
-        self.find_definitions(keys, limit).await
+        let command = doc! {
+            "find": DEFINITIONS,
+            "filter": {"_id": keys},
+            "sort": {"_id": 1},
+            "limit": limit as i64,
+        };
+        let reading = self.commands.read(command);
+        let found = self.meter.read("definitions", reading).await?;
+        found.iter().map(saved).collect()
     }
 
     async fn put_definition(

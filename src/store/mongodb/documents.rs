@@ -179,7 +179,7 @@ pub fn new_broadcast(
         "app": &*broadcast.app,
         "backlog_of": &*broadcast.app,
         "created_at": broadcast.created_at.0,
-        "starts_at": spec.schedule.starts_at.0,
+        "starts_at": broadcast.enters_backlog_at().0,
         "rate": or_null(broadcast.control.rate),
         "horizon": or_null(broadcast.listing.horizon.map(|key| key.0)),
         "attend_at": review_at.0,

@@ -14,20 +14,11 @@ use crate::domain::{
 };
 use crate::store::error::{Result, StoreError};
 use crate::store::records::{Relatives, Turns};
-use crate::store::search::{Search, SearchIndex, upper_bound};
+use crate::store::search::{Search, upper_bound};
 
 /// Returns the command that finds the broadcasts that match.
 pub fn search(app: &str, search: &Search, limit: usize) -> Document {
-    let index = match search.index() {
-        SearchIndex::Reference => "by_reference",
-        SearchIndex::Author => "by_author",
-        SearchIndex::Campaigns => "campaigns",
-        SearchIndex::Name => "by_name",
-        SearchIndex::Unfinished => "to_attend",
-        SearchIndex::Cancelled => "cancelled",
-        SearchIndex::Category => "by_category",
-        SearchIndex::All => "by_app",
-    };
+    let index = search.index();
     let in_state = |state| match state {
         // A broadcast that has started may still wait for its first local time.
         State::Scheduled => doc! {"paused": {"$ne": true}},

@@ -16,6 +16,7 @@ mod figures;
 mod format_3;
 mod history;
 mod keys;
+mod look_ups;
 mod migrate;
 mod opening;
 mod receipts;

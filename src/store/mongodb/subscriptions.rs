@@ -9,6 +9,7 @@ use mongodb::bson::{Document, doc};
 use super::client::MongoDb;
 use super::commands::{Commands, if_unique};
 use super::documents::{SUBSCRIPTIONS, binary};
+use super::look_ups::TextIndex;
 use super::shared_reads::{DevicesOf, subscriptions_with_keys};
 use super::subscription_documents::{new_subscription, subscriptions_in};
 use super::topics;
@@ -25,6 +26,12 @@ const MERGED_TOPICS: usize = 150;
 const PARALLEL_WRITES: usize = 32;
 /// This many inserts reach a busy replica set's majority well within a write's deadline.
 const INSERTS_A_WRITE: usize = 1000;
+
+const BY_INSTALLATION: TextIndex = TextIndex {
+    collection: SUBSCRIPTIONS,
+    name: "by_installation",
+    member: "installation",
+};
 
 impl MongoDb {
     /// `search` has a `filter`, and may have a `hint` and a `sort`.
@@ -154,11 +161,10 @@ impl Subscriptions for MongoDb {
     }
 
     async fn subscriptions_of(&self, installation: &InstallationId) -> Result<Vec<Subscription>> {
-        let search = doc! {"filter": {"installation": &installation.0}, "hint": "by_installation"};
-        // A limit of 0 means that there is no limit.
-        let mut found = self
-            .find_subscriptions("subscriptions_of", search, 0)
-            .await?;
+        let keys = vec![installation.0.clone()];
+        let reading = self.look_up("subscriptions_of", BY_INSTALLATION, keys);
+        let mut found = subscriptions_in(&reading.await?)?;
+        self.meter.damage.note_subscriptions(&found);
         found.sort_unstable_by_key(|subscription| subscription.key);
         Ok(found)
     }

@@ -114,7 +114,7 @@ impl MongoDb {
 
     /// A failure is ignored, because the purge deletes whatever is left.
     async fn drop_variables(&self, broadcast: BroadcastId) {
-        let delete = variables::drop_all(&self.commands, broadcast);
+        let delete = self.dropped_variables.ask(broadcast);
         self.meter.write("drop_variables", delete).await.ok();
     }
 
@@ -181,7 +181,7 @@ impl Transitions for MongoDb {
         let has_variables = new.broadcast.spec.has_variables;
         if has_variables {
             let by_user = std::mem::take(&mut new.variables);
-            variables::insert(&self.commands, &self.meter, &new.broadcast, by_user).await?;
+            self.insert_variables(&new.broadcast, by_user).await?;
         }
         // Without transactions, the entries go first. A crash may then leave an entry without its
         // broadcast, but never a broadcast without its entry.
@@ -257,6 +257,9 @@ impl Transitions for MongoDb {
             .meter
             .write("claim", claiming.take(&self.commands))
             .await?;
+        for document in &claimed {
+            self.finish_broken_join(document).await?;
+        }
         claimed
             .iter()
             .map(|document| broadcast_if_readable(document))
@@ -292,6 +295,13 @@ impl Transitions for MongoDb {
             self.advances
                 .ask(Update::new(broadcast.into(), unfinished(), set, other))
                 .await?;
+            if listing.first_due.is_some() {
+                let enter_backlog_then = doc! {
+                    "q": {"_id": broadcast.to_string()},
+                    "u": [{"$set": {"starts_at": {"$ifNull": ["$first_due", "$starts_at"]}}}],
+                };
+                self.commands.update(BROADCASTS, enter_backlog_then).await?;
+            }
             self.controls.ask(broadcast).await
         };
         self.meter.write("advance", write).await

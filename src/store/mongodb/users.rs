@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use mongodb::bson::raw::cstr;
-use mongodb::bson::{Document, RawDocument, doc, rawdoc};
+use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode, encode};
 use super::documents::{
-    DECLARATIONS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, key_in_app, keys_under, split_key,
+    DECLARATIONS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, VARIABLES, key_in_app, keys_under,
+    split_key,
 };
+use super::look_ups::TextIndex;
 use super::subscription_documents::member_of;
 use super::{categories, history, variables};
 use crate::domain::{
@@ -62,25 +64,7 @@ pub fn user(stored: &RawDocument) -> Result<User> {
 }
 
 impl MongoDb {
-    async fn find_users(
-        &self,
-        operation: &str,
-        app: &str,
-        keys: Document,
-        limit: usize,
-    ) -> Result<Vec<User>> {
-        let command = doc! {
-            "find": USERS,
-            "filter": {"_id": keys},
-            "hint": "_id_",
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-            "projection": {"attributes": 1, "muted": 1, "revision": 1},
-        };
-        let documents = self
-            .meter
-            .read(operation, self.commands.read(command))
-            .await?;
+    fn users_in(&self, app: &str, documents: &[RawDocumentBuf]) -> Result<Vec<User>> {
         let found = documents
             .iter()
             .map(|document| user(document))
@@ -172,21 +156,30 @@ async fn typed_names_in(
 #[async_trait]
 impl Users for MongoDb {
     async fn users(&self, app: &str, names: Vec<Name>) -> Result<Vec<Option<User>>> {
-        let keys = doc! {"$in": Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)))};
-        let found = self.find_users("users", app, keys, names.len()).await?;
-        let find = |name| {
-            found
-                .binary_search_by_key(&name, |user| &user.name)
-                .ok()
-                .map(|index| found[index].clone())
-        };
-        Ok(names.iter().map(find).collect())
+        let keys = names.iter().map(|name| key_in_app(app, &name.0)).collect();
+        let documents = self
+            .look_up("users", TextIndex::of_ids(USERS), keys)
+            .await?;
+        // Those that were found are in the order of the names.
+        let mut found = self.users_in(app, &documents)?.into_iter().peekable();
+        let take = |name| found.next_if(|user| user.name == name);
+        Ok(names.into_iter().map(take).collect())
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
         // `0` is the byte after `/`.
         let keys = doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")};
-        self.find_users("users_after", app, keys, limit).await
+        let command = doc! {
+            "find": USERS,
+            "filter": {"_id": keys},
+            "hint": "_id_",
+            "sort": {"_id": 1},
+            "limit": limit as i64,
+            "projection": {"typed_names": 0},
+        };
+        let reading = self.commands.read(command);
+        let documents = self.meter.read("users_after", reading).await?;
+        self.users_in(app, &documents)
     }
 
     async fn change_users(&self, app: &str, changes: Vec<UserChange>) -> Result<Vec<bool>> {
@@ -257,8 +250,12 @@ impl Users for MongoDb {
     }
 
     async fn variables(&self, broadcast: BroadcastId, names: Vec<Name>) -> Result<Vec<Attributes>> {
-        let read = variables::read(&self.commands, broadcast, &names);
-        self.meter.read("variables", read).await
+        let keys = names.iter().map(|name| variables::key(broadcast, name));
+        let index = TextIndex::of_ids(VARIABLES);
+        let documents = self.look_up("variables", index, keys.collect()).await?;
+        let found = variables::by_user(&documents)?;
+        let of_user = |name| found.get(name).cloned().unwrap_or_default();
+        Ok(names.iter().map(of_user).collect())
     }
 
     async fn count_holders(&self, app: &str, name: &str) -> Result<HolderCounts> {
@@ -284,7 +281,7 @@ impl Users for MongoDb {
             doc! {"find": DECLARATIONS, "filter": {"_id": keys_under(&key_in_app(app, ""))}};
         let found = self
             .meter
-            .read("declarations", self.commands.read(command))
+            .read("declarations", self.common_reads.ask(command))
             .await?;
         Ok(Declarations(
             found

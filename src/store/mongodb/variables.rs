@@ -4,87 +4,54 @@
 //! node may die in between. So a marker is stored first and deleted last, and the purge uses the
 //! markers to find variables that nothing needs.
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use mongodb::bson::{Document, RawDocumentBuf, doc};
+use mongodb::bson::{Document, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, encode, ids_of};
-use super::documents::{BATCHES, VARIABLES, key_in_app, keys_under};
+use super::documents::{BATCHES, VARIABLES, any_of, key_in_app, keys_under};
 use super::shared_reads::broadcasts_by_id;
 use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Time};
 use crate::store::error::Result;
-use crate::store::meter::Meter;
 use crate::store::records::Keep;
 
-const USERS_A_WRITE: usize = 1000;
 const CHECK_AFTER: Duration = Duration::from_mins(10);
 
-fn key(broadcast: BroadcastId, Name(user): &Name) -> String {
+pub fn key(broadcast: BroadcastId, Name(user): &Name) -> String {
     format!("{broadcast}/{user}")
 }
 
-fn document(broadcast: &Broadcast, (user, variables): (Name, Attributes)) -> RawDocumentBuf {
+pub fn document(broadcast: &Broadcast, (user, variables): (Name, Attributes)) -> RawDocumentBuf {
     let id = key(broadcast.id, &user);
     encode(&doc! {"_id": id, "user": key_in_app(&broadcast.app, &user.0), "variables": variables.0})
 }
 
-fn of_broadcast(broadcast: impl std::fmt::Display) -> Document {
+fn of_broadcast(broadcast: impl Display) -> Document {
     doc! {"_id": keys_under(&format!("{broadcast}/"))}
 }
 
-pub async fn insert(
-    commands: &Commands,
-    meter: &Meter,
-    broadcast: &Broadcast,
-    by_user: ByUser,
-) -> Result<()> {
-    let marker =
-        doc! {"_id": broadcast.id.to_string(), "check_at": (broadcast.created_at + CHECK_AFTER).0};
-    let mut rest = by_user.into_iter();
-    let mut next = vec![encode(&marker)];
-    while !next.is_empty() {
-        meter
-            .write("accept_variables", commands.insert_each(VARIABLES, next))
-            .await?;
-        next = rest
-            .by_ref()
-            .take(USERS_A_WRITE)
-            .map(|entry| document(broadcast, entry))
-            .collect();
-    }
-    Ok(())
+pub fn marker(broadcast: &Broadcast) -> RawDocumentBuf {
+    let check_at = broadcast.created_at + CHECK_AFTER;
+    rawdoc! {"_id": broadcast.id.to_string(), "check_at": check_at.0}
 }
 
-async fn find(commands: &Commands, filter: Document) -> Result<ByUser> {
+pub fn by_user(documents: &[RawDocumentBuf]) -> Result<ByUser> {
     #[derive(Deserialize)]
     struct Stored {
         user: String,
         variables: Attributes,
     }
-    let command = doc! {"find": VARIABLES, "filter": filter, "hint": "_id_"};
-    let documents = commands.read(command).await?;
-    let found: Vec<Stored> = decode_all(&documents)?;
+    let found: Vec<Stored> = decode_all(documents)?;
     let entry =
         |Stored { user, variables }| Some((Name(user.split_once('/')?.1.to_owned()), variables));
     Ok(found.into_iter().filter_map(entry).collect())
 }
 
-pub async fn read(
-    commands: &Commands,
-    broadcast: BroadcastId,
-    names: &[Name],
-) -> Result<Vec<Attributes>> {
-    let keys = Vec::from_iter(names.iter().map(|name| key(broadcast, name)));
-    let found = find(commands, doc! {"_id": {"$in": keys}}).await?;
-    Ok(names
-        .iter()
-        .map(|name| found.get(name).cloned().unwrap_or_default())
-        .collect())
-}
-
 pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByUser> {
-    find(commands, of_broadcast(broadcast)).await
+    let command = doc! {"find": VARIABLES, "filter": of_broadcast(broadcast), "hint": "_id_"};
+    by_user(&commands.read(command).await?)
 }
 
 /// Deletes these users' variables. Returns false if there were none.
@@ -122,16 +89,16 @@ pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Res
 }
 
 /// Deletes the variables of broadcasts that are being purged.
-pub async fn drop_kept(commands: &Commands, broadcasts: &[&str]) -> Result<usize> {
+pub async fn drop_kept(commands: &Commands, broadcasts: &[impl Display]) -> Result<usize> {
     let filters = Vec::from_iter(broadcasts.iter().map(of_broadcast));
     commands.delete(VARIABLES, doc! {"$or": filters}).await
 }
 
-pub async fn drop_all(commands: &Commands, broadcast: BroadcastId) -> Result<usize> {
-    commands.delete(VARIABLES, of_broadcast(broadcast)).await?;
-    commands
-        .delete(VARIABLES, doc! {"_id": broadcast.to_string()})
-        .await
+/// Deletes the variables of these broadcasts, and then their markers.
+pub async fn drop_variables(commands: &Commands, broadcasts: &[BroadcastId]) -> Result<usize> {
+    drop_kept(commands, broadcasts).await?;
+    let markers = doc! {"_id": any_of(broadcasts.iter().copied())};
+    commands.delete(VARIABLES, markers).await
 }
 
 /// Checks whether one broadcast's variables are still needed. Returns false if no check was due.
@@ -163,7 +130,7 @@ pub async fn purge(commands: &Commands, now: Time) -> Result<bool> {
                 .delete(VARIABLES, doc! {"_id": broadcast.to_string()})
                 .await?
         }
-        Ok(_) => drop_all(commands, broadcast).await?,
+        Ok(_) => drop_variables(commands, &[broadcast]).await?,
     };
     Ok(true)
 }

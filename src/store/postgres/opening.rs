@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use deadpool_postgres::{Manager, Pool};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database::Postgres;
 use super::errors::with_cure;
@@ -29,9 +28,10 @@ pub fn check_url(url: &str) -> anyhow::Result<()> {
 
 async fn connect(url: &str, metrics: PoolMetrics) -> anyhow::Result<Arc<dyn Database>> {
     let target = Target::parse(url)?;
-    let tls = MakeRustlsConnect::new(target.tls.client_config()?);
+    // A file that cannot be read is reported here, and not as a failure to connect.
+    target.tls.client_config()?;
     let pool_of = |size| {
-        let manager = Manager::new(target.config.clone(), tls.clone());
+        let manager = Manager::new(target.config.clone(), target.tls.clone());
         Pool::builder(manager).max_size(size).build()
     };
     let postgres = Postgres::new(pool_of(target.pool_size)?, pool_of(1)?, metrics);

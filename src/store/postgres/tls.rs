@@ -1,7 +1,7 @@
 //! TLS as libpq does it, which checks only as much as `sslmode` asks for.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, bail, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -15,6 +15,9 @@ use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
+use tokio_postgres::Socket;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres_rustls::MakeRustlsConnect;
 use x509_cert::Certificate;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::{Decode, Encode};
@@ -31,11 +34,14 @@ pub enum Verification {
     IssuerAndName,
 }
 
-#[derive(Default)]
+static SYSTEM_ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
+    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+#[derive(Clone, Default)]
 pub struct Tls {
     pub verification: Verification,
     /// The file of trusted roots. Without one, the system's roots are trusted.
-    pub root: Option<String>,
+    pub root: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
 }
@@ -57,17 +63,17 @@ fn read_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
 }
 
 impl Tls {
-    /// Returns the file of roots that libpq uses when none is named, if it exists.
-    pub fn root_in_home() -> Option<String> {
-        let path = std::env::home_dir()?.join(".postgresql/root.crt");
-        path.exists().then(|| path.display().to_string())
+    /// Returns the file that libpq uses when none is named, if it exists.
+    pub fn file_in_home(name: &str) -> Option<PathBuf> {
+        let path = std::env::home_dir()?.join(".postgresql").join(name);
+        path.exists().then_some(path)
     }
 
     pub fn client_config(&self) -> anyhow::Result<ClientConfig> {
         let trusted = match (&self.root, self.verification) {
             (_, Verification::Nothing) => Vec::new(),
-            (Some(path), _) => read_certificates(Path::new(path)).context("`sslrootcert`")?,
-            (None, _) => rustls_native_certs::load_native_certs().certs,
+            (Some(path), _) => read_certificates(path).context("`sslrootcert`")?,
+            (None, _) => SYSTEM_ROOTS.clone(),
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.clone());
@@ -94,6 +100,21 @@ impl Tls {
         };
         config.alpn_protocols = vec![b"postgresql".into()];
         Ok(config)
+    }
+}
+
+/// Each new connection reads the files again, so that a renewed certificate needs no restart.
+impl MakeTlsConnect<Socket> for Tls {
+    type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
+    type TlsConnect = <MakeRustlsConnect as MakeTlsConnect<Socket>>::TlsConnect;
+    type Error = anyhow::Error;
+
+    fn make_tls_connect(&mut self, host: &str) -> anyhow::Result<Self::TlsConnect> {
+        let mut connector = MakeRustlsConnect::new(self.client_config()?);
+        Ok(MakeTlsConnect::<Socket>::make_tls_connect(
+            &mut connector,
+            host,
+        )?)
     }
 }
 

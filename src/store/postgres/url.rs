@@ -1,12 +1,14 @@
 //! Reads the URLs that libpq takes. The driver knows only some of their options, so the others are
 //! taken out first. No error quotes the URL, which holds the password.
 
+use std::net::Ipv6Addr;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::tls::{Tls, Verification};
 
@@ -123,11 +125,11 @@ impl Target {
                 "host" if value.starts_with('/') => {
                     hosts = encoded.replace('/', "%2F").replace(':', "%3A");
                 }
-                "host" => hosts = value,
+                "host" => hosts = Vec::from_iter(value.split(',').map(bracketed)).join(","),
                 "port" => port = Some(value),
                 "sslmode" => ssl_mode = Some(value),
                 "ssl" if value == "true" => ssl_mode = Some("require".into()),
-                "sslrootcert" => tls.root = Some(value),
+                "sslrootcert" => tls.root = Some(value.into()),
                 "sslcert" => tls.certificate = Some(value.into()),
                 "sslkey" => tls.key = Some(value.into()),
                 "keepalives_count" => passed_on.push(format!("keepalives_retries={encoded}")),
@@ -157,13 +159,38 @@ impl Target {
             without_at(&passed_on.join("&")),
         );
         let mut config: Config = for_driver.parse().map_err(|_| anyhow!(MALFORMED))?;
-        config.ssl_mode(apply_ssl_mode(ssl_mode.as_deref(), &mut tls)?);
+        // libpq uses no TLS on a Unix socket, whatever `sslmode` says.
+        let is_socket = |host: &Host| !matches!(host, Host::Tcp(_));
+        if config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_socket) {
+            config.ssl_mode(SslMode::Disable);
+            tls = Tls::default();
+        } else {
+            config.ssl_mode(apply_ssl_mode(ssl_mode.as_deref(), &mut tls)?);
+            add_client_certificate_in_home(&mut tls);
+        }
         set_defaults(&mut config);
         Ok(Self {
             config,
             tls,
             pool_size,
         })
+    }
+}
+
+/// In an option, an IPv6 address is written without the brackets that it needs in a URL.
+fn bracketed(host: &str) -> String {
+    match host.parse::<Ipv6Addr>() {
+        Ok(address) => format!("[{address}]"),
+        Err(_) => host.to_owned(),
+    }
+}
+
+fn add_client_certificate_in_home(tls: &mut Tls) {
+    if tls.certificate.is_none() {
+        tls.certificate = Tls::file_in_home("postgresql.crt");
+    }
+    if tls.certificate.is_some() && tls.key.is_none() {
+        tls.key = Tls::file_in_home("postgresql.key");
     }
 }
 
@@ -180,7 +207,7 @@ fn with_port(hosts: &str, ports: &str) -> String {
 
 /// Sets what is verified, as libpq does, and returns whether TLS is used.
 fn apply_ssl_mode(mode: Option<&str>, tls: &mut Tls) -> anyhow::Result<SslMode> {
-    let trusts_system = tls.root.as_deref() == Some("system");
+    let trusts_system = tls.root.as_deref() == Some(Path::new("system"));
     let usual_mode = if trusts_system {
         "verify-full"
     } else {
@@ -195,7 +222,7 @@ fn apply_ssl_mode(mode: Option<&str>, tls: &mut Tls) -> anyhow::Result<SslMode> 
         );
         tls.root = None;
     } else if tls.root.is_none() {
-        tls.root = Tls::root_in_home();
+        tls.root = Tls::file_in_home("root.crt");
     }
     let if_root_is_given = match tls.root {
         Some(_) => Verification::Issuer,
@@ -234,7 +261,6 @@ fn set_defaults(config: &mut Config) {
 
 #[cfg(test)]
 mod tests {
-    use tokio_postgres::config::Host;
 
     use super::*;
 
@@ -261,6 +287,15 @@ mod tests {
         let several = parse("postgres://one.example:5433,[::1]/db?pool_max_conns=3");
         assert_eq!(several.config.get_ports(), [5433, 5432]);
         assert_eq!(several.pool_size, 3);
+    }
+
+    #[test]
+    fn the_option_host_takes_an_ipv6_address_or_a_socket() {
+        let by_address = parse("postgres:///db?host=::1&port=6432").config;
+        assert_eq!(by_address.get_hosts(), [Host::Tcp("::1".into())]);
+        assert_eq!(by_address.get_ports(), [6432]);
+        let by_socket = parse("postgres:///db?host=/run/postgresql&sslmode=require").config;
+        assert_eq!(by_socket.get_ssl_mode(), SslMode::Disable);
     }
 
     #[test]

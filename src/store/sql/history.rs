@@ -8,7 +8,7 @@ use super::values::values;
 use crate::domain::{Broadcast, BroadcastId, Person, State};
 use crate::store::error::Result;
 use crate::store::records::Unreadable;
-use crate::store::search::{Search, SearchIndex};
+use crate::store::search::Search;
 
 pub fn search(
     connection: &dyn Connection,
@@ -16,16 +16,7 @@ pub fn search(
     search: &Search,
     limit: usize,
 ) -> Result<Vec<Result<Broadcast, Unreadable>>> {
-    let index = match search.index() {
-        SearchIndex::Reference => "by_reference",
-        SearchIndex::Author => "by_author",
-        SearchIndex::Campaigns => "campaigns",
-        SearchIndex::Name => "by_name",
-        SearchIndex::Unfinished => "to_attend",
-        SearchIndex::Cancelled => "cancelled",
-        SearchIndex::Category => "by_category",
-        SearchIndex::All => "by_app",
-    };
+    let index = search.index();
     let state = |state| match state {
         // A broadcast that has started may still wait for its first local time.
         State::Scheduled => "paused = 0",

@@ -51,7 +51,7 @@ impl From<NewBroadcast> for Acceptance {
             id: broadcast.id.to_string(),
             app: broadcast.app.to_string(),
             created_at: broadcast.created_at.0,
-            starts_at: spec.schedule.starts_at.0,
+            starts_at: broadcast.enters_backlog_at().0,
             rate: broadcast.control.rate,
             horizon: broadcast.listing.horizon.map(|key| key.0),
             listed: is_listed,

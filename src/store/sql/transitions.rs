@@ -68,6 +68,7 @@ impl Transitions for SqlStore {
             let first_due = [stored.listing.first_due, listing.first_due];
             let sql =
                 "UPDATE broadcasts SET cursor = ?2, listed = ?3, attend_at = ?4, first_due = ?5,
+                           starts_at = coalesce(?5, starts_at),
                            recipients = CASE WHEN ?3 = 0 THEN recipients END WHERE id = ?1";
             let values = values![
                 broadcast,

@@ -95,11 +95,12 @@ export async function hurryUntil(text, stepMs = 2000) {
   });
 }
 
-/** Gives the page's first request with this method and a matching URL to `handle`. */
-async function interceptOnce(method, url, handle) {
+/** Gives the page's first request with this method and a matching URL to `handle`, unless `passes` lets it through. */
+async function interceptOnce(method, url, handle, passes = () => false) {
   let isHandled = false;
   await page.route(url, (route) => {
-    if (isHandled || route.request().method() !== method) return route.fallback();
+    const request = route.request();
+    if (isHandled || request.method() !== method || passes(request)) return route.fallback();
     isHandled = true;
     return handle(route);
   });
@@ -108,10 +109,13 @@ async function interceptOnce(method, url, handle) {
 /** The service carries out the next such request, but its answer does not come back. */
 export function loseAnswer(method, url) {
   allowFailed("ERR_FAILED");
-  return interceptOnce(method, url, async (route) => {
+  async function lose(route) {
     await route.fetch();
     await route.abort();
-  });
+  }
+  // The composer makes dry runs at times of its own.
+  const isDryRun = (request) => request.postData()?.includes('"dry_run":true');
+  return interceptOnce(method, url, lose, isDryRun);
 }
 
 /** Holds the next such request back, and gives the function that lets it go. */

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::domain::{Attributes, Declarations, Message, Texts};
 
 fn message(notification: Value) -> Message {
     Message {
