@@ -31,7 +31,8 @@ start_servers() {
   chmod go+x "$1"
   mkdir "$1/mongodb"
   port=$(free_port)
-  mongod --bind_ip 127.0.0.1 --nounixsocket --port "$port" --dbpath "$1/mongodb" --wiredTigerCacheSizeGB 1 >/dev/null &
+  mongod --bind_ip 127.0.0.1 --nounixsocket --port "$port" --dbpath "$1/mongodb" --wiredTigerCacheSizeGB 1 \
+    --syncdelay 0 --setParameter diagnosticDataCollectionEnabled=false >/dev/null &
   servers+=($!)
   export FANFARE_TEST_MONGOD=127.0.0.1:$port
   start_postgres "$1/postgres" "$FANFARE_TEST_POSTGRES_BIN" POSTGRES

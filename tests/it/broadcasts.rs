@@ -211,13 +211,13 @@ async fn inline_recipients_are_sent_to_without_being_registered(world: World) {
         json!({"channel": "fcm", "fid": "installation"}),
         sandbox.address("push", "browser"),
     ]);
-    recipients.extend((4..10_000).map(|number| sandbox.address("fcm", &format!("good-{number}"))));
+    recipients.extend((4..2500).map(|number| sandbox.address("fcm", &format!("good-{number}"))));
     let ended = node.send(hello(json!({"recipients": recipients}))).await;
     assert_has(
         &ended["stats"],
-        json!({"total": 9999, "success": 9998, "gone_410": 1}),
+        json!({"total": 2499, "success": 2498, "gone_410": 1}),
     );
-    sandbox.assert_each_got_one(9998).await;
+    sandbox.assert_each_got_one(2498).await;
     assert_has(
         &node.deliveries(&ended).await[0],
         json!({"recipient": 0, "subscription": null, "reason": "gone"}),

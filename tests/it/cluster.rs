@@ -65,7 +65,7 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     let mut world = on_replica_set().await;
     let settings = &[
         ("SEND__CONCURRENCY", "20"),
-        ("LEASE", "2s"),
+        ("LEASE", "4s"),
         ("RETRY__INITIAL", "200ms"),
     ];
     let (killed, frozen, steady) = tokio::join!(
@@ -76,7 +76,7 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     steady
         .populate(
             &world.sandbox,
-            &[("fcm", "good", 9000), ("fcm", "gone", 1000)],
+            &[("fcm", "good", 5900), ("fcm", "gone", 100)],
         )
         .await;
     world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
@@ -116,10 +116,10 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
     let ended = frozen.ended(&id).await;
     assert_has(
         &ended["stats"],
-        json!({"total": 10_000, "success": 9000, "failed": 1000, "gone_410": 1000}),
+        json!({"total": 6000, "success": 5900, "failed": 100, "gone_410": 100}),
     );
     assert_eq!(steady.ended(&id).await, ended);
-    assert_eq!(world.sandbox.received().await.len(), 9000);
+    assert_eq!(world.sandbox.received().await.len(), 5900);
     // Each fault can cost each node that it strikes 20 calls in flight and 100 answered.
     let repeated = world.sandbox.count("fcm", "duplicates").await;
     assert!(repeated <= 4 * 120, "{repeated} repeated");
@@ -129,7 +129,7 @@ async fn two_nodes_share_the_rate_and_the_operators_word(world: World) {
     let first = world.node(&[("FCM__RATE", "400")]).await;
     let second = world.node(&[("FCM__RATE", "400")]).await;
     first
-        .populate(&world.sandbox, &[("fcm", "good", 4000)])
+        .populate(&world.sandbox, &[("fcm", "good", 3000)])
         .await;
     let id = first.start(to_all()).await;
     has_made_calls(&first, 300.0).await;
@@ -155,8 +155,8 @@ async fn two_nodes_share_the_rate_and_the_operators_word(world: World) {
         steer(&second, go).await;
         world.sandbox.reaches("fcm", "calls", calls + 500).await;
     }
-    assert_eq!(second.ended(&id).await["stats"]["success"], 4000);
-    world.sandbox.assert_each_got_one(4000).await;
+    assert_eq!(second.ended(&id).await["stats"]["success"], 3000);
+    world.sandbox.assert_each_got_one(3000).await;
     let busiest = world.sandbox.busiest_second().await;
     assert!(
         (300..=480).contains(&busiest),

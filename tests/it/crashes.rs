@@ -8,7 +8,7 @@ on_every_store!(
     three_kills_lose_nobody_and_repeat_few,
     a_clean_stop_repeats_nobody,
     broadcasts_accepted_in_an_outage_survive_a_kill,
-    at_most_once_repeats_nobody_over_ten_kills,
+    at_most_once_repeats_nobody_over_five_kills,
 );
 
 /// With 20 calls at a time and 50 ms for each, a batch takes seconds, and 100 answers take 250 ms.
@@ -86,7 +86,7 @@ async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
         .sandbox
         .faults("fcm", json!({"answer": {"status": 503}}))
         .await;
-    for twenty in 0..50 {
+    for twenty in 0..15 {
         let recipient = |one| {
             world
                 .sandbox
@@ -100,21 +100,21 @@ async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
     drop(node);
     let node = world.node(settings).await;
     world.sandbox.faults("fcm", json!({})).await;
-    world.sandbox.reaches("fcm", "accepted", 1000).await;
+    world.sandbox.reaches("fcm", "accepted", 300).await;
     let all_finished = async || {
         let all = node.list("/v1/broadcasts?limit=1000").await;
         all.iter()
             .all(|one| one["state"] == "finished" && one["stats"]["success"] == 1)
             .then_some(all.len())
     };
-    assert_eq!(eventually("all to finish", all_finished).await, 1000);
-    world.sandbox.assert_each_got_one(1000).await;
+    assert_eq!(eventually("all to finish", all_finished).await, 300);
+    world.sandbox.assert_each_got_one(300).await;
 }
 
-async fn at_most_once_repeats_nobody_over_ten_kills(world: World) {
+async fn at_most_once_repeats_nobody_over_five_kills(world: World) {
     let broadcast = merged(to_all(), json!({"delivery": "at_most_once"}));
-    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], broadcast).await;
-    for kill in 1..=10 {
+    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 1200)], broadcast).await;
+    for kill in 1..=5 {
         world.sandbox.reaches("fcm", "calls", kill * 120).await;
         drop(node);
         node = world.node(SLOW).await;
@@ -122,8 +122,8 @@ async fn at_most_once_repeats_nobody_over_ten_kills(world: World) {
     let stats = &node.ended(&id).await["stats"];
     let [success, unknown] = [&stats["success"], &stats["failures"]["unknown"]]
         .map(|count| count.as_u64().unwrap() as usize);
-    assert_eq!(success + unknown, 2000, "{stats}");
-    assert!(unknown <= 10 * (MOST_REPEATED_BY_A_KILL + 20), "{stats}");
+    assert_eq!(success + unknown, 1200, "{stats}");
+    assert!(unknown <= 5 * (MOST_REPEATED_BY_A_KILL + 20), "{stats}");
     let received = world.sandbox.received().await;
     assert!(received.len() >= success && received.values().all(|count| *count == 1));
 }

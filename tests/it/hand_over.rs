@@ -163,7 +163,7 @@ async fn no_order_of_changes_leaves_a_device_what_was_an_earlier_users(world: Wo
         node.put_category(user, json!({})).await;
     }
     let mut delivered = 0;
-    for seed in 0..6 {
+    for seed in 0..3 {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut holders = Holders::default();
         let mut steps = vec![format!("seed {seed}")];

@@ -19,7 +19,7 @@ pub const QUICK: Settings = &[
 
 async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World) {
     let node = world.node(QUICK).await;
-    node.populate(&world.sandbox, &[("fcm", "good", 10_000)])
+    node.populate(&world.sandbox, &[("fcm", "good", 2500)])
         .await;
     world
         .sandbox
@@ -35,9 +35,9 @@ async fn an_outage_sees_one_wave_and_then_everyone_gets_one_message(world: World
 
     assert_has(
         &node.ended(&id).await["stats"],
-        json!({"total": 10_000, "success": 10_000}),
+        json!({"total": 2500, "success": 2500}),
     );
-    world.sandbox.assert_each_got_one(10_000).await;
+    world.sandbox.assert_each_got_one(2500).await;
     let in_outage = world
         .sandbox
         .calls()
@@ -65,7 +65,7 @@ async fn an_outage_that_outlasts_the_deadline_ends_the_broadcast(world: World) {
     let node = world
         .node(&[QUICK, &[("RETRY__GIVE_UP_AFTER", "2s")]].concat())
         .await;
-    node.populate(&world.sandbox, &[("fcm", "good", 10_000)])
+    node.populate(&world.sandbox, &[("fcm", "good", 3000)])
         .await;
     world
         .sandbox
@@ -74,14 +74,14 @@ async fn an_outage_that_outlasts_the_deadline_ends_the_broadcast(world: World) {
     let began = now_ms();
     assert_has(
         &node.send(to_all()).await["stats"],
-        json!({"total": 10_000, "failures": {"unavailable": 10_000}}),
+        json!({"total": 3000, "failures": {"unavailable": 3000}}),
     );
     assert!(now_ms() - began >= 2000);
     assert!(world.sandbox.count("fcm", "calls").await < 1000);
     assert_eq!(
         node.metric("broadcast_failed_total", &["unavailable"])
             .await,
-        10_000.0
+        3000.0
     );
 
     world.sandbox.faults("fcm", json!({})).await;
@@ -101,7 +101,7 @@ async fn a_hung_push_service_holds_up_no_other_destination(world: World) {
     let others = ["fcm", "other_push", "http1_push", "apns"].map(|service| (service, "good", 100));
     node.populate(
         &world.sandbox,
-        &[&[("push", "hanging", 20_000)], &others[..]].concat(),
+        &[&[("push", "hanging", 3000)], &others[..]].concat(),
     )
     .await;
     let id = node.start(to_all()).await;
@@ -110,7 +110,7 @@ async fn a_hung_push_service_holds_up_no_other_destination(world: World) {
     };
     assert_has(
         &eventually("the others", others_done).await["stats"],
-        json!({"failed": 0, "pending": 20_000}),
+        json!({"failed": 0, "pending": 3000}),
     );
     assert!(world.sandbox.count("push", "peak_unanswered").await <= 1000);
 

@@ -62,3 +62,19 @@ async fn a_parents_mutes_cap_and_quiet_hours_hold_for_its_children(world: World)
     node.put_category("marketing", json!({})).await;
     assert_eq!(node.ended(&id).await["stats"]["success"], 1);
 }
+
+#[tokio::test]
+async fn a_child_and_its_parent_may_not_be_quiet_all_day() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    let quiet = |from, until| json!({"quiet_hours": {"from": from, "until": until}});
+    let child = |from, until| merged(quiet(from, until), json!({"parent": "marketing"}));
+    node.put_category("marketing", quiet("20:00", "08:00")).await;
+    node.put("/v1/categories/offers", child("08:00", "20:00"))
+        .await
+        .refused(422, "invalid_category");
+    node.put_category("offers", child("08:00", "19:00")).await;
+    node.put("/v1/categories/marketing", quiet("19:00", "08:00"))
+        .await
+        .refused(422, "invalid_category");
+}

@@ -237,3 +237,25 @@ async fn a_crash_of_the_server_loses_nobody_and_the_doctor_knows_its_risks() {
     let is_reported = async || findings().await.contains("asynchronous").then_some(());
     eventually("the warning", is_reported).await;
 }
+
+#[tokio::test]
+async fn a_send_to_many_users_needs_no_fresh_statistics() {
+    const USERS: usize = 10_000;
+    let world = World::on_postgres().await;
+    let node = world.node(&[]).await;
+    // The statistics now say that the app has no subscriptions, and nothing will correct them.
+    let of_another_app = r#"
+        ALTER TABLE subscriptions SET (autovacuum_enabled = off);
+        INSERT INTO subscriptions
+            (key, app, revision, address, "user", topics, status, registered_at, attributes)
+            SELECT key, 'other', 1, '', key, '[]', 'active', 1, '' FROM generate_series(1, 500) key;
+        ANALYZE subscriptions"#;
+    world.write_to_store(of_another_app, Vec::new()).await;
+    let devices = (0..USERS).map(|user| device(&format!("phone-{user}"), user));
+    node.import_all("/v1/subscriptions/import", ndjson(devices))
+        .await;
+
+    // Comparing every subscription with every user would miss the store's deadline.
+    let audience = json!({"users": Vec::from_iter(0..USERS)});
+    assert_eq!(node.count(audience).await["total"], USERS);
+}

@@ -214,3 +214,18 @@ async fn one_reminder_is_left_and_every_like_is_counted_through_a_kill(world: Wo
         .sum();
     assert_eq!(likes, rounds.get(), "{titles:?}");
 }
+
+#[tokio::test]
+async fn a_joiners_expiry_is_checked_against_the_digests_own_start() {
+    let world = World::on_sqlite().await;
+    let node = world.node(&[]).await;
+    let expiring_in = |minutes: i64, digest| {
+        let expires_at = rfc3339(now_ms() + minutes * 60_000);
+        merged(like("A like", digest), json!({"expires_at": expires_at}))
+    };
+    let id = node.start(like("A like", "1h")).await;
+    node.post("/v1/broadcasts", expiring_in(30, "1s"))
+        .await
+        .refused(422, "expires_before_start");
+    assert_eq!(node.start(expiring_in(90, "2h")).await, id);
+}

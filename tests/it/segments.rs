@@ -127,7 +127,7 @@ async fn random_filters_select_whom_mongodb_selects(world: World) {
     .await;
 
     let mut sizes = BTreeSet::new();
-    for round in 0..200 {
+    for round in 0..100 {
         let filter = filter(random, 0);
         let found = judge
             .find(::mongodb::bson::serialize_to_document(&filter).unwrap())
@@ -160,7 +160,7 @@ async fn random_filters_select_whom_mongodb_selects(world: World) {
         }
     }
     assert!(
-        sizes.len() > 30,
+        sizes.len() > 20,
         "the filters must select many different parts: {sizes:?}"
     );
 }

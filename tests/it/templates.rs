@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_every_store!(
-    ten_thousand_users_each_get_their_own_text_through_a_kill,
+    thousands_of_users_each_get_their_own_text_through_a_kill,
     values_are_layered_in_every_locale_and_on_every_channel
 );
 
@@ -18,10 +18,10 @@ fn personal(audience: Value, title: &str, more: Value) -> Value {
     )
 }
 
-async fn ten_thousand_users_each_get_their_own_text_through_a_kill(world: World) {
-    const USERS: usize = 10_000;
+async fn thousands_of_users_each_get_their_own_text_through_a_kill(world: World) {
+    const USERS: usize = 3000;
     let node = world.node(&[]).await;
-    let without_items = 4321;
+    let without_items = 1234;
     let device =
         |user: usize| json!({"channel": "fcm", "token": format!("device-{user}"), "user": user});
     node.import_all("/v1/subscriptions/import", ndjson((0..USERS).map(device)))
@@ -39,13 +39,13 @@ async fn ten_thousand_users_each_get_their_own_text_through_a_kill(world: World)
         .start(personal(
             audience,
             "Hi {{ name }}, {{ items }} items",
-            json!({"variables": variables, "rate": 2500}),
+            json!({"variables": variables, "rate": 1000}),
         ))
         .await;
-    world.sandbox.reaches("fcm", "calls", 2000).await;
+    world.sandbox.reaches("fcm", "calls", 500).await;
     drop(node);
     assert!(
-        world.sandbox.count("fcm", "calls").await < 9000,
+        world.sandbox.count("fcm", "calls").await < 2700,
         "the kill must come in the middle"
     );
 

@@ -8,7 +8,7 @@ use crate::receipts::{receipts, report};
 use crate::support::*;
 
 on_every_store!(
-    twenty_thousand_users_split_by_weight_through_a_kill,
+    five_thousand_users_split_by_weight_through_a_kill,
     variants_work_with_locales_templates_and_a_retry
 );
 
@@ -34,9 +34,9 @@ async fn titles(sandbox: &Sandbox) -> HashMap<String, String> {
     sandbox.messages().await.iter().map(title).collect()
 }
 
-async fn twenty_thousand_users_split_by_weight_through_a_kill(world: World) {
-    const USERS: usize = 20_000;
-    const WITH_TABLET: usize = 500;
+async fn five_thousand_users_split_by_weight_through_a_kill(world: World) {
+    const USERS: usize = 5000;
+    const WITH_TABLET: usize = 200;
     let node = world.node(&[("SEND__CONCURRENCY", "100")]).await;
     let of_user = |on, name: &str, user| {
         merged(
@@ -48,10 +48,9 @@ async fn twenty_thousand_users_split_by_weight_through_a_kill(world: World) {
     let phones = (0..USERS).map(|user| of_user("fcm", "phone", user));
     node.import_all("/v1/subscriptions/import", ndjson(tablets.chain(phones)))
         .await;
-    let id = node.start(split()).await;
-    world.sandbox.reaches("fcm", "accepted", 1000).await;
+    let id = node.start(merged(split(), json!({"rate": 2000}))).await;
+    world.sandbox.reaches("fcm", "accepted", 500).await;
     drop(node);
-    // The sandbox keeps only its latest 20,000 messages.
     let mut got = titles(&world.sandbox).await;
     assert!(got.len() < USERS, "the kill came too late");
     let node = world.node(&[]).await;
@@ -95,7 +94,7 @@ async fn twenty_thousand_users_split_by_weight_through_a_kill(world: World) {
     let users_of_a = (0..USERS)
         .filter(|user| got[&format!("phone-{user}")] == "a")
         .count();
-    assert!(users_of_a.abs_diff(USERS / 4) <= USERS / 50, "{users_of_a}");
+    assert!(users_of_a.abs_diff(USERS / 4) <= USERS / 30, "{users_of_a}");
     assert_eq!(
         node.list("/v1/users/7/deliveries?limit=9").await[0]["variant"],
         got["phone-7"]

@@ -70,7 +70,21 @@ fn rewrite(sql: &str, prefix: &str) -> String {
             rewritten.push(word.to_owned());
         }
     }
-    rewritten.join(" ").replace('?', prefix)
+    with_arrays_for_lists(&rewritten.join(" ")).replace('?', prefix)
+}
+
+/// Turns each test against a list into one against an array. The former is planned as a join, which
+/// stale statistics can make quadratic.
+fn with_arrays_for_lists(sql: &str) -> String {
+    let Some((before, rest)) = sql.split_once(" IN (SELECT value FROM unnest(") else {
+        return sql.to_owned();
+    };
+    let (list, after) = rest.split_once(") AS value)").unwrap_or((rest, ""));
+    let test = match before.strip_suffix(" NOT") {
+        Some(before) => format!("{before} <> ALL ({list})"),
+        None => format!("{before} = ANY ({list})"),
+    };
+    test + &with_arrays_for_lists(after)
 }
 
 #[cfg(test)]
@@ -82,10 +96,12 @@ mod tests {
     #[test]
     fn sqlites_spellings_are_replaced() {
         let sql = "SELECT id FROM items INDEXED BY items_due
-                   WHERE due < ?1 AND id IN (SELECT value FROM json_each(?12)) FOR UPDATE";
-        let expected = "SELECT id FROM items WHERE due < $1 AND id IN \
-                        (SELECT value FROM unnest($12) AS value) FOR UPDATE";
+                   WHERE id IN (SELECT value FROM json_each(?12))
+                   AND app NOT IN (SELECT value FROM json_each(?1)) FOR UPDATE";
+        let expected = "SELECT id FROM items WHERE id = ANY ($12) AND app <> ALL ($1) FOR UPDATE";
         assert_eq!(single(sql), expected);
+        let sql = "SELECT value FROM json_each(?1)";
+        assert_eq!(single(sql), "SELECT value FROM unnest($1) AS value");
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::database::Durability::Synced;
 use super::store::SqlStore;
 use super::subscription_changes::apply;
 use super::subscription_rows::{in_key_order, load, select, subscription};
-use super::values::{Value, values};
+use super::values::values;
 use crate::domain::{AddressHash, InstallationId, Name, Subscription, SubscriptionKey, Time};
 use crate::store::error::Result;
 use crate::store::records::{Change, Index, SHORT_READ};
@@ -192,16 +192,19 @@ impl Subscriptions for SqlStore {
         after: SubscriptionKey,
         limit: usize,
     ) -> Result<Vec<SubscriptionKey>> {
-        // Adding 0 keeps the database from walking all of the app's subscriptions in key order.
-        let sql = r#"SELECT key FROM (SELECT value FROM json_each(?2)) AS wanted
-                     CROSS JOIN subscriptions INDEXED BY subscriptions_by_user
-                     WHERE app = ?1 AND "user" = value AND key > ?3 ORDER BY key + 0 LIMIT ?4"#;
-        let users = Value::texts(users.iter().map(|user| &user.0));
-        let values = values![app.to_owned(), users, after, limit];
-        self.read("page", move |connection| {
-            connection.rows(sql, &values, |row| row.get(0))
-        })
-        .await
+        // Each user is searched for alone. Given a join, PostgreSQL would compare every subscription
+        // with every user until its statistics have caught up with an import.
+        let sql = r#"SELECT key FROM subscriptions INDEXED BY subscriptions_by_user
+                     WHERE app = ?1 AND "user" = ?2 AND key > ?3 ORDER BY key LIMIT ?4"#;
+        let search = |user: &Name| values![app.to_owned(), user.0.clone(), after, limit];
+        let searches = Vec::from_iter(users.iter().map(search));
+        let found = self.read("page", move |connection| {
+            connection.rows_of_each(sql, &searches, |row| row.get(0))
+        });
+        let mut keys = Vec::from_iter(found.await?.into_iter().map(|(_, key)| key));
+        keys.sort_unstable();
+        keys.truncate(limit);
+        Ok(keys)
     }
 
     async fn change_subscriptions(&self, mut changes: Vec<Change>) -> Result<Vec<bool>> {

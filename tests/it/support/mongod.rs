@@ -26,6 +26,7 @@ impl Mongod {
                 "--nounixsocket",
                 "--wiredTigerCacheSizeGB",
                 "0.25",
+                "--setParameter=diagnosticDataCollectionEnabled=false",
             ])
             .args(arguments);
         command

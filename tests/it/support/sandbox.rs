@@ -1,3 +1,4 @@
+use std::sync::LazyLock;
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
@@ -19,6 +20,12 @@ pub struct Call {
 
 impl Sandbox {
     pub async fn start(directory: &std::path::Path) -> Self {
+        // Making an RSA key takes longer than most tests, so all sandboxes share one.
+        static ACCOUNT_KEY: LazyLock<String> = LazyLock::new(|| {
+            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256);
+            key.unwrap().serialize_pem()
+        });
+        std::fs::write(directory.join("service-account.key"), &*ACCOUNT_KEY).unwrap();
         let program = Program::start(fanfare(&[
             "sandbox",
             "--port",
