@@ -58,6 +58,11 @@ fn check_one(
         .iter()
         .map(|destination| destination.channel())
         .collect();
+    let channels = Vec::from_iter(
+        channels
+            .into_iter()
+            .map(|channel| (channel, configured(channel))),
+    );
     for locale in message.every_locale() {
         let fixed = message
             .template
@@ -73,14 +78,14 @@ fn check_one(
             .as_ref()
             .map_or(content, |fixed| content.saying(fixed));
         let is_plain = is_plain(&content);
-        for &channel in &channels {
+        for &(channel, is_configured) in &channels {
             let descriptor = descriptor(channel);
             if !is_plain {
-                check_draft(&content, locale, channel, configured(channel))?;
+                check_draft(&content, locale, channel, is_configured)?;
             } else if let Some(data) = content.data {
                 (descriptor.check_data)(data)?;
             }
-            if configured(channel) {
+            if is_configured {
                 warnings.extend((descriptor.warnings)(&content));
             }
         }

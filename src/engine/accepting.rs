@@ -90,17 +90,6 @@ impl Accepting {
         audit_entries: Vec<AuditEntry>,
     ) -> Result<Accepted, AcceptError> {
         let recipients = target.into_recipients();
-        let schedule = &broadcast.spec.schedule;
-        let waits_for_local_time =
-            schedule.local_time.is_some() && broadcast.spec.replaces.is_none();
-        let is_scheduled = waits_for_local_time || schedule.starts_at > self.node.store.now();
-        let _admitted = if is_scheduled {
-            let admitted = self.scheduled.admit(&broadcast.app).await?;
-            admitted.ok_or(AcceptError::ScheduleFull(self.scheduled.limit))?
-        } else {
-            let admitted = self.backlogs.admit(&broadcast.app).await?;
-            admitted.ok_or(AcceptError::BacklogFull(self.backlogs.limit))?
-        };
         let now = self.node.now();
         let found = self.find_few(&broadcast).await?;
         let small_count = recipients
@@ -124,12 +113,6 @@ impl Accepting {
             review_at: starts_at,
             batches: None,
         };
-        // This comes after every reason to refuse the broadcast, and before it is stored.
-        if let Some(reference) = &new.broadcast.spec.reference {
-            for replaced in &reference.replaced {
-                self.steering.cancel(*replaced).await?;
-            }
-        }
         let (active, totals, some_wait) = if is_small_send {
             let found = found.unwrap_or_default();
             self.store_with_batches(new, found, now).await?
@@ -164,6 +147,35 @@ impl Accepting {
             batches: None,
         };
         self.node.store.join(new).await
+    }
+
+    /// Gives the broadcast a place under one of the two limits, cancels those that it replaces, and
+    /// stores it.
+    async fn admit_and_store(&self, new: NewBroadcast) -> Result<Stored, AcceptError> {
+        let broadcast = &new.broadcast;
+        let reference = broadcast.spec.reference.iter();
+        let replaced = Vec::from_iter(reference.flat_map(|reference| reference.replaced.clone()));
+        let now = self.node.store.now();
+        let has_started = broadcast.first_due_at().is_some_and(|due| due <= now);
+        let backlogs = if has_started {
+            &self.backlogs
+        } else {
+            &self.scheduled
+        };
+        let _admitted = if replaced.is_empty() {
+            let refusal = match has_started {
+                true => AcceptError::BacklogFull(backlogs.limit),
+                false => AcceptError::ScheduleFull(backlogs.limit),
+            };
+            backlogs.admit(&broadcast.app).await?.ok_or(refusal)?
+        } else {
+            backlogs.admit_replacement(&broadcast.app)
+        };
+        // This comes after every reason to refuse the broadcast.
+        for id in replaced {
+            self.steering.cancel(id).await?;
+        }
+        Ok(self.node.store.accept(new).await?)
     }
 
     /// Returns the whole audience, if one short step finds it.
@@ -204,7 +216,7 @@ impl Accepting {
             new.review_at = now.time + self.node.lease;
         }
         let broadcast = new.broadcast.clone();
-        if self.node.store.accept(new).await? == Stored::KeyTaken {
+        if self.admit_and_store(new).await? == Stored::KeyTaken {
             return Err(AcceptError::KeyTaken);
         }
         self.steering.cancel_replaced(&broadcast).await.ok();
@@ -261,7 +273,7 @@ impl Accepting {
             .iter()
             .any(|batch| batch.epoch == 0 && batch.ledger.earliest().is_some());
         let broadcast = new.broadcast.clone();
-        let stored = node.store.accept(new).await?;
+        let stored = self.admit_and_store(new).await?;
         let active = node.active.enter(broadcast, now.instant);
         match stored {
             Stored::KeyTaken => return Err(AcceptError::KeyTaken),
@@ -316,9 +328,9 @@ impl Accepting {
             .wake_unless_quiet(&active.broadcast, quiet_hours)
             .await;
         // If either of these fails, the broadcast's review makes up for it.
-        if some_wait {
+        if some_wait && !self.node.store.accepts_as_listed() {
             ending::note_listed(&self.node, active).await.ok();
-        } else if is_done {
+        } else if !some_wait && is_done {
             ending::end_small_send(&self.node, active, others)
                 .await
                 .ok();

@@ -21,6 +21,7 @@ const COUNT_LIFE: Duration = Duration::from_secs(1);
 
 /// A count of scheduled broadcasts may be long, so it lives this many times as long as it took.
 const LIFE_BY_COST: u32 = 200;
+const LONG_COUNT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -69,13 +70,14 @@ impl Drop for Admitted {
 impl App {
     fn admit_below(self: &Arc<Self>, limit: u64) -> Option<Admitted> {
         let mut estimate = self.estimate.lock();
-        if estimate.at_most >= limit {
-            return None;
-        }
+        (estimate.at_most < limit).then(|| self.admit(&mut estimate))
+    }
+
+    fn admit(self: &Arc<Self>, estimate: &mut Estimate) -> Admitted {
         estimate.at_most += 1;
         estimate.admitted += 1;
         self.unstored.fetch_add(1, SeqCst);
-        Some(Admitted(self.clone()))
+        Admitted(self.clone())
     }
 }
 
@@ -120,7 +122,7 @@ impl Backlogs {
         let count_life = *self.count_life.lock();
         let since = if drops_oldest {
             Instant::now()
-        } else if count_life > COUNT_LIFE {
+        } else if count_life > LONG_COUNT * LIFE_BY_COST {
             // So long a count is not repeated for each refusal.
             arrived.checked_sub(count_life).unwrap_or(arrived)
         } else {
@@ -143,7 +145,14 @@ impl Backlogs {
             "the backlog is full, so the oldest broadcast is cancelled"
         );
         self.steering.cancel(oldest).await?;
-        Ok(app.admit_below(u64::MAX))
+        Ok(Some(self.admit_replacement(name)))
+    }
+
+    /// Admits a broadcast that takes the place of another, whatever the limit.
+    pub(super) fn admit_replacement(&self, name: &Arc<str>) -> Admitted {
+        let app = self.apps.lock().entry(name.clone()).or_default().clone();
+        let mut estimate = app.estimate.lock();
+        app.admit(&mut estimate)
     }
 
     /// Counts again in the background, to see what has ended and what other nodes have accepted.

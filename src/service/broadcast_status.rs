@@ -13,6 +13,9 @@ use crate::domain::{
 use crate::engine::Waiting;
 use crate::store::Relatives;
 
+/// This is long enough for a cancel to settle, unless calls are hanging.
+pub(super) const WAIT_FOR_CANCEL: Duration = Duration::from_millis(500);
+
 pub struct BroadcastStatus {
     pub broadcast: Broadcast,
     /// The time at which it was read.
@@ -53,7 +56,27 @@ impl Services {
         max_wait: Duration,
     ) -> Result<BroadcastStatus> {
         let broadcast = self.find_broadcast(caller, id, Scope::Read).await?;
-        self.status_after(max_wait, broadcast).await
+        // One that was cancelled before its start ends in a moment, and would show as sending till then.
+        let is_withdrawn =
+            broadcast.control.cancelled && self.now() < broadcast.enters_backlog_at();
+        let shortest_wait = if is_withdrawn {
+            WAIT_FOR_CANCEL
+        } else {
+            Duration::ZERO
+        };
+        self.status_after(max_wait.max(shortest_wait), broadcast)
+            .await
+    }
+
+    /// Gives broadcasts that were just cancelled a moment to end, so that the next request finds
+    /// them ended. A failure is not passed on, since the cancels are stored.
+    pub(super) async fn let_cancelled_end(&self, ids: &[BroadcastId]) {
+        let end_of = async |id: &BroadcastId| {
+            let broadcast = self.store.broadcast(*id).await.ok()??;
+            let waiting = self.engine.progress.wait(broadcast, WAIT_FOR_CANCEL);
+            waiting.await.ok()
+        };
+        futures::future::join_all(ids.iter().map(end_of)).await;
     }
 
     /// Finds a broadcast that the caller may reach. For another key's broadcast, it needs `scope`.

@@ -11,7 +11,8 @@ use super::send::SendRequest;
 use super::services::Services;
 use crate::domain::{BroadcastId, BroadcastInput, Invalid, ReferenceKey};
 
-const SIDE_BY_SIDE: usize = 250;
+/// More would take more memory, and save no CPU time.
+const SIDE_BY_SIDE: usize = 128;
 
 /// The items that have one of these in common are sent in their order.
 #[derive(PartialEq, Eq, Hash)]

@@ -145,19 +145,22 @@ impl Services {
             text,
             owner: caller.owner().to_owned(),
         };
-        let _in_turn = self.reference_locks.lock(&caller.app.name, &key).await;
+        let in_turn = self.reference_locks.lock(&caller.app.name, &key).await;
         let latest = self.store.turns(&caller.app.name, &key, Turns::Newest(1));
         let Some(newest) = latest.await?.pop() else {
             return Ok(0);
         };
-        let mut cancelled = 0;
+        let mut cancelled = Vec::new();
         for broadcast in self.going_out(&newest).await? {
             let target = Some(broadcast.id.into());
             self.record(caller, Action::CancelBroadcast, target).await?;
             if self.engine.steering.cancel(broadcast.id).await? {
-                cancelled += 1;
+                cancelled.push(broadcast.id);
             }
         }
-        Ok(cancelled)
+        // Other requests of this reference need not wait for the ends.
+        drop(in_turn);
+        self.let_cancelled_end(&cancelled).await;
+        Ok(cancelled.len())
     }
 }

@@ -177,6 +177,9 @@ impl Services {
             }
         };
         let broadcast = &accepted.active.broadcast;
+        if let Some(reference) = &broadcast.spec.reference {
+            Box::pin(self.let_cancelled_end(&reference.replaced)).await;
+        }
         let mut status =
             BroadcastStatus::as_accepted(broadcast.clone(), accepted.totals, self.now());
         let needs_reading = accepted.some_wait || !max_wait.is_zero();

@@ -1,15 +1,10 @@
 //! Cancelling, pausing, resuming and pacing a broadcast.
 
-use std::time::Duration;
-
-use super::broadcast_status::BroadcastStatus;
+use super::broadcast_status::{BroadcastStatus, WAIT_FOR_CANCEL};
 use super::caller::Caller;
 use super::errors::Result;
 use super::services::Services;
 use crate::domain::{Action, Broadcast, Refusal, Scope, check_rate};
-
-/// This is long enough for a cancel to settle, unless calls are hanging.
-const WAIT_FOR_CANCEL: Duration = Duration::from_millis(500);
 
 impl Services {
     pub async fn cancel(&self, caller: &Caller, id: &str) -> Result<BroadcastStatus> {

@@ -86,7 +86,16 @@ async fn an_update_does_not_follow_the_phone_to_its_next_user(world: World) {
     sign_in("ana").await;
     assert_eq!(node.send(event("update", 20)).await["stats"]["success"], 1);
 
+    let refusal = json!({"status": 400, "body": {"reason": "BadExpirationDate"}});
+    sandbox.scripts(json!({"activity": [refusal]})).await;
+    let failed = node.send(event("update", 15)).await;
+
     sign_in("bo").await;
+    let path = format!("/v1/broadcasts/{}/retry?wait=30", id_of(&failed));
+    let retried = node
+        .post(&path, json!({"reasons": ["message_rejected"]}))
+        .await;
+    assert_eq!(retried.ok()["stats"]["success"], 0);
     let to_ana = merged(event("update", 10), json!({"audience": {"users": ["ana"]}}));
     for update in [event("update", 10), to_ana] {
         assert_eq!(node.send(update).await["stats"]["total"], 0);

@@ -70,7 +70,11 @@ async fn reminders_have_a_limit_of_their_own_and_crowd_out_no_order(world: World
     node.post("/v1/broadcasts", to_all())
         .await
         .refused(429, "backlog_full");
-    node.start(reminder.clone()).await;
+    // A replacement takes the place of the one that it replaces, so it is accepted at the limit too.
+    for _ in 0..2 {
+        node.start(merged(reminder.clone(), json!({"reference": "cart"})))
+            .await;
+    }
     let detail = node
         .post("/v1/broadcasts", reminder)
         .await
@@ -102,6 +106,18 @@ async fn a_reminder_at_a_local_time_crowds_out_no_order(world: World) {
     };
     assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
     eventually("the counts", async || counts_are(0.0, 2.0).await).await;
+
+    // One whose local time has come is in the backlog like any other.
+    node.hold_fcm(true).await;
+    let now = rfc3339(now_ms());
+    let due = merged(
+        to_all(),
+        json!({"local_date": now[..10], "local_time": now[11..16]}),
+    );
+    node.start(due.clone()).await;
+    node.post("/v1/broadcasts", due)
+        .await
+        .refused(429, "backlog_full");
 }
 
 /// Sends half of a body and then nothing.

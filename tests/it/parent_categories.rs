@@ -69,7 +69,8 @@ async fn a_child_and_its_parent_may_not_be_quiet_all_day() {
     let node = world.node(&[]).await;
     let quiet = |from, until| json!({"quiet_hours": {"from": from, "until": until}});
     let child = |from, until| merged(quiet(from, until), json!({"parent": "marketing"}));
-    node.put_category("marketing", quiet("20:00", "08:00")).await;
+    node.put_category("marketing", quiet("20:00", "08:00"))
+        .await;
     node.put("/v1/categories/offers", child("08:00", "20:00"))
         .await
         .refused(422, "invalid_category");

@@ -54,7 +54,7 @@ async fn a_reference_replaces_and_cancels_only_its_own_keys_broadcasts(world: Wo
     let second = node.start(reminder("cart:1")).await;
     let of_shop = shop.start(reminder("cart:1")).await;
     assert_has(
-        &node.ended(&first).await,
+        &node.broadcast(&first).await,
         json!({"state": "cancelled", "reference": "cart:1", "replaced_by": second}),
     );
     // An admin's list has every key's broadcasts.
@@ -138,11 +138,15 @@ async fn a_join_that_a_crash_broke_off_on_mongodb_is_finished_at_the_start() {
     drop(node);
 
     // This is what a joiner leaves that dies after its first write.
-    let carried = doc! {"$set": {"new_variables": [["ana", r#"{"name":"Cy"}"#]]}};
+    let of = |user: &str| doc! {"user": format!("default/{user}"), "variables": r#"{"name":"Cy"}"#};
+    let carried = doc! {"$set": {"new_variables": [of("ana"), of("erased")]}};
     let command = doc! {"update": "broadcasts", "updates": [{"q": {"_id": &id}, "u": carried}]};
     world.write_to_store("", vec![command]).await;
 
-    world.node(&[]).await.ended(&id).await;
+    let node = world.node(&[]).await;
+    // The digest's own document is all that knows this user.
+    node.delete("/v1/users/erased").await.ok();
+    node.ended(&id).await;
     assert_eq!(world.sandbox.titles("phone").await, ["Cy"]);
 }
 

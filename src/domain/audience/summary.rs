@@ -77,9 +77,10 @@ impl AudienceSummary {
     ) -> Result<Audience, Invalid> {
         let chose_people =
             self.user_count.is_some() || self.except_user_count.is_some() || self.after.is_some();
+        let is_of_activity = matches!(kind, PushKind::LiveActivity(_));
         let held_since = if self.subscription_count.is_some() {
             Some(accepted_at)
-        } else if chose_people {
+        } else if chose_people || is_of_activity {
             Some(start)
         } else {
             None

@@ -308,7 +308,8 @@ impl BroadcastInput {
             .iter()
             .flatten()
             .any(|variant| variant.notification.is_some());
-        let usual_priority = if self.notification.is_some() || variant_has_notification {
+        let is_shown = self.notification.is_some() || variant_has_notification;
+        let usual_priority = if is_shown || live_activity.is_some() {
             Priority::High
         } else {
             Priority::Normal

@@ -74,11 +74,6 @@ impl LiveActivityInput {
                 has_notification || !is_start,
                 "a start needs a `notification`, which Apple shows as its alert",
             ),
-            (
-                "live_activity.dismiss_at",
-                self.dismiss_at.is_none() || self.event == ActivityEvent::End,
-                "only an end has `dismiss_at`",
-            ),
         ];
         if let Some((field, _, detail)) = rules.into_iter().find(|(_, holds, _)| !holds) {
             return Err(Invalid::new("invalid_live_activity", field, detail));

@@ -7,12 +7,13 @@
 
 use std::time::Duration;
 
-use mongodb::bson::{Bson, Document, RawDocument, bson, doc};
+use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use serde::Deserialize;
 
 use super::client::MongoDb;
 use super::commands::decode;
-use super::documents::{BROADCASTS, broadcast_if_readable, new_broadcast};
+use super::documents::{BROADCASTS, broadcast_if_readable, key_in_app, new_broadcast};
+use super::variables::by_user;
 use crate::domain::{Attributes, Broadcast, ByUser, Name};
 use crate::store::error::Result;
 use crate::store::records::NewBroadcast;
@@ -55,9 +56,11 @@ impl MongoDb {
         is_free.insert("locked_until", doc! {"$not": {"$gt": now.0}});
 
         let mut content = Document::try_from(new_broadcast(&new)).expect("it is plain data");
-        let pair = |(user, variables): (&Name, &Attributes)| bson!([&user.0, &variables.0]);
-        let pairs = Vec::from_iter(new.variables.iter().map(pair));
-        let mut set = doc! {"locked_until": locked_until, NEW_VARIABLES: pairs};
+        let carried = |(user, variables): (&Name, &Attributes)| {
+            doc! {"user": key_in_app(&digest.app, &user.0), "variables": &variables.0}
+        };
+        let carried = Vec::from_iter(new.variables.iter().map(carried));
+        let mut set = doc! {"locked_until": locked_until, NEW_VARIABLES: carried};
         let mut unset = Document::new();
         for member in CONTENT {
             match content.remove(member) {
@@ -90,7 +93,7 @@ impl MongoDb {
     pub(super) async fn finish_broken_join(&self, document: &RawDocument) -> Result<()> {
         #[derive(Deserialize)]
         struct Carried {
-            new_variables: Vec<(Name, Attributes)>,
+            new_variables: Vec<RawDocumentBuf>,
         }
         let Ok(Carried { new_variables }) = decode(document) else {
             return Ok(());
@@ -98,7 +101,7 @@ impl MongoDb {
         let Ok(digest) = broadcast_if_readable(document)? else {
             return Ok(());
         };
-        let variables = ByUser::from_iter(new_variables);
+        let variables = by_user(&new_variables)?;
         self.replace_variables(&digest, variables).await?;
         let own = doc! {"_id": digest.id.to_string()};
         let forget = doc! {"$unset": {NEW_VARIABLES: 1}};
@@ -107,8 +110,8 @@ impl MongoDb {
 
     /// Does the same for every digest, so that a copy of the store has all variables.
     pub(super) async fn finish_broken_joins(&self) -> Result<()> {
-        let filter = doc! {"attend_at": {"$exists": true}, NEW_VARIABLES: {"$exists": true}};
-        let command = doc! {"find": BROADCASTS, "filter": filter, "hint": "to_attend"};
+        let filter = doc! {"new_variables.user": {"$exists": true}};
+        let command = doc! {"find": BROADCASTS, "filter": filter};
         for document in self.commands.read(command).await? {
             self.finish_broken_join(&document).await?;
         }

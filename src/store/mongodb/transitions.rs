@@ -231,6 +231,10 @@ impl Transitions for MongoDb {
         })
     }
 
+    fn accepts_as_listed(&self) -> bool {
+        false
+    }
+
     async fn join(&self, new: NewBroadcast) -> Result<bool> {
         self.join_digest(new).await
     }

@@ -11,7 +11,7 @@ use mongodb::bson::{Document, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
 use super::commands::{Commands, decode_all, encode, ids_of};
-use super::documents::{BATCHES, VARIABLES, any_of, key_in_app, keys_under};
+use super::documents::{BATCHES, BROADCASTS, VARIABLES, any_of, key_in_app, keys_under};
 use super::shared_reads::broadcasts_by_id;
 use crate::domain::{Attributes, Broadcast, BroadcastId, ByUser, Name, Time};
 use crate::store::error::Result;
@@ -57,9 +57,16 @@ pub async fn read_all(commands: &Commands, broadcast: BroadcastId) -> Result<ByU
 /// Deletes these users' variables. Returns false if there were none.
 pub async fn erase(commands: &Commands, app: &str, names: &[Name]) -> Result<bool> {
     let users = Vec::from_iter(names.iter().map(|name| key_in_app(app, &name.0)));
-    let filter = doc! {"user": {"$in": users}};
+    let filter = doc! {"user": {"$in": &users}};
+    // A digest carries the variables of its last join until they have documents of their own.
+    let from_digests = doc! {
+        "q": {"new_variables.user": {"$in": &users}},
+        "u": {"$pull": {"new_variables": &filter}},
+        "multi": true,
+    };
+    let carried = commands.update(BROADCASTS, from_digests).await?;
     let deleted = commands.delete(VARIABLES, filter).await?;
-    Ok(deleted > 0)
+    Ok(deleted + carried > 0)
 }
 
 pub async fn keep(commands: &Commands, broadcast: &Broadcast, keep: Keep) -> Result<usize> {

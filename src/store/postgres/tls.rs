@@ -96,7 +96,13 @@ impl Tls {
                 let config = builder.with_client_auth_cert(chain, key);
                 config.context("`sslkey` must be the key of `sslcert`")?
             }
-            _ => bail!("give `sslcert` and `sslkey` together"),
+            (Some(certificate), None) => {
+                bail!(
+                    "{} needs its key; name that in `sslkey`",
+                    shown_path(certificate)
+                )
+            }
+            (None, Some(_)) => bail!("`sslkey` needs its certificate; name that in `sslcert`"),
         };
         config.alpn_protocols = vec![b"postgresql".into()];
         Ok(config)

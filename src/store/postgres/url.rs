@@ -163,9 +163,12 @@ impl Target {
         let is_socket = |host: &Host| !matches!(host, Host::Tcp(_));
         if config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_socket) {
             config.ssl_mode(SslMode::Disable);
-            tls = Tls::default();
         } else {
             config.ssl_mode(apply_ssl_mode(ssl_mode.as_deref(), &mut tls)?);
+        }
+        if config.get_ssl_mode() == SslMode::Disable {
+            tls = Tls::default();
+        } else {
             add_client_certificate_in_home(&mut tls);
         }
         set_defaults(&mut config);

@@ -13,7 +13,7 @@ use super::store::SqlStore;
 use super::values::{Row, values};
 use crate::domain::{
     Batch, BatchId, Broadcast, BroadcastId, Control, Person, Recipient, ReferenceKey, Relative,
-    Time,
+    Time, Totals,
 };
 use crate::store::error::Result;
 use crate::store::records::{Backlog, Relatives, Remaining, Summary, Turns, Unreadable};
@@ -31,20 +31,26 @@ macro_rules! select_turns {
     };
 }
 
+const SUMMARIES: &str = "SELECT broadcast, lane, seq, last, tally FROM batches
+                         WHERE broadcast = ?1 ORDER BY lane, seq";
+
 /// A damaged tally reads as empty until the batch's next checkpoint writes it again.
-pub fn summaries(connection: &dyn Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
-    let sql = "SELECT broadcast, lane, seq, last, tally FROM batches
-               WHERE broadcast = ?1 ORDER BY lane, seq";
-    connection.rows(sql, &values![broadcast], |row| {
-        Ok(Summary {
-            id: batch_id(row)?,
-            last: row.get(3)?,
-            tally: row.json(4).unwrap_or_default(),
-        })
+fn summary(row: &dyn Row) -> Result<Summary> {
+    Ok(Summary {
+        id: batch_id(row)?,
+        last: row.get(3)?,
+        tally: row.json(4).unwrap_or_default(),
     })
 }
 
-fn remaining(connection: &dyn Connection, id: BroadcastId) -> Result<Remaining> {
+pub fn summaries(connection: &dyn Connection, broadcast: BroadcastId) -> Result<Vec<Summary>> {
+    connection.rows(SUMMARIES, &values![broadcast], summary)
+}
+
+pub fn remaining_of_all(
+    connection: &dyn Connection,
+    ids: &[BroadcastId],
+) -> Result<Vec<Remaining>> {
     // Adding 0 keeps PostgreSQL from looking for the minimum in an index of all broadcasts.
     let sql = select_control!(
         ", listed, (SELECT min(due + 0) FROM batches INDEXED BY batches_open
@@ -54,17 +60,33 @@ fn remaining(connection: &dyn Connection, id: BroadcastId) -> Result<Remaining> 
     let read = |row: &dyn Row| {
         let is_listed: bool = row.get(4)?;
         let earliest_due: Option<Time> = row.get(5)?;
-        Ok((control(row)?, is_listed, earliest_due))
+        Ok(match earliest_due {
+            _ if !is_listed => Remaining::Listing,
+            Some(earliest_due) => Remaining::Batches { earliest_due },
+            None => Remaining::Nothing {
+                control: control(row)?,
+                totals: Totals::default(),
+            },
+        })
     };
-    Ok(match connection.row(sql, &values![id], read)? {
-        None => Remaining::Ended,
-        Some((_, false, _)) => Remaining::Listing,
-        Some((_, true, Some(earliest_due))) => Remaining::Batches { earliest_due },
-        Some((control, true, None)) => Remaining::Nothing {
-            control,
-            totals: Summary::totals(&summaries(connection, id)?),
-        },
-    })
+    let keys = Vec::from_iter(ids.iter().map(|id| values![*id]));
+    let mut answers = Vec::from_iter(ids.iter().map(|_| Remaining::Ended));
+    for (position, remaining) in connection.rows_of_each(sql, &keys, read)? {
+        answers[position] = remaining;
+    }
+
+    let mut keys_of_done = Vec::new();
+    let mut totals_of_done = Vec::new();
+    for (id, answer) in ids.iter().zip(&mut answers) {
+        if let Remaining::Nothing { totals, .. } = answer {
+            keys_of_done.push(values![*id]);
+            totals_of_done.push(totals);
+        }
+    }
+    for (position, batch) in connection.rows_of_each(SUMMARIES, &keys_of_done, summary)? {
+        totals_of_done[position].add(batch.id.lane.destination.channel(), &batch.tally);
+    }
+    Ok(answers)
 }
 
 /// It hops from app to app, so that it reads nothing outside the span.
@@ -203,8 +225,7 @@ impl Broadcasts for SqlStore {
     }
 
     async fn remaining(&self, id: BroadcastId) -> Result<Remaining> {
-        self.read_short("remaining", move |connection| remaining(connection, id))
-            .await
+        self.meter.read("remaining", self.remaining.ask(id)).await
     }
 
     async fn backlogs(&self, starts: RangeInclusive<Time>) -> Result<HashMap<Arc<str>, Backlog>> {

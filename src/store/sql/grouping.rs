@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::connection::{Connection, Each};
-use super::database::{Access, Database, Durability};
+use super::database::{Access, Database};
 use super::values::{Cell, Value};
 use crate::store::error::{Result, StoreError};
 use crate::store::shared::Shared;
@@ -25,8 +25,8 @@ pub fn share<Q: Send + Sync + 'static, A: Send + 'static>(
     })
 }
 
-/// A kind of write of which many arrive together. On a server they share their statements. SQLite
-/// needs no such groups, since its one writer lets writes of all kinds share a transaction.
+/// A kind of request of which many arrive together. On a server they share their statements. SQLite
+/// needs no such groups, since it lets requests of all kinds share a transaction.
 pub struct Grouped<Q, A> {
     database: Arc<dyn Database>,
     access: Access,
@@ -35,8 +35,7 @@ pub struct Grouped<Q, A> {
 }
 
 impl<Q: Send + Sync + 'static, A: Send + 'static> Grouped<Q, A> {
-    pub fn new(database: &Arc<dyn Database>, durability: Durability, serve: Serve<Q, A>) -> Self {
-        let access = Access::Write(durability);
+    pub fn new(database: &Arc<dyn Database>, access: Access, serve: Serve<Q, A>) -> Self {
         Self {
             database: database.clone(),
             access,

@@ -8,11 +8,11 @@ use super::grouping::{FoundRows, Grouped, LookUp};
 use super::requests::{Arrival, Capped, Finish, Record, TimedClaim};
 use super::stored_rows::Acceptance;
 use super::values::{Cell, Row, Value};
-use crate::domain::Engagement;
+use crate::domain::{BroadcastId, Engagement};
 use crate::store::error::Result;
 use crate::store::meter::Meter;
 use crate::store::notices::Listeners;
-use crate::store::records::{Change, SHORT_READ, Stored};
+use crate::store::records::{Change, Remaining, SHORT_READ, Stored};
 use crate::store::shared::Shared;
 
 pub struct SqlStore {
@@ -21,6 +21,7 @@ pub struct SqlStore {
     pub(super) listeners: Listeners,
     pub(super) look_ups: Option<Arc<Shared<LookUp, FoundRows>>>,
 
+    pub(super) remaining: Grouped<BroadcastId, Remaining>,
     pub(super) acceptances: Grouped<Acceptance, Stored>,
     pub(super) checkpoints: Grouped<Record, bool>,
     pub(super) ends: Grouped<Finish, bool>,

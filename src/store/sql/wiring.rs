@@ -1,7 +1,8 @@
-//! Gives each kind of grouped write its statements and its durability.
+//! Gives each kind of grouped request its statements, and each write its durability.
 
 use std::sync::Arc;
 
+use super::broadcasts::remaining_of_all;
 use super::database::{Access, Database, Durability};
 use super::grouping::{Grouped, look_up_all, share};
 use super::store::SqlStore;
@@ -14,22 +15,22 @@ use crate::store::notices::Listeners;
 
 impl SqlStore {
     pub fn new(database: Arc<dyn Database>, listeners: Listeners, metrics: &Metrics) -> Self {
+        use Access::{LookUp, Write};
         use Durability::{Confirmed, Repeatable, Synced};
-        let look_ups = database
-            .is_server()
-            .then(|| share(&database, Access::LookUp, look_up_all));
+        let share_look_ups = || share(&database, LookUp, look_up_all);
         Self {
             meter: Meter::new(metrics),
             listeners,
-            look_ups,
-            acceptances: Grouped::new(&database, Confirmed, accept_all),
-            checkpoints: Grouped::new(&database, Synced, record_all),
-            ends: Grouped::new(&database, Repeatable, end_all),
-            reports: Grouped::new(&database, Synced, receipts::note_all),
+            look_ups: database.is_server().then(share_look_ups),
+            remaining: Grouped::new(&database, LookUp, remaining_of_all),
+            acceptances: Grouped::new(&database, Write(Confirmed), accept_all),
+            checkpoints: Grouped::new(&database, Write(Synced), record_all),
+            ends: Grouped::new(&database, Write(Repeatable), end_all),
+            reports: Grouped::new(&database, Write(Synced), receipts::note_all),
             // The checkpoint that records the calls syncs their claim too. If a power cut comes
             // first, both are repeated.
-            cap_claims: Grouped::new(&database, Repeatable, categories::claim_all),
-            subscription_changes: Grouped::new(&database, Synced, apply_all),
+            cap_claims: Grouped::new(&database, Write(Repeatable), categories::claim_all),
+            subscription_changes: Grouped::new(&database, Write(Synced), apply_all),
             database,
         }
     }

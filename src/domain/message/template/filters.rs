@@ -33,6 +33,23 @@ pub fn add_to(environment: &mut Environment<'static>) {
     environment.add_filter("date", date);
 }
 
+/// Returns an example of how one of these filters is called, if a call cannot work. `arguments`
+/// counts those that have no name, and `has_named` tells whether the call has a given name.
+pub fn proper_call(
+    filter: &str,
+    arguments: usize,
+    has_named: impl Fn(&str) -> bool,
+) -> Option<&'static str> {
+    match filter {
+        "truncate" if arguments != 1 => Some("truncate(40)"),
+        "date" if arguments != 1 => Some(r#"date("%d.%m. %H:%M")"#),
+        "plural" if arguments != 0 || !has_named("other") => {
+            Some(r##"plural(one="# like", other="# likes")"##)
+        }
+        _ => None,
+    }
+}
+
 fn unsuitable<Cause>(_: Cause) -> Error {
     ErrorKind::InvalidOperation.into()
 }
@@ -154,7 +171,7 @@ fn date(state: &State, value: &Value, pattern: &str) -> Result<String, Error> {
     // A date without a time of day is that same date in every zone.
     let moment = match Date::strptime("%Y-%m-%d", text.trim()) {
         Ok(day) => day
-            .at(12, 0, 0, 0)
+            .at(0, 0, 0, 0)
             .to_zoned_datetime(zone)
             .map_err(unsuitable)?,
         Err(not_a_day) => {

@@ -227,6 +227,9 @@ pub fn add(environment: &mut Environment<'static>, text: &str) -> Result<HashSet
     for instruction in instructions() {
         check_known(instruction, &state)?;
     }
+    for (before, instruction) in instructions().zip(instructions().skip(1)) {
+        check_arguments(before, instruction)?;
+    }
     // MiniJinja's own list of the names misses some, such as a name that is sliced.
     let read = |instruction: &Instruction| match *instruction {
         Instruction::Lookup(name) if name != ONE && name != DIGEST_COUNT => Some(name.to_owned()),
@@ -275,6 +278,30 @@ fn check_known(instruction: &Instruction, state: &State) -> Result<(), String> {
         "uses the {what} `{}`, which does not exist; {hint}",
         excerpt(name)
     ))
+}
+
+/// Refuses a call of one of Fanfare's own filters that would fail for every recipient. `before` is
+/// the instruction that gives the call its last argument, which holds all the named ones.
+fn check_arguments(before: &Instruction, instruction: &Instruction) -> Result<(), String> {
+    let Instruction::ApplyFilter(filter, Some(count), _) = *instruction else {
+        return Ok(());
+    };
+    let named = match before {
+        Instruction::LoadConst(last) => Some(last).filter(|last| last.is_kwargs()),
+        // These names are not known before the template is rendered.
+        Instruction::BuildKwargs(_) | Instruction::MergeKwargs(_) => return Ok(()),
+        _ => None,
+    };
+    // The count includes the value that is filtered.
+    let arguments = usize::from(count) - 1 - usize::from(named.is_some());
+    let has_named = |name: &str| {
+        let value = named.and_then(|named| named.get_attr(name).ok());
+        value.is_some_and(|value| !value.is_undefined())
+    };
+    match super::filters::proper_call(filter, arguments, has_named) {
+        Some(example) => Err(format!("calls `{filter}` wrongly; write it as `{example}`")),
+        None => Ok(()),
+    }
 }
 
 /// `own` are the values that do not come from the recipient.

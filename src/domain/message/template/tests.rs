@@ -40,6 +40,20 @@ fn refusal(template: &str) -> String {
 }
 
 #[test]
+fn a_call_of_a_filter_that_cannot_work_is_refused() {
+    for call in [
+        "truncate",
+        "truncate(length=3)",
+        "date",
+        "plural(one='a')",
+        "plural('a')",
+    ] {
+        let detail = refusal(&format!("{{{{ n | {call} }}}}"));
+        assert!(detail.contains("write it as"), "{call}: {detail}");
+    }
+}
+
+#[test]
 fn a_value_is_printed_and_never_rendered() {
     let values = json!({"a": "{{ b }} <&>\"", "b": true, "order": {"items": [1.5, 2]}});
     let template = "{{ a }} {{ b }} {{ order.items | join('+') }}{{ ' more' if c }}\n";
