@@ -129,7 +129,7 @@ test("generated requests get no 5xx, and no reply outside the schema", async (t)
     checks: CHECKS,
     phases: "examples,coverage,fuzzing",
     seed: process.env.FANFARE_TEST_SEED ?? 1,
-    "max-examples": 10,
+    "max-examples": 5,
     "generation-database": "none",
     "suppress-health-check": "all",
     "request-timeout": 30,

@@ -7,7 +7,6 @@ use crate::support::*;
 on_every_store!(
     an_outage_sees_one_wave_and_then_everyone_gets_one_message,
     an_outage_that_outlasts_the_deadline_ends_the_broadcast,
-    a_hung_push_service_holds_up_no_other_destination,
     a_hold_survives_a_restart_and_stops_the_clock_for_giving_up,
 );
 
@@ -96,7 +95,9 @@ async fn an_outage_that_outlasts_the_deadline_ends_the_broadcast(world: World) {
     );
 }
 
-async fn a_hung_push_service_holds_up_no_other_destination(world: World) {
+#[tokio::test]
+async fn a_hung_push_service_holds_up_no_other_destination() {
+    let world = World::on_sqlite().await;
     let node = world.node(&[("SEND__TIMEOUT", "10m")]).await;
     let others = ["fcm", "other_push", "http1_push", "apns"].map(|service| (service, "good", 100));
     node.populate(

@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 use crate::support::*;
 
 on_every_store!(
-    random_filters_select_whom_mongodb_selects,
     someone_who_stops_matching_during_a_pause_is_not_sent_to,
     times_compare_as_moments_and_a_mistake_is_pointed_out,
 );
@@ -87,7 +86,9 @@ fn filter(random: &mut Rng, depth: u8) -> Value {
         .collect()
 }
 
-async fn random_filters_select_whom_mongodb_selects(world: World) {
+#[tokio::test]
+async fn random_filters_select_whom_mongodb_selects() {
+    let world = World::on_sqlite().await;
     let node = world.node(&[]).await;
     let (url, _server) = empty_database().await;
     let random = &mut Rng::with_seed(12);

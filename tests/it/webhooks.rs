@@ -285,9 +285,10 @@ async fn a_test_does_not_disturb_a_repeated_call_that_is_under_way(world: World)
     );
     assert_eq!(tested.ok()["ok"], true);
     repeat.send(StatusCode::OK).unwrap();
-    let status = status_when(&node, |status| status["backlog"] == 0).await;
-    assert!(
-        status["last_success_at"].is_string() && status["last_error"].is_null(),
-        "{status}"
-    );
+    // The success is recorded only after the backlog has been emptied.
+    let status = status_when(&node, |status| {
+        status["backlog"] == 0 && status["last_success_at"].is_string()
+    })
+    .await;
+    assert!(status["last_error"].is_null(), "{status}");
 }

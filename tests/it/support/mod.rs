@@ -164,7 +164,10 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             return found;
         }
         assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        // A long wait asks less often, which leaves the processors to other tests.
+        let pause =
+            (began.elapsed() / 8).clamp(Duration::from_millis(15), Duration::from_millis(120));
+        tokio::time::sleep(pause).await;
     }
 }
 
