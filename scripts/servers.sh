@@ -4,11 +4,10 @@
 
 servers=()
 
+# The reservation ends with this call, but the tests that reserve ports start only once these servers listen.
 free_port() {
-  node --eval 'const server = net.createServer().listen(0, "127.0.0.1", () => {
-    console.log(String(server.address().port));
-    server.close();
-  })'
+  node --input-type=module --eval 'import { reservePort } from "./loadtest/lib/port.js";
+    console.log(String(await reservePort()));'
 }
 
 # start_postgres FOLDER PROGRAMS NAME: starts a server with a PgBouncer in front, and exports their ports.

@@ -5,7 +5,7 @@ import { writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort } from "../lib/stack.js";
+import { reservePort } from "../lib/port.js";
 
 const FLUSH_MS = 20;
 const LONGEST_SILENCE_MS = 10_000;
@@ -55,7 +55,7 @@ export class Sink {
    */
   static async start(stack, certificate) {
     const directory = await stack.directory();
-    const port = await freePort();
+    const port = await reservePort();
     await writeFile(join(directory, "nginx.conf"), configuration(port, certificate));
     const program = await stack.start("nginx", ["-p", directory, "-c", "nginx.conf"], /getrlimit/);
     return new Sink(program, `https://127.0.0.1:${port}`, join(directory, "access.log"));

@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { freePort } from "./stack.js";
+import { reservePort } from "./port.js";
 
 /**
  * @typedef {import("./stack.js").Stack} Stack
@@ -46,7 +46,7 @@ export class Postgres {
    */
   static async start(stack, settings, { port, primaryPort } = {}) {
     const folder = await stack.directory();
-    const setup = { folder, port: port ?? (await freePort()), settings, primaryPort };
+    const setup = { folder, port: port ?? (await reservePort()), settings, primaryPort };
     return new Postgres(stack, setup, await run(stack, setup));
   }
 

@@ -3,10 +3,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { reservePort } from "./port.js";
 
 export const API_KEY = "test-key";
 const START_DEADLINE_MS = 60_000;
@@ -26,15 +26,6 @@ const SIGNAL_AGAIN_MS = 500;
  *   `webhook` has the settings for a webhook named `backend`, which calls its receiver.
  * @typedef {Program & { url: string, port: number }} Mongod
  */
-
-/** @returns {Promise<number>} */
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-  await new Promise((closed) => server.close(closed));
-  return port;
-}
 
 /**
  * @param {string} url
@@ -148,7 +139,7 @@ export class Stack {
    * @returns {Promise<Mongod>}
    */
   async mongod(moreArgs = []) {
-    const port = await freePort();
+    const port = await reservePort();
     const args = ["--dbpath", await this.directory(), "--port", `${port}`, "--bind_ip", "127.0.0.1", "--nounixsocket"];
     args.push("--wiredTigerCacheSizeGB", "1", ...moreArgs);
     const program = await this.start("mongod", args, /Waiting for connections/);

@@ -8,7 +8,8 @@ import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { runK6 } from "../../loadtest/k6.js";
-import { API_KEY, freePort, Stack } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { API_KEY, Stack } from "../../loadtest/lib/stack.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const ONE_SHOT = ["k6", "mongo-init"];
@@ -244,7 +245,7 @@ test("they do so on the file for PostgreSQL too, and make tables only in the sch
   const stack = new Stack();
   t.after(() => stack.close());
   const { environment, healthcheck } = postgresServices.postgres;
-  const port = await freePort();
+  const port = await reservePort();
   await startPostgres(t, environment, port);
   const [, program, ...words] = healthcheck.test.map((word) => word.replace("--port=5432", `--port=${port}`));
   await run(postgresProgram(program), words);

@@ -7,7 +7,8 @@ import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
-import { Stack, freePort } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { Stack } from "../../loadtest/lib/stack.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const CHART = join(ROOT, "helm/fanfare");
@@ -297,7 +298,7 @@ test("a node runs on the pod's arguments, and the ingress leads only to its publ
   assert.equal(env.FANFARE_LISTEN, `0.0.0.0:${portOf("http")}`);
   assert.equal(env.FANFARE_METRICS__LISTEN, `0.0.0.0:${portOf("metrics")}`);
 
-  const metricsAddress = `127.0.0.1:${await freePort()}`;
+  const metricsAddress = `127.0.0.1:${await reservePort()}`;
   const onLoopback = { ...env, FANFARE_LISTEN: "127.0.0.1:0", FANFARE_METRICS__LISTEN: metricsAddress };
   const node = await stack.start(stack.binary, args, /the console is at (http:\/\/[^/]+)/, onLoopback);
   const url = node.match[1];

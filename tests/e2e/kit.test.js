@@ -6,7 +6,8 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { after, before, beforeEach, describe, test } from "node:test";
-import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { API_KEY, Stack } from "../../loadtest/lib/stack.js";
 import { launchFirefox } from "./browser/firefox.js";
 import { PushService } from "./browser/push-service.js";
 import { until } from "./browser/until.js";
@@ -124,7 +125,7 @@ describe("in Firefox", { timeout: 300_000 }, () => {
     await once(site.listen(0, "127.0.0.1"), "listening");
     siteUrl = `http://127.0.0.1:${site.address().port}`;
     settings = {
-      FANFARE_LISTEN: `127.0.0.1:${await freePort()}`,
+      FANFARE_LISTEN: `127.0.0.1:${await reservePort()}`,
       FANFARE_STORE: `sqlite://${await stack.directory()}/fanfare.db`,
       FANFARE_CA_FILE: sandbox.settings.FANFARE_CA_FILE,
       FANFARE_WEBPUSH__EXTRA_HOSTS: pushService.host,

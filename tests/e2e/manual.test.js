@@ -19,7 +19,8 @@ import { dirname, join, resolve } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
-import { API_KEY, Stack, freePort } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { API_KEY, Stack } from "../../loadtest/lib/stack.js";
 
 const ROOT = resolve(import.meta.dirname, "../..");
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)].filter((name) =>
@@ -122,7 +123,7 @@ function stackFor(t) {
 
 /** An example may name a real push service, so calls beyond loopback go to a proxy that is not there. */
 async function offline() {
-  return { HTTPS_PROXY: `http://127.0.0.1:${await freePort()}`, NO_PROXY: "127.0.0.1" };
+  return { HTTPS_PROXY: `http://127.0.0.1:${await reservePort()}`, NO_PROXY: "127.0.0.1" };
 }
 
 /** Returns the directory with each example's output, errors and reply heads, and a file `done` if it got to its end. */

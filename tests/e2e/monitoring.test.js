@@ -6,7 +6,8 @@ import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { runK6, SETTINGS } from "../../loadtest/k6.js";
-import { freePort, Stack } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { Stack } from "../../loadtest/lib/stack.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const PROMETHEUS = join(ROOT, "grafana/prometheus");
@@ -97,7 +98,7 @@ describe("a real Prometheus, scraping the service on MongoDB under load", () => 
       .replace(/(scrape|evaluation)_interval: \w+/g, "$1_interval: 1s");
     await writeFile(join(directory, "prometheus.yml"), configuration);
     await copyFile(join(PROMETHEUS, "alerts.yml"), join(directory, "alerts.yml"));
-    const address = `127.0.0.1:${await freePort()}`;
+    const address = `127.0.0.1:${await reservePort()}`;
     const paths = [`--config.file=${directory}/prometheus.yml`, `--storage.tsdb.path=${directory}/data`];
     await stack.start("prometheus", [...paths, `--web.listen-address=${address}`], /ready to receive web requests/);
     return `http://${address}`;

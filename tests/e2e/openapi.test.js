@@ -8,7 +8,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
-import { Stack, freePort } from "../../loadtest/lib/stack.js";
+import { reservePort } from "../../loadtest/lib/port.js";
+import { Stack } from "../../loadtest/lib/stack.js";
 
 const ORIGIN = "https://shop.example";
 const CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
@@ -115,7 +116,7 @@ test("generated requests get no 5xx, and no reply outside the schema", async (t)
     ...sandbox.settings,
     ...sandbox.webhook,
     // A generated endpoint may name a real push service. Calls to it end at a proxy that is not there.
-    HTTPS_PROXY: `http://127.0.0.1:${await freePort()}`,
+    HTTPS_PROXY: `http://127.0.0.1:${await reservePort()}`,
     NO_PROXY: "127.0.0.1",
     FANFARE_PUBLIC__ORIGINS: ORIGIN,
     FANFARE_PUBLIC__RATE: "1000000",

@@ -3,6 +3,8 @@
 
 #[path = "../../../tests/it/support/mongod.rs"]
 mod mongod;
+#[path = "../../../tests/it/support/port.rs"]
+mod port;
 #[path = "../../../tests/it/support/postgres.rs"]
 #[expect(dead_code, reason = "the other tests use the rest")]
 mod postgres_server;

@@ -5,6 +5,7 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { after, afterEach, before, beforeEach } from "node:test";
 import { promisify } from "node:util";
+import { reservePort } from "../../../loadtest/lib/port.js";
 import { API_KEY, Stack } from "../../../loadtest/lib/stack.js";
 import { launchChromium, watchedPage } from "./chromium.js";
 import { until } from "./until.js";
@@ -165,7 +166,7 @@ export async function restartService(meanwhile, changes = {}) {
   try {
     await meanwhile();
   } finally {
-    service = await stack.service({ ...settings, FANFARE_LISTEN: new URL(service.url).host, ...changes });
+    service = await stack.service({ ...settings, ...changes });
   }
 }
 
@@ -184,6 +185,7 @@ async function startService(moreSettings) {
   sandbox = await stack.sandbox();
   const store = `sqlite://${await stack.directory()}/fanfare.db`;
   settings = { ...sandbox.settings, FANFARE_STORE: store, FANFARE_APPS__STAGING__API_KEY: "staging-key" };
+  settings.FANFARE_LISTEN = `127.0.0.1:${await reservePort()}`;
   Object.assign(settings, moreSettings(sandbox));
   service = await stack.service(settings);
   await register("fcm", "good", 5, "news");

@@ -2,6 +2,7 @@ mod http;
 mod mongod;
 mod node;
 mod phone;
+mod port;
 pub mod postgres;
 mod program;
 mod sandbox;

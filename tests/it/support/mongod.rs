@@ -1,23 +1,24 @@
 //! A real `mongod` on a free loopback port. The store's own tests use this file too.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use super::port::ReservedPort;
 
 pub struct Mongod {
     pub host: String,
     pub process: Child,
     pub command: Command,
     _directory: tempfile::TempDir,
+    _port: ReservedPort,
 }
 
 impl Mongod {
     pub async fn start(arguments: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let address = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap();
+        let port = ReservedPort::any();
+let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port.number));
         let mut command = Command::new("mongod");
         command
             .args([
@@ -40,7 +41,7 @@ impl Mongod {
             host: address.to_string(),
             process,
             command,
-            _directory: directory,
+            _directory: directory, _port: port,
         };
         let began = Instant::now();
         while TcpStream::connect(address).is_err() {

@@ -1,11 +1,12 @@
 //! Real PostgreSQL servers and PgBouncers on loopback. The store's own tests use this file too.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+
+use super::port::ReservedPort;
 
 /// Which of the two installed versions a server is.
 #[derive(Clone, Copy)]
@@ -31,13 +32,14 @@ pub struct Server {
     command: Command,
     process: Option<Child>,
     folder: tempfile::TempDir,
+    _reserved: ReservedPort,
 }
 
 impl Server {
     fn new(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
+        let reserved = ReservedPort::any();
+let port = reserved.number;
         let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts");
         let mut command = Command::new(scripts.join(script));
         command.arg(folder.path()).arg(port.to_string());
@@ -46,7 +48,7 @@ impl Server {
             port,
             command,
             process: None,
-            folder,
+            folder, _reserved: reserved,
         }
     }
 
