@@ -43,16 +43,11 @@ fn check_one(
     reached: &BTreeSet<&Destination>,
     configured: impl Fn(Channel) -> bool,
 ) -> Result<Vec<Warning>, Invalid> {
-    let content = Content::new(
-        broadcast,
-        message,
-        None,
-        broadcast.created_at,
-        Duration::ZERO,
-    );
+    let accepted_at = broadcast.created_at;
+    let content_in = |locale| Content::new(broadcast, message, locale, accepted_at, Duration::ZERO);
     let mut warnings = Vec::from_iter(tags_in_overrides(message));
     if reached.iter().any(|destination| destination.is_safari()) {
-        warnings.extend(webpush::safari_warning(&content));
+        warnings.extend(webpush::safari_warning(&content_in(None)));
     }
     let channels: BTreeSet<_> = reached
         .iter()
@@ -67,13 +62,7 @@ fn check_one(
         let fixed = message
             .template
             .then(|| Templates::fixed_part(Texts::of(message, locale)));
-        let content = Content::new(
-            broadcast,
-            message,
-            locale,
-            broadcast.created_at,
-            Duration::ZERO,
-        );
+        let content = content_in(locale);
         let content = fixed
             .as_ref()
             .map_or(content, |fixed| content.saying(fixed));

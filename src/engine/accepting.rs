@@ -279,7 +279,9 @@ impl Accepting {
             Stored::KeyTaken => return Err(AcceptError::KeyTaken),
             // The broadcast's review will list it.
             Stored::WithoutBatches => totals = Totals::default(),
-            Stored::Whole => self.hand_over(&active, batches, found, now).await,
+            Stored::Whole | Stored::Unlisted => {
+                self.hand_over(&active, stored, batches, found, now).await;
+            }
         }
         Ok((active, totals, some_wait))
     }
@@ -287,6 +289,7 @@ impl Accepting {
     async fn hand_over(
         &self,
         active: &Arc<ActiveBroadcast>,
+        stored: Stored,
         batches: Vec<Batch>,
         mut found: Vec<Subscription>,
         now: Now,
@@ -328,7 +331,7 @@ impl Accepting {
             .wake_unless_quiet(&active.broadcast, quiet_hours)
             .await;
         // If either of these fails, the broadcast's review makes up for it.
-        if some_wait && !self.node.store.accepts_as_listed() {
+        if some_wait && stored == Stored::Unlisted {
             ending::note_listed(&self.node, active).await.ok();
         } else if !some_wait && is_done {
             ending::end_small_send(&self.node, active, others)

@@ -117,6 +117,8 @@ pub struct NewBroadcast {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stored {
     Whole,
+    /// The broadcast and all its batches are stored, but it is not yet marked as listed.
+    Unlisted,
     /// The broadcast is stored, and some of its batches may not be.
     WithoutBatches,
     /// Another broadcast has its idempotency key, its position in the family, or its turn.

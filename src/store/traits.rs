@@ -30,8 +30,6 @@ use crate::domain::{
 pub trait Transitions {
     /// Stores a new broadcast. It is durable when this returns.
     async fn accept(&self, new: NewBroadcast) -> Result<Stored>;
-    /// Whether `accept` also marks a broadcast that comes with its batches as listed.
-    fn accepts_as_listed(&self) -> bool;
     /// Replaces a digest's content with that of `new`, which has the same id and a count that is
     /// higher by one. Returns false if the digest has started, is cancelled, or has another count.
     async fn join(&self, new: NewBroadcast) -> Result<bool>;

@@ -187,7 +187,8 @@ async fn accept_with(store: &Arc<dyn Store>, change: impl FnOnce(&mut NewBroadca
     let mut new = new_broadcast(store);
     change(&mut new);
     let broadcast = new.broadcast.clone();
-    assert_eq!(store.accept(new).await.unwrap(), Stored::Whole);
+    let stored = store.accept(new).await.unwrap();
+    assert!(matches!(stored, Stored::Whole | Stored::Unlisted));
     broadcast
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::client::MongoDb;
 use super::commands::{Commands, Update, decode_all, if_unique, json_in};
 use super::documents::{
-    CAPS, CATEGORIES, binary, key_in_app, keys_under, person_prefix, split_key,
+    CAPS, CATEGORIES, binary, key_in_app, keys_under, page_under, person_prefix, split_key,
 };
 use super::look_ups::TextIndex;
 use crate::domain::{Admission, Category, Counted, Name, Person, to_json};
@@ -130,14 +130,7 @@ impl Categories for MongoDb {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Category>> {
-        let mut keys = keys_under(&key_in_app(app, ""));
-        keys.insert("$gt", key_in_app(app, after));
-        let command = doc! {
-            "find": CATEGORIES,
-            "filter": {"_id": keys},
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-        };
+        let command = page_under(CATEGORIES, &key_in_app(app, ""), after, limit);
         let reading = self.common_reads.ask(command);
         let found = self.meter.read("categories", reading).await?;
         let found = Vec::from_iter(found.iter().map(category));

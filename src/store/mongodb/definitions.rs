@@ -5,7 +5,7 @@ use mongodb::bson::{RawDocumentBuf, doc};
 
 use super::client::MongoDb;
 use super::commands::if_unique;
-use super::documents::{DEFINITIONS, keys_under, split_key};
+use super::documents::{DEFINITIONS, page_under, split_key};
 use super::look_ups::TextIndex;
 use crate::domain::{DefinitionKind, Name};
 use crate::store::error::{Result, StoreError};
@@ -49,14 +49,7 @@ impl Definitions for MongoDb {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Saved>> {
-        let mut keys = keys_under(&key(app, kind, ""));
-        keys.insert("$gt", key(app, kind, after));
-        let command = doc! {
-            "find": DEFINITIONS,
-            "filter": {"_id": keys},
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-        };
+        let command = page_under(DEFINITIONS, &key(app, kind, ""), after, limit);
         let reading = self.commands.read(command);
         let found = self.meter.read("definitions", reading).await?;
         found.iter().map(saved).collect()

@@ -75,6 +75,20 @@ pub fn keys_under(prefix: &str) -> Document {
     doc! {"$gt": prefix, "$lt": format!("{}0", &prefix[..prefix.len() - 1])}
 }
 
+/// Returns the command that reads a page of the documents under `prefix`, by their `_id`. It starts
+/// after the one that has the name `after` there.
+pub fn page_under(collection: &str, prefix: &str, after: &str, limit: usize) -> Document {
+    let mut keys = keys_under(prefix);
+    keys.insert("$gt", [prefix, after].concat());
+    doc! {
+        "find": collection,
+        "filter": {"_id": keys},
+        "hint": "_id_",
+        "sort": {"_id": 1},
+        "limit": limit as i64,
+    }
+}
+
 pub fn binary(bytes: impl Into<Vec<u8>>) -> Binary {
     Binary {
         subtype: BinarySubtype::Generic,

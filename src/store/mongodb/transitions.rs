@@ -225,14 +225,10 @@ impl Transitions for MongoDb {
             .await
             .is_ok_and(|inserted| !inserted.contains(&false));
         Ok(if is_whole {
-            Stored::Whole
+            Stored::Unlisted
         } else {
             Stored::WithoutBatches
         })
-    }
-
-    fn accepts_as_listed(&self) -> bool {
-        false
     }
 
     async fn join(&self, new: NewBroadcast) -> Result<bool> {

@@ -11,7 +11,7 @@ use super::client::MongoDb;
 use super::commands::{Commands, Update, decode, encode};
 use super::documents::{
     DECLARATIONS, FORMER_DEVICES, SUBSCRIPTIONS, USERS, VARIABLES, key_in_app, keys_under,
-    split_key,
+    page_under, split_key,
 };
 use super::look_ups::TextIndex;
 use super::subscription_documents::member_of;
@@ -167,16 +167,8 @@ impl Users for MongoDb {
     }
 
     async fn users_after(&self, app: &str, after: &str, limit: usize) -> Result<Vec<User>> {
-        // `0` is the byte after `/`.
-        let keys = doc! {"$gt": key_in_app(app, after), "$lt": format!("{app}0")};
-        let command = doc! {
-            "find": USERS,
-            "filter": {"_id": keys},
-            "hint": "_id_",
-            "sort": {"_id": 1},
-            "limit": limit as i64,
-            "projection": {"typed_names": 0},
-        };
+        let mut command = page_under(USERS, &key_in_app(app, ""), after, limit);
+        command.insert("projection", doc! {"typed_names": 0});
         let reading = self.commands.read(command);
         let documents = self.meter.read("users_after", reading).await?;
         self.users_in(app, &documents)

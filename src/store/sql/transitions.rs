@@ -37,10 +37,6 @@ impl Transitions for SqlStore {
         self.meter.write("accept", accepting).await
     }
 
-    fn accepts_as_listed(&self) -> bool {
-        true
-    }
-
     async fn join(&self, new: NewBroadcast) -> Result<bool> {
         let new = Acceptance::from(new);
         let job = move |connection: &dyn Connection| join_digest(connection, &new);
