@@ -42,12 +42,13 @@ impl Directory {
         change: &InstallationChange,
         mut installed: Installed,
     ) -> Result<Subscription, DirectoryError> {
-        let listed = change.activities.as_deref();
         let mut round = 0;
         loop {
             let own = installed.device.as_ref();
             let other = self.other_holder_of_address(change, own).await?;
             let device = change.apply(&self.app, own, other.as_ref(), self.store.now())?;
+            let activities = change.activities_of(&device);
+            let listed = activities.as_deref();
             if own.is_some_and(|own| device.only_repeats(own)) {
                 if self.try_aligning(&installed, listed).await? {
                     self.align_activities(&change.id, listed).await?;

@@ -117,6 +117,16 @@ async fn a_refused_request_changes_nothing() {
             .await
             .refused(status, code);
     }
+    for (member, value) in [
+        ("channel", json!("apns")),
+        ("environment", json!("sandbox")),
+        ("bundle_id", json!("com.example.watch")),
+        ("voip", json!(true)),
+    ] {
+        let without_token = phone.put(json!({member: value})).await;
+        let detail = without_token.refused(422, "address_required");
+        assert!(detail.contains(member), "{detail}");
+    }
     let expo = phone.put(address("ExponentPushToken[abc]")).await;
     assert!(expo.refused(422, "invalid_address").contains("native"));
 

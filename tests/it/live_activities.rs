@@ -73,6 +73,22 @@ async fn an_activity_starts_is_updated_and_ends_on_its_own_tokens_alone(world: W
     );
 }
 
+#[tokio::test]
+async fn a_reinstalled_apps_tokens_have_the_environment_that_its_device_keeps() {
+    let world = World::on_sqlite().await;
+    let node = world.node(PHONES).await;
+    let iphone = json!({"channel": "apns", "token": hex::encode("iphone")});
+    let of_debug_build = merged(iphone.clone(), json!({"environment": "sandbox"}));
+    Phone::new(&node, "first").put(of_debug_build).await.ok();
+
+    let tokens = json!({"live_activities": [{"token": hex::encode("own"), "id": "order-1"}]});
+    let reinstalled = Phone::new(&node, "second");
+    reinstalled.put(merged(iphone, tokens)).await.ok();
+    let stored = node.list("/v1/subscriptions?limit=5").await;
+    let environments = Vec::from_iter(stored.iter().map(|one| &one["environment"]));
+    assert_eq!(environments, ["sandbox", "sandbox"]);
+}
+
 async fn an_update_does_not_follow_the_phone_to_its_next_user(world: World) {
     let node = world.node(PHONES).await;
     let sandbox = &world.sandbox;

@@ -73,15 +73,39 @@ impl InstallationInput {
         self.token.is_some() || self.fid.is_some()
     }
 
+    /// Refuses a member that would change the `known` address, since that takes the whole address.
+    fn check_agrees_with(&self, known: &Address) -> Result<(), Invalid> {
+        let bundle_id = self.bundle_id.as_deref();
+        let member = if self.channel.is_some_and(|given| given != known.channel()) {
+            "channel"
+        } else if self.environment.is_some() && self.environment != known.environment() {
+            "environment"
+        } else if bundle_id.is_some() && bundle_id != known.bundle_id() {
+            "bundle_id"
+        } else if self.voip.is_some_and(|given| given != known.is_voip()) {
+            "voip"
+        } else {
+            return Ok(());
+        };
+        let detail = format!("to change `{member}`, give `channel` and `token` with it");
+        Err(Invalid::new("address_required", "token", detail))
+    }
+
     /// Splits it into its device's registration and its tokens of Live Activities. `known` is the
     /// address that the installation has so far.
     pub fn split(
-        self,
+        mut self,
         known: Option<&Address>,
         hosts: &PushHosts,
-    ) -> Result<(RegistrationInput, Option<Vec<Address>>), Invalid> {
-        let has_address = self.has_address();
-        let mut input = RegistrationInput {
+    ) -> Result<(RegistrationInput, Option<Vec<Registration>>), Invalid> {
+        if !self.has_address() {
+            let known = known.filter(|known| !known.text().is_empty());
+            let known = known.ok_or_else(address_required)?;
+            self.check_agrees_with(known)?;
+            self.channel = Some(known.channel());
+            self.token = Some(known.text().to_owned());
+        }
+        let input = RegistrationInput {
             channel: self.channel,
             token: self.token,
             fid: self.fid,
@@ -99,30 +123,19 @@ impl InstallationInput {
             timezone: self.timezone,
             ..RegistrationInput::default()
         };
-        if !has_address {
-            let known = known.filter(|known| !known.text().is_empty());
-            let known = known.ok_or_else(address_required)?;
-            input.channel = Some(known.channel());
-            input.token = Some(known.text().to_owned());
-        }
-        let Some(listed) = self.live_activities else {
-            return Ok((input, None));
+        let activities = match self.live_activities {
+            Some(listed) => Some(check_activities(listed, hosts)?),
+            None => None,
         };
-        let environment = input.environment.or(known.and_then(Address::environment));
-        let bundle_id = input.bundle_id.as_deref();
-        let bundle_id = bundle_id.or(known.and_then(Address::bundle_id));
-        let activities = check_activities(listed, environment, bundle_id, hosts)?;
-        Ok((input, Some(activities)))
+        Ok((input, activities))
     }
 }
 
 /// Of two items with one token, the later counts.
 fn check_activities(
     listed: Vec<ListedActivity>,
-    environment: Option<Environment>,
-    bundle_id: Option<&str>,
     hosts: &PushHosts,
-) -> Result<Vec<Address>, Invalid> {
+) -> Result<Vec<Registration>, Invalid> {
     if listed.len() > MAX_ACTIVITIES {
         let detail =
             format!("list at most {MAX_ACTIVITIES} tokens; leave out those that have ended");
@@ -137,8 +150,7 @@ fn check_activities(
         let input = RegistrationInput {
             channel: Some(Channel::Apns),
             token: Some(activity.token),
-            environment: activity.environment.or(environment),
-            bundle_id: bundle_id.map(str::to_owned),
+            environment: activity.environment,
             live_activity: Some(ActivityTokenInput {
                 r#type: activity.r#type,
                 id: activity.id,
@@ -146,8 +158,8 @@ fn check_activities(
             ..RegistrationInput::default()
         };
         let locate = |invalid: Invalid| invalid.within(&format!("live_activities[{position}]"));
-        let address = input.check(hosts).map_err(locate)?.address;
-        by_token.insert(address.text().to_owned(), address);
+        let registration = input.check(hosts).map_err(locate)?;
+        by_token.insert(registration.address.text().to_owned(), registration);
     }
     Ok(by_token.into_values().collect())
 }
@@ -158,10 +170,19 @@ pub struct InstallationChange {
     pub registration: Registration,
     /// The request named an address. Otherwise the registration's is only what was stored.
     pub has_address: bool,
-    pub activities: Option<Vec<Address>>,
+    pub activities: Option<Vec<Registration>>,
 }
 
 impl InstallationChange {
+    /// Returns the tokens of Live Activities that the request lists. They have the device's bundle
+    /// id, and by default its environment.
+    pub fn activities_of(&self, device: &Subscription) -> Option<Vec<Address>> {
+        let listed = self.activities.as_ref()?;
+        let addresses = listed
+            .iter()
+            .map(|token| token.address_over(&device.address));
+        Some(addresses.collect())
+    }
     /// Returns the installation's device as it is to be stored. `own` is its device so far, and
     /// `other` is another subscription that has the new address. Only a `user_token` proves that the
     /// installation may keep that one's user.

@@ -416,7 +416,7 @@ impl Registration {
 
     /// Returns the address to store. What the registration does not say of an APNs token stays as
     /// it is in `known`.
-    fn address_over(&self, known: &Address) -> Address {
+    pub(super) fn address_over(&self, known: &Address) -> Address {
         let mut address = self.address.clone();
         if let Address::Apns {
             environment,

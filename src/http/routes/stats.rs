@@ -49,7 +49,9 @@ fn read_day(
         return Ok(Some(day));
     }
     let time = read_time(parameter, text).map_err(|invalid| Invalid {
-        detail: format!("`{parameter}` must be a day, such as 2026-12-01, or an RFC 3339 time"),
+        detail: format!(
+            "`{parameter}` must be a day, such as 2026-12-01, or an RFC 3339 time before 9999-12-30"
+        ),
         ..invalid
     })?;
     Ok(time.map(|time| day_of(time - earlier_by)))
