@@ -4,17 +4,16 @@
 
 servers=()
 
-# The reservation ends with this call, but the tests that reserve ports start only once these servers listen.
-free_port() {
-  node --input-type=module --eval 'import { reservePort } from "./loadtest/lib/port.js";
-    console.log(String(await reservePort()));'
+# free_ports COUNT: prints that many different ports on one line.
+free_ports() {
+  node --input-type=module --eval "import { reservePort } from './loadtest/lib/port.js';
+    const ports = await Promise.all(Array.from({ length: $1 }, reservePort));
+    console.log(ports.join(' '));"
 }
 
-# start_postgres FOLDER PROGRAMS NAME: starts a server with a PgBouncer in front, and exports their ports.
+# start_postgres FOLDER PROGRAMS NAME PORT POOLER_PORT: starts a server with a PgBouncer in front, and exports their ports.
 start_postgres() {
-  local port pooler_port
-  port=$(free_port)
-  pooler_port=$(free_port)
+  local port=$4 pooler_port=$5
   POSTGRES_BIN=$2 scripts/run-postgres "$1" "$port" max_connections=300 wal_level=minimal max_wal_senders=0 \
     max_wal_size=256MB 2>"$1.log" &
   servers+=($!)
@@ -25,17 +24,17 @@ start_postgres() {
 
 # start_servers FOLDER
 start_servers() {
-  local port
+  local ports
+  read -ra ports < <(free_ports 5)
   # Under root, PostgreSQL runs as another user.
   chmod go+x "$1"
   mkdir "$1/mongodb"
-  port=$(free_port)
-  mongod --bind_ip 127.0.0.1 --nounixsocket --port "$port" --dbpath "$1/mongodb" --wiredTigerCacheSizeGB 1 \
+  mongod --bind_ip 127.0.0.1 --nounixsocket --port "${ports[0]}" --dbpath "$1/mongodb" --wiredTigerCacheSizeGB 1 \
     --syncdelay 0 --setParameter diagnosticDataCollectionEnabled=false >/dev/null &
   servers+=($!)
-  export FANFARE_TEST_MONGOD=127.0.0.1:$port
-  start_postgres "$1/postgres" "$FANFARE_TEST_POSTGRES_BIN" POSTGRES
-  start_postgres "$1/newest-postgres" "$FANFARE_TEST_NEWEST_POSTGRES_BIN" NEWEST_POSTGRES
+  export FANFARE_TEST_MONGOD=127.0.0.1:${ports[0]}
+  start_postgres "$1/postgres" "$FANFARE_TEST_POSTGRES_BIN" POSTGRES "${ports[1]}" "${ports[2]}"
+  start_postgres "$1/newest-postgres" "$FANFARE_TEST_NEWEST_POSTGRES_BIN" NEWEST_POSTGRES "${ports[3]}" "${ports[4]}"
 }
 
 stop_servers() {

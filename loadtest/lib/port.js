@@ -7,8 +7,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 
 // The system hands out only higher ports. So nothing that listens on port 0, and no outgoing connection, can take one of
-// these while its server is starting or is down.
-const FIRST_PORT = 10_000;
+// these while its server is starting or is down. Browsers and `fetch` refuse some lower ones.
+const FIRST_PORT = 11_000;
 const END_OF_PORTS = 30_000;
 const TRIES = 100;
 

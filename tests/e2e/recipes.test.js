@@ -102,8 +102,8 @@ recipe("Thousands of different messages at once", async ({ sandbox, shell, messa
   await shell(blocks);
   // The second run stands for one after the first was cut off.
   assert.match(await shell(blocks), /^5000 accepted, 0 failed$/m);
-  await until(async () => (await sandbox.call("GET", "/counts")).fcm.accepted >= ORDERS);
-  await until(async () => (await broadcasts("state=sending")).length === 0);
+  await until(async () => (await sandbox.call("GET", "/counts")).fcm.accepted >= ORDERS, COMMAND_DEADLINE_MS);
+  await until(async () => (await broadcasts("state=sending")).length === 0, COMMAND_DEADLINE_MS);
 
   const sent = await messages();
   const orderOf = ({ title }) => Number(/\d+/.exec(title)[0]);

@@ -31,7 +31,7 @@ async fn an_audience_over_its_ceiling_is_sent_nothing_at_once_or_later(world: Wo
     }
     assert!(node.list("/v1/broadcasts?limit=5").await.is_empty());
 
-    let soon = json!({"send_at": rfc3339(now_ms() + 2000)});
+    let soon = json!({"send_at": rfc3339(now_ms() + 4000)});
     let (by_broadcast, by_key) = tokio::join!(
         node.start(merged(at_most("good", DEVICES - 1), soon.clone())),
         careful.start(merged(to_topic("good"), soon)),

@@ -126,8 +126,9 @@ async fn a_killed_node_a_frozen_node_and_a_killed_primary_lose_nobody() {
 }
 
 async fn two_nodes_share_the_rate_and_the_operators_word(world: World) {
-    let first = world.node(&[("FCM__RATE", "400")]).await;
-    let second = world.node(&[("FCM__RATE", "400")]).await;
+    let settings = &[("FCM__RATE", "400"), FEW_IN_FLIGHT];
+    let first = world.node(settings).await;
+    let second = world.node(settings).await;
     first
         .populate(&world.sandbox, &[("fcm", "good", 3000)])
         .await;
@@ -179,7 +180,8 @@ async fn a_scheduled_broadcast_starts_once_and_keeps_its_pace_on_two_nodes(world
         ))
         .await;
     drop(node);
-    let (first, _second) = tokio::join!(world.node(&[]), world.node(&[]));
+    let settings = &[FEW_IN_FLIGHT];
+    let (first, _second) = tokio::join!(world.node(settings), world.node(settings));
     assert_has(
         &first.ended(&id).await["stats"],
         json!({"total": 1500, "success": 1500}),

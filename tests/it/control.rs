@@ -13,7 +13,7 @@ on_every_store!(
 );
 
 async fn a_broadcast_is_scheduled_paced_paused_resumed_and_cancelled(world: World) {
-    let node = world.node(&[]).await;
+    let node = world.node(&[FEW_IN_FLIGHT]).await;
     let sandbox = &world.sandbox;
     node.populate(
         sandbox,
@@ -239,7 +239,7 @@ async fn a_replacement_cancels_the_rest_and_takes_the_tag(world: World) {
 #[tokio::test]
 async fn the_rate_changes_in_flight() {
     let world = World::on_sqlite().await;
-    let node = world.node(&[]).await;
+    let node = world.node(&[FEW_IN_FLIGHT]).await;
     node.populate(&world.sandbox, &[("fcm", "good", 500)]).await;
     let id = node.start(merged(to_all(), json!({"rate": 0.001}))).await;
     world.sandbox.reaches("fcm", "calls", 1).await;

@@ -58,21 +58,21 @@ async fn three_kills_lose_nobody_and_repeat_few(world: World) {
 }
 
 async fn a_clean_stop_repeats_nobody(world: World) {
-    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
+    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], to_all()).await;
     for (calls, signal) in [(300, "TERM"), (900, "HUP")] {
         world.sandbox.reaches("fcm", "calls", calls).await;
         node.stop_by(signal).await;
         assert!(
-            world.sandbox.count("fcm", "calls").await < 1500,
+            world.sandbox.count("fcm", "calls").await < 2000,
             "it must stop without finishing"
         );
         node = world.node(SLOW).await;
     }
     assert_has(
         &node.ended(&id).await["stats"],
-        json!({"success": 1500, "attempts": 1500}),
+        json!({"success": 2000, "attempts": 2000}),
     );
-    world.sandbox.assert_each_got_one(1500).await;
+    world.sandbox.assert_each_got_one(2000).await;
 }
 
 async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
@@ -132,7 +132,7 @@ async fn at_most_once_repeats_nobody_over_five_kills(world: World) {
 async fn at_most_once_retries_only_what_surely_did_not_arrive() {
     let world = World::on_sqlite().await;
     let node = world
-        .node(&[("SEND__TIMEOUT", "2s"), ("RETRY__INITIAL", "20ms")])
+        .node(&[("SEND__TIMEOUT", "4s"), ("RETRY__INITIAL", "20ms")])
         .await;
     node.populate(
         &world.sandbox,

@@ -232,7 +232,7 @@ async fn the_window_bounds_the_bytes_that_are_unanswered() {
 async fn the_rate_ramps_up_from_a_tenth() {
     let world = World::on_sqlite().await;
     let node = world
-        .node(&[("FCM__RATE", "400"), ("FCM__RAMP", "4s")])
+        .node(&[("FCM__RATE", "400"), ("FCM__RAMP", "4s"), FEW_IN_FLIGHT])
         .await;
     node.populate(&world.sandbox, &[("fcm", "good", 1500)])
         .await;

@@ -92,7 +92,7 @@ async fn a_digest_sends_the_last_text_once_and_counts_each_request_once(world: W
     let node = world.node(&[]).await;
     node.register(device("phone", "ana")).await;
     let like_by = |name: &str| {
-        let like = like(&format!("{name}, one of {{{{ digest_count }}}}"), "3s");
+        let like = like(&format!("{name}, one of {{{{ digest_count }}}}"), "5s");
         merged(like, json!({"idempotency_key": name}))
     };
     let first = node.post("/v1/broadcasts", like_by("Bo")).await.ok();
@@ -119,7 +119,7 @@ async fn a_digest_has_the_variables_of_its_last_request(world: World) {
     for name in ["Bo", "Cy", "Di"] {
         let variables = json!({"variables": {"ana": {"name": name}}});
         id = node
-            .start(merged(like("{{ name }}", "2s"), variables))
+            .start(merged(like("{{ name }}", "4s"), variables))
             .await;
     }
     assert_eq!(node.ended(&id).await["digest_count"], 3);

@@ -27,6 +27,10 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// Settings by their variable's name, less `FANFARE_`. An empty value unsets one.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
+/// The sandbox times a call when it reads it. With this setting, few calls can pile up while it
+/// stalls, so they do not make the next second look too busy.
+pub const FEW_IN_FLIGHT: (&str, &str) = ("SEND__CONCURRENCY", "10");
+
 /// A sandbox and a store, on which nodes come and go.
 pub struct World {
     pub sandbox: Sandbox,

@@ -18,7 +18,7 @@ impl Mongod {
     pub async fn start(arguments: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let port = ReservedPort::any();
-let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port.number));
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port.number));
         let mut command = Command::new("mongod");
         command
             .args([
@@ -41,7 +41,8 @@ let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port.number));
             host: address.to_string(),
             process,
             command,
-            _directory: directory, _port: port,
+            _directory: directory,
+            _port: port,
         };
         let began = Instant::now();
         while TcpStream::connect(address).is_err() {

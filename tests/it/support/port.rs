@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// The system hands out only higher ports. So nothing that listens on port 0, and no outgoing
 /// connection, can take one of these while its server is starting or is down.
-const PORTS: Range<u16> = 10_000..30_000;
+const PORTS: Range<u16> = 11_000..30_000;
 
 /// A TCP port on loopback that no other test gets until this is dropped.
 pub struct ReservedPort {

@@ -39,7 +39,7 @@ impl Server {
     fn new(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let reserved = ReservedPort::any();
-let port = reserved.number;
+        let port = reserved.number;
         let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts");
         let mut command = Command::new(scripts.join(script));
         command.arg(folder.path()).arg(port.to_string());
@@ -48,7 +48,8 @@ let port = reserved.number;
             port,
             command,
             process: None,
-            folder, _reserved: reserved,
+            folder,
+            _reserved: reserved,
         }
     }
 
