@@ -199,7 +199,7 @@ async fn pause_if_restored(store: &dyn Store, is_restored: bool) -> store::Resul
         paused,
         "the store is restored from a backup, so every unfinished broadcast is paused; look at \
          them with `fanfare status --state paused`, and decide with `fanfare resume --all` or \
-         `fanfare cancel --all`"
+         `fanfare cancel --all --paused`"
     );
     Ok(())
 }

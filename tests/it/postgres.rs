@@ -79,12 +79,27 @@ async fn tls_verifies_what_its_mode_says_and_each_refusal_names_its_cure() {
         verified.clone(),
         url("127.0.0.1", "sslmode=verify-ca&sslrootcert=./root.crt"),
         url("127.0.0.1", "sslmode=require&channel_binding=require"),
+        url("", "hostaddr=127.0.0.1&sslrootcert="),
     ];
     for store in accepted {
         let node = world.node(&[("STORE", &store)]).await;
         node.register(device("good", "ana")).await;
         assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
     }
+
+    // Each new connection reads the files again.
+    let trust = |root| std::fs::copy(folder.join(root), folder.join("renewed.crt")).unwrap();
+    trust("root.crt");
+    let store = verified.replace("root.crt", "renewed.crt");
+    let node = world.node(&[("STORE", &store)]).await;
+    let is_ready = async || node.get("/readyz").await.status == 200;
+    trust("wrong.crt");
+    let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'";
+    database.run(cut).await;
+    eventually("the refusal", async || (!is_ready().await).then_some(())).await;
+    trust("root.crt");
+    eventually("the recovery", async || is_ready().await.then_some(())).await;
+    drop(node);
 
     let refused = [
         (
@@ -128,6 +143,19 @@ async fn tls_verifies_what_its_mode_says_and_each_refusal_names_its_cure() {
         assert_eq!(output.lines().count(), 1, "{output}");
         assert!(!output.contains("hunter2"), "{output}");
     }
+}
+
+#[tokio::test]
+async fn tables_of_another_user_are_named_as_the_cause_and_can_be_handed_over() {
+    let world = World::on_postgres().await;
+    drop(world.node(&[]).await);
+    let database = world.postgres.as_ref().unwrap();
+    database.run("ALTER TABLE secrets OWNER TO postgres").await;
+    let output = world.refused_start(&[]).await;
+    assert!(output.contains("ALTER TABLE fanfare."), "{output}");
+
+    database.run("ALTER TABLE secrets OWNER TO app").await;
+    world.node(&[]).await.get("/readyz").await.ok();
 }
 
 /// Passes connections on to the server. Once armed, it cuts the connection that next commits a new

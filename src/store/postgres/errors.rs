@@ -54,7 +54,7 @@ fn cure_for(error: &StoreError) -> &'static str {
     let cause = describe(error);
     match error.code().cloned() {
         Some(SqlState::INVALID_PASSWORD) => {
-            "check the URL's user and password, and percent-encode % / ? # @ in them"
+            "check the URL's user and password, and percent-encode % / ? # @ & in them"
         }
         Some(SqlState::INVALID_AUTHORIZATION_SPECIFICATION) => {
             "check the URL's user, and whether the server's pg_hba.conf asks for TLS or for \
@@ -75,6 +75,10 @@ fn cure_for(error: &StoreError) -> &'static str {
         // The driver tells these apart only by its words.
         None if cause.contains("does not support TLS") => {
             "turn TLS on at the server, or set `sslmode=disable` in the URL"
+        }
+        None if cause.contains("UnsupportedCertVersion") => {
+            "the server's certificate is of X.509 version 1; issue it again with a subjectAltName, \
+             which makes it version 3"
         }
         None if cause.contains("TLS") => {
             "set `sslrootcert` in the URL to the root that signed the server's certificate, and \

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{anyhow, bail, ensure};
 use deadpool_postgres::{Manager, Pool};
 
 use super::database::Postgres;
@@ -20,6 +20,9 @@ const MIGRATIONS: &[Migration] = &[Migration {
 }];
 
 const OLDEST_VERSION: i64 = 15;
+const FOREIGN_SCHEMA: &str = "the schema `fanfare` or its tables belong to another user; connect as \
+    that one, or hand them over with: ALTER SCHEMA fanfare OWNER TO the_user, and for each table: \
+    ALTER TABLE fanfare.the_table OWNER TO the_user";
 
 /// Checks a URL and the files that it names, without connecting.
 pub fn check_url(url: &str) -> anyhow::Result<()> {
@@ -68,20 +71,33 @@ async fn check_server(database: &dyn Database) -> anyhow::Result<()> {
     Ok(())
 }
 
+enum Schema {
+    Absent,
+    Usable,
+    /// This user may not use it, or one of its tables.
+    Foreign,
+}
+
+fn schema(connection: &dyn Connection) -> Result<Schema> {
+    let sql = "SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
+                   AND NOT EXISTS (SELECT FROM pg_class
+                       WHERE relnamespace = pg_namespace.oid AND relkind = 'r'
+                           AND NOT has_table_privilege(pg_class.oid, 'SELECT'))
+               FROM pg_namespace WHERE nspname = 'fanfare'";
+    Ok(match connection.row(sql, &[], |row| row.get(0))? {
+        None => Schema::Absent,
+        Some(true) => Schema::Usable,
+        Some(false) => Schema::Foreign,
+    })
+}
+
 fn migrate(connection: &dyn Connection) -> Result<anyhow::Result<()>> {
     connection.lock("migration")?;
-    // Even with `IF NOT EXISTS`, creating it needs a right that the schema's owner may lack.
-    let sql = "SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
-               FROM pg_namespace WHERE nspname = 'fanfare'";
-    match connection.row(sql, &[], |row| row.get(0))? {
-        None => connection.run_script("CREATE SCHEMA fanfare")?,
-        Some(true) => {}
-        Some(false) => {
-            return Ok(Err(anyhow::anyhow!(
-                "the schema `fanfare` belongs to another user; connect as that one, or hand it \
-                 over with: ALTER SCHEMA fanfare OWNER TO the_user"
-            )));
-        }
+    match schema(connection)? {
+        // Even with `IF NOT EXISTS`, creating it needs a right that the schema's owner may lack.
+        Schema::Absent => connection.run_script("CREATE SCHEMA fanfare")?,
+        Schema::Usable => {}
+        Schema::Foreign => return Ok(Err(anyhow!(FOREIGN_SCHEMA))),
     }
     run_migrations(connection, MIGRATIONS)
 }
@@ -89,6 +105,9 @@ fn migrate(connection: &dyn Connection) -> Result<anyhow::Result<()>> {
 /// Connects, and runs a query of one column of text. It changes nothing.
 async fn read_texts(url: &str, sql: &'static str, name: &str) -> anyhow::Result<Vec<String>> {
     let database = connect(url, Metrics::new([]).postgres_pool).await?;
+    if let Schema::Foreign = database.submit(Access::Read, schema).await? {
+        bail!(FOREIGN_SCHEMA);
+    }
     let values = values![name.to_owned()];
     let found = database.submit(Access::Read, move |connection| {
         connection.rows(sql, &values, |row| row.get(0))

@@ -6,14 +6,17 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, bail, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore,
+    SignatureScheme,
 };
 use tokio_postgres::Socket;
 use tokio_postgres::tls::MakeTlsConnect;
@@ -62,6 +65,18 @@ fn read_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
     key.with_context(|| format!("{} holds no unencrypted PEM key", shown_path(path)))
 }
 
+fn client_identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer,
+) -> anyhow::Result<CertifiedKey> {
+    let key = any_supported_type(&key).context("`sslkey`")?;
+    let identity = CertifiedKey::new(chain, key);
+    // rustls cannot read a certificate of version 1, so the server alone checks such a one.
+    let is_mismatch = identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into());
+    ensure!(!is_mismatch, "`sslkey` must be the key of `sslcert`");
+    Ok(identity)
+}
+
 impl Tls {
     /// Returns the file that libpq uses when none is named, if it exists.
     pub fn file_in_home(name: &str) -> Option<PathBuf> {
@@ -93,8 +108,8 @@ impl Tls {
             (Some(certificate), Some(key)) => {
                 let chain = read_certificates(certificate).context("`sslcert`")?;
                 let key = read_key(key).context("`sslkey`")?;
-                let config = builder.with_client_auth_cert(chain, key);
-                config.context("`sslkey` must be the key of `sslcert`")?
+                let identity = SingleCertAndKey::from(client_identity(chain, key)?);
+                builder.with_client_cert_resolver(Arc::new(identity))
             }
             (Some(certificate), None) => {
                 bail!(
@@ -221,5 +236,27 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clients_certificate_needs_its_own_key_and_may_be_of_version_1() {
+        let own = rcgen::generate_simple_self_signed([]).unwrap();
+        let other = rcgen::KeyPair::generate().unwrap();
+        let identity = |certificate: &[u8], key: &rcgen::KeyPair| {
+            let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
+            client_identity(vec![certificate.to_vec().into()], key)
+        };
+        assert!(identity(own.cert.der(), &own.signing_key).is_ok());
+        assert!(identity(own.cert.der(), &other).is_err());
+
+        let mut old = parse(own.cert.der()).unwrap();
+        old.tbs_certificate.version = x509_cert::Version::V1;
+        old.tbs_certificate.extensions = None;
+        assert!(identity(&old.to_der().unwrap(), &own.signing_key).is_ok());
     }
 }

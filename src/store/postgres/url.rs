@@ -18,12 +18,11 @@ const DEFAULT_SOCKET_FOLDER: &str = "/var/run/postgresql";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The driver takes these as they are.
-const PASSED_ON: [&str; 15] = [
+const PASSED_ON: [&str; 14] = [
     "application_name",
     "channel_binding",
     "connect_timeout",
     "dbname",
-    "hostaddr",
     "keepalives",
     "keepalives_idle",
     "keepalives_interval",
@@ -58,7 +57,7 @@ const IGNORED: [&str; 16] = [
 ];
 
 const MALFORMED: &str = "the PostgreSQL URL is malformed; write it as \
-    postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, and percent-encode % / ? # @ in the \
+    postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, and percent-encode % / ? # @ & in the \
     password";
 
 pub struct Target {
@@ -113,7 +112,9 @@ impl Target {
             bail!(MALFORMED);
         }
         let mut hosts = pieces.hosts.to_owned();
+        let mut default_hosts = DEFAULT_SOCKET_FOLDER.replace('/', "%2F");
         let mut port = None;
+        let mut follows_password = false;
         let mut passed_on = Vec::new();
         let mut tls = Tls::default();
         let mut ssl_mode = None;
@@ -121,11 +122,19 @@ impl Target {
         for option in pieces.query.split('&').filter(|option| !option.is_empty()) {
             let (name, encoded) = option.split_once('=').context(MALFORMED)?;
             let value = decode(encoded)?;
+            follows_password |= name == "password";
             match name {
+                // To libpq, an empty value is the same as none.
+                _ if value.is_empty() => {}
                 "host" if value.starts_with('/') => {
                     hosts = encoded.replace('/', "%2F").replace(':', "%3A");
                 }
-                "host" => hosts = Vec::from_iter(value.split(',').map(bracketed)).join(","),
+                "host" => hosts = as_hosts(&value),
+                "hostaddr" => {
+                    // The driver needs a host for TLS, even if it has an address.
+                    default_hosts = as_hosts(&value);
+                    passed_on.push(option.to_owned());
+                }
                 "port" => port = Some(value),
                 "sslmode" => ssl_mode = Some(value),
                 "ssl" if value == "true" => ssl_mode = Some("require".into()),
@@ -139,12 +148,13 @@ impl Target {
                 }
                 _ if PASSED_ON.contains(&name) => passed_on.push(option.to_owned()),
                 _ if IGNORED.contains(&name) => {}
-                _ if encoded.contains('@') => bail!(MALFORMED),
+                // Its name may be a part of the password.
+                _ if follows_password || encoded.contains('@') => bail!(MALFORMED),
                 _ => bail!("the PostgreSQL URL's option `{name}` is not supported; leave it out"),
             }
         }
         if hosts.is_empty() || hosts.starts_with(':') {
-            hosts.insert_str(0, &DEFAULT_SOCKET_FOLDER.replace('/', "%2F"));
+            hosts.insert_str(0, &default_hosts);
         }
         if let Some(port) = port {
             hosts = with_port(&hosts, &port);
@@ -180,12 +190,13 @@ impl Target {
     }
 }
 
-/// In an option, an IPv6 address is written without the brackets that it needs in a URL.
-fn bracketed(host: &str) -> String {
-    match host.parse::<Ipv6Addr>() {
+/// Writes an option's list of hosts as a URL has it, where an IPv6 address needs brackets.
+fn as_hosts(list: &str) -> String {
+    let bracketed = |host: &str| match host.parse::<Ipv6Addr>() {
         Ok(address) => format!("[{address}]"),
         Err(_) => host.to_owned(),
-    }
+    };
+    Vec::from_iter(list.split(',').map(bracketed)).join(",")
 }
 
 fn add_client_certificate_in_home(tls: &mut Tls) {
@@ -255,7 +266,7 @@ fn set_defaults(config: &mut Config) {
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
     }
-    if config.get_password().is_none()
+    if config.get_password().is_none_or(<[u8]>::is_empty)
         && let Ok(password) = std::env::var("PGPASSWORD")
     {
         config.password(password);
@@ -323,6 +334,7 @@ mod tests {
                 "sslmode=disable&sslrootcert=root.pem",
                 Verification::Nothing,
             ),
+            ("sslmode=disable&sslrootcert=&port=", Verification::Nothing),
             ("sslmode=verify-full", Verification::IssuerAndName),
             ("sslrootcert=system", Verification::IssuerAndName),
         ];
@@ -342,6 +354,7 @@ mod tests {
             "postgres://app:hunter@db.example/db?sslmode=strict",
             "postgres://app:hunter@db.example/db?sslmode=require&sslrootcert=system",
             "postgres://app:hunter@db.example/db?service=main",
+            "postgres://db.example/db?user=app&password=one&hunter=two",
         ];
         for url in urls {
             let refusal = Target::parse(url).err().expect(url);
