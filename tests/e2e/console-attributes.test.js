@@ -173,7 +173,7 @@ describe("with a few users", () => {
     assert.equal(await link("Attributes").count(), 0);
     await compose("members", "Plain");
     await see("To choose by attributes, use a key with the scope “attributes”");
-    assert.equal(await field("Segment").or(field("Personalise the texts")).filter({ visible: true }).count(), 0);
+    assert.equal(await field("Segment").filter({ visible: true }).count(), 0);
     await button("Send broadcast").click();
     await state("finished");
   });

@@ -241,3 +241,28 @@ test("other keys can look at templates and segments, and are offered only what t
   await see("above the limit of 1 recipient", region("Reach"));
   assert.ok(!(await field("Saved segment").textContent()).includes("filtered"));
 });
+
+test("a key that may only send fills in a template with variables", async () => {
+  await person("cleo", {});
+  await put("templates/order", { notification: { title: "Order {{ order }}" } });
+  await signInWith(["send"]);
+  await page.setViewportSize(PHONE);
+  await open("compose");
+  await field("Users").check();
+  await field("User ids").fill("cleo");
+  assert.ok(await field("Variables").isHidden());
+  allowFailed("403");
+  await field("Stored template").selectOption("order");
+  await see("The text uses “order”. Give that under Variables", region("Reach"));
+  await field("Variables").fill('{"cleo": {"order": 1001}');
+  await button("Send broadcast").click();
+  await see("This is not valid JSON", mistakeAt("Variables"));
+  await field("Variables").fill('{"cleo": {"order": 1001}}');
+  await page.reload();
+  await see("1 recipient", region("Reach"));
+  await assertFitsPhone();
+  await button("Send broadcast").click();
+  await state("finished");
+  const titles = (await messagesOf(shownId())).map(({ payload }) => payload.notification.title);
+  assert.deepEqual(titles, ["Order 1001"]);
+});

@@ -39,6 +39,7 @@ export class Reading {
     this.message.locales = this.#locales("languages", (tag) => ({ ...this.merged, ...template?.locales?.[tag] }));
     if (draft.text("template")) this.message.template = true;
     if (draft.text("stored_template")) this.message.template = draft.text("stored_template");
+    if (this.message.template) Object.assign(this.message, this.#members("", { variables: OBJECT }));
     if (draft.text("track")) this.message.track = true;
     if (draft.rows("variants").length > 0) this.message.variants = this.#variants();
     if (draft.text("live_activity.event")) this.message.live_activity = this.#activity();

@@ -56,15 +56,14 @@ export function mayUseSegment({ audience }) {
   return may("send") && (!audience.where || may("attributes"));
 }
 
-/** The console has no `variables`, so texts with tags would read attributes. @param {Message} message */
+/** A copy of a broadcast has no `variables`, so its texts' tags would read attributes. @param {Message} message */
 export function mayFillIn({ notification, locales, variants, data }) {
   return may("attributes") || !hasTags(JSON.stringify([notification, locales, variants, data]));
 }
 
 /** A template without a category takes the one that the broadcast names. @param {Message} template */
 export function mayUseTemplate(template) {
-  const maySend = template.category ? maySendIn(template.category) : may("send");
-  return maySend && mayFillIn(template);
+  return template.category ? maySendIn(template.category) : may("send");
 }
 
 /** @param {Broadcast} broadcast */

@@ -49,6 +49,10 @@ const PLAIN_WORDS = {
  */
 const PLAIN_DETAILS = [
   [/must be text of 1 to 255 bytes/, () => "A name is too long. Use at most 255 bytes."],
+  [
+    /for a template that reads `([^`]*)`/,
+    (name) => `The text uses “${name}”. Give that under Variables, or use a key with the scope “attributes”.`,
+  ],
   [/^the key needs the scope `(\w+)`/, (scope) => `This key lacks the scope “${scope}”, which is needed for that.`],
   [/an `admin` key could make another/, () => "An admin key cannot be limited to categories. Give it “send” instead."],
   [/name `([^`]*)` has a `\.`/, (name) => `The name “${name}” has a dot, which an attribute's name cannot have.`],
