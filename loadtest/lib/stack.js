@@ -1,7 +1,6 @@
 // Starts the sandbox, the service and MongoDB on free loopback ports, for the load tests and the end-to-end tests.
 
 import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

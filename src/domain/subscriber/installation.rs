@@ -183,6 +183,7 @@ impl InstallationChange {
             .map(|token| token.address_over(&device.address));
         Some(addresses.collect())
     }
+
     /// Returns the installation's device as it is to be stored. `own` is its device so far, and
     /// `other` is another subscription that has the new address. Only a `user_token` proves that the
     /// installation may keep that one's user.

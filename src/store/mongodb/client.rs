@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
+use futures::future::try_join_all;
 use mongodb::Client;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
@@ -17,20 +18,22 @@ use mongodb::options::{
 
 use super::commands::{Commands, Update};
 use super::documents::{BATCHES, BROADCASTS, SECRETS, VARIABLES};
-use super::look_ups::{LookUp, look_up_all, read_each_once};
+use super::look_ups::{LookUp, TextIndex, look_up_all, read_each_once};
 use super::shared_reads::{self, DevicesOf};
 use super::shared_reports::{Arrival, note_reports};
-use super::variables::drop_variables;
-use crate::domain::{Broadcast, BroadcastId, Control, Subscription, SubscriptionKey};
+use super::variables::{self, drop_variables};
+use crate::domain::{Broadcast, BroadcastId, ByUser, Control, Subscription, SubscriptionKey};
 use crate::metrics::Metrics;
 use crate::store::clock::ServerClock;
 use crate::store::error::{Result, StoreError};
 use crate::store::meter::{DEADLINE, Meter};
 use crate::store::notices::Listeners;
-use crate::store::records::Remaining;
+use crate::store::records::{Remaining, SHORT_READ};
 use crate::store::shared::Shared;
 
 const DEFAULT_POOL_SIZE: u32 = 50;
+/// Other sends wait behind at most this many of one broadcast's variables.
+const VARIABLES_AT_ONCE: usize = 250;
 
 type Share<Q, A> = Arc<Shared<Q, A>>;
 /// Each answer may fail alone, if its document is unreadable.
@@ -51,7 +54,7 @@ pub struct MongoDb {
     pub(super) ends: Share<Update, bool>,
     pub(super) reports: Share<Arrival, ()>,
 
-    pub(super) look_ups: Share<LookUp, Vec<RawDocumentBuf>>,
+    look_ups: Share<LookUp, Vec<RawDocumentBuf>>,
     /// These are reads that many requests make alike, such as that of an app's categories.
     pub(super) common_reads: Share<Document, Vec<RawDocumentBuf>>,
     pub(super) broadcasts_by_id: ShareRead<BroadcastId, Broadcast>,
@@ -187,5 +190,39 @@ impl MongoDb {
             subscriptions_by_user: share(&commands, shared_reads::subscriptions_by_user),
             commands,
         })
+    }
+
+    /// Stores a broadcast's marker, and then its variables.
+    pub(super) async fn insert_variables(
+        &self,
+        broadcast: &Broadcast,
+        by_user: ByUser,
+    ) -> Result<()> {
+        let marking = self.new_variables.ask(variables::marker(broadcast));
+        self.meter.write("accept_variables", marking).await?;
+        let document = |entry| variables::document(broadcast, entry);
+        let mut documents = by_user.into_iter().map(document).peekable();
+        while documents.peek().is_some() {
+            let some = documents.by_ref().take(VARIABLES_AT_ONCE);
+            let inserts = try_join_all(some.map(|document| self.new_variables.ask(document)));
+            self.meter.write("accept_variables", inserts).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the documents that have any of `keys` in the index, in the order of the keys.
+    pub(super) async fn look_up(
+        &self,
+        operation: &str,
+        index: TextIndex,
+        keys: Vec<String>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let look_up = LookUp { index, keys };
+        if look_up.keys.len() <= SHORT_READ {
+            self.meter.read(operation, self.look_ups.ask(look_up)).await
+        } else {
+            let reading = self.look_ups.ask_alone(look_up);
+            self.meter.read(operation, reading).await
+        }
     }
 }

@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use futures::future::try_join_all;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
 
-use super::client::MongoDb;
 use super::commands::Commands;
 use crate::store::error::Result;
-use crate::store::records::SHORT_READ;
 
 /// An index over one member that holds text.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,24 +30,6 @@ impl TextIndex {
 pub struct LookUp {
     pub index: TextIndex,
     pub keys: Vec<String>,
-}
-
-impl MongoDb {
-    /// Returns the documents that have any of `keys` in the index, in the order of the keys.
-    pub(super) async fn look_up(
-        &self,
-        operation: &str,
-        index: TextIndex,
-        keys: Vec<String>,
-    ) -> Result<Vec<RawDocumentBuf>> {
-        let look_up = LookUp { index, keys };
-        if look_up.keys.len() <= SHORT_READ {
-            self.meter.read(operation, self.look_ups.ask(look_up)).await
-        } else {
-            let reading = self.look_ups.ask_alone(look_up);
-            self.meter.read(operation, reading).await
-        }
-    }
 }
 
 type ByKey = HashMap<String, Vec<RawDocumentBuf>>;

@@ -7,11 +7,9 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use mongodb::bson::{Document, RawDocumentBuf, doc, rawdoc};
 use serde::Deserialize;
 
-use super::client::MongoDb;
 use super::commands::{Commands, decode_all, encode, ids_of};
 use super::documents::{BATCHES, BROADCASTS, VARIABLES, any_of, key_in_app, keys_under};
 use super::shared_reads::broadcasts_by_id;
@@ -20,8 +18,6 @@ use crate::store::error::Result;
 use crate::store::records::Keep;
 
 const CHECK_AFTER: Duration = Duration::from_mins(10);
-/// Other sends wait behind at most this many of one broadcast's variables.
-const VARIABLES_AT_ONCE: usize = 250;
 
 pub fn key(broadcast: BroadcastId, Name(user): &Name) -> String {
     format!("{broadcast}/{user}")
@@ -36,29 +32,9 @@ fn of_broadcast(broadcast: impl Display) -> Document {
     doc! {"_id": keys_under(&format!("{broadcast}/"))}
 }
 
-fn marker(broadcast: &Broadcast) -> RawDocumentBuf {
+pub fn marker(broadcast: &Broadcast) -> RawDocumentBuf {
     let check_at = broadcast.created_at + CHECK_AFTER;
     rawdoc! {"_id": broadcast.id.to_string(), "check_at": check_at.0}
-}
-
-impl MongoDb {
-    /// Stores a broadcast's marker, and then its variables.
-    pub(super) async fn insert_variables(
-        &self,
-        broadcast: &Broadcast,
-        by_user: ByUser,
-    ) -> Result<()> {
-        let marking = self.new_variables.ask(marker(broadcast));
-        self.meter.write("accept_variables", marking).await?;
-        let documents = by_user.into_iter().map(|entry| document(broadcast, entry));
-        let mut documents = documents.peekable();
-        while documents.peek().is_some() {
-            let some = documents.by_ref().take(VARIABLES_AT_ONCE);
-            let inserts = try_join_all(some.map(|document| self.new_variables.ask(document)));
-            self.meter.write("accept_variables", inserts).await?;
-        }
-        Ok(())
-    }
 }
 
 pub fn by_user(documents: &[RawDocumentBuf]) -> Result<ByUser> {
