@@ -124,7 +124,9 @@ impl Target {
             let value = decode(encoded)?;
             follows_password |= name == "password";
             match name {
-                // To libpq, an empty value is the same as none.
+                // An empty mode is refused later. As the default, it would check nothing.
+                "sslmode" => ssl_mode = Some(value),
+                // To libpq, any other empty value is the same as none.
                 _ if value.is_empty() => {}
                 "host" if value.starts_with('/') => {
                     hosts = encoded.replace('/', "%2F").replace(':', "%3A");
@@ -136,7 +138,6 @@ impl Target {
                     passed_on.push(option.to_owned());
                 }
                 "port" => port = Some(value),
-                "sslmode" => ssl_mode = Some(value),
                 "ssl" if value == "true" => ssl_mode = Some("require".into()),
                 "sslrootcert" => tls.root = Some(value.into()),
                 "sslcert" => tls.certificate = Some(value.into()),
@@ -352,6 +353,7 @@ mod tests {
             "postgres://app:1/?hunter=two@db.example/db",
             "postgres://app:hunter@db.example:port/db",
             "postgres://app:hunter@db.example/db?sslmode=strict",
+            "postgres://app:hunter@db.example/db?sslmode=",
             "postgres://app:hunter@db.example/db?sslmode=require&sslrootcert=system",
             "postgres://app:hunter@db.example/db?service=main",
             "postgres://db.example/db?user=app&password=one&hunter=two",
