@@ -14,10 +14,7 @@ use super::machine::Event;
 use super::node::Node;
 use super::planner::{Chains, Planner, SMALL, add_page, first_due, offer, settle_unsendable};
 use super::steering::Steering;
-use crate::directory::Walk;
-use crate::domain::{
-    AuditEntry, Batch, Broadcast, Checked, Status, Subscription, SubscriptionKey, Totals,
-};
+use crate::domain::{AuditEntry, Batch, Broadcast, Checked, Subscription, SubscriptionKey, Totals};
 use crate::store::{Checkpoint, Idempotency, NewBatch, NewBroadcast, Result, StoreError, Stored};
 
 #[derive(Debug, thiserror::Error)]
@@ -186,14 +183,7 @@ impl Accepting {
         let Some(audience) = broadcast.audience.clone() else {
             return Ok(None);
         };
-        let app = &broadcast.app;
-        let mut walk = Walk::new(
-            self.node.store.clone(),
-            app.clone(),
-            self.node.hosts_of(app),
-            audience,
-            Some(Status::Active),
-        );
+        let mut walk = self.node.walk(&broadcast.app, audience);
         let found = if walk.has_few_cursors() && !walk.is_done() {
             walk.short_step().await?
         } else {

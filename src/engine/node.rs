@@ -11,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::active::{ActiveBroadcast, ActiveBroadcasts};
 use super::clock::Now;
+use crate::directory::Walk;
 use crate::domain::{
-    Batch, Broadcast, Category, LaneId, Name, PushHosts, QuietHours, ReceiptKey, RecipientState,
-    Rules, Tally,
+    Audience, Batch, Broadcast, Category, LaneId, Name, PushHosts, QuietHours, ReceiptKey,
+    RecipientState, Rules, Status, Tally,
 };
 use crate::metrics::Metrics;
 use crate::store::{Checkpoint, Damaged, Postponement, Result, Steer, Store, StoreError};
@@ -49,6 +50,13 @@ impl Node {
             .get(app)
             .cloned()
             .unwrap_or_else(|| PushHosts::new(&[]).into())
+    }
+
+    /// Returns a walk over the app's active subscriptions that are in the audience.
+    pub fn walk(&self, app: &Arc<str>, audience: Arc<Audience>) -> Walk {
+        let store = self.store.clone();
+        let hosts = self.hosts_of(app);
+        Walk::new(store, app.clone(), hosts, audience, Some(Status::Active))
     }
 
     /// Runs work that ends with the drain, and that is made up for later if it does not finish.

@@ -7,10 +7,8 @@ use tokio::time::Instant;
 
 use super::chains::{Chains, SMALL};
 use super::turns::Place;
-use crate::directory::{EarlierText, Failures, Personal, Walk};
-use crate::domain::{
-    Batch, Broadcast, Listing, Reason, RecipientState, Status, Subscription, Tally, Time,
-};
+use crate::directory::{EarlierText, Failures, Personal};
+use crate::domain::{Batch, Broadcast, Listing, Reason, RecipientState, Subscription, Tally, Time};
 use crate::engine::active::ActiveBroadcast;
 use crate::engine::lane::Lanes;
 use crate::engine::machine::Event;
@@ -87,14 +85,8 @@ impl Lister<'_> {
             }
             return self.complete(chains.take_all(true)).await;
         };
-        let walk = Walk::new(
-            node.store.clone(),
-            broadcast.app.clone(),
-            hosts.clone(),
-            audience,
-            Some(Status::Active),
-        );
-        let mut walk = walk
+        let mut walk = node
+            .walk(&broadcast.app, audience)
             .after(listing.cursor)
             .up_to(listing.horizon.unwrap_or_default());
         let mut flushed_at = Instant::now();

@@ -10,8 +10,7 @@ use tracing::Instrument;
 
 use super::listing::Lister;
 use super::turns::{PLACES, Place, Turns};
-use crate::directory::Walk;
-use crate::domain::{Broadcast, BroadcastId, Listing, Spec, Status, Time, too_many_recipients};
+use crate::domain::{Broadcast, BroadcastId, Listing, Spec, Time, too_many_recipients};
 use crate::engine::active::{ActiveBroadcast, span_of};
 use crate::engine::clock::Now;
 use crate::engine::ending::end_if_done;
@@ -183,16 +182,8 @@ impl Planner {
         let Some(audience) = broadcast.audience.clone() else {
             return Ok(false);
         };
-        let app = broadcast.app.clone();
-        let hosts = node.hosts_of(&app);
-        let walk = Walk::new(
-            node.store.clone(),
-            app,
-            hosts,
-            audience,
-            Some(Status::Active),
-        );
-        let mut walk = walk.up_to(broadcast.listing.horizon.unwrap_or_default());
+        let horizon = broadcast.listing.horizon.unwrap_or_default();
+        let mut walk = node.walk(&broadcast.app, audience).up_to(horizon);
         let mut count = 0;
         let mut claimed_at = Instant::now();
         while !walk.is_done() && count <= most {
