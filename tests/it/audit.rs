@@ -35,10 +35,7 @@ async fn the_trail_says_who_did_what_names_no_reader_and_is_purged(world: World)
     let sent = id_of(&ops.send(to_all()).await);
     ops.steer(&sent, "retry").await.ok();
     let later = ops
-        .start(merged(
-            to_all(),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
-        ))
+        .start(merged(to_all(), json!({"send_at": in_an_hour()})))
         .await;
     ops.call(
         "PATCH",

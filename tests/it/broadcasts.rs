@@ -355,10 +355,7 @@ async fn retention_purges_what_is_over(world: World) {
     node.populate(&world.sandbox, &[("fcm", "good", 3), ("fcm", "gone", 1200)])
         .await;
     let waiting = node
-        .start(merged(
-            to_all(),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
-        ))
+        .start(merged(to_all(), json!({"send_at": in_an_hour()})))
         .await;
     let path = format!("/v1/broadcasts/{}", id_of(&node.send(to_all()).await));
     eventually("the purge", async || {

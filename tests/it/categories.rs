@@ -61,10 +61,7 @@ async fn a_category_is_checked_and_cannot_be_deleted_while_in_use(world: World) 
         .await
         .ok();
     let id = node
-        .start(merged(
-            offer(),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
-        ))
+        .start(merged(offer(), json!({"send_at": in_an_hour()})))
         .await;
     assert!(
         node.call("DELETE", path, Value::Null)

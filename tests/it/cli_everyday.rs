@@ -47,7 +47,7 @@ async fn bulk_names_each_bad_line_and_sends_the_others() {
     let world = World::on_sqlite().await;
     let node = node_with_three_users(&world).await;
     let mut reminder = to_all();
-    reminder["send_at"] = json!(rfc3339(now_ms() + 3_600_000));
+    reminder["send_at"] = json!(in_an_hour());
     let mut lines = vec![reminder.to_string(); 1004];
     lines[1] = String::new();
     lines[2] = "{broken".into();

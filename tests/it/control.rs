@@ -24,7 +24,7 @@ async fn a_broadcast_is_scheduled_paced_paused_resumed_and_cancelled(world: Worl
         ],
     )
     .await;
-    let start = now_ms() + 1500;
+    let start = now_ms() + 3000;
     let id = node
         .start(merged(
             to_all(),

@@ -180,6 +180,7 @@ async fn a_broadcast_that_was_sending_and_a_webhooks_backlog_go_on_in_the_copy()
             .to_owned()
     });
     let settings = [
+        DEFAULT_LEASE,
         ("SEND__CONCURRENCY", "20"),
         ("WEBHOOKS__A__URL", &*url),
         ("WEBHOOKS__A__SECRET", &secret),

@@ -17,10 +17,11 @@ const MOST_REPEATED_BY_A_KILL: usize = 20 + 100;
 
 async fn slow_broadcast(
     world: &World,
+    settings: Settings<'_>,
     groups: &[(&str, &str, usize)],
     broadcast: serde_json::Value,
 ) -> (Node, String) {
-    let node = world.node(SLOW).await;
+    let node = world.node(settings).await;
     node.populate(&world.sandbox, groups).await;
     world.sandbox.faults("fcm", json!({"latency_ms": 50})).await;
     let id = node.start(broadcast).await;
@@ -30,6 +31,7 @@ async fn slow_broadcast(
 async fn three_kills_lose_nobody_and_repeat_few(world: World) {
     let (mut node, id) = slow_broadcast(
         &world,
+        SLOW,
         &[("fcm", "gone", 500), ("fcm", "good", 2000)],
         to_all(),
     )
@@ -58,7 +60,9 @@ async fn three_kills_lose_nobody_and_repeat_few(world: World) {
 }
 
 async fn a_clean_stop_repeats_nobody(world: World) {
-    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], to_all()).await;
+    let settings = &[SLOW, &[DEFAULT_LEASE]].concat();
+    let groups = [("fcm", "good", 2000)];
+    let (mut node, id) = slow_broadcast(&world, settings, &groups, to_all()).await;
     for (calls, signal) in [(300, "TERM"), (900, "HUP")] {
         world.sandbox.reaches("fcm", "calls", calls).await;
         node.stop_by(signal).await;
@@ -66,7 +70,7 @@ async fn a_clean_stop_repeats_nobody(world: World) {
             world.sandbox.count("fcm", "calls").await < 2000,
             "it must stop without finishing"
         );
-        node = world.node(SLOW).await;
+        node = world.node(settings).await;
     }
     assert_has(
         &node.ended(&id).await["stats"],
@@ -113,7 +117,7 @@ async fn broadcasts_accepted_in_an_outage_survive_a_kill(world: World) {
 
 async fn at_most_once_repeats_nobody_over_five_kills(world: World) {
     let broadcast = merged(to_all(), json!({"delivery": "at_most_once"}));
-    let (mut node, id) = slow_broadcast(&world, &[("fcm", "good", 1200)], broadcast).await;
+    let (mut node, id) = slow_broadcast(&world, SLOW, &[("fcm", "good", 1200)], broadcast).await;
     for kill in 1..=5 {
         world.sandbox.reaches("fcm", "calls", kill * 120).await;
         drop(node);
@@ -159,7 +163,7 @@ async fn at_most_once_retries_only_what_surely_did_not_arrive() {
 #[tokio::test]
 async fn without_its_store_a_node_stops_sending_and_then_recovers_unaided() {
     let mut world = World::on_own_mongod().await;
-    let (node, id) = slow_broadcast(&world, &[("fcm", "good", 2000)], to_all()).await;
+    let (node, id) = slow_broadcast(&world, SLOW, &[("fcm", "good", 2000)], to_all()).await;
     world.sandbox.reaches("fcm", "calls", 300).await;
     world.mongods[0].kill();
     let at_the_loss = world.sandbox.count("fcm", "calls").await;
@@ -200,7 +204,7 @@ fn limit_files(node: &Node, bytes: &str) {
 #[tokio::test]
 async fn a_disk_that_fills_during_a_broadcast_shows_in_the_log_readiness_doctor_and_metrics() {
     let world = World::on_sqlite().await;
-    let (node, id) = slow_broadcast(&world, &[("fcm", "good", 1500)], to_all()).await;
+    let (node, id) = slow_broadcast(&world, SLOW, &[("fcm", "good", 1500)], to_all()).await;
     world.sandbox.reaches("fcm", "calls", 100).await;
     // Under this limit on file size the log can still be written, but the store's journal cannot.
     limit_files(&node, "50000");

@@ -175,14 +175,14 @@ async fn an_expired_broadcast_is_retried_only_with_a_new_expiry(world: World) {
     let expired = node
         .send(merged(
             to_all(),
-            json!({"expires_at": rfc3339(now_ms() + 1500)}),
+            json!({"expires_at": rfc3339(now_ms() + 3000)}),
         ))
         .await;
     node.hold_fcm(false).await;
     retry(&node, &expired, Value::Null)
         .await
         .refused(409, "broadcast_expired");
-    let later = json!({"expires_at": rfc3339(now_ms() + 3_600_000)});
+    let later = json!({"expires_at": in_an_hour()});
     assert_eq!(
         retry(&node, &expired, later).await.ok()["stats"]["success"],
         1

@@ -176,7 +176,7 @@ async fn broadcasts_are_found_by_state_kind_category_name_and_time(world: World)
     for (title, action) in [("c", "cancel"), ("d", "pause"), ("e", "resume")] {
         let later = merged(
             titled(title, json!({"all": true})),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000), "name": "Later"}),
+            json!({"send_at": in_an_hour(), "name": "Later"}),
         );
         let id = node.start(later).await;
         node.steer(&id, action).await.ok();

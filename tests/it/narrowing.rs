@@ -60,7 +60,7 @@ async fn a_segment_is_narrowed_kept_by_its_broadcasts_and_forgets_erased_users(w
     );
 
     // This broadcast is listed when it starts, which is after the segment has changed.
-    let soon = json!({"send_at": rfc3339(now_ms() + 1000)});
+    let soon = json!({"send_at": rfc3339(now_ms() + 3000)});
     let id = node
         .start(merged(hello(json!({"segment": "testers"})), soon))
         .await;

@@ -20,7 +20,7 @@ fn swap_link(link: &Path, target: &Path) {
 /// Starts a node with a settings file, which alone has its API keys.
 async fn node_with(world: &World, file: &str, variables: Settings<'_>) -> Node {
     write_settings(world, file);
-    let mut command = world.serve(&[&[("API_KEY", "")], variables].concat());
+    let mut command = world.serve(&[&[("API_KEY", ""), DEFAULT_LEASE], variables].concat());
     command.arg("--config").arg(world.path("fanfare.toml"));
     World::launch(command).await
 }

@@ -215,10 +215,7 @@ async fn what_cannot_be_retried_is_said_plainly(world: World) {
         .send(hello(json!({"recipients": [{"fid": "gone"}]})))
         .await;
     let later = node
-        .start(merged(
-            to_all(),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
-        ))
+        .start(merged(to_all(), json!({"send_at": in_an_hour()})))
         .await;
     retry(&node, &json!({"id": later}), Value::Null)
         .await

@@ -178,10 +178,7 @@ async fn a_service_that_starts_on_a_backup_pauses_what_was_unfinished_and_only_o
     assert!(world.sandbox.received().await.is_empty());
 
     let later = node
-        .start(merged(
-            to_all(),
-            json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
-        ))
+        .start(merged(to_all(), json!({"send_at": in_an_hour()})))
         .await;
     node.stop().await;
     assert_eq!(

@@ -240,7 +240,7 @@ async fn erasure_and_a_broadcasts_end_leave_no_value_in_the_store(world: World) 
     node.register(device("sold", "buyer")).await;
     node.start(merged(
         personal("waiting"),
-        json!({"send_at": rfc3339(now_ms() + 3_600_000)}),
+        json!({"send_at": in_an_hour()}),
     ))
     .await;
     assert_eq!(

@@ -31,6 +31,10 @@ pub type Settings<'a> = &'a [(&'a str, &'a str)];
 /// stalls, so they do not make the next second look too busy.
 pub const FEW_IN_FLIGHT: (&str, &str) = ("SEND__CONCURRENCY", "10");
 
+/// The tests' short lease runs out if a node stalls for two seconds, and its calls are then
+/// repeated. A test that counts calls and kills no node takes the product's own lease instead.
+pub const DEFAULT_LEASE: (&str, &str) = ("LEASE", "");
+
 /// A sandbox and a store, on which nodes come and go.
 pub struct World {
     pub sandbox: Sandbox,
