@@ -86,7 +86,7 @@ test("an edit of a template keeps what it does not touch, and asks before it rep
   await button("Save template").click();
   await see(MARKUP, dialog());
   await confirm("Replace theirs");
-  await see("is saved");
+  await see("The template “shipped” is saved");
   const notification = { ...before.notification, body: "Mine" };
   assert.deepEqual(await get("templates/shipped"), { ...before, notification });
 });

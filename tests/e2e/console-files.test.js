@@ -129,7 +129,6 @@ test("an empty cell removes an attribute only if that is asked for", async () =>
 });
 
 test("a dry run waits for a service that is away", async () => {
-  allowFailed("ERR_CONNECTION");
   await open("import");
   await restartService(async () => {
     await choose("later.ndjson", '{"user": "fay", "plan": "pro"}\n{broken\n');

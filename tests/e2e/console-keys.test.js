@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
-  MARKUP, PHONE, allowFailed, assertFitsPhone, broadcast, button, compose, confirm, dialog, field, link, open, page,
+  MARKUP, PHONE, allowFailed, assertFitsPhone, broadcast, button, confirm, dialog, field, link, open, page,
   region, restartService, see, service, signInWith, state, subscribe, useConsole,
 } from "./browser/console.js";
 
@@ -20,7 +20,7 @@ test("a key is made through mistakes, shown, revoked, and found in the trail", a
   await see("Choose at least one scope", dialog());
   await dialog().getByLabel(/^send/).check();
   await field("Only in categories").fill("unknown");
-  allowFailed("422", "ERR_CONNECTION");
+  allowFailed("422");
   await button("Make key").click();
   await field("Only in categories").and(page.locator("[aria-invalid]")).waitFor();
   await field("Only in categories").fill("");
@@ -50,8 +50,11 @@ test("a sender composes in its own category, and steers only what it sent", asyn
   await see("No campaigns yet");
   await open("keys");
   await see("Not for this key");
-  await compose("few", "Mine");
+  // The category comes first, since this key is refused a dry run without one.
+  await open("compose");
   await button("offers").click();
+  await field("Topic names").fill("few");
+  await field("Title").fill("Mine");
   assert.equal(await button("orders").count(), 0);
   await button("Send broadcast").click();
   await state("finished");

@@ -55,7 +55,6 @@ test("a user is found, edited without JSON and erased, and all that they hold st
 
 test("a user's page says that the service is away, and recovers", async () => {
   await person("patient", { waits: true });
-  allowFailed("ERR_CONNECTION");
   await restartService(async () => {
     await open("users?user=patient");
     await see("does not answer");

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   allowFailed, button, compose, confirm, dialog, field, focused, gone, hurryUntil, link, mistakeAt, open, openUser,
-  page, person, region, register, restartService, row, see, sendAndWait, service, signIn, subscribe, unfold, useConsole,
+  page, person, region, register, restartService, row, see, sendAndWait, service, signIn, stopClock, subscribe, unfold,
+  useConsole,
 } from "./browser/console.js";
 
 useConsole();
@@ -85,26 +86,22 @@ test("deleting the last row of the second page leads to the first", async () => 
   await focused(page.locator(".list"));
 });
 
-test("all parts of a page refresh together after a change, and the focus stays where the work was", async () => {
+test("a whole page refreshes after a change, and the focus stays where the work was", async (context) => {
   await service.call("PUT", "/v1/categories/offers", {});
   const device = await person("ana", { plan: "free", old: true });
   await openUser("ana");
   await see("No deliveries");
   // Neither of these is on the page yet, and the clock that would refresh the deliveries stands still.
-  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 1000));
-  try {
-    await service.call("PATCH", `/v1/subscriptions/${device.id}`, { topics: ["added"] });
-    await sendAndWait({ users: ["ana"] }, "Meanwhile");
-    await button("Edit mutes").press("Enter");
-    await field("Muted categories").fill("offers");
-    await page.keyboard.press("Enter");
-    await see("offers", region("Mutes"));
-    await see("added", region("Devices"));
-    await see("Meanwhile", region("Deliveries"));
-    await focused(button("Edit mutes"));
-  } finally {
-    await page.clock.resume();
-  }
+  await stopClock(context);
+  await service.call("PATCH", `/v1/subscriptions/${device.id}`, { topics: ["added"] });
+  await sendAndWait({ users: ["ana"] }, "Meanwhile");
+  await button("Edit mutes").press("Enter");
+  await field("Muted categories").fill("offers");
+  await page.keyboard.press("Enter");
+  await see("offers", region("Mutes"));
+  await see("added", region("Devices"));
+  await see("Meanwhile", region("Deliveries"));
+  await focused(button("Edit mutes"));
 
   await button("Edit: plan").press("Enter");
   await field("Value").fill("pro");
@@ -134,7 +131,7 @@ test("an error clears when its cause is mended, also in another field", async ()
   await field("Body").fill("A body is enough");
   await gone(mistakeAt("Title"));
 
-  allowFailed("422", "ERR_CONNECTION");
+  allowFailed("422");
   await open("categories");
   await button("New category").click();
   await field("Name").fill("quiet");
@@ -144,6 +141,7 @@ test("an error clears when its cause is mended, also in another field", async ()
   await field("Quiet from").fill("");
   await gone(mistakeAt("Quiet until"));
   await confirm("Save");
+  await button("Edit: quiet").waitFor();
 
   await restartService(async () => {
     await button("Edit: quiet").click();
@@ -155,7 +153,6 @@ test("an error clears when its cause is mended, also in another field", async ()
 });
 
 test("a page that was left while the service was away does not write into the next one's address", async () => {
-  allowFailed("ERR_CONNECTION");
   await subscribe({ token: "good-typed" });
   await open("subscriptions");
   await field("Topic").fill("half typed");

@@ -70,7 +70,6 @@ test("the failed are retried, and a user's page says why each message did or did
   await confirm("Save");
   await see("offers", region("Mutes"));
   await send("Sale", { category: "offers" });
-  allowFailed("ERR_CONNECTION");
   await restartService(async () => {
     await link("Users").click();
     await open("users?user=ana");

@@ -123,7 +123,7 @@ test("a retry leaves out those who may have got it, and asks for a new expiry", 
   await subscribe({ token: "hanging-once", topics: ["once"] });
   await subscribe({ token: "picky-once", topics: ["once"] });
   await refuseOnce(["picky-once"]);
-  const expiry = new Date(Date.now() + 2000);
+  const expiry = new Date(Date.now() + 4000);
   const { id } = await sendAndWait({ topics: ["once"] }, "Once", { delivery: "at_most_once", expires_at: expiry });
   await until(() => Date.now() > expiry);
   await open(`broadcasts/${id}`);

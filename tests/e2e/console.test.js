@@ -6,13 +6,13 @@ import { createServer, request as forward } from "node:http";
 import { test } from "node:test";
 import {
   MARKUP, PHONE, allowFailed, assertInView, broadcast, button, compose, dialog, field, figure, gone, hurryUntil, link,
-  open, page, region, restartService, sandbox, see, service, shownBroadcast, signIn, state, subscribe, useConsole,
+  open, page, region, restartService, sandbox, see, service, shownBroadcast, signIn, state, stopClock, subscribe,
+  useConsole,
 } from "./browser/console.js";
 import { until } from "./browser/until.js";
 
 useConsole();
 
-const REFUSED = "ERR_CONNECTION";
 const cell = (column, within = page) => within.locator(`td[data-label="${column}"]`).first();
 
 async function addStaging() {
@@ -63,8 +63,7 @@ test("a double click or a double press on Pause pauses once", async (context) =>
   assert.equal((await shownBroadcast()).state, "paused");
   assert.deepEqual(asked, ["pause"]);
 
-  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 60_000));
-  context.after(() => page.clock.resume());
+  await stopClock(context);
   await page.keyboard.press("Enter");
   await button("Pause").waitFor();
   await page.keyboard.press("Enter");
@@ -198,7 +197,7 @@ test("a link's key leaves the address bar; apps are kept apart, and signing out 
 });
 
 test("a revoked key is given as the reason for signing in again, and the draft waits", async () => {
-  allowFailed(REFUSED, "401");
+  allowFailed("401");
   await addStaging();
   await compose("few", "Interrupted");
   await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "rotated-key" });
@@ -210,12 +209,13 @@ test("a revoked key is given as the reason for signing in again, and the draft w
 });
 
 test("a dialog whose key is refused makes its change in no other app", async () => {
-  allowFailed(REFUSED, "401");
+  allowFailed("401");
   await link("Add an app").click();
   await restartService(() => {}, { FANFARE_APPS__STAGING__API_KEY: "staging-key" });
   await signIn("staging-key");
   await see("No campaigns yet");
   await open("keys");
+  await see("No keys yet");
   await button("New key").click();
   await field("Name").fill("astray");
   await dialog().getByLabel(/^send/).check();
@@ -229,7 +229,6 @@ test("a dialog whose key is refused makes its change in no other app", async () 
 });
 
 test("a stopped service is said to be away, shows no old rows under a new filter, and is found again", async () => {
-  allowFailed(REFUSED);
   await open("subscriptions");
   await see("good-0");
   await restartService(async () => {

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { after, afterEach, before, beforeEach } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { reservePort } from "../../../loadtest/lib/port.js";
 import { API_KEY, Stack } from "../../../loadtest/lib/stack.js";
@@ -15,6 +16,7 @@ export const PHONE = { width: 320, height: 640 };
 export let sandbox, service, page;
 
 const DESKTOP = { width: 1280, height: 720 };
+const TIME_TO_ANSWER_MS = 300;
 const stack = new Stack();
 let browser, settings, errors, allowed;
 
@@ -88,12 +90,30 @@ export async function tabTo(target) {
   assert.fail(`Tab never reaches ${target}`);
 }
 
+/** Stops the page's clock until the test's end. It stops far ahead, since a moment that has passed is refused. */
+export async function stopClock(context) {
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 60_000));
+  context.after(() => page.clock.resume());
+}
+
 /** Runs the page's timers early until it shows `text`. */
 export async function hurryUntil(text, stepMs = 2000) {
   await until(async () => {
     if (await page.getByText(text).filter({ visible: true }).count()) return true;
     await page.clock.fastForward(stepMs);
+    // A call needs real time to be answered, and the page gives up on it if its clock races on meanwhile.
+    await setTimeout(TIME_TO_ANSWER_MS);
   });
+}
+
+/** A form tries its draft at times of its own, whenever the typing pauses. */
+function triesDraft(request) {
+  return request.url().endsWith("/audience/count") || request.postData()?.includes('"dry_run":true');
+}
+
+/** A test may stall between two fields, and the draft that is tried then may be only half written. */
+function allowRefusedDraft(response) {
+  if (response.status() === 422 && triesDraft(response.request())) allowFailed("422");
 }
 
 /** Gives the page's first request with this method and a matching URL to `handle`, unless `passes` lets it through. */
@@ -114,9 +134,7 @@ export function loseAnswer(method, url) {
     await route.fetch();
     await route.abort();
   }
-  // The composer makes dry runs at times of its own.
-  const isDryRun = (request) => request.postData()?.includes('"dry_run":true');
-  return interceptOnce(method, url, lose, isDryRun);
+  return interceptOnce(method, url, lose, triesDraft);
 }
 
 /** Holds the next such request back, and gives the function that lets it go. */
@@ -160,8 +178,13 @@ export async function assertInView(target) {
   assert.ok(x >= 0 && y >= 0 && x + width <= screen.width && y + height <= screen.height, `${target} is out of view`);
 }
 
-/** Stops the service, does `meanwhile`, and starts it again at the same address and on the same store. */
+/**
+ * Stops the service, does `meanwhile`, and starts it again at the same address and on the same store.
+ * Wait first for whatever `meanwhile` needs on the page, since nothing loads after the stop.
+ */
 export async function restartService(meanwhile, changes = {}) {
+  // A call that is under way can fail in several ways, by how far it had come.
+  allowFailed("net::ERR_");
   await service.stop("SIGKILL");
   try {
     await meanwhile();
@@ -207,6 +230,7 @@ function serveFromDisk() {
 async function startBrowser() {
   browser = await launchChromium();
   ({ page, errors } = await watchedPage(browser));
+  page.on("response", allowRefusedDraft);
   if (process.env.FANFARE_TEST_CONSOLE_FROM_DISK) await serveFromDisk();
   await page.clock.install();
 }
