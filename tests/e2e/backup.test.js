@@ -158,6 +158,7 @@ test("what was cancelled or sent at most once after the backup does not go out a
   await followManual("Restoring SQLite", original);
   await sandbox.call("DELETE", "/calls");
   const restored = await stack.service(settings);
+  assert.match(restored.lines.join("\n"), /restored from a backup.*`fanfare cancel --all --paused`/);
   // The backup has the hold too. Without it, only the pause keeps the two broadcasts back.
   await restored.call("PATCH", "/v1/destinations/fcm", { held: false });
   const madeSince = await sendToOne(restored, { send_at: new Date(Date.now() + 3_600_000).toISOString() });

@@ -87,6 +87,18 @@ async fn tls_verifies_what_its_mode_says_and_each_refusal_names_its_cure() {
         assert_eq!(node.send(to_all()).await["stats"]["success"], 1);
     }
 
+    // The variable counts only if the URL has no password, or an empty one.
+    for (in_url, in_variable) in [
+        ("app", PASSWORD),
+        ("app:", PASSWORD),
+        (&format!("app:{PASSWORD}"), "hunter2wrong"),
+    ] {
+        let store = verified.replace(&format!("app:{PASSWORD}"), in_url);
+        let mut command = world.serve(&[("STORE", &store)]);
+        command.env("PGPASSWORD", in_variable);
+        World::launch(command).await.get("/v1/topics").await.ok();
+    }
+
     // Each new connection reads the files again.
     let trust = |root| std::fs::copy(folder.join(root), folder.join("renewed.crt")).unwrap();
     trust("root.crt");
