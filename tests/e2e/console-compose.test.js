@@ -24,15 +24,9 @@ async function assertRefusedAt(control, words) {
 
 /** The service takes the next send, but its answer does not come back. */
 async function sendAndLoseAnswer() {
-  allowFailed("ERR_FAILED");
-  await page.route("**/v1/broadcasts", async (route) => {
-    if (!route.request().headers()["idempotency-key"]) return route.fallback();
-    await route.fetch();
-    await route.abort();
-  });
+  await loseAnswer("POST", "**/v1/broadcasts");
   await button("Send broadcast").click();
   await see("may have been sent");
-  await page.unroute("**/v1/broadcasts");
 }
 
 test("from sign-in to a finished broadcast, whose title stays text", async () => {
